@@ -1,0 +1,44 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What a volume asks of its anchor. To an anchor, a record is opaque bytes. */
+
+#ifndef PAC_ANCHOR_CALL_H
+#define PAC_ANCHOR_CALL_H
+
+#include "util/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* One write to the NV memory of a small TPM. */
+#define PAC_ANCHOR_SIZE 512
+
+enum pac_anchor_call_type {
+	/*
+	 * Take exclusive ownership, and read the record, made durable first. Creates nothing.
+	 * Fails with PAC_E_ANCHOR_MISSING if there is none, PAC_E_IN_USE, PAC_E_ANCHOR_DAMAGED if
+	 * it has another size, or PAC_E_ANCHOR_DOWN.
+	 */
+	PAC_ANCHOR_LOAD,
+
+	/*
+	 * Durably replace expected with record; with create, store the first record and take
+	 * ownership. Finding record there already is a success, once it is durable, so that a call
+	 * can be repeated. Finding anything else fails with PAC_E_IN_USE. After PAC_E_ANCHOR_DOWN
+	 * the anchor may hold either one.
+	 */
+	PAC_ANCHOR_SWAP,
+};
+
+struct pac_anchor_call {
+	enum pac_anchor_call_type type;
+	bool create;
+	uint8_t expected[PAC_ANCHOR_SIZE];
+	uint8_t record[PAC_ANCHOR_SIZE];
+	/* The outcome: error.code is 0 on success. */
+	struct pac_error error;
+};
+
+#endif

@@ -1,0 +1,35 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Key material: where it is kept, how it is read from a user's file, how it is derived. */
+
+#ifndef PAC_KEY_H
+#define PAC_KEY_H
+
+#include "crypto/gcm.h"
+
+/* The largest key file that is looked at. */
+#define PAC_KEY_FILE_MAX 4096
+
+/* Zeroed, page-aligned memory that stays out of core dumps. Returns NULL without memory. */
+void *pac_secret_alloc(size_t size);
+
+/* Wipe and release. Accepts NULL. */
+void pac_secret_free(void *secret, size_t size);
+
+/* Zero memory in a way that the compiler cannot drop. */
+void pac_wipe(void *buf, size_t len);
+
+/*
+ * Read a key file's bytes: 32 raw ones, or 64 hex digits. Fails with PAC_E_KEY_MALFORMED and a
+ * message that describes what was found without showing any of it.
+ */
+int pac_key_parse(const uint8_t *file, size_t len, uint8_t key[PAC_KEY_SIZE],
+		  struct pac_error *err);
+
+/* HKDF-SHA-256, with info = label | le64(index). Returns 0 or PAC_E_NO_MEMORY. */
+int pac_key_derive(const uint8_t key[PAC_KEY_SIZE], const void *salt, size_t salt_len,
+		   const char *label, uint64_t index, uint8_t derived[PAC_KEY_SIZE]);
+
+#endif

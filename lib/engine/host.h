@@ -1,0 +1,123 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Everything that the engine needs from the program around it: SPDK, or the simulator.
+ *
+ * The engine runs on two kinds of thread. A volume has one update thread, and any number of
+ * channels, each on one reactor. Unless it says otherwise, an operation is called on the
+ * update thread. None may block, or call back into the engine before it returns.
+ */
+
+#ifndef PAC_HOST_H
+#define PAC_HOST_H
+
+#include "anchor/call.h"
+
+#include <stddef.h>
+#include <sys/uio.h>
+
+/* The unit of encryption, of the tree's pages and of all I/O to a base. */
+#define PAC_BLOCK_SIZE 4096u
+
+/* The most messages that one channel has on their way to the update thread. */
+#define PAC_CHANNEL_MSGS 256
+
+enum pac_dev {
+	PAC_DEV_DATA,
+	PAC_DEV_META, /* used only when the volume has a second base */
+	PAC_DEVS,
+};
+
+enum pac_dev_io_type {
+	PAC_DEV_READ,
+	PAC_DEV_WRITE,
+	/* Make every completed write, from any thread, durable. Has no range. */
+	PAC_DEV_FLUSH,
+	/*
+	 * Succeeds once no write that has failed can still land. Has no range. It may fail the
+	 * channels' I/O; the update thread has none outstanding.
+	 */
+	PAC_DEV_RESET,
+};
+
+struct pac_dev_io {
+	enum pac_dev_io_type type;
+	enum pac_dev dev;
+	uint64_t block;
+	uint32_t count;
+	int iovcnt;
+	struct iovec *iov;
+	/* The host calls this on the submitting thread, with 0 or a negative errno. */
+	void (*done)(struct pac_dev_io *io, int status);
+	/* The host's own, while it has the I/O. */
+	struct pac_dev_io *host_next;
+	void *host_ctx;
+};
+
+enum pac_log_level {
+	PAC_LOG_NOTICE,
+	PAC_LOG_ERROR,
+};
+
+/* Bytes from a base that failed verification. */
+struct pac_violation {
+	/* The 4 KiB blocks that cannot be read: one for data, more under a tree page. */
+	uint64_t block;
+	uint64_t count;
+	bool in_tree;
+	uint64_t time_ns;
+};
+
+struct pac_msg;
+
+struct pac_host_ops {
+	/* Start I/O to a base. A lack of resources is not a failure: the host queues the I/O. */
+	void (*submit)(void *ctx, struct pac_dev_io *io);
+
+	/* The same for a channel, on its reactor. Only reads and writes of PAC_DEV_DATA. */
+	void (*channel_submit)(void *channel_ctx, struct pac_dev_io *io);
+
+	/*
+	 * On a reactor: have the update thread call pac_volume_receive(). Cannot fail, and keeps
+	 * each channel's messages in order.
+	 */
+	void (*post)(void *ctx, struct pac_msg *msg);
+
+	/* Have the channel's reactor call pac_channel_receive(). Cannot fail. */
+	void (*reply)(void *channel_ctx, struct pac_msg *msg);
+
+	/*
+	 * Start a call, and later pass its outcome to pac_volume_anchor_done(). One is outstanding
+	 * at most. If the volume is freed first, the host drops the outcome.
+	 */
+	void (*anchor)(void *ctx, const struct pac_anchor_call *call);
+
+	/* A monotonic clock, in nanoseconds. */
+	uint64_t (*now)(void *ctx);
+
+	/* Secret random bytes. Cannot fail. */
+	void (*random)(void *ctx, void *buf, size_t len);
+
+	/* Memory that a base can reach, aligned to a block. On any thread. dma_free takes NULL. */
+	void *(*dma_alloc)(void *ctx, size_t size);
+	void (*dma_free)(void *ctx, void *buf);
+
+	/* One line, without its end. The engine limits the rate. */
+	void (*log)(void *ctx, enum pac_log_level level, const char *message);
+
+	/* Tell whoever watches. Called for the violations that are logged. */
+	void (*violation)(void *ctx, const struct pac_violation *violation);
+};
+
+struct pac_host {
+	const struct pac_host_ops *ops;
+	void *ctx;
+	/* The size of each base in blocks; 0 for PAC_DEV_META if there is only one. */
+	uint64_t dev_blocks[PAC_DEVS];
+	/* The data base's buffer alignment: a power of two, at most a block. */
+	uint32_t dma_align;
+};
+
+#endif

@@ -1,0 +1,200 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The engine, as its host sees it.
+ *
+ * The pac_volume_* functions belong to the update thread. That role may move to another thread
+ * between calls, as long as the volume has no I/O or anchor call outstanding, which holds from
+ * the callback of pac_volume_open() until the next poll. The pac_channel_* functions belong to
+ * the channel's reactor.
+ *
+ * Callbacks run from pac_volume_poll(), pac_channel_receive() or a pac_dev_io's completion,
+ * never from the call that asked for them.
+ */
+
+#ifndef PAC_H
+#define PAC_H
+
+#include "crypto/hash.h"
+#include "engine/host.h"
+#include "engine/options.h"
+
+#include <sys/queue.h>
+
+/* A write of up to this many bytes is whole or absent after a crash. */
+#define PAC_ATOMIC_BYTES (128u * 1024)
+
+#define PAC_RECENT_VIOLATIONS 8
+#define PAC_NEVER	      UINT64_MAX
+
+struct pac_volume;
+struct pac_channel;
+
+/* err is NULL on success, and is valid only during the call. */
+typedef void (*pac_done_fn)(void *arg, const struct pac_error *err);
+
+enum pac_state {
+	PAC_STATE_OPENING,
+	PAC_STATE_ONLINE,
+	/* The tree cannot be updated. Writes fail; what was written is still sealed. */
+	PAC_STATE_READ_ONLY,
+	/* A base failed a flush or a metadata write. Reads work; nothing is written or sealed. */
+	PAC_STATE_FAILED,
+	/* The anchor has another owner. All I/O fails. */
+	PAC_STATE_FENCED,
+};
+
+/* What was fixed at format. */
+struct pac_info {
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint64_t size; /* bytes */
+	uint32_t block_size;
+	uint64_t spare_blocks;
+	const char *cipher;
+	const char *tree;
+	uint32_t arity;
+};
+
+/* Counts start at open. Blocks are 4 KiB. */
+struct pac_stats {
+	enum pac_state state;
+	/* Why the state is not online, else the latest trouble with a base or the anchor, or "". */
+	struct pac_error last_error;
+
+	uint64_t seal_counter; /* in the anchor; never restarts */
+	struct pac_hash root; /* of the last checkpoint */
+	uint64_t seals;
+	uint64_t checkpoints;
+	uint64_t unsealed_blocks;
+	uint64_t unsealed_age_ms;
+	uint64_t seal_latency_last_us;
+	uint64_t seal_latency_max_us;
+	uint64_t seal_latency_total_us;
+
+	bool anchor_healthy;
+	uint64_t anchor_errors;
+	uint64_t io_errors;
+	uint64_t integrity_errors;
+	uint32_t violation_count;
+	struct pac_violation violations[PAC_RECENT_VIOLATIONS]; /* newest first */
+
+	uint64_t queue_depth; /* entries in the pending table */
+	uint64_t overrides;
+	uint64_t throttles; /* how often the high watermark was reached */
+	uint64_t journal_records;
+
+	uint64_t free_blocks; /* places that can be handed out now */
+	uint64_t quarantined_blocks; /* places of failed writes */
+
+	uint64_t cache_hits;
+	uint64_t cache_misses;
+	uint64_t hashes;
+	uint64_t data_bytes_written;
+	uint64_t meta_bytes_written;
+
+	/* What opening found in the journal, and the blocks of the unsealed writes it dropped. */
+	uint64_t recovered_records;
+	uint64_t dropped_records;
+	uint64_t dropped_blocks;
+};
+
+const char *pac_state_name(enum pac_state state);
+
+/* Copies its arguments. opts has passed pac_options_check(). Returns NULL, with err, on failure. */
+struct pac_volume *pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
+				     const uint8_t key[PAC_KEY_SIZE], struct pac_error *err);
+
+/* Format or recover the volume. After a failure, it can only be freed. */
+void pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg);
+
+/*
+ * Wait for the channels to close, then checkpoint. Fails if a completed write is left unsealed.
+ * Either way no I/O to a base is outstanding afterwards, and the volume can only be freed.
+ */
+void pac_volume_close(struct pac_volume *vol, pac_done_fn done, void *arg);
+
+/*
+ * Release everything, channels included. Not from a callback. The host must deliver nothing
+ * more, so freeing a volume that is still open is a crash, which the simulator uses.
+ */
+void pac_volume_free(struct pac_volume *vol);
+
+/*
+ * Do a short slice of work. Call it after anything was delivered to the volume or asked of it,
+ * again while it returns true, and when pac_volume_deadline() has passed. More often is harmless.
+ */
+bool pac_volume_poll(struct pac_volume *vol);
+
+/* When, on the host's clock, a poll is next needed with nothing delivered; or PAC_NEVER. */
+uint64_t pac_volume_deadline(const struct pac_volume *vol);
+
+void pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg);
+void pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *outcome);
+
+/* An operator's request to the update thread. The caller fills in done and arg. */
+struct pac_request {
+	pac_done_fn done;
+	void *arg;
+
+	uint64_t target;
+	STAILQ_ENTRY(pac_request) link;
+};
+
+/* Checkpoint, so that the root in the stats covers every write completed so far. */
+void pac_volume_seal(struct pac_volume *vol, struct pac_request *req);
+
+/* Reset the data base if a write to it has failed, and take that write's places back. */
+void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
+
+/* These need a volume that has opened. The info may be read on any thread. */
+void pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info);
+void pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats);
+
+enum pac_io_type {
+	PAC_IO_READ,
+	PAC_IO_WRITE,
+	PAC_IO_ZERO, /* unmap and write-zeroes */
+	PAC_IO_FLUSH,
+};
+
+/* A client's I/O. */
+struct pac_io {
+	enum pac_io_type type;
+	/* Seal before completing. */
+	bool fua;
+	/* Bytes, in whole client blocks, inside the volume. A flush has none. */
+	uint64_t offset;
+	uint64_t length;
+	/* For a read or write: at least length bytes, in any layout. A read's are DMA memory. */
+	const struct iovec *iov;
+	/*
+	 * Status is 0, -EBADMSG for a violation, -EROFS for a write to a volume that takes none,
+	 * or -EIO. A failed read leaves no unverified bytes. A failed write may have been applied.
+	 */
+	void (*done)(struct pac_io *io, int status);
+
+	/* The engine's own. */
+	uint64_t issued;
+	struct pac_iov_cursor cursor;
+	uint32_t ops;
+	int status;
+	STAILQ_ENTRY(pac_io) link;
+};
+
+/* Needs a volume that has opened and is not closing. Returns NULL without memory. */
+struct pac_channel *pac_channel_open(struct pac_volume *vol, void *channel_ctx);
+
+/*
+ * Needs every I/O to have completed, and not from an I/O's callback. channel_ctx is not used
+ * again. The update thread frees the channel.
+ */
+void pac_channel_close(struct pac_channel *ch);
+
+/* Never refuses: an I/O waits inside the channel for whatever it needs. */
+void pac_channel_submit(struct pac_channel *ch, struct pac_io *io);
+
+void pac_channel_receive(struct pac_msg *msg);
+
+#endif

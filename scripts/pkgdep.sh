@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# Install the Debian packages of the named groups that are missing.
+# Usage: pkgdep.sh build|spdk|test|lint...
+
+set -euo pipefail
+
+declare -A groups=(
+	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev"
+	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
+		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
+		zlib1g-dev fio"
+	[test]="libcunit1-dev python3-pytest fio"
+	[lint]="clang-format cppcheck shellcheck python3-venv libcunit1-dev"
+)
+
+missing=()
+for group in "$@"; do
+	for package in ${groups[$group]:?is not a package group}; do
+		if [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2> /dev/null) != installed ]]; then
+			missing+=("$package")
+		fi
+	done
+done
+((${#missing[@]})) || exit 0
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+
+echo "==> Installing ${missing[*]}"
+"${as_root[@]}" apt-get -qq update
+"${as_root[@]}" apt-get -q -y -o DPkg::Lock::Timeout=600 --no-install-recommends install "${missing[@]}"
