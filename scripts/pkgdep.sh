@@ -3,7 +3,7 @@
 # Copyright (C) 2026 The bdev_pac authors.
 #
 # Install the Debian packages of the named groups that are missing.
-# Usage: pkgdep.sh build|spdk|test|lint...
+# Usage: pkgdep.sh build|spdk|test|fuzz|lint...
 
 set -euo pipefail
 
@@ -13,15 +13,22 @@ declare -A groups=(
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
 	[test]="libcunit1-dev python3-pytest fio"
+	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format cppcheck shellcheck python3-venv libcunit1-dev"
 )
 
+# Under make -j several of these may run at once, and apt allows only one.
+exec 9< "$0"
+flock 9
+
+installed=$(dpkg-query -Wf '${db:Status-Status}:${Package} ' 2> /dev/null) || {
+	echo "pkgdep.sh: this is not Debian, so no package is installed for you" >&2
+	exit 0
+}
 missing=()
 for group in "$@"; do
 	for package in ${groups[$group]:?is not a package group}; do
-		if [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2> /dev/null) != installed ]]; then
-			missing+=("$package")
-		fi
+		[[ " $installed" == *" installed:$package "* ]] || missing+=("$package")
 	done
 done
 ((${#missing[@]})) || exit 0

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# The engine. It uses the crypto libraries that come with SPDK, and nothing of SPDK itself.
+
+LIB_SRCS := $(sort $(wildcard lib/*/*.c))
+PAC_LIBS = $(CRYPTO_LIBS) -lcrypto -pthread
+
+lib_objs = $(call objs,$(1),$(LIB_SRCS))
+
+.PHONY: lib
+lib: $(call lib_objs,release) ## Compile the engine alone
