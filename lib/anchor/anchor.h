@@ -11,7 +11,10 @@
 
 struct pac_anchor;
 
-/* Runs on the anchor's thread. The outcome is valid until the next call or the release. */
+/*
+ * Runs on the anchor's thread, and must neither submit nor release. The outcome is valid until
+ * the next call or the release.
+ */
 typedef void (*pac_anchor_done_fn)(void *arg, const struct pac_anchor_call *outcome);
 
 /*

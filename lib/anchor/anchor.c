@@ -1,0 +1,187 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "anchor/anchor.h"
+#include "anchor/store.h"
+#include "util/util.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+static const struct pac_anchor_store_ops *const g_stores[] = {
+	&pac_anchor_file_ops,
+	&pac_anchor_memory_ops,
+};
+
+struct pac_anchor {
+	const struct pac_anchor_store_ops *ops;
+	void *store;
+	pthread_t thread;
+
+	/* Guards what follows. It is held during a callback, and never during a call. */
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	bool released;
+	/* While this is set, the call belongs to the thread. */
+	bool outstanding;
+	struct pac_anchor_call call;
+	pac_anchor_done_fn done;
+	void *done_arg;
+};
+
+static void
+anchor_free(struct pac_anchor *anchor)
+{
+	anchor->ops->destroy(anchor->store);
+	pthread_cond_destroy(&anchor->changed);
+	pthread_mutex_destroy(&anchor->lock);
+	free(anchor);
+}
+
+static void
+anchor_execute(struct pac_anchor *anchor)
+{
+	struct pac_anchor_call *call = &anchor->call;
+
+	call->error.message[0] = '\0';
+	call->error.code = call->type == PAC_ANCHOR_LOAD ? anchor->ops->load(anchor->store, call) :
+							   anchor->ops->swap(anchor->store, call);
+}
+
+static void *
+anchor_thread(void *arg)
+{
+	struct pac_anchor *anchor = arg;
+
+	pthread_setname_np(pthread_self(), "pac_anchor");
+	pthread_mutex_lock(&anchor->lock);
+	while (!anchor->released) {
+		if (!anchor->outstanding) {
+			pthread_cond_wait(&anchor->changed, &anchor->lock);
+			continue;
+		}
+		pthread_mutex_unlock(&anchor->lock);
+		anchor_execute(anchor);
+		pthread_mutex_lock(&anchor->lock);
+		if (!anchor->released) {
+			anchor->outstanding = false;
+			anchor->done(anchor->done_arg, &anchor->call);
+		}
+	}
+	pthread_mutex_unlock(&anchor->lock);
+
+	/* A release that met a call did not wait, and left the anchor to this thread. */
+	if (anchor->outstanding) {
+		anchor_free(anchor);
+	}
+	return NULL;
+}
+
+/* Signals are for the application's threads, so this one starts with all of them blocked. */
+static int
+anchor_start_thread(struct pac_anchor *anchor)
+{
+	sigset_t all, previous;
+	int rc;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	rc = pthread_create(&anchor->thread, NULL, anchor_thread, anchor);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	return rc;
+}
+
+static const struct pac_anchor_store_ops *
+anchor_find_store(const char *uri)
+{
+	for (size_t i = 0; i < PAC_COUNTOF(g_stores); i++) {
+		if (strncmp(uri, g_stores[i]->scheme, strlen(g_stores[i]->scheme)) == 0) {
+			return g_stores[i];
+		}
+	}
+	return NULL;
+}
+
+struct pac_anchor *
+pac_anchor_create(const char *uri, struct pac_error *err)
+{
+	const struct pac_anchor_store_ops *ops = anchor_find_store(uri);
+	struct pac_anchor *anchor;
+	int rc;
+
+	if (ops == NULL) {
+		pac_error_set(err, PAC_E_INVALID,
+			      "The anchor '%s' is of no known kind. Use file:/PATH for a file on a "
+			      "trusted disk, or memory: for a scratch volume.",
+			      uri);
+		return NULL;
+	}
+	anchor = calloc(1, sizeof(*anchor));
+	if (anchor == NULL) {
+		pac_error_set(err, PAC_E_NO_MEMORY, "There is no memory for the anchor.");
+		return NULL;
+	}
+	anchor->ops = ops;
+	anchor->store = ops->create(uri + strlen(ops->scheme), err);
+	if (anchor->store == NULL) {
+		free(anchor);
+		return NULL;
+	}
+
+	pthread_mutex_init(&anchor->lock, NULL);
+	pthread_cond_init(&anchor->changed, NULL);
+	rc = anchor_start_thread(anchor);
+	if (rc != 0) {
+		pac_error_set(err, PAC_E_NO_MEMORY,
+			      "Cannot start the anchor's thread: %s. Raise the limit on tasks.",
+			      strerror(rc));
+		anchor_free(anchor);
+		return NULL;
+	}
+	return anchor;
+}
+
+bool
+pac_anchor_is_persistent(const struct pac_anchor *anchor)
+{
+	return anchor->ops->persistent;
+}
+
+void
+pac_anchor_submit(struct pac_anchor *anchor, const struct pac_anchor_call *call,
+		  pac_anchor_done_fn done, void *arg)
+{
+	pthread_mutex_lock(&anchor->lock);
+	assert(!anchor->outstanding);
+	anchor->outstanding = true;
+	anchor->call = *call;
+	anchor->done = done;
+	anchor->done_arg = arg;
+	pthread_cond_signal(&anchor->changed);
+	pthread_mutex_unlock(&anchor->lock);
+}
+
+void
+pac_anchor_release(struct pac_anchor *anchor)
+{
+	pthread_t thread;
+	bool outstanding;
+
+	if (anchor == NULL) {
+		return;
+	}
+	thread = anchor->thread;
+	pthread_mutex_lock(&anchor->lock);
+	outstanding = anchor->outstanding;
+	anchor->released = true;
+	pthread_cond_signal(&anchor->changed);
+	pthread_mutex_unlock(&anchor->lock);
+
+	if (outstanding) {
+		pthread_detach(thread);
+	} else {
+		pthread_join(thread, NULL);
+		anchor_free(anchor);
+	}
+}

@@ -1,0 +1,353 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * file:PATH, a record in a file on a trusted disk.
+ *
+ * A swap writes a temporary file and renames it over the old one. The owner is whoever holds
+ * flock() on the file that the path names. A new file is locked before it gets that name and
+ * the old one is unlocked afterwards, so ownership has no gap. Such a lock belongs to an open
+ * file: it excludes other anchors in this process too, and it dies with the process.
+ *
+ * The temporary file has a fixed name, so a killed process leaves at most one behind. Only the
+ * holder of its lock renames or removes it.
+ *
+ * Functions that take a site return 0, or a descriptor, or a negative errno.
+ */
+
+#include "anchor/store.h"
+#include "util/util.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FILE_TEMP_FORMAT ".%s.pac-swap"
+#define FILE_LINKS_MAX	 40
+
+struct file_store {
+	/* Holds the lock, or is -1. */
+	int fd;
+	char path[];
+};
+
+/* Where the path leads at the time of one call. */
+struct file_site {
+	int dir_fd;
+	const char *name;
+	char resolved[PATH_MAX];
+};
+
+static void *
+file_create(const char *path, struct pac_error *err)
+{
+	size_t length = strlen(path);
+	struct file_store *file;
+
+	if (length >= PATH_MAX) {
+		pac_error_set(err, PAC_E_INVALID, "The anchor's path is longer than %d bytes.",
+			      PATH_MAX - 1);
+		return NULL;
+	}
+	if (path[0] != '/' || path[length - 1] == '/') {
+		pac_error_set(err, PAC_E_INVALID,
+			      "The anchor 'file:%s' needs the absolute path of a file, as in "
+			      "file:/var/lib/pac/pac0.",
+			      path);
+		return NULL;
+	}
+	file = malloc(sizeof(*file) + length + 1);
+	if (file == NULL) {
+		pac_error_set(err, PAC_E_NO_MEMORY, "There is no memory for the anchor.");
+		return NULL;
+	}
+	file->fd = -1;
+	memcpy(file->path, path, length + 1);
+	return file;
+}
+
+/* Hold this lock, or none if it is -1, in place of the present one. */
+static void
+file_set_lock(struct file_store *file, int fd)
+{
+	if (file->fd >= 0) {
+		close(file->fd);
+	}
+	file->fd = fd;
+}
+
+static void
+file_destroy(void *store)
+{
+	file_set_lock(store, -1);
+	free(store);
+}
+
+/*
+ * A rename must replace a symbolic link's target, not the link. realpath() will not do, because
+ * the target does not exist before the first swap.
+ */
+static int
+file_site_open(struct file_site *site, const char *path)
+{
+	char *resolved = strcpy(site->resolved, path);
+	char target[PATH_MAX];
+	ssize_t length;
+
+	for (int links = 0; (length = readlink(resolved, target, sizeof(target))) > 0; links++) {
+		size_t kept = target[0] == '/' ? 0 : strrchr(resolved, '/') + 1 - resolved;
+
+		if (links == FILE_LINKS_MAX) {
+			return -ELOOP;
+		}
+		if (kept + length >= PATH_MAX) {
+			return -ENAMETOOLONG;
+		}
+		memcpy(resolved + kept, target, length);
+		resolved[kept + length] = '\0';
+	}
+
+	site->name = strrchr(resolved, '/') + 1;
+	snprintf(target, sizeof(target), "%.*s", (int)(site->name - resolved), resolved);
+	site->dir_fd = open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return site->dir_fd < 0 ? -errno : 0;
+}
+
+static bool
+file_has_name(const struct file_site *site, const char *name, int fd)
+{
+	struct stat named, opened;
+
+	return fstatat(site->dir_fd, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
+	       named.st_ino == opened.st_ino;
+}
+
+/* Fails with -EWOULDBLOCK if the file has another owner. */
+static int
+file_open_locked(const struct file_site *site, const char *name, int flags)
+{
+	/* O_NONBLOCK keeps a FIFO of that name from hanging the thread. */
+	int fd = openat(site->dir_fd, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+	int rc;
+
+	if (fd < 0) {
+		return -errno;
+	}
+	if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+		rc = -errno;
+	} else if (!file_has_name(site, name, fd)) {
+		/* Its owner replaced it between the open and the lock. */
+		rc = -EWOULDBLOCK;
+	} else {
+		return fd;
+	}
+	close(fd);
+	return rc;
+}
+
+/* Own what the path names now, and read it. Fails with -EUCLEAN if it cannot be a record. */
+static int
+file_read(struct file_store *file, const struct file_site *site, uint8_t record[PAC_ANCHOR_SIZE])
+{
+	struct stat status;
+	ssize_t length;
+
+	if (file->fd < 0 || !file_has_name(site, site->name, file->fd)) {
+		int fd = file_open_locked(site, site->name, O_RDONLY);
+
+		if (fd < 0) {
+			return fd;
+		}
+		file_set_lock(file, fd);
+	}
+	if (fstat(file->fd, &status) != 0) {
+		return -errno;
+	}
+	if (!S_ISREG(status.st_mode) || status.st_size != PAC_ANCHOR_SIZE) {
+		return -EUCLEAN;
+	}
+	length = pread(file->fd, record, PAC_ANCHOR_SIZE, 0);
+	if (length < 0) {
+		return -errno;
+	}
+	return length == PAC_ANCHOR_SIZE ? 0 : -EUCLEAN;
+}
+
+static int
+file_create_temp(const struct file_site *site, const char *temp)
+{
+	int fd = file_open_locked(site, temp, O_RDWR | O_CREAT | O_EXCL);
+
+	if (fd != -EEXIST) {
+		return fd;
+	}
+	/* If it can be locked, its writer is dead. */
+	fd = file_open_locked(site, temp, O_RDONLY);
+	if (fd < 0) {
+		return fd;
+	}
+	unlinkat(site->dir_fd, temp, 0);
+	close(fd);
+	return file_open_locked(site, temp, O_RDWR | O_CREAT | O_EXCL);
+}
+
+static int
+file_write(struct file_store *file, const struct file_site *site,
+	   const uint8_t record[PAC_ANCHOR_SIZE], unsigned int rename_flags)
+{
+	char temp[PATH_MAX + sizeof(FILE_TEMP_FORMAT)];
+	int fd;
+
+	snprintf(temp, sizeof(temp), FILE_TEMP_FORMAT, site->name);
+	fd = file_create_temp(site, temp);
+	if (fd < 0) {
+		return fd;
+	}
+
+	/* A short write sets no errno. */
+	errno = ENOSPC;
+	if (write(fd, record, PAC_ANCHOR_SIZE) != PAC_ANCHOR_SIZE || fsync(fd) != 0 ||
+	    renameat2(site->dir_fd, temp, site->dir_fd, site->name, rename_flags) != 0) {
+		int rc = -errno;
+
+		unlinkat(site->dir_fd, temp, 0);
+		close(fd);
+		return rc;
+	}
+	file_set_lock(file, fd);
+	return fsync(site->dir_fd) != 0 ? -errno : 0;
+}
+
+/* The last owner may have died between its rename and its sync. */
+static int
+file_read_durably(struct file_store *file, const struct file_site *site,
+		  struct pac_anchor_call *call)
+{
+	int rc = file_read(file, site, call->record);
+
+	if (rc == 0 && (fsync(file->fd) != 0 || fsync(site->dir_fd) != 0)) {
+		return -errno;
+	}
+	return rc;
+}
+
+/* Fails with -EEXIST if the path holds another record. */
+static int
+file_compare_and_write(struct file_store *file, const struct file_site *site,
+		       struct pac_anchor_call *call)
+{
+	uint8_t found[PAC_ANCHOR_SIZE];
+	int rc = file_read(file, site, found);
+
+	if (rc == -ENOENT && call->create) {
+		return file_write(file, site, call->record, RENAME_NOREPLACE);
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	/* A repeated call writes again: after a failed fsync, a second one proves nothing. */
+	if ((!call->create && memcmp(found, call->expected, PAC_ANCHOR_SIZE) == 0) ||
+	    memcmp(found, call->record, PAC_ANCHOR_SIZE) == 0) {
+		return file_write(file, site, call->record, 0);
+	}
+	return -EEXIST;
+}
+
+static int
+file_call(struct file_store *file, struct pac_anchor_call *call,
+	  int (*step)(struct file_store *, const struct file_site *, struct pac_anchor_call *))
+{
+	bool was_owner = file->fd >= 0;
+	struct file_site site;
+	int rc;
+
+	rc = file_site_open(&site, file->path);
+	if (rc != 0) {
+		return rc;
+	}
+	rc = step(file, &site, call);
+	close(site.dir_fd);
+	if (rc != 0 && !was_owner) {
+		file_set_lock(file, -1);
+	}
+	return rc;
+}
+
+static int
+file_fail(const struct file_store *file, int rc, const char *action, struct pac_error *err)
+{
+	if (rc == -EWOULDBLOCK) {
+		return pac_error_set(
+			err, PAC_E_IN_USE,
+			"The anchor %s is locked: its volume is open, in this process or "
+			"another. Close it there first.",
+			file->path);
+	}
+	return pac_error_set(err, PAC_E_ANCHOR_DOWN,
+			     "Cannot %s the anchor %s: %s. Its directory must exist, on a working "
+			     "disk with free space, and this user must be able to write there.",
+			     action, file->path, strerror(-rc));
+}
+
+static int
+file_load(void *store, struct pac_anchor_call *call)
+{
+	struct file_store *file = store;
+	int rc = file_call(file, call, file_read_durably);
+
+	switch (rc) {
+	case 0:
+		return 0;
+	case -ENOENT:
+		return pac_error_set(
+			&call->error, PAC_E_ANCHOR_MISSING,
+			"The anchor %s does not exist. Check the path, and that its disk "
+			"is mounted. A new volume needs format.",
+			file->path);
+	case -EUCLEAN:
+		return pac_error_set(
+			&call->error, PAC_E_ANCHOR_DAMAGED,
+			"%s is not an anchor, which is a regular file of %d bytes. Check "
+			"the path. For a new volume, name a file that does not exist.",
+			file->path, PAC_ANCHOR_SIZE);
+	default:
+		return file_fail(file, rc, "read", &call->error);
+	}
+}
+
+static int
+file_swap(void *store, struct pac_anchor_call *call)
+{
+	struct file_store *file = store;
+	int rc = file_call(file, call, file_compare_and_write);
+	bool holds_other = rc == -EEXIST || rc == -EUCLEAN;
+
+	if (call->create && holds_other) {
+		return pac_error_set(
+			&call->error, PAC_E_IN_USE,
+			"The anchor %s exists already. Name a file that does not exist.",
+			file->path);
+	}
+	if (!call->create && (holds_other || rc == -ENOENT)) {
+		return pac_error_set(
+			&call->error, PAC_E_IN_USE,
+			"The anchor %s was %s while its volume was open. Find out by what, "
+			"then close the volume and open it with its latest anchor.",
+			file->path, holds_other ? "overwritten" : "removed");
+	}
+	return rc == 0 ? 0 : file_fail(file, rc, "write", &call->error);
+}
+
+const struct pac_anchor_store_ops pac_anchor_file_ops = {
+	.scheme = "file:",
+	.persistent = true,
+	.create = file_create,
+	.load = file_load,
+	.swap = file_swap,
+	.destroy = file_destroy,
+};

@@ -1,0 +1,31 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What each kind of anchor provides. */
+
+#ifndef PAC_ANCHOR_STORE_H
+#define PAC_ANCHOR_STORE_H
+
+#include "anchor/call.h"
+
+struct pac_anchor_store_ops {
+	/* How its URIs begin. */
+	const char *scheme;
+	bool persistent;
+
+	/* Check the rest of the URI, without touching the store. Returns NULL on failure. */
+	void *(*create)(const char *address, struct pac_error *err);
+
+	/* The calls of call.h, on the anchor's thread. They set call->error only when they fail. */
+	int (*load)(void *store, struct pac_anchor_call *call);
+	int (*swap)(void *store, struct pac_anchor_call *call);
+
+	/* Give up ownership, without waiting for the store. */
+	void (*destroy)(void *store);
+};
+
+extern const struct pac_anchor_store_ops pac_anchor_file_ops;
+extern const struct pac_anchor_store_ops pac_anchor_memory_ops;
+
+#endif
