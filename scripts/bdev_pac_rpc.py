@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""The bdev_pac commands, as a plugin for SPDK's rpc.py.
+
+With this file's folder on PYTHONPATH: rpc.py --plugin bdev_pac_rpc bdev_pac_create --help
+
+The target checks every value and supplies every default, so that the two cannot disagree.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Sequence
+from typing import Any
+
+CREATE_EXAMPLE = """\
+example:
+  rpc.py keyring_file_add_key k0 /etc/pac/k0.key
+  rpc.py bdev_pac_create -b Nvme0n1 -p Pac0 --key-name k0 \\
+      --anchor file:/var/lib/pac/pac0 --format
+
+Leave out --format to open the volume again."""
+
+
+class Method:
+    """A command that calls the RPC of the same name with the arguments that were given."""
+
+    def __init__(
+        self,
+        subparsers: argparse._SubParsersAction[argparse.ArgumentParser],
+        name: str,
+        summary: str,
+        epilog: str | None = None,
+    ) -> None:
+        parser = subparsers.add_parser(
+            name,
+            prog=f"rpc.py {name}",
+            help=summary,
+            description=summary,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        parser.set_defaults(func=self._call)
+        self._name = name
+        self._parser = parser
+        self._group: argparse._ActionsContainer = parser
+        self._params: list[str] = []
+
+    def section(self, title: str) -> None:
+        """Put the arguments that follow under a heading in --help."""
+        self._group = self._parser.add_argument_group(title)
+
+    def add(self, *flags: str, **how: Any) -> None:
+        self._params.append(self._group.add_argument(*flags, **how).dest)
+
+    def switch(self, flag: str, text: str) -> None:
+        self.add(flag, action="store_const", const=True, help=text)
+
+    def number(self, flag: str, unit: str, text: str) -> None:
+        self.add(flag, type=int, metavar=unit, help=text)
+
+    def choice(self, flag: str, choices: Sequence[str], text: str) -> None:
+        self.add(flag, metavar="|".join(choices), help=text)
+
+    def _call(self, args: argparse.Namespace) -> None:
+        given = {name: value for name in self._params if (value := getattr(args, name)) is not None}
+        result = args.client.call(self._name, given)
+        # Like SPDK's own commands, print a name bare, and nothing for a plain success.
+        if isinstance(result, str):
+            print(result)
+        elif isinstance(result, dict | list):
+            print(json.dumps(result, indent=2))
+
+
+def add_create_arguments(create: Method) -> None:
+    create.section("required")
+    create.add("-b", "--base-bdev-name", required=True, metavar="BDEV", help="the untrusted bdev")
+    create.add("-p", "--name", required=True, help="the name of the new bdev")
+    create.add("--key-name", required=True, metavar="KEY", help="a 256-bit key in SPDK's keyring")
+    create.add(
+        "--anchor",
+        required=True,
+        metavar="URI",
+        help="the trusted store for seals: file:PATH, or memory: for a scratch volume",
+    )
+
+    create.section("making a new volume")
+    create.switch("--format", "make a new, empty volume; without it, an existing one is opened")
+    create.switch("--force", "format even if the base holds a volume or another known signature")
+    create.number("--size-mib", "MIB", "the exact size that clients see (default: all that fits)")
+    create.add("--uuid", help="the volume's identity (default: random)")
+    create.number("--spare-percent", "PERCENT", "room on the base beyond the size (default: 5)")
+    create.number("--block-size", "BYTES", "the block size that clients see (default: 4096)")
+    create.choice("--cipher", ["aes-256-gcm"], "the data cipher")
+    create.choice("--tree", ["balanced"], "the shape of the hash tree")
+    create.number("--arity", "N", "the children of a tree node")
+
+    create.section("bases")
+    create.add("--meta-bdev-name", metavar="BDEV", help="a second bdev for everything but data")
+    create.switch("--wait-for-base", "if a base is absent, return now and open when it appears")
+    create.switch("--assume-durable", "state that a completed base write survives a power loss")
+    create.switch("--read-only", "refuse clients' writes")
+
+    create.section("durability")
+    create.choice(
+        "--write-mode",
+        ["write_back", "journaled", "write_through"],
+        "a write completes once its data is written, its journal record too (the default), "
+        "or once it is sealed",
+    )
+    create.choice(
+        "--seal-mode",
+        ["journal", "root"],
+        "a flush seals the journal (the default), or drains the queue and seals the tree's root",
+    )
+    create.number("--seal-interval-ms", "MS", "seal after this long with no flush; 0 for never")
+    create.number("--anchor-timeout-ms", "MS", "how long a flush waits for the anchor")
+
+    create.section("tuning")
+    create.add(
+        "--update-cpumask",
+        metavar="MASK",
+        help="where the update thread runs (default: the least used other core)",
+    )
+    create.choice("--update-mode", ["async"], "when the tree is updated")
+    create.number("--cache-mib", "MIB", "memory for verified tree pages")
+    create.number("--queue-size", "ENTRIES", "updates that may wait for the tree")
+    create.number("--high-watermark", "PERCENT", "writers wait when the queue is this full")
+    create.number("--low-watermark", "PERCENT", "and go on when it has drained to this")
+    create.number("--update-rate", "ENTRIES", "tree updates a second, below the low watermark")
+
+
+def spdk_rpc_plugin_initialize(
+    subparsers: argparse._SubParsersAction[argparse.ArgumentParser],
+) -> None:
+    add_create_arguments(
+        Method(
+            subparsers,
+            "bdev_pac_create",
+            "Open or format an encrypted, tamper-evident volume on a bdev",
+            CREATE_EXAMPLE,
+        )
+    )
+
+    delete = Method(subparsers, "bdev_pac_delete", "Seal and close a volume; its data stays")
+    delete.add("name", help="the volume")
+
+    seal = Method(subparsers, "bdev_pac_seal", "Seal a volume now; print the counter and the root")
+    seal.add("name", help="the volume")
+
+    stats = Method(subparsers, "bdev_pac_get_stats", "Print a volume's state and counters")
+    stats.add("name", nargs="?", help="the volume (default: a list of all)")

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# fio, with SPDK's spdk_bdev engine and the bdev_pac module.
+#
+# Usage: fio.sh --spdk_json_conf=bdevs.json --name=job --filename=Pac0 --rw=randwrite ...
+#        fio.sh job.fio
+#
+# The options added here come first, so the caller's replace them. Without free hugepages SPDK
+# gets 2 GiB of ordinary memory and no PCI devices; --spdk_mem=MIB changes the amount.
+#
+# PAC_NO_HUGE=1  do that even if there are free hugepages
+# PAC_BUILD      the folder of a "make BUILD=DIR"
+
+set -euo pipefail
+
+die() {
+	echo "fio.sh: $*" >&2
+	exit 1
+}
+
+top=$(dirname "$(dirname "$(readlink -f "$0")")")
+build=${PAC_BUILD:-$top/build}
+[[ -e $build/spdk_dir && -e $build/lib/libspdk_bdev_pac.so ]] \
+	|| die "the module is not built: run make in $top"
+fio=$(type -P fio) || die "fio is not installed"
+
+spdk=$(< "$build/spdk_dir")
+if [[ -d $spdk/build/lib ]]; then
+	engine_dir=$spdk/build/fio
+	libraries=$spdk/build/lib:$spdk/dpdk/build/lib
+else
+	engine_dir=$spdk/lib/fio
+	libraries=$spdk/lib
+fi
+[[ -e $engine_dir/spdk_bdev ]] || die "$engine_dir has no spdk_bdev: configure SPDK with --with-fio"
+
+options=(--ioengine=spdk_bdev --thread)
+if [[ ${PAC_NO_HUGE:-} == 1 ]] || ! grep -q '^HugePages_Free: *[1-9]' /proc/meminfo; then
+	options+=(--spdk_mem=2048 "--env_context=--no-pci --no-huge --legacy-mem --iova-mode=va")
+fi
+
+# LD_PRELOAD would reach the commands that fio runs too, and the engine loads only into fio.
+exec ld.so --library-path "$build/lib:$engine_dir:$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
+	--preload libspdk_bdev_pac.so:spdk_bdev "$fio" "${options[@]}" "$@"
