@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# What runs the built product from outside: the demo, the end-to-end tests and a benchmark.
+
+## ARGS=...: Options for demo, test-e2e or bench-recovery; try ARGS=--help
+
+# Debian's Python, which is the one that has Debian's pytest.
+run_python = PAC_BUILD="$(abspath $(BUILD))" /usr/bin/python3
+
+.PHONY: demo test-e2e bench-recovery
+TESTS += test-e2e
+
+demo: all | pkgdep-test ## Measure a volume beside bdev_crypto, then show a rollback refused
+	$(Q)$(run_python) scripts/demo.py $(ARGS)
+
+test-e2e: all | pkgdep-test ## Test pac_tgt and fio from outside
+	$(Q)cd test/e2e && $(run_python) -m pytest $(ARGS)
+
+bench-recovery: all | pkgdep-test ## Time format, recovery and discard at 400 GiB and 4 TiB
+	$(Q)$(run_python) scripts/bench_recovery.py $(ARGS)
