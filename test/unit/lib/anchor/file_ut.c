@@ -1,0 +1,398 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "calls.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/*
+ * These replace libc's functions, to log the anchor's steps and to act before one of them:
+ * (l)ock, sync a (f)ile, (r)ename, sync a (d)irectory. The hook runs once; it returns an errno.
+ */
+static char g_steps[64];
+static char g_hooked_step;
+static int (*g_hook)(void);
+
+static bool
+step_fails(char step)
+{
+	size_t count = strlen(g_steps) % (sizeof(g_steps) - 1);
+
+	g_steps[count] = step;
+	g_steps[count + 1] = '\0';
+	if (step != g_hooked_step) {
+		return false;
+	}
+	g_hooked_step = '\0';
+	errno = g_hook();
+	return errno != 0;
+}
+
+int
+flock(int fd, int operation)
+{
+	return step_fails('l') ? -1 : syscall(SYS_flock, fd, operation);
+}
+
+int
+fsync(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) != 0 || step_fails(S_ISDIR(status.st_mode) ? 'd' : 'f') ? -1 : 0;
+}
+
+int
+renameat2(int old_dir, const char *old, int new_dir, const char *new, unsigned int flags)
+{
+	return step_fails('r') ? -1 : syscall(SYS_renameat2, old_dir, old, new_dir, new, flags);
+}
+
+static void
+hook(char step, int (*function)(void))
+{
+	g_hooked_step = step;
+	g_hook = function;
+}
+
+/* The latest anchor's path. */
+static const char *g_path;
+
+static struct pac_anchor *
+anchor_at(const char *name)
+{
+	char uri[PATH_MAX];
+
+	g_path = ut_path(name);
+	snprintf(uri, sizeof(uri), "file:%s", g_path);
+	return anchor_create(uri);
+}
+
+static struct pac_anchor *
+anchor_holding(int record)
+{
+	struct pac_anchor *anchor = anchor_at("a");
+
+	UT_REQUIRE(anchor_swap(anchor, NONE, record) == 0);
+	return anchor;
+}
+
+/* What a new opener gets. */
+static int
+load_afresh(const char *name)
+{
+	struct pac_anchor *anchor = anchor_at(name);
+	int result = anchor_load(anchor);
+
+	pac_anchor_release(anchor);
+	return result;
+}
+
+static void
+write_record(const char *path, int record)
+{
+	ut_write_file(path, swap_call(NONE, record).record, PAC_ANCHOR_SIZE);
+}
+
+static int
+count_entries(const char *path)
+{
+	DIR *dir = opendir(path);
+	int count = 0;
+
+	UT_REQUIRE(dir != NULL);
+	while (readdir(dir) != NULL) {
+		count++;
+	}
+	closedir(dir);
+	return count - 2;
+}
+
+static bool
+message_names(const char *cause)
+{
+	return strstr(g_outcome.error.message, g_path) && strstr(g_outcome.error.message, cause);
+}
+
+static void
+test_record_outlives_anchor(void)
+{
+	int descriptors = count_entries("/proc/self/fd");
+	struct pac_anchor *anchor = anchor_holding(1);
+	struct stat status;
+
+	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
+	pac_anchor_release(anchor);
+	CU_ASSERT(load_afresh("a") == 2);
+	CU_ASSERT(stat(g_path, &status) == 0 && status.st_mode == (S_IFREG | 0600));
+	CU_ASSERT(count_entries(ut_path("")) == 1);
+	CU_ASSERT(count_entries("/proc/self/fd") == descriptors);
+}
+
+static void
+test_order_of_steps(void)
+{
+	struct pac_anchor *anchor = anchor_holding(1);
+
+	for (int repeat = 0; repeat < 2; repeat++) {
+		g_steps[0] = '\0';
+		CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
+		CU_ASSERT_STRING_EQUAL(g_steps, "lfrd");
+	}
+	pac_anchor_release(anchor);
+	g_steps[0] = '\0';
+	CU_ASSERT(load_afresh("a") == 2);
+	CU_ASSERT_STRING_EQUAL(g_steps, "lfd");
+}
+
+static void
+test_one_owner_at_a_time(void)
+{
+	struct pac_anchor *owner = anchor_holding(1), *other = anchor_at("a");
+
+	CU_ASSERT(anchor_load(other) == PAC_E_IN_USE && message_names("locked"));
+	CU_ASSERT(anchor_swap(other, NONE, 1) == PAC_E_IN_USE);
+	CU_ASSERT(anchor_swap(owner, 1, 2) == 0);
+	CU_ASSERT(anchor_swap(owner, 7, 8) == PAC_E_IN_USE);
+	CU_ASSERT(anchor_swap(other, 2, 3) == PAC_E_IN_USE);
+	pac_anchor_release(owner);
+	CU_ASSERT(anchor_load(other) == 2);
+	CU_ASSERT(load_afresh("a") == PAC_E_IN_USE);
+	pac_anchor_release(other);
+}
+
+static struct pac_anchor *g_owner;
+
+static int
+owner_swaps(void)
+{
+	return anchor_swap(g_owner, 1, 2);
+}
+
+static void
+test_lock_on_a_replaced_file_does_not_count(void)
+{
+	g_owner = anchor_holding(1);
+	hook('l', owner_swaps);
+	CU_ASSERT(load_afresh("a") == PAC_E_IN_USE);
+	CU_ASSERT(anchor_load(g_owner) == 2);
+	pac_anchor_release(g_owner);
+}
+
+static int
+file_appears(void)
+{
+	write_record(g_path, 9);
+	return 0;
+}
+
+static void
+test_create_does_not_clobber(void)
+{
+	struct pac_anchor *anchor = anchor_at("a");
+
+	hook('r', file_appears);
+	CU_ASSERT(anchor_swap(anchor, NONE, 1) == PAC_E_IN_USE && message_names("exists"));
+	CU_ASSERT(anchor_swap(anchor, NONE, 1) == PAC_E_IN_USE);
+	CU_ASSERT(load_afresh("a") == 9);
+	CU_ASSERT(count_entries(ut_path("")) == 1);
+	pac_anchor_release(anchor);
+}
+
+static void
+test_what_is_no_anchor(void)
+{
+	static const char *const names[] = { "empty", "short", "long", "directory", "fifo" };
+	uint8_t bytes[PAC_ANCHOR_SIZE + 1] = {};
+
+	CU_ASSERT(load_afresh("a") == PAC_E_ANCHOR_MISSING && message_names("does not exist"));
+	CU_ASSERT(load_afresh("no/a") == PAC_E_ANCHOR_MISSING);
+	CU_ASSERT(count_entries(ut_path("")) == 0);
+
+	ut_write_file(ut_path("empty"), bytes, 0);
+	ut_write_file(ut_path("short"), bytes, PAC_ANCHOR_SIZE - 1);
+	ut_write_file(ut_path("long"), bytes, PAC_ANCHOR_SIZE + 1);
+	UT_REQUIRE(mkdir(ut_path("directory"), 0700) == 0 && mkfifo(ut_path("fifo"), 0600) == 0);
+	for (size_t i = 0; i < PAC_COUNTOF(names); i++) {
+		struct pac_anchor *anchor = anchor_at(names[i]);
+
+		CU_ASSERT(anchor_swap(anchor, NONE, 0) == PAC_E_IN_USE);
+		CU_ASSERT(load_afresh(names[i]) == PAC_E_ANCHOR_DAMAGED &&
+			  message_names("512 bytes"));
+		pac_anchor_release(anchor);
+	}
+}
+
+static void
+test_create_needs_the_directory(void)
+{
+	struct pac_anchor *anchor = anchor_at("dir/a");
+
+	CU_ASSERT(anchor_swap(anchor, NONE, 1) == PAC_E_ANCHOR_DOWN);
+	CU_ASSERT(message_names("directory must exist"));
+	UT_REQUIRE(mkdir(ut_path("dir"), 0700) == 0);
+	CU_ASSERT(anchor_swap(anchor, NONE, 1) == 0);
+	pac_anchor_release(anchor);
+}
+
+static void
+test_symbolic_links(void)
+{
+	struct pac_anchor *anchor = anchor_at("outer");
+	struct stat status;
+
+	UT_REQUIRE(mkdir(ut_path("dir"), 0700) == 0);
+	UT_REQUIRE(symlink(ut_path("dir/inner"), ut_path("outer")) == 0);
+	UT_REQUIRE(symlink("real", ut_path("dir/inner")) == 0);
+	CU_ASSERT(anchor_load(anchor) == PAC_E_ANCHOR_MISSING);
+	CU_ASSERT(anchor_swap(anchor, NONE, 1) == 0);
+	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
+	CU_ASSERT(load_afresh("dir/real") == PAC_E_IN_USE);
+	pac_anchor_release(anchor);
+	CU_ASSERT(load_afresh("dir/real") == 2);
+	CU_ASSERT(lstat(ut_path("outer"), &status) == 0 && S_ISLNK(status.st_mode));
+
+	UT_REQUIRE(symlink("loop", ut_path("loop")) == 0);
+	CU_ASSERT(load_afresh("loop") == PAC_E_ANCHOR_DOWN && message_names(strerror(ELOOP)));
+}
+
+static void
+test_swap_sees_what_the_path_holds_now(void)
+{
+	struct pac_anchor *anchor = anchor_holding(1);
+	const char *copy = ut_path("copy");
+
+	write_record(copy, 1);
+	UT_REQUIRE(rename(copy, g_path) == 0);
+	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
+
+	write_record(copy, 1);
+	UT_REQUIRE(rename(copy, g_path) == 0);
+	CU_ASSERT(anchor_swap(anchor, 2, 3) == PAC_E_IN_USE && message_names("overwritten"));
+
+	write_record(g_path, 5);
+	CU_ASSERT(anchor_swap(anchor, 1, 3) == PAC_E_IN_USE);
+	CU_ASSERT(anchor_load(anchor) == 5);
+
+	UT_REQUIRE(unlink(g_path) == 0);
+	CU_ASSERT(anchor_swap(anchor, 5, 6) == PAC_E_IN_USE && message_names("removed"));
+	CU_ASSERT(count_entries(ut_path("")) == 0);
+	pac_anchor_release(anchor);
+}
+
+static int
+disk_fails(void)
+{
+	return EIO;
+}
+
+static void
+test_failed_step_can_be_repeated(void)
+{
+	struct pac_anchor *anchor = anchor_holding(0);
+
+	for (int i = 0; i < 3; i++) {
+		char step = "frd"[i];
+
+		hook(step, disk_fails);
+		CU_ASSERT(anchor_swap(anchor, i, i + 1) == PAC_E_ANCHOR_DOWN);
+		CU_ASSERT(message_names(strerror(EIO)));
+		CU_ASSERT(count_entries(ut_path("")) == 1);
+		CU_ASSERT(load_afresh("a") == PAC_E_IN_USE);
+		CU_ASSERT(anchor_load(anchor) == (step == 'd' ? i + 1 : i));
+		CU_ASSERT(anchor_swap(anchor, i, i + 1) == 0);
+	}
+	hook('d', disk_fails);
+	CU_ASSERT(anchor_load(anchor) == PAC_E_ANCHOR_DOWN);
+	CU_ASSERT(load_afresh("a") == PAC_E_IN_USE);
+	pac_anchor_release(anchor);
+}
+
+static int
+process_dies(void)
+{
+	return kill(getpid(), SIGKILL);
+}
+
+static void
+swap_and_die(char step, int expected, int record)
+{
+	const char *dir = ut_path("");
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		hook(step, process_dies);
+		_exit(anchor_swap(anchor_at("a"), expected, record));
+	}
+	UT_REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
+	CU_ASSERT(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+	CU_ASSERT(count_entries(dir) <= 2);
+}
+
+static void
+test_killed_owner(void)
+{
+	swap_and_die('r', NONE, 1);
+	CU_ASSERT(load_afresh("a") == PAC_E_ANCHOR_MISSING);
+	swap_and_die('d', NONE, 1);
+	swap_and_die('f', 1, 2);
+	swap_and_die('r', 1, 2);
+	CU_ASSERT(load_afresh("a") == 1);
+	swap_and_die('d', 1, 2);
+	CU_ASSERT(load_afresh("a") == 2);
+	CU_ASSERT(count_entries(ut_path("")) == 1);
+}
+
+static sem_t g_stalled, g_resume;
+
+static int
+disk_stalls(void)
+{
+	sem_post(&g_stalled);
+	return sem_wait(&g_resume);
+}
+
+static void
+test_release_does_not_wait_for_the_disk(void)
+{
+	struct pac_anchor *anchor = anchor_holding(1), *next = anchor_at("a");
+	struct pac_anchor_call call = swap_call(1, 2);
+	int result;
+	sem_t done;
+
+	sem_init(&g_stalled, 0, 0);
+	sem_init(&g_resume, 0, 0);
+	sem_init(&done, 0, 0);
+	hook('d', disk_stalls);
+	pac_anchor_submit(anchor, &call, anchor_done, &done);
+	sem_wait(&g_stalled);
+	pac_anchor_release(anchor);
+	result = anchor_load(next);
+	CU_ASSERT(result == PAC_E_IN_USE);
+
+	sem_post(&g_resume);
+	for (int waited_ms = 0; result == PAC_E_IN_USE && waited_ms < 30000; waited_ms++) {
+		usleep(1000);
+		result = anchor_load(next);
+	}
+	CU_ASSERT(result == 2);
+	CU_ASSERT(sem_trywait(&done) != 0);
+	pac_anchor_release(next);
+}
+
+UT_SUITE(UT_TEST(test_record_outlives_anchor), UT_TEST(test_order_of_steps),
+	 UT_TEST(test_one_owner_at_a_time), UT_TEST(test_lock_on_a_replaced_file_does_not_count),
+	 UT_TEST(test_create_does_not_clobber), UT_TEST(test_what_is_no_anchor),
+	 UT_TEST(test_create_needs_the_directory), UT_TEST(test_symbolic_links),
+	 UT_TEST(test_swap_sees_what_the_path_holds_now), UT_TEST(test_failed_step_can_be_repeated),
+	 UT_TEST(test_killed_owner), UT_TEST(test_release_does_not_wait_for_the_disk));
