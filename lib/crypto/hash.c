@@ -135,10 +135,10 @@ pac_hasher_run_lanes(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint3
 
 	/* isa-l_crypto leaves the digest as words in the CPU's byte order. */
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t words[ISAL_SHA256_DIGEST_NWORDS];
+		uint32_t *words = hasher->lanes[i].job.result_digest;
 
-		for (uint32_t w = 0; w < PAC_COUNTOF(words); w++) {
-			words[w] = htobe32(hasher->lanes[i].job.result_digest[w]);
+		for (uint32_t w = 0; w < ISAL_SHA256_DIGEST_NWORDS; w++) {
+			words[w] = htobe32(words[w]);
 		}
 		memcpy(jobs[i].hash.bytes, words, PAC_HASH_SIZE);
 	}

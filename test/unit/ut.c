@@ -53,8 +53,9 @@ bool
 ut_equals_hex(const uint8_t *bytes, const char *hex)
 {
 	uint8_t expected[256];
+	size_t len = ut_unhex(hex, expected, sizeof(expected));
 
-	return memcmp(bytes, expected, ut_unhex(hex, expected, sizeof(expected))) == 0;
+	return memcmp(bytes, expected, len) == 0;
 }
 
 const char *

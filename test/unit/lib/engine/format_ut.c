@@ -1,0 +1,202 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "ut.h"
+#include "engine/format.h"
+
+/* The condition holds for the object as it is, and fails if any one of its bytes changes. */
+#define CHECK_EVERY_BYTE_COUNTS(object, condition)                     \
+	do {                                                           \
+		CU_ASSERT(condition);                                  \
+		for (size_t byte = 0; byte < sizeof(object); byte++) { \
+			uint8_t bit = 1 << ut_random_below(8);         \
+			((uint8_t *)&(object))[byte] ^= bit;           \
+			CU_ASSERT(!(condition));                       \
+			((uint8_t *)&(object))[byte] ^= bit;           \
+		}                                                      \
+	} while (0)
+
+static const struct pac_header g_header = {
+	.version = PAC_FORMAT_VERSION,
+	.blocks = 1000,
+	.places = 1100,
+	.journal_blocks = 16,
+	.block_size = 4096,
+	.cipher = PAC_CIPHER_AES_256_GCM,
+	.tree = PAC_TREE_BALANCED,
+	.arity = PAC_TREE_ARITY,
+	.generation_shift = 32,
+};
+
+static const struct pac_seal g_seal = {
+	.state = PAC_SEAL_READY,
+	.checkpoint.cut.seq = 10,
+	.sealed.seq = 12,
+};
+
+static struct pac_hasher *
+random_hasher(void)
+{
+	struct pac_hasher *hasher;
+	uint8_t key[PAC_KEY_SIZE];
+
+	ut_random_fill(key, sizeof(key));
+	hasher = pac_hasher_create(key);
+	UT_REQUIRE(hasher != NULL);
+	return hasher;
+}
+
+static void
+test_header_digest(void)
+{
+	struct pac_header header = {};
+
+	CU_ASSERT(!pac_header_is_whole(&header));
+	header = g_header;
+	pac_header_sign(&header);
+	CHECK_EVERY_BYTE_COUNTS(header, pac_header_is_whole(&header));
+}
+
+#define CHECK_HEADER(field, value, code)                                       \
+	do {                                                                   \
+		struct pac_header header = g_header;                           \
+		header.field = (value);                                        \
+		CU_ASSERT(pac_header_parse(&header, &layout, &err) == (code)); \
+	} while (0)
+
+static void
+test_header_fields(void)
+{
+	struct pac_layout layout;
+	struct pac_error err;
+
+	CHECK_HEADER(block_size, 512, 0);
+	CU_ASSERT(layout.blocks == 1000 && layout.places == 1100 && layout.journal_blocks == 16);
+	CU_ASSERT(layout.meta == PAC_DEV_DATA);
+	CHECK_HEADER(features, PAC_FEATURE_TWO_BASES, 0);
+	CU_ASSERT(layout.meta == PAC_DEV_META);
+
+	CHECK_HEADER(version, PAC_FORMAT_VERSION + 1, PAC_E_UNSUPPORTED);
+	CHECK_HEADER(features, 1u << 31, PAC_E_UNSUPPORTED);
+	CHECK_HEADER(cipher, 0, PAC_E_UNSUPPORTED);
+	CHECK_HEADER(tree, 0, PAC_E_UNSUPPORTED);
+	CHECK_HEADER(arity, 0, PAC_E_UNSUPPORTED);
+
+	CHECK_HEADER(blocks, 0, PAC_E_HEADER);
+	CHECK_HEADER(places, g_header.blocks, PAC_E_HEADER);
+	CHECK_HEADER(places, UINT64_MAX, PAC_E_HEADER);
+	CHECK_HEADER(journal_blocks, 1, PAC_E_HEADER);
+	CHECK_HEADER(journal_blocks, PAC_MAX_JOURNAL_BLOCKS + 1, PAC_E_HEADER);
+	CHECK_HEADER(block_size, 1024, PAC_E_HEADER);
+	CHECK_HEADER(generation_shift, 33, PAC_E_HEADER);
+}
+
+static void
+test_seal_digest(void)
+{
+	struct pac_seal seal = g_seal;
+	struct pac_error err;
+
+	pac_seal_sign(&seal);
+	CHECK_EVERY_BYTE_COUNTS(seal, pac_seal_parse(&seal, &err) != PAC_E_ANCHOR_DAMAGED);
+
+	seal.version++;
+	pac_sha256(&seal, offsetof(struct pac_seal, digest), &seal.digest);
+	CU_ASSERT(pac_seal_parse(&seal, &err) == PAC_E_UNSUPPORTED);
+}
+
+#define CHECK_SEAL(field, value, code)                            \
+	do {                                                      \
+		struct pac_seal seal = g_seal;                    \
+		seal.field = (value);                             \
+		pac_seal_sign(&seal);                             \
+		CU_ASSERT(pac_seal_parse(&seal, &err) == (code)); \
+	} while (0)
+
+static void
+test_seal_fields(void)
+{
+	struct pac_error err;
+
+	CHECK_SEAL(state, PAC_SEAL_FORMATTING, 0);
+	CHECK_SEAL(state, PAC_SEAL_JOURNAL_CLOSED, 0);
+	CHECK_SEAL(state, 0, PAC_E_ANCHOR_DAMAGED);
+	CHECK_SEAL(state, 100, PAC_E_ANCHOR_DAMAGED);
+	CHECK_SEAL(sealed.seq, 9, PAC_E_ANCHOR_DAMAGED);
+	CHECK_SEAL(sealed.seq, 10, 0);
+	CHECK_SEAL(sealed.seq, 10 + PAC_MAX_JOURNAL_BLOCKS, 0);
+	CHECK_SEAL(sealed.seq, 11 + PAC_MAX_JOURNAL_BLOCKS, PAC_E_ANCHOR_DAMAGED);
+}
+
+static void
+test_label_and_marker_macs(void)
+{
+	struct pac_hasher *hasher = random_hasher(), *other = random_hasher();
+	struct pac_marker marker;
+	struct pac_label label;
+
+	ut_random_fill(&label, sizeof(label));
+	pac_label_sign(&label, hasher);
+	CHECK_EVERY_BYTE_COUNTS(label, pac_label_verify(&label, hasher));
+	CU_ASSERT(!pac_label_verify(&label, other));
+
+	ut_random_fill(&marker, sizeof(marker));
+	pac_marker_sign(&marker, hasher);
+	CHECK_EVERY_BYTE_COUNTS(marker, pac_marker_verify(&marker, hasher));
+	CU_ASSERT(!pac_marker_verify(&marker, other));
+
+	pac_hasher_free(hasher);
+	pac_hasher_free(other);
+}
+
+/* Whether a page verifies at a position, under a parent that names its hash there or elsewhere. */
+static bool
+page_verifies(struct pac_hasher *hasher, struct pac_hash_job job, const struct pac_hash *expected)
+{
+	struct pac_layout layout;
+
+	pac_layout_init(&layout, 1000, 1100, 16, true);
+	pac_hasher_run(hasher, &job, 1);
+	return pac_page_verify(&job, expected ?: &job.hash, &layout);
+}
+
+static void
+test_page_is_bound_to_its_position(void)
+{
+	struct pac_hasher *hasher = random_hasher();
+	struct pac_hash_job job;
+	union pac_page page;
+
+	ut_random_fill(&page, sizeof(page));
+	job = pac_page_job(PAC_DOMAIN_TREE, 1, 5, &page);
+	pac_hasher_run(hasher, &job, 1);
+	CHECK_EVERY_BYTE_COUNTS(page, page_verifies(hasher, job, &job.hash));
+	CU_ASSERT(!page_verifies(hasher, pac_page_job(PAC_DOMAIN_MAP, 1, 5, &page), &job.hash));
+	CU_ASSERT(!page_verifies(hasher, pac_page_job(PAC_DOMAIN_TREE, 2, 5, &page), &job.hash));
+	CU_ASSERT(!page_verifies(hasher, pac_page_job(PAC_DOMAIN_TREE, 1, 6, &page), &job.hash));
+	pac_hasher_free(hasher);
+}
+
+static void
+test_leaf_names_only_places(void)
+{
+	struct pac_hasher *hasher = random_hasher();
+	union pac_page page = {};
+	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, 0, 0, &page);
+	struct pac_entry *last = &page.entries[PAC_LEAF_ENTRIES - 1];
+
+	last->place = PAC_FRONT_BLOCKS;
+	CU_ASSERT(page_verifies(hasher, job, NULL));
+	last->place = PAC_FRONT_BLOCKS - 1;
+	CU_ASSERT(!page_verifies(hasher, job, NULL));
+	last->place = PAC_FRONT_BLOCKS + 1100;
+	CU_ASSERT(!page_verifies(hasher, job, NULL));
+	*last = (struct pac_entry){ .generation = 1 };
+	CU_ASSERT(!page_verifies(hasher, job, NULL));
+	pac_hasher_free(hasher);
+}
+
+UT_SUITE(UT_TEST(test_header_digest), UT_TEST(test_header_fields), UT_TEST(test_seal_digest),
+	 UT_TEST(test_seal_fields), UT_TEST(test_label_and_marker_macs),
+	 UT_TEST(test_page_is_bound_to_its_position), UT_TEST(test_leaf_names_only_places));

@@ -1,0 +1,176 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "ut.h"
+#include "engine/layout.h"
+
+/* Which blocks of each base have been given a use. */
+static uint8_t *g_claimed[PAC_DEVS];
+
+static bool
+claim(const struct pac_layout *layout, enum pac_dev dev, uint64_t block)
+{
+	return block < layout->needs[dev] && g_claimed[dev][block]++ == 0;
+}
+
+static bool
+claim_shape(const struct pac_layout *layout, const struct pac_shape *shape)
+{
+	bool ok = true;
+
+	for (uint64_t page = 0; page < pac_shape_pages(shape); page++) {
+		ok &= claim(layout, layout->meta, pac_shape_block(shape, page, false));
+		ok &= claim(layout, layout->meta, pac_shape_block(shape, page, true));
+	}
+	return ok;
+}
+
+static void
+check_no_block_has_two_uses(const struct pac_layout *layout)
+{
+	uint64_t seq = ut_random() / 2, places = 0;
+	bool ok = true;
+
+	for (int i = 0; i < 2; i++) {
+		CU_ASSERT(claim(layout, layout->meta, PAC_HEADER_BLOCK(i)));
+		CU_ASSERT(claim(layout, layout->meta, PAC_CHECKPOINT_BLOCK(seq + i)));
+	}
+	CU_ASSERT(layout->meta == PAC_DEV_DATA || claim(layout, PAC_DEV_DATA, PAC_LABEL_BLOCK));
+	for (uint32_t i = 0; i < layout->journal_blocks; i++) {
+		ok &= claim(layout, layout->meta, pac_layout_record_block(layout, seq + i));
+	}
+	CU_ASSERT(claim_shape(layout, &layout->tree));
+	for (int id = 0; id < PAC_MAPS; id++) {
+		CU_ASSERT(claim_shape(layout, &layout->maps[id]));
+	}
+	for (uint64_t block = 0; block <= layout->needs[PAC_DEV_DATA]; block++) {
+		if (pac_layout_has_place(layout, block)) {
+			ok &= claim(layout, PAC_DEV_DATA, block);
+			places++;
+		}
+	}
+	CU_ASSERT(ok && places == layout->places);
+}
+
+static void
+test_no_block_has_two_uses(void)
+{
+	for (int round = 0; round < 200; round++) {
+		uint64_t blocks = 1 + ut_random_below(1 << ut_random_below(20));
+		struct pac_layout layout;
+
+		pac_layout_init(&layout, blocks, blocks + 1 + ut_random_below(blocks),
+				2 + ut_random_below(500), round % 2);
+		CU_ASSERT(layout.meta == (round % 2 ? PAC_DEV_META : PAC_DEV_DATA));
+		for (int dev = 0; dev < PAC_DEVS; dev++) {
+			g_claimed[dev] = calloc(layout.needs[dev] + 1, 1);
+			UT_REQUIRE(g_claimed[dev] != NULL);
+		}
+		check_no_block_has_two_uses(&layout);
+		for (int dev = 0; dev < PAC_DEVS; dev++) {
+			free(g_claimed[dev]);
+		}
+	}
+}
+
+static bool
+shape_covers(const struct pac_shape *shape, uint64_t items, uint64_t per_page, uint32_t arity)
+{
+	for (uint32_t level = 0; level < shape->height; level++) {
+		items = PAC_DIV_UP(items, level == 0 ? per_page : arity);
+		if (shape->first[level + 1] - shape->first[level] != items) {
+			return false;
+		}
+	}
+	return items == 1;
+}
+
+static void
+test_one_root_covers_everything(void)
+{
+	for (uint64_t blocks = 1; blocks <= PAC_MAX_BLOCKS; blocks *= 2) {
+		uint64_t sizes[] = { blocks, blocks / 4 * 3 + 1, PAC_MAX(blocks / 4 * 3, 1) };
+
+		for (size_t i = 0; i < PAC_COUNTOF(sizes); i++) {
+			struct pac_layout layout;
+			const struct pac_shape *maps = layout.maps;
+
+			pac_layout_init(&layout, sizes[i], 2 * sizes[i], 2, false);
+			CU_ASSERT(layout.tree.height >= 2 && layout.leaves == layout.tree.first[1]);
+			CU_ASSERT(shape_covers(&layout.tree, sizes[i], PAC_LEAF_ENTRIES,
+					       PAC_TREE_ARITY));
+			CU_ASSERT(shape_covers(&maps[PAC_MAP_PAGES], pac_shape_pages(&layout.tree),
+					       PAC_MAP_BITS, PAC_MAP_ARITY));
+			CU_ASSERT(shape_covers(&maps[PAC_MAP_LEAVES], layout.leaves, PAC_MAP_BITS,
+					       PAC_MAP_ARITY));
+			CU_ASSERT(shape_covers(&maps[PAC_MAP_PLACES], layout.places, PAC_MAP_BITS,
+					       PAC_MAP_ARITY));
+		}
+	}
+}
+
+static void
+test_plan_takes_all_that_fits(void)
+{
+	for (int round = 0; round < 300; round++) {
+		uint64_t size = 4096 + ut_random_below(1ULL << ut_random_below(34));
+		uint64_t dev_blocks[PAC_DEVS] = { [PAC_DEV_DATA] = size };
+		struct pac_options opts;
+		struct pac_layout layout;
+		struct pac_error err;
+		uint64_t spare;
+
+		dev_blocks[PAC_DEV_META] = round % 2 ? 1024 + ut_random_below(size / 16) : 0;
+		pac_options_init(&opts);
+		opts.spare_percent = ut_random_below(101);
+		UT_REQUIRE(pac_layout_plan(&layout, &opts, dev_blocks, &err) == 0);
+		CU_ASSERT(layout.needs[PAC_DEV_DATA] <= dev_blocks[PAC_DEV_DATA]);
+		CU_ASSERT(layout.needs[PAC_DEV_META] <= dev_blocks[PAC_DEV_META]);
+		spare = layout.places - layout.blocks;
+		CU_ASSERT(spare >= layout.blocks * opts.spare_percent / 100);
+		CU_ASSERT(spare >= opts.limits.spare_floor);
+
+		opts.size_mib = layout.blocks / PAC_MIB_BLOCKS + 1;
+		CU_ASSERT(pac_layout_plan(&layout, &opts, dev_blocks, &err) ==
+			  PAC_E_BASE_TOO_SMALL);
+	}
+}
+
+static void
+test_exact_size(void)
+{
+	uint64_t dev_blocks[PAC_DEVS] = { 1 << 20, 1 << 20 };
+	struct pac_layout layout;
+	struct pac_options opts;
+	struct pac_error err;
+
+	pac_options_init(&opts);
+	opts.size_mib = 100;
+	UT_REQUIRE(pac_layout_plan(&layout, &opts, dev_blocks, &err) == 0);
+	CU_ASSERT(layout.blocks == 25600);
+
+	for (int dev = 0; dev < PAC_DEVS; dev++) {
+		memcpy(dev_blocks, layout.needs, sizeof(dev_blocks));
+		CU_ASSERT(pac_layout_check(&layout, dev_blocks, &err) == 0);
+		dev_blocks[dev]--;
+		CU_ASSERT(pac_layout_check(&layout, dev_blocks, &err) == PAC_E_BASE_TOO_SMALL);
+		CU_ASSERT((strstr(err.message, "metadata") != NULL) == (dev == PAC_DEV_META));
+	}
+}
+
+static void
+test_nothing_fits(void)
+{
+	const uint64_t dev_blocks[PAC_DEVS] = { [PAC_DEV_DATA] = PAC_MIB_BLOCKS };
+	struct pac_layout layout;
+	struct pac_options opts;
+	struct pac_error err;
+
+	pac_options_init(&opts);
+	CU_ASSERT(pac_layout_plan(&layout, &opts, dev_blocks, &err) == PAC_E_BASE_TOO_SMALL);
+}
+
+UT_SUITE(UT_TEST(test_no_block_has_two_uses), UT_TEST(test_one_root_covers_everything),
+	 UT_TEST(test_plan_takes_all_that_fits), UT_TEST(test_exact_size),
+	 UT_TEST(test_nothing_fits));
