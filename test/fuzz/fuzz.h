@@ -1,0 +1,37 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * What the fuzz targets share.
+ *
+ * Random bytes would never pass a MAC, and seldom the checks behind it. So a target builds a
+ * valid object, applies the input to it as patches, and signs the result. The empty input leaves
+ * the object valid, and each target asserts that it is accepted.
+ */
+
+#ifndef PAC_FUZZ_H
+#define PAC_FUZZ_H
+
+#include "engine/format.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+
+/* A small volume, set up before the first input. */
+extern struct pac_layout g_fuzz_layout;
+extern struct pac_hasher *g_fuzz_hasher;
+
+/* Each patch is a 16-bit position, a length, and 1 to 8 bytes to put there. */
+void fuzz_patch(void *object, size_t object_size, const uint8_t *input, size_t size);
+
+/* Flip one bit, which the input chooses. */
+void fuzz_flip(void *object, size_t object_size, const uint8_t *input, size_t size);
+
+/* Whether this is one of the small volume's places. */
+bool fuzz_is_place(uint64_t place);
+
+/* Assert that a refusal has one of two codes, and a message. */
+void fuzz_check_error(int rc, const struct pac_error *err, int code, int other_code);
+
+#endif

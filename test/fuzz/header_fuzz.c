@@ -1,0 +1,83 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The header, and the layout that follows from it. */
+
+#include "fuzz.h"
+
+/* Assert that a shape has a root, covers its items and starts at end. Returns its own end. */
+static uint64_t
+check_shape(const struct pac_shape *shape, uint64_t end, uint64_t items, uint64_t per_page)
+{
+	assert(shape->height >= 1 && shape->height <= PAC_MAX_HEIGHT);
+	assert(shape->first[shape->height] - shape->first[shape->height - 1] == 1);
+	assert(shape->first[1] * per_page >= items);
+	assert(pac_shape_block(shape, 0, false) >= end);
+	return pac_shape_block(shape, pac_shape_pages(shape) - 1, true) + 1;
+}
+
+static void
+check_layout(const struct pac_layout *layout)
+{
+	uint64_t end = PAC_FRONT_BLOCKS + (uint64_t)layout->journal_blocks;
+
+	assert(layout->blocks > 0 && layout->places > layout->blocks);
+	assert(layout->journal_blocks >= 2 && layout->journal_blocks <= PAC_MAX_JOURNAL_BLOCKS);
+
+	end = check_shape(&layout->tree, end, layout->blocks, PAC_LEAF_ENTRIES);
+	end = check_shape(&layout->maps[PAC_MAP_PAGES], end, pac_shape_pages(&layout->tree),
+			  PAC_MAP_BITS);
+	end = check_shape(&layout->maps[PAC_MAP_LEAVES], end, layout->leaves, PAC_MAP_BITS);
+	end = check_shape(&layout->maps[PAC_MAP_PLACES], end, layout->places, PAC_MAP_BITS);
+	assert(end <= layout->needs[layout->meta]);
+
+	assert(layout->first_place >= (layout->meta == PAC_DEV_DATA ? end : PAC_FRONT_BLOCKS));
+	assert(layout->needs[PAC_DEV_DATA] - layout->first_place == layout->places);
+	/* Every byte of the volume and of its base has an address. */
+	assert(layout->places < layout->needs[PAC_DEV_DATA]);
+	assert(layout->needs[PAC_DEV_DATA] <= INT64_MAX / PAC_BLOCK_SIZE);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+	struct pac_header header = {
+		.magic = PAC_HEADER_MAGIC,
+		.version = PAC_FORMAT_VERSION,
+		.blocks = 1000,
+		.places = 1ULL << 32,
+		.journal_blocks = 16,
+		.block_size = PAC_BLOCK_SIZE,
+		.cipher = PAC_CIPHER_AES_256_GCM,
+		.tree = PAC_TREE_BALANCED,
+		.arity = PAC_TREE_ARITY,
+		.generation_shift = 32,
+	};
+	struct pac_layout layout;
+	struct pac_error err;
+	int rc;
+
+	fuzz_patch(&header, sizeof(header), input, size);
+	pac_sha256(&header, offsetof(struct pac_header, digest), &header.digest);
+	if (!pac_header_is_whole(&header)) {
+		assert(memcmp(header.magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) != 0);
+		return 0;
+	}
+	assert(memcmp(header.magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0);
+
+	rc = pac_header_parse(&header, &layout, &err);
+	if (rc != 0) {
+		assert(size > 0);
+		fuzz_check_error(rc, &err, PAC_E_UNSUPPORTED, PAC_E_HEADER);
+		return 0;
+	}
+	assert(header.version == PAC_FORMAT_VERSION);
+	assert(header.block_size == 512 || header.block_size == 4096);
+	assert(header.generation_shift <= 32);
+	check_layout(&layout);
+
+	fuzz_flip(&header, sizeof(header), input, size);
+	assert(!pac_header_is_whole(&header));
+	return 0;
+}

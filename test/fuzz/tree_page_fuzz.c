@@ -1,0 +1,48 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A page of the tree: a leaf, or one above the leaves. */
+
+#include "fuzz.h"
+
+static bool
+leaf_names_only_places(const union pac_page *page)
+{
+	static const struct pac_entry zero;
+
+	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
+		if (!fuzz_is_place(page->entries[i].place) &&
+		    memcmp(&page->entries[i], &zero, sizeof(zero)) != 0) {
+			return false;
+		}
+	}
+	return true;
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+	uint32_t level = size > 0 && input[size - 1] % 8 == 1;
+	union pac_page page = {};
+	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, level, 0, &page);
+	struct pac_hash parent;
+	bool accepted;
+
+	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i += 3) {
+		page.entries[i].place = g_fuzz_layout.first_place;
+		page.entries[i + 1].place = g_fuzz_layout.first_place + g_fuzz_layout.places - 1;
+	}
+	fuzz_patch(&page, sizeof(page), input, size);
+	pac_hasher_run(g_fuzz_hasher, &job, 1);
+	parent = job.hash;
+
+	accepted = pac_page_verify(&job, &parent, &g_fuzz_layout);
+	assert(accepted == (level > 0 || leaf_names_only_places(&page)));
+	assert(accepted || size > 0);
+
+	fuzz_flip(&page, sizeof(page), input, size);
+	pac_hasher_run(g_fuzz_hasher, &job, 1);
+	assert(!pac_page_verify(&job, &parent, &g_fuzz_layout));
+	return 0;
+}
