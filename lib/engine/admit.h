@@ -1,0 +1,49 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Admission: the order in which changes enter the journal, and when they have to wait. The
+ * update thread owns this.
+ *
+ * A write of part of a block is conditional. If the block has changed since the write read it,
+ * the write is redone, with a reservation on its blocks that makes the second try the last.
+ */
+
+#ifndef PAC_ADMIT_H
+#define PAC_ADMIT_H
+
+#include "engine/channel.h"
+
+struct pac_admission {
+	struct pac_msg_queue queue;
+
+	/* The watermarks in entries. Once throttled, changes wait for the low one. */
+	uint32_t high;
+	uint32_t low;
+	bool throttled;
+
+	/*
+	 * By block number, modulo a power of two: the journal's entry count after the latest
+	 * change. Blocks that share an element cost a needless redo at worst. NULL if all writes
+	 * are whole.
+	 */
+	uint64_t *changed_at;
+	uint32_t changed_mask;
+	LIST_HEAD(, pac_op) reservations;
+	/* Changes that overlap a reservation. */
+	struct pac_msg_queue deferred;
+};
+
+/* Returns false without memory. */
+bool pac_admit_init(struct pac_volume *vol);
+void pac_admit_fini(struct pac_admission *admission);
+bool pac_admit_poll(struct pac_volume *vol);
+
+/* End an op's reservation. */
+void pac_admit_unreserve(struct pac_admission *admission, struct pac_op *op);
+
+/* The error for a change that arrives now, or 0 if the volume takes changes. */
+int pac_admit_refusal(const struct pac_volume *vol);
+
+#endif

@@ -1,0 +1,127 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/cache.h"
+
+#include "engine/shared.h"
+
+bool
+pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages)
+{
+	*cache = (struct pac_cache){
+		.index = calloc(pages, sizeof(*cache->index)),
+		.frames = calloc(capacity, sizeof(*cache->frames)),
+		.pages = aligned_alloc(PAC_CACHE_LINE, (size_t)capacity * sizeof(*cache->pages)),
+		.capacity = capacity,
+	};
+	return cache->index != NULL && cache->frames != NULL && cache->pages != NULL;
+}
+
+void
+pac_cache_fini(struct pac_cache *cache)
+{
+	free(cache->index);
+	free(cache->frames);
+	free(cache->pages);
+}
+
+/* The clock algorithm. Reactors may keep marking frames, so the second round ignores marks. */
+static struct pac_frame *
+victim_find(struct pac_cache *cache)
+{
+	if (cache->touched < cache->capacity) {
+		return &cache->frames[cache->touched++];
+	}
+	for (uint64_t tried = 0;; tried++) {
+		struct pac_frame *frame = &cache->frames[cache->hand];
+
+		assert(tried < 2ULL * cache->capacity);
+		cache->hand = (cache->hand + 1) % cache->capacity;
+		if (frame->pins != 0 || frame->dirty) {
+			continue;
+		}
+		if (!pac_load(&frame->referenced) || tried >= cache->capacity) {
+			return frame;
+		}
+		pac_store(&frame->referenced, false);
+	}
+}
+
+static void
+frame_forget(struct pac_cache *cache, struct pac_frame *frame)
+{
+	pac_store(&cache->index[frame->page], 0);
+	if (frame->parent != NULL) {
+		frame->parent->pins--;
+	}
+}
+
+struct pac_frame *
+pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level, struct pac_frame *parent)
+{
+	struct pac_frame *frame = victim_find(cache);
+
+	assert(frame->state != PAC_FRAME_LOADING);
+	if (frame->state == PAC_FRAME_READY) {
+		frame_forget(cache, frame);
+	}
+	if (frame->state != PAC_FRAME_BAD) {
+		pac_version_step(&frame->version);
+	}
+
+	frame->state = PAC_FRAME_LOADING;
+	frame->level = level;
+	frame->parent = parent;
+	if (parent != NULL) {
+		parent->pins++;
+	}
+	pac_store(&frame->referenced, true);
+	pac_store(&frame->page, page);
+	pac_store(&cache->index[page], frame - cache->frames + 1);
+	return frame;
+}
+
+void
+pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int status)
+{
+	frame->status = status;
+	if (status == 0) {
+		frame->state = PAC_FRAME_READY;
+		pac_version_step(&frame->version);
+	} else {
+		/* A failure is not remembered: a base that lies now may heal. */
+		frame->state = PAC_FRAME_BAD;
+		frame_forget(cache, frame);
+	}
+}
+
+bool
+pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uint64_t want,
+	       struct pac_entry *entries)
+{
+	uint32_t number = pac_load(&cache->index[leaf]), i;
+	struct pac_frame *frame;
+	const union pac_page *page;
+	uint64_t version;
+
+	if (number == 0) {
+		return false;
+	}
+	frame = &cache->frames[number - 1];
+	page = pac_cache_page(cache, frame);
+
+	PAC_PREEMPT(PAC_PREEMPT_READER);
+	version = pac_load(&frame->version);
+	if (version % 2 != 0 || pac_load(&frame->page) != leaf) {
+		return false;
+	}
+	PAC_PREEMPT(PAC_PREEMPT_READER);
+	PAC_FOREACH_BIT(i, want) {
+		pac_load_words(&entries[i], &page->entries[first + i], sizeof(*entries));
+	}
+	if (!pac_load(&frame->referenced)) {
+		pac_store(&frame->referenced, true);
+	}
+	return pac_load(&frame->version) == version;
+}

@@ -1,0 +1,90 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The frames that hold tree pages, in memory that no device can reach. The update thread owns
+ * them; reactors call only pac_cache_read(). The tree decides what a frame holds.
+ */
+
+#ifndef PAC_CACHE_H
+#define PAC_CACHE_H
+
+#include "engine/format.h"
+
+#include <sys/queue.h>
+
+enum pac_frame_state {
+	PAC_FRAME_FREE,
+	PAC_FRAME_LOADING, /* its bytes are not verified yet */
+	PAC_FRAME_READY,
+	PAC_FRAME_BAD, /* its load failed; free once nothing pins it */
+};
+
+struct pac_frame {
+	/* Shared with reactors. The version is odd unless the frame is ready and at rest. */
+	uint64_t version;
+	uint64_t page;
+	bool referenced;
+
+	/* It, or a page beneath it, is newer than the base. It cannot be evicted. */
+	bool dirty;
+	/* Its bytes differ from those last sent to the base. */
+	bool changed;
+	bool writing;
+	uint8_t state;
+	uint8_t level;
+	uint8_t dirty_children;
+	int status; /* why it is bad */
+	/* Its cached children, and the fetches that stand on it. */
+	uint32_t pins;
+	struct pac_frame *parent;
+	TAILQ_ENTRY(pac_frame) link;
+};
+
+struct pac_cache {
+	/* What reactors read. For each page, one more than the number of its frame, or 0. */
+	uint32_t *index PAC_OWN_LINE;
+	struct pac_frame *frames;
+	union pac_page *pages;
+
+	uint32_t capacity PAC_OWN_LINE;
+	uint32_t touched;
+	uint32_t hand;
+};
+
+/* Returns false without memory. Frames are touched only as they are needed. */
+bool pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages);
+void pac_cache_fini(struct pac_cache *cache);
+
+/*
+ * Give a page a frame, in the loading state, with its parent pinned. The caller makes sure that
+ * some frame is neither dirty nor pinned.
+ */
+struct pac_frame *pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level,
+				 struct pac_frame *parent);
+
+/* End a frame's loading: with 0 its bytes are trusted from here on, else it is forgotten. */
+void pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int status);
+
+/*
+ * On any thread: for each bit i of want, copy entry first + i of a leaf to entries[i]. Returns
+ * false if the leaf is not cached, or changed meanwhile.
+ */
+bool pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uint64_t want,
+		    struct pac_entry *entries);
+
+/* A page's frame, loading or ready, or NULL. */
+static inline struct pac_frame *
+pac_cache_find(const struct pac_cache *cache, uint64_t page)
+{
+	return cache->index[page] ? &cache->frames[cache->index[page] - 1] : NULL;
+}
+
+static inline union pac_page *
+pac_cache_page(const struct pac_cache *cache, const struct pac_frame *frame)
+{
+	return &cache->pages[frame - cache->frames];
+}
+
+#endif

@@ -1,0 +1,101 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The update thread's I/O to the bases, and what happens when it fails.
+ *
+ * A read is tried a few times. So is a write, with identical bytes, and only after a reset:
+ * the attempt that failed could otherwise land later, on top of something newer. When a write
+ * fails for good, or a flush fails at all, the volume stops writing.
+ */
+
+#ifndef PAC_DISK_H
+#define PAC_DISK_H
+
+#include "engine/format.h"
+
+#include <sys/queue.h>
+
+/* Single blocks in transit. The users share them out by these limits. */
+#define PAC_DISK_READS	64
+#define PAC_DISK_WRITES 64
+
+struct pac_volume;
+
+struct pac_disk_io {
+	struct pac_dev_io dev_io;
+	struct iovec iov;
+	struct pac_volume *vol;
+	void (*done)(struct pac_disk_io *io, int status);
+	uint32_t failures;
+	STAILQ_ENTRY(pac_disk_io) link;
+};
+
+/* buf is NULL after an error. It is the device's to change: copy it before checking it. */
+typedef void (*pac_block_fn)(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf);
+
+struct pac_block_io {
+	struct pac_disk_io io;
+	pac_block_fn done;
+	void *arg;
+	uint64_t tag;
+};
+
+struct pac_disk {
+	uint32_t in_flight;
+	/* What waits for a reset, or to be failed because the volume has stopped writing. */
+	STAILQ_HEAD(, pac_disk_io) held;
+
+	bool write_failed[PAC_DEVS]; /* since the last reset */
+	bool reset_wanted[PAC_DEVS];
+	bool resetting;
+	struct pac_dev_io reset;
+
+	uint32_t flushing;
+	struct pac_disk_io flushes[PAC_DEVS];
+
+	uint8_t *buffers;
+	STAILQ_HEAD(, pac_disk_io) free_blocks;
+	struct pac_block_io blocks[PAC_DISK_READS + PAC_DISK_WRITES];
+};
+
+/* Returns false without memory. */
+bool pac_disk_init(struct pac_volume *vol);
+void pac_disk_fini(struct pac_volume *vol);
+bool pac_disk_poll(struct pac_volume *vol);
+
+/* Write count blocks of DMA memory to the metadata base. The caller sets io->done. */
+void pac_disk_write_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, void *buf,
+			uint32_t count);
+
+void pac_disk_read(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac_block_fn done,
+		   void *arg, uint64_t tag);
+
+/* Read a block's first len bytes into dst. An error stops the volume, so this is for opening. */
+void pac_disk_load(struct pac_volume *vol, enum pac_dev dev, uint64_t block, void *dst, size_t len);
+
+/* Write len bytes, which are copied, padded with zeroes. done may be NULL. */
+void pac_disk_write(struct pac_volume *vol, enum pac_dev dev, uint64_t block, const void *src,
+		    size_t len, pac_block_fn done, void *arg);
+
+/* Flush every base. It has ended when flushing is 0, and worked if the volume still writes. */
+void pac_disk_flush(struct pac_volume *vol);
+
+/* Ask for a reset, unless one is running. */
+void pac_disk_reset(struct pac_volume *vol, enum pac_dev dev);
+
+static inline bool
+pac_disk_reset_pending(const struct pac_disk *disk)
+{
+	return disk->resetting || disk->reset_wanted[PAC_DEV_DATA] ||
+	       disk->reset_wanted[PAC_DEV_META];
+}
+
+static inline bool
+pac_disk_idle(const struct pac_disk *disk)
+{
+	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) && !pac_disk_reset_pending(disk);
+}
+
+#endif

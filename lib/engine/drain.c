@@ -1,0 +1,190 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+/* Short, so that the ring is served between slices. */
+#define SLICE_LEAVES 8
+
+/* The background drain wakes up about this often, not once for each leaf. */
+#define TICK_NS PAC_NS_PER_MS
+
+/* The generation that may be applied now, or -1. A checkpoint holds exactly the old one. */
+static int
+drain_generation(const struct pac_volume *vol)
+{
+	if (!pac_volume_updates(vol)) {
+		return -1;
+	}
+	switch (vol->checkpointer.state) {
+	case PAC_CHECKPOINT_IDLE:
+		return vol->pending.current;
+	case PAC_CHECKPOINT_DRAIN:
+		return !vol->pending.current;
+	default:
+		return -1;
+	}
+}
+
+/* The bits are toggled, not set: a replay may meet a place's two users in either order. */
+static void
+entry_apply(struct pac_volume *vol, struct pac_entry *slot, const struct pac_entry *entry,
+	    uint64_t seq)
+{
+	struct pac_map *places = &vol->maps[PAC_MAP_PLACES];
+
+	if (slot->place != 0) {
+		pac_map_toggle(places, slot->place - vol->layout.first_place);
+		pac_space_replace(&vol->space, slot->place, seq);
+	}
+	if (entry->place != 0) {
+		pac_map_toggle(places, entry->place - vol->layout.first_place);
+	}
+	pac_store_words(slot, entry, sizeof(*entry));
+}
+
+/* Update a leaf and retire its pending entries in one step, so no place is reported twice. */
+static void
+leaf_apply(struct pac_volume *vol, struct pac_frame *leaf, int generation)
+{
+	struct pac_pending_node *nodes[PAC_LEAF_NODES];
+	uint32_t count = pac_pending_find(&vol->pending, generation, leaf->page, nodes), i;
+	uint64_t before = pac_pending_count(&vol->pending);
+	struct pac_map *leaves = &vol->maps[PAC_MAP_LEAVES];
+	union pac_page *page;
+
+	if (count == 0) {
+		return;
+	}
+
+	page = pac_tree_change_begin(&vol->tree, leaf);
+	for (uint32_t n = 0; n < count; n++) {
+		struct pac_entry *slots = &page->entries[nodes[n]->block % PAC_LEAF_ENTRIES];
+
+		PAC_FOREACH_BIT(i, nodes[n]->mask) {
+			entry_apply(vol, &slots[i], &nodes[n]->entries[i], nodes[n]->seq);
+		}
+	}
+	pac_tree_change_end(leaf);
+	if (pac_map_has(leaves, leaf->page) == pac_is_zero(page, sizeof(*page))) {
+		pac_map_toggle(leaves, leaf->page);
+	}
+	pac_pending_retire(&vol->pending, nodes, count);
+
+	if (vol->opts.update_rate != 0) {
+		uint64_t cost = (before - pac_pending_count(&vol->pending)) * PAC_NS_PER_S /
+				vol->opts.update_rate;
+
+		/* Neither idle time nor work done in a hurry is carried forward. */
+		vol->drain.due =
+			PAC_MIN(PAC_MAX(vol->drain.due, vol->now), vol->now + TICK_NS) + cost;
+	}
+}
+
+static void
+leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+{
+	int generation = drain_generation(vol);
+
+	vol->drain.fetching &= ~(1ULL << (fetch - vol->drain.fetches));
+	/* A checkpoint that needs no more leaves goes on. The sweep comes back to this one. */
+	if (generation < 0 || !pac_bitset_has(&vol->pending.leaves[generation], fetch->leaf)) {
+		return;
+	}
+
+	if (status == -EBADMSG) {
+		pac_volume_stop(
+			vol, PAC_STATE_READ_ONLY, PAC_E_BAD_PAGE,
+			"the tree above block %" PRIu64 " fails verification, so the volume is "
+			"read-only: open it again once the base returns what was written, or copy "
+			"the readable blocks to a new volume",
+			fetch->leaf * PAC_LEAF_ENTRIES);
+	} else if (status != 0 && vol->state == PAC_STATE_OPENING) {
+		pac_volume_stop_unreadable(vol);
+	} else if (status != 0) {
+		pac_volume_stop(
+			vol, PAC_STATE_READ_ONLY, PAC_E_IO,
+			"the base keeps failing a read of the tree, so the volume is read-only: "
+			"mend it, then open the volume again");
+	} else if (pac_tree_can_change(vol, 1)) {
+		leaf_apply(vol, pac_tree_leaf(&vol->tree, fetch->leaf), generation);
+	}
+}
+
+static bool
+leaf_is_fetching(const struct pac_drain *drain, uint64_t leaf)
+{
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, drain->fetching) {
+		if (drain->fetches[i].leaf == leaf) {
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Apply or fetch the sweep's next leaf. Returns false if that has to wait. */
+static bool
+sweep_step(struct pac_volume *vol, int generation)
+{
+	const struct pac_bitset *leaves = &vol->pending.leaves[generation];
+	struct pac_drain *drain = &vol->drain;
+	uint32_t fetching = __builtin_popcountll(drain->fetching);
+	uint64_t leaf = pac_bitset_next(leaves, drain->cursor);
+	struct pac_frame *frame;
+
+	if (leaf == PAC_BITSET_END) {
+		leaf = pac_bitset_next(leaves, 0);
+	}
+	/* Room is kept for the leaves on their way, so that none is fetched in vain. */
+	if (!pac_tree_can_change(vol, fetching + 1) || leaf_is_fetching(drain, leaf)) {
+		return false;
+	}
+
+	frame = pac_tree_leaf(&vol->tree, leaf);
+	if (frame != NULL) {
+		leaf_apply(vol, frame, generation);
+	} else if (fetching < PAC_DRAIN_FETCHES) {
+		uint32_t i = __builtin_ctzll(~drain->fetching);
+
+		drain->fetching |= 1ULL << i;
+		drain->fetches[i] = (struct pac_fetch){ .leaf = leaf, .done = leaf_fetched };
+		pac_tree_fetch(&vol->tree, &drain->fetches[i]);
+	} else {
+		return false;
+	}
+	drain->cursor = leaf + 1;
+	return true;
+}
+
+static bool
+drain_is_allowed(struct pac_volume *vol)
+{
+	if (vol->checkpointer.state == PAC_CHECKPOINT_DRAIN || vol->admission.throttled ||
+	    pac_pending_count(&vol->pending) > vol->admission.low || pac_grant_wants_drain(vol)) {
+		return true;
+	}
+	if (vol->opts.update_rate == 0) {
+		return false;
+	}
+	if (vol->drain.due < vol->now + TICK_NS / 2) {
+		return true;
+	}
+	pac_volume_wake_at(vol, vol->drain.due);
+	return false;
+}
+
+bool
+pac_drain_poll(struct pac_volume *vol)
+{
+	uint32_t steps = 0;
+	int generation = drain_generation(vol);
+
+	while (generation >= 0 && steps < SLICE_LEAVES && vol->pending.count[generation] > 0 &&
+	       drain_is_allowed(vol) && sweep_step(vol, generation)) {
+		steps++;
+	}
+	return steps > 0;
+}

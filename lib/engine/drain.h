@@ -1,0 +1,31 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The drain moves pending entries into the tree, a leaf at a time, sweeping in block order so
+ * that neighbouring leaves share their ancestors. The update thread owns it.
+ *
+ * Below the low watermark it keeps to update_rate, which gives overrides time to save it work.
+ * Above it, and whenever something waits for it, it runs as fast as it can.
+ */
+
+#ifndef PAC_DRAIN_H
+#define PAC_DRAIN_H
+
+#include "engine/tree.h"
+
+#define PAC_DRAIN_FETCHES 32
+
+struct pac_drain {
+	uint64_t cursor;
+	/* When the background rate next allows a leaf. */
+	uint64_t due;
+	/* A bit for each fetch in use. */
+	uint64_t fetching;
+	struct pac_fetch fetches[PAC_DRAIN_FETCHES];
+};
+
+bool pac_drain_poll(struct pac_volume *vol);
+
+#endif

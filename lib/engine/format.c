@@ -1,0 +1,165 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/format.h"
+
+void
+pac_header_sign(struct pac_header *header)
+{
+	memcpy(header->magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE);
+	header->version = PAC_FORMAT_VERSION;
+	pac_sha256(header, offsetof(struct pac_header, digest), &header->digest);
+}
+
+bool
+pac_header_is_whole(const struct pac_header *header)
+{
+	struct pac_hash digest;
+
+	pac_sha256(header, offsetof(struct pac_header, digest), &digest);
+	return memcmp(header->magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 &&
+	       pac_hash_equal(&digest, &header->digest);
+}
+
+int
+pac_header_parse(const struct pac_header *header, struct pac_layout *layout, struct pac_error *err)
+{
+	if (header->version != PAC_FORMAT_VERSION || (header->features & ~PAC_FEATURE_TWO_BASES) ||
+	    header->cipher != PAC_CIPHER_AES_256_GCM || header->tree != PAC_TREE_BALANCED ||
+	    header->arity != PAC_TREE_ARITY) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the volume's format (version %u, features %#x, cipher %u, tree %u, "
+			"arity %u) is unknown to this bdev_pac: open it with a later release",
+			header->version, header->features, header->cipher, header->tree,
+			header->arity);
+	}
+	if (header->blocks == 0 || header->blocks > PAC_MAX_BLOCKS ||
+	    header->places <= header->blocks || header->places > 2 * PAC_MAX_BLOCKS ||
+	    header->journal_blocks < 2 || header->journal_blocks > PAC_MAX_JOURNAL_BLOCKS ||
+	    !pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
+	    header->generation_shift > 32) {
+		return pac_error_set(
+			err, PAC_E_HEADER,
+			"the volume's header has impossible sizes: restore the base and its "
+			"anchor from a backup");
+	}
+	pac_layout_init(layout, header->blocks, header->places, header->journal_blocks,
+			header->features & PAC_FEATURE_TWO_BASES);
+	return 0;
+}
+
+void
+pac_seal_sign(struct pac_seal *seal)
+{
+	memcpy(seal->magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE);
+	seal->version = PAC_FORMAT_VERSION;
+	pac_sha256(seal, offsetof(struct pac_seal, digest), &seal->digest);
+}
+
+int
+pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
+{
+	struct pac_hash digest;
+	bool whole;
+
+	pac_sha256(seal, offsetof(struct pac_seal, digest), &digest);
+	whole = memcmp(seal->magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE) == 0 &&
+		pac_hash_equal(&digest, &seal->digest);
+
+	if (whole && seal->version != PAC_FORMAT_VERSION) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the anchor's format (version %u) is unknown to this bdev_pac: open "
+			"the volume with a later release",
+			seal->version);
+	}
+	if (!whole || seal->state < PAC_SEAL_FORMATTING || seal->state > PAC_SEAL_JOURNAL_CLOSED ||
+	    seal->sealed.seq > INT64_MAX || seal->sealed.seq < seal->checkpoint.cut.seq ||
+	    seal->sealed.seq - seal->checkpoint.cut.seq > PAC_MAX_JOURNAL_BLOCKS) {
+		return pac_error_set(
+			err, PAC_E_ANCHOR_DAMAGED,
+			"the anchor is damaged, or is not a bdev_pac anchor: check that the "
+			"anchor parameter names the right one");
+	}
+	return 0;
+}
+
+static struct pac_hash
+mac_of(struct pac_hasher *hasher, enum pac_domain domain, const void *data, uint32_t length)
+{
+	struct pac_hash_job job = { .domain = domain, .data = data, .length = length };
+
+	pac_hasher_run(hasher, &job, 1);
+	return job.hash;
+}
+
+void
+pac_label_sign(struct pac_label *label, struct pac_hasher *hasher)
+{
+	memcpy(label->magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE);
+	label->mac = mac_of(hasher, PAC_DOMAIN_LABEL, label, offsetof(struct pac_label, mac));
+}
+
+bool
+pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher)
+{
+	struct pac_hash mac =
+		mac_of(hasher, PAC_DOMAIN_LABEL, label, offsetof(struct pac_label, mac));
+
+	return pac_hash_equal(&mac, &label->mac);
+}
+
+void
+pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher)
+{
+	memcpy(marker->magic, PAC_MARKER_MAGIC, PAC_MAGIC_SIZE);
+	marker->mac = mac_of(hasher, PAC_DOMAIN_MARKER, marker, offsetof(struct pac_marker, mac));
+}
+
+bool
+pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher)
+{
+	struct pac_hash mac =
+		mac_of(hasher, PAC_DOMAIN_MARKER, marker, offsetof(struct pac_marker, mac));
+
+	return pac_hash_equal(&mac, &marker->mac);
+}
+
+bool
+pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout)
+{
+	return pac_layout_has_place(layout, entry->place) || pac_is_zero(entry, sizeof(*entry));
+}
+
+struct pac_hash_job
+pac_page_job(uint32_t domain, uint32_t level, uint64_t index, const union pac_page *page)
+{
+	return (struct pac_hash_job){
+		.domain = domain,
+		.level = level,
+		.index = index,
+		.data = page,
+		.length = sizeof(*page),
+	};
+}
+
+bool
+pac_page_verify(const struct pac_hash_job *job, const struct pac_hash *expected,
+		const struct pac_layout *layout)
+{
+	const union pac_page *page = job->data;
+
+	if (!pac_hash_equal(&job->hash, expected)) {
+		return false;
+	}
+	if (job->domain == PAC_DOMAIN_TREE && job->level == 0) {
+		for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
+			if (!pac_entry_is_valid(&page->entries[i], layout)) {
+				return false;
+			}
+		}
+	}
+	return true;
+}

@@ -1,0 +1,188 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * What is stored on the bases and in the anchor, apart from journal records, and the checks
+ * that untrusted bytes pass before anything uses them. docs/format.md describes each field.
+ *
+ * Every check takes a private copy, which a base cannot change under it.
+ */
+
+#ifndef PAC_FORMAT_H
+#define PAC_FORMAT_H
+
+#include "crypto/hash.h"
+#include "engine/layout.h"
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as they are");
+
+#define PAC_FORMAT_VERSION 1
+#define PAC_MAGIC_SIZE	   8
+#define PAC_HEADER_MAGIC   "PACHEAD"
+#define PAC_LABEL_MAGIC	   "PACDATA"
+#define PAC_MARKER_MAGIC   "PACCKPT"
+#define PAC_SEAL_MAGIC	   "PACSEAL"
+
+/* What a keyed hash is of. */
+enum pac_domain {
+	PAC_DOMAIN_TREE = 1,
+	PAC_DOMAIN_RECORD,
+	PAC_DOMAIN_MARKER,
+	PAC_DOMAIN_LABEL,
+	PAC_DOMAIN_MAP, /* plus the map's id */
+};
+
+/* Where a block is, and what proves it. All zero for a block that reads as zeroes. */
+struct pac_entry {
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint32_t generation;
+	uint64_t place;
+};
+static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
+
+union pac_page {
+	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the bottom of a map */
+	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* the bottom of the tree */
+	struct pac_hash children[PAC_TREE_ARITY]; /* the rest of the tree */
+	struct {
+		struct pac_hash children[PAC_MAP_ARITY];
+		uint64_t slots[4]; /* a bit for each child */
+	} map; /* the rest of a map */
+};
+static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
+
+#define PAC_FEATURE_TWO_BASES  (1u << 0)
+#define PAC_CIPHER_AES_256_GCM 1
+#define PAC_TREE_BALANCED      1
+#define PAC_KEY_SLOTS	       4
+
+/* The volume key, encrypted under a user's key. */
+struct pac_key_slot {
+	uint32_t used;
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t wrapped[PAC_KEY_SIZE];
+	uint8_t reserved[32];
+};
+
+struct pac_header {
+	char magic[PAC_MAGIC_SIZE];
+	uint32_t version;
+	uint32_t features; /* a reader must know every bit that is set */
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint64_t blocks;
+	uint64_t places;
+	uint32_t journal_blocks;
+	uint32_t block_size;
+	uint32_t cipher;
+	uint32_t tree;
+	uint32_t arity;
+	uint32_t generation_shift;
+	uint8_t reserved1[56];
+	struct pac_key_slot key_slots[PAC_KEY_SLOTS];
+	uint8_t reserved2[3552];
+	struct pac_hash digest; /* SHA-256 of all before it */
+};
+static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");
+
+/* Marks the data base of a volume that has two. */
+struct pac_label {
+	char magic[PAC_MAGIC_SIZE];
+	uint8_t uuid[PAC_UUID_SIZE];
+	struct pac_hash mac;
+};
+static_assert(sizeof(struct pac_label) == 56, "on-disk size");
+
+/* A point in the journal. */
+struct pac_position {
+	uint64_t seq;
+	/* The MAC of record seq, or the epoch: the random value that an open starts the chain at.
+	 */
+	struct pac_hash chain;
+};
+
+/* The tree and the maps, holding exactly the records up to the cut. */
+struct pac_checkpoint {
+	uint64_t number;
+	struct pac_position cut;
+	struct pac_hash root;
+	struct pac_hash map_roots[PAC_MAPS];
+	uint64_t map_slots; /* a bit for each map's root */
+};
+static_assert(sizeof(struct pac_checkpoint) == 184, "on-disk size");
+
+/* A checkpoint's copy on the base. It tells a disk that is behind from an anchor that is. */
+struct pac_marker {
+	char magic[PAC_MAGIC_SIZE];
+	uint64_t counter; /* the last acknowledged one when this was written */
+	struct pac_checkpoint checkpoint;
+	struct pac_hash mac;
+};
+static_assert(sizeof(struct pac_marker) == 232, "on-disk size");
+
+enum pac_seal_state {
+	PAC_SEAL_FORMATTING = 1,
+	PAC_SEAL_READY,
+	/* Ready, and no record past the sealed position may be replayed. */
+	PAC_SEAL_JOURNAL_CLOSED,
+};
+
+/* The anchor's record. */
+struct pac_seal {
+	char magic[PAC_MAGIC_SIZE];
+	uint32_t version;
+	uint32_t state;
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint8_t owner[16]; /* random, from the latest open */
+	uint64_t counter; /* counts seals; a change of owner is not one */
+	uint64_t nonces; /* how many were handed out, which paces the key generations */
+	struct pac_hash header_digest;
+	struct pac_checkpoint checkpoint;
+	struct pac_position sealed;
+	uint8_t reserved[160];
+	struct pac_hash digest; /* SHA-256 of all before it */
+};
+static_assert(sizeof(struct pac_seal) == PAC_ANCHOR_SIZE, "on-disk size");
+
+/* The _sign functions fill in the magic, the version if there is one, and the digest or MAC. */
+
+void pac_header_sign(struct pac_header *header);
+
+/* Whether it has the magic and matches its own digest. Only an anchor makes it trusted. */
+bool pac_header_is_whole(const struct pac_header *header);
+
+/* Check a whole header's fields. Fails with PAC_E_UNSUPPORTED or PAC_E_HEADER. */
+int pac_header_parse(const struct pac_header *header, struct pac_layout *layout,
+		     struct pac_error *err);
+
+void pac_seal_sign(struct pac_seal *seal);
+
+/* Fails with PAC_E_ANCHOR_DAMAGED or PAC_E_UNSUPPORTED. */
+int pac_seal_parse(const struct pac_seal *seal, struct pac_error *err);
+
+void pac_label_sign(struct pac_label *label, struct pac_hasher *hasher);
+bool pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher);
+
+void pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher);
+bool pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher);
+
+/* Whether an entry is zero, or names a place. */
+bool pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout);
+
+/* The job that hashes a page. A page that is all zero has the zero hash instead. */
+struct pac_hash_job pac_page_job(uint32_t domain, uint32_t level, uint64_t index,
+				 const union pac_page *page);
+
+/* Whether a page, hashed by its job, is the one that its parent names, and can be used. */
+bool pac_page_verify(const struct pac_hash_job *job, const struct pac_hash *expected,
+		     const struct pac_layout *layout);
+
+static inline bool
+pac_hash_is_zero(const struct pac_hash *hash)
+{
+	return pac_is_zero(hash, sizeof(*hash));
+}
+
+#endif

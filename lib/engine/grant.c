@@ -1,0 +1,196 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+void
+pac_grant_init(struct pac_granter *granter)
+{
+	STAILQ_INIT(&granter->waiting);
+	STAILQ_INIT(&granter->failed);
+	STAILQ_INIT(&granter->resets);
+}
+
+static uint64_t
+spare_places(const struct pac_volume *vol)
+{
+	return vol->layout.places - vol->layout.blocks;
+}
+
+bool
+pac_grant_wants_drain(const struct pac_volume *vol)
+{
+	return !STAILQ_EMPTY(&vol->granter.waiting) ||
+	       vol->space.free_count < spare_places(vol) / 2;
+}
+
+bool
+pac_grant_wants_seal(const struct pac_volume *vol)
+{
+	uint64_t replaced = vol->space.replaced_count;
+
+	if (!STAILQ_EMPTY(&vol->granter.waiting) && replaced > 0 &&
+	    pac_pending_count(&vol->pending) == 0) {
+		return true;
+	}
+	return vol->space.free_count < spare_places(vol) / 4 && replaced > spare_places(vol) / 4;
+}
+
+void
+pac_grant_spent(struct pac_volume *vol, const struct pac_op *op)
+{
+	enum pac_stock_kind kind = pac_stock_kind(op->count);
+	struct pac_channel *ch = op->msg.channel;
+	/* A share of what is free, so that idle channels do not hold what others need. */
+	uint32_t target = PAC_MIN(PAC_STOCK_SIZE, vol->space.free_count / 4), count;
+	uint64_t places[PAC_STOCK_SIZE];
+
+	/* Looking at the stock takes a cache line from its reactor, so that is done seldom. */
+	ch->spent[kind] += op->count;
+	if ((op->msg.type != PAC_MSG_PLACES && ch->spent[kind] < target / 8) ||
+	    !STAILQ_EMPTY(&vol->granter.waiting)) {
+		return;
+	}
+	ch->spent[kind] = 0;
+
+	count = pac_stock_count(&ch->stocks[kind]);
+	if (count < target) {
+		count = (target - count) / PAC_RUN_BLOCKS * PAC_RUN_BLOCKS;
+		pac_space_lend(&vol->space, kind, places, count);
+		pac_stock_add(&ch->stocks[kind], places, count);
+	}
+}
+
+void
+pac_grant_recall(struct pac_volume *vol, struct pac_channel *ch)
+{
+	uint64_t places[PAC_STOCK_SIZE];
+
+	for (int kind = 0; kind < PAC_STOCKS; kind++) {
+		uint32_t count;
+
+		while ((count = pac_stock_count(&ch->stocks[kind])) > 0) {
+			PAC_PREEMPT(PAC_PREEMPT_UPDATER);
+			if (pac_stock_take(&ch->stocks[kind], places, count)) {
+				pac_space_give_back(&vol->space, places, count);
+			}
+		}
+	}
+}
+
+void
+pac_grant_write_failed(struct pac_volume *vol, struct pac_op *op)
+{
+	if (vol->disk.resetting) {
+		STAILQ_INSERT_TAIL(&vol->granter.failed, &op->msg, link);
+		return;
+	}
+	op->has_places = false;
+	pac_space_quarantine(&vol->space, op->places, op->count);
+	pac_op_reply(vol, op, -EIO);
+}
+
+void
+pac_grant_reset_done(struct pac_volume *vol, int status)
+{
+	vol->granter.reset_failed = status != 0;
+	if (status == 0) {
+		pac_space_lift_quarantine(&vol->space);
+	} else {
+		pac_ops_fail(vol, &vol->granter.waiting, -EIO);
+	}
+}
+
+void
+pac_volume_reset(struct pac_volume *vol, struct pac_request *req)
+{
+	vol->granter.reset_failed = false;
+	if (vol->space.quarantine_count > 0) {
+		pac_disk_reset(vol, PAC_DEV_DATA);
+	}
+	STAILQ_INSERT_TAIL(&vol->granter.resets, req, link);
+}
+
+static bool
+resets_finish(struct pac_volume *vol)
+{
+	static const struct pac_error failure = { PAC_E_IO, "the base failed a reset" };
+	struct pac_granter *granter = &vol->granter;
+	struct pac_request *req = STAILQ_FIRST(&granter->resets);
+
+	if (!vol->disk.resetting && !STAILQ_EMPTY(&granter->failed)) {
+		while (!STAILQ_EMPTY(&granter->failed)) {
+			pac_grant_write_failed(vol, pac_op_of(pac_msg_pop(&granter->failed)));
+		}
+		return true;
+	}
+	if (req == NULL || pac_disk_reset_pending(&vol->disk)) {
+		return false;
+	}
+	STAILQ_REMOVE_HEAD(&granter->resets, link);
+	req->done(req->arg, granter->reset_failed ? &failure : NULL);
+	return true;
+}
+
+static bool
+waiting_serve(struct pac_volume *vol)
+{
+	struct pac_msg_queue *waiting = &vol->granter.waiting;
+	bool progress = false;
+
+	while (!STAILQ_EMPTY(waiting) &&
+	       pac_op_of(STAILQ_FIRST(waiting))->count <= vol->space.free_count) {
+		struct pac_op *op = pac_op_of(pac_msg_pop(waiting));
+
+		pac_space_lend(&vol->space, pac_stock_kind(op->count), op->places, op->count);
+		op->has_places = true;
+		pac_grant_spent(vol, op);
+		pac_op_reply(vol, op, 0);
+		progress = true;
+	}
+	return progress;
+}
+
+/* Whether waiting writes depend on the places of failed ones. */
+static bool
+quarantine_starves(const struct pac_volume *vol)
+{
+	const struct pac_space *space = &vol->space;
+
+	if (space->quarantine_count > spare_places(vol) / 2) {
+		return true;
+	}
+	return space->quarantine_count > 0 && space->lent_count == 0 &&
+	       space->replaced_count == 0 && pac_pending_count(&vol->pending) == 0 &&
+	       pac_journal_staged(&vol->journal) == 0;
+}
+
+bool
+pac_grant_poll(struct pac_volume *vol)
+{
+	struct pac_msg_queue *waiting = &vol->granter.waiting;
+	bool progress = resets_finish(vol);
+
+	if (STAILQ_EMPTY(waiting)) {
+		return progress;
+	}
+	if (pac_admit_refusal(vol) != 0) {
+		return pac_ops_fail(vol, waiting, pac_admit_refusal(vol));
+	}
+	if (waiting_serve(vol)) {
+		return true;
+	}
+
+	for (struct pac_channel *ch = pac_load(&vol->shared.channels); ch != NULL; ch = ch->next) {
+		pac_grant_recall(vol, ch);
+	}
+	if (waiting_serve(vol) || (vol->swap.overdue && pac_ops_fail(vol, waiting, -EIO))) {
+		return true;
+	}
+	if (quarantine_starves(vol) && !pac_disk_reset_pending(&vol->disk)) {
+		pac_disk_reset(vol, PAC_DEV_DATA);
+		return true;
+	}
+	return progress;
+}

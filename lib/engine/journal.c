@@ -1,0 +1,214 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+/* Journal writes in flight. While that many are, the open group keeps growing. */
+#define DEPTH 2
+
+bool
+pac_journal_init(struct pac_volume *vol)
+{
+	struct pac_journal *journal = &vol->journal;
+
+	journal->window = vol->opts.limits.journal_window;
+	journal->groups = calloc(journal->window, sizeof(*journal->groups));
+	journal->buffers = pac_dma_alloc(vol, journal->window);
+	STAILQ_INIT(&journal->waiting);
+	return journal->groups != NULL && journal->buffers != NULL;
+}
+
+void
+pac_journal_fini(struct pac_volume *vol)
+{
+	free(vol->journal.groups);
+	pac_dma_free(vol, vol->journal.buffers);
+}
+
+void
+pac_journal_restart(struct pac_journal *journal, const struct pac_position *position)
+{
+	assert(journal->entries == 0);
+	journal->closed = journal->published.position = *position;
+	journal->submitted = journal->written = position->seq;
+}
+
+static struct pac_group *
+group_of(const struct pac_journal *journal, uint64_t seq)
+{
+	return &journal->groups[seq % journal->window];
+}
+
+static uint8_t *
+buffer_of(const struct pac_journal *journal, uint64_t seq)
+{
+	return journal->buffers + seq % journal->window * PAC_BLOCK_SIZE;
+}
+
+static void
+group_close(struct pac_volume *vol)
+{
+	struct pac_journal *journal = &vol->journal;
+	struct pac_group *group = journal->open;
+	size_t size = pac_record_size(&group->record);
+	uint8_t *buffer;
+
+	pac_record_sign(&group->record, vol->journal_hasher, vol->anchored.counter,
+			&journal->closed);
+	group->entries = journal->entries;
+	group->written = false;
+	journal->open = NULL;
+	vol->stats.journal_records++;
+
+	buffer = buffer_of(journal, journal->closed.seq);
+	memcpy(buffer, &group->record, size);
+	memset(buffer + size, 0, PAC_BLOCK_SIZE - size);
+}
+
+static bool
+group_open(struct pac_volume *vol)
+{
+	struct pac_journal *journal = &vol->journal;
+	uint64_t seq = journal->closed.seq + 1;
+
+	/* A block of the ring is free once a checkpoint in the anchor covers its record. */
+	if (seq - vol->anchored.checkpoint.cut.seq > vol->layout.journal_blocks ||
+	    seq - PAC_MIN(journal->written, journal->published.position.seq) > journal->window) {
+		return false;
+	}
+	journal->open = group_of(journal, seq);
+	journal->open->record.length = 0;
+	return true;
+}
+
+bool
+pac_journal_append(struct pac_volume *vol, uint64_t block, uint32_t count,
+		   const struct pac_entry *entries)
+{
+	struct pac_journal *journal = &vol->journal;
+
+	if (journal->open != NULL &&
+	    !pac_record_fits(&journal->open->record, entries ? count : 0)) {
+		group_close(vol);
+	}
+	if (journal->open == NULL && !group_open(vol)) {
+		return false;
+	}
+	pac_record_append(&journal->open->record, block, count, entries);
+	journal->entries += count;
+	return true;
+}
+
+void
+pac_journal_wait(struct pac_journal *journal, struct pac_op *op, int status)
+{
+	op->msg.status = status;
+	op->msg.seq = journal->closed.seq + (journal->open != NULL);
+	STAILQ_INSERT_TAIL(&journal->waiting, &op->msg, link);
+}
+
+static void
+records_written(struct pac_disk_io *io, int status)
+{
+	struct pac_journal *journal = &io->vol->journal;
+	struct pac_group *first = PAC_OWNER(io, struct pac_group, io);
+
+	journal->in_flight--;
+	if (status != 0) {
+		return;
+	}
+	for (uint32_t i = 0; i < io->dev_io.count; i++) {
+		first[i].written = true;
+	}
+	while (journal->written < journal->submitted &&
+	       group_of(journal, journal->written + 1)->written) {
+		journal->written++;
+	}
+}
+
+/* Write the next closed records, as many as are neighbours both in memory and on the base. */
+static void
+records_submit(struct pac_volume *vol)
+{
+	struct pac_journal *journal = &vol->journal;
+	uint64_t seq = journal->submitted + 1;
+	uint64_t count = journal->closed.seq - journal->submitted;
+	struct pac_disk_io *io = &group_of(journal, seq)->io;
+
+	count = PAC_MIN(count, journal->window - seq % journal->window);
+	count = PAC_MIN(count, vol->layout.journal_blocks - seq % vol->layout.journal_blocks);
+	journal->submitted += count;
+	journal->in_flight++;
+	io->done = records_written;
+	pac_disk_write_run(vol, io, pac_layout_record_block(&vol->layout, seq),
+			   buffer_of(journal, seq), count);
+}
+
+void
+pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
+{
+	const struct pac_change *change = NULL;
+	uint64_t replaced[PAC_CHANGE_BLOCKS];
+
+	while ((change = pac_record_next(record, change)) != NULL) {
+		uint32_t count =
+			pac_pending_put(&vol->pending, change->block, change->count,
+					change->type == PAC_CHANGE_WRITE ? change->entries : NULL,
+					record->seq, replaced);
+
+		for (uint32_t i = 0; i < count; i++) {
+			pac_space_replace(&vol->space, replaced[i], record->seq);
+		}
+		pac_checkpoint_touch(&vol->checkpointer, change);
+	}
+}
+
+static bool
+groups_publish(struct pac_volume *vol, uint64_t last)
+{
+	struct pac_mark *published = &vol->journal.published;
+
+	if (published->position.seq >= last) {
+		return false;
+	}
+	while (published->position.seq < last) {
+		const struct pac_group *group =
+			group_of(&vol->journal, published->position.seq + 1);
+
+		pac_journal_publish(vol, &group->record);
+		*published = (struct pac_mark){ { group->record.seq, group->record.mac },
+						group->entries };
+	}
+	pac_store(&vol->shared.published_entries, published->entries);
+	return true;
+}
+
+bool
+pac_journal_poll(struct pac_volume *vol)
+{
+	struct pac_journal *journal = &vol->journal;
+	bool write_back = vol->opts.write_mode == PAC_WRITE_BACK, progress = false;
+	struct pac_msg *msg;
+
+	if (!pac_volume_writes(vol)) {
+		return pac_ops_fail(vol, &journal->waiting, -EIO);
+	}
+
+	if (journal->open != NULL && (journal->in_flight < DEPTH || write_back)) {
+		group_close(vol);
+	}
+	while (journal->submitted < journal->closed.seq && journal->in_flight < DEPTH) {
+		records_submit(vol);
+		progress = true;
+	}
+
+	progress |= groups_publish(vol, write_back ? journal->closed.seq : journal->written);
+	while ((msg = STAILQ_FIRST(&journal->waiting)) != NULL &&
+	       msg->seq <= journal->published.position.seq) {
+		STAILQ_REMOVE_HEAD(&journal->waiting, link);
+		pac_op_reply(vol, pac_op_of(msg), msg->status);
+		progress = true;
+	}
+	return progress;
+}

@@ -1,0 +1,57 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A volume's keys, and the encryption of its blocks. */
+
+#ifndef PAC_KEYS_H
+#define PAC_KEYS_H
+
+#include "engine/format.h"
+
+/* In secret memory. Constant once the volume has opened, so any thread may read it. */
+struct pac_keys {
+	uint8_t user[PAC_KEY_SIZE]; /* wiped once the volume key is known */
+	uint8_t volume[PAC_KEY_SIZE];
+	uint8_t uuid[PAC_UUID_SIZE];
+	/* Random for each open, so that restoring disk and anchor cannot repeat a nonce. */
+	uint8_t first_nonce[PAC_NONCE_SIZE];
+	uint32_t generation_shift;
+};
+
+#define PAC_CIPHER_KEYS 16
+
+/* One thread's expanded data keys, in secret memory. */
+struct pac_cipher {
+	const struct pac_keys *keys;
+	/* One more than the generation in each slot; 0 if it is empty. */
+	uint64_t held[PAC_CIPHER_KEYS];
+	struct pac_gcm_key expanded[PAC_CIPHER_KEYS];
+};
+
+/* Encrypt the volume key into a slot whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot);
+
+/* Find the volume key. Returns 0, PAC_E_WRONG_KEY or PAC_E_NO_MEMORY. */
+int pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header);
+
+/* A hasher under the key with that label. Returns NULL without memory. */
+struct pac_hasher *pac_keys_hasher(const struct pac_keys *keys, const char *label);
+
+/* Comes with the key for nonce number count, so that I/O need not derive it. NULL without memory.
+ */
+struct pac_cipher *pac_cipher_create(const struct pac_keys *keys, uint64_t count);
+void pac_cipher_free(struct pac_cipher *cipher);
+
+/*
+ * Encrypt a block with nonce number count, which nobody else has been given, and fill in its
+ * entry apart from the place. Returns 0 or -ENOMEM.
+ */
+int pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
+		       struct pac_iov_cursor *src, void *dst, struct pac_entry *entry);
+
+/* Returns 0, -ENOMEM, or -EBADMSG with unverified bytes in dst. */
+int pac_cipher_decrypt(struct pac_cipher *cipher, const struct pac_entry *entry, uint64_t block,
+		       const void *src, struct pac_iov_cursor *dst);
+
+#endif

@@ -1,0 +1,73 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Finding the latest entry of a block: the newest pending one, else the one in its leaf. */
+
+#include "engine/volume.h"
+
+uint64_t
+pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want, struct pac_entry *entries)
+{
+	uint64_t missing;
+	/* A pending entry goes only after its leaf holds it, so this order overlooks none. */
+	uint64_t rest = pac_pending_read(&vol->pending, block, want, entries, &missing);
+
+	while (rest != 0) {
+		uint32_t i = __builtin_ctzll(rest), first = (block + i) % PAC_LEAF_ENTRIES;
+		uint64_t leaf = (block + i) / PAC_LEAF_ENTRIES;
+		uint64_t here =
+			rest & pac_mask(i, PAC_MIN(PAC_LEAF_ENTRIES - first, PAC_CHANGE_BLOCKS));
+
+		PAC_PREEMPT(PAC_PREEMPT_READER);
+		if (!pac_map_has(&vol->maps[PAC_MAP_LEAVES], leaf)) {
+			PAC_FOREACH_BIT(i, here) {
+				memset(&entries[i], 0, sizeof(*entries));
+			}
+		} else if (!pac_cache_read(&vol->tree.cache, leaf, first, here >> i, &entries[i])) {
+			missing |= here;
+		}
+		rest &= ~here;
+	}
+	return missing;
+}
+
+static void
+leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+{
+	struct pac_op *op = PAC_OWNER(fetch, struct pac_op, fetch);
+
+	if (status == 0) {
+		pac_lookup_serve(vol, op);
+	} else {
+		pac_op_reply(vol, op, status);
+	}
+}
+
+void
+pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
+{
+	uint32_t i;
+
+	if (vol->state == PAC_STATE_FENCED) {
+		pac_op_reply(vol, op, -EIO);
+		return;
+	}
+
+	op->missing = pac_lookup(vol, op->block, op->missing, op->entries);
+	if (op->missing != 0) {
+		op->fetch.leaf = (op->block + __builtin_ctzll(op->missing)) / PAC_LEAF_ENTRIES;
+		op->fetch.done = leaf_fetched;
+		pac_tree_fetch(&vol->tree, &op->fetch);
+		return;
+	}
+
+	/* No entry is ever used twice. If it is unchanged, its place was its own all along. */
+	PAC_FOREACH_BIT(i, op->suspect) {
+		if (memcmp(&op->entries[i], &op->suspect_entry, sizeof(op->suspect_entry)) == 0) {
+			pac_op_reply(vol, op, pac_report_violation(vol, op->block + i, 1, false));
+			return;
+		}
+	}
+	pac_op_reply(vol, op, 0);
+}

@@ -1,0 +1,120 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The update thread's end of the messages from channels. */
+
+#include "engine/volume.h"
+
+void
+pac_msg_reply(struct pac_volume *vol, struct pac_msg *msg, int status)
+{
+	struct pac_channel *ch = msg->channel;
+
+	msg->status = status;
+	if (STAILQ_EMPTY(&ch->replies)) {
+		ch->next_with_replies = vol->with_replies;
+		vol->with_replies = ch;
+	}
+	STAILQ_INSERT_TAIL(&ch->replies, msg, link);
+}
+
+void
+pac_op_reply(struct pac_volume *vol, struct pac_op *op, int status)
+{
+	if (status != 0 && status != -EAGAIN) {
+		if (op->has_places) {
+			pac_space_give_back(&vol->space, op->places, op->count);
+		}
+		if (op->reserved) {
+			pac_admit_unreserve(&vol->admission, op);
+		}
+	}
+	pac_msg_reply(vol, &op->msg, status);
+}
+
+bool
+pac_ops_fail(struct pac_volume *vol, struct pac_msg_queue *queue, int status)
+{
+	bool any = !STAILQ_EMPTY(queue);
+	struct pac_msg *msg;
+
+	while ((msg = pac_msg_pop(queue)) != NULL) {
+		pac_op_reply(vol, pac_op_of(msg), status);
+	}
+	return any;
+}
+
+void
+pac_mail_send(struct pac_volume *vol)
+{
+	struct pac_channel *ch;
+
+	while ((ch = vol->with_replies) != NULL) {
+		struct pac_msg *first = STAILQ_FIRST(&ch->replies);
+
+		vol->with_replies = ch->next_with_replies;
+		STAILQ_INIT(&ch->replies);
+		vol->host.ops->reply(ch->ctx, first);
+	}
+}
+
+static void
+op_abandoned(struct pac_volume *vol, struct pac_op *op)
+{
+	if (op->msg.status == -ENOMEM) {
+		pac_report_trouble(vol, PAC_TROUBLE_MEMORY, NULL);
+	} else {
+		vol->stats.io_errors++;
+		pac_report_trouble(vol, op->writing ? PAC_TROUBLE_DATA_WRITE : PAC_TROUBLE_READ,
+				   NULL);
+	}
+
+	if (op->writing) {
+		pac_grant_write_failed(vol, op);
+	} else {
+		pac_op_reply(vol, op, -EIO);
+	}
+}
+
+static void
+channel_left(struct pac_volume *vol, struct pac_channel *ch)
+{
+	struct pac_channel *before = ch;
+
+	if (!pac_exchange(&vol->shared.channels, &before, ch->next)) {
+		while (before->next != ch) {
+			before = before->next;
+		}
+		before->next = ch->next;
+	}
+	pac_grant_recall(vol, ch);
+	vol->stats.cache_hits += ch->cache_hits;
+	pac_channel_free(ch);
+}
+
+void
+pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
+{
+	switch (msg->type) {
+	case PAC_MSG_LOOKUP:
+		pac_lookup_serve(vol, pac_op_of(msg));
+		break;
+	case PAC_MSG_PLACES:
+		STAILQ_INSERT_TAIL(&vol->granter.waiting, msg, link);
+		break;
+	case PAC_MSG_COMMIT:
+	case PAC_MSG_ZERO:
+		STAILQ_INSERT_TAIL(&vol->admission.queue, msg, link);
+		break;
+	case PAC_MSG_ABANDON:
+		op_abandoned(vol, pac_op_of(msg));
+		break;
+	case PAC_MSG_FLUSH:
+		pac_seal_flush(vol, msg);
+		break;
+	case PAC_MSG_LEAVE:
+		channel_left(vol, msg->channel);
+		break;
+	}
+}

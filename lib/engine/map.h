@@ -1,0 +1,75 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A bitmap that is wholly in memory, and is stored with each checkpoint under a small hash tree
+ * of its own. A page has two slots, and its parent says which one holds it. A changed page goes
+ * to the other, so the last checkpoint stays whole. A page of zeroes is not stored.
+ *
+ * The update thread owns a map. Any thread may call pac_map_has().
+ */
+
+#ifndef PAC_MAP_H
+#define PAC_MAP_H
+
+#include "engine/format.h"
+#include "engine/shared.h"
+#include "engine/step.h"
+#include "util/bitset.h"
+
+struct pac_volume;
+
+struct pac_map {
+	/* In the shape's order, so the bits come first. */
+	union pac_page *pages PAC_OWN_LINE;
+
+	enum pac_map_id id PAC_OWN_LINE;
+	const struct pac_shape *shape;
+	struct pac_bitset dirty;
+	struct pac_hash root;
+	uint64_t root_slot;
+	/* While loading: the pages from this one up have been asked for. */
+	uint64_t cursor;
+	uint32_t in_flight;
+};
+
+/* Returns false without memory. */
+bool pac_map_init(struct pac_map *map, enum pac_map_id id, const struct pac_layout *layout);
+void pac_map_fini(struct pac_map *map);
+
+/* Read and verify the anchor's checkpoint of the map. A failure stops the volume. */
+enum pac_step pac_map_load(struct pac_volume *vol, struct pac_map *map);
+
+/*
+ * Write what changed, and put the new root in the checkpoint. No bit may change meanwhile, and
+ * the next save may start only once the anchor holds this one.
+ */
+enum pac_step pac_map_save(struct pac_volume *vol, struct pac_map *map,
+			   struct pac_checkpoint *checkpoint);
+
+static inline const uint64_t *
+pac_map_words(const struct pac_map *map)
+{
+	return (const uint64_t *)map->pages;
+}
+
+static inline bool
+pac_map_has(const struct pac_map *map, uint64_t bit)
+{
+	return pac_load(&pac_map_words(map)[bit / 64]) >> (bit % 64) & 1;
+}
+
+static inline void
+pac_map_toggle(struct pac_map *map, uint64_t bit)
+{
+	uint64_t *word = (uint64_t *)map->pages + bit / 64;
+
+	pac_store(word, *word ^ 1ULL << (bit % 64));
+	pac_bitset_add(&map->dirty, bit / PAC_MAP_BITS);
+}
+
+/* The lowest set bit from from up to end, else end. */
+uint64_t pac_map_next(const struct pac_map *map, uint64_t from, uint64_t end);
+
+#endif

@@ -1,0 +1,173 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Reading, on a reactor.
+ *
+ * Nothing stops a place from being replaced, freed and written again between the lookup and the
+ * read, or a client from naming one page twice or changing it meanwhile. So a mismatch is first
+ * only a reason to read again, into the channel's own buffer. One that happens there is shown to
+ * the update thread, and is a violation if the block's entry is still the same.
+ */
+
+#include "engine/volume.h"
+
+/*
+ * Whether the base can fill the client's memory itself. That takes whole blocks, in one aligned
+ * piece or in whole pages, which is what every NVMe controller accepts. Sets op->data if so.
+ */
+static bool
+read_is_direct(struct pac_op *op)
+{
+	struct pac_iov_cursor cursor = op->cursor;
+
+	if ((op->head | op->length) % PAC_BLOCK_SIZE != 0) {
+		return false;
+	}
+	for (uint32_t i = 0; i < op->count;) {
+		struct iovec span = pac_iov_next(&cursor, op->length - i * PAC_BLOCK_SIZE);
+		uintptr_t align = span.iov_len == op->length ?
+					  op->msg.channel->vol->host.dma_align :
+					  PAC_BLOCK_SIZE;
+
+		if (((uintptr_t)span.iov_base & (align - 1)) != 0 ||
+		    span.iov_len % PAC_BLOCK_SIZE != 0) {
+			return false;
+		}
+		for (size_t offset = 0; offset < span.iov_len; offset += PAC_BLOCK_SIZE) {
+			op->data[i++] = (uint8_t *)span.iov_base + offset;
+		}
+	}
+	return true;
+}
+
+/* The wanted blocks that have a place. The others read as zeroes. */
+static uint64_t
+read_stored(const struct pac_op *op)
+{
+	uint64_t stored = 0;
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, op->wanted) {
+		stored |= (uint64_t)(op->entries[i].place != 0) << i;
+	}
+	return stored;
+}
+
+void
+pac_read_start(struct pac_op *op)
+{
+	op->wanted = pac_mask(0, op->count);
+	op->direct = read_is_direct(op);
+	pac_read_lookup(op);
+}
+
+void
+pac_read_lookup(struct pac_op *op)
+{
+	struct pac_channel *ch = op->msg.channel;
+
+	op->missing = pac_lookup(ch->vol, op->block, op->wanted, op->entries);
+	if (op->missing == 0) {
+		pac_store(&ch->cache_hits, ch->cache_hits + 1);
+	}
+
+	/* A read of zeroes goes round too, as no I/O may complete while it is being submitted. */
+	if (op->missing != 0 || pac_load(&ch->vol->shared.fenced) || read_stored(op) == 0) {
+		pac_op_post(op, PAC_MSG_LOOKUP);
+	} else {
+		pac_read_found(op);
+	}
+}
+
+void
+pac_read_found(struct pac_op *op)
+{
+	uint64_t stored = read_stored(op);
+
+	op->suspect = 0;
+	if (stored == 0 && op->io->type == PAC_IO_READ) {
+		pac_iov_zero(&op->cursor, op->length);
+		pac_op_end(op, 0);
+	} else if (op->direct) {
+		pac_op_transfer(op, PAC_DEV_READ, stored);
+	} else {
+		pac_op_need_buffer(op);
+	}
+}
+
+void
+pac_read_buffered(struct pac_op *op)
+{
+	uint64_t stored = read_stored(op);
+
+	if (stored != 0) {
+		pac_op_transfer(op, PAC_DEV_READ, stored);
+	} else {
+		op->run_failed = false;
+		pac_read_transferred(op);
+	}
+}
+
+/* The moment at which a block becomes trusted. Its plaintext goes to dst. */
+static int
+block_open(struct pac_op *op, uint32_t i, struct pac_iov_cursor *dst)
+{
+	if (op->entries[i].place == 0) {
+		pac_iov_zero(dst, PAC_BLOCK_SIZE);
+		return 0;
+	}
+	return pac_cipher_decrypt(op->msg.channel->cipher, &op->entries[i], op->block + i,
+				  op->data[i], dst);
+}
+
+/* A read's plaintext goes to the client. A write's stays in the buffer, to be merged. */
+static int
+block_deliver(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
+{
+	struct iovec iov = { op->data[i], PAC_BLOCK_SIZE };
+	struct pac_iov_cursor in_place = { .iov = &iov };
+	uint32_t offset, length = pac_op_part(op, i, &offset);
+	int rc;
+
+	if (length == PAC_BLOCK_SIZE) {
+		return block_open(op, i, client);
+	}
+	rc = block_open(op, i, &in_place);
+	if (rc == 0 && op->io->type == PAC_IO_READ) {
+		pac_iov_scatter(client, op->data[i] + offset, length);
+	}
+	return rc;
+}
+
+void
+pac_read_transferred(struct pac_op *op)
+{
+	struct pac_iov_cursor client = op->cursor;
+	int rc = op->run_failed ? -EIO : 0;
+	uint32_t i = 0;
+
+	PAC_FOREACH_BIT(i, rc == 0 ? op->wanted : 0) {
+		rc = block_deliver(op, i, &client);
+		if (rc != 0) {
+			break;
+		}
+	}
+
+	if (rc == 0 && op->io->type == PAC_IO_READ) {
+		pac_op_end(op, 0);
+	} else if (rc == 0) {
+		pac_write_encrypt(op);
+	} else if (op->direct) {
+		op->direct = false;
+		pac_read_lookup(op);
+	} else if (rc == -EBADMSG) {
+		op->suspect = 1ULL << i;
+		op->suspect_entry = op->entries[i];
+		op->missing = op->wanted;
+		pac_op_post(op, PAC_MSG_LOOKUP);
+	} else {
+		pac_op_abandon(op, rc);
+	}
+}

@@ -1,0 +1,149 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define TROUBLE_QUIET_NS     (60 * PAC_NS_PER_S)
+#define VIOLATION_WINDOW_NS  (10 * PAC_NS_PER_S)
+#define VIOLATIONS_IN_WINDOW 10
+
+static const struct {
+	int code;
+	const char *text;
+} g_troubles[PAC_TROUBLES] = {
+	[PAC_TROUBLE_READ] = { PAC_E_IO, "the base failed a read" },
+	[PAC_TROUBLE_DATA_WRITE] = { PAC_E_IO, "the base failed a write of data, or is full" },
+	[PAC_TROUBLE_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
+	[PAC_TROUBLE_RESET] = { PAC_E_IO, "the base failed a reset" },
+	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
+	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
+};
+
+const char *
+pac_state_name(enum pac_state state)
+{
+	static const char *const names[] = {
+		[PAC_STATE_OPENING] = "opening",     [PAC_STATE_ONLINE] = "online",
+		[PAC_STATE_READ_ONLY] = "read_only", [PAC_STATE_FAILED] = "failed",
+		[PAC_STATE_FENCED] = "fenced",
+	};
+
+	return names[state];
+}
+
+void
+pac_report(struct pac_volume *vol, enum pac_log_level level, const char *format, ...)
+{
+	char message[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	vol->host.ops->log(vol->host.ctx, level, message);
+}
+
+void
+pac_report_trouble(struct pac_volume *vol, enum pac_trouble trouble, const char *detail)
+{
+	uint64_t now = vol->host.ops->now(vol->host.ctx);
+	struct pac_error err;
+
+	pac_error_set(&err, g_troubles[trouble].code, "%s%s%s", g_troubles[trouble].text,
+		      detail ? ": " : "", detail ? detail : "");
+	if (now >= vol->reporter.quiet_until[trouble]) {
+		pac_report(vol, PAC_LOG_ERROR, "%s", err.message);
+	}
+	vol->reporter.quiet_until[trouble] = now + TROUBLE_QUIET_NS;
+	if (pac_volume_updates(vol)) {
+		vol->stats.last_error = err;
+	}
+}
+
+int
+pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, bool in_tree)
+{
+	struct pac_violation violation = { block, count, in_tree,
+					   vol->host.ops->now(vol->host.ctx) };
+	struct pac_reporter *reporter = &vol->reporter;
+	struct pac_stats *stats = &vol->stats;
+
+	/* The base has owned up to losing writes, so this is that error and no new alarm. */
+	if (vol->flush_failed) {
+		stats->io_errors++;
+		return -EIO;
+	}
+
+	stats->integrity_errors++;
+	stats->violation_count = PAC_MIN(stats->violation_count + 1, PAC_RECENT_VIOLATIONS);
+	memmove(&stats->violations[1], &stats->violations[0],
+		(stats->violation_count - 1) * sizeof(violation));
+	stats->violations[0] = violation;
+
+	if (violation.time_ns >= reporter->violation_window_end) {
+		reporter->violation_window_end = violation.time_ns + VIOLATION_WINDOW_NS;
+		reporter->violations_logged = 0;
+	}
+	if (reporter->violations_logged < VIOLATIONS_IN_WINDOW) {
+		reporter->violations_logged++;
+		if (in_tree) {
+			pac_report(vol, PAC_LOG_ERROR,
+				   "violation: the tree page above blocks %" PRIu64 " to %" PRIu64
+				   " is not what was written",
+				   block, block + count - 1);
+		} else {
+			pac_report(vol, PAC_LOG_ERROR,
+				   "violation: block %" PRIu64 " is not what was written", block);
+		}
+		vol->host.ops->violation(vol->host.ctx, &violation);
+	}
+	return -EBADMSG;
+}
+
+void
+pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
+{
+	*info = (struct pac_info){
+		.size = vol->header.blocks * PAC_BLOCK_SIZE,
+		.block_size = vol->header.block_size,
+		.spare_blocks = vol->header.places - vol->header.blocks,
+		.cipher = "aes-256-gcm",
+		.tree = "balanced",
+		.arity = vol->header.arity,
+	};
+	memcpy(info->uuid, vol->header.uuid, sizeof(info->uuid));
+}
+
+void
+pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
+{
+	const struct pac_sealer *sealer = &vol->sealer;
+	uint64_t since = PAC_MIN(sealer->target_since, sealer->rest_since);
+
+	*stats = vol->stats;
+	stats->state = vol->state;
+	stats->seal_counter = vol->anchored.counter;
+	stats->root = vol->anchored.checkpoint.root;
+	stats->unsealed_blocks = vol->journal.published.entries - sealer->sealed_entries;
+	if (since != PAC_NEVER) {
+		stats->unsealed_age_ms =
+			(vol->host.ops->now(vol->host.ctx) - since) / PAC_NS_PER_MS;
+	}
+	stats->anchor_healthy = vol->state != PAC_STATE_FENCED && !vol->swap.overdue &&
+				(vol->swap.state == PAC_SWAP_IDLE || vol->swap.pause == 0);
+	stats->queue_depth = pac_pending_count(&vol->pending);
+	stats->overrides = vol->pending.overrides;
+	stats->free_blocks = vol->space.free_count;
+	stats->quarantined_blocks = vol->space.quarantine_count;
+
+	for (struct pac_channel *ch = pac_load(&vol->shared.channels); ch != NULL; ch = ch->next) {
+		stats->cache_hits += pac_load(&ch->cache_hits);
+		for (int kind = 0; kind < PAC_STOCKS; kind++) {
+			stats->free_blocks += pac_stock_count(&ch->stocks[kind]);
+		}
+	}
+}

@@ -1,0 +1,39 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What the update thread tells the operator: the log, violations and the stats. */
+
+#ifndef PAC_REPORT_H
+#define PAC_REPORT_H
+
+#include "engine/pac.h"
+
+/* Failures that the volume outlives. */
+enum pac_trouble {
+	PAC_TROUBLE_READ,
+	PAC_TROUBLE_DATA_WRITE,
+	PAC_TROUBLE_META_WRITE,
+	PAC_TROUBLE_RESET,
+	PAC_TROUBLE_MEMORY,
+	PAC_TROUBLE_ANCHOR,
+	PAC_TROUBLES,
+};
+
+struct pac_reporter {
+	/* Until when each trouble counts as the one that was logged. */
+	uint64_t quiet_until[PAC_TROUBLES];
+	uint64_t violation_window_end;
+	uint32_t violations_logged;
+};
+
+void pac_report(struct pac_volume *vol, enum pac_log_level level, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Show a trouble in the stats, and log it once for as long as it recurs. detail may be NULL. */
+void pac_report_trouble(struct pac_volume *vol, enum pac_trouble trouble, const char *detail);
+
+/* Every failed verification of an open volume ends here. Returns the error for the client. */
+int pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, bool in_tree);
+
+#endif

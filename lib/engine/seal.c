@@ -1,0 +1,232 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+void
+pac_seal_init(struct pac_sealer *sealer)
+{
+	sealer->target_since = sealer->rest_since = PAC_NEVER;
+	STAILQ_INIT(&sealer->flushes);
+	STAILQ_INIT(&sealer->requests);
+}
+
+bool
+pac_seal_is_current(const struct pac_volume *vol)
+{
+	return vol->anchored.sealed.seq == vol->journal.published.position.seq;
+}
+
+const struct pac_error *
+pac_seal_obstacle(const struct pac_volume *vol)
+{
+	static const struct pac_error overdue = {
+		PAC_E_ANCHOR_DOWN,
+		"the anchor has not answered within anchor_timeout_ms, so the latest writes are "
+		"not "
+		"sealed: mend its store",
+	};
+
+	if (!pac_volume_writes(vol)) {
+		return &vol->stats.last_error;
+	}
+	return vol->swap.overdue ? &overdue : NULL;
+}
+
+/* With a tree that cannot be updated, a seal is the most that a flush can have. */
+static bool
+flush_needs_checkpoint(const struct pac_volume *vol)
+{
+	return vol->opts.seal_mode == PAC_SEAL_ROOT && pac_volume_updates(vol);
+}
+
+void
+pac_seal_flush(struct pac_volume *vol, struct pac_msg *msg)
+{
+	msg->seq = vol->journal.published.position.seq;
+	if (flush_needs_checkpoint(vol)) {
+		vol->checkpointer.wanted = msg->seq;
+	}
+	STAILQ_INSERT_TAIL(&vol->sealer.flushes, msg, link);
+}
+
+void
+pac_volume_seal(struct pac_volume *vol, struct pac_request *req)
+{
+	req->target = vol->checkpointer.wanted = vol->journal.published.position.seq;
+	STAILQ_INSERT_TAIL(&vol->sealer.requests, req, link);
+}
+
+static bool
+flushes_answer(struct pac_volume *vol)
+{
+	const struct pac_seal *anchored = &vol->anchored;
+	struct pac_msg *msg;
+	bool progress = false;
+
+	while ((msg = STAILQ_FIRST(&vol->sealer.flushes)) != NULL) {
+		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED;
+		bool waits = !sealed || (flush_needs_checkpoint(vol) &&
+					 msg->seq > anchored->checkpoint.cut.seq);
+
+		if (waits && pac_seal_obstacle(vol) == NULL) {
+			break;
+		}
+		STAILQ_REMOVE_HEAD(&vol->sealer.flushes, link);
+		pac_msg_reply(vol, msg, sealed ? 0 : -EIO);
+		progress = true;
+	}
+	return progress;
+}
+
+static bool
+request_answer(struct pac_volume *vol)
+{
+	struct pac_request *req = STAILQ_FIRST(&vol->sealer.requests);
+	const struct pac_error *err = NULL;
+
+	if (req == NULL) {
+		return false;
+	}
+	if (req->target > vol->anchored.checkpoint.cut.seq || vol->state == PAC_STATE_FENCED) {
+		err = pac_volume_updates(vol) ? pac_seal_obstacle(vol) : &vol->stats.last_error;
+		if (err == NULL) {
+			return false;
+		}
+	}
+	STAILQ_REMOVE_HEAD(&vol->sealer.requests, link);
+	req->done(req->arg, err);
+	return true;
+}
+
+static bool
+seal_is_due(struct pac_volume *vol)
+{
+	const struct pac_sealer *sealer = &vol->sealer;
+	const struct pac_options *opts = &vol->opts;
+
+	if (vol->checkpointer.state == PAC_CHECKPOINT_READY || sealer->close_journal) {
+		return true;
+	}
+	if (vol->phase == PAC_PHASE_OPEN || pac_seal_is_current(vol)) {
+		return false;
+	}
+	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(vol)) ||
+	       vol->phase == PAC_PHASE_CLOSE || pac_grant_wants_seal(vol) ||
+	       vol->journal.published.entries - sealer->sealed_entries >=
+		       opts->limits.unsealed_blocks ||
+	       (opts->seal_interval_ms != 0 &&
+		pac_volume_is_due(vol,
+				  sealer->rest_since + opts->seal_interval_ms * PAC_NS_PER_MS));
+}
+
+static void
+seal_begin(struct pac_volume *vol)
+{
+	struct pac_sealer *sealer = &vol->sealer;
+	const struct pac_position *cut = &vol->checkpointer.next.cut;
+
+	sealer->target = vol->journal.published;
+	/* Only a checkpoint that is written by now will be covered by this seal's flush. */
+	sealer->with_checkpoint = vol->checkpointer.state == PAC_CHECKPOINT_READY;
+	if (sealer->with_checkpoint && cut->seq == sealer->target.position.seq) {
+		/* The same position, or a new epoch in its stead. */
+		sealer->target.position = *cut;
+	}
+	sealer->started = vol->now;
+	sealer->target_since = sealer->rest_since;
+	sealer->rest_since = PAC_NEVER;
+}
+
+static void
+seal_swap(struct pac_volume *vol)
+{
+	const struct pac_sealer *sealer = &vol->sealer;
+	struct pac_seal next = vol->anchored;
+
+	next.counter++;
+	next.nonces = pac_load(&vol->shared.nonces);
+	next.sealed = sealer->target.position;
+	if (sealer->with_checkpoint) {
+		next.checkpoint = vol->checkpointer.next;
+		next.state = PAC_SEAL_READY;
+	} else if (sealer->close_journal) {
+		next.state = PAC_SEAL_JOURNAL_CLOSED;
+	}
+	pac_swap_start(vol, &next);
+}
+
+void
+pac_seal_acknowledged(struct pac_volume *vol)
+{
+	struct pac_sealer *sealer = &vol->sealer;
+	struct pac_stats *stats = &vol->stats;
+
+	if (sealer->state != PAC_SEALER_SWAP) {
+		return;
+	}
+	sealer->state = PAC_SEALER_IDLE;
+	sealer->sealed_entries = sealer->target.entries;
+	sealer->target_since = PAC_NEVER;
+	sealer->close_journal = false;
+	pac_space_sealed(&vol->space, vol->anchored.sealed.seq);
+	if (sealer->with_checkpoint) {
+		pac_checkpoint_acknowledged(vol);
+	}
+
+	stats->seals++;
+	stats->seal_latency_last_us = (vol->now - sealer->started) / 1000;
+	stats->seal_latency_max_us =
+		PAC_MAX(stats->seal_latency_max_us, stats->seal_latency_last_us);
+	stats->seal_latency_total_us += stats->seal_latency_last_us;
+}
+
+static bool
+seal_step(struct pac_volume *vol)
+{
+	struct pac_sealer *sealer = &vol->sealer;
+
+	switch (sealer->state) {
+	case PAC_SEALER_IDLE:
+		if (!seal_is_due(vol)) {
+			return false;
+		}
+		seal_begin(vol);
+		sealer->state = PAC_SEALER_JOURNAL;
+		return true;
+	case PAC_SEALER_JOURNAL:
+		if (vol->journal.written < sealer->target.position.seq) {
+			return false;
+		}
+		pac_disk_flush(vol);
+		sealer->state = PAC_SEALER_FLUSH;
+		return true;
+	case PAC_SEALER_FLUSH:
+		if (vol->disk.flushing > 0) {
+			return false;
+		}
+		seal_swap(vol);
+		sealer->state = PAC_SEALER_SWAP;
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool
+pac_seal_poll(struct pac_volume *vol)
+{
+	struct pac_sealer *sealer = &vol->sealer;
+	bool progress = flushes_answer(vol);
+
+	progress |= request_answer(vol);
+	if (sealer->rest_since == PAC_NEVER &&
+	    vol->journal.published.entries > sealer->target.entries) {
+		sealer->rest_since = vol->now;
+	}
+	while (pac_volume_writes(vol) && seal_step(vol)) {
+		progress = true;
+	}
+	return progress;
+}

@@ -1,0 +1,206 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/space.h"
+
+static_assert(PAC_RUN_BLOCKS == 8, "a run is one byte of the free set");
+
+bool
+pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_t max_replaced)
+{
+	*space = (struct pac_space){
+		.first_place = layout->first_place,
+		.places = layout->places,
+		.replaced = calloc(max_replaced, sizeof(*space->replaced)),
+		.replaced_capacity = max_replaced,
+	};
+	return space->replaced != NULL && pac_bitset_init(&space->free, layout->places) &&
+	       pac_bitset_init(&space->runs, PAC_DIV_UP(layout->places, PAC_RUN_BLOCKS)) &&
+	       pac_bitset_init(&space->quarantine, layout->places);
+}
+
+void
+pac_space_fini(struct pac_space *space)
+{
+	free(space->replaced);
+	pac_bitset_fini(&space->free);
+	pac_bitset_fini(&space->runs);
+	pac_bitset_fini(&space->quarantine);
+}
+
+/* Bit i of the result says whether byte i has all its bits set. */
+static uint64_t
+full_bytes(uint64_t bits)
+{
+	bits &= bits >> 4;
+	bits &= bits >> 2;
+	bits &= bits >> 1;
+	return (bits & 0x0101010101010101ULL) * 0x0102040810204080ULL >> 56;
+}
+
+/* The one place where the free set changes. */
+static void
+word_put(struct pac_space *space, uint64_t word, uint64_t bits)
+{
+	uint64_t old = pac_bitset_word(&space->free, word);
+	uint64_t flipped = full_bytes(old) ^ full_bytes(bits);
+
+	space->free_count += __builtin_popcountll(bits) - __builtin_popcountll(old);
+	pac_bitset_put_word(&space->free, word, bits);
+	if (flipped != 0) {
+		pac_bitset_put_word(&space->runs, word / 8,
+				    pac_bitset_word(&space->runs, word / 8) ^
+					    flipped << word % 8 * 8);
+	}
+}
+
+static void
+word_free(struct pac_space *space, uint64_t word, uint64_t bits)
+{
+	uint64_t old = pac_bitset_word(&space->free, word);
+
+	assert((old & bits) == 0);
+	word_put(space, word, old | bits);
+}
+
+static void
+range_free(struct pac_space *space, uint64_t place, uint32_t count)
+{
+	uint64_t index = place - space->first_place;
+
+	while (count > 0) {
+		uint32_t span = PAC_MIN(count, 32 - index % 32);
+
+		word_free(space, index / 64, pac_mask(index % 64, span));
+		index += span;
+		count -= span;
+	}
+}
+
+void
+pac_space_start(struct pac_space *space, const uint64_t *used, uint64_t sealed_seq)
+{
+	uint64_t whole = space->places / 64;
+
+	for (uint64_t word = 0; word < whole; word++) {
+		word_put(space, word, ~used[word]);
+	}
+	if (space->places % 64 != 0) {
+		word_put(space, whole, ~used[whole] & pac_mask(0, space->places % 64));
+	}
+	space->sealed_seq = sealed_seq;
+	space->started = true;
+}
+
+void
+pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places, uint32_t count)
+{
+	assert(count <= space->free_count);
+	space->lent_count += count;
+
+	while (count > 0) {
+		uint64_t run =
+			kind == PAC_STOCK_RUNS ? pac_bitset_next(&space->runs, 0) : PAC_BITSET_END;
+		uint64_t word, bits, offered;
+		uint32_t i;
+
+		if (run != PAC_BITSET_END) {
+			word = run / 8;
+			offered = pac_mask(run % 8 * 8, PAC_RUN_BLOCKS);
+		} else {
+			word = pac_bitset_next(&space->free, 0) / 64;
+			offered = UINT64_MAX;
+		}
+		bits = pac_bitset_word(&space->free, word);
+		PAC_FOREACH_BIT(i, bits & offered) {
+			*places++ = space->first_place + word * 64 + i;
+			bits &= ~(1ULL << i);
+			if (--count == 0) {
+				break;
+			}
+		}
+		word_put(space, word, bits);
+	}
+}
+
+void
+pac_space_use(struct pac_space *space, uint32_t count)
+{
+	assert(count <= space->lent_count);
+	space->lent_count -= count;
+}
+
+void
+pac_space_give_back(struct pac_space *space, const uint64_t *places, uint32_t count)
+{
+	pac_space_use(space, count);
+	for (uint32_t i = 0; i < count; i++) {
+		range_free(space, places[i], 1);
+	}
+}
+
+void
+pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint32_t count)
+{
+	pac_space_use(space, count);
+	for (uint32_t i = 0; i < count; i++) {
+		pac_bitset_add(&space->quarantine, places[i] - space->first_place);
+	}
+	space->quarantine_count += count;
+}
+
+void
+pac_space_lift_quarantine(struct pac_space *space)
+{
+	uint64_t index;
+
+	while ((index = pac_bitset_next(&space->quarantine, 0)) != PAC_BITSET_END) {
+		word_free(space, index / 64, pac_bitset_word(&space->quarantine, index / 64));
+		pac_bitset_put_word(&space->quarantine, index / 64, 0);
+	}
+	space->quarantine_count = 0;
+}
+
+void
+pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq)
+{
+	struct pac_replaced *next = &space->replaced[space->replaced_length];
+
+	if (!space->started) {
+		return;
+	}
+	if (seq <= space->sealed_seq) {
+		range_free(space, place, 1);
+		return;
+	}
+
+	space->replaced_count++;
+	if (space->replaced_length > 0 && next[-1].seq == seq &&
+	    next[-1].place + next[-1].count == place) {
+		next[-1].count++;
+	} else {
+		assert(space->replaced_length < space->replaced_capacity);
+		*next = (struct pac_replaced){ .place = place, .seq = seq, .count = 1 };
+		space->replaced_length++;
+	}
+}
+
+void
+pac_space_sealed(struct pac_space *space, uint64_t seq)
+{
+	uint32_t kept = 0;
+
+	space->sealed_seq = seq;
+	for (uint32_t i = 0; i < space->replaced_length; i++) {
+		const struct pac_replaced *run = &space->replaced[i];
+
+		if (run->seq <= seq) {
+			range_free(space, run->place, run->count);
+			space->replaced_count -= run->count;
+		} else {
+			space->replaced[kept++] = *run;
+		}
+	}
+	space->replaced_length = kept;
+}

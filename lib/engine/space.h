@@ -1,0 +1,75 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Which places are free. The update thread owns this. A place goes round a cycle:
+ *
+ *   free -> lent to a channel -> named by an entry -> replaced -> free, once that is sealed
+ *
+ * A lent place may also be given back, or be quarantined because a write to it failed and may
+ * still land.
+ */
+
+#ifndef PAC_SPACE_H
+#define PAC_SPACE_H
+
+#include "engine/layout.h"
+#include "engine/stock.h"
+#include "util/bitset.h"
+
+/* Neighbouring places that record seq replaced. */
+struct pac_replaced {
+	uint64_t place;
+	uint64_t seq;
+	uint32_t count;
+};
+
+struct pac_space {
+	uint64_t first_place;
+	uint64_t places;
+	/* Until pac_space_start(), nothing is free and replacements are not followed. */
+	bool started;
+
+	struct pac_bitset free;
+	/* The aligned groups of PAC_RUN_BLOCKS places that are wholly free. */
+	struct pac_bitset runs;
+	struct pac_bitset quarantine;
+	uint64_t free_count;
+	uint64_t lent_count;
+	uint64_t quarantine_count;
+
+	uint64_t sealed_seq;
+	struct pac_replaced *replaced;
+	uint32_t replaced_capacity;
+	uint32_t replaced_length;
+	uint64_t replaced_count;
+};
+
+/* At most max_replaced places wait for a seal at once. Returns false without memory. */
+bool pac_space_init(struct pac_space *space, const struct pac_layout *layout,
+		    uint32_t max_replaced);
+void pac_space_fini(struct pac_space *space);
+
+/* Free every place whose bit in used is clear. All records up to sealed_seq are in that map. */
+void pac_space_start(struct pac_space *space, const uint64_t *used, uint64_t sealed_seq);
+
+/* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
+void pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places,
+		    uint32_t count);
+
+/* What becomes of lent places. */
+void pac_space_use(struct pac_space *space, uint32_t count);
+void pac_space_give_back(struct pac_space *space, const uint64_t *places, uint32_t count);
+void pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint32_t count);
+
+/* No quarantined place can be written any more. */
+void pac_space_lift_quarantine(struct pac_space *space);
+
+/* Record seq, or one before it, replaced the entry that named this place. */
+void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq);
+
+/* The anchor acknowledged a seal of the records up to seq. */
+void pac_space_sealed(struct pac_space *space, uint64_t seq);
+
+#endif

@@ -1,0 +1,123 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+#define FIRST_PAUSE_NS (5 * PAC_NS_PER_MS)
+#define MAX_PAUSE_NS   (500 * PAC_NS_PER_MS)
+
+static void
+call_send(struct pac_volume *vol)
+{
+	vol->swap.state = PAC_SWAP_CALLING;
+	vol->host.ops->anchor(vol->host.ctx, &vol->swap.call);
+}
+
+static void
+call_start(struct pac_volume *vol, enum pac_anchor_call_type type)
+{
+	struct pac_swap *swap = &vol->swap;
+
+	assert(swap->state == PAC_SWAP_IDLE);
+	swap->call.type = type;
+	swap->started = vol->now;
+	swap->pause = 0;
+	call_send(vol);
+}
+
+void
+pac_swap_load(struct pac_volume *vol)
+{
+	call_start(vol, PAC_ANCHOR_LOAD);
+}
+
+void
+pac_swap_start(struct pac_volume *vol, struct pac_seal *next)
+{
+	struct pac_anchor_call *call = &vol->swap.call;
+
+	pac_seal_sign(next);
+	call->create = !vol->swap.exists;
+	memcpy(call->expected, &vol->anchored, sizeof(call->expected));
+	memcpy(call->record, next, sizeof(call->record));
+	call_start(vol, PAC_ANCHOR_SWAP);
+}
+
+static void
+call_succeeded(struct pac_volume *vol, const uint8_t *record)
+{
+	struct pac_error err;
+
+	if (vol->swap.pause != 0 || vol->swap.overdue) {
+		pac_report(vol, PAC_LOG_NOTICE, "the anchor answers again");
+	}
+	vol->swap.overdue = false;
+	vol->swap.exists = true;
+	memcpy(&vol->anchored, record, sizeof(vol->anchored));
+
+	if (vol->swap.call.type == PAC_ANCHOR_SWAP) {
+		pac_seal_acknowledged(vol);
+	} else if (pac_seal_parse(&vol->anchored, &err) != 0) {
+		pac_volume_stop(vol, PAC_STATE_FAILED, err.code, "%s", err.message);
+	}
+}
+
+void
+pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *outcome)
+{
+	const struct pac_error *err = &outcome->error;
+	struct pac_swap *swap = &vol->swap;
+	bool load = swap->call.type == PAC_ANCHOR_LOAD;
+
+	assert(swap->state == PAC_SWAP_CALLING);
+	swap->state = PAC_SWAP_IDLE;
+	vol->now = vol->host.ops->now(vol->host.ctx);
+
+	if (err->code == 0) {
+		call_succeeded(vol, load ? outcome->record : swap->call.record);
+	} else if (vol->phase == PAC_PHASE_OPEN) {
+		if (!load || err->code != PAC_E_ANCHOR_MISSING || !vol->opts.format) {
+			pac_volume_stop(vol, PAC_STATE_FAILED, err->code, "%s", err->message);
+		}
+	} else if (err->code == PAC_E_IN_USE) {
+		pac_volume_stop(vol, PAC_STATE_FENCED, err->code,
+				"the volume has lost its anchor, and serves no more I/O: %s",
+				err->message);
+	} else {
+		vol->stats.anchor_errors++;
+		pac_report_trouble(vol, PAC_TROUBLE_ANCHOR, err->message);
+		swap->pause = PAC_MIN(PAC_MAX(2 * swap->pause, FIRST_PAUSE_NS), MAX_PAUSE_NS);
+		swap->retry_at = vol->now + swap->pause;
+		swap->state = PAC_SWAP_PAUSED;
+	}
+}
+
+bool
+pac_swap_poll(struct pac_volume *vol)
+{
+	struct pac_swap *swap = &vol->swap;
+	uint64_t limit = swap->started + vol->opts.anchor_timeout_ms * PAC_NS_PER_MS;
+
+	if (swap->state == PAC_SWAP_IDLE) {
+		return false;
+	}
+	if (!swap->overdue && pac_volume_is_due(vol, limit)) {
+		swap->overdue = true;
+		if (vol->phase == PAC_PHASE_OPEN) {
+			pac_volume_stop(
+				vol, PAC_STATE_FAILED, PAC_E_ANCHOR_DOWN,
+				"the anchor did not answer within anchor_timeout_ms: check its "
+				"store, then try again");
+		} else if (swap->pause == 0) {
+			pac_report_trouble(vol, PAC_TROUBLE_ANCHOR,
+					   "no answer within anchor_timeout_ms");
+		}
+		return true;
+	}
+	if (swap->state == PAC_SWAP_PAUSED && pac_volume_is_due(vol, swap->retry_at)) {
+		call_send(vol);
+		return true;
+	}
+	return false;
+}

@@ -1,0 +1,44 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The volume's calls to its anchor. The update thread owns this.
+ *
+ * One is outstanding at a time. A swap whose outcome is unknown is repeated with the same record
+ * until it is known. Until then vol->anchored is the old record, and whoever relies on it keeps
+ * both states intact.
+ */
+
+#ifndef PAC_SWAP_H
+#define PAC_SWAP_H
+
+#include "engine/format.h"
+
+struct pac_volume;
+
+enum pac_swap_state {
+	PAC_SWAP_IDLE,
+	PAC_SWAP_CALLING,
+	PAC_SWAP_PAUSED,
+};
+
+struct pac_swap {
+	enum pac_swap_state state;
+	struct pac_anchor_call call;
+	/* Whether vol->anchored is a record that the anchor holds. */
+	bool exists;
+	uint64_t started;
+	uint64_t retry_at;
+	uint64_t pause;
+	/* It has taken anchor_timeout_ms. I/O that would have to wait for it fails instead. */
+	bool overdue;
+};
+
+/* These have ended when the state is idle again, and worked unless the volume has stopped. */
+void pac_swap_load(struct pac_volume *vol);
+void pac_swap_start(struct pac_volume *vol, struct pac_seal *next);
+
+bool pac_swap_poll(struct pac_volume *vol);
+
+#endif

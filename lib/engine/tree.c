@@ -1,0 +1,387 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+bool
+pac_tree_init(struct pac_tree *tree, const struct pac_layout *layout, uint32_t frames)
+{
+	uint32_t height = layout->tree.height;
+	uint64_t pages = pac_shape_pages(&layout->tree);
+
+	frames = PAC_MAX(frames, 2 * height);
+	tree->max_walking = PAC_MIN(PAC_MAX(frames / 4 / height, 1), PAC_DISK_READS);
+	/* Leaving more clean than the walks need keeps the search for a victim short. */
+	tree->max_dirty = frames - PAC_MAX(tree->max_walking * height, frames / 8);
+	STAILQ_INIT(&tree->queued);
+	TAILQ_INIT(&tree->writable);
+	return pac_cache_init(&tree->cache, frames, pages) && pac_bitset_init(&tree->moved, pages);
+}
+
+void
+pac_tree_fini(struct pac_tree *tree)
+{
+	pac_cache_fini(&tree->cache);
+	pac_bitset_fini(&tree->moved);
+}
+
+static uint64_t
+frame_index(const struct pac_volume *vol, const struct pac_frame *frame)
+{
+	return frame->page - vol->layout.tree.first[frame->level];
+}
+
+/* Where the trusted hash of a frame's page is kept. */
+static struct pac_hash *
+frame_hash(struct pac_volume *vol, const struct pac_frame *frame)
+{
+	if (frame->parent == NULL) {
+		return &vol->tree.root;
+	}
+	return &pac_cache_page(&vol->tree.cache, frame->parent)
+			->children[frame_index(vol, frame) % PAC_TREE_ARITY];
+}
+
+static struct pac_hash_job
+frame_job(const struct pac_volume *vol, const struct pac_frame *frame)
+{
+	return pac_page_job(PAC_DOMAIN_TREE, frame->level, frame_index(vol, frame),
+			    pac_cache_page(&vol->tree.cache, frame));
+}
+
+static uint64_t
+frame_block(const struct pac_volume *vol, const struct pac_frame *frame)
+{
+	return pac_shape_block(&vol->layout.tree, frame->page,
+			       pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page));
+}
+
+static uint64_t
+leaves_beneath(uint32_t level)
+{
+	return 1ULL << (level * __builtin_ctz(PAC_TREE_ARITY));
+}
+
+static void
+page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
+{
+	struct pac_tree *tree = &vol->tree;
+	struct pac_frame *frame = arg;
+
+	(void)tag;
+	tree->stirred = true;
+	if (buf == NULL) {
+		pac_cache_settle(&tree->cache, frame, -EIO);
+		return;
+	}
+	pac_store_words(pac_cache_page(&tree->cache, frame), buf, PAC_BLOCK_SIZE);
+	tree->arrived[tree->arrived_count++] = frame;
+}
+
+static struct pac_frame *
+page_load(struct pac_volume *vol, uint64_t page, uint32_t level, struct pac_frame *parent)
+{
+	static const union pac_page zero;
+	struct pac_cache *cache = &vol->tree.cache;
+	struct pac_frame *frame = pac_cache_take(cache, page, level, parent);
+
+	if (pac_hash_is_zero(frame_hash(vol, frame))) {
+		pac_store_words(pac_cache_page(cache, frame), &zero, sizeof(zero));
+		pac_cache_settle(cache, frame, 0);
+	} else {
+		vol->stats.cache_misses++;
+		pac_disk_read(vol, vol->layout.meta, frame_block(vol, frame), page_arrived, frame,
+			      0);
+	}
+	return frame;
+}
+
+static int
+page_reject(struct pac_volume *vol, const struct pac_frame *frame)
+{
+	uint64_t span = leaves_beneath(frame->level) * PAC_LEAF_ENTRIES;
+	uint64_t block = frame_index(vol, frame) * span;
+
+	if (frame->parent == NULL) {
+		return -EBADMSG;
+	}
+	return pac_report_violation(vol, block, PAC_MIN(span, vol->layout.blocks - block), true);
+}
+
+/* The moment at which a page from the base becomes trusted. */
+static void
+arrivals_verify(struct pac_volume *vol)
+{
+	struct pac_tree *tree = &vol->tree;
+	struct pac_hash_job jobs[PAC_HASH_BATCH];
+
+	while (tree->arrived_count > 0) {
+		uint32_t count = PAC_MIN(tree->arrived_count, PAC_HASH_BATCH);
+		struct pac_frame **frames = &tree->arrived[tree->arrived_count -= count];
+
+		for (uint32_t i = 0; i < count; i++) {
+			jobs[i] = frame_job(vol, frames[i]);
+		}
+		pac_volume_hash(vol, jobs, count);
+		for (uint32_t i = 0; i < count; i++) {
+			bool good =
+				pac_page_verify(&jobs[i], frame_hash(vol, frames[i]), &vol->layout);
+
+			pac_cache_settle(&tree->cache, frames[i],
+					 good ? 0 : page_reject(vol, frames[i]));
+		}
+	}
+}
+
+enum pac_step
+pac_tree_load(struct pac_volume *vol)
+{
+	const struct pac_shape *shape = &vol->layout.tree;
+	struct pac_tree *tree = &vol->tree;
+
+	if (tree->top == NULL) {
+		tree->root = vol->anchored.checkpoint.root;
+		tree->top = page_load(vol, pac_shape_pages(shape) - 1, shape->height - 1, NULL);
+		tree->top->pins++;
+	}
+	arrivals_verify(vol);
+
+	if (tree->top->state == PAC_FRAME_LOADING) {
+		return PAC_STEP_WAIT;
+	}
+	if (tree->top->status == -EIO) {
+		pac_volume_stop_unreadable(vol);
+	} else if (tree->top->status != 0) {
+		pac_volume_stop_rolled_back(vol, "Merkle root");
+	}
+	return PAC_STEP_DONE;
+}
+
+void
+pac_tree_fetch(struct pac_tree *tree, struct pac_fetch *fetch)
+{
+	STAILQ_INSERT_TAIL(&tree->queued, fetch, link);
+	tree->stirred = true;
+}
+
+struct pac_frame *
+pac_tree_leaf(const struct pac_tree *tree, uint64_t leaf)
+{
+	struct pac_frame *frame = pac_cache_find(&tree->cache, leaf);
+
+	return frame != NULL && frame->state == PAC_FRAME_READY ? frame : NULL;
+}
+
+/* Go down as far as the cache allows. Returns whether the fetch has ended. */
+static bool
+walk_step(struct pac_volume *vol, struct pac_fetch *fetch)
+{
+	struct pac_frame *frame = fetch->frame;
+
+	while (frame->state == PAC_FRAME_READY && frame->level > 0) {
+		uint32_t level = frame->level - 1;
+		uint64_t page = vol->layout.tree.first[level] + fetch->leaf / leaves_beneath(level);
+		struct pac_frame *child = pac_cache_find(&vol->tree.cache, page);
+
+		if (child == NULL) {
+			child = page_load(vol, page, level, frame);
+		}
+		pac_store(&frame->referenced, true);
+		child->pins++;
+		frame->pins--;
+		fetch->frame = frame = child;
+	}
+	if (frame->state == PAC_FRAME_LOADING) {
+		return false;
+	}
+	fetch->done(vol, fetch, frame->status);
+	frame->pins--;
+	return true;
+}
+
+static void
+walks_advance(struct pac_volume *vol)
+{
+	struct pac_tree *tree = &vol->tree;
+
+	while (tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued)) {
+		struct pac_fetch *fetch = STAILQ_FIRST(&tree->queued);
+
+		STAILQ_REMOVE_HEAD(&tree->queued, link);
+		fetch->frame = tree->top;
+		tree->top->pins++;
+		tree->walks[tree->walking++] = fetch;
+	}
+	for (uint32_t i = 0; i < tree->walking;) {
+		if (walk_step(vol, tree->walks[i])) {
+			tree->walks[i] = tree->walks[--tree->walking];
+		} else {
+			i++;
+		}
+	}
+	tree->stirred = tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued);
+}
+
+static bool
+frame_is_writable(const struct pac_frame *frame)
+{
+	return frame->dirty && !frame->writing && frame->dirty_children == 0;
+}
+
+bool
+pac_tree_can_change(const struct pac_volume *vol, uint32_t leaves)
+{
+	return vol->tree.dirty + leaves * vol->layout.tree.height <= vol->tree.max_dirty;
+}
+
+union pac_page *
+pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
+{
+	struct pac_frame *frame = leaf;
+
+	leaf->changed = true;
+	if (!leaf->dirty) {
+		TAILQ_INSERT_TAIL(&tree->writable, leaf, link);
+	}
+	while (!frame->dirty) {
+		struct pac_frame *parent = frame->parent;
+
+		frame->dirty = true;
+		tree->dirty++;
+		if (parent == NULL) {
+			break;
+		}
+		if (frame_is_writable(parent)) {
+			TAILQ_REMOVE(&tree->writable, parent, link);
+		}
+		parent->dirty_children++;
+		frame = parent;
+	}
+
+	pac_version_step(&leaf->version);
+	return pac_cache_page(&tree->cache, leaf);
+}
+
+void
+pac_tree_change_end(struct pac_frame *leaf)
+{
+	pac_version_step(&leaf->version);
+}
+
+/* The base holds what was last captured of this page. */
+static void
+page_stored(struct pac_tree *tree, struct pac_frame *frame)
+{
+	frame->writing = false;
+	if (!frame->changed && frame->dirty_children == 0) {
+		frame->dirty = false;
+		tree->dirty--;
+		frame = frame->parent;
+		if (frame == NULL) {
+			return;
+		}
+		frame->dirty_children--;
+	}
+	if (frame_is_writable(frame)) {
+		TAILQ_INSERT_TAIL(&tree->writable, frame, link);
+	}
+}
+
+static void
+page_written(struct pac_volume *vol, void *frame, uint64_t tag, const void *buf)
+{
+	(void)tag;
+	vol->tree.writing--;
+	/* After a failure the cache has the only good copy, so the frame stays dirty for good. */
+	if (buf != NULL) {
+		page_stored(&vol->tree, frame);
+	}
+}
+
+static void
+hash_pass_up(struct pac_volume *vol, struct pac_frame *frame, const struct pac_hash *hash)
+{
+	pac_store_words(frame_hash(vol, frame), hash, sizeof(*hash));
+	if (frame->parent != NULL) {
+		frame->parent->changed = true;
+	}
+}
+
+/* Hash and write some of the writable pages. Returns whether it could. */
+static bool
+batch_write(struct pac_volume *vol)
+{
+	static const struct pac_hash zero;
+	struct pac_tree *tree = &vol->tree;
+	struct pac_frame *frames[PAC_HASH_BATCH];
+	struct pac_hash_job jobs[PAC_HASH_BATCH];
+	uint32_t count = 0;
+
+	if (TAILQ_EMPTY(&tree->writable) || tree->writing + PAC_HASH_BATCH > PAC_DISK_WRITES) {
+		return false;
+	}
+
+	for (uint32_t i = 0; i < PAC_HASH_BATCH && !TAILQ_EMPTY(&tree->writable); i++) {
+		struct pac_frame *frame = TAILQ_FIRST(&tree->writable);
+		const union pac_page *page = pac_cache_page(&tree->cache, frame);
+
+		TAILQ_REMOVE(&tree->writable, frame, link);
+		frame->changed = false;
+		frame->writing = true;
+		if (pac_is_zero(page, sizeof(*page))) {
+			hash_pass_up(vol, frame, &zero);
+			page_stored(tree, frame);
+			continue;
+		}
+
+		/* The slot that the last checkpoint uses is never written. */
+		if (pac_bitset_add(&tree->moved, frame->page)) {
+			pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
+		}
+		tree->writing++;
+		pac_disk_write(vol, vol->layout.meta, frame_block(vol, frame), page, sizeof(*page),
+			       page_written, frame);
+		frames[count] = frame;
+		jobs[count++] = frame_job(vol, frame);
+	}
+
+	pac_volume_hash(vol, jobs, count);
+	for (uint32_t i = 0; i < count; i++) {
+		hash_pass_up(vol, frames[i], &jobs[i].hash);
+	}
+	return true;
+}
+
+bool
+pac_tree_poll(struct pac_volume *vol)
+{
+	struct pac_tree *tree = &vol->tree;
+	uint32_t headroom = PAC_MAX(vol->layout.tree.height, tree->max_dirty / 8);
+	bool progress = tree->stirred;
+
+	if (tree->stirred) {
+		arrivals_verify(vol);
+		walks_advance(vol);
+	}
+	if (tree->dirty - tree->writing + headroom > tree->max_dirty && pac_volume_updates(vol)) {
+		progress |= batch_write(vol);
+	}
+	return progress;
+}
+
+enum pac_step
+pac_tree_save(struct pac_volume *vol)
+{
+	if (vol->tree.dirty == 0) {
+		return PAC_STEP_DONE;
+	}
+	return batch_write(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
+}
+
+void
+pac_tree_checkpointed(struct pac_tree *tree)
+{
+	assert(tree->dirty == 0);
+	pac_bitset_empty(&tree->moved);
+}

@@ -1,0 +1,89 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The Merkle tree over the leaves: balanced, with one page for each node. The update thread
+ * owns it. The rest of the engine asks for leaves and changes them, and does not know the shape.
+ *
+ * A cached page is trusted, and so its parent stays cached. A changed page is hashed only when
+ * it is written, which is when the cache is short of clean frames, and at a checkpoint.
+ */
+
+#ifndef PAC_TREE_H
+#define PAC_TREE_H
+
+#include "engine/cache.h"
+#include "engine/disk.h"
+#include "engine/step.h"
+#include "util/bitset.h"
+
+/* A request for a leaf. The caller sets leaf and done. */
+struct pac_fetch {
+	uint64_t leaf;
+	/* With 0, the leaf is cached during the call. Else -EBADMSG or -EIO. May fetch again. */
+	void (*done)(struct pac_volume *vol, struct pac_fetch *fetch, int status);
+
+	/* The lowest page reached so far, pinned. */
+	struct pac_frame *frame;
+	STAILQ_ENTRY(pac_fetch) link;
+};
+
+struct pac_tree {
+	struct pac_cache cache;
+
+	struct pac_frame *top;
+	/* Up to date whenever no page is dirty. */
+	struct pac_hash root;
+
+	/*
+	 * Only so many fetches walk at once, and only so many frames are dirty, that each walk
+	 * finds a frame for its whole path. So reads go on even when nothing can be written.
+	 */
+	uint32_t max_walking;
+	uint32_t max_dirty;
+
+	STAILQ_HEAD(, pac_fetch) queued;
+	struct pac_fetch *walks[PAC_DISK_READS];
+	uint32_t walking;
+	/* Pages that were read, and wait to be hashed together. */
+	struct pac_frame *arrived[PAC_DISK_READS];
+	uint32_t arrived_count;
+	bool stirred; /* some walk can move */
+
+	uint32_t dirty;
+	uint32_t writing;
+	/* Dirty pages that can be written: none of their children is dirty. Oldest first. */
+	TAILQ_HEAD(, pac_frame) writable;
+	/* Pages that have moved to their other slot since the last checkpoint. */
+	struct pac_bitset moved;
+};
+
+/* Returns false without memory. */
+bool pac_tree_init(struct pac_tree *tree, const struct pac_layout *layout, uint32_t frames);
+void pac_tree_fini(struct pac_tree *tree);
+
+/* Read and verify the root of the anchor's checkpoint. A failure stops the volume. */
+enum pac_step pac_tree_load(struct pac_volume *vol);
+
+bool pac_tree_poll(struct pac_volume *vol);
+
+void pac_tree_fetch(struct pac_tree *tree, struct pac_fetch *fetch);
+
+/* A leaf's frame if it is cached and verified, else NULL. */
+struct pac_frame *pac_tree_leaf(const struct pac_tree *tree, uint64_t leaf);
+
+/* Whether this many more leaves may be changed now. If not, polling makes room for one. */
+bool pac_tree_can_change(const struct pac_volume *vol, uint32_t leaves);
+
+/* Reactors ignore the leaf between these calls. Change it with pac_store_words(). */
+union pac_page *pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf);
+void pac_tree_change_end(struct pac_frame *leaf);
+
+/* Write every dirty page. No leaf may change until the anchor holds the resulting root. */
+enum pac_step pac_tree_save(struct pac_volume *vol);
+
+/* The anchor holds the saved root, so the slots that it does not use are spare. */
+void pac_tree_checkpointed(struct pac_tree *tree);
+
+#endif

@@ -1,0 +1,242 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A volume's life, and the order in which its update thread does things. */
+
+#include "engine/open.h"
+
+#include "crypto/key.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+struct pac_volume *
+pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
+		  const uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
+{
+	struct pac_volume *vol;
+
+	if (pac_gcm_init(err) != 0) {
+		return NULL;
+	}
+	vol = pac_zalloc_lines(1, sizeof(*vol));
+	if (vol != NULL) {
+		vol->host = *host;
+		vol->opts = *opts;
+		vol->deadline = PAC_NEVER;
+		vol->layout.meta = host->dev_blocks[PAC_DEV_META] ? PAC_DEV_META : PAC_DEV_DATA;
+		pac_grant_init(&vol->granter);
+		pac_seal_init(&vol->sealer);
+		vol->keys = pac_secret_alloc(sizeof(*vol->keys));
+		vol->opening = pac_zalloc_lines(1, sizeof(*vol->opening));
+		if (vol->keys != NULL && vol->opening != NULL && pac_disk_init(vol)) {
+			memcpy(vol->keys->user, key, PAC_KEY_SIZE);
+			return vol;
+		}
+		pac_volume_free(vol);
+	}
+	pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the volume's buffers");
+	return NULL;
+}
+
+static bool
+parts_init(struct pac_volume *vol)
+{
+	const struct pac_options *opts = &vol->opts;
+	const struct pac_layout *layout = &vol->layout;
+	uint32_t frames = opts->limits.cache_pages ? opts->limits.cache_pages :
+						     opts->cache_mib * PAC_MIB_BLOCKS;
+	/* Each unsealed entry replaces one place, and so may each that shares a pending node. */
+	uint32_t max_replaced = 2 * opts->limits.unsealed_blocks + opts->queue_size;
+
+	for (int id = 0; id < PAC_MAPS; id++) {
+		if (!pac_map_init(&vol->maps[id], id, layout)) {
+			return false;
+		}
+	}
+	vol->tree_hasher = pac_keys_hasher(vol->keys, "tree");
+	vol->journal_hasher = pac_keys_hasher(vol->keys, "journal");
+	return vol->tree_hasher != NULL && vol->journal_hasher != NULL &&
+	       pac_pending_init(&vol->pending, opts->queue_size, layout->leaves) &&
+	       pac_tree_init(&vol->tree, layout, frames) &&
+	       pac_space_init(&vol->space, layout, max_replaced) &&
+	       pac_bitset_init(&vol->checkpointer.touched, layout->leaves) &&
+	       pac_journal_init(vol) && pac_admit_init(vol);
+}
+
+void
+pac_volume_equip(struct pac_volume *vol)
+{
+	pac_wipe(vol->keys->user, sizeof(vol->keys->user));
+	pac_random(vol, vol->keys->first_nonce, sizeof(vol->keys->first_nonce));
+	vol->keys->generation_shift = vol->header.generation_shift;
+
+	if (!parts_init(vol)) {
+		pac_volume_stop_no_memory(vol);
+	}
+}
+
+void
+pac_volume_free(struct pac_volume *vol)
+{
+	struct pac_channel *ch = vol->shared.channels, *next;
+
+	for (; ch != NULL; ch = next) {
+		next = ch->next;
+		pac_channel_free(ch);
+	}
+	pac_open_free(vol);
+	for (int id = 0; id < PAC_MAPS; id++) {
+		pac_map_fini(&vol->maps[id]);
+	}
+	pac_pending_fini(&vol->pending);
+	pac_tree_fini(&vol->tree);
+	pac_space_fini(&vol->space);
+	pac_bitset_fini(&vol->checkpointer.touched);
+	pac_journal_fini(vol);
+	pac_admit_fini(&vol->admission);
+	pac_disk_fini(vol);
+	pac_hasher_free(vol->tree_hasher);
+	pac_hasher_free(vol->journal_hasher);
+	pac_secret_free(vol->keys, sizeof(*vol->keys));
+	free(vol);
+}
+
+void
+pac_volume_stop(struct pac_volume *vol, enum pac_state state, int code, const char *format, ...)
+{
+	char reason[2 * sizeof(vol->stats.last_error.message)];
+	va_list args;
+
+	if (state <= vol->state) {
+		return;
+	}
+	va_start(args, format);
+	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+
+	vol->state = state;
+	pac_error_set(&vol->stats.last_error, code, "%s", reason);
+	pac_store(&vol->shared.fenced, state == PAC_STATE_FENCED);
+	/* An open that fails says so in its reply. */
+	if (vol->phase != PAC_PHASE_OPEN || pac_volume_writes(vol)) {
+		pac_report(vol, PAC_LOG_ERROR, "%s", vol->stats.last_error.message);
+	}
+}
+
+void
+pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg)
+{
+	assert(vol->phase == PAC_PHASE_NEW);
+	vol->phase = PAC_PHASE_OPEN;
+	vol->done = done;
+	vol->done_arg = arg;
+}
+
+void
+pac_volume_close(struct pac_volume *vol, pac_done_fn done, void *arg)
+{
+	assert(vol->phase == PAC_PHASE_SERVE && vol->done == NULL);
+	vol->done = done;
+	vol->done_arg = arg;
+}
+
+void
+pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac_error *err)
+{
+	pac_done_fn done = vol->done;
+
+	vol->phase = phase;
+	vol->done = NULL;
+	vol->deadline = PAC_NEVER;
+	done(vol->done_arg, err);
+}
+
+bool
+pac_volume_quiesce(struct pac_volume *vol)
+{
+	if (!pac_disk_idle(&vol->disk)) {
+		return false;
+	}
+	/* The next open takes the places and slots of failed writes for free. */
+	if (!vol->close_fenced) {
+		vol->close_fenced = true;
+		for (int dev = 0; dev < PAC_DEVS; dev++) {
+			if (vol->disk.write_failed[dev] ||
+			    (dev == PAC_DEV_DATA && vol->space.quarantine_count > 0)) {
+				pac_disk_reset(vol, dev);
+			}
+		}
+		pac_disk_poll(vol);
+	}
+	return pac_disk_idle(&vol->disk);
+}
+
+/* Clients first, and their replies before any work on the tree. */
+bool
+pac_volume_work(struct pac_volume *vol)
+{
+	bool progress = pac_admit_poll(vol);
+
+	progress |= pac_journal_poll(vol);
+	progress |= pac_grant_poll(vol);
+	progress |= pac_seal_poll(vol);
+	pac_mail_send(vol);
+
+	progress |= pac_checkpoint_poll(vol);
+	progress |= pac_drain_poll(vol);
+	progress |= pac_tree_poll(vol);
+	pac_mail_send(vol);
+	return progress;
+}
+
+/* Called when there is no work. The seal and the checkpoint start by themselves. */
+static bool
+close_step(struct pac_volume *vol)
+{
+	const struct pac_error *obstacle = pac_seal_obstacle(vol);
+	bool checkpointed = vol->anchored.checkpoint.cut.seq == vol->journal.published.position.seq;
+
+	if (vol->phase == PAC_PHASE_SERVE) {
+		if (pac_load(&vol->shared.channels) != NULL) {
+			return false;
+		}
+		vol->phase = PAC_PHASE_CLOSE;
+		return true;
+	}
+	if (obstacle == NULL &&
+	    (vol->sealer.state != PAC_SEALER_IDLE || (pac_volume_updates(vol) && !checkpointed))) {
+		return false;
+	}
+	if (pac_volume_quiesce(vol)) {
+		pac_volume_finish(vol, PAC_PHASE_ENDED, pac_seal_is_current(vol) ? NULL : obstacle);
+	}
+	return false;
+}
+
+bool
+pac_volume_poll(struct pac_volume *vol)
+{
+	bool progress;
+
+	if (vol->phase == PAC_PHASE_NEW || vol->phase == PAC_PHASE_ENDED) {
+		return false;
+	}
+	vol->now = vol->host.ops->now(vol->host.ctx);
+	vol->deadline = PAC_NEVER;
+
+	progress = pac_disk_poll(vol);
+	progress |= pac_swap_poll(vol);
+	if (vol->phase == PAC_PHASE_OPEN) {
+		return progress || pac_open_poll(vol);
+	}
+	progress |= pac_volume_work(vol);
+	return progress || (vol->done != NULL && close_step(vol));
+}
+
+uint64_t
+pac_volume_deadline(const struct pac_volume *vol)
+{
+	return vol->deadline;
+}

@@ -1,0 +1,201 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A volume: the parts of the engine, and what they offer each other. The update thread owns it,
+ * apart from what shared.h lists. The host, the options, the header, the layout and the keys
+ * are constant once it has opened, and reactors read them freely.
+ *
+ * A write passes through write.c, admit.c, journal.c and seal.c, and later drain.c, tree.c and
+ * checkpoint.c. A read passes through read.c and lookup.c.
+ */
+
+#ifndef PAC_VOLUME_H
+#define PAC_VOLUME_H
+
+#include "engine/admit.h"
+#include "engine/checkpoint.h"
+#include "engine/drain.h"
+#include "engine/grant.h"
+#include "engine/journal.h"
+#include "engine/map.h"
+#include "engine/pending.h"
+#include "engine/report.h"
+#include "engine/seal.h"
+#include "engine/space.h"
+#include "engine/swap.h"
+
+#include <inttypes.h>
+
+#define PAC_NS_PER_MS 1000000ULL
+#define PAC_NS_PER_S  1000000000ULL
+
+enum pac_phase {
+	PAC_PHASE_NEW,
+	PAC_PHASE_OPEN,
+	PAC_PHASE_SERVE,
+	PAC_PHASE_CLOSE, /* asked for, and the channels have left */
+	PAC_PHASE_ENDED,
+};
+
+struct pac_shared {
+	/* A reactor adds its channel at the head. Only the update thread removes one. */
+	struct pac_channel *channels PAC_OWN_LINE;
+	bool fenced;
+	/* How many nonces were handed out. Channels add to it. */
+	uint64_t nonces PAC_OWN_LINE;
+	/* Follows journal.published.entries. */
+	uint64_t published_entries PAC_OWN_LINE;
+};
+
+struct pac_opening;
+
+struct pac_volume {
+	struct pac_host host;
+	struct pac_options opts;
+	struct pac_layout layout;
+	struct pac_keys *keys;
+	struct pac_header header;
+
+	struct pac_shared shared;
+	struct pac_pending pending;
+	struct pac_map maps[PAC_MAPS];
+	struct pac_tree tree;
+
+	enum pac_phase phase;
+	enum pac_state state;
+	bool flush_failed;
+	/* Of the open or the close that was asked for. */
+	pac_done_fn done;
+	void *done_arg;
+	struct pac_opening *opening;
+	bool close_fenced; /* closing has asked for the resets that it needs */
+
+	/* The time of this poll, and when the next is due. */
+	uint64_t now;
+	uint64_t deadline;
+
+	/* The last record that the anchor acknowledged. */
+	struct pac_seal anchored;
+	struct pac_hasher *tree_hasher;
+	struct pac_hasher *journal_hasher;
+	struct pac_channel *with_replies;
+
+	struct pac_admission admission;
+	struct pac_journal journal;
+	struct pac_space space;
+	struct pac_granter granter;
+	struct pac_drain drain;
+	struct pac_checkpointer checkpointer;
+	struct pac_sealer sealer;
+	struct pac_swap swap;
+	struct pac_disk disk;
+	struct pac_reporter reporter;
+	struct pac_stats stats;
+};
+
+/* volume.c */
+
+/* Make what depends on the header and the volume key. A failure stops the volume. */
+void pac_volume_equip(struct pac_volume *vol);
+
+/* Move to a worse state, for a reason. A state that is no worse changes nothing. */
+void pac_volume_stop(struct pac_volume *vol, enum pac_state state, int code, const char *format,
+		     ...) __attribute__((format(printf, 4, 5)));
+
+/* One slice of the work of an open volume, which recovery uses too. */
+bool pac_volume_work(struct pac_volume *vol);
+
+/* End an open or a close. */
+void pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac_error *err);
+
+/* Whether no I/O to a base is outstanding, or can still land. Asks for the resets that takes. */
+bool pac_volume_quiesce(struct pac_volume *vol);
+
+/* open.c: reasons for an open to fail. */
+void pac_volume_stop_unreadable(struct pac_volume *vol);
+void pac_volume_stop_rolled_back(struct pac_volume *vol, const char *part);
+
+/* mail.c */
+
+void pac_msg_reply(struct pac_volume *vol, struct pac_msg *msg, int status);
+
+/* Send an op back. If status ends it, it first gives up its places and its reservation. */
+void pac_op_reply(struct pac_volume *vol, struct pac_op *op, int status);
+
+/* Fail every op in a queue. Returns whether there was any. */
+bool pac_ops_fail(struct pac_volume *vol, struct pac_msg_queue *queue, int status);
+
+/* Hand the replies so far to the host, one message for each channel. */
+void pac_mail_send(struct pac_volume *vol);
+
+/* lookup.c */
+
+/*
+ * On any thread: for each bit i of want, find the entry of block + i. Returns the bits that need
+ * the update thread. There, those are the ones whose leaf has to be fetched.
+ */
+uint64_t pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want,
+		    struct pac_entry *entries);
+
+/* Answer a PAC_MSG_LOOKUP. */
+void pac_lookup_serve(struct pac_volume *vol, struct pac_op *op);
+
+/* Whether the tree may still be changed. */
+static inline bool
+pac_volume_updates(const struct pac_volume *vol)
+{
+	return vol->state < PAC_STATE_READ_ONLY;
+}
+
+/* Whether the bases and the anchor may still be written. */
+static inline bool
+pac_volume_writes(const struct pac_volume *vol)
+{
+	return vol->state < PAC_STATE_FAILED;
+}
+
+static inline void
+pac_volume_wake_at(struct pac_volume *vol, uint64_t time)
+{
+	vol->deadline = PAC_MIN(vol->deadline, time);
+}
+
+/* Whether a time has come. If not, there will be a poll when it does. */
+static inline bool
+pac_volume_is_due(struct pac_volume *vol, uint64_t time)
+{
+	if (vol->now < time) {
+		pac_volume_wake_at(vol, time);
+	}
+	return vol->now >= time;
+}
+
+/* Hash pages of the tree or of a map. */
+static inline void
+pac_volume_hash(struct pac_volume *vol, struct pac_hash_job *jobs, uint32_t count)
+{
+	vol->stats.hashes += count;
+	pac_hasher_run(vol->tree_hasher, jobs, count);
+}
+
+static inline void *
+pac_dma_alloc(const struct pac_volume *vol, size_t blocks)
+{
+	return vol->host.ops->dma_alloc(vol->host.ctx, blocks * PAC_BLOCK_SIZE);
+}
+
+static inline void
+pac_dma_free(const struct pac_volume *vol, void *buf)
+{
+	vol->host.ops->dma_free(vol->host.ctx, buf);
+}
+
+static inline void
+pac_random(const struct pac_volume *vol, void *buf, size_t len)
+{
+	vol->host.ops->random(vol->host.ctx, buf, len);
+}
+
+#endif

@@ -1,0 +1,100 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Writing, on a reactor: a block's new version goes to a free place, under a fresh nonce. */
+
+#include "engine/volume.h"
+
+/* How many nonces a channel takes from the volume at a time. */
+#define NONCE_RANGE 1024
+
+void
+pac_write_start(struct pac_op *op)
+{
+	struct pac_channel *ch = op->msg.channel;
+
+	op->partial = (uint64_t)(op->head != 0) |
+		      (uint64_t)((op->head + op->length) % PAC_BLOCK_SIZE != 0) << (op->count - 1);
+
+	op->has_places =
+		pac_stock_take(&ch->stocks[pac_stock_kind(op->count)], op->places, op->count);
+	if (op->has_places) {
+		pac_write_placed(op);
+	} else {
+		pac_op_post(op, PAC_MSG_PLACES);
+	}
+}
+
+void
+pac_write_placed(struct pac_op *op)
+{
+	op->writing = false;
+	op->wanted = op->partial;
+	if (op->partial == 0) {
+		pac_op_need_buffer(op);
+		return;
+	}
+	/* Loaded before the lookup, so whatever the lookup misses counts as newer. */
+	op->seen = pac_load(&op->msg.channel->vol->shared.published_entries);
+	pac_read_lookup(op);
+}
+
+static uint64_t
+nonce_take(struct pac_channel *ch)
+{
+	if (ch->next_nonce == ch->nonces_end) {
+		ch->next_nonce =
+			__atomic_fetch_add(&ch->vol->shared.nonces, NONCE_RANGE, __ATOMIC_ACQ_REL);
+		ch->nonces_end = ch->next_nonce + NONCE_RANGE;
+	}
+	return ch->next_nonce++;
+}
+
+static int
+block_encrypt(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
+{
+	struct pac_channel *ch = op->msg.channel;
+	struct iovec iov = { op->data[i], PAC_BLOCK_SIZE };
+	struct pac_iov_cursor in_place = { .iov = &iov }, *src = &in_place;
+	uint32_t offset, length = pac_op_part(op, i, &offset);
+
+	if (op->io->type == PAC_IO_ZERO) {
+		memset(op->data[i] + offset, 0, length);
+	} else if (length < PAC_BLOCK_SIZE) {
+		pac_iov_gather(client, op->data[i] + offset, length);
+	} else {
+		src = client;
+	}
+	op->entries[i].place = op->places[i];
+	return pac_cipher_encrypt(ch->cipher, nonce_take(ch), op->block + i, src, op->data[i],
+				  &op->entries[i]);
+}
+
+void
+pac_write_encrypt(struct pac_op *op)
+{
+	struct pac_iov_cursor client = op->cursor;
+
+	for (uint32_t i = 0; i < op->count; i++) {
+		int rc = block_encrypt(op, i, &client);
+
+		if (rc != 0) {
+			pac_op_abandon(op, rc);
+			return;
+		}
+	}
+	pac_op_transfer(op, PAC_DEV_WRITE, pac_mask(0, op->count));
+}
+
+void
+pac_write_transferred(struct pac_op *op)
+{
+	pac_op_drop_buffer(op);
+	/* The journal only ever names data that was written. */
+	if (op->run_failed) {
+		pac_op_abandon(op, -EIO);
+	} else {
+		pac_op_post(op, PAC_MSG_COMMIT);
+	}
+}
