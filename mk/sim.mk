@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# The deterministic simulator. test/sim/sim.h describes it.
+
+## SECONDS=N: Make soak run for N seconds (600, unless CRASHES is given)
+## CRASHES=N: Make soak run to N crash points
+## SEED=N: Make soak start at this seed, instead of one taken from the clock
+## MUTANTS=...: The rules for mutants to remove (default: all)
+
+SIM_SRCS := $(sort $(wildcard test/sim/*.c))
+SIM_WRAPS := pac_gcm_encrypt pac_secret_alloc pac_secret_free malloc calloc aligned_alloc
+SIM_LIBS = $(SIM_WRAPS:%=-Wl,--wrap=%) $(PAC_LIBS)
+SIM := $(BUILD)/test/pac_sim
+SIM_ASAN := $(BUILD)/test/pac_sim_asan
+
+$(eval $(call variant,sim,-DPAC_SIM))
+$(eval $(call variant,sim-asan,-DPAC_SIM $(ASAN_FLAGS)))
+
+$(SIM): $(call objs,sim,$(SIM_SRCS)) $(call lib_objs,sim)
+	$(call link,sim,$(SIM_LIBS))
+
+$(SIM_ASAN): $(call objs,sim-asan,$(SIM_SRCS)) $(call lib_objs,sim-asan)
+	$(call link,sim-asan,$(SIM_LIBS))
+
+.PHONY: sim test-sim soak mutants
+sim: $(SIM)
+
+TESTS += test-sim
+test-sim: $(SIM) $(SIM_ASAN) ## Run the simulator to 20,000 crash points
+	$(Q)test/sim/mutants.py --check
+	$(Q)$(SIM_ASAN) --seed 1000000 --crashes 2000
+	$(Q)$(SIM) --seed 1 --crashes 20000 --coverage
+
+soak: $(SIM) ## Run the simulator on every core; see SECONDS, CRASHES and SEED
+	$(Q)$(SIM) --jobs $$(nproc) --seed $(or $(SEED),$$(date +%s)000000) \
+		$(if $(CRASHES),--crashes $(CRASHES)) \
+		$(if $(or $(SECONDS),$(if $(CRASHES),,default)),--seconds $(or $(SECONDS),600))
+
+mutants: $(SIM) ## Remove each of the engine's rules in turn, and see the simulator notice
+	$(Q)test/sim/mutants.py --compile '$(CC_sim) $(PAC_CFLAGS) $(FLAGS_sim)' \
+		--link '$(CC_sim) $(PAC_LDFLAGS)' --libs '$(SIM_LIBS)' \
+		--objects '$(call objs,sim,$(SIM_SRCS)) $(call lib_objs,sim)' $(MUTANTS)

@@ -1,0 +1,186 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "anchor.h"
+
+#include "config.h"
+#include "host.h"
+#include "places.h"
+#include "scheduler.h"
+
+struct anchor_store g_anchor_store;
+
+static struct {
+	struct pac_anchor_call call;
+	bool outstanding;
+	bool executed;
+	/* A swap that was reported as failed, and that the store may still apply. */
+	struct pac_anchor_call late;
+	bool has_late;
+	uint64_t down_until;
+	/* The other owner seals nothing, so the next boot finds the record as it was. */
+	bool taken;
+	bool fenced;
+} g_anchor;
+
+void
+anchor_boot(void)
+{
+	memset(&g_anchor, 0, sizeof(g_anchor));
+}
+
+bool
+anchor_has_fenced(void)
+{
+	return g_anchor.fenced;
+}
+
+static bool
+store_holds(const uint8_t *record)
+{
+	return g_anchor_store.exists && memcmp(g_anchor_store.record, record, PAC_ANCHOR_SIZE) == 0;
+}
+
+static bool
+apply_swap(const struct pac_anchor_call *call)
+{
+	if (g_anchor.taken) {
+		return false;
+	}
+	if (call->create ? !g_anchor_store.exists : store_holds(call->expected)) {
+		SIM_TRACE("the anchor takes a new record");
+		g_anchor_store.exists = true;
+		memcpy(g_anchor_store.record, call->record, PAC_ANCHOR_SIZE);
+		places_anchor_changed();
+	}
+	return store_holds(call->record);
+}
+
+static void
+apply_late(void *arg)
+{
+	(void)arg;
+	if (g_anchor.has_late) {
+		g_anchor.has_late = false;
+		apply_swap(&g_anchor.late);
+		scheduler_boundary(true);
+	}
+}
+
+static void
+answer(struct pac_anchor_call *call)
+{
+	if (call->type == PAC_ANCHOR_SWAP) {
+		if (!apply_swap(call)) {
+			SIM_CHECK(g_anchor.taken, "anchor-swap",
+				  "a swap expects a record that the anchor does not hold");
+			pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
+		}
+	} else if (g_anchor.taken) {
+		pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
+	} else if (g_anchor_store.exists) {
+		memcpy(call->record, g_anchor_store.record, PAC_ANCHOR_SIZE);
+	} else {
+		pac_error_set(&call->error, PAC_E_ANCHOR_MISSING, "the anchor has no record");
+	}
+}
+
+static void
+fail_call(struct pac_anchor_call *call)
+{
+	uint32_t fate = call->type == PAC_ANCHOR_SWAP ? sim_below(3) : 0;
+
+	if (fate == 1) {
+		apply_swap(call);
+		g_count.anchor_ambiguous++;
+	} else if (fate == 2 && !g_anchor.has_late) {
+		g_anchor.late = *call;
+		g_anchor.has_late = true;
+		scheduler_add(SIM_ANCHOR, sim_skewed(500000) * SIM_US, apply_late, NULL);
+		g_count.anchor_late++;
+	}
+	pac_error_set(&call->error, PAC_E_ANCHOR_DOWN, "the anchor is down");
+	g_sim.excuses |= SIM_EXCUSE_ANCHOR;
+	g_count.anchor_failures++;
+}
+
+static void
+deliver(void *arg)
+{
+	struct pac_anchor_call outcome = g_anchor.call;
+
+	(void)arg;
+	SIM_TRACE("the anchor answers %d", outcome.error.code);
+	g_anchor.outstanding = false;
+	scheduler_boundary(true);
+	pac_volume_anchor_done(g_sim.vol, &outcome);
+	g_anchor.fenced |= outcome.error.code == PAC_E_IN_USE;
+	host_wake();
+}
+
+/* Up to twice as long as the engine waits. */
+static uint64_t
+outage(void)
+{
+	uint64_t ms = sim_between(1, 2 * g_config.opts.anchor_timeout_ms);
+
+	g_sim.excuses |= SIM_EXCUSE_ANCHOR;
+	g_count.anchor_overdue += ms > g_config.opts.anchor_timeout_ms;
+	return ms * SIM_MS;
+}
+
+static uint64_t
+latency(void)
+{
+	return sim_one_in(3 * g_faults.anchor_outage) ? outage() :
+							scheduler_delay(SIM_DELAY_ANCHOR);
+}
+
+static void
+execute(void *arg)
+{
+	(void)arg;
+	if (!g_anchor.taken && sim_one_in(g_faults.takeover)) {
+		SIM_TRACE("another owner takes the anchor");
+		g_anchor.taken = true;
+		g_sim.excuses |= SIM_EXCUSE_FENCED;
+		g_count.takeovers++;
+	}
+	if (scheduler_now() >= g_anchor.down_until && sim_one_in(3 * g_faults.anchor_outage)) {
+		g_anchor.down_until = scheduler_now() + outage();
+	}
+	if ((g_faults.anchor_outage != 0 && scheduler_now() < g_anchor.down_until) ||
+	    sim_one_in(g_faults.anchor_error)) {
+		fail_call(&g_anchor.call);
+	} else {
+		answer(&g_anchor.call);
+	}
+	g_anchor.executed = true;
+	scheduler_boundary(true);
+	scheduler_add(SIM_UPDATER, latency(), deliver, NULL);
+}
+
+void
+anchor_submit(const struct pac_anchor_call *call)
+{
+	SIM_TRACE("anchor %s", call->type == PAC_ANCHOR_SWAP ? "swap" : "load");
+	SIM_CHECK(!g_anchor.outstanding, "host-contract", "two anchor calls are outstanding");
+	g_anchor.call = *call;
+	g_anchor.call.error.code = 0;
+	g_anchor.outstanding = true;
+	g_anchor.executed = false;
+	scheduler_add(SIM_ANCHOR, latency(), execute, NULL);
+}
+
+void
+anchor_stop(void)
+{
+	if (g_anchor.has_late && sim_one_in(2)) {
+		apply_swap(&g_anchor.late);
+	}
+	if (g_anchor.outstanding && !g_anchor.executed && g_anchor.call.type == PAC_ANCHOR_SWAP &&
+	    sim_one_in(2)) {
+		apply_swap(&g_anchor.call);
+	}
+}

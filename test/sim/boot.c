@@ -1,0 +1,246 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "boot.h"
+
+#include "config.h"
+#include "disk.h"
+#include "host.h"
+#include "invariants.h"
+#include "model.h"
+#include "places.h"
+#include "workload.h"
+
+static struct {
+	/* The open or the close. */
+	bool ended;
+	struct pac_error error;
+
+	bool serving;
+	/* The latest, since there are none after a close. */
+	struct pac_stats stats;
+	uint64_t checkpoints_at_open;
+} g_boot;
+
+static void
+call_done(void *arg, const struct pac_error *err)
+{
+	SIM_TRACE("%s ends: %s", (const char *)arg, err ? err->message : "done");
+	SIM_CHECK(!g_boot.ended, "host-contract", "a callback ran twice");
+	SIM_CHECK(disk_outstanding() == 0, "host-contract", "%s ended with I/O outstanding",
+		  (const char *)arg);
+	g_boot.ended = true;
+	g_boot.error.code = 0;
+	if (err != NULL) {
+		g_boot.error = *err;
+	}
+}
+
+static bool
+call_ended(void)
+{
+	return g_boot.ended;
+}
+
+static void
+check_state(void)
+{
+	static const uint32_t causes[] = {
+		[PAC_STATE_READ_ONLY] = SIM_EXCUSE_LIE | SIM_EXCUSE_DISK,
+		[PAC_STATE_FAILED] = SIM_EXCUSE_DISK,
+		[PAC_STATE_FENCED] = SIM_EXCUSE_FENCED,
+	};
+	const struct pac_stats *stats = &g_boot.stats;
+
+	pac_volume_get_stats(g_sim.vol, &g_boot.stats);
+	SIM_CHECK(stats->integrity_errors == 0 || (g_sim.excuses & SIM_EXCUSE_LIE),
+		  "P4-false-alarm", "integrity errors on an honest base: %s",
+		  stats->last_error.message);
+	SIM_CHECK(stats->state == PAC_STATE_ONLINE || (g_sim.excuses & causes[stats->state]),
+		  "P4-needless-error", "the volume is %s: %s", pac_state_name(stats->state),
+		  stats->last_error.message);
+}
+
+int
+boot_open(struct crash_plan crash)
+{
+	bool finished = true;
+
+	memset(&g_boot, 0, sizeof(g_boot));
+	g_sim.excuses = model_is_damaged() ? SIM_EXCUSE_LIE : 0;
+	invariants_allow_allocation(true);
+	if (host_boot(&g_boot.error) == 0) {
+		SIM_TRACE("==== %s", g_config.opts.format ? "format" : "open");
+		scheduler_crash_after(crash.after, crash.anchor_only);
+		pac_volume_open(g_sim.vol, call_done, "the open");
+		host_wake();
+		finished = scheduler_run(call_ended, "the open");
+	}
+	invariants_allow_allocation(false);
+	if (!finished || g_boot.error.code != 0) {
+		return finished ? g_boot.error.code : BOOT_CRASHED;
+	}
+
+	g_boot.serving = true;
+	check_state();
+	g_boot.checkpoints_at_open = g_boot.stats.checkpoints;
+	g_count.replayed_records += g_boot.stats.recovered_records;
+	g_count.dropped_records += g_boot.stats.dropped_records;
+	g_count.read_only_opens += g_config.opts.read_only;
+	return 0;
+}
+
+const char *
+boot_error(void)
+{
+	return g_boot.error.message;
+}
+
+bool
+boot_audit(uint32_t *found)
+{
+	SIM_TRACE("==== audit");
+	config_choose_faults(0, false);
+	scheduler_crash_after(PAC_NEVER, false);
+	workload_hold_channels(true);
+	workload_start_audit(found);
+	scheduler_run(workload_is_done, "the audit");
+	for (uint32_t i = 0; i < g_config.cells; i++) {
+		if (found[i] == MODEL_UNREAD) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/* With the faults gone and nothing left to happen, an online volume must work as if new. */
+static bool
+resume_service(void)
+{
+	config_choose_faults(0, false);
+	if (!scheduler_run(NULL, "the wait for quiescence")) {
+		return false;
+	}
+	check_state();
+	if (g_boot.stats.state != PAC_STATE_ONLINE) {
+		return true;
+	}
+	if (g_config.opts.seal_interval_ms != 0) {
+		model_seal(model_tick());
+	}
+	if (!(g_sim.excuses & (SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR))) {
+		return true;
+	}
+	SIM_TRACE("==== the faults have stopped");
+	g_sim.excuses &= ~(SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR);
+	g_count.resumed_service++;
+	workload_start(sim_skewed(20), false);
+	return scheduler_run(workload_is_done, "the clients' I/O");
+}
+
+/* Once the channels are closed and all is sealed, every place is in use or free. */
+static bool
+audit_space(void)
+{
+	struct pac_info info;
+
+	workload_hold_channels(false);
+	if (!scheduler_run(workload_is_done, "the closing of the channels")) {
+		return false;
+	}
+	workload_start_request(true);
+	if (!scheduler_run(workload_is_done, "a seal") ||
+	    !scheduler_run(NULL, "the wait for quiescence")) {
+		return false;
+	}
+	check_state();
+	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() &&
+	    g_boot.stats.unsealed_blocks == 0 && g_boot.stats.queue_depth == 0) {
+		pac_volume_get_info(g_sim.vol, &info);
+		places_audit(&info, &g_boot.stats);
+	}
+	return true;
+}
+
+static void
+start_close(void *arg)
+{
+	(void)arg;
+	SIM_TRACE("==== close");
+	check_state();
+	g_boot.serving = false;
+	workload_wind_down();
+	pac_volume_close(g_sim.vol, call_done, "the close");
+	host_wake();
+}
+
+static bool
+close_volume(uint64_t delay)
+{
+	g_boot.ended = false;
+	scheduler_add(SIM_UPDATER, delay, start_close, NULL);
+	if (!scheduler_run(call_ended, "the close")) {
+		return false;
+	}
+	SIM_CHECK(workload_is_done(), "hang", "the volume closed with a request unanswered");
+	if (g_boot.error.code == 0) {
+		model_seal(model_tick());
+		g_count.clean_closes++;
+	} else {
+		SIM_CHECK(g_sim.excuses & ~SIM_EXCUSE_MEMORY, "P4-needless-error", "%s",
+			  g_boot.error.message);
+	}
+	return true;
+}
+
+bool
+boot_serve(uint32_t requests, bool fill, struct crash_plan crash)
+{
+	SIM_TRACE("==== serve %u requests", requests);
+	if (g_config.opts.write_mode == PAC_WRITE_BACK) {
+		model_allow_loss();
+	}
+	scheduler_crash_after(crash.after, crash.anchor_only);
+	workload_hold_channels(sim_one_in(2));
+	workload_start(requests, fill);
+	if (sim_one_in(8)) {
+		return close_volume(sim_skewed(2000) * SIM_US);
+	}
+	if (!scheduler_run(workload_is_done, "the clients' I/O")) {
+		return false;
+	}
+	if (!sim_one_in(4) && (!resume_service() || (sim_one_in(2) && !audit_space()))) {
+		return false;
+	}
+	/* A crash of an idle volume shows whether the timer has sealed. */
+	if (crash.after != PAC_NEVER && sim_one_in(2)) {
+		return false;
+	}
+	return close_volume(0);
+}
+
+uint64_t
+boot_stop(bool lose_power)
+{
+	const struct pac_stats *stats = &g_boot.stats;
+
+	SIM_TRACE("==== %s", lose_power ? "power loss" : "the process ends");
+	if (g_boot.serving) {
+		check_state();
+	}
+	g_count.seals += stats->seals;
+	g_count.checkpoints += stats->checkpoints;
+	g_count.overrides += stats->overrides;
+	g_count.throttles += stats->throttles;
+	g_count.cache_misses += stats->cache_misses;
+	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
+
+	host_stop();
+	workload_stop();
+	if (lose_power) {
+		disk_lose_power();
+	}
+	/* A close ends with a checkpoint, which the last stats do not show. */
+	return stats->checkpoints - g_boot.checkpoints_at_open + !g_boot.serving;
+}

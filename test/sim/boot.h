@@ -1,0 +1,36 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* One life of the process: open, audit, serve, and an end, clean or not. */
+
+#ifndef SIM_BOOT_H
+#define SIM_BOOT_H
+
+#include "sim.h"
+
+/* In place of an error code: the moment to crash came first. */
+#define BOOT_CRASHED 1
+
+/* The boundary to crash at, counted from the start of a step, or PAC_NEVER. */
+struct crash_plan {
+	uint64_t after;
+	bool anchor_only;
+};
+
+/* Start a process and open the volume, under g_faults. Returns 0, BOOT_CRASHED or an error. */
+int boot_open(struct crash_plan crash);
+
+/* The message of an open that failed. */
+const char *boot_error(void);
+
+/* Read every cell, with no faults. Returns whether all could be read. */
+bool boot_audit(uint32_t *found);
+
+/* Run a workload under g_faults, and close the volume. Returns false if the crash came first. */
+bool boot_serve(uint32_t requests, bool fill, struct crash_plan crash);
+
+/* End the process. Returns how many checkpoints it had made since boot_serve(). */
+uint64_t boot_stop(bool lose_power);
+
+#endif

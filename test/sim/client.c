@@ -1,0 +1,194 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "client.h"
+
+#include "anchor.h"
+#include "buffer.h"
+#include "config.h"
+#include "model.h"
+#include "scheduler.h"
+
+struct client_io {
+	struct pac_io io;
+	struct client_request request;
+	enum sim_thread thread;
+	uint32_t start;
+	uint32_t write;
+	bool submitting;
+	bool after_fence;
+	LIST_ENTRY(client_io) link;
+	struct buffer buffer;
+};
+
+LIST_HEAD(client_ios, client_io);
+
+static struct client_ios g_ios;
+static uint32_t g_stamps;
+
+static const char *const g_type_names[] = { "read", "write", "zero", "flush" };
+
+void
+client_reset(void)
+{
+	g_stamps = 0;
+}
+
+static bool
+is_write(enum pac_io_type type)
+{
+	return type == PAC_IO_WRITE || type == PAC_IO_ZERO;
+}
+
+/* P4: every failure needs a cause, and must be reported as what it is. */
+static void
+check_status(const struct client_io *cio, int status)
+{
+	enum pac_io_type type = cio->io.type;
+	uint32_t causes = SIM_EXCUSE_DISK | SIM_EXCUSE_FENCED | SIM_EXCUSE_LIE;
+
+	SIM_CHECK(status != 0 || !cio->after_fence, "fenced", "a %s succeeded on a fenced volume",
+		  g_type_names[type]);
+	if (is_write(type) && g_config.opts.read_only) {
+		SIM_CHECK(status == -EROFS || (status == -EIO && (g_sim.excuses & causes)),
+			  "read-only", "a write to a read-only volume ended with %d", status);
+		return;
+	}
+	if (status == 0) {
+		return;
+	}
+	g_count.failed_ios++;
+	if (type != PAC_IO_READ) {
+		causes |= SIM_EXCUSE_ANCHOR;
+	}
+	SIM_CHECK(status != -EBADMSG || (g_sim.excuses & SIM_EXCUSE_LIE), "P4-false-alarm",
+		  "a %s found a violation on an honest base", g_type_names[type]);
+	SIM_CHECK(g_sim.excuses & causes, "P4-needless-error", "a %s failed with %d for no reason",
+		  g_type_names[type], status);
+	SIM_CHECK(status == -EIO || status == -EBADMSG || (status == -EROFS && is_write(type)),
+		  "P4-wrong-error", "a %s failed with %d", g_type_names[type], status);
+}
+
+static void
+check_read(const struct client_io *cio, int status)
+{
+	const struct client_request *request = &cio->request;
+	struct pac_iov_cursor cursor = { cio->buffer.iov, 0 };
+	uint32_t end = model_tick();
+
+	for (uint64_t i = 0; i < request->count; i++) {
+		uint64_t lba = request->lba + i;
+		uint32_t stamp = buffer_next_stamp(&cio->buffer, &cursor, lba);
+
+		if (status != 0) {
+			SIM_CHECK(stamp != BUFFER_GARBAGE, "P1-unverified",
+				  "a failed read left unverified bytes for block %" PRIu64, lba);
+			stamp = MODEL_UNREAD;
+		}
+		SIM_CHECK(stamp != BUFFER_GARBAGE && stamp != BUFFER_UNTOUCHED, "P1-garbage",
+			  "a read of block %" PRIu64 " returned bytes that nobody wrote there",
+			  lba);
+		if (request->found != NULL) {
+			request->found[i] = stamp;
+		} else if (stamp != MODEL_UNREAD && stamp != BUFFER_ALIASED) {
+			model_read(lba, stamp, cio->start, end);
+		}
+	}
+}
+
+static void
+release(struct client_io *cio)
+{
+	if (cio->io.iov != NULL) {
+		buffer_free(&cio->buffer);
+	}
+	LIST_REMOVE(cio, link);
+	free(cio);
+}
+
+static void
+io_done(struct pac_io *io, int status)
+{
+	struct client_io *cio = PAC_OWNER(io, struct client_io, io);
+	struct client_request request = cio->request;
+
+	SIM_TRACE("client %s of tick %u ends with %d", g_type_names[io->type], cio->start, status);
+	SIM_CHECK(!cio->submitting && cio->thread == scheduler_thread(), "host-contract",
+		  "an I/O completed inside its submission, or on another thread");
+	check_status(cio, status);
+	if (io->type == PAC_IO_READ) {
+		check_read(cio, status);
+	} else if (io->type == PAC_IO_FLUSH && status == 0) {
+		model_seal(cio->start);
+	} else if (cio->write != 0) {
+		model_write_end(cio->write, status == 0,
+				io->fua || g_config.opts.write_mode == PAC_WRITE_THROUGH);
+	}
+	release(cio);
+	scheduler_progress();
+	request.done(request.arg);
+}
+
+static void
+count_request(const struct pac_io *io)
+{
+	g_count.reads += io->type == PAC_IO_READ;
+	g_count.flushes += io->type == PAC_IO_FLUSH;
+	g_count.fua_writes += io->fua;
+	if (io->type == PAC_IO_WRITE) {
+		g_count.writes++;
+		g_count.partial_writes += (io->offset | io->length) % PAC_BLOCK_SIZE != 0;
+		g_count.large_writes += io->length > PAC_ATOMIC_BYTES;
+	} else if (io->type == PAC_IO_ZERO) {
+		g_count.zeroes++;
+		g_count.huge_zeroes += io->length > 64 << 20;
+	}
+}
+
+void
+client_submit(struct pac_channel *ch, const struct client_request *request)
+{
+	struct client_io *cio = sim_realloc(NULL, sizeof(*cio));
+	uint32_t stamp = request->type == PAC_IO_WRITE ? ++g_stamps : 0;
+	struct pac_io *io = &cio->io;
+
+	/* The engine's own fields get rubbish, as they do in a recycled bdev_io. */
+	memset(io, 0xdb, sizeof(*io));
+	io->type = request->type;
+	io->fua = request->fua;
+	io->offset = request->lba * g_config.block_size;
+	io->length = request->count * g_config.block_size;
+	io->iov = io->type == PAC_IO_READ || io->type == PAC_IO_WRITE ? cio->buffer.iov : NULL;
+	io->done = io_done;
+	if (io->type == PAC_IO_READ) {
+		buffer_for_read(&cio->buffer, io->length, request->found != NULL || !sim_one_in(3));
+	} else if (io->type == PAC_IO_WRITE) {
+		buffer_for_write(&cio->buffer, io->length, request->lba, stamp);
+	}
+	count_request(io);
+
+	cio->request = *request;
+	cio->thread = scheduler_thread();
+	cio->after_fence = anchor_has_fenced();
+	cio->start = model_tick();
+	cio->write = is_write(io->type) && !g_config.opts.read_only ?
+			     model_write_start(request->lba, request->count, stamp) :
+			     0;
+	LIST_INSERT_HEAD(&g_ios, cio, link);
+	SIM_TRACE("client %s of %" PRIu64 "+%" PRIu64 "%s, stamp %u, at tick %u",
+		  g_type_names[io->type], request->lba, request->count, io->fua ? " with FUA" : "",
+		  stamp, cio->start);
+
+	cio->submitting = true;
+	pac_channel_submit(ch, io);
+	cio->submitting = false;
+}
+
+void
+client_stop(void)
+{
+	while (!LIST_EMPTY(&g_ios)) {
+		release(LIST_FIRST(&g_ios));
+	}
+}

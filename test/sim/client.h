@@ -1,0 +1,32 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* One I/O of a client, from its submission to the model's judgement of its outcome. */
+
+#ifndef SIM_CLIENT_H
+#define SIM_CLIENT_H
+
+#include "sim.h"
+
+struct client_request {
+	enum pac_io_type type;
+	bool fua;
+	/* In client blocks. A write stays inside a window. */
+	uint64_t lba;
+	uint64_t count;
+	/* If set, a read is not judged, but leaves each cell's stamp or MODEL_UNREAD here. */
+	uint32_t *found;
+	void (*done)(void *arg);
+	void *arg;
+};
+
+/* Start the stamps of a new volume. */
+void client_reset(void);
+
+void client_submit(struct pac_channel *ch, const struct client_request *request);
+
+/* Free the I/Os that a crash has cut short. */
+void client_stop(void);
+
+#endif

@@ -1,0 +1,177 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "config.h"
+
+#include "model.h"
+
+#define LEAF_BLOCKS 96
+#define FAN_OUT	    128
+
+struct sim_config g_config;
+struct sim_faults g_faults;
+
+static void
+add_window(uint64_t block, uint64_t count)
+{
+	uint32_t per_block = PAC_BLOCK_SIZE / g_config.block_size;
+
+	count = PAC_MIN(count, g_config.blocks - block);
+	count = PAC_MIN(count * per_block, MODEL_MAX_CELLS - g_config.cells);
+	if (count > 0) {
+		g_config.windows[g_config.window_count++] =
+			(struct sim_window){ block * per_block, count, g_config.cells };
+		g_config.cells += count;
+	}
+}
+
+/* One window in each equal part of the volume, often across the edge of a leaf. */
+static void
+scatter_windows(uint32_t count)
+{
+	uint64_t part = g_config.blocks / count;
+	uint32_t large = sim_below(count);
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t length = i == large ? sim_between(20, 80) : sim_between(1, 3);
+		uint64_t start = i * part;
+		uint64_t block = start + sim_below(part - length);
+		uint64_t edge = block - block % LEAF_BLOCKS;
+
+		if (edge > start && sim_one_in(2)) {
+			block = edge - 1;
+		}
+		if (i == count - 1 && sim_one_in(2)) {
+			block = g_config.blocks - length;
+		}
+		add_window(block, length);
+	}
+}
+
+static void
+choose_shape(void)
+{
+	uint64_t two_levels = LEAF_BLOCKS * FAN_OUT;
+	uint32_t shape = sim_below(32);
+
+	if (shape < 18) {
+		g_config.blocks = shape < 2 ? sim_between(1, 16) : sim_between(34, 130);
+		if (shape == 17) {
+			g_config.blocks = sim_between(190, 500);
+		}
+		add_window(0, g_config.blocks);
+	} else if (shape < 22) {
+		g_config.blocks = sim_between(5000, two_levels);
+		scatter_windows(sim_between(4, 50));
+	} else if (shape < 31) {
+		g_config.blocks = sim_between(two_levels + 1, 12 * two_levels);
+		scatter_windows(sim_between(4, SIM_MAX_WINDOWS));
+	} else {
+		g_config.blocks = two_levels * FAN_OUT + sim_skewed(20 * two_levels);
+		scatter_windows(sim_between(4, SIM_MAX_WINDOWS));
+	}
+}
+
+void
+config_choose_volume(void)
+{
+	struct pac_options *opts = &g_config.opts;
+	uint64_t metadata;
+
+	memset(&g_config, 0, sizeof(g_config));
+	g_config.block_size = SIM_PICK(4096, 4096, 512);
+	g_config.dma_align = SIM_PICK(1, 1, 4, 512, 4096);
+	g_config.small_sectors = sim_one_in(2);
+	for (int i = 0; i < PAC_KEY_SIZE; i++) {
+		g_config.key[i] = sim_random();
+	}
+	choose_shape();
+
+	pac_options_init(opts);
+	opts->block_size = g_config.block_size;
+	opts->spare_percent = 1;
+	opts->limits.blocks = g_config.blocks;
+	opts->limits.journal_blocks = SIM_PICK(2, 3, 5, 8, 16, 32, 64, 128);
+	opts->limits.spare_floor = SIM_PICK(33, 33, 34, 48, 80, 200);
+	opts->limits.generation_shift = SIM_PICK(6, 8, 10, 32, 32, 32);
+	if (sim_one_in(30)) {
+		opts->limits.generation_shift = 4;
+	}
+
+	metadata = 256 + g_config.blocks / 32;
+	g_config.dev_blocks[PAC_DEV_DATA] = g_config.blocks + g_config.blocks / 50 + 256;
+	g_config.dev_blocks[sim_one_in(2) ? PAC_DEV_META : PAC_DEV_DATA] += metadata;
+	SIM_TRACE("volume: %" PRIu64 " blocks, block_size %u, %u windows, %s, journal %u, spare %u",
+		  g_config.blocks, g_config.block_size, g_config.window_count,
+		  g_config.dev_blocks[PAC_DEV_META] ? "two bases" : "one base",
+		  opts->limits.journal_blocks, opts->limits.spare_floor);
+}
+
+void
+config_choose_tuning(void)
+{
+	struct pac_options *opts = &g_config.opts;
+	struct pac_limits *limits = &opts->limits;
+	struct pac_error err;
+
+	opts->seal_mode = SIM_PICK(PAC_SEAL_JOURNAL, PAC_SEAL_JOURNAL, PAC_SEAL_ROOT);
+	opts->write_mode = SIM_PICK(PAC_WRITE_JOURNALED, PAC_WRITE_JOURNALED, PAC_WRITE_JOURNALED,
+				    PAC_WRITE_BACK, PAC_WRITE_BACK, PAC_WRITE_THROUGH);
+	opts->anchor_timeout_ms = 2000;
+	opts->queue_size = SIM_PICK(64, 64, 100, 256, 1024);
+	opts->high_watermark = sim_between(1, 100);
+	opts->low_watermark = sim_below(opts->high_watermark);
+	opts->update_rate = SIM_PICK(0, 100, 10000, 1000000);
+	/* A timer would hide a lost wake-up, so most boots have none. */
+	opts->seal_interval_ms = SIM_PICK(0, 0, 0, 1, 5000);
+
+	limits->cache_pages = SIM_PICK(1, 1, 1, 64);
+	limits->unsealed_blocks = SIM_PICK(33, 64, 200, 100000);
+	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
+	limits->journal_window = SIM_PICK(1, 2, 4, 16);
+	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
+	limits->channel_buffers = SIM_PICK(1, 1, 2, 4);
+	SIM_CHECK(pac_options_check(opts, &err) == 0, "simulator", "%s", err.message);
+	SIM_TRACE(
+		"options: %s, seal_mode %s, queue %u (%u%% to %u%%), seal after %u ms or %u blocks",
+		pac_write_mode_name(opts->write_mode), pac_seal_mode_name(opts->seal_mode),
+		opts->queue_size, opts->low_watermark, opts->high_watermark, opts->seal_interval_ms,
+		limits->unsealed_blocks);
+}
+
+/* Most kinds are off in any one boot, so that one fault does not always hide the others. */
+static uint32_t
+sometimes(uint32_t densest, uint32_t sparsest)
+{
+	return sim_one_in(3) ? densest - 1 + sim_skewed(sparsest - densest + 1) : 0;
+}
+
+void
+config_choose_faults(uint32_t hazards, bool for_open)
+{
+	memset(&g_faults, 0, sizeof(g_faults));
+	if (hazards & SIM_HAZARD_DISK) {
+		g_faults.read_error = sometimes(6, 100);
+		g_faults.data_write_error = sometimes(2, 40);
+		g_faults.meta_write_error = sometimes(4, 100);
+		g_faults.flush_error = sometimes(4, 40);
+		g_faults.reset_error = sometimes(2, 10);
+		g_faults.full_base = sometimes(40, 400);
+	}
+	if (hazards & SIM_HAZARD_ANCHOR) {
+		g_faults.anchor_error = sometimes(2, 10);
+		g_faults.anchor_outage = sometimes(4, 40);
+		g_faults.takeover = sometimes(10, 60);
+	}
+	if (hazards & SIM_HAZARD_MEMORY) {
+		g_faults.allocation = for_open ? sometimes(8, 60) : sometimes(8, 16);
+	}
+	if (hazards & SIM_HAZARD_LIES) {
+		g_faults.lie = sometimes(4, for_open ? 40 : 200);
+		g_faults.steady_lie = sometimes(4, 60);
+	}
+	if ((hazards & SIM_HAZARD_TAMPER) && !for_open && sim_one_in(3)) {
+		g_faults.tamper = sometimes(20, 200);
+	}
+}

@@ -1,0 +1,79 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What a seed chooses: a volume, and for each boot its options and its faults. */
+
+#ifndef SIM_CONFIG_H
+#define SIM_CONFIG_H
+
+#include "sim.h"
+
+#define SIM_MAX_WINDOWS 96
+
+/* Client blocks that the workload writes and the model follows. All others stay zero. */
+struct sim_window {
+	uint64_t first;
+	uint32_t count;
+	/* How many client blocks the windows before this one hold. */
+	uint32_t before;
+};
+
+struct sim_config {
+	/* Fixed for the seed. */
+	uint64_t blocks;
+	uint32_t block_size;
+	uint64_t dev_blocks[PAC_DEVS];
+	uint32_t dma_align;
+	bool small_sectors;
+	uint8_t key[PAC_KEY_SIZE];
+	/* In order, and apart. */
+	struct sim_window windows[SIM_MAX_WINDOWS];
+	uint32_t window_count;
+	uint32_t cells;
+
+	/* For the next boot. */
+	struct pac_options opts;
+};
+
+/* Each is the odds against a fault at each chance of one, or 0 for never. */
+struct sim_faults {
+	uint32_t read_error;
+	uint32_t data_write_error;
+	uint32_t meta_write_error;
+	uint32_t flush_error;
+	uint32_t reset_error;
+	uint32_t full_base;
+	/* A lie about one read, and one about a block that lasts until the boot ends. */
+	uint32_t lie;
+	uint32_t steady_lie;
+	/* Damage to the medium, which never heals. */
+	uint32_t tamper;
+	uint32_t anchor_error;
+	uint32_t anchor_outage;
+	uint32_t takeover;
+	uint32_t allocation;
+};
+
+/* The kinds of fault that a seed may meet. */
+enum sim_hazard {
+	SIM_HAZARD_DISK = 1 << 0,
+	SIM_HAZARD_ANCHOR = 1 << 1,
+	SIM_HAZARD_MEMORY = 1 << 2,
+	SIM_HAZARD_LIES = 1 << 3,
+	SIM_HAZARD_TAMPER = 1 << 4,
+	SIM_HAZARD_RESTORE = 1 << 5,
+};
+
+extern struct sim_config g_config;
+extern struct sim_faults g_faults;
+
+void config_choose_volume(void);
+
+/* Choose the options that may differ from one open to the next. */
+void config_choose_tuning(void);
+
+/* Choose g_faults among the hazards. An open is short, so it gets them more densely. */
+void config_choose_faults(uint32_t hazards, bool for_open);
+
+#endif

@@ -1,0 +1,443 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "disk.h"
+
+#include "config.h"
+#include "host.h"
+#include "invariants.h"
+#include "medium.h"
+#include "model.h"
+#include "places.h"
+#include "scheduler.h"
+
+struct request {
+	struct pac_dev_io *io;
+	enum sim_thread thread;
+	uint64_t ticket;
+	uint64_t flush_mark;
+	int status;
+	/* The sectors that are still to be moved. */
+	uint32_t first;
+	uint32_t end;
+	bool executed;
+	TAILQ_ENTRY(request) link;
+};
+
+/* A block of a failed write, which may still land. */
+struct stray {
+	enum pac_dev dev;
+	uint64_t block;
+	uint8_t bytes[PAC_BLOCK_SIZE];
+	TAILQ_ENTRY(stray) link;
+};
+
+static struct {
+	TAILQ_HEAD(, request) requests;
+	TAILQ_HEAD(, stray) strays;
+	uint32_t outstanding;
+	uint64_t tickets;
+	uint64_t writes;
+	uint64_t lie_salt;
+	/* For how many more writes the bases have no room for a block that was never written. */
+	uint32_t full_for;
+} g_disk;
+
+static const char *const g_type_names[] = { "read", "write", "flush", "reset" };
+
+void
+disk_boot(void)
+{
+	memset(&g_disk, 0, sizeof(g_disk));
+	TAILQ_INIT(&g_disk.requests);
+	TAILQ_INIT(&g_disk.strays);
+	g_disk.lie_salt = sim_random();
+}
+
+uint32_t
+disk_outstanding(void)
+{
+	return g_disk.outstanding;
+}
+
+uint64_t
+disk_writes(void)
+{
+	return g_disk.writes;
+}
+
+static void
+trace_request(const struct request *req, const char *what)
+{
+	SIM_TRACE("#%" PRIu64 " %s base %d block %" PRIu64 "+%u %s (%d)", req->ticket,
+		  g_type_names[req->io->type], req->io->dev, req->io->block, req->io->count, what,
+		  req->status);
+}
+
+static void
+settle_stray(struct stray *stray, uint8_t sectors)
+{
+	if (sectors != 0) {
+		SIM_TRACE("a failed write lands on base %d block %" PRIu64, stray->dev,
+			  stray->block);
+		medium_write(stray->dev, stray->block, stray->bytes, sectors, 0);
+		g_count.late_writes++;
+	}
+	TAILQ_REMOVE(&g_disk.strays, stray, link);
+	free(stray);
+}
+
+/* Settle the failed writes of a range of blocks, each with the given odds against. */
+static void
+settle_strays(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds)
+{
+	struct stray *next;
+
+	for (struct stray *stray = TAILQ_FIRST(&g_disk.strays); stray != NULL; stray = next) {
+		next = TAILQ_NEXT(stray, link);
+		if (stray->dev == dev && stray->block - block < count && sim_one_in(odds)) {
+			settle_stray(stray, medium_some_sectors());
+		}
+	}
+}
+
+static void
+keep_strays(const struct pac_dev_io *io)
+{
+	struct pac_iov_cursor cursor = { io->iov, 0 };
+
+	for (uint32_t i = 0; i < io->count; i++) {
+		struct stray *stray = sim_realloc(NULL, sizeof(*stray));
+
+		stray->dev = io->dev;
+		stray->block = io->block + i;
+		pac_iov_gather(&cursor, stray->bytes, PAC_BLOCK_SIZE);
+		TAILQ_INSERT_TAIL(&g_disk.strays, stray, link);
+	}
+}
+
+/* What the base says that a block holds. scratch may hold the answer. */
+static const uint8_t *
+answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
+{
+	const uint8_t *truth = medium_read(dev, block);
+	uint64_t dice = sim_mix(g_disk.lie_salt + block * PAC_DEVS + dev);
+
+	if (sim_one_in(g_faults.lie)) {
+		dice = sim_random();
+	} else if (g_faults.steady_lie == 0 || (dice >> 32) % g_faults.steady_lie != 0) {
+		return truth;
+	}
+	medium_forge(dev, block, dice, scratch);
+	if (memcmp(scratch, truth, PAC_BLOCK_SIZE) != 0) {
+		SIM_TRACE("lie about base %d block %" PRIu64, dev, block);
+		g_sim.excuses |= SIM_EXCUSE_LIE;
+		g_count.lies++;
+		model_allow_loss();
+	}
+	return scratch;
+}
+
+/* Move some sectors of a read or a write between its buffers and the medium. */
+static void
+transfer(const struct request *req, uint32_t first, uint32_t end)
+{
+	const struct pac_dev_io *io = req->io;
+	struct pac_iov_cursor cursor = { io->iov, 0 };
+	uint8_t scratch[PAC_BLOCK_SIZE];
+
+	pac_iov_skip(&cursor, first * SIM_SECTOR);
+	while (first < end) {
+		uint64_t block = io->block + first / SIM_BLOCK_SECTORS;
+		uint32_t sector = first % SIM_BLOCK_SECTORS;
+		uint32_t count = PAC_MIN(end - first, SIM_BLOCK_SECTORS - sector);
+		uint32_t offset = sector * SIM_SECTOR;
+
+		if (io->type == PAC_DEV_READ) {
+			pac_iov_scatter(&cursor, answer(io->dev, block, scratch) + offset,
+					count * SIM_SECTOR);
+		} else {
+			pac_iov_gather(&cursor, scratch + offset, count * SIM_SECTOR);
+			invariants_check_ciphertext(scratch + offset, count * SIM_SECTOR);
+			medium_write(io->dev, block, scratch, pac_mask(sector, count), req->ticket);
+			/* A failed write does the most harm just after the block's next one. */
+			settle_strays(io->dev, block, 1, 2);
+		}
+		first += count;
+	}
+}
+
+static uint64_t
+latency(const struct request *req)
+{
+	switch (req->io->type) {
+	case PAC_DEV_READ:
+		return scheduler_delay(SIM_DELAY_READ);
+	case PAC_DEV_WRITE:
+		return scheduler_delay(req->thread == SIM_UPDATER ? SIM_DELAY_META_WRITE :
+								    SIM_DELAY_DATA_WRITE);
+	default:
+		return scheduler_delay(SIM_DELAY_FLUSH);
+	}
+}
+
+static void
+complete(void *arg)
+{
+	struct request *req = arg;
+	struct pac_dev_io *io = req->io;
+	int status = req->status;
+
+	trace_request(req, "completes");
+	if (io->type == PAC_DEV_WRITE) {
+		medium_complete(req->ticket);
+	}
+	/* Only now, because nothing can tell a loss from a lie before the failure is known. */
+	if (io->type == PAC_DEV_FLUSH && status != 0 && sim_one_in(2)) {
+		medium_lose_cache(io->dev);
+		model_allow_loss();
+		g_count.lost_caches++;
+	}
+	if (req->thread == SIM_UPDATER) {
+		host_wake();
+	}
+	TAILQ_REMOVE(&g_disk.requests, req, link);
+	g_disk.outstanding--;
+	free(req);
+	scheduler_boundary(false);
+	io->done(io, status);
+}
+
+static void
+fail(struct request *req, int status, uint64_t *counter)
+{
+	req->status = status;
+	g_sim.excuses |= SIM_EXCUSE_DISK;
+	(*counter)++;
+}
+
+static void
+execute_reset(const struct request *reset)
+{
+	struct request *req;
+
+	settle_strays(reset->io->dev, 0, UINT64_MAX, 1);
+	for (req = TAILQ_FIRST(&g_disk.requests); req != NULL; req = TAILQ_NEXT(req, link)) {
+		if (req != reset && !req->executed && req->io->dev == reset->io->dev &&
+		    sim_one_in(4)) {
+			fail(req, -EIO,
+			     req->io->type == PAC_DEV_READ ? &g_count.read_errors :
+							     &g_count.write_errors);
+		}
+	}
+	g_count.resets++;
+}
+
+/* Returns whether the request has moved all that it will. */
+static bool
+execute_transfer(struct request *req)
+{
+	uint32_t unit = g_config.small_sectors ? 1 : SIM_BLOCK_SECTORS;
+	uint32_t units = (req->end - req->first) / unit;
+	uint32_t cut;
+
+	if (req->status == 0 && (units == 1 || !sim_one_in(6))) {
+		transfer(req, req->first, req->end);
+		return true;
+	}
+	cut = req->first + unit * sim_below(units + 1);
+	if (sim_one_in(2)) {
+		transfer(req, req->first, cut);
+		req->first = cut;
+	} else {
+		transfer(req, cut, req->end);
+		req->end = cut;
+	}
+	if (req->status != 0 && req->io->type == PAC_DEV_WRITE) {
+		keep_strays(req->io);
+	}
+	return req->status != 0 || req->first == req->end;
+}
+
+static void
+execute(void *arg)
+{
+	struct request *req = arg;
+
+	scheduler_boundary(false);
+	if (req->io->type == PAC_DEV_READ || req->io->type == PAC_DEV_WRITE) {
+		if (!execute_transfer(req)) {
+			trace_request(req, "is partly executed");
+			scheduler_add(SIM_DISK, latency(req), execute, req);
+			return;
+		}
+	} else if (req->status == 0 && req->io->type == PAC_DEV_FLUSH) {
+		medium_flush_end(req->io->dev, req->flush_mark);
+	} else if (req->status == 0) {
+		execute_reset(req);
+	}
+	trace_request(req, "is executed");
+	req->executed = true;
+	scheduler_add(req->thread, latency(req), complete, req);
+
+	if (!TAILQ_EMPTY(&g_disk.strays)) {
+		settle_strays(req->io->dev, 0, UINT64_MAX, 100);
+	}
+	if (sim_one_in(g_faults.tamper)) {
+		medium_tamper();
+		model_damage();
+	}
+}
+
+static bool
+has_aliased_iovecs(const struct pac_dev_io *io)
+{
+	for (int i = 1; i < io->iovcnt; i++) {
+		for (int j = 0; j < i && io->iov[i].iov_len == PAC_BLOCK_SIZE; j++) {
+			if (io->iov[j].iov_base == io->iov[i].iov_base && io->iov[j].iov_len != 0) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+static void
+choose_write_outcome(struct request *req)
+{
+	const struct pac_dev_io *io = req->io;
+
+	if (sim_one_in(g_faults.full_base)) {
+		g_disk.full_for = sim_skewed(60);
+	}
+	if (g_disk.full_for > 0 && g_faults.full_base != 0) {
+		g_disk.full_for--;
+		if (!medium_was_written(io->dev, io->block + io->count - 1)) {
+			fail(req, -ENOSPC, &g_count.full_base);
+		}
+	} else if (sim_one_in(req->thread == SIM_UPDATER ? g_faults.meta_write_error :
+							   g_faults.data_write_error)) {
+		fail(req, -EIO, &g_count.write_errors);
+	}
+}
+
+static void
+choose_outcome(struct request *req)
+{
+	switch (req->io->type) {
+	case PAC_DEV_READ:
+		if (sim_one_in(g_faults.read_error)) {
+			fail(req, -EIO, &g_count.read_errors);
+		} else if (has_aliased_iovecs(req->io) && sim_one_in(2)) {
+			/* A base that checksums the buffers fails this. It is no excuse. */
+			req->status = -EIO;
+		}
+		break;
+	case PAC_DEV_WRITE:
+		choose_write_outcome(req);
+		break;
+	case PAC_DEV_FLUSH:
+		if (sim_one_in(g_faults.flush_error)) {
+			fail(req, -EIO, &g_count.flush_errors);
+		}
+		break;
+	case PAC_DEV_RESET:
+		if (sim_one_in(g_faults.reset_error)) {
+			fail(req, -EIO, &g_count.reset_errors);
+		}
+		break;
+	}
+}
+
+static void
+check_transfer(const struct pac_dev_io *io)
+{
+	uint64_t size = g_config.dev_blocks[io->dev];
+	uint64_t bytes = 0;
+
+	SIM_CHECK(io->count > 0 && io->block < size && io->count <= size - io->block,
+		  "host-contract", "I/O to blocks %" PRIu64 "+%u of a base of %" PRIu64, io->block,
+		  io->count, size);
+	for (int i = 0; i < io->iovcnt; i++) {
+		SIM_CHECK((uintptr_t)io->iov[i].iov_base % g_config.dma_align == 0, "host-contract",
+			  "a buffer is not aligned to %u bytes", g_config.dma_align);
+		bytes += io->iov[i].iov_len;
+	}
+	SIM_CHECK(bytes == (uint64_t)io->count * PAC_BLOCK_SIZE, "host-contract",
+		  "iovecs of %" PRIu64 " bytes for %u blocks", bytes, io->count);
+}
+
+static void
+check_against_outstanding(const struct pac_dev_io *io)
+{
+	const struct request *req;
+
+	for (req = TAILQ_FIRST(&g_disk.requests); req != NULL; req = TAILQ_NEXT(req, link)) {
+		const struct pac_dev_io *other = req->io;
+
+		SIM_CHECK(other != io, "host-contract", "an I/O was submitted twice");
+		if (other->dev != io->dev) {
+			continue;
+		}
+		SIM_CHECK(req->thread != SIM_UPDATER || scheduler_thread() != SIM_UPDATER ||
+				  (io->type != PAC_DEV_RESET && other->type != PAC_DEV_RESET),
+			  "host-contract", "the update thread has I/O outstanding beside a reset");
+		SIM_CHECK(io->type != PAC_DEV_WRITE || other->type != PAC_DEV_WRITE ||
+				  io->block >= other->block + other->count ||
+				  other->block >= io->block + io->count,
+			  "written-twice", "two writes to base %d block %" PRIu64 " are in flight",
+			  io->dev, PAC_MAX(io->block, other->block));
+	}
+}
+
+void
+disk_submit(struct pac_dev_io *io)
+{
+	struct request *req = sim_realloc(NULL, sizeof(*req));
+
+	*req = (struct request){ .io = io, .thread = scheduler_thread() };
+	req->ticket = ++g_disk.tickets;
+	SIM_CHECK(g_config.dev_blocks[io->dev] != 0, "host-contract", "I/O to an absent base");
+	if (io->type == PAC_DEV_READ || io->type == PAC_DEV_WRITE) {
+		check_transfer(io);
+		req->end = io->count * SIM_BLOCK_SECTORS;
+	}
+	choose_outcome(req);
+	trace_request(req, "is submitted");
+	check_against_outstanding(io);
+	if (io->type == PAC_DEV_WRITE) {
+		g_disk.writes++;
+		places_check_write(io);
+	} else if (io->type == PAC_DEV_FLUSH) {
+		req->flush_mark = medium_flush_start();
+	}
+	TAILQ_INSERT_TAIL(&g_disk.requests, req, link);
+	g_disk.outstanding++;
+	scheduler_add(SIM_DISK, latency(req), execute, req);
+}
+
+void
+disk_stop(void)
+{
+	struct request *req;
+
+	while ((req = TAILQ_FIRST(&g_disk.requests)) != NULL) {
+		if (req->io->type == PAC_DEV_WRITE && !req->executed && sim_one_in(2)) {
+			execute_transfer(req);
+		}
+		TAILQ_REMOVE(&g_disk.requests, req, link);
+		free(req);
+	}
+	settle_strays(PAC_DEV_DATA, 0, UINT64_MAX, 1);
+	settle_strays(PAC_DEV_META, 0, UINT64_MAX, 1);
+	medium_restart();
+}
+
+void
+disk_lose_power(void)
+{
+	medium_lose_cache(PAC_DEV_DATA);
+	medium_lose_cache(PAC_DEV_META);
+	model_allow_loss();
+}

@@ -1,0 +1,27 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The bases as devices: I/O that takes time, fails and lies as g_faults says. */
+
+#ifndef SIM_DISK_H
+#define SIM_DISK_H
+
+#include "sim.h"
+
+void disk_boot(void);
+
+/* The I/O completes on the calling thread. */
+void disk_submit(struct pac_dev_io *io);
+
+/* The process ends. Writes in flight and failed ones land or not. Needs the engine's buffers. */
+void disk_stop(void);
+
+void disk_lose_power(void);
+
+uint32_t disk_outstanding(void);
+
+/* Since the boot. */
+uint64_t disk_writes(void);
+
+#endif

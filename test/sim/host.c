@@ -1,0 +1,275 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "host.h"
+
+#include "anchor.h"
+#include "config.h"
+#include "disk.h"
+#include "invariants.h"
+
+/* A channel's context. It outlives the channel, so that a late use is noticed. */
+struct link {
+	enum sim_thread thread;
+	bool closed;
+	/* Messages on their way to the update thread. */
+	struct pac_msg *posted[PAC_CHANNEL_MSGS];
+	uint32_t head;
+	uint32_t tail;
+	struct link *older;
+};
+
+static struct {
+	struct link *newest;
+	struct link *current[SIM_REACTORS];
+	bool poll_queued;
+	bool timer_set;
+	uint32_t extra_poll_odds;
+	int64_t dma_buffers;
+} g_host;
+
+static void poll_volume(void *arg);
+
+static void
+timer_fired(void *arg)
+{
+	(void)arg;
+	g_host.timer_set = false;
+	host_wake();
+}
+
+void
+host_wake(void)
+{
+	if (!g_host.poll_queued) {
+		g_host.poll_queued = true;
+		scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_POLL), poll_volume, NULL);
+	}
+}
+
+static void
+poll_volume(void *arg)
+{
+	uint64_t deadline;
+
+	(void)arg;
+	g_host.poll_queued = false;
+	if (g_host.timer_set) {
+		g_host.timer_set = false;
+		scheduler_cancel(timer_fired, NULL);
+	}
+	if (pac_volume_poll(g_sim.vol) || sim_one_in(g_host.extra_poll_odds)) {
+		host_wake();
+		return;
+	}
+	deadline = pac_volume_deadline(g_sim.vol);
+	if (deadline != PAC_NEVER) {
+		g_host.timer_set = true;
+		scheduler_add(SIM_UPDATER, deadline - PAC_MIN(deadline, scheduler_now()),
+			      timer_fired, NULL);
+	}
+}
+
+static void
+on_updater(const char *operation)
+{
+	SIM_CHECK(scheduler_thread() == SIM_UPDATER, "host-contract", "%s on %s", operation,
+		  scheduler_thread_name());
+}
+
+static void
+op_submit(void *ctx, struct pac_dev_io *io)
+{
+	(void)ctx;
+	on_updater("submit");
+	disk_submit(io);
+}
+
+static void
+op_channel_submit(void *channel_ctx, struct pac_dev_io *io)
+{
+	const struct link *link = channel_ctx;
+
+	SIM_CHECK(!link->closed && link->thread == scheduler_thread() && io->dev == PAC_DEV_DATA &&
+			  (io->type == PAC_DEV_READ || io->type == PAC_DEV_WRITE),
+		  "host-contract", "a channel submits I/O that it may not");
+	disk_submit(io);
+}
+
+static void
+deliver_post(void *arg)
+{
+	struct link *link = arg;
+
+	pac_volume_receive(g_sim.vol, link->posted[link->head++ % PAC_CHANNEL_MSGS]);
+	host_wake();
+}
+
+static void
+op_post(void *ctx, struct pac_msg *msg)
+{
+	struct link *link;
+
+	(void)ctx;
+	SIM_CHECK(scheduler_thread() < SIM_REACTORS, "host-contract", "post on %s",
+		  scheduler_thread_name());
+	link = g_host.current[scheduler_thread()];
+	SIM_CHECK(link->tail - link->head < PAC_CHANNEL_MSGS, "host-contract",
+		  "a channel has too many messages on their way");
+	link->posted[link->tail++ % PAC_CHANNEL_MSGS] = msg;
+	scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_MESSAGE), deliver_post, link);
+}
+
+static void
+deliver_reply(void *msg)
+{
+	pac_channel_receive(msg);
+}
+
+/* The contract promises no order among replies, so they get none. */
+static void
+op_reply(void *channel_ctx, struct pac_msg *msg)
+{
+	const struct link *link = channel_ctx;
+
+	on_updater("reply");
+	SIM_CHECK(!link->closed, "host-contract", "a reply to a channel that has closed");
+	scheduler_add(link->thread, scheduler_delay(SIM_DELAY_MESSAGE), deliver_reply, msg);
+}
+
+static void
+op_anchor(void *ctx, const struct pac_anchor_call *call)
+{
+	(void)ctx;
+	on_updater("anchor");
+	anchor_submit(call);
+}
+
+static uint64_t
+op_now(void *ctx)
+{
+	(void)ctx;
+	return scheduler_now();
+}
+
+static void
+op_random(void *ctx, void *buf, size_t len)
+{
+	uint8_t *bytes = buf;
+
+	(void)ctx;
+	for (size_t i = 0; i < len; i++) {
+		bytes[i] = sim_random();
+	}
+}
+
+/* The linker sends aligned_alloc() through invariants.c, which makes it fail. */
+static void *
+op_dma_alloc(void *ctx, size_t size)
+{
+	void *buf =
+		aligned_alloc(PAC_BLOCK_SIZE, PAC_DIV_UP(size, PAC_BLOCK_SIZE) * PAC_BLOCK_SIZE);
+
+	(void)ctx;
+	g_host.dma_buffers += buf != NULL;
+	return buf;
+}
+
+static void
+op_dma_free(void *ctx, void *buf)
+{
+	(void)ctx;
+	g_host.dma_buffers -= buf != NULL;
+	free(buf);
+}
+
+static void
+op_log(void *ctx, enum pac_log_level level, const char *message)
+{
+	(void)ctx;
+	SIM_TRACE("%s: %s", level == PAC_LOG_ERROR ? "error" : "notice", message);
+}
+
+static void
+op_violation(void *ctx, const struct pac_violation *violation)
+{
+	(void)ctx;
+	SIM_CHECK(g_sim.excuses & SIM_EXCUSE_LIE, "P4-false-alarm",
+		  "a violation at blocks %" PRIu64 "+%" PRIu64 " of an honest base",
+		  violation->block, violation->count);
+	g_count.violations++;
+}
+
+static const struct pac_host_ops g_ops = {
+	.submit = op_submit,
+	.channel_submit = op_channel_submit,
+	.post = op_post,
+	.reply = op_reply,
+	.anchor = op_anchor,
+	.now = op_now,
+	.random = op_random,
+	.dma_alloc = op_dma_alloc,
+	.dma_free = op_dma_free,
+	.log = op_log,
+	.violation = op_violation,
+};
+
+int
+host_boot(struct pac_error *err)
+{
+	struct pac_host host = { .ops = &g_ops, .dma_align = g_config.dma_align };
+
+	memset(&g_host, 0, sizeof(g_host));
+	g_host.extra_poll_odds = SIM_PICK(0, 0, 0, 3);
+	scheduler_boot();
+	disk_boot();
+	anchor_boot();
+	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
+	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
+	return g_sim.vol != NULL ? 0 : err->code;
+}
+
+void
+host_stop(void)
+{
+	disk_stop();
+	anchor_stop();
+	if (g_sim.vol != NULL) {
+		pac_volume_free(g_sim.vol);
+		g_sim.vol = NULL;
+	}
+	SIM_CHECK(g_host.dma_buffers == 0, "memory-leak", "%" PRId64 " DMA buffers were not freed",
+		  g_host.dma_buffers);
+	while (g_host.newest != NULL) {
+		struct link *link = g_host.newest;
+
+		g_host.newest = link->older;
+		free(link);
+	}
+}
+
+struct pac_channel *
+host_channel_open(void)
+{
+	struct link *link = sim_realloc(NULL, sizeof(*link));
+	struct pac_channel *ch;
+
+	*link = (struct link){ .thread = scheduler_thread(), .older = g_host.newest };
+	g_host.newest = link;
+	g_host.current[link->thread] = link;
+	invariants_allow_allocation(true);
+	ch = pac_channel_open(g_sim.vol, link);
+	invariants_allow_allocation(false);
+	SIM_TRACE("channel %s", ch ? "opens" : "has no memory");
+	return ch;
+}
+
+void
+host_channel_close(struct pac_channel *ch)
+{
+	SIM_TRACE("channel closes");
+	g_host.current[scheduler_thread()]->closed = true;
+	pac_channel_close(ch);
+	g_count.channel_closes++;
+}

@@ -1,0 +1,243 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Run seeds, in one process or several, and say what they covered. */
+
+#include "scenario.h"
+
+#include <getopt.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_JOBS     1024
+#define SEED_SECONDS 120
+
+struct plan {
+	uint64_t seed;
+	uint64_t crashes;
+	uint64_t seconds;
+	uint64_t jobs;
+	bool coverage;
+};
+
+/* Shared by the jobs. Each takes every jobs-th seed, and a share of the crash points. */
+struct results {
+	bool stop;
+	struct sim_counts counts[MAX_JOBS];
+};
+
+static void
+usage(FILE *out)
+{
+	fprintf(out,
+		"usage: %s [--seed N] [--crashes N] [--seconds N] [--jobs N] [--coverage] "
+		"[--trace]\n"
+		"  --seed N     the first seed (1); the only one, without --crashes or --seconds\n"
+		"  --crashes N  stop after N crash points\n"
+		"  --seconds N  stop after N seconds\n"
+		"  --jobs N     run N processes (1)\n"
+		"  --coverage   fail if some kind of event never happened\n"
+		"  --trace      print every event\n",
+		g_sim.program);
+}
+
+static uint64_t
+parse_number(const char *name, uint64_t min, uint64_t max)
+{
+	uint64_t value;
+	char *end;
+
+	errno = 0;
+	value = strtoull(optarg, &end, 10);
+	if (*optarg < '0' || *optarg > '9' || *end != '\0' || errno != 0 || value < min ||
+	    value > max) {
+		fprintf(stderr, "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'\n",
+			name, min, max, optarg);
+		exit(2);
+	}
+	return value;
+}
+
+static struct plan
+parse_arguments(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "seed", required_argument, NULL, 's' },
+		{ "crashes", required_argument, NULL, 'c' },
+		{ "seconds", required_argument, NULL, 'd' },
+		{ "jobs", required_argument, NULL, 'j' },
+		{ "coverage", no_argument, NULL, 'v' },
+		{ "trace", no_argument, NULL, 't' },
+		{ "help", no_argument, NULL, 'h' },
+		{ NULL, 0, NULL, 0 },
+	};
+	struct plan plan = { .seed = 1, .jobs = 1 };
+	int option;
+
+	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1) {
+		switch (option) {
+		case 's':
+			plan.seed = parse_number("seed", 0, UINT64_MAX);
+			break;
+		case 'c':
+			plan.crashes = parse_number("crashes", 1, INT64_MAX);
+			break;
+		case 'd':
+			plan.seconds = parse_number("seconds", 1, UINT32_MAX);
+			break;
+		case 'j':
+			plan.jobs = parse_number("jobs", 1, MAX_JOBS);
+			break;
+		case 'v':
+			plan.coverage = true;
+			break;
+		case 't':
+			g_sim.trace = true;
+			break;
+		default:
+			usage(option == 'h' ? stdout : stderr);
+			exit(option == 'h' ? 0 : 2);
+		}
+	}
+	if (optind < argc) {
+		usage(stderr);
+		exit(2);
+	}
+	if (plan.crashes == 0 && plan.seconds == 0) {
+		plan.jobs = 1;
+	}
+	return plan;
+}
+
+static double
+wall_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+static bool
+is_finished(const struct plan *plan, double elapsed)
+{
+	if (plan->crashes == 0 && plan->seconds == 0) {
+		return true;
+	}
+	return (plan->crashes != 0 && g_count.crashes >= PAC_DIV_UP(plan->crashes, plan->jobs)) ||
+	       (plan->seconds != 0 && elapsed >= plan->seconds);
+}
+
+static void
+run_job(const struct plan *plan, uint64_t job, struct results *results)
+{
+	uint64_t seed = plan->seed + job;
+	double start = wall_seconds();
+
+	sim_catch_signals();
+	do {
+		alarm(g_sim.trace ? 0 : SEED_SECONDS);
+		scenario_run(seed);
+		results->counts[job] = g_count;
+		seed += plan->jobs;
+	} while (!is_finished(plan, wall_seconds() - start) &&
+		 !__atomic_load_n(&results->stop, __ATOMIC_RELAXED));
+	alarm(0);
+}
+
+/* Each job is a process, so that a failure ends only that one. Returns how many failed. */
+static uint32_t
+run_jobs(const struct plan *plan, struct results *results)
+{
+	uint32_t failed = 0;
+	int status;
+
+	fflush(stdout);
+	for (uint64_t job = 0; job < plan->jobs; job++) {
+		pid_t pid = fork();
+
+		if (pid == 0) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			run_job(plan, job, results);
+			exit(0);
+		}
+		if (pid < 0) {
+			perror("fork");
+			exit(2);
+		}
+	}
+	while (wait(&status) > 0) {
+		if (status != 0) {
+			__atomic_store_n(&results->stop, true, __ATOMIC_RELAXED);
+			failed++;
+		}
+	}
+	return failed;
+}
+
+/* Returns how many kinds of event never happened. */
+static uint32_t
+print_coverage(const struct sim_counts *total)
+{
+	uint32_t column = 0, missing = 0;
+
+#define PRINT(name)                                                                    \
+	printf("%20s %-10" PRIu64 "%s", #name, total->name, ++column % 3 ? "" : "\n"); \
+	missing += total->name == 0;
+	SIM_COUNTERS(PRINT)
+#undef PRINT
+	if (column % 3 != 0) {
+		putchar('\n');
+	}
+	return missing;
+}
+
+int
+main(int argc, char **argv)
+{
+	struct sim_counts total = { 0 };
+	double start = wall_seconds();
+	struct results *results;
+	struct pac_error err;
+	uint32_t failed = 0;
+	struct plan plan;
+
+	g_sim.program = argv[0];
+	plan = parse_arguments(argc, argv);
+	results = mmap(NULL, sizeof(*results), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+		       -1, 0);
+	if (results == MAP_FAILED || pac_gcm_init(&err) != 0) {
+		fprintf(stderr, "%s\n", results == MAP_FAILED ? strerror(errno) : err.message);
+		return 2;
+	}
+	/* Every boot frees its memory and asks for it again. Keep it from the kernel. */
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 1 << 30);
+
+	if (plan.crashes == 0 && plan.seconds == 0) {
+		/* In this process, for the sake of a debugger. */
+		run_job(&plan, 0, results);
+	} else {
+		failed = run_jobs(&plan, results);
+	}
+	for (uint64_t job = 0; job < plan.jobs; job++) {
+#define ADD(name) total.name += results->counts[job].name;
+		SIM_COUNTERS(ADD)
+#undef ADD
+	}
+	if (failed == 0 && print_coverage(&total) != 0 && plan.coverage) {
+		printf("FAILED [coverage] the kinds of event with a count of 0 never happened\n");
+		failed++;
+	}
+	printf("%" PRIu64 " crash points in %" PRIu64 " seeds from %" PRIu64 ", in %.1f s\n",
+	       total.crashes, total.seeds, plan.seed, wall_seconds() - start);
+	printf("sim: %" PRIu64 " passed, %u failed\n", total.crashes, failed);
+	return failed != 0;
+}

@@ -1,0 +1,432 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "medium.h"
+
+#include "config.h"
+
+#define INDEX_SIZE (1u << 15)
+#define PAST	   3
+
+/* Shared, and never changed once filled. NULL stands for zeroes. */
+struct contents {
+	uint8_t bytes[PAC_BLOCK_SIZE];
+	uint32_t refs;
+	struct contents *next_free;
+};
+
+/* A block that was written at some time. */
+struct slot {
+	enum pac_dev dev;
+	uint64_t block;
+	uint32_t bucket;
+	uint32_t cached_writes;
+	struct contents *durable;
+	struct contents *visible;
+	struct contents *past[PAST];
+};
+
+struct cached_write {
+	uint32_t slot;
+	uint8_t sectors;
+	struct contents *contents;
+	/* Not 0 while the write is in flight. */
+	uint64_t ticket;
+	uint64_t completed;
+};
+
+struct medium_image {
+	uint32_t count;
+	struct contents *blocks[];
+};
+
+static struct {
+	/* A slot keeps its number until the bases are erased. The index holds numbers plus one. */
+	struct slot slots[INDEX_SIZE / 2];
+	uint32_t slot_count;
+	uint16_t index[INDEX_SIZE];
+
+	/* Oldest first. */
+	struct cached_write *cache;
+	uint32_t cache_count;
+	uint32_t cache_capacity;
+	uint64_t clock;
+
+	struct contents *free;
+} g_medium;
+
+static const uint8_t g_zeroes[PAC_BLOCK_SIZE];
+
+static const uint8_t *
+bytes_of(const struct contents *contents)
+{
+	return contents ? contents->bytes : g_zeroes;
+}
+
+static void
+assign(struct contents **holder, struct contents *contents)
+{
+	struct contents *old = *holder;
+
+	if (contents != NULL) {
+		contents->refs++;
+	}
+	if (old != NULL && --old->refs == 0) {
+		old->next_free = g_medium.free;
+		g_medium.free = old;
+	}
+	*holder = contents;
+}
+
+static void
+copy_sectors(uint8_t *dst, const uint8_t *src, uint8_t sectors)
+{
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, sectors) {
+		memcpy(dst + i * SIM_SECTOR, src + i * SIM_SECTOR, SIM_SECTOR);
+	}
+}
+
+/* Replace what the holder has with a copy that takes the given sectors from data. */
+static void
+overlay(struct contents **holder, const uint8_t *data, uint8_t sectors)
+{
+	struct contents *merged = g_medium.free;
+
+	if (merged != NULL) {
+		g_medium.free = merged->next_free;
+	} else {
+		merged = sim_realloc(NULL, sizeof(*merged));
+	}
+	merged->refs = 0;
+	copy_sectors(merged->bytes, bytes_of(*holder), ~sectors);
+	copy_sectors(merged->bytes, data, sectors);
+	assign(holder, merged);
+}
+
+static struct slot *
+find_slot(enum pac_dev dev, uint64_t block, bool create)
+{
+	uint32_t bucket = sim_mix(block * PAC_DEVS + dev) % INDEX_SIZE;
+	struct slot *slot;
+
+	for (; g_medium.index[bucket] != 0; bucket = (bucket + 1) % INDEX_SIZE) {
+		slot = &g_medium.slots[g_medium.index[bucket] - 1];
+		if (slot->block == block && slot->dev == dev) {
+			return slot;
+		}
+	}
+	if (!create) {
+		return NULL;
+	}
+	SIM_CHECK(g_medium.slot_count < PAC_COUNTOF(g_medium.slots), "thin-base",
+		  "the engine wrote far more blocks than the workload keeps alive");
+	slot = &g_medium.slots[g_medium.slot_count++];
+	*slot = (struct slot){ .dev = dev, .block = block, .bucket = bucket };
+	g_medium.index[bucket] = g_medium.slot_count;
+	return slot;
+}
+
+/* Remove the cached writes that have no sectors left. */
+static void
+compact_cache(void)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
+		struct cached_write *write = &g_medium.cache[i];
+
+		if (write->sectors != 0) {
+			g_medium.cache[kept++] = *write;
+		} else {
+			g_medium.slots[write->slot].cached_writes--;
+			assign(&write->contents, NULL);
+		}
+	}
+	g_medium.cache_count = kept;
+}
+
+/* Give a block contents that no power loss changes. Call compact_cache() afterwards. */
+static void
+force(struct slot *slot, struct contents *contents)
+{
+	for (uint32_t i = 0; slot->cached_writes != 0 && i < g_medium.cache_count; i++) {
+		if (&g_medium.slots[g_medium.cache[i].slot] == slot) {
+			g_medium.cache[i].sectors = 0;
+		}
+	}
+	assign(&slot->durable, contents);
+	assign(&slot->visible, contents);
+}
+
+void
+medium_erase(void)
+{
+	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
+		g_medium.cache[i].sectors = 0;
+	}
+	compact_cache();
+	for (uint32_t i = 0; i < g_medium.slot_count; i++) {
+		struct slot *slot = &g_medium.slots[i];
+
+		force(slot, NULL);
+		for (int age = 0; age < PAST; age++) {
+			assign(&slot->past[age], NULL);
+		}
+		g_medium.index[slot->bucket] = 0;
+	}
+	g_medium.slot_count = 0;
+}
+
+const uint8_t *
+medium_read(enum pac_dev dev, uint64_t block)
+{
+	const struct slot *slot = find_slot(dev, block, false);
+
+	return bytes_of(slot ? slot->visible : NULL);
+}
+
+bool
+medium_was_written(enum pac_dev dev, uint64_t block)
+{
+	return find_slot(dev, block, false) != NULL;
+}
+
+void
+medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sectors,
+	     uint64_t ticket)
+{
+	struct slot *slot = find_slot(dev, block, true);
+	struct cached_write *write;
+
+	for (int age = PAST - 1; age > 0; age--) {
+		assign(&slot->past[age], slot->past[age - 1]);
+	}
+	assign(&slot->past[0], slot->visible);
+	overlay(&slot->visible, data, sectors);
+
+	SIM_RESERVE(g_medium.cache, g_medium.cache_count, g_medium.cache_capacity);
+	write = &g_medium.cache[g_medium.cache_count++];
+	*write = (struct cached_write){ slot - g_medium.slots, sectors, NULL, ticket,
+					g_medium.clock };
+	assign(&write->contents, slot->visible);
+	slot->cached_writes++;
+}
+
+void
+medium_complete(uint64_t ticket)
+{
+	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
+		if (g_medium.cache[i].ticket == ticket) {
+			g_medium.cache[i].ticket = 0;
+			g_medium.cache[i].completed = g_medium.clock;
+		}
+	}
+}
+
+void
+medium_restart(void)
+{
+	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
+		g_medium.cache[i].ticket = 0;
+	}
+}
+
+uint64_t
+medium_flush_start(void)
+{
+	return g_medium.clock++;
+}
+
+static void
+persist(const struct cached_write *write, uint8_t sectors)
+{
+	struct slot *slot = &g_medium.slots[write->slot];
+
+	if (sectors == MEDIUM_ALL_SECTORS) {
+		assign(&slot->durable, write->contents);
+	} else if (sectors != 0) {
+		overlay(&slot->durable, write->contents->bytes, sectors);
+	}
+}
+
+void
+medium_flush_end(enum pac_dev dev, uint64_t mark)
+{
+	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
+		struct cached_write *write = &g_medium.cache[i];
+		const struct slot *slot = &g_medium.slots[write->slot];
+
+		if (slot->dev != dev || write->ticket != 0 || write->completed > mark) {
+			continue;
+		}
+		persist(write, write->sectors);
+		/* What this write replaced in the cache can no longer reach the medium. */
+		for (uint32_t older = 0; slot->cached_writes > 1 && older < i; older++) {
+			if (g_medium.cache[older].slot == write->slot) {
+				g_medium.cache[older].sectors &= ~write->sectors;
+			}
+		}
+		write->sectors = 0;
+	}
+	compact_cache();
+}
+
+uint8_t
+medium_some_sectors(void)
+{
+	if (g_config.small_sectors && sim_one_in(2)) {
+		return sim_random();
+	}
+	return sim_one_in(2) ? MEDIUM_ALL_SECTORS : 0;
+}
+
+void
+medium_lose_cache(enum pac_dev dev)
+{
+	/* Losing a single write among many finds what losing most of them hides. */
+	uint32_t harm_odds = SIM_PICK(0, 1, 1, 3, 10, g_medium.cache_count);
+	bool drop_all = sim_one_in(5);
+
+	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
+		struct cached_write *write = &g_medium.cache[i];
+		struct slot *slot = &g_medium.slots[write->slot];
+		uint8_t kept = drop_all ? 0 : write->sectors;
+
+		if (slot->dev != dev) {
+			continue;
+		}
+		if (sim_one_in(harm_odds)) {
+			kept &= medium_some_sectors();
+		}
+		if (kept != write->sectors) {
+			SIM_TRACE("base %d block %" PRIu64 " keeps sectors %02x of %02x", dev,
+				  slot->block, kept, write->sectors);
+			g_count.dropped_sectors += __builtin_popcount(kept ^ write->sectors);
+			g_count.torn_blocks += kept != 0;
+		}
+		persist(write, kept);
+		assign(&slot->visible, slot->durable);
+		write->sectors = 0;
+	}
+	compact_cache();
+}
+
+void
+medium_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
+{
+	const struct slot *slot = find_slot(dev, block, false);
+	uint64_t choice = sim_mix(dice + 1);
+	uint8_t sectors = dice & 0x300 ? MEDIUM_ALL_SECTORS : 1u << (dice >> 10) % 8;
+	const struct contents *source = NULL;
+
+	memcpy(forged, medium_read(dev, block), PAC_BLOCK_SIZE);
+	switch (dice % 8) {
+	case 0:
+		/* Records and headers have their meaning near the start. */
+		forged[choice % 256] ^= 1u << (choice >> 32) % 8;
+		return;
+	case 1:
+		forged[choice % PAC_BLOCK_SIZE] ^= 1u << (choice >> 32) % 8;
+		return;
+	case 2:
+		break;
+	case 3:
+		if (g_medium.slot_count > 0) {
+			source = g_medium.slots[choice % g_medium.slot_count].visible;
+		}
+		break;
+	case 4:
+		/* A neighbour is a block of the same kind, such as a page's other slot. */
+		slot = find_slot(dev, choice % 2 ? block + 1 : block - 1, false);
+		source = slot ? slot->visible : NULL;
+		break;
+	default:
+		source = slot ? slot->past[choice % 2 ? 0 : choice / 2 % PAST] : NULL;
+		break;
+	}
+	copy_sectors(forged, bytes_of(source), sectors);
+}
+
+/* Metadata is a small part of what was written, and is the part that changes most often. */
+static struct slot *
+pick_victim(void)
+{
+	struct slot *slot = &g_medium.slots[sim_below(g_medium.slot_count)];
+
+	for (uint32_t tries = sim_below(3); tries > 0; tries--) {
+		struct slot *other = &g_medium.slots[sim_below(g_medium.slot_count)];
+
+		if (other->dev > slot->dev ||
+		    (other->dev == slot->dev && other->block < slot->block)) {
+			slot = other;
+		}
+	}
+	return slot;
+}
+
+void
+medium_tamper(void)
+{
+	struct contents *replacement = NULL;
+	uint8_t forged[PAC_BLOCK_SIZE];
+	struct slot *slot;
+
+	if (g_medium.slot_count == 0) {
+		return;
+	}
+	slot = pick_victim();
+	SIM_TRACE("tamper with base %d block %" PRIu64, slot->dev, slot->block);
+	if (sim_one_in(5)) {
+		struct slot *other = pick_victim();
+
+		SIM_TRACE("by swapping it with base %d block %" PRIu64, other->dev, other->block);
+		assign(&replacement, other->visible);
+		force(other, slot->visible);
+	} else {
+		medium_forge(slot->dev, slot->block, sim_random(), forged);
+		overlay(&replacement, forged, MEDIUM_ALL_SECTORS);
+	}
+	force(slot, replacement);
+	assign(&replacement, NULL);
+	compact_cache();
+	g_count.tamperings++;
+}
+
+struct medium_image *
+medium_save(void)
+{
+	struct medium_image *image =
+		sim_realloc(NULL, sizeof(*image) + g_medium.slot_count * sizeof(image->blocks[0]));
+
+	image->count = g_medium.slot_count;
+	for (uint32_t i = 0; i < image->count; i++) {
+		image->blocks[i] = NULL;
+		assign(&image->blocks[i], g_medium.slots[i].visible);
+	}
+	return image;
+}
+
+void
+medium_restore(const struct medium_image *image, bool data, bool meta)
+{
+	for (uint32_t i = 0; i < g_medium.slot_count; i++) {
+		struct slot *slot = &g_medium.slots[i];
+
+		if (slot->dev == PAC_DEV_DATA ? data : meta) {
+			force(slot, i < image->count ? image->blocks[i] : NULL);
+		}
+	}
+	compact_cache();
+}
+
+void
+medium_image_free(struct medium_image *image)
+{
+	for (uint32_t i = 0; image != NULL && i < image->count; i++) {
+		assign(&image->blocks[i], NULL);
+	}
+	free(image);
+}

@@ -1,0 +1,99 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+
+"""Show that the simulator can fail: remove each of the engine's rules, and see what notices.
+
+`make mutants` supplies the build commands. The sources are never changed: each mutant is a
+scratch copy of one file, built without that file's asserts and linked with the other objects.
+"""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rules import RULES, Rule
+
+ENGINE = Path(__file__).resolve().parents[2] / "lib" / "engine"
+
+
+def matches(rule: Rule) -> tuple[str, list[re.Match]]:
+    """Find the rule's code in its file, however that is laid out."""
+    source = (ENGINE / rule.file).read_text()
+    pattern = r"\s*".join(re.escape(token) for token in re.findall(r"\w+|\S", rule.code))
+    return source, list(re.finditer(pattern, source))
+
+
+def check_patterns() -> bool:
+    stale = [(rule, count) for rule in RULES if (count := len(matches(rule)[1])) != 1]
+    for rule, count in stale:
+        print(f"{rule.name}: {rule.file} has its code {count} times; update test/sim/rules.py")
+    return not stale
+
+
+def build(rule: Rule, args: argparse.Namespace, scratch: Path) -> Path:
+    source, (match,) = matches(rule)
+    copy, obj, program = scratch / rule.file, scratch / "mutant.o", scratch / "pac_sim"
+    copy.write_text(source[: match.start()] + rule.mutation + source[match.end() :])
+    original = f"/lib/engine/{Path(rule.file).stem}.o"
+    others = [name for name in args.objects.split() if not name.endswith(original)]
+    compile_command = [*shlex.split(args.compile), "-w", "-DNDEBUG", "-c", copy, "-o", obj]
+    link_command = [*shlex.split(args.link), "-o", program, obj, *others, *shlex.split(args.libs)]
+    subprocess.run(compile_command, check=True)
+    subprocess.run(link_command, check=True)
+    return program
+
+
+def hunt(rule: Rule, args: argparse.Namespace) -> str | None:
+    """Return the check that caught the mutant and its seed, or None if it survived."""
+    with tempfile.TemporaryDirectory(prefix="pac-mutant-") as scratch:
+        command = [build(rule, args, Path(scratch)), "--crashes", str(args.crashes)]
+        output = subprocess.run(command, capture_output=True, text=True, check=False)
+    if output.returncode == 0:
+        return None
+    found = re.search(r"FAILED \[(\S+)\].*?--seed (\d+)", output.stdout, re.DOTALL)
+    if found is None:
+        sys.exit(f"{rule.name}: the simulator ended without a verdict:\n{output.stderr}")
+    return f"{found[1]} (seed {found[2]})"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="the rules to remove (all)")
+    parser.add_argument("--check", action="store_true", help="only check that each rule is found")
+    parser.add_argument("--crashes", type=int, default=300000, help="crash points for a survivor")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    build_options = ("compile", "link", "libs", "objects")
+    for option in build_options:
+        parser.add_argument(f"--{option}")
+    args = parser.parse_args()
+
+    if not check_patterns():
+        return 1
+    if args.check:
+        return 0
+    if any(getattr(args, option) is None for option in build_options):
+        parser.error("run this through 'make mutants'")
+    if unknown := set(args.names) - {rule.name for rule in RULES}:
+        parser.error(f"test/sim/rules.py has no rule named {', '.join(sorted(unknown))}")
+
+    rules = [rule for rule in RULES if not args.names or rule.name in args.names]
+    survivors = 0
+    with ThreadPoolExecutor(args.jobs) as pool:
+        for rule, verdict in zip(
+            rules, pool.map(lambda rule: hunt(rule, args), rules), strict=True
+        ):
+            print(f"{rule.name:26} {verdict or 'SURVIVED':32} {rule.says}", flush=True)
+            survivors += verdict is None
+    print(f"mutants: {len(rules) - survivors} caught, {survivors} survived")
+    return 1 if survivors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,182 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "places.h"
+
+#include "anchor.h"
+#include "config.h"
+#include "model.h"
+
+#include "engine/record.h"
+
+#define MAX_JOURNAL 128
+#define BLOCK_SLOTS 8192
+
+/* The engine prefers low places, and the workload keeps few blocks alive. */
+#define MAX_PLACES 16384
+
+struct mapping {
+	/* Each is 0 for none, or else one more than the block, or than the place's index. */
+	uint32_t block;
+	uint32_t place;
+};
+
+static struct sealed_state {
+	bool ready;
+	uint64_t cut;
+	uint64_t seq;
+	uint32_t blocks;
+	uint32_t live;
+	struct mapping map[BLOCK_SLOTS];
+	bool needed[MAX_PLACES];
+} g_sealed, g_saved;
+
+static struct pac_layout g_layout;
+
+/* The last record that was sent to each block of the journal. */
+static struct pac_record g_records[MAX_JOURNAL];
+
+void
+places_reset(void)
+{
+	struct pac_error err;
+
+	memset(&g_sealed, 0, sizeof(g_sealed));
+	SIM_CHECK(pac_layout_plan(&g_layout, &g_config.opts, g_config.dev_blocks, &err) == 0,
+		  "simulator", "%s", err.message);
+	assert(g_layout.journal_blocks <= MAX_JOURNAL);
+	for (uint32_t i = 0; i < g_layout.journal_blocks; i++) {
+		g_records[i].seq = 0;
+	}
+}
+
+void
+places_save(void)
+{
+	g_saved = g_sealed;
+}
+
+void
+places_restore(void)
+{
+	g_sealed = g_saved;
+}
+
+static uint32_t
+place_index(uint64_t place)
+{
+	SIM_CHECK(place - g_layout.first_place < MAX_PLACES, "thin-base",
+		  "place %" PRIu64 " is used while far lower ones must be free", place);
+	return place - g_layout.first_place;
+}
+
+/* A place of 0 makes the block zero. */
+static void
+map_block(uint64_t block, uint64_t place)
+{
+	struct mapping *mapping = &g_sealed.map[sim_mix(block) % BLOCK_SLOTS];
+
+	while (mapping->block != 0 && mapping->block != block + 1) {
+		mapping = &g_sealed.map[(mapping - g_sealed.map + 1) % BLOCK_SLOTS];
+	}
+	if (mapping->place != 0) {
+		g_sealed.needed[mapping->place - 1] = false;
+		g_sealed.live--;
+		mapping->place = 0;
+	}
+	if (place == 0) {
+		return;
+	}
+	g_sealed.blocks += mapping->block == 0;
+	assert(g_sealed.blocks < BLOCK_SLOTS);
+	*mapping = (struct mapping){ block + 1, place_index(place) + 1 };
+	SIM_CHECK(!g_sealed.needed[mapping->place - 1], "place-twice",
+		  "place %" PRIu64 " is sealed for two blocks", place);
+	g_sealed.needed[mapping->place - 1] = true;
+	g_sealed.live++;
+}
+
+static void
+apply_record(uint64_t seq)
+{
+	const struct pac_record *record = &g_records[seq % g_layout.journal_blocks];
+	const struct pac_change *change = NULL;
+
+	SIM_CHECK(record->seq == seq, "sealed-unwritten",
+		  "record %" PRIu64 " is sealed, but is not in the journal", seq);
+	while ((change = pac_record_next(record, change)) != NULL) {
+		for (uint32_t i = 0; i < change->count; i++) {
+			map_block(change->block + i,
+				  change->type == PAC_CHANGE_WRITE ? change->entries[i].place : 0);
+		}
+	}
+}
+
+void
+places_anchor_changed(void)
+{
+	struct pac_seal seal;
+
+	memcpy(&seal, g_anchor_store.record, sizeof(seal));
+	if (model_is_damaged() || seal.state == PAC_SEAL_FORMATTING) {
+		return;
+	}
+	SIM_TRACE("sealed to record %" PRIu64 ", with checkpoint %" PRIu64 " at %" PRIu64,
+		  seal.sealed.seq, seal.checkpoint.number, seal.checkpoint.cut.seq);
+	if (!g_sealed.ready) {
+		g_sealed.ready = true;
+		g_sealed.seq = seal.sealed.seq;
+	}
+	SIM_CHECK(seal.sealed.seq >= g_sealed.seq, "seal-went-back",
+		  "the sealed position fell from %" PRIu64 " to %" PRIu64, g_sealed.seq,
+		  seal.sealed.seq);
+	while (g_sealed.seq < seal.sealed.seq) {
+		apply_record(++g_sealed.seq);
+	}
+	g_sealed.cut = seal.checkpoint.cut.seq;
+}
+
+static void
+check_journal_write(uint64_t slot, struct pac_iov_cursor *cursor)
+{
+	uint64_t first = g_sealed.cut + 1, size = g_layout.journal_blocks;
+	uint64_t seq = first + (slot + size - first % size) % size;
+
+	SIM_CHECK(seq > g_sealed.seq, "overwrites-sealed",
+		  "a write to the block of record %" PRIu64 ", which recovery needs", seq);
+	pac_iov_gather(cursor, (uint8_t *)&g_records[slot], PAC_BLOCK_SIZE);
+}
+
+void
+places_check_write(const struct pac_dev_io *io)
+{
+	struct pac_iov_cursor cursor = { io->iov, 0 };
+
+	if (model_is_damaged() || !g_sealed.ready) {
+		return;
+	}
+	for (uint64_t block = io->block; block < io->block + io->count; block++) {
+		if (io->dev == PAC_DEV_DATA && pac_layout_has_place(&g_layout, block)) {
+			SIM_CHECK(!g_sealed.needed[place_index(block)], "overwrites-sealed",
+				  "a write to place %" PRIu64 ", which holds a sealed block",
+				  block);
+		} else if (io->dev == g_layout.meta &&
+			   block - PAC_FRONT_BLOCKS < g_layout.journal_blocks) {
+			check_journal_write(block - PAC_FRONT_BLOCKS, &cursor);
+		}
+	}
+}
+
+void
+places_audit(const struct pac_info *info, const struct pac_stats *stats)
+{
+	uint64_t places = info->size / PAC_BLOCK_SIZE + info->spare_blocks;
+
+	SIM_CHECK(stats->free_blocks + stats->quarantined_blocks + g_sealed.live == places,
+		  "place-leak",
+		  "of %" PRIu64 " places, %u are in use, %" PRIu64 " free and %" PRIu64
+		  " quarantined",
+		  places, g_sealed.live, stats->free_blocks, stats->quarantined_blocks);
+	g_count.space_audits++;
+}

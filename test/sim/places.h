@@ -1,0 +1,30 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Which blocks of the bases the sealed state needs, worked out from the journal records that
+ * were written and the record that the anchor holds. Only this part knows the on-disk format.
+ */
+
+#ifndef SIM_PLACES_H
+#define SIM_PLACES_H
+
+#include "sim.h"
+
+/* A volume is about to be formatted. */
+void places_reset(void);
+
+void places_anchor_changed(void);
+
+/* Fail if a write, as it is submitted, aims at something sealed. */
+void places_check_write(const struct pac_dev_io *io);
+
+/* With everything sealed and no channel open, fail unless each place is in use or free. */
+void places_audit(const struct pac_info *info, const struct pac_stats *stats);
+
+/* Follow a backup of the bases and the anchor, and its restore. */
+void places_save(void);
+void places_restore(void);
+
+#endif

@@ -1,0 +1,444 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A story is a volume's life, from its format through a number of boots. Each open and each
+ * period of service is a step, which may end in a crash.
+ *
+ * Most seeds tell one story. A sweep tells a short one again and again, the same up to one step,
+ * which crashes at its first boundary, then at its second, and so on to its end.
+ */
+
+#include "scenario.h"
+
+#include "anchor.h"
+#include "boot.h"
+#include "client.h"
+#include "config.h"
+#include "disk.h"
+#include "invariants.h"
+#include "medium.h"
+#include "model.h"
+#include "places.h"
+#include "scheduler.h"
+
+#define SWEEP_ODDS 64
+
+static const struct crash_plan g_no_crash = { PAC_NEVER, false };
+
+/* Taken of an idle volume, just after an audit. */
+struct backup {
+	struct medium_image *image;
+	struct anchor_store anchor;
+	uint32_t stamps[MODEL_MAX_CELLS];
+	/* The journal still holds records that show the anchor's copy to be out of date. */
+	bool provably_old;
+};
+
+static struct {
+	bool active;
+	uint32_t step;
+	uint64_t boundary;
+	/* The step has begun, and it ended in the crash. */
+	bool reached;
+	bool crashed;
+	struct sim_counts counts;
+} g_sweep;
+
+static struct {
+	uint32_t hazards;
+	uint32_t steps;
+	bool formatted;
+	bool force;
+	struct backup backup;
+	uint32_t found[MODEL_MAX_CELLS];
+} g_story;
+
+/* boundaries is a guess at the step's length. */
+static struct crash_plan
+plan_crash(uint32_t odds, uint64_t boundaries)
+{
+	struct crash_plan plan = g_no_crash;
+
+	if (sim_below(100) < odds) {
+		plan.anchor_only = sim_one_in(4);
+		plan.after = sim_below(plan.anchor_only ? 3 + boundaries / 16 : boundaries);
+		plan.after += plan.anchor_only;
+	}
+	if (g_sweep.active && g_story.steps++ == g_sweep.step) {
+		/* What led up to this step was counted the first time. */
+		if (g_sweep.boundary > 0) {
+			g_count = g_sweep.counts;
+		}
+		g_sweep.reached = true;
+		plan = (struct crash_plan){ g_sweep.boundary, false };
+	}
+	return plan;
+}
+
+static uint64_t
+end_boot(bool crashed)
+{
+	bool lose_power;
+
+	if (g_sweep.reached && g_story.steps == g_sweep.step + 1 && crashed && !g_sweep.crashed) {
+		g_sweep.crashed = scheduler_crash_is_due();
+		g_sim.random ^= sim_mix(g_sweep.boundary);
+		g_count.swept_crashes++;
+	}
+	lose_power = !sim_one_in(4);
+	if (crashed) {
+		g_count.crashes++;
+		*(lose_power ? &g_count.power_losses : &g_count.kills) += 1;
+	}
+	return boot_stop(lose_power);
+}
+
+/* Whether the code says that the bases or the anchor do not hold what they should. */
+static bool
+is_refusal(int code)
+{
+	return code != PAC_E_IO && code != PAC_E_ANCHOR_DOWN && code != PAC_E_IN_USE &&
+	       code != PAC_E_NO_MEMORY;
+}
+
+static void
+check_failed_open(int code)
+{
+	uint32_t cause = SIM_EXCUSE_LIE;
+
+	switch (code) {
+	case PAC_E_IO:
+		cause = SIM_EXCUSE_DISK;
+		break;
+	case PAC_E_ANCHOR_DOWN:
+		cause = SIM_EXCUSE_ANCHOR;
+		break;
+	case PAC_E_IN_USE:
+		cause = SIM_EXCUSE_FENCED;
+		break;
+	case PAC_E_NO_MEMORY:
+		cause = SIM_EXCUSE_MEMORY;
+		break;
+	}
+	SIM_CHECK(g_sim.excuses & cause, "P3-reopen", "the open failed with %d: %s", code,
+		  boot_error());
+	if (is_refusal(code)) {
+		SIM_CHECK(disk_writes() == 0, "refusal-wrote", "an open wrote and then refused: %s",
+			  boot_error());
+		g_count.refused_opens++;
+	}
+}
+
+/* Returns 0 with the volume open, or the error with the process ended. */
+static int
+open_calmly(void)
+{
+	int code;
+
+	config_choose_tuning();
+	config_choose_faults(0, true);
+	code = boot_open(g_no_crash);
+	if (code != 0) {
+		boot_stop(false);
+	}
+	return code;
+}
+
+/* Try until the volume is open. Returns false if it is damaged and never will be. */
+static bool
+bring_up(void)
+{
+	for (;;) {
+		uint32_t hazards = g_story.hazards & ~(g_story.formatted ? 0 : SIM_HAZARD_LIES);
+		bool calm = sim_one_in(2);
+		bool formatting = g_config.opts.format;
+		int code;
+
+		config_choose_tuning();
+		config_choose_faults(calm ? 0 : hazards, true);
+		code = boot_open(plan_crash(formatting ? 25 : 45, sim_one_in(2) ? 50 : 200));
+		g_config.opts.format = g_config.opts.force = false;
+		if (code == 0) {
+			g_story.formatted = true;
+			return true;
+		}
+
+		if (code == BOOT_CRASHED) {
+			*(formatting ? &g_count.format_crashes : &g_count.recovery_crashes) += 1;
+		} else if (!g_story.formatted && !formatting &&
+			   (code == PAC_E_UNFINISHED || code == PAC_E_ANCHOR_MISSING)) {
+			SIM_CHECK(disk_writes() == 0, "refusal-wrote", "an open formatted");
+			g_config.opts.format = true;
+			g_config.opts.force = g_story.force;
+		} else {
+			check_failed_open(code);
+		}
+		end_boot(code == BOOT_CRASHED);
+		if (code != BOOT_CRASHED && calm && model_is_damaged()) {
+			return false;
+		}
+	}
+}
+
+static bool
+format_volume(bool force)
+{
+	g_anchor_store.exists = false;
+	g_story.formatted = false;
+	g_config.opts.format = true;
+	g_config.opts.force = g_story.force = force;
+	g_config.opts.read_only = false;
+	model_reset();
+	places_reset();
+	medium_image_free(g_story.backup.image);
+	g_story.backup.image = NULL;
+	return bring_up();
+}
+
+/* An operator's mistake is refused, and leaves no trace. */
+static void
+make_a_mistake(void)
+{
+	struct anchor_store before = g_anchor_store;
+	bool wrong_key = sim_one_in(2);
+	bool read_only = g_config.opts.read_only;
+	int code;
+
+	g_config.key[0] ^= wrong_key;
+	g_config.opts.format = g_config.opts.force = !wrong_key;
+	g_config.opts.read_only = false;
+	code = open_calmly();
+	SIM_CHECK(code == (wrong_key ? PAC_E_WRONG_KEY : PAC_E_ANCHOR_TAKEN), "mistake",
+		  "%s gave %d", wrong_key ? "a wrong key" : "a second format", code);
+	SIM_CHECK(disk_writes() == 0 && memcmp(&before, &g_anchor_store, sizeof(before)) == 0,
+		  "refusal-wrote", "a refused call changed a base or the anchor");
+	g_config.key[0] ^= wrong_key;
+	g_config.opts.format = g_config.opts.force = false;
+	g_config.opts.read_only = read_only;
+	g_count.refused_opens++;
+}
+
+/* Alter the bases of a volume that is down. If it notices at once, they are put right again. */
+static bool
+open_altered(bool from_backup)
+{
+	struct medium_image *genuine = medium_save();
+	int code;
+
+	if (from_backup) {
+		uint32_t bases = g_config.dev_blocks[PAC_DEV_META] ? sim_between(1, 3) : 1;
+
+		SIM_TRACE("==== restore bases %u from the backup", bases);
+		medium_restore(g_story.backup.image, bases & 1, bases & 2);
+		g_count.disk_restores++;
+	} else {
+		for (uint32_t i = sim_skewed(8); i > 0; i--) {
+			medium_tamper();
+		}
+	}
+	model_damage();
+	code = open_calmly();
+	if (code != 0) {
+		check_failed_open(code);
+		medium_restore(genuine, true, true);
+		model_heal();
+	}
+	medium_image_free(genuine);
+	return code == 0 || bring_up();
+}
+
+/* Nothing can promise a fresh state here, but what the disk proves must not be ignored. */
+static bool
+open_with_old_anchor(void)
+{
+	struct anchor_store genuine = g_anchor_store;
+	int code;
+
+	SIM_TRACE("==== restore the anchor from the backup");
+	g_anchor_store = g_story.backup.anchor;
+	g_count.anchor_restores++;
+	model_damage();
+	code = open_calmly();
+	if (code != 0) {
+		check_failed_open(code);
+		g_anchor_store = genuine;
+		model_heal();
+		return bring_up();
+	}
+	SIM_CHECK(!g_story.backup.provably_old, "anchor-behind",
+		  "the volume opened with an anchor that its journal shows to be behind");
+	if (!boot_audit(g_story.found)) {
+		boot_stop(false);
+		return false;
+	}
+	model_adopt(g_story.found);
+	return true;
+}
+
+static void
+restore_everything(void)
+{
+	SIM_TRACE("==== restore the bases and the anchor from the backup");
+	medium_restore(g_story.backup.image, true, true);
+	g_anchor_store = g_story.backup.anchor;
+	model_adopt(g_story.backup.stamps);
+	model_heal();
+	places_restore();
+	g_count.full_restores++;
+}
+
+static void
+take_backup(void)
+{
+	struct backup *backup = &g_story.backup;
+
+	SIM_TRACE("==== back up");
+	medium_image_free(backup->image);
+	backup->image = medium_save();
+	backup->anchor = g_anchor_store;
+	memcpy(backup->stamps, g_story.found, g_config.cells * sizeof(backup->stamps[0]));
+	places_save();
+}
+
+/* What happens while the volume is down, and its next open. */
+static bool
+restart(void)
+{
+	bool sound = !model_is_damaged();
+
+	g_config.opts.read_only = sim_one_in(16);
+	if (g_story.backup.image != NULL && sim_one_in(2)) {
+		uint32_t what = sim_below(3);
+
+		if (what == 0 || !sound) {
+			restore_everything();
+		} else {
+			return what == 1 ? open_altered(true) : open_with_old_anchor();
+		}
+	} else if (sound && (g_story.hazards & SIM_HAZARD_TAMPER) && sim_one_in(2)) {
+		return open_altered(false);
+	} else if (sound && sim_one_in(40)) {
+		make_a_mistake();
+	} else if (sim_one_in(100)) {
+		return format_volume(true);
+	}
+	return bring_up();
+}
+
+/* Returns whether a backup was taken. */
+static bool
+audit(void)
+{
+	bool complete;
+
+	/* An audit warms the cache, so it is sometimes left to the next boot. */
+	if (model_is_certain() && !g_sweep.crashed && sim_one_in(3)) {
+		return false;
+	}
+	complete = boot_audit(g_story.found);
+	model_recover(g_story.found);
+	if (complete && g_sim.excuses == 0 && (g_story.hazards & SIM_HAZARD_RESTORE) &&
+	    sim_one_in(2)) {
+		take_backup();
+		return true;
+	}
+	return false;
+}
+
+static uint32_t
+choose_requests(void)
+{
+	if (g_sweep.active) {
+		return sim_between(2, 12);
+	}
+	if (sim_one_in(10)) {
+		return 0;
+	}
+	return sim_one_in(50) ? sim_between(100, 600) : sim_between(1, 50);
+}
+
+static void
+serve(bool first, bool backed_up)
+{
+	uint32_t requests = choose_requests();
+	bool fill = first && !g_sweep.active && sim_one_in(2);
+	struct crash_plan crash = plan_crash(fill ? 30 : 85, 10 + 10 * requests);
+	bool closed;
+
+	config_choose_faults(g_story.hazards, false);
+	closed = boot_serve(requests, fill, crash);
+	g_story.backup.provably_old = end_boot(!closed) == 0 && backed_up && model_sealed_twice();
+}
+
+static void
+tell_story(uint32_t boots)
+{
+	static const uint32_t hazards[] = {
+		0,
+		0,
+		0,
+		SIM_HAZARD_DISK,
+		SIM_HAZARD_DISK | SIM_HAZARD_ANCHOR | SIM_HAZARD_MEMORY,
+		SIM_HAZARD_ANCHOR,
+		SIM_HAZARD_LIES,
+		SIM_HAZARD_TAMPER,
+		SIM_HAZARD_RESTORE,
+		~0u,
+	};
+	bool open;
+
+	g_story.hazards = hazards[sim_below(PAC_COUNTOF(hazards))];
+	g_story.steps = 0;
+	config_choose_volume();
+	medium_erase();
+	invariants_reset();
+	client_reset();
+
+	open = format_volume(false);
+	for (uint32_t boot = 0; open; boot++) {
+		bool last = boot == boots || g_sweep.reached;
+		bool backed_up = audit();
+
+		if (last) {
+			boot_stop(false);
+			break;
+		}
+		serve(boot == 0, backed_up);
+		open = restart();
+	}
+}
+
+static void
+sweep(void)
+{
+	uint64_t random;
+
+	g_sweep.active = true;
+	g_sweep.step = sim_below(6);
+	random = g_sim.random;
+	do {
+		SIM_TRACE("==== sweep: step %u crashes at boundary %" PRIu64, g_sweep.step,
+			  g_sweep.boundary);
+		g_sim.random = random;
+		g_sweep.reached = g_sweep.crashed = false;
+		g_sweep.counts = g_count;
+		tell_story(UINT32_MAX);
+		g_sweep.boundary++;
+	} while (g_sweep.crashed);
+}
+
+void
+scenario_run(uint64_t seed)
+{
+	g_sim.seed = seed;
+	g_sim.random = sim_mix(seed);
+	memset(&g_sweep, 0, sizeof(g_sweep));
+	if (sim_one_in(SWEEP_ODDS)) {
+		sweep();
+	} else {
+		tell_story(sim_between(2, 14));
+	}
+	g_count.seeds++;
+}

@@ -1,0 +1,172 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A deterministic host for the engine, with a model of its promises. One OS thread plays every
+ * part, and every choice comes from one generator, so a seed replays a run exactly.
+ *
+ *   scenario.c   what happens to a volume: format, serve, crash, tamper, recover, verify
+ *   config.c     the volume's shape and options, and each boot's faults
+ *   scheduler.c  threads, events and the clock
+ *   host.c       the engine's pac_host_ops, and the polling contract
+ *   disk.c       I/O to the bases, with its errors and lies; medium.c holds their bytes
+ *   anchor.c     the anchor and its faults
+ *   workload.c   the clients; buffer.c makes their iovecs and contents
+ *   model.c      what a read may return; recovery.c, what a restart may hold
+ *   invariants.c nonces, plaintext and allocations; places.c, what the sealed state needs
+ *
+ * This header has what they all use. Nothing here is thread-safe.
+ */
+
+#ifndef SIM_H
+#define SIM_H
+
+#include "engine/pac.h"
+
+#include <inttypes.h>
+
+#define SIM_SECTOR	  512u
+#define SIM_BLOCK_SECTORS (PAC_BLOCK_SIZE / SIM_SECTOR)
+#define SIM_US		  1000ULL
+#define SIM_MS		  1000000ULL
+
+/* Why the engine may fail something. With none of these, it may not. */
+enum sim_excuse {
+	SIM_EXCUSE_DISK = 1 << 0, /* a base reported an error */
+	SIM_EXCUSE_ANCHOR = 1 << 1, /* the anchor failed or was late */
+	SIM_EXCUSE_FENCED = 1 << 2, /* another owner took the anchor */
+	SIM_EXCUSE_LIE = 1 << 3, /* a base returned wrong bytes, or holds them */
+	SIM_EXCUSE_MEMORY = 1 << 4,
+};
+
+struct sim {
+	uint64_t seed;
+	uint64_t random;
+	bool trace;
+	const char *program;
+	/* Of this boot. */
+	uint32_t excuses;
+	struct pac_volume *vol;
+};
+
+extern struct sim g_sim;
+
+/* A bijection that spreads each bit of its input over the result. */
+static inline uint64_t
+sim_mix(uint64_t x)
+{
+	x = (x ^ (x >> 32)) * 0xd6e8feb86659fd93ULL;
+	x = (x ^ (x >> 32)) * 0xd6e8feb86659fd93ULL;
+	return x ^ (x >> 32);
+}
+
+/* C leaves the order of operands open, so draw at most once between two sequence points. */
+static inline uint64_t
+sim_random(void)
+{
+	return sim_mix(g_sim.random += 0x9e3779b97f4a7c15ULL);
+}
+
+static inline uint64_t
+sim_below(uint64_t limit)
+{
+	return ((unsigned __int128)sim_random() * limit) >> 64;
+}
+
+static inline uint64_t
+sim_between(uint64_t low, uint64_t high)
+{
+	return low + sim_below(high - low + 1);
+}
+
+/* Never, if odds is 0. */
+static inline bool
+sim_one_in(uint32_t odds)
+{
+	return odds != 0 && sim_below(odds) == 0;
+}
+
+/* From 1 to limit, with small values the most likely. */
+static inline uint64_t
+sim_skewed(uint64_t limit)
+{
+	uint64_t bound = 1ULL << sim_below(65 - __builtin_clzll(limit));
+
+	return 1 + sim_below(PAC_MIN(bound, limit));
+}
+
+#define SIM_PICK(...) \
+	(((const uint32_t[]){ __VA_ARGS__ })[sim_below(PAC_COUNTOF(((uint32_t[]){ __VA_ARGS__ })))])
+
+/* The kinds of event that a run of any length must have seen. */
+#define SIM_COUNTERS(X)                                                                                \
+	X(seeds)                                                                                       \
+	X(crashes)                                                                                     \
+	X(kills) X(power_losses) X(swept_crashes) X(format_crashes) X(recovery_crashes) X(             \
+		clean_closes) X(read_only_opens) X(reads) X(writes) X(partial_writes)                  \
+		X(large_writes) X(fua_writes) X(zeroes) X(huge_zeroes) X(flushes) X(aliased_reads) X(  \
+			concurrent_reads) X(seal_requests) X(reset_requests) X(channel_closes)         \
+			X(reader_preemptions) X(updater_preemptions) X(stalls) X(dropped_sectors) X(   \
+				torn_blocks) X(read_errors) X(write_errors) X(flush_errors)            \
+				X(reset_errors) X(lost_caches) X(full_base) X(resets) X(               \
+					late_writes) X(failed_allocations) X(lies) X(tamperings)       \
+					X(violations) X(refused_opens) X(anchor_failures) X(           \
+						anchor_ambiguous) X(anchor_late) X(anchor_overdue)     \
+						X(takeovers) X(disk_restores) X(anchor_restores) X(    \
+							full_restores) X(failed_ios)                   \
+							X(resumed_service) X(turned_read_only) X(      \
+								unsealed_kept) X(unsealed_dropped)     \
+								X(replayed_records) X(                 \
+									dropped_records) X(seals)      \
+									X(checkpoints) X(overrides) X( \
+										throttles)             \
+										X(cache_misses) X(     \
+											space_audits)  \
+											X(nonces)
+
+struct sim_counts {
+#define SIM_FIELD(name) uint64_t name;
+	SIM_COUNTERS(SIM_FIELD)
+#undef SIM_FIELD
+};
+
+extern struct sim_counts g_count;
+
+/* Report that the named check failed, with the command that replays it, and exit. */
+void sim_fail(const char *check, const char *format, ...)
+	__attribute__((noreturn, format(printf, 2, 3)));
+
+#define SIM_CHECK(condition, check, ...)                 \
+	do {                                             \
+		if (__builtin_expect(!(condition), 0)) { \
+			sim_fail(check, __VA_ARGS__);    \
+		}                                        \
+	} while (0)
+
+void sim_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The arguments must not draw random numbers. */
+#define SIM_TRACE(...)                          \
+	do {                                    \
+		if (g_sim.trace) {              \
+			sim_print(__VA_ARGS__); \
+		}                               \
+	} while (0)
+
+/* Have a failed assert, a fault or an endless loop in the engine reported like a failed check. */
+void sim_catch_signals(void);
+
+/* The simulator's own memory, which never fails. */
+void *sim_realloc(void *old, size_t size);
+
+/* Make room in an array for the element at index count. */
+#define SIM_RESERVE(array, count, capacity)                                          \
+	do {                                                                         \
+		if ((count) >= (capacity)) {                                         \
+			(capacity) = 2 * (count) + 4;                                \
+			(array) = sim_realloc(array, (capacity) * sizeof(*(array))); \
+		}                                                                    \
+	} while (0)
+
+#endif

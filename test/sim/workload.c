@@ -1,0 +1,412 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "workload.h"
+
+#include "client.h"
+#include "config.h"
+#include "host.h"
+#include "model.h"
+
+#define MAX_OPERATOR_REQUESTS 4
+#define LARGE_BYTES	      (400 * 1024)
+
+enum action {
+	ACTION_READ,
+	ACTION_WRITE,
+	ACTION_ZERO,
+	ACTION_FLUSH,
+	ACTION_SEAL,
+	ACTION_RESET,
+	ACTION_LEAVE,
+	ACTIONS,
+};
+
+struct reactor {
+	struct pac_channel *channel;
+	uint32_t depth;
+	uint32_t outstanding;
+	bool leaving;
+	bool queued;
+};
+
+struct operator_request {
+	struct pac_request request;
+	bool used;
+	bool seal;
+	uint32_t start;
+};
+
+static struct {
+	struct reactor reactors[SIM_REACTORS];
+	struct operator_request operator[MAX_OPERATOR_REQUESTS];
+	bool hold;
+	bool winding_down;
+
+	uint32_t left;
+	uint32_t weights[ACTIONS];
+	uint32_t total_weight;
+	uint32_t fua_odds;
+	uint32_t large_odds;
+	/* Requests crowd around one cell, so that they overlap. */
+	uint32_t hot_cell;
+	uint32_t hot_odds;
+
+	/* A pass over the windows in order: a fill, or with found an audit. */
+	uint32_t pass_cell;
+	uint32_t pass_end;
+	uint32_t *found;
+	bool second_pass;
+} g_work;
+
+static void reactor_run(void *arg);
+
+static void
+reactor_wake(struct reactor *reactor)
+{
+	if (!reactor->queued) {
+		reactor->queued = true;
+		scheduler_add(reactor - g_work.reactors, scheduler_delay(SIM_DELAY_CLIENT),
+			      reactor_run, reactor);
+	}
+}
+
+static void
+operator_done(void *arg, const struct pac_error *err)
+{
+	struct operator_request *op = arg;
+
+	SIM_TRACE("the operator's %s ends: %s", op->seal ? "seal" : "reset",
+		  err ? err->message : "done");
+	SIM_CHECK(err == NULL || (g_sim.excuses & ~SIM_EXCUSE_MEMORY), "P4-needless-error", "%s",
+		  err->message);
+	if (err == NULL && op->seal) {
+		model_seal(op->start);
+	}
+	op->used = false;
+	scheduler_progress();
+}
+
+static void
+operator_run(void *arg)
+{
+	struct operator_request *op = arg;
+
+	if (g_work.winding_down) {
+		op->used = false;
+		return;
+	}
+	op->request = (struct pac_request){ .done = operator_done, .arg = op };
+	op->start = model_tick();
+	SIM_TRACE("the operator asks for a %s at tick %u", op->seal ? "seal" : "reset", op->start);
+	if (op->seal) {
+		g_count.seal_requests++;
+		pac_volume_seal(g_sim.vol, &op->request);
+	} else {
+		g_count.reset_requests++;
+		pac_volume_reset(g_sim.vol, &op->request);
+	}
+	host_wake();
+}
+
+void
+workload_start_request(bool seal)
+{
+	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
+		struct operator_request *op = &g_work.operator[i];
+
+		if (!op->used) {
+			op->used = true;
+			op->seal = seal;
+			scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_MESSAGE), operator_run,
+				      op);
+			return;
+		}
+	}
+}
+
+static const struct sim_window *
+window_of(uint32_t cell)
+{
+	const struct sim_window *window = g_config.windows;
+
+	while (cell >= window->before + window->count) {
+		window++;
+	}
+	return window;
+}
+
+static uint64_t
+choose_count(void)
+{
+	uint32_t atomic = PAC_ATOMIC_BYTES / g_config.block_size;
+
+	if (!sim_one_in(g_work.large_odds)) {
+		return sim_skewed(atomic / 4);
+	}
+	if (sim_one_in(3)) {
+		return atomic - sim_below(2);
+	}
+	return sim_between(1, LARGE_BYTES / g_config.block_size);
+}
+
+static void
+choose_range(struct client_request *request)
+{
+	uint32_t per_block = PAC_BLOCK_SIZE / g_config.block_size;
+	uint64_t size = g_config.blocks * per_block;
+	uint32_t cell = sim_one_in(g_work.hot_odds) ?
+				(g_work.hot_cell + sim_skewed(4 * per_block)) % g_config.cells :
+				sim_below(g_config.cells);
+	const struct sim_window *window = window_of(cell);
+	uint64_t low = window->first, high = low + window->count;
+	uint64_t lba = low + (cell - window->before);
+	uint64_t count = choose_count();
+
+	if (request->type != PAC_IO_WRITE && sim_one_in(3)) {
+		low = 0;
+		high = size;
+		if (request->type == PAC_IO_ZERO && sim_one_in(3)) {
+			count = sim_one_in(4) ? size : sim_skewed(size);
+		}
+	}
+	count = PAC_MIN(count, high - low);
+	lba -= sim_below(PAC_MIN(count, lba - low + 1));
+	request->lba = PAC_MIN(lba, high - count);
+	request->count = count;
+	if (per_block > 1 && sim_one_in(3)) {
+		request->lba -= request->lba % per_block;
+		request->count = PAC_DIV_UP(count, per_block) * per_block;
+	}
+}
+
+/* Take the next piece of a pass. The second pass of an audit asks only for what is missing. */
+static bool
+choose_pass_range(struct client_request *request)
+{
+	uint32_t most =
+		(g_work.second_pass ? PAC_BLOCK_SIZE : PAC_ATOMIC_BYTES) / g_config.block_size;
+	const struct sim_window *window;
+	uint32_t skipped;
+
+	while (g_work.second_pass && g_work.found[g_work.pass_cell] != MODEL_UNREAD) {
+		if (++g_work.pass_cell == g_work.pass_end) {
+			return false;
+		}
+	}
+	window = window_of(g_work.pass_cell);
+	skipped = g_work.pass_cell - window->before;
+	request->type = g_work.found ? PAC_IO_READ : PAC_IO_WRITE;
+	request->found = g_work.found ? g_work.found + g_work.pass_cell : NULL;
+	request->lba = window->first + skipped;
+	request->count = PAC_MIN(most, window->count - skipped);
+	g_work.pass_cell += request->count;
+	return true;
+}
+
+static enum action
+choose_action(void)
+{
+	uint32_t dice = sim_below(g_work.total_weight);
+	enum action action = 0;
+
+	while (dice >= g_work.weights[action]) {
+		dice -= g_work.weights[action++];
+	}
+	return action;
+}
+
+/* Returns whether the action is an I/O. */
+static bool
+choose_request(struct reactor *reactor, struct client_request *request)
+{
+	enum action action = choose_action();
+
+	g_work.left--;
+	switch (action) {
+	case ACTION_SEAL:
+	case ACTION_RESET:
+		workload_start_request(action == ACTION_SEAL);
+		return false;
+	case ACTION_LEAVE:
+		reactor->leaving = true;
+		return false;
+	case ACTION_FLUSH:
+		request->type = PAC_IO_FLUSH;
+		return true;
+	case ACTION_READ:
+		request->type = PAC_IO_READ;
+		break;
+	default:
+		request->type = action == ACTION_WRITE ? PAC_IO_WRITE : PAC_IO_ZERO;
+		request->fua = sim_one_in(g_work.fua_odds);
+		break;
+	}
+	choose_range(request);
+	return true;
+}
+
+static bool
+has_work(void)
+{
+	return g_work.left > 0 || g_work.pass_cell < g_work.pass_end;
+}
+
+static bool
+can_submit(const struct reactor *reactor)
+{
+	return has_work() && !reactor->leaving && reactor->outstanding < reactor->depth;
+}
+
+static void io_done(void *arg);
+
+static void
+submit_one(struct reactor *reactor)
+{
+	struct client_request request = { .done = io_done, .arg = reactor };
+
+	if (g_work.pass_cell < g_work.pass_end ? choose_pass_range(&request) :
+						 choose_request(reactor, &request)) {
+		reactor->outstanding++;
+		client_submit(reactor->channel, &request);
+	}
+}
+
+static void
+io_done(void *arg)
+{
+	struct reactor *reactor = arg;
+
+	reactor->outstanding--;
+	if (g_work.found != NULL && !g_work.second_pass && !has_work() &&
+	    reactor->outstanding == 0) {
+		g_work.second_pass = true;
+		g_work.pass_cell = 0;
+	}
+	if (can_submit(reactor) && sim_one_in(3)) {
+		submit_one(reactor);
+	}
+	reactor_wake(reactor);
+}
+
+static void
+reactor_run(void *arg)
+{
+	struct reactor *reactor = arg;
+
+	reactor->queued = false;
+	if (reactor->channel == NULL) {
+		if (!can_submit(reactor) || g_work.winding_down) {
+			return;
+		}
+		reactor->channel = host_channel_open();
+		reactor_wake(reactor);
+	} else if (can_submit(reactor)) {
+		do {
+			submit_one(reactor);
+		} while (can_submit(reactor) && sim_one_in(2));
+		reactor_wake(reactor);
+	} else if (reactor->outstanding == 0 && (reactor->leaving || !g_work.hold)) {
+		host_channel_close(reactor->channel);
+		reactor->channel = NULL;
+		reactor->leaving = false;
+		reactor_wake(reactor);
+	}
+}
+
+static void
+choose_mix(void)
+{
+	uint32_t *weights = g_work.weights;
+
+	weights[ACTION_READ] = SIM_PICK(0, 10, 40, 100);
+	weights[ACTION_WRITE] = 60;
+	weights[ACTION_ZERO] = SIM_PICK(0, 3, 10, 30);
+	weights[ACTION_FLUSH] = SIM_PICK(0, 3, 10, 30);
+	weights[ACTION_SEAL] = SIM_PICK(0, 0, 2);
+	weights[ACTION_RESET] = SIM_PICK(0, 0, 2);
+	weights[ACTION_LEAVE] = SIM_PICK(0, 0, 3);
+	g_work.total_weight = 0;
+	for (int action = 0; action < ACTIONS; action++) {
+		g_work.total_weight += weights[action];
+	}
+	g_work.fua_odds = SIM_PICK(0, 0, 4, 20);
+	g_work.large_odds = SIM_PICK(0, 4, 20, 20);
+	g_work.hot_cell = sim_below(g_config.cells);
+	g_work.hot_odds = SIM_PICK(0, 1, 2, 4);
+}
+
+void
+workload_start(uint32_t requests, bool fill)
+{
+	uint32_t reactors = sim_between(1, SIM_REACTORS);
+
+	choose_mix();
+	g_work.left = requests;
+	g_work.found = NULL;
+	g_work.second_pass = false;
+	g_work.pass_cell = 0;
+	g_work.pass_end = fill ? g_config.cells : 0;
+	for (uint32_t i = 0; i < reactors; i++) {
+		g_work.reactors[i].depth = sim_skewed(16);
+		reactor_wake(&g_work.reactors[i]);
+	}
+}
+
+void
+workload_start_audit(uint32_t *found)
+{
+	g_work.found = found;
+	g_work.second_pass = false;
+	g_work.pass_cell = 0;
+	g_work.pass_end = g_config.cells;
+	g_work.reactors[0].depth = 2;
+	reactor_wake(&g_work.reactors[0]);
+}
+
+void
+workload_hold_channels(bool hold)
+{
+	g_work.hold = hold;
+	for (int i = 0; i < SIM_REACTORS; i++) {
+		if (g_work.reactors[i].channel != NULL) {
+			reactor_wake(&g_work.reactors[i]);
+		}
+	}
+}
+
+void
+workload_wind_down(void)
+{
+	g_work.winding_down = true;
+	workload_hold_channels(false);
+}
+
+bool
+workload_is_done(void)
+{
+	if (has_work() && !g_work.winding_down) {
+		return false;
+	}
+	for (int i = 0; i < SIM_REACTORS; i++) {
+		const struct reactor *reactor = &g_work.reactors[i];
+
+		if (reactor->outstanding > 0 || (reactor->channel != NULL && !g_work.hold)) {
+			return false;
+		}
+	}
+	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
+		if (g_work.operator[i].used) {
+			return false;
+		}
+	}
+	return true;
+}
+
+void
+workload_stop(void)
+{
+	client_stop();
+	memset(&g_work, 0, sizeof(g_work));
+}
