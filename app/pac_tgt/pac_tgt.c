@@ -1,0 +1,95 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* An SPDK target. Its subsystems and modules, bdev_pac included, register when they are loaded. */
+
+#include "spdk/stdinc.h"
+
+#include "spdk/config.h"
+#include "spdk/event.h"
+#include "spdk/log.h"
+#include "spdk/string.h"
+
+#ifdef SPDK_CONFIG_VHOST
+#include "spdk/vhost.h"
+#endif
+#ifdef SPDK_CONFIG_VFIO_USER
+#include "spdk/vfu_target.h"
+#endif
+
+static const char *g_pid_file;
+
+static void
+tgt_usage(void)
+{
+	printf(" -f <file>                 write the process id to this file\n");
+	printf(" -S <dir>                  where vhost and vfio-user sockets go (default: here)\n");
+}
+
+static int
+tgt_set_socket_dir(const char *dir)
+{
+	int rc = 0;
+
+#ifdef SPDK_CONFIG_VHOST
+	rc |= spdk_vhost_set_socket_path(dir);
+#endif
+#ifdef SPDK_CONFIG_VFIO_USER
+	rc |= spdk_vfu_set_socket_path(dir);
+#endif
+	return rc;
+}
+
+static int
+tgt_parse_option(int option, char *arg)
+{
+	switch (option) {
+	case 'f':
+		g_pid_file = arg;
+		return 0;
+	case 'S':
+		return tgt_set_socket_dir(arg);
+	default:
+		return -EINVAL;
+	}
+}
+
+static bool
+tgt_write_pid(const char *path)
+{
+	FILE *file = fopen(path, "w");
+
+	if (file == NULL) {
+		return false;
+	}
+	fprintf(file, "%d\n", getpid());
+	return fclose(file) == 0;
+}
+
+static void
+tgt_started(void *ctx)
+{
+	if (g_pid_file != NULL && !tgt_write_pid(g_pid_file)) {
+		SPDK_ERRLOG("cannot write the process id to '%s': %s\n", g_pid_file,
+			    spdk_strerror(errno));
+		spdk_app_stop(EXIT_FAILURE);
+	}
+}
+
+int
+main(int argc, char **argv)
+{
+	struct spdk_app_opts opts;
+	int rc;
+
+	spdk_app_opts_init(&opts, sizeof(opts));
+	opts.name = "pac_tgt";
+	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", NULL, tgt_parse_option, tgt_usage);
+	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
+		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
+	}
+	rc = spdk_app_start(&opts, tgt_started, NULL);
+	spdk_app_fini();
+	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

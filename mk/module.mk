@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# The bdev module, as a shared library that holds the engine, and the SPDK target that loads it.
+
+## VARIANT=asan: Build the target and the module with sanitizers; use a BUILD of its own
+
+VARIANT := release
+MODULE_LIB := $(BUILD)/lib/libspdk_bdev_pac.so
+MODULE_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard module/bdev/pac/*.c)))
+TARGET_OBJS := $(call objs,$(VARIANT),app/pac_tgt/pac_tgt.c)
+
+# SPDK's callbacks have fixed signatures, and its own build allows this too.
+$(MODULE_OBJS) $(TARGET_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
+
+# The subsystems and modules of spdk_tgt, as far as this SPDK was built with them.
+TARGET_PACKAGES = $(basename $(notdir $(wildcard $(patsubst %,$(SPDK_LIBDIR)/pkgconfig/spdk_%.pc, \
+	event event_bdev event_iscsi event_nvmf event_nbd event_ublk event_vhost_blk \
+	event_vhost_scsi event_vfu_tgt event_fsdev env_dpdk accel_modules bdev_modules \
+	fsdev_modules keyring_modules scheduler_modules sock_modules))))
+MODULE_PACKAGES := spdk_bdev spdk_bdev_nvme spdk_keyring spdk_env_dpdk
+
+spdk_libs = $(shell $(SPDK_PKG_CONFIG) --libs $(1))
+spdk_rpath = $(patsubst -L%,-Wl$(comma)-rpath$(comma)%, \
+	$(shell $(SPDK_PKG_CONFIG) --libs-only-L $(1) spdk_syslibs))
+comma := ,
+
+# SPDK's parts register themselves from constructors, so none may be dropped as unused. Its
+# libraries do not know where to find each other, so all of them are named here. DPDK's need
+# others that pkg-config leaves out, and inherit only the older kind of search path.
+spdk_link = -Wl,--push-state,--no-as-needed,--whole-archive $(call spdk_libs,$(1)) -Wl,--pop-state \
+	$(call spdk_libs,spdk_syslibs) -Wl,--disable-new-dtags $(call spdk_rpath,$(1))
+
+# Against a static SPDK, the library takes SPDK's symbols from the program that loads it.
+MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \
+	-Wl,--version-script,module/bdev/pac/spdk_bdev_pac.map $(PAC_LIBS) \
+	$(if $(wildcard $(SPDK_LIBDIR)/libspdk_bdev.so),$(call spdk_link,$(MODULE_PACKAGES)))
+TARGET_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
+	-Wl,-rpath,'$$ORIGIN/../lib' $(call spdk_link,$(TARGET_PACKAGES))
+
+all: $(MODULE_LIB) $(BUILD)/bin/pac_tgt
+
+$(MODULE_LIB): $(MODULE_OBJS) $(call lib_objs,$(VARIANT)) module/bdev/pac/spdk_bdev_pac.map \
+		mk/module.mk
+	$(call link,$(VARIANT),$(MODULE_LDFLAGS))
+
+$(BUILD)/bin/pac_tgt: $(TARGET_OBJS) $(MODULE_LIB)
+	$(call link,$(VARIANT),$(TARGET_LDFLAGS))

@@ -1,0 +1,881 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The bdev module, and the life of a volume. All of it runs on the app thread. */
+
+#include "vbdev_pac.h"
+#include "vbdev_pac_credentials.h"
+#include "vbdev_pac_io.h"
+
+#include "spdk/env.h"
+#include "spdk/string.h"
+
+#define LOOKOUT_PERIOD_US (100 * 1000)
+
+/* What a volume does next, once nothing holds it. The first to the last is its usual path. */
+enum vbdev_pac_state {
+	VBDEV_PAC_CLAIM,
+	VBDEV_PAC_WAIT, /* for a base, whose arrival leads back to CLAIM */
+	VBDEV_PAC_REGISTER,
+	VBDEV_PAC_ANNOUNCE,
+	VBDEV_PAC_SERVE,
+	VBDEV_PAC_UNREGISTER, /* wait for the bdev layer to call destruct */
+	VBDEV_PAC_DRAIN,
+	VBDEV_PAC_CLOSE,
+	VBDEV_PAC_RELEASE,
+};
+
+struct vbdev_pac_deleter {
+	pac_done_fn done;
+	void *arg;
+	STAILQ_ENTRY(vbdev_pac_deleter) link;
+};
+
+STAILQ_HEAD(vbdev_pac_deleters, vbdev_pac_deleter);
+
+/* Belongs to the app thread. */
+struct vbdev_pac {
+	struct vbdev_pac_disk disk;
+	struct vbdev_pac_config config;
+	struct vbdev_pac_base bases[PAC_DEVS];
+	struct pac_info info;
+	struct spdk_cpuset cpumask; /* empty until the volume has opened */
+	uint64_t id;
+	bool persistent;
+
+	enum vbdev_pac_state state;
+	/* Callbacks that are yet to come. */
+	uint32_t holds;
+	/* Leave. An open that has begun may have formatted, so it is seen through first. */
+	bool stopping;
+	/* The bdev layer waits for examine_done, or for destruct_done. */
+	bool examining;
+	bool destructing;
+
+	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
+	bool gave_up; /* on the bases that are there now */
+
+	struct pac_error open_err;
+	struct pac_error close_err;
+	vbdev_pac_create_fn create_done; /* NULL once it has been called */
+	void *create_arg;
+	struct vbdev_pac_deleters deleters;
+	TAILQ_ENTRY(vbdev_pac) link;
+};
+
+TAILQ_HEAD(vbdev_pac_list, vbdev_pac);
+
+static struct vbdev_pac_list g_volumes = TAILQ_HEAD_INITIALIZER(g_volumes);
+static uint64_t g_last_id;
+static bool g_shutting_down;
+static bool g_fini_start_pending;
+
+static struct spdk_bdev_module g_pac_if;
+
+static void volume_step(struct vbdev_pac *pac);
+
+static void
+volume_resume(void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+
+	pac->holds--;
+	volume_step(pac);
+}
+
+static int
+volume_destruct(void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+
+	pac->stopping = true;
+	pac->destructing = true;
+	pac->state = VBDEV_PAC_DRAIN;
+	volume_step(pac);
+	return 1;
+}
+
+static bool
+volume_io_type_supported(void *ctx, enum spdk_bdev_io_type type)
+{
+	const struct vbdev_pac *pac = ctx;
+
+	switch (type) {
+	case SPDK_BDEV_IO_TYPE_READ:
+	case SPDK_BDEV_IO_TYPE_FLUSH:
+	case SPDK_BDEV_IO_TYPE_RESET:
+		return true;
+	case SPDK_BDEV_IO_TYPE_WRITE:
+	case SPDK_BDEV_IO_TYPE_UNMAP:
+	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
+		return !pac->config.opts.read_only;
+	default:
+		return false;
+	}
+}
+
+static struct spdk_io_channel *
+volume_get_io_channel(void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+
+	return spdk_get_io_channel(&pac->disk);
+}
+
+static int
+volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
+{
+	const struct vbdev_pac *pac = ctx;
+
+	spdk_json_write_named_object_begin(w, "pac");
+	vbdev_pac_config_write(&pac->config, w);
+	spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
+	spdk_json_write_named_uint32(w, "block_size", pac->info.block_size);
+	spdk_json_write_named_uint64(w, "spare_blocks", pac->info.spare_blocks);
+	spdk_json_write_named_string(w, "cipher", pac->info.cipher);
+	spdk_json_write_named_string(w, "tree", pac->info.tree);
+	spdk_json_write_named_uint32(w, "arity", pac->info.arity);
+	spdk_json_write_named_string(w, "update_mode", "async");
+	spdk_json_write_object_end(w);
+	return 0;
+}
+
+static void
+volume_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *w)
+{
+	if (!pac->persistent || pac->stopping) {
+		return;
+	}
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "method", "bdev_pac_create");
+	spdk_json_write_named_object_begin(w, "params");
+	vbdev_pac_config_write(&pac->config, w);
+	/* With it, no other volume can come back under this name. */
+	if (!spdk_uuid_is_null(&pac->disk.bdev.uuid)) {
+		spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
+	}
+	spdk_json_write_named_bool(w, "wait_for_base", true);
+	spdk_json_write_object_end(w);
+	spdk_json_write_object_end(w);
+}
+
+/* This comes after the bases' own entries, so it needs no examine to find them. */
+static void
+volume_write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
+{
+	volume_write_config(bdev->ctxt, w);
+}
+
+static const struct spdk_bdev_fn_table g_fn_table = {
+	.destruct = volume_destruct,
+	.submit_request = vbdev_pac_io_submit,
+	.io_type_supported = volume_io_type_supported,
+	.get_io_channel = volume_get_io_channel,
+	.dump_info_json = volume_dump_info_json,
+	.write_config_json = volume_write_config_json,
+};
+
+static struct vbdev_pac_credentials *
+volume_get_credentials(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_credentials *credentials;
+
+	credentials = vbdev_pac_credentials_get(&pac->config, &pac->open_err);
+	if (credentials != NULL) {
+		pac->persistent = pac_anchor_is_persistent(credentials->anchor);
+	}
+	return credentials;
+}
+
+/* Whether the volume's name and uuid are free, among bdevs and among volumes yet to be bdevs. */
+static int
+volume_check_identity(struct vbdev_pac *pac)
+{
+	const struct spdk_uuid *uuid = &pac->disk.bdev.uuid;
+	char text[SPDK_UUID_STRING_LEN];
+	const struct vbdev_pac *other;
+	const struct spdk_bdev *bdev;
+
+	if (spdk_bdev_get_by_name(pac->config.name) != NULL) {
+		return pac_error_set(
+			&pac->open_err, PAC_E_NAME_TAKEN,
+			"there is a bdev '%s' already: delete it, or choose another name",
+			pac->config.name);
+	}
+	if (spdk_uuid_is_null(uuid)) {
+		return 0;
+	}
+	spdk_uuid_fmt_lower(text, sizeof(text), uuid);
+	bdev = spdk_bdev_get_by_name(text);
+	TAILQ_FOREACH(other, &g_volumes, link) {
+		if (other != pac && other->state != VBDEV_PAC_WAIT &&
+		    other->state != VBDEV_PAC_CLAIM &&
+		    spdk_uuid_compare(&other->disk.bdev.uuid, uuid) == 0) {
+			bdev = &other->disk.bdev;
+		}
+	}
+	if (bdev != NULL) {
+		return pac_error_set(&pac->open_err, PAC_E_NAME_TAKEN,
+				     "bdev '%s' has the uuid %s already: delete it, or format with "
+				     "another uuid",
+				     bdev->name, text);
+	}
+	return 0;
+}
+
+static void
+volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+
+	if (type != SPDK_BDEV_EVENT_REMOVE) {
+		return;
+	}
+	if (pac->state == VBDEV_PAC_WAIT) {
+		for (int dev = 0; dev < PAC_DEVS; dev++) {
+			if (pac->bases[dev].bdev == bdev) {
+				vbdev_pac_base_close(&pac->bases[dev]);
+			}
+		}
+		return;
+	}
+	SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n", pac->config.name,
+		       spdk_bdev_get_name(bdev));
+	pac->stopping = true;
+	volume_step(pac);
+}
+
+/* Claim each base that is there. Fails with PAC_E_NO_DEVICE if only absence is in the way. */
+static int
+volume_claim_bases(struct vbdev_pac *pac)
+{
+	const struct vbdev_pac_base_opts opts = {
+		.module = &g_pac_if,
+		.assume_durable = pac->config.assume_durable,
+		.event_cb = volume_base_event,
+		.event_ctx = pac,
+	};
+
+	pac->open_err = (struct pac_error){};
+	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
+		if (pac->bases[dev].desc == NULL &&
+		    vbdev_pac_base_open(&pac->bases[dev], pac->config.base_names[dev], &opts,
+					&pac->open_err) != 0 &&
+		    pac->open_err.code != PAC_E_NO_DEVICE) {
+			break;
+		}
+	}
+	return pac->open_err.code;
+}
+
+static uint32_t
+core_count_volumes(uint32_t core)
+{
+	const struct vbdev_pac *pac;
+	uint32_t count = 0;
+
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		count += spdk_cpuset_get_cpu(&pac->cpumask, core);
+	}
+	return count;
+}
+
+static void
+volume_choose_cores(struct vbdev_pac *pac)
+{
+	uint32_t best = spdk_env_get_main_core(), fewest = UINT32_MAX, core;
+
+	if (pac->config.update_cpumask != NULL) {
+		/* It passed when the parameters were read. */
+		vbdev_pac_config_cpumask(&pac->config, &pac->cpumask, &pac->open_err);
+		return;
+	}
+	for (core = spdk_env_get_first_core(); core != UINT32_MAX;
+	     core = spdk_env_get_next_core(core)) {
+		if (core != spdk_env_get_main_core() && core_count_volumes(core) < fewest) {
+			fewest = core_count_volumes(core);
+			best = core;
+		}
+	}
+	spdk_cpuset_set_cpu(&pac->cpumask, best, true);
+}
+
+static void
+volume_answer_create(struct vbdev_pac *pac)
+{
+	vbdev_pac_create_fn done = pac->create_done;
+
+	pac->create_done = NULL;
+	if (done != NULL) {
+		done(pac->create_arg, pac->config.name,
+		     pac->open_err.code != 0 ? &pac->open_err : NULL);
+	}
+}
+
+static void
+volume_end_examine(struct vbdev_pac *pac)
+{
+	if (pac->examining) {
+		pac->examining = false;
+		spdk_bdev_module_examine_done(&g_pac_if);
+	}
+}
+
+static void
+volume_opened(void *ctx, const struct pac_error *err)
+{
+	struct vbdev_pac *pac = ctx;
+
+	if (err != NULL) {
+		pac->open_err = *err;
+		pac->state = VBDEV_PAC_RELEASE;
+	}
+	volume_resume(pac);
+}
+
+static enum vbdev_pac_state
+volume_open(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_credentials *credentials = volume_get_credentials(pac);
+
+	if (credentials == NULL) {
+		return VBDEV_PAC_RELEASE;
+	}
+	pac->disk.update = vbdev_pac_update_create(&pac->config, pac->bases, credentials->anchor,
+						   credentials->key, &pac->open_err);
+	credentials->anchor = NULL;
+	vbdev_pac_credentials_free(credentials);
+	if (pac->disk.update == NULL) {
+		return VBDEV_PAC_RELEASE;
+	}
+	pac->holds++;
+	vbdev_pac_update_open(pac->disk.update, volume_opened, pac);
+	return VBDEV_PAC_REGISTER;
+}
+
+/*
+ * Examine misses some bases: all of them with bdev_auto_examine off, and an lvol that is named by
+ * its alias, which it gets later.
+ */
+static int
+volume_look_for_bases(void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+
+	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
+		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
+			pac->gave_up = false;
+			return SPDK_POLLER_IDLE;
+		}
+	}
+	if (pac->state != VBDEV_PAC_WAIT || pac->gave_up ||
+	    spdk_bdev_wait_for_examine(volume_resume, pac) != 0) {
+		return SPDK_POLLER_IDLE;
+	}
+	pac->holds++;
+	pac->state = VBDEV_PAC_CLAIM;
+	return SPDK_POLLER_BUSY;
+}
+
+static enum vbdev_pac_state
+volume_start_waiting(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_credentials *credentials;
+
+	pac->open_err = (struct pac_error){};
+	if (pac->lookout != NULL) {
+		return VBDEV_PAC_WAIT;
+	}
+	/* A bad key or anchor is better reported now, while somebody listens. */
+	credentials = volume_get_credentials(pac);
+	if (credentials == NULL) {
+		return VBDEV_PAC_RELEASE;
+	}
+	vbdev_pac_credentials_free(credentials);
+
+	pac->lookout = SPDK_POLLER_REGISTER(volume_look_for_bases, pac, LOOKOUT_PERIOD_US);
+	if (pac->lookout == NULL) {
+		pac_error_set(&pac->open_err, PAC_E_NO_MEMORY, "there is no memory for the volume");
+		return VBDEV_PAC_RELEASE;
+	}
+	SPDK_NOTICELOG("%s: waiting for a base to appear\n", pac->config.name);
+	volume_answer_create(pac);
+	return VBDEV_PAC_WAIT;
+}
+
+static enum vbdev_pac_state
+volume_claim(struct vbdev_pac *pac)
+{
+	int rc;
+
+	if (pac->stopping) {
+		pac_error_set(
+			&pac->open_err, PAC_E_NO_DEVICE,
+			"volume '%s' was deleted, or the target stopped, before it could open",
+			pac->config.name);
+		return VBDEV_PAC_RELEASE;
+	}
+	rc = volume_check_identity(pac);
+	if (rc == 0) {
+		rc = volume_claim_bases(pac);
+	}
+	if (rc == PAC_E_NO_DEVICE && pac->config.wait_for_base) {
+		return volume_start_waiting(pac);
+	}
+	return rc == 0 ? volume_open(pac) : VBDEV_PAC_RELEASE;
+}
+
+static void
+volume_describe(struct vbdev_pac *pac)
+{
+	struct spdk_bdev *bdev = &pac->disk.bdev;
+	uint32_t whole_block;
+
+	vbdev_pac_update_get_info(pac->disk.update, &pac->info);
+	whole_block = PAC_BLOCK_SIZE / pac->info.block_size;
+
+	/* It sets no limit on size or alignment, so that the bdev layer splits and copies nothing.
+	 */
+	*bdev = (struct spdk_bdev){
+		.ctxt = pac,
+		.name = pac->config.name,
+		.product_name = "pac",
+		/* Without one, clients send neither flushes nor FUA, and nothing asks for a seal.
+		 */
+		.write_cache = 1,
+		.blocklen = pac->info.block_size,
+		.phys_blocklen = PAC_BLOCK_SIZE,
+		.blockcnt = pac->info.size / pac->info.block_size,
+		.preferred_write_alignment = whole_block,
+		.preferred_write_granularity = whole_block,
+		.preferred_unmap_alignment = whole_block,
+		.preferred_unmap_granularity = whole_block,
+		.numa = pac->bases[PAC_DEV_DATA].bdev->numa,
+		.module = &g_pac_if,
+		.fn_table = &g_fn_table,
+	};
+	memcpy(&bdev->uuid, pac->info.uuid, sizeof(bdev->uuid));
+}
+
+static enum vbdev_pac_state
+volume_register(struct vbdev_pac *pac)
+{
+	int rc;
+
+	volume_describe(pac);
+	if (volume_check_identity(pac) != 0) {
+		return VBDEV_PAC_CLOSE;
+	}
+	vbdev_pac_io_device_register(&pac->disk);
+	rc = spdk_bdev_register(&pac->disk.bdev);
+	if (rc != 0) {
+		pac_error_set(&pac->open_err, rc, "bdev '%s' cannot be registered: %s",
+			      pac->config.name, spdk_strerror(-rc));
+		/* If it got as far as the list, the bdev layer is unregistering it again. */
+		return spdk_bdev_get_by_name(pac->config.name) == &pac->disk.bdev ?
+			       VBDEV_PAC_UNREGISTER :
+			       VBDEV_PAC_DRAIN;
+	}
+	spdk_poller_unregister(&pac->lookout);
+	volume_choose_cores(pac);
+	vbdev_pac_update_move(pac->disk.update, &pac->cpumask);
+	volume_end_examine(pac);
+
+	/* While other modules look at the new bdev, it cannot be claimed. */
+	if (spdk_bdev_wait_for_examine(volume_resume, pac) == 0) {
+		pac->holds++;
+	}
+	return VBDEV_PAC_ANNOUNCE;
+}
+
+static void
+volume_drained(void *io_device)
+{
+	volume_resume(SPDK_CONTAINEROF(io_device, struct vbdev_pac, disk));
+}
+
+static void
+volume_closed(void *ctx, const struct pac_error *err)
+{
+	struct vbdev_pac *pac = ctx;
+
+	if (err != NULL) {
+		pac_error_set(&pac->close_err, err->code,
+			      "volume '%s' is closed, but its last writes are not sealed: %s",
+			      pac->config.name, err->message);
+		SPDK_ERRLOG("%s\n", pac->close_err.message);
+	}
+	volume_resume(pac);
+}
+
+static void
+volume_release(struct vbdev_pac *pac)
+{
+	vbdev_pac_update_free(pac->disk.update);
+	pac->disk.update = NULL;
+	for (int dev = 0; dev < PAC_DEVS; dev++) {
+		vbdev_pac_base_close(&pac->bases[dev]);
+	}
+	volume_end_examine(pac);
+}
+
+/* With nobody to tell, a volume that cannot open stays, for the stats and the saved config. */
+static void
+volume_give_up(struct vbdev_pac *pac)
+{
+	SPDK_ERRLOG("%s: cannot open: %s\n", pac->config.name, pac->open_err.message);
+	pac->gave_up = true;
+	/* Whatever turns up next under the base's name is not the disk that was meant. */
+	pac->config.opts.format = false;
+	pac->config.opts.force = false;
+}
+
+static void
+volume_free(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_deleter *deleter;
+
+	TAILQ_REMOVE(&g_volumes, pac, link);
+	spdk_poller_unregister(&pac->lookout);
+	volume_answer_create(pac);
+	while ((deleter = STAILQ_FIRST(&pac->deleters)) != NULL) {
+		STAILQ_REMOVE_HEAD(&pac->deleters, link);
+		deleter->done(deleter->arg, pac->close_err.code != 0 ? &pac->close_err : NULL);
+		free(deleter);
+	}
+	/* To the bdev layer, an error would mean that the bdev is still registered. */
+	if (pac->destructing) {
+		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
+	}
+	vbdev_pac_config_free(&pac->config);
+	free(pac);
+}
+
+/* Do one state's work. Returns false when the volume is at rest, or gone. */
+static bool
+volume_advance(struct vbdev_pac *pac)
+{
+	switch (pac->state) {
+	case VBDEV_PAC_CLAIM:
+		pac->state = volume_claim(pac);
+		return true;
+	case VBDEV_PAC_WAIT:
+		if (pac->stopping) {
+			pac->state = VBDEV_PAC_RELEASE;
+		}
+		return pac->stopping;
+	case VBDEV_PAC_REGISTER:
+		pac->state = volume_register(pac);
+		return true;
+	case VBDEV_PAC_ANNOUNCE:
+		pac->state = VBDEV_PAC_SERVE;
+		volume_answer_create(pac);
+		return true;
+	case VBDEV_PAC_SERVE:
+		if (pac->stopping) {
+			pac->state = VBDEV_PAC_UNREGISTER;
+			spdk_bdev_unregister(&pac->disk.bdev, NULL, NULL);
+		}
+		return false;
+	case VBDEV_PAC_UNREGISTER:
+		return false;
+	case VBDEV_PAC_DRAIN:
+		pac->state = VBDEV_PAC_CLOSE;
+		pac->holds++;
+		spdk_io_device_unregister(&pac->disk, volume_drained);
+		return false;
+	case VBDEV_PAC_CLOSE:
+		pac->state = VBDEV_PAC_RELEASE;
+		pac->holds++;
+		vbdev_pac_update_close(pac->disk.update, volume_closed, pac);
+		return false;
+	case VBDEV_PAC_RELEASE:
+		volume_release(pac);
+		if (pac->stopping || pac->create_done != NULL) {
+			volume_free(pac);
+		} else {
+			volume_give_up(pac);
+			pac->state = VBDEV_PAC_WAIT;
+		}
+		return false;
+	}
+	return false;
+}
+
+/*
+ * At shutdown the bdev layer unregisters bdevs from the top down, which closes volumes in the
+ * right order. It may begin once no volume is on its way in or out.
+ */
+static void
+module_check_settled(void)
+{
+	const struct vbdev_pac *pac;
+
+	if (!g_fini_start_pending) {
+		return;
+	}
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		if (pac->state != VBDEV_PAC_SERVE || pac->stopping) {
+			return;
+		}
+	}
+	g_fini_start_pending = false;
+	spdk_bdev_module_fini_start_done();
+}
+
+/* May free the volume. */
+static void
+volume_step(struct vbdev_pac *pac)
+{
+	while (pac->holds == 0 && volume_advance(pac)) {
+	}
+	module_check_settled();
+}
+
+static int
+create_check(const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	const struct vbdev_pac *other = vbdev_pac_find(config->name, err);
+
+	if (g_shutting_down) {
+		return pac_error_set(err, PAC_E_NO_DEVICE, "the target is shutting down");
+	}
+	if (other != NULL) {
+		const char *phase = vbdev_pac_get_phase(other);
+
+		return pac_error_set(err, PAC_E_NAME_TAKEN,
+				     "there is a volume '%s' already, which is %s: delete it with "
+				     "bdev_pac_delete, or choose another name",
+				     config->name, phase != NULL ? phase : "open");
+	}
+	return pac_gcm_init(err);
+}
+
+void
+vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void *arg)
+{
+	struct vbdev_pac *pac = NULL;
+	struct pac_error err;
+
+	if (create_check(config, &err) != 0) {
+		goto fail;
+	}
+	/* A module that is still examining a base may have it open for writing. */
+	pac = calloc(1, sizeof(*pac));
+	if (pac == NULL || spdk_bdev_wait_for_examine(volume_resume, pac) != 0) {
+		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory for the volume");
+		goto fail;
+	}
+	pac->holds = 1;
+	pac->state = VBDEV_PAC_CLAIM;
+	pac->config = *config;
+	pac->disk.bdev.name = config->name;
+	memcpy(&pac->disk.bdev.uuid, config->opts.uuid, PAC_UUID_SIZE);
+	pac->id = ++g_last_id;
+	pac->create_done = done;
+	pac->create_arg = arg;
+	STAILQ_INIT(&pac->deleters);
+	TAILQ_INSERT_TAIL(&g_volumes, pac, link);
+	return;
+fail:
+	done(arg, config->name, &err);
+	vbdev_pac_config_free(config);
+	free(pac);
+}
+
+void
+vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
+{
+	struct vbdev_pac_deleter *deleter = calloc(1, sizeof(*deleter));
+	struct pac_error err;
+
+	if (deleter == NULL) {
+		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory to delete the volume");
+		done(arg, &err);
+		return;
+	}
+	deleter->done = done;
+	deleter->arg = arg;
+	STAILQ_INSERT_TAIL(&pac->deleters, deleter, link);
+	pac->stopping = true;
+	volume_step(pac);
+}
+
+struct vbdev_pac *
+vbdev_pac_find(const char *name, struct pac_error *err)
+{
+	const struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		if (strcmp(pac->config.name, name) == 0 || bdev == &pac->disk.bdev) {
+			return pac;
+		}
+	}
+	pac_error_set(err, PAC_E_NO_DEVICE,
+		      "there is no PAC volume '%s': bdev_pac_get_stats lists them", name);
+	return NULL;
+}
+
+struct vbdev_pac *
+vbdev_pac_next(uint64_t *id)
+{
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		if (pac->id > *id) {
+			*id = pac->id;
+			return pac;
+		}
+	}
+	return NULL;
+}
+
+const char *
+vbdev_pac_get_name(const struct vbdev_pac *pac)
+{
+	return pac->config.name;
+}
+
+const char *
+vbdev_pac_get_phase(const struct vbdev_pac *pac)
+{
+	if (pac->stopping || pac->state > VBDEV_PAC_SERVE) {
+		return "closing";
+	}
+	if (pac->state == VBDEV_PAC_WAIT) {
+		return "waiting";
+	}
+	return pac->state < VBDEV_PAC_ANNOUNCE ? pac_state_name(PAC_STATE_OPENING) : NULL;
+}
+
+const char *
+vbdev_pac_get_error(const struct vbdev_pac *pac)
+{
+	return pac->open_err.message;
+}
+
+void
+vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request)
+{
+	assert(vbdev_pac_get_phase(pac) == NULL);
+	pac->holds++;
+	vbdev_pac_update_request(pac->disk.update, request);
+}
+
+void
+vbdev_pac_request_end(struct vbdev_pac *pac)
+{
+	volume_resume(pac);
+}
+
+static bool
+volume_waits_for(const struct vbdev_pac *pac, const struct spdk_bdev *bdev)
+{
+	if (pac->state != VBDEV_PAC_WAIT) {
+		return false;
+	}
+	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
+		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == bdev) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+volume_has_bases(const struct vbdev_pac *pac)
+{
+	return pac->bases[PAC_DEV_DATA].desc != NULL &&
+	       (pac->bases[PAC_DEV_META].desc != NULL ||
+		pac->config.base_names[PAC_DEV_META] == NULL);
+}
+
+/* Claiming a base here keeps other modules from parsing its untrusted bytes. */
+static void
+module_examine_config(struct spdk_bdev *bdev)
+{
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		if (!volume_waits_for(pac, bdev)) {
+			continue;
+		}
+		if (volume_claim_bases(pac) != 0 && pac->open_err.code != PAC_E_NO_DEVICE) {
+			volume_release(pac);
+			volume_give_up(pac);
+		} else {
+			pac->open_err = (struct pac_error){};
+		}
+	}
+	spdk_bdev_module_examine_done(&g_pac_if);
+}
+
+/* The examine lasts until the volume is registered, so that bdev_wait_for_examine covers it. */
+static void
+module_examine_disk(struct spdk_bdev *bdev)
+{
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		if (volume_waits_for(pac, bdev) && volume_has_bases(pac)) {
+			pac->examining = true;
+			pac->state = VBDEV_PAC_CLAIM;
+			volume_step(pac);
+			return;
+		}
+	}
+	spdk_bdev_module_examine_done(&g_pac_if);
+}
+
+/* For the volumes that were accepted, but have no bdev to write their entry. */
+static int
+module_config_json(struct spdk_json_write_ctx *w)
+{
+	const struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_volumes, link) {
+		if (pac->create_done == NULL &&
+		    spdk_bdev_get_by_name(pac->config.name) != &pac->disk.bdev) {
+			volume_write_config(pac, w);
+		}
+	}
+	return 0;
+}
+
+static int
+module_init(void)
+{
+	g_shutting_down = false;
+	return spdk_notify_type_register(VBDEV_PAC_NOTIFY_VIOLATION) != NULL ? 0 : -ENOMEM;
+}
+
+static void
+module_fini_start(void)
+{
+	struct vbdev_pac *pac, *next;
+
+	g_shutting_down = true;
+	TAILQ_FOREACH_SAFE(pac, &g_volumes, link, next) {
+		if (pac->state != VBDEV_PAC_SERVE) {
+			pac->stopping = true;
+			volume_step(pac);
+		}
+	}
+	g_fini_start_pending = true;
+	module_check_settled();
+}
+
+static struct spdk_bdev_module g_pac_if = {
+	.name = "pac",
+	.module_init = module_init,
+	.fini_start = module_fini_start,
+	.async_fini_start = true,
+	.config_json = module_config_json,
+	.get_ctx_size = vbdev_pac_io_get_ctx_size,
+	.examine_config = module_examine_config,
+	.examine_disk = module_examine_disk,
+};
+
+SPDK_BDEV_MODULE_REGISTER(pac, &g_pac_if);

@@ -1,0 +1,44 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Volumes, by name. Everything here belongs to the app thread. */
+
+#ifndef SPDK_VBDEV_PAC_H
+#define SPDK_VBDEV_PAC_H
+
+#include "vbdev_pac_update.h"
+
+struct vbdev_pac;
+
+/* err is NULL on success. */
+typedef void (*vbdev_pac_create_fn)(void *arg, const char *name, const struct pac_error *err);
+
+/*
+ * Takes over what config points to. done is called, perhaps before this returns, once the bdev
+ * is usable or is waiting for a base, or once everything has been undone.
+ */
+void vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void *arg);
+
+/* done is called, perhaps before this returns, once the name, bases and anchor are free. */
+void vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg);
+
+/* A volume found by these stays until the caller returns to SPDK. */
+struct vbdev_pac *vbdev_pac_find(const char *name, struct pac_error *err);
+
+/* Volumes have rising ids. Returns the first volume with one above *id, and updates *id. */
+struct vbdev_pac *vbdev_pac_next(uint64_t *id);
+
+const char *vbdev_pac_get_name(const struct vbdev_pac *pac);
+
+/* NULL if the volume takes requests. Otherwise "waiting", "opening" or "closing". */
+const char *vbdev_pac_get_phase(const struct vbdev_pac *pac);
+
+/* Why a waiting volume did not open when its bases appeared, or "". */
+const char *vbdev_pac_get_error(const struct vbdev_pac *pac);
+
+/* The volume then stays open until vbdev_pac_request_end(), which follows request->done. */
+void vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request);
+void vbdev_pac_request_end(struct vbdev_pac *pac);
+
+#endif

@@ -1,0 +1,380 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "vbdev_pac_config.h"
+
+#include "spdk/env.h"
+#include "spdk/util.h"
+#include "spdk/uuid.h"
+
+/* How much of a wrong value an error shows. */
+#define MAX_SHOWN_LENGTH 64
+
+enum param_flags {
+	PARAM_REQUIRED = 1 << 0,
+	/* To the engine, zero means that the parameter was left out. */
+	PARAM_NOT_ZERO = 1 << 1,
+};
+
+struct param {
+	const char *name;
+	int (*decode)(const struct param *param, const struct spdk_json_val *val, void *field,
+		      struct pac_error *err);
+	size_t offset;
+	unsigned int flags;
+};
+
+static int
+refuse_value(const struct param *param, const struct spdk_json_val *val, const char *expected,
+	     struct pac_error *err)
+{
+	const char *quote = val->type == SPDK_JSON_VAL_STRING ? "\"" : "";
+	const char *found = val->start;
+	size_t length = val->len;
+
+	if (val->type == SPDK_JSON_VAL_ARRAY_BEGIN || val->type == SPDK_JSON_VAL_OBJECT_BEGIN) {
+		found = val->type == SPDK_JSON_VAL_ARRAY_BEGIN ? "an array" : "an object";
+		length = strlen(found);
+	} else if (length > MAX_SHOWN_LENGTH || memchr(found, '\0', length) != NULL) {
+		quote = "";
+		found = length > MAX_SHOWN_LENGTH ? "such a long value" : "text with a NUL in it";
+		length = strlen(found);
+	}
+	return pac_error_set(err, PAC_E_INVALID, "%s must be %s, not %s%.*s%s", param->name,
+			     expected, quote, (int)length, found, quote);
+}
+
+static int
+decode_string(const struct param *param, const struct spdk_json_val *val, void *field,
+	      struct pac_error *err)
+{
+	if (val->len == 0 || spdk_json_decode_string(val, field) != 0) {
+		return refuse_value(param, val, "a string that is not empty", err);
+	}
+	return 0;
+}
+
+static int
+decode_bool(const struct param *param, const struct spdk_json_val *val, void *field,
+	    struct pac_error *err)
+{
+	if (spdk_json_decode_bool(val, field) != 0) {
+		return refuse_value(param, val, "true or false", err);
+	}
+	return 0;
+}
+
+static int
+decode_number(const struct param *param, const struct spdk_json_val *val, uint64_t max,
+	      uint64_t *number, struct pac_error *err)
+{
+	if (val->type != SPDK_JSON_VAL_NUMBER) {
+		return refuse_value(param, val, "a number", err);
+	}
+	if (spdk_json_decode_uint64(val, number) != 0 || *number > max) {
+		return refuse_value(param, val, "a whole number that is neither negative nor huge",
+				    err);
+	}
+	if (*number == 0 && (param->flags & PARAM_NOT_ZERO)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "%s cannot be 0: leave it out to get the default",
+				     param->name);
+	}
+	return 0;
+}
+
+static int
+decode_uint64(const struct param *param, const struct spdk_json_val *val, void *field,
+	      struct pac_error *err)
+{
+	return decode_number(param, val, UINT64_MAX, field, err);
+}
+
+static int
+decode_uint32(const struct param *param, const struct spdk_json_val *val, void *field,
+	      struct pac_error *err)
+{
+	uint64_t number = 0;
+	int rc = decode_number(param, val, UINT32_MAX, &number, err);
+
+	*(uint32_t *)field = number;
+	return rc;
+}
+
+static int
+decode_uuid(const struct param *param, const struct spdk_json_val *val, void *field,
+	    struct pac_error *err)
+{
+	struct spdk_uuid uuid;
+
+	SPDK_STATIC_ASSERT(sizeof(uuid) == PAC_UUID_SIZE, "Incorrect size");
+	if (spdk_json_decode_uuid(val, &uuid) != 0 || spdk_uuid_is_null(&uuid)) {
+		return refuse_value(
+			param, val,
+			"32 hex digits in groups of 8-4-4-4-12, at least one above zero", err);
+	}
+	memcpy(field, &uuid, sizeof(uuid));
+	return 0;
+}
+
+static int
+decode_seal_mode(const struct param *param, const struct spdk_json_val *val, void *field,
+		 struct pac_error *err)
+{
+	char *name = NULL;
+	int rc = decode_string(param, val, &name, err);
+
+	if (rc == 0) {
+		rc = pac_seal_mode_parse(name, field, err);
+	}
+	free(name);
+	return rc;
+}
+
+static int
+decode_write_mode(const struct param *param, const struct spdk_json_val *val, void *field,
+		  struct pac_error *err)
+{
+	char *name = NULL;
+	int rc = decode_string(param, val, &name, err);
+
+	if (rc == 0) {
+		rc = pac_write_mode_parse(name, field, err);
+	}
+	free(name);
+	return rc;
+}
+
+/* For a parameter that has one possible value, and so no field. */
+static int
+expect_choice(const struct param *param, const struct spdk_json_val *val,
+	      enum spdk_json_val_type type, const char *choice, struct pac_error *err)
+{
+	if (val->type != type || val->len != strlen(choice) ||
+	    strncasecmp(val->start, choice, val->len) != 0) {
+		return refuse_value(param, val, choice, err);
+	}
+	return 0;
+}
+
+static int
+decode_cipher(const struct param *param, const struct spdk_json_val *val, void *field,
+	      struct pac_error *err)
+{
+	return expect_choice(param, val, SPDK_JSON_VAL_STRING, "aes-256-gcm", err);
+}
+
+static int
+decode_tree(const struct param *param, const struct spdk_json_val *val, void *field,
+	    struct pac_error *err)
+{
+	return expect_choice(param, val, SPDK_JSON_VAL_STRING, "balanced", err);
+}
+
+static int
+decode_arity(const struct param *param, const struct spdk_json_val *val, void *field,
+	     struct pac_error *err)
+{
+	return expect_choice(param, val, SPDK_JSON_VAL_NUMBER, "128", err);
+}
+
+static int
+decode_update_mode(const struct param *param, const struct spdk_json_val *val, void *field,
+		   struct pac_error *err)
+{
+	return expect_choice(param, val, SPDK_JSON_VAL_STRING, "async", err);
+}
+
+#define FIELD(member) offsetof(struct vbdev_pac_config, member)
+
+static const struct param g_create_params[] = {
+	{ "name", decode_string, FIELD(name), PARAM_REQUIRED },
+	{ "base_bdev_name", decode_string, FIELD(base_names[PAC_DEV_DATA]), PARAM_REQUIRED },
+	{ "key_name", decode_string, FIELD(key_name), PARAM_REQUIRED },
+	{ "anchor", decode_string, FIELD(anchor), PARAM_REQUIRED },
+	{ "meta_bdev_name", decode_string, FIELD(base_names[PAC_DEV_META]), 0 },
+	{ "wait_for_base", decode_bool, FIELD(wait_for_base), 0 },
+	{ "assume_durable", decode_bool, FIELD(assume_durable), 0 },
+	{ "update_cpumask", decode_string, FIELD(update_cpumask), 0 },
+	{ "format", decode_bool, FIELD(opts.format), 0 },
+	{ "force", decode_bool, FIELD(opts.force), 0 },
+	{ "size_mib", decode_uint64, FIELD(opts.size_mib), PARAM_NOT_ZERO },
+	{ "uuid", decode_uuid, FIELD(opts.uuid), 0 },
+	{ "block_size", decode_uint32, FIELD(opts.block_size), PARAM_NOT_ZERO },
+	{ "spare_percent", decode_uint32, FIELD(opts.spare_percent), 0 },
+	{ "read_only", decode_bool, FIELD(opts.read_only), 0 },
+	{ "seal_mode", decode_seal_mode, FIELD(opts.seal_mode), 0 },
+	{ "write_mode", decode_write_mode, FIELD(opts.write_mode), 0 },
+	{ "anchor_timeout_ms", decode_uint32, FIELD(opts.anchor_timeout_ms), 0 },
+	{ "cache_mib", decode_uint32, FIELD(opts.cache_mib), 0 },
+	{ "queue_size", decode_uint32, FIELD(opts.queue_size), 0 },
+	{ "high_watermark", decode_uint32, FIELD(opts.high_watermark), 0 },
+	{ "low_watermark", decode_uint32, FIELD(opts.low_watermark), 0 },
+	{ "update_rate", decode_uint32, FIELD(opts.update_rate), 0 },
+	{ "seal_interval_ms", decode_uint32, FIELD(opts.seal_interval_ms), 0 },
+	{ "cipher", decode_cipher, 0, 0 },
+	{ "tree", decode_tree, 0, 0 },
+	{ "arity", decode_arity, 0, 0 },
+	{ "update_mode", decode_update_mode, 0, 0 },
+};
+SPDK_STATIC_ASSERT(SPDK_COUNTOF(g_create_params) <= 64, "decode_params() keeps a bit for each");
+
+/* Like spdk_json_decode_object(), which cannot say what was wrong. */
+static int
+decode_params(const struct spdk_json_val *object, const struct param *params, size_t count,
+	      void *out, struct pac_error *err)
+{
+	uint32_t length = object != NULL ? object->len : 0;
+	uint64_t seen = 0;
+	size_t i;
+
+	if (object != NULL && object->type != SPDK_JSON_VAL_OBJECT_BEGIN) {
+		return pac_error_set(err, PAC_E_INVALID, "params must be an object");
+	}
+	for (uint32_t at = 0; at < length; at += 1 + spdk_json_val_len(&object[at + 2])) {
+		const struct spdk_json_val *name = &object[at + 1];
+
+		for (i = 0; i < count && !spdk_json_strequal(name, params[i].name); i++) {
+		}
+		if (i == count) {
+			return pac_error_set(err, PAC_E_INVALID,
+					     "there is no parameter '%.*s': check its spelling",
+					     (int)name->len, (const char *)name->start);
+		}
+		if (seen & SPDK_BIT(i)) {
+			return pac_error_set(err, PAC_E_INVALID, "%s is given twice",
+					     params[i].name);
+		}
+		seen |= SPDK_BIT(i);
+		if (params[i].decode(&params[i], name + 1, (char *)out + params[i].offset, err)) {
+			return err->code;
+		}
+	}
+	for (i = 0; i < count; i++) {
+		if ((params[i].flags & PARAM_REQUIRED) && !(seen & SPDK_BIT(i))) {
+			return pac_error_set(err, PAC_E_INVALID, "%s is required", params[i].name);
+		}
+	}
+	return 0;
+}
+
+int
+vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpuset *cpumask,
+			 struct pac_error *err)
+{
+	struct spdk_cpuset cores, usable;
+
+	if (spdk_cpuset_parse(cpumask, config->update_cpumask) != 0) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "update_cpumask must be a mask such as 0x6 or a list such as "
+				     "[1,2], not \"%s\"",
+				     config->update_cpumask);
+	}
+	spdk_env_get_cpuset(&cores);
+	spdk_cpuset_copy(&usable, cpumask);
+	spdk_cpuset_and(&usable, &cores);
+	if (spdk_cpuset_count(cpumask) == 0 || !spdk_cpuset_equal(&usable, cpumask)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "update_cpumask must name one or more of this application's "
+				     "cores, 0x%s, and no others, not \"%s\"",
+				     spdk_cpuset_fmt(&cores), config->update_cpumask);
+	}
+	return 0;
+}
+
+static int
+config_check(const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	const char *data = config->base_names[PAC_DEV_DATA];
+	const char *meta = config->base_names[PAC_DEV_META];
+	struct spdk_cpuset cpumask;
+
+	if (strlen(config->name) > VBDEV_PAC_MAX_NAME_LENGTH) {
+		return pac_error_set(err, PAC_E_INVALID, "name must be at most %d bytes long",
+				     VBDEV_PAC_MAX_NAME_LENGTH);
+	}
+	if (strcmp(config->name, data) == 0 || (meta != NULL && strcmp(config->name, meta) == 0)) {
+		return pac_error_set(
+			err, PAC_E_NAME_TAKEN,
+			"'%s' is the name of a base: choose another name for the volume",
+			config->name);
+	}
+	if (meta != NULL && strcmp(data, meta) == 0) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "meta_bdev_name must differ from base_bdev_name: leave it out "
+				     "to keep everything on one base");
+	}
+	if (config->update_cpumask != NULL && vbdev_pac_config_cpumask(config, &cpumask, err)) {
+		return err->code;
+	}
+	return pac_options_check(&config->opts, err);
+}
+
+int
+vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac_config *config,
+			struct pac_error *err)
+{
+	memset(config, 0, sizeof(*config));
+	pac_options_init(&config->opts);
+	if (decode_params(params, g_create_params, SPDK_COUNTOF(g_create_params), config, err) ||
+	    config_check(config, err)) {
+		vbdev_pac_config_free(config);
+		return err->code;
+	}
+	return 0;
+}
+
+void
+vbdev_pac_config_free(struct vbdev_pac_config *config)
+{
+	free(config->name);
+	free(config->base_names[PAC_DEV_DATA]);
+	free(config->base_names[PAC_DEV_META]);
+	free(config->key_name);
+	free(config->anchor);
+	free(config->update_cpumask);
+}
+
+void
+vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_write_ctx *w)
+{
+	const struct pac_options *opts = &config->opts;
+
+	spdk_json_write_named_string(w, "name", config->name);
+	spdk_json_write_named_string(w, "base_bdev_name", config->base_names[PAC_DEV_DATA]);
+	if (config->base_names[PAC_DEV_META] != NULL) {
+		spdk_json_write_named_string(w, "meta_bdev_name", config->base_names[PAC_DEV_META]);
+	}
+	spdk_json_write_named_string(w, "key_name", config->key_name);
+	spdk_json_write_named_string(w, "anchor", config->anchor);
+	if (config->update_cpumask != NULL) {
+		spdk_json_write_named_string(w, "update_cpumask", config->update_cpumask);
+	}
+	spdk_json_write_named_bool(w, "assume_durable", config->assume_durable);
+	spdk_json_write_named_bool(w, "read_only", opts->read_only);
+	spdk_json_write_named_string(w, "seal_mode", pac_seal_mode_name(opts->seal_mode));
+	spdk_json_write_named_string(w, "write_mode", pac_write_mode_name(opts->write_mode));
+	spdk_json_write_named_uint32(w, "anchor_timeout_ms", opts->anchor_timeout_ms);
+	spdk_json_write_named_uint32(w, "cache_mib", opts->cache_mib);
+	spdk_json_write_named_uint32(w, "queue_size", opts->queue_size);
+	spdk_json_write_named_uint32(w, "high_watermark", opts->high_watermark);
+	spdk_json_write_named_uint32(w, "low_watermark", opts->low_watermark);
+	spdk_json_write_named_uint32(w, "update_rate", opts->update_rate);
+	spdk_json_write_named_uint32(w, "seal_interval_ms", opts->seal_interval_ms);
+}
+
+int
+vbdev_pac_name_decode(const struct spdk_json_val *params, bool required, char **name,
+		      struct pac_error *err)
+{
+	const struct param param = { "name", decode_string, 0, required ? PARAM_REQUIRED : 0 };
+
+	*name = NULL;
+	if (decode_params(params, &param, 1, name, err) != 0) {
+		free(*name);
+		*name = NULL;
+		return err->code;
+	}
+	return 0;
+}

@@ -1,0 +1,30 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What opening a volume needs besides its bases: the user's key, and an anchor. */
+
+#ifndef SPDK_VBDEV_PAC_CREDENTIALS_H
+#define SPDK_VBDEV_PAC_CREDENTIALS_H
+
+#include "vbdev_pac_config.h"
+
+#include "anchor/anchor.h"
+#include "crypto/key.h"
+
+/* Belongs to the app thread, and lives in secret memory. */
+struct vbdev_pac_credentials {
+	uint8_t key[PAC_KEY_SIZE];
+	uint8_t key_file[PAC_KEY_FILE_MAX];
+	/* Whoever keeps it leaves NULL here. */
+	struct pac_anchor *anchor;
+};
+
+/* Does not touch the anchor's store. Returns NULL, with err, on failure. */
+struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_config *config,
+							struct pac_error *err);
+
+/* Wipes the key, and releases the anchor. */
+void vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials);
+
+#endif

@@ -1,0 +1,212 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "vbdev_pac_io.h"
+
+#include "spdk/likely.h"
+#include "spdk/nvme_spec.h"
+
+/* Belongs to one thread. */
+struct vbdev_pac_channel {
+	struct vbdev_pac_port port;
+	uint64_t outstanding; /* I/Os in the engine */
+	struct spdk_io_channel_iter *reset; /* waits for them */
+};
+
+/* The driver_ctx of a client's I/O. It belongs to that I/O's thread. */
+struct vbdev_pac_io {
+	struct pac_io engine;
+	struct vbdev_pac_channel *ch;
+};
+
+static struct vbdev_pac_disk *
+io_disk(const struct spdk_bdev_io *bdev_io)
+{
+	return SPDK_CONTAINEROF(bdev_io->bdev, struct vbdev_pac_disk, bdev);
+}
+
+static void
+io_complete(struct spdk_bdev_io *bdev_io, int status)
+{
+	if (spdk_likely(status == 0)) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+	} else if (status == -EBADMSG) {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_MEDIA_ERROR,
+						  SPDK_NVME_SC_UNRECOVERED_READ_ERROR);
+	} else if (status == -EROFS) {
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_COMMAND_SPECIFIC,
+						  SPDK_NVME_SC_ATTEMPTED_WRITE_TO_RO_RANGE);
+	} else {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+	}
+}
+
+static void
+io_done(struct pac_io *engine, int status)
+{
+	struct vbdev_pac_io *io = SPDK_CONTAINEROF(engine, struct vbdev_pac_io, engine);
+	struct vbdev_pac_channel *ch = io->ch;
+
+	ch->outstanding--;
+	io_complete(spdk_bdev_io_from_ctx(io), status);
+	if (spdk_unlikely(ch->reset != NULL) && ch->outstanding == 0) {
+		spdk_for_each_channel_continue(ch->reset, 0);
+		ch->reset = NULL;
+	}
+}
+
+static bool
+iovs_hold(const struct iovec *iovs, int iovcnt, uint64_t length)
+{
+	uint64_t total = 0;
+
+	for (int i = 0; i < iovcnt; i++) {
+		total += iovs[i].iov_len;
+	}
+	return total >= length;
+}
+
+static void
+io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_io_type type,
+	 bool fua)
+{
+	struct vbdev_pac_io *io = (struct vbdev_pac_io *)bdev_io->driver_ctx;
+	const struct spdk_bdev_io_block_params *params = &bdev_io->u.bdev;
+	struct pac_io *engine = &io->engine;
+
+	*engine = (struct pac_io){ .type = type, .fua = fua, .done = io_done };
+	/* A flush covers the whole volume, whatever range it names. */
+	if (type != PAC_IO_FLUSH) {
+		engine->offset = params->offset_blocks * bdev_io->bdev->blocklen;
+		engine->length = params->num_blocks * bdev_io->bdev->blocklen;
+		if (spdk_unlikely(engine->length == 0)) {
+			io_complete(bdev_io, 0);
+			return;
+		}
+	}
+	if (type == PAC_IO_READ || type == PAC_IO_WRITE) {
+		engine->iov = params->iovs;
+		if (spdk_unlikely(!iovs_hold(params->iovs, params->iovcnt, engine->length))) {
+			io_complete(bdev_io, -EINVAL);
+			return;
+		}
+	}
+	io->ch = spdk_io_channel_get_ctx(io_ch);
+	io->ch->outstanding++;
+	pac_channel_submit(io->ch->port.engine, engine);
+}
+
+static void
+read_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, bool has_buffer)
+{
+	if (spdk_unlikely(!has_buffer)) {
+		io_complete(bdev_io, -ENOBUFS);
+		return;
+	}
+	io_start(io_ch, bdev_io, PAC_IO_READ, false);
+}
+
+static void
+write_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io)
+{
+	uint32_t *cdw12 = &bdev_io->u.bdev.nvme_cdw12.raw;
+	bool fua = *cdw12 & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
+
+	/* spdk_bdev_write() leaves the field as it finds it, and would seal for no reason. */
+	*cdw12 &= ~SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
+	io_start(io_ch, bdev_io, PAC_IO_WRITE, fua);
+}
+
+static void
+reset_done(void *ctx)
+{
+	struct spdk_bdev_io *bdev_io = ctx;
+
+	io_complete(bdev_io, io_disk(bdev_io)->reset.err.code != 0 ? -EIO : 0);
+}
+
+static void
+reset_drained(struct spdk_io_channel_iter *iter, int status)
+{
+	struct spdk_bdev_io *bdev_io = spdk_io_channel_iter_get_ctx(iter);
+	struct vbdev_pac_disk *disk = io_disk(bdev_io);
+
+	disk->reset.type = VBDEV_PAC_REQUEST_RESET;
+	disk->reset.done = reset_done;
+	disk->reset.ctx = bdev_io;
+	vbdev_pac_update_request(disk->update, &disk->reset);
+}
+
+/* The bdev layer lets no new I/O through during a reset. */
+static void
+reset_drain(struct spdk_io_channel_iter *iter)
+{
+	struct spdk_io_channel *io_ch = spdk_io_channel_iter_get_channel(iter);
+	struct vbdev_pac_channel *ch = spdk_io_channel_get_ctx(io_ch);
+
+	if (ch->outstanding > 0) {
+		ch->reset = iter;
+		return;
+	}
+	spdk_for_each_channel_continue(iter, 0);
+}
+
+void
+vbdev_pac_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io)
+{
+	switch (bdev_io->type) {
+	case SPDK_BDEV_IO_TYPE_READ:
+		spdk_bdev_io_get_buf(bdev_io, read_start,
+				     bdev_io->u.bdev.num_blocks * bdev_io->bdev->blocklen);
+		break;
+	case SPDK_BDEV_IO_TYPE_WRITE:
+		write_start(io_ch, bdev_io);
+		break;
+	case SPDK_BDEV_IO_TYPE_UNMAP:
+	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
+		io_start(io_ch, bdev_io, PAC_IO_ZERO, false);
+		break;
+	case SPDK_BDEV_IO_TYPE_FLUSH:
+		io_start(io_ch, bdev_io, PAC_IO_FLUSH, false);
+		break;
+	case SPDK_BDEV_IO_TYPE_RESET:
+		spdk_for_each_channel(io_disk(bdev_io), reset_drain, bdev_io, reset_drained);
+		break;
+	default:
+		io_complete(bdev_io, -ENOTSUP);
+		break;
+	}
+}
+
+static int
+channel_create(void *io_device, void *ctx)
+{
+	struct vbdev_pac_disk *disk = io_device;
+	struct vbdev_pac_channel *ch = ctx;
+
+	return vbdev_pac_port_open(&ch->port, disk->update);
+}
+
+static void
+channel_destroy(void *io_device, void *ctx)
+{
+	struct vbdev_pac_disk *disk = io_device;
+	struct vbdev_pac_channel *ch = ctx;
+
+	assert(ch->outstanding == 0);
+	vbdev_pac_port_close(&ch->port, disk->update);
+}
+
+void
+vbdev_pac_io_device_register(struct vbdev_pac_disk *disk)
+{
+	spdk_io_device_register(disk, channel_create, channel_destroy,
+				sizeof(struct vbdev_pac_channel), disk->bdev.name);
+}
+
+int
+vbdev_pac_io_get_ctx_size(void)
+{
+	return sizeof(struct vbdev_pac_io);
+}

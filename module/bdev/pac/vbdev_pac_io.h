@@ -1,0 +1,29 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Clients' I/O: from the bdev layer to the engine, on any thread. */
+
+#ifndef SPDK_VBDEV_PAC_IO_H
+#define SPDK_VBDEV_PAC_IO_H
+
+#include "vbdev_pac_update.h"
+
+/* A volume as the bdev layer sees it, and the io_device of its channels. */
+struct vbdev_pac_disk {
+	/* The app thread's. Constant while the bdev is registered. */
+	struct spdk_bdev bdev;
+	struct vbdev_pac_update *update;
+
+	/* The resetting thread's. The bdev layer passes down one reset at a time. */
+	struct vbdev_pac_request reset;
+};
+
+/* Undone by spdk_io_device_unregister(). */
+void vbdev_pac_io_device_register(struct vbdev_pac_disk *disk);
+
+int vbdev_pac_io_get_ctx_size(void);
+
+void vbdev_pac_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io);
+
+#endif

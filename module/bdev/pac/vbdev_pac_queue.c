@@ -1,0 +1,207 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "vbdev_pac_queue.h"
+
+#include "spdk/likely.h"
+
+/* The queue leaves the rest of its reserve to the I/Os that virtual bases turn its own into. */
+#define RESERVE_SHARE 4
+
+static void
+list_append(struct vbdev_pac_io_list *list, struct pac_dev_io *io)
+{
+	io->host_next = NULL;
+	if (list->first == NULL) {
+		list->first = io;
+	} else {
+		list->last->host_next = io;
+	}
+	list->last = io;
+}
+
+static void
+list_prepend(struct vbdev_pac_io_list *list, struct pac_dev_io *io)
+{
+	io->host_next = list->first;
+	if (list->first == NULL) {
+		list->last = io;
+	}
+	list->first = io;
+}
+
+static struct pac_dev_io *
+list_take(struct vbdev_pac_io_list *list)
+{
+	struct pac_dev_io *io = list->first;
+
+	if (io != NULL) {
+		list->first = io->host_next;
+	}
+	return io;
+}
+
+static void
+queue_finish(struct pac_dev_io *io, bool success)
+{
+	const struct vbdev_pac_origin *origin = io->host_ctx;
+	struct vbdev_pac_queue *queue = origin->queue;
+
+	queue->active--;
+	if (spdk_unlikely(origin->thread != NULL)) {
+		vbdev_pac_base_complete_on(origin->thread, io, success);
+	} else {
+		list_append(success ? &queue->succeeded : &queue->failed, io);
+	}
+	queue->wake(queue->wake_ctx);
+}
+
+static void
+queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
+{
+	spdk_bdev_free_io(bdev_io);
+	queue_finish(ctx, success);
+}
+
+/* Returns 0 if the I/O, which got no spdk_bdev_io, will be first when there is one. */
+static int
+queue_starve(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
+{
+	int rc;
+
+	queue->io_wait.bdev = queue->bases[io->dev].bdev;
+	rc = spdk_bdev_queue_io_wait(queue->io_wait.bdev, queue->channels[io->dev],
+				     &queue->io_wait);
+	if (rc == 0) {
+		queue->starved = true;
+		queue->active--;
+		list_prepend(&queue->waiting, io);
+	}
+	return rc;
+}
+
+static void
+queue_start(struct vbdev_pac_queue *queue)
+{
+	while (queue->waiting.first != NULL && queue->active < queue->max_active &&
+	       !queue->starved) {
+		struct pac_dev_io *io = list_take(&queue->waiting);
+		const struct vbdev_pac_base *base = &queue->bases[io->dev];
+		int rc;
+
+		queue->active++;
+		if (vbdev_pac_base_skips(base, io)) {
+			queue_finish(io, true);
+			continue;
+		}
+		rc = vbdev_pac_base_submit(base, queue->channels[io->dev], io, queue_io_done);
+		if (rc == -ENOMEM) {
+			rc = queue_starve(queue, io);
+		}
+		if (rc != 0) {
+			queue_finish(io, false);
+		}
+	}
+}
+
+static void
+queue_resume(void *ctx)
+{
+	struct vbdev_pac_queue *queue = ctx;
+
+	queue->starved = false;
+	queue_start(queue);
+}
+
+void
+vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
+		     void (*wake)(void *ctx), void *wake_ctx)
+{
+	struct spdk_bdev_opts opts;
+
+	spdk_bdev_get_opts(&opts, sizeof(opts));
+	*queue = (struct vbdev_pac_queue){
+		.bases = bases,
+		.origin.queue = queue,
+		.wake = wake,
+		.wake_ctx = wake_ctx,
+		.max_active = spdk_max(opts.bdev_io_cache_size / RESERVE_SHARE, 1),
+		.io_wait = { .cb_fn = queue_resume, .cb_arg = queue },
+	};
+}
+
+void
+vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
+{
+	io->host_ctx = &queue->origin;
+	list_append(&queue->waiting, io);
+	queue_start(queue);
+}
+
+void
+vbdev_pac_queue_detour(struct pac_dev_io *io)
+{
+	const struct vbdev_pac_origin *origin = io->host_ctx;
+	struct vbdev_pac_queue *queue = origin->queue;
+
+	io->host_next = __atomic_load_n(&queue->detours, __ATOMIC_RELAXED);
+	while (!__atomic_compare_exchange_n(&queue->detours, &io->host_next, io, true,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+	}
+	queue->wake(queue->wake_ctx);
+}
+
+bool
+vbdev_pac_queue_has_detours(const struct vbdev_pac_queue *queue)
+{
+	return __atomic_load_n(&queue->detours, __ATOMIC_RELAXED) != NULL;
+}
+
+bool
+vbdev_pac_queue_take_detours(struct vbdev_pac_queue *queue)
+{
+	struct pac_dev_io *io, *next;
+
+	if (spdk_likely(!vbdev_pac_queue_has_detours(queue))) {
+		return false;
+	}
+	for (io = __atomic_exchange_n(&queue->detours, NULL, __ATOMIC_ACQUIRE); io; io = next) {
+		next = io->host_next;
+		list_append(&queue->waiting, io);
+	}
+	queue_start(queue);
+	return true;
+}
+
+static void
+list_complete(struct vbdev_pac_io_list *list, int status)
+{
+	/* What finishes during these callbacks waits for the next poll. */
+	struct vbdev_pac_io_list batch = *list;
+	struct pac_dev_io *io;
+
+	list->first = NULL;
+	while ((io = list_take(&batch)) != NULL) {
+		io->done(io, status);
+	}
+}
+
+bool
+vbdev_pac_queue_poll(struct vbdev_pac_queue *queue)
+{
+	queue_start(queue);
+	if (queue->succeeded.first == NULL && queue->failed.first == NULL) {
+		return false;
+	}
+	list_complete(&queue->succeeded, 0);
+	list_complete(&queue->failed, -EIO);
+	return true;
+}
+
+bool
+vbdev_pac_queue_is_idle(const struct vbdev_pac_queue *queue)
+{
+	return queue->active == 0 && queue->waiting.first == NULL &&
+	       queue->succeeded.first == NULL && queue->failed.first == NULL;
+}

@@ -1,0 +1,72 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The update thread's I/O to the bases.
+ *
+ * Clients can take every spdk_bdev_io that their thread can reach, and they return none until
+ * the volume has done I/O of its own, so waiting for one on a reactor could last for ever. But
+ * SPDK sets some aside for each thread, and no client runs on the update thread. Those are the
+ * volume's reserve: a reactor that gets none sends its I/O on a detour through this queue.
+ */
+
+#ifndef SPDK_VBDEV_PAC_QUEUE_H
+#define SPDK_VBDEV_PAC_QUEUE_H
+
+#include "vbdev_pac_base.h"
+
+/* What the host_ctx of an I/O points to: who is to complete it. Constant while in use. */
+struct vbdev_pac_origin {
+	struct vbdev_pac_queue *queue;
+	struct spdk_thread *thread; /* a reactor's, or NULL for the update thread */
+};
+
+/* I/Os, oldest first, linked by host_next. */
+struct vbdev_pac_io_list {
+	struct pac_dev_io *first;
+	struct pac_dev_io *last;
+};
+
+/* Belongs to the update thread, but for detours. */
+struct vbdev_pac_queue {
+	const struct vbdev_pac_base *bases;
+	/* A channel for each base. Its owner may replace them while the queue is idle. */
+	struct spdk_io_channel **channels;
+	struct vbdev_pac_origin origin;
+
+	/* Asks for vbdev_pac_queue_poll(), on any thread. */
+	void (*wake)(void *ctx);
+	void *wake_ctx;
+
+	struct vbdev_pac_io_list waiting;
+	struct vbdev_pac_io_list succeeded;
+	struct vbdev_pac_io_list failed;
+	uint32_t active;
+	uint32_t max_active;
+	bool starved; /* io_wait is queued */
+	struct spdk_bdev_io_wait_entry io_wait;
+
+	/* Newest first. Reactors push with release; the update thread takes all with acquire. */
+	struct pac_dev_io *detours;
+};
+
+void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
+			  void (*wake)(void *ctx), void *wake_ctx);
+
+/* The I/O completes from vbdev_pac_queue_poll(). */
+void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io);
+
+/* On a reactor, for an I/O whose host_ctx is its origin. It completes there, from a message. */
+void vbdev_pac_queue_detour(struct pac_dev_io *io);
+
+/* These return whether they found anything to do. */
+bool vbdev_pac_queue_poll(struct vbdev_pac_queue *queue);
+bool vbdev_pac_queue_take_detours(struct vbdev_pac_queue *queue);
+
+bool vbdev_pac_queue_has_detours(const struct vbdev_pac_queue *queue);
+
+/* Whether every I/O that was submitted or taken has completed. */
+bool vbdev_pac_queue_is_idle(const struct vbdev_pac_queue *queue);
+
+#endif

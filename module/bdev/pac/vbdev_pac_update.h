@@ -1,0 +1,92 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The engine's host: it runs a volume's update thread, and gives it bases, an anchor and a clock.
+ *
+ * The role of update thread starts on the app thread, and moves once the volume's own thread has
+ * answered. So nothing waits for a thread that is not polled yet, as under SPDK's fio plugin
+ * while a configuration loads: not opening, not examining, not a bdev that is created on top.
+ *
+ * Unless it says otherwise, a function here is called on the app thread, and so is its callback.
+ */
+
+#ifndef SPDK_VBDEV_PAC_UPDATE_H
+#define SPDK_VBDEV_PAC_UPDATE_H
+
+#include "vbdev_pac_config.h"
+#include "vbdev_pac_queue.h"
+
+#include "anchor/anchor.h"
+
+/* The most threads that can do I/O to one volume. The ring has room for all that they send. */
+#define VBDEV_PAC_MAX_CHANNELS 255
+
+#define VBDEV_PAC_NOTIFY_VIOLATION "bdev_pac_violation"
+
+struct vbdev_pac_update;
+
+enum vbdev_pac_request_type {
+	VBDEV_PAC_REQUEST_STATS,
+	VBDEV_PAC_REQUEST_SEAL,
+	VBDEV_PAC_REQUEST_RESET,
+};
+
+/* Belongs to the update thread from its submission until done is called. */
+struct vbdev_pac_request {
+	enum vbdev_pac_request_type type;
+	void (*done)(void *ctx);
+	void *ctx;
+
+	/* The outcome, and how things stood then. err.code is 0 on success. */
+	struct pac_error err;
+	struct pac_stats stats;
+	uint64_t time_ns;
+	uint32_t core;
+
+	struct vbdev_pac_update *update;
+	struct spdk_thread *origin;
+	struct pac_request engine;
+};
+
+/*
+ * config and bases must outlive the result. Takes over the anchor, even when it fails and
+ * returns NULL. Otherwise vbdev_pac_update_open() comes next.
+ */
+struct vbdev_pac_update *vbdev_pac_update_create(const struct vbdev_pac_config *config,
+						 const struct vbdev_pac_base *bases,
+						 struct pac_anchor *anchor,
+						 const uint8_t key[PAC_KEY_SIZE],
+						 struct pac_error *err);
+
+/* Needs an open that failed, or a close that has ended. Releases the anchor. Accepts NULL. */
+void vbdev_pac_update_free(struct vbdev_pac_update *update);
+
+void vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
+
+/* Start the volume's own thread, once it has opened. */
+void vbdev_pac_update_move(struct vbdev_pac_update *update, const struct spdk_cpuset *cpumask);
+
+/* Needs every channel to have closed and every request to have ended. Ends the thread too. */
+void vbdev_pac_update_close(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
+
+void vbdev_pac_update_get_info(const struct vbdev_pac_update *update, struct pac_info *info);
+
+/* On any thread, where done is then called. */
+void vbdev_pac_update_request(struct vbdev_pac_update *update, struct vbdev_pac_request *request);
+
+/* One thread's way into the engine. It belongs to that thread; the update thread reads origin. */
+struct vbdev_pac_port {
+	struct vbdev_pac_origin origin;
+	struct pac_channel *engine;
+	const struct vbdev_pac_base *base;
+	struct spdk_io_channel *base_channel;
+	bool submitting;
+};
+
+/* On the port's thread. */
+int vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update);
+void vbdev_pac_port_close(struct vbdev_pac_port *port, struct vbdev_pac_update *update);
+
+#endif
