@@ -478,8 +478,10 @@ volume_register(struct vbdev_pac *pac)
 			       VBDEV_PAC_DRAIN;
 	}
 	spdk_poller_unregister(&pac->lookout);
-	volume_choose_cores(pac);
-	vbdev_pac_update_move(pac->disk.update, &pac->cpumask);
+	if (vbdev_pac_has_reactors()) {
+		volume_choose_cores(pac);
+		vbdev_pac_update_move(pac->disk.update, &pac->cpumask);
+	}
 	volume_end_examine(pac);
 
 	/* While other modules look at the new bdev, it cannot be claimed. */

@@ -4,7 +4,7 @@
 
 #include "vbdev_pac_config.h"
 
-#include "spdk/env.h"
+#include "spdk/event.h"
 #include "spdk/util.h"
 #include "spdk/uuid.h"
 
@@ -259,6 +259,12 @@ decode_params(const struct spdk_json_val *object, const struct param *params, si
 	return 0;
 }
 
+bool
+vbdev_pac_has_reactors(void)
+{
+	return spdk_cpuset_count(spdk_app_get_core_mask()) > 0;
+}
+
 int
 vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpuset *cpumask,
 			 struct pac_error *err)
@@ -271,7 +277,10 @@ vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpus
 				     "[1,2], not \"%s\"",
 				     config->update_cpumask);
 	}
-	spdk_env_get_cpuset(&cores);
+	if (!vbdev_pac_has_reactors()) {
+		return 0;
+	}
+	spdk_cpuset_copy(&cores, spdk_app_get_core_mask());
 	spdk_cpuset_copy(&usable, cpumask);
 	spdk_cpuset_and(&usable, &cores);
 	if (spdk_cpuset_count(cpumask) == 0 || !spdk_cpuset_equal(&usable, cpumask)) {

@@ -34,7 +34,10 @@ int vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac
 
 void vbdev_pac_config_free(struct vbdev_pac_config *config);
 
-/* The cores that update_cpumask names. Fails unless the application runs on all of them. */
+/* Whether SPDK's event framework runs the application, so that a thread can be given a core. */
+bool vbdev_pac_has_reactors(void);
+
+/* The cores that update_cpumask names. Fails if there are reactors, but not on all of them. */
 int vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpuset *cpumask,
 			     struct pac_error *err);
 

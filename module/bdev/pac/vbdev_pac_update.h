@@ -6,8 +6,9 @@
  * The engine's host: it runs a volume's update thread, and gives it bases, an anchor and a clock.
  *
  * The role of update thread starts on the app thread, and moves once the volume's own thread has
- * answered. So nothing waits for a thread that is not polled yet, as under SPDK's fio plugin
- * while a configuration loads: not opening, not examining, not a bdev that is created on top.
+ * answered, so nothing waits for a thread that is not being polled. Without reactors it stays.
+ * SPDK's fio plugin would poll a new thread on the app thread's core anyway, and in 26.01 it
+ * crashes when a module creates one.
  *
  * Unless it says otherwise, a function here is called on the app thread, and so is its callback.
  */
