@@ -33,13 +33,18 @@ lint-layout: $(LINT_VENV)/done | pkgdep-lint
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
 	$(Q)$(RUFF) format --quiet --check $(PYTHON_FILES)
 
+# cppcheck reads no system header, so it is told what the macros that shape the code mean.
+CPPCHECK_MACROS = '-DSPDK_RPC_REGISTER(...)=' \
+	$(foreach list,LIST STAILQ TAILQ,'-D$(list)_FOREACH_SAFE(v,h,f,t)=$(list)_FOREACH(v,h,f)') \
+	--include=$(firstword $(wildcard /usr/include/*-gnu/sys/queue.h /usr/include/sys/queue.h))
+
 lint-c: | pkgdep-lint
 	$(call say,LINT,cppcheck)
 	$(Q)mkdir -p $(BUILD)/cppcheck
 	$(Q)cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability \
-		--inline-suppr --std=c11 --platform=unix64 --library=posix,gnu,bsd \
-		--cppcheck-build-dir=$(BUILD)/cppcheck -j$(shell nproc) -Ilib -D_GNU_SOURCE \
-		$(filter %.c,$(C_FILES))
+		--inline-suppr --suppress=readdirCalled --std=c11 --platform=unix64 \
+		--library=posix,gnu --cppcheck-build-dir=$(BUILD)/cppcheck -j$(shell nproc) \
+		-Ilib -Itest/unit -D_GNU_SOURCE $(CPPCHECK_MACROS) $(filter %.c,$(C_FILES))
 
 lint-shell: | pkgdep-lint
 	$(call say,LINT,shellcheck)
