@@ -24,4 +24,6 @@ TESTS += test-unit
 
 test-unit: $(foreach name,$(UNIT_VARIANTS),$(call unit_programs,$(name))) ## Run the unit tests
 	$(Q)test -n "$^" || { echo "No unit suite has '$(UNIT)' in its path." >&2; exit 1; }
-	$(Q)status=0; for program in $^; do timeout -v 300 $$program || status=1; done; exit $$status
+	$(Q)status=0; for program in $^; do \
+		timeout --foreground --verbose 120 $$program || status=1; \
+	done; exit $$status

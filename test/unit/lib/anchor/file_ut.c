@@ -373,7 +373,7 @@ test_release_does_not_wait_for_the_disk(void)
 	sem_init(&g_stalled, 0, 0);
 	sem_init(&g_resume, 0, 0);
 	sem_init(&done, 0, 0);
-	hook('d', disk_stalls);
+	hook('l', disk_stalls);
 	pac_anchor_submit(anchor, &call, anchor_done, &done);
 	sem_wait(&g_stalled);
 	pac_anchor_release(anchor);

@@ -5,8 +5,8 @@
 #include "ut.h"
 #include "engine/pending.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
+#include <signal.h>
+#include <sys/time.h>
 
 #define LEAVES	 20
 #define BLOCKS	 (LEAVES * PAC_LEAF_ENTRIES)
@@ -29,7 +29,7 @@ put_random(uint64_t seq)
 {
 	uint32_t count = 1 + ut_random_below(SPAN), expected_count = 0;
 	uint64_t block = ut_random_below(ut_random_below(2) ? BLOCKS - count + 1 : 100);
-	uint64_t replaced[SPAN], expected[SPAN];
+	uint64_t replaced[SPAN], expected[SPAN] = {};
 	struct pac_entry entries[SPAN] = {};
 	bool zeroes = ut_random_below(5) == 0;
 	uint8_t current = g_plain.current;
@@ -132,49 +132,53 @@ test_matches_plain_arrays(void)
 	pac_pending_fini(&g_pending);
 }
 
-/* Block 0 always has an entry, and each of its words is the same number, which only grows. */
-static atomic_bool g_reader_done;
+/*
+ * The writer is a timer's signal handler, so that it lands inside reads on a busy or single CPU
+ * too. Block 0 always has an entry, each word of which is the number of writes so far.
+ */
+static volatile sig_atomic_t g_writes;
 
-static void *
-writer_run(void *arg)
+static void
+writer_interrupt(int signal)
 {
-	for (uint64_t seq = 1; !g_reader_done; seq++) {
-		uint64_t words[] = { seq, seq, seq, seq, seq }, replaced,
-			 leaf = 1 + seq % (LEAVES - 1);
-		struct pac_pending_node *nodes[PAC_LEAF_NODES];
-		struct pac_entry entry;
+	uint64_t seq = ++g_writes, words[] = { seq, seq, seq, seq, seq }, replaced;
+	struct pac_pending_node *nodes[PAC_LEAF_NODES];
+	struct pac_entry entry;
 
-		memcpy(&entry, words, sizeof(entry));
-		pac_pending_put(&g_pending, leaf * PAC_LEAF_ENTRIES, 1, NULL, seq, &replaced);
-		pac_pending_put(&g_pending, 0, 1, &entry, seq, &replaced);
-		pac_pending_retire(&g_pending, nodes, pac_pending_find(&g_pending, 0, leaf, nodes));
-	}
-	return arg;
+	(void)signal;
+	memcpy(&entry, words, sizeof(entry));
+	pac_pending_retire(&g_pending, nodes, pac_pending_find(&g_pending, 0, 0, nodes));
+	/* Block 0 and its neighbour change nodes each time. */
+	pac_pending_put(&g_pending, seq % 2 ? PAC_NODE_BLOCKS : 0, 1, NULL, seq, &replaced);
+	pac_pending_put(&g_pending, 0, 1, &entry, seq, &replaced);
 }
 
 static void
 test_reader_never_sees_a_torn_or_missing_entry(void)
 {
-	uint64_t latest = 0, faults = 0, replaced;
-	pthread_t writer;
+	const struct itimerval start = { { 0, 100 }, { 0, 100 } }, stop = {};
+	uint64_t faults = 0, interrupted = 0, replaced;
 
 	UT_REQUIRE(pac_pending_init(&g_pending, 2, LEAVES));
 	pac_pending_put(&g_pending, 0, 1, NULL, 0, &replaced);
-	UT_REQUIRE(pthread_create(&writer, NULL, writer_run, NULL) == 0);
-	for (int reads = 0; reads < 1000000 || latest == 0; reads++) {
+	signal(SIGALRM, writer_interrupt);
+	setitimer(ITIMER_REAL, &start, NULL);
+	while (g_writes < 2000) {
+		uint64_t before = g_writes, unknown;
 		struct pac_entry entry;
-		uint64_t unknown;
 
-		faults += pac_pending_read(&g_pending, 0, 1, &entry, &unknown);
-		if (unknown == 0) {
+		if (pac_pending_read(&g_pending, 0, 1, &entry, &unknown) != 0) {
+			faults++;
+		} else if (unknown != 0) {
+			interrupted++;
+		} else {
 			faults += memcmp(&entry, (uint8_t *)&entry + 8, sizeof(entry) - 8) != 0;
-			faults += entry.place < latest;
-			latest = entry.place;
+			faults += entry.place < before;
 		}
 	}
-	g_reader_done = true;
-	pthread_join(writer, NULL);
+	setitimer(ITIMER_REAL, &stop, NULL);
 	CU_ASSERT(faults == 0);
+	CU_ASSERT(interrupted > 0);
 	pac_pending_fini(&g_pending);
 }
 
