@@ -1,0 +1,144 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A stored map, such as the page map, read by the loader that opens a volume. */
+
+#include "fuzz.h"
+#include "engine/volume.h"
+
+/* A root over two pages of bits. */
+#define ROOT  2
+#define PAGES 3
+
+static struct pac_volume g_vol;
+
+/* The map as it was signed, its blocks on the base, and the reads that are outstanding. */
+static union pac_page g_pages[PAGES];
+static union pac_page g_blocks[2 * PAGES];
+static struct pac_dev_io *g_reads;
+
+static const struct pac_shape *const g_shape = &g_vol.layout.maps[PAC_MAP_PAGES];
+
+static void
+host_submit(void *ctx, struct pac_dev_io *io)
+{
+	(void)ctx;
+	assert(io->type == PAC_DEV_READ && io->count == 1);
+	assert(io->block - g_shape->start < PAC_COUNTOF(g_blocks));
+	io->host_next = g_reads;
+	g_reads = io;
+}
+
+static void *
+host_dma_alloc(void *ctx, size_t size)
+{
+	(void)ctx;
+	return aligned_alloc(PAC_BLOCK_SIZE, size);
+}
+
+static void
+volume_set_up(void)
+{
+	static const struct pac_host_ops ops = { .submit = host_submit,
+						 .dma_alloc = host_dma_alloc };
+	uint64_t blocks = (uint64_t)PAC_MAP_BITS * PAC_LEAF_ENTRIES;
+	bool ok;
+
+	g_vol.host.ops = &ops;
+	g_vol.phase = PAC_PHASE_OPEN;
+	g_vol.tree_hasher = g_fuzz_hasher;
+	pac_layout_init(&g_vol.layout, blocks, blocks + 1, 16, false);
+	ok = pac_disk_init(&g_vol);
+	assert(ok && pac_shape_pages(g_shape) == PAGES);
+}
+
+/* Put a page in a slot, and return its block. A zero hash stays, and stands for a zero page. */
+static union pac_page *
+page_store(uint64_t page, bool slot, struct pac_hash *hash)
+{
+	union pac_page *block = &g_blocks[pac_shape_block(g_shape, page, slot) - g_shape->start];
+	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_MAP + PAC_MAP_PAGES, page == ROOT,
+					       page % ROOT, &g_pages[page]);
+
+	if (pac_hash_is_zero(hash)) {
+		memset(&g_pages[page], 0, PAC_BLOCK_SIZE);
+		return NULL;
+	}
+	pac_hasher_run(g_fuzz_hasher, &job, 1);
+	*hash = job.hash;
+	*block = g_pages[page];
+	return block;
+}
+
+/* Sign the patched map. stored[i] becomes the block of page i, or NULL if it needs none. */
+static void
+map_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *stored[PAGES])
+{
+	struct pac_checkpoint *checkpoint = &g_vol.anchored.checkpoint;
+	union pac_page *root = &g_pages[ROOT];
+
+	memset(g_blocks, 0xa5, sizeof(g_blocks));
+	memset(g_pages, 0, sizeof(g_pages));
+	root->map.children[0].bytes[0] = 1;
+	fuzz_patch(root, sizeof(*root), input, size);
+	fuzz_patch(root->map.slots, sizeof(root->map.slots), input, size / 2);
+	for (uint64_t page = 0; page < ROOT; page++) {
+		fuzz_patch(&g_pages[page], PAC_BLOCK_SIZE, input, size >> page);
+		stored[page] =
+			page_store(page, root->map.slots[0] >> page & 1, &root->map.children[page]);
+	}
+
+	checkpoint->map_slots = (uint64_t)root_slot << PAC_MAP_PAGES;
+	checkpoint->map_roots[PAC_MAP_PAGES] = (struct pac_hash){ { 1 } };
+	stored[ROOT] = page_store(ROOT, root_slot, &checkpoint->map_roots[PAC_MAP_PAGES]);
+}
+
+static void
+map_load(struct pac_map *map)
+{
+	g_vol.state = PAC_STATE_OPENING;
+	while (g_vol.state == PAC_STATE_OPENING && pac_map_load(&g_vol, map) != PAC_STEP_DONE) {
+		assert(g_reads != NULL);
+		while (g_reads != NULL) {
+			struct pac_dev_io *io = g_reads;
+
+			g_reads = io->host_next;
+			memcpy(io->iov->iov_base, &g_blocks[io->block - g_shape->start],
+			       PAC_BLOCK_SIZE);
+			io->done(io, 0);
+		}
+	}
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+	/* The last byte chooses the root's slot, and a page to alter once it is signed, or none. */
+	uint8_t choice = size > 0 ? input[size - 1] : 0;
+	union pac_page *stored[PAGES], *altered;
+	struct pac_map map;
+	bool ok;
+
+	if (g_vol.host.ops == NULL) {
+		volume_set_up();
+	}
+	map_store(input, size, choice & 1, stored);
+	altered = choice & 2 ? stored[choice / 4 % PAGES] : NULL;
+	if (altered != NULL) {
+		fuzz_flip(altered, PAC_BLOCK_SIZE, input, size);
+	}
+
+	ok = pac_map_init(&map, PAC_MAP_PAGES, &g_vol.layout);
+	assert(ok);
+	map_load(&map);
+	if (altered != NULL) {
+		assert(g_vol.state == PAC_STATE_FAILED);
+		assert(g_vol.stats.last_error.code == PAC_E_ROLLBACK);
+	} else {
+		assert(g_vol.state == PAC_STATE_OPENING);
+		assert(memcmp(map.pages, g_pages, sizeof(g_pages)) == 0);
+	}
+	pac_map_fini(&map);
+	return 0;
+}
