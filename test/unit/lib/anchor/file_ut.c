@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -25,14 +26,23 @@ static int (*g_hook)(void);
 static bool
 step_fails(char step)
 {
-	size_t count = strlen(g_steps) % (sizeof(g_steps) - 1);
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	size_t count;
+	bool hooked;
 
+	pthread_mutex_lock(&lock);
+	count = strlen(g_steps) % (sizeof(g_steps) - 1);
 	g_steps[count] = step;
 	g_steps[count + 1] = '\0';
-	if (step != g_hooked_step) {
+	hooked = step == g_hooked_step;
+	if (hooked) {
+		g_hooked_step = '\0';
+	}
+	pthread_mutex_unlock(&lock);
+
+	if (!hooked) {
 		return false;
 	}
-	g_hooked_step = '\0';
 	errno = g_hook();
 	return errno != 0;
 }

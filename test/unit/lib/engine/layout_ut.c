@@ -34,7 +34,7 @@ check_no_block_has_two_uses(const struct pac_layout *layout)
 
 	for (int i = 0; i < 2; i++) {
 		CU_ASSERT(claim(layout, layout->meta, PAC_HEADER_BLOCK(i)));
-		CU_ASSERT(claim(layout, layout->meta, PAC_CHECKPOINT_BLOCK(seq + i)));
+		CU_ASSERT(claim(layout, layout->meta, PAC_MARKER_BLOCK(seq + i)));
 	}
 	CU_ASSERT(layout->meta == PAC_DEV_DATA || claim(layout, PAC_DEV_DATA, PAC_LABEL_BLOCK));
 	for (uint32_t i = 0; i < layout->journal_blocks; i++) {
