@@ -33,6 +33,7 @@ help: ## List the targets and the variables
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-14s %s\n", $$1, $$2 }' \
 		Makefile mk/*.mk
 	@echo Variables:
-	@awk -F ': ' '/^## [A-Z_]+=/ { printf "  %-14s %s\n", substr($$1, 4), $$2 }' mk/*.mk
+	@awk -F ': ' '/^## [A-Z_]+=/ \
+		{ printf "  %-14s %s\n", substr($$1, 4), substr($$0, length($$1) + 3) }' mk/*.mk
 
 endif

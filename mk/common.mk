@@ -54,7 +54,7 @@ pkgdep-%: FORCE
 # The file changes only when SPDK does, and every object depends on it.
 SPDK_CONFIG := $(BUILD)/spdk.mk
 $(SPDK_CONFIG): FORCE
-	$(Q)scripts/pkgdep.sh build
+	$(Q)scripts/pkgdep.sh build $(if $(SPDK_DIR),,spdk)
 	$(Q)$(if $(SPDK_DIR),,scripts/get_spdk.sh)
 	$(Q)scripts/find_spdk.sh "$(or $(SPDK_DIR:~/%=$(HOME)/%),$$(scripts/get_spdk.sh --path))" $(@D)
 

@@ -98,10 +98,13 @@ if ! isal_lib=$(find_dir 'libisal_crypto.[as]*' "$root/isa-l-crypto/.libs" "${li
 		"submodule, which needs nasm, or install isa-l_crypto 2.25 or later."
 fi
 
+# With the time in the file, rebuilding SPDK in place rebuilds what was compiled against it.
+built=$(stat -Lc %Y "$libdir"/libspdk_bdev.* | tail -n 1)
+
 mkdir -p "$out"
 write_if_changed "$out/spdk_dir" "$root"
 write_if_changed "$out/spdk.mk" "\
-# Written by scripts/find_spdk.sh for SPDK $version, built at $(stat -Lc %Y "$libdir"/libspdk_bdev.* | tail -1).
+# Written by scripts/find_spdk.sh for SPDK $version, built at $built.
 SPDK_ROOT := $root
 SPDK_LIBDIR := $libdir
 SPDK_CFLAGS := -isystem $include
