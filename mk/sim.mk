@@ -9,7 +9,8 @@
 ## MUTANTS=...: The rules for mutants to remove (default: all)
 
 SIM_SRCS := $(sort $(wildcard test/sim/*.c))
-SIM_WRAPS := pac_gcm_encrypt pac_secret_alloc pac_secret_free malloc calloc aligned_alloc
+SIM_WRAPS := pac_gcm_encrypt pac_key_derive pac_secret_alloc pac_secret_free \
+	malloc calloc aligned_alloc
 SIM_LIBS = $(SIM_WRAPS:%=-Wl,--wrap=%) $(PAC_LIBS)
 SIM := $(BUILD)/test/pac_sim
 SIM_ASAN := $(BUILD)/test/pac_sim_asan
@@ -40,4 +41,5 @@ soak: $(SIM) ## Run the simulator on every core; see SECONDS, CRASHES and SEED
 mutants: $(SIM) ## Remove each of the engine's rules in turn, and see the simulator notice
 	$(Q)test/sim/mutants.py --compile '$(CC_sim) $(PAC_CFLAGS) $(FLAGS_sim)' \
 		--link '$(CC_sim) $(PAC_LDFLAGS)' --libs '$(SIM_LIBS)' \
-		--objects '$(call objs,sim,$(SIM_SRCS)) $(call lib_objs,sim)' $(MUTANTS)
+		--objects '$(call objs,sim,$(SIM_SRCS) $(filter-out lib/engine/%,$(LIB_SRCS)))' \
+		$(MUTANTS)

@@ -4,6 +4,7 @@
 
 #include "anchor.h"
 
+#include "client.h"
 #include "config.h"
 #include "host.h"
 #include "places.h"
@@ -22,12 +23,22 @@ static struct {
 	/* The other owner seals nothing, so the next boot finds the record as it was. */
 	bool taken;
 	bool fenced;
+	bool owned;
+	/* A call was made, and neither it nor a repeat has had a clear answer. */
+	bool unanswered;
+	uint64_t asked_at;
 } g_anchor;
 
 void
 anchor_boot(void)
 {
 	memset(&g_anchor, 0, sizeof(g_anchor));
+}
+
+bool
+anchor_is_owned(void)
+{
+	return g_anchor.owned;
 }
 
 bool
@@ -105,6 +116,21 @@ fail_call(struct pac_anchor_call *call)
 	g_count.anchor_failures++;
 }
 
+static uint64_t
+timeout_ns(void)
+{
+	return g_config.opts.anchor_timeout_ms * SIM_MS;
+}
+
+/* The anchor has been overdue for as long again. What waited for it has had time to fail. */
+static void
+long_overdue(void *arg)
+{
+	(void)arg;
+	client_check_ended(g_anchor.asked_at + timeout_ns());
+	g_count.anchor_overdue++;
+}
+
 static void
 deliver(void *arg)
 {
@@ -113,21 +139,22 @@ deliver(void *arg)
 	(void)arg;
 	SIM_TRACE("the anchor answers %d", outcome.error.code);
 	g_anchor.outstanding = false;
+	g_anchor.owned |= outcome.type == PAC_ANCHOR_SWAP && outcome.error.code == 0;
+	if (outcome.error.code != PAC_E_ANCHOR_DOWN) {
+		g_anchor.unanswered = false;
+		scheduler_cancel(long_overdue, NULL);
+	}
 	scheduler_boundary(true);
 	pac_volume_anchor_done(g_sim.vol, &outcome);
 	g_anchor.fenced |= outcome.error.code == PAC_E_IN_USE;
 	host_wake();
 }
 
-/* Up to twice as long as the engine waits. */
 static uint64_t
 outage(void)
 {
-	uint64_t ms = sim_between(1, 2 * g_config.opts.anchor_timeout_ms);
-
 	g_sim.excuses |= SIM_EXCUSE_ANCHOR;
-	g_count.anchor_overdue += ms > g_config.opts.anchor_timeout_ms;
-	return ms * SIM_MS;
+	return sim_between(1, 3 * timeout_ns());
 }
 
 static uint64_t
@@ -166,6 +193,11 @@ anchor_submit(const struct pac_anchor_call *call)
 {
 	SIM_TRACE("anchor %s", call->type == PAC_ANCHOR_SWAP ? "swap" : "load");
 	SIM_CHECK(!g_anchor.outstanding, "host-contract", "two anchor calls are outstanding");
+	if (!g_anchor.unanswered) {
+		g_anchor.unanswered = true;
+		g_anchor.asked_at = scheduler_now();
+		scheduler_add(SIM_ANCHOR, 2 * timeout_ns(), long_overdue, NULL);
+	}
 	g_anchor.call = *call;
 	g_anchor.call.error.code = 0;
 	g_anchor.outstanding = true;

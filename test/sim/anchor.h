@@ -23,6 +23,9 @@ void anchor_submit(const struct pac_anchor_call *call);
 /* The process ends. A swap that is on its way is applied or not. */
 void anchor_stop(void);
 
+/* Whether the engine has been told that a swap worked. */
+bool anchor_is_owned(void);
+
 /* Whether the engine has been told of another owner. */
 bool anchor_has_fenced(void);
 

@@ -28,8 +28,7 @@ call_done(void *arg, const struct pac_error *err)
 {
 	SIM_TRACE("%s ends: %s", (const char *)arg, err ? err->message : "done");
 	SIM_CHECK(!g_boot.ended, "host-contract", "a callback ran twice");
-	SIM_CHECK(disk_outstanding() == 0, "host-contract", "%s ended with I/O outstanding",
-		  (const char *)arg);
+	disk_check_released();
 	g_boot.ended = true;
 	g_boot.error.code = 0;
 	if (err != NULL) {
@@ -57,6 +56,8 @@ check_state(void)
 	SIM_CHECK(stats->integrity_errors == 0 || (g_sim.excuses & SIM_EXCUSE_LIE),
 		  "P4-false-alarm", "integrity errors on an honest base: %s",
 		  stats->last_error.message);
+	SIM_CHECK(stats->unsealed_blocks <= 2 * g_config.opts.limits.unsealed_blocks,
+		  "unsealed-limit", "%" PRIu64 " blocks are not sealed", stats->unsealed_blocks);
 	SIM_CHECK(stats->state == PAC_STATE_ONLINE || (g_sim.excuses & causes[stats->state]),
 		  "P4-needless-error", "the volume is %s: %s", pac_state_name(stats->state),
 		  stats->last_error.message);

@@ -14,6 +14,7 @@ struct client_io {
 	struct pac_io io;
 	struct client_request request;
 	enum sim_thread thread;
+	uint64_t submitted_at;
 	uint32_t start;
 	uint32_t write;
 	bool submitting;
@@ -46,7 +47,7 @@ static void
 check_status(const struct client_io *cio, int status)
 {
 	enum pac_io_type type = cio->io.type;
-	uint32_t causes = SIM_EXCUSE_DISK | SIM_EXCUSE_FENCED | SIM_EXCUSE_LIE;
+	uint32_t causes = SIM_EXCUSE_DISK | SIM_EXCUSE_FENCED | SIM_EXCUSE_LIE | SIM_EXCUSE_KEY;
 
 	SIM_CHECK(status != 0 || !cio->after_fence, "fenced", "a %s succeeded on a fenced volume",
 		  g_type_names[type]);
@@ -171,6 +172,7 @@ client_submit(struct pac_channel *ch, const struct client_request *request)
 	cio->request = *request;
 	cio->thread = scheduler_thread();
 	cio->after_fence = anchor_has_fenced();
+	cio->submitted_at = scheduler_now();
 	cio->start = model_tick();
 	cio->write = is_write(io->type) && !g_config.opts.read_only ?
 			     model_write_start(request->lba, request->count, stamp) :
@@ -183,6 +185,16 @@ client_submit(struct pac_channel *ch, const struct client_request *request)
 	cio->submitting = true;
 	pac_channel_submit(ch, io);
 	cio->submitting = false;
+}
+
+void
+client_check_ended(uint64_t time)
+{
+	for (struct client_io *cio = LIST_FIRST(&g_ios); cio != NULL; cio = LIST_NEXT(cio, link)) {
+		SIM_CHECK(cio->submitted_at >= time, "anchor-timeout",
+			  "the %s of tick %u still waits for an anchor that is overdue",
+			  g_type_names[cio->io.type], cio->start);
+	}
 }
 
 void

@@ -26,6 +26,9 @@ void client_reset(void);
 
 void client_submit(struct pac_channel *ch, const struct client_request *request);
 
+/* Fail if an I/O that was submitted before this time is still waiting. */
+void client_check_ended(uint64_t time);
+
 /* Free the I/Os that a crash has cut short. */
 void client_stop(void);
 

@@ -68,7 +68,8 @@ choose_shape(void)
 		g_config.blocks = sim_between(two_levels + 1, 12 * two_levels);
 		scatter_windows(sim_between(4, SIM_MAX_WINDOWS));
 	} else {
-		g_config.blocks = two_levels * FAN_OUT + sim_skewed(20 * two_levels);
+		g_config.blocks = two_levels * FAN_OUT * SIM_PICK(1, 1, 2);
+		g_config.blocks += sim_skewed(40 * two_levels);
 		scatter_windows(sim_between(4, SIM_MAX_WINDOWS));
 	}
 }
@@ -126,12 +127,16 @@ config_choose_tuning(void)
 	/* A timer would hide a lost wake-up, so most boots have none. */
 	opts->seal_interval_ms = SIM_PICK(0, 0, 0, 1, 5000);
 
-	limits->cache_pages = SIM_PICK(1, 1, 1, 64);
+	limits->cache_pages = SIM_PICK(1, 1, 7, 10, 14, 20, 32, 64, 1024);
 	limits->unsealed_blocks = SIM_PICK(33, 64, 200, 100000);
 	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
-	limits->journal_window = SIM_PICK(1, 2, 4, 16);
+	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
 	limits->channel_buffers = SIM_PICK(1, 1, 2, 4);
+	if (sim_one_in(50)) {
+		limits->channel_ops = 250;
+		limits->channel_buffers = 64;
+	}
 	SIM_CHECK(pac_options_check(opts, &err) == 0, "simulator", "%s", err.message);
 	SIM_TRACE(
 		"options: %s, seal_mode %s, queue %u (%u%% to %u%%), seal after %u ms or %u blocks",
@@ -153,6 +158,7 @@ config_choose_faults(uint32_t hazards, bool for_open)
 	memset(&g_faults, 0, sizeof(g_faults));
 	if (hazards & SIM_HAZARD_DISK) {
 		g_faults.read_error = sometimes(6, 100);
+		g_faults.bad_block = sometimes(10, 200);
 		g_faults.data_write_error = sometimes(2, 40);
 		g_faults.meta_write_error = sometimes(4, 100);
 		g_faults.flush_error = sometimes(4, 40);
@@ -169,7 +175,8 @@ config_choose_faults(uint32_t hazards, bool for_open)
 	}
 	if (hazards & SIM_HAZARD_LIES) {
 		g_faults.lie = sometimes(4, for_open ? 40 : 200);
-		g_faults.steady_lie = sometimes(4, 60);
+		g_faults.steady_lie = sometimes(2, 60);
+		g_faults.deep_lies = sim_one_in(2);
 	}
 	if ((hazards & SIM_HAZARD_TAMPER) && !for_open && sim_one_in(3)) {
 		g_faults.tamper = sometimes(20, 200);

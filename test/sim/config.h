@@ -39,6 +39,8 @@ struct sim_config {
 /* Each is the odds against a fault at each chance of one, or 0 for never. */
 struct sim_faults {
 	uint32_t read_error;
+	/* A block that cannot be read until the boot ends. */
+	uint32_t bad_block;
 	uint32_t data_write_error;
 	uint32_t meta_write_error;
 	uint32_t flush_error;
@@ -47,6 +49,8 @@ struct sim_faults {
 	/* A lie about one read, and one about a block that lasts until the boot ends. */
 	uint32_t lie;
 	uint32_t steady_lie;
+	/* No lie is about a block that makes an open refuse, so that recovery has to cope. */
+	bool deep_lies;
 	/* Damage to the medium, which never heals. */
 	uint32_t tamper;
 	uint32_t anchor_error;

@@ -4,6 +4,7 @@
 
 #include "disk.h"
 
+#include "anchor.h"
 #include "config.h"
 #include "host.h"
 #include "invariants.h"
@@ -36,10 +37,11 @@ struct stray {
 static struct {
 	TAILQ_HEAD(, request) requests;
 	TAILQ_HEAD(, stray) strays;
-	uint32_t outstanding;
+
 	uint64_t tickets;
 	uint64_t writes;
-	uint64_t lie_salt;
+	uint64_t salt;
+	bool reset_failed;
 	/* For how many more writes the bases have no room for a block that was never written. */
 	uint32_t full_for;
 } g_disk;
@@ -52,13 +54,15 @@ disk_boot(void)
 	memset(&g_disk, 0, sizeof(g_disk));
 	TAILQ_INIT(&g_disk.requests);
 	TAILQ_INIT(&g_disk.strays);
-	g_disk.lie_salt = sim_random();
+	g_disk.salt = sim_random();
 }
 
-uint32_t
-disk_outstanding(void)
+void
+disk_check_released(void)
 {
-	return g_disk.outstanding;
+	SIM_CHECK(TAILQ_EMPTY(&g_disk.requests), "host-contract", "I/O to a base is outstanding");
+	SIM_CHECK(TAILQ_EMPTY(&g_disk.strays) || g_disk.reset_failed, "unfenced-write",
+		  "a failed write can still land, under whoever opens the volume next");
 }
 
 uint64_t
@@ -117,16 +121,33 @@ keep_strays(const struct pac_dev_io *io)
 	}
 }
 
+/* The same for a block throughout a boot. */
+static uint64_t
+block_dice(enum pac_dev dev, uint64_t block)
+{
+	return sim_mix(g_disk.salt + block * PAC_DEVS + dev);
+}
+
+static bool
+dice_hit(uint64_t dice, uint32_t odds)
+{
+	return odds != 0 && (dice >> 32) % odds == 0;
+}
+
 /* What the base says that a block holds. scratch may hold the answer. */
 static const uint8_t *
 answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 {
 	const uint8_t *truth = medium_read(dev, block);
-	uint64_t dice = sim_mix(g_disk.lie_salt + block * PAC_DEVS + dev);
+	uint64_t dice = block_dice(dev, block);
+
+	if (g_faults.deep_lies && !places_is_deep(dev, block)) {
+		return truth;
+	}
 
 	if (sim_one_in(g_faults.lie)) {
 		dice = sim_random();
-	} else if (g_faults.steady_lie == 0 || (dice >> 32) % g_faults.steady_lie != 0) {
+	} else if (!dice_hit(dice, g_faults.steady_lie)) {
 		return truth;
 	}
 	medium_forge(dev, block, dice, scratch);
@@ -177,8 +198,10 @@ latency(const struct request *req)
 	case PAC_DEV_WRITE:
 		return scheduler_delay(req->thread == SIM_UPDATER ? SIM_DELAY_META_WRITE :
 								    SIM_DELAY_DATA_WRITE);
-	default:
+	case PAC_DEV_FLUSH:
 		return scheduler_delay(SIM_DELAY_FLUSH);
+	default:
+		return scheduler_delay(SIM_DELAY_RESET);
 	}
 }
 
@@ -203,7 +226,7 @@ complete(void *arg)
 		host_wake();
 	}
 	TAILQ_REMOVE(&g_disk.requests, req, link);
-	g_disk.outstanding--;
+
 	free(req);
 	scheduler_boundary(false);
 	io->done(io, status);
@@ -327,7 +350,8 @@ choose_outcome(struct request *req)
 {
 	switch (req->io->type) {
 	case PAC_DEV_READ:
-		if (sim_one_in(g_faults.read_error)) {
+		if (sim_one_in(g_faults.read_error) ||
+		    dice_hit(~block_dice(req->io->dev, req->io->block), g_faults.bad_block)) {
 			fail(req, -EIO, &g_count.read_errors);
 		} else if (has_aliased_iovecs(req->io) && sim_one_in(2)) {
 			/* A base that checksums the buffers fails this. It is no excuse. */
@@ -345,6 +369,7 @@ choose_outcome(struct request *req)
 	case PAC_DEV_RESET:
 		if (sim_one_in(g_faults.reset_error)) {
 			fail(req, -EIO, &g_count.reset_errors);
+			g_disk.reset_failed = true;
 		}
 		break;
 	}
@@ -407,13 +432,15 @@ disk_submit(struct pac_dev_io *io)
 	trace_request(req, "is submitted");
 	check_against_outstanding(io);
 	if (io->type == PAC_DEV_WRITE) {
+		SIM_CHECK(anchor_is_owned(), "write-before-owner",
+			  "a base is written before the anchor names its new owner");
 		g_disk.writes++;
 		places_check_write(io);
 	} else if (io->type == PAC_DEV_FLUSH) {
 		req->flush_mark = medium_flush_start();
 	}
 	TAILQ_INSERT_TAIL(&g_disk.requests, req, link);
-	g_disk.outstanding++;
+
 	scheduler_add(SIM_DISK, latency(req), execute, req);
 }
 

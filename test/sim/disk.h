@@ -19,7 +19,8 @@ void disk_stop(void);
 
 void disk_lose_power(void);
 
-uint32_t disk_outstanding(void);
+/* An open or a close has ended: fail if the engine could still change a base. */
+void disk_check_released(void);
 
 /* Since the boot. */
 uint64_t disk_writes(void);

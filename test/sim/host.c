@@ -225,6 +225,7 @@ host_boot(struct pac_error *err)
 	scheduler_boot();
 	disk_boot();
 	anchor_boot();
+	invariants_boot();
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
 	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
 	return g_sim.vol != NULL ? 0 : err->code;

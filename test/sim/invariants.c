@@ -7,6 +7,8 @@
 #include "buffer.h"
 #include "config.h"
 
+#include "crypto/key.h"
+
 #define NONCE_SLOTS (1u << 18)
 
 /* An entry is in use only if it has the current round. */
@@ -16,6 +18,13 @@ struct used_nonce {
 	uint64_t key;
 };
 
+/* How many blocks a key has encrypted in this boot. A collision only loses a count. */
+struct key_use {
+	uint64_t key;
+	uint64_t blocks;
+};
+
+static struct key_use g_key_uses[64];
 static struct used_nonce g_nonces[NONCE_SLOTS];
 static uint32_t g_nonce_count;
 static uint32_t g_round;
@@ -26,6 +35,12 @@ invariants_reset(void)
 {
 	g_round++;
 	g_nonce_count = 0;
+}
+
+void
+invariants_boot(void)
+{
+	memset(g_key_uses, 0, sizeof(g_key_uses));
 }
 
 /* The schedule starts with the key itself. */
@@ -59,6 +74,18 @@ use_nonce(uint64_t key, const uint8_t *nonce)
 	g_count.nonces++;
 }
 
+static void
+use_key(uint64_t key)
+{
+	struct key_use *use = &g_key_uses[key % PAC_COUNTOF(g_key_uses)];
+
+	if (use->key != key) {
+		*use = (struct key_use){ key, 0 };
+	}
+	SIM_CHECK(++use->blocks <= 1ULL << g_config.opts.limits.generation_shift, "P5-generation",
+		  "a key has encrypted more blocks than a generation has");
+}
+
 __typeof__(pac_gcm_encrypt) __real_pac_gcm_encrypt, __wrap_pac_gcm_encrypt;
 
 void
@@ -67,6 +94,7 @@ __wrap_pac_gcm_encrypt(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NO
 		       size_t len, uint8_t tag[PAC_TAG_SIZE])
 {
 	use_nonce(fingerprint(key), nonce);
+	use_key(fingerprint(key));
 	__real_pac_gcm_encrypt(key, nonce, aad, aad_len, src, dst, len, tag);
 }
 
@@ -88,8 +116,9 @@ invariants_allow_allocation(bool allow)
 static bool
 allocation_fails(void)
 {
-	SIM_CHECK(g_allocation_depth > 0, "allocation", "the engine allocates while it serves I/O");
-	if (!sim_one_in(g_faults.allocation)) {
+	SIM_CHECK(g_allocation_depth > 0 || g_sim.vol == NULL, "allocation",
+		  "the engine allocates while it serves I/O");
+	if (g_allocation_depth == 0 || !sim_one_in(g_faults.allocation)) {
 		return false;
 	}
 	SIM_TRACE("an allocation fails");
@@ -120,8 +149,22 @@ __wrap_aligned_alloc(size_t align, size_t size)
 	return allocation_fails() ? NULL : __real_aligned_alloc(align, size);
 }
 
-void *__wrap_pac_secret_alloc(size_t size);
-void __wrap_pac_secret_free(void *secret, size_t size);
+__typeof__(pac_key_derive) __real_pac_key_derive, __wrap_pac_key_derive;
+
+int
+__wrap_pac_key_derive(const uint8_t key[PAC_KEY_SIZE], const void *salt, size_t salt_len,
+		      const char *label, uint64_t index, uint8_t derived[PAC_KEY_SIZE])
+{
+	if (sim_one_in(g_faults.allocation)) {
+		g_sim.excuses |= SIM_EXCUSE_MEMORY | SIM_EXCUSE_KEY;
+		g_count.failed_derivations++;
+		return PAC_E_NO_MEMORY;
+	}
+	return __real_pac_key_derive(key, salt, salt_len, label, index, derived);
+}
+
+__typeof__(pac_secret_alloc) __wrap_pac_secret_alloc;
+__typeof__(pac_secret_free) __wrap_pac_secret_free;
 
 /* Mapping and locking pages would cost more than the rest of an open. */
 void *

@@ -11,6 +11,7 @@
 
 /* Forget the nonces. A restore from a backup is no reason to. */
 void invariants_reset(void);
+void invariants_boot(void);
 
 /* Sectors on their way to a base. */
 void invariants_check_ciphertext(const uint8_t *sectors, size_t len);

@@ -161,6 +161,14 @@ force(struct slot *slot, struct contents *contents)
 	assign(&slot->visible, contents);
 }
 
+static void
+forget_past(struct slot *slot)
+{
+	for (int age = 0; age < PAST; age++) {
+		assign(&slot->past[age], NULL);
+	}
+}
+
 void
 medium_erase(void)
 {
@@ -172,9 +180,7 @@ medium_erase(void)
 		struct slot *slot = &g_medium.slots[i];
 
 		force(slot, NULL);
-		for (int age = 0; age < PAST; age++) {
-			assign(&slot->past[age], NULL);
-		}
+		forget_past(slot);
 		g_medium.index[slot->bucket] = 0;
 	}
 	g_medium.slot_count = 0;
@@ -306,6 +312,9 @@ medium_lose_cache(enum pac_dev dev)
 				  slot->block, kept, write->sectors);
 			g_count.dropped_sectors += __builtin_popcount(kept ^ write->sectors);
 			g_count.torn_blocks += kept != 0;
+			/* A base that showed lost bytes once more could not be said to heal
+			 * afterwards. */
+			forget_past(slot);
 		}
 		persist(write, kept);
 		assign(&slot->visible, slot->durable);

@@ -5,7 +5,8 @@
 """Show that the simulator can fail: remove each of the engine's rules, and see what notices.
 
 `make mutants` supplies the build commands. The sources are never changed: each mutant is a
-scratch copy of one file, built without that file's asserts and linked with the other objects.
+scratch copy of one file. The engine is built without its asserts, so that the credit for a catch
+goes to one of the simulator's own checks.
 """
 
 import argparse
@@ -37,23 +38,28 @@ def check_patterns() -> bool:
     return not stale
 
 
-def build(rule: Rule, args: argparse.Namespace, scratch: Path) -> Path:
+def compile_source(source: Path, directory: Path, args: argparse.Namespace) -> Path:
+    obj = directory / f"{source.stem}.o"
+    command = [*shlex.split(args.compile), "-w", "-DNDEBUG", "-c", source, "-o", obj]
+    subprocess.run(command, check=True)
+    return obj
+
+
+def build(rule: Rule, engine: list[Path], scratch: Path, args: argparse.Namespace) -> Path:
     source, (match,) = matches(rule)
-    copy, obj, program = scratch / rule.file, scratch / "mutant.o", scratch / "pac_sim"
+    copy, program = scratch / rule.file, scratch / "pac_sim"
     copy.write_text(source[: match.start()] + rule.mutation + source[match.end() :])
-    original = f"/lib/engine/{Path(rule.file).stem}.o"
-    others = [name for name in args.objects.split() if not name.endswith(original)]
-    compile_command = [*shlex.split(args.compile), "-w", "-DNDEBUG", "-c", copy, "-o", obj]
-    link_command = [*shlex.split(args.link), "-o", program, obj, *others, *shlex.split(args.libs)]
-    subprocess.run(compile_command, check=True)
-    subprocess.run(link_command, check=True)
+    mutant = compile_source(copy, scratch, args)
+    objects = [mutant if obj.name == mutant.name else obj for obj in engine] + args.objects.split()
+    command = [*shlex.split(args.link), "-o", program, *objects, *shlex.split(args.libs)]
+    subprocess.run(command, check=True)
     return program
 
 
-def hunt(rule: Rule, args: argparse.Namespace) -> str | None:
+def hunt(rule: Rule, engine: list[Path], args: argparse.Namespace) -> str | None:
     """Return the check that caught the mutant and its seed, or None if it survived."""
     with tempfile.TemporaryDirectory(prefix="pac-mutant-") as scratch:
-        command = [build(rule, args, Path(scratch)), "--crashes", str(args.crashes)]
+        command = [build(rule, engine, Path(scratch), args), "--crashes", str(args.crashes)]
         output = subprocess.run(command, capture_output=True, text=True, check=False)
     if output.returncode == 0:
         return None
@@ -85,10 +91,14 @@ def main() -> int:
 
     rules = [rule for rule in RULES if not args.names or rule.name in args.names]
     survivors = 0
-    with ThreadPoolExecutor(args.jobs) as pool:
-        for rule, verdict in zip(
-            rules, pool.map(lambda rule: hunt(rule, args), rules), strict=True
-        ):
+    with (
+        tempfile.TemporaryDirectory(prefix="pac-engine-") as scratch,
+        ThreadPoolExecutor(args.jobs) as pool,
+    ):
+        sources = sorted(ENGINE.glob("*.c"))
+        engine = list(pool.map(lambda path: compile_source(path, Path(scratch), args), sources))
+        verdicts = pool.map(lambda rule: hunt(rule, engine, args), rules)
+        for rule, verdict in zip(rules, verdicts, strict=True):
             print(f"{rule.name:26} {verdict or 'SURVIVED':32} {rule.says}", flush=True)
             survivors += verdict is None
     print(f"mutants: {len(rules) - survivors} caught, {survivors} survived")

@@ -168,6 +168,15 @@ places_check_write(const struct pac_dev_io *io)
 	}
 }
 
+bool
+places_is_deep(enum pac_dev dev, uint64_t block)
+{
+	uint64_t pages = pac_shape_pages(&g_layout.tree), slot = block - g_layout.tree.start;
+
+	return (dev == PAC_DEV_DATA && pac_layout_has_place(&g_layout, block)) ||
+	       (dev == g_layout.meta && slot < 2 * pages && slot % pages != pages - 1);
+}
+
 void
 places_audit(const struct pac_info *info, const struct pac_stats *stats)
 {

@@ -128,6 +128,13 @@ WRITE = [
         "",
     ),
     Rule(
+        "key-generations",
+        "the data key changes with each generation",
+        "keys.c",
+        "entry->generation = count >> keys->generation_shift;",
+        "entry->generation = 0;",
+    ),
+    Rule(
         "reset-before-retry",
         "a base is reset before a failed write is retried",
         "disk.c",
@@ -385,6 +392,20 @@ SEAL = [
         "swap.c",
         "if (err->code == 0) {",
         "if (err->code == 0 || (!load && err->code == PAC_E_ANCHOR_DOWN)) {",
+    ),
+    Rule(
+        "overdue-flush-fails",
+        "a flush does not wait for an overdue anchor",
+        "seal.c",
+        "return vol->swap.overdue ? &overdue : NULL;",
+        "return NULL;",
+    ),
+    Rule(
+        "unsealed-limit",
+        "writes wait when too much is unsealed",
+        "admit.c",
+        "2 * vol->opts.limits.unsealed_blocks",
+        "UINT32_MAX",
     ),
     Rule(
         "timed-seal",

@@ -23,7 +23,8 @@
 #include "places.h"
 #include "scheduler.h"
 
-#define SWEEP_ODDS 64
+#define SWEEP_ODDS    64
+#define REPLAY_PERIOD 50
 
 static const struct crash_plan g_no_crash = { PAC_NEVER, false };
 
@@ -309,6 +310,9 @@ restart(void)
 	bool sound = !model_is_damaged();
 
 	g_config.opts.read_only = sim_one_in(16);
+	if (sound && g_story.backup.image != NULL && g_story.backup.provably_old) {
+		return open_with_old_anchor();
+	}
 	if (g_story.backup.image != NULL && sim_one_in(2)) {
 		uint32_t what = sim_below(3);
 
@@ -338,6 +342,8 @@ audit(void)
 		return false;
 	}
 	complete = boot_audit(g_story.found);
+	SIM_CHECK(complete || model_is_damaged(), "healed",
+		  "a block cannot be read, though the bases hold what was written");
 	model_recover(g_story.found);
 	if (complete && g_sim.excuses == 0 && (g_story.hazards & SIM_HAZARD_RESTORE) &&
 	    sim_one_in(2)) {
@@ -429,8 +435,8 @@ sweep(void)
 	} while (g_sweep.crashed);
 }
 
-void
-scenario_run(uint64_t seed)
+static void
+run_seed(uint64_t seed)
 {
 	g_sim.seed = seed;
 	g_sim.random = sim_mix(seed);
@@ -439,6 +445,22 @@ scenario_run(uint64_t seed)
 		sweep();
 	} else {
 		tell_story(sim_between(2, 14));
+	}
+}
+
+void
+scenario_run(uint64_t seed)
+{
+	run_seed(seed);
+	/* Any difference between two runs changes how many random numbers they draw. */
+	if (seed % REPLAY_PERIOD == 0 && !g_sim.trace) {
+		struct sim_counts counts = g_count;
+		uint64_t random = g_sim.random;
+
+		run_seed(seed);
+		SIM_CHECK(g_sim.random == random, "determinism",
+			  "the seed ran differently the second time");
+		g_count = counts;
 	}
 	g_count.seeds++;
 }

@@ -38,6 +38,7 @@ enum sim_excuse {
 	SIM_EXCUSE_FENCED = 1 << 2, /* another owner took the anchor */
 	SIM_EXCUSE_LIE = 1 << 3, /* a base returned wrong bytes, or holds them */
 	SIM_EXCUSE_MEMORY = 1 << 4,
+	SIM_EXCUSE_KEY = 1 << 5, /* there was no memory to derive a key, which I/O may need */
 };
 
 struct sim {
@@ -100,30 +101,22 @@ sim_skewed(uint64_t limit)
 	(((const uint32_t[]){ __VA_ARGS__ })[sim_below(PAC_COUNTOF(((uint32_t[]){ __VA_ARGS__ })))])
 
 /* The kinds of event that a run of any length must have seen. */
-#define SIM_COUNTERS(X)                                                                                \
-	X(seeds)                                                                                       \
-	X(crashes)                                                                                     \
-	X(kills) X(power_losses) X(swept_crashes) X(format_crashes) X(recovery_crashes) X(             \
-		clean_closes) X(read_only_opens) X(reads) X(writes) X(partial_writes)                  \
-		X(large_writes) X(fua_writes) X(zeroes) X(huge_zeroes) X(flushes) X(aliased_reads) X(  \
-			concurrent_reads) X(seal_requests) X(reset_requests) X(channel_closes)         \
-			X(reader_preemptions) X(updater_preemptions) X(stalls) X(dropped_sectors) X(   \
-				torn_blocks) X(read_errors) X(write_errors) X(flush_errors)            \
-				X(reset_errors) X(lost_caches) X(full_base) X(resets) X(               \
-					late_writes) X(failed_allocations) X(lies) X(tamperings)       \
-					X(violations) X(refused_opens) X(anchor_failures) X(           \
-						anchor_ambiguous) X(anchor_late) X(anchor_overdue)     \
-						X(takeovers) X(disk_restores) X(anchor_restores) X(    \
-							full_restores) X(failed_ios)                   \
-							X(resumed_service) X(turned_read_only) X(      \
-								unsealed_kept) X(unsealed_dropped)     \
-								X(replayed_records) X(                 \
-									dropped_records) X(seals)      \
-									X(checkpoints) X(overrides) X( \
-										throttles)             \
-										X(cache_misses) X(     \
-											space_audits)  \
-											X(nonces)
+/* clang-format off */
+#define SIM_COUNTERS(X) \
+	X(seeds) X(crashes) X(kills) X(power_losses) X(swept_crashes) X(format_crashes) \
+	X(recovery_crashes) X(clean_closes) X(read_only_opens) X(reads) X(writes) \
+	X(partial_writes) X(large_writes) X(fua_writes) X(zeroes) X(huge_zeroes) X(flushes) \
+	X(aliased_reads) X(concurrent_reads) X(seal_requests) X(reset_requests) \
+	X(channel_closes) X(reader_preemptions) X(updater_preemptions) X(stalls) \
+	X(dropped_sectors) X(torn_blocks) X(read_errors) X(write_errors) X(flush_errors) \
+	X(reset_errors) X(lost_caches) X(full_base) X(resets) X(late_writes) \
+	X(failed_allocations) X(failed_derivations) X(lies) X(tamperings) X(violations) \
+	X(refused_opens) X(anchor_failures) X(anchor_ambiguous) X(anchor_late) X(anchor_overdue) \
+	X(takeovers) X(disk_restores) X(anchor_restores) X(full_restores) X(failed_ios) \
+	X(resumed_service) X(turned_read_only) X(unsealed_kept) X(unsealed_dropped) \
+	X(replayed_records) X(dropped_records) X(seals) X(checkpoints) X(overrides) X(throttles) \
+	X(cache_misses) X(space_audits) X(nonces)
+/* clang-format on */
 
 struct sim_counts {
 #define SIM_FIELD(name) uint64_t name;

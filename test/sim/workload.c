@@ -142,6 +142,9 @@ choose_count(void)
 {
 	uint32_t atomic = PAC_ATOMIC_BYTES / g_config.block_size;
 
+	if (sim_one_in(200)) {
+		return 0;
+	}
 	if (!sim_one_in(g_work.large_odds)) {
 		return sim_skewed(atomic / 4);
 	}
@@ -349,7 +352,7 @@ workload_start(uint32_t requests, bool fill)
 	g_work.pass_cell = 0;
 	g_work.pass_end = fill ? g_config.cells : 0;
 	for (uint32_t i = 0; i < reactors; i++) {
-		g_work.reactors[i].depth = sim_skewed(16);
+		g_work.reactors[i].depth = sim_skewed(sim_one_in(8) ? 400 : 16);
 		reactor_wake(&g_work.reactors[i]);
 	}
 }
