@@ -84,6 +84,10 @@ copy_sectors(uint8_t *dst, const uint8_t *src, uint8_t sectors)
 {
 	uint32_t i;
 
+	if (sectors == MEDIUM_ALL_SECTORS) {
+		memcpy(dst, src, PAC_BLOCK_SIZE);
+		return;
+	}
 	PAC_FOREACH_BIT(i, sectors) {
 		memcpy(dst + i * SIM_SECTOR, src + i * SIM_SECTOR, SIM_SECTOR);
 	}

@@ -66,6 +66,9 @@ def hunt(rule: Rule, engine: list[Path], args: argparse.Namespace) -> str | None
     found = re.search(r"FAILED \[(\S+)\].*?--seed (\d+)", output.stdout, re.DOTALL)
     if found is None:
         sys.exit(f"{rule.name}: the simulator ended without a verdict:\n{output.stderr}")
+    control = subprocess.run([args.simulator, "--seed", found[2]], capture_output=True, check=False)
+    if control.returncode != 0:
+        sys.exit(f"seed {found[2]} fails without a mutation too, so it proves nothing")
     return f"{found[1]} (seed {found[2]})"
 
 
@@ -75,7 +78,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="only check that each rule is found")
     parser.add_argument("--crashes", type=int, default=300000, help="crash points for a survivor")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
-    build_options = ("compile", "link", "libs", "objects")
+    build_options = ("simulator", "compile", "link", "libs", "objects")
     for option in build_options:
         parser.add_argument(f"--{option}")
     args = parser.parse_args()

@@ -88,15 +88,16 @@ scheduler_add(enum sim_thread thread, uint64_t delay, sim_event_fn fn, void *arg
 	g_events[g_sched.count++] = (struct event){ g_sched.now + delay, thread, fn, arg };
 }
 
-void
+bool
 scheduler_cancel(sim_event_fn fn, const void *arg)
 {
 	for (uint32_t i = 0; i < g_sched.count; i++) {
 		if (g_events[i].fn == fn && g_events[i].arg == arg) {
 			g_events[i] = g_events[--g_sched.count];
-			return;
+			return true;
 		}
 	}
+	return false;
 }
 
 void

@@ -46,7 +46,9 @@ const char *scheduler_thread_name(void);
 uint64_t scheduler_delay(enum sim_delay kind);
 
 void scheduler_add(enum sim_thread thread, uint64_t delay, sim_event_fn fn, void *arg);
-void scheduler_cancel(sim_event_fn fn, const void *arg);
+
+/* Returns whether there was such an event. */
+bool scheduler_cancel(sim_event_fn fn, const void *arg);
 
 /* A boundary is a moment at which the state of a base or of the anchor, or its I/O, changes. */
 void scheduler_boundary(bool of_anchor);

@@ -40,7 +40,7 @@ struct operator_request {
 
 static struct {
 	struct reactor reactors[SIM_REACTORS];
-	struct operator_request operator[MAX_OPERATOR_REQUESTS];
+	struct operator_request requests[MAX_OPERATOR_REQUESTS];
 	bool hold;
 	bool winding_down;
 
@@ -93,10 +93,6 @@ operator_run(void *arg)
 {
 	struct operator_request *op = arg;
 
-	if (g_work.winding_down) {
-		op->used = false;
-		return;
-	}
 	op->request = (struct pac_request){ .done = operator_done, .arg = op };
 	op->start = model_tick();
 	SIM_TRACE("the operator asks for a %s at tick %u", op->seal ? "seal" : "reset", op->start);
@@ -113,8 +109,8 @@ operator_run(void *arg)
 void
 workload_start_request(bool seal)
 {
-	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
-		struct operator_request *op = &g_work.operator[i];
+	for (int i = 0; i < MAX_OPERATOR_REQUESTS && !g_work.winding_down; i++) {
+		struct operator_request *op = &g_work.requests[i];
 
 		if (!op->used) {
 			op->used = true;
@@ -383,6 +379,11 @@ void
 workload_wind_down(void)
 {
 	g_work.winding_down = true;
+	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
+		if (scheduler_cancel(operator_run, &g_work.requests[i])) {
+			g_work.requests[i].used = false;
+		}
+	}
 	workload_hold_channels(false);
 }
 
@@ -400,7 +401,7 @@ workload_is_done(void)
 		}
 	}
 	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
-		if (g_work.operator[i].used) {
+		if (g_work.requests[i].used) {
 			return false;
 		}
 	}
