@@ -7,8 +7,8 @@
 #include "vbdev_pac.h"
 #include "vbdev_pac_credentials.h"
 #include "vbdev_pac_io.h"
+#include "vbdev_pac_thread.h"
 
-#include "spdk/env.h"
 #include "spdk/string.h"
 
 #define LOOKOUT_PERIOD_US (100 * 1000)
@@ -40,7 +40,7 @@ struct vbdev_pac {
 	struct vbdev_pac_config config;
 	struct vbdev_pac_base bases[PAC_DEVS];
 	struct pac_info info;
-	struct spdk_cpuset cpumask; /* empty until the volume has opened */
+	struct spdk_thread *thread; /* from vbdev_pac_thread_get() */
 	uint64_t id;
 	bool persistent;
 
@@ -269,36 +269,17 @@ volume_claim_bases(struct vbdev_pac *pac)
 	return pac->open_err.code;
 }
 
-static uint32_t
-core_count_volumes(uint32_t core)
-{
-	const struct vbdev_pac *pac;
-	uint32_t count = 0;
-
-	TAILQ_FOREACH(pac, &g_volumes, link) {
-		count += spdk_cpuset_get_cpu(&pac->cpumask, core);
-	}
-	return count;
-}
-
 static void
-volume_choose_cores(struct vbdev_pac *pac)
+volume_start_thread(struct vbdev_pac *pac)
 {
-	uint32_t best = spdk_env_get_main_core(), fewest = UINT32_MAX, core;
+	struct spdk_cpuset cpumask;
 
 	if (pac->config.update_cpumask != NULL) {
 		/* It passed when the parameters were read. */
-		vbdev_pac_config_cpumask(&pac->config, &pac->cpumask, &pac->open_err);
-		return;
+		vbdev_pac_config_cpumask(&pac->config, &cpumask, &pac->open_err);
 	}
-	for (core = spdk_env_get_first_core(); core != UINT32_MAX;
-	     core = spdk_env_get_next_core(core)) {
-		if (core != spdk_env_get_main_core() && core_count_volumes(core) < fewest) {
-			fewest = core_count_volumes(core);
-			best = core;
-		}
-	}
-	spdk_cpuset_set_cpu(&pac->cpumask, best, true);
+	pac->thread = vbdev_pac_thread_get(pac->config.update_cpumask != NULL ? &cpumask : NULL);
+	vbdev_pac_update_move(pac->disk.update, pac->thread);
 }
 
 static void
@@ -479,8 +460,7 @@ volume_register(struct vbdev_pac *pac)
 	}
 	spdk_poller_unregister(&pac->lookout);
 	if (vbdev_pac_has_reactors()) {
-		volume_choose_cores(pac);
-		vbdev_pac_update_move(pac->disk.update, &pac->cpumask);
+		volume_start_thread(pac);
 	}
 	volume_end_examine(pac);
 
@@ -516,6 +496,8 @@ volume_release(struct vbdev_pac *pac)
 {
 	vbdev_pac_update_free(pac->disk.update);
 	pac->disk.update = NULL;
+	vbdev_pac_thread_put(pac->thread);
+	pac->thread = NULL;
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		vbdev_pac_base_close(&pac->bases[dev]);
 	}

@@ -6,7 +6,7 @@
 
 #include "spdk/likely.h"
 
-/* The queue leaves the rest of its reserve to the I/Os that virtual bases turn its own into. */
+/* The rest of the reserve is for other volumes, and for what virtual bases turn these I/Os into. */
 #define RESERVE_SHARE 4
 
 static void
@@ -64,21 +64,24 @@ queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	queue_finish(ctx, success);
 }
 
-/* Returns 0 if the I/O, which got no spdk_bdev_io, will be first when there is one. */
-static int
+/*
+ * The I/O got no spdk_bdev_io. While others are active, their completion is waited for instead:
+ * an entry in SPDK's queue could take the one that a virtual base needs to complete them.
+ */
+static void
 queue_starve(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 {
-	int rc;
-
-	queue->io_wait.bdev = queue->bases[io->dev].bdev;
-	rc = spdk_bdev_queue_io_wait(queue->io_wait.bdev, queue->channels[io->dev],
-				     &queue->io_wait);
-	if (rc == 0) {
+	if (queue->active == 1) {
+		queue->io_wait.bdev = queue->bases[io->dev].bdev;
+		if (spdk_bdev_queue_io_wait(queue->io_wait.bdev, queue->channels[io->dev],
+					    &queue->io_wait) != 0) {
+			queue_finish(io, false);
+			return;
+		}
 		queue->starved = true;
-		queue->active--;
-		list_prepend(&queue->waiting, io);
 	}
-	return rc;
+	queue->active--;
+	list_prepend(&queue->waiting, io);
 }
 
 static void
@@ -97,7 +100,8 @@ queue_start(struct vbdev_pac_queue *queue)
 		}
 		rc = vbdev_pac_base_submit(base, queue->channels[io->dev], io, queue_io_done);
 		if (rc == -ENOMEM) {
-			rc = queue_starve(queue, io);
+			queue_starve(queue, io);
+			return;
 		}
 		if (rc != 0) {
 			queue_finish(io, false);

@@ -28,7 +28,7 @@ struct seat {
 
 enum update_stage {
 	UPDATE_SERVING,
-	/* Start nothing new, and hand over to the volume's own thread when all is quiet. */
+	/* Start nothing new, and hand over to the next thread when all is quiet. */
 	UPDATE_MOVING,
 	/* The volume has closed, or failed to open. Report that when all is quiet. */
 	UPDATE_ENDING,
@@ -56,7 +56,7 @@ struct vbdev_pac_update {
 	struct seat app_seat;
 
 	/* The update thread's. */
-	struct seat own_seat PAC_OWN_LINE;
+	struct seat next_seat PAC_OWN_LINE;
 	struct vbdev_pac_queue queue;
 	enum update_stage stage;
 	bool poll_due;
@@ -388,12 +388,9 @@ seat_leave(struct seat *seat)
 	seat_release(seat);
 	if (update->stage == UPDATE_MOVING) {
 		update->thread = update->next_thread;
-		spdk_thread_send_msg(update->thread, seat_take, &update->own_seat);
+		spdk_thread_send_msg(update->thread, seat_take, &update->next_seat);
 		update_settle(update);
 		return;
-	}
-	if (seat == &update->own_seat) {
-		spdk_thread_exit(spdk_get_thread());
 	}
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, update);
 }
@@ -488,15 +485,14 @@ move_abandon(void *ctx)
 	update_settle(update);
 }
 
-/* The first message to the volume's own thread. */
+/* The first message to the next thread. */
 static void
 move_prepare(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
-	if (!seat_prepare(&update->own_seat)) {
-		seat_release(&update->own_seat);
-		spdk_thread_exit(spdk_get_thread());
+	if (!seat_prepare(&update->next_seat)) {
+		seat_release(&update->next_seat);
 		spdk_thread_send_msg(spdk_thread_get_app_thread(), move_abandon, update);
 		return;
 	}
@@ -504,12 +500,9 @@ move_prepare(void *ctx)
 }
 
 void
-vbdev_pac_update_move(struct vbdev_pac_update *update, const struct spdk_cpuset *cpumask)
+vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread)
 {
-	char name[sizeof("pac_") + VBDEV_PAC_MAX_NAME_LENGTH];
-
-	snprintf(name, sizeof(name), "pac_%s", update->config->name);
-	update->next_thread = spdk_thread_create(name, cpumask);
+	update->next_thread = thread;
 	if (update->next_thread == NULL) {
 		move_abandon(update);
 		return;
@@ -647,7 +640,7 @@ vbdev_pac_update_create(const struct vbdev_pac_config *config, const struct vbde
 	update->anchor = anchor;
 	update->thread = spdk_get_thread();
 	update->app_seat.update = update;
-	update->own_seat.update = update;
+	update->next_seat.update = update;
 	update->deadline = PAC_NEVER;
 	vbdev_pac_queue_init(&update->queue, bases, update_wake, update);
 	if (update_init(update, key, err) != 0) {

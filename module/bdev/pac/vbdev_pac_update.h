@@ -5,7 +5,7 @@
 /*
  * The engine's host: it runs a volume's update thread, and gives it bases, an anchor and a clock.
  *
- * The role of update thread starts on the app thread, and moves once the volume's own thread has
+ * The role of update thread starts on the app thread, and moves once the chosen thread has
  * answered, so nothing waits for a thread that is not being polled. Without reactors it stays.
  * SPDK's fio plugin would poll a new thread on the app thread's core anyway, and in 26.01 it
  * crashes when a module creates one.
@@ -66,10 +66,10 @@ void vbdev_pac_update_free(struct vbdev_pac_update *update);
 
 void vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
 
-/* Start the volume's own thread, once it has opened. */
-void vbdev_pac_update_move(struct vbdev_pac_update *update, const struct spdk_cpuset *cpumask);
+/* Pass the role on, once the volume has opened. NULL stands for a thread that could not start. */
+void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread);
 
-/* Needs every channel to have closed and every request to have ended. Ends the thread too. */
+/* Needs every channel to have closed and every request to have ended. */
 void vbdev_pac_update_close(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
 
 void vbdev_pac_update_get_info(const struct vbdev_pac_update *update, struct pac_info *info);
