@@ -270,6 +270,12 @@ volume_claim_bases(struct vbdev_pac *pac)
 }
 
 static void
+volume_moved(void *ctx, const struct pac_error *err)
+{
+	volume_resume(ctx);
+}
+
+static void
 volume_start_thread(struct vbdev_pac *pac)
 {
 	struct spdk_cpuset cpumask;
@@ -279,7 +285,8 @@ volume_start_thread(struct vbdev_pac *pac)
 		vbdev_pac_config_cpumask(&pac->config, &cpumask, &pac->open_err);
 	}
 	pac->thread = vbdev_pac_thread_get(pac->config.update_cpumask != NULL ? &cpumask : NULL);
-	vbdev_pac_update_move(pac->disk.update, pac->thread);
+	pac->holds++;
+	vbdev_pac_update_move(pac->disk.update, pac->thread, volume_moved, pac);
 }
 
 static void
@@ -458,6 +465,9 @@ volume_register(struct vbdev_pac *pac)
 			       VBDEV_PAC_UNREGISTER :
 			       VBDEV_PAC_DRAIN;
 	}
+	SPDK_NOTICELOG("%s: open on '%s', with crypto kernel %s and hash kernel %s\n",
+		       pac->config.name, pac->config.base_names[PAC_DEV_DATA],
+		       pac_gcm_kernel_name(), pac_hash_kernel_name());
 	spdk_poller_unregister(&pac->lookout);
 	if (vbdev_pac_has_reactors()) {
 		volume_start_thread(pac);

@@ -31,6 +31,7 @@ core_count_volumes(uint32_t core)
 	return count;
 }
 
+/* Of equals the last, because applications hand out their own work from the first. */
 static uint32_t
 core_choose(void)
 {
@@ -38,7 +39,7 @@ core_choose(void)
 
 	for (uint32_t core = spdk_env_get_first_core(); core != UINT32_MAX;
 	     core = spdk_env_get_next_core(core)) {
-		if (core != spdk_env_get_main_core() && core_count_volumes(core) < fewest) {
+		if (core != spdk_env_get_main_core() && core_count_volumes(core) <= fewest) {
 			fewest = core_count_volumes(core);
 			best = core;
 		}

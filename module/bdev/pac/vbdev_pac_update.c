@@ -50,7 +50,6 @@ struct vbdev_pac_update {
 	/* The app thread's. */
 	struct spdk_thread *thread; /* that has the role */
 	struct spdk_thread *next_thread; /* that is about to get it */
-	bool close_deferred;
 	pac_done_fn done;
 	void *done_arg;
 	struct seat app_seat;
@@ -367,18 +366,6 @@ update_close(void *ctx)
 	update_kick(update);
 }
 
-/* On the app thread, when it is settled which thread has the role. */
-static void
-update_settle(void *ctx)
-{
-	struct vbdev_pac_update *update = ctx;
-
-	update->next_thread = NULL;
-	if (update->close_deferred) {
-		spdk_thread_send_msg(update->thread, update_close, update);
-	}
-}
-
 /* After this, another thread owns the update thread's fields, and may free them. */
 static void
 seat_leave(struct seat *seat)
@@ -389,8 +376,6 @@ seat_leave(struct seat *seat)
 	if (update->stage == UPDATE_MOVING) {
 		update->thread = update->next_thread;
 		spdk_thread_send_msg(update->thread, seat_take, &update->next_seat);
-		update_settle(update);
-		return;
 	}
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, update);
 }
@@ -482,7 +467,7 @@ move_abandon(void *ctx)
 	SPDK_ERRLOG("%s: the update thread could not start, so the app thread does its work: give "
 		    "the target more memory, or larger bdev_io and iobuf pools\n",
 		    update->config->name);
-	update_settle(update);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, update);
 }
 
 /* The first message to the next thread. */
@@ -500,8 +485,11 @@ move_prepare(void *ctx)
 }
 
 void
-vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread)
+vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread, pac_done_fn done,
+		      void *arg)
 {
+	update->done = done;
+	update->done_arg = arg;
 	update->next_thread = thread;
 	if (update->next_thread == NULL) {
 		move_abandon(update);
@@ -534,10 +522,7 @@ vbdev_pac_update_close(struct vbdev_pac_update *update, pac_done_fn done, void *
 {
 	update->done = done;
 	update->done_arg = arg;
-	update->close_deferred = update->next_thread != NULL;
-	if (!update->close_deferred) {
-		spdk_thread_send_msg(update->thread, update_close, update);
-	}
+	spdk_thread_send_msg(update->thread, update_close, update);
 }
 
 static void

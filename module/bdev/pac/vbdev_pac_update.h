@@ -5,10 +5,9 @@
 /*
  * The engine's host: it runs a volume's update thread, and gives it bases, an anchor and a clock.
  *
- * The role of update thread starts on the app thread, and moves once the chosen thread has
- * answered, so nothing waits for a thread that is not being polled. Without reactors it stays.
- * SPDK's fio plugin would poll a new thread on the app thread's core anyway, and in 26.01 it
- * crashes when a module creates one.
+ * The role of update thread starts on the app thread, so that an open that fails leaves no thread
+ * behind. Without reactors it stays there: SPDK's fio plugin would poll a new thread on the same
+ * core anyway, and in 26.01 it crashes when a module creates one.
  *
  * Unless it says otherwise, a function here is called on the app thread, and so is its callback.
  */
@@ -66,10 +65,14 @@ void vbdev_pac_update_free(struct vbdev_pac_update *update);
 
 void vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
 
-/* Pass the role on, once the volume has opened. NULL stands for a thread that could not start. */
-void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread);
+/*
+ * Pass the role on, once the volume has opened. If the thread cannot take it, or is NULL because
+ * it could not start, that is logged and the role stays; done reports no error.
+ */
+void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread,
+			   pac_done_fn done, void *arg);
 
-/* Needs every channel to have closed and every request to have ended. */
+/* Needs every channel to have closed and every other call to have ended. */
 void vbdev_pac_update_close(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
 
 void vbdev_pac_update_get_info(const struct vbdev_pac_update *update, struct pac_info *info);
