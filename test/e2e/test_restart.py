@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Closing a volume, and killing its target."""
+
+import random
+
+import pytest
+
+from harness.config import MIB
+from harness.volume import Volume
+from model import Load, Model
+
+KILLS = 6
+
+
+@pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
+@pytest.mark.parametrize("how", ["delete", "sigterm"])
+def test_clean_close_keeps_everything(volume, start, how, write_mode):
+    volume.format(write_mode=write_mode, update_rate=0)
+    model = Model(2048)
+    Load(model, volume.connect(), seed=1, flush=0, fua=0).run(500)
+    assert volume.stats()["unsealed_blocks"] > 0
+    if how == "delete":
+        volume.close()
+    else:
+        volume.target.terminate()
+        volume.attach(start())
+
+    volume.open()
+    assert volume.stats()["recovered_records"] == 0
+    model.verify(volume.connect())
+
+
+@pytest.mark.parametrize("how", ["delete", "sigterm"])
+def test_close_under_load_keeps_every_completed_write(folder, start, how):
+    volume = Volume(folder, 64 * MIB, write_mode="write_back")
+    volume.attach(start(reactors=2))
+    volume.format()
+    model = Model(2048)
+    load = Load(model, volume.connect(queues=2), seed=1, depth=32, may_fail=True)
+    load.start(500)
+    if how == "delete":
+        volume.target.call("bdev_pac_delete", name=volume.name)
+    volume.target.terminate()
+    load.abandon()
+
+    volume.attach(start())
+    volume.open()
+    model.verify_recovery(volume.connect(), model.floor)
+
+
+@pytest.mark.parametrize("seal_mode", ["journal", "root"])
+@pytest.mark.parametrize("write_mode", ["journaled", "write_through", "write_back"])
+def test_sigkill_under_load(folder, start, write_mode, seal_mode):
+    """The load covers the whole volume several times, so kills fall on reused places."""
+    volume = Volume(folder, 64 * MIB, write_mode=write_mode, seal_mode=seal_mode, cache_mib=1)
+    dice = random.Random(f"{write_mode} {seal_mode}")
+    volume.attach(start())
+    volume.format(size_mib=4)
+    disk = volume.connect(queues=2)
+    model = Model(disk.blocks)
+
+    for _ in range(KILLS):
+        flushes = dice.choice([0, 1, 5])
+        load = Load(model, disk, dice.random(), depth=32, read=10, flush=flushes, fua=flushes)
+        load.start(dice.randrange(40, 700))
+        volume.target.kill()
+        load.abandon()
+
+        volume.attach(start(reactors=dice.choice([1, 1, 2])))
+        volume.open()
+        disk = volume.connect(queues=2)
+        model.verify_recovery(
+            disk, model.sealed_floor if write_mode == "write_back" else model.floor
+        )
+        stats = volume.stats()
+        assert (stats["state"], stats["integrity_errors"]) == ("online", 0)

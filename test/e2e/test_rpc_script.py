@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""The command line: scripts/rpc.py, and the plugin under SPDK's own rpc.py."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from harness.paths import SCRIPTS, stock_rpc
+from harness.process import TIMEOUT
+from harness.volume import Code
+
+
+@pytest.fixture(params=["ours", "stock"])
+def rpc(request, target, folder):
+    def run(*args, status=0, stdin=""):
+        env = dict(os.environ)
+        program = [SCRIPTS / "rpc.py"]
+        if request.param == "stock":
+            script, packages = stock_rpc()
+            program = [sys.executable, script, "--plugin", "bdev_pac_rpc"]
+            env["PYTHONPATH"] = f"{SCRIPTS}:{packages}"
+        done = subprocess.run(
+            [*program, "-s", target.socket, *args],
+            cwd=folder,
+            env=env,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+            check=False,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_life_of_a_volume(rpc, volume):
+    name = 'my "first" volume'
+    create = ["bdev_pac_create", "-b", volume.base, "-p", name, "--key-name", volume.key_name]
+    create += ["--anchor", f"file:{volume.anchor}"]
+
+    refusal = rpc(*create, status=1)
+    assert f'"code": {Code.ANCHOR_MISSING.value}' in refusal
+    assert rpc(*create, "--format") == f"{name}\n"
+    seal = json.loads(rpc("bdev_pac_seal", name))
+    stats = json.loads(rpc("bdev_pac_get_stats", name))
+    assert (stats["state"], stats["seal_counter"]) == ("online", seal["seal_counter"])
+    assert [each["name"] for each in json.loads(rpc("bdev_pac_get_stats"))] == [name]
+    assert rpc("bdev_pac_delete", name) == ""
+    assert json.loads(rpc(stdin="bdev_pac_get_stats\n")) == []
+    assert rpc(*create) == f"{name}\n"
+
+
+def test_every_flag_reaches_the_target(rpc, volume, target):
+    rpc("bdev_malloc_create", "-b", "meta", "32", "4096")
+    saved_flags = {
+        "base_bdev_name": volume.base,
+        "name": volume.name,
+        "key_name": volume.key_name,
+        "anchor": f"file:{volume.anchor}",
+        "meta_bdev_name": "meta",
+        "assume_durable": True,
+        "write_mode": "write_back",
+        "seal_mode": "root",
+        "seal_interval_ms": 0,
+        "anchor_timeout_ms": 1234,
+        "cache_mib": 3,
+        "queue_size": 4096,
+        "high_watermark": 80,
+        "low_watermark": 0,
+        "update_rate": 77,
+    }
+    flags = saved_flags | {
+        "format": True,
+        "force": True,
+        "size_mib": 5,
+        "uuid": "0f0e0d0c-0b0a-4908-8706-050403020100",
+        "spare_percent": 20,
+        "block_size": 4096,
+        "cipher": "aes-256-gcm",
+        "tree": "balanced",
+        "arity": 128,
+        "wait_for_base": True,
+        "read_only": True,
+        "update_cpumask": "0x1",
+        "update_mode": "async",
+    }
+    documented = set(re.findall(r"--([a-z-]+)", rpc("bdev_pac_create", "--help"))) - {"help"}
+    assert documented == {flag.replace("_", "-") for flag in flags}
+
+    args = []
+    for flag, value in flags.items():
+        args += [f"--{flag.replace('_', '-')}", *([] if value is True else [str(value)])]
+    rpc("bdev_pac_create", *args)
+
+    (bdev,) = target.call("bdev_get_bdevs", name=volume.name)
+    assert (bdev["uuid"], bdev["num_blocks"]) == (flags["uuid"], 5 * 256)
+    saved = target.call("framework_get_config", name="bdev")
+    (params,) = (call["params"] for call in saved if call["method"] == "bdev_pac_create")
+    assert {flag: params[flag] for flag in saved_flags} == saved_flags

@@ -1,0 +1,268 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""A base that lies. Every lie ends in an error, never in wrong data."""
+
+import json
+import random
+from dataclasses import dataclass
+
+import pytest
+
+import image
+from harness.config import BLOCK, GIB
+from harness.jsonrpc import RpcError
+from harness.nvme import NvmeError
+from harness.volume import Code, Volume
+from model import MARKER, content
+
+# Far enough apart that each has a tree page of its own: more pages than 1 MiB can hold.
+SPREAD = range(0, GIB // BLOCK, 256)
+VICTIM, NEIGHBOUR, DISTANT = SPREAD[10], SPREAD[11], SPREAD[-10]
+# These share only the top of the tree with the victim.
+FAR_HALF = SPREAD[len(SPREAD) // 2 :]
+
+
+def read_each(disk, blocks):
+    """Each block's data, or None where the read failed."""
+    commands = {block: disk.submit(disk.read_command(block)) for block in blocks}
+    return {at: None if disk.wait(read) else bytes(read.data) for at, read in commands.items()}
+
+
+def failed_blocks(disk, expected):
+    found = read_each(disk, expected)
+    wrong = [block for block, data in found.items() if data not in (None, expected[block])]
+    assert not wrong, "a read succeeded with wrong data"
+    return {block for block, data in found.items() if data is None}
+
+
+@dataclass
+class History:
+    """What the base's owner has learned by watching. old is from before the last write."""
+
+    expected: dict
+    old: dict
+    victim_place: int
+    neighbour_place: int
+    victim_only: set
+
+
+def make_history(volume):
+    disk = volume.connect()
+    expected = {block: content(block, 1) for block in SPREAD}
+    disk.run(*(disk.write_command(block, data) for block, data in expected.items()))
+    volume.seal()
+
+    def overwrite(block, version):
+        """Returns the data's place, and the other blocks that changed."""
+        before = image.snapshot(volume.image)
+        expected[block] = content(block, version)
+        place, _ = image.write_and_locate(volume, disk, block, expected[block])
+        volume.seal()
+        return place, image.changed(before, image.snapshot(volume.image)) - {place}
+
+    neighbour_place, _ = overwrite(NEIGHBOUR, 2)
+    common = overwrite(DISTANT, 2)[1] | overwrite(DISTANT, 3)[1]
+    # After two writes, wherever the volume looks in the old image it finds a genuine old entry.
+    overwrite(VICTIM, 2)
+    overwrite(VICTIM, 3)
+    old = image.snapshot(volume.image)
+    victim_place, metadata = overwrite(VICTIM, 4)
+    return History(expected, old, victim_place, neighbour_place, metadata - common)
+
+
+# Each attack returns the blocks that must fail, and those that must stay readable.
+
+
+def flip_a_bit(path, history):
+    place = history.victim_place
+    image.patch(path, {place: image.flipped(image.snapshot(path)[place], 12345)})
+    return {VICTIM}, set(SPREAD) - {VICTIM}
+
+
+def swap_two_blocks(path, history):
+    now, one, other = image.snapshot(path), history.victim_place, history.neighbour_place
+    image.patch(path, {one: now[other], other: now[one]})
+    return {VICTIM, NEIGHBOUR}, set(SPREAD) - {VICTIM, NEIGHBOUR}
+
+
+def replay_a_block_with_its_metadata(path, history):
+    image.restore(path, history.old, history.victim_only | {history.victim_place})
+    return {VICTIM}, set(FAR_HALF)
+
+
+def put_back_the_whole_disk(path, history):
+    image.restore(path, history.old)
+    return {VICTIM}, set()
+
+
+PARTIAL_ATTACKS = [flip_a_bit, swap_two_blocks, replay_a_block_with_its_metadata]
+
+
+@pytest.fixture
+def large_volume(folder, target):
+    volume = Volume(folder, 2 * GIB, seal_interval_ms=0)
+    volume.attach(target)
+    return volume
+
+
+def check_attack(volume, disk, history, must_fail, must_read):
+    failed = failed_blocks(disk, history.expected)
+    assert must_fail <= failed
+    assert not must_read & failed
+    stats = volume.stats()
+    assert stats["integrity_errors"] > 0
+    assert stats["io_errors"] == 0
+    if len(failed) <= 2:
+        named = [range(v["block"], v["block"] + v["count"]) for v in stats["recent_violations"]]
+        assert all(any(block in blocks for blocks in named) for block in failed)
+
+
+@pytest.mark.parametrize("cache_mib", [64, 1])
+@pytest.mark.parametrize("attack", [*PARTIAL_ATTACKS, put_back_the_whole_disk])
+def test_while_open(large_volume, attack, cache_mib):
+    volume = large_volume
+    volume.format(size_mib=1024, cache_mib=cache_mib)
+    history = make_history(volume)
+    disk = volume.connect()
+    for _ in range(2):
+        assert not failed_blocks(disk, history.expected)
+    honest, misses = image.snapshot(volume.image), volume.stats()["cache_misses"]
+
+    must_fail, must_read = attack(volume.image, history)
+    if cache_mib > 1:
+        must_read |= set(SPREAD) - must_fail
+    check_attack(volume, disk, history, must_fail, must_read)
+    assert (volume.stats()["cache_misses"] > misses) == (cache_mib == 1)
+
+    image.restore(volume.image, honest)
+    assert not failed_blocks(disk, history.expected), "a base that heals costs no block"
+
+
+@pytest.mark.parametrize("attack", PARTIAL_ATTACKS)
+def test_across_a_restart(large_volume, start, attack):
+    volume = large_volume
+    volume.format(size_mib=1024)
+    history = make_history(volume)
+    volume.target.terminate()
+    must_fail, must_read = attack(volume.image, history)
+    volume.attach(start())
+    volume.open()
+    check_attack(volume, volume.connect(), history, must_fail, must_read)
+
+
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_old_disk_is_refused_after_a_restart(large_volume, start, stop):
+    volume = large_volume
+    volume.format(size_mib=1024)
+    history = make_history(volume)
+    getattr(volume.target, stop)()
+    honest = image.snapshot(volume.image)
+    put_back_the_whole_disk(volume.image, history)
+    volume.attach(start())
+    with pytest.raises(RpcError) as refusal:
+        volume.open()
+    assert refusal.value.code == Code.ROLLBACK
+
+    image.restore(volume.image, honest)
+    volume.open()
+    assert not failed_blocks(volume.connect(), history.expected)
+
+
+def test_overwriting_a_damaged_block_mends_it(volume):
+    volume.format()
+    disk = volume.connect()
+    place, _ = image.write_and_locate(volume, disk, 5, content(5, 1))
+    image.patch(volume.image, {place: image.EMPTY})
+    with pytest.raises(NvmeError):
+        disk.read(0, 8)
+    disk.write(5, content(5, 2))
+    assert disk.read(5) == content(5, 2)
+
+
+def test_no_altered_block_of_a_killed_volume_yields_wrong_data(volume, start):
+    """Every block on the base in turn: headers, maps, pages, sealed records and data."""
+    volume.format(size_mib=8)
+    disk = volume.connect()
+    expected = {block: content(block, 1) for block in (0, 1, 700, 2047)}
+    disk.run(*(disk.write_command(block, data) for block, data in expected.items()))
+    volume.seal()
+    for block in (1, 1500):
+        expected[block] = content(block, 2)
+        disk.write(block, expected[block], fua=True)
+    volume.target.kill()
+    honest, anchor = image.snapshot(volume.image), volume.anchor.read_bytes()
+
+    volume.attach(start())
+    dice = random.Random(1)
+    refusals = unreadable = 0
+    for at, block in honest.items():
+        used = [index for index, byte in enumerate(block) if byte]
+        image.restore(volume.image, {**honest, at: image.flipped(block, 8 * dice.choice(used))})
+        volume.anchor.write_bytes(anchor)
+        try:
+            volume.open()
+        except RpcError as refusal:
+            assert refusal.code in (Code.ROLLBACK, Code.HEADER, Code.BAD_PAGE)
+            refusals += 1
+            continue
+        unreadable += bool(failed_blocks(volume.connect(), expected))
+        volume.close()
+    assert refusals >= 2, "the two sealed records"
+    assert unreadable >= len(expected)
+
+
+@pytest.mark.parametrize("part", ["data", "record"])
+def test_altered_unsealed_write_is_dropped_for_good(volume, start, part):
+    volume.format()
+    disk = volume.connect()
+    disk.write(0, content(0, 1, 3), fua=True)
+    disk.write(0, content(0, 2))
+    place, record = image.write_and_locate(volume, disk, 1, content(1, 2))
+    disk.write(2, content(2, 2))
+    volume.target.kill()
+    honest = image.snapshot(volume.image)
+    at = place if part == "data" else record
+    image.patch(volume.image, {at: image.flipped(honest[at], 8 * 40)})
+
+    prefix = content(0, 2) + content(1, 1, 2)
+    volume.attach(start())
+    volume.open()
+    assert volume.connect().read(0, 3) == prefix
+    if part == "data":
+        assert volume.stats()["dropped_blocks"] == 2
+    volume.target.kill()
+
+    image.restore(volume.image, honest, {at})
+    volume.attach(start())
+    volume.open()
+    assert volume.connect().read(0, 3) == prefix
+
+
+def test_no_plaintext_or_key_leaves_the_process(volume):
+    target = volume.target
+    volume.format()
+    disk = volume.connect()
+    same = content(0, 1) * 64
+    for _ in range(2):
+        disk.write(0, same, fua=True)
+    blocks = image.snapshot(volume.image)
+    ciphertexts = [block for block in blocks.values() if block.count(0) < 64]
+    assert len(set(ciphertexts)) >= 128, "equal plaintexts must not look equal"
+
+    saved = target.call("framework_get_config", name="bdev")
+    (create,) = (call for call in saved if call["method"] == "bdev_pac_create")
+    assert not create["params"].get("format")
+    replies = [saved, volume.stats(), volume.seal(), target.call("bdev_get_bdevs")]
+    replies += [target.call("framework_get_config", name="keyring")]
+    target.terminate()
+
+    key = volume.key.read_bytes()
+    for where, data in {
+        "the base": volume.image.read_bytes(),
+        "the anchor": volume.anchor.read_bytes(),
+        "a reply": json.dumps(replies).encode(),
+        "the log": target.log().encode(),
+    }.items():
+        for secret in (MARKER, key[:8], key[-8:], key[:8].hex().encode()):
+            leaked = secret in data or secret.upper() in data
+            assert not leaked, f"{where} holds {secret}"
