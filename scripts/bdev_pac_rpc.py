@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,15 +93,16 @@ def add_create_arguments(create: Method) -> None:
     create.add("--uuid", help="the volume's identity (default: random)")
     create.number("--spare-percent", "PERCENT", "room on the base beyond the size (default: 5)")
     create.number("--block-size", "BYTES", "the block size that clients see (default: 4096)")
-    create.choice("--cipher", ["aes-256-gcm"], "the data cipher")
-    create.choice("--tree", ["balanced"], "the shape of the hash tree")
-    create.number("--arity", "N", "the children of a tree node")
+    create.choice("--cipher", ["aes-256-gcm", "aes-128-gcm", "none"], "none hides nothing")
+    create.choice("--tree", ["balanced", "dmt"], "the shape of the hash tree")
+    create.number("--arity", "N", "the children of a balanced tree's node: 2, 4, ... 128")
 
     create.section("bases")
     create.add("--meta-bdev-name", metavar="BDEV", help="a second bdev for everything but data")
     create.switch("--wait-for-base", "if a base is absent, return now and open when it appears")
     create.switch("--assume-durable", "state that a completed base write survives a power loss")
     create.switch("--read-only", "refuse clients' writes")
+    create.switch("--discard-passdown", "unmap discarded places on the base")
 
     create.section("durability")
     create.choice(
@@ -114,21 +116,46 @@ def add_create_arguments(create: Method) -> None:
         ["journal", "root"],
         "a flush seals the journal (the default), or drains the queue and seals the tree's root",
     )
-    create.number("--seal-interval-ms", "MS", "seal after this long with no flush; 0 for never")
     create.number("--anchor-timeout-ms", "MS", "how long a flush waits for the anchor")
 
-    create.section("tuning")
+    create.section("updating the tree")
     create.add(
         "--update-cpumask",
         metavar="MASK",
         help="where the update thread runs (default: the least used other core)",
     )
-    create.choice("--update-mode", ["async"], "when the tree is updated")
-    create.number("--cache-mib", "MIB", "memory for verified tree pages")
-    create.number("--queue-size", "ENTRIES", "updates that may wait for the tree")
-    create.number("--high-watermark", "PERCENT", "writers wait when the queue is this full")
-    create.number("--low-watermark", "PERCENT", "and go on when it has drained to this")
-    create.number("--update-rate", "ENTRIES", "tree updates a second, below the low watermark")
+    create.choice("--update-mode", ["async", "sync"], "sync updates the root within each write")
+    add_tuning_arguments(create)
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError("must be true or false")
+    return text.lower() == "true"
+
+
+def fraction(text: str) -> float:
+    """JSON has no way to carry nan or inf to the target."""
+    if not math.isfinite(value := float(text)):
+        raise argparse.ArgumentTypeError("must be a number from 0 to 1")
+    return value
+
+
+def add_tuning_arguments(method: Method) -> None:
+    method.section("tuning")
+    method.number("--cache-mib", "MIB", "memory for verified tree pages")
+    method.number("--queue-size", "ENTRIES", "updates that may wait for the tree")
+    method.number("--high-watermark", "PERCENT", "writers wait when the queue is this full")
+    method.number("--low-watermark", "PERCENT", "and go on when it has drained to this")
+    method.number("--update-rate", "ENTRIES", "tree updates a second, below the low watermark")
+    method.number("--seal-interval-ms", "MS", "seal after this long with no flush; 0 for never")
+    method.add("--splay-window", type=boolean, metavar="true|false", help="whether a DMT adapts")
+    method.add(
+        "--splay-probability",
+        type=fraction,
+        metavar="FRACTION",
+        help="the share of accesses that a DMT samples",
+    )
 
 
 def spdk_rpc_plugin_initialize(
@@ -148,6 +175,10 @@ def spdk_rpc_plugin_initialize(
 
     seal = Method(subparsers, "bdev_pac_seal", "Seal a volume now; print the counter and the root")
     seal.add("name", help="the volume")
+
+    tune = Method(subparsers, "bdev_pac_set_options", "Change a volume's tuning while I/O runs")
+    tune.add("name", help="the volume")
+    add_tuning_arguments(tune)
 
     stats = Method(subparsers, "bdev_pac_get_stats", "Print a volume's state and counters")
     stats.add("name", nargs="?", help="the volume (default: a list of all)")

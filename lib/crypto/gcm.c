@@ -14,36 +14,55 @@ static_assert(_Alignof(struct gcm_key_data) <= _Alignof(struct pac_gcm_key),
 	      "IPsec-MB's expanded key needs more alignment");
 
 /*
- * IPsec-MB's header declares only its SSE and AVX2 kernels. The others have the same
- * signatures, but are missing from its shared library and from some versions.
+ * IPsec-MB's header declares only some of its kernels' functions. The others are missing from
+ * its shared library and from some versions.
  */
-#define DECLARE_LIKE_SSE(function, arch) \
-	extern __typeof__(function##_sse) function##_##arch __attribute__((weak))
+#define DECLARE(type, function) extern __typeof__(*(type)NULL) function __attribute__((weak))
 
-#define DECLARE_KERNEL(arch)                              \
-	DECLARE_LIKE_SSE(aes_gcm_pre_256, arch);          \
-	DECLARE_LIKE_SSE(aes_gcm_init_256, arch);         \
-	DECLARE_LIKE_SSE(aes_gcm_enc_256, arch);          \
-	DECLARE_LIKE_SSE(aes_gcm_enc_256_update, arch);   \
-	DECLARE_LIKE_SSE(aes_gcm_enc_256_finalize, arch); \
-	DECLARE_LIKE_SSE(aes_gcm_dec_256, arch);          \
-	DECLARE_LIKE_SSE(aes_gcm_dec_256_update, arch);   \
-	DECLARE_LIKE_SSE(aes_gcm_dec_256_finalize, arch)
+#define DECLARE_DIRECTION(prefix, arch)                            \
+	DECLARE(aes_gcm_enc_dec_t, prefix##_##arch);               \
+	DECLARE(aes_gcm_enc_dec_update_t, prefix##_update_##arch); \
+	DECLARE(aes_gcm_enc_dec_finalize_t, prefix##_finalize_##arch)
+
+#define DECLARE_CALLS(bits, arch)                              \
+	DECLARE(aes_gcm_pre_t, aes_gcm_pre_##bits##_##arch);   \
+	DECLARE(aes_gcm_init_t, aes_gcm_init_##bits##_##arch); \
+	DECLARE_DIRECTION(aes_gcm_enc_##bits, arch);           \
+	DECLARE_DIRECTION(aes_gcm_dec_##bits, arch)
+
+#define DECLARE_MAC(arch)                                           \
+	DECLARE(aes_gmac_init_t, imb_aes_gmac_init_256_##arch);     \
+	DECLARE(aes_gmac_update_t, imb_aes_gmac_update_256_##arch); \
+	DECLARE(aes_gmac_finalize_t, imb_aes_gmac_finalize_256_##arch)
+
+#define DECLARE_KERNEL(arch)      \
+	DECLARE_CALLS(256, arch); \
+	DECLARE_CALLS(128, arch); \
+	DECLARE_MAC(arch)
 
 DECLARE_KERNEL(vaes_avx512);
 DECLARE_KERNEL(vaes_avx2);
 DECLARE_KERNEL(avx512);
+DECLARE_MAC(avx_gen4);
+DECLARE_MAC(sse);
 
 #define DIRECTION(prefix, arch)                                                   \
 	{                                                                         \
 		prefix##_##arch, prefix##_update_##arch, prefix##_finalize_##arch \
 	}
 
-#define KERNEL(label, arch, features)                                                             \
-	{                                                                                         \
-		.name = (label), .cpu_features = PAC_CPU_AESNI | (features),                      \
-		.expand = aes_gcm_pre_256_##arch, .init = aes_gcm_init_256_##arch,                \
-		.enc = DIRECTION(aes_gcm_enc_256, arch), .dec = DIRECTION(aes_gcm_dec_256, arch), \
+#define CALLS(bits, arch)                                                                        \
+	{                                                                                        \
+		aes_gcm_pre_##bits##_##arch, aes_gcm_init_##bits##_##arch,                       \
+			DIRECTION(aes_gcm_enc_##bits, arch), DIRECTION(aes_gcm_dec_##bits, arch) \
+	}
+
+#define KERNEL(label, arch, features)                                                            \
+	{                                                                                        \
+		.name = (label), .cpu_features = PAC_CPU_AESNI | (features),                     \
+		.calls = { [PAC_GCM_256] = CALLS(256, arch), [PAC_GCM_128] = CALLS(128, arch) }, \
+		.mac = { imb_aes_gmac_init_256_##arch, imb_aes_gmac_update_256_##arch,           \
+			 imb_aes_gmac_finalize_256_##arch },                                     \
 	}
 
 /*
@@ -72,25 +91,25 @@ pac_gcm_encrypt(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NONCE_SIZ
 		size_t aad_len, struct pac_iov_cursor *src, void *dst, size_t len,
 		uint8_t tag[PAC_TAG_SIZE])
 {
-	const struct pac_gcm_kernel *kernel = key->kernel;
+	const struct pac_gcm_calls *calls = &key->kernel->calls[key->size];
 	const struct gcm_key_data *schedule = gcm_schedule(key);
 	struct iovec span = len > 0 ? pac_iov_next(src, len) : (struct iovec){};
 	struct gcm_context_data context;
 
 	if (span.iov_len == len) {
-		kernel->enc.whole(schedule, &context, dst, span.iov_base, len, nonce, aad, aad_len,
-				  tag, PAC_TAG_SIZE);
+		calls->enc.whole(schedule, &context, dst, span.iov_base, len, nonce, aad, aad_len,
+				 tag, PAC_TAG_SIZE);
 		return;
 	}
 
-	kernel->init(schedule, &context, nonce, aad, aad_len);
-	kernel->enc.update(schedule, &context, dst, span.iov_base, span.iov_len);
+	calls->init(schedule, &context, nonce, aad, aad_len);
+	calls->enc.update(schedule, &context, dst, span.iov_base, span.iov_len);
 	for (size_t done = span.iov_len; done < len; done += span.iov_len) {
 		span = pac_iov_next(src, len - done);
-		kernel->enc.update(schedule, &context, (uint8_t *)dst + done, span.iov_base,
-				   span.iov_len);
+		calls->enc.update(schedule, &context, (uint8_t *)dst + done, span.iov_base,
+				  span.iov_len);
 	}
-	kernel->enc.finalize(schedule, &context, tag, PAC_TAG_SIZE);
+	calls->enc.finalize(schedule, &context, tag, PAC_TAG_SIZE);
 }
 
 bool
@@ -98,41 +117,62 @@ pac_gcm_decrypt(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NONCE_SIZ
 		size_t aad_len, const void *src, struct pac_iov_cursor *dst, size_t len,
 		const uint8_t tag[PAC_TAG_SIZE])
 {
-	const struct pac_gcm_kernel *kernel = key->kernel;
+	const struct pac_gcm_calls *calls = &key->kernel->calls[key->size];
 	const struct gcm_key_data *schedule = gcm_schedule(key);
 	struct iovec span = len > 0 ? pac_iov_next(dst, len) : (struct iovec){};
 	struct gcm_context_data context;
 	uint8_t computed[PAC_TAG_SIZE];
 
 	if (span.iov_len == len) {
-		kernel->dec.whole(schedule, &context, span.iov_base, src, len, nonce, aad, aad_len,
-				  computed, PAC_TAG_SIZE);
+		calls->dec.whole(schedule, &context, span.iov_base, src, len, nonce, aad, aad_len,
+				 computed, PAC_TAG_SIZE);
 	} else {
-		kernel->init(schedule, &context, nonce, aad, aad_len);
-		kernel->dec.update(schedule, &context, span.iov_base, src, span.iov_len);
+		calls->init(schedule, &context, nonce, aad, aad_len);
+		calls->dec.update(schedule, &context, span.iov_base, src, span.iov_len);
 		for (size_t done = span.iov_len; done < len; done += span.iov_len) {
 			span = pac_iov_next(dst, len - done);
-			kernel->dec.update(schedule, &context, span.iov_base,
-					   (const uint8_t *)src + done, span.iov_len);
+			calls->dec.update(schedule, &context, span.iov_base,
+					  (const uint8_t *)src + done, span.iov_len);
 		}
-		kernel->dec.finalize(schedule, &context, computed, PAC_TAG_SIZE);
+		calls->dec.finalize(schedule, &context, computed, PAC_TAG_SIZE);
 	}
-	return CRYPTO_memcmp(computed, tag, PAC_TAG_SIZE) == 0;
+	return pac_gcm_tags_equal(computed, tag);
+}
+
+void
+pac_gcm_mac(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NONCE_SIZE], const void *aad,
+	    size_t aad_len, const void *data, size_t len, uint8_t tag[PAC_TAG_SIZE])
+{
+	const struct gcm_key_data *schedule = gcm_schedule(key);
+	struct gcm_context_data context;
+
+	assert(key->size == PAC_GCM_256);
+	key->kernel->mac.init(schedule, &context, nonce, PAC_NONCE_SIZE);
+	key->kernel->mac.update(schedule, &context, aad, aad_len);
+	key->kernel->mac.update(schedule, &context, data, len);
+	key->kernel->mac.finalize(schedule, &context, tag, PAC_TAG_SIZE);
+}
+
+bool
+pac_gcm_tags_equal(const uint8_t a[PAC_TAG_SIZE], const uint8_t b[PAC_TAG_SIZE])
+{
+	return CRYPTO_memcmp(a, b, PAC_TAG_SIZE) == 0;
 }
 
 void
 pac_gcm_kernel_expand(const struct pac_gcm_kernel *kernel, struct pac_gcm_key *key,
-		      const uint8_t raw[PAC_KEY_SIZE])
+		      const uint8_t raw[PAC_KEY_SIZE], enum pac_gcm_size size)
 {
-	kernel->expand(raw, (struct gcm_key_data *)key->schedule);
+	kernel->calls[size].expand(raw, (struct gcm_key_data *)key->schedule);
 	key->kernel = kernel;
+	key->size = size;
 }
 
 void
-pac_gcm_expand(struct pac_gcm_key *key, const uint8_t raw[PAC_KEY_SIZE])
+pac_gcm_expand(struct pac_gcm_key *key, const uint8_t raw[PAC_KEY_SIZE], enum pac_gcm_size size)
 {
 	assert(g_kernel != NULL);
-	pac_gcm_kernel_expand(g_kernel, key, raw);
+	pac_gcm_kernel_expand(g_kernel, key, raw, size);
 }
 
 static bool
@@ -144,26 +184,38 @@ gcm_direction_is_linked(const struct pac_gcm_direction *direction)
 bool
 pac_gcm_kernel_is_linked(const struct pac_gcm_kernel *kernel)
 {
-	return kernel->expand && kernel->init && gcm_direction_is_linked(&kernel->enc) &&
-	       gcm_direction_is_linked(&kernel->dec);
+	for (int size = 0; size < PAC_GCM_SIZES; size++) {
+		const struct pac_gcm_calls *calls = &kernel->calls[size];
+
+		if (!calls->expand || !calls->init || !gcm_direction_is_linked(&calls->enc) ||
+		    !gcm_direction_is_linked(&calls->dec)) {
+			return false;
+		}
+	}
+	return kernel->mac.init && kernel->mac.update && kernel->mac.finalize;
 }
 
 /*
  * The published vectors are too short to enter a kernel's wide loops, so this one is a whole
- * block. Byte i of its key, nonce, associated data and plaintext is i % 251. The tag, which
- * covers the ciphertext, is OpenSSL's.
+ * block. Byte i of its key, nonce, associated data and plaintext is i % 251. The tags, which
+ * cover the ciphertext, are OpenSSL's.
  */
 #define KNOWN_SIZE     4096
 #define KNOWN_AAD_SIZE 24
 
-static const uint8_t g_known_tag[PAC_TAG_SIZE] = {
-	0xf7, 0xe1, 0xaf, 0xa1, 0x2e, 0x70, 0xa6, 0x35,
-	0x8f, 0x74, 0xee, 0xbb, 0x8c, 0x12, 0x11, 0xf4,
+static const uint8_t g_known_tags[PAC_GCM_SIZES][PAC_TAG_SIZE] = {
+	[PAC_GCM_256] = { 0xf7, 0xe1, 0xaf, 0xa1, 0x2e, 0x70, 0xa6, 0x35, 0x8f, 0x74, 0xee, 0xbb,
+			  0x8c, 0x12, 0x11, 0xf4 },
+	[PAC_GCM_128] = { 0x83, 0x0a, 0xd3, 0xd7, 0x5a, 0x2f, 0xe1, 0x82, 0x93, 0xc9, 0x37, 0xbc,
+			  0xbd, 0xb7, 0x66, 0x30 },
 };
+
+static const uint8_t g_known_mac[PAC_TAG_SIZE] = { 0xdb, 0xb4, 0xdf, 0x61, 0x67, 0x82, 0x1e, 0x7c,
+						   0xd7, 0x9f, 0xb4, 0x31, 0xa8, 0xb5, 0x25, 0xdb };
 
 /* Encrypt and decrypt the vector in two iovecs, of which the second may be empty. */
 static bool
-gcm_known_answer_holds(const struct pac_gcm_kernel *kernel, size_t split)
+gcm_known_answer_holds(const struct pac_gcm_kernel *kernel, enum pac_gcm_size size, size_t split)
 {
 	uint8_t plain[KNOWN_SIZE], data[KNOWN_SIZE], tag[PAC_TAG_SIZE];
 	struct iovec iov[] = { { data, split }, { data + split, KNOWN_SIZE - split } };
@@ -173,9 +225,15 @@ gcm_known_answer_holds(const struct pac_gcm_kernel *kernel, size_t split)
 	for (size_t i = 0; i < KNOWN_SIZE; i++) {
 		plain[i] = data[i] = i % 251;
 	}
-	pac_gcm_kernel_expand(kernel, &key, plain);
+	pac_gcm_kernel_expand(kernel, &key, plain, size);
+	if (size == PAC_GCM_256) {
+		pac_gcm_mac(&key, plain, plain, KNOWN_AAD_SIZE, data, KNOWN_SIZE, tag);
+		if (!pac_gcm_tags_equal(tag, g_known_mac)) {
+			return false;
+		}
+	}
 	pac_gcm_encrypt(&key, plain, plain, KNOWN_AAD_SIZE, &src, data, KNOWN_SIZE, tag);
-	return memcmp(tag, g_known_tag, PAC_TAG_SIZE) == 0 &&
+	return pac_gcm_tags_equal(tag, g_known_tags[size]) &&
 	       pac_gcm_decrypt(&key, plain, plain, KNOWN_AAD_SIZE, data, &dst, KNOWN_SIZE, tag) &&
 	       memcmp(data, plain, KNOWN_SIZE) == 0;
 }
@@ -183,7 +241,13 @@ gcm_known_answer_holds(const struct pac_gcm_kernel *kernel, size_t split)
 bool
 pac_gcm_kernel_is_correct(const struct pac_gcm_kernel *kernel)
 {
-	return gcm_known_answer_holds(kernel, KNOWN_SIZE) && gcm_known_answer_holds(kernel, 1001);
+	for (int size = 0; size < PAC_GCM_SIZES; size++) {
+		if (!gcm_known_answer_holds(kernel, size, KNOWN_SIZE) ||
+		    !gcm_known_answer_holds(kernel, size, 1001)) {
+			return false;
+		}
+	}
+	return true;
 }
 
 static void

@@ -22,16 +22,10 @@ bool
 pac_admit_init(struct pac_volume *vol)
 {
 	struct pac_admission *admission = &vol->admission;
-	const struct pac_options *opts = &vol->opts;
 	uint32_t size = 1;
 
 	STAILQ_INIT(&admission->queue);
 	STAILQ_INIT(&admission->deferred);
-
-	/* The largest change must fit between the watermarks. */
-	admission->high = PAC_MAX(opts->queue_size * opts->high_watermark / 100, PAC_CHANGE_BLOCKS);
-	admission->low = PAC_MIN(opts->queue_size * opts->low_watermark / 100,
-				 admission->high - PAC_CHANGE_BLOCKS);
 
 	if (vol->header.block_size == PAC_BLOCK_SIZE) {
 		return true;
@@ -78,7 +72,7 @@ change_append(struct pac_volume *vol, uint64_t block, uint32_t count,
 		vol->stats.throttles++;
 	}
 	/* Recovery has to read the data of every unsealed entry, so their number is bounded. */
-	if (admission->throttled ||
+	if (admission->throttled || pac_tune_resizing(&vol->tuner) ||
 	    journal->entries + count - vol->sealer.sealed_entries >
 		    2 * vol->opts.limits.unsealed_blocks ||
 	    !pac_journal_append(vol, block, count, entries)) {

@@ -7,15 +7,18 @@
 #include "engine/shared.h"
 
 bool
-pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages)
+pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages, size_t state_size)
 {
 	*cache = (struct pac_cache){
 		.index = calloc(pages, sizeof(*cache->index)),
 		.frames = calloc(capacity, sizeof(*cache->frames)),
 		.pages = aligned_alloc(PAC_CACHE_LINE, (size_t)capacity * sizeof(*cache->pages)),
 		.capacity = capacity,
+		.states = calloc(capacity, state_size),
+		.state_size = state_size,
 	};
-	return cache->index != NULL && cache->frames != NULL && cache->pages != NULL;
+	return cache->index != NULL && cache->frames != NULL && cache->pages != NULL &&
+	       cache->states != NULL;
 }
 
 void
@@ -24,6 +27,7 @@ pac_cache_fini(struct pac_cache *cache)
 	free(cache->index);
 	free(cache->frames);
 	free(cache->pages);
+	free(cache->states);
 }
 
 /* The clock algorithm. Reactors may keep marking frames, so the second round ignores marks. */

@@ -31,6 +31,8 @@ struct pac_frame {
 	bool dirty;
 	/* Its bytes differ from those last sent to the base. */
 	bool changed;
+	/* Its hash, where its parent keeps it, is out of date. */
+	bool stale;
 	bool writing;
 	uint8_t state;
 	uint8_t level;
@@ -51,10 +53,13 @@ struct pac_cache {
 	uint32_t capacity PAC_OWN_LINE;
 	uint32_t touched;
 	uint32_t hand;
+	/* For each frame, what the kind of tree keeps beside a branch. */
+	uint8_t *states;
+	size_t state_size;
 };
 
 /* Returns false without memory. Frames are touched only as they are needed. */
-bool pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages);
+bool pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages, size_t state_size);
 void pac_cache_fini(struct pac_cache *cache);
 
 /*
@@ -85,6 +90,12 @@ static inline union pac_page *
 pac_cache_page(const struct pac_cache *cache, const struct pac_frame *frame)
 {
 	return &cache->pages[frame - cache->frames];
+}
+
+static inline void *
+pac_cache_state(const struct pac_cache *cache, const struct pac_frame *frame)
+{
+	return cache->states + (frame - cache->frames) * cache->state_size;
 }
 
 #endif

@@ -181,6 +181,7 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	op->block = start / PAC_BLOCK_SIZE;
 	op->count = end > start ? PAC_DIV_UP(end, PAC_BLOCK_SIZE) - op->block : 0;
 	op->has_places = op->reserved = op->direct = op->writing = false;
+	op->sampled = op->prefetch = false;
 	op->partial = op->suspect = op->wanted = 0;
 	op->buffer = NULL;
 	op->cursor = io->cursor;

@@ -69,6 +69,10 @@ struct pac_op {
 	uint64_t suspect;
 	struct pac_entry suspect_entry;
 	struct pac_fetch fetch;
+	/* It was sampled to warm the tree; it continues a sequential read that needs leaves soon.
+	 */
+	bool sampled;
+	bool prefetch;
 	/* No other change to its blocks is admitted until it ends. */
 	bool reserved;
 	LIST_ENTRY(pac_op) reservation;
@@ -105,6 +109,12 @@ struct pac_channel {
 	struct pac_cipher *cipher PAC_OWN_LINE;
 	uint64_t next_nonce;
 	uint64_t nonces_end;
+	uint64_t dice;
+	/* Where the last read ended, and how many blocks led up to there without a gap. */
+	uint64_t read_end;
+	uint64_t read_streak;
+	/* True during a lookup. The update thread reads it before it moves the tables. */
+	bool looking;
 	uint64_t cache_hits; /* the update thread reads it */
 	struct pac_msg_queue free_ops;
 	/* Changes may wait for long, so they leave some ops to reads. */

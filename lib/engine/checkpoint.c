@@ -11,12 +11,20 @@ checkpoint_is_due(const struct pac_volume *vol)
 	uint64_t cut = vol->anchored.checkpoint.cut.seq;
 	uint64_t records = vol->journal.published.position.seq - cut;
 
+	if (vol->phase == PAC_PHASE_CLOSE) {
+		return records > 0 || vol->tree.reshaped;
+	}
 	if (records == 0 || vol->phase == PAC_PHASE_OPEN) {
 		return false;
 	}
-	return checkpointer->wanted > cut || vol->phase == PAC_PHASE_CLOSE ||
-	       records >= vol->layout.journal_blocks / 2 ||
+	return checkpointer->wanted > cut || records >= vol->layout.journal_blocks / 2 ||
 	       checkpointer->touched_count >= vol->opts.limits.touched_leaves;
+}
+
+const struct pac_error *
+pac_checkpoint_obstacle(const struct pac_volume *vol)
+{
+	return pac_volume_updates(vol) ? pac_seal_obstacle(vol) : &vol->stats.last_error;
 }
 
 void

@@ -43,6 +43,9 @@ void pac_checkpoint_begin(struct pac_volume *vol);
 bool pac_checkpoint_poll(struct pac_volume *vol);
 void pac_checkpoint_acknowledged(struct pac_volume *vol);
 
+/* Why a checkpoint cannot be had now, or NULL. */
+const struct pac_error *pac_checkpoint_obstacle(const struct pac_volume *vol);
+
 /* Write a checkpoint's marker. */
 void pac_checkpoint_mark(struct pac_volume *vol, const struct pac_checkpoint *checkpoint);
 

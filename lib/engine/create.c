@@ -146,9 +146,9 @@ header_make(struct pac_volume *vol)
 		.places = vol->layout.places,
 		.journal_blocks = vol->layout.journal_blocks,
 		.block_size = vol->opts.block_size ? vol->opts.block_size : PAC_BLOCK_SIZE,
-		.cipher = PAC_CIPHER_AES_256_GCM,
-		.tree = PAC_TREE_BALANCED,
-		.arity = PAC_TREE_ARITY,
+		.cipher = vol->opts.cipher ? vol->opts.cipher : PAC_CIPHER_AES_256_GCM,
+		.tree = pac_options_tree(&vol->opts),
+		.arity = pac_options_arity(&vol->opts),
 		.generation_shift = vol->opts.limits.generation_shift,
 	};
 	uuid_choose(vol, header->uuid);

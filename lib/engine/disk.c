@@ -77,6 +77,10 @@ io_failed(struct pac_disk_io *io)
 				"then open the volume again");
 		}
 		break;
+	case PAC_DEV_UNMAP:
+		again = false;
+		pac_report_trouble(vol, PAC_TROUBLE_UNMAP, NULL);
+		break;
 	default:
 		/* The base may have dropped its cache, and the next flush would not say so. */
 		again = false;
@@ -119,7 +123,7 @@ io_start(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type ty
 		.block = block,
 		.count = io->iov.iov_len / PAC_BLOCK_SIZE,
 		.iov = &io->iov,
-		.iovcnt = type != PAC_DEV_FLUSH,
+		.iovcnt = type == PAC_DEV_READ || type == PAC_DEV_WRITE,
 		.done = io_done,
 	};
 	io_issue(io);
@@ -131,6 +135,13 @@ pac_disk_write_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t bloc
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
 	io_start(vol, io, PAC_DEV_WRITE, vol->layout.meta, block);
+}
+
+void
+pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, uint32_t count)
+{
+	io->iov = (struct iovec){ NULL, (size_t)count * PAC_BLOCK_SIZE };
+	io_start(vol, io, PAC_DEV_UNMAP, PAC_DEV_DATA, block);
 }
 
 static void

@@ -69,6 +69,9 @@ bool pac_disk_poll(struct pac_volume *vol);
 void pac_disk_write_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, void *buf,
 			uint32_t count);
 
+/* Unmap blocks of the data base, with one try. The caller sets io->done. */
+void pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, uint32_t count);
+
 void pac_disk_read(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac_block_fn done,
 		   void *arg, uint64_t tag);
 

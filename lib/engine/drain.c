@@ -36,12 +36,36 @@ entry_apply(struct pac_volume *vol, struct pac_entry *slot, const struct pac_ent
 
 	if (slot->place != 0) {
 		pac_map_toggle(places, slot->place - vol->layout.first_place);
-		pac_space_replace(&vol->space, slot->place, seq);
+		pac_space_replace(&vol->space, slot->place, seq,
+				  entry->place == 0 && vol->opts.discard_passdown);
 	}
 	if (entry->place != 0) {
 		pac_map_toggle(places, entry->place - vol->layout.first_place);
 	}
 	pac_store_words(slot, entry, sizeof(*entry));
+}
+
+static void
+leaf_settle(struct pac_volume *vol, struct pac_frame *leaf, bool sampled)
+{
+	if (sampled) {
+		pac_tree_warm(vol, leaf);
+	}
+	if (vol->opts.update_mode == PAC_UPDATE_SYNC) {
+		pac_tree_rehash(vol, leaf);
+	}
+}
+
+void
+pac_drain_warm(struct pac_volume *vol, uint64_t leaf)
+{
+	struct pac_frame *frame = pac_tree_leaf(&vol->tree, leaf);
+	uint32_t fetching = __builtin_popcountll(vol->drain.fetching);
+
+	if (frame != NULL && drain_generation(vol) >= 0 && vol->shared.splay_odds != 0 &&
+	    !pac_tune_resizing(&vol->tuner) && pac_tree_can_change(vol, fetching + 1)) {
+		leaf_settle(vol, frame, true);
+	}
 }
 
 /* Update a leaf and retire its pending entries in one step, so no place is reported twice. */
@@ -71,10 +95,11 @@ leaf_apply(struct pac_volume *vol, struct pac_frame *leaf, int generation)
 		pac_map_toggle(leaves, leaf->page);
 	}
 	pac_pending_retire(&vol->pending, nodes, count);
+	leaf_settle(vol, leaf, pac_chance(&vol->drain.dice, vol->shared.splay_odds));
 
-	if (vol->opts.update_rate != 0) {
+	if (vol->opts.tuning.update_rate != 0) {
 		uint64_t cost = (before - pac_pending_count(&vol->pending)) * PAC_NS_PER_S /
-				vol->opts.update_rate;
+				vol->opts.tuning.update_rate;
 
 		/* Neither idle time nor work done in a hurry is carried forward. */
 		vol->drain.due =
@@ -163,10 +188,11 @@ static bool
 drain_is_allowed(struct pac_volume *vol)
 {
 	if (vol->checkpointer.state == PAC_CHECKPOINT_DRAIN || vol->admission.throttled ||
+	    vol->opts.update_mode == PAC_UPDATE_SYNC || pac_tune_resizing(&vol->tuner) ||
 	    pac_pending_count(&vol->pending) > vol->admission.low || pac_grant_wants_drain(vol)) {
 		return true;
 	}
-	if (vol->opts.update_rate == 0) {
+	if (vol->opts.tuning.update_rate == 0) {
 		return false;
 	}
 	if (vol->drain.due < vol->now + TICK_NS / 2) {

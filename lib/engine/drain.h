@@ -7,7 +7,7 @@
  * that neighbouring leaves share their ancestors. The update thread owns it.
  *
  * Below the low watermark it keeps to update_rate, which gives overrides time to save it work.
- * Above it, and whenever something waits for it, it runs as fast as it can.
+ * Above it, with update_mode=sync, and whenever something waits for it, it runs as fast as it can.
  */
 
 #ifndef PAC_DRAIN_H
@@ -23,9 +23,13 @@ struct pac_drain {
 	uint64_t due;
 	/* A bit for each fetch in use. */
 	uint64_t fetching;
+	uint64_t dice;
 	struct pac_fetch fetches[PAC_DRAIN_FETCHES];
 };
 
 bool pac_drain_poll(struct pac_volume *vol);
+
+/* A reactor sampled a read of this leaf. Does nothing if the tree cannot change just now. */
+void pac_drain_warm(struct pac_volume *vol, uint64_t leaf);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include "engine/format.h"
 
+#include "engine/branch.h"
+
 void
 pac_header_sign(struct pac_header *header)
 {
@@ -25,9 +27,12 @@ pac_header_is_whole(const struct pac_header *header)
 int
 pac_header_parse(const struct pac_header *header, struct pac_layout *layout, struct pac_error *err)
 {
+	const struct pac_tree_kind *kind = pac_tree_kind(header->tree);
+	uint32_t fanout = kind != NULL ? kind->fanout(header->arity) : 0;
+
 	if (header->version != PAC_FORMAT_VERSION || (header->features & ~PAC_FEATURE_TWO_BASES) ||
-	    header->cipher != PAC_CIPHER_AES_256_GCM || header->tree != PAC_TREE_BALANCED ||
-	    header->arity != PAC_TREE_ARITY) {
+	    header->cipher < PAC_CIPHER_AES_256_GCM || header->cipher > PAC_CIPHER_NONE ||
+	    fanout == 0) {
 		return pac_error_set(
 			err, PAC_E_UNSUPPORTED,
 			"the volume's format (version %u, features %#x, cipher %u, tree %u, "
@@ -45,7 +50,7 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 			"the volume's header has impossible sizes: restore the base and its "
 			"anchor from a backup");
 	}
-	pac_layout_init(layout, header->blocks, header->places, header->journal_blocks,
+	pac_layout_init(layout, header->blocks, header->places, header->journal_blocks, fanout,
 			header->features & PAC_FEATURE_TWO_BASES);
 	return 0;
 }

@@ -45,7 +45,12 @@ static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 union pac_page {
 	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the bottom of a map */
 	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* the bottom of the tree */
-	struct pac_hash children[PAC_TREE_ARITY]; /* the rest of the tree */
+	struct pac_hash children[PAC_MAX_FANOUT]; /* the rest of the tree */
+	struct {
+		struct pac_hash children[64];
+		uint8_t depths[64];
+		uint8_t reserved[1984];
+	} dmt; /* the rest of a DMT */
 	struct {
 		struct pac_hash children[PAC_MAP_ARITY];
 		uint64_t slots[4]; /* a bit for each child */
@@ -53,10 +58,8 @@ union pac_page {
 };
 static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
 
-#define PAC_FEATURE_TWO_BASES  (1u << 0)
-#define PAC_CIPHER_AES_256_GCM 1
-#define PAC_TREE_BALANCED      1
-#define PAC_KEY_SLOTS	       4
+#define PAC_FEATURE_TWO_BASES (1u << 0)
+#define PAC_KEY_SLOTS	      4
 
 /* The volume key, encrypted under a user's key. */
 struct pac_key_slot {

@@ -40,6 +40,9 @@ enum pac_dev_io_type {
 	 * channels' I/O; the update thread has none outstanding.
 	 */
 	PAC_DEV_RESET,
+	/* Has a range and no iovecs. Only with discard_passdown. A failed one may land as a write
+	 * may. */
+	PAC_DEV_UNMAP,
 };
 
 struct pac_dev_io {

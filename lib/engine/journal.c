@@ -158,7 +158,9 @@ pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
 					record->seq, replaced);
 
 		for (uint32_t i = 0; i < count; i++) {
-			pac_space_replace(&vol->space, replaced[i], record->seq);
+			pac_space_replace(&vol->space, replaced[i], record->seq,
+					  change->type == PAC_CHANGE_ZERO &&
+						  vol->opts.discard_passdown);
 		}
 		pac_checkpoint_touch(&vol->checkpointer, change);
 	}
@@ -184,12 +186,38 @@ groups_publish(struct pac_volume *vol, uint64_t last)
 	return true;
 }
 
+/*
+ * Whether the tree has yet to take in what was published. Nothing more is published meanwhile,
+ * so that the wait ends. A tree that cannot be updated holds up nothing.
+ */
+static bool
+root_lags(const struct pac_volume *vol)
+{
+	return vol->opts.update_mode == PAC_UPDATE_SYNC && pac_pending_count(&vol->pending) > 0 &&
+	       pac_volume_updates(vol);
+}
+
+static bool
+ops_answer(struct pac_volume *vol)
+{
+	struct pac_journal *journal = &vol->journal;
+	struct pac_msg *msg;
+	bool progress = false;
+
+	while ((msg = STAILQ_FIRST(&journal->waiting)) != NULL &&
+	       msg->seq <= journal->published.position.seq) {
+		STAILQ_REMOVE_HEAD(&journal->waiting, link);
+		pac_op_reply(vol, pac_op_of(msg), msg->status);
+		progress = true;
+	}
+	return progress;
+}
+
 bool
 pac_journal_poll(struct pac_volume *vol)
 {
 	struct pac_journal *journal = &vol->journal;
 	bool write_back = vol->opts.write_mode == PAC_WRITE_BACK, progress = false;
-	struct pac_msg *msg;
 
 	if (!pac_volume_writes(vol)) {
 		return pac_ops_fail(vol, &journal->waiting, -EIO);
@@ -203,12 +231,14 @@ pac_journal_poll(struct pac_volume *vol)
 		progress = true;
 	}
 
+	/* The tree may be waiting for the anchor, and the journal has the writes already. */
+	if (root_lags(vol) && !vol->swap.overdue) {
+		return progress;
+	}
+	progress |= ops_answer(vol);
 	progress |= groups_publish(vol, write_back ? journal->closed.seq : journal->written);
-	while ((msg = STAILQ_FIRST(&journal->waiting)) != NULL &&
-	       msg->seq <= journal->published.position.seq) {
-		STAILQ_REMOVE_HEAD(&journal->waiting, link);
-		pac_op_reply(vol, pac_op_of(msg), msg->status);
-		progress = true;
+	if (!root_lags(vol)) {
+		progress |= ops_answer(vol);
 	}
 	return progress;
 }

@@ -7,7 +7,8 @@
  *
  * Changes are appended to the open group. A closed group is signed and written as one record.
  * It is published, and its ops are answered, when it and all before it are written; with
- * write_back, as soon as it is closed.
+ * write_back, as soon as it is closed. With update_mode=sync, its ops also wait until the
+ * drain has put it in the tree.
  */
 
 #ifndef PAC_JOURNAL_H

@@ -14,13 +14,13 @@ struct block_aad {
 
 static int
 key_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label,
-	   uint64_t index, struct pac_gcm_key *expanded)
+	   uint64_t index, enum pac_gcm_size size, struct pac_gcm_key *expanded)
 {
 	uint8_t raw[PAC_KEY_SIZE];
 	int rc = pac_key_derive(parent, keys->uuid, sizeof(keys->uuid), label, index, raw);
 
 	if (rc == 0) {
-		pac_gcm_expand(expanded, raw);
+		pac_gcm_expand(expanded, raw, size);
 	}
 	pac_wipe(raw, sizeof(raw));
 	return rc;
@@ -32,7 +32,7 @@ pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot)
 	struct iovec iov = { keys->volume, PAC_KEY_SIZE };
 	struct pac_iov_cursor src = { .iov = &iov };
 	struct pac_gcm_key wrap;
-	int rc = key_expand(keys, keys->user, "wrap", 0, &wrap);
+	int rc = key_expand(keys, keys->user, "wrap", 0, PAC_GCM_256, &wrap);
 
 	if (rc == 0) {
 		slot->used = 1;
@@ -49,7 +49,7 @@ pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header)
 	struct iovec iov = { keys->volume, PAC_KEY_SIZE };
 	struct pac_gcm_key wrap;
 	bool found = false;
-	int rc = key_expand(keys, keys->user, "wrap", 0, &wrap);
+	int rc = key_expand(keys, keys->user, "wrap", 0, PAC_GCM_256, &wrap);
 
 	if (rc != 0) {
 		return rc;
@@ -83,10 +83,12 @@ pac_keys_hasher(const struct pac_keys *keys, const char *label)
 static const struct pac_gcm_key *
 cipher_key(struct pac_cipher *cipher, uint32_t generation)
 {
+	enum pac_gcm_size size =
+		cipher->keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 : PAC_GCM_256;
 	uint32_t slot = generation % PAC_CIPHER_KEYS;
 
 	if (cipher->held[slot] != generation + 1ULL) {
-		if (key_expand(cipher->keys, cipher->keys->volume, "data", generation,
+		if (key_expand(cipher->keys, cipher->keys->volume, "data", generation, size,
 			       &cipher->expanded[slot]) != 0) {
 			return NULL;
 		}
@@ -148,7 +150,14 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 	memcpy(entry->nonce, &low, sizeof(low));
 	memcpy(entry->nonce + sizeof(low), &high, sizeof(high));
 
-	pac_gcm_encrypt(key, entry->nonce, &aad, sizeof(aad), src, dst, PAC_BLOCK_SIZE, entry->tag);
+	if (keys->cipher == PAC_CIPHER_NONE) {
+		/* The tag is of the copy, since the client may change its memory meanwhile. */
+		pac_iov_gather(src, dst, PAC_BLOCK_SIZE);
+		pac_gcm_mac(key, entry->nonce, &aad, sizeof(aad), dst, PAC_BLOCK_SIZE, entry->tag);
+	} else {
+		pac_gcm_encrypt(key, entry->nonce, &aad, sizeof(aad), src, dst, PAC_BLOCK_SIZE,
+				entry->tag);
+	}
 	return 0;
 }
 
@@ -158,13 +167,19 @@ pac_cipher_decrypt(struct pac_cipher *cipher, const struct pac_entry *entry, uin
 {
 	const struct pac_gcm_key *key = cipher_key(cipher, entry->generation);
 	struct block_aad aad = block_aad(cipher->keys, block);
+	uint8_t tag[PAC_TAG_SIZE];
+	bool good;
 
 	if (key == NULL) {
 		return -ENOMEM;
 	}
-	if (!pac_gcm_decrypt(key, entry->nonce, &aad, sizeof(aad), src, dst, PAC_BLOCK_SIZE,
-			     entry->tag)) {
-		return -EBADMSG;
+	if (cipher->keys->cipher == PAC_CIPHER_NONE) {
+		pac_gcm_mac(key, entry->nonce, &aad, sizeof(aad), src, PAC_BLOCK_SIZE, tag);
+		pac_iov_scatter(dst, src, PAC_BLOCK_SIZE);
+		good = pac_gcm_tags_equal(tag, entry->tag);
+	} else {
+		good = pac_gcm_decrypt(key, entry->nonce, &aad, sizeof(aad), src, dst,
+				       PAC_BLOCK_SIZE, entry->tag);
 	}
-	return 0;
+	return good ? 0 : -EBADMSG;
 }

@@ -17,6 +17,7 @@ struct pac_keys {
 	/* Random for each open, so that restoring disk and anchor cannot repeat a nonce. */
 	uint8_t first_nonce[PAC_NONCE_SIZE];
 	uint32_t generation_shift;
+	enum pac_cipher_type cipher;
 };
 
 #define PAC_CIPHER_KEYS 16

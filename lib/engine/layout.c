@@ -4,6 +4,8 @@
 
 #include "engine/layout.h"
 
+#include "engine/branch.h"
+
 #include <inttypes.h>
 
 #define MIN_JOURNAL_BLOCKS 256
@@ -26,7 +28,7 @@ shape_init(struct pac_shape *shape, uint64_t start, uint64_t count, uint32_t ari
 
 void
 pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
-		uint32_t journal_blocks, bool two_bases)
+		uint32_t journal_blocks, uint32_t fanout, bool two_bases)
 {
 	uint64_t bits[PAC_MAPS];
 	uint64_t end = PAC_FRONT_BLOCKS + journal_blocks;
@@ -35,12 +37,13 @@ pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
 		.blocks = blocks,
 		.places = places,
 		.journal_blocks = journal_blocks,
+		.fanout = fanout,
 		.meta = two_bases ? PAC_DEV_META : PAC_DEV_DATA,
 		.leaves = PAC_DIV_UP(blocks, PAC_LEAF_ENTRIES),
 	};
 
 	/* The root is never a leaf. */
-	end = shape_init(&layout->tree, end, layout->leaves, PAC_TREE_ARITY, 2);
+	end = shape_init(&layout->tree, end, layout->leaves, fanout, 2);
 
 	bits[PAC_MAP_PAGES] = pac_shape_pages(&layout->tree);
 	bits[PAC_MAP_LEAVES] = layout->leaves;
@@ -82,12 +85,14 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct pac_options *
 	  const uint64_t dev_blocks[PAC_DEVS], struct pac_error *err)
 {
 	uint64_t spare = PAC_MAX(blocks * opts->spare_percent / 100, opts->limits.spare_floor);
+	uint32_t fanout = pac_tree_kind(pac_options_tree(opts))->fanout(pac_options_arity(opts));
 	uint32_t journal = opts->limits.journal_blocks;
 
 	if (journal == 0) {
 		journal = PAC_MIN(PAC_MAX(blocks / 32, MIN_JOURNAL_BLOCKS), PAC_MAX_JOURNAL_BLOCKS);
 	}
-	pac_layout_init(layout, blocks, blocks + spare, journal, dev_blocks[PAC_DEV_META] != 0);
+	pac_layout_init(layout, blocks, blocks + spare, journal, fanout,
+			dev_blocks[PAC_DEV_META] != 0);
 	return pac_layout_check(layout, dev_blocks, err);
 }
 

@@ -29,10 +29,10 @@
 
 /* A multiple of 32, so that an aligned write of up to 128 KiB touches one leaf. */
 #define PAC_LEAF_ENTRIES 96
-#define PAC_TREE_ARITY	 128
+#define PAC_MAX_FANOUT	 128
 #define PAC_MAP_ARITY	 127
 #define PAC_MAP_BITS	 (PAC_BLOCK_SIZE * 8)
-#define PAC_MAX_HEIGHT	 7
+#define PAC_MAX_HEIGHT	 9
 
 enum pac_map_id {
 	PAC_MAP_PAGES, /* for each tree page, which slot holds it */
@@ -54,6 +54,8 @@ struct pac_layout {
 	uint64_t blocks;
 	uint64_t places;
 	uint32_t journal_blocks;
+	/* The children of a tree page. */
+	uint32_t fanout;
 	/* The base with everything but data. */
 	enum pac_dev meta;
 
@@ -68,7 +70,7 @@ struct pac_layout {
 
 /* The sizes are within the limits that pac_header_parse() enforces. */
 void pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
-		     uint32_t journal_blocks, bool two_bases);
+		     uint32_t journal_blocks, uint32_t fanout, bool two_bases);
 
 /* Lay out a new volume. Fails with PAC_E_BASE_TOO_SMALL. */
 int pac_layout_plan(struct pac_layout *layout, const struct pac_options *opts,

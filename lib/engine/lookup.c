@@ -32,6 +32,46 @@ pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want, struct p
 	return missing;
 }
 
+static bool
+leaf_needs_fetch(const struct pac_volume *vol, uint64_t leaf)
+{
+	return leaf < vol->layout.leaves && pac_map_has(&vol->maps[PAC_MAP_LEAVES], leaf) &&
+	       pac_load(&vol->tree.cache.index[leaf]) == 0;
+}
+
+bool
+pac_lookup_wants_prefetch(const struct pac_volume *vol, uint64_t block)
+{
+	return leaf_needs_fetch(vol, block / PAC_LEAF_ENTRIES + PAC_PREFETCH_LEAVES / 2);
+}
+
+/* A failure is left for a read of that leaf to meet. */
+static void
+leaf_prefetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+{
+	(void)status;
+	vol->prefetching &= ~(1ULL << (fetch - vol->prefetches));
+}
+
+static void
+leaves_prefetch(struct pac_volume *vol, uint64_t first)
+{
+	/* In a small cache they would push each other out. */
+	uint32_t count = PAC_MIN(PAC_PREFETCH_LEAVES, vol->tree.max_walking);
+
+	for (uint64_t leaf = first; leaf < first + count; leaf++) {
+		uint32_t i = leaf % PAC_PREFETCH_LEAVES;
+
+		if (!(vol->prefetching >> i & 1) && leaf_needs_fetch(vol, leaf)) {
+			vol->prefetching |= 1ULL << i;
+			vol->prefetches[i] =
+				(struct pac_fetch){ .leaf = leaf, .done = leaf_prefetched };
+			pac_tree_fetch(&vol->tree, &vol->prefetches[i]);
+			vol->stats.prefetches++;
+		}
+	}
+}
+
 static void
 leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 {
@@ -61,6 +101,14 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 		pac_tree_fetch(&vol->tree, &op->fetch);
 		return;
 	}
+
+	if (op->sampled) {
+		pac_drain_warm(vol, op->block / PAC_LEAF_ENTRIES);
+	}
+	if (op->prefetch) {
+		leaves_prefetch(vol, (op->block + op->count) / PAC_LEAF_ENTRIES);
+	}
+	op->sampled = op->prefetch = false;
 
 	/* No entry is ever used twice. If it is unchanged, its place was its own all along. */
 	PAC_FOREACH_BIT(i, op->suspect) {

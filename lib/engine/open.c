@@ -142,6 +142,17 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 {
 	const struct pac_header *header = &vol->header;
 	const struct pac_options *opts = &vol->opts;
+	const struct {
+		const char *name;
+		uint64_t given, stored;
+		const char *const *words;
+	} fixed[] = {
+		{ "size_mib", opts->size_mib, header->blocks / PAC_MIB_BLOCKS, NULL },
+		{ "block_size", opts->block_size, header->block_size, NULL },
+		{ "cipher", opts->cipher, header->cipher, pac_ciphers.words },
+		{ "tree", opts->tree, header->tree, pac_trees.words },
+		{ "arity", opts->arity, header->arity, NULL },
+	};
 
 	if ((vol->layout.meta == PAC_DEV_META) != (vol->host.dev_blocks[PAC_DEV_META] != 0)) {
 		return pac_error_set(
@@ -152,18 +163,21 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 				"this volume was formatted on one bdev: name that as the base, "
 				"and leave out meta_bdev_name");
 	}
-	if (opts->size_mib != 0 && opts->size_mib * PAC_MIB_BLOCKS != header->blocks) {
+	for (size_t i = 0; i < PAC_COUNTOF(fixed); i++) {
+		if (fixed[i].given == 0 || fixed[i].given == fixed[i].stored) {
+			continue;
+		}
+		if (fixed[i].words != NULL) {
+			return pac_error_set(
+				err, PAC_E_INVALID,
+				"%s is %s, but the volume was formatted with %s: leave it out",
+				fixed[i].name, fixed[i].words[fixed[i].given],
+				fixed[i].words[fixed[i].stored]);
+		}
 		return pac_error_set(err, PAC_E_INVALID,
-				     "size_mib is %" PRIu64
-				     ", but the volume was formatted with %" PRIu64
+				     "%s is %" PRIu64 ", but the volume was formatted with %" PRIu64
 				     ": leave it out",
-				     opts->size_mib, header->blocks / PAC_MIB_BLOCKS);
-	}
-	if (opts->block_size != 0 && opts->block_size != header->block_size) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
-			"block_size is %u, but the volume was formatted with %u: leave it out",
-			opts->block_size, header->block_size);
+				     fixed[i].name, fixed[i].given, fixed[i].stored);
 	}
 	if (!pac_is_zero(opts->uuid, PAC_UUID_SIZE) &&
 	    memcmp(opts->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
@@ -172,7 +186,7 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 			"uuid is not that of the volume on the base: check the base bdev and "
 			"the anchor, or leave it out");
 	}
-	return 0;
+	return pac_tuning_check(&opts->tuning, header->tree, err);
 }
 
 /* Take the layout and the keys from the header. A volume that was just formatted has them. */

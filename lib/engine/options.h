@@ -14,6 +14,24 @@
 
 #define PAC_UUID_SIZE 16
 
+/* The values of these two are stored in the header. */
+enum pac_cipher_type {
+	PAC_CIPHER_AES_256_GCM = 1,
+	PAC_CIPHER_AES_128_GCM,
+	PAC_CIPHER_NONE,
+};
+
+enum pac_tree_type {
+	PAC_TREE_BALANCED = 1,
+	PAC_TREE_DMT,
+};
+
+/* Whether the root is updated after a write completes, or before. */
+enum pac_update_mode {
+	PAC_UPDATE_ASYNC,
+	PAC_UPDATE_SYNC,
+};
+
 /* What a flush waits for. */
 enum pac_seal_mode {
 	PAC_SEAL_JOURNAL, /* a seal */
@@ -38,12 +56,27 @@ struct pac_limits {
 	uint32_t spare_floor; /* the fewest spare places; at least 33 */
 	uint32_t generation_shift; /* a data key encrypts 2^shift blocks; 4 to 32 */
 
-	uint32_t cache_pages; /* if not 0, replaces cache_mib; raised to what the tree needs */
+	uint32_t mib_pages; /* the frames for each of cache_mib; the total is raised to what the
+			       tree needs */
 	uint32_t unsealed_blocks; /* a seal starts here, and writes wait at twice it; 33 or more */
 	uint32_t touched_leaves; /* a checkpoint starts here; at least 1 */
 	uint32_t journal_window; /* records between being filled and being written; at least 1 */
 	uint32_t channel_ops; /* pieces of I/O that a channel works on at once; 2 to 250 */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */
+};
+
+/* What can change while I/O runs. */
+struct pac_tuning {
+	uint32_t cache_mib;
+	uint32_t queue_size; /* entries in the pending table */
+	uint32_t high_watermark; /* percent of queue_size */
+	uint32_t low_watermark;
+	uint32_t update_rate; /* entries a second, below the low watermark */
+	uint32_t seal_interval_ms; /* 0 for no timed seals */
+	bool splay_window;
+	double splay_probability;
+	/* The operator named one of the last two, which only a DMT has a use for. */
+	bool splay_given;
 };
 
 /* The fields are the RPC's parameters, and docs/rpc.md describes them. */
@@ -58,21 +91,21 @@ struct pac_options {
 	uint64_t size_mib;
 	uint8_t uuid[PAC_UUID_SIZE];
 	uint32_t block_size;
+	enum pac_cipher_type cipher;
+	enum pac_tree_type tree;
+	uint32_t arity;
 
 	/* Used by format only. */
 	uint32_t spare_percent;
 
 	bool read_only;
+	bool discard_passdown;
 	enum pac_seal_mode seal_mode;
 	enum pac_write_mode write_mode;
+	enum pac_update_mode update_mode;
 	uint32_t anchor_timeout_ms;
-	uint32_t cache_mib;
-	uint32_t queue_size; /* entries in the pending table */
-	uint32_t high_watermark; /* percent of queue_size */
-	uint32_t low_watermark;
-	uint32_t update_rate; /* entries a second, below the low watermark */
-	uint32_t seal_interval_ms; /* 0 for no timed seals */
 
+	struct pac_tuning tuning;
 	struct pac_limits limits;
 };
 
@@ -81,11 +114,24 @@ void pac_options_init(struct pac_options *opts);
 /* Fails with PAC_E_INVALID, and names the parameter and its range. */
 int pac_options_check(const struct pac_options *opts, struct pac_error *err);
 
-const char *pac_seal_mode_name(enum pac_seal_mode mode);
-const char *pac_write_mode_name(enum pac_write_mode mode);
+/* The same, for the tuning alone. tree is 0 if it is not known yet. */
+int pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree,
+		     struct pac_error *err);
 
-/* These ignore letter case, and fail with PAC_E_INVALID and a list of the choices. */
-int pac_seal_mode_parse(const char *name, enum pac_seal_mode *mode, struct pac_error *err);
-int pac_write_mode_parse(const char *name, enum pac_write_mode *mode, struct pac_error *err);
+/* The tree and the arity that a format with these options makes. */
+enum pac_tree_type pac_options_tree(const struct pac_options *opts);
+uint32_t pac_options_arity(const struct pac_options *opts);
+
+/* A parameter that is one of a few words. Each word's index is its value in the enum. */
+struct pac_choice {
+	const char *parameter;
+	const char *words[4];
+};
+
+extern const struct pac_choice pac_ciphers, pac_trees, pac_update_modes, pac_seal_modes,
+	pac_write_modes;
+
+/* Returns the value, ignoring letter case, or fails with PAC_E_INVALID and a list of the words. */
+int pac_choice_parse(const struct pac_choice *choice, const char *word, struct pac_error *err);
 
 #endif

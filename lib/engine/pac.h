@@ -52,8 +52,8 @@ struct pac_info {
 	uint64_t size; /* bytes */
 	uint32_t block_size;
 	uint64_t spare_blocks;
-	const char *cipher;
-	const char *tree;
+	enum pac_cipher_type cipher;
+	enum pac_tree_type tree;
 	uint32_t arity;
 };
 
@@ -87,9 +87,12 @@ struct pac_stats {
 
 	uint64_t free_blocks; /* places that can be handed out now */
 	uint64_t quarantined_blocks; /* places of failed writes */
+	uint64_t unmapped_blocks; /* passed down to the base */
 
 	uint64_t cache_hits;
 	uint64_t cache_misses;
+	uint64_t prefetches; /* leaves fetched ahead of sequential reads */
+	uint64_t splays; /* branches that a sample reshaped */
 	uint64_t hashes;
 	uint64_t data_bytes_written;
 	uint64_t meta_bytes_written;
@@ -147,6 +150,13 @@ void pac_volume_seal(struct pac_volume *vol, struct pac_request *req);
 
 /* Reset the data base if a write to it has failed, and take that write's places back. */
 void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
+
+/*
+ * Change the tuning, wholly or not at all. One change may be outstanding. For a new cache_mib or
+ * queue_size, writes wait while the tree is brought up to date, and the cache starts empty.
+ */
+void pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning,
+		     struct pac_request *req);
 
 /* These need a volume that has opened. The info may be read on any thread. */
 void pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info);

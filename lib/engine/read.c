@@ -55,9 +55,28 @@ read_stored(const struct pac_op *op)
 	return stored;
 }
 
+/* Whether a read carries a sequential stream into another leaf. */
+static bool
+read_streams_on(const struct pac_op *op)
+{
+	struct pac_channel *ch = op->msg.channel;
+	uint64_t end = op->block + op->count;
+
+	/* Reads of parts of a block end in the block where the next begins. */
+	ch->read_streak =
+		op->block + 1 - ch->read_end <= 1 ? ch->read_streak + end - ch->read_end : 0;
+	ch->read_end = end;
+	return ch->read_streak >= PAC_LEAF_ENTRIES / 2 &&
+	       op->block / PAC_LEAF_ENTRIES != end / PAC_LEAF_ENTRIES;
+}
+
 void
 pac_read_start(struct pac_op *op)
 {
+	struct pac_channel *ch = op->msg.channel;
+
+	op->sampled = op->count > 0 && pac_chance(&ch->dice, pac_load(&ch->vol->shared.splay_odds));
+	op->prefetch = read_streams_on(op);
 	op->wanted = pac_mask(0, op->count);
 	op->direct = read_is_direct(op);
 	pac_read_lookup(op);
@@ -67,14 +86,23 @@ void
 pac_read_lookup(struct pac_op *op)
 {
 	struct pac_channel *ch = op->msg.channel;
+	const struct pac_volume *vol = ch->vol;
 
-	op->missing = pac_lookup(ch->vol, op->block, op->wanted, op->entries);
+	__atomic_store_n(&ch->looking, true, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST)) {
+		op->missing = op->wanted;
+	} else {
+		op->missing = pac_lookup(vol, op->block, op->wanted, op->entries);
+		op->prefetch =
+			op->prefetch && pac_lookup_wants_prefetch(vol, op->block + op->count);
+	}
+	pac_store(&ch->looking, false);
 	if (op->missing == 0) {
 		pac_store(&ch->cache_hits, ch->cache_hits + 1);
 	}
 
 	/* A read of zeroes goes round too, as no I/O may complete while it is being submitted. */
-	if (op->missing != 0 || pac_load(&ch->vol->shared.fenced) || read_stored(op) == 0) {
+	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0) {
 		pac_op_post(op, PAC_MSG_LOOKUP);
 	} else {
 		pac_read_found(op);

@@ -19,6 +19,7 @@ static const struct {
 	[PAC_TROUBLE_DATA_WRITE] = { PAC_E_IO, "the base failed a write of data, or is full" },
 	[PAC_TROUBLE_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
 	[PAC_TROUBLE_RESET] = { PAC_E_IO, "the base failed a reset" },
+	[PAC_TROUBLE_UNMAP] = { PAC_E_IO, "the base failed an unmap, so no more are passed down" },
 	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
 	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
 };
@@ -111,8 +112,8 @@ pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
 		.size = vol->header.blocks * PAC_BLOCK_SIZE,
 		.block_size = vol->header.block_size,
 		.spare_blocks = vol->header.places - vol->header.blocks,
-		.cipher = "aes-256-gcm",
-		.tree = "balanced",
+		.cipher = vol->header.cipher,
+		.tree = vol->header.tree,
 		.arity = vol->header.arity,
 	};
 	memcpy(info->uuid, vol->header.uuid, sizeof(info->uuid));

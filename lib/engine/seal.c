@@ -90,7 +90,7 @@ request_answer(struct pac_volume *vol)
 		return false;
 	}
 	if (req->target > vol->anchored.checkpoint.cut.seq || vol->state == PAC_STATE_FENCED) {
-		err = pac_volume_updates(vol) ? pac_seal_obstacle(vol) : &vol->stats.last_error;
+		err = pac_checkpoint_obstacle(vol);
 		if (err == NULL) {
 			return false;
 		}
@@ -116,9 +116,9 @@ seal_is_due(struct pac_volume *vol)
 	       vol->phase == PAC_PHASE_CLOSE || pac_grant_wants_seal(vol) ||
 	       vol->journal.published.entries - sealer->sealed_entries >=
 		       opts->limits.unsealed_blocks ||
-	       (opts->seal_interval_ms != 0 &&
-		pac_volume_is_due(vol,
-				  sealer->rest_since + opts->seal_interval_ms * PAC_NS_PER_MS));
+	       (opts->tuning.seal_interval_ms != 0 &&
+		pac_volume_is_due(vol, sealer->rest_since +
+					       opts->tuning.seal_interval_ms * PAC_NS_PER_MS));
 }
 
 static void

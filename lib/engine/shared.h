@@ -8,7 +8,7 @@
  *   the pending table, cached leaves   the update thread writes, reactors read under a version
  *   the leaf map                       the update thread writes, reactors read single words
  *   a channel's stocks of places       the update thread adds; either side takes, by a swap
- *   struct pac_shared                  single words
+ *   pac_shared, a channel's looking    single words
  *
  * Every such store is a release and every such load an acquire, which costs nothing on x86.
  *

@@ -7,17 +7,33 @@
 static_assert(PAC_RUN_BLOCKS == 8, "a run is one byte of the free set");
 
 bool
+pac_space_reserve(struct pac_space *space, uint32_t max_replaced)
+{
+	struct pac_replaced *replaced;
+
+	if (max_replaced > space->replaced_capacity) {
+		replaced = realloc(space->replaced, max_replaced * sizeof(*replaced));
+		if (replaced == NULL) {
+			return false;
+		}
+		space->replaced = replaced;
+		space->replaced_capacity = max_replaced;
+	}
+	return true;
+}
+
+bool
 pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_t max_replaced)
 {
 	*space = (struct pac_space){
 		.first_place = layout->first_place,
 		.places = layout->places,
-		.replaced = calloc(max_replaced, sizeof(*space->replaced)),
-		.replaced_capacity = max_replaced,
 	};
-	return space->replaced != NULL && pac_bitset_init(&space->free, layout->places) &&
+	return pac_space_reserve(space, max_replaced) &&
+	       pac_bitset_init(&space->free, layout->places) &&
 	       pac_bitset_init(&space->runs, PAC_DIV_UP(layout->places, PAC_RUN_BLOCKS)) &&
-	       pac_bitset_init(&space->quarantine, layout->places);
+	       pac_bitset_init(&space->quarantine, layout->places) &&
+	       pac_bitset_init(&space->discarded, layout->places);
 }
 
 void
@@ -27,6 +43,7 @@ pac_space_fini(struct pac_space *space)
 	pac_bitset_fini(&space->free);
 	pac_bitset_fini(&space->runs);
 	pac_bitset_fini(&space->quarantine);
+	pac_bitset_fini(&space->discarded);
 }
 
 /* Bit i of the result says whether byte i has all its bits set. */
@@ -124,6 +141,44 @@ pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *plac
 	}
 }
 
+static bool
+place_is_free(const struct pac_space *space, uint64_t place)
+{
+	uint64_t index = place - space->first_place;
+
+	return index < space->places && pac_bitset_has(&space->free, index);
+}
+
+uint32_t
+pac_space_lend_discarded(struct pac_space *space, uint64_t *places)
+{
+	uint64_t index, place;
+	uint32_t count = 0;
+
+	do {
+		index = pac_bitset_next(&space->discarded, 0);
+		if (index == PAC_BITSET_END) {
+			return 0;
+		}
+		pac_bitset_remove(&space->discarded, index);
+		place = space->first_place + index;
+	} while (!place_is_free(space, place));
+
+	while (place % PAC_UNMAP_BLOCKS != 0 && place_is_free(space, place - 1)) {
+		place--;
+	}
+	do {
+		index = place - space->first_place;
+		word_put(space, index / 64,
+			 pac_bitset_word(&space->free, index / 64) & ~(1ULL << index % 64));
+		pac_bitset_remove(&space->discarded, index);
+		places[count++] = place++;
+	} while (place % PAC_UNMAP_BLOCKS != 0 && place_is_free(space, place));
+
+	space->lent_count += count;
+	return count;
+}
+
 void
 pac_space_use(struct pac_space *space, uint32_t count)
 {
@@ -162,26 +217,36 @@ pac_space_lift_quarantine(struct pac_space *space)
 	space->quarantine_count = 0;
 }
 
-void
-pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq)
+static void
+replaced_free(struct pac_space *space, const struct pac_replaced *run)
 {
+	range_free(space, run->place, run->count);
+	for (uint32_t i = 0; run->discarded && i < run->count; i++) {
+		pac_bitset_add(&space->discarded, run->place + i - space->first_place);
+	}
+}
+
+void
+pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded)
+{
+	const struct pac_replaced run = { place, seq, 1, discarded };
 	struct pac_replaced *next = &space->replaced[space->replaced_length];
 
 	if (!space->started) {
 		return;
 	}
 	if (seq <= space->sealed_seq) {
-		range_free(space, place, 1);
+		replaced_free(space, &run);
 		return;
 	}
 
 	space->replaced_count++;
-	if (space->replaced_length > 0 && next[-1].seq == seq &&
+	if (space->replaced_length > 0 && next[-1].seq == seq && next[-1].discarded == discarded &&
 	    next[-1].place + next[-1].count == place) {
 		next[-1].count++;
 	} else {
 		assert(space->replaced_length < space->replaced_capacity);
-		*next = (struct pac_replaced){ .place = place, .seq = seq, .count = 1 };
+		*next = run;
 		space->replaced_length++;
 	}
 }
@@ -196,7 +261,7 @@ pac_space_sealed(struct pac_space *space, uint64_t seq)
 		const struct pac_replaced *run = &space->replaced[i];
 
 		if (run->seq <= seq) {
-			range_free(space, run->place, run->count);
+			replaced_free(space, run);
 			space->replaced_count -= run->count;
 		} else {
 			space->replaced[kept++] = *run;

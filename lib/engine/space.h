@@ -18,11 +18,15 @@
 #include "engine/stock.h"
 #include "util/bitset.h"
 
+/* An unmap stays inside an aligned 4 MiB of the base, which is an lvol's cluster by default. */
+#define PAC_UNMAP_BLOCKS 1024
+
 /* Neighbouring places that record seq replaced. */
 struct pac_replaced {
 	uint64_t place;
 	uint64_t seq;
 	uint32_t count;
+	bool discarded;
 };
 
 struct pac_space {
@@ -35,6 +39,8 @@ struct pac_space {
 	/* The aligned groups of PAC_RUN_BLOCKS places that are wholly free. */
 	struct pac_bitset runs;
 	struct pac_bitset quarantine;
+	/* Places that a discard freed, and that the base has not been told about. */
+	struct pac_bitset discarded;
 	uint64_t free_count;
 	uint64_t lent_count;
 	uint64_t quarantine_count;
@@ -51,12 +57,21 @@ bool pac_space_init(struct pac_space *space, const struct pac_layout *layout,
 		    uint32_t max_replaced);
 void pac_space_fini(struct pac_space *space);
 
+/* Raise max_replaced to at least this. Returns false, and changes nothing, without memory. */
+bool pac_space_reserve(struct pac_space *space, uint32_t max_replaced);
+
 /* Free every place whose bit in used is clear. All records up to sealed_seq are in that map. */
 void pac_space_start(struct pac_space *space, const uint64_t *used, uint64_t sealed_seq);
 
 /* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
 void pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places,
 		    uint32_t count);
+
+/*
+ * Lend a discarded place that is still free, with its free neighbours: a base can release only
+ * whole units of its own. Returns how many, at most PAC_UNMAP_BLOCKS; 0 if there is none.
+ */
+uint32_t pac_space_lend_discarded(struct pac_space *space, uint64_t *places);
 
 /* What becomes of lent places. */
 void pac_space_use(struct pac_space *space, uint32_t count);
@@ -66,8 +81,9 @@ void pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint3
 /* No quarantined place can be written any more. */
 void pac_space_lift_quarantine(struct pac_space *space);
 
-/* Record seq, or one before it, replaced the entry that named this place. */
-void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq);
+/* Record seq, or one before it, replaced the entry that named this place. With discarded, it is
+ * to be unmapped once it is free. */
+void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded);
 
 /* The anchor acknowledged a seal of the records up to seq. */
 void pac_space_sealed(struct pac_space *space, uint64_t seq);

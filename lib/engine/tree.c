@@ -5,18 +5,65 @@
 #include "engine/volume.h"
 
 bool
-pac_tree_init(struct pac_tree *tree, const struct pac_layout *layout, uint32_t frames)
+pac_tree_cache_init(const struct pac_volume *vol, struct pac_cache *cache, uint32_t cache_mib)
 {
-	uint32_t height = layout->tree.height;
-	uint64_t pages = pac_shape_pages(&layout->tree);
+	size_t state_size = vol->tree.kind->state_size;
+	uint64_t frames = (uint64_t)cache_mib * vol->opts.limits.mib_pages * PAC_BLOCK_SIZE /
+			  (PAC_BLOCK_SIZE + state_size);
 
-	frames = PAC_MAX(frames, 2 * height);
+	return pac_cache_init(cache, PAC_MAX(frames, 2 * vol->layout.tree.height),
+			      pac_shape_pages(&vol->layout.tree), state_size);
+}
+
+static void
+limits_set(struct pac_tree *tree, uint32_t height)
+{
+	uint32_t frames = tree->cache.capacity;
+
 	tree->max_walking = PAC_MIN(PAC_MAX(frames / 4 / height, 1), PAC_DISK_READS);
 	/* Leaving more clean than the walks need keeps the search for a victim short. */
 	tree->max_dirty = frames - PAC_MAX(tree->max_walking * height, frames / 8);
+}
+
+bool
+pac_tree_init(struct pac_volume *vol)
+{
+	struct pac_tree *tree = &vol->tree;
+
+	tree->kind = pac_tree_kind(vol->header.tree);
 	STAILQ_INIT(&tree->queued);
 	TAILQ_INIT(&tree->writable);
-	return pac_cache_init(&tree->cache, frames, pages) && pac_bitset_init(&tree->moved, pages);
+	if (!pac_tree_cache_init(vol, &tree->cache, vol->opts.tuning.cache_mib)) {
+		return false;
+	}
+	limits_set(tree, vol->layout.tree.height);
+	return pac_bitset_init(&tree->moved, pac_shape_pages(&vol->layout.tree));
+}
+
+void
+pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache)
+{
+	struct pac_tree *tree = &vol->tree;
+	struct pac_cache old = tree->cache;
+	struct pac_frame *top = pac_cache_take(cache, tree->top->page, tree->top->level, NULL);
+
+	assert(tree->dirty == 0 && tree->walking == 0);
+	*pac_cache_page(cache, top) = *pac_cache_page(&old, tree->top);
+	memcpy(pac_cache_state(cache, top), pac_cache_state(&old, tree->top), old.state_size);
+	pac_cache_settle(cache, top, 0);
+	top->pins++;
+
+	tree->top = top;
+	tree->cache = *cache;
+	*cache = old;
+	limits_set(tree, vol->layout.tree.height);
+}
+
+void
+pac_tree_pause(struct pac_tree *tree, bool paused)
+{
+	tree->paused = paused;
+	tree->stirred = true;
 }
 
 void
@@ -32,6 +79,51 @@ frame_index(const struct pac_volume *vol, const struct pac_frame *frame)
 	return frame->page - vol->layout.tree.first[frame->level];
 }
 
+/* Which of its parent's children a frame's page is. */
+static uint32_t
+frame_child(const struct pac_volume *vol, const struct pac_frame *frame)
+{
+	return frame_index(vol, frame) & (vol->layout.fanout - 1);
+}
+
+static struct pac_branch
+frame_branch(struct pac_volume *vol, const struct pac_frame *frame)
+{
+	const uint64_t *first = &vol->layout.tree.first[frame->level];
+
+	return (struct pac_branch){
+		.page = pac_cache_page(&vol->tree.cache, frame),
+		.state = pac_cache_state(&vol->tree.cache, frame),
+		.level = frame->level,
+		.index = frame_index(vol, frame),
+		.width = frame->parent != NULL ? vol->layout.fanout : first[0] - first[-1],
+		.arity = vol->header.arity,
+		.hasher = vol->tree_hasher,
+		.hash_count = &vol->stats.hashes,
+	};
+}
+
+/* Whether a page has no entry or child, and so has the zero hash. */
+static bool
+frame_is_zero(const struct pac_volume *vol, const struct pac_frame *frame)
+{
+	return pac_is_zero(pac_cache_page(&vol->tree.cache, frame),
+			   frame->level == 0 ? PAC_BLOCK_SIZE :
+					       vol->layout.fanout * sizeof(struct pac_hash));
+}
+
+static bool
+frame_decode(struct pac_volume *vol, const struct pac_frame *frame)
+{
+	struct pac_branch branch;
+
+	if (frame->level == 0) {
+		return true;
+	}
+	branch = frame_branch(vol, frame);
+	return vol->tree.kind->decode(&branch);
+}
+
 /* Where the trusted hash of a frame's page is kept. */
 static struct pac_hash *
 frame_hash(struct pac_volume *vol, const struct pac_frame *frame)
@@ -39,15 +131,21 @@ frame_hash(struct pac_volume *vol, const struct pac_frame *frame)
 	if (frame->parent == NULL) {
 		return &vol->tree.root;
 	}
-	return &pac_cache_page(&vol->tree.cache, frame->parent)
-			->children[frame_index(vol, frame) % PAC_TREE_ARITY];
+	return &pac_cache_page(&vol->tree.cache, frame->parent)->children[frame_child(vol, frame)];
 }
 
+/* The last step in hashing a page that is not zero. */
 static struct pac_hash_job
-frame_job(const struct pac_volume *vol, const struct pac_frame *frame)
+frame_job(struct pac_volume *vol, const struct pac_frame *frame)
 {
-	return pac_page_job(PAC_DOMAIN_TREE, frame->level, frame_index(vol, frame),
-			    pac_cache_page(&vol->tree.cache, frame));
+	struct pac_branch branch;
+
+	if (frame->level == 0) {
+		return pac_page_job(PAC_DOMAIN_TREE, 0, frame->page,
+				    pac_cache_page(&vol->tree.cache, frame));
+	}
+	branch = frame_branch(vol, frame);
+	return vol->tree.kind->prepare(&branch);
 }
 
 static uint64_t
@@ -57,10 +155,23 @@ frame_block(const struct pac_volume *vol, const struct pac_frame *frame)
 			       pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page));
 }
 
-static uint64_t
-leaves_beneath(uint32_t level)
+/* A page of this level has 2^shift leaves beneath it. */
+static uint32_t
+level_shift(const struct pac_volume *vol, uint32_t level)
 {
-	return 1ULL << (level * __builtin_ctz(PAC_TREE_ARITY));
+	return level * __builtin_ctz(vol->layout.fanout);
+}
+
+static int
+page_reject(struct pac_volume *vol, const struct pac_frame *frame)
+{
+	uint64_t span = (uint64_t)PAC_LEAF_ENTRIES << level_shift(vol, frame->level);
+	uint64_t block = frame_index(vol, frame) * span;
+
+	if (frame->parent == NULL) {
+		return -EBADMSG;
+	}
+	return pac_report_violation(vol, block, PAC_MIN(span, vol->layout.blocks - block), true);
 }
 
 static void
@@ -76,6 +187,10 @@ page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 		return;
 	}
 	pac_store_words(pac_cache_page(&tree->cache, frame), buf, PAC_BLOCK_SIZE);
+	if (frame_is_zero(vol, frame) || !frame_decode(vol, frame)) {
+		pac_cache_settle(&tree->cache, frame, page_reject(vol, frame));
+		return;
+	}
 	tree->arrived[tree->arrived_count++] = frame;
 }
 
@@ -88,6 +203,7 @@ page_load(struct pac_volume *vol, uint64_t page, uint32_t level, struct pac_fram
 
 	if (pac_hash_is_zero(frame_hash(vol, frame))) {
 		pac_store_words(pac_cache_page(cache, frame), &zero, sizeof(zero));
+		frame_decode(vol, frame);
 		pac_cache_settle(cache, frame, 0);
 	} else {
 		vol->stats.cache_misses++;
@@ -95,18 +211,6 @@ page_load(struct pac_volume *vol, uint64_t page, uint32_t level, struct pac_fram
 			      0);
 	}
 	return frame;
-}
-
-static int
-page_reject(struct pac_volume *vol, const struct pac_frame *frame)
-{
-	uint64_t span = leaves_beneath(frame->level) * PAC_LEAF_ENTRIES;
-	uint64_t block = frame_index(vol, frame) * span;
-
-	if (frame->parent == NULL) {
-		return -EBADMSG;
-	}
-	return pac_report_violation(vol, block, PAC_MIN(span, vol->layout.blocks - block), true);
 }
 
 /* The moment at which a page from the base becomes trusted. */
@@ -181,7 +285,8 @@ walk_step(struct pac_volume *vol, struct pac_fetch *fetch)
 
 	while (frame->state == PAC_FRAME_READY && frame->level > 0) {
 		uint32_t level = frame->level - 1;
-		uint64_t page = vol->layout.tree.first[level] + fetch->leaf / leaves_beneath(level);
+		uint64_t page =
+			vol->layout.tree.first[level] + (fetch->leaf >> level_shift(vol, level));
 		struct pac_frame *child = pac_cache_find(&vol->tree.cache, page);
 
 		if (child == NULL) {
@@ -200,12 +305,18 @@ walk_step(struct pac_volume *vol, struct pac_fetch *fetch)
 	return true;
 }
 
+static bool
+walk_can_start(const struct pac_tree *tree)
+{
+	return tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued) && !tree->paused;
+}
+
 static void
 walks_advance(struct pac_volume *vol)
 {
 	struct pac_tree *tree = &vol->tree;
 
-	while (tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued)) {
+	while (walk_can_start(tree)) {
 		struct pac_fetch *fetch = STAILQ_FIRST(&tree->queued);
 
 		STAILQ_REMOVE_HEAD(&tree->queued, link);
@@ -220,7 +331,7 @@ walks_advance(struct pac_volume *vol)
 			i++;
 		}
 	}
-	tree->stirred = tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued);
+	tree->stirred = walk_can_start(tree);
 }
 
 static bool
@@ -235,14 +346,12 @@ pac_tree_can_change(const struct pac_volume *vol, uint32_t leaves)
 	return vol->tree.dirty + leaves * vol->layout.tree.height <= vol->tree.max_dirty;
 }
 
-union pac_page *
-pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
+static void
+frame_change(struct pac_tree *tree, struct pac_frame *frame)
 {
-	struct pac_frame *frame = leaf;
-
-	leaf->changed = true;
-	if (!leaf->dirty) {
-		TAILQ_INSERT_TAIL(&tree->writable, leaf, link);
+	frame->changed = frame->stale = true;
+	if (!frame->dirty) {
+		TAILQ_INSERT_TAIL(&tree->writable, frame, link);
 	}
 	while (!frame->dirty) {
 		struct pac_frame *parent = frame->parent;
@@ -258,7 +367,12 @@ pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
 		parent->dirty_children++;
 		frame = parent;
 	}
+}
 
+union pac_page *
+pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
+{
+	frame_change(tree, leaf);
 	pac_version_step(&leaf->version);
 	return pac_cache_page(&tree->cache, leaf);
 }
@@ -299,20 +413,92 @@ page_written(struct pac_volume *vol, void *frame, uint64_t tag, const void *buf)
 	}
 }
 
+static const struct pac_hash g_zero_hash;
+
 static void
 hash_pass_up(struct pac_volume *vol, struct pac_frame *frame, const struct pac_hash *hash)
 {
+	struct pac_branch branch;
+
+	frame->stale = false;
 	pac_store_words(frame_hash(vol, frame), hash, sizeof(*hash));
 	if (frame->parent != NULL) {
-		frame->parent->changed = true;
+		frame_change(&vol->tree, frame->parent);
+		branch = frame_branch(vol, frame->parent);
+		vol->tree.kind->child_changed(&branch, frame_child(vol, frame));
 	}
+}
+
+void
+pac_tree_rehash(struct pac_volume *vol, struct pac_frame *leaf)
+{
+	for (struct pac_frame *frame = leaf; frame != NULL; frame = frame->parent) {
+		struct pac_hash_job job = { .hash = g_zero_hash };
+
+		if (!frame->stale) {
+			continue;
+		}
+		if (!frame_is_zero(vol, frame)) {
+			job = frame_job(vol, frame);
+			pac_volume_hash(vol, &job, 1);
+		}
+		hash_pass_up(vol, frame, &job.hash);
+	}
+}
+
+void
+pac_tree_warm(struct pac_volume *vol, struct pac_frame *leaf)
+{
+	for (struct pac_frame *frame = leaf; frame->parent != NULL; frame = frame->parent) {
+		struct pac_branch branch = frame_branch(vol, frame->parent);
+
+		if (vol->tree.kind->warm(&branch, frame_child(vol, frame))) {
+			frame_change(&vol->tree, frame->parent);
+			vol->tree.reshaped = true;
+			vol->stats.splays++;
+		}
+	}
+}
+
+uint32_t
+pac_tree_depth(struct pac_volume *vol, const struct pac_frame *leaf)
+{
+	uint32_t depth = 0;
+
+	for (const struct pac_frame *frame = leaf; frame->parent != NULL; frame = frame->parent) {
+		struct pac_branch branch = frame_branch(vol, frame->parent);
+
+		depth += vol->tree.kind->depth(&branch, frame_child(vol, frame));
+	}
+	return depth;
+}
+
+static void
+page_write(struct pac_volume *vol, struct pac_frame *frame)
+{
+	struct pac_tree *tree = &vol->tree;
+	const union pac_page *page = pac_cache_page(&tree->cache, frame);
+	union pac_page encoded;
+
+	if (frame->level > 0) {
+		struct pac_branch branch = frame_branch(vol, frame);
+
+		tree->kind->encode(&branch, &encoded);
+		page = &encoded;
+	}
+	/* The slot that the last checkpoint uses is never written. */
+	if (pac_bitset_add(&tree->moved, frame->page)) {
+		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
+	}
+	tree->writing++;
+	pac_disk_write(vol, vol->layout.meta, frame_block(vol, frame), page, sizeof(*page),
+		       page_written, frame);
 }
 
 /* Hash and write some of the writable pages. Returns whether it could. */
 static bool
 batch_write(struct pac_volume *vol)
 {
-	static const struct pac_hash zero;
 	struct pac_tree *tree = &vol->tree;
 	struct pac_frame *frames[PAC_HASH_BATCH];
 	struct pac_hash_job jobs[PAC_HASH_BATCH];
@@ -324,26 +510,20 @@ batch_write(struct pac_volume *vol)
 
 	for (uint32_t i = 0; i < PAC_HASH_BATCH && !TAILQ_EMPTY(&tree->writable); i++) {
 		struct pac_frame *frame = TAILQ_FIRST(&tree->writable);
-		const union pac_page *page = pac_cache_page(&tree->cache, frame);
 
 		TAILQ_REMOVE(&tree->writable, frame, link);
 		frame->changed = false;
 		frame->writing = true;
-		if (pac_is_zero(page, sizeof(*page))) {
-			hash_pass_up(vol, frame, &zero);
+		if (frame_is_zero(vol, frame)) {
+			hash_pass_up(vol, frame, &g_zero_hash);
 			page_stored(tree, frame);
 			continue;
 		}
-
-		/* The slot that the last checkpoint uses is never written. */
-		if (pac_bitset_add(&tree->moved, frame->page)) {
-			pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
+		page_write(vol, frame);
+		if (frame->stale) {
+			frames[count] = frame;
+			jobs[count++] = frame_job(vol, frame);
 		}
-		tree->writing++;
-		pac_disk_write(vol, vol->layout.meta, frame_block(vol, frame), page, sizeof(*page),
-			       page_written, frame);
-		frames[count] = frame;
-		jobs[count++] = frame_job(vol, frame);
 	}
 
 	pac_volume_hash(vol, jobs, count);
@@ -384,4 +564,5 @@ pac_tree_checkpointed(struct pac_tree *tree)
 {
 	assert(tree->dirty == 0);
 	pac_bitset_empty(&tree->moved);
+	tree->reshaped = false;
 }

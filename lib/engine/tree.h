@@ -3,16 +3,18 @@
  */
 
 /*
- * The Merkle tree over the leaves: balanced, with one page for each node. The update thread
- * owns it. The rest of the engine asks for leaves and changes them, and does not know the shape.
+ * The Merkle tree's pages, between the cache and the base. The update thread owns it. The rest
+ * of the engine asks for leaves and changes them; branch.h has what differs between trees.
  *
  * A cached page is trusted, and so its parent stays cached. A changed page is hashed only when
- * it is written, which is when the cache is short of clean frames, and at a checkpoint.
+ * it is written, which is when the cache is short of clean frames, and at a checkpoint, unless
+ * pac_tree_rehash() is called sooner.
  */
 
 #ifndef PAC_TREE_H
 #define PAC_TREE_H
 
+#include "engine/branch.h"
 #include "engine/cache.h"
 #include "engine/disk.h"
 #include "engine/step.h"
@@ -32,6 +34,7 @@ struct pac_fetch {
 struct pac_tree {
 	struct pac_cache cache;
 
+	const struct pac_tree_kind *kind;
 	struct pac_frame *top;
 	/* Up to date whenever no page is dirty. */
 	struct pac_hash root;
@@ -50,6 +53,7 @@ struct pac_tree {
 	struct pac_frame *arrived[PAC_DISK_READS];
 	uint32_t arrived_count;
 	bool stirred; /* some walk can move */
+	bool paused; /* no walk starts */
 
 	uint32_t dirty;
 	uint32_t writing;
@@ -57,11 +61,22 @@ struct pac_tree {
 	TAILQ_HEAD(, pac_frame) writable;
 	/* Pages that have moved to their other slot since the last checkpoint. */
 	struct pac_bitset moved;
+	/* A splay has changed the tree since the last checkpoint. */
+	bool reshaped;
 };
 
 /* Returns false without memory. */
-bool pac_tree_init(struct pac_tree *tree, const struct pac_layout *layout, uint32_t frames);
+bool pac_tree_init(struct pac_volume *vol);
 void pac_tree_fini(struct pac_tree *tree);
+
+/* Make a cache of the given size for this tree. Returns false without memory. */
+bool pac_tree_cache_init(const struct pac_volume *vol, struct pac_cache *cache, uint32_t cache_mib);
+
+/* Exchange the tree's cache for an empty one. No page is dirty, and nobody is reading any. */
+void pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache);
+
+/* Hold back new fetches, or let them go on. */
+void pac_tree_pause(struct pac_tree *tree, bool paused);
 
 /* Read and verify the root of the anchor's checkpoint. A failure stops the volume. */
 enum pac_step pac_tree_load(struct pac_volume *vol);
@@ -80,7 +95,16 @@ bool pac_tree_can_change(const struct pac_volume *vol, uint32_t leaves);
 union pac_page *pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf);
 void pac_tree_change_end(struct pac_frame *leaf);
 
-/* Write every dirty page. No leaf may change until the anchor holds the resulting root. */
+/* Bring the hashes from a cached leaf to the root up to date. */
+void pac_tree_rehash(struct pac_volume *vol, struct pac_frame *leaf);
+
+/* A sampled access to a cached leaf, which may lift it. It counts as a change to one leaf. */
+void pac_tree_warm(struct pac_volume *vol, struct pac_frame *leaf);
+
+/* How many nodes are above a cached leaf whose hash is not zero. */
+uint32_t pac_tree_depth(struct pac_volume *vol, const struct pac_frame *leaf);
+
+/* Write every dirty page. For a checkpoint, no leaf may change until the anchor holds the root. */
 enum pac_step pac_tree_save(struct pac_volume *vol);
 
 /* The anchor holds the saved root, so the slots that it does not use are spare. */

@@ -45,10 +45,6 @@ parts_init(struct pac_volume *vol)
 {
 	const struct pac_options *opts = &vol->opts;
 	const struct pac_layout *layout = &vol->layout;
-	uint32_t frames = opts->limits.cache_pages ? opts->limits.cache_pages :
-						     opts->cache_mib * PAC_MIB_BLOCKS;
-	/* Each unsealed entry replaces one place, and so may each that shares a pending node. */
-	uint32_t max_replaced = 2 * opts->limits.unsealed_blocks + opts->queue_size;
 
 	for (int id = 0; id < PAC_MAPS; id++) {
 		if (!pac_map_init(&vol->maps[id], id, layout)) {
@@ -58,9 +54,9 @@ parts_init(struct pac_volume *vol)
 	vol->tree_hasher = pac_keys_hasher(vol->keys, "tree");
 	vol->journal_hasher = pac_keys_hasher(vol->keys, "journal");
 	return vol->tree_hasher != NULL && vol->journal_hasher != NULL &&
-	       pac_pending_init(&vol->pending, opts->queue_size, layout->leaves) &&
-	       pac_tree_init(&vol->tree, layout, frames) &&
-	       pac_space_init(&vol->space, layout, max_replaced) &&
+	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
+	       pac_tree_init(vol) &&
+	       pac_space_init(&vol->space, layout, pac_tune_max_replaced(vol, &opts->tuning)) &&
 	       pac_bitset_init(&vol->checkpointer.touched, layout->leaves) &&
 	       pac_journal_init(vol) && pac_admit_init(vol);
 }
@@ -71,10 +67,13 @@ pac_volume_equip(struct pac_volume *vol)
 	pac_wipe(vol->keys->user, sizeof(vol->keys->user));
 	pac_random(vol, vol->keys->first_nonce, sizeof(vol->keys->first_nonce));
 	vol->keys->generation_shift = vol->header.generation_shift;
+	vol->keys->cipher = vol->header.cipher;
 
 	if (!parts_init(vol)) {
 		pac_volume_stop_no_memory(vol);
+		return;
 	}
+	pac_tune_apply(vol);
 }
 
 void
@@ -96,6 +95,7 @@ pac_volume_free(struct pac_volume *vol)
 	pac_bitset_fini(&vol->checkpointer.touched);
 	pac_journal_fini(vol);
 	pac_admit_fini(&vol->admission);
+	pac_tune_fini(&vol->tuner);
 	pac_disk_fini(vol);
 	pac_hasher_free(vol->tree_hasher);
 	pac_hasher_free(vol->journal_hasher);
@@ -118,7 +118,9 @@ pac_volume_stop(struct pac_volume *vol, enum pac_state state, int code, const ch
 
 	vol->state = state;
 	pac_error_set(&vol->stats.last_error, code, "%s", reason);
-	pac_store(&vol->shared.fenced, state == PAC_STATE_FENCED);
+	if (state == PAC_STATE_FENCED) {
+		pac_store(&vol->shared.detour, true);
+	}
 	/* An open that fails says so in its reply. */
 	if (vol->phase != PAC_PHASE_OPEN || pac_volume_writes(vol)) {
 		pac_report(vol, PAC_LOG_ERROR, "%s", vol->stats.last_error.message);
@@ -187,6 +189,8 @@ pac_volume_work(struct pac_volume *vol)
 	progress |= pac_checkpoint_poll(vol);
 	progress |= pac_drain_poll(vol);
 	progress |= pac_tree_poll(vol);
+	progress |= pac_tune_poll(vol);
+	progress |= pac_unmap_poll(vol);
 	pac_mail_send(vol);
 	return progress;
 }
@@ -196,10 +200,12 @@ static bool
 close_step(struct pac_volume *vol)
 {
 	const struct pac_error *obstacle = pac_seal_obstacle(vol);
-	bool checkpointed = vol->anchored.checkpoint.cut.seq == vol->journal.published.position.seq;
+	bool checkpointed =
+		vol->anchored.checkpoint.cut.seq == vol->journal.published.position.seq &&
+		!vol->tree.reshaped;
 
 	if (vol->phase == PAC_PHASE_SERVE) {
-		if (pac_load(&vol->shared.channels) != NULL) {
+		if (pac_load(&vol->shared.channels) != NULL || vol->tuner.request != NULL) {
 			return false;
 		}
 		vol->phase = PAC_PHASE_CLOSE;

@@ -4,8 +4,8 @@
 
 /*
  * A volume: the parts of the engine, and what they offer each other. The update thread owns it,
- * apart from what shared.h lists. The host, the options, the header, the layout and the keys
- * are constant once it has opened, and reactors read them freely.
+ * apart from what shared.h lists. The host, the options but for the tuning, the header, the layout
+ * and the keys are constant once it has opened, and reactors read them freely.
  *
  * A write passes through write.c, admit.c, journal.c and seal.c, and later drain.c, tree.c and
  * checkpoint.c. A read passes through read.c and lookup.c.
@@ -25,11 +25,16 @@
 #include "engine/seal.h"
 #include "engine/space.h"
 #include "engine/swap.h"
+#include "engine/tune.h"
+#include "engine/unmap.h"
 
 #include <inttypes.h>
 
 #define PAC_NS_PER_MS 1000000ULL
 #define PAC_NS_PER_S  1000000000ULL
+
+/* How far ahead of a sequential read leaves are fetched: 6 MiB of data. */
+#define PAC_PREFETCH_LEAVES 16
 
 enum pac_phase {
 	PAC_PHASE_NEW,
@@ -42,7 +47,14 @@ enum pac_phase {
 struct pac_shared {
 	/* A reactor adds its channel at the head. Only the update thread removes one. */
 	struct pac_channel *channels PAC_OWN_LINE;
-	bool fenced;
+	/*
+	 * Reactors leave all lookups to the update thread. A reactor sets its channel's looking and
+	 * then loads this, and the update thread does the reverse, both in sequential consistency,
+	 * so one of them sees the other.
+	 */
+	bool detour;
+	/* The chance, out of 2^32, that an access warms the tree. */
+	uint64_t splay_odds;
 	/* How many nonces were handed out. Channels add to it. */
 	uint64_t nonces PAC_OWN_LINE;
 	/* Follows journal.published.entries. */
@@ -91,6 +103,10 @@ struct pac_volume {
 	struct pac_sealer sealer;
 	struct pac_swap swap;
 	struct pac_disk disk;
+	struct pac_tuner tuner;
+	struct pac_unmapper unmapper;
+	uint64_t prefetching; /* a bit for each of these in use */
+	struct pac_fetch prefetches[PAC_PREFETCH_LEAVES];
 	struct pac_reporter reporter;
 	struct pac_stats stats;
 };
@@ -138,6 +154,9 @@ void pac_mail_send(struct pac_volume *vol);
  */
 uint64_t pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want,
 		    struct pac_entry *entries);
+
+/* On any thread: whether a sequential read that has reached block will soon miss a leaf. */
+bool pac_lookup_wants_prefetch(const struct pac_volume *vol, uint64_t block);
 
 /* Answer a PAC_MSG_LOOKUP. */
 void pac_lookup_serve(struct pac_volume *vol, struct pac_op *op);

@@ -52,13 +52,16 @@ pac_iov_zero(struct pac_iov_cursor *cursor, size_t len)
 	}
 }
 
+/* In these two, both sides may be the very same bytes. */
 static inline void
 pac_iov_scatter(struct pac_iov_cursor *cursor, const uint8_t *src, size_t len)
 {
 	for (size_t done = 0; done < len;) {
 		struct iovec span = pac_iov_next(cursor, len - done);
 
-		memcpy(span.iov_base, src + done, span.iov_len);
+		if (span.iov_base != src + done) {
+			memcpy(span.iov_base, src + done, span.iov_len);
+		}
 		done += span.iov_len;
 	}
 }
@@ -69,7 +72,9 @@ pac_iov_gather(struct pac_iov_cursor *cursor, uint8_t *dst, size_t len)
 	for (size_t done = 0; done < len;) {
 		struct iovec span = pac_iov_next(cursor, len - done);
 
-		memcpy(dst + done, span.iov_base, span.iov_len);
+		if (span.iov_base != dst + done) {
+			memcpy(dst + done, span.iov_base, span.iov_len);
+		}
 		done += span.iov_len;
 	}
 }

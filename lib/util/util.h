@@ -12,24 +12,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PAC_MIN(a, b)	       ((a) < (b) ? (a) : (b))
-#define PAC_MAX(a, b)	       ((a) > (b) ? (a) : (b))
-#define PAC_DIV_UP(a, b)       (((a) + (b)-1) / (b))
-#define PAC_COUNTOF(array)     (sizeof(array) / sizeof((array)[0]))
+#define PAC_MIN(a, b)		    ((a) < (b) ? (a) : (b))
+#define PAC_MAX(a, b)		    ((a) > (b) ? (a) : (b))
+#define PAC_DIV_UP(a, b)	    (((a) + (b)-1) / (b))
+#define PAC_COUNTOF(array)	    (sizeof(array) / sizeof((array)[0]))
 #define PAC_OWNER(ptr, type, field) ((type *)((char *)(ptr)-offsetof(type, field)))
 
 #define PAC_CACHE_LINE 64
 #define PAC_OWN_LINE   __attribute__((aligned(PAC_CACHE_LINE)))
 
 /* Visit the index of each set bit of a 64-bit mask, lowest first. The mask is read once. */
-#define PAC_FOREACH_BIT(i, mask) \
-	for (uint64_t rest_ = (mask); rest_ && ((i) = __builtin_ctzll(rest_), true); rest_ &= rest_ - 1)
+#define PAC_FOREACH_BIT(i, mask)                                                     \
+	for (uint64_t rest_ = (mask); rest_ && ((i) = __builtin_ctzll(rest_), true); \
+	     rest_ &= rest_ - 1)
 
 /* A mask of count bits, fewer than 64, that starts at bit first. */
 static inline uint64_t
 pac_mask(uint32_t first, uint32_t count)
 {
 	return ((1ULL << count) - 1) << first;
+}
+
+/* True with a probability of odds / 2^32. For sampling, not for secrets. */
+static inline bool
+pac_chance(uint64_t *state, uint64_t odds)
+{
+	*state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+	return *state >> 32 < odds;
 }
 
 static inline bool

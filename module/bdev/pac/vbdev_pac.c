@@ -43,6 +43,7 @@ struct vbdev_pac {
 	struct spdk_thread *thread; /* from vbdev_pac_thread_get() */
 	uint64_t id;
 	bool persistent;
+	bool tuning;
 
 	enum vbdev_pac_state state;
 	/* Callbacks that are yet to come. */
@@ -133,10 +134,10 @@ volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
 	spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
 	spdk_json_write_named_uint32(w, "block_size", pac->info.block_size);
 	spdk_json_write_named_uint64(w, "spare_blocks", pac->info.spare_blocks);
-	spdk_json_write_named_string(w, "cipher", pac->info.cipher);
-	spdk_json_write_named_string(w, "tree", pac->info.tree);
+	spdk_json_write_named_string(w, "cipher", pac_ciphers.words[pac->info.cipher]);
+	spdk_json_write_named_string(w, "tree", pac_trees.words[pac->info.tree]);
 	spdk_json_write_named_uint32(w, "arity", pac->info.arity);
-	spdk_json_write_named_string(w, "update_mode", "async");
+
 	spdk_json_write_object_end(w);
 	return 0;
 }
@@ -408,6 +409,13 @@ volume_claim(struct vbdev_pac *pac)
 	if (rc == 0) {
 		rc = volume_claim_bases(pac);
 	}
+	if (rc == 0 && pac->config.opts.discard_passdown &&
+	    !spdk_bdev_io_type_supported(pac->bases[PAC_DEV_DATA].bdev, SPDK_BDEV_IO_TYPE_UNMAP)) {
+		rc = pac_error_set(
+			&pac->open_err, PAC_E_UNSUPPORTED,
+			"base '%s' has no unmap: leave out discard_passdown, or enable unmap on it",
+			pac->config.base_names[PAC_DEV_DATA]);
+	}
 	if (rc == PAC_E_NO_DEVICE && pac->config.wait_for_base) {
 		return volume_start_waiting(pac);
 	}
@@ -422,6 +430,8 @@ volume_describe(struct vbdev_pac *pac)
 
 	vbdev_pac_update_get_info(pac->disk.update, &pac->info);
 	whole_block = PAC_BLOCK_SIZE / pac->info.block_size;
+	/* So that a DMT shows and saves these settings, given or not. */
+	pac->config.opts.tuning.splay_given = pac->info.tree == PAC_TREE_DMT;
 
 	/* It sets no limit on size or alignment, so that the bdev layer splits and copies nothing.
 	 */
@@ -750,17 +760,36 @@ vbdev_pac_get_error(const struct vbdev_pac *pac)
 	return pac->open_err.message;
 }
 
+const struct pac_tuning *
+vbdev_pac_get_tuning(const struct vbdev_pac *pac)
+{
+	return &pac->config.opts.tuning;
+}
+
+bool
+vbdev_pac_is_tuning(const struct vbdev_pac *pac)
+{
+	return pac->tuning;
+}
+
 void
 vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request)
 {
 	assert(vbdev_pac_get_phase(pac) == NULL);
 	pac->holds++;
+	pac->tuning |= request->type == VBDEV_PAC_REQUEST_TUNE;
 	vbdev_pac_update_request(pac->disk.update, request);
 }
 
 void
-vbdev_pac_request_end(struct vbdev_pac *pac)
+vbdev_pac_request_end(struct vbdev_pac *pac, const struct vbdev_pac_request *request)
 {
+	if (request->type == VBDEV_PAC_REQUEST_TUNE) {
+		pac->tuning = false;
+		if (request->err.code == 0) {
+			pac->config.opts.tuning = request->tuning;
+		}
+	}
 	volume_resume(pac);
 }
 

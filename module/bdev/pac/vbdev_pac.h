@@ -37,8 +37,13 @@ const char *vbdev_pac_get_phase(const struct vbdev_pac *pac);
 /* Why a waiting volume did not open when its bases appeared, or "". */
 const char *vbdev_pac_get_error(const struct vbdev_pac *pac);
 
+const struct pac_tuning *vbdev_pac_get_tuning(const struct vbdev_pac *pac);
+
+/* Whether a VBDEV_PAC_REQUEST_TUNE is outstanding, so that no other may start. */
+bool vbdev_pac_is_tuning(const struct vbdev_pac *pac);
+
 /* The volume then stays open until vbdev_pac_request_end(), which follows request->done. */
 void vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request);
-void vbdev_pac_request_end(struct vbdev_pac *pac);
+void vbdev_pac_request_end(struct vbdev_pac *pac, const struct vbdev_pac_request *request);
 
 #endif

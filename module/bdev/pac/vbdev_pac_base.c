@@ -282,6 +282,9 @@ vbdev_pac_base_submit(const struct vbdev_pac_base *base, struct spdk_io_channel 
 					      spdk_bdev_get_num_blocks(base->bdev), cb, io);
 	case PAC_DEV_RESET:
 		return spdk_bdev_reset(base->desc, ch, cb, io);
+	case PAC_DEV_UNMAP:
+		return spdk_bdev_unmap_blocks(base->desc, ch, io->block * scale, io->count * scale,
+					      cb, io);
 	}
 	return -EINVAL;
 }

@@ -23,6 +23,7 @@ struct param {
 		      struct pac_error *err);
 	size_t offset;
 	unsigned int flags;
+	const struct pac_choice *choice;
 };
 
 static int
@@ -118,107 +119,105 @@ decode_uuid(const struct param *param, const struct spdk_json_val *val, void *fi
 	return 0;
 }
 
+/* The field is the choice's enum. */
 static int
-decode_seal_mode(const struct param *param, const struct spdk_json_val *val, void *field,
-		 struct pac_error *err)
+decode_choice(const struct param *param, const struct spdk_json_val *val, void *field,
+	      struct pac_error *err)
 {
-	char *name = NULL;
-	int rc = decode_string(param, val, &name, err);
+	char *word = NULL;
+	int rc = decode_string(param, val, &word, err);
 
 	if (rc == 0) {
-		rc = pac_seal_mode_parse(name, field, err);
+		rc = pac_choice_parse(param->choice, word, err);
 	}
-	free(name);
-	return rc;
-}
-
-static int
-decode_write_mode(const struct param *param, const struct spdk_json_val *val, void *field,
-		  struct pac_error *err)
-{
-	char *name = NULL;
-	int rc = decode_string(param, val, &name, err);
-
-	if (rc == 0) {
-		rc = pac_write_mode_parse(name, field, err);
+	free(word);
+	if (rc < 0) {
+		return rc;
 	}
-	free(name);
-	return rc;
-}
-
-/* For a parameter that has one possible value, and so no field. */
-static int
-expect_choice(const struct param *param, const struct spdk_json_val *val,
-	      enum spdk_json_val_type type, const char *choice, struct pac_error *err)
-{
-	if (val->type != type || val->len != strlen(choice) ||
-	    strncasecmp(val->start, choice, val->len) != 0) {
-		return refuse_value(param, val, choice, err);
-	}
+	*(unsigned int *)field = rc;
 	return 0;
 }
 
 static int
-decode_cipher(const struct param *param, const struct spdk_json_val *val, void *field,
-	      struct pac_error *err)
+decode_splay_window(const struct param *param, const struct spdk_json_val *val, void *field,
+		    struct pac_error *err)
 {
-	return expect_choice(param, val, SPDK_JSON_VAL_STRING, "aes-256-gcm", err);
+	struct pac_tuning *tuning = field;
+
+	tuning->splay_given = true;
+	return decode_bool(param, val, &tuning->splay_window, err);
 }
 
+/* SPDK has no decoder for a fraction. */
 static int
-decode_tree(const struct param *param, const struct spdk_json_val *val, void *field,
-	    struct pac_error *err)
+decode_splay_probability(const struct param *param, const struct spdk_json_val *val, void *field,
+			 struct pac_error *err)
 {
-	return expect_choice(param, val, SPDK_JSON_VAL_STRING, "balanced", err);
-}
+	struct pac_tuning *tuning = field;
+	char text[MAX_SHOWN_LENGTH + 1];
 
-static int
-decode_arity(const struct param *param, const struct spdk_json_val *val, void *field,
-	     struct pac_error *err)
-{
-	return expect_choice(param, val, SPDK_JSON_VAL_NUMBER, "128", err);
-}
-
-static int
-decode_update_mode(const struct param *param, const struct spdk_json_val *val, void *field,
-		   struct pac_error *err)
-{
-	return expect_choice(param, val, SPDK_JSON_VAL_STRING, "async", err);
+	if (val->type != SPDK_JSON_VAL_NUMBER || val->len > MAX_SHOWN_LENGTH) {
+		return refuse_value(param, val, "a number from 0 to 1", err);
+	}
+	snprintf(text, sizeof(text), "%.*s", (int)val->len, (const char *)val->start);
+	tuning->splay_given = true;
+	tuning->splay_probability = strtod(text, NULL);
+	return 0;
 }
 
 #define FIELD(member) offsetof(struct vbdev_pac_config, member)
 
-static const struct param g_create_params[] = {
-	{ "name", decode_string, FIELD(name), PARAM_REQUIRED },
-	{ "base_bdev_name", decode_string, FIELD(base_names[PAC_DEV_DATA]), PARAM_REQUIRED },
-	{ "key_name", decode_string, FIELD(key_name), PARAM_REQUIRED },
-	{ "anchor", decode_string, FIELD(anchor), PARAM_REQUIRED },
-	{ "meta_bdev_name", decode_string, FIELD(base_names[PAC_DEV_META]), 0 },
-	{ "wait_for_base", decode_bool, FIELD(wait_for_base), 0 },
-	{ "assume_durable", decode_bool, FIELD(assume_durable), 0 },
-	{ "update_cpumask", decode_string, FIELD(update_cpumask), 0 },
-	{ "format", decode_bool, FIELD(opts.format), 0 },
-	{ "force", decode_bool, FIELD(opts.force), 0 },
-	{ "size_mib", decode_uint64, FIELD(opts.size_mib), PARAM_NOT_ZERO },
-	{ "uuid", decode_uuid, FIELD(opts.uuid), 0 },
-	{ "block_size", decode_uint32, FIELD(opts.block_size), PARAM_NOT_ZERO },
-	{ "spare_percent", decode_uint32, FIELD(opts.spare_percent), 0 },
-	{ "read_only", decode_bool, FIELD(opts.read_only), 0 },
-	{ "seal_mode", decode_seal_mode, FIELD(opts.seal_mode), 0 },
-	{ "write_mode", decode_write_mode, FIELD(opts.write_mode), 0 },
-	{ "anchor_timeout_ms", decode_uint32, FIELD(opts.anchor_timeout_ms), 0 },
-	{ "cache_mib", decode_uint32, FIELD(opts.cache_mib), 0 },
-	{ "queue_size", decode_uint32, FIELD(opts.queue_size), 0 },
-	{ "high_watermark", decode_uint32, FIELD(opts.high_watermark), 0 },
-	{ "low_watermark", decode_uint32, FIELD(opts.low_watermark), 0 },
-	{ "update_rate", decode_uint32, FIELD(opts.update_rate), 0 },
-	{ "seal_interval_ms", decode_uint32, FIELD(opts.seal_interval_ms), 0 },
-	{ "cipher", decode_cipher, 0, 0 },
-	{ "tree", decode_tree, 0, 0 },
-	{ "arity", decode_arity, 0, 0 },
-	{ "update_mode", decode_update_mode, 0, 0 },
+/* The first are those of bdev_pac_set_options. */
+static const struct param g_params[] = {
+	{ "name", decode_string, FIELD(name), PARAM_REQUIRED, NULL },
+	{ "cache_mib", decode_uint32, FIELD(opts.tuning.cache_mib), 0, NULL },
+	{ "queue_size", decode_uint32, FIELD(opts.tuning.queue_size), 0, NULL },
+	{ "high_watermark", decode_uint32, FIELD(opts.tuning.high_watermark), 0, NULL },
+	{ "low_watermark", decode_uint32, FIELD(opts.tuning.low_watermark), 0, NULL },
+	{ "update_rate", decode_uint32, FIELD(opts.tuning.update_rate), 0, NULL },
+	{ "seal_interval_ms", decode_uint32, FIELD(opts.tuning.seal_interval_ms), 0, NULL },
+	{ "splay_window", decode_splay_window, FIELD(opts.tuning), 0, NULL },
+	{ "splay_probability", decode_splay_probability, FIELD(opts.tuning), 0, NULL },
+#define TUNING_PARAMS 9
+	{ "base_bdev_name", decode_string, FIELD(base_names[PAC_DEV_DATA]), PARAM_REQUIRED, NULL },
+	{ "key_name", decode_string, FIELD(key_name), PARAM_REQUIRED, NULL },
+	{ "anchor", decode_string, FIELD(anchor), PARAM_REQUIRED, NULL },
+	{ "meta_bdev_name", decode_string, FIELD(base_names[PAC_DEV_META]), 0, NULL },
+	{ "wait_for_base", decode_bool, FIELD(wait_for_base), 0, NULL },
+	{ "assume_durable", decode_bool, FIELD(assume_durable), 0, NULL },
+	{ "update_cpumask", decode_string, FIELD(update_cpumask), 0, NULL },
+	{ "format", decode_bool, FIELD(opts.format), 0, NULL },
+	{ "force", decode_bool, FIELD(opts.force), 0, NULL },
+	{ "size_mib", decode_uint64, FIELD(opts.size_mib), PARAM_NOT_ZERO, NULL },
+	{ "uuid", decode_uuid, FIELD(opts.uuid), 0, NULL },
+	{ "block_size", decode_uint32, FIELD(opts.block_size), PARAM_NOT_ZERO, NULL },
+	{ "spare_percent", decode_uint32, FIELD(opts.spare_percent), 0, NULL },
+	{ "cipher", decode_choice, FIELD(opts.cipher), 0, &pac_ciphers },
+	{ "tree", decode_choice, FIELD(opts.tree), 0, &pac_trees },
+	{ "arity", decode_uint32, FIELD(opts.arity), PARAM_NOT_ZERO, NULL },
+	{ "read_only", decode_bool, FIELD(opts.read_only), 0, NULL },
+	{ "discard_passdown", decode_bool, FIELD(opts.discard_passdown), 0, NULL },
+	{ "update_mode", decode_choice, FIELD(opts.update_mode), 0, &pac_update_modes },
+	{ "seal_mode", decode_choice, FIELD(opts.seal_mode), 0, &pac_seal_modes },
+	{ "write_mode", decode_choice, FIELD(opts.write_mode), 0, &pac_write_modes },
+	{ "anchor_timeout_ms", decode_uint32, FIELD(opts.anchor_timeout_ms), 0, NULL },
 };
-SPDK_STATIC_ASSERT(SPDK_COUNTOF(g_create_params) <= 64, "decode_params() keeps a bit for each");
+SPDK_STATIC_ASSERT(SPDK_COUNTOF(g_params) <= 64, "decode_params() keeps a bit for each");
+
+static int
+refuse_name(const struct spdk_json_val *name, struct pac_error *err)
+{
+	for (size_t i = 0; i < SPDK_COUNTOF(g_params); i++) {
+		if (spdk_json_strequal(name, g_params[i].name)) {
+			return pac_error_set(
+				err, PAC_E_INVALID, "this call cannot change %s: only %s takes it",
+				g_params[i].name,
+				i < TUNING_PARAMS ? "bdev_pac_set_options" : "bdev_pac_create");
+		}
+	}
+	return pac_error_set(err, PAC_E_INVALID, "there is no parameter '%.*s': check its spelling",
+			     (int)name->len, (const char *)name->start);
+}
 
 /* Like spdk_json_decode_object(), which cannot say what was wrong. */
 static int
@@ -238,9 +237,7 @@ decode_params(const struct spdk_json_val *object, const struct param *params, si
 		for (i = 0; i < count && !spdk_json_strequal(name, params[i].name); i++) {
 		}
 		if (i == count) {
-			return pac_error_set(err, PAC_E_INVALID,
-					     "there is no parameter '%.*s': check its spelling",
-					     (int)name->len, (const char *)name->start);
+			return refuse_name(name, err);
 		}
 		if (seen & SPDK_BIT(i)) {
 			return pac_error_set(err, PAC_E_INVALID, "%s is given twice",
@@ -326,7 +323,7 @@ vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac_con
 {
 	memset(config, 0, sizeof(*config));
 	pac_options_init(&config->opts);
-	if (decode_params(params, g_create_params, SPDK_COUNTOF(g_create_params), config, err) ||
+	if (decode_params(params, g_params, SPDK_COUNTOF(g_params), config, err) ||
 	    config_check(config, err)) {
 		vbdev_pac_config_free(config);
 		return err->code;
@@ -349,6 +346,7 @@ void
 vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_write_ctx *w)
 {
 	const struct pac_options *opts = &config->opts;
+	const struct pac_tuning *tuning = &opts->tuning;
 
 	spdk_json_write_named_string(w, "name", config->name);
 	spdk_json_write_named_string(w, "base_bdev_name", config->base_names[PAC_DEV_DATA]);
@@ -362,22 +360,48 @@ vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_w
 	}
 	spdk_json_write_named_bool(w, "assume_durable", config->assume_durable);
 	spdk_json_write_named_bool(w, "read_only", opts->read_only);
-	spdk_json_write_named_string(w, "seal_mode", pac_seal_mode_name(opts->seal_mode));
-	spdk_json_write_named_string(w, "write_mode", pac_write_mode_name(opts->write_mode));
+	spdk_json_write_named_bool(w, "discard_passdown", opts->discard_passdown);
+	spdk_json_write_named_string(w, "update_mode", pac_update_modes.words[opts->update_mode]);
+	spdk_json_write_named_string(w, "seal_mode", pac_seal_modes.words[opts->seal_mode]);
+	spdk_json_write_named_string(w, "write_mode", pac_write_modes.words[opts->write_mode]);
 	spdk_json_write_named_uint32(w, "anchor_timeout_ms", opts->anchor_timeout_ms);
-	spdk_json_write_named_uint32(w, "cache_mib", opts->cache_mib);
-	spdk_json_write_named_uint32(w, "queue_size", opts->queue_size);
-	spdk_json_write_named_uint32(w, "high_watermark", opts->high_watermark);
-	spdk_json_write_named_uint32(w, "low_watermark", opts->low_watermark);
-	spdk_json_write_named_uint32(w, "update_rate", opts->update_rate);
-	spdk_json_write_named_uint32(w, "seal_interval_ms", opts->seal_interval_ms);
+	spdk_json_write_named_uint32(w, "cache_mib", tuning->cache_mib);
+	spdk_json_write_named_uint32(w, "queue_size", tuning->queue_size);
+	spdk_json_write_named_uint32(w, "high_watermark", tuning->high_watermark);
+	spdk_json_write_named_uint32(w, "low_watermark", tuning->low_watermark);
+	spdk_json_write_named_uint32(w, "update_rate", tuning->update_rate);
+	spdk_json_write_named_uint32(w, "seal_interval_ms", tuning->seal_interval_ms);
+	if (tuning->splay_given) {
+		char text[32];
+
+		spdk_json_write_named_bool(w, "splay_window", tuning->splay_window);
+		spdk_json_write_name(w, "splay_probability");
+		spdk_json_write_val_raw(
+			w, text, snprintf(text, sizeof(text), "%.15g", tuning->splay_probability));
+	}
+}
+
+int
+vbdev_pac_tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning, char **name,
+			struct pac_error *err)
+{
+	struct vbdev_pac_config config = { .opts.tuning = *tuning };
+
+	if (decode_params(params, g_params, TUNING_PARAMS, &config, err) != 0) {
+		vbdev_pac_config_free(&config);
+		return err->code;
+	}
+	*tuning = config.opts.tuning;
+	*name = config.name;
+	return 0;
 }
 
 int
 vbdev_pac_name_decode(const struct spdk_json_val *params, bool required, char **name,
 		      struct pac_error *err)
 {
-	const struct param param = { "name", decode_string, 0, required ? PARAM_REQUIRED : 0 };
+	const struct param param = { "name", decode_string, 0, required ? PARAM_REQUIRED : 0,
+				     NULL };
 
 	*name = NULL;
 	if (decode_params(params, &param, 1, name, err) != 0) {

@@ -16,7 +16,7 @@
 /* A notification carries the volume's name. */
 #define VBDEV_PAC_MAX_NAME_LENGTH (SPDK_NOTIFY_MAX_CTX_SIZE - 1)
 
-/* The parameters of bdev_pac_create. They do not change once the volume has opened. */
+/* The parameters of bdev_pac_create. Only the tuning changes once the volume has opened. */
 struct vbdev_pac_config {
 	char *name;
 	char *base_names[PAC_DEVS]; /* NULL for PAC_DEV_META if there is one base */
@@ -43,6 +43,11 @@ int vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_
 
 /* Write, as members of an open object, the parameters that are chosen anew at each open. */
 void vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_write_ctx *w);
+
+/* Read the parameters of bdev_pac_set_options over tuning. After a success the caller frees name.
+ */
+int vbdev_pac_tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning,
+			    char **name, struct pac_error *err);
 
 /* Read the parameters of an RPC that takes only a name. The caller frees it; it may be NULL. */
 int vbdev_pac_name_decode(const struct spdk_json_val *params, bool required, char **name,

@@ -64,6 +64,21 @@ rpc_find_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	return valid;
 }
 
+/* Answers the request if it returns false. */
+static bool
+rpc_require_open(struct spdk_jsonrpc_request *request, const struct vbdev_pac *pac)
+{
+	const char *phase = vbdev_pac_get_phase(pac);
+
+	if (phase != NULL) {
+		spdk_jsonrpc_send_error_response_fmt(
+			request, PAC_E_NO_DEVICE,
+			"volume '%s' is %s, and this call needs an open one",
+			vbdev_pac_get_name(pac), phase);
+	}
+	return phase == NULL;
+}
+
 static void
 rpc_create_done(void *ctx, const char *name, const struct pac_error *err)
 {
@@ -93,7 +108,7 @@ rpc_bdev_pac_create(struct spdk_jsonrpc_request *request, const struct spdk_json
 SPDK_RPC_REGISTER("bdev_pac_create", rpc_bdev_pac_create, SPDK_RPC_RUNTIME);
 
 static void
-rpc_delete_done(void *ctx, const struct pac_error *err)
+rpc_send_outcome(void *ctx, const struct pac_error *err)
 {
 	if (err != NULL) {
 		rpc_send_error(ctx, err);
@@ -108,7 +123,7 @@ rpc_bdev_pac_delete(struct spdk_jsonrpc_request *request, const struct spdk_json
 	struct vbdev_pac *pac;
 
 	if (rpc_find_volume(request, params, true, &pac)) {
-		vbdev_pac_delete(pac, rpc_delete_done, request);
+		vbdev_pac_delete(pac, rpc_send_outcome, request);
 	}
 }
 SPDK_RPC_REGISTER("bdev_pac_delete", rpc_bdev_pac_delete, SPDK_RPC_RUNTIME);
@@ -140,7 +155,7 @@ rpc_seal_done(void *ctx)
 		spdk_json_write_object_end(w);
 		spdk_jsonrpc_end_result(call->request, w);
 	}
-	vbdev_pac_request_end(call->pac);
+	vbdev_pac_request_end(call->pac, &call->update);
 	free(call);
 }
 
@@ -150,13 +165,7 @@ rpc_bdev_pac_seal(struct spdk_jsonrpc_request *request, const struct spdk_json_v
 	struct vbdev_pac *pac;
 	struct rpc_call *call;
 
-	if (!rpc_find_volume(request, params, true, &pac)) {
-		return;
-	}
-	if (vbdev_pac_get_phase(pac) != NULL) {
-		spdk_jsonrpc_send_error_response_fmt(
-			request, PAC_E_NO_DEVICE, "volume '%s' is %s: only an open one can seal",
-			vbdev_pac_get_name(pac), vbdev_pac_get_phase(pac));
+	if (!rpc_find_volume(request, params, true, &pac) || !rpc_require_open(request, pac)) {
 		return;
 	}
 	call = rpc_call_create(request, VBDEV_PAC_REQUEST_SEAL, rpc_seal_done);
@@ -166,6 +175,69 @@ rpc_bdev_pac_seal(struct spdk_jsonrpc_request *request, const struct spdk_json_v
 	}
 }
 SPDK_RPC_REGISTER("bdev_pac_seal", rpc_bdev_pac_seal, SPDK_RPC_RUNTIME);
+
+static void
+rpc_set_options_done(void *ctx)
+{
+	struct rpc_call *call = ctx;
+
+	rpc_send_outcome(call->request, call->update.err.code != 0 ? &call->update.err : NULL);
+	vbdev_pac_request_end(call->pac, &call->update);
+	free(call);
+}
+
+/* The parameters are read twice: for the name, and then over that volume's present values. */
+static struct vbdev_pac *
+tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning, struct pac_error *err)
+{
+	struct vbdev_pac *pac;
+	char *name;
+
+	if (vbdev_pac_tuning_decode(params, tuning, &name, err) != 0) {
+		return NULL;
+	}
+	pac = vbdev_pac_find(name, err);
+	free(name);
+	if (pac == NULL) {
+		return NULL;
+	}
+	if (vbdev_pac_is_tuning(pac)) {
+		pac_error_set(err, PAC_E_IN_USE,
+			      "volume '%s' is still applying other options: try again",
+			      vbdev_pac_get_name(pac));
+		return NULL;
+	}
+	*tuning = *vbdev_pac_get_tuning(pac);
+	if (vbdev_pac_tuning_decode(params, tuning, &name, err) != 0) {
+		return NULL;
+	}
+	free(name);
+	return pac;
+}
+
+static void
+rpc_bdev_pac_set_options(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct pac_tuning tuning = {};
+	struct pac_error err;
+	struct vbdev_pac *pac = tuning_decode(params, &tuning, &err);
+	struct rpc_call *call;
+
+	if (pac == NULL) {
+		rpc_send_error(request, &err);
+		return;
+	}
+	if (!rpc_require_open(request, pac)) {
+		return;
+	}
+	call = rpc_call_create(request, VBDEV_PAC_REQUEST_TUNE, rpc_set_options_done);
+	if (call != NULL) {
+		call->pac = pac;
+		call->update.tuning = tuning;
+		vbdev_pac_request_start(pac, &call->update);
+	}
+}
+SPDK_RPC_REGISTER("bdev_pac_set_options", rpc_bdev_pac_set_options, SPDK_RPC_RUNTIME);
 
 #define COUNTER(field)                                    \
 	{                                                 \
@@ -192,8 +264,11 @@ static const struct {
 	COUNTER(journal_records),
 	COUNTER(free_blocks),
 	COUNTER(quarantined_blocks),
+	COUNTER(unmapped_blocks),
 	COUNTER(cache_hits),
 	COUNTER(cache_misses),
+	COUNTER(prefetches),
+	COUNTER(splays),
 	COUNTER(hashes),
 	COUNTER(data_bytes_written),
 	COUNTER(meta_bytes_written),
@@ -288,7 +363,7 @@ rpc_stats_done(void *ctx)
 	struct rpc_call *call = ctx;
 
 	write_stats(call->w, call->pac, &call->update);
-	vbdev_pac_request_end(call->pac);
+	vbdev_pac_request_end(call->pac, &call->update);
 	rpc_stats_continue(call, rpc_stats_next(call));
 }
 

@@ -553,6 +553,9 @@ request_serve(void *ctx)
 	case VBDEV_PAC_REQUEST_RESET:
 		pac_volume_reset(update->volume, &request->engine);
 		break;
+	case VBDEV_PAC_REQUEST_TUNE:
+		pac_volume_tune(update->volume, &request->tuning, &request->engine);
+		break;
 	}
 	update_kick(update);
 }

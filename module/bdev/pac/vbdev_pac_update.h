@@ -31,6 +31,7 @@ enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_STATS,
 	VBDEV_PAC_REQUEST_SEAL,
 	VBDEV_PAC_REQUEST_RESET,
+	VBDEV_PAC_REQUEST_TUNE,
 };
 
 /* Belongs to the update thread from its submission until done is called. */
@@ -38,6 +39,7 @@ struct vbdev_pac_request {
 	enum vbdev_pac_request_type type;
 	void (*done)(void *ctx);
 	void *ctx;
+	struct pac_tuning tuning; /* for VBDEV_PAC_REQUEST_TUNE */
 
 	/* The outcome, and how things stood then. err.code is 0 on success. */
 	struct pac_error err;

@@ -1,0 +1,170 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+/* A reactor does not say when its lookup ends, so it is looked at again after this. */
+#define LOOK_AGAIN_NS 10000
+
+void
+pac_tune_apply(struct pac_volume *vol)
+{
+	const struct pac_tuning *tuning = &vol->opts.tuning;
+	struct pac_admission *admission = &vol->admission;
+	bool splays = vol->tree.kind->warm != NULL && tuning->splay_window;
+
+	/* The largest change must fit between the watermarks. */
+	admission->high =
+		PAC_MAX(tuning->queue_size * tuning->high_watermark / 100, PAC_CHANGE_BLOCKS);
+	admission->low = PAC_MIN(tuning->queue_size * tuning->low_watermark / 100,
+				 admission->high - PAC_CHANGE_BLOCKS);
+	vol->drain.due = 0;
+	pac_store(&vol->shared.splay_odds,
+		  splays ? (uint64_t)(tuning->splay_probability * 0x1p32) : 0);
+}
+
+/* Each unsealed entry replaces one place, and so may each that shares a pending node with one. */
+uint32_t
+pac_tune_max_replaced(const struct pac_volume *vol, const struct pac_tuning *tuning)
+{
+	return 2 * vol->opts.limits.unsealed_blocks + tuning->queue_size;
+}
+
+void
+pac_tune_fini(struct pac_tuner *tuner)
+{
+	pac_cache_fini(&tuner->cache);
+	memset(&tuner->cache, 0, sizeof(tuner->cache));
+	pac_pending_fini(&tuner->pending);
+}
+
+static bool
+tables_make(struct pac_volume *vol)
+{
+	struct pac_tuner *tuner = &vol->tuner;
+
+	return pac_tree_cache_init(vol, &tuner->cache, tuner->tuning.cache_mib) &&
+	       pac_pending_init(&tuner->pending, tuner->tuning.queue_size, vol->layout.leaves) &&
+	       pac_space_reserve(&vol->space, pac_tune_max_replaced(vol, &tuner->tuning));
+}
+
+static void
+tuning_adopt(struct pac_volume *vol)
+{
+	vol->opts.tuning = vol->tuner.tuning;
+	pac_tune_apply(vol);
+}
+
+void
+pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct pac_request *req)
+{
+	const struct pac_tuning *old = &vol->opts.tuning;
+	struct pac_tuner *tuner = &vol->tuner;
+
+	assert(tuner->state == PAC_TUNER_IDLE);
+	tuner->state = PAC_TUNER_ANSWER;
+	tuner->request = req;
+	tuner->tuning = *tuning;
+	tuner->err.code = 0;
+
+	if (pac_tuning_check(tuning, vol->header.tree, &tuner->err) != 0) {
+		return;
+	}
+	if (tuning->cache_mib == old->cache_mib && tuning->queue_size == old->queue_size) {
+		tuning_adopt(vol);
+	} else if (tables_make(vol)) {
+		tuner->state = PAC_TUNER_EMPTY;
+	} else {
+		pac_error_set(
+			&tuner->err, PAC_E_NO_MEMORY,
+			"there is not enough memory for that cache_mib and queue_size beside the "
+			"present ones: choose less");
+	}
+}
+
+/* A running checkpoint is left to finish, since it writes the tree itself. */
+static enum pac_step
+tables_empty(struct pac_volume *vol)
+{
+	if (vol->checkpointer.state != PAC_CHECKPOINT_IDLE ||
+	    pac_journal_staged(&vol->journal) > 0 || pac_pending_count(&vol->pending) > 0) {
+		return PAC_STEP_WAIT;
+	}
+	return pac_tree_save(vol);
+}
+
+static bool
+lookups_have_ended(struct pac_volume *vol)
+{
+	struct pac_channel *ch = __atomic_load_n(&vol->shared.channels, __ATOMIC_SEQ_CST);
+
+	for (; ch != NULL; ch = ch->next) {
+		if (__atomic_load_n(&ch->looking, __ATOMIC_SEQ_CST)) {
+			pac_volume_wake_at(vol, vol->now + LOOK_AGAIN_NS);
+			return false;
+		}
+	}
+	return vol->tree.walking == 0;
+}
+
+static void
+tables_exchange(struct pac_volume *vol)
+{
+	struct pac_tuner *tuner = &vol->tuner;
+	struct pac_pending old = vol->pending;
+
+	pac_tree_cache_exchange(vol, &tuner->cache);
+	vol->pending = tuner->pending;
+	vol->pending.current = old.current;
+	vol->pending.overrides = old.overrides;
+	tuner->pending = old;
+	tuning_adopt(vol);
+}
+
+static void
+lookups_hold(struct pac_volume *vol, bool held)
+{
+	pac_tree_pause(&vol->tree, held);
+	__atomic_store_n(&vol->shared.detour, held || vol->state == PAC_STATE_FENCED,
+			 __ATOMIC_SEQ_CST);
+}
+
+bool
+pac_tune_poll(struct pac_volume *vol)
+{
+	struct pac_tuner *tuner = &vol->tuner;
+	struct pac_request *req = tuner->request;
+	enum pac_step step;
+
+	switch (tuner->state) {
+	case PAC_TUNER_EMPTY:
+		if (pac_checkpoint_obstacle(vol) != NULL) {
+			tuner->err = *pac_checkpoint_obstacle(vol);
+			tuner->state = PAC_TUNER_ANSWER;
+			return true;
+		}
+		step = tables_empty(vol);
+		if (step == PAC_STEP_DONE) {
+			lookups_hold(vol, true);
+			tuner->state = PAC_TUNER_EXCHANGE;
+		}
+		return step != PAC_STEP_WAIT;
+	case PAC_TUNER_EXCHANGE:
+		if (!lookups_have_ended(vol)) {
+			return false;
+		}
+		tables_exchange(vol);
+		lookups_hold(vol, false);
+		tuner->state = PAC_TUNER_ANSWER;
+		return true;
+	case PAC_TUNER_ANSWER:
+		pac_tune_fini(tuner);
+		tuner->state = PAC_TUNER_IDLE;
+		tuner->request = NULL;
+		req->done(req->arg, tuner->err.code != 0 ? &tuner->err : NULL);
+		return true;
+	default:
+		return false;
+	}
+}
