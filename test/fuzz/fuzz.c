@@ -16,7 +16,7 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 
 	(void)argc;
 	(void)argv;
-	pac_layout_init(&g_fuzz_layout, 1000, 1100, 16, false);
+	pac_layout_init(&g_fuzz_layout, 1000, 1100, 16, PAC_MAX_FANOUT, false);
 	g_fuzz_hasher = pac_hasher_create(key);
 	assert(g_fuzz_hasher != NULL);
 	return 0;

@@ -51,7 +51,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		.block_size = PAC_BLOCK_SIZE,
 		.cipher = PAC_CIPHER_AES_256_GCM,
 		.tree = PAC_TREE_BALANCED,
-		.arity = PAC_TREE_ARITY,
+		.arity = PAC_MAX_FANOUT,
 		.generation_shift = 32,
 	};
 	struct pac_layout layout;

@@ -48,7 +48,7 @@ volume_set_up(void)
 	g_vol.host.ops = &ops;
 	g_vol.phase = PAC_PHASE_OPEN;
 	g_vol.tree_hasher = g_fuzz_hasher;
-	pac_layout_init(&g_vol.layout, blocks, blocks + 1, 16, false);
+	pac_layout_init(&g_vol.layout, blocks, blocks + 1, 16, PAC_MAX_FANOUT, false);
 	ok = pac_disk_init(&g_vol);
 	assert(ok && pac_shape_pages(g_shape) == PAGES);
 }

@@ -107,7 +107,7 @@ message_check(const struct pac_gcm_kernel *kernel, const struct message *m, cons
 	struct pac_gcm_key key;
 	uint8_t tag[PAC_TAG_SIZE];
 
-	pac_gcm_kernel_expand(kernel, &key, m->key);
+	pac_gcm_kernel_expand(kernel, &key, m->key, PAC_GCM_256);
 	pac_iov_scatter(&end, m->plain, m->len);
 	pac_gcm_encrypt(&key, m->nonce, m->aad, m->aad_len, &src, flat, m->len, tag);
 	CU_ASSERT(memcmp(flat, m->cipher, m->len) == 0);
@@ -220,7 +220,7 @@ check_changes_are_refused(const struct pac_gcm_kernel *kernel)
 	struct iovec layouts[][2] = { { { out, BLOCK } }, { { out, 7 }, { out + 7, BLOCK - 7 } } };
 
 	message_make(&m, BLOCK, 24);
-	pac_gcm_kernel_expand(kernel, &key, m.key);
+	pac_gcm_kernel_expand(kernel, &key, m.key, PAC_GCM_256);
 	for (size_t part = 0; part < PAC_COUNTOF(parts); part++) {
 		for (size_t i = 0; i < 2 * parts[part].iov_len; i++) {
 			struct pac_iov_cursor dst = { .iov = layouts[i % 2] };
@@ -246,10 +246,10 @@ check_start_up_test_can_fail(const struct pac_gcm_kernel *kernel)
 {
 	struct pac_gcm_kernel broken = *kernel;
 
-	broken.enc.whole = kernel->dec.whole;
+	broken.calls[PAC_GCM_256].enc.whole = kernel->calls[PAC_GCM_256].dec.whole;
 	CU_ASSERT(!pac_gcm_kernel_is_correct(&broken));
 	broken = *kernel;
-	broken.dec.update = kernel->enc.update;
+	broken.calls[PAC_GCM_256].dec.update = kernel->calls[PAC_GCM_256].enc.update;
 	CU_ASSERT(!pac_gcm_kernel_is_correct(&broken));
 }
 
@@ -281,7 +281,7 @@ test_chooses_the_first_kernel_that_runs(void)
 	UT_REQUIRE(first != NULL && pac_gcm_init(&err) == 0);
 	CU_ASSERT(pac_gcm_init(&err) == 0);
 	CU_ASSERT_STRING_EQUAL(pac_gcm_kernel_name(), first->name);
-	pac_gcm_expand(&key, raw);
+	pac_gcm_expand(&key, raw, PAC_GCM_256);
 	CU_ASSERT(key.kernel == first);
 }
 

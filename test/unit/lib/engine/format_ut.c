@@ -25,7 +25,7 @@ static const struct pac_header g_header = {
 	.block_size = 4096,
 	.cipher = PAC_CIPHER_AES_256_GCM,
 	.tree = PAC_TREE_BALANCED,
-	.arity = PAC_TREE_ARITY,
+	.arity = PAC_MAX_FANOUT,
 	.generation_shift = 32,
 };
 
@@ -156,7 +156,7 @@ page_verifies(struct pac_hasher *hasher, struct pac_hash_job job, const struct p
 {
 	struct pac_layout layout;
 
-	pac_layout_init(&layout, 1000, 1100, 16, true);
+	pac_layout_init(&layout, 1000, 1100, 16, PAC_MAX_FANOUT, true);
 	pac_hasher_run(hasher, &job, 1);
 	return pac_page_verify(&job, expected ?: &job.hash, &layout);
 }

@@ -14,6 +14,7 @@ random_keys(void)
 	UT_REQUIRE(pac_gcm_init(&err) == 0);
 	ut_random_fill(&keys, sizeof(keys));
 	keys.generation_shift = 4;
+	keys.cipher = PAC_CIPHER_AES_256_GCM;
 	return keys;
 }
 

@@ -61,7 +61,7 @@ test_no_block_has_two_uses(void)
 		struct pac_layout layout;
 
 		pac_layout_init(&layout, blocks, blocks + 1 + ut_random_below(blocks),
-				2 + ut_random_below(500), round % 2);
+				2 + ut_random_below(500), PAC_MAX_FANOUT, round % 2);
 		CU_ASSERT(layout.meta == (round % 2 ? PAC_DEV_META : PAC_DEV_DATA));
 		for (int dev = 0; dev < PAC_DEVS; dev++) {
 			g_claimed[dev] = calloc(layout.needs[dev] + 1, 1);
@@ -96,10 +96,10 @@ test_one_root_covers_everything(void)
 			struct pac_layout layout;
 			const struct pac_shape *maps = layout.maps;
 
-			pac_layout_init(&layout, sizes[i], 2 * sizes[i], 2, false);
+			pac_layout_init(&layout, sizes[i], 2 * sizes[i], 2, PAC_MAX_FANOUT, false);
 			CU_ASSERT(layout.tree.height >= 2 && layout.leaves == layout.tree.first[1]);
 			CU_ASSERT(shape_covers(&layout.tree, sizes[i], PAC_LEAF_ENTRIES,
-					       PAC_TREE_ARITY));
+					       PAC_MAX_FANOUT));
 			CU_ASSERT(shape_covers(&maps[PAC_MAP_PAGES], pac_shape_pages(&layout.tree),
 					       PAC_MAP_BITS, PAC_MAP_ARITY));
 			CU_ASSERT(shape_covers(&maps[PAC_MAP_LEAVES], layout.leaves, PAC_MAP_BITS,

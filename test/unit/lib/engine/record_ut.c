@@ -25,7 +25,7 @@ volume_start(void)
 	uint8_t key[PAC_KEY_SIZE];
 
 	ut_random_fill(key, sizeof(key));
-	pac_layout_init(&g_layout, BLOCKS, BLOCKS + 100, 16, false);
+	pac_layout_init(&g_layout, BLOCKS, BLOCKS + 100, 16, PAC_MAX_FANOUT, false);
 	pac_hasher_free(g_hasher);
 	g_hasher = pac_hasher_create(key);
 	UT_REQUIRE(g_hasher != NULL);

@@ -45,7 +45,7 @@ space_start(uint32_t used_percent)
 		used[i / 64] |= (uint64_t)(g_states[i] == NAMED) << i % 64;
 	}
 	g_seq = g_sealed = 10;
-	pac_layout_init(&g_layout, PLACES - 100, PLACES, 16, false);
+	pac_layout_init(&g_layout, PLACES - 100, PLACES, 16, PAC_MAX_FANOUT, false);
 	UT_REQUIRE(pac_space_init(&g_space, &g_layout, PLACES));
 	pac_space_start(&g_space, used, g_sealed);
 }
@@ -112,7 +112,7 @@ replace_random(void)
 	count = move_some(NAMED, seq <= g_sealed ? FREE : REPLACED, places);
 	for (uint32_t i = 0; i < count; i++) {
 		g_replaced_by[places[i] - g_layout.first_place] = seq;
-		pac_space_replace(&g_space, places[i], seq);
+		pac_space_replace(&g_space, places[i], seq, false);
 	}
 }
 
@@ -178,8 +178,8 @@ static void
 test_neighbours_wait_for_their_own_seals(void)
 {
 	space_start(100);
-	pac_space_replace(&g_space, g_layout.first_place, 11);
-	pac_space_replace(&g_space, g_layout.first_place + 1, 12);
+	pac_space_replace(&g_space, g_layout.first_place, 11, false);
+	pac_space_replace(&g_space, g_layout.first_place + 1, 12, false);
 	CU_ASSERT(g_space.free_count == 0);
 	pac_space_sealed(&g_space, 11);
 	CU_ASSERT(g_space.free_count == 1);
