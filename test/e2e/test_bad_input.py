@@ -384,8 +384,8 @@ def test_odd_characters_in_names_and_paths(folder, shared_target, name):
     volume.open()
     assert volume.stats()["name"] == name
     saved = shared_target.call("framework_get_config", name="bdev")
-    (params,) = (call["params"] for call in saved if call["params"].get("name") == name)
-    assert params["anchor"] == f"file:{volume.anchor}"
+    creates = [call["params"] for call in saved if call["method"] == "bdev_pac_create"]
+    assert {params["name"]: params["anchor"] for params in creates}[name] == f"file:{volume.anchor}"
     volume.close()
     volume.detach()
 

@@ -148,6 +148,7 @@ def test_volume_stops_writing_when_durability_is_in_doubt(
     bdev = {"base": base, "meta": meta}[bdev]
     disk = format_with_sealed_data(volume)
     anchor = volume.anchor.read_bytes()
+    disk.write(65, content(65, 2))
     inject(target, bdev, operation)
     with pytest.raises(NvmeError):
         disk.write(64, content(64, 2), fua=True)

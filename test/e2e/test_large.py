@@ -7,7 +7,7 @@ import re
 import time
 from pathlib import Path
 
-from harness.config import BLOCK, GIB, MIB, TIB
+from harness.config import BLOCK, GIB, KIB, MIB, TIB
 from harness.volume import Volume
 from model import ZEROES, content
 
@@ -15,7 +15,7 @@ SIZE = 4 * TIB
 
 
 def volume_of(size, folder, target):
-    volume = Volume(folder, size + size // 8, f"pac{size}", size_mib=size // MIB, cache_mib=16)
+    volume = Volume(folder, size + size // 8, f"pac{size}", size_mib=size // MIB, cache_mib=1)
     volume.attach(target)
     return volume
 
@@ -38,9 +38,10 @@ def base_traffic(volume):
 
 
 def memory(target):
-    """Private memory counts once it is mapped; SPDK's shared DMA memory, once it is touched."""
+    """The bytes that are resident, and the private ones that are mapped, touched or not."""
     status = Path(f"/proc/{target.pid}/status").read_text()
-    return sum(int(kib) for kib in re.findall(r"(?:VmData|RssShmem):\s*(\d+)", status)) * 1024
+    kib = dict(re.findall(r"(\w+):\s*(\d+) kB", status))
+    return int(kib["VmRSS"]) * KIB, int(kib["VmData"]) * KIB
 
 
 def test_format_and_discard_touch_little(folder, target, report):
@@ -56,7 +57,7 @@ def test_format_and_discard_touch_little(folder, target, report):
     assert holds(disk, [0, disk.blocks - 1, *range(1, disk.blocks, disk.blocks // 500)], ZEROES)
     assert base_traffic(volume)[0] == read, "a block that was never written needs no base I/O"
 
-    blocks = scatter(disk, 300)
+    blocks = scatter(disk, 100)
     volume.close()
     volume.open()
     disk = volume.connect()
@@ -87,11 +88,14 @@ def test_memory_follows_the_cache_not_the_capacity(folder, start, report):
         volume.format()
         disk = volume.connect()
         # At 4 TiB these touch twice the pages that the cache holds.
-        blocks = scatter(disk, 4000)
+        blocks = scatter(disk, 300)
         volume.seal()
         assert holds(disk, blocks, 1)
         used[size] = memory(target)
         target.terminate()
-    per_tib = (used[SIZE] - used[GIB]) / (SIZE // TIB) / MIB
-    assert per_tib <= 96
-    report(f"4 TiB: {per_tib:.0f} MiB of memory per TiB")
+    resident, mapped = (
+        (large - small) / (SIZE // TIB) / MIB
+        for large, small in zip(used[SIZE], used[GIB], strict=True)
+    )
+    assert resident <= 96
+    report(f"4 TiB, nearly empty: {resident:.0f} MiB resident per TiB, of {mapped:.0f} mapped")

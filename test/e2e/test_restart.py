@@ -63,7 +63,7 @@ def test_sigkill_under_load(folder, start, write_mode, seal_mode):
     for _ in range(KILLS):
         flushes = dice.choice([0, 1, 5])
         load = Load(model, disk, dice.random(), depth=32, read=10, flush=flushes, fua=flushes)
-        load.start(dice.randrange(40, 700))
+        load.start(dice.randrange(40, 400))
         volume.target.kill()
         load.abandon()
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import pytest
 
 import image
-from harness.config import BLOCK, GIB
+from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
 from harness.volume import Code, Volume
 from model import MARKER, content
 
-# Far enough apart that each has a tree page of its own: more pages than 1 MiB can hold.
-SPREAD = range(0, GIB // BLOCK, 256)
+SIZE_MIB = 256
+# Under every page of the tree, which has more pages than a cache of 1 MiB holds.
+SPREAD = range(0, SIZE_MIB * MIB // BLOCK, 90)
 VICTIM, NEIGHBOUR, DISTANT = SPREAD[10], SPREAD[11], SPREAD[-10]
 # These share only the top of the tree with the victim.
 FAR_HALF = SPREAD[len(SPREAD) // 2 :]
@@ -100,7 +101,7 @@ PARTIAL_ATTACKS = [flip_a_bit, swap_two_blocks, replay_a_block_with_its_metadata
 
 @pytest.fixture
 def large_volume(folder, target):
-    volume = Volume(folder, 2 * GIB, seal_interval_ms=0)
+    volume = Volume(folder, 2 * SIZE_MIB * MIB, seal_interval_ms=0)
     volume.attach(target)
     return volume
 
@@ -121,7 +122,7 @@ def check_attack(volume, disk, history, must_fail, must_read):
 @pytest.mark.parametrize("attack", [*PARTIAL_ATTACKS, put_back_the_whole_disk])
 def test_while_open(large_volume, attack, cache_mib):
     volume = large_volume
-    volume.format(size_mib=1024, cache_mib=cache_mib)
+    volume.format(size_mib=SIZE_MIB, cache_mib=cache_mib)
     history = make_history(volume)
     disk = volume.connect()
     for _ in range(2):
@@ -141,7 +142,7 @@ def test_while_open(large_volume, attack, cache_mib):
 @pytest.mark.parametrize("attack", PARTIAL_ATTACKS)
 def test_across_a_restart(large_volume, start, attack):
     volume = large_volume
-    volume.format(size_mib=1024)
+    volume.format(size_mib=SIZE_MIB)
     history = make_history(volume)
     volume.target.terminate()
     must_fail, must_read = attack(volume.image, history)
@@ -153,7 +154,7 @@ def test_across_a_restart(large_volume, start, attack):
 @pytest.mark.parametrize("stop", ["terminate", "kill"])
 def test_old_disk_is_refused_after_a_restart(large_volume, start, stop):
     volume = large_volume
-    volume.format(size_mib=1024)
+    volume.format(size_mib=SIZE_MIB)
     history = make_history(volume)
     getattr(volume.target, stop)()
     honest = image.snapshot(volume.image)
