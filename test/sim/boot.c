@@ -156,8 +156,9 @@ audit_space(void)
 		return false;
 	}
 	check_state();
-	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() &&
-	    g_boot.stats.unsealed_blocks == 0 && g_boot.stats.queue_depth == 0) {
+	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged()) {
+		SIM_CHECK(places_all_in_checkpoint() && g_boot.stats.queue_depth == 0,
+			  "root-barrier", "an operator's seal left records outside the checkpoint");
 		pac_volume_get_info(g_sim.vol, &info);
 		places_audit(&info, &g_boot.stats);
 	}

@@ -8,6 +8,7 @@
 #include "buffer.h"
 #include "config.h"
 #include "model.h"
+#include "places.h"
 #include "scheduler.h"
 
 struct client_io {
@@ -27,6 +28,8 @@ LIST_HEAD(client_ios, client_io);
 
 static struct client_ios g_ios;
 static uint32_t g_stamps;
+static uint32_t g_changes_outstanding;
+static uint32_t g_last_change_end;
 
 static const char *const g_type_names[] = { "read", "write", "zero", "flush" };
 
@@ -98,9 +101,25 @@ check_read(const struct client_io *cio, int status)
 	}
 }
 
+/* A flush that no change ran beside has covered them all. */
+static void
+check_flush(const struct client_io *cio)
+{
+	if (g_config.opts.seal_mode == PAC_SEAL_ROOT && g_sim.excuses == 0 &&
+	    g_changes_outstanding == 0 && g_last_change_end < cio->start) {
+		SIM_CHECK(places_all_in_checkpoint(), "root-barrier",
+			  "a flush ended before its checkpoint");
+	}
+	model_seal(cio->start);
+}
+
 static void
 release(struct client_io *cio)
 {
+	if (is_write(cio->io.type)) {
+		g_changes_outstanding--;
+		g_last_change_end = model_tick();
+	}
 	if (cio->io.iov != NULL) {
 		buffer_free(&cio->buffer);
 	}
@@ -121,7 +140,7 @@ io_done(struct pac_io *io, int status)
 	if (io->type == PAC_IO_READ) {
 		check_read(cio, status);
 	} else if (io->type == PAC_IO_FLUSH && status == 0) {
-		model_seal(cio->start);
+		check_flush(cio);
 	} else if (cio->write != 0) {
 		model_write_end(cio->write, status == 0,
 				io->fua || g_config.opts.write_mode == PAC_WRITE_THROUGH);
@@ -178,6 +197,7 @@ client_submit(struct pac_channel *ch, const struct client_request *request)
 			     model_write_start(request->lba, request->count, stamp) :
 			     0;
 	LIST_INSERT_HEAD(&g_ios, cio, link);
+	g_changes_outstanding += is_write(io->type);
 	SIM_TRACE("client %s of %" PRIu64 "+%" PRIu64 "%s, stamp %u, at tick %u",
 		  g_type_names[io->type], request->lba, request->count, io->fua ? " with FUA" : "",
 		  stamp, cio->start);
@@ -203,4 +223,5 @@ client_stop(void)
 	while (!LIST_EMPTY(&g_ios)) {
 		release(LIST_FIRST(&g_ios));
 	}
+	g_last_change_end = 0;
 }

@@ -155,10 +155,10 @@ sometimes(uint32_t densest, uint32_t sparsest)
 void
 config_choose_faults(uint32_t hazards, bool for_open)
 {
-	memset(&g_faults, 0, sizeof(g_faults));
+	g_faults = (struct sim_faults){ .deep = sim_one_in(2) };
 	if (hazards & SIM_HAZARD_DISK) {
 		g_faults.read_error = sometimes(6, 100);
-		g_faults.bad_block = sometimes(10, 200);
+		g_faults.bad_block = sometimes(4, 200);
 		g_faults.data_write_error = sometimes(2, 40);
 		g_faults.meta_write_error = sometimes(4, 100);
 		g_faults.flush_error = sometimes(4, 40);
@@ -176,7 +176,6 @@ config_choose_faults(uint32_t hazards, bool for_open)
 	if (hazards & SIM_HAZARD_LIES) {
 		g_faults.lie = sometimes(4, for_open ? 40 : 200);
 		g_faults.steady_lie = sometimes(2, 60);
-		g_faults.deep_lies = sim_one_in(2);
 	}
 	if ((hazards & SIM_HAZARD_TAMPER) && !for_open && sim_one_in(3)) {
 		g_faults.tamper = sometimes(20, 200);

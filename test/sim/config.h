@@ -49,8 +49,8 @@ struct sim_faults {
 	/* A lie about one read, and one about a block that lasts until the boot ends. */
 	uint32_t lie;
 	uint32_t steady_lie;
-	/* No lie is about a block that makes an open refuse, so that recovery has to cope. */
-	bool deep_lies;
+	/* Lies and bad blocks spare what every open reads, so that recovery has to cope. */
+	bool deep;
 	/* Damage to the medium, which never heals. */
 	uint32_t tamper;
 	uint32_t anchor_error;

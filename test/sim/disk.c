@@ -41,6 +41,7 @@ static struct {
 	uint64_t tickets;
 	uint64_t writes;
 	uint64_t salt;
+	bool resetting[PAC_DEVS];
 	bool reset_failed;
 	/* For how many more writes the bases have no room for a block that was never written. */
 	uint32_t full_for;
@@ -134,6 +135,18 @@ dice_hit(uint64_t dice, uint32_t odds)
 	return odds != 0 && (dice >> 32) % odds == 0;
 }
 
+static bool
+is_spared(enum pac_dev dev, uint64_t block)
+{
+	return g_faults.deep && !places_is_deep(dev, block);
+}
+
+static bool
+is_bad_block(enum pac_dev dev, uint64_t block)
+{
+	return dice_hit(~block_dice(dev, block), g_faults.bad_block) && !is_spared(dev, block);
+}
+
 /* What the base says that a block holds. scratch may hold the answer. */
 static const uint8_t *
 answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
@@ -141,7 +154,7 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 	const uint8_t *truth = medium_read(dev, block);
 	uint64_t dice = block_dice(dev, block);
 
-	if (g_faults.deep_lies && !places_is_deep(dev, block)) {
+	if (is_spared(dev, block)) {
 		return truth;
 	}
 
@@ -205,6 +218,15 @@ latency(const struct request *req)
 	}
 }
 
+/* If all of it happens to survive, the engine owes as much as after a kill. */
+static void
+lose_cache(enum pac_dev dev)
+{
+	if (medium_lose_cache(dev)) {
+		model_allow_loss();
+	}
+}
+
 static void
 complete(void *arg)
 {
@@ -215,11 +237,12 @@ complete(void *arg)
 	trace_request(req, "completes");
 	if (io->type == PAC_DEV_WRITE) {
 		medium_complete(req->ticket);
+	} else if (io->type == PAC_DEV_RESET) {
+		g_disk.resetting[io->dev] = false;
 	}
 	/* Only now, because nothing can tell a loss from a lie before the failure is known. */
 	if (io->type == PAC_DEV_FLUSH && status != 0 && sim_one_in(2)) {
-		medium_lose_cache(io->dev);
-		model_allow_loss();
+		lose_cache(io->dev);
 		g_count.lost_caches++;
 	}
 	if (req->thread == SIM_UPDATER) {
@@ -240,6 +263,16 @@ fail(struct request *req, int status, uint64_t *counter)
 	(*counter)++;
 }
 
+/* A reset may fail the I/O that it meets. */
+static void
+maybe_abort(struct request *req)
+{
+	if (sim_one_in(3)) {
+		fail(req, -EIO,
+		     req->io->type == PAC_DEV_READ ? &g_count.read_errors : &g_count.write_errors);
+	}
+}
+
 static void
 execute_reset(const struct request *reset)
 {
@@ -247,11 +280,8 @@ execute_reset(const struct request *reset)
 
 	settle_strays(reset->io->dev, 0, UINT64_MAX, 1);
 	for (req = TAILQ_FIRST(&g_disk.requests); req != NULL; req = TAILQ_NEXT(req, link)) {
-		if (req != reset && !req->executed && req->io->dev == reset->io->dev &&
-		    sim_one_in(4)) {
-			fail(req, -EIO,
-			     req->io->type == PAC_DEV_READ ? &g_count.read_errors :
-							     &g_count.write_errors);
+		if (req != reset && !req->executed && req->io->dev == reset->io->dev) {
+			maybe_abort(req);
 		}
 	}
 	g_count.resets++;
@@ -348,10 +378,12 @@ choose_write_outcome(struct request *req)
 static void
 choose_outcome(struct request *req)
 {
+	if (g_disk.resetting[req->io->dev]) {
+		maybe_abort(req);
+	}
 	switch (req->io->type) {
 	case PAC_DEV_READ:
-		if (sim_one_in(g_faults.read_error) ||
-		    dice_hit(~block_dice(req->io->dev, req->io->block), g_faults.bad_block)) {
+		if (sim_one_in(g_faults.read_error) || is_bad_block(req->io->dev, req->io->block)) {
 			fail(req, -EIO, &g_count.read_errors);
 		} else if (has_aliased_iovecs(req->io) && sim_one_in(2)) {
 			/* A base that checksums the buffers fails this. It is no excuse. */
@@ -367,6 +399,7 @@ choose_outcome(struct request *req)
 		}
 		break;
 	case PAC_DEV_RESET:
+		g_disk.resetting[req->io->dev] = true;
 		if (sim_one_in(g_faults.reset_error)) {
 			fail(req, -EIO, &g_count.reset_errors);
 			g_disk.reset_failed = true;
@@ -464,7 +497,6 @@ disk_stop(void)
 void
 disk_lose_power(void)
 {
-	medium_lose_cache(PAC_DEV_DATA);
-	medium_lose_cache(PAC_DEV_META);
-	model_allow_loss();
+	lose_cache(PAC_DEV_DATA);
+	lose_cache(PAC_DEV_META);
 }

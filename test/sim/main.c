@@ -16,8 +16,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MAX_JOBS     1024
-#define SEED_SECONDS 120
+#define MAX_JOBS	 1024
+#define SEED_SECONDS	 120
+#define PROGRESS_SECONDS 30
 
 struct plan {
 	uint64_t seed;
@@ -152,13 +153,50 @@ run_job(const struct plan *plan, uint64_t job, struct results *results)
 	alarm(0);
 }
 
+static void
+print_progress(const struct plan *plan, const struct results *results)
+{
+	uint64_t crashes = 0;
+
+	for (uint64_t job = 0; job < plan->jobs; job++) {
+		crashes += results->counts[job].crashes;
+	}
+	printf("%" PRIu64 " crash points so far\n", crashes);
+	fflush(stdout);
+}
+
+/* Returns how many failed. The others then stop after their current seed. */
+static uint32_t
+await_jobs(const struct plan *plan, struct results *results)
+{
+	double last_report = wall_seconds();
+	uint32_t failed = 0;
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(-1, &status, WNOHANG)) >= 0) {
+		if (pid == 0) {
+			usleep(10000);
+		} else if (status != 0) {
+			if (WIFSIGNALED(status)) {
+				printf("FAILED [signal] a job ended with: %s\n",
+				       strsignal(WTERMSIG(status)));
+			}
+			__atomic_store_n(&results->stop, true, __ATOMIC_RELAXED);
+			failed++;
+		}
+		if (wall_seconds() - last_report >= PROGRESS_SECONDS) {
+			last_report += PROGRESS_SECONDS;
+			print_progress(plan, results);
+		}
+	}
+	return failed;
+}
+
 /* Each job is a process, so that a failure ends only that one. Returns how many failed. */
 static uint32_t
 run_jobs(const struct plan *plan, struct results *results)
 {
-	uint32_t failed = 0;
-	int status;
-
 	fflush(stdout);
 	for (uint64_t job = 0; job < plan->jobs; job++) {
 		pid_t pid = fork();
@@ -173,13 +211,7 @@ run_jobs(const struct plan *plan, struct results *results)
 			exit(2);
 		}
 	}
-	while (wait(&status) > 0) {
-		if (status != 0) {
-			__atomic_store_n(&results->stop, true, __ATOMIC_RELAXED);
-			failed++;
-		}
-	}
-	return failed;
+	return await_jobs(plan, results);
 }
 
 /* Returns how many kinds of event never happened. */

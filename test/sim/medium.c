@@ -165,6 +165,7 @@ force(struct slot *slot, struct contents *contents)
 	assign(&slot->visible, contents);
 }
 
+/* A base that showed lost bytes once more could not be said to heal afterwards. */
 static void
 forget_past(struct slot *slot)
 {
@@ -293,12 +294,12 @@ medium_some_sectors(void)
 	return sim_one_in(2) ? MEDIUM_ALL_SECTORS : 0;
 }
 
-void
+bool
 medium_lose_cache(enum pac_dev dev)
 {
 	/* Losing a single write among many finds what losing most of them hides. */
 	uint32_t harm_odds = SIM_PICK(0, 1, 1, 3, 10, g_medium.cache_count);
-	bool drop_all = sim_one_in(5);
+	bool drop_all = sim_one_in(5), lost = false;
 
 	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
 		struct cached_write *write = &g_medium.cache[i];
@@ -316,15 +317,15 @@ medium_lose_cache(enum pac_dev dev)
 				  slot->block, kept, write->sectors);
 			g_count.dropped_sectors += __builtin_popcount(kept ^ write->sectors);
 			g_count.torn_blocks += kept != 0;
-			/* A base that showed lost bytes once more could not be said to heal
-			 * afterwards. */
 			forget_past(slot);
+			lost = true;
 		}
 		persist(write, kept);
 		assign(&slot->visible, slot->durable);
 		write->sectors = 0;
 	}
 	compact_cache();
+	return lost;
 }
 
 void
@@ -430,6 +431,7 @@ medium_restore(const struct medium_image *image, bool data, bool meta)
 
 		if (slot->dev == PAC_DEV_DATA ? data : meta) {
 			force(slot, i < image->count ? image->blocks[i] : NULL);
+			forget_past(slot);
 		}
 	}
 	compact_cache();

@@ -30,8 +30,8 @@ void medium_complete(uint64_t ticket);
 uint64_t medium_flush_start(void);
 void medium_flush_end(enum pac_dev dev, uint64_t mark);
 
-/* Some of what the cache holds reaches the medium, and the rest is gone. */
-void medium_lose_cache(enum pac_dev dev);
+/* Some of what the cache holds reaches the medium, and the rest is gone. Returns if any is. */
+bool medium_lose_cache(enum pac_dev dev);
 
 /* No write is in flight any more, and the cache lives on. */
 void medium_restart(void);

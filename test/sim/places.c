@@ -169,6 +169,12 @@ places_check_write(const struct pac_dev_io *io)
 }
 
 bool
+places_all_in_checkpoint(void)
+{
+	return g_sealed.cut == g_sealed.seq;
+}
+
+bool
 places_is_deep(enum pac_dev dev, uint64_t block)
 {
 	uint64_t pages = pac_shape_pages(&g_layout.tree), slot = block - g_layout.tree.start;

@@ -20,6 +20,9 @@ void places_anchor_changed(void);
 /* Fail if a write, as it is submitted, aims at something sealed. */
 void places_check_write(const struct pac_dev_io *io);
 
+/* Whether the anchor's checkpoint covers all that is sealed. */
+bool places_all_in_checkpoint(void);
+
 /* Whether a block is a place, or a slot of a tree page other than the root. */
 bool places_is_deep(enum pac_dev dev, uint64_t block);
 

@@ -114,6 +114,14 @@ WRITE = [
         "",
     ),
     Rule(
+        "encrypt-first",
+        "only ciphertext reaches a base",
+        "write.c",
+        "pac_op_transfer(op, PAC_DEV_WRITE,",
+        "if (op->io->iov) pac_iov_gather(&op->cursor, op->buffer, op->length);"
+        "pac_op_transfer(op, PAC_DEV_WRITE,",
+    ),
+    Rule(
         "nonce-ranges",
         "no two channels share a range of nonces",
         "write.c",
@@ -406,6 +414,13 @@ SEAL = [
         "admit.c",
         "2 * vol->opts.limits.unsealed_blocks",
         "UINT32_MAX",
+    ),
+    Rule(
+        "root-mode-checkpoints",
+        "with seal_mode=root, a flush waits for a checkpoint",
+        "seal.c",
+        "msg->seq > anchored->checkpoint.cut.seq",
+        "false",
     ),
     Rule(
         "timed-seal",
