@@ -39,7 +39,8 @@ soak: $(SIM) ## Run the simulator on every core; see SECONDS, CRASHES and SEED
 		$(if $(or $(SECONDS),$(if $(CRASHES),,default)),--seconds $(or $(SECONDS),600))
 
 mutants: $(SIM) ## Remove each of the engine's rules in turn, and see the simulator notice
-	$(Q)test/sim/mutants.py --simulator $(SIM) --compile '$(CC_sim) $(PAC_CFLAGS) $(FLAGS_sim)' \
+	$(Q)test/sim/mutants.py --simulator $(SIM) \
+		--compile '$(CC_sim) $(PAC_CFLAGS) $(FLAGS_sim)' \
 		--link '$(CC_sim) $(PAC_LDFLAGS)' --libs '$(SIM_LIBS)' \
 		--objects '$(call objs,sim,$(SIM_SRCS) $(filter-out lib/engine/%,$(LIB_SRCS)))' \
 		$(MUTANTS)
