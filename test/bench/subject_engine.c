@@ -1,0 +1,155 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The engine's tree and cache, driven as the drain does with update_mode=sync. */
+
+#include "host.h"
+#include "must.h"
+#include "subject.h"
+
+struct engine {
+	struct subject subject;
+	struct host host;
+	const struct trace *trace;
+	uint64_t dice;
+	uint64_t changes;
+	struct pac_fetch fetch;
+	bool fetched;
+};
+
+static void
+engine_poll(struct engine *engine)
+{
+	host_complete(&engine->host);
+	pac_tree_poll(engine->host.vol);
+}
+
+/* The host ends the program at an I/O error or a violation. */
+static void
+leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+{
+	(void)vol;
+	assert(status == 0);
+	PAC_OWNER(fetch, struct engine, fetch)->fetched = true;
+}
+
+/* The leaf, cached, with room to change it. */
+static struct pac_frame *
+leaf_get(struct engine *engine, uint64_t leaf)
+{
+	struct pac_volume *vol = engine->host.vol;
+	struct pac_frame *frame;
+
+	do {
+		engine_poll(engine);
+	} while (!pac_tree_can_change(vol, 1));
+
+	if (pac_tree_leaf(&vol->tree, leaf) == NULL) {
+		engine->fetch = (struct pac_fetch){ .leaf = leaf, .done = leaf_fetched };
+		engine->fetched = false;
+		pac_tree_fetch(&vol->tree, &engine->fetch);
+		while (!engine->fetched) {
+			engine_poll(engine);
+		}
+	}
+	frame = pac_tree_leaf(&vol->tree, leaf);
+	/* As a reactor's lookup does. */
+	pac_store(&frame->referenced, true);
+	return frame;
+}
+
+static void
+leaf_change(struct engine *engine, struct pac_frame *leaf)
+{
+	struct pac_volume *vol = engine->host.vol;
+	struct pac_entry entry = { .place = vol->layout.first_place };
+	union pac_page *page = pac_tree_change_begin(&vol->tree, leaf);
+
+	engine->changes++;
+	memcpy(entry.nonce, &engine->changes, sizeof(engine->changes));
+	pac_store_words(&page->entries[0], &entry, sizeof(entry));
+	pac_tree_change_end(leaf);
+}
+
+static void
+engine_access(struct subject *subject, const struct access *access)
+{
+	struct engine *engine = PAC_OWNER(subject, struct engine, subject);
+	struct pac_volume *vol = engine->host.vol;
+	struct pac_frame *leaf = leaf_get(engine, access->leaf);
+
+	if (access->type == ACCESS_UPDATE) {
+		leaf_change(engine, leaf);
+	}
+	if (pac_chance(&engine->dice, vol->shared.splay_odds)) {
+		pac_tree_warm(vol, leaf);
+	}
+	pac_tree_rehash(vol, leaf);
+}
+
+static uint32_t
+engine_depth(struct subject *subject, uint32_t slot)
+{
+	struct engine *engine = PAC_OWNER(subject, struct engine, subject);
+	uint64_t leaf = engine->trace->leaves[slot];
+	struct pac_volume *vol = engine->host.vol;
+
+	return pac_tree_depth(vol, pac_tree_leaf(&vol->tree, leaf) ?: leaf_get(engine, leaf));
+}
+
+static void
+engine_free(struct subject *subject)
+{
+	struct engine *engine = PAC_OWNER(subject, struct engine, subject);
+
+	host_free(&engine->host);
+	free(engine);
+}
+
+static void
+engine_fill(struct engine *engine, bool all)
+{
+	const struct trace *trace = engine->trace;
+	struct pac_volume *vol = engine->host.vol;
+	struct pac_cache cache;
+
+	for (uint64_t i = 0; i < (all ? vol->layout.leaves : trace->leaf_count); i++) {
+		leaf_change(engine, leaf_get(engine, all ? i : trace->leaves[i]));
+	}
+	while (pac_tree_save(vol) != PAC_STEP_DONE) {
+		host_complete(&engine->host);
+	}
+
+	must_have(pac_tree_cache_init(vol, &cache, vol->opts.tuning.cache_mib) ? &cache : NULL);
+	pac_tree_cache_exchange(vol, &cache);
+	pac_cache_fini(&cache);
+}
+
+struct subject *
+subject_engine(const struct trace *trace, const struct subject_options *options,
+	       enum pac_tree_type tree, uint32_t arity)
+{
+	struct engine *engine = must_have(calloc(1, sizeof(*engine)));
+	struct pac_options opts;
+
+	pac_options_init(&opts);
+	opts.format = true;
+	opts.size_mib = trace->size >> 20;
+	opts.tree = tree;
+	opts.arity = arity;
+	opts.tuning.cache_mib = options->cache_mib;
+	opts.tuning.splay_probability = options->splay_probability;
+	host_format(&engine->host, &opts);
+
+	engine->trace = trace;
+	engine->dice = options->seed;
+	engine->subject = (struct subject){
+		.access = engine_access,
+		.depth = engine_depth,
+		.free = engine_free,
+		.stats = &engine->host.vol->stats,
+	};
+	engine_fill(engine, options->fill_all);
+	return &engine->subject;
+}
