@@ -127,7 +127,7 @@ resume_service(void)
 	if (g_boot.stats.state != PAC_STATE_ONLINE) {
 		return true;
 	}
-	if (g_config.opts.seal_interval_ms != 0) {
+	if (g_config.opts.tuning.seal_interval_ms != 0) {
 		model_seal(model_tick());
 	}
 	if (!(g_sim.excuses & (SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR))) {

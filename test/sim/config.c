@@ -120,14 +120,15 @@ config_choose_tuning(void)
 	opts->write_mode = SIM_PICK(PAC_WRITE_JOURNALED, PAC_WRITE_JOURNALED, PAC_WRITE_JOURNALED,
 				    PAC_WRITE_BACK, PAC_WRITE_BACK, PAC_WRITE_THROUGH);
 	opts->anchor_timeout_ms = 2000;
-	opts->queue_size = SIM_PICK(64, 64, 100, 256, 1024);
-	opts->high_watermark = sim_between(1, 100);
-	opts->low_watermark = sim_below(opts->high_watermark);
-	opts->update_rate = SIM_PICK(0, 100, 10000, 1000000);
+	opts->tuning.queue_size = SIM_PICK(64, 64, 100, 256, 1024);
+	opts->tuning.high_watermark = sim_between(1, 100);
+	opts->tuning.low_watermark = sim_below(opts->tuning.high_watermark);
+	opts->tuning.update_rate = SIM_PICK(0, 100, 10000, 1000000);
 	/* A timer would hide a lost wake-up, so most boots have none. */
-	opts->seal_interval_ms = SIM_PICK(0, 0, 0, 1, 5000);
+	opts->tuning.seal_interval_ms = SIM_PICK(0, 0, 0, 1, 5000);
 
-	limits->cache_pages = SIM_PICK(1, 1, 7, 10, 14, 20, 32, 64, 1024);
+	opts->tuning.cache_mib = 1;
+	limits->mib_pages = SIM_PICK(1, 1, 7, 10, 14, 20, 32, 64, 1024);
 	limits->unsealed_blocks = SIM_PICK(33, 64, 200, 100000);
 	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
 	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
@@ -140,9 +141,9 @@ config_choose_tuning(void)
 	SIM_CHECK(pac_options_check(opts, &err) == 0, "simulator", "%s", err.message);
 	SIM_TRACE(
 		"options: %s, seal_mode %s, queue %u (%u%% to %u%%), seal after %u ms or %u blocks",
-		pac_write_mode_name(opts->write_mode), pac_seal_mode_name(opts->seal_mode),
-		opts->queue_size, opts->low_watermark, opts->high_watermark, opts->seal_interval_ms,
-		limits->unsealed_blocks);
+		pac_write_modes.words[opts->write_mode], pac_seal_modes.words[opts->seal_mode],
+		opts->tuning.queue_size, opts->tuning.low_watermark, opts->tuning.high_watermark,
+		opts->tuning.seal_interval_ms, limits->unsealed_blocks);
 }
 
 /* Most kinds are off in any one boot, so that one fault does not always hide the others. */

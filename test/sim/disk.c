@@ -47,7 +47,7 @@ static struct {
 	uint32_t full_for;
 } g_disk;
 
-static const char *const g_type_names[] = { "read", "write", "flush", "reset" };
+static const char *const g_type_names[] = { "read", "write", "flush", "reset", "unmap" };
 
 void
 disk_boot(void)
@@ -391,6 +391,7 @@ choose_outcome(struct request *req)
 		}
 		break;
 	case PAC_DEV_WRITE:
+	case PAC_DEV_UNMAP:
 		choose_write_outcome(req);
 		break;
 	case PAC_DEV_FLUSH:

@@ -205,8 +205,8 @@ SPACE = [
         "override-frees",
         "an overridden entry gives up its place",
         "journal.c",
-        "pac_space_replace(&vol->space, replaced[i], record->seq);",
-        "",
+        "pac_space_replace(&vol->space, replaced[i],",
+        "(void)(",
     ),
     Rule(
         "close-returns-places",
@@ -236,8 +236,8 @@ READ = [
         "verify-data",
         "a block's tag is checked",
         "keys.c",
-        "return -EBADMSG;",
-        "",
+        "return good ? 0 : -EBADMSG;",
+        "return 0;",
     ),
     Rule(
         "wipe-on-failure",
@@ -329,8 +329,8 @@ READ = [
         "fence-stops-reads",
         "a fenced volume serves no reads",
         "read.c",
-        "|| pac_load(&ch->vol->shared.fenced)",
-        "",
+        "if (__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST)) {",
+        "if (vol->state != PAC_STATE_FENCED && vol->shared.detour) {",
     ),
 ]
 
@@ -391,8 +391,8 @@ SEAL = [
         "failed-flush-stops",
         "a failed flush is not tried again",
         "disk.c",
-        "again = false;",
-        "if (again) { vol->flush_failed = true; break; }",
+        "would not say so. */ again = false;",
+        "*/ if (again) { vol->flush_failed = true; break; }",
     ),
     Rule(
         "unknown-is-no-ack",
@@ -426,7 +426,7 @@ SEAL = [
         "timed-seal",
         "the timer seals",
         "seal.c",
-        "opts->seal_interval_ms != 0 &&",
+        "opts->tuning.seal_interval_ms != 0 &&",
         "false &&",
     ),
     Rule(
