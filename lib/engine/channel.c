@@ -43,7 +43,8 @@ pac_channel_open(struct pac_volume *vol, void *channel_ctx)
 	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .channel = ch };
 
 	ch->next = pac_load(&vol->shared.channels);
-	while (!pac_exchange(&vol->shared.channels, &ch->next, ch)) {
+	while (!__atomic_compare_exchange_n(&vol->shared.channels, &ch->next, ch, true,
+					    __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE)) {
 	}
 	return ch;
 }

@@ -62,6 +62,10 @@ pac_mail_send(struct pac_volume *vol)
 static void
 op_abandoned(struct pac_volume *vol, struct pac_op *op)
 {
+	if (op->msg.status == -EROFS) {
+		pac_op_reply(vol, op, pac_admit_refusal(vol));
+		return;
+	}
 	if (op->msg.status == -ENOMEM) {
 		pac_report_trouble(vol, PAC_TROUBLE_MEMORY, NULL);
 	} else {

@@ -118,6 +118,7 @@ pac_volume_stop(struct pac_volume *vol, enum pac_state state, int code, const ch
 
 	vol->state = state;
 	pac_error_set(&vol->stats.last_error, code, "%s", reason);
+	pac_store(&vol->shared.stopped, true);
 	if (state == PAC_STATE_FENCED) {
 		pac_store(&vol->shared.detour, true);
 	}

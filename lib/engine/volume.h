@@ -53,6 +53,8 @@ struct pac_shared {
 	 * so one of them sees the other.
 	 */
 	bool detour;
+	/* Reactors start no data write: their places may be another owner's by now. */
+	bool stopped;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
 	/* How many nonces were handed out. Channels add to it. */

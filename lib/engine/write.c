@@ -76,6 +76,11 @@ pac_write_encrypt(struct pac_op *op)
 {
 	struct pac_iov_cursor client = op->cursor;
 
+	if (pac_load(&op->msg.channel->vol->shared.stopped)) {
+		pac_op_abandon(op, -EROFS);
+		return;
+	}
+
 	for (uint32_t i = 0; i < op->count; i++) {
 		int rc = block_encrypt(op, i, &client);
 

@@ -468,6 +468,8 @@ disk_submit(struct pac_dev_io *io)
 	if (io->type == PAC_DEV_WRITE) {
 		SIM_CHECK(anchor_is_owned(), "write-before-owner",
 			  "a base is written before the anchor names its new owner");
+		SIM_CHECK(!anchor_has_fenced(), "fenced",
+			  "a fenced volume starts a write to a base");
 		g_disk.writes++;
 		places_check_write(io);
 	} else if (io->type == PAC_DEV_FLUSH) {

@@ -326,6 +326,13 @@ READ = [
         "if (false) {",
     ),
     Rule(
+        "fence-stops-writes",
+        "a fenced volume starts no data write",
+        "write.c",
+        "if (pac_load(&op->msg.channel->vol->shared.stopped)) {",
+        "if (false) {",
+    ),
+    Rule(
         "fence-stops-reads",
         "a fenced volume serves no reads",
         "read.c",
