@@ -44,10 +44,10 @@ def timed(action: Callable[[], object]) -> str:
 
 
 def bytes_written(fio: Fio, volume: Volume) -> int:
-    """Zero while fio is still starting."""
+    """Zero while fio is still starting, or opening the volume."""
     fio.check_running()
     with suppress(FileNotFoundError, ConnectionError, RpcError):
-        return int(fio.call("bdev_pac_get_stats", name=volume.name)["data_bytes_written"])
+        return int(fio.call("bdev_pac_get_stats", name=volume.name).get("data_bytes_written", 0))
     return 0
 
 
