@@ -23,17 +23,17 @@ ZEROES = 0
 ATOMIC_BLOCKS = 32
 
 
-def content(block, version, count=1):
+def content(block, version, count=1, size=BLOCK):
     """Blocks that say, all the way through, where they belong and which write made them."""
     if version == ZEROES:
-        return bytes(count * BLOCK)
-    repeats = BLOCK // STAMP.size
+        return bytes(count * size)
+    repeats = size // STAMP.size
     return b"".join(STAMP.pack(MARKER, at, version) * repeats for at in range(block, block + count))
 
 
 def version_of(block, data):
     version = STAMP.unpack_from(data)[2]
-    intact = data == content(block, version)
+    intact = data == content(block, version, size=len(data))
     assert intact, f"block {block} is torn, misplaced or garbage: it starts {data[:32]}"
     return version
 
@@ -50,8 +50,9 @@ class Write:
 class Model:
     """The first blocks of a new volume."""
 
-    def __init__(self, blocks):
+    def __init__(self, blocks, block_size=BLOCK):
         self.blocks = blocks
+        self.block_size = block_size
         self._clock = itertools.count(1)
         self._settle([ZEROES] * blocks)
 
@@ -74,10 +75,10 @@ class Model:
 
     def check(self, first, data, floors):
         """floors are those of the blocks read, when the read was issued. Returns the writes."""
-        found = []
+        found, size = [], self.block_size
         for index, floor in enumerate(floors):
             block = first + index
-            version = version_of(block, data[index * BLOCK : (index + 1) * BLOCK])
+            version = version_of(block, data[index * size : (index + 1) * size])
             writes = [write for write in self._history[block] if write.version == version]
             assert writes, f"block {block} holds version {version}, which was dropped earlier"
             write = max(writes, key=lambda write: write.completed)
@@ -141,14 +142,25 @@ class Load:
         """Returns with the queue full."""
         for kind in self._random.choices(self._kinds, self._weights, k=commands):
             self._reap_until(self._depth - 1)
-            command, on_success = kind()
-            self._on_success[self._disk.submit(command)] = on_success
+            self._issue(kind)
+
+    def start_stalled(self, commands, seconds):
+        """For a volume that may complete nothing: never waits for room, nor for longer."""
+        for kind in self._random.choices(self._kinds, self._weights, k=commands):
+            self._issue(kind)
+            with suppress(TimeoutError):
+                self._disk.poll(seconds / commands)
+            self._reap()
 
     def abandon(self):
         """After a kill: take note of the completions that were already on their way."""
         with suppress(ConnectionError):
             self._reap_until(0)
         self._reap()
+
+    def _issue(self, kind):
+        command, on_success = kind()
+        self._on_success[self._disk.submit(command)] = on_success
 
     def _reap_until(self, in_flight):
         self._reap()
@@ -180,7 +192,7 @@ class Load:
     def _write(self, fua=False):
         blocks = self._extent(min(ATOMIC_BLOCKS, self._disk.max_blocks))
         write = self._model.issue(blocks)
-        data = content(blocks.start, write.version, len(blocks))
+        data = content(blocks.start, write.version, len(blocks), self._model.block_size)
         command = self._disk.write_command(blocks.start, data, fua)
         return command, lambda: self._model.complete(write, sealed=fua)
 

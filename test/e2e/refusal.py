@@ -54,7 +54,7 @@ def assert_refused(volume, code, *words, without=None, **params):
 
     after = files_in(folder)
     assert [name for name in files | after if files.get(name) != after.get(name)] == []
-    with suppress(TimeoutError):
-        wait_for(lambda: not holdings(target) - held, "threads to end", timeout=20)
-    assert not holdings(target) - held
+    if kept := holdings(target) - held:
+        # A thread may still be on its way out.
+        wait_for(lambda: not holdings(target) - held, f"the release of {list(kept)}")
     return refusal.value.message

@@ -65,8 +65,7 @@ def assert_reported_once(volume, state, word):
     stats = volume.stats()
     assert (stats["state"], stats["integrity_errors"]) == (state, 0)
     assert word in stats["last_error"]
-    lines = [line for line in volume.target.log().splitlines() if "pac" in line and word in line]
-    assert len([line for line in lines if "*ERROR*" in line]) == 1
+    assert volume.target.log().count(stats["last_error"]) == 1
 
 
 @pytest.fixture

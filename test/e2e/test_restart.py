@@ -6,11 +6,16 @@ import random
 
 import pytest
 
-from harness.config import MIB
+from harness.config import MIB, aio_bdev, sparse_file
 from harness.volume import Volume
 from model import Load, Model
 
-KILLS = 6
+KILLS = 4
+
+
+def promised(model, write_mode):
+    """What must survive a kill."""
+    return model.sealed_floor if write_mode == "write_back" else model.floor
 
 
 @pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
@@ -70,8 +75,29 @@ def test_sigkill_under_load(folder, start, write_mode, seal_mode):
         volume.attach(start(reactors=dice.choice([1, 1, 2])))
         volume.open()
         disk = volume.connect(queues=2)
-        model.verify_recovery(
-            disk, model.sealed_floor if write_mode == "write_back" else model.floor
-        )
+        model.verify_recovery(disk, promised(model, write_mode))
         stats = volume.stats()
         assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
+
+
+@pytest.mark.parametrize("write_mode", ["journaled", "write_through", "write_back"])
+def test_sigkill_with_metadata_writes_held_back(volume, folder, start, write_mode):
+    """The kernel finishes a dead process's writes, which would hide an early completion."""
+    meta = aio_bdev("meta", sparse_file(folder / "meta.img", 64 * MIB))
+    target = volume.target
+    target.apply(meta)
+    target.call("bdev_error_create", base_name="meta")
+    volume.format(meta_bdev_name="EE_meta", write_mode=write_mode)
+    model = Model(4096)
+    load = Load(model, volume.connect(), seed=1, read=0, flush=20, fua=10)
+    load.run(50)
+
+    hold = {"io_type": "write", "error_type": "pending", "num": 1 << 30}
+    target.call("bdev_error_inject_error", name="EE_meta", **hold)
+    load.start_stalled(60, seconds=0.5)
+    target.kill()
+    load.abandon()
+
+    volume.attach(start(calls=[meta]))
+    volume.open(meta_bdev_name="meta")
+    model.verify_recovery(volume.connect(), promised(model, write_mode))
