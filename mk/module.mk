@@ -13,11 +13,16 @@ TARGET_OBJS := $(call objs,$(VARIANT),app/pac_tgt/pac_tgt.c)
 # SPDK's callbacks have fixed signatures, and its own build allows this too.
 $(MODULE_OBJS) $(TARGET_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 
+# pac_tgt loads iSCSI itself, unless it is to sleep, so only what that needs is linked: conf.
+# A static SPDK leaves it no choice.
+ISCSI_LIB = $(wildcard $(SPDK_LIBDIR)/libspdk_event_iscsi.so)
+$(TARGET_OBJS): PAC_CFLAGS += $(if $(ISCSI_LIB),-DTGT_LOADS_ISCSI)
+
 # The subsystems and modules of spdk_tgt, as far as this SPDK was built with them.
 TARGET_PACKAGES = $(basename $(notdir $(wildcard $(patsubst %,$(SPDK_LIBDIR)/pkgconfig/spdk_%.pc, \
-	event event_bdev event_iscsi event_nvmf event_nbd event_ublk event_vhost_blk \
-	event_vhost_scsi event_vfu_tgt event_fsdev env_dpdk accel_modules bdev_modules \
-	fsdev_modules keyring_modules scheduler_modules sock_modules))))
+	event event_bdev $(if $(ISCSI_LIB),conf,event_iscsi) event_nvmf event_nbd event_ublk \
+	event_vhost_blk event_vhost_scsi event_vfu_tgt event_fsdev env_dpdk accel_modules \
+	bdev_modules fsdev_modules keyring_modules scheduler_modules sock_modules))))
 MODULE_PACKAGES := spdk_bdev spdk_bdev_nvme spdk_event spdk_keyring spdk_env_dpdk
 
 spdk_libs = $(shell $(SPDK_PKG_CONFIG) --libs $(1))

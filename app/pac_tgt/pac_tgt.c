@@ -17,8 +17,33 @@
 #ifdef SPDK_CONFIG_VFIO_USER
 #include "spdk/vfu_target.h"
 #endif
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#include <dlfcn.h>
 
 static const char *g_pid_file;
+
+#ifdef TGT_LOADS_ISCSI
+/*
+ * SPDK's iSCSI target polls on every core, with or without a portal, so no reactor could sleep
+ * beside it. Loading it registers its log flags, which the command line may name: so this comes
+ * before that is parsed.
+ */
+static bool
+tgt_load_iscsi(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--interrupt-mode") == 0) {
+			return true;
+		}
+	}
+	/* The second needs the first, and does not know where to find it. */
+	return dlopen("libspdk_iscsi.so", RTLD_NOW | RTLD_GLOBAL) != NULL &&
+	       dlopen("libspdk_event_iscsi.so", RTLD_NOW | RTLD_GLOBAL) != NULL;
+}
+#endif
 
 static void
 tgt_usage(void)
@@ -77,19 +102,41 @@ tgt_started(void *ctx)
 	}
 }
 
+/*
+ * Exits without running destructors. DPDK's unmaps memory that its vhost thread, which nothing
+ * stops, reads once a second: a clean shutdown would now and then end in a segmentation fault.
+ */
+static void __attribute__((noreturn)) tgt_exit(int status)
+{
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_do_leak_check();
+#endif
+	fflush(NULL);
+	_exit(status);
+}
+
 int
 main(int argc, char **argv)
 {
 	struct spdk_app_opts opts;
 	int rc;
 
+#ifdef TGT_LOADS_ISCSI
+	if (!tgt_load_iscsi(argc, argv)) {
+		SPDK_ERRLOG("cannot load the iSCSI subsystem: %s\n", dlerror());
+		return EXIT_FAILURE;
+	}
+#endif
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "pac_tgt";
+	/* A core would hold clients' plaintext, and what SPDK's keyring leaves of a key file. */
+	opts.enable_coredump = false;
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", NULL, tgt_parse_option, tgt_usage);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
 	rc = spdk_app_start(&opts, tgt_started, NULL);
 	spdk_app_fini();
-	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	tgt_exit(rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
