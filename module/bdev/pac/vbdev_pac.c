@@ -55,7 +55,8 @@ struct vbdev_pac {
 	bool destructing;
 
 	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
-	bool gave_up; /* on the bases that are there now */
+	/* The bases on which an open failed. It is not tried again until one of them goes. */
+	struct spdk_bdev_desc *rejected[PAC_DEVS];
 
 	struct pac_error open_err;
 	struct pac_error close_err;
@@ -247,6 +248,25 @@ volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *
 	volume_step(pac);
 }
 
+static void
+volume_forget_rejected(struct vbdev_pac *pac)
+{
+	for (int dev = 0; dev < PAC_DEVS; dev++) {
+		if (pac->rejected[dev] != NULL) {
+			spdk_bdev_close(pac->rejected[dev]);
+			pac->rejected[dev] = NULL;
+		}
+	}
+}
+
+static void
+volume_rejected_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *ctx)
+{
+	if (type == SPDK_BDEV_EVENT_REMOVE) {
+		volume_forget_rejected(ctx);
+	}
+}
+
 /* Claim each base that is there. Fails with PAC_E_NO_DEVICE if only absence is in the way. */
 static int
 volume_claim_bases(struct vbdev_pac *pac)
@@ -354,11 +374,10 @@ volume_look_for_bases(void *ctx)
 
 	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
 		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
-			pac->gave_up = false;
 			return SPDK_POLLER_IDLE;
 		}
 	}
-	if (pac->state != VBDEV_PAC_WAIT || pac->gave_up ||
+	if (pac->state != VBDEV_PAC_WAIT || pac->rejected[PAC_DEV_DATA] != NULL ||
 	    spdk_bdev_wait_for_examine(volume_resume, pac) != 0) {
 		return SPDK_POLLER_IDLE;
 	}
@@ -398,6 +417,7 @@ volume_claim(struct vbdev_pac *pac)
 {
 	int rc;
 
+	volume_forget_rejected(pac);
 	if (pac->stopping) {
 		pac_error_set(
 			&pac->open_err, PAC_E_NO_DEVICE,
@@ -518,6 +538,7 @@ volume_release(struct vbdev_pac *pac)
 	pac->disk.update = NULL;
 	vbdev_pac_thread_put(pac->thread);
 	pac->thread = NULL;
+	volume_forget_rejected(pac);
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		vbdev_pac_base_close(&pac->bases[dev]);
 	}
@@ -529,7 +550,13 @@ static void
 volume_give_up(struct vbdev_pac *pac)
 {
 	SPDK_ERRLOG("%s: cannot open: %s\n", pac->config.name, pac->open_err.message);
-	pac->gave_up = true;
+	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
+		if (spdk_bdev_open_ext(pac->config.base_names[dev], false, volume_rejected_event,
+				       pac, &pac->rejected[dev]) != 0) {
+			volume_forget_rejected(pac);
+			break;
+		}
+	}
 	/* Whatever turns up next under the base's name is not the disk that was meant. */
 	pac->config.opts.format = false;
 	pac->config.opts.force = false;
