@@ -250,6 +250,16 @@ vbdev_pac_base_close(struct vbdev_pac_base *base)
 	memset(base, 0, sizeof(*base));
 }
 
+/*
+ * A raid hides its members' alignment. They would copy through an iobuf, which never comes if
+ * the volume's own clients hold them all. And bdev_nvme hides that PRPs cannot start at any byte.
+ */
+uint32_t
+vbdev_pac_base_alignment(const struct vbdev_pac_base *base)
+{
+	return spdk_max(spdk_bdev_get_buf_align(base->bdev), spdk_bdev_get_block_size(base->bdev));
+}
+
 bool
 vbdev_pac_base_skips(const struct vbdev_pac_base *base, const struct pac_dev_io *io)
 {

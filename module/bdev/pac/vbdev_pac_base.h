@@ -33,6 +33,9 @@ int vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 /* Accepts a closed base. */
 void vbdev_pac_base_close(struct vbdev_pac_base *base);
 
+/* What a buffer must be aligned to, for the base to fill it with no copy. */
+uint32_t vbdev_pac_base_alignment(const struct vbdev_pac_base *base);
+
 /* Whether the I/O is a flush or reset that the base does not have, and so succeeds unsent. */
 bool vbdev_pac_base_skips(const struct vbdev_pac_base *base, const struct pac_dev_io *io);
 
