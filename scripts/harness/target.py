@@ -41,7 +41,8 @@ def unused_port() -> int:
 class Target(Process):
     """Ready for RPCs when the constructor returns. Leaving a with block kills it.
 
-    calls are made at start-up, and transport holds options for nvmf_create_transport.
+    calls are made at start-up, and transport holds options for nvmf_create_transport. A
+    config_file replaces both, and the small pools too.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Target(Process):
         flags: Sequence[str] = (),
         program: Path = PAC_TGT,
         env: Mapping[str, str] | None = None,
+        config_file: Path | None = None,
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="pac_tgt.")
         folder = Path(self._folder.name)
@@ -63,6 +65,8 @@ class Target(Process):
         self._port = 0
 
         tcp = config.call("nvmf_create_transport", trtype="TCP", **(transport or {}))
+        if config_file is None:
+            config_file = config.write_config(folder / "config.json", [*SMALL_POOLS, tcp, *calls])
         argv: list[str | Path] = [
             program,
             "--no-huge",
@@ -72,7 +76,7 @@ class Target(Process):
             f"--mem-size={memory_mib}",
             f"--lcores={core_map(reactors)}",
             f"--rpc-socket={self.socket}",
-            f"--json={config.write_config(folder / 'config.json', [*SMALL_POOLS, tcp, *calls])}",
+            f"--json={config_file}",
             *flags,
         ]
         super().__init__(argv, folder, env)

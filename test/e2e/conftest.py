@@ -13,7 +13,7 @@ from harness.config import MIB
 from harness.target import Target
 from harness.volume import Volume
 
-pytest.register_assert_rewrite("model", "refusal")
+pytest.register_assert_rewrite("bases", "model", "refusal")
 
 FIGURES = pytest.StashKey[list]()
 

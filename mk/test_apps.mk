@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# What the end-to-end tests run inside SPDK: a library that makes odd requests, and SPDK's bdevio.
+
+PROBE_OBJS := $(call objs,release,test/e2e/probe.c)
+BDEVIO_SOURCE = $(SPDK_ROOT)/test/bdev/bdevio/bdevio.c
+BDEVIO_PACKAGES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_bdev_modules spdk_keyring_modules
+
+.PHONY: test-apps
+test-e2e: test-apps
+test-apps: $(BUILD)/test/libprobe.so $(BUILD)/test/bdevio
+
+$(PROBE_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
+
+$(BUILD)/test/libprobe.so: $(PROBE_OBJS)
+	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
+
+# bdevio insists on CPUs 0 to 2. Without that line, --lcores can put its three reactors anywhere.
+$(BUILD)/test/bdevio.c: $(SPDK_CONFIG)
+	$(Q)mkdir -p $(@D)
+	$(Q)sed '/opts.reactor_mask = /d' $(BDEVIO_SOURCE) > $@
+
+$(BUILD)/test/bdevio: $(BUILD)/test/bdevio.c | pkgdep-test
+	$(call say,CC,$(BDEVIO_SOURCE))
+	$(Q)$(CC) -O1 -g -pthread -D_GNU_SOURCE $(SPDK_CFLAGS) -I$(SPDK_ROOT)/lib/bdev -o $@ $< \
+		-lcunit $(call spdk_link,$(BDEVIO_PACKAGES))

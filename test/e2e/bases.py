@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Volumes on each kind of base, and the checks that every one of them must pass."""
+
+from harness import config
+from harness.config import BLOCK, KIB, MIB, call
+from harness.nvme import LOOPBACK
+from harness.volume import Volume
+from model import Load, Model
+
+SIZE = 64 * MIB
+CONTROLLER = "nvme"
+NAMESPACE = f"{CONTROLLER}n1"
+ENABLE_FLUSH = call("bdev_nvme_set_options", enable_flush=True)
+
+
+class Stack(Volume):
+    """A volume whose base is made by the calls in below. It seals only when asked to."""
+
+    def __init__(self, folder, name="pac", **params):
+        super().__init__(folder, SIZE, name, **{"seal_interval_ms": 0, **params})
+        self.below = [config.aio_bdev(self.base, self.image)]
+
+    def prerequisites(self):
+        return [config.file_key(self.key_name, self.key), *self.below]
+
+    def new_image(self, name):
+        return config.sparse_file(self.image.with_name(f"{name}.img"), SIZE)
+
+
+def aio(volume, sector=BLOCK, **options):
+    path = str(volume.image)
+    volume.below = [
+        call("bdev_aio_create", name=volume.base, filename=path, block_size=sector, **options)
+    ]
+
+
+def uring(volume, sector=BLOCK):
+    path = str(volume.image)
+    volume.below = [call("bdev_uring_create", name=volume.base, filename=path, block_size=sector)]
+
+
+def malloc(volume, sector=BLOCK, **options):
+    shape = {"num_blocks": SIZE // sector, "block_size": sector}
+    volume.below = [call("bdev_malloc_create", name=volume.base, **shape, **options)]
+
+
+def lvol(volume, sector=BLOCK):
+    """Thin, with clusters so small that requests often cross them."""
+    aio(volume, sector, fallocate=True)
+    volume.below += [
+        call(
+            "bdev_lvol_create_lvstore", bdev_name=volume.base, lvs_name="store", cluster_sz=64 * KIB
+        ),
+        call(
+            "bdev_lvol_create", lvs_name="store", lvol_name="thin", size_in_mib=48,
+            thin_provision=True,
+        ),
+    ]  # fmt: skip
+    volume.params["base_bdev_name"] = "store/thin"
+
+
+def raid(volume, level, sector=BLOCK):
+    """Of the base so far, and a file. A strip of raid0 holds two blocks."""
+    members = [volume.params["base_bdev_name"], "member"]
+    strip = {"strip_size_kb": 8} if level == "raid0" else {}
+    path = str(volume.new_image("member"))
+    volume.below += [
+        call("bdev_aio_create", name="member", filename=path, block_size=sector),
+        call("bdev_raid_create", name="raid", raid_level=level, base_bdevs=members, **strip),
+    ]
+    volume.params["base_bdev_name"] = "raid"
+
+
+def second_base(volume):
+    """Returns the image that the metadata goes to."""
+    name = volume.params["meta_bdev_name"] = f"{volume.name}_meta"
+    path = volume.new_image(name)
+    volume.below.append(config.aio_bdev(name, path))
+    return path
+
+
+def start_remote(start, volume, *calls, **options):
+    """Another process gets the base so far. It sleeps when it can, to leave the CPUs to others."""
+    return start(calls=[*volume.below, *calls], flags=["--interrupt-mode"], **options)
+
+
+def nvme(volume, remote, bdev=None, flush=True, **options):
+    """The remote target's bdev, over NVMe/TCP."""
+    port, nqn = remote.export(bdev or volume.base)
+    address = {"trtype": "tcp", "adrfam": "ipv4", "traddr": LOOPBACK, "trsvcid": str(port)}
+    volume.below = [
+        *([ENABLE_FLUSH] if flush else []),
+        call("bdev_nvme_attach_controller", name=CONTROLLER, subnqn=nqn, **address, **options),
+    ]
+    volume.params["base_bdev_name"] = NAMESPACE
+
+
+def assert_untroubled(volume):
+    stats = volume.stats()
+    assert (stats["state"], stats["last_error"]) == ("online", "")
+    assert (stats["integrity_errors"], stats["io_errors"]) == (0, 0)
+
+
+def exercise(volume, commands=400):
+    """Put a random load on an open, new volume, and check it before and after a reopen."""
+    disk = volume.connect(queues=2)
+    model = Model(1024, disk.block_size)
+    Load(model, disk, seed=commands).run(commands)
+    model.verify(disk)
+    assert_untroubled(volume)
+    volume.close()
+    volume.open()
+    model.verify(volume.connect())
+    assert_untroubled(volume)
+    return model

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""A seal is only as good as the flush before it: that must reach every disk, or be vouched for."""
+
+import pytest
+
+import bases
+from bases import Stack
+from harness.config import call
+from harness.nvme import NvmeError
+from harness.volume import Code
+from model import content
+from refusal import assert_refused
+
+
+def put_error_bdev_on_top(volume):
+    below = volume.params["base_bdev_name"]
+    volume.below.append(call("bdev_error_create", base_name=below))
+    volume.params["base_bdev_name"] = f"EE_{below}"
+    return f"EE_{below}"
+
+
+def assert_seal_needs_a_flush_of(volume, target, error_bdev):
+    """The bdev's flushes begin to fail, which nothing notices unless it sends one."""
+    volume.format()
+    disk = volume.connect()
+    disk.write(0, content(0, 1), fua=True)
+    anchor = volume.anchor.read_bytes()
+    target.call(
+        "bdev_error_inject_error", name=error_bdev, io_type="flush", error_type="failure", num=100
+    )
+    disk.write(0, content(0, 2))
+    with pytest.raises(NvmeError):
+        disk.flush()
+    assert volume.anchor.read_bytes() == anchor
+
+
+def assert_needs_assume_durable(volume, *words):
+    assert_refused(volume, Code.UNSUPPORTED, "assume_durable", *words, format=True)
+    volume.format(assume_durable=True)
+    volume.connect().write(0, content(0, 1), fua=True)
+    volume.close()
+    # The statement is about the base as it is now, so the volume does not remember it.
+    assert_refused(volume, Code.UNSUPPORTED, "assume_durable", *words)
+    volume.open(assume_durable=True)
+    assert volume.connect().read(0) == content(0, 1)
+
+
+@pytest.mark.parametrize("kind", [bases.uring, bases.lvol])
+def test_base_without_a_flush(folder, target, kind):
+    volume = Stack(folder)
+    kind(volume)
+    volume.attach(target)
+    assert_needs_assume_durable(volume, "no flush")
+
+
+def test_raid_with_a_member_without_a_flush(folder, target):
+    volume = Stack(folder)
+    bases.uring(volume)
+    bases.raid(volume, "raid1")
+    volume.attach(target)
+    assert_needs_assume_durable(volume, "no flush")
+
+
+def test_nvme_base_whose_flushes_are_dropped(folder, start):
+    volume = Stack(folder)
+    bases.nvme(volume, bases.start_remote(start, volume), flush=False)
+    target = start()
+    volume.attach(target)
+    words = ("enable_flush", "bdev_nvme_set_options", f"'{bases.NAMESPACE}'")
+    assert_needs_assume_durable(volume, *words)
+    volume.close()
+
+    layers = {
+        "through": call("bdev_passthru_create", name="through", base_bdev_name=bases.NAMESPACE),
+        "EE_through": call("bdev_error_create", base_name="through"),
+        "EE_throughp0": call("bdev_split_create", base_bdev="EE_through", split_count=2),
+        "slow": call(
+            "bdev_delay_create", name="slow", base_bdev_name="EE_throughp0", avg_read_latency=1,
+            p99_read_latency=1, avg_write_latency=1, p99_write_latency=1,
+        ),
+        "raid": call(
+            "bdev_raid_create", name="raid", raid_level="raid0", strip_size_kb=64,
+            base_bdevs=["memory", "slow"],
+        ),
+    }  # fmt: skip
+    target.call("bdev_malloc_create", name="memory", num_blocks=8192, block_size=4096)
+    for name, layer in layers.items():
+        target.apply(layer)
+        assert_refused(volume, Code.UNSUPPORTED, f"'{name}'", *words, base_bdev_name=name)
+    as_meta = {"base_bdev_name": "EE_throughp1", "meta_bdev_name": "raid"}
+    assert_refused(volume, Code.UNSUPPORTED, *words, **as_meta)
+
+
+@pytest.mark.parametrize("assume_durable", [False, True])
+def test_flush_reaches_a_remote_disk(folder, start, assume_durable):
+    volume = Stack(folder, assume_durable=assume_durable)
+    error_bdev = put_error_bdev_on_top(volume)
+    remote = bases.start_remote(start, volume)
+    bases.nvme(volume, remote, error_bdev)
+    volume.attach(start())
+    assert_seal_needs_a_flush_of(volume, remote, error_bdev)
+
+
+def test_flush_reaches_the_last_member_of_a_raid(folder, target):
+    """A raid says that it has no write cache, whatever its members have."""
+    volume = Stack(folder)
+    error_bdev = put_error_bdev_on_top(volume)
+    bases.raid(volume, "raid0")
+    volume.below[-1]["params"]["base_bdevs"].reverse()
+    volume.attach(target)
+    assert_seal_needs_a_flush_of(volume, target, error_bdev)
+
+
+def test_flush_reaches_the_data_beside_a_metadata_base(folder, target):
+    volume = Stack(folder)
+    error_bdev = put_error_bdev_on_top(volume)
+    bases.second_base(volume)
+    volume.attach(target)
+    assert_seal_needs_a_flush_of(volume, target, error_bdev)

@@ -1,0 +1,167 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Other virtual bdevs on top of a volume, and many volumes side by side."""
+
+from collections import Counter
+
+import pytest
+
+import image
+from bases import Stack, assert_untroubled
+from harness.config import KIB, MIB, call
+from harness.jsonrpc import RpcError
+from harness.process import wait_for
+from harness.volume import Code
+from model import Load, Model, content
+
+LVOL = "store/thin"
+MAKE_LVOL = [
+    call("bdev_lvol_create_lvstore", bdev_name="pac", lvs_name="store", cluster_sz=64 * KIB),
+    call(
+        "bdev_lvol_create", lvs_name="store", lvol_name="thin", size_in_mib=8, thin_provision=True
+    ),
+]
+
+# What each makes of the volume, and the name of the result.
+LAYERS = {
+    "passthru": ([call("bdev_passthru_create", name="top", base_bdev_name="pac")], "top"),
+    "split": ([call("bdev_split_create", base_bdev="pac", split_count=2)], "pacp1"),
+    "raid0": (
+        [
+            call("bdev_split_create", base_bdev="pac", split_count=2),
+            call("bdev_raid_create", name="top", raid_level="raid0", strip_size_kb=8,
+                 base_bdevs=["pacp0", "pacp1"]),
+        ],
+        "top",
+    ),
+}  # fmt: skip
+
+
+def connect_to_lvol(target):
+    target.call("bdev_examine", name="pac")
+    target.call("bdev_wait_for_examine")
+    return target.connect(LVOL)
+
+
+def overwrite_and_flush_then_roll_back(volume, start):
+    """An lvol's client writes a second version and flushes. Returns the base as that left it."""
+    volume.format()
+    volume.target.apply(*MAKE_LVOL)
+    with volume.target.connect(LVOL) as disk:
+        disk.write(0, content(0, 1))
+        volume.seal()
+        old = image.snapshot(volume.image)
+        disk.write(0, content(0, 2), fua=True)
+        disk.flush()
+        volume.target.kill()
+    new = image.snapshot(volume.image)
+    image.restore(volume.image, old)
+    volume.attach(start())
+    return new
+
+
+def test_lvol_swallows_its_clients_flush(volume, start):
+    overwrite_and_flush_then_roll_back(volume, start)
+    volume.open()
+    with connect_to_lvol(volume.target) as disk:
+        assert disk.read(0) == content(0, 1)
+
+
+def test_write_through_seals_for_an_lvol(volume, start):
+    volume.params["write_mode"] = "write_through"
+    new = overwrite_and_flush_then_roll_back(volume, start)
+    with pytest.raises(RpcError) as refusal:
+        volume.open()
+    assert refusal.value.code == Code.ROLLBACK
+
+    image.restore(volume.image, new)
+    volume.open()
+    with connect_to_lvol(volume.target) as disk:
+        assert disk.read(0) == content(0, 2)
+
+
+def test_lvol_store_survives_a_kill_under_load(volume, start):
+    volume.params["write_mode"] = "write_through"
+    volume.format()
+    volume.target.apply(*MAKE_LVOL)
+    model = Model(1024)
+    with volume.target.connect(LVOL) as disk:
+        load = Load(model, disk, seed=1, zero=0)
+        load.start(200)
+        volume.target.kill()
+        load.abandon()
+
+    volume.attach(start())
+    volume.open()
+    # An lvol splits writes at its clusters, so one in flight may have survived in part.
+    with connect_to_lvol(volume.target) as disk:
+        model.verify(disk)
+    assert_untroubled(volume)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_flush_passes_through_other_bdevs(volume, target, layer):
+    calls, top = LAYERS[layer]
+    volume.format()
+    target.apply(*calls)
+    model = Model(1024)
+    with target.connect(top) as disk:
+        Load(model, disk, seed=1).run(300)
+        model.verify(disk)
+        disk.write(0, content(0, 1))
+        assert volume.stats()["unsealed_blocks"] > 0
+        disk.flush()
+        assert volume.stats()["unsealed_blocks"] == 0
+
+    volume.close()
+    assert [bdev["name"] for bdev in target.call("bdev_get_bdevs")] == [volume.base]
+
+
+def test_volume_on_a_volume(folder, volume, target):
+    volume.format()
+    upper = Stack(folder, "upper", base_bdev_name=volume.name)
+    upper.below = []
+    upper.attach(target)
+    upper.format()
+    upper.connect().write(0, content(0, 1, 40), fua=True)
+    assert volume.stats()["unsealed_blocks"] == 0
+    upper.connect().write(40, content(40, 1, 40))
+
+    # Closing from below takes the upper volume along, which can then no longer seal.
+    volume.close()
+    wait_for(lambda: target.call("bdev_pac_get_stats") == [], "both volumes to close")
+    volume.open()
+    upper.target.unexport(upper.name)
+    upper.open()
+    assert upper.connect().read(0, 80) == content(0, 1, 80)
+
+
+def test_sixteen_volumes_share_two_update_cores(folder, start):
+    target = start(reactors=3, calls=[call("iobuf_set_options", large_pool_count=1024)])
+    volumes = [Stack(folder, f"pac{index}") for index in range(16)]
+    for volume in volumes:
+        volume.attach(target)
+        volume.format(size_mib=8)
+
+    def update_threads():
+        names = [thread["name"] for thread in target.call("thread_get_stats")["threads"]]
+        return [name for name in names if name.startswith("pac_")]
+
+    cores = Counter(stats["update_core"] for stats in target.call("bdev_pac_get_stats"))
+    assert (cores, len(update_threads())) == ({1: 8, 2: 8}, 2)
+
+    disks = [volume.connect() for volume in volumes]
+    models = [Model(8 * MIB // disk.block_size // 8) for disk in disks]
+    loads = [Load(*pair, seed) for seed, pair in enumerate(zip(models, disks, strict=True))]
+    for _ in range(4):
+        for load in loads:
+            load.start(16)
+    for volume, load, model, disk in zip(volumes, loads, models, disks, strict=True):
+        load.run(0)
+        model.verify(disk)
+        assert_untroubled(volume)
+
+    for volume in volumes:
+        volume.disconnect()
+        target.call("bdev_pac_delete", name=volume.name)
+    wait_for(lambda: not update_threads(), "the update threads to end")
