@@ -5,9 +5,13 @@
 #include "vbdev_pac_queue.h"
 
 #include "spdk/likely.h"
+#include "spdk/nvme_spec.h"
 
 /* The rest of the reserve is for other volumes, and for what virtual bases turn these I/Os into. */
 #define RESERVE_SHARE 4
+
+#define ABORT_PAUSE_US 1000
+#define ABORT_ROUNDS   20000
 
 static void
 list_append(struct vbdev_pac_io_list *list, struct pac_dev_io *io)
@@ -57,11 +61,53 @@ queue_finish(struct pac_dev_io *io, bool success)
 	queue->wake(queue->wake_ctx);
 }
 
+bool
+vbdev_pac_io_was_aborted(const struct spdk_bdev_io *bdev_io)
+{
+	uint32_t cdw0;
+	int sct, sc;
+
+	spdk_bdev_io_get_nvme_status(bdev_io, &cdw0, &sct, &sc);
+	return sct == SPDK_NVME_SCT_GENERIC && sc == SPDK_NVME_SC_ABORTED_BY_REQUEST;
+}
+
+static int
+queue_retry_aborted(void *ctx)
+{
+	struct vbdev_pac_queue *queue = ctx;
+	struct pac_dev_io *io;
+
+	spdk_poller_unregister(&queue->abort_timer);
+	queue->abort_rounds++;
+	while ((io = list_take(&queue->aborted)) != NULL) {
+		queue->active--;
+		list_append(&queue->waiting, io);
+	}
+	queue->wake(queue->wake_ctx);
+	return SPDK_POLLER_BUSY;
+}
+
 static void
 queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 {
+	struct pac_dev_io *io = ctx;
+	struct vbdev_pac_queue *queue = ((const struct vbdev_pac_origin *)io->host_ctx)->queue;
+	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
+
 	spdk_bdev_free_io(bdev_io);
-	queue_finish(ctx, success);
+	if (spdk_likely(!aborted)) {
+		queue->abort_rounds = 0;
+	} else if (queue->abort_rounds < ABORT_ROUNDS) {
+		if (queue->abort_timer == NULL) {
+			queue->abort_timer =
+				SPDK_POLLER_REGISTER(queue_retry_aborted, queue, ABORT_PAUSE_US);
+		}
+		if (queue->abort_timer != NULL) {
+			list_append(&queue->aborted, io);
+			return;
+		}
+	}
+	queue_finish(io, success);
 }
 
 /*

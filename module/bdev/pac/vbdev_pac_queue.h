@@ -42,6 +42,10 @@ struct vbdev_pac_queue {
 	struct vbdev_pac_io_list waiting;
 	struct vbdev_pac_io_list succeeded;
 	struct vbdev_pac_io_list failed;
+	/* What a reset of the base turned away, and how often that has happened in a row. */
+	struct vbdev_pac_io_list aborted;
+	uint32_t abort_rounds;
+	struct spdk_poller *abort_timer;
 	uint32_t active;
 	uint32_t max_active;
 	bool starved; /* io_wait is queued */
@@ -59,6 +63,12 @@ void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io
 
 /* On a reactor, for an I/O whose host_ctx is its origin. It completes there, from a message. */
 void vbdev_pac_queue_detour(struct pac_dev_io *io);
+
+/*
+ * Whether a reset kept an I/O from the base. The reset may be a neighbour's, on another partition
+ * of the disk, and says nothing about this I/O. So the queue sends it again, for a while.
+ */
+bool vbdev_pac_io_was_aborted(const struct spdk_bdev_io *bdev_io);
 
 /* These return whether they found anything to do. */
 bool vbdev_pac_queue_poll(struct vbdev_pac_queue *queue);

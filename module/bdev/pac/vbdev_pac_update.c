@@ -16,14 +16,20 @@
 #define RING_SIZE  (VBDEV_PAC_MAX_CHANNELS * (PAC_CHANNEL_MSGS + 1))
 #define RING_BATCH 256
 
+/* Both seats may be on one reactor, which cannot watch a descriptor twice: each has a copy. */
+struct seat_line {
+	struct spdk_interrupt *interrupt;
+	int fd;
+};
+
 /* What a thread needs to play the update thread. It belongs to that thread. */
 struct seat {
 	struct vbdev_pac_update *update;
 	bool active;
 	struct spdk_io_channel *channels[PAC_DEVS];
 	struct spdk_poller *poller;
-	struct spdk_interrupt *bell;
-	struct spdk_interrupt *alarm;
+	struct seat_line bell;
+	struct seat_line alarm;
 };
 
 enum update_stage {
@@ -93,8 +99,13 @@ port_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 {
 	struct pac_dev_io *io = ctx;
 	struct vbdev_pac_port *port = SPDK_CONTAINEROF(io->host_ctx, struct vbdev_pac_port, origin);
+	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
 
 	spdk_bdev_free_io(bdev_io);
+	if (spdk_unlikely(aborted)) {
+		vbdev_pac_queue_detour(io);
+		return;
+	}
 	if (spdk_unlikely(port->submitting)) {
 		vbdev_pac_base_complete_on(port->origin.thread, io, success);
 		return;
@@ -312,13 +323,36 @@ update_serve(struct vbdev_pac_update *update)
 	return true;
 }
 
+static bool
+line_connect(struct seat_line *line, int fd, spdk_interrupt_fn fn, void *ctx)
+{
+	line->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (line->fd < 0) {
+		return false;
+	}
+	line->interrupt = spdk_interrupt_register(line->fd, fn, ctx, "bdev_pac_update");
+	if (line->interrupt == NULL) {
+		close(line->fd);
+	}
+	return line->interrupt != NULL;
+}
+
+static void
+line_disconnect(struct seat_line *line)
+{
+	if (line->interrupt != NULL) {
+		spdk_interrupt_unregister(&line->interrupt);
+		close(line->fd);
+	}
+}
+
 static void
 seat_release(struct seat *seat)
 {
 	seat->active = false;
 	spdk_poller_unregister(&seat->poller);
-	spdk_interrupt_unregister(&seat->bell);
-	spdk_interrupt_unregister(&seat->alarm);
+	line_disconnect(&seat->bell);
+	line_disconnect(&seat->alarm);
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		if (seat->channels[dev] != NULL) {
 			spdk_put_io_channel(seat->channels[dev]);
@@ -445,9 +479,8 @@ seat_prepare(struct seat *seat)
 		return true;
 	}
 	spdk_poller_register_interrupt(seat->poller, NULL, NULL);
-	seat->bell = SPDK_INTERRUPT_REGISTER(bell->event_fd, seat_interrupt, seat);
-	seat->alarm = SPDK_INTERRUPT_REGISTER(bell->timer_fd, vbdev_pac_bell_alarm, bell);
-	return seat->bell != NULL && seat->alarm != NULL;
+	return line_connect(&seat->bell, bell->event_fd, seat_interrupt, seat) &&
+	       line_connect(&seat->alarm, bell->timer_fd, vbdev_pac_bell_alarm, bell);
 }
 
 static void
@@ -592,7 +625,7 @@ update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], st
 		.ops = &g_host_ops,
 		.ctx = update,
 		.dev_blocks = { bases[PAC_DEV_DATA].blocks, bases[PAC_DEV_META].blocks },
-		.dma_align = spdk_bdev_get_buf_align(bases[PAC_DEV_DATA].bdev),
+		.dma_align = vbdev_pac_base_alignment(&bases[PAC_DEV_DATA]),
 	};
 	int rc = vbdev_pac_bell_init(&update->bell);
 
