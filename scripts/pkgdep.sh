@@ -3,7 +3,7 @@
 # Copyright (C) 2026 The bdev_pac authors.
 #
 # Install the Debian packages of the named groups that are missing.
-# Usage: pkgdep.sh build|spdk|test|fuzz|lint...
+# Usage: pkgdep.sh build|spdk|test|guest|fuzz|lint...
 
 set -euo pipefail
 
@@ -13,6 +13,7 @@ declare -A groups=(
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
 	[test]="libcunit1-dev python3-pytest fio"
+	[guest]="qemu-system-x86 e2fsprogs nvme-cli socat kmod cpio"
 	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format cppcheck shellcheck python3-venv libcunit1-dev"
 )

@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Runs the commands of docs/deploy.md, where a comment gives each block the name of its step."""
+
+import os
+import re
+import shlex
+from contextlib import ExitStack
+
+from harness import config, jsonrpc
+from harness.config import MIB
+from harness.nvme import LOOPBACK
+from harness.paths import PAC_TGT, SCRIPTS
+from harness.process import TIMEOUT, Process, wait_for
+from harness.target import Target, core_map, unused_port
+
+PAGE = SCRIPTS.parent / "docs" / "deploy.md"
+STEPS = dict(re.findall(r"<!-- step: (\S+) -->\n```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
+
+
+class Deployment(ExitStack):
+    """A volume as the page makes it, not yet exported. Closing it kills all that it started.
+
+    disk is the process that plays the NVMe disk, and image is its medium.
+    """
+
+    def __init__(self, folder, options=""):
+        super().__init__()
+        self.folder = folder
+        self.image = config.sparse_file(folder / "disk.img", 256 * MIB)
+        self.settings = {
+            "PATH": f"{PAC_TGT.parent}:{SCRIPTS}:{os.environ['PATH']}:/usr/sbin",
+            "STATE": folder / "state",
+            "RUN": folder / "run",
+            "SPDK": "--no-huge --no-pci --disable-cpumask-locks --num-trace-entries=0 "
+            f"--mem-size=1024 --lcores={core_map(1)}",
+            # With no timer, each seal has a cause that a test can name.
+            "OPTIONS": f"--seal-interval-ms 0 {options}",
+            "MEMORY": "256M",
+            "ADDRESS": LOOPBACK,
+            "NQN": "nqn.2026-01.io.spdk:deployed",
+            "HOST_NQN": "nqn.2026-01.io.spdk:guest",
+        }
+
+    def __enter__(self):
+        with ExitStack() as on_failure:
+            on_failure.push(self)
+            # A disk that spins would starve the guest.
+            disk = Target([config.aio_bdev("disk", self.image)], flags=["--interrupt-mode"])
+            self.disk = self.enter_context(disk)
+            port, nqn = disk.export("disk")
+            self.settings["DISK"] = f"-t tcp -f ipv4 -a {LOOPBACK} -s {port} -n {nqn}"
+            self.settings["PORT"] = unused_port()
+            self.run("key")
+            self.start_target("start", "spdk_get_version")
+            self.run("volume")
+            on_failure.pop_all()
+        return self
+
+    def script(self, commands, **settings):
+        """The commands, after what every shell needs. The arguments override settings."""
+        values = {**self.settings, **settings}
+        lines = [f"{name}={shlex.quote(str(value))}" for name, value in values.items()]
+        return "\n".join([*lines, STEPS["shell"], commands])
+
+    def run(self, *steps, **settings):
+        self._shell("".join(STEPS[step] for step in steps), settings).wait()
+
+    def spawn(self, step, **settings):
+        """Start a step that is one command, which stays in the foreground."""
+        return self._shell(f"exec {STEPS[step]}", settings)
+
+    def restart_target(self):
+        self.start_target("restart", "framework_wait_init")
+
+    def start_target(self, step, probe):
+        """Return once the target answers the probe."""
+        self.target = self.spawn(step)
+
+        def answers():
+            self.target.check_running()
+            try:
+                return self.call(probe)
+            except (FileNotFoundError, ConnectionError):
+                return False
+
+        wait_for(answers, "the target to start")
+
+    def call(self, method, /, **params):
+        return jsonrpc.call(self.settings["RUN"] / "rpc.sock", method, params, TIMEOUT)
+
+    def stats(self):
+        return self.call("bdev_pac_get_stats", name="Pac0")
+
+    def _shell(self, commands, settings):
+        argv = ["bash", "-c", self.script(commands, **settings)]
+        return self.enter_context(Process(argv, self.folder))

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""The parts of docs/deploy.md that need no guest: the export with TLS, and a refused restart."""
+
+import base64
+import random
+import re
+import zlib
+
+import pytest
+
+from deployment import PAGE, STEPS, Deployment
+from harness import config
+from harness.config import BLOCK, MIB
+from harness.jsonrpc import RpcError
+from harness.nvme import LOOPBACK
+from harness.process import ProcessError
+
+
+@pytest.fixture
+def deployment(folder):
+    with Deployment(folder) as deployment:
+        yield deployment
+        print(deployment.target.log())
+        if not deployment.target.stopped:
+            deployment.target.terminate()
+
+
+def test_page_sets_what_the_tests_set(folder):
+    assert PAGE.read_text().count("```") == 2 * len(STEPS), "a block has no step's name"
+    on_page = set(re.findall(r"\b([A-Z_]+)=", STEPS["settings"]))
+    assert on_page == {*Deployment(folder).settings, "DISK", "PORT", "VM"}
+
+
+def foreign_psk():
+    """Well formed, in NVMe's interchange format."""
+    secret = random.Random(1).randbytes(32)
+    checked = secret + zlib.crc32(secret).to_bytes(4, "little")
+    return b"NVMeTLSkey-1:01:" + base64.b64encode(checked) + b":"
+
+
+def connect_with_tls(deployment, client):
+    deployment.run("tls-connect", RUN=client.socket.parent)
+    return client.connect("Remote0n1")
+
+
+def test_tls_round_trip(deployment, start):
+    deployment.run("nvme-subsystem", "tls-listen", "save")
+    data = random.Random(2).randbytes(MIB)
+    pieces = {at // BLOCK: data[at : at + 16 * BLOCK] for at in range(0, MIB, 16 * BLOCK)}
+    client = start()
+    with connect_with_tls(deployment, client) as disk:
+        disk.run(*(disk.write_command(block, piece) for block, piece in pieces.items()))
+        assert deployment.stats()["unsealed_blocks"] == MIB // BLOCK
+        disk.flush()
+        assert deployment.stats()["unsealed_blocks"] == 0
+    client.terminate()
+
+    deployment.target.kill()
+    deployment.restart_target()
+    with connect_with_tls(deployment, start()) as disk:
+        assert {block: disk.read(block, 16) for block in pieces} == pieces
+
+
+def test_tls_refuses_a_client_without_the_psk(deployment, start, folder):
+    deployment.run("nvme-subsystem", "tls-listen", "save")
+    settings = deployment.settings
+    keys = {
+        "right": settings["STATE"] / "guest0.psk",
+        "wrong": config.write_key(folder / "wrong.psk", foreign_psk()),
+    }
+    client = start(calls=[config.file_key(name, path) for name, path in keys.items()])
+
+    def attach(**params):
+        address = {"trtype": "TCP", "adrfam": "IPv4", "traddr": LOOPBACK}
+        names = {"subnqn": settings["NQN"], "hostnqn": settings["HOST_NQN"]}
+        params = {"name": "Remote", "trsvcid": str(settings["PORT"]), **address, **names, **params}
+        return client.call("bdev_nvme_attach_controller", **params)
+
+    def assert_needs_the_psk():
+        for params in ({}, {"psk": "wrong"}):
+            with pytest.raises(RpcError, match="Input/output error"):
+                attach(**params)
+        assert attach(psk="right") == ["Remoten1"]
+        client.call("bdev_nvme_detach_controller", name="Remote")
+
+    assert_needs_the_psk()
+    # A saved config must not bring the listener back in the clear.
+    deployment.target.terminate()
+    deployment.restart_target()
+    assert_needs_the_psk()
+
+
+def test_restart_exports_nothing_if_the_volume_is_refused(deployment):
+    deployment.run("vhost-export", "save")
+    deployment.target.terminate()
+    config.write_key(deployment.settings["STATE"] / "pac0.key", random.Random(3).randbytes(32))
+    deployment.target = deployment.spawn("restart")
+    with pytest.raises(ProcessError, match="exited with status 1;"):
+        deployment.target.wait()
+    assert "wrong key" in deployment.target.log()
+    assert not (deployment.settings["RUN"] / "pac0.vhost").exists()

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""A Linux guest under QEMU, booted by a step of docs/deploy.md. guest/init.sh is the other end."""
+
+import base64
+import itertools
+import select
+import socket
+
+from deployment import STEPS
+from harness.nvme import LOOPBACK
+from harness.paths import BUILD
+from harness.process import TIMEOUT, wait_for
+
+# An emulated CPU that shares a core with spinning reactors can be very slow.
+GUEST_TIMEOUT = 4 * TIMEOUT
+
+# Where the guest finds the target's port. It can reach nothing else.
+FORWARDED_ADDRESS = "10.0.2.100"
+
+
+class GuestError(Exception):
+    pass
+
+
+class Guest:
+    """Booted when the constructor returns, and killed with its deployment.
+
+    boot_disk is a file in the deployment's folder, which the guest sees as /dev/vda.
+    """
+
+    def __init__(self, deployment, step, boot_disk):
+        self.deployment = deployment
+        self._job_ids = itertools.count()
+        folder, port = deployment.folder, deployment.settings["PORT"]
+        # The page splits its settings at spaces, so each file is named from within the folder.
+        (folder / "guest").symlink_to(BUILD / "guest")
+        # Given an address, QEMU would forward one connection only. A command serves each anew.
+        # Its messages would go to the guest too.
+        relay = f"socat - TCP:{LOOPBACK}:{port},nodelay 2> /dev/null"
+        (folder / "relay").write_text(f"#!/bin/sh\nexec {relay}\n")
+        (folder / "relay").chmod(0o700)
+        flags = [
+            "-accel tcg -nodefaults -display none -no-reboot",
+            "-kernel guest/debian/vmlinuz -initrd guest/initramfs",
+            "-readconfig guest.conf -serial stdio -serial unix:shell.sock",
+            f"-drive file={boot_disk.name},format=raw,if=virtio,readonly=on",
+            f"-netdev user,id=net,restrict=on,guestfwd=tcp:{FORWARDED_ADDRESS}:{port}-cmd:./relay",
+            "-device virtio-net-pci,netdev=net,romfile=",
+        ]
+        # The kernel's check of its timer can fail on a loaded host.
+        arguments = "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests"
+        (folder / "guest.conf").write_text(f'[machine]\nappend = "{arguments}"\n')
+
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(folder / "shell.sock"))
+            listener.listen()
+            self.qemu = deployment.spawn(step, VM=" ".join(flags))
+            self._await(listener)
+            self._shell = deployment.enter_context(listener.accept()[0])
+        self._reply("init")
+
+    def run(self, script):
+        """Return a shell script's output. Its first failed command raises GuestError."""
+        self._shell.sendall(base64.b64encode(script.encode()) + b"\n")
+        return self._reply(script)
+
+    def start(self, commands):
+        """Run commands in the background. Returns a function that waits, and raises like run()."""
+        job = f"/tmp/job{next(self._job_ids)}"
+        self.run(f"(set +e; (set -e; {commands}); echo $? > {job}.status) > {job}.log 2>&1 &")
+        finish = f"until [ -s {job}.status ]; do sleep 0.1; done; cat {job}.log"
+        return lambda: self.run(f"{finish}; exit $(cat {job}.status)")
+
+    def run_step(self, step, **settings):
+        overrides = {"PATH": "/bin", "ADDRESS": FORWARDED_ADDRESS, **settings}
+        self.run(self.deployment.script(STEPS[step], **overrides))
+
+    def _reply(self, script):
+        line = b""
+        while not line.endswith(b"\n"):
+            self._await(self._shell)
+            line += self._shell.recv(1 << 16)
+        status, _, encoded = line.partition(b" ")
+        output = base64.b64decode(encoded).decode(errors="replace")
+        if int(status) != 0:
+            raise GuestError(f"status {int(status)} from:\n{script}\nwhich printed:\n{output}")
+        return output.strip()
+
+    def _await(self, sock):
+        def readable():
+            self.qemu.check_running()
+            return select.select([sock], [], [], 0.1)[0]
+
+        try:
+            wait_for(readable, "the guest", GUEST_TIMEOUT)
+        except TimeoutError:
+            # A late reply would be taken for the next script's.
+            self.qemu.kill()
+            raise self.qemu.error("did not answer") from None
