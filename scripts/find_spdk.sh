@@ -59,7 +59,8 @@ ipsec_flags() {
 		return
 	fi
 	nm --print-armap "$archive" 2> /dev/null | awk '
-		$2 == "in" && $1 ~ /^aes_gcm_enc_256_(update_)?(vaes_avx512|vaes_avx2|avx512)$/ {
+		$2 == "in" && $1 ~ /^(aes_gcm_enc|imb_aes_gmac_update)_(128|256)_/ &&
+		$1 ~ /[86]_(update_)?(vaes_avx512|vaes_avx2|avx512|avx_gen4|sse)$/ {
 			printf "-Wl,-u,%s ", $1
 		}'
 	echo "$archive -Wl,--exclude-libs,libIPSec_MB.a"
