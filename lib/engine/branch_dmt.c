@@ -23,6 +23,12 @@
 /* When the samples add up to this, all are halved, so that a hot set is forgotten. */
 #define HEAT_LIMIT 255
 
+/* So many samples of one child are put down to chance. */
+#define HEAT_NOISE 2
+
+/* A child with no sample may yet be accessed. One sample weighs as much as this many of them. */
+#define SAMPLE_WEIGHT 8
+
 /* What a node's hash covers. The ranges fix both the shape and each child's position. */
 struct node_input {
 	struct pac_hash hashes[2];
@@ -256,13 +262,9 @@ child_lift(struct shape *shape, uint32_t c, uint32_t goal)
 	splay(shape, parent, goal - 1);
 }
 
-/* Count a sample, and return the depth that the child's share of the samples earns it. */
-static uint32_t
+static void
 heat_add(struct dmt *dmt, uint32_t c)
 {
-	/* One imagined sample for each child keeps chance from reshaping a uniform load's tree. */
-	uint32_t prior = __builtin_popcountll(dmt->shape.children), share;
-
 	if (dmt->heat_total == HEAT_LIMIT) {
 		dmt->heat_total = 0;
 		for (uint32_t i = 0; i < WIDTH; i++) {
@@ -272,33 +274,85 @@ heat_add(struct dmt *dmt, uint32_t c)
 	}
 	dmt->heat[c]++;
 	dmt->heat_total++;
-	share = PAC_DIV_UP(dmt->heat_total + prior, dmt->heat[c] + 1u);
-	return PAC_MAX(log2_up(share) + 1, 2);
 }
 
+/* The depth that a child's share of the samples earns it. It is never less than 2. */
+static uint32_t
+depth_earned(const struct dmt *dmt, uint32_t c)
+{
+	uint32_t prior = PAC_DIV_UP(__builtin_popcountll(dmt->shape.children), SAMPLE_WEIGHT);
+
+	if (dmt->heat[c] <= HEAT_NOISE) {
+		return UINT32_MAX;
+	}
+	return log2_up(PAC_DIV_UP(dmt->heat_total + prior, dmt->heat[c] - HEAT_NOISE)) + 1;
+}
+
+/* What a shape would hash if the samples came again; UINT32_MAX if it is too deep. */
+static uint32_t
+shape_cost(const struct pac_branch *branch, const struct shape *shape)
+{
+	const struct dmt *dmt = branch->state;
+	uint32_t cost = 0, limit = depth_limit(branch), c;
+
+	PAC_FOREACH_BIT(c, shape->children) {
+		uint32_t depth = depth_of(shape, CHILD(c));
+
+		if (depth > limit) {
+			return UINT32_MAX;
+		}
+		cost += (dmt->heat[c] * SAMPLE_WEIGHT + 1) * depth;
+	}
+	return cost;
+}
+
+/* Take a shape if it costs less than the present one, whose cost is given and kept up to date. */
+static void
+shape_offer(const struct pac_branch *branch, const struct shape *shape, uint32_t *cost)
+{
+	uint32_t offered = shape_cost(branch, shape);
+
+	if (offered < *cost) {
+		((struct dmt *)branch->state)->shape = *shape;
+		*cost = offered;
+	}
+}
+
+/*
+ * A child that is deeper than it has earned is splayed to about that depth, in the present shape
+ * and in the balanced one, which undoes the splays of a hot set that has gone. Only a result that
+ * is cheaper is kept, so hot children do not keep displacing each other.
+ */
 static bool
 dmt_warm(const struct pac_branch *branch, uint32_t c)
 {
 	struct dmt *dmt = branch->state;
-	struct shape next;
-	uint32_t goal;
+	uint32_t earned, before, cost;
+	struct shape starts[2];
 
 	if (!(dmt->shape.children >> c & 1)) {
 		return false;
 	}
-	goal = heat_add(dmt, c);
-	if (depth_of(&dmt->shape, CHILD(c)) <= goal) {
+	heat_add(dmt, c);
+	earned = PAC_MIN(depth_earned(dmt, c), log2_up(branch->width) + 1);
+	if (depth_of(&dmt->shape, CHILD(c)) <= earned) {
 		return false;
 	}
 
-	next = dmt->shape;
-	child_lift(&next, c, goal);
-	if (height_of(&next) > depth_limit(branch)) {
-		/* Other hot children will rise again. */
-		rebalance(&next);
+	starts[0] = starts[1] = dmt->shape;
+	rebalance(&starts[1]);
+	before = cost = shape_cost(branch, &dmt->shape);
+	for (size_t i = 0; i < PAC_COUNTOF(starts); i++) {
+		for (uint32_t goal = earned + 1; goal + 1 >= earned && goal >= 2; goal--) {
+			struct shape next = starts[i];
+
+			if (depth_of(&next, CHILD(c)) > goal) {
+				child_lift(&next, c, goal);
+			}
+			shape_offer(branch, &next, &cost);
+		}
 	}
-	dmt->shape = next;
-	return true;
+	return cost < before;
 }
 
 static void
