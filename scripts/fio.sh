@@ -41,6 +41,9 @@ if [[ ${PAC_NO_HUGE:-} == 1 ]] || ! grep -q '^HugePages_Free: *[1-9]' /proc/memi
 	options+=(--spdk_mem=2048 "--env_context=--no-pci --no-huge --legacy-mem --iova-mode=va")
 fi
 
+# The engine's own thread does the tree's work, and naps between polls for the timer slack.
+echo 1 > /proc/self/timerslack_ns
+
 # LD_PRELOAD would reach the commands that fio runs too, and the engine loads only into fio.
 exec ld.so --library-path "$build/lib:$engine_dir:$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
 	--preload libspdk_bdev_pac.so:spdk_bdev "$fio" "${options[@]}" "$@"

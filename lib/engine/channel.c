@@ -235,6 +235,13 @@ channel_advance(struct pac_channel *ch)
 
 	if (STAILQ_EMPTY(&ch->flushing) && !STAILQ_EMPTY(&ch->to_flush)) {
 		STAILQ_CONCAT(&ch->flushing, &ch->to_flush);
+		ch->writes_ahead = ch->writes_in_round;
+		ch->writes_in_round = 0;
+		ch->round++;
+		ch->flush_held = true;
+	}
+	if (ch->flush_held && ch->writes_ahead == 0) {
+		ch->flush_held = false;
 		msg_post(&ch->flush);
 	}
 }
@@ -296,6 +303,11 @@ run_done(struct pac_dev_io *dev_io, int status)
 		return;
 	}
 	if (op->writing) {
+		if (op->round == ch->round) {
+			ch->writes_in_round--;
+		} else {
+			ch->writes_ahead--;
+		}
 		pac_write_transferred(op);
 	} else {
 		pac_read_transferred(op);
@@ -306,7 +318,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 void
 pac_op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 {
-	const struct pac_channel *ch = op->msg.channel;
+	struct pac_channel *ch = op->msg.channel;
 	struct pac_dev_io *run = NULL;
 	uint32_t runs = 0, iovs = 0, i;
 
@@ -333,6 +345,8 @@ pac_op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 
 	assert(runs > 0);
 	op->writing = type == PAC_DEV_WRITE;
+	op->round = ch->round;
+	ch->writes_in_round += op->writing;
 	op->run_failed = false;
 	op->runs_in_flight = runs;
 	for (i = 0; i < runs; i++) {

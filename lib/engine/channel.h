@@ -86,6 +86,7 @@ struct pac_op {
 	uint64_t wanted;
 	bool direct;
 	bool writing; /* its runs are writes */
+	uint32_t round; /* the channel's, when they started */
 	uint8_t *buffer;
 	uint32_t runs_in_flight;
 	bool run_failed;
@@ -127,6 +128,14 @@ struct pac_channel {
 	/* One flush is with the update thread at a time, for the I/Os that came before it left. */
 	struct pac_io_queue flushing;
 	struct pac_io_queue to_flush;
+	/*
+	 * It leaves behind the data writes that were in flight, so that one seal serves the flushes
+	 * that follow those too. Writes started in an earlier round are the ones that it waits for.
+	 */
+	uint32_t round;
+	uint32_t writes_in_round;
+	uint32_t writes_ahead;
+	bool flush_held;
 
 	struct pac_msg flush PAC_OWN_LINE;
 	struct pac_msg leave;

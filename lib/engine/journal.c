@@ -104,7 +104,7 @@ void
 pac_journal_wait(struct pac_journal *journal, struct pac_op *op, int status)
 {
 	op->msg.status = status;
-	op->msg.seq = journal->closed.seq + (journal->open != NULL);
+	op->msg.seq = pac_journal_last(journal);
 	STAILQ_INSERT_TAIL(&journal->waiting, &op->msg, link);
 }
 
@@ -149,18 +149,21 @@ void
 pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
 {
 	const struct pac_change *change = NULL;
-	uint64_t replaced[PAC_CHANGE_BLOCKS];
+	struct pac_overridden old;
 
 	while ((change = pac_record_next(record, change)) != NULL) {
-		uint32_t count =
-			pac_pending_put(&vol->pending, change->block, change->count,
-					change->type == PAC_CHANGE_WRITE ? change->entries : NULL,
-					record->seq, replaced);
+		bool zero = change->type == PAC_CHANGE_ZERO;
 
-		for (uint32_t i = 0; i < count; i++) {
-			pac_space_replace(&vol->space, replaced[i], record->seq,
-					  change->type == PAC_CHANGE_ZERO &&
-						  vol->opts.discard_passdown);
+		pac_pending_put(&vol->pending, change->block, change->count,
+				zero ? NULL : change->entries, record->seq,
+				vol->sealer.target.position.seq, &old);
+		for (uint32_t i = 0; i < old.count; i++) {
+			/* No seal will ever hold an unclaimed entry, since each later one covers
+			 * this record. */
+			uint64_t free_at = old.unclaimed >> i & 1 ? 0 : record->seq;
+
+			pac_space_replace(&vol->space, old.places[i], free_at,
+					  zero && vol->opts.discard_passdown);
 		}
 		pac_checkpoint_touch(&vol->checkpointer, change);
 	}

@@ -68,6 +68,13 @@ void pac_journal_publish(struct pac_volume *vol, const struct pac_record *record
 
 bool pac_journal_poll(struct pac_volume *vol);
 
+/* The record that holds the latest change. */
+static inline uint64_t
+pac_journal_last(const struct pac_journal *journal)
+{
+	return journal->closed.seq + (journal->open != NULL);
+}
+
 /* Entries that are appended, and not yet published. */
 static inline uint64_t
 pac_journal_staged(const struct pac_journal *journal)

@@ -314,9 +314,8 @@ service_begin(struct pac_volume *vol)
 	}
 	if (stats->dropped_records > 0) {
 		pac_report(vol, PAC_LOG_NOTICE,
-			   "dropped %" PRIu64 " unsealed journal records, of %" PRIu64
-			   " blocks, from the "
-			   "first whose data is not on the base as it was written",
+			   "dropped the last %" PRIu64 " unsealed journal records, of %" PRIu64
+			   " blocks, because data that they name is not on the base",
 			   stats->dropped_records, stats->dropped_blocks);
 	}
 	pac_volume_finish(vol, PAC_PHASE_SERVE, NULL);

@@ -50,6 +50,8 @@ struct pac_replay {
 	uint32_t entry;
 	uint32_t in_flight;
 	struct pac_cipher *cipher;
+	/* The entries whose data failed, by their offset in records, in words. */
+	struct pac_bitset failed;
 
 	/* The volume's own pending table, while a larger one stands in for it. */
 	struct pac_pending set_aside;
@@ -82,7 +84,7 @@ void pac_create_step(struct pac_volume *vol);
 /* Read the chain of records. It must reach the sealed position. */
 enum pac_step pac_replay_scan(struct pac_volume *vol);
 
-/* Accept the unsealed records up to the first whose data is not on the base. */
+/* Accept as many unsealed records as leave no block with an entry whose data is not on the base. */
 enum pac_step pac_replay_verify(struct pac_volume *vol);
 
 /* Publish the accepted records, and continue the journal behind them. */

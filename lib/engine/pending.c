@@ -72,6 +72,7 @@ node_add(struct pac_pending *pending, struct pac_pending_bucket *bucket, uint64_
 
 	node = &pending->nodes[n];
 	node->generation = pending->current;
+	node->seq = 0;
 	pac_store(&node->block, block);
 	pac_store(&node->mask, 0);
 	pac_store(&node->next, bucket->head);
@@ -80,13 +81,16 @@ node_add(struct pac_pending *pending, struct pac_pending_bucket *bucket, uint64_
 	return node;
 }
 
-uint32_t
+void
 pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
-		const struct pac_entry *entries, uint64_t seq, uint64_t *replaced)
+		const struct pac_entry *entries, uint64_t seq, uint64_t claimed,
+		struct pac_overridden *overridden)
 {
 	static const struct pac_entry zero;
-	uint32_t done = 0, replaced_count = 0;
+	uint32_t done = 0;
 
+	overridden->count = 0;
+	overridden->unclaimed = 0;
 	if (!pending->occupied) {
 		pac_store(&pending->occupied, true);
 	}
@@ -102,11 +106,18 @@ pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
 		if (node == NULL) {
 			node = node_add(pending, bucket, start);
 		}
+		if (node->seq <= claimed) {
+			node->unclaimed = 0;
+		}
 		for (uint32_t i = first; i < first + span; i++, done++) {
 			if (node->mask >> i & 1) {
 				pending->overrides++;
 				if (node->entries[i].place != 0) {
-					replaced[replaced_count++] = node->entries[i].place;
+					overridden->unclaimed |=
+						(uint64_t)(node->unclaimed >> i & 1)
+						<< overridden->count;
+					overridden->places[overridden->count++] =
+						node->entries[i].place;
 				}
 			} else {
 				pending->count[pending->current]++;
@@ -115,10 +126,10 @@ pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
 					sizeof(zero));
 		}
 		pac_store(&node->mask, node->mask | pac_mask(first, span));
+		node->unclaimed |= pac_mask(first, span);
 		node->seq = seq;
 		pac_version_step(&bucket->version);
 	}
-	return replaced_count;
 }
 
 /*

@@ -13,7 +13,7 @@
 #ifndef PAC_PENDING_H
 #define PAC_PENDING_H
 
-#include "engine/format.h"
+#include "engine/record.h"
 #include "util/bitset.h"
 
 /* Neighbouring blocks share a node, so that a 32 KiB write costs one lookup. */
@@ -25,6 +25,8 @@ struct pac_pending_node {
 	uint32_t next; /* in the bucket, or in the free list; 0 ends it */
 	uint8_t mask; /* which entries it holds */
 	uint8_t generation;
+	/* Which entries are newer than the latest seal that had begun at record seq. */
+	uint8_t unclaimed;
 	uint64_t seq; /* the last record that changed it */
 	struct pac_entry entries[PAC_NODE_BLOCKS];
 };
@@ -33,6 +35,14 @@ struct pac_pending_node {
 struct pac_pending_bucket {
 	uint64_t version;
 	uint32_t head;
+};
+
+/* The places of the entries that one change overrode. */
+struct pac_overridden {
+	uint32_t count;
+	uint64_t places[PAC_CHANGE_BLOCKS];
+	/* A bit for each whose entry came after the target of every seal that has begun. */
+	uint64_t unclaimed;
 };
 
 struct pac_pending {
@@ -57,11 +67,12 @@ bool pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t l
 void pac_pending_fini(struct pac_pending *pending);
 
 /*
- * Publish record seq's entries for count blocks; NULL means zero entries. Stores the places of
- * the entries that they override in replaced, and returns how many those are.
+ * Publish record seq's entries for count blocks; NULL means zero entries. claimed is the target
+ * of the latest seal that has begun, which was then the last published record.
  */
-uint32_t pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
-			 const struct pac_entry *entries, uint64_t seq, uint64_t *replaced);
+void pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
+		     const struct pac_entry *entries, uint64_t seq, uint64_t claimed,
+		     struct pac_overridden *overridden);
 
 /*
  * On any thread: for each bit i of want, copy the newest entry of block + i to entries[i].

@@ -66,8 +66,7 @@ scan_finish(struct pac_volume *vol)
 	if (vol->anchored.state == PAC_SEAL_JOURNAL_CLOSED) {
 		replay->chained = sealed;
 	}
-	replay->accepted = replay->chained;
-	replay->record = sealed;
+	replay->accepted = replay->record = sealed;
 }
 
 enum pac_step
@@ -83,7 +82,9 @@ pac_replay_scan(struct pac_volume *vol)
 	if (replay->records == NULL) {
 		replay->records = malloc((size_t)layout->journal_blocks * sizeof(*replay->records));
 		replay->cipher = pac_cipher_create(vol->keys, vol->anchored.nonces);
-		if (replay->records == NULL || replay->cipher == NULL) {
+		if (replay->records == NULL || replay->cipher == NULL ||
+		    !pac_bitset_init(&replay->failed,
+				     (uint64_t)layout->journal_blocks * PAC_BLOCK_SIZE / 8)) {
 			pac_volume_stop_no_memory(vol);
 			return PAC_STEP_DONE;
 		}
@@ -103,13 +104,17 @@ pac_replay_scan(struct pac_volume *vol)
 	return PAC_STEP_WAIT;
 }
 
+static uint64_t
+entry_number(const struct pac_replay *replay, const struct pac_entry *entry)
+{
+	return ((const uint8_t *)entry - (const uint8_t *)replay->records) / 8;
+}
+
 static void
 data_arrived(struct pac_volume *vol, void *arg, uint64_t block, const void *buf)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 	const struct pac_entry *entry = arg;
-	uint32_t record =
-		((const uint8_t *)entry - (const uint8_t *)replay->records) / PAC_BLOCK_SIZE;
 	uint8_t plain[PAC_BLOCK_SIZE];
 	struct iovec iov = { plain, sizeof(plain) };
 	struct pac_iov_cursor dst = { .iov = &iov };
@@ -124,10 +129,45 @@ data_arrived(struct pac_volume *vol, void *arg, uint64_t block, const void *buf)
 	rc = pac_cipher_decrypt(replay->cipher, entry, block, buf, &dst);
 	pac_wipe(plain, sizeof(plain));
 	if (rc == -EBADMSG) {
-		replay->accepted = PAC_MIN(replay->accepted, record);
+		pac_bitset_add(&replay->failed, entry_number(replay, entry));
 	} else if (rc != 0) {
 		pac_volume_stop_no_memory(vol);
 	}
+}
+
+/*
+ * Find the longest prefix in which no block's latest entry has failed. One that a later record of
+ * the prefix replaces may fail, because its place may have been written again.
+ */
+static void
+tail_accept(struct pac_volume *vol)
+{
+	struct pac_replay *replay = &vol->opening->replay;
+	struct pac_bitset unreadable;
+
+	if (!pac_bitset_init(&unreadable, vol->layout.blocks)) {
+		pac_volume_stop_no_memory(vol);
+		return;
+	}
+	for (uint32_t record = sealed_records(vol); record < replay->chained; record++) {
+		const struct pac_change *change = NULL;
+
+		while ((change = pac_record_next(&replay->records[record], change)) != NULL) {
+			for (uint32_t i = 0; i < change->count; i++) {
+				if (change->type == PAC_CHANGE_WRITE &&
+				    pac_bitset_has(&replay->failed,
+						   entry_number(replay, &change->entries[i]))) {
+					pac_bitset_add(&unreadable, change->block + i);
+				} else if (pac_bitset_has(&unreadable, change->block + i)) {
+					pac_bitset_remove(&unreadable, change->block + i);
+				}
+			}
+		}
+		if (pac_bitset_next(&unreadable, 0) == PAC_BITSET_END) {
+			replay->accepted = record + 1;
+		}
+	}
+	pac_bitset_fini(&unreadable);
 }
 
 /*
@@ -170,7 +210,7 @@ pac_replay_verify(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 
-	while (replay->record < replay->accepted && replay->in_flight < PAC_DISK_READS) {
+	while (replay->record < replay->chained && replay->in_flight < PAC_DISK_READS) {
 		const struct pac_change *change = replay->change;
 
 		if (change != NULL && change->type == PAC_CHANGE_WRITE &&
@@ -189,6 +229,7 @@ pac_replay_verify(struct pac_volume *vol)
 	if (replay->in_flight > 0) {
 		return PAC_STEP_WAIT;
 	}
+	tail_accept(vol);
 	tail_settle(vol);
 	return PAC_STEP_DONE;
 }
@@ -220,6 +261,7 @@ pac_replay_free(struct pac_volume *vol)
 	} else {
 		pac_pending_fini(&replay->set_aside);
 	}
+	pac_bitset_fini(&replay->failed);
 	pac_cipher_free(replay->cipher);
 	free(replay->records);
 }

@@ -134,7 +134,6 @@ seal_begin(struct pac_volume *vol)
 		/* The same position, or a new epoch in its stead. */
 		sealer->target.position = *cut;
 	}
-	sealer->started = vol->now;
 	sealer->target_since = sealer->rest_since;
 	sealer->rest_since = PAC_NEVER;
 }
@@ -190,6 +189,17 @@ seal_step(struct pac_volume *vol)
 	switch (sealer->state) {
 	case PAC_SEALER_IDLE:
 		if (!seal_is_due(vol)) {
+			return false;
+		}
+		sealer->gather_seq = pac_journal_last(&vol->journal);
+		sealer->started = vol->now;
+		sealer->state = PAC_SEALER_GATHER;
+		return true;
+	case PAC_SEALER_GATHER:
+		/* In sync mode publishing waits for the tree, which may be waiting for this seal.
+		 */
+		if (vol->journal.published.position.seq < sealer->gather_seq &&
+		    vol->journal.written < sealer->gather_seq) {
 			return false;
 		}
 		seal_begin(vol);

@@ -14,6 +14,8 @@
 
 enum pac_sealer_state {
 	PAC_SEALER_IDLE,
+	/* The records being written are waited for, so that their flushes need no second seal. */
+	PAC_SEALER_GATHER,
 	PAC_SEALER_JOURNAL,
 	PAC_SEALER_FLUSH,
 	PAC_SEALER_SWAP,
@@ -21,6 +23,7 @@ enum pac_sealer_state {
 
 struct pac_sealer {
 	enum pac_sealer_state state;
+	uint64_t gather_seq;
 	struct pac_mark target;
 	bool with_checkpoint;
 	uint64_t started;

@@ -5,7 +5,7 @@
 /*
  * Which places are free. The update thread owns this. A place goes round a cycle:
  *
- *   free -> lent to a channel -> named by an entry -> replaced -> free, once that is sealed
+ *   free -> lent to a channel -> named by an entry -> replaced -> free, once no seal needs it
  *
  * A lent place may also be given back, or be quarantined because a write to it failed and may
  * still land.
@@ -81,8 +81,10 @@ void pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint3
 /* No quarantined place can be written any more. */
 void pac_space_lift_quarantine(struct pac_space *space);
 
-/* Record seq, or one before it, replaced the entry that named this place. With discarded, it is
- * to be unmapped once it is free. */
+/*
+ * The entry that named this place is replaced, and the place is free once record seq is sealed.
+ * With discarded, it is then to be unmapped.
+ */
 void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded);
 
 /* The anchor acknowledged a seal of the records up to seq. */

@@ -17,6 +17,8 @@
 static struct {
 	bool held[2][BLOCKS];
 	struct pac_entry entries[2][BLOCKS];
+	uint64_t seqs[2][BLOCKS];
+	uint64_t claimed;
 	uint64_t count[2];
 	uint64_t overrides;
 	uint8_t current;
@@ -29,7 +31,8 @@ put_random(uint64_t seq)
 {
 	uint32_t count = 1 + ut_random_below(SPAN), expected_count = 0;
 	uint64_t block = ut_random_below(ut_random_below(2) ? BLOCKS - count + 1 : 100);
-	uint64_t replaced[SPAN], expected[SPAN] = {};
+	uint64_t expected[SPAN] = {}, expected_unclaimed = 0;
+	struct pac_overridden overridden;
 	struct pac_entry entries[SPAN] = {};
 	bool zeroes = ut_random_below(5) == 0;
 	uint8_t current = g_plain.current;
@@ -42,17 +45,25 @@ put_random(uint64_t seq)
 		struct pac_entry *entry = &g_plain.entries[current][block + i];
 
 		if (*held && entry->place != 0) {
+			bool unclaimed = g_plain.seqs[current][block + i] > g_plain.claimed;
+
+			expected_unclaimed |= (uint64_t)unclaimed << expected_count;
 			expected[expected_count++] = entry->place;
 		}
+		g_plain.seqs[current][block + i] = seq;
 		g_plain.overrides += *held;
 		g_plain.count[current] += !*held;
 		*held = true;
 		*entry = entries[i];
 	}
-	CU_ASSERT(pac_pending_put(&g_pending, block, count, zeroes ? NULL : entries, seq,
-				  replaced) == expected_count);
+	pac_pending_put(&g_pending, block, count, zeroes ? NULL : entries, seq, g_plain.claimed,
+			&overridden);
+	CU_ASSERT(overridden.count == expected_count && overridden.unclaimed == expected_unclaimed);
 	for (uint32_t i = 0; i < expected_count; i++) {
-		CU_ASSERT(replaced[i] == expected[i]);
+		CU_ASSERT(overridden.places[i] == expected[i]);
+	}
+	if (ut_random_below(4) == 0) {
+		g_plain.claimed = seq;
 	}
 }
 
@@ -141,7 +152,8 @@ static volatile sig_atomic_t g_writes;
 static void
 writer_interrupt(int signal)
 {
-	uint64_t seq = ++g_writes, words[] = { seq, seq, seq, seq, seq }, replaced;
+	uint64_t seq = ++g_writes, words[] = { seq, seq, seq, seq, seq };
+	struct pac_overridden overridden;
 	struct pac_pending_node *nodes[PAC_LEAF_NODES];
 	struct pac_entry entry;
 
@@ -149,18 +161,19 @@ writer_interrupt(int signal)
 	memcpy(&entry, words, sizeof(entry));
 	pac_pending_retire(&g_pending, nodes, pac_pending_find(&g_pending, 0, 0, nodes));
 	/* Block 0 and its neighbour change nodes each time. */
-	pac_pending_put(&g_pending, seq % 2 ? PAC_NODE_BLOCKS : 0, 1, NULL, seq, &replaced);
-	pac_pending_put(&g_pending, 0, 1, &entry, seq, &replaced);
+	pac_pending_put(&g_pending, seq % 2 ? PAC_NODE_BLOCKS : 0, 1, NULL, seq, 0, &overridden);
+	pac_pending_put(&g_pending, 0, 1, &entry, seq, 0, &overridden);
 }
 
 static void
 test_reader_never_sees_a_torn_or_missing_entry(void)
 {
 	const struct itimerval start = { { 0, 100 }, { 0, 100 } }, stop = {};
-	uint64_t faults = 0, interrupted = 0, replaced;
+	uint64_t faults = 0, interrupted = 0;
+	struct pac_overridden overridden;
 
 	UT_REQUIRE(pac_pending_init(&g_pending, 2, LEAVES));
-	pac_pending_put(&g_pending, 0, 1, NULL, 0, &replaced);
+	pac_pending_put(&g_pending, 0, 1, NULL, 0, 0, &overridden);
 	signal(SIGALRM, writer_interrupt);
 	setitimer(ITIMER_REAL, &start, NULL);
 	while (g_writes < 2000) {
