@@ -32,6 +32,7 @@
 enum pac_preempt {
 	PAC_PREEMPT_READER,
 	PAC_PREEMPT_UPDATER,
+	PAC_PREEMPT_TAKER, /* either side, in a stock */
 };
 
 #ifdef PAC_SIM

@@ -65,6 +65,7 @@ pac_stock_take(struct pac_stock *stock, uint64_t *places, uint32_t count)
 	for (uint32_t i = 0; i < count; i++) {
 		places[i] = pac_load(&stock->places[(head + i) % PAC_STOCK_SIZE]);
 	}
+	PAC_PREEMPT(PAC_PREEMPT_TAKER);
 	return pac_exchange(&stock->head, &head, head + count);
 }
 

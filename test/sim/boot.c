@@ -10,6 +10,7 @@
 #include "invariants.h"
 #include "model.h"
 #include "places.h"
+#include "trees.h"
 #include "workload.h"
 
 static struct {
@@ -63,6 +64,13 @@ check_state(void)
 		  stats->last_error.message);
 }
 
+static void
+follow_plan(struct crash_plan crash)
+{
+	scheduler_crash_after(crash.after, crash.anchor_only);
+	trees_aim_crash(crash.in_rotation);
+}
+
 int
 boot_open(struct crash_plan crash)
 {
@@ -73,7 +81,7 @@ boot_open(struct crash_plan crash)
 	invariants_allow_allocation(true);
 	if (host_boot(&g_boot.error) == 0) {
 		SIM_TRACE("==== %s", g_config.opts.format ? "format" : "open");
-		scheduler_crash_after(crash.after, crash.anchor_only);
+		follow_plan(crash);
 		pac_volume_open(g_sim.vol, call_done, "the open");
 		host_wake();
 		finished = scheduler_run(call_ended, "the open");
@@ -103,7 +111,7 @@ boot_audit(uint32_t *found)
 {
 	SIM_TRACE("==== audit");
 	config_choose_faults(0, false);
-	scheduler_crash_after(PAC_NEVER, false);
+	follow_plan((struct crash_plan){ .after = PAC_NEVER });
 	workload_hold_channels(true);
 	workload_start_audit(found);
 	scheduler_run(workload_is_done, "the audit");
@@ -124,6 +132,7 @@ resume_service(void)
 		return false;
 	}
 	check_state();
+	trees_check_stored();
 	if (g_boot.stats.state != PAC_STATE_ONLINE) {
 		return true;
 	}
@@ -186,6 +195,7 @@ close_volume(uint64_t delay)
 		return false;
 	}
 	SIM_CHECK(workload_is_done(), "hang", "the volume closed with a request unanswered");
+	trees_check_stored();
 	if (g_boot.error.code == 0) {
 		model_seal(model_tick());
 		g_count.clean_closes++;
@@ -203,7 +213,7 @@ boot_serve(uint32_t requests, bool fill, struct crash_plan crash)
 	if (g_config.opts.write_mode == PAC_WRITE_BACK) {
 		model_allow_loss();
 	}
-	scheduler_crash_after(crash.after, crash.anchor_only);
+	follow_plan(crash);
 	workload_hold_channels(sim_one_in(2));
 	workload_start(requests, fill);
 	if (sim_one_in(8)) {
@@ -236,6 +246,8 @@ boot_stop(bool lose_power)
 	g_count.overrides += stats->overrides;
 	g_count.throttles += stats->throttles;
 	g_count.cache_misses += stats->cache_misses;
+	g_count.prefetches += stats->prefetches;
+	g_count.splays += stats->splays;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 
 	host_stop();

@@ -16,6 +16,8 @@
 struct crash_plan {
 	uint64_t after;
 	bool anchor_only;
+	/* Crash sooner, if the pages of a rotation are being written. */
+	bool in_rotation;
 };
 
 /* Start a process and open the volume, under g_faults. Returns 0, BOOT_CRASHED or an error. */

@@ -55,7 +55,12 @@ choose_shape(void)
 	uint64_t two_levels = LEAF_BLOCKS * FAN_OUT;
 	uint32_t shape = sim_below(32);
 
-	if (shape < 18) {
+	if (g_config.opts.tree == PAC_TREE_DMT && sim_one_in(2)) {
+		/* Rotations need branches with many children. */
+		g_config.blocks = sim_between(6, SIM_MAX_WINDOWS) * LEAF_BLOCKS;
+		scatter_windows(
+			sim_between(g_config.blocks / 300 + 4, g_config.blocks / LEAF_BLOCKS));
+	} else if (shape < 18) {
 		g_config.blocks = shape < 2 ? sim_between(1, 16) : sim_between(34, 130);
 		if (shape == 17) {
 			g_config.blocks = sim_between(190, 500);
@@ -74,6 +79,26 @@ choose_shape(void)
 	}
 }
 
+static void
+choose_tree_and_cipher(struct pac_options *opts)
+{
+	uint64_t *const arities[] = { &g_count.arity_2,	 &g_count.arity_4,  &g_count.arity_8,
+				      &g_count.arity_16, &g_count.arity_32, &g_count.arity_64,
+				      &g_count.arity_128 };
+	uint32_t shift = sim_below(PAC_COUNTOF(arities));
+
+	opts->tree = sim_below(5) < 2 ? PAC_TREE_DMT : PAC_TREE_BALANCED;
+	opts->arity = opts->tree == PAC_TREE_DMT ? 2 : 2u << shift;
+	*(opts->tree == PAC_TREE_DMT ? &g_count.dmt : arities[shift]) += 1;
+
+	opts->cipher = SIM_PICK(PAC_CIPHER_AES_256_GCM, PAC_CIPHER_AES_128_GCM, PAC_CIPHER_NONE);
+	g_count.aes_256 += opts->cipher == PAC_CIPHER_AES_256_GCM;
+	g_count.aes_128 += opts->cipher == PAC_CIPHER_AES_128_GCM;
+	g_count.no_cipher += opts->cipher == PAC_CIPHER_NONE;
+	SIM_TRACE("tree %s, arity %u, cipher %s", pac_trees.words[opts->tree], opts->arity,
+		  pac_ciphers.words[opts->cipher]);
+}
+
 void
 config_choose_volume(void)
 {
@@ -87,9 +112,10 @@ config_choose_volume(void)
 	for (int i = 0; i < PAC_KEY_SIZE; i++) {
 		g_config.key[i] = sim_random();
 	}
+	pac_options_init(opts);
+	choose_tree_and_cipher(opts);
 	choose_shape();
 
-	pac_options_init(opts);
 	opts->block_size = g_config.block_size;
 	opts->spare_percent = 1;
 	opts->limits.blocks = g_config.blocks;
@@ -110,6 +136,21 @@ config_choose_volume(void)
 }
 
 void
+config_draw_tuning(struct pac_tuning *tuning)
+{
+	tuning->cache_mib = SIM_PICK(1, 1, 1, 2, 8);
+	tuning->queue_size = SIM_PICK(64, 64, 100, 256, 1024);
+	tuning->high_watermark = sim_between(1, 100);
+	tuning->low_watermark = sim_below(tuning->high_watermark);
+	tuning->update_rate = SIM_PICK(0, 100, 10000, 1000000);
+	/* A timer would hide a lost wake-up, so it is mostly off. */
+	tuning->seal_interval_ms = SIM_PICK(0, 0, 0, 1, 5000);
+	tuning->splay_window = !sim_one_in(10);
+	tuning->splay_probability = SIM_PICK(1, 30, 100, 100) / 100.0;
+	tuning->splay_given = g_config.opts.tree == PAC_TREE_DMT;
+}
+
+void
 config_choose_tuning(void)
 {
 	struct pac_options *opts = &g_config.opts;
@@ -120,15 +161,11 @@ config_choose_tuning(void)
 	opts->write_mode = SIM_PICK(PAC_WRITE_JOURNALED, PAC_WRITE_JOURNALED, PAC_WRITE_JOURNALED,
 				    PAC_WRITE_BACK, PAC_WRITE_BACK, PAC_WRITE_THROUGH);
 	opts->anchor_timeout_ms = 2000;
-	opts->tuning.queue_size = SIM_PICK(64, 64, 100, 256, 1024);
-	opts->tuning.high_watermark = sim_between(1, 100);
-	opts->tuning.low_watermark = sim_below(opts->tuning.high_watermark);
-	opts->tuning.update_rate = SIM_PICK(0, 100, 10000, 1000000);
-	/* A timer would hide a lost wake-up, so most boots have none. */
-	opts->tuning.seal_interval_ms = SIM_PICK(0, 0, 0, 1, 5000);
+	opts->update_mode = SIM_PICK(PAC_UPDATE_ASYNC, PAC_UPDATE_ASYNC, PAC_UPDATE_SYNC);
+	opts->discard_passdown = sim_one_in(3);
+	config_draw_tuning(&opts->tuning);
 
-	opts->tuning.cache_mib = 1;
-	limits->mib_pages = SIM_PICK(1, 1, 7, 10, 14, 20, 32, 64, 1024);
+	limits->mib_pages = SIM_PICK(1, 1, 5, 7, 10, 14, 20, 64, 512);
 	limits->unsealed_blocks = SIM_PICK(33, 64, 200, 100000);
 	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
 	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
@@ -144,6 +181,9 @@ config_choose_tuning(void)
 		pac_write_modes.words[opts->write_mode], pac_seal_modes.words[opts->seal_mode],
 		opts->tuning.queue_size, opts->tuning.low_watermark, opts->tuning.high_watermark,
 		opts->tuning.seal_interval_ms, limits->unsealed_blocks);
+	SIM_TRACE("update_mode %s, discard_passdown %d, cache of %u pages, splay_probability %g",
+		  pac_update_modes.words[opts->update_mode], opts->discard_passdown,
+		  opts->tuning.cache_mib * limits->mib_pages, opts->tuning.splay_probability);
 }
 
 /* Most kinds are off in any one boot, so that one fault does not always hide the others. */
@@ -162,6 +202,7 @@ config_choose_faults(uint32_t hazards, bool for_open)
 		g_faults.bad_block = sometimes(4, 200);
 		g_faults.data_write_error = sometimes(2, 40);
 		g_faults.meta_write_error = sometimes(4, 100);
+		g_faults.unmap_error = sometimes(1, 8);
 		g_faults.flush_error = sometimes(4, 40);
 		g_faults.reset_error = sometimes(2, 10);
 		g_faults.full_base = sometimes(40, 400);

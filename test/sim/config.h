@@ -32,7 +32,7 @@ struct sim_config {
 	uint32_t window_count;
 	uint32_t cells;
 
-	/* For the next boot. */
+	/* For the next boot. The tuning follows the changes that the volume accepts. */
 	struct pac_options opts;
 };
 
@@ -43,6 +43,7 @@ struct sim_faults {
 	uint32_t bad_block;
 	uint32_t data_write_error;
 	uint32_t meta_write_error;
+	uint32_t unmap_error;
 	uint32_t flush_error;
 	uint32_t reset_error;
 	uint32_t full_base;
@@ -76,6 +77,9 @@ void config_choose_volume(void);
 
 /* Choose the options that may differ from one open to the next. */
 void config_choose_tuning(void);
+
+/* Draw values for those of them that can also change while I/O runs. */
+void config_draw_tuning(struct pac_tuning *tuning);
 
 /* Choose g_faults among the hazards. An open is short, so it gets them more densely. */
 void config_choose_faults(uint32_t hazards, bool for_open);

@@ -12,6 +12,7 @@
 #include "model.h"
 #include "places.h"
 #include "scheduler.h"
+#include "trees.h"
 
 struct request {
 	struct pac_dev_io *io;
@@ -26,10 +27,12 @@ struct request {
 	TAILQ_ENTRY(request) link;
 };
 
-/* A block of a failed write, which may still land. */
+/* A block of a failed write, or the range of a failed unmap, which may still land. */
 struct stray {
 	enum pac_dev dev;
 	uint64_t block;
+	uint32_t count;
+	bool unmap;
 	uint8_t bytes[PAC_BLOCK_SIZE];
 	TAILQ_ENTRY(stray) link;
 };
@@ -56,6 +59,7 @@ disk_boot(void)
 	TAILQ_INIT(&g_disk.requests);
 	TAILQ_INIT(&g_disk.strays);
 	g_disk.salt = sim_random();
+	places_boot();
 }
 
 void
@@ -72,6 +76,12 @@ disk_writes(void)
 	return g_disk.writes;
 }
 
+static bool
+is_change(const struct pac_dev_io *io)
+{
+	return io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP;
+}
+
 static void
 trace_request(const struct request *req, const char *what)
 {
@@ -83,7 +93,12 @@ trace_request(const struct request *req, const char *what)
 static void
 settle_stray(struct stray *stray, uint8_t sectors)
 {
-	if (sectors != 0) {
+	if (sectors != 0 && stray->unmap) {
+		SIM_TRACE("a failed unmap lands on blocks %" PRIu64 "+%u", stray->block,
+			  stray->count);
+		medium_unmap(stray->block, stray->count, sectors == MEDIUM_ALL_SECTORS, 0);
+		g_count.late_unmaps++;
+	} else if (sectors != 0) {
 		SIM_TRACE("a failed write lands on base %d block %" PRIu64, stray->dev,
 			  stray->block);
 		medium_write(stray->dev, stray->block, stray->bytes, sectors, 0);
@@ -91,6 +106,12 @@ settle_stray(struct stray *stray, uint8_t sectors)
 	}
 	TAILQ_REMOVE(&g_disk.strays, stray, link);
 	free(stray);
+}
+
+static bool
+ranges_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
+{
+	return a < b + b_count && b < a + a_count;
 }
 
 /* Settle the failed writes of a range of blocks, each with the given odds against. */
@@ -101,7 +122,8 @@ settle_strays(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds)
 
 	for (struct stray *stray = TAILQ_FIRST(&g_disk.strays); stray != NULL; stray = next) {
 		next = TAILQ_NEXT(stray, link);
-		if (stray->dev == dev && stray->block - block < count && sim_one_in(odds)) {
+		if (stray->dev == dev && ranges_overlap(stray->block, stray->count, block, count) &&
+		    sim_one_in(odds)) {
 			settle_stray(stray, medium_some_sectors());
 		}
 	}
@@ -111,13 +133,18 @@ static void
 keep_strays(const struct pac_dev_io *io)
 {
 	struct pac_iov_cursor cursor = { io->iov, 0 };
+	bool unmap = io->type == PAC_DEV_UNMAP;
 
-	for (uint32_t i = 0; i < io->count; i++) {
+	for (uint32_t i = 0; i < (unmap ? 1 : io->count); i++) {
 		struct stray *stray = sim_realloc(NULL, sizeof(*stray));
 
 		stray->dev = io->dev;
 		stray->block = io->block + i;
-		pac_iov_gather(&cursor, stray->bytes, PAC_BLOCK_SIZE);
+		stray->count = unmap ? io->count : 1;
+		stray->unmap = unmap;
+		if (!unmap) {
+			pac_iov_gather(&cursor, stray->bytes, PAC_BLOCK_SIZE);
+		}
 		TAILQ_INSERT_TAIL(&g_disk.strays, stray, link);
 	}
 }
@@ -158,7 +185,8 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 		return truth;
 	}
 
-	if (sim_one_in(g_faults.lie)) {
+	/* Few reads are of branches, and there are many ways to lie about one. */
+	if (sim_one_in(trees_is_branch(dev, block) ? PAC_MIN(g_faults.lie, 4) : g_faults.lie)) {
 		dice = sim_random();
 	} else if (!dice_hit(dice, g_faults.steady_lie)) {
 		return truth;
@@ -212,6 +240,7 @@ latency(const struct request *req)
 		return scheduler_delay(req->thread == SIM_UPDATER ? SIM_DELAY_META_WRITE :
 								    SIM_DELAY_DATA_WRITE);
 	case PAC_DEV_FLUSH:
+	case PAC_DEV_UNMAP:
 		return scheduler_delay(SIM_DELAY_FLUSH);
 	default:
 		return scheduler_delay(SIM_DELAY_RESET);
@@ -235,7 +264,7 @@ complete(void *arg)
 	int status = req->status;
 
 	trace_request(req, "completes");
-	if (io->type == PAC_DEV_WRITE) {
+	if (is_change(io)) {
 		medium_complete(req->ticket);
 	} else if (io->type == PAC_DEV_RESET) {
 		g_disk.resetting[io->dev] = false;
@@ -314,6 +343,16 @@ execute_transfer(struct request *req)
 }
 
 static void
+execute_unmap(const struct request *req)
+{
+	medium_unmap(req->io->block, req->io->count, req->status == 0 && !sim_one_in(4),
+		     req->ticket);
+	if (req->status != 0) {
+		keep_strays(req->io);
+	}
+}
+
+static void
 execute(void *arg)
 {
 	struct request *req = arg;
@@ -325,6 +364,8 @@ execute(void *arg)
 			scheduler_add(SIM_DISK, latency(req), execute, req);
 			return;
 		}
+	} else if (req->io->type == PAC_DEV_UNMAP) {
+		execute_unmap(req);
 	} else if (req->status == 0 && req->io->type == PAC_DEV_FLUSH) {
 		medium_flush_end(req->io->dev, req->flush_mark);
 	} else if (req->status == 0) {
@@ -391,8 +432,12 @@ choose_outcome(struct request *req)
 		}
 		break;
 	case PAC_DEV_WRITE:
-	case PAC_DEV_UNMAP:
 		choose_write_outcome(req);
+		break;
+	case PAC_DEV_UNMAP:
+		if (sim_one_in(g_faults.unmap_error)) {
+			fail(req, -EIO, &g_count.unmap_errors);
+		}
 		break;
 	case PAC_DEV_FLUSH:
 		if (sim_one_in(g_faults.flush_error)) {
@@ -442,11 +487,12 @@ check_against_outstanding(const struct pac_dev_io *io)
 		SIM_CHECK(req->thread != SIM_UPDATER || scheduler_thread() != SIM_UPDATER ||
 				  (io->type != PAC_DEV_RESET && other->type != PAC_DEV_RESET),
 			  "host-contract", "the update thread has I/O outstanding beside a reset");
-		SIM_CHECK(io->type != PAC_DEV_WRITE || other->type != PAC_DEV_WRITE ||
-				  io->block >= other->block + other->count ||
-				  other->block >= io->block + io->count,
-			  "written-twice", "two writes to base %d block %" PRIu64 " are in flight",
-			  io->dev, PAC_MAX(io->block, other->block));
+		SIM_CHECK(!is_change(io) || !is_change(other) ||
+				  !ranges_overlap(io->block, io->count, other->block, other->count),
+			  "written-twice",
+			  "a %s and a %s of base %d block %" PRIu64 " are in flight",
+			  g_type_names[other->type], g_type_names[io->type], io->dev,
+			  PAC_MAX(io->block, other->block));
 	}
 }
 
@@ -465,13 +511,19 @@ disk_submit(struct pac_dev_io *io)
 	choose_outcome(req);
 	trace_request(req, "is submitted");
 	check_against_outstanding(io);
-	if (io->type == PAC_DEV_WRITE) {
+	if (is_change(io)) {
 		SIM_CHECK(anchor_is_owned(), "write-before-owner",
 			  "a base is written before the anchor names its new owner");
 		SIM_CHECK(!anchor_has_fenced(), "fenced",
 			  "a fenced volume starts a write to a base");
 		g_disk.writes++;
+	}
+	if (io->type == PAC_DEV_WRITE) {
 		places_check_write(io);
+		trees_note_write(io);
+	} else if (io->type == PAC_DEV_UNMAP) {
+		places_check_unmap(io);
+		g_count.unmaps++;
 	} else if (io->type == PAC_DEV_FLUSH) {
 		req->flush_mark = medium_flush_start();
 	}
@@ -488,6 +540,8 @@ disk_stop(void)
 	while ((req = TAILQ_FIRST(&g_disk.requests)) != NULL) {
 		if (req->io->type == PAC_DEV_WRITE && !req->executed && sim_one_in(2)) {
 			execute_transfer(req);
+		} else if (req->io->type == PAC_DEV_UNMAP && !req->executed && sim_one_in(2)) {
+			execute_unmap(req);
 		}
 		TAILQ_REMOVE(&g_disk.requests, req, link);
 		free(req);

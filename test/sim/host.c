@@ -8,6 +8,7 @@
 #include "config.h"
 #include "disk.h"
 #include "invariants.h"
+#include "trees.h"
 
 /* A channel's context. It outlives the channel, so that a late use is noticed. */
 struct link {
@@ -135,6 +136,7 @@ op_reply(void *channel_ctx, struct pac_msg *msg)
 
 	on_updater("reply");
 	SIM_CHECK(!link->closed, "host-contract", "a reply to a channel that has closed");
+	trees_check_replies(msg);
 	scheduler_add(link->thread, scheduler_delay(SIM_DELAY_MESSAGE), deliver_reply, msg);
 }
 

@@ -8,6 +8,7 @@
 #include "config.h"
 
 #include "crypto/key.h"
+#include "engine/keys.h"
 
 #define NONCE_SLOTS (1u << 18)
 
@@ -29,6 +30,7 @@ static struct used_nonce g_nonces[NONCE_SLOTS];
 static uint32_t g_nonce_count;
 static uint32_t g_round;
 static int g_allocation_depth;
+static bool g_verifying;
 
 void
 invariants_reset(void)
@@ -98,9 +100,41 @@ __wrap_pac_gcm_encrypt(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NO
 	__real_pac_gcm_encrypt(key, nonce, aad, aad_len, src, dst, len, tag);
 }
 
+__typeof__(pac_gcm_mac) __real_pac_gcm_mac, __wrap_pac_gcm_mac;
+__typeof__(pac_cipher_decrypt) __real_pac_cipher_decrypt, __wrap_pac_cipher_decrypt;
+
+/* A tag that is made only to be compared never leaves the process, so it uses up no nonce. */
+void
+__wrap_pac_gcm_mac(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NONCE_SIZE],
+		   const void *aad, size_t aad_len, const void *data, size_t len,
+		   uint8_t tag[PAC_TAG_SIZE])
+{
+	if (!g_verifying) {
+		use_nonce(fingerprint(key), nonce);
+		use_key(fingerprint(key));
+		g_count.mac_nonces++;
+	}
+	__real_pac_gcm_mac(key, nonce, aad, aad_len, data, len, tag);
+}
+
+int
+__wrap_pac_cipher_decrypt(struct pac_cipher *cipher, const struct pac_entry *entry, uint64_t block,
+			  const void *src, struct pac_iov_cursor *dst)
+{
+	int rc;
+
+	g_verifying = true;
+	rc = __real_pac_cipher_decrypt(cipher, entry, block, src, dst);
+	g_verifying = false;
+	return rc;
+}
+
 void
 invariants_check_ciphertext(const uint8_t *sectors, size_t len)
 {
+	if (g_config.opts.cipher == PAC_CIPHER_NONE) {
+		return;
+	}
 	for (size_t offset = 0; offset < len; offset += SIM_SECTOR) {
 		SIM_CHECK(!buffer_is_plaintext(sectors + offset), "plaintext",
 			  "a client's bytes were written to a base");
@@ -129,6 +163,7 @@ allocation_fails(void)
 
 __typeof__(malloc) __real_malloc, __wrap_malloc;
 __typeof__(calloc) __real_calloc, __wrap_calloc;
+__typeof__(realloc) __real_realloc, __wrap_realloc;
 __typeof__(aligned_alloc) __real_aligned_alloc, __wrap_aligned_alloc;
 
 void *
@@ -141,6 +176,12 @@ void *
 __wrap_calloc(size_t count, size_t size)
 {
 	return allocation_fails() ? NULL : __real_calloc(count, size);
+}
+
+void *
+__wrap_realloc(void *old, size_t size)
+{
+	return allocation_fails() ? NULL : __real_realloc(old, size);
 }
 
 void *

@@ -5,6 +5,7 @@
 #include "medium.h"
 
 #include "config.h"
+#include "trees.h"
 
 #define INDEX_SIZE (1u << 15)
 #define PAST	   3
@@ -227,6 +228,23 @@ medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sect
 }
 
 void
+medium_unmap(uint64_t block, uint32_t count, bool whole, uint64_t ticket)
+{
+	for (; count > 0; block++, count--) {
+		const struct slot *slot = find_slot(PAC_DEV_DATA, block, false);
+		uint8_t sectors;
+
+		if (slot == NULL || pac_is_zero(bytes_of(slot->visible), PAC_BLOCK_SIZE)) {
+			continue;
+		}
+		sectors = whole ? MEDIUM_ALL_SECTORS : medium_some_sectors();
+		if (sectors != 0) {
+			medium_write(PAC_DEV_DATA, block, g_zeroes, sectors, ticket);
+		}
+	}
+}
+
+void
 medium_complete(uint64_t ticket)
 {
 	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
@@ -337,6 +355,9 @@ medium_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
 	const struct contents *source = NULL;
 
 	memcpy(forged, medium_read(dev, block), PAC_BLOCK_SIZE);
+	if (choice >> 62 != 0 && trees_forge(dev, block, sim_mix(choice), forged)) {
+		return;
+	}
 	switch (dice % 8) {
 	case 0:
 		/* Records and headers have their meaning near the start. */
@@ -370,6 +391,12 @@ pick_victim(void)
 {
 	struct slot *slot = &g_medium.slots[sim_below(g_medium.slot_count)];
 
+	for (uint32_t tries = sim_one_in(6) ? 100 : 0; tries > 0; tries--) {
+		slot = &g_medium.slots[sim_below(g_medium.slot_count)];
+		if (trees_is_branch(slot->dev, slot->block)) {
+			return slot;
+		}
+	}
 	for (uint32_t tries = sim_below(3); tries > 0; tries--) {
 		struct slot *other = &g_medium.slots[sim_below(g_medium.slot_count)];
 

@@ -26,6 +26,9 @@ void medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t
 		  uint64_t ticket);
 void medium_complete(uint64_t ticket);
 
+/* Destroy a range of the data base, wholly or here and there, as a write of zeroes would. */
+void medium_unmap(uint64_t block, uint32_t count, bool whole, uint64_t ticket);
+
 /* A flush covers what had completed at its start, which returns the mark for its end. */
 uint64_t medium_flush_start(void);
 void medium_flush_end(enum pac_dev dev, uint64_t mark);

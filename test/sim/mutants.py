@@ -19,8 +19,10 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rules import RULES, Rule
+from rules import CORE_RULES, Rule
+from rules_modes import MODE_RULES
 
+RULES = CORE_RULES + MODE_RULES
 ENGINE = Path(__file__).resolve().parents[2] / "lib" / "engine"
 
 
@@ -34,7 +36,7 @@ def matches(rule: Rule) -> tuple[str, list[re.Match]]:
 def check_patterns() -> bool:
     stale = [(rule, count) for rule in RULES if (count := len(matches(rule)[1])) != 1]
     for rule, count in stale:
-        print(f"{rule.name}: {rule.file} has its code {count} times; update test/sim/rules.py")
+        print(f"{rule.name}: {rule.file} has its code {count} times; update test/sim/rules*.py")
     return not stale
 
 
@@ -90,7 +92,7 @@ def main() -> int:
     if any(getattr(args, option) is None for option in build_options):
         parser.error("run this through 'make mutants'")
     if unknown := set(args.names) - {rule.name for rule in RULES}:
-        parser.error(f"test/sim/rules.py has no rule named {', '.join(sorted(unknown))}")
+        parser.error(f"there is no rule named {', '.join(sorted(unknown))}")
 
     rules = [rule for rule in RULES if not args.names or rule.name in args.names]
     survivors = 0

@@ -37,6 +37,9 @@ static struct pac_layout g_layout;
 /* The last record that was sent to each block of the journal. */
 static struct pac_record g_records[MAX_JOURNAL];
 
+/* The newest record that this process has sent. */
+static uint64_t g_newest;
+
 void
 places_reset(void)
 {
@@ -49,6 +52,18 @@ places_reset(void)
 	for (uint32_t i = 0; i < g_layout.journal_blocks; i++) {
 		g_records[i].seq = 0;
 	}
+}
+
+const struct pac_layout *
+places_layout(void)
+{
+	return &g_layout;
+}
+
+void
+places_boot(void)
+{
+	g_newest = 0;
 }
 
 void
@@ -146,6 +161,7 @@ check_journal_write(uint64_t slot, struct pac_iov_cursor *cursor)
 	SIM_CHECK(seq > g_sealed.seq, "overwrites-sealed",
 		  "a write to the block of record %" PRIu64 ", which recovery needs", seq);
 	pac_iov_gather(cursor, (uint8_t *)&g_records[slot], PAC_BLOCK_SIZE);
+	g_newest = PAC_MAX(g_newest, g_records[slot].seq);
 }
 
 void
@@ -165,6 +181,42 @@ places_check_write(const struct pac_dev_io *io)
 			   block - PAC_FRONT_BLOCKS < g_layout.journal_blocks) {
 			check_journal_write(block - PAC_FRONT_BLOCKS, &cursor);
 		}
+	}
+}
+
+static void
+check_record_spared(const struct pac_record *record, const struct pac_dev_io *unmap)
+{
+	const struct pac_change *change = NULL;
+
+	while ((change = pac_record_next(record, change)) != NULL) {
+		for (uint32_t i = 0; change->type == PAC_CHANGE_WRITE && i < change->count; i++) {
+			SIM_CHECK(change->entries[i].place - unmap->block >= unmap->count,
+				  "unmaps-live",
+				  "an unmap of a place that record %" PRIu64 " names", record->seq);
+		}
+	}
+}
+
+void
+places_check_unmap(const struct pac_dev_io *io)
+{
+	SIM_CHECK(g_config.opts.discard_passdown && io->dev == PAC_DEV_DATA && io->count > 0 &&
+			  pac_layout_has_place(&g_layout, io->block) &&
+			  pac_layout_has_place(&g_layout, io->block + io->count - 1),
+		  "host-contract", "an unmap of base %d blocks %" PRIu64 "+%u", io->dev, io->block,
+		  io->count);
+	if (model_is_damaged()) {
+		return;
+	}
+	for (uint64_t place = io->block; place < io->block + io->count; place++) {
+		uint64_t index = place - g_layout.first_place;
+
+		SIM_CHECK(index >= MAX_PLACES || !g_sealed.needed[index], "unmaps-sealed",
+			  "an unmap of place %" PRIu64 ", which holds a sealed block", place);
+	}
+	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
+		check_record_spared(&g_records[seq % g_layout.journal_blocks], io);
 	}
 }
 

@@ -4,7 +4,7 @@
 
 /*
  * Which blocks of the bases the sealed state needs, worked out from the journal records that
- * were written and the record that the anchor holds. Only this part knows the on-disk format.
+ * were written and the record that the anchor holds. Only this part reads the journal.
  */
 
 #ifndef SIM_PLACES_H
@@ -12,13 +12,23 @@
 
 #include "sim.h"
 
+#include "engine/layout.h"
+
 /* A volume is about to be formatted. */
 void places_reset(void);
+
+const struct pac_layout *places_layout(void);
+
+/* A process starts. */
+void places_boot(void);
 
 void places_anchor_changed(void);
 
 /* Fail if a write, as it is submitted, aims at something sealed. */
 void places_check_write(const struct pac_dev_io *io);
+
+/* Fail if an unmap covers anything but places, or one that a record names and may need. */
+void places_check_unmap(const struct pac_dev_io *io);
 
 /* Whether the anchor's checkpoint covers all that is sealed. */
 bool places_all_in_checkpoint(void);

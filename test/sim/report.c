@@ -84,10 +84,12 @@ __ubsan_default_options(void)
 }
 #endif
 
+__typeof__(realloc) __real_realloc;
+
 void *
 sim_realloc(void *old, size_t size)
 {
-	void *mem = realloc(old, size);
+	void *mem = __real_realloc(old, size);
 
 	SIM_CHECK(mem != NULL, "simulator", "out of memory");
 	return mem;

@@ -22,11 +22,12 @@
 #include "model.h"
 #include "places.h"
 #include "scheduler.h"
+#include "trees.h"
 
 #define SWEEP_ODDS    64
 #define REPLAY_PERIOD 50
 
-static const struct crash_plan g_no_crash = { PAC_NEVER, false };
+static const struct crash_plan g_no_crash = { .after = PAC_NEVER };
 
 /* Taken of an idle volume, just after an audit. */
 struct backup {
@@ -66,6 +67,7 @@ plan_crash(uint32_t odds, uint64_t boundaries)
 		plan.anchor_only = sim_one_in(4);
 		plan.after = sim_below(plan.anchor_only ? 3 + boundaries / 16 : boundaries);
 		plan.after += plan.anchor_only;
+		plan.in_rotation = sim_one_in(3);
 	}
 	if (g_sweep.active && g_story.steps++ == g_sweep.step) {
 		/* What led up to this step was counted the first time. */
@@ -73,7 +75,7 @@ plan_crash(uint32_t odds, uint64_t boundaries)
 			g_count = g_sweep.counts;
 		}
 		g_sweep.reached = true;
-		plan = (struct crash_plan){ g_sweep.boundary, false };
+		plan = (struct crash_plan){ .after = g_sweep.boundary };
 	}
 	return plan;
 }
@@ -91,6 +93,7 @@ end_boot(bool crashed)
 	lose_power = !sim_one_in(4);
 	if (crashed) {
 		g_count.crashes++;
+		g_count.rotation_crashes += trees_in_rotation();
 		*(lose_power ? &g_count.power_losses : &g_count.kills) += 1;
 	}
 	return boot_stop(lose_power);

@@ -4,6 +4,8 @@
 
 #include "scheduler.h"
 
+#include "tuning.h"
+
 #include "engine/shared.h"
 
 #define LIVELOCK_STEPS 500000
@@ -31,7 +33,7 @@ static struct scheduler {
 
 	uint64_t scale[SIM_DELAYS];
 	uint32_t stall_odds;
-	uint32_t preempt_odds[2];
+	uint32_t preempt_odds[PAC_PREEMPT_TAKER + 1];
 
 	uint64_t boundaries_left;
 	bool anchor_only;
@@ -47,8 +49,9 @@ scheduler_boot(void)
 		g_sched.scale[kind] = SIM_US << sim_below(kind <= SIM_DELAY_CLIENT ? 6 : 9);
 	}
 	g_sched.stall_odds = SIM_PICK(0, 30, 200);
-	g_sched.preempt_odds[0] = SIM_PICK(0, 4, 16, 64);
-	g_sched.preempt_odds[1] = SIM_PICK(0, 4, 16, 64);
+	for (size_t who = 0; who < PAC_COUNTOF(g_sched.preempt_odds); who++) {
+		g_sched.preempt_odds[who] = SIM_PICK(0, 4, 16, 64);
+	}
 }
 
 uint64_t
@@ -183,19 +186,27 @@ void
 pac_sim_preempt(enum pac_preempt who)
 {
 	bool reader = who == PAC_PREEMPT_READER;
+	uint32_t odds = reader && tuning_is_resizing() ? 3 : g_sched.preempt_odds[who];
 	uint64_t limit = g_sched.now + PREEMPT_NS;
+	const void *tables;
 	uint64_t steps;
 
-	if (g_sched.depth == 0 || g_sched.depth > 2 || !sim_one_in(g_sched.preempt_odds[reader])) {
+	if (g_sched.depth == 0 || g_sched.depth > 2 || !sim_one_in(odds)) {
 		return;
 	}
-	*(reader ? &g_count.reader_preemptions : &g_count.updater_preemptions) += 1;
+	g_count.reader_preemptions += reader;
+	g_count.updater_preemptions += who == PAC_PREEMPT_UPDATER;
+	g_count.taker_preemptions += who == PAC_PREEMPT_TAKER;
 	SIM_TRACE("preempted");
-	steps = sim_skewed(reader ? 1000 : 60);
+	tables = tuning_reader_stalls();
+	steps = sim_skewed(who == PAC_PREEMPT_UPDATER ? 60 : 1000);
 	while (steps > 0 && g_sched.boundaries_left != 0 && step(limit)) {
 		steps--;
 	}
 	SIM_TRACE("resumed");
+	if (reader) {
+		tuning_reader_resumes(tables);
+	}
 }
 
 bool

@@ -13,8 +13,10 @@
  *   disk.c       I/O to the bases, with its errors and lies; medium.c holds their bytes
  *   anchor.c     the anchor and its faults
  *   workload.c   the clients; buffer.c makes their iovecs and contents
+ *   tuning.c     the operator's changes to the tuning
  *   model.c      what a read may return; recovery.c, what a restart may hold
  *   invariants.c nonces, plaintext and allocations; places.c, what the sealed state needs
+ *   trees.c      the hashes and the height of the tree, and lies about its pages
  *
  * This header has what they all use. Nothing here is thread-safe.
  */
@@ -115,7 +117,13 @@ sim_skewed(uint64_t limit)
 	X(takeovers) X(disk_restores) X(anchor_restores) X(full_restores) X(failed_ios) \
 	X(resumed_service) X(turned_read_only) X(unsealed_kept) X(unsealed_dropped) \
 	X(replayed_records) X(dropped_records) X(seals) X(checkpoints) X(overrides) X(throttles) \
-	X(cache_misses) X(space_audits) X(nonces)
+	X(cache_misses) X(space_audits) X(nonces) X(mac_nonces) X(arity_2) X(arity_4) \
+	X(arity_8) X(arity_16) X(arity_32) X(arity_64) X(arity_128) X(dmt) X(aes_256) X(aes_128) \
+	X(no_cipher) X(sync_roots) X(splays) X(rotation_crashes) X(height_audits) X(tall_trees) \
+	X(stale_pages) X(moved_pages) X(stale_children) X(moved_children) X(forged_depths) \
+	X(prefetches) X(unmaps) X(unmap_errors) X(late_unmaps) X(tunings) X(bad_tunings) \
+	X(cache_resizes) X(queue_resizes) X(starved_resizes) X(failed_resizes) X(resizes_held) \
+	X(taker_preemptions)
 /* clang-format on */
 
 struct sim_counts {

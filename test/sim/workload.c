@@ -8,6 +8,9 @@
 #include "config.h"
 #include "host.h"
 #include "model.h"
+#include "tuning.h"
+
+#include "engine/volume.h"
 
 #define MAX_OPERATOR_REQUESTS 4
 #define LARGE_BYTES	      (400 * 1024)
@@ -20,6 +23,8 @@ enum action {
 	ACTION_SEAL,
 	ACTION_RESET,
 	ACTION_LEAVE,
+	ACTION_TUNE,
+	ACTION_STREAM,
 	ACTIONS,
 };
 
@@ -29,6 +34,9 @@ struct reactor {
 	uint32_t outstanding;
 	bool leaving;
 	bool queued;
+	/* The blocks that a sequential read has yet to ask for. */
+	uint64_t stream;
+	uint64_t stream_end;
 };
 
 struct operator_request {
@@ -52,6 +60,7 @@ static struct {
 	/* Requests crowd around one cell, so that they overlap. */
 	uint32_t hot_cell;
 	uint32_t hot_odds;
+	uint32_t move_odds;
 
 	/* A pass over the windows in order: a fill, or with found an audit. */
 	uint32_t pass_cell;
@@ -204,6 +213,32 @@ choose_pass_range(struct client_request *request)
 	return true;
 }
 
+/* A stream long enough to be noticed, which enters a leaf some way before a window. */
+static void
+start_stream(struct reactor *reactor)
+{
+	uint64_t per_leaf = PAC_LEAF_ENTRIES * PAC_BLOCK_SIZE / g_config.block_size;
+	uint64_t leaf = window_of(sim_below(g_config.cells))->first / per_leaf;
+
+	leaf -= PAC_MIN(leaf, PAC_PREFETCH_LEAVES / 2 + 1);
+	reactor->stream = leaf * PAC_LEAF_ENTRIES + sim_below(16);
+	reactor->stream_end = reactor->stream + PAC_LEAF_ENTRIES * sim_between(1, 2);
+	reactor->stream_end = PAC_MIN(reactor->stream_end, g_config.blocks);
+}
+
+static void
+continue_stream(struct reactor *reactor, struct client_request *request)
+{
+	uint32_t per_block = PAC_BLOCK_SIZE / g_config.block_size;
+	uint64_t count =
+		PAC_MIN(reactor->stream_end - reactor->stream, PAC_ATOMIC_BYTES / PAC_BLOCK_SIZE);
+
+	request->type = PAC_IO_READ;
+	request->lba = reactor->stream * per_block;
+	request->count = count * per_block;
+	reactor->stream += count;
+}
+
 static enum action
 choose_action(void)
 {
@@ -223,7 +258,22 @@ choose_request(struct reactor *reactor, struct client_request *request)
 	enum action action = choose_action();
 
 	g_work.left--;
+	if (sim_one_in(g_work.move_odds)) {
+		g_work.hot_cell = g_config.windows[sim_below(g_config.window_count)].before;
+	}
+	if (reactor->stream < reactor->stream_end) {
+		continue_stream(reactor, request);
+		return true;
+	}
 	switch (action) {
+	case ACTION_TUNE:
+		if (!g_work.winding_down) {
+			tuning_start();
+		}
+		return false;
+	case ACTION_STREAM:
+		start_stream(reactor);
+		return false;
 	case ACTION_SEAL:
 	case ACTION_RESET:
 		workload_start_request(action == ACTION_SEAL);
@@ -326,6 +376,8 @@ choose_mix(void)
 	weights[ACTION_SEAL] = SIM_PICK(0, 0, 2);
 	weights[ACTION_RESET] = SIM_PICK(0, 0, 2);
 	weights[ACTION_LEAVE] = SIM_PICK(0, 0, 3);
+	weights[ACTION_TUNE] = SIM_PICK(0, 0, 3, 15);
+	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
 	g_work.total_weight = 0;
 	for (int action = 0; action < ACTIONS; action++) {
 		g_work.total_weight += weights[action];
@@ -334,6 +386,7 @@ choose_mix(void)
 	g_work.large_odds = SIM_PICK(0, 4, 20, 20);
 	g_work.hot_cell = sim_below(g_config.cells);
 	g_work.hot_odds = SIM_PICK(0, 1, 2, 4);
+	g_work.move_odds = g_config.window_count > 1 ? SIM_PICK(0, 6, 20) : 0;
 }
 
 void
@@ -379,6 +432,7 @@ void
 workload_wind_down(void)
 {
 	g_work.winding_down = true;
+	tuning_cancel();
 	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
 		if (scheduler_cancel(operator_run, &g_work.requests[i])) {
 			g_work.requests[i].used = false;
@@ -405,12 +459,13 @@ workload_is_done(void)
 			return false;
 		}
 	}
-	return true;
+	return tuning_is_done();
 }
 
 void
 workload_stop(void)
 {
 	client_stop();
+	tuning_stop();
 	memset(&g_work, 0, sizeof(g_work));
 }

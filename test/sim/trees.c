@@ -1,0 +1,353 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "trees.h"
+
+#include "config.h"
+#include "medium.h"
+#include "model.h"
+#include "places.h"
+#include "scheduler.h"
+
+#include "engine/volume.h"
+
+/* A page taken in from nothing but its bytes, so that no hash of it can be left from before. */
+struct fresh_page {
+	union pac_page page;
+	uint64_t state[256];
+	uint64_t hash_count;
+	struct pac_branch branch;
+};
+
+static bool g_aimed;
+
+/* Hash what the caller has put in fresh->page. Returns whether it has the expected hash. */
+static bool
+fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
+	      const struct pac_hash *expected)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	const struct pac_shape *shape = &vol->layout.tree;
+	struct pac_hash_job job;
+
+	if (pac_is_zero(&fresh->page, sizeof(fresh->page))) {
+		return pac_hash_is_zero(expected);
+	}
+	if (level == 0) {
+		job = pac_page_job(PAC_DOMAIN_TREE, 0, index, &fresh->page);
+	} else {
+		assert(vol->tree.kind->state_size <= sizeof(fresh->state));
+		fresh->branch = (struct pac_branch){
+			.page = &fresh->page,
+			.state = fresh->state,
+			.level = level,
+			.index = index,
+			.width = level + 1 < shape->height ?
+					 vol->layout.fanout :
+					 shape->first[level] - shape->first[level - 1],
+			.arity = vol->header.arity,
+			.hasher = vol->tree_hasher,
+			.hash_count = &fresh->hash_count,
+		};
+		if (!vol->tree.kind->decode(&fresh->branch)) {
+			return false;
+		}
+		job = vol->tree.kind->prepare(&fresh->branch);
+	}
+	pac_hasher_run(vol->tree_hasher, &job, 1);
+	return pac_hash_equal(&job.hash, expected);
+}
+
+/* Each cached page above a block must have the hash that its parent, or the root, holds. */
+static void
+check_path(uint64_t block)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	const struct pac_cache *cache = &vol->tree.cache;
+	uint32_t fanout = vol->layout.fanout;
+	uint64_t index = block / PAC_LEAF_ENTRIES;
+	struct fresh_page fresh;
+
+	for (uint32_t level = 0; level < vol->layout.tree.height; level++, index /= fanout) {
+		struct pac_frame *frame =
+			pac_cache_find(cache, vol->layout.tree.first[level] + index);
+		const struct pac_hash *expected = &vol->tree.root;
+
+		if (frame == NULL || frame->state != PAC_FRAME_READY) {
+			continue;
+		}
+		if (frame->parent != NULL) {
+			expected = &pac_cache_page(cache, frame->parent)->children[index % fanout];
+		}
+		if (level == 0) {
+			fresh.page = *pac_cache_page(cache, frame);
+		} else {
+			struct pac_branch cached = {
+				.page = pac_cache_page(cache, frame),
+				.state = pac_cache_state(cache, frame),
+				.width = fanout,
+				.arity = vol->header.arity,
+			};
+
+			vol->tree.kind->encode(&cached, &fresh.page);
+		}
+		SIM_CHECK(fresh_matches(&fresh, level, index, expected), "sync-root",
+			  "a write completes with a stale hash at level %u above block %" PRIu64,
+			  level, block);
+	}
+	g_count.sync_roots++;
+}
+
+static void
+check_drained(uint64_t seq)
+{
+	const struct pac_pending *pending = &g_sim.vol->pending;
+	struct pac_pending_node *nodes[PAC_LEAF_NODES];
+
+	for (int generation = 0; generation < 2; generation++) {
+		const struct pac_bitset *leaves = &pending->leaves[generation];
+
+		for (uint64_t leaf = pac_bitset_next(leaves, 0); leaf != PAC_BITSET_END;
+		     leaf = pac_bitset_next(leaves, leaf + 1)) {
+			uint32_t count = pac_pending_find(pending, generation, leaf, nodes);
+
+			while (count > 0) {
+				SIM_CHECK(nodes[--count]->seq > seq, "sync-root",
+					  "record %" PRIu64 " completes before its leaf holds it",
+					  seq);
+			}
+		}
+	}
+}
+
+void
+trees_check_replies(struct pac_msg *first)
+{
+	const struct pac_volume *vol = g_sim.vol;
+
+	if (g_config.opts.update_mode != PAC_UPDATE_SYNC || vol->state != PAC_STATE_ONLINE ||
+	    vol->swap.overdue) {
+		return;
+	}
+	for (struct pac_msg *msg = first; msg != NULL; msg = STAILQ_NEXT(msg, link)) {
+		if (msg->status != 0 ||
+		    (msg->type != PAC_MSG_COMMIT && msg->type != PAC_MSG_ZERO)) {
+			continue;
+		}
+		check_drained(msg->seq);
+		/* Hashing a path costs more than the write did. */
+		if (msg->type == PAC_MSG_COMMIT && sim_one_in(4)) {
+			check_path(pac_op_of(msg)->block);
+		}
+	}
+}
+
+/* Returns the most nodes on a path from a stored page down to a leaf. */
+static uint32_t
+check_stored_page(uint32_t level, uint64_t index, const struct pac_hash *expected)
+{
+	const struct pac_layout *layout = &g_sim.vol->layout;
+	uint64_t page = layout->tree.first[level] + index;
+	struct fresh_page fresh;
+	uint32_t height = 0;
+	bool found = false;
+
+	for (int slot = 0; slot < 2 && !found; slot++) {
+		memcpy(&fresh.page,
+		       medium_read(layout->meta, pac_shape_block(&layout->tree, page, slot)),
+		       PAC_BLOCK_SIZE);
+		found = fresh_matches(&fresh, level, index, expected);
+	}
+	SIM_CHECK(found, "stored-tree", "neither slot of page %" PRIu64 " has its sealed hash",
+		  page);
+
+	for (uint32_t child = 0; level > 0 && child < fresh.branch.width; child++) {
+		const struct pac_hash *hash = &fresh.page.children[child];
+
+		if (!pac_hash_is_zero(hash)) {
+			uint32_t path =
+				g_sim.vol->tree.kind->depth(&fresh.branch, child) +
+				check_stored_page(level - 1, index * layout->fanout + child, hash);
+
+			height = PAC_MAX(height, path);
+		}
+	}
+	return height;
+}
+
+void
+trees_check_stored(void)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	const struct pac_hash *root = &vol->anchored.checkpoint.root;
+	uint32_t binary = 1, height;
+
+	if (model_is_damaged() || pac_hash_is_zero(root)) {
+		return;
+	}
+	height = check_stored_page(vol->layout.tree.height - 1, 0, root);
+	if (g_config.opts.tree != PAC_TREE_DMT) {
+		return;
+	}
+	while (1ULL << binary < vol->layout.leaves) {
+		binary++;
+	}
+	SIM_CHECK(height <= 2 * binary, "dmt-height",
+		  "a path has %u nodes, where the balanced binary tree's has %u", height, binary);
+	g_count.height_audits++;
+	g_count.tall_trees += height > binary;
+}
+
+/* The page that a block is a slot of, or UINT64_MAX. */
+static uint64_t
+page_at(enum pac_dev dev, uint64_t block)
+{
+	const struct pac_layout *layout = places_layout();
+	uint64_t pages = pac_shape_pages(&layout->tree), slot = block - layout->tree.start;
+
+	return dev == layout->meta && slot < 2 * pages ? slot % pages : UINT64_MAX;
+}
+
+bool
+trees_is_branch(enum pac_dev dev, uint64_t block)
+{
+	uint64_t page = page_at(dev, block);
+
+	return page != UINT64_MAX && page >= places_layout()->leaves;
+}
+
+void
+trees_aim_crash(bool aim)
+{
+	g_aimed = aim;
+}
+
+void
+trees_note_write(const struct pac_dev_io *io)
+{
+	if (g_aimed && g_sim.vol->tree.reshaped && trees_is_branch(io->dev, io->block) &&
+	    sim_one_in(2)) {
+		g_aimed = false;
+		scheduler_crash_after(sim_between(1, 4), false);
+	}
+}
+
+bool
+trees_in_rotation(void)
+{
+	return g_sim.vol != NULL && g_sim.vol->tree.reshaped && g_sim.vol->tree.writing > 0;
+}
+
+/* Turn ((a b) c) into (a (b c)), or the reverse, which leaves a well-formed shape. */
+static bool
+forge_rotation(union pac_page *page, const uint8_t *children, uint32_t count, uint64_t choice)
+{
+	for (uint32_t i = 0; i + 2 < count; i++) {
+		const uint8_t *three = &children[(choice + i) % (count - 2)];
+		uint8_t *depths = page->dmt.depths;
+		uint8_t a = depths[three[0]], b = depths[three[1]], c = depths[three[2]];
+
+		if ((a == b && c == b - 1) || (c == b && a == b - 1)) {
+			depths[three[0]] = c;
+			depths[three[2]] = a;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+forge_branch(union pac_page *page, const union pac_page *other, uint64_t dice)
+{
+	uint32_t fanout = places_layout()->fanout, count = 0, child;
+	uint64_t choice = sim_mix(dice);
+	uint8_t children[PAC_MAX_FANOUT];
+	struct pac_hash moved;
+
+	for (uint32_t i = 0; i < fanout; i++) {
+		if (!pac_hash_is_zero(&page->children[i])) {
+			children[count++] = i;
+		}
+	}
+	if (count == 0) {
+		return;
+	}
+	child = children[choice % count];
+	choice >>= 16;
+
+	if (g_config.opts.tree == PAC_TREE_DMT && dice % 3 == 0) {
+		if (!forge_rotation(page, children, count, choice)) {
+			page->dmt.depths[child] += choice % 2 ? 1 : -1;
+		}
+		g_count.forged_depths++;
+	} else if (dice % 2 == 0) {
+		page->children[child] = other->children[child];
+		g_count.stale_children++;
+	} else {
+		/* Into an empty neighbour, a child moves with its depth and keeps the shape. */
+		uint32_t target = choice % 2 ? child ^ 1 : children[choice / 2 % count];
+
+		moved = page->children[target];
+		page->children[target] = page->children[child];
+		page->children[child] = moved;
+		if (g_config.opts.tree == PAC_TREE_DMT && pac_hash_is_zero(&moved)) {
+			page->dmt.depths[target] = page->dmt.depths[child];
+			page->dmt.depths[child] = 0;
+		}
+		g_count.moved_children++;
+	}
+}
+
+/* A slot that was written, of a page at the same level as this one. NULL if none is near. */
+static const uint8_t *
+find_donor(uint64_t page, bool slot)
+{
+	const struct pac_layout *layout = places_layout();
+	const uint64_t *first = layout->tree.first;
+	uint64_t count;
+
+	while (page >= first[1]) {
+		first++;
+	}
+	count = first[1] - first[0];
+	for (uint64_t i = 1; i < PAC_MIN(count, 256); i++) {
+		uint64_t donor = first[0] + (page - first[0] + i) % count;
+		uint64_t block = pac_shape_block(&layout->tree, donor, slot);
+
+		if (medium_was_written(layout->meta, block)) {
+			return medium_read(layout->meta, block);
+		}
+	}
+	return NULL;
+}
+
+bool
+trees_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
+{
+	const struct pac_layout *layout = places_layout();
+	uint64_t page = page_at(dev, block);
+	union pac_page copy, other;
+	const uint8_t *donor;
+	bool slot;
+
+	if (page == UINT64_MAX) {
+		return false;
+	}
+	slot = block != pac_shape_block(&layout->tree, page, false);
+	memcpy(&other, medium_read(dev, pac_shape_block(&layout->tree, page, !slot)),
+	       sizeof(other));
+
+	if (page >= layout->leaves && dice % 4 != 0) {
+		memcpy(&copy, forged, sizeof(copy));
+		forge_branch(&copy, &other, dice >> 8);
+		memcpy(forged, &copy, sizeof(copy));
+	} else if (dice & 4 && (donor = find_donor(page, dice & 8)) != NULL) {
+		memcpy(forged, donor, PAC_BLOCK_SIZE);
+		g_count.moved_pages++;
+	} else {
+		memcpy(forged, &other, sizeof(other));
+		g_count.stale_pages++;
+	}
+	return true;
+}
