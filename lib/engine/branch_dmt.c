@@ -318,39 +318,50 @@ shape_offer(const struct pac_branch *branch, const struct shape *shape, uint32_t
 	}
 }
 
+/* Offer a shape with a child splayed to the depth that it has earned, and to the two beside it. */
+static void
+lifts_offer(const struct pac_branch *branch, const struct shape *start, uint32_t c, uint32_t earned,
+	    uint32_t *cost)
+{
+	uint32_t depth = depth_of(start, CHILD(c));
+
+	for (uint32_t goal = PAC_MAX(earned - 1, 2); goal <= earned + 1 && goal < depth; goal++) {
+		struct shape next = *start;
+
+		child_lift(&next, c, goal);
+		shape_offer(branch, &next, cost);
+	}
+}
+
 /*
- * A child that is deeper than it has earned is splayed to about that depth, in the present shape
- * and in the balanced one, which undoes the splays of a hot set that has gone. Only a result that
- * is cheaper is kept, so hot children do not keep displacing each other.
+ * A child that is deeper than it has earned is splayed, both in the present shape and in the
+ * balanced one, which undoes the splays of a hot set that has gone. Only a result that is cheaper
+ * is kept, so hot children do not keep displacing each other.
  */
 static bool
 dmt_warm(const struct pac_branch *branch, uint32_t c)
 {
 	struct dmt *dmt = branch->state;
-	uint32_t earned, before, cost;
-	struct shape starts[2];
+	uint32_t depth, earned, before, cost;
+	struct shape present, balanced;
 
 	if (!(dmt->shape.children >> c & 1)) {
 		return false;
 	}
 	heat_add(dmt, c);
-	earned = PAC_MIN(depth_earned(dmt, c), log2_up(branch->width) + 1);
-	if (depth_of(&dmt->shape, CHILD(c)) <= earned) {
+	depth = depth_of(&dmt->shape, CHILD(c));
+	earned = depth_earned(dmt, c);
+	if (depth <= earned && depth <= log2_up(branch->width)) {
 		return false;
 	}
 
-	starts[0] = starts[1] = dmt->shape;
-	rebalance(&starts[1]);
-	before = cost = shape_cost(branch, &dmt->shape);
-	for (size_t i = 0; i < PAC_COUNTOF(starts); i++) {
-		for (uint32_t goal = earned + 1; goal + 1 >= earned && goal >= 2; goal--) {
-			struct shape next = starts[i];
-
-			if (depth_of(&next, CHILD(c)) > goal) {
-				child_lift(&next, c, goal);
-			}
-			shape_offer(branch, &next, &cost);
-		}
+	present = balanced = dmt->shape;
+	rebalance(&balanced);
+	before = cost = shape_cost(branch, &present);
+	shape_offer(branch, &balanced, &cost);
+	if (depth > earned) {
+		lifts_offer(branch, &present, c, earned, &cost);
+		lifts_offer(branch, &balanced, c, earned, &cost);
 	}
 	return cost < before;
 }
