@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A page of the tree: a leaf, or one above the leaves. */
+/* A page that is hashed whole: a leaf, or one above the leaves. branch_fuzz.c decodes those. */
 
 #include "fuzz.h"
 

@@ -3,7 +3,10 @@
  */
 
 #include "ut.h"
+#include "crypto/key.h"
 #include "engine/keys.h"
+
+#include <openssl/evp.h>
 
 static struct pac_keys
 random_keys(void)
@@ -67,11 +70,20 @@ decrypts(struct pac_cipher *cipher, const struct sealed_block *in, uint64_t bloc
 }
 
 static void
-test_block_is_bound_to_address_and_generation(void)
+for_each_cipher(void (*check)(const struct pac_keys *keys))
 {
 	struct pac_keys keys = random_keys();
-	struct pac_cipher *writer = pac_cipher_create(&keys, 0),
-			  *reader = pac_cipher_create(&keys, 0);
+
+	for (keys.cipher = PAC_CIPHER_AES_256_GCM; keys.cipher <= PAC_CIPHER_NONE; keys.cipher++) {
+		check(&keys);
+	}
+}
+
+static void
+check_block_is_bound(const struct pac_keys *keys)
+{
+	struct pac_cipher *writer = pac_cipher_create(keys, 0),
+			  *reader = pac_cipher_create(keys, 0);
 
 	UT_REQUIRE(writer != NULL && reader != NULL);
 	for (int round = 0; round < 200; round++) {
@@ -79,15 +91,91 @@ test_block_is_bound_to_address_and_generation(void)
 		struct sealed_block sealed;
 
 		encrypt_zeroes(writer, count, block, &sealed);
-		CU_ASSERT(sealed.entry.generation == count >> keys.generation_shift);
+		CU_ASSERT(sealed.entry.generation == count >> keys->generation_shift);
 		CU_ASSERT(decrypts(reader, &sealed, block));
 		CU_ASSERT(!decrypts(reader, &sealed, block ^ 1ULL << round % 64));
+		for (int part = 0; part < 3; part++) {
+			struct sealed_block changed = sealed;
+			uint8_t *bytes[] = { &changed.data[ut_random_below(PAC_BLOCK_SIZE)],
+					     &changed.entry.tag[round % PAC_TAG_SIZE],
+					     &changed.entry.nonce[round % PAC_NONCE_SIZE] };
+
+			*bytes[part] ^= 1 << round % 8;
+			CU_ASSERT(!decrypts(reader, &changed, block));
+		}
 		/* This one shares the right key's slot. */
 		sealed.entry.generation += PAC_CIPHER_KEYS;
 		CU_ASSERT(!decrypts(reader, &sealed, block));
 	}
 	pac_cipher_free(writer);
 	pac_cipher_free(reader);
+}
+
+static void
+test_block_is_bound_to_address_and_generation(void)
+{
+	for_each_cipher(check_block_is_bound);
+}
+
+/* What the format says that the base and the entry hold, by way of OpenSSL. */
+static void
+expected_make(const struct pac_keys *keys, uint64_t block, const uint8_t *plain,
+	      struct sealed_block *out)
+{
+	const EVP_CIPHER *aes =
+		keys->cipher == PAC_CIPHER_AES_128_GCM ? EVP_aes_128_gcm() : EVP_aes_256_gcm();
+	EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+	uint8_t key[PAC_KEY_SIZE];
+	int len;
+
+	memcpy(out->data, plain, PAC_BLOCK_SIZE);
+	UT_REQUIRE(pac_key_derive(keys->volume, keys->uuid, PAC_UUID_SIZE, "data",
+				  out->entry.generation, key) == 0);
+	UT_REQUIRE(
+		EVP_EncryptInit(context, aes, key, out->entry.nonce) &&
+		EVP_EncryptUpdate(context, NULL, &len, keys->uuid, PAC_UUID_SIZE) &&
+		EVP_EncryptUpdate(context, NULL, &len, (uint8_t *)&block, sizeof(block)) &&
+		EVP_EncryptUpdate(context, keys->cipher == PAC_CIPHER_NONE ? NULL : out->data, &len,
+				  plain, PAC_BLOCK_SIZE) &&
+		EVP_EncryptFinal(context, out->data, &len) &&
+		EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, PAC_TAG_SIZE, out->entry.tag));
+	EVP_CIPHER_CTX_free(context);
+}
+
+static void
+check_block_matches_the_format(const struct pac_keys *keys)
+{
+	struct pac_cipher *cipher = pac_cipher_create(keys, 0);
+
+	UT_REQUIRE(cipher != NULL);
+	for (uint64_t count = 0; count < 50; count++) {
+		uint8_t plain[PAC_BLOCK_SIZE], client[PAC_BLOCK_SIZE];
+		size_t split = ut_random_below(PAC_BLOCK_SIZE);
+		struct iovec iov[] = { { client, split },
+				       { client + split, PAC_BLOCK_SIZE - split } };
+		struct pac_iov_cursor src = { .iov = iov }, dst = src;
+		struct sealed_block sealed = {}, expected;
+		uint64_t block = ut_random();
+
+		ut_random_fill(plain, sizeof(plain));
+		memcpy(client, plain, sizeof(plain));
+		UT_REQUIRE(pac_cipher_encrypt(cipher, count, block, &src, sealed.data,
+					      &sealed.entry) == 0);
+		expected = sealed;
+		expected_make(keys, block, plain, &expected);
+		CU_ASSERT(memcmp(&sealed, &expected, sizeof(sealed)) == 0);
+
+		memset(client, 0, sizeof(client));
+		CU_ASSERT(pac_cipher_decrypt(cipher, &sealed.entry, block, sealed.data, &dst) == 0);
+		CU_ASSERT(memcmp(client, plain, sizeof(plain)) == 0);
+	}
+	pac_cipher_free(cipher);
+}
+
+static void
+test_block_matches_the_format(void)
+{
+	for_each_cipher(check_block_matches_the_format);
 }
 
 static void
@@ -114,4 +202,4 @@ test_nonces_count_through_96_bits(void)
 
 UT_SUITE(UT_TEST(test_unwrap_needs_the_key_and_the_uuid),
 	 UT_TEST(test_block_is_bound_to_address_and_generation),
-	 UT_TEST(test_nonces_count_through_96_bits));
+	 UT_TEST(test_block_matches_the_format), UT_TEST(test_nonces_count_through_96_bits));

@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/layout.h"
+#include "engine/branch.h"
 
 /* Which blocks of each base have been given a use. */
 static uint8_t *g_claimed[PAC_DEVS];
@@ -61,7 +61,7 @@ test_no_block_has_two_uses(void)
 		struct pac_layout layout;
 
 		pac_layout_init(&layout, blocks, blocks + 1 + ut_random_below(blocks),
-				2 + ut_random_below(500), PAC_MAX_FANOUT, round % 2);
+				2 + ut_random_below(500), 16 << ut_random_below(4), round % 2);
 		CU_ASSERT(layout.meta == (round % 2 ? PAC_DEV_META : PAC_DEV_DATA));
 		for (int dev = 0; dev < PAC_DEVS; dev++) {
 			g_claimed[dev] = calloc(layout.needs[dev] + 1, 1);
@@ -87,7 +87,7 @@ shape_covers(const struct pac_shape *shape, uint64_t items, uint64_t per_page, u
 }
 
 static void
-test_one_root_covers_everything(void)
+check_one_root_covers_everything(uint32_t fanout)
 {
 	for (uint64_t blocks = 1; blocks <= PAC_MAX_BLOCKS; blocks *= 2) {
 		uint64_t sizes[] = { blocks, blocks / 4 * 3 + 1, PAC_MAX(blocks / 4 * 3, 1) };
@@ -96,10 +96,9 @@ test_one_root_covers_everything(void)
 			struct pac_layout layout;
 			const struct pac_shape *maps = layout.maps;
 
-			pac_layout_init(&layout, sizes[i], 2 * sizes[i], 2, PAC_MAX_FANOUT, false);
+			pac_layout_init(&layout, sizes[i], 2 * sizes[i], 2, fanout, false);
 			CU_ASSERT(layout.tree.height >= 2 && layout.leaves == layout.tree.first[1]);
-			CU_ASSERT(shape_covers(&layout.tree, sizes[i], PAC_LEAF_ENTRIES,
-					       PAC_MAX_FANOUT));
+			CU_ASSERT(shape_covers(&layout.tree, sizes[i], PAC_LEAF_ENTRIES, fanout));
 			CU_ASSERT(shape_covers(&maps[PAC_MAP_PAGES], pac_shape_pages(&layout.tree),
 					       PAC_MAP_BITS, PAC_MAP_ARITY));
 			CU_ASSERT(shape_covers(&maps[PAC_MAP_LEAVES], layout.leaves, PAC_MAP_BITS,
@@ -108,6 +107,16 @@ test_one_root_covers_everything(void)
 					       PAC_MAP_ARITY));
 		}
 	}
+}
+
+/* A layout asserts that PAC_MAX_HEIGHT is enough. */
+static void
+test_one_root_covers_everything(void)
+{
+	for (uint32_t arity = 2; arity <= PAC_MAX_FANOUT; arity *= 2) {
+		check_one_root_covers_everything(pac_tree_balanced.fanout(arity));
+	}
+	check_one_root_covers_everything(pac_tree_dmt.fanout(2));
 }
 
 static void
@@ -123,10 +132,12 @@ test_plan_takes_all_that_fits(void)
 
 		dev_blocks[PAC_DEV_META] = round % 2 ? 1024 + ut_random_below(size / 16) : 0;
 		pac_options_init(&opts);
+		opts.arity = 2 << ut_random_below(7);
 		opts.spare_percent = ut_random_below(101);
 		UT_REQUIRE(pac_layout_plan(&layout, &opts, dev_blocks, &err) == 0);
 		CU_ASSERT(layout.needs[PAC_DEV_DATA] <= dev_blocks[PAC_DEV_DATA]);
 		CU_ASSERT(layout.needs[PAC_DEV_META] <= dev_blocks[PAC_DEV_META]);
+		CU_ASSERT(layout.fanout == pac_tree_balanced.fanout(opts.arity));
 		spare = layout.places - layout.blocks;
 		CU_ASSERT(spare >= layout.blocks * opts.spare_percent / 100);
 		CU_ASSERT(spare >= opts.limits.spare_floor);

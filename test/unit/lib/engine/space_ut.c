@@ -5,7 +5,7 @@
 #include "ut.h"
 #include "engine/space.h"
 
-#define PLACES 1003
+#define PLACES 1203
 #define BATCH  40
 
 enum state {
@@ -19,6 +19,8 @@ enum state {
 /* The state that each place should be in, and the record that replaced it. */
 static uint8_t g_states[PLACES];
 static uint64_t g_replaced_by[PLACES];
+/* A discard replaced the place, and the base has not been told. */
+static bool g_discarded[PLACES];
 static uint64_t g_seq, g_sealed;
 
 static struct pac_layout g_layout;
@@ -44,6 +46,7 @@ space_start(uint32_t used_percent)
 		g_states[i] = ut_random_below(100) < used_percent ? NAMED : FREE;
 		used[i / 64] |= (uint64_t)(g_states[i] == NAMED) << i % 64;
 	}
+	memset(g_discarded, 0, sizeof(g_discarded));
 	g_seq = g_sealed = 10;
 	pac_layout_init(&g_layout, PLACES - 100, PLACES, 16, PAC_MAX_FANOUT, false);
 	UT_REQUIRE(pac_space_init(&g_space, &g_layout, PLACES));
@@ -188,5 +191,93 @@ test_neighbours_wait_for_their_own_seals(void)
 	pac_space_fini(&g_space);
 }
 
+static uint64_t
+unit_of(uint64_t index)
+{
+	return (g_layout.first_place + index) / PAC_UNMAP_BLOCKS;
+}
+
+/* The whole free stretch around the lowest discarded place, within one unit of the base. */
+static void
+check_lends_discarded(void)
+{
+	uint64_t places[PAC_UNMAP_BLOCKS], first = 0, end;
+	uint32_t count = pac_space_lend_discarded(&g_space, places);
+
+	while (first < PLACES && !(g_discarded[first] && g_states[first] == FREE)) {
+		first++;
+	}
+	if (first == PLACES) {
+		UT_REQUIRE(count == 0);
+		return;
+	}
+	for (end = first;
+	     end < PLACES && g_states[end] == FREE && unit_of(end) == unit_of(first);) {
+		end++;
+	}
+	while (first > 0 && g_states[first - 1] == FREE && unit_of(first - 1) == unit_of(first)) {
+		first--;
+	}
+	UT_REQUIRE(count == end - first);
+	for (uint32_t i = 0; i < count; i++) {
+		CU_ASSERT(places[i] == g_layout.first_place + first + i);
+		g_states[first + i] = LENT;
+		g_discarded[first + i] = false;
+	}
+}
+
+static void
+test_discarded_places_are_lent_once_sealed(void)
+{
+	for (uint32_t used_percent = 1; used_percent <= 100; used_percent += 9) {
+		uint64_t places[BATCH];
+
+		space_start(used_percent);
+		for (uint64_t i = 0; i < PLACES; i++) {
+			if (g_states[i] == NAMED && ut_random_below(4) != 0) {
+				g_states[i] = REPLACED;
+				g_replaced_by[i] = g_sealed + ut_random_below(3);
+				g_discarded[i] = ut_random_below(2);
+				pac_space_replace(&g_space, g_layout.first_place + i,
+						  g_replaced_by[i], g_discarded[i]);
+			}
+		}
+		for (int seal = 0; seal < 3; seal++) {
+			free_where(REPLACED);
+			/* Some are written again before the base can be told. */
+			lend_random();
+			pac_space_use(&g_space, move_some(LENT, NAMED, places));
+			for (int i = 0; i < PLACES / 4; i++) {
+				check_lends_discarded();
+			}
+			CU_ASSERT(g_space.free_count == count_in(FREE));
+			CU_ASSERT(g_space.lent_count == count_in(LENT));
+			pac_space_sealed(&g_space, ++g_sealed);
+		}
+		pac_space_fini(&g_space);
+	}
+}
+
+static void
+test_unmapped_places_are_not_unmapped_again(void)
+{
+	uint64_t places[PAC_UNMAP_BLOCKS], lent = 0;
+	uint32_t count, unmaps = 0;
+
+	space_start(100);
+	for (uint64_t i = 0; i < PLACES; i++) {
+		pac_space_replace(&g_space, g_layout.first_place + i, g_sealed, true);
+	}
+	while (unmaps < 10 && (count = pac_space_lend_discarded(&g_space, places)) > 0) {
+		pac_space_give_back(&g_space, places, count);
+		lent += count;
+		unmaps++;
+	}
+	CU_ASSERT(unmaps == 2 && lent == PLACES && g_space.free_count == PLACES);
+	pac_space_fini(&g_space);
+}
+
 UT_SUITE(UT_TEST(test_matches_a_state_for_each_place),
-	 UT_TEST(test_neighbours_wait_for_their_own_seals));
+	 UT_TEST(test_neighbours_wait_for_their_own_seals),
+	 UT_TEST(test_discarded_places_are_lent_once_sealed),
+	 UT_TEST(test_unmapped_places_are_not_unmapped_again));
