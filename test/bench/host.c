@@ -108,7 +108,7 @@ static const struct pac_host_ops g_ops = {
 	.violation = host_violation,
 };
 
-void
+static void
 host_complete(struct host *host)
 {
 	while (host->finished != NULL) {
@@ -180,6 +180,62 @@ host_format(struct host *host, const struct pac_options *opts)
 		}
 		pac_volume_poll(host->vol);
 	}
+}
+
+static void
+tree_poll(struct host *host)
+{
+	host_complete(host);
+	pac_tree_poll(host->vol);
+}
+
+/* An I/O error or a violation has ended the program before this. */
+static void
+leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+{
+	(void)vol;
+	assert(status == 0);
+	PAC_OWNER(fetch, struct host, fetch)->fetched = true;
+}
+
+struct pac_frame *
+host_leaf(struct host *host, uint64_t leaf)
+{
+	struct pac_tree *tree = &host->vol->tree;
+	struct pac_frame *frame;
+
+	do {
+		tree_poll(host);
+	} while (!pac_tree_can_change(host->vol, 1));
+
+	if (pac_tree_leaf(tree, leaf) == NULL) {
+		host->fetch = (struct pac_fetch){ .leaf = leaf, .done = leaf_fetched };
+		host->fetched = false;
+		pac_tree_fetch(tree, &host->fetch);
+		while (!host->fetched) {
+			tree_poll(host);
+		}
+	}
+	frame = pac_tree_leaf(tree, leaf);
+	/* As a reactor's lookup does. */
+	pac_store(&frame->referenced, true);
+	return frame;
+}
+
+void
+host_save_and_forget(struct host *host)
+{
+	struct pac_volume *vol = host->vol;
+	struct pac_cache cache;
+
+	while (pac_tree_save(vol) != PAC_STEP_DONE) {
+		host_complete(host);
+	}
+	if (!pac_tree_cache_init(vol, &cache, vol->opts.tuning.cache_mib)) {
+		errx(EXIT_FAILURE, "out of memory: lower --cache-mib");
+	}
+	pac_tree_cache_exchange(vol, &cache);
+	pac_cache_fini(&cache);
 }
 
 void

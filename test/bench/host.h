@@ -17,13 +17,18 @@ struct host {
 	struct pac_dev_io *finished;
 	bool anchor_called;
 	struct pac_anchor_call call;
+	struct pac_fetch fetch;
+	bool fetched;
 };
 
 /* Format a volume of opts->size_mib. Here, as after, any failure ends the program. */
 void host_format(struct host *host, const struct pac_options *opts);
 
-/* Tell the engine of the I/O that has been done. */
-void host_complete(struct host *host);
+/* A leaf, cached, with room to change it. Nothing of the volume is polled but its tree. */
+struct pac_frame *host_leaf(struct host *host, uint64_t leaf);
+
+/* Write every changed page, and then drop all but the root from the cache. */
+void host_save_and_forget(struct host *host);
 
 void host_free(struct host *host);
 

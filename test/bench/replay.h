@@ -41,11 +41,4 @@ struct result {
 void replay(const struct trace *trace, const struct subject_options *options, enum bench_tree tree,
 	    struct result *result);
 
-/* NaN if there were no accesses. */
-static inline double
-cost_hashes_each(const struct cost *cost)
-{
-	return (double)cost->hashes / cost->accesses;
-}
-
 #endif

@@ -14,50 +14,7 @@ struct engine {
 	const struct trace *trace;
 	uint64_t dice;
 	uint64_t changes;
-	struct pac_fetch fetch;
-	bool fetched;
 };
-
-static void
-engine_poll(struct engine *engine)
-{
-	host_complete(&engine->host);
-	pac_tree_poll(engine->host.vol);
-}
-
-/* The host ends the program at an I/O error or a violation. */
-static void
-leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
-{
-	(void)vol;
-	assert(status == 0);
-	PAC_OWNER(fetch, struct engine, fetch)->fetched = true;
-}
-
-/* The leaf, cached, with room to change it. */
-static struct pac_frame *
-leaf_get(struct engine *engine, uint64_t leaf)
-{
-	struct pac_volume *vol = engine->host.vol;
-	struct pac_frame *frame;
-
-	do {
-		engine_poll(engine);
-	} while (!pac_tree_can_change(vol, 1));
-
-	if (pac_tree_leaf(&vol->tree, leaf) == NULL) {
-		engine->fetch = (struct pac_fetch){ .leaf = leaf, .done = leaf_fetched };
-		engine->fetched = false;
-		pac_tree_fetch(&vol->tree, &engine->fetch);
-		while (!engine->fetched) {
-			engine_poll(engine);
-		}
-	}
-	frame = pac_tree_leaf(&vol->tree, leaf);
-	/* As a reactor's lookup does. */
-	pac_store(&frame->referenced, true);
-	return frame;
-}
 
 static void
 leaf_change(struct engine *engine, struct pac_frame *leaf)
@@ -77,7 +34,7 @@ engine_access(struct subject *subject, const struct access *access)
 {
 	struct engine *engine = PAC_OWNER(subject, struct engine, subject);
 	struct pac_volume *vol = engine->host.vol;
-	struct pac_frame *leaf = leaf_get(engine, access->leaf);
+	struct pac_frame *leaf = host_leaf(&engine->host, access->leaf);
 
 	if (access->type == ACCESS_UPDATE) {
 		leaf_change(engine, leaf);
@@ -95,7 +52,8 @@ engine_depth(struct subject *subject, uint32_t slot)
 	uint64_t leaf = engine->trace->leaves[slot];
 	struct pac_volume *vol = engine->host.vol;
 
-	return pac_tree_depth(vol, pac_tree_leaf(&vol->tree, leaf) ?: leaf_get(engine, leaf));
+	return pac_tree_depth(vol,
+			      pac_tree_leaf(&vol->tree, leaf) ?: host_leaf(&engine->host, leaf));
 }
 
 static void
@@ -112,18 +70,11 @@ engine_fill(struct engine *engine, bool all)
 {
 	const struct trace *trace = engine->trace;
 	struct pac_volume *vol = engine->host.vol;
-	struct pac_cache cache;
 
 	for (uint64_t i = 0; i < (all ? vol->layout.leaves : trace->leaf_count); i++) {
-		leaf_change(engine, leaf_get(engine, all ? i : trace->leaves[i]));
+		leaf_change(engine, host_leaf(&engine->host, all ? i : trace->leaves[i]));
 	}
-	while (pac_tree_save(vol) != PAC_STEP_DONE) {
-		host_complete(&engine->host);
-	}
-
-	must_have(pac_tree_cache_init(vol, &cache, vol->opts.tuning.cache_mib) ? &cache : NULL);
-	pac_tree_cache_exchange(vol, &cache);
-	pac_cache_fini(&cache);
+	host_save_and_forget(&engine->host);
 }
 
 struct subject *
