@@ -240,6 +240,9 @@ line_parse(struct reader *reader, char *text, size_t length)
 		text += strlen(BYTE_ORDER_MARK);
 	}
 	text = trim(text, " \t\r\n");
+	if (strchr(text, '\r') != NULL) {
+		return refuse(reader, "lines end in CR alone: save the file with LF or CRLF");
+	}
 	/* A spreadsheet saves an empty row as its commas. */
 	if (text[strspn(text, ", \t")] == '\0') {
 		return 0;

@@ -88,6 +88,7 @@ test_a_malformed_row_is_named(void)
 		      "7\0,\0",
 		      "line 1: this is not UTF-8");
 
+	CHECK_REFUSED("7,W,0,1,1\r7,W,0,1,2\r", "line 1: lines end in CR alone");
 	CHECK_REFUSED("fio version 4 iolog\n", "line 1: 'fio version 4 iolog' is neither");
 	CHECK_REFUSED("f write 0 4096\n", "nor 'fio version 2 iolog'");
 	CHECK_REFUSED(FIO_2 "f erase 0 4096\n", "line 2: action is 'erase'");

@@ -426,10 +426,30 @@ test_a_moved_hot_set_is_followed(void)
 	CU_ASSERT(depth_sum(&f) <= WIDTH * 6 * 1.03);
 }
 
+/* Child 0 is at the top, which makes most of the others only one level too deep. */
+static void
+test_a_uniform_load_restores_the_balance(void)
+{
+	union pac_page page;
+	struct fixture f;
+
+	full_init(&f);
+	page = fixture_stored(&f);
+	memset(page.dmt.depths, 7, WIDTH);
+	page.dmt.depths[0] = 1;
+	page.dmt.depths[1] = 6;
+	UT_REQUIRE(fixture_load(&f, &page));
+	for (uint32_t child = 0; child < WIDTH; child++) {
+		warm(&f, child, 1);
+	}
+	CU_ASSERT(depth_sum(&f) == WIDTH * 6);
+}
+
 UT_SUITE(UT_TEST(test_each_reshape_is_a_textbook_splay),
 	 UT_TEST(test_no_pattern_breaks_the_height_bound),
 	 UT_TEST(test_a_shape_at_the_bound_stays_within_it),
 	 UT_TEST(test_each_shape_has_its_own_hash), UT_TEST(test_a_child_is_bound_to_its_position),
 	 UT_TEST(test_a_hot_child_rises_and_stays),
 	 UT_TEST(test_a_uniform_load_leaves_the_shape_alone),
-	 UT_TEST(test_a_moved_hot_set_is_followed));
+	 UT_TEST(test_a_moved_hot_set_is_followed),
+	 UT_TEST(test_a_uniform_load_restores_the_balance));
