@@ -9,9 +9,10 @@
 #define DEPTH	  8
 #define MAX_BYTES (12 * PAC_BLOCK_SIZE)
 
-/* Most I/O goes to these blocks, which span the edge of a leaf. */
-#define HOT_FIRST  80
+/* Most I/O goes to a few blocks. They move after so many reads, so that a DMT keeps splaying. */
 #define HOT_BLOCKS 32
+#define HOT_READS  100
+#define HOT_STRIDE 470
 
 /* A client block is zero, or a row of words. The first holds stamp and lba; each adds STEP. */
 #define STEP	 0x9fb21c651e98df25ULL
@@ -98,12 +99,14 @@ static void
 io_choose(struct race_thread *thread, struct pac_io *io)
 {
 	uint64_t size = g_round.opts.block_size, per_block = PAC_BLOCK_SIZE / size;
+	uint64_t hot =
+		race_load(&g_round.reads) / HOT_READS * HOT_STRIDE % (RACE_BLOCKS - 2 * HOT_BLOCKS);
 	uint64_t dice = race_below(thread, 100);
 	uint64_t most = race_below(thread, 4) == 0 ? MAX_BYTES / size : 2 * per_block;
 	uint64_t count = 1 + race_below(thread, most);
 	uint64_t lba = race_below(thread, 3) == 0 ?
 			       race_below(thread, RACE_BLOCKS * per_block - count + 1) :
-			       HOT_FIRST * per_block + race_below(thread, HOT_BLOCKS * per_block);
+			       hot * per_block + race_below(thread, HOT_BLOCKS * per_block);
 
 	if (dice < 2) {
 		io->type = PAC_IO_FLUSH;

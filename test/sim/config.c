@@ -135,6 +135,12 @@ config_choose_volume(void)
 		  opts->limits.journal_blocks, opts->limits.spare_floor);
 }
 
+bool
+config_can_rotate(void)
+{
+	return g_config.opts.tree == PAC_TREE_DMT && g_config.window_count >= 4;
+}
+
 void
 config_draw_tuning(struct pac_tuning *tuning)
 {

@@ -75,6 +75,9 @@ extern struct sim_faults g_faults;
 
 void config_choose_volume(void);
 
+/* Whether the tree is a DMT, with enough leaves in use to be reshaped. */
+bool config_can_rotate(void);
+
 /* Choose the options that may differ from one open to the next. */
 void config_choose_tuning(void);
 

@@ -55,6 +55,7 @@ poll_volume(void *arg)
 	uint64_t deadline;
 
 	(void)arg;
+	trees_check_frames();
 	g_host.poll_queued = false;
 	if (g_host.timer_set) {
 		g_host.timer_set = false;

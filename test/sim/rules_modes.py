@@ -117,6 +117,13 @@ TREES = [
         "|| (frame_decode(vol, frame), false)",
     ),
     Rule(
+        "dmt-grows-no-list",
+        "a DMT's height is bounded, whatever the order of writes",
+        "branch_dmt.c",
+        "return 2 * log2_up(branch->width); }",
+        "return WIDTH; }\n#define log2_up(value) 0\n",
+    ),
+    Rule(
         "prefetch-slot-once",
         "a prefetch does not reuse a fetch in flight",
         "lookup.c",

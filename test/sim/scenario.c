@@ -372,7 +372,7 @@ static void
 serve(bool first, bool backed_up)
 {
 	uint32_t requests = choose_requests();
-	bool fill = first && !g_sweep.active && sim_one_in(2);
+	bool fill = first && !g_sweep.active && !sim_one_in(config_can_rotate() ? 6 : 2);
 	struct crash_plan crash = plan_crash(fill ? 30 : 85, 10 + 10 * requests);
 	bool closed;
 

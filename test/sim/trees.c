@@ -143,6 +143,42 @@ trees_check_replies(struct pac_msg *first)
 	}
 }
 
+void
+trees_check_frames(void)
+{
+	const struct pac_tree *tree = &g_sim.vol->tree;
+
+	SIM_CHECK(tree->dirty + tree->max_walking * g_sim.vol->layout.tree.height <=
+			  tree->cache.capacity,
+		  "clean-frames", "%u of %u frames are dirty, which leaves too few for the walks",
+		  tree->dirty, tree->cache.capacity);
+}
+
+__typeof__(pac_cache_settle) __real_pac_cache_settle, __wrap_pac_cache_settle;
+
+/* A lie that is trusted may do no harm until much later, so it is caught as it gets in. */
+void
+__wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int status)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	const union pac_page *page = pac_cache_page(cache, frame);
+	size_t size =
+		frame->level == 0 ? sizeof(*page) : vol->layout.fanout * sizeof(struct pac_hash);
+
+	/* After damage or an error, the medium may differ from what was rightly read. */
+	if (status == 0 && cache == &vol->tree.cache && !model_is_damaged() &&
+	    !(g_sim.excuses & SIM_EXCUSE_DISK) && !pac_is_zero(page, size)) {
+		uint64_t block =
+			pac_shape_block(&vol->layout.tree, frame->page,
+					pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page));
+
+		SIM_CHECK(memcmp(page, medium_read(vol->layout.meta, block), size) == 0,
+			  "lie-trusted", "page %" PRIu64 " is trusted, but is not what was written",
+			  frame->page);
+	}
+	__real_pac_cache_settle(cache, frame, status);
+}
+
 /* Returns the most nodes on a path from a stored page down to a leaf. */
 static uint32_t
 check_stored_page(uint32_t level, uint64_t index, const struct pac_hash *expected)
@@ -281,6 +317,10 @@ forge_branch(union pac_page *page, const union pac_page *other, uint64_t dice)
 			page->dmt.depths[child] += choice % 2 ? 1 : -1;
 		}
 		g_count.forged_depths++;
+	} else if (dice % 5 == 0) {
+		/* The root has room for children that it cannot have. */
+		page->children[fanout - 1] = page->children[child];
+		g_count.moved_children++;
 	} else if (dice % 2 == 0) {
 		page->children[child] = other->children[child];
 		g_count.stale_children++;

@@ -12,6 +12,9 @@
 /* The update thread sends a channel these replies. In sync mode, the root must cover them. */
 void trees_check_replies(struct pac_msg *first);
 
+/* Fail if so many pages are dirty that a read might find no frame. */
+void trees_check_frames(void);
+
 /* Hash the last checkpoint's tree afresh from the medium, and hold its paths to their bound. */
 void trees_check_stored(void);
 

@@ -25,6 +25,7 @@ enum action {
 	ACTION_LEAVE,
 	ACTION_TUNE,
 	ACTION_STREAM,
+	ACTION_BURST,
 	ACTIONS,
 };
 
@@ -37,6 +38,9 @@ struct reactor {
 	/* The blocks that a sequential read has yet to ask for. */
 	uint64_t stream;
 	uint64_t stream_end;
+	/* How often it will yet read one client block, which earns that leaf a splay. */
+	uint32_t burst;
+	uint64_t burst_lba;
 };
 
 struct operator_request {
@@ -257,6 +261,13 @@ choose_request(struct reactor *reactor, struct client_request *request)
 {
 	enum action action = choose_action();
 
+	if (reactor->burst > 0) {
+		reactor->burst--;
+		request->type = PAC_IO_READ;
+		request->lba = reactor->burst_lba;
+		request->count = 1;
+		return true;
+	}
 	g_work.left--;
 	if (sim_one_in(g_work.move_odds)) {
 		g_work.hot_cell = g_config.windows[sim_below(g_config.window_count)].before;
@@ -270,6 +281,10 @@ choose_request(struct reactor *reactor, struct client_request *request)
 		if (!g_work.winding_down) {
 			tuning_start();
 		}
+		return false;
+	case ACTION_BURST:
+		reactor->burst = sim_between(4, 12);
+		reactor->burst_lba = g_config.windows[sim_below(g_config.window_count)].first;
 		return false;
 	case ACTION_STREAM:
 		start_stream(reactor);
@@ -378,6 +393,7 @@ choose_mix(void)
 	weights[ACTION_LEAVE] = SIM_PICK(0, 0, 3);
 	weights[ACTION_TUNE] = SIM_PICK(0, 0, 3, 15);
 	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
+	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
 	g_work.total_weight = 0;
 	for (int action = 0; action < ACTIONS; action++) {
 		g_work.total_weight += weights[action];
