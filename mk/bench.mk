@@ -27,9 +27,9 @@ ifdef ARGS
 else
 	$(Q)$< --size 1G
 	$(Q)$< --size 1G --trees 2,dmt,h-opt --workload uniform
-	$(Q)$< --size 1G --trees 2,dmt,h-opt --workload moving
+	$(Q)$< --size 1G --trees 2,dmt --workload moving
 	$(Q)$< --size 64G --trees 2,8,128,dmt,h-opt
-	$(Q)$< --size 64G --trees 2,dmt,h-opt --workload uniform
+	$(Q)$< --size 64G --trees 2,dmt,h-opt --workload uniform --warmup 30000 --ios 50000
 endif
 
 TESTS += test-trees

@@ -57,7 +57,9 @@ ref_balanced(const struct ref_row *row, uint32_t level, uint64_t index)
 static inline uint32_t
 ref_levels(uint64_t count, uint32_t arity)
 {
-	return count <= arity ? 1 : 1 + ref_levels((count - 1) / arity + 1, arity);
+	uint64_t above = PAC_DIV_UP(count, arity);
+
+	return above == 1 ? 1 : 1 + ref_levels(above, arity);
 }
 
 /* A node of a DMT's branch, or with no down, a child. */
