@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# What runs the built product from outside: the demo, the end-to-end tests and a benchmark.
+# What runs the built product from outside: the demo, the end-to-end tests and benchmarks.
 
-## ARGS=...: Options for demo, test-e2e or bench-recovery; try ARGS=--help
+## ARGS=...: Options for demo, test-e2e or a benchmark; try ARGS=--help
 
 # Debian's Python, which is the one that has Debian's pytest.
 run_python = PAC_BUILD="$(abspath $(BUILD))" /usr/bin/python3
 
-.PHONY: demo test-e2e bench-recovery
+.PHONY: demo test-e2e bench-recovery bench-volumes
 TESTS += test-e2e
 
 demo: all | pkgdep-test ## Measure a volume beside bdev_crypto, then show a rollback refused
@@ -19,3 +19,6 @@ test-e2e: all | pkgdep-test ## Test pac_tgt and fio from outside
 
 bench-recovery: all | pkgdep-test ## Time format, recovery and discard at 400 GiB and 4 TiB
 	$(Q)$(run_python) scripts/bench_recovery.py $(ARGS)
+
+bench-volumes: all | pkgdep-test ## Compare the trees, update modes and ciphers under fio
+	$(Q)$(run_python) scripts/bench_volumes.py $(ARGS)

@@ -13,23 +13,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from harness import config
+from harness import config, rounds
 from harness.config import BLOCK, MIB
-from harness.fio import PAPER_LOAD, Fio, Options
+from harness.fio import PAPER_LOAD
 from harness.jsonrpc import RpcError
-from harness.process import TIMEOUT, ProcessError
+from harness.process import ProcessError
+from harness.rounds import Rounds
 from harness.target import Target
 from harness.volume import Code, Volume
 
 BARE, CRYPTO, PAC = "bare", "crypto", "pac"
 LABELS = {BARE: "bare base", CRYPTO: "bdev_crypto", PAC: "bdev_pac"}
-TMPFS = "/dev/shm"
-
-
-def positive(text: str) -> int:
-    if (value := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return value
 
 
 def parameter(text: str) -> tuple[str, Any]:
@@ -56,9 +50,7 @@ def parse_arguments() -> argparse.Namespace:
         load.add_argument(
             flag, dest=option, metavar="VALUE", default=PAPER_LOAD[option], help=f"fio's {option}"
         )
-    parser.add_argument("--rounds", type=positive, default=3, help="runs on each bdev")
-    parser.add_argument("--seconds", type=positive, default=2, help="the length of a run")
-    parser.add_argument("--base-mib", type=positive, default=1024, help="the size of each base")
+    Rounds.add_arguments(parser, Rounds(count=3, seconds=2, base_mib=1024))
     parser.add_argument(
         "--set",
         type=parameter,
@@ -71,55 +63,33 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def three_bdevs(folder: Path, base_size: int, pac_params: dict[str, Any]) -> list[config.Call]:
-    """Each has its own malloc base with 4 KiB blocks, and both ciphers have 256-bit keys."""
+def bare_bdev(name: str, base_size: int, _folder: Path) -> list[config.Call]:
+    return [config.malloc_bdev(name, base_size)]
+
+
+def crypto_bdev(name: str, base_size: int, _folder: Path) -> list[config.Call]:
+    """Like a volume, it has 256-bit keys, and a malloc base of its own with 4 KiB blocks."""
     xts = {"cipher": "AES_XTS", "key": os.urandom(32).hex(), "key2": os.urandom(32).hex()}
-    pac = {"key_name": "key", "anchor": f"file:{folder / 'anchor'}", "format": True, **pac_params}
     return [
-        config.file_key("key", config.write_key(folder / "key", os.urandom(32))),
         config.call("accel_crypto_key_create", name="xts", **xts),
-        config.malloc_bdev(BARE, base_size),
         config.malloc_bdev("crypto_base", base_size),
-        config.malloc_bdev("pac_base", base_size),
-        config.call(
-            "bdev_crypto_create", name=CRYPTO, base_bdev_name="crypto_base", key_name="xts"
-        ),
-        config.call("bdev_pac_create", name=PAC, base_bdev_name="pac_base", **pac),
+        config.call("bdev_crypto_create", name=name, base_bdev_name="crypto_base", key_name="xts"),
     ]
-
-
-def interleaved_jobs(load: Options, rounds: int, seconds: int) -> dict[str, Options]:
-    """The bdevs take turns, so that a change in the machine's speed falls on all alike."""
-    # Memory is slow when first touched, and a block that was never written is quick to read.
-    fill: Options = {"rw": "write", "bs": "128k", "iodepth": 8, "end_fsync": 1}
-    jobs: dict[str, Options] = {f"fill-{bdev}": {"filename": bdev, **fill} for bdev in LABELS}
-    for turn in range(rounds):
-        timing: Options = {"time_based": 1, "runtime": seconds, "randseed": turn + 1}
-        jobs |= {f"{bdev}-{turn}": {"filename": bdev, **load, **timing} for bdev in LABELS}
-    return jobs
-
-
-def megabytes_per_second(job: dict[str, Any]) -> float:
-    return float(job["read"]["bw_bytes"] + job["write"]["bw_bytes"]) / 1e6
 
 
 def measure(args: argparse.Namespace) -> None:
     load = {option: getattr(args, option, value) for option, value in PAPER_LOAD.items()}
-    print(f"==> fio on {args.base_mib} MiB malloc bases: {args.rounds} rounds of {args.seconds} s")
-    print("    " + " ".join(f"{option}={value}" for option, value in load.items()), flush=True)
+    plan = Rounds(args.rounds, args.seconds, args.base_mib)
+    print(f"==> {plan}\n    {rounds.describe(load)}", flush=True)
 
-    jobs = interleaved_jobs(load, args.rounds, args.seconds)
-    with tempfile.TemporaryDirectory(prefix="pac_demo.", dir=TMPFS) as name:
-        folder = Path(name)
-        bdevs = three_bdevs(folder, args.base_mib * MIB, dict(args.set))
-        with Fio(folder, bdevs, jobs, memory_mib=3 * args.base_mib + 1024) as fio:
-            fio.wait(len(jobs) * args.seconds + 3 * TIMEOUT)
-        results, stats = fio.results(), fio.final_stats()[PAC]
+    candidates = {BARE: bare_bdev, CRYPTO: crypto_bdev, PAC: rounds.volume(**dict(args.set))}
+    outcome = plan.run(candidates, [load])
+    stats = outcome.stats[PAC]
 
     print(f"\n    {'MB/s':<12} {'median':>8}   rounds")
     medians = {}
     for bdev, label in LABELS.items():
-        rates = [megabytes_per_second(results[f"{bdev}-{turn}"]) for turn in range(args.rounds)]
+        rates = outcome.rates[0][bdev]
         medians[bdev] = statistics.median(rates)
         print(f"    {label:<12} {medians[bdev]:8,.0f}   {'  '.join(f'{r:,.0f}' for r in rates)}")
     print(f"\n    bdev_pac / bdev_crypto: {medians[PAC] / medians[CRYPTO]:.2f}")
