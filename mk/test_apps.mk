@@ -9,7 +9,8 @@ BDEVIO_PACKAGES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_bdev_modules sp
 
 .PHONY: test-apps
 test-e2e: test-apps
-test-apps: $(BUILD)/test/libprobe.so $(BUILD)/test/bdevio
+# An installed SPDK has no bdevio. Its tests then fail, and the others still run.
+test-apps: $(BUILD)/test/libprobe.so $(if $(wildcard $(BDEVIO_SOURCE)),$(BUILD)/test/bdevio)
 
 $(PROBE_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 

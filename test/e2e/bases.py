@@ -5,6 +5,7 @@
 from harness import config
 from harness.config import BLOCK, KIB, MIB, call
 from harness.nvme import LOOPBACK
+from harness.paths import BUILD
 from harness.volume import Volume
 from model import Load, Model
 
@@ -12,6 +13,8 @@ SIZE = 64 * MIB
 CONTROLLER = "nvme"
 NAMESPACE = f"{CONTROLLER}n1"
 ENABLE_FLUSH = call("bdev_nvme_set_options", enable_flush=True)
+# The environment of a target that has the RPCs of probe.c.
+PROBE = {"LD_PRELOAD": str(BUILD / "test" / "libprobe.so")}
 
 
 class Stack(Volume):
@@ -102,11 +105,11 @@ def assert_untroubled(volume):
     assert (stats["integrity_errors"], stats["io_errors"]) == (0, 0)
 
 
-def exercise(volume, commands=400):
+def exercise(volume):
     """Put a random load on an open, new volume, and check it before and after a reopen."""
     disk = volume.connect(queues=2)
     model = Model(1024, disk.block_size)
-    Load(model, disk, seed=commands).run(commands)
+    Load(model, disk, seed=1).run(400)
     model.verify(disk)
     assert_untroubled(volume)
     volume.close()

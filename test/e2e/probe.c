@@ -3,10 +3,10 @@
  */
 
 /*
- * An RPC for requests that no network transport can make. Preloaded into a target, it reads or
- * writes a bdev with exactly the iovecs that a test names.
+ * RPCs for what no network transport can do or see, to be preloaded into a target.
  *
- * A file stands for the client's memory: it is loaded before the I/O, and stored after it.
+ * probe_io reads or writes a bdev with exactly the iovecs that a test names. A file stands for
+ * the client's memory: it is loaded before the I/O, and stored after it.
  */
 
 #include "spdk/bdev.h"
@@ -171,3 +171,20 @@ rpc_probe_io(struct spdk_jsonrpc_request *request, const struct spdk_json_val *p
 	}
 }
 SPDK_RPC_REGISTER("probe_io", rpc_probe_io, SPDK_RPC_RUNTIME)
+
+/* The bdevs that report one. NVMe-oF tells its hosts of a cache whatever the bdev says. */
+static void
+rpc_probe_write_caches(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	spdk_json_write_array_begin(w);
+	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev; bdev = spdk_bdev_next(bdev)) {
+		if (spdk_bdev_has_write_cache(bdev)) {
+			spdk_json_write_string(w, spdk_bdev_get_name(bdev));
+		}
+	}
+	spdk_json_write_array_end(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+SPDK_RPC_REGISTER("probe_write_caches", rpc_probe_write_caches, SPDK_RPC_RUNTIME)

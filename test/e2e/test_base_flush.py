@@ -118,3 +118,11 @@ def test_flush_reaches_the_data_beside_a_metadata_base(folder, target):
     bases.second_base(volume)
     volume.attach(target)
     assert_seal_needs_a_flush_of(volume, target, error_bdev)
+
+
+def test_volume_has_a_write_cache_though_its_base_has_none(folder, start):
+    volume = Stack(folder, assume_durable=True)
+    bases.uring(volume)
+    volume.attach(start(env=bases.PROBE))
+    volume.format()
+    assert volume.target.call("probe_write_caches") == [volume.name]

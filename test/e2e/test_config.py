@@ -143,6 +143,24 @@ def test_bases_that_appear_later(folder, start, auto_examine):
     assert volume.connect().read(0, 40) == DATA
 
 
+def test_other_modules_do_not_parse_an_awaited_base(folder, start):
+    """The base's owner has put an lvol store in the volume's place."""
+    volume = Stack(folder)
+    volume.attach(start())
+    volume.format()
+    volume.close()
+    volume.target.call("bdev_lvol_create_lvstore", bdev_name=volume.base, lvs_name="planted")
+    volume.target.terminate()
+
+    key, base = volume.prerequisites()
+    examine = config.call("bdev_set_options", bdev_auto_examine=True)
+    target = start(calls=[examine, key, volume.create_call(wait_for_base=True), base])
+    target.call("bdev_wait_for_examine")
+    (stats,) = target.call("bdev_pac_get_stats")
+    assert (stats["state"], target.call("bdev_lvol_get_lvstores")) == ("waiting", [])
+    assert stats["last_error"]
+
+
 def test_description(volume, start):
     volume.format(block_size=512, size_mib=8, **SETTINGS)
     bdev = describe(volume)

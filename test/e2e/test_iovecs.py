@@ -9,7 +9,6 @@ import pytest
 import bases
 from bases import Stack, assert_untroubled
 from harness.config import BLOCK, MIB
-from harness.paths import BUILD
 from model import content
 
 BLOCKS = 4 * MIB // BLOCK
@@ -32,7 +31,7 @@ KINDS = {
 def volume(request, folder, start):
     volume = Stack(folder)
     KINDS[request.param](volume, start)
-    volume.attach(start(env={"LD_PRELOAD": str(BUILD / "test" / "libprobe.so")}))
+    volume.attach(start(env=bases.PROBE))
     volume.format()
     return volume
 

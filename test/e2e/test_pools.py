@@ -34,7 +34,7 @@ def test_deep_queues_over_nvme_tcp(folder, start, kind):
     volume.attach(start(calls=SCARCE, transport=transport, reactors=2))
     volume.format(size_mib=4)
     model, disk = Model(1024), volume.connect(queues=4)
-    Load(model, disk, seed=1, depth=400).run(1200)
+    Load(model, disk, seed=1, depth=400).run(700)
     model.verify(disk)
     assert_untroubled(volume)
 

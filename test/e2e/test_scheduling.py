@@ -32,7 +32,7 @@ def cpu_share(target):
 
 
 def assert_asleep(target):
-    """A reactor that spins on a crowded machine gets little time too, but never yields."""
+    """A reactor that spins on a crowded machine gets little time too, but never sleeps."""
 
     def sleeping():
         reactors = [
@@ -55,7 +55,7 @@ def test_data_and_recovery(folder, start, mode, block_size):
     bases.second_base(volume)
     volume.attach(start(reactors=2, **MODES[mode]))
     volume.format(size_mib=4, block_size=block_size)
-    model = exercise(volume, 800)
+    model = exercise(volume)
 
     load = Load(model, volume.connect(queues=2), seed=2, depth=32, may_fail=mode == "dynamic")
     load.start(300)

@@ -8,7 +8,7 @@ import pytest
 
 import image
 from bases import Stack, assert_untroubled
-from harness.config import KIB, MIB, call
+from harness.config import KIB, call
 from harness.jsonrpc import RpcError
 from harness.process import wait_for
 from harness.volume import Code
@@ -151,7 +151,7 @@ def test_sixteen_volumes_share_two_update_cores(folder, start):
     assert (cores, len(update_threads())) == ({1: 8, 2: 8}, 2)
 
     disks = [volume.connect() for volume in volumes]
-    models = [Model(8 * MIB // disk.block_size // 8) for disk in disks]
+    models = [Model(256) for _ in volumes]
     loads = [Load(*pair, seed) for seed, pair in enumerate(zip(models, disks, strict=True))]
     for _ in range(4):
         for load in loads:

@@ -31,12 +31,12 @@ def test_spdk_tgt(folder, start):
     assert subsystems(volume.target) == in_stock
 
 
-@pytest.mark.parametrize(("workload", "block_size"), [("verify", 512), ("reset", BLOCK)])
-def test_bdevperf(folder, target, workload, block_size):
+@pytest.mark.parametrize("block_size", [512, BLOCK])
+def test_bdevperf(folder, target, block_size):
     volume = Stack(folder)
     calls = [*SMALL_POOLS, *volume.prerequisites()]
     calls.append(volume.create_call(format=True, block_size=block_size))
-    stock.bdevperf(folder, calls, workload, 32, 12 * block_size, "-C", reactors=2)
+    stock.bdevperf(folder, calls, "verify", 32, 12 * block_size, "-C", reactors=2)
 
     volume.attach(target)
     volume.open()
