@@ -13,7 +13,7 @@ from harness.config import MIB
 from harness.target import Target
 from harness.volume import Volume
 
-pytest.register_assert_rewrite("bases", "model", "refusal")
+pytest.register_assert_rewrite("bases", "damage", "model", "refusal")
 
 FIGURES = pytest.StashKey[list]()
 
@@ -51,9 +51,9 @@ def target(start):
 
 
 @pytest.fixture(scope="module")
-def shared_target():
-    """For modules whose tests leave nothing behind in it."""
-    with checked_target() as target:
+def shared_target(request):
+    """For modules whose tests leave nothing behind in it. They may set TARGET_OPTIONS."""
+    with checked_target(**getattr(request.module, "TARGET_OPTIONS", {})) as target:
         yield target
 
 

@@ -63,14 +63,28 @@ def flipped(block, bit):
 
 
 def write_and_locate(volume, disk, block, data):
-    """Write one block of an idle volume, and return where its ciphertext and its record went.
+    """Write one block of an idle volume, and return where its data and its record went.
 
-    Ciphertext has about 16 zero bytes. A record of one write is nearly all zeroes.
+    A record of one write is nearly all zeroes. Data, even if it is not encrypted, must not be.
     """
     before = snapshot(volume.image)
     disk.write(block, data)
     after = snapshot(volume.image)
     written = changed(before, after)
-    (place,) = (at for at in written if after.get(at, EMPTY).count(0) < 64)
+    (place,) = (at for at in written if after.get(at, EMPTY).count(0) < BLOCK * 3 // 4)
     (record,) = written - {place}
     return place, record
+
+
+class Backup:
+    """The base and the anchor of an idle volume. If it is open, this is what a kill would leave."""
+
+    def __init__(self, volume):
+        self._volume = volume
+        self.blocks = snapshot(volume.image)
+        self._anchor = volume.anchor.read_bytes()
+
+    def restore(self):
+        """The volume must be closed."""
+        restore(self._volume.image, self.blocks)
+        self._volume.anchor.write_bytes(self._anchor)

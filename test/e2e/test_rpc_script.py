@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from harness.config import MIB, malloc_bdev
 from harness.paths import SCRIPTS, stock_rpc
 from harness.process import TIMEOUT
 from harness.volume import Code
@@ -59,8 +60,9 @@ def test_life_of_a_volume(rpc, volume):
 
 def test_every_flag_reaches_the_target(rpc, volume, target):
     rpc("bdev_malloc_create", "-b", "meta", "32", "4096")
+    target.apply(malloc_bdev("data", 32 * MIB))
     saved_flags = {
-        "base_bdev_name": volume.base,
+        "base_bdev_name": "data",
         "name": volume.name,
         "key_name": volume.key_name,
         "anchor": f"file:{volume.anchor}",
@@ -75,6 +77,9 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "high_watermark": 80,
         "low_watermark": 0,
         "update_rate": 77,
+        "update_mode": "sync",
+        "splay_window": False,
+        "splay_probability": 0.25,
     }
     flags = saved_flags | {
         "format": True,
@@ -83,13 +88,13 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "uuid": "0f0e0d0c-0b0a-4908-8706-050403020100",
         "spare_percent": 20,
         "block_size": 4096,
-        "cipher": "aes-256-gcm",
-        "tree": "balanced",
-        "arity": 128,
+        "cipher": "aes-128-gcm",
+        "tree": "dmt",
+        "arity": 2,
         "wait_for_base": True,
         "read_only": True,
         "update_cpumask": "0x1",
-        "update_mode": "async",
+        "discard_passdown": True,
     }
     documented = set(re.findall(r"--([a-z-]+)", rpc("bdev_pac_create", "--help"))) - {"help"}
     assert documented == {flag.replace("_", "-") for flag in flags}
@@ -104,3 +109,29 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
     saved = target.call("framework_get_config", name="bdev")
     (params,) = (call["params"] for call in saved if call["method"] == "bdev_pac_create")
     assert {flag: params[flag] for flag in saved_flags} == saved_flags
+
+
+def test_every_flag_of_set_options_reaches_the_volume_and_is_saved(rpc, volume):
+    volume.format(tree="dmt")
+    flags = {
+        "cache_mib": 3,
+        "queue_size": 4096,
+        "high_watermark": 80,
+        "low_watermark": 0,
+        "update_rate": 0,
+        "seal_interval_ms": 77,
+        "splay_window": False,
+        "splay_probability": 0.3,
+    }
+    documented = set(re.findall(r"--([a-z-]+)", rpc("bdev_pac_set_options", "--help"))) - {"help"}
+    assert documented == {flag.replace("_", "-") for flag in flags}
+
+    args = [f"--{flag.replace('_', '-')}={json.dumps(value)}" for flag, value in flags.items()]
+    assert rpc("bdev_pac_set_options", volume.name, *args) == ""
+    refusal = rpc("bdev_pac_set_options", volume.name, "--splay-probability=2", status=1)
+    assert "splay_probability is 2" in refusal
+
+    subsystems = json.loads(rpc("save_config"))["subsystems"]
+    (saved,) = (each["config"] for each in subsystems if each["subsystem"] == "bdev")
+    (params,) = (call["params"] for call in saved if call["method"] == "bdev_pac_create")
+    assert {flag: params[flag] for flag in flags} == flags

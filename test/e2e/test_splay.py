@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""A DMT changes its shape to suit the load, and keeps that shape and its data."""
+
+import itertools
+import random
+
+import pytest
+
+from harness.config import BLOCK, MIB
+from harness.volume import Volume
+from model import Load, Model
+from pages import LEAF_ENTRIES, Tree, read_leaf_often, write_each_leaf
+from variants import lodger
+
+BRANCH = (1, 0)
+BALANCED = [6] * 64
+# More than a cache of 1 MiB holds.
+LEAVES = 320
+HEAD = 3
+
+
+@pytest.fixture(params=["async", "sync"])
+def dmt(shared_target, request):
+    """A closed volume whose first branch is full and balanced."""
+    with lodger(shared_target, 64 * MIB, update_mode=request.param, splay_probability=1) as volume:
+        volume.format(tree="dmt", splay_window=False)
+        write_each_leaf(volume.connect(), range(64))
+        volume.close()
+        assert Tree(volume).depths(BRANCH) == BALANCED
+        yield volume
+
+
+def test_reads_alone_lift_a_leaf_and_a_reopen_keeps_it_there(dmt):
+    dmt.open()
+    read_leaf_often(dmt.connect(), 21)
+    stats = dmt.stats()
+    assert stats["splays"] > 0
+    assert stats["data_bytes_written"] == 0
+    dmt.close()
+    shape = Tree(dmt).depths(BRANCH)
+    assert shape[21] <= 2
+
+    dmt.open()
+    read_leaf_often(dmt.connect(), 21)
+    assert dmt.stats()["splays"] == 0
+    dmt.close()
+    assert Tree(dmt).depths(BRANCH) == shape
+
+    dmt.open()
+    read_leaf_often(dmt.connect(), 21)
+    read_leaf_often(dmt.connect(), 50, times=400)
+    dmt.close()
+    assert Tree(dmt).depths(BRANCH)[50] <= 2, "it follows a hot set that moves"
+
+
+def test_closed_window_freezes_the_shape(dmt):
+    dmt.open(splay_window=False)
+    disk = dmt.connect()
+    read_leaf_often(disk, 21)
+    for version in range(2, 20):
+        write_each_leaf(disk, [21], version)
+    dmt.seal()
+    assert dmt.stats()["splays"] == 0
+    assert Tree(dmt).depths(BRANCH) == BALANCED
+
+
+class LeafHeads:
+    """A disk made of the first HEAD blocks of each leaf, so a small model spans a large tree."""
+
+    def __init__(self, disk):
+        self._disk = disk
+
+    def __getattr__(self, name):
+        member = getattr(self._disk, name)
+        if name not in ("read_command", "write_command", "unmap_command", "write_zeroes_command"):
+            return member
+        return lambda block, *rest: member(block // HEAD * LEAF_ENTRIES + block % HEAD, *rest)
+
+    def read(self, first, count):
+        return self.run(*(self.read_command(at, HEAD) for at in range(first, first + count, HEAD)))
+
+
+class RestlessLoad(Load):
+    """Half of it sweeps the leaves, and the other half goes to a hot leaf that keeps moving."""
+
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        self._sweep = itertools.cycle(range(LEAVES))
+        self._hot = 0
+
+    def _extent(self, _longest=None):
+        dice = self._random
+        if dice.random() < 0.05:
+            self._hot = dice.randrange(LEAVES)
+        leaf = self._hot if dice.random() < 0.5 else next(self._sweep)
+        first, end = sorted(dice.sample(range(HEAD + 1), 2))
+        return range(leaf * HEAD + first, leaf * HEAD + end)
+
+
+def test_sigkill_while_it_splays(folder, start):
+    """The tree outgrows the cache, so reshaped pages are written between checkpoints too."""
+    volume = Volume(folder, 256 * MIB, cache_mib=1, splay_probability=1)
+    volume.attach(start())
+    volume.format(tree="dmt", size_mib=LEAVES * LEAF_ENTRIES * BLOCK // MIB)
+    volume.close()
+    dice = random.Random(1)
+    model = Model(LEAVES * HEAD)
+
+    def recover(**params):
+        volume.open(**params)
+        disk = LeafHeads(volume.connect(queues=2))
+        model.verify_recovery(disk, model.floor)
+        stats = volume.stats()
+        assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
+        return disk
+
+    for update_mode, seal_mode in itertools.product(["async", "sync"], ["journal", "root"]):
+        disk = recover(update_mode=update_mode, seal_mode=seal_mode)
+        load = RestlessLoad(model, disk, dice.random(), depth=32)
+        before = volume.stats()["splays"]
+        load.start(1000)
+        assert volume.stats()["splays"] > before
+        load.start(dice.randrange(50, 200))
+        volume.target.kill()
+        load.abandon()
+        volume.attach(start(reactors=dice.choice([1, 2])))
+    recover()
+    assert volume.stats()["cache_misses"] > 256, "the tree must outgrow the cache"
