@@ -94,6 +94,9 @@ def test_tls_refuses_a_client_without_the_psk(deployment, start, folder):
 def test_restart_exports_nothing_if_the_volume_is_refused(deployment):
     deployment.run("vhost-export", "save")
     deployment.target.terminate()
+    # Otherwise the disk could offer a bdev of its own under the volume's name.
+    saved = (deployment.settings["STATE"] / "config.json").read_text()
+    assert '"bdev_auto_examine": false' in saved
     config.write_key(deployment.settings["STATE"] / "pac0.key", random.Random(3).randbytes(32))
     deployment.target = deployment.spawn("restart")
     with pytest.raises(ProcessError, match="exited with status 1;"):

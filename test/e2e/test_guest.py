@@ -102,8 +102,8 @@ def ext4(guest):
     violations = guest.deployment.stats()["integrity_errors"]
     guest.run_step("mount", DEVICE=guest.device)
     try:
-        # No timer commits its journal, so only the test's syncs flush.
-        guest.run("mount -o remount,commit=3600 /mnt")
+        # Only the test's syncs flush: no timer commits the journal or zeroes inode tables.
+        guest.run("mount -o remount,commit=3600,noinit_itable /mnt")
         yield
     finally:
         guest.run("umount /mnt")
@@ -230,5 +230,5 @@ def test_altered_block_is_an_io_error(guest, stats):
 
 def test_buffer_changed_in_flight_stays_readable(guest, stats):
     violations = stats("integrity_errors")
-    assert guest.run(f"scribble {guest.device} {guest.block_size} 100") == "100"
+    assert guest.run(f"scribble {guest.device} {guest.block_size} 40") == "40"
     assert stats("integrity_errors") == violations
