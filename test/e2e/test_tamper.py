@@ -9,11 +9,13 @@ from dataclasses import dataclass
 import pytest
 
 import image
+from damage import failed_blocks
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
-from harness.volume import Code, Volume
+from harness.volume import Code
 from model import MARKER, content
+from variants import VARIANTS, close_if_open, lodger
 
 SIZE_MIB = 256
 # Under every page of the tree, which has more pages than a cache of 1 MiB holds.
@@ -21,19 +23,6 @@ SPREAD = range(0, SIZE_MIB * MIB // BLOCK, 90)
 VICTIM, NEIGHBOUR, DISTANT = SPREAD[10], SPREAD[11], SPREAD[-10]
 # These share only the top of the tree with the victim.
 FAR_HALF = SPREAD[len(SPREAD) // 2 :]
-
-
-def read_each(disk, blocks):
-    """Each block's data, or None where the read failed."""
-    commands = {block: disk.submit(disk.read_command(block)) for block in blocks}
-    return {at: None if disk.wait(read) else bytes(read.data) for at, read in commands.items()}
-
-
-def failed_blocks(disk, expected):
-    found = read_each(disk, expected)
-    wrong = [block for block, data in found.items() if data not in (None, expected[block])]
-    assert not wrong, "a read succeeded with wrong data"
-    return {block for block, data in found.items() if data is None}
 
 
 @dataclass
@@ -45,6 +34,8 @@ class History:
     victim_place: int
     neighbour_place: int
     victim_only: set
+    killed: image.Backup
+    closed: image.Backup
 
 
 def make_history(volume):
@@ -68,7 +59,10 @@ def make_history(volume):
     overwrite(VICTIM, 3)
     old = image.snapshot(volume.image)
     victim_place, metadata = overwrite(VICTIM, 4)
-    return History(expected, old, victim_place, neighbour_place, metadata - common)
+    killed = image.Backup(volume)
+    volume.close()
+    places = victim_place, neighbour_place
+    return History(expected, old, *places, metadata - common, killed, image.Backup(volume))
 
 
 # Each attack returns the blocks that must fail, and those that must stay readable.
@@ -99,11 +93,39 @@ def put_back_the_whole_disk(path, history):
 PARTIAL_ATTACKS = [flip_a_bit, swap_two_blocks, replay_a_block_with_its_metadata]
 
 
+@pytest.fixture(scope="module", params=VARIANTS)
+def variant(request):
+    return VARIANTS[request.param]
+
+
+@pytest.fixture(scope="module")
+def watched(shared_target, variant):
+    with lodger(shared_target, 2 * SIZE_MIB * MIB, **variant) as volume:
+        volume.format(size_mib=SIZE_MIB)
+        yield volume, make_history(volume)
+
+
 @pytest.fixture
-def large_volume(folder, target):
-    volume = Volume(folder, 2 * SIZE_MIB * MIB, seal_interval_ms=0)
-    volume.attach(target)
-    return volume
+def past(watched):
+    """A closed volume and its history. Tests share them, and each starts from the same bytes."""
+    volume, history = watched
+    history.closed.restore()
+    yield watched
+    close_if_open(volume)
+
+
+@pytest.fixture
+def blank(shared_target, variant):
+    with lodger(shared_target, 64 * MIB, **variant) as volume:
+        yield volume
+
+
+def crash(volume):
+    """Close an idle volume, and leave its files as a kill would, without the cost of a restart."""
+    killed = image.Backup(volume)
+    volume.close()
+    killed.restore()
+    return killed
 
 
 def check_attack(volume, disk, history, must_fail, must_read):
@@ -120,13 +142,11 @@ def check_attack(volume, disk, history, must_fail, must_read):
 
 @pytest.mark.parametrize("cache_mib", [64, 1])
 @pytest.mark.parametrize("attack", [*PARTIAL_ATTACKS, put_back_the_whole_disk])
-def test_while_open(large_volume, attack, cache_mib):
-    volume = large_volume
-    volume.format(size_mib=SIZE_MIB, cache_mib=cache_mib)
-    history = make_history(volume)
+def test_while_open(past, attack, cache_mib):
+    volume, history = past
+    volume.open(cache_mib=cache_mib)
     disk = volume.connect()
-    for _ in range(2):
-        assert not failed_blocks(disk, history.expected)
+    assert not failed_blocks(disk, history.expected)
     honest, misses = image.snapshot(volume.image), volume.stats()["cache_misses"]
 
     must_fail, must_read = attack(volume.image, history)
@@ -140,36 +160,45 @@ def test_while_open(large_volume, attack, cache_mib):
 
 
 @pytest.mark.parametrize("attack", PARTIAL_ATTACKS)
-def test_across_a_restart(large_volume, start, attack):
-    volume = large_volume
-    volume.format(size_mib=SIZE_MIB)
-    history = make_history(volume)
-    volume.target.terminate()
+def test_while_closed(past, attack):
+    volume, history = past
     must_fail, must_read = attack(volume.image, history)
-    volume.attach(start())
     volume.open()
     check_attack(volume, volume.connect(), history, must_fail, must_read)
 
 
-@pytest.mark.parametrize("stop", ["terminate", "kill"])
-def test_old_disk_is_refused_after_a_restart(large_volume, start, stop):
-    volume = large_volume
-    volume.format(size_mib=SIZE_MIB)
-    history = make_history(volume)
-    getattr(volume.target, stop)()
-    honest = image.snapshot(volume.image)
+@pytest.mark.parametrize("end", ["closed", "killed"])
+def test_old_disk_is_refused(past, end):
+    volume, history = past
+    honest = getattr(history, end)
+    honest.restore()
     put_back_the_whole_disk(volume.image, history)
+    with pytest.raises(RpcError) as refusal:
+        volume.open()
+    assert refusal.value.code == Code.ROLLBACK
+
+    image.restore(volume.image, honest.blocks)
+    volume.open()
+    assert not failed_blocks(volume.connect(), history.expected)
+
+
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_old_disk_is_refused_by_the_next_process(volume, start, stop):
+    volume.format()
+    disk = volume.connect()
+    disk.write(0, content(0, 1), fua=True)
+    old = image.snapshot(volume.image)
+    disk.write(0, content(0, 2), fua=True)
+    getattr(volume.target, stop)()
+    image.restore(volume.image, old)
     volume.attach(start())
     with pytest.raises(RpcError) as refusal:
         volume.open()
     assert refusal.value.code == Code.ROLLBACK
 
-    image.restore(volume.image, honest)
-    volume.open()
-    assert not failed_blocks(volume.connect(), history.expected)
 
-
-def test_overwriting_a_damaged_block_mends_it(volume):
+def test_overwriting_a_damaged_block_mends_it(blank):
+    volume = blank
     volume.format()
     disk = volume.connect()
     place, _ = image.write_and_locate(volume, disk, 5, content(5, 1))
@@ -180,8 +209,9 @@ def test_overwriting_a_damaged_block_mends_it(volume):
     assert disk.read(5) == content(5, 2)
 
 
-def test_no_altered_block_of_a_killed_volume_yields_wrong_data(volume, start):
+def test_no_altered_block_of_a_killed_volume_yields_wrong_data(blank):
     """Every block on the base in turn: headers, maps, pages, sealed records and data."""
+    volume = blank
     volume.format(size_mib=8)
     disk = volume.connect()
     expected = {block: content(block, 1) for block in (0, 1, 700, 2047)}
@@ -190,16 +220,14 @@ def test_no_altered_block_of_a_killed_volume_yields_wrong_data(volume, start):
     for block in (1, 1500):
         expected[block] = content(block, 2)
         disk.write(block, expected[block], fua=True)
-    volume.target.kill()
-    honest, anchor = image.snapshot(volume.image), volume.anchor.read_bytes()
+    honest = crash(volume)
 
-    volume.attach(start())
     dice = random.Random(1)
     refusals = unreadable = 0
-    for at, block in honest.items():
+    for at, block in honest.blocks.items():
         used = [index for index, byte in enumerate(block) if byte]
-        image.restore(volume.image, {**honest, at: image.flipped(block, 8 * dice.choice(used))})
-        volume.anchor.write_bytes(anchor)
+        honest.restore()
+        image.patch(volume.image, {at: image.flipped(block, 8 * dice.choice(used))})
         try:
             volume.open()
         except RpcError as refusal:
@@ -213,28 +241,26 @@ def test_no_altered_block_of_a_killed_volume_yields_wrong_data(volume, start):
 
 
 @pytest.mark.parametrize("part", ["data", "record"])
-def test_altered_unsealed_write_is_dropped_for_good(volume, start, part):
+def test_altered_unsealed_write_is_dropped_for_good(blank, part):
+    volume = blank
     volume.format()
     disk = volume.connect()
     disk.write(0, content(0, 1, 3), fua=True)
     disk.write(0, content(0, 2))
     place, record = image.write_and_locate(volume, disk, 1, content(1, 2))
     disk.write(2, content(2, 2))
-    volume.target.kill()
-    honest = image.snapshot(volume.image)
+    honest = crash(volume).blocks
     at = place if part == "data" else record
     image.patch(volume.image, {at: image.flipped(honest[at], 8 * 40)})
 
     prefix = content(0, 2) + content(1, 1, 2)
-    volume.attach(start())
     volume.open()
     assert volume.connect().read(0, 3) == prefix
     if part == "data":
         assert volume.stats()["dropped_blocks"] == 2
-    volume.target.kill()
+    crash(volume)
 
     image.restore(volume.image, honest, {at})
-    volume.attach(start())
     volume.open()
     assert volume.connect().read(0, 3) == prefix
 
