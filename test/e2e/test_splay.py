@@ -82,20 +82,23 @@ class LeafHeads:
 
 
 class RestlessLoad(Load):
-    """Half of it sweeps the leaves, and the other half goes to a hot leaf that keeps moving."""
+    """Most writes sweep the leaves. The rest, and the reads, go to a hot leaf that moves."""
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
         self._sweep = itertools.cycle(range(LEAVES))
-        self._hot = 0
+        # Each stays hot for long enough to earn several lifts, whatever heat its branch has.
+        hot = (self._random.randrange(LEAVES) for _ in itertools.count())
+        self._hot = (leaf for leaf in hot for _ in range(60))
+
+    def _issue(self, kind):
+        is_hot = kind == self._read or self._random.random() < 0.2
+        self._leaf = next(self._hot if is_hot else self._sweep)
+        super()._issue(kind)
 
     def _extent(self, _longest=None):
-        dice = self._random
-        if dice.random() < 0.05:
-            self._hot = dice.randrange(LEAVES)
-        leaf = self._hot if dice.random() < 0.5 else next(self._sweep)
-        first, end = sorted(dice.sample(range(HEAD + 1), 2))
-        return range(leaf * HEAD + first, leaf * HEAD + end)
+        first, end = sorted(self._random.sample(range(HEAD + 1), 2))
+        return range(self._leaf * HEAD + first, self._leaf * HEAD + end)
 
 
 def test_sigkill_while_it_splays(folder, start):
@@ -103,9 +106,11 @@ def test_sigkill_while_it_splays(folder, start):
     volume = Volume(folder, 256 * MIB, cache_mib=1, splay_probability=1)
     volume.attach(start())
     volume.format(tree="dmt", size_mib=LEAVES * LEAF_ENTRIES * BLOCK // MIB)
-    volume.close()
     dice = random.Random(1)
     model = Model(LEAVES * HEAD)
+    # A leaf joins its branch, and can be lifted, only once it has been hashed.
+    RestlessLoad(model, LeafHeads(volume.connect()), seed=0, read=0, zero=0).run(450)
+    volume.close()
 
     def recover(**params):
         volume.open(**params)
@@ -117,10 +122,10 @@ def test_sigkill_while_it_splays(folder, start):
 
     for update_mode, seal_mode in itertools.product(["async", "sync"], ["journal", "root"]):
         disk = recover(update_mode=update_mode, seal_mode=seal_mode)
-        load = RestlessLoad(model, disk, dice.random(), depth=32)
+        load = RestlessLoad(model, disk, dice.random(), depth=32, read=120)
         before = volume.stats()["splays"]
-        load.start(1000)
-        assert volume.stats()["splays"] > before
+        load.start(1200)
+        assert volume.stats()["splays"] >= before + 5
         load.start(dice.randrange(50, 200))
         volume.target.kill()
         load.abandon()
