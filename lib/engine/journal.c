@@ -145,10 +145,21 @@ records_submit(struct pac_volume *vol)
 			   buffer_of(journal, seq), count);
 }
 
+/*
+ * Whether the place of an entry that no seal has claimed may be reused at once. It may not be
+ * unmapped: recovery could still keep that entry, and an unmapped place may read back for a while.
+ */
+static bool
+reuse_is_early(const struct pac_volume *vol)
+{
+	return !vol->opts.discard_passdown && vol->now >= vol->journal.reuse_paused_until;
+}
+
 void
 pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
 {
 	const struct pac_change *change = NULL;
+	bool early = reuse_is_early(vol);
 	struct pac_overridden old;
 
 	while ((change = pac_record_next(record, change)) != NULL) {
@@ -160,7 +171,7 @@ pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
 		for (uint32_t i = 0; i < old.count; i++) {
 			/* No seal will ever hold an unclaimed entry, since each later one covers
 			 * this record. */
-			uint64_t free_at = old.unclaimed >> i & 1 ? 0 : record->seq;
+			uint64_t free_at = early && old.unclaimed >> i & 1 ? 0 : record->seq;
 
 			pac_space_replace(&vol->space, old.places[i], free_at,
 					  zero && vol->opts.discard_passdown);

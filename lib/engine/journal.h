@@ -45,6 +45,9 @@ struct pac_journal {
 	struct pac_mark published;
 	uint32_t in_flight;
 
+	/* Until then every replaced place waits for a seal, so that a slow read can catch up. */
+	uint64_t reuse_paused_until;
+
 	/* Ops that are answered when their record is published. */
 	struct pac_msg_queue waiting;
 };

@@ -6,6 +6,8 @@
 
 #include "engine/volume.h"
 
+#define REUSE_PAUSE_NS (10 * PAC_NS_PER_S)
+
 uint64_t
 pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want, struct pac_entry *entries)
 {
@@ -116,6 +118,9 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 			pac_op_reply(vol, op, pac_report_violation(vol, op->block + i, 1, false));
 			return;
 		}
+		/* The read has lost a race with the reuse of a place, perhaps not for the first
+		 * time. */
+		vol->journal.reuse_paused_until = vol->now + REUSE_PAUSE_NS;
 	}
 	pac_op_reply(vol, op, 0);
 }

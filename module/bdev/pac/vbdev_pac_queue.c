@@ -78,7 +78,11 @@ queue_retry_aborted(void *ctx)
 	struct pac_dev_io *io;
 
 	spdk_poller_unregister(&queue->abort_timer);
-	queue->abort_rounds++;
+	if (queue->abort_rounds++ == 0) {
+		SPDK_NOTICELOG(
+			"base '%s' has aborted I/O, as it does during a reset: sending it again\n",
+			spdk_bdev_get_name(queue->bases[queue->aborted.first->dev].bdev));
+	}
 	while ((io = list_take(&queue->aborted)) != NULL) {
 		queue->active--;
 		list_append(&queue->waiting, io);
@@ -140,6 +144,11 @@ queue_start(struct vbdev_pac_queue *queue)
 		int rc;
 
 		queue->active++;
+		if (spdk_unlikely(queue->fenced) &&
+		    (io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP)) {
+			queue_finish(io, false);
+			continue;
+		}
 		if (vbdev_pac_base_skips(base, io)) {
 			queue_finish(io, true);
 			continue;

@@ -48,6 +48,7 @@ struct vbdev_pac_queue {
 	struct spdk_poller *abort_timer;
 	uint32_t active;
 	uint32_t max_active;
+	bool fenced; /* the anchor has another owner, so what waits to be written never is */
 	bool starved; /* io_wait is queued */
 	struct spdk_bdev_io_wait_entry io_wait;
 

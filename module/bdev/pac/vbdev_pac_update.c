@@ -299,6 +299,7 @@ update_take_outcome(struct vbdev_pac_update *update)
 	}
 	__atomic_store_n(&update->outcome, NULL, __ATOMIC_RELAXED);
 	update->anchor_busy = false;
+	update->queue.fenced |= outcome->error.code == PAC_E_IN_USE;
 	pac_volume_anchor_done(update->volume, outcome);
 	return true;
 }
@@ -427,7 +428,14 @@ seat_poll(void *ctx)
 	/* An anchor may take long, and reads must not wait for it. */
 	if (spdk_likely(update->stage == UPDATE_SERVING) ||
 	    (update->stage == UPDATE_MOVING && update->anchor_busy)) {
-		return update_serve(update) ? SPDK_POLLER_BUSY : SPDK_POLLER_IDLE;
+		if (update_serve(update)) {
+			return SPDK_POLLER_BUSY;
+		}
+		/* With no CPU to spare, the anchor's thread may be waiting for this one. */
+		if (update->anchor_busy) {
+			sched_yield();
+		}
+		return SPDK_POLLER_IDLE;
 	}
 
 	if (vbdev_pac_queue_is_idle(&update->queue)) {
