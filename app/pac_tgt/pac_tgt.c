@@ -131,7 +131,8 @@ main(int argc, char **argv)
 	opts.name = "pac_tgt";
 	/* A core would hold clients' plaintext, and what SPDK's keyring leaves of a key file. */
 	opts.enable_coredump = false;
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	/* Linux ignores a limit of 0 when it pipes cores to a program, but not one of 1. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
 	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", NULL, tgt_parse_option, tgt_usage);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -41,10 +41,17 @@ leaf_needs_fetch(const struct pac_volume *vol, uint64_t leaf)
 	       pac_load(&vol->tree.cache.index[leaf]) == 0;
 }
 
+/* In a small cache, many would push each other out. */
+static uint32_t
+prefetch_leaves(const struct pac_volume *vol)
+{
+	return PAC_MIN(PAC_PREFETCH_LEAVES, vol->tree.max_walking);
+}
+
 bool
 pac_lookup_wants_prefetch(const struct pac_volume *vol, uint64_t block)
 {
-	return leaf_needs_fetch(vol, block / PAC_LEAF_ENTRIES + PAC_PREFETCH_LEAVES / 2);
+	return leaf_needs_fetch(vol, block / PAC_LEAF_ENTRIES + prefetch_leaves(vol) / 2);
 }
 
 /* A failure is left for a read of that leaf to meet. */
@@ -58,10 +65,7 @@ leaf_prefetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 static void
 leaves_prefetch(struct pac_volume *vol, uint64_t first)
 {
-	/* In a small cache they would push each other out. */
-	uint32_t count = PAC_MIN(PAC_PREFETCH_LEAVES, vol->tree.max_walking);
-
-	for (uint64_t leaf = first; leaf < first + count; leaf++) {
+	for (uint64_t leaf = first; leaf < first + prefetch_leaves(vol); leaf++) {
 		uint32_t i = leaf % PAC_PREFETCH_LEAVES;
 
 		if (!(vol->prefetching >> i & 1) && leaf_needs_fetch(vol, leaf)) {

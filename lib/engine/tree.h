@@ -42,6 +42,7 @@ struct pac_tree {
 	/*
 	 * Only so many fetches walk at once, and only so many frames are dirty, that each walk
 	 * finds a frame for its whole path. So reads go on even when nothing can be written.
+	 * Reactors read max_walking, which changes only with the cache.
 	 */
 	uint32_t max_walking;
 	uint32_t max_dirty;

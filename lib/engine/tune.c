@@ -12,7 +12,7 @@ pac_tune_apply(struct pac_volume *vol)
 {
 	const struct pac_tuning *tuning = &vol->opts.tuning;
 	struct pac_admission *admission = &vol->admission;
-	bool splays = vol->tree.kind->warm != NULL && tuning->splay_window;
+	bool splays = vol->tree.kind->warm != NULL && tuning->splay_window && !vol->opts.read_only;
 
 	/* The largest change must fit between the watermarks. */
 	admission->high =

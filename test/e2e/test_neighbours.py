@@ -49,4 +49,4 @@ def test_the_update_thread_shares_a_sleeping_main_core(folder, start):
 
 
 def test_the_target_dumps_no_core(target):
-    assert resource.prlimit(target.pid, resource.RLIMIT_CORE) == (0, 0)
+    assert resource.prlimit(target.pid, resource.RLIMIT_CORE) in ((0, 0), (1, 1))
