@@ -145,6 +145,7 @@ frame_job(struct pac_volume *vol, const struct pac_frame *frame)
 				    pac_cache_page(&vol->tree.cache, frame));
 	}
 	branch = frame_branch(vol, frame);
+	/* cppcheck-suppress returnDanglingLifetime ; the job points into the cache */
 	return vol->tree.kind->prepare(&branch);
 }
 

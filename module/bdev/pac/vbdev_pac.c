@@ -2,80 +2,18 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The bdev module, and the life of a volume. All of it runs on the app thread. */
+/* The life of a volume. All of it runs on the app thread. */
 
-#include "vbdev_pac.h"
+#include "vbdev_pac_volume.h"
 #include "vbdev_pac_credentials.h"
-#include "vbdev_pac_io.h"
 #include "vbdev_pac_thread.h"
 
 #include "spdk/string.h"
 
 #define LOOKOUT_PERIOD_US (100 * 1000)
 
-/* What a volume does next, once nothing holds it. The first to the last is its usual path. */
-enum vbdev_pac_state {
-	VBDEV_PAC_CLAIM,
-	VBDEV_PAC_WAIT, /* for a base, whose arrival leads back to CLAIM */
-	VBDEV_PAC_REGISTER,
-	VBDEV_PAC_ANNOUNCE,
-	VBDEV_PAC_SERVE,
-	VBDEV_PAC_UNREGISTER, /* wait for the bdev layer to call destruct */
-	VBDEV_PAC_DRAIN,
-	VBDEV_PAC_CLOSE,
-	VBDEV_PAC_RELEASE,
-};
-
-struct vbdev_pac_deleter {
-	pac_done_fn done;
-	void *arg;
-	STAILQ_ENTRY(vbdev_pac_deleter) link;
-};
-
-STAILQ_HEAD(vbdev_pac_deleters, vbdev_pac_deleter);
-
-/* Belongs to the app thread. */
-struct vbdev_pac {
-	struct vbdev_pac_disk disk;
-	struct vbdev_pac_config config;
-	struct vbdev_pac_base bases[PAC_DEVS];
-	struct pac_info info;
-	struct spdk_thread *thread; /* from vbdev_pac_thread_get() */
-	uint64_t id;
-	bool persistent;
-	bool tuning;
-
-	enum vbdev_pac_state state;
-	/* Callbacks that are yet to come. */
-	uint32_t holds;
-	/* Leave. An open that has begun may have formatted, so it is seen through first. */
-	bool stopping;
-	/* The bdev layer waits for examine_done, or for destruct_done. */
-	bool examining;
-	bool destructing;
-
-	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
-	/* The bases on which an open failed. It is not tried again until one of them goes. */
-	struct spdk_bdev_desc *rejected[PAC_DEVS];
-
-	struct pac_error open_err;
-	struct pac_error close_err;
-	vbdev_pac_create_fn create_done; /* NULL once it has been called */
-	void *create_arg;
-	struct vbdev_pac_deleters deleters;
-	TAILQ_ENTRY(vbdev_pac) link;
-};
-
-TAILQ_HEAD(vbdev_pac_list, vbdev_pac);
-
-static struct vbdev_pac_list g_volumes = TAILQ_HEAD_INITIALIZER(g_volumes);
+struct vbdev_pac_list g_pac_volumes = TAILQ_HEAD_INITIALIZER(g_pac_volumes);
 static uint64_t g_last_id;
-static bool g_shutting_down;
-static bool g_fini_start_pending;
-
-static struct spdk_bdev_module g_pac_if;
-
-static void volume_step(struct vbdev_pac *pac);
 
 static void
 volume_resume(void *ctx)
@@ -83,100 +21,8 @@ volume_resume(void *ctx)
 	struct vbdev_pac *pac = ctx;
 
 	pac->holds--;
-	volume_step(pac);
+	vbdev_pac_step(pac);
 }
-
-static int
-volume_destruct(void *ctx)
-{
-	struct vbdev_pac *pac = ctx;
-
-	pac->stopping = true;
-	pac->destructing = true;
-	pac->state = VBDEV_PAC_DRAIN;
-	volume_step(pac);
-	return 1;
-}
-
-static bool
-volume_io_type_supported(void *ctx, enum spdk_bdev_io_type type)
-{
-	const struct vbdev_pac *pac = ctx;
-
-	switch (type) {
-	case SPDK_BDEV_IO_TYPE_READ:
-	case SPDK_BDEV_IO_TYPE_FLUSH:
-	case SPDK_BDEV_IO_TYPE_RESET:
-		return true;
-	case SPDK_BDEV_IO_TYPE_WRITE:
-	case SPDK_BDEV_IO_TYPE_UNMAP:
-	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
-		return !pac->config.opts.read_only;
-	default:
-		return false;
-	}
-}
-
-static struct spdk_io_channel *
-volume_get_io_channel(void *ctx)
-{
-	struct vbdev_pac *pac = ctx;
-
-	return spdk_get_io_channel(&pac->disk);
-}
-
-static int
-volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
-{
-	const struct vbdev_pac *pac = ctx;
-
-	spdk_json_write_named_object_begin(w, "pac");
-	vbdev_pac_config_write(&pac->config, w);
-	spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
-	spdk_json_write_named_uint32(w, "block_size", pac->info.block_size);
-	spdk_json_write_named_uint64(w, "spare_blocks", pac->info.spare_blocks);
-	spdk_json_write_named_string(w, "cipher", pac_ciphers.words[pac->info.cipher]);
-	spdk_json_write_named_string(w, "tree", pac_trees.words[pac->info.tree]);
-	spdk_json_write_named_uint32(w, "arity", pac->info.arity);
-
-	spdk_json_write_object_end(w);
-	return 0;
-}
-
-static void
-volume_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *w)
-{
-	if (!pac->persistent || pac->stopping) {
-		return;
-	}
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "method", "bdev_pac_create");
-	spdk_json_write_named_object_begin(w, "params");
-	vbdev_pac_config_write(&pac->config, w);
-	/* With it, no other volume can come back under this name. */
-	if (!spdk_uuid_is_null(&pac->disk.bdev.uuid)) {
-		spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
-	}
-	spdk_json_write_named_bool(w, "wait_for_base", true);
-	spdk_json_write_object_end(w);
-	spdk_json_write_object_end(w);
-}
-
-/* This comes after the bases' own entries, so it needs no examine to find them. */
-static void
-volume_write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
-{
-	volume_write_config(bdev->ctxt, w);
-}
-
-static const struct spdk_bdev_fn_table g_fn_table = {
-	.destruct = volume_destruct,
-	.submit_request = vbdev_pac_io_submit,
-	.io_type_supported = volume_io_type_supported,
-	.get_io_channel = volume_get_io_channel,
-	.dump_info_json = volume_dump_info_json,
-	.write_config_json = volume_write_config_json,
-};
 
 static struct vbdev_pac_credentials *
 volume_get_credentials(struct vbdev_pac *pac)
@@ -210,7 +56,7 @@ volume_check_identity(struct vbdev_pac *pac)
 	}
 	spdk_uuid_fmt_lower(text, sizeof(text), uuid);
 	bdev = spdk_bdev_get_by_name(text);
-	TAILQ_FOREACH(other, &g_volumes, link) {
+	TAILQ_FOREACH(other, &g_pac_volumes, link) {
 		if (other != pac && other->state != VBDEV_PAC_WAIT &&
 		    other->state != VBDEV_PAC_CLAIM &&
 		    spdk_uuid_compare(&other->disk.bdev.uuid, uuid) == 0) {
@@ -245,7 +91,7 @@ volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *
 	SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n", pac->config.name,
 		       spdk_bdev_get_name(bdev));
 	pac->stopping = true;
-	volume_step(pac);
+	vbdev_pac_step(pac);
 }
 
 static void
@@ -268,8 +114,8 @@ volume_rejected_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, vo
 }
 
 /* Claim each base that is there. Fails with PAC_E_NO_DEVICE if only absence is in the way. */
-static int
-volume_claim_bases(struct vbdev_pac *pac)
+int
+vbdev_pac_claim_bases(struct vbdev_pac *pac)
 {
 	const struct vbdev_pac_base_opts opts = {
 		.module = &g_pac_if,
@@ -427,7 +273,7 @@ volume_claim(struct vbdev_pac *pac)
 	}
 	rc = volume_check_identity(pac);
 	if (rc == 0) {
-		rc = volume_claim_bases(pac);
+		rc = vbdev_pac_claim_bases(pac);
 	}
 	if (rc == 0 && pac->config.opts.discard_passdown &&
 	    !spdk_bdev_io_type_supported(pac->bases[PAC_DEV_DATA].bdev, SPDK_BDEV_IO_TYPE_UNMAP)) {
@@ -442,46 +288,12 @@ volume_claim(struct vbdev_pac *pac)
 	return rc == 0 ? volume_open(pac) : VBDEV_PAC_RELEASE;
 }
 
-static void
-volume_describe(struct vbdev_pac *pac)
-{
-	struct spdk_bdev *bdev = &pac->disk.bdev;
-	uint32_t whole_block;
-
-	vbdev_pac_update_get_info(pac->disk.update, &pac->info);
-	whole_block = PAC_BLOCK_SIZE / pac->info.block_size;
-	/* So that a DMT shows and saves these settings, given or not. */
-	pac->config.opts.tuning.splay_given = pac->info.tree == PAC_TREE_DMT;
-
-	/* It sets no limit on size or alignment, so that the bdev layer splits and copies nothing.
-	 */
-	*bdev = (struct spdk_bdev){
-		.ctxt = pac,
-		.name = pac->config.name,
-		.product_name = "pac",
-		/* Without one, clients send neither flushes nor FUA, and nothing asks for a seal.
-		 */
-		.write_cache = 1,
-		.blocklen = pac->info.block_size,
-		.phys_blocklen = PAC_BLOCK_SIZE,
-		.blockcnt = pac->info.size / pac->info.block_size,
-		.preferred_write_alignment = whole_block,
-		.preferred_write_granularity = whole_block,
-		.preferred_unmap_alignment = whole_block,
-		.preferred_unmap_granularity = whole_block,
-		.numa = pac->bases[PAC_DEV_DATA].bdev->numa,
-		.module = &g_pac_if,
-		.fn_table = &g_fn_table,
-	};
-	memcpy(&bdev->uuid, pac->info.uuid, sizeof(bdev->uuid));
-}
-
 static enum vbdev_pac_state
 volume_register(struct vbdev_pac *pac)
 {
 	int rc;
 
-	volume_describe(pac);
+	vbdev_pac_describe(pac);
 	if (volume_check_identity(pac) != 0) {
 		return VBDEV_PAC_CLOSE;
 	}
@@ -531,8 +343,8 @@ volume_closed(void *ctx, const struct pac_error *err)
 	volume_resume(pac);
 }
 
-static void
-volume_release(struct vbdev_pac *pac)
+void
+vbdev_pac_release(struct vbdev_pac *pac)
 {
 	vbdev_pac_update_free(pac->disk.update);
 	pac->disk.update = NULL;
@@ -546,8 +358,8 @@ volume_release(struct vbdev_pac *pac)
 }
 
 /* With nobody to tell, a volume that cannot open stays, for the stats and the saved config. */
-static void
-volume_give_up(struct vbdev_pac *pac)
+void
+vbdev_pac_give_up(struct vbdev_pac *pac)
 {
 	SPDK_ERRLOG("%s: cannot open: %s\n", pac->config.name, pac->open_err.message);
 	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
@@ -567,7 +379,7 @@ volume_free(struct vbdev_pac *pac)
 {
 	struct vbdev_pac_deleter *deleter;
 
-	TAILQ_REMOVE(&g_volumes, pac, link);
+	TAILQ_REMOVE(&g_pac_volumes, pac, link);
 	spdk_poller_unregister(&pac->lookout);
 	volume_answer_create(pac);
 	while ((deleter = STAILQ_FIRST(&pac->deleters)) != NULL) {
@@ -622,11 +434,11 @@ volume_advance(struct vbdev_pac *pac)
 		vbdev_pac_update_close(pac->disk.update, volume_closed, pac);
 		return false;
 	case VBDEV_PAC_RELEASE:
-		volume_release(pac);
+		vbdev_pac_release(pac);
 		if (pac->stopping || pac->create_done != NULL) {
 			volume_free(pac);
 		} else {
-			volume_give_up(pac);
+			vbdev_pac_give_up(pac);
 			pac->state = VBDEV_PAC_WAIT;
 		}
 		return false;
@@ -634,34 +446,12 @@ volume_advance(struct vbdev_pac *pac)
 	return false;
 }
 
-/*
- * At shutdown the bdev layer unregisters bdevs from the top down, which closes volumes in the
- * right order. It may begin once no volume is on its way in or out.
- */
-static void
-module_check_settled(void)
-{
-	const struct vbdev_pac *pac;
-
-	if (!g_fini_start_pending) {
-		return;
-	}
-	TAILQ_FOREACH(pac, &g_volumes, link) {
-		if (pac->state != VBDEV_PAC_SERVE || pac->stopping) {
-			return;
-		}
-	}
-	g_fini_start_pending = false;
-	spdk_bdev_module_fini_start_done();
-}
-
-/* May free the volume. */
-static void
-volume_step(struct vbdev_pac *pac)
+void
+vbdev_pac_step(struct vbdev_pac *pac)
 {
 	while (pac->holds == 0 && volume_advance(pac)) {
 	}
-	module_check_settled();
+	vbdev_pac_module_check_settled();
 }
 
 static int
@@ -669,7 +459,7 @@ create_check(const struct vbdev_pac_config *config, struct pac_error *err)
 {
 	const struct vbdev_pac *other = vbdev_pac_find(config->name, err);
 
-	if (g_shutting_down) {
+	if (vbdev_pac_module_is_stopping()) {
 		return pac_error_set(err, PAC_E_NO_DEVICE, "the target is shutting down");
 	}
 	if (other != NULL) {
@@ -707,7 +497,7 @@ vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void
 	pac->create_done = done;
 	pac->create_arg = arg;
 	STAILQ_INIT(&pac->deleters);
-	TAILQ_INSERT_TAIL(&g_volumes, pac, link);
+	TAILQ_INSERT_TAIL(&g_pac_volumes, pac, link);
 	return;
 fail:
 	done(arg, config->name, &err);
@@ -730,7 +520,7 @@ vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
 	deleter->arg = arg;
 	STAILQ_INSERT_TAIL(&pac->deleters, deleter, link);
 	pac->stopping = true;
-	volume_step(pac);
+	vbdev_pac_step(pac);
 }
 
 struct vbdev_pac *
@@ -739,7 +529,7 @@ vbdev_pac_find(const char *name, struct pac_error *err)
 	const struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
 	struct vbdev_pac *pac;
 
-	TAILQ_FOREACH(pac, &g_volumes, link) {
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
 		if (strcmp(pac->config.name, name) == 0 || bdev == &pac->disk.bdev) {
 			return pac;
 		}
@@ -754,7 +544,7 @@ vbdev_pac_next(uint64_t *id)
 {
 	struct vbdev_pac *pac;
 
-	TAILQ_FOREACH(pac, &g_volumes, link) {
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
 		if (pac->id > *id) {
 			*id = pac->id;
 			return pac;
@@ -819,113 +609,3 @@ vbdev_pac_request_end(struct vbdev_pac *pac, const struct vbdev_pac_request *req
 	}
 	volume_resume(pac);
 }
-
-static bool
-volume_waits_for(const struct vbdev_pac *pac, const struct spdk_bdev *bdev)
-{
-	if (pac->state != VBDEV_PAC_WAIT) {
-		return false;
-	}
-	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
-		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == bdev) {
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool
-volume_has_bases(const struct vbdev_pac *pac)
-{
-	return pac->bases[PAC_DEV_DATA].desc != NULL &&
-	       (pac->bases[PAC_DEV_META].desc != NULL ||
-		pac->config.base_names[PAC_DEV_META] == NULL);
-}
-
-/* Claiming a base here keeps other modules from parsing its untrusted bytes. */
-static void
-module_examine_config(struct spdk_bdev *bdev)
-{
-	struct vbdev_pac *pac;
-
-	TAILQ_FOREACH(pac, &g_volumes, link) {
-		if (!volume_waits_for(pac, bdev)) {
-			continue;
-		}
-		if (volume_claim_bases(pac) != 0 && pac->open_err.code != PAC_E_NO_DEVICE) {
-			volume_release(pac);
-			volume_give_up(pac);
-		} else {
-			pac->open_err = (struct pac_error){};
-		}
-	}
-	spdk_bdev_module_examine_done(&g_pac_if);
-}
-
-/* The examine lasts until the volume is registered, so that bdev_wait_for_examine covers it. */
-static void
-module_examine_disk(struct spdk_bdev *bdev)
-{
-	struct vbdev_pac *pac;
-
-	TAILQ_FOREACH(pac, &g_volumes, link) {
-		if (volume_waits_for(pac, bdev) && volume_has_bases(pac)) {
-			pac->examining = true;
-			pac->state = VBDEV_PAC_CLAIM;
-			volume_step(pac);
-			return;
-		}
-	}
-	spdk_bdev_module_examine_done(&g_pac_if);
-}
-
-/* For the volumes that were accepted, but have no bdev to write their entry. */
-static int
-module_config_json(struct spdk_json_write_ctx *w)
-{
-	const struct vbdev_pac *pac;
-
-	TAILQ_FOREACH(pac, &g_volumes, link) {
-		if (pac->create_done == NULL &&
-		    spdk_bdev_get_by_name(pac->config.name) != &pac->disk.bdev) {
-			volume_write_config(pac, w);
-		}
-	}
-	return 0;
-}
-
-static int
-module_init(void)
-{
-	g_shutting_down = false;
-	return spdk_notify_type_register(VBDEV_PAC_NOTIFY_VIOLATION) != NULL ? 0 : -ENOMEM;
-}
-
-static void
-module_fini_start(void)
-{
-	struct vbdev_pac *pac, *next;
-
-	g_shutting_down = true;
-	TAILQ_FOREACH_SAFE(pac, &g_volumes, link, next) {
-		if (pac->state != VBDEV_PAC_SERVE) {
-			pac->stopping = true;
-			volume_step(pac);
-		}
-	}
-	g_fini_start_pending = true;
-	module_check_settled();
-}
-
-static struct spdk_bdev_module g_pac_if = {
-	.name = "pac",
-	.module_init = module_init,
-	.fini_start = module_fini_start,
-	.async_fini_start = true,
-	.config_json = module_config_json,
-	.get_ctx_size = vbdev_pac_io_get_ctx_size,
-	.examine_config = module_examine_config,
-	.examine_disk = module_examine_disk,
-};
-
-SPDK_BDEV_MODULE_REGISTER(pac, &g_pac_if);

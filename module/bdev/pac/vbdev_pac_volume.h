@@ -1,0 +1,94 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What the files that manage volumes share. Everything here belongs to the app thread. */
+
+#ifndef SPDK_VBDEV_PAC_VOLUME_H
+#define SPDK_VBDEV_PAC_VOLUME_H
+
+#include "vbdev_pac.h"
+#include "vbdev_pac_io.h"
+
+/* What a volume does next, once nothing holds it. The first to the last is its usual path. */
+enum vbdev_pac_state {
+	VBDEV_PAC_CLAIM,
+	VBDEV_PAC_WAIT, /* for a base, whose arrival leads back to CLAIM */
+	VBDEV_PAC_REGISTER,
+	VBDEV_PAC_ANNOUNCE,
+	VBDEV_PAC_SERVE,
+	VBDEV_PAC_UNREGISTER, /* wait for the bdev layer to call destruct */
+	VBDEV_PAC_DRAIN,
+	VBDEV_PAC_CLOSE,
+	VBDEV_PAC_RELEASE,
+};
+
+struct vbdev_pac_deleter {
+	pac_done_fn done;
+	void *arg;
+	STAILQ_ENTRY(vbdev_pac_deleter) link;
+};
+
+STAILQ_HEAD(vbdev_pac_deleters, vbdev_pac_deleter);
+
+/* Belongs to the app thread. */
+struct vbdev_pac {
+	struct vbdev_pac_disk disk;
+	struct vbdev_pac_config config;
+	struct vbdev_pac_base bases[PAC_DEVS];
+	struct pac_info info;
+	struct spdk_thread *thread; /* from vbdev_pac_thread_get() */
+	uint64_t id;
+	bool persistent;
+	bool tuning;
+
+	enum vbdev_pac_state state;
+	/* Callbacks that are yet to come. */
+	uint32_t holds;
+	/* Leave. An open that has begun may have formatted, so it is seen through first. */
+	bool stopping;
+	/* The bdev layer waits for examine_done, or for destruct_done. */
+	bool examining;
+	bool destructing;
+
+	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
+	/* The bases on which an open failed. It is not tried again until one of them goes. */
+	struct spdk_bdev_desc *rejected[PAC_DEVS];
+
+	struct pac_error open_err;
+	struct pac_error close_err;
+	vbdev_pac_create_fn create_done; /* NULL once it has been called */
+	void *create_arg;
+	struct vbdev_pac_deleters deleters;
+	TAILQ_ENTRY(vbdev_pac) link;
+};
+
+TAILQ_HEAD(vbdev_pac_list, vbdev_pac);
+
+/* vbdev_pac.c */
+
+extern struct vbdev_pac_list g_pac_volumes;
+
+/* Move a volume on, as far as nothing holds it. May free it. */
+void vbdev_pac_step(struct vbdev_pac *pac);
+
+int vbdev_pac_claim_bases(struct vbdev_pac *pac);
+void vbdev_pac_release(struct vbdev_pac *pac);
+void vbdev_pac_give_up(struct vbdev_pac *pac);
+
+/* vbdev_pac_bdev.c */
+
+/* Fill in the bdev of a volume that has opened. */
+void vbdev_pac_describe(struct vbdev_pac *pac);
+
+/* Write the call that brings the volume back, if one can. */
+void vbdev_pac_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *w);
+
+/* vbdev_pac_module.c */
+
+extern struct spdk_bdev_module g_pac_if;
+
+bool vbdev_pac_module_is_stopping(void);
+void vbdev_pac_module_check_settled(void);
+
+#endif
