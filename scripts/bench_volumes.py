@@ -31,17 +31,20 @@ class Comparison:
     loads: list[str]
 
 
+def every_tree(**params: int) -> dict[str, Candidate]:
+    arities = (128, 64, 32, 16, 8, 4, 2)
+    return {
+        **{f"balanced-{n}": volume(tree="balanced", arity=n, **params) for n in arities},
+        "dmt": volume(tree="dmt", **params),
+    }
+
+
 COMPARISONS = {
-    "trees": Comparison(
-        "Every tree, with update_mode=async",
-        {
-            **{
-                f"balanced-{n}": volume(tree="balanced", arity=n)
-                for n in (128, 64, 32, 16, 8, 4, 2)
-            },
-            "dmt": volume(tree="dmt"),
-        },
-        [PAPER, UNIFORM_32K, UNIFORM_4K],
+    "trees": Comparison("Every tree, with update_mode=async", every_tree(), [PAPER, UNIFORM_32K]),
+    "cold": Comparison(
+        "Every tree, with a cache and a queue too small to hide it",
+        every_tree(cache_mib=1, queue_size=256),
+        [UNIFORM_4K],
     ),
     "sync": Comparison(
         "The binary trees with update_mode=sync, and the defaults",
