@@ -572,7 +572,7 @@ OPEN = [
         "a read error aborts recovery",
         "replay.c",
         "pac_volume_stop_unreadable(vol);",
-        "replay->accepted = PAC_MIN(replay->accepted, record);",
+        "pac_bitset_add(&replay->failed, entry_number(replay, entry));",
     ),
     Rule(
         "anchor-behind",
