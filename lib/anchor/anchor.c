@@ -4,6 +4,7 @@
 
 #include "anchor/anchor.h"
 #include "anchor/store.h"
+#include "crypto/key.h"
 #include "util/util.h"
 
 #include <pthread.h>
@@ -36,7 +37,22 @@ anchor_free(struct pac_anchor *anchor)
 	anchor->ops->destroy(anchor->store);
 	pthread_cond_destroy(&anchor->changed);
 	pthread_mutex_destroy(&anchor->lock);
-	free(anchor);
+	pac_secret_free(anchor, sizeof(*anchor));
+}
+
+static int
+store_call(const struct pac_anchor_store_ops *ops, void *store, struct pac_anchor_call *call)
+{
+	switch (call->type) {
+	case PAC_ANCHOR_LOAD:
+		return ops->load(store, call);
+	case PAC_ANCHOR_SWAP:
+		return ops->swap(store, call);
+	case PAC_ANCHOR_REMOVE:
+		return ops->remove(store, call);
+	default:
+		return ops->release != NULL ? ops->release(store, call) : 0;
+	}
 }
 
 static void
@@ -45,8 +61,8 @@ anchor_execute(struct pac_anchor *anchor)
 	struct pac_anchor_call *call = &anchor->call;
 
 	call->error.message[0] = '\0';
-	call->error.code = call->type == PAC_ANCHOR_LOAD ? anchor->ops->load(anchor->store, call) :
-							   anchor->ops->swap(anchor->store, call);
+	call->error.code = store_call(anchor->ops, anchor->store, call);
+	pac_wipe(call->secret, sizeof(call->secret));
 }
 
 static void *
@@ -104,7 +120,7 @@ anchor_find_store(const char *uri)
 }
 
 struct pac_anchor *
-pac_anchor_create(const char *uri, struct pac_error *err)
+pac_anchor_create(const char *uri, const struct pac_anchor_opts *opts, struct pac_error *err)
 {
 	const struct pac_anchor_store_ops *ops = anchor_find_store(uri);
 	struct pac_anchor *anchor;
@@ -117,15 +133,15 @@ pac_anchor_create(const char *uri, struct pac_error *err)
 			      uri);
 		return NULL;
 	}
-	anchor = calloc(1, sizeof(*anchor));
+	anchor = pac_secret_alloc(sizeof(*anchor));
 	if (anchor == NULL) {
 		pac_error_set(err, PAC_E_NO_MEMORY, "There is no memory for the anchor.");
 		return NULL;
 	}
 	anchor->ops = ops;
-	anchor->store = ops->create(uri + strlen(ops->scheme), err);
+	anchor->store = ops->create(uri + strlen(ops->scheme), opts, err);
 	if (anchor->store == NULL) {
-		free(anchor);
+		pac_secret_free(anchor, sizeof(*anchor));
 		return NULL;
 	}
 
@@ -146,6 +162,12 @@ bool
 pac_anchor_is_persistent(const struct pac_anchor *anchor)
 {
 	return anchor->ops->persistent;
+}
+
+const uint64_t *
+pac_anchor_lease_end(const struct pac_anchor *anchor)
+{
+	return anchor->ops->lease_end != NULL ? anchor->ops->lease_end(anchor->store) : NULL;
 }
 
 void

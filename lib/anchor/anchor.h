@@ -21,7 +21,14 @@ typedef void (*pac_anchor_done_fn)(void *arg, const struct pac_anchor_call *outc
  * Check the URI and start the thread, which inherits the caller's CPU affinity. Does not
  * block or touch the store. Returns NULL, with PAC_E_INVALID or PAC_E_NO_MEMORY, on failure.
  */
-struct pac_anchor *pac_anchor_create(const char *uri, struct pac_error *err);
+struct pac_anchor *pac_anchor_create(const char *uri, const struct pac_anchor_opts *opts,
+				     struct pac_error *err);
+
+/*
+ * For pac_host.lease_end: NULL unless ownership is a lease. It is valid until the release, and is
+ * on the clock of pac_clock_ns().
+ */
+const uint64_t *pac_anchor_lease_end(const struct pac_anchor *anchor);
 
 /* Whether the record outlives the anchor, so that the volume can be opened again. */
 bool pac_anchor_is_persistent(const struct pac_anchor *anchor);

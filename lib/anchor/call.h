@@ -15,6 +15,11 @@
 /* One write to the NV memory of a small TPM. */
 #define PAC_ANCHOR_SIZE 512
 
+#define PAC_ANCHOR_SECRET_SIZE 32
+
+/* In place of the end of a lease: another owner has been there, so it never comes back. */
+#define PAC_LEASE_LOST 1
+
 enum pac_anchor_call_type {
 	/*
 	 * Take exclusive ownership, and read the record, made durable first. Creates nothing.
@@ -30,11 +35,36 @@ enum pac_anchor_call_type {
 	 * the anchor may hold either one.
 	 */
 	PAC_ANCHOR_SWAP,
+
+	/*
+	 * Durably remove expected. Finding no record is a success, and finding another fails with
+	 * PAC_E_IN_USE. Needs no secret. A swap with create may follow.
+	 */
+	PAC_ANCHOR_REMOVE,
+
+	/*
+	 * Give up a lease now, so that the next owner need not wait for its end. No call follows.
+	 * An anchor without leases does nothing.
+	 */
+	PAC_ANCHOR_RELEASE,
+};
+
+struct pac_anchor_opts {
+	/* How long a network anchor's owner may go unconfirmed. */
+	uint32_t lease_ms;
+	/* How long the volume waits for a call. */
+	uint32_t timeout_ms;
 };
 
 struct pac_anchor_call {
 	enum pac_anchor_call_type type;
 	bool create;
+	/*
+	 * For a swap: the volume's own, for as long as it lives, and so across a rekey. A store
+	 * may demand it for writes. With new_secret, expected was stored under another, now lost.
+	 */
+	uint8_t secret[PAC_ANCHOR_SECRET_SIZE];
+	bool new_secret;
 	uint8_t expected[PAC_ANCHOR_SIZE];
 	uint8_t record[PAC_ANCHOR_SIZE];
 	/* The outcome: error.code is 0 on success. */

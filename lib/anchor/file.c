@@ -43,7 +43,8 @@ struct file_site {
 };
 
 static void *
-file_create(const char *path, struct pac_error *err)
+file_create(const char *path, const struct pac_anchor_opts *opts __attribute__((unused)),
+	    struct pac_error *err)
 {
 	size_t length = strlen(path);
 	struct file_store *file;

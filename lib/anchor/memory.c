@@ -33,7 +33,8 @@ memory_parse_delay(const char *address, unsigned long *delay_ms)
 }
 
 static void *
-memory_create(const char *address, struct pac_error *err)
+memory_create(const char *address, const struct pac_anchor_opts *opts __attribute__((unused)),
+	      struct pac_error *err)
 {
 	struct memory_store *memory;
 	unsigned long delay_ms = 0;

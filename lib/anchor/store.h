@@ -15,11 +15,17 @@ struct pac_anchor_store_ops {
 	bool persistent;
 
 	/* Check the rest of the URI, without touching the store. Returns NULL on failure. */
-	void *(*create)(const char *address, struct pac_error *err);
+	void *(*create)(const char *address, const struct pac_anchor_opts *opts,
+			struct pac_error *err);
 
 	/* The calls of call.h, on the anchor's thread. They set call->error only when they fail. */
 	int (*load)(void *store, struct pac_anchor_call *call);
 	int (*swap)(void *store, struct pac_anchor_call *call);
+	int (*remove)(void *store, struct pac_anchor_call *call);
+
+	/* Both NULL unless ownership is a lease. */
+	int (*release)(void *store, struct pac_anchor_call *call);
+	const uint64_t *(*lease_end)(void *store);
 
 	/* Give up ownership, without waiting for the store. */
 	void (*destroy)(void *store);

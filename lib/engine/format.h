@@ -130,7 +130,12 @@ enum pac_seal_state {
 	PAC_SEAL_READY,
 	/* Ready, and no record past the sealed position may be replayed. */
 	PAC_SEAL_JOURNAL_CLOSED,
+	/* The volume is gone, but its headers may not be wiped yet. */
+	PAC_SEAL_DESTROYING,
 };
+
+/* Beside a state: the record is being copied to another anchor, and opens nothing here. */
+#define PAC_SEAL_MOVING 0x100
 
 /* The anchor's record. */
 struct pac_seal {

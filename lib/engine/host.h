@@ -97,7 +97,7 @@ struct pac_host_ops {
 	 */
 	void (*anchor)(void *ctx, const struct pac_anchor_call *call);
 
-	/* A monotonic clock, in nanoseconds. */
+	/* A monotonic clock, in nanoseconds. With a lease, reactors call it too. */
 	uint64_t (*now)(void *ctx);
 
 	/* Secret random bytes. Cannot fail. */
@@ -112,6 +112,9 @@ struct pac_host_ops {
 
 	/* Tell whoever watches. Called for the violations that are logged. */
 	void (*violation)(void *ctx, const struct pac_violation *violation);
+
+	/* The anchor has taken a new header: another size or key. May be NULL. */
+	void (*amended)(void *ctx);
 };
 
 struct pac_host {
@@ -121,6 +124,13 @@ struct pac_host {
 	uint64_t dev_blocks[PAC_DEVS];
 	/* The data base's buffer alignment: a power of two, at most a block. */
 	uint32_t dma_align;
+	/*
+	 * NULL unless the anchor's ownership is a lease. Otherwise the time until which nobody else
+	 * can own the volume: 0 before the first call, and PAC_LEASE_LOST once somebody has. Any
+	 * thread may store to it, with release. While it lies in the past, the volume writes
+	 * nothing and fails all I/O; it resumes if the time moves on.
+	 */
+	const uint64_t *lease_end;
 };
 
 #endif

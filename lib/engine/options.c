@@ -28,6 +28,7 @@ pac_options_init(struct pac_options *opts)
 	*opts = (struct pac_options){
 		.spare_percent = 5,
 		.anchor_timeout_ms = 20000,
+		.lease_ms = 10000,
 		.tuning = {
 			.cache_mib = 64,
 			.queue_size = 32768,
@@ -123,6 +124,7 @@ pac_options_check(const struct pac_options *opts, struct pac_error *err)
 		  PAC_MAX_BLOCKS / PAC_MIB_BLOCKS },
 		{ "spare_percent", opts->spare_percent, 0, 100 },
 		{ "anchor_timeout_ms", opts->anchor_timeout_ms, 1, 3600000 },
+		{ "lease_ms", opts->lease_ms, 1000, 3600000 },
 	};
 
 	if (ranges_check(ranges, PAC_COUNTOF(ranges), err) != 0 ||

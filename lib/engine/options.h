@@ -45,6 +45,13 @@ enum pac_write_mode {
 	PAC_WRITE_THROUGH, /* a seal */
 };
 
+/* Which of the base's two checkpoints to trust, in place of an anchor that is lost or behind. */
+enum pac_adopt {
+	PAC_ADOPT_NONE,
+	PAC_ADOPT_NEWEST,
+	PAC_ADOPT_PREVIOUS,
+};
+
 /*
  * Sizes that operators do not choose. The simulator shrinks them, so that rare events become
  * common. They are not checked.
@@ -104,6 +111,16 @@ struct pac_options {
 	enum pac_write_mode write_mode;
 	enum pac_update_mode update_mode;
 	uint32_t anchor_timeout_ms;
+	uint32_t lease_ms; /* for the host, which makes the anchor */
+
+	/* For offline tools; no RPC sets these. */
+
+	/* Write nothing, to the bases or to the anchor. Reads see what a recovery would keep. */
+	bool inspect;
+	/* Give up the blocks beneath bad tree pages as lost, and rebuild the maps. */
+	bool repair;
+	/* The anchor must be missing, or this volume's. */
+	enum pac_adopt adopt;
 
 	struct pac_tuning tuning;
 	struct pac_limits limits;

@@ -40,13 +40,15 @@ enum pac_state {
 	PAC_STATE_ONLINE,
 	/* The tree cannot be updated. Writes fail; what was written is still sealed. */
 	PAC_STATE_READ_ONLY,
+	/* Opened with inspect. Reads work; nothing is written or sealed. */
+	PAC_STATE_INSPECTED,
 	/* A base failed a flush or a metadata write. Reads work; nothing is written or sealed. */
 	PAC_STATE_FAILED,
 	/* The anchor has another owner. All I/O fails. */
 	PAC_STATE_FENCED,
 };
 
-/* What was fixed at format. */
+/* What the header says. */
 struct pac_info {
 	uint8_t uuid[PAC_UUID_SIZE];
 	uint64_t size; /* bytes */
@@ -55,10 +57,51 @@ struct pac_info {
 	enum pac_cipher_type cipher;
 	enum pac_tree_type tree;
 	uint32_t arity;
+	uint32_t growths;
+	uint64_t revision; /* counts changes of the header */
+};
+
+/* Neighbouring blocks. */
+struct pac_range {
+	uint64_t block;
+	uint64_t count;
+};
+
+#define PAC_LISTED_RANGES 64
+
+enum pac_task_state {
+	PAC_TASK_NONE, /* it has not run since the volume opened */
+	PAC_TASK_RUNNING,
+	PAC_TASK_FINISHED,
+	PAC_TASK_STOPPED,
+	/* The volume has stopped; or blocks that cannot be read keep the old key in use. */
+	PAC_TASK_FAILED,
+};
+
+/* A scrub or a re-encryption. */
+struct pac_progress {
+	enum pac_task_state state;
+	/* "metadata", "data" and "compact"; or "data" and "wipe"; "" unless it is running. */
+	const char *phase;
+	/* How far the phase has come. The ratio never falls within a phase. */
+	uint64_t done;
+	uint64_t total;
+	uint64_t elapsed_ms;
+	uint64_t verified_blocks;
+	uint64_t rewritten_blocks;
+	/* Headers, markers and pages that were wrong on the base, and those written again. */
+	uint64_t bad_metadata;
+	uint64_t mended_metadata;
+	/* Blocks that cannot be read, lost ones included. The list has the first that were found.
+	 */
+	uint64_t bad_blocks;
+	uint32_t bad_range_count;
+	struct pac_range bad_ranges[PAC_LISTED_RANGES];
 };
 
 /* Counts start at open. Blocks are 4 KiB. */
 struct pac_stats {
+	struct pac_info info;
 	enum pac_state state;
 	/* Why the state is not online, else the latest trouble with a base or the anchor, or "". */
 	struct pac_error last_error;
@@ -75,8 +118,11 @@ struct pac_stats {
 
 	bool anchor_healthy;
 	uint64_t anchor_errors;
+	/* For how long the lease still holds: 0 while it is unconfirmed, PAC_NEVER without one. */
+	uint64_t lease_left_ms;
 	uint64_t io_errors;
 	uint64_t integrity_errors;
+	uint64_t lost_blocks; /* given up by a repair, and not written since; never restarts */
 	uint32_t violation_count;
 	struct pac_violation violations[PAC_RECENT_VIOLATIONS]; /* newest first */
 
@@ -86,6 +132,8 @@ struct pac_stats {
 	uint64_t journal_records;
 
 	uint64_t free_blocks; /* places that can be handed out now */
+	/* The share of the free places that lie in no aligned free run of 32 KiB. */
+	uint32_t fragmentation_percent;
 	uint64_t quarantined_blocks; /* places of failed writes */
 	uint64_t unmapped_blocks; /* passed down to the base */
 
@@ -101,9 +149,14 @@ struct pac_stats {
 	uint64_t recovered_records;
 	uint64_t dropped_records;
 	uint64_t dropped_blocks;
+	uint64_t position; /* the last record that the volume holds; never restarts */
+
+	struct pac_progress scrub;
+	struct pac_progress reencrypt;
 };
 
 const char *pac_state_name(enum pac_state state);
+const char *pac_task_state_name(enum pac_task_state state);
 
 /* Copies its arguments. opts has passed pac_options_check(). Returns NULL, with err, on failure. */
 struct pac_volume *pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
@@ -117,6 +170,12 @@ void pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg);
  * Either way no I/O to a base is outstanding afterwards, and the volume can only be freed.
  */
 void pac_volume_close(struct pac_volume *vol, pac_done_fn done, void *arg);
+
+/*
+ * In place of a close: wipe the headers and remove the anchor's record. If that is cut short,
+ * the volume is whole, or the next open finishes the work and fails with PAC_E_DESTROYED.
+ */
+void pac_volume_destroy(struct pac_volume *vol, pac_done_fn done, void *arg);
 
 /*
  * Release everything, channels included. Not from a callback. The host must deliver nothing
@@ -158,7 +217,62 @@ void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
 void pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning,
 		     struct pac_request *req);
 
-/* These need a volume that has opened. The info may be read on any thread. */
+/* A change of the header. The caller fills it in, and keeps it until request.done. */
+struct pac_amendment {
+	struct pac_request request;
+
+	/* For a rekey: the user's new key. NULL to grow. */
+	const uint8_t *key;
+	bool reencrypt;
+
+	/* For growth: the new size, or 0 for all that fits, and the bases' present sizes. */
+	uint64_t size_mib;
+	uint64_t dev_blocks[PAC_DEVS];
+};
+
+/*
+ * Rekey or grow. Any number may be outstanding, and they are made in order. One that asks for what
+ * is so already succeeds at once. Writes wait for two checkpoints, and reads go on.
+ *
+ * A failure has changed nothing, but for PAC_E_UNDECIDED: the anchor or a base failed in the
+ * middle. Then the host's amended() is called if the change still takes effect, and the next open
+ * finds the old header or the new.
+ *
+ * With reencrypt it ends when new writes use the fresh key. The rest goes on in the background,
+ * and after every open until it has finished. Repeating the call restarts one that has failed.
+ */
+void pac_volume_amend(struct pac_volume *vol, struct pac_amendment *amendment);
+
+struct pac_scrub_options {
+	/* MiB a second. With 0 there is no limit, but for PAC_BUSY_RATE_MIB while clients do I/O.
+	 */
+	uint32_t rate_mib;
+	bool compact;
+	/* Told of all blocks that cannot be read, in no order. May be NULL. */
+	void (*bad)(void *arg, const struct pac_range *range);
+	void *arg;
+};
+
+#define PAC_BUSY_RATE_MIB 128
+
+/*
+ * Start a scrub, whose progress is in the stats. One that is running goes on, with these options.
+ * Returns 0 or the code in err.
+ */
+int pac_volume_scrub_start(struct pac_volume *vol, const struct pac_scrub_options *opts,
+			   struct pac_error *err);
+
+/* Does nothing if none is running. The I/O in flight ends a little later. */
+void pac_volume_scrub_stop(struct pac_volume *vol);
+
+/* The rest need a volume that has opened. */
+
+/* The first block from this one on that may have been written, or the volume's end. */
+uint64_t pac_volume_skip_blank(const struct pac_volume *vol, uint64_t block);
+
+/* What pac_anchor_call.secret is for this volume. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_volume_anchor_secret(const struct pac_volume *vol, uint8_t secret[PAC_ANCHOR_SECRET_SIZE]);
+
 void pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info);
 void pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats);
 

@@ -30,7 +30,7 @@ pac_state_name(enum pac_state state)
 	static const char *const names[] = {
 		[PAC_STATE_OPENING] = "opening",     [PAC_STATE_ONLINE] = "online",
 		[PAC_STATE_READ_ONLY] = "read_only", [PAC_STATE_FAILED] = "failed",
-		[PAC_STATE_FENCED] = "fenced",
+		[PAC_STATE_FENCED] = "fenced",	     [PAC_STATE_INSPECTED] = "inspected",
 	};
 
 	return names[state];

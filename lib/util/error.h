@@ -34,6 +34,11 @@
 #define PAC_E_ANCHOR_DOWN    (-EHOSTDOWN) /* it failed, or did not answer in time */
 #define PAC_E_UNFINISHED     (-EINPROGRESS) /* formatting was interrupted */
 #define PAC_E_BAD_PAGE	     (-EROFS) /* a tree page failed verification */
+#define PAC_E_BUSY	     (-EAGAIN) /* other work on the volume has to end first */
+#define PAC_E_UNDECIDED	     (-EALREADY) /* a change may or may not have reached the anchor */
+#define PAC_E_DESTROYED	     (-EIDRM) /* opening has finished an interrupted destroy */
+#define PAC_E_ANCHOR_MOVED   (-EREMCHG) /* a move to another anchor was interrupted */
+#define PAC_E_READ_ONLY	     (-EACCES) /* the volume was opened with read_only */
 
 struct pac_error {
 	int code;

@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define PAC_MIN(a, b)		    ((a) < (b) ? (a) : (b))
 #define PAC_MAX(a, b)		    ((a) > (b) ? (a) : (b))
@@ -47,6 +48,16 @@ pac_is_zero(const void *buf, size_t len)
 	const uint8_t *bytes = buf;
 
 	return bytes[0] == 0 && memcmp(bytes, bytes + 1, len - 1) == 0;
+}
+
+/* The clock of leases. It goes on while the process is stopped or the machine is suspended. */
+static inline uint64_t
+pac_clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
 /* Zeroed memory for a type with PAC_OWN_LINE members. Release it with free(). */

@@ -183,7 +183,8 @@ volume_open(uint32_t round)
 	g_operator.tuning = g_round.opts.tuning;
 
 	if (pac_options_check(&g_round.opts, &err) != 0 ||
-	    (g_round.anchor = pac_anchor_create("memory:", &err)) == NULL ||
+	    (g_round.anchor = pac_anchor_create(
+		     "memory:", &(struct pac_anchor_opts){ 10000, 20000 }, &err)) == NULL ||
 	    (g_round.vol = pac_volume_create(&g_race_host, &g_round.opts, key, &err)) == NULL) {
 		race_fail("%s", err.message);
 	}

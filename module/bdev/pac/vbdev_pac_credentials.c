@@ -40,6 +40,7 @@ key_read(const char *name, uint8_t *file, uint8_t key[PAC_KEY_SIZE], struct pac_
 
 struct anchor_args {
 	const char *uri;
+	struct pac_anchor_opts opts;
 	struct pac_error *err;
 };
 
@@ -48,14 +49,18 @@ anchor_create(void *ctx)
 {
 	const struct anchor_args *args = ctx;
 
-	return pac_anchor_create(args->uri, args->err);
+	return pac_anchor_create(args->uri, &args->opts, args->err);
 }
 
 struct vbdev_pac_credentials *
 vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_error *err)
 {
 	struct vbdev_pac_credentials *credentials = pac_secret_alloc(sizeof(*credentials));
-	struct anchor_args args = { .uri = config->anchor, .err = err };
+	struct anchor_args args = {
+		.uri = config->anchor,
+		.opts = { config->opts.lease_ms, config->opts.anchor_timeout_ms },
+		.err = err,
+	};
 
 	if (credentials == NULL) {
 		pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the key");

@@ -22,7 +22,8 @@ static inline struct pac_anchor *
 anchor_create(const char *uri)
 {
 	struct pac_error err;
-	struct pac_anchor *anchor = pac_anchor_create(uri, &err);
+	struct pac_anchor *anchor =
+		pac_anchor_create(uri, &(struct pac_anchor_opts){ 10000, 20000 }, &err);
 
 	UT_REQUIRE(anchor != NULL);
 	return anchor;
