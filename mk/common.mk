@@ -34,6 +34,9 @@
 ## BUILD=DIR: Build here, instead of in build
 ## V=1: Show each command
 
+# The release. C sees it as a string of the same name.
+PAC_VERSION := 1.0.0
+
 BUILD ?= build
 override BUILD := $(patsubst %/,%,$(BUILD))
 NO_SPDK_GOALS := clean format help lint lint-%
@@ -64,7 +67,7 @@ endif
 
 # No -march: the code that needs a CPU's features chooses them at run time.
 PAC_CFLAGS = -std=gnu11 -O2 -g -Wall -Wextra -Werror -fPIC -pthread -Ilib -D_GNU_SOURCE \
-	-fno-semantic-interposition $(CRYPTO_CFLAGS)
+	-fno-semantic-interposition -DPAC_VERSION=\"$(PAC_VERSION)\" $(CRYPTO_CFLAGS)
 PAC_LDFLAGS = -pthread -Wl,-z,relro,-z,now,-z,noexecstack
 ASAN_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 TSAN_FLAGS := -fsanitize=thread

@@ -5,7 +5,7 @@
 
 ## FILES=...: The files for format (default: all)
 
-LINT_DIRS := $(wildcard .ci app lib module scripts test)
+LINT_DIRS := $(wildcard .ci app lib module packaging scripts test)
 lint_files = $(sort $(shell find $(LINT_DIRS) -type f -name '$(1)'))
 C_FILES = $(call lint_files,*.[ch])
 PYTHON_FILES = $(call lint_files,*.py)
@@ -34,7 +34,7 @@ lint-layout: $(LINT_VENV)/done | pkgdep-lint
 	$(Q)$(RUFF) format --quiet --check $(PYTHON_FILES)
 
 # cppcheck reads no system header, so it is told what the macros that shape the code mean.
-CPPCHECK_MACROS = '-DSPDK_RPC_REGISTER(...)=' \
+CPPCHECK_MACROS = '-DSPDK_RPC_REGISTER(...)=' '-DPAC_VERSION=""' \
 	$(foreach list,LIST STAILQ TAILQ,'-D$(list)_FOREACH_SAFE(v,h,f,t)=$(list)_FOREACH(v,h,f)') \
 	--include=$(firstword $(wildcard /usr/include/*-gnu/sys/queue.h /usr/include/sys/queue.h))
 
