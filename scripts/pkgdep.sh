@@ -13,6 +13,9 @@ declare -A groups=(
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
 	[test]="libcunit1-dev python3-pytest fio"
+	[install]="patchelf"
+	[deb]="dpkg-dev"
+	[test-install]="git qemu-user systemd"
 	[guest]="qemu-system-x86 e2fsprogs nvme-cli socat kmod cpio"
 	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format cppcheck shellcheck python3-venv libcunit1-dev"
