@@ -117,6 +117,7 @@ def add_create_arguments(create: Method) -> None:
         "a flush seals the journal (the default), or drains the queue and seals the tree's root",
     )
     create.number("--anchor-timeout-ms", "MS", "how long a flush waits for the anchor")
+    create.number("--lease-ms", "MS", "how long a network anchor's owner may go unconfirmed")
 
     create.section("updating the tree")
     create.add(

@@ -24,7 +24,7 @@ vbdev_pac_bell_init(struct vbdev_pac_bell *bell)
 	if (bell->event_fd < 0) {
 		return -errno;
 	}
-	bell->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	bell->timer_fd = timerfd_create(CLOCK_BOOTTIME, TFD_NONBLOCK | TFD_CLOEXEC);
 	return bell->timer_fd < 0 ? -errno : 0;
 }
 

@@ -34,7 +34,7 @@ void vbdev_pac_bell_fini(struct vbdev_pac_bell *bell);
 void vbdev_pac_bell_ring(struct vbdev_pac_bell *bell);
 
 /*
- * Sleep until a ring, or until a time on CLOCK_MONOTONIC that may be PAC_NEVER. The caller then
+ * Sleep until a ring, or until a time of pac_clock_ns() that may be PAC_NEVER. The caller then
  * looks for work once more, and rings if there is any.
  */
 void vbdev_pac_bell_sleep(struct vbdev_pac_bell *bell, uint64_t deadline_ns);

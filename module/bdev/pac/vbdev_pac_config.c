@@ -201,6 +201,7 @@ static const struct param g_params[] = {
 	{ "seal_mode", decode_choice, FIELD(opts.seal_mode), 0, &pac_seal_modes },
 	{ "write_mode", decode_choice, FIELD(opts.write_mode), 0, &pac_write_modes },
 	{ "anchor_timeout_ms", decode_uint32, FIELD(opts.anchor_timeout_ms), 0, NULL },
+	{ "lease_ms", decode_uint32, FIELD(opts.lease_ms), 0, NULL },
 };
 SPDK_STATIC_ASSERT(SPDK_COUNTOF(g_params) <= 64, "decode_params() keeps a bit for each");
 
@@ -365,6 +366,7 @@ vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_w
 	spdk_json_write_named_string(w, "seal_mode", pac_seal_modes.words[opts->seal_mode]);
 	spdk_json_write_named_string(w, "write_mode", pac_write_modes.words[opts->write_mode]);
 	spdk_json_write_named_uint32(w, "anchor_timeout_ms", opts->anchor_timeout_ms);
+	spdk_json_write_named_uint32(w, "lease_ms", opts->lease_ms);
 	spdk_json_write_named_uint32(w, "cache_mib", tuning->cache_mib);
 	spdk_json_write_named_uint32(w, "queue_size", tuning->queue_size);
 	spdk_json_write_named_uint32(w, "high_watermark", tuning->high_watermark);

@@ -7,6 +7,8 @@
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
 
+#include "util/util.h"
+
 /* The rest of the reserve is for other volumes, and for what virtual bases turn these I/Os into. */
 #define RESERVE_SHARE 4
 
@@ -134,6 +136,15 @@ queue_starve(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 	list_prepend(&queue->waiting, io);
 }
 
+/* The engine looked before it submitted, but an I/O may have waited here for any time since. */
+static bool
+queue_may_write(const struct vbdev_pac_queue *queue)
+{
+	return !queue->fenced &&
+	       (queue->lease_end == NULL ||
+		pac_clock_ns() < __atomic_load_n(queue->lease_end, __ATOMIC_ACQUIRE));
+}
+
 static void
 queue_start(struct vbdev_pac_queue *queue)
 {
@@ -144,8 +155,8 @@ queue_start(struct vbdev_pac_queue *queue)
 		int rc;
 
 		queue->active++;
-		if (spdk_unlikely(queue->fenced) &&
-		    (io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP)) {
+		if ((io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP) &&
+		    spdk_unlikely(!queue_may_write(queue))) {
 			queue_finish(io, false);
 			continue;
 		}
@@ -175,13 +186,14 @@ queue_resume(void *ctx)
 
 void
 vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
-		     void (*wake)(void *ctx), void *wake_ctx)
+		     const uint64_t *lease_end, void (*wake)(void *ctx), void *wake_ctx)
 {
 	struct spdk_bdev_opts opts;
 
 	spdk_bdev_get_opts(&opts, sizeof(opts));
 	*queue = (struct vbdev_pac_queue){
 		.bases = bases,
+		.lease_end = lease_end,
 		.origin.queue = queue,
 		.wake = wake,
 		.wake_ctx = wake_ctx,

@@ -31,6 +31,7 @@ struct vbdev_pac_io_list {
 /* Belongs to the update thread, but for detours. */
 struct vbdev_pac_queue {
 	const struct vbdev_pac_base *bases;
+	const uint64_t *lease_end; /* as in struct pac_host */
 	/* A channel for each base. Its owner may replace them while the queue is idle. */
 	struct spdk_io_channel **channels;
 	struct vbdev_pac_origin origin;
@@ -57,7 +58,7 @@ struct vbdev_pac_queue {
 };
 
 void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
-			  void (*wake)(void *ctx), void *wake_ctx);
+			  const uint64_t *lease_end, void (*wake)(void *ctx), void *wake_ctx);
 
 /* The I/O completes from vbdev_pac_queue_poll(). */
 void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io);

@@ -179,10 +179,7 @@ host_anchor(void *ctx, const struct pac_anchor_call *call)
 static uint64_t
 host_now(void *ctx)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * SPDK_SEC_TO_NSEC + now.tv_nsec;
+	return pac_clock_ns();
 }
 
 static void
@@ -634,6 +631,7 @@ update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], st
 		.ctx = update,
 		.dev_blocks = { bases[PAC_DEV_DATA].blocks, bases[PAC_DEV_META].blocks },
 		.dma_align = vbdev_pac_base_alignment(&bases[PAC_DEV_DATA]),
+		.lease_end = pac_anchor_lease_end(update->anchor),
 	};
 	int rc = vbdev_pac_bell_init(&update->bell);
 
@@ -671,7 +669,8 @@ vbdev_pac_update_create(const struct vbdev_pac_config *config, const struct vbde
 	update->app_seat.update = update;
 	update->next_seat.update = update;
 	update->deadline = PAC_NEVER;
-	vbdev_pac_queue_init(&update->queue, bases, update_wake, update);
+	vbdev_pac_queue_init(&update->queue, bases, pac_anchor_lease_end(anchor), update_wake,
+			     update);
 	if (update_init(update, key, err) != 0) {
 		seat_release(&update->app_seat);
 		vbdev_pac_update_free(update);
