@@ -9,6 +9,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <strings.h>
 
 static const struct pac_anchor_store_ops *const g_stores[] = {
 	&pac_anchor_file_ops,
@@ -112,7 +113,7 @@ static const struct pac_anchor_store_ops *
 anchor_find_store(const char *uri)
 {
 	for (size_t i = 0; i < PAC_COUNTOF(g_stores); i++) {
-		if (strncmp(uri, g_stores[i]->scheme, strlen(g_stores[i]->scheme)) == 0) {
+		if (strncasecmp(uri, g_stores[i]->scheme, strlen(g_stores[i]->scheme)) == 0) {
 			return g_stores[i];
 		}
 	}
@@ -129,7 +130,8 @@ pac_anchor_create(const char *uri, const struct pac_anchor_opts *opts, struct pa
 	if (ops == NULL) {
 		pac_error_set(err, PAC_E_INVALID,
 			      "The anchor '%s' is of no known kind. Use file:/PATH for a file on a "
-			      "trusted disk, or memory: for a scratch volume.",
+			      "trusted disk, tpm2:INDEX for a TPM, etcd://HOST:PORT/KEY for an "
+			      "etcd cluster, or memory: for a scratch volume.",
 			      uri);
 		return NULL;
 	}

@@ -259,6 +259,27 @@ file_compare_and_write(struct file_store *file, const struct file_site *site,
 	return -EEXIST;
 }
 
+/* Fails with -EEXIST if the path holds another record. */
+static int
+file_compare_and_unlink(struct file_store *file, const struct file_site *site,
+			struct pac_anchor_call *call)
+{
+	uint8_t found[PAC_ANCHOR_SIZE];
+	int rc = file_read(file, site, found);
+
+	if (rc == 0) {
+		if (memcmp(found, call->expected, PAC_ANCHOR_SIZE) != 0) {
+			return -EEXIST;
+		}
+		rc = unlinkat(site->dir_fd, site->name, 0) != 0 ? -errno : 0;
+	}
+	if (rc != 0 && rc != -ENOENT) {
+		return rc;
+	}
+	file_set_lock(file, -1);
+	return fsync(site->dir_fd) != 0 ? -errno : 0;
+}
+
 static int
 file_call(struct file_store *file, struct pac_anchor_call *call,
 	  int (*step)(struct file_store *, const struct file_site *, struct pac_anchor_call *))
@@ -344,11 +365,27 @@ file_swap(void *store, struct pac_anchor_call *call)
 	return rc == 0 ? 0 : file_fail(file, rc, "write", &call->error);
 }
 
+static int
+file_remove(void *store, struct pac_anchor_call *call)
+{
+	struct file_store *file = store;
+	int rc = file_call(file, call, file_compare_and_unlink);
+
+	if (rc == -EEXIST || rc == -EUCLEAN) {
+		return pac_error_set(&call->error, PAC_E_IN_USE,
+				     "The anchor %s no longer holds this volume's record, and was "
+				     "left alone. Find out what overwrote it.",
+				     file->path);
+	}
+	return rc == 0 || rc == -ENOENT ? 0 : file_fail(file, rc, "remove", &call->error);
+}
+
 const struct pac_anchor_store_ops pac_anchor_file_ops = {
 	.scheme = "file:",
 	.persistent = true,
 	.create = file_create,
 	.load = file_load,
 	.swap = file_swap,
+	.remove = file_remove,
 	.destroy = file_destroy,
 };

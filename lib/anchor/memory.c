@@ -102,11 +102,26 @@ memory_swap(void *store, struct pac_anchor_call *call)
 	return 0;
 }
 
+static int
+memory_remove(void *store, struct pac_anchor_call *call)
+{
+	struct memory_store *memory = store;
+
+	memory_delay(memory);
+	if (memory->exists && !memory_holds(memory, call->expected)) {
+		return pac_error_set(&call->error, PAC_E_IN_USE,
+				     "The memory: anchor does not hold the expected record.");
+	}
+	memory->exists = false;
+	return 0;
+}
+
 const struct pac_anchor_store_ops pac_anchor_memory_ops = {
 	.scheme = "memory:",
 	.persistent = false,
 	.create = memory_create,
 	.load = memory_load,
 	.swap = memory_swap,
+	.remove = memory_remove,
 	.destroy = free,
 };

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* What every kind of anchor must do, and the thread that they share. */
+/* URIs, and the thread that all kinds of anchor share. */
 
 #include "calls.h"
 
@@ -13,78 +13,15 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Run a check on an empty anchor of each kind. */
 static void
-for_each_kind(void (*check)(struct pac_anchor *anchor))
+test_schemes_have_no_case(void)
 {
-	char file[PATH_MAX];
-	const char *uris[] = { "memory:", "memory:?delay_ms=1", file };
+	struct pac_anchor *file = anchor_create("FILE:/pac0");
+	struct pac_anchor *memory = anchor_create("Memory:");
 
-	snprintf(file, sizeof(file), "file:%s", ut_path("anchor"));
-	for (size_t i = 0; i < PAC_COUNTOF(uris); i++) {
-		struct pac_anchor *anchor = anchor_create(uris[i]);
-
-		CU_ASSERT(pac_anchor_is_persistent(anchor) == (uris[i] == file));
-		check(anchor);
-		pac_anchor_release(anchor);
-	}
-}
-
-static void
-check_only_create_creates(struct pac_anchor *anchor)
-{
-	CU_ASSERT(anchor_load(anchor) == PAC_E_ANCHOR_MISSING);
-	CU_ASSERT(anchor_swap(anchor, 0, 1) == PAC_E_IN_USE);
-	CU_ASSERT(anchor_swap(anchor, 0, 0) == PAC_E_IN_USE);
-	CU_ASSERT(anchor_load(anchor) == PAC_E_ANCHOR_MISSING);
-	CU_ASSERT(anchor_swap(anchor, NONE, 1) == 0);
-	CU_ASSERT(anchor_load(anchor) == 1);
-}
-
-static void
-test_only_create_creates(void)
-{
-	for_each_kind(check_only_create_creates);
-}
-
-static void
-check_swap_compares(struct pac_anchor *anchor)
-{
-	struct pac_anchor_call call = swap_call(2, 3);
-
-	CU_ASSERT(anchor_swap(anchor, NONE, 1) == 0);
-	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
-	CU_ASSERT(anchor_swap(anchor, 1, 3) == PAC_E_IN_USE);
-
-	call.create = true;
-	CU_ASSERT(anchor_call(anchor, &call) == PAC_E_IN_USE);
-	call.create = false;
-	call.expected[PAC_ANCHOR_SIZE - 1] ^= 1;
-	CU_ASSERT(anchor_call(anchor, &call) == PAC_E_IN_USE);
-	CU_ASSERT(anchor_load(anchor) == 2);
-}
-
-static void
-test_swap_compares(void)
-{
-	for_each_kind(check_swap_compares);
-}
-
-static void
-check_calls_can_be_repeated(struct pac_anchor *anchor)
-{
-	CU_ASSERT(anchor_swap(anchor, NONE, 1) == 0);
-	CU_ASSERT(anchor_swap(anchor, NONE, 1) == 0);
-	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
-	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
-	CU_ASSERT(anchor_load(anchor) == 2);
-	CU_ASSERT(anchor_load(anchor) == 2);
-}
-
-static void
-test_calls_can_be_repeated(void)
-{
-	for_each_kind(check_calls_can_be_repeated);
+	CU_ASSERT(pac_anchor_is_persistent(file) && !pac_anchor_is_persistent(memory));
+	pac_anchor_release(file);
+	pac_anchor_release(memory);
 }
 
 static void
@@ -180,7 +117,6 @@ test_only_the_anchor_thread_blocks_signals(void)
 	CU_ASSERT(!sigismember(&g_mask, SIGTERM));
 }
 
-UT_SUITE(UT_TEST(test_only_create_creates), UT_TEST(test_swap_compares),
-	 UT_TEST(test_calls_can_be_repeated), UT_TEST(test_malformed_uris), UT_TEST(test_delay),
+UT_SUITE(UT_TEST(test_schemes_have_no_case), UT_TEST(test_malformed_uris), UT_TEST(test_delay),
 	 UT_TEST(test_release_waits_for_a_running_callback),
 	 UT_TEST(test_only_the_anchor_thread_blocks_signals));

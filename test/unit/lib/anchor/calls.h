@@ -70,6 +70,7 @@ swap_call(int expected, int record)
 
 	memset(call.expected, expected, PAC_ANCHOR_SIZE);
 	memset(call.record, record, PAC_ANCHOR_SIZE);
+	memset(call.secret, 0x5e, PAC_ANCHOR_SECRET_SIZE);
 	return call;
 }
 
@@ -79,6 +80,24 @@ anchor_swap(struct pac_anchor *anchor, int expected, int record)
 	struct pac_anchor_call call = swap_call(expected, record);
 
 	return anchor_call(anchor, &call);
+}
+
+static inline int
+anchor_remove(struct pac_anchor *anchor, int expected)
+{
+	struct pac_anchor_call call = { .type = PAC_ANCHOR_REMOVE };
+
+	memset(call.expected, expected, PAC_ANCHOR_SIZE);
+	return anchor_call(anchor, &call);
+}
+
+/* End as a volume does. */
+static inline void
+anchor_close(struct pac_anchor *anchor)
+{
+	CU_ASSERT(anchor_call(anchor, &(struct pac_anchor_call){ .type = PAC_ANCHOR_RELEASE }) ==
+		  0);
+	pac_anchor_release(anchor);
 }
 
 #endif
