@@ -14,8 +14,11 @@ TESTS += test-e2e
 demo: all | pkgdep-test ## Measure a volume beside bdev_crypto, then show a rollback refused
 	$(Q)$(run_python) scripts/demo.py $(ARGS)
 
+# The tests wait for about half of their time. With ARGS they run in one process, unless it has -n.
+E2E_PARALLEL = -n $$((2 * $$(nproc))) --maxprocesses=8 --dist=loadfile
+
 test-e2e: all | pkgdep-test ## Test pac_tgt and fio from outside
-	$(Q)cd test/e2e && $(run_python) -m pytest $(ARGS)
+	$(Q)cd test/e2e && $(run_python) -m pytest $(or $(ARGS),$(E2E_PARALLEL))
 
 bench-recovery: all | pkgdep-test ## Time format, recovery and discard at 400 GiB and 4 TiB
 	$(Q)$(run_python) scripts/bench_recovery.py $(ARGS)

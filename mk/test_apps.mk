@@ -1,21 +1,26 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# What the end-to-end tests run inside SPDK: a library that makes odd requests, and SPDK's bdevio.
+# What the end-to-end tests run inside SPDK: libraries to preload, and SPDK's bdevio.
 
 PROBE_OBJS := $(call objs,release,test/e2e/probe.c)
+NAP_OBJS := $(call objs,release,test/e2e/nap.c)
 BDEVIO_SOURCE = $(SPDK_ROOT)/test/bdev/bdevio/bdevio.c
 BDEVIO_PACKAGES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_bdev_modules spdk_keyring_modules
 
 .PHONY: test-apps
 test-e2e: test-apps
+test-apps: $(BUILD)/test/libnap.so
 # An installed SPDK has no bdevio. Its tests then fail, and the others still run.
 test-apps: $(BUILD)/test/libprobe.so $(if $(wildcard $(BDEVIO_SOURCE)),$(BUILD)/test/bdevio)
 
-$(PROBE_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
+$(PROBE_OBJS) $(NAP_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 
 $(BUILD)/test/libprobe.so: $(PROBE_OBJS)
 	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
+
+$(BUILD)/test/libnap.so: $(NAP_OBJS)
+	$(call link,release,-shared)
 
 # bdevio insists on CPUs 0 to 2. Without that line, --lcores can put its three reactors anywhere.
 $(BUILD)/test/bdevio.c: $(SPDK_CONFIG)

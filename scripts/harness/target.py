@@ -24,6 +24,8 @@ SMALL_POOLS = (
                 immediate_data_pool_size=16),
 )  # fmt: skip
 
+_until_exit = ExitStack()
+
 
 def core_map(reactors: int) -> str:
     """Let every reactor use any CPU, so that their number need not fit the machine."""
@@ -31,11 +33,16 @@ def core_map(reactors: int) -> str:
     return f"(0-{reactors - 1})@({cpus})"
 
 
-def unused_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        port: int = probe.getsockname()[1]
-        return port
+def unused_port(holder: ExitStack = _until_exit) -> int:
+    """A port that the kernel gives to no one else until the holder is closed.
+
+    A server that sets SO_REUSEADDR, as SPDK does, can listen on it, also after a restart.
+    """
+    reservation = holder.enter_context(socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind((LOOPBACK, 0))
+    port: int = reservation.getsockname()[1]
+    return port
 
 
 class Target(Process):
@@ -62,9 +69,12 @@ class Target(Process):
         self.socket = folder / "rpc.sock"
         self._exports: dict[str, str] = {}
         self._export_ids = itertools.count()
+        self._reservation = ExitStack()
         self._port = 0
 
-        tcp = config.call("nvmf_create_transport", trtype="TCP", **(transport or {}))
+        # By default, each connection would wait up to 10 ms to be accepted.
+        tcp_options = {"trtype": "TCP", "acceptor_poll_rate": 1000, **(transport or {})}
+        tcp = config.call("nvmf_create_transport", **tcp_options)
         if config_file is None:
             config_file = config.write_config(folder / "config.json", [*SMALL_POOLS, tcp, *calls])
         argv: list[str | Path] = [
@@ -87,6 +97,7 @@ class Target(Process):
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        self._reservation.close()
         self._folder.cleanup()
 
     def call(self, method: str, /, **params: Any) -> Any:
@@ -104,7 +115,7 @@ class Target(Process):
         """Export a bdev over NVMe/TCP unless it is already, and return the port and the NQN."""
         if bdev not in self._exports:
             nqn = f"nqn.2026-01.io.spdk:pac{next(self._export_ids)}"
-            self._port = self._port or unused_port()
+            self._port = self._port or unused_port(self._reservation)
             address = {"trtype": "TCP", "traddr": LOOPBACK, "trsvcid": str(self._port)}
             self.call("nvmf_create_subsystem", nqn=nqn, allow_any_host=True, enable_nssr=True)
             self.call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": bdev})
@@ -116,8 +127,6 @@ class Target(Process):
         """Remove the bdev's export, if it has one."""
         if nqn := self._exports.pop(bdev, None):
             self.call("nvmf_delete_subsystem", nqn=nqn)
-            if not self._exports:
-                self._port = 0
 
     def connect(self, bdev: str, queues: int = 1) -> Disk:
         return Disk(*self.export(bdev), queues)

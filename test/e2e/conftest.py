@@ -9,19 +9,21 @@ from pathlib import Path
 
 import pytest
 
+from frugal import frugal
 from harness.config import MIB
 from harness.target import Target
 from harness.volume import Volume
 
 pytest.register_assert_rewrite("bases", "damage", "model", "refusal")
 
-FIGURES = pytest.StashKey[list]()
+# Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
+LONGEST = ["test_guest", "test_tamper", "test_tamper_tree", "test_bad_input", "test_fio"]
 
 
 @contextmanager
 def checked_target(**options):
     """Unless the test has ended it, the target must exit cleanly on SIGTERM."""
-    with Target(**options) as target:
+    with Target(**frugal(**options)) as target:
         try:
             yield target
             if not target.stopped:
@@ -40,7 +42,7 @@ def folder():
 
 @pytest.fixture
 def start(folder):
-    """start(**options) gives a new Target."""
+    """start(**options) gives a new Target, which naps when idle unless given spin=True."""
     with ExitStack() as targets:
         yield lambda **options: targets.enter_context(checked_target(**options))
 
@@ -69,9 +71,19 @@ def volume(folder, target):
 @pytest.fixture
 def report(request):
     """report(text) adds a line to the summary: for times, which no test asserts."""
-    return request.config.stash.setdefault(FIGURES, []).append
+    return lambda text: request.node.user_properties.append(("report", text))
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    for line in config.stash.get(FIGURES, []):
-        terminalreporter.write_line(line)
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    rank = {name: index for index, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A result carries its test's properties, whichever worker it comes from."""
+    for outcome in ("passed", "failed"):
+        for result in terminalreporter.getreports(outcome):
+            for name, text in result.user_properties:
+                if name == "report":
+                    terminalreporter.write_line(text)

@@ -50,7 +50,7 @@ class Deployment(ExitStack):
             self.disk = self.enter_context(disk)
             port, nqn = disk.export("disk")
             self.settings["DISK"] = f"-t tcp -f ipv4 -a {LOOPBACK} -s {port} -n {nqn}"
-            self.settings["PORT"] = unused_port()
+            self.settings["PORT"] = unused_port(self)
             self.run("key")
             self.start_target("start", "spdk_get_version")
             self.run("volume")

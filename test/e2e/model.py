@@ -11,11 +11,13 @@ import itertools
 import math
 import random
 import struct
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.config import BLOCK
 from harness.nvme import Opcode
+from harness.process import TIMEOUT
 
 MARKER = b"plaintext-marker"
 STAMP = struct.Struct("<16sQQ")
@@ -143,6 +145,13 @@ class Load:
         for kind in self._random.choices(self._kinds, self._weights, k=commands):
             self._reap_until(self._depth - 1)
             self._issue(kind)
+
+    def start_until(self, condition, what):
+        """Like start(), for as long as it takes."""
+        deadline = time.monotonic() + TIMEOUT
+        while not condition():
+            assert time.monotonic() < deadline, f"the load never led to {what}"
+            self.start(20)
 
     def start_stalled(self, commands, seconds):
         """For a volume that may complete nothing: never waits for room, nor for longer."""

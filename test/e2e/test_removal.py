@@ -19,7 +19,7 @@ def under_load(volume, model, action, seed=1):
     disk = volume.connect(queues=2)
     load = Load(model, disk, seed, depth=32, flush=5, may_fail=True)
     load.start(200)
-    assert any(model.sealed_floor)
+    load.start_until(lambda: any(model.sealed_floor), "a seal")
     with ThreadPoolExecutor(1) as pool:
         acted = pool.submit(action)
         while not acted.done():

@@ -14,8 +14,8 @@ from harness.config import call
 from harness.process import wait_for
 from model import Load, Model, content
 
-INTERRUPTS = {"flags": ["--interrupt-mode"]}
-DYNAMIC = {"calls": [call("framework_set_scheduler", name="dynamic", period=20_000)]}
+INTERRUPTS = {"flags": ["--interrupt-mode"], "spin": True}
+DYNAMIC = {"calls": [call("framework_set_scheduler", name="dynamic", period=20_000)], "spin": True}
 MODES = {"interrupts": INTERRUPTS, "dynamic": DYNAMIC}
 
 
