@@ -39,7 +39,7 @@ PAC_VERSION := 1.0.0
 
 BUILD ?= build
 override BUILD := $(patsubst %/,%,$(BUILD))
-NO_SPDK_GOALS := clean format help lint lint-%
+NO_SPDK_GOALS := clean format help lint lint-% uninstall
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
