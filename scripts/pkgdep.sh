@@ -8,11 +8,12 @@
 set -euo pipefail
 
 declare -A groups=(
-	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev"
+	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev
+		libtss2-dev"
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
-	[test]="libcunit1-dev python3-pytest python3-pytest-xdist fio"
+	[test]="libcunit1-dev python3-pytest python3-pytest-xdist fio swtpm tpm2-tools"
 	[install]="patchelf"
 	[deb]="dpkg-dev"
 	[test-install]="git qemu-user systemd patchelf dpkg-dev python3-prometheus-client"

@@ -14,6 +14,7 @@
 static const struct pac_anchor_store_ops *const g_stores[] = {
 	&pac_anchor_file_ops,
 	&pac_anchor_memory_ops,
+	&pac_anchor_tpm2_ops,
 };
 
 struct pac_anchor {

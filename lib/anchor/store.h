@@ -33,5 +33,6 @@ struct pac_anchor_store_ops {
 
 extern const struct pac_anchor_store_ops pac_anchor_file_ops;
 extern const struct pac_anchor_store_ops pac_anchor_memory_ops;
+extern const struct pac_anchor_store_ops pac_anchor_tpm2_ops;
 
 #endif

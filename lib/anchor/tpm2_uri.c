@@ -1,0 +1,152 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "anchor/tpm2_uri.h"
+#include "crypto/key.h"
+#include "util/util.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* The indexes above are the TCG's, for endorsement certificates and the like. */
+#define INDEX_FIRST 0x1000000
+#define INDEX_LAST  0x1bfffff
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/*
+ * Any other name would have tpm2-tss load that library or run that command for whoever can make
+ * an RPC. With no name it would settle for any simulator that it finds.
+ */
+static const char *const g_tctis[] = { "device", "tabrmd", "swtpm", "mssim" };
+
+/* The URI is not quoted, since a password may have been put in it by mistake. */
+static int
+uri_refuse(struct pac_error *err, const char *problem)
+{
+	return pac_error_set(
+		err, PAC_E_INVALID,
+		"The tpm2: anchor %s. Write it as tpm2:0x1500020?tcti=device:/dev/tpmrm0, "
+		"and add &owner_auth=/PATH if the TPM's owner has a password.",
+		problem);
+}
+
+static bool
+uri_parse_index(const char *text, TPM2_HANDLE *index)
+{
+	char *end;
+	unsigned long value = strtoul(text, &end, 0);
+
+	*index = value;
+	return isdigit((unsigned char)text[0]) && *end == '\0' && value >= INDEX_FIRST &&
+	       value <= INDEX_LAST;
+}
+
+static bool
+uri_take_option(const char *option, const char *prefix, const char **value)
+{
+	if (*value != NULL || strncasecmp(option, prefix, strlen(prefix)) != 0) {
+		return false;
+	}
+	*value = option + strlen(prefix);
+	return true;
+}
+
+static bool
+uri_tcti_is_known(const char *tcti)
+{
+	size_t length = strcspn(tcti, ":");
+
+	for (size_t i = 0; i < PAC_COUNTOF(g_tctis); i++) {
+		if (length == strlen(g_tctis[i]) && strncmp(tcti, g_tctis[i], length) == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+pac_tpm2_uri_parse(struct pac_tpm2_uri *uri, const char *address, struct pac_error *err)
+{
+	char *rest = uri->text;
+
+	if (strlen(address) >= sizeof(uri->text)) {
+		return uri_refuse(err, "is longer than 1024 bytes");
+	}
+	strcpy(uri->text, address);
+	if (!uri_parse_index(strsep(&rest, "?"), &uri->index)) {
+		return uri_refuse(err, "needs an NV index from 0x1000000 to 0x1bfffff");
+	}
+	while (rest != NULL) {
+		const char *option = strsep(&rest, "&");
+
+		if (!uri_take_option(option, "tcti=", &uri->tcti) &&
+		    !uri_take_option(option, "owner_auth=", &uri->owner_auth)) {
+			return uri_refuse(err, "takes only tcti and owner_auth, once each");
+		}
+	}
+	if (uri->tcti == NULL || !uri_tcti_is_known(uri->tcti)) {
+		return uri_refuse(err, "needs a tcti of the kind device, tabrmd, swtpm or mssim");
+	}
+	if (uri->owner_auth != NULL && uri->owner_auth[0] != '/') {
+		return uri_refuse(err, "takes as owner_auth the absolute path of a file that holds "
+				       "the password, never the password itself");
+	}
+	return 0;
+}
+
+/* Leave out what an editor adds. Returns false if the rest is too long. */
+static bool
+password_from_text(const char *text, size_t length, TPM2B_AUTH *password)
+{
+	size_t mark = strlen(BYTE_ORDER_MARK);
+
+	if (length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0) {
+		text += mark;
+		length -= mark;
+	}
+	while (length > 0 && (text[length - 1] == '\n' || text[length - 1] == '\r')) {
+		length--;
+	}
+	if (length > sizeof(password->buffer)) {
+		return false;
+	}
+	password->size = length;
+	memcpy(password->buffer, text, length);
+	return true;
+}
+
+int
+pac_tpm2_uri_read_owner_auth(const struct pac_tpm2_uri *uri, TPM2B_AUTH *password,
+			     struct pac_error *err)
+{
+	char text[2 * sizeof(password->buffer)];
+	ssize_t length;
+	int fd, rc = 0;
+
+	password->size = 0;
+	if (uri->owner_auth == NULL) {
+		return 0;
+	}
+	/* O_NONBLOCK keeps a FIFO of that name from hanging the thread. */
+	fd = open(uri->owner_auth, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	length = fd < 0 ? -1 : read(fd, text, sizeof(text));
+	if (length < 0) {
+		rc = pac_error_set(err, PAC_E_ANCHOR_DOWN,
+				   "Cannot read the TPM owner's password from %s: %s. Check "
+				   "owner_auth, and that this user may read the file.",
+				   uri->owner_auth, strerror(errno));
+	} else if (!password_from_text(text, length, password)) {
+		rc = pac_error_set(err, PAC_E_ANCHOR_DOWN,
+				   "%s holds more than the %zu bytes of a TPM's password. Give as "
+				   "owner_auth a file with the owner's password alone.",
+				   uri->owner_auth, sizeof(password->buffer));
+	}
+	if (fd >= 0) {
+		close(fd);
+	}
+	pac_wipe(text, sizeof(text));
+	return rc;
+}
