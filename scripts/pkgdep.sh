@@ -13,7 +13,7 @@ declare -A groups=(
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
-	[test]="libcunit1-dev python3-pytest python3-pytest-xdist fio swtpm tpm2-tools"
+	[test]="libcunit1-dev python3-pytest python3-prometheus-client python3-pytest-xdist fio swtpm tpm2-tools"
 	[install]="patchelf"
 	[deb]="dpkg-dev"
 	[test-install]="git qemu-user systemd patchelf dpkg-dev python3-prometheus-client"
