@@ -47,10 +47,10 @@ pac_admit_fini(struct pac_admission *admission)
 int
 pac_admit_refusal(const struct pac_volume *vol)
 {
-	if (vol->opts.read_only || vol->state == PAC_STATE_READ_ONLY) {
+	if (vol->opts.read_only || vol->state == PAC_STATE_READ_ONLY || vol->state == PAC_STATE_INSPECTED) {
 		return -EROFS;
 	}
-	return vol->state == PAC_STATE_ONLINE ? 0 : -EIO;
+	return vol->state == PAC_STATE_ONLINE && !vol->lease.lapsed ? 0 : -EIO;
 }
 
 /* What the pending table will hold once everything admitted is published. */
@@ -72,7 +72,7 @@ change_append(struct pac_volume *vol, uint64_t block, uint32_t count,
 		vol->stats.throttles++;
 	}
 	/* Recovery has to read the data of every unsealed entry, so their number is bounded. */
-	if (admission->throttled || pac_tune_resizing(&vol->tuner) ||
+	if (admission->throttled || pac_volume_holds_changes(vol) ||
 	    journal->entries + count - vol->sealer.sealed_entries >
 		    2 * vol->opts.limits.unsealed_blocks ||
 	    !pac_journal_append(vol, block, count, entries)) {
@@ -133,12 +133,17 @@ write_admit(struct pac_volume *vol, struct pac_op *op)
 	if (!op->reserved && range_is_reserved(admission, op->block, op->count)) {
 		return VERDICT_DEFERRED;
 	}
-	if (!op->reserved && write_is_stale(admission, op)) {
+	if (!op->reserved && (op->msg.type == PAC_MSG_RESERVE || write_is_stale(admission, op))) {
 		/* It keeps its places, which no record names. It reads again once it can see all.
 		 */
 		op->reserved = true;
 		LIST_INSERT_HEAD(&admission->reservations, op, reservation);
 		pac_journal_wait(&vol->journal, op, -EAGAIN);
+		return VERDICT_TAKEN;
+	}
+	/* Re-encryption counts on there being no new entry under the previous key. */
+	if (op->key_number != vol->keys->number) {
+		pac_op_reply(vol, op, -EAGAIN);
 		return VERDICT_TAKEN;
 	}
 	if (!change_append(vol, op->block, op->count, op->entries)) {
@@ -166,14 +171,7 @@ zero_skip_blank(const struct pac_volume *vol, struct pac_op *op)
 {
 	uint64_t end = op->block + op->count, leaf = op->block / PAC_LEAF_ENTRIES;
 	uint64_t limit = PAC_MIN(PAC_DIV_UP(end, PAC_LEAF_ENTRIES), leaf + ZERO_SEARCH_LEAVES);
-	uint64_t next = limit;
-
-	for (int generation = 0; generation < 2; generation++) {
-		uint64_t pending = pac_bitset_next(&vol->pending.leaves[generation], leaf);
-
-		next = PAC_MIN(next, pending);
-	}
-	next = pac_map_next(&vol->maps[PAC_MAP_LEAVES], leaf, next);
+	uint64_t next = pac_lookup_next_leaf(vol, leaf, limit);
 
 	op->block = PAC_MIN(PAC_MAX(op->block, next * PAC_LEAF_ENTRIES), end);
 	op->count = end - op->block;

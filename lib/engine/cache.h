@@ -38,6 +38,8 @@ struct pac_frame {
 	uint8_t level;
 	uint8_t dirty_children;
 	int status; /* why it is bad */
+	/* Changes whenever its page is loaded or written. */
+	uint64_t stamp;
 	/* Its cached children, and the fetches that stand on it. */
 	uint32_t pins;
 	struct pac_frame *parent;

@@ -20,7 +20,7 @@ pac_channel_open(struct pac_volume *vol, void *channel_ctx)
 	ch->ctx = channel_ctx;
 	ch->ops = aligned_alloc(PAC_CACHE_LINE, limits->channel_ops * sizeof(*ch->ops));
 	ch->buffers = pac_dma_alloc(vol, limits->channel_buffers * UNIT_BLOCKS);
-	ch->cipher = pac_cipher_create(vol->keys, pac_load(&vol->shared.nonces));
+	ch->cipher = pac_cipher_create(pac_load(&vol->keys), pac_load(&vol->shared.nonces));
 	if (ch->ops == NULL || ch->buffers == NULL || ch->cipher == NULL) {
 		pac_channel_free(ch);
 		return NULL;
@@ -257,7 +257,7 @@ pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 	if (io->type == PAC_IO_FLUSH) {
 		STAILQ_INSERT_TAIL(&ch->to_flush, io, link);
 	} else {
-		assert(io->length <= ch->vol->layout.blocks * PAC_BLOCK_SIZE - io->offset);
+		assert(io->length <= pac_load(&ch->vol->shared.size) - io->offset);
 		STAILQ_INSERT_TAIL(io->type == PAC_IO_READ ? &ch->reads : &ch->changes, io, link);
 	}
 	channel_advance(ch);

@@ -29,6 +29,7 @@ enum pac_msg_type {
 	PAC_MSG_PLACES, /* the stock was too short: grant places, in turn */
 	PAC_MSG_COMMIT, /* the data is written: journal and publish the entries */
 	PAC_MSG_ZERO, /* journal and publish zero entries */
+	PAC_MSG_RESERVE, /* reserve the blocks, and answer once their last change is published */
 	PAC_MSG_ABANDON, /* the op has failed: account for it */
 	PAC_MSG_FLUSH, /* not an op: seal what is published */
 	PAC_MSG_LEAVE, /* not an op, and not answered: free the channel */
@@ -38,6 +39,7 @@ struct pac_msg {
 	enum pac_msg_type type;
 	/* In a reply: 0, an error that ends the op, or -EAGAIN for a write to be redone. */
 	int status;
+	/* NULL for a job, which is on the update thread itself. */
 	struct pac_channel *channel;
 	/* The record that it waits for, on the update thread. */
 	uint64_t seq;
@@ -57,6 +59,8 @@ struct pac_op {
 	uint64_t block;
 	uint64_t count; /* more than PAC_CHANGE_BLOCKS only for a change to zeroes */
 	bool has_places;
+	/* The number of the volume key that it encrypted with. */
+	uint32_t key_number;
 	/* The blocks that it covers in part, and so must read before it writes. */
 	uint64_t partial;
 	/* How many entries had been published before it looked those blocks up. */
@@ -154,6 +158,20 @@ static inline struct pac_op *
 pac_op_of(struct pac_msg *msg)
 {
 	return PAC_OWNER(msg, struct pac_op, msg);
+}
+
+/* Whether a block that it reads was given up by a repair. */
+static inline bool
+pac_op_wants_lost(const struct pac_op *op)
+{
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, op->wanted) {
+		if (op->entries[i].place == PAC_PLACE_LOST) {
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Take the first message off a queue, or return NULL. */

@@ -11,6 +11,9 @@ checkpoint_is_due(const struct pac_volume *vol)
 	uint64_t cut = vol->anchored.checkpoint.cut.seq;
 	uint64_t records = vol->journal.published.position.seq - cut;
 
+	if (pac_checkpoint_is_ordered(vol)) {
+		return true;
+	}
 	if (vol->phase == PAC_PHASE_CLOSE) {
 		return records > 0 || vol->tree.reshaped;
 	}
@@ -19,6 +22,21 @@ checkpoint_is_due(const struct pac_volume *vol)
 	}
 	return checkpointer->wanted > cut || records >= vol->layout.journal_blocks / 2 ||
 	       checkpointer->touched_count >= vol->opts.limits.touched_leaves;
+}
+
+void
+pac_checkpoint_order(struct pac_volume *vol)
+{
+	struct pac_checkpointer *checkpointer = &vol->checkpointer;
+
+	checkpointer->ordered =
+		vol->anchored.checkpoint.number + (checkpointer->state == PAC_CHECKPOINT_IDLE ? 1 : 2);
+}
+
+bool
+pac_checkpoint_is_ordered(const struct pac_volume *vol)
+{
+	return vol->checkpointer.ordered > vol->anchored.checkpoint.number;
 }
 
 const struct pac_error *
@@ -54,7 +72,13 @@ marker_written(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 void
 pac_checkpoint_mark(struct pac_volume *vol, const struct pac_checkpoint *checkpoint)
 {
-	struct pac_marker marker = { .counter = vol->anchored.counter, .checkpoint = *checkpoint };
+	struct pac_marker marker = {
+		.counter = vol->anchored.counter,
+		.nonces = pac_load(&vol->shared.nonces),
+		.reach = pac_volume_reach(vol),
+		.header_digest = pac_amend_next_header(vol)->digest,
+		.checkpoint = *checkpoint,
+	};
 
 	pac_marker_sign(&marker, vol->journal_hasher);
 	pac_disk_write(vol, vol->layout.meta, PAC_MARKER_BLOCK(checkpoint->number), &marker,
@@ -99,6 +123,7 @@ pac_checkpoint_poll(struct pac_volume *vol)
 		step = pac_tree_save(vol);
 		if (step == PAC_STEP_DONE) {
 			checkpointer->next.root = vol->tree.root;
+			checkpointer->next.lost_blocks = vol->stats.lost_blocks;
 			checkpointer->state = PAC_CHECKPOINT_MAPS;
 		}
 		return step != PAC_STEP_WAIT;

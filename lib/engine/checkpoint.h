@@ -31,6 +31,8 @@ struct pac_checkpointer {
 	struct pac_checkpoint next;
 	/* The latest record that somebody waits to see in a checkpoint. */
 	uint64_t wanted;
+	/* The number of a checkpoint that is to be made even if there is no record for it. */
+	uint64_t ordered;
 
 	/* The leaves with an entry since the last cut, which recovery would have to rewrite. */
 	struct pac_bitset touched;
@@ -39,6 +41,12 @@ struct pac_checkpointer {
 
 /* Take the cut at the last published record. */
 void pac_checkpoint_begin(struct pac_volume *vol);
+
+/* Ask for a checkpoint that begins from now on. */
+void pac_checkpoint_order(struct pac_volume *vol);
+
+/* Whether the anchor has yet to take one that was asked for so. */
+bool pac_checkpoint_is_ordered(const struct pac_volume *vol);
 
 bool pac_checkpoint_poll(struct pac_volume *vol);
 void pac_checkpoint_acknowledged(struct pac_volume *vol);

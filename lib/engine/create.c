@@ -150,12 +150,13 @@ header_make(struct pac_volume *vol)
 		.tree = pac_options_tree(&vol->opts),
 		.arity = pac_options_arity(&vol->opts),
 		.generation_shift = vol->opts.limits.generation_shift,
+		.spare_percent = vol->opts.spare_percent,
 	};
 	uuid_choose(vol, header->uuid);
 	memcpy(vol->keys->uuid, header->uuid, PAC_UUID_SIZE);
 	pac_random(vol, vol->keys->volume, PAC_KEY_SIZE);
-	pac_random(vol, header->key_slots[0].nonce, PAC_NONCE_SIZE);
-	if (pac_keys_wrap(vol->keys, &header->key_slots[0]) != 0) {
+	pac_random(vol, vol->keys->kept.lasting, PAC_KEY_SIZE);
+	if (pac_rekey_store(vol, vol->keys, header, true) != 0) {
 		pac_volume_stop_no_memory(vol);
 		return false;
 	}
@@ -184,13 +185,12 @@ format_claim(struct pac_volume *vol)
 static void
 format_write(struct pac_volume *vol)
 {
-	struct pac_label label = { 0 };
+	struct pac_label label;
 	uint8_t *front = front_of(vol, vol->layout.meta);
 
 	memset(vol->opening->fronts, 0, PAC_DEVS * FRONT_BYTES);
 	if (vol->layout.meta == PAC_DEV_META) {
-		memcpy(label.uuid, vol->header.uuid, PAC_UUID_SIZE);
-		pac_label_sign(&label, vol->journal_hasher);
+		pac_label_make(&label, vol->header.uuid, vol->tree_hasher);
 		memcpy(front_of(vol, PAC_DEV_DATA) + PAC_LABEL_BLOCK * PAC_BLOCK_SIZE, &label,
 		       sizeof(label));
 	}

@@ -12,6 +12,7 @@ pac_disk_init(struct pac_volume *vol)
 	struct pac_disk *disk = &vol->disk;
 
 	STAILQ_INIT(&disk->held);
+	STAILQ_INIT(&disk->suspended);
 	STAILQ_INIT(&disk->free_blocks);
 	disk->buffers = pac_dma_alloc(vol, PAC_COUNTOF(disk->blocks));
 	if (disk->buffers == NULL) {
@@ -47,7 +48,12 @@ io_issue(struct pac_disk_io *io)
 		STAILQ_INSERT_TAIL(&vol->disk.held, io, link);
 		return;
 	}
-	if (io->dev_io.type == PAC_DEV_WRITE) {
+	if ((io->dev_io.type == PAC_DEV_WRITE || io->dev_io.type == PAC_DEV_UNMAP) &&
+	    !pac_lease_holds(vol)) {
+		STAILQ_INSERT_TAIL(&vol->disk.suspended, io, link);
+		return;
+	}
+	if (io->dev_io.type == PAC_DEV_WRITE && !io->of_places) {
 		vol->stats.meta_bytes_written += io->iov.iov_len;
 	}
 	vol->disk.in_flight++;
@@ -60,6 +66,10 @@ io_failed(struct pac_disk_io *io)
 	struct pac_volume *vol = io->vol;
 	bool again = ++io->failures < ATTEMPTS;
 
+	if (io->of_places && io->dev_io.type == PAC_DEV_WRITE) {
+		io->done(io, -EIO);
+		return;
+	}
 	vol->stats.io_errors++;
 	switch (io->dev_io.type) {
 	case PAC_DEV_READ:
@@ -135,6 +145,15 @@ pac_disk_write_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t bloc
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
 	io_start(vol, io, PAC_DEV_WRITE, vol->layout.meta, block);
+}
+
+void
+pac_disk_transfer(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type type,
+		  uint64_t place, void *buf, uint32_t count)
+{
+	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
+	io->of_places = true;
+	io_start(vol, io, type, PAC_DEV_DATA, place);
 }
 
 void
@@ -261,7 +280,12 @@ bool
 pac_disk_poll(struct pac_volume *vol)
 {
 	struct pac_disk *disk = &vol->disk;
-	struct pac_disk_io *io = STAILQ_FIRST(&disk->held);
+	struct pac_disk_io *io;
+
+	if (!STAILQ_EMPTY(&disk->suspended) && (!vol->lease.lapsed || !pac_volume_writes(vol))) {
+		STAILQ_CONCAT(&disk->held, &disk->suspended);
+	}
+	io = STAILQ_FIRST(&disk->held);
 
 	if (pac_disk_reset_pending(disk)) {
 		/* A reset would abort a flush in flight, and that would stop the volume. */

@@ -20,6 +20,7 @@
 /* Single blocks in transit. The users share them out by these limits. */
 #define PAC_DISK_READS	64
 #define PAC_DISK_WRITES 64
+#define PAC_DISK_CHECKS 16
 
 struct pac_volume;
 
@@ -29,6 +30,7 @@ struct pac_disk_io {
 	struct pac_volume *vol;
 	void (*done)(struct pac_disk_io *io, int status);
 	uint32_t failures;
+	bool of_places;
 	STAILQ_ENTRY(pac_disk_io) link;
 };
 
@@ -46,6 +48,8 @@ struct pac_disk {
 	uint32_t in_flight;
 	/* What waits for a reset, or to be failed because the volume has stopped writing. */
 	STAILQ_HEAD(, pac_disk_io) held;
+	/* Writes that wait for the lease to be confirmed. */
+	STAILQ_HEAD(, pac_disk_io) suspended;
 
 	bool write_failed[PAC_DEVS]; /* since the last reset */
 	bool reset_wanted[PAC_DEVS];
@@ -57,7 +61,7 @@ struct pac_disk {
 
 	uint8_t *buffers;
 	STAILQ_HEAD(, pac_disk_io) free_blocks;
-	struct pac_block_io blocks[PAC_DISK_READS + PAC_DISK_WRITES];
+	struct pac_block_io blocks[PAC_DISK_READS + PAC_DISK_WRITES + PAC_DISK_CHECKS];
 };
 
 /* Returns false without memory. */
@@ -68,6 +72,13 @@ bool pac_disk_poll(struct pac_volume *vol);
 /* Write count blocks of DMA memory to the metadata base. The caller sets io->done. */
 void pac_disk_write_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, void *buf,
 			uint32_t count);
+
+/*
+ * Read or write neighbouring places. A write has one try, and its failure is the caller's to
+ * account for, as a channel's is. The caller sets io->done.
+ */
+void pac_disk_transfer(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type type,
+		       uint64_t place, void *buf, uint32_t count);
 
 /* Unmap blocks of the data base, with one try. The caller sets io->done. */
 void pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, uint32_t count);
@@ -98,7 +109,7 @@ pac_disk_reset_pending(const struct pac_disk *disk)
 static inline bool
 pac_disk_idle(const struct pac_disk *disk)
 {
-	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) && !pac_disk_reset_pending(disk);
+	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) && STAILQ_EMPTY(&disk->suspended) && !pac_disk_reset_pending(disk);
 }
 
 #endif

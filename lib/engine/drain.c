@@ -34,7 +34,9 @@ entry_apply(struct pac_volume *vol, struct pac_entry *slot, const struct pac_ent
 {
 	struct pac_map *places = &vol->maps[PAC_MAP_PLACES];
 
-	if (slot->place != 0) {
+	if (slot->place == PAC_PLACE_LOST) {
+		vol->stats.lost_blocks--;
+	} else if (slot->place != 0) {
 		pac_map_toggle(places, slot->place - vol->layout.first_place);
 		pac_space_replace(&vol->space, slot->place, seq,
 				  entry->place == 0 && vol->opts.discard_passdown);
@@ -56,14 +58,19 @@ leaf_settle(struct pac_volume *vol, struct pac_frame *leaf, bool sampled)
 	}
 }
 
+bool
+pac_drain_allows_change(const struct pac_volume *vol)
+{
+	return drain_generation(vol) >= 0 && !pac_volume_holds_changes(vol) &&
+	       pac_tree_can_change(vol, __builtin_popcountll(vol->drain.fetching) + 1);
+}
+
 void
 pac_drain_warm(struct pac_volume *vol, uint64_t leaf)
 {
 	struct pac_frame *frame = pac_tree_leaf(&vol->tree, leaf);
-	uint32_t fetching = __builtin_popcountll(vol->drain.fetching);
 
-	if (frame != NULL && drain_generation(vol) >= 0 && vol->shared.splay_odds != 0 &&
-	    !pac_tune_resizing(&vol->tuner) && pac_tree_can_change(vol, fetching + 1)) {
+	if (frame != NULL && vol->shared.splay_odds != 0 && pac_drain_allows_change(vol)) {
 		leaf_settle(vol, frame, true);
 	}
 }
@@ -122,8 +129,8 @@ leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 		pac_volume_stop(
 			vol, PAC_STATE_READ_ONLY, PAC_E_BAD_PAGE,
 			"the tree above block %" PRIu64 " fails verification, so the volume is "
-			"read-only: open it again once the base returns what was written, or copy "
-			"the readable blocks to a new volume",
+			"read-only: open it again once the base returns what was written, or give "
+			"up the blocks beneath it with pacctl recover --mark-lost",
 			fetch->leaf * PAC_LEAF_ENTRIES);
 	} else if (status != 0 && vol->state == PAC_STATE_OPENING) {
 		pac_volume_stop_unreadable(vol);

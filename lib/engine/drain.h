@@ -29,6 +29,9 @@ struct pac_drain {
 
 bool pac_drain_poll(struct pac_volume *vol);
 
+/* Whether something else may change one cached page, and those above it, just now. */
+bool pac_drain_allows_change(const struct pac_volume *vol);
+
 /* A reactor sampled a read of this leaf. Does nothing if the tree cannot change just now. */
 void pac_drain_warm(struct pac_volume *vol, uint64_t leaf);
 

@@ -24,6 +24,46 @@ pac_header_is_whole(const struct pac_header *header)
 	       pac_hash_equal(&digest, &header->digest);
 }
 
+bool
+pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other)
+{
+	return pac_header_is_whole(header) && memcmp(header->uuid, other->uuid, PAC_UUID_SIZE) == 0 &&
+	       (header->revision + 1 == other->revision || header->revision == other->revision + 1);
+}
+
+/* Whether a size is within the limits, and larger than the one before it. */
+static bool
+size_is_valid(const struct pac_size *size, const struct pac_size *before)
+{
+	return size->blocks > before->blocks && size->blocks <= PAC_MAX_BLOCKS &&
+	       size->places > PAC_MAX(size->blocks, before->places) &&
+	       size->places <= 2 * PAC_MAX_BLOCKS && size->journal_blocks >= 2 &&
+	       size->journal_blocks <= PAC_MAX_JOURNAL_BLOCKS;
+}
+
+static bool
+layout_build(const struct pac_header *header, uint32_t fanout, struct pac_layout *layout)
+{
+	const struct pac_size present = { header->blocks, header->places, header->journal_blocks, 0 };
+	struct pac_size before = { 0 };
+
+	for (uint32_t i = 0; i <= header->growths; i++) {
+		const struct pac_size *size = i < header->growths ? &header->earlier[i] : &present;
+
+		if (!size_is_valid(size, &before)) {
+			return false;
+		}
+		if (i == 0) {
+			pac_layout_init(layout, size->blocks, size->places, size->journal_blocks,
+					fanout, header->features & PAC_FEATURE_TWO_BASES);
+		} else {
+			pac_layout_extend(layout, size);
+		}
+		before = *size;
+	}
+	return true;
+}
+
 int
 pac_header_parse(const struct pac_header *header, struct pac_layout *layout, struct pac_error *err)
 {
@@ -40,18 +80,14 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 			header->version, header->features, header->cipher, header->tree,
 			header->arity);
 	}
-	if (header->blocks == 0 || header->blocks > PAC_MAX_BLOCKS ||
-	    header->places <= header->blocks || header->places > 2 * PAC_MAX_BLOCKS ||
-	    header->journal_blocks < 2 || header->journal_blocks > PAC_MAX_JOURNAL_BLOCKS ||
-	    !pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
-	    header->generation_shift > 32) {
+	if (!pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
+	    header->generation_shift > 32 || header->spare_percent > 100 ||
+	    header->growths > PAC_MAX_GROWTHS || !layout_build(header, fanout, layout)) {
 		return pac_error_set(
 			err, PAC_E_HEADER,
 			"the volume's header has impossible sizes: restore the base and its "
 			"anchor from a backup");
 	}
-	pac_layout_init(layout, header->blocks, header->places, header->journal_blocks, fanout,
-			header->features & PAC_FEATURE_TWO_BASES);
 	return 0;
 }
 
@@ -66,6 +102,7 @@ pac_seal_sign(struct pac_seal *seal)
 int
 pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
 {
+	uint32_t state = seal->state & ~PAC_SEAL_MOVING;
 	struct pac_hash digest;
 	bool whole;
 
@@ -80,7 +117,7 @@ pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
 			"the volume with a later release",
 			seal->version);
 	}
-	if (!whole || seal->state < PAC_SEAL_FORMATTING || seal->state > PAC_SEAL_JOURNAL_CLOSED ||
+	if (!whole || state < PAC_SEAL_FORMATTING || state > PAC_SEAL_DESTROYING ||
 	    seal->sealed.seq > INT64_MAX || seal->sealed.seq < seal->checkpoint.cut.seq ||
 	    seal->sealed.seq - seal->checkpoint.cut.seq > PAC_MAX_JOURNAL_BLOCKS) {
 		return pac_error_set(
@@ -101,8 +138,9 @@ mac_of(struct pac_hasher *hasher, enum pac_domain domain, const void *data, uint
 }
 
 void
-pac_label_sign(struct pac_label *label, struct pac_hasher *hasher)
+pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE], struct pac_hasher *hasher)
 {
+	memcpy(label->uuid, uuid, PAC_UUID_SIZE);
 	memcpy(label->magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE);
 	label->mac = mac_of(hasher, PAC_DOMAIN_LABEL, label, offsetof(struct pac_label, mac));
 }
@@ -133,9 +171,20 @@ pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher)
 }
 
 bool
+pac_marker_is_for(const struct pac_marker *marker, const struct pac_checkpoint *checkpoint,
+		  struct pac_hasher *hasher)
+{
+	return pac_marker_verify(marker, hasher) &&
+	       memcmp(&marker->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
+}
+
+bool
 pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout)
 {
-	return pac_layout_has_place(layout, entry->place) || pac_is_zero(entry, sizeof(*entry));
+	if (entry->place == 0 || entry->place == PAC_PLACE_LOST) {
+		return pac_is_zero(entry, offsetof(struct pac_entry, place));
+	}
+	return pac_layout_has_place(layout, entry->place);
 }
 
 struct pac_hash_job

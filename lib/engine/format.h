@@ -42,6 +42,12 @@ struct pac_entry {
 };
 static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 
+/* In a generation: the parity of the volume key that the data key was derived from. */
+#define PAC_GENERATION_PARITY (1u << 31)
+
+/* The place of a block that a repair gave up. The rest of its entry is zero. */
+#define PAC_PLACE_LOST UINT64_MAX
+
 union pac_page {
 	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the bottom of a map */
 	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* the bottom of the tree */
@@ -70,6 +76,14 @@ struct pac_key_slot {
 	uint8_t reserved[32];
 };
 
+/* The keys that do not derive from the volume key, encrypted under one that does. */
+struct pac_kept_keys {
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint8_t tag[PAC_TAG_SIZE];
+	uint32_t reserved;
+	uint8_t wrapped[2 * PAC_KEY_SIZE];
+};
+
 struct pac_header {
 	char magic[PAC_MAGIC_SIZE];
 	uint32_t version;
@@ -83,9 +97,18 @@ struct pac_header {
 	uint32_t tree;
 	uint32_t arity;
 	uint32_t generation_shift;
-	uint8_t reserved1[56];
+	uint32_t spare_percent;
+	uint32_t growths;
+	uint64_t revision;
+	/* How often the volume key was replaced, and whether the one before is still in use. */
+	uint32_t key_number;
+	uint32_t reencrypting;
+	uint8_t reserved1[32];
 	struct pac_key_slot key_slots[PAC_KEY_SLOTS];
-	uint8_t reserved2[3552];
+	struct pac_kept_keys kept;
+	/* The size before each growth. */
+	struct pac_size earlier[PAC_MAX_GROWTHS];
+	uint8_t reserved2[408];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");
@@ -113,17 +136,24 @@ struct pac_checkpoint {
 	struct pac_hash root;
 	struct pac_hash map_roots[PAC_MAPS];
 	uint64_t map_slots; /* a bit for each map's root */
+	uint64_t lost_blocks;
 };
-static_assert(sizeof(struct pac_checkpoint) == 184, "on-disk size");
+static_assert(sizeof(struct pac_checkpoint) == 192, "on-disk size");
 
-/* A checkpoint's copy on the base. It tells a disk that is behind from an anchor that is. */
+/*
+ * A checkpoint's copy on the base. It tells a disk that is behind from an anchor that is, and it
+ * has what an adoption needs to make a new anchor record.
+ */
 struct pac_marker {
 	char magic[PAC_MAGIC_SIZE];
 	uint64_t counter; /* the last acknowledged one when this was written */
+	uint64_t nonces;
+	uint64_t reach;
+	struct pac_hash header_digest;
 	struct pac_checkpoint checkpoint;
 	struct pac_hash mac;
 };
-static_assert(sizeof(struct pac_marker) == 232, "on-disk size");
+static_assert(sizeof(struct pac_marker) == 288, "on-disk size");
 
 enum pac_seal_state {
 	PAC_SEAL_FORMATTING = 1,
@@ -149,7 +179,9 @@ struct pac_seal {
 	struct pac_hash header_digest;
 	struct pac_checkpoint checkpoint;
 	struct pac_position sealed;
-	uint8_t reserved[160];
+	uint64_t header_revision;
+	uint64_t reach; /* no place this far behind the first had been handed out */
+	uint8_t reserved[136];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_seal) == PAC_ANCHOR_SIZE, "on-disk size");
@@ -161,6 +193,9 @@ void pac_header_sign(struct pac_header *header);
 /* Whether it has the magic and matches its own digest. Only an anchor makes it trusted. */
 bool pac_header_is_whole(const struct pac_header *header);
 
+/* Whether a header claims to come just before or after another, as an amendment leaves them. */
+bool pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other);
+
 /* Check a whole header's fields. Fails with PAC_E_UNSUPPORTED or PAC_E_HEADER. */
 int pac_header_parse(const struct pac_header *header, struct pac_layout *layout,
 		     struct pac_error *err);
@@ -170,13 +205,18 @@ void pac_seal_sign(struct pac_seal *seal);
 /* Fails with PAC_E_ANCHOR_DAMAGED or PAC_E_UNSUPPORTED. */
 int pac_seal_parse(const struct pac_seal *seal, struct pac_error *err);
 
-void pac_label_sign(struct pac_label *label, struct pac_hasher *hasher);
+void pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE],
+		    struct pac_hasher *hasher);
 bool pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher);
 
 void pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher);
 bool pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher);
 
-/* Whether an entry is zero, or names a place. */
+/* Whether it is genuine, and of this checkpoint. */
+bool pac_marker_is_for(const struct pac_marker *marker, const struct pac_checkpoint *checkpoint,
+		       struct pac_hasher *hasher);
+
+/* Whether an entry is zero, is lost, or names a place. */
 bool pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout);
 
 /* The job that hashes a page. A page that is all zero has the zero hash instead. */

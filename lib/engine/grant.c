@@ -46,6 +46,9 @@ pac_grant_spent(struct pac_volume *vol, const struct pac_op *op)
 	uint32_t target = PAC_MIN(PAC_STOCK_SIZE, vol->space.free_count / 4), count;
 	uint64_t places[PAC_STOCK_SIZE];
 
+	if (ch == NULL) {
+		return;
+	}
 	/* Looking at the stock takes a cache line from its reactor, so that is done seldom. */
 	ch->spent[kind] += op->count;
 	if ((op->msg.type != PAC_MSG_PLACES && ch->spent[kind] < target / 8) ||
@@ -76,6 +79,14 @@ pac_grant_recall(struct pac_volume *vol, struct pac_channel *ch)
 				pac_space_give_back(&vol->space, places, count);
 			}
 		}
+	}
+}
+
+void
+pac_grant_recall_all(struct pac_volume *vol)
+{
+	for (struct pac_channel *ch = pac_load(&vol->shared.channels); ch != NULL; ch = ch->next) {
+		pac_grant_recall(vol, ch);
 	}
 }
 
@@ -182,9 +193,7 @@ pac_grant_poll(struct pac_volume *vol)
 		return true;
 	}
 
-	for (struct pac_channel *ch = pac_load(&vol->shared.channels); ch != NULL; ch = ch->next) {
-		pac_grant_recall(vol, ch);
-	}
+	pac_grant_recall_all(vol);
 	if (waiting_serve(vol) || (vol->swap.overdue && pac_ops_fail(vol, waiting, -EIO))) {
 		return true;
 	}

@@ -28,8 +28,9 @@ bool pac_grant_poll(struct pac_volume *vol);
 /* An op's places came from its channel's stock, or would have: refill that if it is due. */
 void pac_grant_spent(struct pac_volume *vol, const struct pac_op *op);
 
-/* Take back a channel's stocks. */
+/* Take back a channel's stocks, or every channel's. */
 void pac_grant_recall(struct pac_volume *vol, struct pac_channel *ch);
+void pac_grant_recall_all(struct pac_volume *vol);
 
 /* Quarantine the places of a write that the base failed, and answer it. */
 void pac_grant_write_failed(struct pac_volume *vol, struct pac_op *op);

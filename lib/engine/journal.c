@@ -54,6 +54,7 @@ group_close(struct pac_volume *vol)
 	size_t size = pac_record_size(&group->record);
 	uint8_t *buffer;
 
+	group->record.unsealed = journal->closed.seq + 1 - vol->anchored.sealed.seq;
 	pac_record_sign(&group->record, vol->journal_hasher, vol->anchored.counter,
 			&journal->closed);
 	group->entries = journal->entries;
@@ -233,7 +234,7 @@ pac_journal_poll(struct pac_volume *vol)
 	struct pac_journal *journal = &vol->journal;
 	bool write_back = vol->opts.write_mode == PAC_WRITE_BACK, progress = false;
 
-	if (!pac_volume_writes(vol)) {
+	if (!pac_volume_writes(vol) || vol->lease.lapsed) {
 		return pac_ops_fail(vol, &journal->waiting, -EIO);
 	}
 

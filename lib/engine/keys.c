@@ -26,69 +26,159 @@ key_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], cons
 	return rc;
 }
 
+void
+pac_keys_free(struct pac_keys *keys)
+{
+	while (keys != NULL) {
+		struct pac_keys *replaced = keys->replaced;
+
+		pac_secret_free(keys, sizeof(*keys));
+		keys = replaced;
+	}
+}
+
+/* Keys in the clear, and the key and label from which their wrapping key derives. */
+struct wrapping {
+	const uint8_t *parent;
+	const char *label;
+	struct iovec plain;
+};
+
+static struct wrapping
+volume_wrapping(struct pac_keys *keys)
+{
+	return (struct wrapping){ keys->user, "wrap", { keys->volume, sizeof(keys->volume) } };
+}
+
+static struct wrapping
+kept_wrapping(struct pac_keys *keys)
+{
+	return (struct wrapping){ keys->volume, "kept", { &keys->kept, sizeof(keys->kept) } };
+}
+
+static int
+wrap(const struct pac_keys *keys, struct wrapping what, const uint8_t *nonce, uint8_t *wrapped,
+     uint8_t *tag)
+{
+	struct pac_iov_cursor src = { .iov = &what.plain };
+	struct pac_gcm_key key;
+	int rc = key_expand(keys, what.parent, what.label, 0, PAC_GCM_256, &key);
+
+	if (rc == 0) {
+		pac_gcm_encrypt(&key, nonce, keys->uuid, sizeof(keys->uuid), &src, wrapped,
+				what.plain.iov_len, tag);
+	}
+	pac_wipe(&key, sizeof(key));
+	return rc;
+}
+
+static int
+unwrap(const struct pac_keys *keys, struct wrapping what, const uint8_t *nonce,
+       const uint8_t *wrapped, const uint8_t *tag)
+{
+	struct pac_iov_cursor dst = { .iov = &what.plain };
+	struct pac_gcm_key key;
+	int rc = key_expand(keys, what.parent, what.label, 0, PAC_GCM_256, &key);
+
+	if (rc == 0 && !pac_gcm_decrypt(&key, nonce, keys->uuid, sizeof(keys->uuid), wrapped, &dst,
+					what.plain.iov_len, tag)) {
+		rc = PAC_E_WRONG_KEY;
+	}
+	pac_wipe(&key, sizeof(key));
+	return rc;
+}
+
 int
 pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot)
 {
-	struct iovec iov = { keys->volume, PAC_KEY_SIZE };
-	struct pac_iov_cursor src = { .iov = &iov };
-	struct pac_gcm_key wrap;
-	int rc = key_expand(keys, keys->user, "wrap", 0, PAC_GCM_256, &wrap);
+	slot->used = 1;
+	return wrap(keys, volume_wrapping(keys), slot->nonce, slot->wrapped, slot->tag);
+}
 
-	if (rc == 0) {
-		slot->used = 1;
-		pac_gcm_encrypt(&wrap, slot->nonce, keys->uuid, sizeof(keys->uuid), &src,
-				slot->wrapped, PAC_KEY_SIZE, slot->tag);
-	}
-	pac_wipe(&wrap, sizeof(wrap));
-	return rc;
+int
+pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept)
+{
+	return wrap(keys, kept_wrapping(keys), kept->nonce, kept->wrapped, kept->tag);
 }
 
 int
 pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header)
 {
-	struct iovec iov = { keys->volume, PAC_KEY_SIZE };
-	struct pac_gcm_key wrap;
-	bool found = false;
-	int rc = key_expand(keys, keys->user, "wrap", 0, PAC_GCM_256, &wrap);
+	const struct pac_kept_keys *kept = &header->kept;
+	int rc = PAC_E_WRONG_KEY;
 
+	memcpy(keys->uuid, header->uuid, PAC_UUID_SIZE);
+	keys->number = header->key_number;
+	keys->has_previous = header->reencrypting;
+	for (int i = 0; i < PAC_KEY_SLOTS && rc == PAC_E_WRONG_KEY; i++) {
+		const struct pac_key_slot *slot = &header->key_slots[i];
+
+		if (slot->used) {
+			rc = unwrap(keys, volume_wrapping(keys), slot->nonce, slot->wrapped,
+				    slot->tag);
+		}
+	}
 	if (rc != 0) {
 		return rc;
 	}
-	for (int i = 0; i < PAC_KEY_SLOTS && !found; i++) {
-		const struct pac_key_slot *slot = &header->key_slots[i];
-		struct pac_iov_cursor dst = { .iov = &iov };
-
-		found = slot->used &&
-			pac_gcm_decrypt(&wrap, slot->nonce, keys->uuid, sizeof(keys->uuid),
-					slot->wrapped, &dst, PAC_KEY_SIZE, slot->tag);
-	}
-	pac_wipe(&wrap, sizeof(wrap));
-	return found ? 0 : PAC_E_WRONG_KEY;
+	return unwrap(keys, kept_wrapping(keys), kept->nonce, kept->wrapped, kept->tag);
 }
 
-struct pac_hasher *
-pac_keys_hasher(const struct pac_keys *keys, const char *label)
+int
+pac_keys_derive_secret(struct pac_keys *keys)
+{
+	return pac_key_derive(keys->kept.lasting, keys->uuid, sizeof(keys->uuid), "anchor", 0,
+			      keys->anchor_secret);
+}
+
+static struct pac_hasher *
+hasher_derive(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label)
 {
 	struct pac_hasher *hasher = NULL;
 	uint8_t raw[PAC_KEY_SIZE];
 
-	if (pac_key_derive(keys->volume, keys->uuid, sizeof(keys->uuid), label, 0, raw) == 0) {
+	if (pac_key_derive(parent, keys->uuid, sizeof(keys->uuid), label, 0, raw) == 0) {
 		hasher = pac_hasher_create(raw);
 	}
 	pac_wipe(raw, sizeof(raw));
 	return hasher;
 }
 
+struct pac_hasher *
+pac_keys_tree_hasher(const struct pac_keys *keys)
+{
+	return hasher_derive(keys, keys->kept.lasting, "tree");
+}
+
+struct pac_hasher *
+pac_keys_journal_hasher(const struct pac_keys *keys)
+{
+	return hasher_derive(keys, keys->volume, "journal");
+}
+
+/* The generation of nonce number count. */
+static uint32_t
+generation_of(const struct pac_keys *keys, uint64_t count)
+{
+	return (count >> keys->generation_shift) % PAC_GENERATION_PARITY +
+	       keys->number % 2 * PAC_GENERATION_PARITY;
+}
+
 /* A generation lasts for 16 TiB of writes, so deriving its key here is rare. */
 static const struct pac_gcm_key *
 cipher_key(struct pac_cipher *cipher, uint32_t generation)
 {
-	enum pac_gcm_size size =
-		cipher->keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 : PAC_GCM_256;
-	uint32_t slot = generation % PAC_CIPHER_KEYS;
+	const struct pac_keys *keys = cipher->keys;
+	/* The two parities of a generation are in use together, and so are kept apart. */
+	uint32_t slot = (generation + generation / PAC_GENERATION_PARITY * PAC_CIPHER_KEYS / 2) %
+			PAC_CIPHER_KEYS;
 
 	if (cipher->held[slot] != generation + 1ULL) {
-		if (key_expand(cipher->keys, cipher->keys->volume, "data", generation, size,
+		bool previous = pac_keys_is_previous(keys, generation) && keys->has_previous;
+
+		if (key_expand(keys, previous ? keys->kept.previous : keys->volume, "data",
+			       generation,
+			       keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 : PAC_GCM_256,
 			       &cipher->expanded[slot]) != 0) {
 			return NULL;
 		}
@@ -106,7 +196,7 @@ pac_cipher_create(const struct pac_keys *keys, uint64_t count)
 		return NULL;
 	}
 	cipher->keys = keys;
-	if (cipher_key(cipher, count >> keys->generation_shift) == NULL) {
+	if (cipher_key(cipher, generation_of(keys, count)) == NULL) {
 		pac_cipher_free(cipher);
 		return NULL;
 	}
@@ -138,7 +228,7 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 	uint64_t low;
 	uint32_t high;
 
-	entry->generation = count >> keys->generation_shift;
+	entry->generation = generation_of(keys, count);
 	key = cipher_key(cipher, entry->generation);
 	if (key == NULL) {
 		return -ENOMEM;

@@ -9,15 +9,30 @@
 
 #include "engine/format.h"
 
-/* In secret memory. Constant once the volume has opened, so any thread may read it. */
+/*
+ * In secret memory. Constant once the volume uses it, so any thread may read it. A change of the
+ * volume key makes a new one.
+ */
 struct pac_keys {
 	uint8_t user[PAC_KEY_SIZE]; /* wiped once the volume key is known */
+	/* For the data and the journal. */
 	uint8_t volume[PAC_KEY_SIZE];
+	struct {
+		/* For the tree and the anchor, whose safety does not rest on a secret. */
+		uint8_t lasting[PAC_KEY_SIZE];
+		/* The volume key before this one, while blocks may still need it. */
+		uint8_t previous[PAC_KEY_SIZE];
+	} kept;
+	uint8_t anchor_secret[PAC_ANCHOR_SECRET_SIZE];
+	uint32_t number; /* the header's key_number */
 	uint8_t uuid[PAC_UUID_SIZE];
 	/* Random for each open, so that restoring disk and anchor cannot repeat a nonce. */
 	uint8_t first_nonce[PAC_NONCE_SIZE];
 	uint32_t generation_shift;
 	enum pac_cipher_type cipher;
+	bool has_previous;
+	/* What this replaced. A delayed reactor may still be reading it. */
+	struct pac_keys *replaced;
 };
 
 #define PAC_CIPHER_KEYS 16
@@ -30,19 +45,49 @@ struct pac_cipher {
 	struct pac_gcm_key expanded[PAC_CIPHER_KEYS];
 };
 
+/* Wipe and release these keys and those that they replaced. Accepts NULL. */
+void pac_keys_free(struct pac_keys *keys);
+
 /* Encrypt the volume key into a slot whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot);
 
-/* Find the volume key. Returns 0, PAC_E_WRONG_KEY or PAC_E_NO_MEMORY. */
+/* The same for the kept keys. */
+int pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept);
+
+/*
+ * With the user's key, find the others in a header. Returns 0, PAC_E_WRONG_KEY or
+ * PAC_E_NO_MEMORY.
+ */
 int pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header);
 
-/* A hasher under the key with that label. Returns NULL without memory. */
-struct pac_hasher *pac_keys_hasher(const struct pac_keys *keys, const char *label);
+/* Fill in anchor_secret. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_derive_secret(struct pac_keys *keys);
+
+/* These return NULL without memory. */
+struct pac_hasher *pac_keys_tree_hasher(const struct pac_keys *keys);
+struct pac_hasher *pac_keys_journal_hasher(const struct pac_keys *keys);
+
+/* Whether a stored block is encrypted under the previous volume key. */
+static inline bool
+pac_keys_is_previous(const struct pac_keys *keys, uint32_t generation)
+{
+	return (generation & PAC_GENERATION_PARITY) != keys->number % 2 * PAC_GENERATION_PARITY;
+}
 
 /* Comes with the key for nonce number count, so that I/O need not derive it. NULL without memory.
  */
 struct pac_cipher *pac_cipher_create(const struct pac_keys *keys, uint64_t count);
 void pac_cipher_free(struct pac_cipher *cipher);
+
+/* Go on with these keys, which are mostly the ones that it has. */
+static inline void
+pac_cipher_follow(struct pac_cipher *cipher, const struct pac_keys *keys)
+{
+	if (cipher->keys != keys) {
+		cipher->keys = keys;
+		memset(cipher->held, 0, sizeof(cipher->held));
+	}
+}
 
 /*
  * Encrypt a block with nonce number count, which nobody else has been given, and fill in its

@@ -10,19 +10,84 @@
 
 #define MIN_JOURNAL_BLOCKS 256
 
-/* Returns the block after the shape's slots. */
-static uint64_t
-shape_init(struct pac_shape *shape, uint64_t start, uint64_t count, uint32_t arity,
-	   uint32_t min_height)
+/* Count the pages of each level above so many at the bottom. Returns the height. */
+static uint32_t
+levels_count(const struct pac_shape *shape, uint64_t bottom, uint64_t counts[PAC_MAX_HEIGHT])
 {
-	*shape = (struct pac_shape){ .start = start };
-	for (;;) {
-		assert(shape->height < PAC_MAX_HEIGHT);
-		shape->first[shape->height + 1] = shape->first[shape->height] + count;
-		if (++shape->height >= min_height && count == 1) {
-			return start + 2 * pac_shape_pages(shape);
+	uint32_t height = 0;
+
+	memset(counts, 0, PAC_MAX_HEIGHT * sizeof(*counts));
+	for (uint64_t count = bottom;; count = PAC_DIV_UP(count, shape->fanout)) {
+		assert(height < PAC_MAX_HEIGHT);
+		counts[height] = count;
+		if (++height >= shape->min_height && count == 1) {
+			return height;
 		}
-		count = PAC_DIV_UP(count, arity);
+	}
+}
+
+/* Returns the block after the region's slots. */
+static uint64_t
+shape_extend(struct pac_shape *shape, uint32_t region, uint64_t start, uint64_t bottom)
+{
+	uint64_t before = pac_shape_pages(shape), counts[PAC_MAX_HEIGHT];
+
+	shape->regions[region].bottom = bottom;
+	shape->regions[region].start = start;
+	shape->height = levels_count(shape, bottom, counts);
+	for (uint32_t level = 0; level < shape->height; level++) {
+		shape->first[level + 1] = shape->first[level] + counts[level];
+	}
+	return start + 2 * (pac_shape_pages(shape) - before);
+}
+
+uint64_t
+pac_shape_block(const struct pac_shape *shape, uint64_t page, bool slot)
+{
+	uint64_t before[PAC_MAX_HEIGHT] = { 0 }, counts[PAC_MAX_HEIGHT], index, block;
+	uint32_t level = 0, region = 0;
+
+	assert(page < pac_shape_pages(shape));
+	while (page >= shape->first[level + 1]) {
+		level++;
+	}
+	index = page - shape->first[level];
+
+	for (;; region++) {
+		levels_count(shape, shape->regions[region].bottom, counts);
+		if (index < counts[level]) {
+			break;
+		}
+		memcpy(before, counts, sizeof(before));
+	}
+	block = shape->regions[region].start + index - before[level];
+	for (uint32_t i = 0; i < PAC_MAX_HEIGHT; i++) {
+		block += (counts[i] - before[i]) * (slot + (i < level));
+	}
+	return block;
+}
+
+/* Put the newest region's journal, if it has one, and its pages behind the other metadata. */
+static void
+metadata_add(struct pac_layout *layout, uint32_t journal_blocks)
+{
+	uint64_t *end = &layout->needs[layout->meta], bits[PAC_MAPS];
+	uint32_t region = layout->region_count++;
+
+	if (journal_blocks != layout->journal_blocks) {
+		layout->journal_blocks = journal_blocks;
+		layout->journal_start = *end;
+		*end += journal_blocks;
+	}
+	layout->leaves = PAC_DIV_UP(layout->blocks, PAC_LEAF_ENTRIES);
+	*end = shape_extend(&layout->tree, region, *end, layout->leaves);
+
+	bits[PAC_MAP_PAGES] = pac_shape_pages(&layout->tree);
+	bits[PAC_MAP_LEAVES] = layout->leaves;
+	bits[PAC_MAP_PLACES] = layout->place_span;
+	for (int id = 0; id < PAC_MAPS; id++) {
+		*end = shape_extend(&layout->maps[id], region, *end,
+				    PAC_DIV_UP(bits[id], PAC_MAP_BITS));
 	}
 }
 
@@ -30,35 +95,42 @@ void
 pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
 		uint32_t journal_blocks, uint32_t fanout, bool two_bases)
 {
-	uint64_t bits[PAC_MAPS];
-	uint64_t end = PAC_FRONT_BLOCKS + journal_blocks;
-
 	*layout = (struct pac_layout){
 		.blocks = blocks,
 		.places = places,
-		.journal_blocks = journal_blocks,
+		.place_span = places,
 		.fanout = fanout,
 		.meta = two_bases ? PAC_DEV_META : PAC_DEV_DATA,
-		.leaves = PAC_DIV_UP(blocks, PAC_LEAF_ENTRIES),
+		/* The root is never a leaf. */
+		.tree = { .fanout = fanout, .min_height = 2 },
 	};
-
-	/* The root is never a leaf. */
-	end = shape_init(&layout->tree, end, layout->leaves, fanout, 2);
-
-	bits[PAC_MAP_PAGES] = pac_shape_pages(&layout->tree);
-	bits[PAC_MAP_LEAVES] = layout->leaves;
-	bits[PAC_MAP_PLACES] = places;
 	for (int id = 0; id < PAC_MAPS; id++) {
-		end = shape_init(&layout->maps[id], end, PAC_DIV_UP(bits[id], PAC_MAP_BITS),
-				 PAC_MAP_ARITY, 1);
+		layout->maps[id].fanout = PAC_MAP_ARITY;
 	}
+	layout->needs[PAC_DEV_DATA] = layout->needs[layout->meta] = PAC_FRONT_BLOCKS;
+	metadata_add(layout, journal_blocks);
 
-	if (two_bases) {
-		layout->needs[PAC_DEV_META] = end;
-		end = PAC_FRONT_BLOCKS;
-	}
-	layout->first_place = PAC_DIV_UP(end, PAC_FRONT_BLOCKS) * PAC_FRONT_BLOCKS;
+	layout->first_place =
+		PAC_DIV_UP(layout->needs[PAC_DEV_DATA], PAC_FRONT_BLOCKS) * PAC_FRONT_BLOCKS;
+	layout->regions[0].first_place = layout->first_place;
+	layout->regions[0].places = places;
 	layout->needs[PAC_DEV_DATA] = layout->first_place + places;
+}
+
+/* The places come first, because the size of the place map depends on where they end. */
+void
+pac_layout_extend(struct pac_layout *layout, const struct pac_size *size)
+{
+	uint64_t added = size->places - layout->places;
+
+	assert(layout->region_count <= PAC_MAX_GROWTHS);
+	layout->regions[layout->region_count].first_place = layout->needs[PAC_DEV_DATA];
+	layout->regions[layout->region_count].places = added;
+	layout->needs[PAC_DEV_DATA] += added;
+	layout->place_span = layout->needs[PAC_DEV_DATA] - layout->first_place;
+	layout->blocks = size->blocks;
+	layout->places = size->places;
+	metadata_add(layout, size->journal_blocks);
 }
 
 int
@@ -71,7 +143,7 @@ pac_layout_check(const struct pac_layout *layout, const uint64_t dev_blocks[PAC_
 				err, PAC_E_BASE_TOO_SMALL,
 				"the %s bdev is too small: it has %" PRIu64
 				" MiB, and a volume of %" PRIu64 " MiB needs %" PRIu64
-				" MiB on it; use a larger bdev, or format a smaller volume",
+				" MiB on it; use a larger bdev, or a smaller size_mib",
 				dev == PAC_DEV_META ? "metadata" : "base",
 				dev_blocks[dev] / PAC_MIB_BLOCKS, layout->blocks / PAC_MIB_BLOCKS,
 				PAC_DIV_UP(layout->needs[dev], PAC_MIB_BLOCKS));
@@ -80,10 +152,19 @@ pac_layout_check(const struct pac_layout *layout, const uint64_t dev_blocks[PAC_
 	return 0;
 }
 
+struct plan {
+	/* NULL for a new volume. */
+	const struct pac_layout *old;
+	const struct pac_options *opts;
+	const uint64_t *dev_blocks;
+	struct pac_error *err;
+};
+
 static int
-plan_size(struct pac_layout *layout, uint64_t blocks, const struct pac_options *opts,
-	  const uint64_t dev_blocks[PAC_DEVS], struct pac_error *err)
+plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan)
 {
+	const struct pac_options *opts = plan->opts;
+	const struct pac_layout *old = plan->old;
 	uint64_t spare = PAC_MAX(blocks * opts->spare_percent / 100, opts->limits.spare_floor);
 	uint32_t fanout = pac_tree_kind(pac_options_tree(opts))->fanout(pac_options_arity(opts));
 	uint32_t journal = opts->limits.journal_blocks;
@@ -91,33 +172,80 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct pac_options *
 	if (journal == 0) {
 		journal = PAC_MIN(PAC_MAX(blocks / 32, MIN_JOURNAL_BLOCKS), PAC_MAX_JOURNAL_BLOCKS);
 	}
-	pac_layout_init(layout, blocks, blocks + spare, journal, fanout,
-			dev_blocks[PAC_DEV_META] != 0);
-	return pac_layout_check(layout, dev_blocks, err);
+	if (old == NULL) {
+		pac_layout_init(layout, blocks, blocks + spare, journal, fanout,
+				plan->dev_blocks[PAC_DEV_META] != 0);
+	} else {
+		/* A journal that is left behind is wasted, so it has to be worth it. */
+		const struct pac_size size = {
+			.blocks = blocks,
+			.places = blocks + PAC_MAX(spare, old->places - old->blocks),
+			.journal_blocks = journal >= 2 * old->journal_blocks ? journal :
+									       old->journal_blocks,
+		};
+
+		*layout = *old;
+		if (blocks > old->blocks) {
+			pac_layout_extend(layout, &size);
+		}
+	}
+	return pac_layout_check(layout, plan->dev_blocks, plan->err);
+}
+
+/* The size asked for, else the largest number of MiB that fits, else the least. */
+static int
+plan_fit(struct pac_layout *layout, uint64_t least_mib, const struct plan *plan)
+{
+	uint64_t low = least_mib, high = PAC_MAX_BLOCKS / PAC_MIB_BLOCKS;
+
+	if (plan->opts->size_mib != 0) {
+		low = high = plan->opts->size_mib;
+	}
+	while (low < high) {
+		uint64_t mid = (low + high + 1) / 2;
+
+		if (plan_size(layout, mid * PAC_MIB_BLOCKS, plan) == 0) {
+			low = mid;
+		} else {
+			high = mid - 1;
+		}
+	}
+	return plan_size(layout, low * PAC_MIB_BLOCKS, plan);
 }
 
 int
 pac_layout_plan(struct pac_layout *layout, const struct pac_options *opts,
 		const uint64_t dev_blocks[PAC_DEVS], struct pac_error *err)
 {
-	uint64_t low = 1, high = PAC_MAX_BLOCKS / PAC_MIB_BLOCKS;
+	const struct plan plan = { NULL, opts, dev_blocks, err };
 
 	if (opts->limits.blocks != 0) {
-		return plan_size(layout, opts->limits.blocks, opts, dev_blocks, err);
+		return plan_size(layout, opts->limits.blocks, &plan);
 	}
-	if (opts->size_mib != 0) {
-		low = high = opts->size_mib;
-	}
+	return plan_fit(layout, 1, &plan);
+}
 
-	/* The largest number of MiB that fits, or the smallest allowed if none does. */
-	while (low < high) {
-		uint64_t mid = (low + high + 1) / 2;
+int
+pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
+		       const struct pac_options *opts, const uint64_t dev_blocks[PAC_DEVS],
+		       struct pac_error *err)
+{
+	const struct plan plan = { old, opts, dev_blocks, err };
+	uint64_t mib = opts->size_mib;
 
-		if (plan_size(layout, mid * PAC_MIB_BLOCKS, opts, dev_blocks, err) == 0) {
-			low = mid;
-		} else {
-			high = mid - 1;
-		}
+	if (mib > PAC_MAX_BLOCKS / PAC_MIB_BLOCKS ||
+	    (mib != 0 && mib * PAC_MIB_BLOCKS < old->blocks)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "size_mib is %" PRIu64 ", but must be from %" PRIu64
+				     " to %llu: a volume can grow, and cannot shrink",
+				     mib, PAC_DIV_UP(old->blocks, PAC_MIB_BLOCKS),
+				     PAC_MAX_BLOCKS / PAC_MIB_BLOCKS);
 	}
-	return plan_size(layout, low * PAC_MIB_BLOCKS, opts, dev_blocks, err);
+	if (old->region_count > PAC_MAX_GROWTHS && mib * PAC_MIB_BLOCKS != old->blocks) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "the volume has grown %d times, which is the limit: copy it to a "
+				     "larger one with pacctl export and import",
+				     PAC_MAX_GROWTHS);
+	}
+	return plan_fit(layout, old->blocks / PAC_MIB_BLOCKS, &plan);
 }

@@ -5,8 +5,9 @@
 /*
  * Where everything is on the bases, in 4 KiB blocks. docs/format.md has the picture.
  *
- * No hash or MAC covers an address that is computed here, and only these functions compute one,
- * so a larger volume can keep its further pages and places behind the present ones.
+ * No hash or MAC covers an address that is computed here, and only these functions compute one.
+ * Format lays out the first region. Each growth adds one behind the others, with the further
+ * places and pages, so nothing ever moves.
  */
 
 #ifndef PAC_LAYOUT_H
@@ -26,6 +27,7 @@
 #define PAC_LABEL_BLOCK	       0
 
 #define PAC_MAX_JOURNAL_BLOCKS 16384
+#define PAC_MAX_GROWTHS 127
 
 /* A multiple of 32, so that an aligned write of up to 128 KiB touches one leaf. */
 #define PAC_LEAF_ENTRIES 96
@@ -41,13 +43,28 @@ enum pac_map_id {
 	PAC_MAPS,
 };
 
+/* The size of a volume, after its format or a growth. The header stores these. */
+struct pac_size {
+	uint64_t blocks;
+	uint64_t places;
+	uint32_t journal_blocks;
+	uint32_t reserved;
+};
+
 /* The pages of the tree or of a map. They are numbered level by level, from the bottom. */
 struct pac_shape {
 	uint32_t height;
 	/* The number of each level's first page; first[height] is the total. */
 	uint64_t first[PAC_MAX_HEIGHT + 1];
-	/* The first of two arrays of slots, each with a block for every page. */
-	uint64_t start;
+
+	uint32_t fanout;
+	uint32_t min_height;
+	struct {
+		/* The pages of level 0, in this region and those before it. */
+		uint64_t bottom;
+		/* The first of two arrays of slots, each with a block for every page that it adds. */
+		uint64_t start;
+	} regions[PAC_MAX_GROWTHS + 1];
 };
 
 struct pac_layout {
@@ -60,21 +77,41 @@ struct pac_layout {
 	enum pac_dev meta;
 
 	uint64_t leaves;
-	struct pac_shape maps[PAC_MAPS];
-	struct pac_shape tree;
+	uint64_t journal_start;
 	/* A place is named by its block on the data base, so 0 is never one. */
 	uint64_t first_place;
+	/* From the first place to the last. After a growth, metadata may lie between them. */
+	uint64_t place_span;
 	/* The blocks needed on each base. */
 	uint64_t needs[PAC_DEVS];
+
+	uint32_t region_count;
+	struct {
+		uint64_t first_place;
+		uint64_t places;
+	} regions[PAC_MAX_GROWTHS + 1];
+	struct pac_shape maps[PAC_MAPS];
+	struct pac_shape tree;
 };
 
 /* The sizes are within the limits that pac_header_parse() enforces. */
 void pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
 		     uint32_t journal_blocks, uint32_t fanout, bool two_bases);
 
+/* Add a region. The size has more blocks and more places, and is within the same limits. */
+void pac_layout_extend(struct pac_layout *layout, const struct pac_size *size);
+
 /* Lay out a new volume. Fails with PAC_E_BASE_TOO_SMALL. */
 int pac_layout_plan(struct pac_layout *layout, const struct pac_options *opts,
 		    const uint64_t dev_blocks[PAC_DEVS], struct pac_error *err);
+
+/*
+ * Lay out a volume that has grown to opts->size_mib, or to all that fits, which may be no more
+ * than it has. Fails with PAC_E_INVALID or PAC_E_BASE_TOO_SMALL.
+ */
+int pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
+			   const struct pac_options *opts, const uint64_t dev_blocks[PAC_DEVS],
+			   struct pac_error *err);
 
 /* Fails with PAC_E_BASE_TOO_SMALL. */
 int pac_layout_check(const struct pac_layout *layout, const uint64_t dev_blocks[PAC_DEVS],
@@ -92,22 +129,24 @@ pac_shape_pages(const struct pac_shape *shape)
 	return shape->first[shape->height];
 }
 
-static inline uint64_t
-pac_shape_block(const struct pac_shape *shape, uint64_t page, bool slot)
-{
-	return shape->start + (slot ? pac_shape_pages(shape) : 0) + page;
-}
+/* The block of one of a page's two slots. */
+uint64_t pac_shape_block(const struct pac_shape *shape, uint64_t page, bool slot);
 
 static inline uint64_t
 pac_layout_record_block(const struct pac_layout *layout, uint64_t seq)
 {
-	return PAC_FRONT_BLOCKS + seq % layout->journal_blocks;
+	return layout->journal_start + seq % layout->journal_blocks;
 }
 
 static inline bool
 pac_layout_has_place(const struct pac_layout *layout, uint64_t place)
 {
-	return place >= layout->first_place && place - layout->first_place < layout->places;
+	for (uint32_t i = 0; i < layout->region_count; i++) {
+		if (place - layout->regions[i].first_place < layout->regions[i].places) {
+			return true;
+		}
+	}
+	return false;
 }
 
 #endif

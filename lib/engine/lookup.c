@@ -8,6 +8,9 @@
 
 #define REUSE_PAUSE_NS (10 * PAC_NS_PER_S)
 
+/* A reactor does not say when its lookup ends, so it is looked at again after this. */
+#define LOOK_AGAIN_NS 10000
+
 uint64_t
 pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want, struct pac_entry *entries)
 {
@@ -95,8 +98,9 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 {
 	uint32_t i;
 
-	if (vol->state == PAC_STATE_FENCED) {
-		pac_op_reply(vol, op, -EIO);
+	if (vol->state == PAC_STATE_FENCED || !pac_lease_holds(vol)) {
+		/* A job must not take this for a block that cannot be read. */
+		pac_op_reply(vol, op, op->msg.channel != NULL ? -EIO : -EAGAIN);
 		return;
 	}
 
@@ -126,5 +130,47 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 		 * time. */
 		vol->journal.reuse_paused_until = vol->now + REUSE_PAUSE_NS;
 	}
-	pac_op_reply(vol, op, 0);
+	/* The alarm for a lost block was raised when it was given up. */
+	pac_op_reply(vol, op, pac_op_wants_lost(op) ? -EBADMSG : 0);
+}
+
+uint64_t
+pac_lookup_next_leaf(const struct pac_volume *vol, uint64_t leaf, uint64_t limit)
+{
+	for (int generation = 0; generation < 2; generation++) {
+		uint64_t pending = pac_bitset_next(&vol->pending.leaves[generation], leaf);
+
+		limit = PAC_MIN(limit, pending);
+	}
+	return pac_map_next(&vol->maps[PAC_MAP_LEAVES], leaf, limit);
+}
+
+uint64_t
+pac_volume_skip_blank(const struct pac_volume *vol, uint64_t block)
+{
+	uint64_t leaf = pac_lookup_next_leaf(vol, block / PAC_LEAF_ENTRIES, vol->layout.leaves);
+
+	return PAC_MIN(PAC_MAX(block, leaf * PAC_LEAF_ENTRIES), vol->header.blocks);
+}
+
+void
+pac_lookups_hold(struct pac_volume *vol, bool held)
+{
+	pac_tree_pause(&vol->tree, held);
+	__atomic_store_n(&vol->shared.detour, held || vol->state == PAC_STATE_FENCED,
+			 __ATOMIC_SEQ_CST);
+}
+
+bool
+pac_lookups_have_ended(struct pac_volume *vol)
+{
+	struct pac_channel *ch = __atomic_load_n(&vol->shared.channels, __ATOMIC_SEQ_CST);
+
+	for (; ch != NULL; ch = ch->next) {
+		if (__atomic_load_n(&ch->looking, __ATOMIC_SEQ_CST)) {
+			pac_volume_wake_at(vol, vol->now + LOOK_AGAIN_NS);
+			return false;
+		}
+	}
+	return vol->tree.walking == 0;
 }

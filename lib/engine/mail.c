@@ -12,6 +12,10 @@ pac_msg_reply(struct pac_volume *vol, struct pac_msg *msg, int status)
 	struct pac_channel *ch = msg->channel;
 
 	msg->status = status;
+	if (ch == NULL) {
+		pac_job_replied(pac_op_of(msg));
+		return;
+	}
 	if (STAILQ_EMPTY(&ch->replies)) {
 		ch->next_with_replies = vol->with_replies;
 		vol->with_replies = ch;
@@ -20,15 +24,22 @@ pac_msg_reply(struct pac_volume *vol, struct pac_msg *msg, int status)
 }
 
 void
+pac_op_release(struct pac_volume *vol, struct pac_op *op)
+{
+	if (op->has_places) {
+		op->has_places = false;
+		pac_space_give_back(&vol->space, op->places, op->count);
+	}
+	if (op->reserved) {
+		pac_admit_unreserve(&vol->admission, op);
+	}
+}
+
+void
 pac_op_reply(struct pac_volume *vol, struct pac_op *op, int status)
 {
 	if (status != 0 && status != -EAGAIN) {
-		if (op->has_places) {
-			pac_space_give_back(&vol->space, op->places, op->count);
-		}
-		if (op->reserved) {
-			pac_admit_unreserve(&vol->admission, op);
-		}
+		pac_op_release(vol, op);
 	}
 	pac_msg_reply(vol, &op->msg, status);
 }
@@ -63,7 +74,8 @@ static void
 op_abandoned(struct pac_volume *vol, struct pac_op *op)
 {
 	if (op->msg.status == -EROFS) {
-		pac_op_reply(vol, op, pac_admit_refusal(vol));
+		/* A lease that the reactor found lapsed may hold again. */
+		pac_op_reply(vol, op, pac_admit_refusal(vol) == -EROFS ? -EROFS : -EIO);
 		return;
 	}
 	if (op->msg.status == -ENOMEM) {
@@ -100,6 +112,7 @@ channel_left(struct pac_volume *vol, struct pac_channel *ch)
 void
 pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
 {
+	vol->client_messages += msg->channel != NULL;
 	switch (msg->type) {
 	case PAC_MSG_LOOKUP:
 		pac_lookup_serve(vol, pac_op_of(msg));
@@ -109,6 +122,7 @@ pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
 		break;
 	case PAC_MSG_COMMIT:
 	case PAC_MSG_ZERO:
+	case PAC_MSG_RESERVE:
 		STAILQ_INSERT_TAIL(&vol->admission.queue, msg, link);
 		break;
 	case PAC_MSG_ABANDON:

@@ -68,12 +68,30 @@ page_block(const struct pac_map *map, uint64_t page, const struct page_ref *ref)
 	return pac_shape_block(map->shape, page, *ref->slots & ref->slot_bit);
 }
 
+struct pac_map_stored
+pac_map_stored(struct pac_map *map, uint64_t page)
+{
+	struct page_ref ref = page_ref(map, page);
+
+	return (struct pac_map_stored){ page_block(map, page, &ref), *ref.hash };
+}
+
+bool
+pac_map_verify(struct pac_volume *vol, struct pac_map *map, uint64_t page,
+	       const union pac_page *copy, const struct pac_hash *hash)
+{
+	struct page_ref ref = page_ref(map, page);
+	struct pac_hash_job job = page_job(map, page, &ref);
+
+	job.data = copy;
+	pac_volume_hash(vol, &job, 1);
+	return pac_page_verify(&job, hash, &vol->layout);
+}
+
 static void
 page_loaded(struct pac_volume *vol, void *arg, uint64_t page, const void *buf)
 {
 	struct pac_map *map = arg;
-	struct page_ref ref = page_ref(map, page);
-	struct pac_hash_job job = page_job(map, page, &ref);
 
 	map->in_flight--;
 	if (buf == NULL) {
@@ -81,8 +99,14 @@ page_loaded(struct pac_volume *vol, void *arg, uint64_t page, const void *buf)
 		return;
 	}
 	memcpy(&map->pages[page], buf, PAC_BLOCK_SIZE);
-	pac_volume_hash(vol, &job, 1);
-	if (!pac_page_verify(&job, ref.hash, &vol->layout)) {
+	if (pac_map_verify(vol, map, page, &map->pages[page], page_ref(map, page).hash)) {
+		return;
+	}
+	if (vol->opts.repair) {
+		memset(&map->pages[page], 0, PAC_BLOCK_SIZE);
+		pac_bitset_add(&map->dirty, page);
+		map->damaged = true;
+	} else {
 		pac_volume_stop_rolled_back(vol, "map of pages and places");
 	}
 }
@@ -167,6 +191,45 @@ pac_map_save(struct pac_volume *vol, struct pac_map *map, struct pac_checkpoint 
 	checkpoint->map_roots[map->id] = map->root;
 	checkpoint->map_slots |= map->root_slot << map->id;
 	return PAC_STEP_DONE;
+}
+
+void
+pac_map_enlarge(struct pac_map *map, struct pac_map *larger)
+{
+	const struct pac_shape *shape = map->shape;
+	uint64_t root = pac_shape_pages(shape) - 1;
+
+	assert(pac_bitset_next(&map->dirty, 0) == PAC_BITSET_END);
+	for (uint64_t page = 0; page <= root; page++) {
+		struct page_ref ref = page_ref(map, page);
+
+		if (!pac_hash_is_zero(ref.hash)) {
+			larger->pages[larger->shape->first[ref.level] + ref.index] = map->pages[page];
+		}
+	}
+	if (!pac_hash_is_zero(&map->root)) {
+		/* It is the root still, or the first child of a new page. */
+		struct page_ref ref = page_ref(larger, larger->shape->first[shape->height - 1]);
+
+		*ref.hash = map->root;
+		*ref.slots = map->root_slot;
+		if (larger->shape->height > shape->height) {
+			pac_bitset_add(&larger->dirty, ref.parent);
+		}
+	}
+	PAC_SWAP(*map, *larger);
+	map->shape = shape;
+}
+
+void
+pac_map_clear(struct pac_map *map)
+{
+	for (uint64_t page = 0; page < map->shape->first[1]; page++) {
+		if (!pac_is_zero(&map->pages[page], PAC_BLOCK_SIZE)) {
+			memset(&map->pages[page], 0, PAC_BLOCK_SIZE);
+			pac_bitset_add(&map->dirty, page);
+		}
+	}
 }
 
 uint64_t

@@ -32,6 +32,14 @@ struct pac_map {
 	/* While loading: the pages from this one up have been asked for. */
 	uint64_t cursor;
 	uint32_t in_flight;
+	/* For a repair: a page failed verification, and was taken for zeroes. */
+	bool damaged;
+};
+
+/* Where a page was last saved, and its hash: zero if it is not stored. */
+struct pac_map_stored {
+	uint64_t block;
+	struct pac_hash hash;
 };
 
 /* Returns false without memory. */
@@ -47,6 +55,21 @@ enum pac_step pac_map_load(struct pac_volume *vol, struct pac_map *map);
  */
 enum pac_step pac_map_save(struct pac_volume *vol, struct pac_map *map,
 			   struct pac_checkpoint *checkpoint);
+
+/*
+ * Move a map that has no unsaved change into a larger, empty one, whose shape the caller then puts
+ * in place of the old. The other map is left with the old memory, to be freed.
+ */
+void pac_map_enlarge(struct pac_map *map, struct pac_map *larger);
+
+struct pac_map_stored pac_map_stored(struct pac_map *map, uint64_t page);
+
+/* Whether a private copy of a page has this hash. */
+bool pac_map_verify(struct pac_volume *vol, struct pac_map *map, uint64_t page,
+		    const union pac_page *copy, const struct pac_hash *hash);
+
+/* Clear every bit. */
+void pac_map_clear(struct pac_map *map);
 
 static inline const uint64_t *
 pac_map_words(const struct pac_map *map)

@@ -4,6 +4,9 @@
 
 #include "engine/open.h"
 
+/* More seals than can follow the last one of which a base has a trace. */
+#define UNSEEN_SEALS 16
+
 void
 pac_volume_stop_unreadable(struct pac_volume *vol)
 {
@@ -17,19 +20,26 @@ pac_volume_stop_rolled_back(struct pac_volume *vol, const char *part)
 	pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_ROLLBACK,
 			"rollback or tampering: the %s on the base is not the one that the anchor "
 			"sealed (seal %" PRIu64
-			"); attach the current disk, or restore disk and anchor "
-			"from the same backup",
+			"); attach the current disk, restore disk and anchor "
+			"from the same backup, or see the runbook for pacctl recover and adopt",
 			part, vol->anchored.counter);
 }
 
 void
-pac_volume_stop_anchor_behind(struct pac_volume *vol)
+pac_open_see_counter(struct pac_volume *vol, uint64_t counter)
 {
+	if (counter <= vol->anchored.counter) {
+		return;
+	}
+	if (vol->opts.adopt != PAC_ADOPT_NONE) {
+		vol->anchored.counter = counter;
+		return;
+	}
 	pac_volume_stop(
 		vol, PAC_STATE_FAILED, PAC_E_ANCHOR_BEHIND,
 		"the anchor is behind its disk: it holds seal %" PRIu64 ", and the base knows of "
-		"a later one; use the current anchor, or restore disk and anchor from the same "
-		"backup",
+		"a later one; use the current anchor, restore disk and anchor from the same "
+		"backup, or trust the disk with pacctl adopt",
 		vol->anchored.counter);
 }
 
@@ -42,211 +52,30 @@ pac_volume_stop_no_memory(struct pac_volume *vol)
 		"give the target more");
 }
 
-#define REFUSE(vol, code, ...) pac_volume_stop(vol, PAC_STATE_FAILED, code, __VA_ARGS__)
-
 static void
 anchor_check(struct pac_volume *vol)
 {
-	if (vol->opts.format) {
+	uint32_t state = vol->anchored.state & ~PAC_SEAL_MOVING;
+
+	if (vol->anchored.state != state && !vol->opts.inspect) {
+		PAC_REFUSE(vol, PAC_E_ANCHOR_MOVED,
+			   "the volume was being moved from this anchor to another: repeat pacctl "
+			   "move-anchor, then name the new one");
+	} else if (state == PAC_SEAL_DESTROYING && vol->opts.inspect) {
+		PAC_REFUSE(vol, PAC_E_DESTROYED,
+			   "the volume was destroyed: open it once more, to remove what is left");
+	} else if (state == PAC_SEAL_DESTROYING) {
+		vol->opening->state = PAC_OPEN_REMAINS_READ;
+	} else if (vol->opts.format) {
 		vol->opening->state = PAC_OPEN_FORMAT_PLAN;
-	} else if (vol->anchored.state == PAC_SEAL_FORMATTING) {
-		REFUSE(vol, PAC_E_UNFINISHED,
-		       "formatting this volume was interrupted, and it holds no data: format it "
-		       "again");
+	} else if (state == PAC_SEAL_FORMATTING) {
+		PAC_REFUSE(vol, PAC_E_UNFINISHED,
+			   "formatting this volume was interrupted, and it holds no data: format it "
+			   "again");
 	} else {
 		vol->opening->state = PAC_OPEN_FRONT;
 	}
-}
-
-static void
-front_read(struct pac_volume *vol)
-{
-	struct pac_opening *opening = vol->opening;
-	enum pac_dev meta = vol->layout.meta;
-
-	if (PAC_MIN(vol->host.dev_blocks[PAC_DEV_DATA], vol->host.dev_blocks[meta]) <
-	    PAC_FRONT_BLOCKS) {
-		REFUSE(vol, PAC_E_BASE_TOO_SMALL,
-		       "the base is too small to hold a volume: check the bdev's name");
-		return;
-	}
-	for (int i = 0; i < 2; i++) {
-		pac_disk_load(vol, meta, PAC_HEADER_BLOCK(i), &opening->headers[i], PAC_BLOCK_SIZE);
-		pac_disk_load(vol, meta, PAC_MARKER_BLOCK(i), &opening->markers[i],
-			      sizeof(struct pac_marker));
-	}
-	pac_disk_load(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK, &opening->label, sizeof(opening->label));
-}
-
-/* Neither copy is the anchor's. What they are instead is untrusted, and only picks the message. */
-static void
-header_refuse(struct pac_volume *vol)
-{
-	const struct pac_opening *opening = vol->opening;
-	const struct pac_header *header =
-		&opening->headers[!pac_header_is_whole(&opening->headers[0])];
-	bool magic = memcmp(opening->headers[0].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 ||
-		     memcmp(opening->headers[1].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0;
-
-	if (pac_header_is_whole(header) &&
-	    memcmp(header->uuid, vol->anchored.uuid, PAC_UUID_SIZE) != 0) {
-		REFUSE(vol, PAC_E_ANCHOR_FOREIGN,
-		       "the anchor belongs to another volume than the one on the base: check that "
-		       "the "
-		       "anchor and the base bdev go together");
-	} else if (magic) {
-		REFUSE(vol, PAC_E_HEADER,
-		       "the volume's header was tampered with: neither copy matches the anchor; "
-		       "restore "
-		       "the base from a backup");
-	} else if (vol->layout.meta == PAC_DEV_DATA &&
-		   memcmp(opening->label.magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE) == 0) {
-		REFUSE(vol, PAC_E_INVALID,
-		       "this volume keeps its metadata on a second bdev: name it in "
-		       "meta_bdev_name");
-	} else {
-		REFUSE(vol, PAC_E_NOT_A_VOLUME,
-		       "the %s bdev holds no bdev_pac volume: it is the wrong one, or was wiped; "
-		       "opening "
-		       "never formats",
-		       vol->layout.meta == PAC_DEV_META ? "metadata" : "base");
-	}
-}
-
-static bool
-header_choose(struct pac_volume *vol)
-{
-	uint32_t good = 0;
-
-	for (int i = 0; i < 2; i++) {
-		const struct pac_header *header = &vol->opening->headers[i];
-
-		if (pac_header_is_whole(header) &&
-		    pac_hash_equal(&header->digest, &vol->anchored.header_digest)) {
-			vol->header = *header;
-			good++;
-		}
-	}
-	if (good == 0) {
-		header_refuse(vol);
-	} else if (good == 1) {
-		pac_report(vol, PAC_LOG_ERROR,
-			   "one copy of the header is damaged; the other is whole");
-	}
-	return good > 0;
-}
-
-/* Whether the call agrees with what was fixed at format. */
-static int
-options_match(const struct pac_volume *vol, struct pac_error *err)
-{
-	const struct pac_header *header = &vol->header;
-	const struct pac_options *opts = &vol->opts;
-	const struct {
-		const char *name;
-		uint64_t given, stored;
-		const char *const *words;
-	} fixed[] = {
-		{ "size_mib", opts->size_mib, header->blocks / PAC_MIB_BLOCKS, NULL },
-		{ "block_size", opts->block_size, header->block_size, NULL },
-		{ "cipher", opts->cipher, header->cipher, pac_ciphers.words },
-		{ "tree", opts->tree, header->tree, pac_trees.words },
-		{ "arity", opts->arity, header->arity, NULL },
-	};
-
-	if ((vol->layout.meta == PAC_DEV_META) != (vol->host.dev_blocks[PAC_DEV_META] != 0)) {
-		return pac_error_set(
-			err, PAC_E_INVALID, "%s",
-			vol->layout.meta == PAC_DEV_META ?
-				"the base bdev holds only this volume's metadata: name it in "
-				"meta_bdev_name, and the data's bdev as the base" :
-				"this volume was formatted on one bdev: name that as the base, "
-				"and leave out meta_bdev_name");
-	}
-	for (size_t i = 0; i < PAC_COUNTOF(fixed); i++) {
-		if (fixed[i].given == 0 || fixed[i].given == fixed[i].stored) {
-			continue;
-		}
-		if (fixed[i].words != NULL) {
-			return pac_error_set(
-				err, PAC_E_INVALID,
-				"%s is %s, but the volume was formatted with %s: leave it out",
-				fixed[i].name, fixed[i].words[fixed[i].given],
-				fixed[i].words[fixed[i].stored]);
-		}
-		return pac_error_set(err, PAC_E_INVALID,
-				     "%s is %" PRIu64 ", but the volume was formatted with %" PRIu64
-				     ": leave it out",
-				     fixed[i].name, fixed[i].given, fixed[i].stored);
-	}
-	if (!pac_is_zero(opts->uuid, PAC_UUID_SIZE) &&
-	    memcmp(opts->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
-			"uuid is not that of the volume on the base: check the base bdev and "
-			"the anchor, or leave it out");
-	}
-	return pac_tuning_check(&opts->tuning, header->tree, err);
-}
-
-/* Take the layout and the keys from the header. A volume that was just formatted has them. */
-static void
-header_adopt(struct pac_volume *vol)
-{
-	struct pac_error err;
-	int rc;
-
-	if (!header_choose(vol) || vol->opts.format) {
-		return;
-	}
-	if (pac_header_parse(&vol->header, &vol->layout, &err) != 0 ||
-	    options_match(vol, &err) != 0 ||
-	    pac_layout_check(&vol->layout, vol->host.dev_blocks, &err) != 0) {
-		REFUSE(vol, err.code, "%s", err.message);
-		return;
-	}
-
-	memcpy(vol->keys->uuid, vol->header.uuid, PAC_UUID_SIZE);
-	rc = pac_keys_unwrap(vol->keys, &vol->header);
-	if (rc == PAC_E_WRONG_KEY) {
-		REFUSE(vol, rc,
-		       "wrong key: it does not unlock this volume; name the key that the volume "
-		       "was "
-		       "formatted with");
-	} else if (rc != 0) {
-		pac_volume_stop_no_memory(vol);
-	} else {
-		pac_volume_equip(vol);
-	}
-}
-
-static void
-front_check(struct pac_volume *vol)
-{
-	const struct pac_opening *opening = vol->opening;
-	const struct pac_checkpoint *checkpoint = &vol->anchored.checkpoint;
-	bool found = false;
-
-	for (int i = 0; i < 2; i++) {
-		const struct pac_marker *marker = &opening->markers[i];
-
-		if (pac_marker_verify(marker, vol->journal_hasher)) {
-			found |= memcmp(&marker->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
-			if (marker->counter > vol->anchored.counter) {
-				pac_volume_stop_anchor_behind(vol);
-			}
-		}
-	}
-	if (!found) {
-		pac_volume_stop_rolled_back(vol, "checkpoint");
-	}
-	if (vol->layout.meta == PAC_DEV_META &&
-	    !pac_label_verify(&opening->label, vol->journal_hasher)) {
-		REFUSE(vol, PAC_E_NOT_A_VOLUME,
-		       "the base bdev does not hold the data that goes with this metadata bdev: "
-		       "check "
-		       "both names");
-	}
+	vol->anchored.state = state;
 }
 
 static enum pac_step
@@ -266,6 +95,8 @@ ownership_take(struct pac_volume *vol)
 {
 	struct pac_seal next = vol->anchored;
 
+	/* So that the anchor that this one replaces is behind, should it turn up again. */
+	next.counter += vol->opts.adopt != PAC_ADOPT_NONE ? UNSEEN_SEALS : 0;
 	/* A crash leaves nonces that no seal has counted. */
 	vol->shared.nonces = next.nonces + 4ULL * vol->opts.limits.unsealed_blocks;
 	pac_random(vol, next.owner, sizeof(next.owner));
@@ -299,11 +130,17 @@ service_begin(struct pac_volume *vol)
 {
 	const struct pac_stats *stats = &vol->stats;
 
-	if (vol->state == PAC_STATE_OPENING) {
+	if (vol->opts.inspect) {
+		vol->state = PAC_STATE_INSPECTED;
+		vol->shared.stopped = true;
+		pac_error_set(&vol->stats.last_error, PAC_E_READ_ONLY,
+			      "the volume is only being inspected");
+	} else if (vol->state == PAC_STATE_OPENING) {
 		vol->state = PAC_STATE_ONLINE;
 		pac_journal_restart(&vol->journal, &vol->anchored.sealed);
-		pac_space_start(&vol->space, pac_map_words(&vol->maps[PAC_MAP_PLACES]),
+		pac_space_start(&vol->space, &vol->layout, pac_map_words(&vol->maps[PAC_MAP_PLACES]),
 				vol->anchored.sealed.seq);
+		pac_reencrypt_resume(vol);
 	}
 	vol->pending.overrides = 0;
 	pac_open_free(vol);
@@ -326,6 +163,8 @@ static enum pac_step
 long_step(struct pac_volume *vol)
 {
 	switch (vol->opening->state) {
+	case PAC_OPEN_REMAINS_DESTROY:
+		return pac_destroy_step(vol);
 	case PAC_OPEN_JOURNAL:
 		return pac_replay_scan(vol);
 	case PAC_OPEN_MAPS:
@@ -334,8 +173,10 @@ long_step(struct pac_volume *vol)
 		return pac_tree_load(vol);
 	case PAC_OPEN_TAIL:
 		return pac_replay_verify(vol);
+	case PAC_OPEN_REPAIR:
+		return vol->opts.repair ? pac_repair_step(vol) : PAC_STEP_DONE;
 	case PAC_OPEN_REPLAY:
-		return vol->swap.state == PAC_SWAP_IDLE ? pac_replay_publish(vol) : PAC_STEP_WAIT;
+		return pac_replay_publish(vol);
 	case PAC_OPEN_COMMIT:
 		return commit_step(vol);
 	default:
@@ -359,20 +200,45 @@ state_advance(struct pac_volume *vol)
 	case PAC_OPEN_ANCHOR:
 		anchor_check(vol);
 		break;
+	case PAC_OPEN_REMAINS_READ:
 	case PAC_OPEN_FRONT:
-		front_read(vol);
+		pac_front_read(vol);
 		break;
-	case PAC_OPEN_HEADER:
-		header_adopt(vol);
-		if (pac_volume_writes(vol)) {
-			front_check(vol);
+	case PAC_OPEN_REMAINS_CHECK:
+		pac_front_find_remains(vol);
+		vol->destroyer.state = PAC_DESTROY_WIPE;
+		break;
+	case PAC_OPEN_REMAINS_DESTROY:
+		if (!vol->opts.format) {
+			PAC_REFUSE(vol, PAC_E_DESTROYED,
+				   "the volume was being destroyed, and that is now finished: add "
+				   "format to make a new one");
 		}
 		break;
+	case PAC_OPEN_HEADER:
+		pac_front_check(vol);
+		vol->stats.lost_blocks = vol->anchored.checkpoint.lost_blocks;
+		break;
 	case PAC_OPEN_TAIL:
+		if (vol->opts.inspect) {
+			opening->state = PAC_OPEN_REPLAY;
+		} else if (vol->opts.adopt != PAC_ADOPT_NONE) {
+			/* What was read may be only in a base's cache so far. */
+			pac_disk_flush(vol);
+		}
+		break;
+	case PAC_OPEN_CLAIM:
 		ownership_take(vol);
 		break;
+	case PAC_OPEN_OWN:
+		pac_front_mend(vol);
+		break;
 	case PAC_OPEN_REPLAY:
-		commit_begin(vol);
+		if (vol->opts.inspect) {
+			opening->state = PAC_OPEN_SETTLE;
+		} else {
+			commit_begin(vol);
+		}
 		break;
 	default:
 		break;
@@ -386,10 +252,11 @@ pac_open_poll(struct pac_volume *vol)
 	enum pac_step step;
 
 	if (!pac_volume_writes(vol)) {
-		if (pac_volume_quiesce(vol)) {
-			pac_volume_finish(vol, PAC_PHASE_ENDED, &vol->stats.last_error);
+		if (!pac_volume_quiesce(vol)) {
+			return false;
 		}
-		return false;
+		pac_volume_leave(vol, &vol->stats.last_error);
+		return true;
 	}
 
 	step = long_step(vol);

@@ -46,6 +46,7 @@ pac_options_init(struct pac_options *opts)
 			.unsealed_blocks = 65536,
 			.touched_leaves = 16384,
 			.journal_window = 64,
+			.wipe_margin = 1u << 20,
 			.channel_ops = 128,
 			.channel_buffers = 16,
 		},
@@ -141,6 +142,12 @@ pac_options_check(const struct pac_options *opts, struct pac_error *err)
 				     opts->tree == PAC_TREE_DMT ?
 					     "tree=dmt is binary: leave it out" :
 					     "must be 2, 4, 8, 16, 32, 64 or 128");
+	}
+	if (opts->format ? opts->inspect || opts->repair || opts->adopt != PAC_ADOPT_NONE :
+			   opts->inspect && opts->repair) {
+		return pac_error_set(err, PAC_E_INVALID, "%s",
+				     opts->format ? "a format cannot also inspect, repair or adopt" :
+						    "an inspection writes nothing, so cannot repair");
 	}
 	if (opts->force && !opts->format) {
 		return pac_error_set(

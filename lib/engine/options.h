@@ -68,6 +68,7 @@ struct pac_limits {
 	uint32_t unsealed_blocks; /* a seal starts here, and writes wait at twice it; 33 or more */
 	uint32_t touched_leaves; /* a checkpoint starts here; at least 1 */
 	uint32_t journal_window; /* records between being filled and being written; at least 1 */
+	uint32_t wipe_margin; /* more places than can be handed out between two seals */
 	uint32_t channel_ops; /* pieces of I/O that a channel works on at once; 2 to 250 */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */
 };

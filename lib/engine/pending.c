@@ -35,6 +35,15 @@ pac_pending_fini(struct pac_pending *pending)
 	memset(pending, 0, sizeof(*pending));
 }
 
+void
+pac_pending_exchange(struct pac_pending *pending, struct pac_pending *other)
+{
+	assert(pac_pending_count(pending) == 0);
+	other->current = pending->current;
+	other->overrides = pending->overrides;
+	PAC_SWAP(*pending, *other);
+}
+
 /* A leaf's buckets are neighbours, so that draining it touches few cache lines. */
 static struct pac_pending_bucket *
 bucket_of(const struct pac_pending *pending, uint64_t block)

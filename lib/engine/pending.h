@@ -66,6 +66,9 @@ struct pac_pending {
 bool pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t leaves);
 void pac_pending_fini(struct pac_pending *pending);
 
+/* Exchange a table that holds nothing, and that nobody is reading, for a new one. */
+void pac_pending_exchange(struct pac_pending *pending, struct pac_pending *other);
+
 /*
  * Publish record seq's entries for count blocks; NULL means zero entries. claimed is the target
  * of the latest seal that has begun, which was then the last published record.

@@ -89,7 +89,7 @@ pac_read_lookup(struct pac_op *op)
 	const struct pac_volume *vol = ch->vol;
 
 	__atomic_store_n(&ch->looking, true, __ATOMIC_SEQ_CST);
-	if (__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST)) {
+	if (__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST) || !pac_lease_holds(vol)) {
 		op->missing = op->wanted;
 	} else {
 		op->missing = pac_lookup(vol, op->block, op->wanted, op->entries);
@@ -102,7 +102,7 @@ pac_read_lookup(struct pac_op *op)
 	}
 
 	/* A read of zeroes goes round too, as no I/O may complete while it is being submitted. */
-	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0) {
+	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0 || pac_op_wants_lost(op)) {
 		pac_op_post(op, PAC_MSG_LOOKUP);
 	} else {
 		pac_read_found(op);
@@ -176,6 +176,8 @@ pac_read_transferred(struct pac_op *op)
 	int rc = op->run_failed ? -EIO : 0;
 	uint32_t i = 0;
 
+	/* After the lookup, so that the keys are no older than the entries. */
+	pac_cipher_follow(op->msg.channel->cipher, pac_load(&op->msg.channel->vol->keys));
 	PAC_FOREACH_BIT(i, rc == 0 ? op->wanted : 0) {
 		rc = block_deliver(op, i, &client);
 		if (rc != 0) {

@@ -33,7 +33,8 @@ struct pac_record {
 	uint64_t seq;
 	uint64_t counter; /* the last acknowledged one when this was signed */
 	struct pac_hash previous;
-	uint64_t length; /* bytes of changes */
+	uint32_t length; /* bytes of changes */
+	uint32_t unsealed; /* how far seq was past the sealed position then */
 	uint8_t changes[PAC_BLOCK_SIZE - 88];
 };
 static_assert(sizeof(struct pac_record) == PAC_BLOCK_SIZE, "on-disk size");

@@ -34,22 +34,33 @@ chain_extend(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 
-	for (uint32_t i = replay->chained; i < replay->loaded; i++) {
-		const struct pac_record *record = &replay->records[i];
+	for (; replay->checked < replay->loaded; replay->checked++) {
+		const struct pac_record *record = &replay->records[replay->checked];
 		struct pac_position end = position_after(vol, replay->chained);
 
 		if (!pac_record_verify(record, vol->journal_hasher, &vol->layout)) {
 			continue;
 		}
 		/* In the chain or not: a record of a later epoch shows the same. */
-		if (record->counter > vol->anchored.counter) {
-			pac_volume_stop_anchor_behind(vol);
-		}
-		if (i == replay->chained && record->seq == end.seq + 1 &&
+		pac_open_see_counter(vol, record->counter);
+		if (replay->checked == replay->chained && record->seq == end.seq + 1 &&
 		    pac_hash_equal(&record->previous, &end.chain)) {
 			replay->chained++;
 		}
 	}
+}
+
+/* What the records show to have been sealed must be kept, even if some of its data is bad. */
+static void
+sealed_infer(struct pac_volume *vol)
+{
+	const struct pac_replay *replay = &vol->opening->replay;
+	uint32_t count = replay->chained;
+
+	if (count > 0) {
+		count -= PAC_MIN(replay->records[count - 1].unsealed, count);
+	}
+	vol->anchored.sealed = position_after(vol, count);
 }
 
 static void
@@ -75,6 +86,7 @@ pac_replay_scan(struct pac_volume *vol)
 	struct pac_replay *replay = &vol->opening->replay;
 	const struct pac_layout *layout = &vol->layout;
 	uint32_t end = PAC_MIN(replay->loaded + PAC_DISK_READS, layout->journal_blocks);
+	bool adopts = vol->opts.adopt != PAC_ADOPT_NONE;
 
 	if (!pac_disk_idle(&vol->disk)) {
 		return PAC_STEP_WAIT;
@@ -91,7 +103,11 @@ pac_replay_scan(struct pac_volume *vol)
 	}
 
 	chain_extend(vol);
-	if (replay->chained < replay->loaded || replay->loaded == end) {
+	/* An adoption needs the highest counter, which may be anywhere. */
+	if ((replay->chained < replay->loaded && !adopts) || replay->loaded == end) {
+		if (adopts) {
+			sealed_infer(vol);
+		}
 		scan_finish(vol);
 		return PAC_STEP_DONE;
 	}

@@ -22,6 +22,7 @@ static const struct {
 	[PAC_TROUBLE_UNMAP] = { PAC_E_IO, "the base failed an unmap, so no more are passed down" },
 	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
 	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
+	[PAC_TROUBLE_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the lease: mend its store, or the way to it" },
 };
 
 const char *
@@ -31,6 +32,18 @@ pac_state_name(enum pac_state state)
 		[PAC_STATE_OPENING] = "opening",     [PAC_STATE_ONLINE] = "online",
 		[PAC_STATE_READ_ONLY] = "read_only", [PAC_STATE_FAILED] = "failed",
 		[PAC_STATE_FENCED] = "fenced",	     [PAC_STATE_INSPECTED] = "inspected",
+	};
+
+	return names[state];
+}
+
+const char *
+pac_task_state_name(enum pac_task_state state)
+{
+	static const char *const names[] = {
+		[PAC_TASK_NONE] = "none",	  [PAC_TASK_RUNNING] = "running",
+		[PAC_TASK_FINISHED] = "finished", [PAC_TASK_STOPPED] = "stopped",
+		[PAC_TASK_FAILED] = "failed",
 	};
 
 	return names[state];
@@ -115,6 +128,8 @@ pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
 		.cipher = vol->header.cipher,
 		.tree = vol->header.tree,
 		.arity = vol->header.arity,
+		.growths = vol->header.growths,
+		.revision = vol->header.revision,
 	};
 	memcpy(info->uuid, vol->header.uuid, sizeof(info->uuid));
 }
@@ -126,7 +141,10 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	uint64_t since = PAC_MIN(sealer->target_since, sealer->rest_since);
 
 	*stats = vol->stats;
+	pac_volume_get_info(vol, &stats->info);
 	stats->state = vol->state;
+	stats->position = vol->journal.published.position.seq;
+	stats->lease_left_ms = pac_lease_left_ms(vol);
 	stats->seal_counter = vol->anchored.counter;
 	stats->root = vol->anchored.checkpoint.root;
 	stats->unsealed_blocks = vol->journal.published.entries - sealer->sealed_entries;
@@ -134,11 +152,18 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		stats->unsealed_age_ms =
 			(vol->host.ops->now(vol->host.ctx) - since) / PAC_NS_PER_MS;
 	}
-	stats->anchor_healthy = vol->state != PAC_STATE_FENCED && !vol->swap.overdue &&
+	stats->anchor_healthy = vol->state != PAC_STATE_FENCED && !vol->swap.overdue && stats->lease_left_ms != 0 &&
 				(vol->swap.state == PAC_SWAP_IDLE || vol->swap.pause == 0);
 	stats->queue_depth = pac_pending_count(&vol->pending);
 	stats->overrides = vol->pending.overrides;
-	stats->free_blocks = vol->space.free_count;
+	stats->free_blocks = vol->space.free_count + vol->space.fenced_count;
+	if (vol->space.free_count > 0) {
+		stats->fragmentation_percent =
+			(vol->space.free_count - vol->space.run_count * PAC_RUN_BLOCKS) * 100 /
+			vol->space.free_count;
+	}
+	pac_task_get_progress(vol, &vol->scrub.task, &stats->scrub);
+	pac_task_get_progress(vol, &vol->reencryption.task, &stats->reencrypt);
 	stats->quarantined_blocks = vol->space.quarantine_count;
 
 	for (struct pac_channel *ch = pac_load(&vol->shared.channels); ch != NULL; ch = ch->next) {

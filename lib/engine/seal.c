@@ -27,9 +27,17 @@ pac_seal_obstacle(const struct pac_volume *vol)
 		"not "
 		"sealed: mend its store",
 	};
+	static const struct pac_error lapsed = {
+		PAC_E_ANCHOR_DOWN,
+		"the anchor has not confirmed the lease within lease_ms, so the volume does no I/O: "
+		"mend its store, or the way to it",
+	};
 
 	if (!pac_volume_writes(vol)) {
 		return &vol->stats.last_error;
+	}
+	if (vol->lease.lapsed) {
+		return &lapsed;
 	}
 	return vol->swap.overdue ? &overdue : NULL;
 }
@@ -66,7 +74,7 @@ flushes_answer(struct pac_volume *vol)
 	bool progress = false;
 
 	while ((msg = STAILQ_FIRST(&vol->sealer.flushes)) != NULL) {
-		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED;
+		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED && !vol->lease.lapsed;
 		bool waits = !sealed || (flush_needs_checkpoint(vol) &&
 					 msg->seq > anchored->checkpoint.cut.seq);
 
@@ -146,9 +154,12 @@ seal_swap(struct pac_volume *vol)
 
 	next.counter++;
 	next.nonces = pac_load(&vol->shared.nonces);
+	next.reach = pac_volume_reach(vol);
 	next.sealed = sealer->target.position;
 	if (sealer->with_checkpoint) {
 		next.checkpoint = vol->checkpointer.next;
+		next.header_digest = pac_amend_next_header(vol)->digest;
+		next.header_revision = pac_amend_next_header(vol)->revision;
 		next.state = PAC_SEAL_READY;
 	} else if (sealer->close_journal) {
 		next.state = PAC_SEAL_JOURNAL_CLOSED;

@@ -25,15 +25,13 @@ pac_space_reserve(struct pac_space *space, uint32_t max_replaced)
 bool
 pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_t max_replaced)
 {
-	*space = (struct pac_space){
-		.first_place = layout->first_place,
-		.places = layout->places,
-	};
-	return pac_space_reserve(space, max_replaced) &&
-	       pac_bitset_init(&space->free, layout->places) &&
-	       pac_bitset_init(&space->runs, PAC_DIV_UP(layout->places, PAC_RUN_BLOCKS)) &&
-	       pac_bitset_init(&space->quarantine, layout->places) &&
-	       pac_bitset_init(&space->discarded, layout->places);
+	uint64_t span = layout->place_span;
+
+	*space = (struct pac_space){ .first_place = layout->first_place, .span = span };
+	return pac_space_reserve(space, max_replaced) && pac_bitset_init(&space->free, span) &&
+	       pac_bitset_init(&space->runs, PAC_DIV_UP(span, PAC_RUN_BLOCKS)) &&
+	       pac_bitset_init(&space->quarantine, span) &&
+	       pac_bitset_init(&space->discarded, span) && pac_bitset_init(&space->fenced, span);
 }
 
 void
@@ -44,6 +42,7 @@ pac_space_fini(struct pac_space *space)
 	pac_bitset_fini(&space->runs);
 	pac_bitset_fini(&space->quarantine);
 	pac_bitset_fini(&space->discarded);
+	pac_bitset_fini(&space->fenced);
 }
 
 /* Bit i of the result says whether byte i has all its bits set. */
@@ -66,6 +65,8 @@ word_put(struct pac_space *space, uint64_t word, uint64_t bits)
 	space->free_count += __builtin_popcountll(bits) - __builtin_popcountll(old);
 	pac_bitset_put_word(&space->free, word, bits);
 	if (flipped != 0) {
+		space->run_count +=
+			__builtin_popcountll(full_bytes(bits)) - __builtin_popcountll(full_bytes(old));
 		pac_bitset_put_word(&space->runs, word / 8,
 				    pac_bitset_word(&space->runs, word / 8) ^
 					    flipped << word % 8 * 8);
@@ -77,6 +78,12 @@ word_free(struct pac_space *space, uint64_t word, uint64_t bits)
 {
 	uint64_t old = pac_bitset_word(&space->free, word);
 
+	if (word - space->fence_word < space->fence_words) {
+		pac_bitset_put_word(&space->fenced, word,
+				    pac_bitset_word(&space->fenced, word) | bits);
+		space->fenced_count += __builtin_popcountll(bits);
+		return;
+	}
 	assert((old & bits) == 0);
 	word_put(space, word, old | bits);
 }
@@ -95,19 +102,48 @@ range_free(struct pac_space *space, uint64_t place, uint32_t count)
 	}
 }
 
-void
-pac_space_start(struct pac_space *space, const uint64_t *used, uint64_t sealed_seq)
+/* Free a region's places, but for those whose bit is set in used, which may be NULL. */
+static void
+region_free(struct pac_space *space, const struct pac_layout *layout, uint32_t region,
+	    const uint64_t *used)
 {
-	uint64_t whole = space->places / 64;
+	uint64_t index = layout->regions[region].first_place - space->first_place;
+	uint64_t end = index + layout->regions[region].places;
 
-	for (uint64_t word = 0; word < whole; word++) {
-		word_put(space, word, ~used[word]);
+	while (index < end) {
+		uint64_t word = index / 64, count = PAC_MIN(end - index, 64 - index % 64);
+		uint64_t bits = UINT64_MAX >> (64 - count) << index % 64;
+
+		index += count;
+		if (used != NULL && used[word] != 0) {
+			bits &= ~used[word];
+			space->reach = index;
+		}
+		word_free(space, word, bits);
 	}
-	if (space->places % 64 != 0) {
-		word_put(space, whole, ~used[whole] & pac_mask(0, space->places % 64));
+}
+
+void
+pac_space_start(struct pac_space *space, const struct pac_layout *layout, const uint64_t *used,
+		uint64_t sealed_seq)
+{
+	for (uint32_t region = 0; region < layout->region_count; region++) {
+		region_free(space, layout, region, used);
 	}
 	space->sealed_seq = sealed_seq;
 	space->started = true;
+}
+
+void
+pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct pac_layout *layout)
+{
+	pac_bitset_enlarge(&space->free, &larger->free);
+	pac_bitset_enlarge(&space->runs, &larger->runs);
+	pac_bitset_enlarge(&space->quarantine, &larger->quarantine);
+	pac_bitset_enlarge(&space->discarded, &larger->discarded);
+	pac_bitset_enlarge(&space->fenced, &larger->fenced);
+	space->span = larger->span;
+	region_free(space, layout, layout->region_count - 1, NULL);
 }
 
 void
@@ -138,7 +174,74 @@ pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *plac
 			}
 		}
 		word_put(space, word, bits);
+		space->reach = PAC_MAX(space->reach, word * 64 + 64);
 	}
+}
+
+uint32_t
+pac_space_lend_group(struct pac_space *space, uint64_t place, uint64_t *places)
+{
+	uint64_t index = place - space->first_place, word = index / 64;
+	uint64_t bits = pac_bitset_word(&space->free, word), group = pac_mask(index % 64, 32);
+	uint64_t fenced = pac_bitset_word(&space->fenced, word);
+	uint32_t count = 0, i;
+
+	PAC_FOREACH_BIT(i, (bits | fenced) & group) {
+		places[count++] = space->first_place + word * 64 + i;
+	}
+	word_put(space, word, bits & ~group);
+	pac_bitset_put_word(&space->fenced, word, fenced & ~group);
+	space->fenced_count -= __builtin_popcountll(fenced & group);
+	space->lent_count += count;
+	return count;
+}
+
+void
+pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length)
+{
+	uint64_t index;
+
+	space->fence_words = space->fenced_count = 0;
+	while ((index = pac_bitset_next(&space->fenced, 0)) != PAC_BITSET_END) {
+		word_free(space, index / 64, pac_bitset_word(&space->fenced, index / 64));
+		pac_bitset_put_word(&space->fenced, index / 64, 0);
+	}
+
+	space->fence_word = start / 64;
+	space->fence_words = length / 64;
+	while ((index = pac_bitset_next(&space->free, start)) < start + length) {
+		uint64_t bits = pac_bitset_word(&space->free, index / 64);
+
+		word_put(space, index / 64, 0);
+		word_free(space, index / 64, bits);
+		length -= index - start;
+		start = index;
+	}
+}
+
+bool
+pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places, uint32_t count)
+{
+	for (uint32_t found = 0; found < count;) {
+		uint64_t next = pac_bitset_next(&space->fenced, *cursor + found);
+
+		if (next == PAC_BITSET_END) {
+			return false;
+		}
+		if (next != *cursor + found) {
+			*cursor = next;
+			found = 0;
+		}
+		found++;
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		pac_bitset_remove(&space->fenced, *cursor + i);
+		places[i] = space->first_place + *cursor + i;
+	}
+	space->fenced_count -= count;
+	space->lent_count += count;
+	space->reach = PAC_MAX(space->reach, *cursor + count);
+	return true;
 }
 
 static bool
@@ -146,7 +249,7 @@ place_is_free(const struct pac_space *space, uint64_t place)
 {
 	uint64_t index = place - space->first_place;
 
-	return index < space->places && pac_bitset_has(&space->free, index);
+	return index < space->span && pac_bitset_has(&space->free, index);
 }
 
 uint32_t

@@ -8,7 +8,7 @@
  *   free -> lent to a channel -> named by an entry -> replaced -> free, once no seal needs it
  *
  * A lent place may also be given back, or be quarantined because a write to it failed and may
- * still land.
+ * still land. For a compaction, the free places in one window are fenced off from the others.
  */
 
 #ifndef PAC_SPACE_H
@@ -31,7 +31,7 @@ struct pac_replaced {
 
 struct pac_space {
 	uint64_t first_place;
-	uint64_t places;
+	uint64_t span;
 	/* Until pac_space_start(), nothing is free and replacements are not followed. */
 	bool started;
 
@@ -42,8 +42,17 @@ struct pac_space {
 	/* Places that a discard freed, and that the base has not been told about. */
 	struct pac_bitset discarded;
 	uint64_t free_count;
+	uint64_t run_count;
 	uint64_t lent_count;
 	uint64_t quarantine_count;
+	/* No place this far behind the first has been lent. */
+	uint64_t reach;
+
+	/* The window, in words of these sets, and the places in it that would be free. */
+	uint64_t fence_word;
+	uint64_t fence_words;
+	struct pac_bitset fenced;
+	uint64_t fenced_count;
 
 	uint64_t sealed_seq;
 	struct pac_replaced *replaced;
@@ -61,7 +70,15 @@ void pac_space_fini(struct pac_space *space);
 bool pac_space_reserve(struct pac_space *space, uint32_t max_replaced);
 
 /* Free every place whose bit in used is clear. All records up to sealed_seq are in that map. */
-void pac_space_start(struct pac_space *space, const uint64_t *used, uint64_t sealed_seq);
+void pac_space_start(struct pac_space *space, const struct pac_layout *layout, const uint64_t *used,
+		     uint64_t sealed_seq);
+
+/*
+ * Take the sets of a space that was made for a layout with one more region, and free that region's
+ * places. The other space is left with the old sets, to be freed.
+ */
+void pac_space_grow(struct pac_space *space, struct pac_space *larger,
+		    const struct pac_layout *layout);
 
 /* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
 void pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places,
@@ -72,6 +89,22 @@ void pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t 
  * whole units of its own. Returns how many, at most PAC_UNMAP_BLOCKS; 0 if there is none.
  */
 uint32_t pac_space_lend_discarded(struct pac_space *space, uint64_t *places);
+
+/*
+ * Lend the free places, fenced or not, among the 32 from this one on, which is a multiple of 32
+ * behind the first. Returns how many.
+ */
+uint32_t pac_space_lend_group(struct pac_space *space, uint64_t place, uint64_t *places);
+
+/* Fence off a window, counted from the first place in multiples of 64, and lift the last fence. */
+void pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length);
+
+/*
+ * Lend the first count neighbours behind the fence that lie at or after *cursor, which counts from
+ * the first place and moves up to them. Returns false if there are none.
+ */
+bool pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places,
+			   uint32_t count);
 
 /* What becomes of lent places. */
 void pac_space_use(struct pac_space *space, uint32_t count);

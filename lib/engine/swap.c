@@ -4,14 +4,20 @@
 
 #include "engine/volume.h"
 
+#include "crypto/key.h"
+
 #define FIRST_PAUSE_NS (5 * PAC_NS_PER_MS)
 #define MAX_PAUSE_NS   (500 * PAC_NS_PER_MS)
 
 static void
 call_send(struct pac_volume *vol)
 {
+	struct pac_anchor_call *call = &vol->swap.call;
+
 	vol->swap.state = PAC_SWAP_CALLING;
-	vol->host.ops->anchor(vol->host.ctx, &vol->swap.call);
+	memcpy(call->secret, vol->keys->anchor_secret, sizeof(call->secret));
+	vol->host.ops->anchor(vol->host.ctx, call);
+	pac_wipe(call->secret, sizeof(call->secret));
 }
 
 static void
@@ -21,6 +27,7 @@ call_start(struct pac_volume *vol, enum pac_anchor_call_type type)
 
 	assert(swap->state == PAC_SWAP_IDLE);
 	swap->call.type = type;
+	memcpy(swap->call.expected, &swap->held, sizeof(swap->call.expected));
 	swap->started = vol->now;
 	swap->pause = 0;
 	call_send(vol);
@@ -39,9 +46,36 @@ pac_swap_start(struct pac_volume *vol, struct pac_seal *next)
 
 	pac_seal_sign(next);
 	call->create = !vol->swap.exists;
-	memcpy(call->expected, &vol->anchored, sizeof(call->expected));
+	/* Each try at a format has keys of its own. */
+	call->new_secret = vol->swap.exists && next->state == PAC_SEAL_FORMATTING;
 	memcpy(call->record, next, sizeof(call->record));
 	call_start(vol, PAC_ANCHOR_SWAP);
+}
+
+void
+pac_swap_remove(struct pac_volume *vol)
+{
+	vol->lease.end = NULL;
+	call_start(vol, PAC_ANCHOR_REMOVE);
+}
+
+bool
+pac_swap_release(struct pac_volume *vol)
+{
+	struct pac_swap *swap = &vol->swap;
+	const uint64_t *lease_end = vol->host.lease_end;
+
+	if (swap->call.type == PAC_ANCHOR_RELEASE) {
+		return swap->state == PAC_SWAP_IDLE || swap->overdue;
+	}
+	if (lease_end == NULL || pac_load(lease_end) <= vol->now || swap->state != PAC_SWAP_IDLE ||
+	    swap->overdue) {
+		return true;
+	}
+	vol->lease.end = NULL;
+	call_start(vol, PAC_ANCHOR_RELEASE);
+	pac_volume_wake_at(vol, vol->now);
+	return false;
 }
 
 static void
@@ -53,8 +87,15 @@ call_succeeded(struct pac_volume *vol, const uint8_t *record)
 		pac_report(vol, PAC_LOG_NOTICE, "the anchor answers again");
 	}
 	vol->swap.overdue = false;
-	vol->swap.exists = true;
-	memcpy(&vol->anchored, record, sizeof(vol->anchored));
+	vol->swap.exists = vol->swap.call.type != PAC_ANCHOR_REMOVE;
+	if (!vol->swap.exists) {
+		return;
+	}
+	if (vol->phase == PAC_PHASE_OPEN) {
+		vol->lease.end = vol->host.lease_end;
+	}
+	memcpy(&vol->swap.held, record, sizeof(vol->swap.held));
+	vol->anchored = vol->swap.held;
 
 	if (vol->swap.call.type == PAC_ANCHOR_SWAP) {
 		pac_seal_acknowledged(vol);
@@ -74,10 +115,16 @@ pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *out
 	swap->state = PAC_SWAP_IDLE;
 	vol->now = vol->host.ops->now(vol->host.ctx);
 
+	if (swap->call.type == PAC_ANCHOR_RELEASE) {
+		/* If it has failed, the lease runs out by itself. */
+		return;
+	}
 	if (err->code == 0) {
 		call_succeeded(vol, load ? outcome->record : swap->call.record);
 	} else if (vol->phase == PAC_PHASE_OPEN) {
-		if (!load || err->code != PAC_E_ANCHOR_MISSING || !vol->opts.format) {
+		swap->overdue |= err->code == PAC_E_ANCHOR_DOWN;
+		if (!load || err->code != PAC_E_ANCHOR_MISSING ||
+		    !(vol->opts.format || vol->opts.adopt != PAC_ADOPT_NONE)) {
 			pac_volume_stop(vol, PAC_STATE_FAILED, err->code, "%s", err->message);
 		}
 	} else if (err->code == PAC_E_IN_USE) {

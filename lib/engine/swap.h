@@ -26,8 +26,9 @@ enum pac_swap_state {
 struct pac_swap {
 	enum pac_swap_state state;
 	struct pac_anchor_call call;
-	/* Whether vol->anchored is a record that the anchor holds. */
+	/* Whether the anchor holds a record, and which. Opening may work from another. */
 	bool exists;
+	struct pac_seal held;
 	uint64_t started;
 	uint64_t retry_at;
 	uint64_t pause;
@@ -38,6 +39,10 @@ struct pac_swap {
 /* These have ended when the state is idle again, and worked unless the volume has stopped. */
 void pac_swap_load(struct pac_volume *vol);
 void pac_swap_start(struct pac_volume *vol, struct pac_seal *next);
+void pac_swap_remove(struct pac_volume *vol);
+
+/* Hand a lease over, if there is one. Returns whether that has ended, or is given up. */
+bool pac_swap_release(struct pac_volume *vol);
 
 bool pac_swap_poll(struct pac_volume *vol);
 

@@ -5,14 +5,15 @@
 #include "engine/volume.h"
 
 bool
-pac_tree_cache_init(const struct pac_volume *vol, struct pac_cache *cache, uint32_t cache_mib)
+pac_tree_cache_init(const struct pac_volume *vol, const struct pac_shape *shape,
+		    struct pac_cache *cache, uint32_t cache_mib)
 {
 	size_t state_size = vol->tree.kind->state_size;
 	uint64_t frames = (uint64_t)cache_mib * vol->opts.limits.mib_pages * PAC_BLOCK_SIZE /
 			  (PAC_BLOCK_SIZE + state_size);
 
-	return pac_cache_init(cache, PAC_MAX(frames, 2 * vol->layout.tree.height),
-			      pac_shape_pages(&vol->layout.tree), state_size);
+	return pac_cache_init(cache, PAC_MAX(frames, 2 * shape->height), pac_shape_pages(shape),
+			      state_size);
 }
 
 static void
@@ -31,9 +32,10 @@ pac_tree_init(struct pac_volume *vol)
 	struct pac_tree *tree = &vol->tree;
 
 	tree->kind = pac_tree_kind(vol->header.tree);
+	tree->repairing = vol->opts.repair;
 	STAILQ_INIT(&tree->queued);
 	TAILQ_INIT(&tree->writable);
-	if (!pac_tree_cache_init(vol, &tree->cache, vol->opts.tuning.cache_mib)) {
+	if (!pac_tree_cache_init(vol, &vol->layout.tree, &tree->cache, vol->opts.tuning.cache_mib)) {
 		return false;
 	}
 	limits_set(tree, vol->layout.tree.height);
@@ -52,6 +54,7 @@ pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache)
 	memcpy(pac_cache_state(cache, top), pac_cache_state(&old, tree->top), old.state_size);
 	pac_cache_settle(cache, top, 0);
 	top->pins++;
+	top->stamp = tree->top->stamp;
 
 	tree->top = top;
 	tree->cache = *cache;
@@ -163,16 +166,44 @@ level_shift(const struct pac_volume *vol, uint32_t level)
 	return level * __builtin_ctz(vol->layout.fanout);
 }
 
-static int
-page_reject(struct pac_volume *vol, const struct pac_frame *frame)
-{
-	uint64_t span = (uint64_t)PAC_LEAF_ENTRIES << level_shift(vol, frame->level);
-	uint64_t block = frame_index(vol, frame) * span;
+static void page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf);
 
-	if (frame->parent == NULL) {
-		return -EBADMSG;
+static void
+frame_blank(struct pac_volume *vol, struct pac_frame *frame)
+{
+	static const union pac_page zero;
+
+	pac_store_words(pac_cache_page(&vol->tree.cache, frame), &zero, sizeof(zero));
+	frame_decode(vol, frame);
+	pac_cache_settle(&vol->tree.cache, frame, 0);
+}
+
+/* The page map may be what is wrong, so a repair looks into the other slot before it gives up. */
+static void
+page_reject(struct pac_volume *vol, struct pac_frame *frame)
+{
+	struct pac_tree *tree = &vol->tree;
+	uint64_t leaves = 1ULL << level_shift(vol, frame->level);
+	uint64_t block = frame_index(vol, frame) * leaves * PAC_LEAF_ENTRIES;
+	uint64_t count = PAC_MIN(leaves * PAC_LEAF_ENTRIES, vol->layout.blocks - block);
+
+	if (tree->repairing) {
+		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
+		tree->in_other_slot = !tree->in_other_slot;
 	}
-	return pac_report_violation(vol, block, PAC_MIN(span, vol->layout.blocks - block), true);
+	if (tree->in_other_slot) {
+		pac_disk_read(vol, vol->layout.meta, frame_block(vol, frame), page_arrived, frame,
+			      0);
+	} else if (frame->parent == NULL) {
+		pac_cache_settle(&tree->cache, frame, -EBADMSG);
+	} else if (tree->repairing) {
+		pac_report_violation(vol, block, count, true);
+		tree->given_up = (frame_index(vol, frame) + 1) * leaves;
+		frame_blank(vol, frame);
+		pac_tree_touch(tree, frame);
+	} else {
+		pac_cache_settle(&tree->cache, frame, pac_report_violation(vol, block, count, true));
+	}
 }
 
 static void
@@ -189,7 +220,7 @@ page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 	}
 	pac_store_words(pac_cache_page(&tree->cache, frame), buf, PAC_BLOCK_SIZE);
 	if (frame_is_zero(vol, frame) || !frame_decode(vol, frame)) {
-		pac_cache_settle(&tree->cache, frame, page_reject(vol, frame));
+		page_reject(vol, frame);
 		return;
 	}
 	tree->arrived[tree->arrived_count++] = frame;
@@ -198,14 +229,11 @@ page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 static struct pac_frame *
 page_load(struct pac_volume *vol, uint64_t page, uint32_t level, struct pac_frame *parent)
 {
-	static const union pac_page zero;
-	struct pac_cache *cache = &vol->tree.cache;
-	struct pac_frame *frame = pac_cache_take(cache, page, level, parent);
+	struct pac_frame *frame = pac_cache_take(&vol->tree.cache, page, level, parent);
 
+	frame->stamp = ++vol->tree.stamps;
 	if (pac_hash_is_zero(frame_hash(vol, frame))) {
-		pac_store_words(pac_cache_page(cache, frame), &zero, sizeof(zero));
-		frame_decode(vol, frame);
-		pac_cache_settle(cache, frame, 0);
+		frame_blank(vol, frame);
 	} else {
 		vol->stats.cache_misses++;
 		pac_disk_read(vol, vol->layout.meta, frame_block(vol, frame), page_arrived, frame,
@@ -230,11 +258,12 @@ arrivals_verify(struct pac_volume *vol)
 		}
 		pac_volume_hash(vol, jobs, count);
 		for (uint32_t i = 0; i < count; i++) {
-			bool good =
-				pac_page_verify(&jobs[i], frame_hash(vol, frames[i]), &vol->layout);
-
-			pac_cache_settle(&tree->cache, frames[i],
-					 good ? 0 : page_reject(vol, frames[i]));
+			if (pac_page_verify(&jobs[i], frame_hash(vol, frames[i]), &vol->layout)) {
+				tree->in_other_slot = false;
+				pac_cache_settle(&tree->cache, frames[i], 0);
+			} else {
+				page_reject(vol, frames[i]);
+			}
 		}
 	}
 }
@@ -347,8 +376,8 @@ pac_tree_can_change(const struct pac_volume *vol, uint32_t leaves)
 	return vol->tree.dirty + leaves * vol->layout.tree.height <= vol->tree.max_dirty;
 }
 
-static void
-frame_change(struct pac_tree *tree, struct pac_frame *frame)
+void
+pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame)
 {
 	frame->changed = frame->stale = true;
 	if (!frame->dirty) {
@@ -373,7 +402,7 @@ frame_change(struct pac_tree *tree, struct pac_frame *frame)
 union pac_page *
 pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
 {
-	frame_change(tree, leaf);
+	pac_tree_touch(tree, leaf);
 	pac_version_step(&leaf->version);
 	return pac_cache_page(&tree->cache, leaf);
 }
@@ -424,7 +453,7 @@ hash_pass_up(struct pac_volume *vol, struct pac_frame *frame, const struct pac_h
 	frame->stale = false;
 	pac_store_words(frame_hash(vol, frame), hash, sizeof(*hash));
 	if (frame->parent != NULL) {
-		frame_change(&vol->tree, frame->parent);
+		pac_tree_touch(&vol->tree, frame->parent);
 		branch = frame_branch(vol, frame->parent);
 		vol->tree.kind->child_changed(&branch, frame_child(vol, frame));
 	}
@@ -454,7 +483,7 @@ pac_tree_warm(struct pac_volume *vol, struct pac_frame *leaf)
 		struct pac_branch branch = frame_branch(vol, frame->parent);
 
 		if (vol->tree.kind->warm(&branch, frame_child(vol, frame))) {
-			frame_change(&vol->tree, frame->parent);
+			pac_tree_touch(&vol->tree, frame->parent);
 			vol->tree.reshaped = true;
 			vol->stats.splays++;
 		}
@@ -474,19 +503,92 @@ pac_tree_depth(struct pac_volume *vol, const struct pac_frame *leaf)
 	return depth;
 }
 
+/* A frame's page as the base holds it, perhaps in scratch. */
+static const union pac_page *
+frame_encode(struct pac_volume *vol, const struct pac_frame *frame, union pac_page *scratch)
+{
+	struct pac_branch branch;
+
+	if (frame->level == 0) {
+		return pac_cache_page(&vol->tree.cache, frame);
+	}
+	branch = frame_branch(vol, frame);
+	vol->tree.kind->encode(&branch, scratch);
+	return scratch;
+}
+
+uint64_t
+pac_tree_stored_at(const struct pac_volume *vol, const struct pac_frame *frame)
+{
+	return frame_is_zero(vol, frame) ? 0 : frame_block(vol, frame);
+}
+
+bool
+pac_tree_matches(struct pac_volume *vol, const struct pac_frame *frame, const void *bytes)
+{
+	union pac_page scratch;
+
+	return memcmp(frame_encode(vol, frame, &scratch), bytes, sizeof(scratch)) == 0;
+}
+
+/* The pages above the leaves have higher numbers in the new shape, and their slots stay. */
+static void
+slots_renumber(struct pac_map *map, const struct pac_shape *old, const struct pac_shape *shape)
+{
+	for (uint32_t level = old->height - 1; level > 0; level--) {
+		uint64_t shift = shape->first[level] - old->first[level];
+
+		for (uint64_t page = old->first[level + 1]; shift > 0 && page-- > old->first[level];) {
+			if (pac_map_has(map, page)) {
+				pac_map_toggle(map, page);
+				pac_map_toggle(map, page + shift);
+			}
+		}
+	}
+}
+
+/* The old top page is the only one whose hash depends on the size. It may get ancestors. */
+void
+pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_layout *layout)
+{
+	const struct pac_shape *shape = &layout->tree;
+	struct pac_tree *tree = &vol->tree;
+	uint32_t old_level = tree->top->level;
+	struct pac_frame *frame = NULL;
+	union pac_page old_top = { 0 };
+
+	assert(tree->dirty == 0 && tree->walking == 0);
+	frame_encode(vol, tree->top, &old_top);
+	slots_renumber(&vol->maps[PAC_MAP_PAGES], &vol->layout.tree, shape);
+	vol->layout = *layout;
+	PAC_SWAP(tree->cache, *cache);
+	limits_set(tree, shape->height);
+
+	for (uint32_t level = shape->height - 1; level >= old_level; level--) {
+		frame = pac_cache_take(&tree->cache, shape->first[level], level, frame);
+		if (frame->parent == NULL) {
+			tree->top = frame;
+			frame->pins++;
+		}
+		if (level > old_level) {
+			frame_blank(vol, frame);
+		}
+	}
+	assert(frame != NULL);
+	*pac_cache_page(&tree->cache, frame) = old_top;
+	frame_decode(vol, frame);
+	pac_cache_settle(&tree->cache, frame, 0);
+	pac_tree_touch(tree, frame);
+}
+
 static void
 page_write(struct pac_volume *vol, struct pac_frame *frame)
 {
 	struct pac_tree *tree = &vol->tree;
-	const union pac_page *page = pac_cache_page(&tree->cache, frame);
-	union pac_page encoded;
+	union pac_page scratch;
+	const union pac_page *page = frame_encode(vol, frame, &scratch);
 
-	if (frame->level > 0) {
-		struct pac_branch branch = frame_branch(vol, frame);
-
-		tree->kind->encode(&branch, &encoded);
-		page = &encoded;
-	}
+	frame->stamp = ++tree->stamps;
 	/* The slot that the last checkpoint uses is never written. */
 	if (pac_bitset_add(&tree->moved, frame->page)) {
 		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);

@@ -64,17 +64,33 @@ struct pac_tree {
 	struct pac_bitset moved;
 	/* A splay has changed the tree since the last checkpoint. */
 	bool reshaped;
+	uint64_t stamps;
+
+	/*
+	 * For a repair, which fetches one leaf at a time, in order. A page that fails in both its
+	 * slots is taken for an empty one, and given_up moves to the leaf behind it.
+	 */
+	bool repairing;
+	bool in_other_slot;
+	uint64_t given_up;
 };
 
 /* Returns false without memory. */
 bool pac_tree_init(struct pac_volume *vol);
 void pac_tree_fini(struct pac_tree *tree);
 
-/* Make a cache of the given size for this tree. Returns false without memory. */
-bool pac_tree_cache_init(const struct pac_volume *vol, struct pac_cache *cache, uint32_t cache_mib);
+/* Make a cache of the given size for a tree of this shape. Returns false without memory. */
+bool pac_tree_cache_init(const struct pac_volume *vol, const struct pac_shape *shape,
+			 struct pac_cache *cache, uint32_t cache_mib);
 
 /* Exchange the tree's cache for an empty one. No page is dirty, and nobody is reading any. */
 void pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache);
+
+/*
+ * The same, just after a checkpoint, for a cache that suits a larger layout. That becomes the
+ * volume's, whose maps have been enlarged already.
+ */
+void pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_layout *layout);
 
 /* Hold back new fetches, or let them go on. */
 void pac_tree_pause(struct pac_tree *tree, bool paused);
@@ -104,6 +120,15 @@ void pac_tree_warm(struct pac_volume *vol, struct pac_frame *leaf);
 
 /* How many nodes are above a cached leaf whose hash is not zero. */
 uint32_t pac_tree_depth(struct pac_volume *vol, const struct pac_frame *leaf);
+
+/* The block that holds a clean frame's page, or 0 if the page is zero and so is not stored. */
+uint64_t pac_tree_stored_at(const struct pac_volume *vol, const struct pac_frame *frame);
+
+/* Whether these are the bytes that a clean frame's page has on the base. */
+bool pac_tree_matches(struct pac_volume *vol, const struct pac_frame *frame, const void *bytes);
+
+/* Have a cached page written again. It counts as a change to one leaf. */
+void pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame);
 
 /* Write every dirty page. For a checkpoint, no leaf may change until the anchor holds the root. */
 enum pac_step pac_tree_save(struct pac_volume *vol);

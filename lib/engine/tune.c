@@ -4,9 +4,6 @@
 
 #include "engine/volume.h"
 
-/* A reactor does not say when its lookup ends, so it is looked at again after this. */
-#define LOOK_AGAIN_NS 10000
-
 void
 pac_tune_apply(struct pac_volume *vol)
 {
@@ -44,7 +41,7 @@ tables_make(struct pac_volume *vol)
 {
 	struct pac_tuner *tuner = &vol->tuner;
 
-	return pac_tree_cache_init(vol, &tuner->cache, tuner->tuning.cache_mib) &&
+	return pac_tree_cache_init(vol, &vol->layout.tree, &tuner->cache, tuner->tuning.cache_mib) &&
 	       pac_pending_init(&tuner->pending, tuner->tuning.queue_size, vol->layout.leaves) &&
 	       pac_space_reserve(&vol->space, pac_tune_max_replaced(vol, &tuner->tuning));
 }
@@ -56,21 +53,13 @@ tuning_adopt(struct pac_volume *vol)
 	pac_tune_apply(vol);
 }
 
-void
-pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct pac_request *req)
+static void
+tuning_start(struct pac_volume *vol)
 {
-	const struct pac_tuning *old = &vol->opts.tuning;
+	const struct pac_tuning *old = &vol->opts.tuning, *tuning = &vol->tuner.tuning;
 	struct pac_tuner *tuner = &vol->tuner;
 
-	assert(tuner->state == PAC_TUNER_IDLE);
 	tuner->state = PAC_TUNER_ANSWER;
-	tuner->request = req;
-	tuner->tuning = *tuning;
-	tuner->err.code = 0;
-
-	if (pac_tuning_check(tuning, vol->header.tree, &tuner->err) != 0) {
-		return;
-	}
 	if (tuning->cache_mib == old->cache_mib && tuning->queue_size == old->queue_size) {
 		tuning_adopt(vol);
 	} else if (tables_make(vol)) {
@@ -81,6 +70,20 @@ pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct 
 			"there is not enough memory for that cache_mib and queue_size beside the "
 			"present ones: choose less");
 	}
+}
+
+void
+pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct pac_request *req)
+{
+	struct pac_tuner *tuner = &vol->tuner;
+
+	assert(tuner->state == PAC_TUNER_IDLE);
+	tuner->request = req;
+	tuner->tuning = *tuning;
+	tuner->err.code = 0;
+	tuner->state = pac_tuning_check(tuning, vol->header.tree, &tuner->err) == 0 ?
+			       PAC_TUNER_QUEUED :
+			       PAC_TUNER_ANSWER;
 }
 
 /* A running checkpoint is left to finish, since it writes the tree itself. */
@@ -94,40 +97,24 @@ tables_empty(struct pac_volume *vol)
 	return pac_tree_save(vol);
 }
 
-static bool
-lookups_have_ended(struct pac_volume *vol)
-{
-	struct pac_channel *ch = __atomic_load_n(&vol->shared.channels, __ATOMIC_SEQ_CST);
-
-	for (; ch != NULL; ch = ch->next) {
-		if (__atomic_load_n(&ch->looking, __ATOMIC_SEQ_CST)) {
-			pac_volume_wake_at(vol, vol->now + LOOK_AGAIN_NS);
-			return false;
-		}
-	}
-	return vol->tree.walking == 0;
-}
-
 static void
 tables_exchange(struct pac_volume *vol)
 {
-	struct pac_tuner *tuner = &vol->tuner;
-	struct pac_pending old = vol->pending;
-
-	pac_tree_cache_exchange(vol, &tuner->cache);
-	vol->pending = tuner->pending;
-	vol->pending.current = old.current;
-	vol->pending.overrides = old.overrides;
-	tuner->pending = old;
+	pac_tree_cache_exchange(vol, &vol->tuner.cache);
+	pac_pending_exchange(&vol->pending, &vol->tuner.pending);
 	tuning_adopt(vol);
 }
 
-static void
-lookups_hold(struct pac_volume *vol, bool held)
+static bool
+tuning_obstructed(struct pac_volume *vol)
 {
-	pac_tree_pause(&vol->tree, held);
-	__atomic_store_n(&vol->shared.detour, held || vol->state == PAC_STATE_FENCED,
-			 __ATOMIC_SEQ_CST);
+	const struct pac_error *obstacle = pac_checkpoint_obstacle(vol);
+
+	if (obstacle != NULL) {
+		vol->tuner.err = *obstacle;
+		vol->tuner.state = PAC_TUNER_ANSWER;
+	}
+	return obstacle != NULL;
 }
 
 bool
@@ -138,24 +125,28 @@ pac_tune_poll(struct pac_volume *vol)
 	enum pac_step step;
 
 	switch (tuner->state) {
+	case PAC_TUNER_QUEUED:
+		if (vol->amender.state != PAC_AMENDER_IDLE) {
+			return tuning_obstructed(vol);
+		}
+		tuning_start(vol);
+		return true;
 	case PAC_TUNER_EMPTY:
-		if (pac_checkpoint_obstacle(vol) != NULL) {
-			tuner->err = *pac_checkpoint_obstacle(vol);
-			tuner->state = PAC_TUNER_ANSWER;
+		if (tuning_obstructed(vol)) {
 			return true;
 		}
 		step = tables_empty(vol);
 		if (step == PAC_STEP_DONE) {
-			lookups_hold(vol, true);
+			pac_lookups_hold(vol, true);
 			tuner->state = PAC_TUNER_EXCHANGE;
 		}
 		return step != PAC_STEP_WAIT;
 	case PAC_TUNER_EXCHANGE:
-		if (!lookups_have_ended(vol)) {
+		if (!pac_lookups_have_ended(vol)) {
 			return false;
 		}
 		tables_exchange(vol);
-		lookups_hold(vol, false);
+		pac_lookups_hold(vol, false);
 		tuner->state = PAC_TUNER_ANSWER;
 		return true;
 	case PAC_TUNER_ANSWER:

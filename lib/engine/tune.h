@@ -19,6 +19,7 @@
 
 enum pac_tuner_state {
 	PAC_TUNER_IDLE,
+	PAC_TUNER_QUEUED, /* behind an amendment, which may change the layout */
 	PAC_TUNER_EMPTY, /* changes wait, while the tree takes in the pending ones and is written */
 	PAC_TUNER_EXCHANGE, /* lookups wait too, until those under way have ended */
 	PAC_TUNER_ANSWER,

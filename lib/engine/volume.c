@@ -28,6 +28,7 @@ pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
 		vol->layout.meta = host->dev_blocks[PAC_DEV_META] ? PAC_DEV_META : PAC_DEV_DATA;
 		pac_grant_init(&vol->granter);
 		pac_seal_init(&vol->sealer);
+		STAILQ_INIT(&vol->amender.queue);
 		vol->keys = pac_secret_alloc(sizeof(*vol->keys));
 		vol->opening = pac_zalloc_lines(1, sizeof(*vol->opening));
 		if (vol->keys != NULL && vol->opening != NULL && pac_disk_init(vol)) {
@@ -51,14 +52,16 @@ parts_init(struct pac_volume *vol)
 			return false;
 		}
 	}
-	vol->tree_hasher = pac_keys_hasher(vol->keys, "tree");
-	vol->journal_hasher = pac_keys_hasher(vol->keys, "journal");
+	vol->tree_hasher = pac_keys_tree_hasher(vol->keys);
+	vol->journal_hasher = pac_keys_journal_hasher(vol->keys);
 	return vol->tree_hasher != NULL && vol->journal_hasher != NULL &&
+	       pac_keys_derive_secret(vol->keys) == 0 &&
 	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
 	       pac_tree_init(vol) &&
 	       pac_space_init(&vol->space, layout, pac_tune_max_replaced(vol, &opts->tuning)) &&
 	       pac_bitset_init(&vol->checkpointer.touched, layout->leaves) &&
-	       pac_journal_init(vol) && pac_admit_init(vol);
+	       pac_journal_init(vol) && pac_admit_init(vol) &&
+	       (!vol->header.reencrypting || pac_task_equip(vol, &vol->reencryption.task));
 }
 
 void
@@ -68,6 +71,7 @@ pac_volume_equip(struct pac_volume *vol)
 	pac_random(vol, vol->keys->first_nonce, sizeof(vol->keys->first_nonce));
 	vol->keys->generation_shift = vol->header.generation_shift;
 	vol->keys->cipher = vol->header.cipher;
+	vol->shared.size = vol->header.blocks * PAC_BLOCK_SIZE;
 
 	if (!parts_init(vol)) {
 		pac_volume_stop_no_memory(vol);
@@ -96,10 +100,13 @@ pac_volume_free(struct pac_volume *vol)
 	pac_journal_fini(vol);
 	pac_admit_fini(&vol->admission);
 	pac_tune_fini(&vol->tuner);
+	pac_amend_fini(&vol->amender);
+	pac_task_fini(vol, &vol->scrub.task);
+	pac_task_fini(vol, &vol->reencryption.task);
 	pac_disk_fini(vol);
 	pac_hasher_free(vol->tree_hasher);
 	pac_hasher_free(vol->journal_hasher);
-	pac_secret_free(vol->keys, sizeof(*vol->keys));
+	pac_keys_free(vol->keys);
 	free(vol);
 }
 
@@ -138,14 +145,6 @@ pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg)
 }
 
 void
-pac_volume_close(struct pac_volume *vol, pac_done_fn done, void *arg)
-{
-	assert(vol->phase == PAC_PHASE_SERVE && vol->done == NULL);
-	vol->done = done;
-	vol->done_arg = arg;
-}
-
-void
 pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac_error *err)
 {
 	pac_done_fn done = vol->done;
@@ -154,26 +153,6 @@ pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac
 	vol->done = NULL;
 	vol->deadline = PAC_NEVER;
 	done(vol->done_arg, err);
-}
-
-bool
-pac_volume_quiesce(struct pac_volume *vol)
-{
-	if (!pac_disk_idle(&vol->disk)) {
-		return false;
-	}
-	/* The next open takes the places and slots of failed writes for free. */
-	if (!vol->close_fenced) {
-		vol->close_fenced = true;
-		for (int dev = 0; dev < PAC_DEVS; dev++) {
-			if (vol->disk.write_failed[dev] ||
-			    (dev == PAC_DEV_DATA && vol->space.quarantine_count > 0)) {
-				pac_disk_reset(vol, dev);
-			}
-		}
-		pac_disk_poll(vol);
-	}
-	return pac_disk_idle(&vol->disk);
 }
 
 /* Clients first, and their replies before any work on the tree. */
@@ -191,35 +170,12 @@ pac_volume_work(struct pac_volume *vol)
 	progress |= pac_drain_poll(vol);
 	progress |= pac_tree_poll(vol);
 	progress |= pac_tune_poll(vol);
+	progress |= pac_amend_poll(vol);
+	progress |= pac_reencrypt_poll(vol);
+	progress |= pac_scrub_poll(vol);
 	progress |= pac_unmap_poll(vol);
 	pac_mail_send(vol);
 	return progress;
-}
-
-/* Called when there is no work. The seal and the checkpoint start by themselves. */
-static bool
-close_step(struct pac_volume *vol)
-{
-	const struct pac_error *obstacle = pac_seal_obstacle(vol);
-	bool checkpointed =
-		vol->anchored.checkpoint.cut.seq == vol->journal.published.position.seq &&
-		!vol->tree.reshaped;
-
-	if (vol->phase == PAC_PHASE_SERVE) {
-		if (pac_load(&vol->shared.channels) != NULL || vol->tuner.request != NULL) {
-			return false;
-		}
-		vol->phase = PAC_PHASE_CLOSE;
-		return true;
-	}
-	if (obstacle == NULL &&
-	    (vol->sealer.state != PAC_SEALER_IDLE || (pac_volume_updates(vol) && !checkpointed))) {
-		return false;
-	}
-	if (pac_volume_quiesce(vol)) {
-		pac_volume_finish(vol, PAC_PHASE_ENDED, pac_seal_is_current(vol) ? NULL : obstacle);
-	}
-	return false;
 }
 
 bool
@@ -233,13 +189,23 @@ pac_volume_poll(struct pac_volume *vol)
 	vol->now = vol->host.ops->now(vol->host.ctx);
 	vol->deadline = PAC_NEVER;
 
-	progress = pac_disk_poll(vol);
+	progress = pac_lease_poll(vol);
+	progress |= pac_disk_poll(vol);
 	progress |= pac_swap_poll(vol);
 	if (vol->phase == PAC_PHASE_OPEN) {
 		return progress || pac_open_poll(vol);
 	}
-	progress |= pac_volume_work(vol);
-	return progress || (vol->done != NULL && close_step(vol));
+	if (vol->phase <= PAC_PHASE_CLOSE) {
+		progress |= pac_volume_work(vol);
+	}
+	return progress || (vol->done != NULL && pac_close_poll(vol));
+}
+
+int
+pac_volume_anchor_secret(const struct pac_volume *vol, uint8_t secret[PAC_ANCHOR_SECRET_SIZE])
+{
+	memcpy(secret, vol->keys->anchor_secret, PAC_ANCHOR_SECRET_SIZE);
+	return 0;
 }
 
 uint64_t

@@ -4,8 +4,9 @@
 
 /*
  * A volume: the parts of the engine, and what they offer each other. The update thread owns it,
- * apart from what shared.h lists. The host, the options but for the tuning, the header, the layout
- * and the keys are constant once it has opened, and reactors read them freely.
+ * apart from what shared.h lists. The host and the options but for the tuning are constant
+ * once it has opened, and reactors read them freely. They read the layout only during a lookup, and
+ * load the pointer to the keys.
  *
  * A write passes through write.c, admit.c, journal.c and seal.c, and later drain.c, tree.c and
  * checkpoint.c. A read passes through read.c and lookup.c.
@@ -15,13 +16,18 @@
 #define PAC_VOLUME_H
 
 #include "engine/admit.h"
+#include "engine/amend.h"
 #include "engine/checkpoint.h"
+#include "engine/destroy.h"
 #include "engine/drain.h"
 #include "engine/grant.h"
 #include "engine/journal.h"
+#include "engine/lease.h"
 #include "engine/map.h"
 #include "engine/pending.h"
+#include "engine/reencrypt.h"
 #include "engine/report.h"
+#include "engine/scrub.h"
 #include "engine/seal.h"
 #include "engine/space.h"
 #include "engine/swap.h"
@@ -41,6 +47,8 @@ enum pac_phase {
 	PAC_PHASE_OPEN,
 	PAC_PHASE_SERVE,
 	PAC_PHASE_CLOSE, /* asked for, and the channels have left */
+	PAC_PHASE_DESTROY,
+	PAC_PHASE_LEAVE, /* the outcome of a close, or of a failed open, is known */
 	PAC_PHASE_ENDED,
 };
 
@@ -55,6 +63,8 @@ struct pac_shared {
 	bool detour;
 	/* Reactors start no data write: their places may be another owner's by now. */
 	bool stopped;
+	/* The bytes that clients may address. */
+	uint64_t size;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
 	/* How many nonces were handed out. Channels add to it. */
@@ -68,8 +78,10 @@ struct pac_opening;
 struct pac_volume {
 	struct pac_host host;
 	struct pac_options opts;
-	struct pac_layout layout;
 	struct pac_keys *keys;
+	struct pac_lease lease;
+	struct pac_layout layout;
+	/* The one that the anchor names. */
 	struct pac_header header;
 
 	struct pac_shared shared;
@@ -83,6 +95,7 @@ struct pac_volume {
 	/* Of the open or the close that was asked for. */
 	pac_done_fn done;
 	void *done_arg;
+	struct pac_error outcome;
 	struct pac_opening *opening;
 	bool close_fenced; /* closing has asked for the resets that it needs */
 
@@ -95,6 +108,7 @@ struct pac_volume {
 	struct pac_hasher *tree_hasher;
 	struct pac_hasher *journal_hasher;
 	struct pac_channel *with_replies;
+	uint64_t client_messages;
 
 	struct pac_admission admission;
 	struct pac_journal journal;
@@ -107,6 +121,10 @@ struct pac_volume {
 	struct pac_disk disk;
 	struct pac_tuner tuner;
 	struct pac_unmapper unmapper;
+	struct pac_amender amender;
+	struct pac_reencryption reencryption;
+	struct pac_scrub scrub;
+	struct pac_destroyer destroyer;
 	uint64_t prefetching; /* a bit for each of these in use */
 	struct pac_fetch prefetches[PAC_PREFETCH_LEAVES];
 	struct pac_reporter reporter;
@@ -128,6 +146,14 @@ bool pac_volume_work(struct pac_volume *vol);
 /* End an open or a close. */
 void pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac_error *err);
 
+/* close.c */
+
+/* Called when a close has been asked for, or the volume is leaving, and there is no other work. */
+bool pac_close_poll(struct pac_volume *vol);
+
+/* End the open or the close with this outcome, once the bases and the lease are let go. */
+void pac_volume_leave(struct pac_volume *vol, const struct pac_error *err);
+
 /* Whether no I/O to a base is outstanding, or can still land. Asks for the resets that takes. */
 bool pac_volume_quiesce(struct pac_volume *vol);
 
@@ -139,7 +165,10 @@ void pac_volume_stop_rolled_back(struct pac_volume *vol, const char *part);
 
 void pac_msg_reply(struct pac_volume *vol, struct pac_msg *msg, int status);
 
-/* Send an op back. If status ends it, it first gives up its places and its reservation. */
+/* Take back the places and the reservation that an op may have. */
+void pac_op_release(struct pac_volume *vol, struct pac_op *op);
+
+/* Send an op back. If status ends it, it is released first. */
 void pac_op_reply(struct pac_volume *vol, struct pac_op *op, int status);
 
 /* Fail every op in a queue. Returns whether there was any. */
@@ -163,6 +192,37 @@ bool pac_lookup_wants_prefetch(const struct pac_volume *vol, uint64_t block);
 /* Answer a PAC_MSG_LOOKUP. */
 void pac_lookup_serve(struct pac_volume *vol, struct pac_op *op);
 
+/* The first leaf from this one up to limit that may have a published entry, else limit. */
+uint64_t pac_lookup_next_leaf(const struct pac_volume *vol, uint64_t leaf, uint64_t limit);
+
+/*
+ * Hold back lookups that need the tables to stay where they are, or let them go on. The tables may
+ * be exchanged once those under way have ended.
+ */
+void pac_lookups_hold(struct pac_volume *vol, bool held);
+bool pac_lookups_have_ended(struct pac_volume *vol);
+
+/* Whether changes wait, and the tree is left alone, because tables are about to be exchanged. */
+static inline bool
+pac_volume_holds_changes(const struct pac_volume *vol)
+{
+	return pac_tune_resizing(&vol->tuner) || vol->amender.state != PAC_AMENDER_IDLE;
+}
+
+/* On any thread: whether nobody else can own the volume at this moment. */
+static inline bool
+pac_lease_holds(const struct pac_volume *vol)
+{
+	return vol->lease.end == NULL || vol->host.ops->now(vol->host.ctx) < pac_load(vol->lease.end);
+}
+
+/* How far behind the first place any has ever been handed out, but for those a crash forgot. */
+static inline uint64_t
+pac_volume_reach(const struct pac_volume *vol)
+{
+	return PAC_MAX(vol->anchored.reach, vol->space.reach);
+}
+
 /* Whether the tree may still be changed. */
 static inline bool
 pac_volume_updates(const struct pac_volume *vol)
@@ -174,7 +234,7 @@ pac_volume_updates(const struct pac_volume *vol)
 static inline bool
 pac_volume_writes(const struct pac_volume *vol)
 {
-	return vol->state < PAC_STATE_FAILED;
+	return vol->state < PAC_STATE_INSPECTED;
 }
 
 static inline void

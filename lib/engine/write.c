@@ -74,13 +74,11 @@ block_encrypt(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
 void
 pac_write_encrypt(struct pac_op *op)
 {
+	struct pac_channel *ch = op->msg.channel;
 	struct pac_iov_cursor client = op->cursor;
 
-	if (pac_load(&op->msg.channel->vol->shared.stopped)) {
-		pac_op_abandon(op, -EROFS);
-		return;
-	}
-
+	pac_cipher_follow(ch->cipher, pac_load(&ch->vol->keys));
+	op->key_number = ch->cipher->keys->number;
 	for (uint32_t i = 0; i < op->count; i++) {
 		int rc = block_encrypt(op, i, &client);
 
@@ -88,6 +86,12 @@ pac_write_encrypt(struct pac_op *op)
 			pac_op_abandon(op, rc);
 			return;
 		}
+	}
+
+	/* As late as can be, since the process may be paused at any point. */
+	if (pac_load(&ch->vol->shared.stopped) || !pac_lease_holds(ch->vol)) {
+		pac_op_abandon(op, -EROFS);
+		return;
 	}
 	pac_op_transfer(op, PAC_DEV_WRITE, pac_mask(0, op->count));
 }

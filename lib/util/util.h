@@ -19,6 +19,13 @@
 #define PAC_COUNTOF(array)	    (sizeof(array) / sizeof((array)[0]))
 #define PAC_OWNER(ptr, type, field) ((type *)((char *)(ptr)-offsetof(type, field)))
 
+#define PAC_SWAP(a, b) \
+	do { \
+		__typeof__(a) first_ = (a); \
+		(a) = (b); \
+		(b) = first_; \
+	} while (0)
+
 #define PAC_CACHE_LINE 64
 #define PAC_OWN_LINE   __attribute__((aligned(PAC_CACHE_LINE)))
 

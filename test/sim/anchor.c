@@ -6,6 +6,8 @@
 
 #include "client.h"
 #include "config.h"
+#include "disk.h"
+#include "header.h"
 #include "host.h"
 #include "places.h"
 #include "scheduler.h"
@@ -27,12 +29,59 @@ static struct {
 	/* A call was made, and neither it nor a repeat has had a clear answer. */
 	bool unanswered;
 	uint64_t asked_at;
+	bool leases;
+	uint64_t lease_end;
 } g_anchor;
 
 void
 anchor_boot(void)
 {
 	memset(&g_anchor, 0, sizeof(g_anchor));
+	g_anchor.leases = sim_one_in(2);
+}
+
+const uint64_t *
+anchor_lease_end(void)
+{
+	return g_anchor.leases ? &g_anchor.lease_end : NULL;
+}
+
+bool
+anchor_lease_holds(void)
+{
+	return !g_anchor.leases || scheduler_now() < g_anchor.lease_end;
+}
+
+bool
+anchor_lease_is_lost(void)
+{
+	return g_anchor.lease_end == PAC_LEASE_LOST;
+}
+
+static void
+lapse_ends(void *arg)
+{
+	(void)arg;
+	g_anchor.taken |= sim_one_in(4);
+	g_anchor.lease_end = g_anchor.taken ? PAC_LEASE_LOST : PAC_NEVER;
+	g_count.lost_leases += g_anchor.taken;
+	SIM_TRACE("the lease is %s", g_anchor.taken ? "lost" : "confirmed");
+}
+
+/* A real lease never gets shorter, so the engine is told, and has to notice the end by itself. */
+static void
+lease_maybe_lapse(void)
+{
+	uint64_t notice;
+
+	if (g_anchor.leases && g_anchor.lease_end == PAC_NEVER && sim_one_in(g_faults.lease_lapse)) {
+		notice = sim_skewed(5000) * SIM_US;
+		g_anchor.lease_end = scheduler_now() + notice;
+		scheduler_add(SIM_ANCHOR, notice + sim_skewed(300000) * SIM_US, lapse_ends, NULL);
+		host_wake();
+		g_sim.excuses |= SIM_EXCUSE_FENCED | SIM_EXCUSE_ANCHOR;
+		g_count.lapses++;
+	}
 }
 
 bool
@@ -54,10 +103,14 @@ store_holds(const uint8_t *record)
 }
 
 static bool
-apply_swap(const struct pac_anchor_call *call)
+apply_change(const struct pac_anchor_call *call)
 {
 	if (g_anchor.taken) {
 		return false;
+	}
+	if (call->type == PAC_ANCHOR_REMOVE) {
+		g_anchor_store.exists &= !store_holds(call->expected);
+		return !g_anchor_store.exists;
 	}
 	if (call->create ? !g_anchor_store.exists : store_holds(call->expected)) {
 		SIM_TRACE("the anchor takes a new record");
@@ -74,16 +127,27 @@ apply_late(void *arg)
 	(void)arg;
 	if (g_anchor.has_late) {
 		g_anchor.has_late = false;
-		apply_swap(&g_anchor.late);
+		apply_change(&g_anchor.late);
 		scheduler_boundary(true);
 	}
+}
+
+static bool
+is_change(const struct pac_anchor_call *call)
+{
+	return call->type == PAC_ANCHOR_SWAP || call->type == PAC_ANCHOR_REMOVE;
 }
 
 static void
 answer(struct pac_anchor_call *call)
 {
-	if (call->type == PAC_ANCHOR_SWAP) {
-		if (!apply_swap(call)) {
+	if (g_anchor.lease_end == 0 && !g_anchor.taken) {
+		g_anchor.lease_end = PAC_NEVER;
+	}
+	if (call->type == PAC_ANCHOR_RELEASE) {
+		g_count.releases++;
+	} else if (is_change(call)) {
+		if (!apply_change(call)) {
 			SIM_CHECK(g_anchor.taken, "anchor-swap",
 				  "a swap expects a record that the anchor does not hold");
 			pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
@@ -100,10 +164,10 @@ answer(struct pac_anchor_call *call)
 static void
 fail_call(struct pac_anchor_call *call)
 {
-	uint32_t fate = call->type == PAC_ANCHOR_SWAP ? sim_below(3) : 0;
+	uint32_t fate = is_change(call) ? sim_below(3) : 0;
 
 	if (fate == 1) {
-		apply_swap(call);
+		apply_change(call);
 		g_count.anchor_ambiguous++;
 	} else if (fate == 2 && !g_anchor.has_late) {
 		g_anchor.late = *call;
@@ -135,11 +199,14 @@ static void
 deliver(void *arg)
 {
 	struct pac_anchor_call outcome = g_anchor.call;
+	struct pac_seal seal;
 
 	(void)arg;
 	SIM_TRACE("the anchor answers %d", outcome.error.code);
 	g_anchor.outstanding = false;
-	g_anchor.owned |= outcome.type == PAC_ANCHOR_SWAP && outcome.error.code == 0;
+	memcpy(&seal, outcome.record, sizeof(seal));
+	g_anchor.owned |= outcome.error.code == 0 &&
+			  (outcome.type == PAC_ANCHOR_SWAP || seal.state == PAC_SEAL_DESTROYING);
 	if (outcome.error.code != PAC_E_ANCHOR_DOWN) {
 		g_anchor.unanswered = false;
 		scheduler_cancel(long_overdue, NULL);
@@ -183,6 +250,7 @@ execute(void *arg)
 	} else {
 		answer(&g_anchor.call);
 	}
+	lease_maybe_lapse();
 	g_anchor.executed = true;
 	scheduler_boundary(true);
 	scheduler_add(SIM_UPDATER, latency(), deliver, NULL);
@@ -191,7 +259,14 @@ execute(void *arg)
 void
 anchor_submit(const struct pac_anchor_call *call)
 {
-	SIM_TRACE("anchor %s", call->type == PAC_ANCHOR_SWAP ? "swap" : "load");
+	static const char *const names[] = { "load", "swap", "remove", "release" };
+
+	SIM_TRACE("anchor %s", names[call->type]);
+	if (call->type == PAC_ANCHOR_REMOVE) {
+		header_check_wiped();
+	} else if (call->type == PAC_ANCHOR_RELEASE) {
+		disk_check_released();
+	}
 	SIM_CHECK(!g_anchor.outstanding, "host-contract", "two anchor calls are outstanding");
 	if (!g_anchor.unanswered) {
 		g_anchor.unanswered = true;
@@ -209,10 +284,10 @@ void
 anchor_stop(void)
 {
 	if (g_anchor.has_late && sim_one_in(2)) {
-		apply_swap(&g_anchor.late);
+		apply_change(&g_anchor.late);
 	}
-	if (g_anchor.outstanding && !g_anchor.executed && g_anchor.call.type == PAC_ANCHOR_SWAP &&
+	if (g_anchor.outstanding && !g_anchor.executed && is_change(&g_anchor.call) &&
 	    sim_one_in(2)) {
-		apply_swap(&g_anchor.call);
+		apply_change(&g_anchor.call);
 	}
 }

@@ -29,4 +29,9 @@ bool anchor_is_owned(void);
 /* Whether the engine has been told of another owner. */
 bool anchor_has_fenced(void);
 
+/* For pac_host.lease_end. Only some boots have one. */
+const uint64_t *anchor_lease_end(void);
+bool anchor_lease_holds(void);
+bool anchor_lease_is_lost(void);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "boot.h"
 
+#include "anchor.h"
 #include "config.h"
 #include "disk.h"
 #include "host.h"
@@ -11,7 +12,10 @@
 #include "model.h"
 #include "places.h"
 #include "trees.h"
+#include "upkeep.h"
 #include "workload.h"
+
+#include "engine/volume.h"
 
 static struct {
 	/* The open or the close. */
@@ -19,6 +23,7 @@ static struct {
 	struct pac_error error;
 
 	bool serving;
+	bool destroys;
 	/* The latest, since there are none after a close. */
 	struct pac_stats stats;
 	uint64_t checkpoints_at_open;
@@ -59,7 +64,8 @@ check_state(void)
 		  stats->last_error.message);
 	SIM_CHECK(stats->unsealed_blocks <= 2 * g_config.opts.limits.unsealed_blocks,
 		  "unsealed-limit", "%" PRIu64 " blocks are not sealed", stats->unsealed_blocks);
-	SIM_CHECK(stats->state == PAC_STATE_ONLINE || (g_sim.excuses & causes[stats->state]),
+	upkeep_check(stats, false);
+	SIM_CHECK(stats->state == (g_config.opts.inspect ? PAC_STATE_INSPECTED : PAC_STATE_ONLINE) || (g_sim.excuses & causes[stats->state]),
 		  "P4-needless-error", "the volume is %s: %s", pac_state_name(stats->state),
 		  stats->last_error.message);
 }
@@ -92,7 +98,9 @@ boot_open(struct crash_plan crash)
 	}
 
 	g_boot.serving = true;
+	host_follow_size();
 	check_state();
+	g_count.resumed_reencryptions += g_boot.stats.reencrypt.state == PAC_TASK_RUNNING;
 	g_boot.checkpoints_at_open = g_boot.stats.checkpoints;
 	g_count.replayed_records += g_boot.stats.recovered_records;
 	g_count.dropped_records += g_boot.stats.dropped_records;
@@ -132,6 +140,7 @@ resume_service(void)
 		return false;
 	}
 	check_state();
+	upkeep_check(&g_boot.stats, true);
 	trees_check_stored();
 	if (g_boot.stats.state != PAC_STATE_ONLINE) {
 		return true;
@@ -182,7 +191,12 @@ start_close(void *arg)
 	check_state();
 	g_boot.serving = false;
 	workload_wind_down();
-	pac_volume_close(g_sim.vol, call_done, "the close");
+	g_boot.destroys = sim_one_in(12);
+	if (g_boot.destroys) {
+		pac_volume_destroy(g_sim.vol, call_done, "the destroy");
+	} else {
+		pac_volume_close(g_sim.vol, call_done, "the close");
+	}
 	host_wake();
 }
 
@@ -198,7 +212,9 @@ close_volume(uint64_t delay)
 	trees_check_stored();
 	if (g_boot.error.code == 0) {
 		model_seal(model_tick());
-		g_count.clean_closes++;
+		SIM_CHECK(g_anchor_store.exists != g_boot.destroys, "destroy",
+			  "the anchor's record is %s", g_boot.destroys ? "left" : "gone");
+		*(g_boot.destroys ? &g_count.destroys : &g_count.clean_closes) += 1;
 	} else {
 		SIM_CHECK(g_sim.excuses & ~SIM_EXCUSE_MEMORY, "P4-needless-error", "%s",
 			  g_boot.error.message);
@@ -232,6 +248,12 @@ boot_serve(uint32_t requests, bool fill, struct crash_plan crash)
 	return close_volume(0);
 }
 
+bool
+boot_began_destroy(void)
+{
+	return g_boot.destroys;
+}
+
 uint64_t
 boot_stop(bool lose_power)
 {
@@ -248,6 +270,12 @@ boot_stop(bool lose_power)
 	g_count.cache_misses += stats->cache_misses;
 	g_count.prefetches += stats->prefetches;
 	g_count.splays += stats->splays;
+	g_count.scrubs += stats->scrub.state == PAC_TASK_FINISHED;
+	g_count.mended += stats->scrub.mended_metadata;
+	g_count.compacted += stats->scrub.rewritten_blocks;
+	g_count.reencryptions += stats->reencrypt.state == PAC_TASK_FINISHED;
+	g_count.lost_blocks += stats->lost_blocks;
+	g_count.amendment_crashes += g_sim.vol != NULL && g_sim.vol->amender.state > PAC_AMENDER_SWITCH;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 
 	host_stop();

@@ -32,6 +32,9 @@ bool boot_audit(uint32_t *found);
 /* Run a workload under g_faults, and close the volume. Returns false if the crash came first. */
 bool boot_serve(uint32_t requests, bool fill, struct crash_plan crash);
 
+/* Whether boot_serve() asked for a destroy in place of its close. */
+bool boot_began_destroy(void);
+
 /* End the process. Returns how many checkpoints it had made since boot_serve(). */
 uint64_t boot_stop(bool lose_power);
 

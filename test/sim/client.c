@@ -190,7 +190,7 @@ client_submit(struct pac_channel *ch, const struct client_request *request)
 
 	cio->request = *request;
 	cio->thread = scheduler_thread();
-	cio->after_fence = anchor_has_fenced();
+	cio->after_fence = anchor_has_fenced() || anchor_lease_is_lost();
 	cio->submitted_at = scheduler_now();
 	cio->start = model_tick();
 	cio->write = is_write(io->type) && !g_config.opts.read_only ?

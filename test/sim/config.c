@@ -79,6 +79,38 @@ choose_shape(void)
 	}
 }
 
+/* Each later size has one more window, at one end of what it adds. */
+static void
+choose_growths(void)
+{
+	uint64_t first = g_config.blocks;
+
+	for (int i = 0; i < SIM_GROWTHS; i++) {
+		uint64_t old = g_config.blocks, length = sim_between(1, 40);
+		uint64_t mib = sim_one_in(100) ? 16384 : sim_skewed(SIM_PICK(2, 8, 200));
+
+		g_config.blocks = g_config.later_blocks[i] = (old / 256 + 1 + mib) * 256;
+		add_window(sim_one_in(2) ? old : g_config.blocks - length, length);
+	}
+	g_config.all_windows = g_config.window_count;
+	config_set_size(first);
+}
+
+void
+config_set_size(uint64_t blocks)
+{
+	uint64_t end = blocks * (PAC_BLOCK_SIZE / g_config.block_size);
+	uint32_t before = g_config.cells;
+
+	g_config.blocks = blocks;
+	g_config.window_count = g_config.cells = 0;
+	while (g_config.window_count < g_config.all_windows &&
+	       g_config.windows[g_config.window_count].first < end) {
+		g_config.cells += g_config.windows[g_config.window_count++].count;
+	}
+	model_blank(before, g_config.cells);
+}
+
 static void
 choose_tree_and_cipher(struct pac_options *opts)
 {
@@ -103,7 +135,7 @@ void
 config_choose_volume(void)
 {
 	struct pac_options *opts = &g_config.opts;
-	uint64_t metadata;
+	uint64_t metadata, largest;
 
 	memset(&g_config, 0, sizeof(g_config));
 	g_config.block_size = SIM_PICK(4096, 4096, 512);
@@ -115,19 +147,21 @@ config_choose_volume(void)
 	pac_options_init(opts);
 	choose_tree_and_cipher(opts);
 	choose_shape();
+	choose_growths();
 
 	opts->block_size = g_config.block_size;
 	opts->spare_percent = 1;
 	opts->limits.blocks = g_config.blocks;
 	opts->limits.journal_blocks = SIM_PICK(2, 3, 5, 8, 16, 32, 64, 128);
-	opts->limits.spare_floor = SIM_PICK(33, 33, 34, 48, 80, 200);
+	opts->limits.spare_floor = SIM_PICK(33, 33, 34, 48, 80, 140, 200);
 	opts->limits.generation_shift = SIM_PICK(6, 8, 10, 32, 32, 32);
 	if (sim_one_in(30)) {
 		opts->limits.generation_shift = 4;
 	}
 
-	metadata = 256 + g_config.blocks / 32;
-	g_config.dev_blocks[PAC_DEV_DATA] = g_config.blocks + g_config.blocks / 50 + 256;
+	largest = g_config.later_blocks[SIM_GROWTHS - 1];
+	metadata = 1024 + largest / 32;
+	g_config.dev_blocks[PAC_DEV_DATA] = largest + largest / 50 + 512;
 	g_config.dev_blocks[sim_one_in(2) ? PAC_DEV_META : PAC_DEV_DATA] += metadata;
 	SIM_TRACE("volume: %" PRIu64 " blocks, block_size %u, %u windows, %s, journal %u, spare %u",
 		  g_config.blocks, g_config.block_size, g_config.window_count,
@@ -175,6 +209,7 @@ config_choose_tuning(void)
 	limits->unsealed_blocks = SIM_PICK(33, 64, 200, 100000);
 	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
 	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
+	limits->wipe_margin = 12000;
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
 	limits->channel_buffers = SIM_PICK(1, 1, 2, 4);
 	if (sim_one_in(50)) {
@@ -217,6 +252,7 @@ config_choose_faults(uint32_t hazards, bool for_open)
 		g_faults.anchor_error = sometimes(2, 10);
 		g_faults.anchor_outage = sometimes(4, 40);
 		g_faults.takeover = sometimes(10, 60);
+		g_faults.lease_lapse = sometimes(3, 20);
 	}
 	if (hazards & SIM_HAZARD_MEMORY) {
 		g_faults.allocation = for_open ? sometimes(8, 60) : sometimes(8, 16);

@@ -10,6 +10,7 @@
 #include "sim.h"
 
 #define SIM_MAX_WINDOWS 96
+#define SIM_GROWTHS 3
 
 /* Client blocks that the workload writes and the model follows. All others stay zero. */
 struct sim_window {
@@ -21,14 +22,18 @@ struct sim_window {
 
 struct sim_config {
 	/* Fixed for the seed. */
-	uint64_t blocks;
+	uint64_t later_blocks[SIM_GROWTHS];
 	uint32_t block_size;
 	uint64_t dev_blocks[PAC_DEVS];
 	uint32_t dma_align;
 	bool small_sectors;
+	/* In order, and apart. Those of the later sizes come last. */
+	struct sim_window windows[SIM_MAX_WINDOWS + SIM_GROWTHS];
+	uint32_t all_windows;
+
+	/* These follow the header. */
 	uint8_t key[PAC_KEY_SIZE];
-	/* In order, and apart. */
-	struct sim_window windows[SIM_MAX_WINDOWS];
+	uint64_t blocks;
 	uint32_t window_count;
 	uint32_t cells;
 
@@ -57,6 +62,7 @@ struct sim_faults {
 	uint32_t anchor_error;
 	uint32_t anchor_outage;
 	uint32_t takeover;
+	uint32_t lease_lapse;
 	uint32_t allocation;
 };
 
@@ -74,6 +80,9 @@ extern struct sim_config g_config;
 extern struct sim_faults g_faults;
 
 void config_choose_volume(void);
+
+/* The volume has this size now. Cells that come into view are blank. */
+void config_set_size(uint64_t blocks);
 
 /* Whether the tree is a DMT, with enough leaves in use to be reshaped. */
 bool config_can_rotate(void);

@@ -6,6 +6,7 @@
 
 #include "anchor.h"
 #include "config.h"
+#include "header.h"
 #include "host.h"
 #include "invariants.h"
 #include "medium.h"
@@ -516,10 +517,12 @@ disk_submit(struct pac_dev_io *io)
 			  "a base is written before the anchor names its new owner");
 		SIM_CHECK(!anchor_has_fenced(), "fenced",
 			  "a fenced volume starts a write to a base");
+		SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");
 		g_disk.writes++;
 	}
 	if (io->type == PAC_DEV_WRITE) {
 		places_check_write(io);
+		header_note_write(io);
 		trees_note_write(io);
 	} else if (io->type == PAC_DEV_UNMAP) {
 		places_check_unmap(io);

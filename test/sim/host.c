@@ -7,7 +7,9 @@
 #include "anchor.h"
 #include "config.h"
 #include "disk.h"
+#include "header.h"
 #include "invariants.h"
+#include "model.h"
 #include "trees.h"
 
 /* A channel's context. It outlives the channel, so that a late use is noticed. */
@@ -204,6 +206,24 @@ op_violation(void *ctx, const struct pac_violation *violation)
 	g_count.violations++;
 }
 
+static void
+op_amended(void *ctx)
+{
+	(void)ctx;
+	host_follow_size();
+}
+
+void
+host_follow_size(void)
+{
+	struct pac_info info;
+
+	pac_volume_get_info(g_sim.vol, &info);
+	SIM_CHECK(info.size == header_layout()->blocks * PAC_BLOCK_SIZE || model_is_damaged(), "size",
+		  "the volume has another size than the header that the anchor names");
+	config_set_size(info.size / PAC_BLOCK_SIZE);
+}
+
 static const struct pac_host_ops g_ops = {
 	.submit = op_submit,
 	.channel_submit = op_channel_submit,
@@ -216,6 +236,7 @@ static const struct pac_host_ops g_ops = {
 	.dma_free = op_dma_free,
 	.log = op_log,
 	.violation = op_violation,
+	.amended = op_amended,
 };
 
 int
@@ -229,6 +250,7 @@ host_boot(struct pac_error *err)
 	disk_boot();
 	anchor_boot();
 	invariants_boot();
+	host.lease_end = anchor_lease_end();
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
 	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
 	return g_sim.vol != NULL ? 0 : err->code;

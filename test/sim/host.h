@@ -22,4 +22,7 @@ void host_wake(void);
 struct pac_channel *host_channel_open(void);
 void host_channel_close(struct pac_channel *ch);
 
+/* Let the clients use the size that the volume has. */
+void host_follow_size(void);
+
 #endif

@@ -6,9 +6,10 @@
 
 #include "buffer.h"
 #include "config.h"
+#include "tuning.h"
 
 #include "crypto/key.h"
-#include "engine/keys.h"
+#include "engine/volume.h"
 
 #define NONCE_SLOTS (1u << 18)
 
@@ -96,7 +97,9 @@ __wrap_pac_gcm_encrypt(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NO
 		       size_t len, uint8_t tag[PAC_TAG_SIZE])
 {
 	use_nonce(fingerprint(key), nonce);
-	use_key(fingerprint(key));
+	if (len == PAC_BLOCK_SIZE) {
+		use_key(fingerprint(key));
+	}
 	__real_pac_gcm_encrypt(key, nonce, aad, aad_len, src, dst, len, tag);
 }
 
@@ -150,10 +153,17 @@ invariants_allow_allocation(bool allow)
 static bool
 allocation_fails(void)
 {
-	SIM_CHECK(g_allocation_depth > 0 || g_sim.vol == NULL, "allocation",
-		  "the engine allocates while it serves I/O");
-	if (g_allocation_depth == 0 || !sim_one_in(g_faults.allocation)) {
+	const struct pac_volume *vol = g_sim.vol;
+	bool tunes = vol != NULL && vol->tuner.state == PAC_TUNER_ANSWER;
+	bool amends = vol != NULL && vol->amender.state == PAC_AMENDER_IDLE && vol->amender.current;
+	bool allowed = g_allocation_depth > 0 || tunes || amends;
+
+	SIM_CHECK(allowed || vol == NULL, "allocation", "the engine allocates while it serves I/O");
+	if (!allowed || !sim_one_in(g_faults.allocation)) {
 		return false;
+	}
+	if (tunes && g_allocation_depth == 0 && !amends) {
+		tuning_note_no_memory();
 	}
 	SIM_TRACE("an allocation fails");
 	g_sim.excuses |= SIM_EXCUSE_MEMORY;

@@ -200,6 +200,14 @@ medium_read(enum pac_dev dev, uint64_t block)
 	return bytes_of(slot ? slot->visible : NULL);
 }
 
+const uint8_t *
+medium_read_durable(enum pac_dev dev, uint64_t block)
+{
+	const struct slot *slot = find_slot(dev, block, false);
+
+	return bytes_of(slot ? slot->durable : NULL);
+}
+
 bool
 medium_was_written(enum pac_dev dev, uint64_t block)
 {
@@ -462,6 +470,24 @@ medium_restore(const struct medium_image *image, bool data, bool meta)
 		}
 	}
 	compact_cache();
+}
+
+uint32_t
+medium_image_size(const struct medium_image *image)
+{
+	return image->count;
+}
+
+uint64_t
+medium_unchanged_data(const struct medium_image *image, uint32_t i)
+{
+	const struct slot *slot = &g_medium.slots[i];
+
+	if (slot->dev != PAC_DEV_DATA || slot->visible != image->blocks[i] ||
+	    pac_is_zero(bytes_of(slot->visible), PAC_BLOCK_SIZE)) {
+		return 0;
+	}
+	return slot->block;
 }
 
 void

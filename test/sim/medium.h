@@ -19,6 +19,7 @@ void medium_erase(void);
 
 /* Valid until the next call that changes the medium. */
 const uint8_t *medium_read(enum pac_dev dev, uint64_t block);
+const uint8_t *medium_read_durable(enum pac_dev dev, uint64_t block);
 bool medium_was_written(enum pac_dev dev, uint64_t block);
 
 /* Put sectors in the cache. A flush covers them once their ticket has completed, or with 0. */
@@ -51,6 +52,9 @@ void medium_tamper(void);
 /* An image holds what reads return. Restoring one leaves nothing in the cache. */
 struct medium_image *medium_save(void);
 void medium_restore(const struct medium_image *image, bool data, bool meta);
+uint32_t medium_image_size(const struct medium_image *image);
+/* The data base's block that is number i of an image, if it is not blank or written since; or 0. */
+uint64_t medium_unchanged_data(const struct medium_image *image, uint32_t i);
 void medium_image_free(struct medium_image *image);
 
 #endif

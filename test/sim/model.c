@@ -65,6 +65,15 @@ model_reset(void)
 	model_heal();
 }
 
+void
+model_blank(uint32_t first, uint32_t end)
+{
+	for (uint32_t i = first; i < end; i++) {
+		g_history.cells[i].count = 0;
+		history_add(&g_history.cells[i], 0, 0);
+	}
+}
+
 uint32_t
 model_tick(void)
 {

@@ -23,6 +23,9 @@
 /* A blank volume. */
 void model_reset(void);
 
+/* The cells from first up to end were never written. */
+void model_blank(uint32_t first, uint32_t end);
+
 uint32_t model_tick(void);
 
 /* The cell of a client block, or MODEL_NO_CELL. */

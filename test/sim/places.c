@@ -6,9 +6,10 @@
 
 #include "anchor.h"
 #include "config.h"
+#include "header.h"
 #include "model.h"
 
-#include "engine/record.h"
+#include "engine/volume.h"
 
 #define MAX_JOURNAL 128
 #define BLOCK_SLOTS 8192
@@ -26,13 +27,12 @@ static struct sealed_state {
 	bool ready;
 	uint64_t cut;
 	uint64_t seq;
+	uint64_t adopted;
 	uint32_t blocks;
 	uint32_t live;
 	struct mapping map[BLOCK_SLOTS];
 	bool needed[MAX_PLACES];
 } g_sealed, g_saved;
-
-static struct pac_layout g_layout;
 
 /* The last record that was sent to each block of the journal. */
 static struct pac_record g_records[MAX_JOURNAL];
@@ -43,21 +43,11 @@ static uint64_t g_newest;
 void
 places_reset(void)
 {
-	struct pac_error err;
-
 	memset(&g_sealed, 0, sizeof(g_sealed));
-	SIM_CHECK(pac_layout_plan(&g_layout, &g_config.opts, g_config.dev_blocks, &err) == 0,
-		  "simulator", "%s", err.message);
-	assert(g_layout.journal_blocks <= MAX_JOURNAL);
-	for (uint32_t i = 0; i < g_layout.journal_blocks; i++) {
+	header_reset();
+	for (uint32_t i = 0; i < MAX_JOURNAL; i++) {
 		g_records[i].seq = 0;
 	}
-}
-
-const struct pac_layout *
-places_layout(void)
-{
-	return &g_layout;
 }
 
 void
@@ -67,23 +57,31 @@ places_boot(void)
 }
 
 void
+places_lose_anchor(void)
+{
+	g_sealed.adopted = g_sealed.seq;
+}
+
+void
 places_save(void)
 {
 	g_saved = g_sealed;
+	header_save();
 }
 
 void
 places_restore(void)
 {
 	g_sealed = g_saved;
+	header_restore();
 }
 
 static uint32_t
 place_index(uint64_t place)
 {
-	SIM_CHECK(place - g_layout.first_place < MAX_PLACES, "thin-base",
+	SIM_CHECK(place - header_layout()->first_place < MAX_PLACES, "thin-base",
 		  "place %" PRIu64 " is used while far lower ones must be free", place);
-	return place - g_layout.first_place;
+	return place - header_layout()->first_place;
 }
 
 /* A place of 0 makes the block zero. */
@@ -115,7 +113,7 @@ map_block(uint64_t block, uint64_t place)
 static void
 apply_record(uint64_t seq)
 {
-	const struct pac_record *record = &g_records[seq % g_layout.journal_blocks];
+	const struct pac_record *record = &g_records[seq % header_layout()->journal_blocks];
 	const struct pac_change *change = NULL;
 
 	SIM_CHECK(record->seq == seq, "sealed-unwritten",
@@ -134,7 +132,10 @@ places_anchor_changed(void)
 	struct pac_seal seal;
 
 	memcpy(&seal, g_anchor_store.record, sizeof(seal));
-	if (model_is_damaged() || seal.state == PAC_SEAL_FORMATTING) {
+	header_anchor_changed(&seal);
+	/* An adoption first takes for sealed only what the journal proves to be. */
+	if (model_is_damaged() || seal.state == PAC_SEAL_FORMATTING ||
+	    seal.sealed.seq < g_sealed.adopted) {
 		return;
 	}
 	SIM_TRACE("sealed to record %" PRIu64 ", with checkpoint %" PRIu64 " at %" PRIu64,
@@ -155,7 +156,7 @@ places_anchor_changed(void)
 static void
 check_journal_write(uint64_t slot, struct pac_iov_cursor *cursor)
 {
-	uint64_t first = g_sealed.cut + 1, size = g_layout.journal_blocks;
+	uint64_t first = g_sealed.cut + 1, size = header_layout()->journal_blocks;
 	uint64_t seq = first + (slot + size - first % size) % size;
 
 	SIM_CHECK(seq > g_sealed.seq, "overwrites-sealed",
@@ -173,13 +174,13 @@ places_check_write(const struct pac_dev_io *io)
 		return;
 	}
 	for (uint64_t block = io->block; block < io->block + io->count; block++) {
-		if (io->dev == PAC_DEV_DATA && pac_layout_has_place(&g_layout, block)) {
+		if (io->dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) {
 			SIM_CHECK(!g_sealed.needed[place_index(block)], "overwrites-sealed",
 				  "a write to place %" PRIu64 ", which holds a sealed block",
 				  block);
-		} else if (io->dev == g_layout.meta &&
-			   block - PAC_FRONT_BLOCKS < g_layout.journal_blocks) {
-			check_journal_write(block - PAC_FRONT_BLOCKS, &cursor);
+		} else if (io->dev == header_layout()->meta &&
+			   block - header_layout()->journal_start < header_layout()->journal_blocks) {
+			check_journal_write(block - header_layout()->journal_start, &cursor);
 		}
 	}
 }
@@ -202,21 +203,21 @@ void
 places_check_unmap(const struct pac_dev_io *io)
 {
 	SIM_CHECK(g_config.opts.discard_passdown && io->dev == PAC_DEV_DATA && io->count > 0 &&
-			  pac_layout_has_place(&g_layout, io->block) &&
-			  pac_layout_has_place(&g_layout, io->block + io->count - 1),
+			  pac_layout_has_place(&g_sim.vol->layout, io->block) &&
+			  pac_layout_has_place(&g_sim.vol->layout, io->block + io->count - 1),
 		  "host-contract", "an unmap of base %d blocks %" PRIu64 "+%u", io->dev, io->block,
 		  io->count);
 	if (model_is_damaged()) {
 		return;
 	}
 	for (uint64_t place = io->block; place < io->block + io->count; place++) {
-		uint64_t index = place - g_layout.first_place;
+		uint64_t index = place - header_layout()->first_place;
 
 		SIM_CHECK(index >= MAX_PLACES || !g_sealed.needed[index], "unmaps-sealed",
 			  "an unmap of place %" PRIu64 ", which holds a sealed block", place);
 	}
 	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
-		check_record_spared(&g_records[seq % g_layout.journal_blocks], io);
+		check_record_spared(&g_records[seq % header_layout()->journal_blocks], io);
 	}
 }
 
@@ -226,13 +227,51 @@ places_all_in_checkpoint(void)
 	return g_sealed.cut == g_sealed.seq;
 }
 
+/* How many pages of a level the regions up to this one hold. */
+static uint64_t
+level_pages(const struct pac_shape *shape, uint32_t region, uint32_t level)
+{
+	uint64_t count = shape->regions[region].bottom;
+
+	for (uint32_t i = 0; i < level; i++) {
+		count = count == 1 && i > 0 ? 0 : PAC_DIV_UP(count, shape->fanout);
+	}
+	return count;
+}
+
+uint64_t
+places_page_at(enum pac_dev dev, uint64_t block)
+{
+	const struct pac_shape *shape = &header_layout()->tree;
+
+	for (uint32_t region = 0; dev == header_layout()->meta && region < header_layout()->region_count; region++) {
+		uint64_t offset = block - shape->regions[region].start;
+
+		for (uint32_t i = 0; i < 2 * shape->height; i++) {
+			uint32_t level = i % shape->height;
+			uint64_t before = region > 0 ? level_pages(shape, region - 1, level) : 0;
+			uint64_t added = level_pages(shape, region, level) - before;
+
+			if (offset < added) {
+				return shape->first[level] + before + offset;
+			}
+			offset -= added;
+		}
+	}
+	return UINT64_MAX;
+}
+
 bool
 places_is_deep(enum pac_dev dev, uint64_t block)
 {
-	uint64_t pages = pac_shape_pages(&g_layout.tree), slot = block - g_layout.tree.start;
+	return (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) ||
+	       places_page_at(dev, block) < pac_shape_pages(&header_layout()->tree) - 1;
+}
 
-	return (dev == PAC_DEV_DATA && pac_layout_has_place(&g_layout, block)) ||
-	       (dev == g_layout.meta && slot < 2 * pages && slot % pages != pages - 1);
+uint32_t
+places_live(void)
+{
+	return g_sealed.live;
 }
 
 void

@@ -12,17 +12,14 @@
 
 #include "sim.h"
 
-#include "engine/layout.h"
-
 /* A volume is about to be formatted. */
 void places_reset(void);
-
-const struct pac_layout *places_layout(void);
 
 /* A process starts. */
 void places_boot(void);
 
 void places_anchor_changed(void);
+void places_lose_anchor(void);
 
 /* Fail if a write, as it is submitted, aims at something sealed. */
 void places_check_write(const struct pac_dev_io *io);
@@ -32,6 +29,12 @@ void places_check_unmap(const struct pac_dev_io *io);
 
 /* Whether the anchor's checkpoint covers all that is sealed. */
 bool places_all_in_checkpoint(void);
+
+/* The tree page that a block is a slot of, or UINT64_MAX. */
+uint64_t places_page_at(enum pac_dev dev, uint64_t block);
+
+/* How many blocks the sealed state stores. */
+uint32_t places_live(void);
 
 /* Whether a block is a place, or a slot of a tree page other than the root. */
 bool places_is_deep(enum pac_dev dev, uint64_t block);

@@ -17,12 +17,16 @@
 #include "client.h"
 #include "config.h"
 #include "disk.h"
+#include "header.h"
 #include "invariants.h"
 #include "medium.h"
 #include "model.h"
 #include "places.h"
 #include "scheduler.h"
 #include "trees.h"
+#include "upkeep.h"
+
+#include "engine/volume.h"
 
 #define SWEEP_ODDS    64
 #define REPLAY_PERIOD 50
@@ -53,6 +57,9 @@ static struct {
 	uint32_t steps;
 	bool formatted;
 	bool force;
+	bool destroying;
+	/* The last boot has left all that it wrote on the bases, in their caches at least. */
+	bool adoptable;
 	struct backup backup;
 	uint32_t found[MODEL_MAX_CELLS];
 } g_story;
@@ -85,12 +92,18 @@ end_boot(bool crashed)
 {
 	bool lose_power;
 
+	if (g_anchor_store.exists) {
+		g_config.opts.adopt = PAC_ADOPT_NONE;
+	}
 	if (g_sweep.reached && g_story.steps == g_sweep.step + 1 && crashed && !g_sweep.crashed) {
 		g_sweep.crashed = scheduler_crash_is_due();
 		g_sim.random ^= sim_mix(g_sweep.boundary);
 		g_count.swept_crashes++;
 	}
-	lose_power = !sim_one_in(4);
+	/* Adoption takes the newest marker, which only a flush makes safe from a power loss. */
+	lose_power = !sim_one_in(4) && g_config.opts.adopt == PAC_ADOPT_NONE;
+	g_story.adoptable = !lose_power && g_sim.excuses == 0 &&
+			    g_config.opts.write_mode != PAC_WRITE_BACK;
 	if (crashed) {
 		g_count.crashes++;
 		g_count.rotation_crashes += trees_in_rotation();
@@ -150,23 +163,41 @@ open_calmly(void)
 	return code;
 }
 
+static bool format_volume(bool force);
+
 /* Try until the volume is open. Returns false if it is damaged and never will be. */
 static bool
 bring_up(void)
 {
 	for (;;) {
 		uint32_t hazards = g_story.hazards & ~(g_story.formatted ? 0 : SIM_HAZARD_LIES);
-		bool calm = sim_one_in(2);
+		bool calm = sim_one_in(2) || g_config.opts.adopt != PAC_ADOPT_NONE;
 		bool formatting = g_config.opts.format;
 		int code;
 
 		config_choose_tuning();
 		config_choose_faults(calm ? 0 : hazards, true);
+		g_config.opts.repair = calm && !formatting && sim_one_in(model_is_damaged() ? 2 : 20);
 		code = boot_open(plan_crash(formatting ? 25 : 45, sim_one_in(2) ? 50 : 200));
 		g_config.opts.format = g_config.opts.force = false;
 		if (code == 0) {
+			SIM_CHECK(!g_config.opts.repair || g_sim.vol->state == PAC_STATE_ONLINE,
+				  "repair", "a repair has left the volume read-only");
+			g_count.repairs += g_config.opts.repair;
+			g_count.adoptions += g_config.opts.adopt != PAC_ADOPT_NONE;
+			g_config.opts.adopt = PAC_ADOPT_NONE;
+		}
+		g_config.opts.repair = false;
+		if (code == 0) {
 			g_story.formatted = true;
+			g_story.destroying = false;
 			return true;
+		}
+		if (g_story.destroying && (code == PAC_E_DESTROYED || code == PAC_E_ANCHOR_MISSING)) {
+			SIM_CHECK(!g_anchor_store.exists, "destroy", "the anchor's record is left");
+			g_count.finished_destroys += code == PAC_E_DESTROYED;
+			end_boot(false);
+			return format_volume(g_story.hazards & (SIM_HAZARD_LIES | SIM_HAZARD_TAMPER | SIM_HAZARD_RESTORE));
 		}
 
 		if (code == BOOT_CRASHED) {
@@ -190,7 +221,7 @@ static bool
 format_volume(bool force)
 {
 	g_anchor_store.exists = false;
-	g_story.formatted = false;
+	g_story.formatted = g_story.destroying = false;
 	g_config.opts.format = true;
 	g_config.opts.force = g_story.force = force;
 	g_config.opts.read_only = false;
@@ -208,9 +239,14 @@ make_a_mistake(void)
 	struct anchor_store before = g_anchor_store;
 	bool wrong_key = sim_one_in(2);
 	bool read_only = g_config.opts.read_only;
+	uint8_t key[PAC_KEY_SIZE];
 	int code;
 
+	memcpy(key, g_config.key, sizeof(key));
 	g_config.key[0] ^= wrong_key;
+	if (wrong_key && header_old_key() != NULL) {
+		memcpy(g_config.key, header_old_key(), sizeof(key));
+	}
 	g_config.opts.format = g_config.opts.force = !wrong_key;
 	g_config.opts.read_only = false;
 	code = open_calmly();
@@ -218,7 +254,7 @@ make_a_mistake(void)
 		  "%s gave %d", wrong_key ? "a wrong key" : "a second format", code);
 	SIM_CHECK(disk_writes() == 0 && memcmp(&before, &g_anchor_store, sizeof(before)) == 0,
 		  "refusal-wrote", "a refused call changed a base or the anchor");
-	g_config.key[0] ^= wrong_key;
+	memcpy(g_config.key, key, sizeof(key));
 	g_config.opts.format = g_config.opts.force = false;
 	g_config.opts.read_only = read_only;
 	g_count.refused_opens++;
@@ -306,6 +342,29 @@ take_backup(void)
 	places_save();
 }
 
+/* An inspection changes nothing, and sees what the recovery after it keeps. */
+static bool
+open_after_inspection(void)
+{
+	static uint32_t seen[MODEL_MAX_CELLS];
+	struct anchor_store before = g_anchor_store;
+
+	g_config.opts.inspect = true;
+	SIM_CHECK(open_calmly() == 0, "P3-reopen", "an inspection failed: %s", boot_error());
+	boot_audit(seen);
+	SIM_CHECK(disk_writes() == 0 && memcmp(&before, &g_anchor_store, sizeof(before)) == 0,
+		  "inspection-wrote", "an inspection changed a base or the anchor");
+	boot_stop(false);
+	g_config.opts.inspect = false;
+
+	SIM_CHECK(open_calmly() == 0, "P3-reopen", "the open failed: %s", boot_error());
+	boot_audit(g_story.found);
+	SIM_CHECK(memcmp(seen, g_story.found, g_config.cells * sizeof(seen[0])) == 0, "inspection",
+		  "an inspection saw another state than recovery kept");
+	g_count.inspections++;
+	return true;
+}
+
 /* What happens while the volume is down, and its next open. */
 static bool
 restart(void)
@@ -313,6 +372,9 @@ restart(void)
 	bool sound = !model_is_damaged();
 
 	g_config.opts.read_only = sim_one_in(16);
+	if (g_story.destroying) {
+		return bring_up();
+	}
 	if (sound && g_story.backup.image != NULL && g_story.backup.provably_old) {
 		return open_with_old_anchor();
 	}
@@ -328,6 +390,15 @@ restart(void)
 		return open_altered(false);
 	} else if (sound && sim_one_in(40)) {
 		make_a_mistake();
+	} else if (sound && sim_one_in(30)) {
+		return open_after_inspection();
+	} else if (sound && g_story.adoptable && sim_one_in(4)) {
+		SIM_TRACE("==== the anchor is lost");
+		g_anchor_store.exists = false;
+		g_config.opts.adopt = PAC_ADOPT_NEWEST;
+		places_lose_anchor();
+		medium_image_free(g_story.backup.image);
+		g_story.backup.image = NULL;
 	} else if (sim_one_in(100)) {
 		return format_volume(true);
 	}
@@ -348,7 +419,11 @@ audit(void)
 	SIM_CHECK(complete || model_is_damaged(), "healed",
 		  "a block cannot be read, though the bases hold what was written");
 	model_recover(g_story.found);
-	if (complete && g_sim.excuses == 0 && (g_story.hazards & SIM_HAZARD_RESTORE) &&
+	if (sim_one_in(complete ? 20 : 2)) {
+		upkeep_audit_scrub(g_story.found);
+	}
+	if (complete && g_sim.excuses == 0 && !g_sim.vol->header.reencrypting &&
+	    g_sim.vol->amender.state == PAC_AMENDER_IDLE && (g_story.hazards & SIM_HAZARD_RESTORE) &&
 	    sim_one_in(2)) {
 		take_backup();
 		return true;
@@ -378,6 +453,7 @@ serve(bool first, bool backed_up)
 
 	config_choose_faults(g_story.hazards, false);
 	closed = boot_serve(requests, fill, crash);
+	g_story.destroying = boot_began_destroy();
 	g_story.backup.provably_old = end_boot(!closed) == 0 && backed_up && model_sealed_twice();
 }
 

@@ -14,6 +14,7 @@
  *   anchor.c     the anchor and its faults
  *   workload.c   the clients; buffer.c makes their iovecs and contents
  *   tuning.c     the operator's changes to the tuning
+ *   upkeep.c     rekeys, growth and scrubs; header.c follows what the anchor makes of them
  *   model.c      what a read may return; recovery.c, what a restart may hold
  *   invariants.c nonces, plaintext and allocations; places.c, what the sealed state needs
  *   trees.c      the hashes and the height of the tree, and lies about its pages
@@ -123,7 +124,11 @@ sim_skewed(uint64_t limit)
 	X(stale_pages) X(moved_pages) X(stale_children) X(moved_children) X(forged_depths) \
 	X(prefetches) X(unmaps) X(unmap_errors) X(late_unmaps) X(tunings) X(bad_tunings) \
 	X(cache_resizes) X(queue_resizes) X(starved_resizes) X(failed_resizes) X(resizes_held) \
-	X(taker_preemptions)
+	X(taker_preemptions) X(growths) X(taller_trees) X(taller_maps) X(moved_journals) X(rekeys) \
+	X(fresh_keys) X(undecided) X(amendment_crashes) X(reencryptions) X(resumed_reencryptions) \
+	X(wipe_audits) X(scrubs) X(stopped_scrubs) X(scrub_audits) X(scrubbed_bad) X(mended) \
+	X(compacted) X(lapses) X(lost_leases) X(releases) X(destroys) X(finished_destroys) \
+	X(inspections) X(adoptions) X(repairs) X(lost_blocks)
 /* clang-format on */
 
 struct sim_counts {

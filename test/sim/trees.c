@@ -5,6 +5,7 @@
 #include "trees.h"
 
 #include "config.h"
+#include "header.h"
 #include "medium.h"
 #include "model.h"
 #include "places.h"
@@ -219,7 +220,9 @@ trees_check_stored(void)
 	const struct pac_hash *root = &vol->anchored.checkpoint.root;
 	uint32_t binary = 1, height;
 
-	if (model_is_damaged() || pac_hash_is_zero(root)) {
+	/* A growth that the anchor has not taken leaves a layout that its root is not of. */
+	if (model_is_damaged() || pac_hash_is_zero(root) ||
+	    vol->layout.blocks != vol->header.blocks) {
 		return;
 	}
 	height = check_stored_page(vol->layout.tree.height - 1, 0, root);
@@ -235,22 +238,12 @@ trees_check_stored(void)
 	g_count.tall_trees += height > binary;
 }
 
-/* The page that a block is a slot of, or UINT64_MAX. */
-static uint64_t
-page_at(enum pac_dev dev, uint64_t block)
-{
-	const struct pac_layout *layout = places_layout();
-	uint64_t pages = pac_shape_pages(&layout->tree), slot = block - layout->tree.start;
-
-	return dev == layout->meta && slot < 2 * pages ? slot % pages : UINT64_MAX;
-}
-
 bool
 trees_is_branch(enum pac_dev dev, uint64_t block)
 {
-	uint64_t page = page_at(dev, block);
+	uint64_t page = places_page_at(dev, block);
 
-	return page != UINT64_MAX && page >= places_layout()->leaves;
+	return page != UINT64_MAX && page >= header_layout()->leaves;
 }
 
 void
@@ -296,7 +289,7 @@ forge_rotation(union pac_page *page, const uint8_t *children, uint32_t count, ui
 static void
 forge_branch(union pac_page *page, const union pac_page *other, uint64_t dice)
 {
-	uint32_t fanout = places_layout()->fanout, count = 0, child;
+	uint32_t fanout = header_layout()->fanout, count = 0, child;
 	uint64_t choice = sim_mix(dice);
 	uint8_t children[PAC_MAX_FANOUT];
 	struct pac_hash moved;
@@ -343,7 +336,7 @@ forge_branch(union pac_page *page, const union pac_page *other, uint64_t dice)
 static const uint8_t *
 find_donor(uint64_t page, bool slot)
 {
-	const struct pac_layout *layout = places_layout();
+	const struct pac_layout *layout = header_layout();
 	const uint64_t *first = layout->tree.first;
 	uint64_t count;
 
@@ -365,8 +358,8 @@ find_donor(uint64_t page, bool slot)
 bool
 trees_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
 {
-	const struct pac_layout *layout = places_layout();
-	uint64_t page = page_at(dev, block);
+	const struct pac_layout *layout = header_layout();
+	uint64_t page = places_page_at(dev, block);
 	union pac_page copy, other;
 	const uint8_t *donor;
 	bool slot;

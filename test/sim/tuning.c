@@ -6,7 +6,6 @@
 
 #include "config.h"
 #include "host.h"
-#include "invariants.h"
 
 #include "engine/volume.h"
 
@@ -103,7 +102,8 @@ tuning_done(void *arg, const struct pac_error *err)
 	SIM_CHECK(tunings_equal(&vol->opts.tuning, current) &&
 			  vol->pending.capacity ==
 				  (same_queue ? g_tuning.nodes_before : current->queue_size) &&
-			  (!same_cache || vol->tree.cache.capacity == g_tuning.frames_before),
+			  (!same_cache || vol->tree.cache.capacity ==
+					       PAC_MAX(g_tuning.frames_before, 2 * vol->layout.tree.height)),
 		  "tuning", "%s", err ? "a refused change took effect" : "a change had no effect");
 	g_tuning.outstanding = false;
 	scheduler_progress();
@@ -113,7 +113,6 @@ static void
 tuning_run(void *arg)
 {
 	struct pac_tuning *wanted = &g_tuning.wanted;
-	uint64_t failures = g_count.failed_allocations;
 
 	(void)arg;
 	config_draw_tuning(wanted);
@@ -128,11 +127,15 @@ tuning_run(void *arg)
 	SIM_TRACE("the operator asks for cache_mib %u and queue_size %u", wanted->cache_mib,
 		  wanted->queue_size);
 
-	invariants_allow_allocation(true);
+	g_tuning.lacked_memory = false;
 	pac_volume_tune(g_sim.vol, wanted, &g_tuning.request);
-	invariants_allow_allocation(false);
-	g_tuning.lacked_memory = g_count.failed_allocations != failures;
 	host_wake();
+}
+
+void
+tuning_note_no_memory(void)
+{
+	g_tuning.lacked_memory = true;
 }
 
 void
@@ -167,7 +170,7 @@ tuning_stop(void)
 bool
 tuning_is_resizing(void)
 {
-	return pac_tune_resizing(&g_sim.vol->tuner);
+	return pac_volume_holds_changes(g_sim.vol);
 }
 
 const void *

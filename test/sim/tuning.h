@@ -26,4 +26,7 @@ bool tuning_is_resizing(void);
 const void *tuning_reader_stalls(void);
 void tuning_reader_resumes(const void *tables);
 
+/* An allocation for the change has failed. */
+void tuning_note_no_memory(void);
+
 #endif

@@ -9,6 +9,7 @@
 #include "host.h"
 #include "model.h"
 #include "tuning.h"
+#include "upkeep.h"
 
 #include "engine/volume.h"
 
@@ -24,6 +25,7 @@ enum action {
 	ACTION_RESET,
 	ACTION_LEAVE,
 	ACTION_TUNE,
+	ACTION_UPKEEP,
 	ACTION_STREAM,
 	ACTION_BURST,
 	ACTIONS,
@@ -282,6 +284,11 @@ choose_request(struct reactor *reactor, struct client_request *request)
 			tuning_start();
 		}
 		return false;
+	case ACTION_UPKEEP:
+		if (!g_work.winding_down) {
+			upkeep_start();
+		}
+		return false;
 	case ACTION_BURST:
 		reactor->burst = sim_between(4, 12);
 		reactor->burst_lba = g_config.windows[sim_below(g_config.window_count)].first;
@@ -392,6 +399,7 @@ choose_mix(void)
 	weights[ACTION_RESET] = SIM_PICK(0, 0, 2);
 	weights[ACTION_LEAVE] = SIM_PICK(0, 0, 3);
 	weights[ACTION_TUNE] = SIM_PICK(0, 0, 3, 15);
+	weights[ACTION_UPKEEP] = SIM_PICK(0, 0, 3, 12);
 	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
 	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
 	g_work.total_weight = 0;
@@ -449,6 +457,7 @@ workload_wind_down(void)
 {
 	g_work.winding_down = true;
 	tuning_cancel();
+	upkeep_cancel();
 	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
 		if (scheduler_cancel(operator_run, &g_work.requests[i])) {
 			g_work.requests[i].used = false;
@@ -475,7 +484,7 @@ workload_is_done(void)
 			return false;
 		}
 	}
-	return tuning_is_done();
+	return tuning_is_done() && upkeep_is_done();
 }
 
 void
@@ -483,5 +492,6 @@ workload_stop(void)
 {
 	client_stop();
 	tuning_stop();
+	upkeep_stop();
 	memset(&g_work, 0, sizeof(g_work));
 }

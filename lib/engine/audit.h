@@ -1,0 +1,60 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The first part of a scrub: is the metadata that the volume holds in memory also whole on the
+ * base? What is not is written again from memory. Tree pages that are not cached are left to the
+ * second part, whose lookups load them. The update thread owns this.
+ */
+
+#ifndef PAC_AUDIT_H
+#define PAC_AUDIT_H
+
+#include "engine/disk.h"
+#include "engine/step.h"
+
+enum pac_audit_part {
+	PAC_AUDIT_HEADERS,
+	PAC_AUDIT_MARKER,
+	PAC_AUDIT_LABEL,
+	PAC_AUDIT_MAPS, /* plus the map's id */
+	PAC_AUDIT_FRAMES = PAC_AUDIT_MAPS + PAC_MAPS,
+	PAC_AUDIT_PARTS,
+};
+
+enum pac_check_state {
+	PAC_CHECK_FREE,
+	PAC_CHECK_DUE,
+	PAC_CHECK_BUSY, /* it has I/O outstanding */
+	PAC_CHECK_BAD,
+};
+
+struct pac_check {
+	enum pac_check_state state;
+	enum pac_audit_part part;
+	uint64_t index;
+
+	/* As of the read: enough to tell afterwards whether the block was written meanwhile. */
+	uint64_t block;
+	uint64_t page;
+	uint64_t stamp;
+	struct pac_hash hash;
+};
+
+struct pac_audit {
+	enum pac_audit_part part;
+	uint64_t index;
+	struct pac_check checks[PAC_DISK_CHECKS];
+};
+
+/* Returns about how many steps it will take. */
+uint64_t pac_audit_begin(struct pac_volume *vol);
+
+/* With halt, it only waits for its I/O. */
+enum pac_step pac_audit_step(struct pac_volume *vol, bool halt);
+
+/* Whether the header, the layout and the keys may change. It starts nothing while they wait to. */
+bool pac_audit_is_quiet(const struct pac_audit *audit);
+
+#endif

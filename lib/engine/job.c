@@ -1,0 +1,395 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The work on one chunk.
+ *
+ *   verify    SURVEY -> READ
+ *   rewrite   SURVEY, and for each piece: PLACES -> RESERVE -> LOOKUP -> READ -> WRITE -> COMMIT
+ *   wipe      READ -> WRITE
+ *
+ * As for a client's read, a mismatch is a violation only if a RECHECK finds the entry unchanged.
+ */
+
+#include "engine/volume.h"
+
+#include "crypto/key.h"
+
+/* A task gives up when the writes of one chunk have failed so often. */
+#define MAX_FAILURES 8
+
+void
+pac_job_start(struct pac_job *job, uint64_t chunk, uint32_t count)
+{
+	job->task->jobs_busy++;
+	job->state = PAC_JOB_TURN;
+	job->chunk = chunk;
+	job->todo = pac_mask(0, count);
+	job->surveyed = job->singly = false;
+	job->failures = 0;
+}
+
+static uint8_t *
+block_data(const struct pac_job *job, uint32_t i)
+{
+	return job->buffer + i * PAC_BLOCK_SIZE;
+}
+
+static void
+todo_drop(struct pac_job *job, uint64_t mask)
+{
+	job->todo &= ~(mask << (job->op.block - job->chunk));
+}
+
+static void
+blocks_give_up(struct pac_job *job, uint64_t mask)
+{
+	pac_task_list_bad(job->task, job->op.block, mask);
+	todo_drop(job, mask);
+}
+
+static void
+job_post(struct pac_volume *vol, struct pac_job *job, enum pac_job_state state,
+	 enum pac_msg_type type)
+{
+	job->state = state;
+	job->op.msg.type = type;
+	pac_volume_receive(vol, &job->op.msg);
+}
+
+static void
+job_look_up(struct pac_volume *vol, struct pac_job *job, enum pac_job_state state, uint64_t mask)
+{
+	job->op.missing = mask;
+	job_post(vol, job, state, PAC_MSG_LOOKUP);
+}
+
+/* Give up the op's places and its reservation, if it has them, and wait for the next turn. */
+static void
+op_release(struct pac_volume *vol, struct pac_job *job)
+{
+	pac_op_release(vol, &job->op);
+	job->state = PAC_JOB_TURN;
+}
+
+static void
+run_done(struct pac_disk_io *io, int status)
+{
+	const struct pac_job_run *run = PAC_OWNER(io, struct pac_job_run, io);
+
+	run->job->transfer_failed |= status != 0 ? run->mask : 0;
+	run->job->ready = --run->job->runs_in_flight == 0;
+}
+
+/* Read or write the blocks in mask, between the buffer and the places in the op's entries. */
+static void
+job_transfer(struct pac_volume *vol, struct pac_job *job, enum pac_job_state state, uint64_t mask)
+{
+	const struct pac_entry *entries = job->op.entries;
+
+	job->state = state;
+	job->transferred = mask;
+	job->transfer_failed = 0;
+	job->ready = mask == 0;
+	while (mask != 0) {
+		struct pac_job_run *run = &job->runs[job->runs_in_flight++];
+		uint32_t first = __builtin_ctzll(mask), count = 1;
+
+		while (mask >> (first + count) & 1 && !(job->singly && state == PAC_JOB_READ) &&
+		       entries[first + count].place == entries[first].place + count) {
+			count++;
+		}
+		run->job = job;
+		run->mask = pac_mask(first, count);
+		run->io.done = run_done;
+		mask &= ~run->mask;
+		pac_disk_transfer(vol, &run->io, state == PAC_JOB_READ ? PAC_DEV_READ : PAC_DEV_WRITE,
+				  entries[first].place, block_data(job, first), count);
+	}
+}
+
+static void
+job_read(struct pac_volume *vol, struct pac_job *job, uint64_t mask)
+{
+	pac_task_charge(vol, job->task, __builtin_popcountll(mask));
+	job_transfer(vol, job, PAC_JOB_READ, mask);
+}
+
+static void
+wipe_begin(struct pac_volume *vol, struct pac_job *job)
+{
+	struct pac_op *op = &job->op;
+
+	pac_grant_recall_all(vol);
+	op->count = pac_space_lend_group(&vol->space, job->chunk, op->places);
+	op->has_places = true;
+	for (uint32_t i = 0; i < op->count; i++) {
+		op->entries[i].place = op->places[i];
+	}
+	job_read(vol, job, pac_mask(0, op->count));
+}
+
+/* What is blank already is left alone, so that a thin base stays thin. */
+static void
+wipe_write(struct pac_volume *vol, struct pac_job *job)
+{
+	uint64_t stained = job->transfer_failed;
+
+	for (uint32_t i = 0; i < job->op.count; i++) {
+		stained |= (uint64_t)!pac_is_zero(block_data(job, i), PAC_BLOCK_SIZE) << i;
+	}
+	memset(job->buffer, 0, job->op.count * PAC_BLOCK_SIZE);
+	job_transfer(vol, job, PAC_JOB_WRITE, stained);
+}
+
+/* The places come first: an op that holds a reservation must not wait for a client's. */
+static void
+piece_begin(struct pac_volume *vol, struct pac_job *job)
+{
+	const struct pac_sweep *sweep = job->task->sweep;
+	uint64_t piece = pac_first_piece(job->todo);
+	struct pac_op *op = &job->op;
+
+	op->block = job->chunk + __builtin_ctzll(piece);
+	op->count = __builtin_popcountll(piece);
+	if (sweep->place == NULL) {
+		job_post(vol, job, PAC_JOB_PLACES, PAC_MSG_PLACES);
+	} else if (sweep->place(vol, op->places, op->count)) {
+		op->has_places = true;
+		job_post(vol, job, PAC_JOB_RESERVE, PAC_MSG_RESERVE);
+	} else {
+		job->task->halted = true;
+	}
+}
+
+static bool
+turn_take(struct pac_volume *vol, struct pac_job *job)
+{
+	struct pac_task *task = job->task;
+	struct pac_op *op = &job->op;
+
+	if (job->todo == 0 || task->halted) {
+		if (job->todo != 0) {
+			task->cursor = PAC_MIN(task->cursor, job->chunk);
+		}
+		task->jobs_busy--;
+		job->state = PAC_JOB_IDLE;
+		return true;
+	}
+	if (!pac_task_has_turn(vol, task)) {
+		return false;
+	}
+
+	op->block = job->chunk;
+	op->count = PAC_CHUNK_BLOCKS;
+	op->writing = false;
+	if (task->sweep->kind == PAC_SWEEP_WIPE) {
+		wipe_begin(vol, job);
+	} else if (job->surveyed && task->sweep->kind == PAC_SWEEP_REWRITE) {
+		piece_begin(vol, job);
+	} else {
+		op->prefetch = job->chunk % PAC_LEAF_ENTRIES == 0;
+		job_look_up(vol, job, PAC_JOB_SURVEY, job->todo);
+	}
+	return true;
+}
+
+/* After a lookup of mask: drop the blocks that have no data, and return the others. */
+static uint64_t
+entries_sift(struct pac_job *job, uint64_t mask)
+{
+	const struct pac_op *op = &job->op;
+	uint64_t unknown = op->msg.status != 0 ? op->missing : 0, stored = 0, lost = 0;
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, mask & ~unknown) {
+		lost |= (uint64_t)(op->entries[i].place == PAC_PLACE_LOST) << i;
+		stored |= (uint64_t)(op->entries[i].place != 0) << i;
+	}
+	/* A lost block needs no key. */
+	blocks_give_up(job, unknown | (job->task->sweep->kind == PAC_SWEEP_VERIFY ? lost : 0));
+	todo_drop(job, mask & ~(stored & ~lost));
+	return stored & ~lost;
+}
+
+static void
+chunk_surveyed(struct pac_volume *vol, struct pac_job *job)
+{
+	const struct pac_sweep *sweep = job->task->sweep;
+	uint64_t stored = entries_sift(job, job->todo);
+
+	if (!job->surveyed) {
+		job->surveyed = true;
+		job->todo = sweep->choose(vol, job->chunk, job->op.entries, stored);
+	}
+	if (sweep->kind == PAC_SWEEP_VERIFY) {
+		job_read(vol, job, job->todo);
+	} else {
+		job->state = PAC_JOB_TURN;
+	}
+}
+
+/* Verify a block that was read, and for a rewrite encrypt it afresh. */
+static int
+block_pass(struct pac_volume *vol, struct pac_job *job, uint32_t i, void *plain)
+{
+	struct pac_cipher *cipher = job->task->cipher;
+	struct iovec iov = { plain, PAC_BLOCK_SIZE };
+	struct pac_iov_cursor dst = { .iov = &iov }, src = dst;
+	struct pac_op *op = &job->op;
+	int rc = pac_cipher_decrypt(cipher, &op->entries[i], op->block + i, block_data(job, i), &dst);
+
+	if (rc != 0 || job->task->sweep->kind == PAC_SWEEP_VERIFY) {
+		return rc;
+	}
+	op->entries[i].place = op->places[i];
+	return pac_cipher_encrypt(cipher, __atomic_fetch_add(&vol->shared.nonces, 1, __ATOMIC_ACQ_REL),
+				  op->block + i, &src, block_data(job, i), &op->entries[i]);
+}
+
+static void
+blocks_arrived(struct pac_volume *vol, struct pac_job *job)
+{
+	uint64_t good = job->transferred & ~job->transfer_failed;
+	uint8_t plain[PAC_BLOCK_SIZE] PAC_OWN_LINE;
+	struct pac_task *task = job->task;
+	uint32_t i;
+
+	pac_cipher_follow(task->cipher, vol->keys);
+	job->op.key_number = vol->keys->number;
+	job->suspects = 0;
+	PAC_FOREACH_BIT(i, good) {
+		int rc = block_pass(vol, job, i, plain);
+
+		if (rc == -EBADMSG) {
+			job->suspects |= 1ULL << i;
+			job->suspect_entries[i] = job->op.entries[i];
+		} else if (rc != 0) {
+			pac_report_trouble(vol, PAC_TROUBLE_MEMORY, NULL);
+			task->failed = task->halted = true;
+		}
+		good &= ~((uint64_t)(rc != 0) << i);
+	}
+	pac_wipe(plain, sizeof(plain));
+
+	if (task->sweep->kind == PAC_SWEEP_VERIFY) {
+		task->progress.verified_blocks += __builtin_popcountll(good);
+		todo_drop(job, good);
+	} else if (good == job->transferred) {
+		job_transfer(vol, job, PAC_JOB_WRITE, good);
+		return;
+	}
+
+	if (job->singly) {
+		blocks_give_up(job, job->transfer_failed);
+	}
+	job->singly |= job->transfer_failed != 0;
+	op_release(vol, job);
+	if (job->suspects != 0) {
+		job_look_up(vol, job, PAC_JOB_RECHECK, job->suspects);
+	}
+}
+
+/* A block whose entry has changed was written just now, and needs nothing more. */
+static void
+suspects_judge(struct pac_volume *vol, struct pac_job *job)
+{
+	const struct pac_op *op = &job->op;
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, entries_sift(job, job->suspects)) {
+		if (memcmp(&op->entries[i], &job->suspect_entries[i], sizeof(op->entries[i])) == 0) {
+			pac_report_violation(vol, op->block + i, 1, false);
+			blocks_give_up(job, 1ULL << i);
+		}
+	}
+	todo_drop(job, job->suspects);
+	job->state = PAC_JOB_TURN;
+}
+
+static void
+blocks_written(struct pac_volume *vol, struct pac_job *job)
+{
+	bool wipe = job->task->sweep->kind == PAC_SWEEP_WIPE;
+
+	if (job->transfer_failed != 0) {
+		/* A wipe cannot try again, since the places go into quarantine. */
+		job->task->failed |= wipe;
+		job->op.writing = true;
+		job->op.msg.status = -EIO;
+		job_post(vol, job, PAC_JOB_COMMIT, PAC_MSG_ABANDON);
+	} else if (wipe) {
+		job->todo = 0;
+		op_release(vol, job);
+	} else {
+		job_post(vol, job, PAC_JOB_COMMIT, PAC_MSG_COMMIT);
+	}
+}
+
+/* The update thread has answered a message that is not a lookup. */
+static void
+op_answered(struct pac_volume *vol, struct pac_job *job)
+{
+	uint64_t piece = pac_mask(0, job->op.count);
+	int status = job->op.msg.status;
+
+	if (status == -EAGAIN) {
+		job_look_up(vol, job, PAC_JOB_LOOKUP, piece);
+	} else if (status != 0) {
+		/* An anchor that is away is waited for, however often that happens. */
+		job->failures += pac_seal_obstacle(vol) == NULL;
+		job->task->failed |= job->failures == MAX_FAILURES;
+		job->task->halted |= job->task->failed;
+		job->state = PAC_JOB_TURN;
+	} else if (job->state == PAC_JOB_PLACES) {
+		job_post(vol, job, PAC_JOB_RESERVE, PAC_MSG_RESERVE);
+	} else {
+		job->task->progress.rewritten_blocks += job->op.count;
+		todo_drop(job, piece);
+		job->state = PAC_JOB_TURN;
+	}
+}
+
+static void
+lookup_answered(struct pac_volume *vol, struct pac_job *job)
+{
+	uint64_t piece = pac_mask(0, job->op.count);
+
+	if (job->op.msg.status == -EAGAIN) {
+		op_release(vol, job);
+	} else if (job->state == PAC_JOB_SURVEY) {
+		chunk_surveyed(vol, job);
+	} else if (job->state == PAC_JOB_RECHECK) {
+		suspects_judge(vol, job);
+	} else if (entries_sift(job, piece) == piece) {
+		job_read(vol, job, piece);
+	} else {
+		op_release(vol, job);
+	}
+}
+
+bool
+pac_job_poll(struct pac_volume *vol, struct pac_job *job)
+{
+	if (job->state == PAC_JOB_TURN) {
+		return turn_take(vol, job);
+	}
+	if (!job->ready) {
+		return false;
+	}
+	job->ready = false;
+
+	if (job->state == PAC_JOB_WRITE) {
+		blocks_written(vol, job);
+	} else if (job->state == PAC_JOB_READ && job->task->sweep->kind == PAC_SWEEP_WIPE) {
+		wipe_write(vol, job);
+	} else if (job->state == PAC_JOB_READ) {
+		blocks_arrived(vol, job);
+	} else if (job->op.msg.type == PAC_MSG_LOOKUP) {
+		lookup_answered(vol, job);
+	} else {
+		op_answered(vol, job);
+	}
+	return true;
+}

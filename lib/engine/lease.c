@@ -1,0 +1,51 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume.h"
+
+/* The anchor does not say when it has extended the lease. */
+#define LOOK_AGAIN_NS (50 * PAC_NS_PER_MS)
+
+bool
+pac_lease_poll(struct pac_volume *vol)
+{
+	struct pac_lease *lease = &vol->lease;
+	uint64_t end = lease->end != NULL ? pac_load(lease->end) : PAC_NEVER;
+	bool was_lapsed = lease->lapsed;
+
+	lease->lapsed = pac_volume_is_due(vol, end);
+	if (!lease->lapsed) {
+		if (was_lapsed && vol->state != PAC_STATE_FENCED) {
+			pac_report(vol, PAC_LOG_NOTICE, "the anchor has confirmed the lease again");
+		}
+	} else if (end == PAC_LEASE_LOST) {
+		pac_volume_stop(vol, PAC_STATE_FENCED, PAC_E_IN_USE,
+				"the volume's lease ran out, and another owner has taken its anchor, "
+				"so it serves no more I/O: delete it here");
+	} else if (vol->done != NULL) {
+		/* An open or a close does not wait. */
+		pac_volume_stop(vol, PAC_STATE_FENCED, PAC_E_ANCHOR_DOWN,
+				"the anchor has not confirmed the lease within lease_ms: mend its "
+				"store, or the way to it, then open the volume again");
+	} else {
+		if (!was_lapsed) {
+			vol->stats.anchor_errors++;
+			pac_report_trouble(vol, PAC_TROUBLE_LEASE, NULL);
+		}
+		pac_volume_wake_at(vol, vol->now + LOOK_AGAIN_NS);
+	}
+	return lease->lapsed != was_lapsed;
+}
+
+uint64_t
+pac_lease_left_ms(const struct pac_volume *vol)
+{
+	uint64_t end, now = vol->host.ops->now(vol->host.ctx);
+
+	if (vol->lease.end == NULL) {
+		return PAC_NEVER;
+	}
+	end = pac_load(vol->lease.end);
+	return end > now ? PAC_DIV_UP(end - now, PAC_NS_PER_MS) : 0;
+}

@@ -1,0 +1,161 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "header.h"
+
+#include "config.h"
+#include "medium.h"
+#include "model.h"
+
+#include "engine/volume.h"
+
+struct version {
+	struct pac_header header;
+	struct pac_layout layout;
+	uint8_t key[PAC_KEY_SIZE];
+};
+
+/* The next is the last that an amendment has sent to the base. */
+static struct version g_current, g_next, g_saved;
+static uint8_t g_old_key[PAC_KEY_SIZE];
+
+/* The bases as they were when the volume key was replaced. */
+static struct medium_image *g_before;
+
+static void
+past_forget(void)
+{
+	memset(&g_next.header, 0, sizeof(g_next.header));
+	memset(g_old_key, 0, sizeof(g_old_key));
+	medium_image_free(g_before);
+	g_before = NULL;
+}
+
+void
+header_reset(void)
+{
+	struct pac_error err;
+
+	past_forget();
+	memset(&g_current.header, 0, sizeof(g_current.header));
+	memcpy(g_current.key, g_config.key, PAC_KEY_SIZE);
+	SIM_CHECK(pac_layout_plan(&g_current.layout, &g_config.opts, g_config.dev_blocks, &err) == 0,
+		  "simulator", "%s", err.message);
+	config_set_size(g_current.layout.blocks);
+}
+
+const struct pac_layout *
+header_layout(void)
+{
+	return &g_current.layout;
+}
+
+const uint8_t *
+header_old_key(void)
+{
+	return pac_is_zero(g_old_key, sizeof(g_old_key)) ? NULL : g_old_key;
+}
+
+void
+header_note_write(const struct pac_dev_io *io)
+{
+	const struct pac_amender *amender = &g_sim.vol->amender;
+	const struct pac_amendment *amendment = amender->current;
+	struct pac_error err;
+
+	if (amender->state != PAC_AMENDER_SPARE_COPY || io->dev != g_current.layout.meta ||
+	    io->block >= PAC_FRONT_BLOCKS || pac_hash_equal(&amender->header.digest, &g_next.header.digest)) {
+		return;
+	}
+	memcpy(&g_next.header, io->iov->iov_base, PAC_BLOCK_SIZE);
+	SIM_CHECK(pac_header_parse(&g_next.header, &g_next.layout, &err) == 0, "bad-header", "%s",
+		  err.message);
+	memcpy(g_next.key, amendment->key != NULL ? amendment->key : g_config.key, PAC_KEY_SIZE);
+}
+
+static void
+count_change(void)
+{
+	const struct pac_layout *old = &g_current.layout, *layout = &g_next.layout;
+
+	g_count.growths += layout->blocks > old->blocks;
+	g_count.taller_trees += layout->tree.height > old->tree.height;
+	g_count.taller_maps += layout->maps[PAC_MAP_PLACES].height > old->maps[PAC_MAP_PLACES].height;
+	g_count.moved_journals += layout->journal_start != old->journal_start;
+}
+
+void
+header_anchor_changed(const struct pac_seal *seal)
+{
+	if (!pac_hash_equal(&seal->header_digest, &g_next.header.digest) ||
+	    pac_hash_equal(&seal->header_digest, &g_current.header.digest)) {
+		return;
+	}
+	SIM_TRACE("the anchor names header %" PRIu64, g_next.header.revision);
+	count_change();
+	if (memcmp(g_next.key, g_config.key, PAC_KEY_SIZE) != 0) {
+		memcpy(g_old_key, g_config.key, PAC_KEY_SIZE);
+		memcpy(g_config.key, g_next.key, PAC_KEY_SIZE);
+		g_count.rekeys++;
+	}
+	if (g_next.header.key_number != g_current.header.key_number) {
+		medium_image_free(g_before);
+		g_before = medium_save();
+		g_count.fresh_keys++;
+	}
+	g_current = g_next;
+}
+
+void
+header_check_copies(void)
+{
+	for (int copy = 0; copy < 2 && g_sim.excuses == 0; copy++) {
+		const uint8_t *stored = medium_read_durable(g_current.layout.meta, PAC_HEADER_BLOCK(copy));
+
+		SIM_CHECK(memcmp(stored, &g_sim.vol->header, PAC_BLOCK_SIZE) == 0, "old-header",
+			  "a rekey has succeeded, and copy %d of the header is another", copy);
+	}
+}
+
+void
+header_check_wiped(void)
+{
+	for (int copy = 0; copy < 2 && !(g_sim.excuses & SIM_EXCUSE_LIE); copy++) {
+		const struct pac_header *header = (const struct pac_header *)medium_read_durable(
+			g_current.layout.meta, PAC_HEADER_BLOCK(copy));
+
+		SIM_CHECK(pac_is_zero(header->key_slots, sizeof(header->key_slots)), "destroy-wipes",
+			  "the anchor's record goes while copy %d of the header has a key", copy);
+	}
+}
+
+void
+header_check_reencrypted(void)
+{
+	if (g_before == NULL || model_is_damaged()) {
+		return;
+	}
+	for (uint32_t i = 0; i < medium_image_size(g_before); i++) {
+		uint64_t block = medium_unchanged_data(g_before, i);
+
+		SIM_CHECK(!pac_layout_has_place(&g_current.layout, block), "reencrypt-leftover",
+			  "place %" PRIu64 " holds what it held under the previous key", block);
+	}
+	g_count.wipe_audits++;
+}
+
+void
+header_save(void)
+{
+	g_saved = g_current;
+}
+
+void
+header_restore(void)
+{
+	past_forget();
+	g_current = g_saved;
+	memcpy(g_config.key, g_current.key, PAC_KEY_SIZE);
+	config_set_size(g_current.layout.blocks);
+}

@@ -1,0 +1,38 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Which header the anchor names, and so the volume's layout and the key that opens it. */
+
+#ifndef SIM_HEADER_H
+#define SIM_HEADER_H
+
+#include "sim.h"
+
+#include "engine/format.h"
+
+/* A volume is about to be formatted. */
+void header_reset(void);
+
+const struct pac_layout *header_layout(void);
+
+/* The key before the last rekey that changed it, or NULL. */
+const uint8_t *header_old_key(void);
+
+void header_note_write(const struct pac_dev_io *io);
+void header_anchor_changed(const struct pac_seal *seal);
+
+/* Fail unless both copies are the one that the anchor names, whatever a power loss does. */
+void header_check_copies(void);
+
+/* Fail unless no header is left on the base, whatever a power loss does. */
+void header_check_wiped(void);
+
+/* Re-encryption has finished: fail if a place still holds what it held at the start. */
+void header_check_reencrypted(void);
+
+/* Follow a backup of the bases and the anchor, and its restore. */
+void header_save(void);
+void header_restore(void);
+
+#endif

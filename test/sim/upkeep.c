@@ -1,0 +1,237 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "upkeep.h"
+
+#include "config.h"
+#include "header.h"
+#include "host.h"
+#include "invariants.h"
+#include "model.h"
+#include "places.h"
+
+#include "engine/volume.h"
+
+#define MAX_CALLS 3
+
+struct call {
+	bool used;
+	struct pac_amendment amendment;
+	uint8_t key[PAC_KEY_SIZE];
+};
+
+static struct call g_calls[MAX_CALLS];
+static bool g_listed[MODEL_MAX_CELLS];
+
+static bool
+is_excused(const struct pac_amendment *amendment, int code)
+{
+	switch (code) {
+	case PAC_E_READ_ONLY:
+		return g_config.opts.read_only;
+	case PAC_E_BUSY:
+		return amendment->reencrypt && g_sim.vol->header.reencrypting;
+	case PAC_E_INVALID:
+		return amendment->size_mib * PAC_MIB_BLOCKS < g_config.blocks;
+	case PAC_E_NO_MEMORY:
+		return g_sim.excuses & SIM_EXCUSE_MEMORY;
+	default:
+		return g_sim.excuses & ~SIM_EXCUSE_MEMORY;
+	}
+}
+
+static void
+amendment_done(void *arg, const struct pac_error *err)
+{
+	struct call *call = arg;
+	const struct pac_amendment *amendment = &call->amendment;
+
+	SIM_TRACE("the amendment ends: %s", err ? err->message : "done");
+	if (err != NULL) {
+		SIM_CHECK(is_excused(amendment, err->code), "P4-needless-error", "%s", err->message);
+		g_count.undecided += err->code == PAC_E_UNDECIDED;
+	} else if (amendment->key != NULL) {
+		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "amendment",
+			  "a rekey has succeeded, and the anchor names a header for another key");
+		header_check_copies();
+	} else {
+		SIM_CHECK(g_config.blocks == amendment->size_mib * PAC_MIB_BLOCKS, "amendment",
+			  "a growth has succeeded, and the volume has another size");
+	}
+	call->used = false;
+	scheduler_progress();
+}
+
+static void
+choose_growth(struct pac_amendment *amendment)
+{
+	uint32_t *journal = &g_sim.vol->opts.limits.journal_blocks;
+
+	amendment->size_mib = g_config.later_blocks[sim_below(SIM_GROWTHS)] / PAC_MIB_BLOCKS;
+	memcpy(amendment->dev_blocks, g_config.dev_blocks, sizeof(amendment->dev_blocks));
+	*journal = PAC_MIN(g_sim.vol->layout.journal_blocks * SIM_PICK(1, 1, 2), 128u);
+}
+
+static void
+amendment_ask(struct call *call, bool grow)
+{
+	struct pac_amendment *amendment = &call->amendment;
+
+	*amendment = (struct pac_amendment){ .request = { .done = amendment_done, .arg = call } };
+	if (grow) {
+		choose_growth(amendment);
+	} else {
+		memcpy(call->key, g_config.key, PAC_KEY_SIZE);
+		call->key[1] += sim_below(2) * sim_random();
+		amendment->key = call->key;
+		amendment->reencrypt = !sim_one_in(3);
+	}
+	SIM_TRACE("the operator asks for %s, size_mib %" PRIu64,
+		  grow ? "growth" : amendment->reencrypt ? "a fresh key" : "a rekey",
+		  amendment->size_mib);
+	pac_volume_amend(g_sim.vol, amendment);
+}
+
+static bool
+scrub_ask(const struct pac_scrub_options *opts)
+{
+	struct pac_error err;
+	int rc;
+
+	SIM_TRACE("the operator asks for a scrub%s", opts->compact ? ", with compact" : "");
+	invariants_allow_allocation(true);
+	rc = pac_volume_scrub_start(g_sim.vol, opts, &err);
+	invariants_allow_allocation(false);
+	SIM_CHECK(rc == 0 || g_sim.excuses != 0 || (opts->compact && g_config.opts.read_only),
+		  "P4-needless-error", "%s", err.message);
+	host_wake();
+	return rc == 0;
+}
+
+static void
+call_run(void *arg)
+{
+	struct pac_scrub_options opts = { .rate_mib = SIM_PICK(0, 0, 10) };
+	struct call *call = arg;
+	uint32_t what = sim_below(8);
+
+	if (what < 4) {
+		amendment_ask(call, what < 2);
+	} else if (what < 7) {
+		opts.compact = !sim_one_in(3);
+		scrub_ask(&opts);
+	} else {
+		SIM_TRACE("the operator stops the scrub");
+		g_count.stopped_scrubs += g_sim.vol->scrub.task.progress.state == PAC_TASK_RUNNING;
+		pac_volume_scrub_stop(g_sim.vol);
+	}
+	call->used = what < 4;
+	host_wake();
+}
+
+void
+upkeep_start(void)
+{
+	for (struct call *call = g_calls; call < g_calls + MAX_CALLS; call++) {
+		if (!call->used) {
+			call->used = true;
+			scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_DATA_WRITE), call_run,
+				      call);
+			return;
+		}
+	}
+}
+
+bool
+upkeep_is_done(void)
+{
+	for (int i = 0; i < MAX_CALLS; i++) {
+		if (g_calls[i].used) {
+			return false;
+		}
+	}
+	return true;
+}
+
+void
+upkeep_cancel(void)
+{
+	for (int i = 0; i < MAX_CALLS; i++) {
+		g_calls[i].used &= !scheduler_cancel(call_run, &g_calls[i]);
+	}
+}
+
+void
+upkeep_stop(void)
+{
+	memset(g_calls, 0, sizeof(g_calls));
+}
+
+static void
+check_task(const struct pac_progress *progress, const char *name, bool at_rest)
+{
+	SIM_CHECK(progress->bad_blocks + progress->bad_metadata == 0 ||
+			  (g_sim.excuses & (SIM_EXCUSE_LIE | SIM_EXCUSE_DISK)),
+		  "P4-false-alarm", "a %s finds damage on an honest base", name);
+	SIM_CHECK(progress->state != PAC_TASK_FAILED || g_sim.excuses != 0, "P4-needless-error",
+		  "a %s has failed", name);
+	SIM_CHECK(progress->state != PAC_TASK_RUNNING || !at_rest, "hang", "a %s is stuck in %s",
+		  name, progress->phase);
+	SIM_CHECK(progress->done <= progress->total, "progress", "a %s is past its end", name);
+}
+
+void
+upkeep_check(const struct pac_stats *stats, bool at_rest)
+{
+	check_task(&stats->scrub, "scrub", at_rest);
+	check_task(&stats->reencrypt, "re-encryption", at_rest);
+	if (at_rest && g_sim.excuses == 0 && stats->reencrypt.state == PAC_TASK_FINISHED) {
+		header_check_reencrypted();
+	}
+}
+
+static void
+range_listed(void *arg, const struct pac_range *range)
+{
+	uint32_t per_block = PAC_BLOCK_SIZE / g_config.block_size;
+
+	(void)arg;
+	for (uint64_t i = 0; i < range->count * per_block; i++) {
+		uint32_t cell = model_cell(range->block * per_block + i);
+
+		if (cell != MODEL_NO_CELL) {
+			g_listed[cell] = true;
+		}
+	}
+	g_count.scrubbed_bad += range->count;
+	scheduler_progress();
+}
+
+static bool
+scrub_has_ended(void)
+{
+	return g_sim.vol->scrub.state == PAC_SCRUB_IDLE;
+}
+
+void
+upkeep_audit_scrub(const uint32_t *found)
+{
+	const struct pac_scrub_options opts = { .bad = range_listed };
+	const struct pac_progress *progress = &g_sim.vol->scrub.task.progress;
+
+	memset(g_listed, 0, sizeof(g_listed));
+	if (g_sim.vol->header.reencrypting || !scrub_ask(&opts)) {
+		return;
+	}
+	scheduler_run(scrub_has_ended, "the scrub");
+	for (uint32_t i = 0; i < g_config.cells; i++) {
+		SIM_CHECK(g_listed[i] == (found[i] == MODEL_UNREAD), "scrub-list",
+			  "a scrub and a read disagree on whether cell %u is bad", i);
+	}
+	SIM_CHECK(model_is_damaged() || g_config.opts.inspect ||
+			  progress->verified_blocks == places_live(),
+		  "scrub-count", "a scrub has verified %" PRIu64 " of %u blocks",
+		  progress->verified_blocks, places_live());
+	g_count.scrub_audits++;
+}

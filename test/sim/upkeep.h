@@ -1,0 +1,29 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The operator's rekeys, growth and scrubs. */
+
+#ifndef SIM_UPKEEP_H
+#define SIM_UPKEEP_H
+
+#include "sim.h"
+
+/* Have the operator ask for one of them, soon. */
+void upkeep_start(void);
+
+bool upkeep_is_done(void);
+
+/* Drop what has not been asked for yet. */
+void upkeep_cancel(void);
+
+/* The process has ended. */
+void upkeep_stop(void);
+
+/* Judge the tasks' progress. If the volume is at rest, they must have ended. */
+void upkeep_check(const struct pac_stats *stats, bool at_rest);
+
+/* Scrub a volume that has just been audited. It must find what the audit has found. */
+void upkeep_audit_scrub(const uint32_t *found);
+
+#endif
