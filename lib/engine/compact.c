@@ -69,13 +69,18 @@ static const struct pac_sweep g_fill = {
 	.place = fill_place,
 };
 
-/* The places outside a window can hold the whole volume, with room for clients to go on. */
+/*
+ * The places outside a window can hold the whole volume, with room for clients to go on. One that
+ * is larger than what is in use would only spread a thin base.
+ */
 static uint64_t
 window_size(const struct pac_volume *vol)
 {
 	uint64_t spare = vol->layout.places - vol->layout.blocks;
+	uint64_t room = spare - PAC_MIN(spare, PAC_MAX(spare / 4, 2 * PAC_CHANGE_BLOCKS));
+	uint64_t used = vol->layout.places - vol->space.free_count - vol->space.fenced_count;
 
-	return (spare - PAC_MIN(spare, PAC_MAX(spare / 4, 2 * PAC_CHANGE_BLOCKS))) / 64 * 64;
+	return PAC_MIN(room, used + 64) / 64 * 64;
 }
 
 enum pac_step
@@ -94,14 +99,25 @@ pac_compact_step(struct pac_volume *vol)
 	}
 
 	switch (compaction->state) {
-	case PAC_COMPACTION_FENCE:
+	case PAC_COMPACTION_CHOOSE:
 		compaction->window = compaction->window_end;
 		compaction->window_end += window_size(vol);
 		if (compaction->cursor >= task->end || compaction->window >= vol->layout.place_span ||
 		    compaction->window == compaction->window_end || !task->options.compact) {
 			return PAC_STEP_DONE;
 		}
-		pac_space_fence(&vol->space, compaction->window, window_size(vol));
+		/* The fence makes writes jump ahead, and a crash must not forget how far. */
+		if (vol->anchored.reach < compaction->window_end) {
+			vol->space.reach = PAC_MAX(vol->space.reach, compaction->window_end);
+			pac_checkpoint_order(vol);
+		}
+		break;
+	case PAC_COMPACTION_FENCE:
+		if (vol->anchored.reach < compaction->window_end) {
+			return PAC_STEP_WAIT;
+		}
+		pac_space_fence(&vol->space, compaction->window,
+				compaction->window_end - compaction->window);
 		pac_grant_recall_all(vol);
 		pac_task_sweep(task, &g_evacuate, compaction->cursor, task->end);
 		break;

@@ -68,9 +68,19 @@ static void
 wipe_start(struct pac_volume *vol)
 {
 	struct pac_task *task = &vol->reencryption.task;
-	uint64_t first = vol->layout.first_place;
-	uint64_t span =
-		PAC_MIN(pac_volume_reach(vol) + vol->opts.limits.wipe_margin, vol->layout.place_span);
+	uint64_t first = vol->layout.first_place, end = first + pac_volume_reach(vol);
+	uint64_t margin = vol->opts.limits.wipe_margin, span;
+
+	for (uint32_t i = 0; i < vol->layout.region_count && margin > 0; i++) {
+		uint64_t start = PAC_MAX(end, vol->layout.regions[i].first_place);
+		uint64_t limit = vol->layout.regions[i].first_place + vol->layout.regions[i].places;
+
+		if (start < limit) {
+			end = PAC_MIN(start + margin, limit);
+			margin -= end - start;
+		}
+	}
+	span = PAC_MIN(end - first, vol->layout.place_span);
 
 	pac_task_phase(task, "wipe", span);
 	pac_task_sweep(task, &g_wipe, first, first + span);

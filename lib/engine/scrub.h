@@ -11,6 +11,7 @@
 #include "engine/task.h"
 
 enum pac_compaction_state {
+	PAC_COMPACTION_CHOOSE,
 	PAC_COMPACTION_FENCE,
 	PAC_COMPACTION_EVACUATE,
 	PAC_COMPACTION_SETTLE,

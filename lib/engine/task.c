@@ -156,8 +156,8 @@ pac_task_charge(struct pac_volume *vol, struct pac_task *task, uint32_t blocks)
 bool
 pac_task_has_turn(struct pac_volume *vol, struct pac_task *task)
 {
-	if (task->sweep->kind == PAC_SWEEP_VERIFY ? vol->lease.lapsed :
-						    pac_seal_obstacle(vol) != NULL) {
+	if (!pac_lease_holds(vol) ||
+	    (task->sweep->kind != PAC_SWEEP_VERIFY && pac_seal_obstacle(vol) != NULL)) {
 		return false;
 	}
 	return pac_volume_is_due(vol, task->due);

@@ -588,7 +588,6 @@ page_write(struct pac_volume *vol, struct pac_frame *frame)
 	union pac_page scratch;
 	const union pac_page *page = frame_encode(vol, frame, &scratch);
 
-	frame->stamp = ++tree->stamps;
 	/* The slot that the last checkpoint uses is never written. */
 	if (pac_bitset_add(&tree->moved, frame->page)) {
 		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
@@ -617,6 +616,7 @@ batch_write(struct pac_volume *vol)
 		TAILQ_REMOVE(&tree->writable, frame, link);
 		frame->changed = false;
 		frame->writing = true;
+		frame->stamp = ++tree->stamps;
 		if (frame_is_zero(vol, frame)) {
 			hash_pass_up(vol, frame, &g_zero_hash);
 			page_stored(tree, frame);

@@ -151,7 +151,8 @@ pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac
 
 	vol->phase = phase;
 	vol->done = NULL;
-	vol->deadline = PAC_NEVER;
+	/* A volume that has opened may have work of its own, and a lease to watch. */
+	vol->deadline = phase == PAC_PHASE_SERVE ? vol->now : PAC_NEVER;
 	done(vol->done_arg, err);
 }
 

@@ -12,6 +12,8 @@
 #include "places.h"
 #include "scheduler.h"
 
+#include "engine/volume.h"
+
 struct anchor_store g_anchor_store;
 
 static struct {
@@ -75,7 +77,8 @@ lease_maybe_lapse(void)
 	uint64_t notice;
 
 	if (g_anchor.leases && g_anchor.lease_end == PAC_NEVER && sim_one_in(g_faults.lease_lapse)) {
-		notice = sim_skewed(5000) * SIM_US;
+		/* The audit after an open has no faults. */
+		notice = g_sim.vol->phase == PAC_PHASE_OPEN ? 0 : sim_skewed(5000) * SIM_US;
 		g_anchor.lease_end = scheduler_now() + notice;
 		scheduler_add(SIM_ANCHOR, notice + sim_skewed(300000) * SIM_US, lapse_ends, NULL);
 		host_wake();

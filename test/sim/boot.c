@@ -84,6 +84,7 @@ boot_open(struct crash_plan crash)
 
 	memset(&g_boot, 0, sizeof(g_boot));
 	g_sim.excuses = model_is_damaged() ? SIM_EXCUSE_LIE : 0;
+	g_sim.past_excuses = 0;
 	invariants_allow_allocation(true);
 	if (host_boot(&g_boot.error) == 0) {
 		SIM_TRACE("==== %s", g_config.opts.format ? "format" : "open");
@@ -152,6 +153,7 @@ resume_service(void)
 		return true;
 	}
 	SIM_TRACE("==== the faults have stopped");
+	g_sim.past_excuses = g_sim.excuses;
 	g_sim.excuses &= ~(SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR);
 	g_count.resumed_service++;
 	workload_start(sim_skewed(20), false);

@@ -21,7 +21,7 @@ static struct version g_current, g_next, g_saved;
 static uint8_t g_old_key[PAC_KEY_SIZE];
 
 /* The bases as they were when the volume key was replaced. */
-static struct medium_image *g_before;
+static struct medium_image *g_before, *g_before_next;
 
 static void
 past_forget(void)
@@ -71,6 +71,8 @@ header_note_write(const struct pac_dev_io *io)
 	memcpy(&g_next.header, io->iov->iov_base, PAC_BLOCK_SIZE);
 	SIM_CHECK(pac_header_parse(&g_next.header, &g_next.layout, &err) == 0, "bad-header", "%s",
 		  err.message);
+	medium_image_free(g_before_next);
+	g_before_next = medium_save();
 	memcpy(g_next.key, amendment->key != NULL ? amendment->key : g_config.key, PAC_KEY_SIZE);
 }
 
@@ -100,8 +102,7 @@ header_anchor_changed(const struct pac_seal *seal)
 		g_count.rekeys++;
 	}
 	if (g_next.header.key_number != g_current.header.key_number) {
-		medium_image_free(g_before);
-		g_before = medium_save();
+		PAC_SWAP(g_before, g_before_next);
 		g_count.fresh_keys++;
 	}
 	g_current = g_next;
@@ -133,7 +134,8 @@ header_check_wiped(void)
 void
 header_check_reencrypted(void)
 {
-	if (g_before == NULL || model_is_damaged()) {
+	/* A plain block is the same under any key. */
+	if (g_before == NULL || model_is_damaged() || g_config.opts.cipher == PAC_CIPHER_NONE) {
 		return;
 	}
 	for (uint32_t i = 0; i < medium_image_size(g_before); i++) {

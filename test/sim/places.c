@@ -15,7 +15,7 @@
 #define BLOCK_SLOTS 8192
 
 /* The engine prefers low places, and the workload keeps few blocks alive. */
-#define MAX_PLACES 16384
+#define MAX_PLACES 32768
 
 struct mapping {
 	/* Each is 0 for none, or else one more than the block, or than the place's index. */

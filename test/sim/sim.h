@@ -51,6 +51,8 @@ struct sim {
 	const char *program;
 	/* Of this boot. */
 	uint32_t excuses;
+	/* Those that were withdrawn when the faults stopped. */
+	uint32_t past_excuses;
 	struct pac_volume *vol;
 };
 

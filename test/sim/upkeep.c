@@ -154,6 +154,12 @@ upkeep_is_done(void)
 	return true;
 }
 
+bool
+upkeep_has_rewritten(void)
+{
+	return g_sim.vol->scrub.task.jobs != NULL || g_sim.vol->reencryption.task.jobs != NULL;
+}
+
 void
 upkeep_cancel(void)
 {
@@ -171,10 +177,12 @@ upkeep_stop(void)
 static void
 check_task(const struct pac_progress *progress, const char *name, bool at_rest)
 {
+	uint32_t excuses = g_sim.excuses | g_sim.past_excuses;
+
 	SIM_CHECK(progress->bad_blocks + progress->bad_metadata == 0 ||
-			  (g_sim.excuses & (SIM_EXCUSE_LIE | SIM_EXCUSE_DISK)),
+			  (excuses & (SIM_EXCUSE_LIE | SIM_EXCUSE_DISK)),
 		  "P4-false-alarm", "a %s finds damage on an honest base", name);
-	SIM_CHECK(progress->state != PAC_TASK_FAILED || g_sim.excuses != 0, "P4-needless-error",
+	SIM_CHECK(progress->state != PAC_TASK_FAILED || excuses != 0, "P4-needless-error",
 		  "a %s has failed", name);
 	SIM_CHECK(progress->state != PAC_TASK_RUNNING || !at_rest, "hang", "a %s is stuck in %s",
 		  name, progress->phase);
@@ -186,7 +194,7 @@ upkeep_check(const struct pac_stats *stats, bool at_rest)
 {
 	check_task(&stats->scrub, "scrub", at_rest);
 	check_task(&stats->reencrypt, "re-encryption", at_rest);
-	if (at_rest && g_sim.excuses == 0 && stats->reencrypt.state == PAC_TASK_FINISHED) {
+	if (at_rest && (g_sim.excuses | g_sim.past_excuses) == 0 && stats->reencrypt.state == PAC_TASK_FINISHED) {
 		header_check_reencrypted();
 	}
 }

@@ -14,6 +14,9 @@ void upkeep_start(void);
 
 bool upkeep_is_done(void);
 
+/* Whether a task may have made changes of its own in this boot. */
+bool upkeep_has_rewritten(void);
+
 /* Drop what has not been asked for yet. */
 void upkeep_cancel(void);
 
