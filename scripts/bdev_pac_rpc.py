@@ -23,6 +23,18 @@ example:
 
 Leave out --format to open the volume again."""
 
+REKEY_EXAMPLE = """\
+example:
+  rpc.py keyring_file_add_key k1 /etc/pac/k1.key
+  rpc.py bdev_pac_rekey Pac0 --key-name k1 --reencrypt
+
+Keep the old key until this has succeeded, and save the config again."""
+
+GROW_EXAMPLE = """\
+example:
+  rpc.py bdev_aio_rescan Disk0
+  rpc.py bdev_pac_grow Pac0"""
+
 
 class Method:
     """A command that calls the RPC of the same name with the arguments that were given."""
@@ -83,7 +95,8 @@ def add_create_arguments(create: Method) -> None:
         "--anchor",
         required=True,
         metavar="URI",
-        help="the trusted store for seals: file:PATH, or memory: for a scratch volume",
+        help="the trusted store for seals: file:PATH, tpm2:INDEX?tcti=TCTI, etcd://HOST:PORT/KEY, "
+        "or memory: for a scratch volume",
     )
 
     create.section("making a new volume")
@@ -159,6 +172,29 @@ def add_tuning_arguments(method: Method) -> None:
     )
 
 
+def add_upkeep_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    rekey = Method(subparsers, "bdev_pac_rekey", "Change the key of a volume", REKEY_EXAMPLE)
+    rekey.add("name", help="the volume")
+    rekey.add("--key-name", required=True, metavar="KEY", help="the new key, in SPDK's keyring")
+    rekey.switch("--reencrypt", "also move all data to a fresh key, in the background")
+
+    grow = Method(subparsers, "bdev_pac_grow", "Extend a volume over its bases", GROW_EXAMPLE)
+    grow.add("name", help="the volume")
+    grow.number("--size-mib", "MIB", "the new size that clients see (default: all that fits)")
+
+    start = Method(
+        subparsers,
+        "bdev_pac_scrub_start",
+        "Verify a volume in the background; bdev_pac_get_stats shows the progress",
+    )
+    start.add("name", help="the volume")
+    start.switch("--compact", "also rewrite scattered ranges, so that they are contiguous")
+    start.number("--rate-mib", "MIB", "MiB a second (default: no limit, but 128 during other I/O)")
+
+    stop = Method(subparsers, "bdev_pac_scrub_stop", "Stop a scrub; print what it has found")
+    stop.add("name", help="the volume")
+
+
 def spdk_rpc_plugin_initialize(
     subparsers: argparse._SubParsersAction[argparse.ArgumentParser],
 ) -> None:
@@ -174,6 +210,14 @@ def spdk_rpc_plugin_initialize(
     delete = Method(subparsers, "bdev_pac_delete", "Seal and close a volume; its data stays")
     delete.add("name", help="the volume")
 
+    destroy = Method(
+        subparsers,
+        "bdev_pac_destroy",
+        "Close a volume, wipe its headers and remove its anchor's record; its data is lost",
+    )
+    destroy.add("name", help="the volume")
+    destroy.add("--uuid", required=True, help="its uuid, so that no other volume is destroyed")
+
     seal = Method(subparsers, "bdev_pac_seal", "Seal a volume now; print the counter and the root")
     seal.add("name", help="the volume")
 
@@ -183,3 +227,5 @@ def spdk_rpc_plugin_initialize(
 
     stats = Method(subparsers, "bdev_pac_get_stats", "Print a volume's state and counters")
     stats.add("name", nargs="?", help="the volume (default: a list of all)")
+
+    add_upkeep_methods(subparsers)

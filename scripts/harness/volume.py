@@ -38,6 +38,11 @@ class Code(IntEnum):
     ANCHOR_DAMAGED = -errno.EUCLEAN
     ANCHOR_DOWN = -errno.EHOSTDOWN
     BAD_PAGE = -errno.EROFS
+    UNFINISHED = -errno.EINPROGRESS
+    BUSY = -errno.EAGAIN
+    UNDECIDED = -errno.EALREADY
+    DESTROYED = -errno.EIDRM
+    READ_ONLY = -errno.EACCES
 
 
 class Volume:

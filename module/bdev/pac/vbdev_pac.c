@@ -186,6 +186,11 @@ volume_opened(void *ctx, const struct pac_error *err)
 		pac->open_err = *err;
 		pac->state = VBDEV_PAC_RELEASE;
 	}
+	/* There is nothing left to wait for, or to save in a config. */
+	if (err != NULL && err->code == PAC_E_DESTROYED) {
+		SPDK_NOTICELOG("%s: %s\n", pac->config.name, err->message);
+		pac->stopping = true;
+	}
 	volume_resume(pac);
 }
 
@@ -205,7 +210,7 @@ volume_open(struct vbdev_pac *pac)
 		return VBDEV_PAC_RELEASE;
 	}
 	pac->holds++;
-	vbdev_pac_update_open(pac->disk.update, volume_opened, pac);
+	vbdev_pac_update_open(pac->disk.update, volume_opened, vbdev_pac_amended, pac);
 	return VBDEV_PAC_REGISTER;
 }
 
@@ -335,10 +340,15 @@ volume_closed(void *ctx, const struct pac_error *err)
 	struct vbdev_pac *pac = ctx;
 
 	if (err != NULL) {
-		pac_error_set(&pac->close_err, err->code,
-			      "volume '%s' is closed, but its last writes are not sealed: %s",
-			      pac->config.name, err->message);
+		pac_error_set(&pac->close_err, err->code, "volume '%s' is closed, but %s: %s",
+			      pac->config.name,
+			      pac->destroying ? "not destroyed yet; bdev_pac_create will either "
+						"finish that, or open it for another try" :
+						"its last writes are not sealed",
+			      err->message);
 		SPDK_ERRLOG("%s\n", pac->close_err.message);
+	} else if (pac->destroying) {
+		SPDK_NOTICELOG("%s: destroyed\n", pac->config.name);
 	}
 	volume_resume(pac);
 }
@@ -391,6 +401,7 @@ volume_free(struct vbdev_pac *pac)
 	if (pac->destructing) {
 		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
 	}
+	vbdev_pac_amend_fini(pac);
 	vbdev_pac_config_free(&pac->config);
 	free(pac);
 }
@@ -431,7 +442,7 @@ volume_advance(struct vbdev_pac *pac)
 	case VBDEV_PAC_CLOSE:
 		pac->state = VBDEV_PAC_RELEASE;
 		pac->holds++;
-		vbdev_pac_update_close(pac->disk.update, volume_closed, pac);
+		vbdev_pac_update_close(pac->disk.update, pac->destroying, volume_closed, pac);
 		return false;
 	case VBDEV_PAC_RELEASE:
 		vbdev_pac_release(pac);
@@ -497,6 +508,7 @@ vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void
 	pac->create_done = done;
 	pac->create_arg = arg;
 	STAILQ_INIT(&pac->deleters);
+	STAILQ_INIT(&pac->amendments);
 	TAILQ_INSERT_TAIL(&g_pac_volumes, pac, link);
 	return;
 fail:
@@ -505,8 +517,8 @@ fail:
 	free(pac);
 }
 
-void
-vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
+static void
+volume_stop(struct vbdev_pac *pac, bool destroy, pac_done_fn done, void *arg)
 {
 	struct vbdev_pac_deleter *deleter = calloc(1, sizeof(*deleter));
 	struct pac_error err;
@@ -520,7 +532,72 @@ vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
 	deleter->arg = arg;
 	STAILQ_INSERT_TAIL(&pac->deleters, deleter, link);
 	pac->stopping = true;
+	pac->destroying |= destroy;
 	vbdev_pac_step(pac);
+}
+
+void
+vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
+{
+	volume_stop(pac, false, done, arg);
+}
+
+/* What would fail is refused while the volume still serves its clients. */
+static int
+destroy_check(const struct vbdev_pac *pac, const struct spdk_uuid *uuid,
+	      const struct pac_stats *stats, struct pac_error *err)
+{
+	const char *name = pac->config.name, *phase = vbdev_pac_get_phase(pac);
+
+	if (!spdk_uuid_is_null(&pac->disk.bdev.uuid) &&
+	    spdk_uuid_compare(uuid, &pac->disk.bdev.uuid) != 0) {
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"uuid is not that of volume '%s': check that it is the one to destroy",
+			name);
+	}
+	if (pac->destroying) {
+		return 0;
+	}
+	/* Not PAC_E_NO_DEVICE, which a script that repeats this call takes for a success. */
+	if (phase != NULL) {
+		return pac_error_set(err, PAC_E_BUSY,
+				     "volume '%s' is %s, and only an open one can be destroyed: "
+				     "try again once it is open",
+				     name, phase);
+	}
+	if (pac->config.opts.read_only) {
+		return pac_error_set(
+			err, PAC_E_READ_ONLY,
+			"volume '%s' was opened with read_only: open it without, to destroy it",
+			name);
+	}
+	if (stats->state == PAC_STATE_FAILED || stats->state == PAC_STATE_FENCED) {
+		return pac_error_set(err, stats->last_error.code,
+				     "volume '%s' has stopped, so delete it and open it again "
+				     "before destroying it: %s",
+				     name, stats->last_error.message);
+	}
+	if (!stats->anchor_healthy) {
+		return pac_error_set(
+			err, PAC_E_ANCHOR_DOWN,
+			"the anchor of volume '%s' does not answer: mend its store, then try again",
+			name);
+	}
+	return 0;
+}
+
+void
+vbdev_pac_destroy(struct vbdev_pac *pac, const struct spdk_uuid *uuid,
+		  const struct pac_stats *stats, pac_done_fn done, void *arg)
+{
+	struct pac_error err;
+
+	if (destroy_check(pac, uuid, stats, &err) != 0) {
+		done(arg, &err);
+		return;
+	}
+	volume_stop(pac, true, done, arg);
 }
 
 struct vbdev_pac *
@@ -571,10 +648,23 @@ vbdev_pac_get_phase(const struct vbdev_pac *pac)
 	return pac->state < VBDEV_PAC_ANNOUNCE ? pac_state_name(PAC_STATE_OPENING) : NULL;
 }
 
-const char *
+int
+vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
+{
+	const char *phase = vbdev_pac_get_phase(pac);
+
+	if (phase != NULL) {
+		return pac_error_set(err, PAC_E_NO_DEVICE,
+				     "volume '%s' is %s, and this call needs an open one",
+				     pac->config.name, phase);
+	}
+	return 0;
+}
+
+const struct pac_error *
 vbdev_pac_get_error(const struct vbdev_pac *pac)
 {
-	return pac->open_err.message;
+	return &pac->open_err;
 }
 
 const struct pac_tuning *

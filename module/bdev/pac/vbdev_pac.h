@@ -23,6 +23,23 @@ void vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done,
 /* done is called, perhaps before this returns, once the name, bases and anchor are free. */
 void vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg);
 
+/*
+ * Like a delete, but the volume does not come back. stats are those of a request that has not been
+ * ended yet, and may be NULL if the volume is not open.
+ */
+void vbdev_pac_destroy(struct vbdev_pac *pac, const struct spdk_uuid *uuid,
+		       const struct pac_stats *stats, pac_done_fn done, void *arg);
+
+/* Only err is valid in the outcome of a failure. */
+typedef void (*vbdev_pac_amend_fn)(void *arg, const struct vbdev_pac_request *outcome);
+
+/*
+ * Rekey an open volume if args has a key_name, or else grow it, after those that were asked for
+ * earlier. Returns 0 and calls done later, or the code in err.
+ */
+int vbdev_pac_amend(struct vbdev_pac *pac, const struct vbdev_pac_args *args,
+		    vbdev_pac_amend_fn done, void *arg, struct pac_error *err);
+
 /* A volume found by these stays until the caller returns to SPDK. */
 struct vbdev_pac *vbdev_pac_find(const char *name, struct pac_error *err);
 
@@ -34,8 +51,11 @@ const char *vbdev_pac_get_name(const struct vbdev_pac *pac);
 /* NULL if the volume takes requests. Otherwise "waiting", "opening" or "closing". */
 const char *vbdev_pac_get_phase(const struct vbdev_pac *pac);
 
-/* Why a waiting volume did not open when its bases appeared, or "". */
-const char *vbdev_pac_get_error(const struct vbdev_pac *pac);
+/* Fails with PAC_E_NO_DEVICE unless the volume takes requests. */
+int vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err);
+
+/* Why a waiting volume did not open when its bases appeared. Its code may be 0. */
+const struct pac_error *vbdev_pac_get_error(const struct vbdev_pac *pac);
 
 const struct pac_tuning *vbdev_pac_get_tuning(const struct vbdev_pac *pac);
 

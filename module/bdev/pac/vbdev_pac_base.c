@@ -237,8 +237,14 @@ vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 		return err->code;
 	}
 	base->sectors_per_block = PAC_BLOCK_SIZE / spdk_bdev_get_block_size(base->bdev);
-	base->blocks = spdk_bdev_get_num_blocks(base->bdev) / base->sectors_per_block;
 	return 0;
+}
+
+uint64_t
+vbdev_pac_base_blocks(const struct vbdev_pac_base *base)
+{
+	return base->desc != NULL ? spdk_bdev_get_num_blocks(base->bdev) / base->sectors_per_block :
+				    0;
 }
 
 void

@@ -16,7 +16,6 @@ struct vbdev_pac_base {
 	struct spdk_bdev_desc *desc; /* NULL while closed */
 	struct spdk_bdev *bdev;
 	uint32_t sectors_per_block;
-	uint64_t blocks;
 };
 
 struct vbdev_pac_base_opts {
@@ -32,6 +31,9 @@ int vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 
 /* Accepts a closed base. */
 void vbdev_pac_base_close(struct vbdev_pac_base *base);
+
+/* The present size, in 4 KiB blocks; 0 for a closed base. */
+uint64_t vbdev_pac_base_blocks(const struct vbdev_pac_base *base);
 
 /* What a buffer must be aligned to, for the base to fill it with no copy. */
 uint32_t vbdev_pac_base_alignment(const struct vbdev_pac_base *base);

@@ -211,7 +211,7 @@ refuse_name(const struct spdk_json_val *name, struct pac_error *err)
 	for (size_t i = 0; i < SPDK_COUNTOF(g_params); i++) {
 		if (spdk_json_strequal(name, g_params[i].name)) {
 			return pac_error_set(
-				err, PAC_E_INVALID, "this call cannot change %s: only %s takes it",
+				err, PAC_E_INVALID, "this call does not take %s: %s does",
 				g_params[i].name,
 				i < TUNING_PARAMS ? "bdev_pac_set_options" : "bdev_pac_create");
 		}
@@ -398,18 +398,40 @@ vbdev_pac_tuning_decode(const struct spdk_json_val *params, struct pac_tuning *t
 	return 0;
 }
 
-int
-vbdev_pac_name_decode(const struct spdk_json_val *params, bool required, char **name,
-		      struct pac_error *err)
-{
-	const struct param param = { "name", decode_string, 0, required ? PARAM_REQUIRED : 0,
-				     NULL };
-
-	*name = NULL;
-	if (decode_params(params, &param, 1, name, err) != 0) {
-		free(*name);
-		*name = NULL;
-		return err->code;
+#define ARG(member, decode, flags)                                                    \
+	{                                                                             \
+#member, decode, offsetof(struct vbdev_pac_args, member), flags, NULL \
 	}
-	return 0;
+#define NAME	 ARG(name, decode_string, PARAM_REQUIRED)
+#define MAX_ARGS 3
+
+static const struct param g_args[][MAX_ARGS] = {
+	[VBDEV_PAC_ARGS_NAME] = { NAME },
+	[VBDEV_PAC_ARGS_STATS] = { ARG(name, decode_string, 0) },
+	[VBDEV_PAC_ARGS_DESTROY] = { NAME, ARG(uuid, decode_uuid, PARAM_REQUIRED) },
+	[VBDEV_PAC_ARGS_REKEY] = { NAME, ARG(key_name, decode_string, PARAM_REQUIRED),
+				   ARG(reencrypt, decode_bool, 0) },
+	[VBDEV_PAC_ARGS_GROW] = { NAME, ARG(size_mib, decode_uint64, PARAM_NOT_ZERO) },
+	[VBDEV_PAC_ARGS_SCRUB] = { NAME, ARG(compact, decode_bool, 0),
+				   ARG(rate_mib, decode_uint32, 0) },
+};
+
+int
+vbdev_pac_args_decode(const struct spdk_json_val *params, enum vbdev_pac_args_kind kind,
+		      struct vbdev_pac_args *args, struct pac_error *err)
+{
+	size_t count = 0;
+
+	while (count < MAX_ARGS && g_args[kind][count].name != NULL) {
+		count++;
+	}
+	memset(args, 0, sizeof(*args));
+	return decode_params(params, g_args[kind], count, args, err);
+}
+
+void
+vbdev_pac_args_free(struct vbdev_pac_args *args)
+{
+	free(args->name);
+	free(args->key_name);
 }

@@ -10,13 +10,14 @@
 #include "spdk/cpuset.h"
 #include "spdk/json.h"
 #include "spdk/notify.h"
+#include "spdk/uuid.h"
 
 #include "engine/pac.h"
 
 /* A notification carries the volume's name. */
 #define VBDEV_PAC_MAX_NAME_LENGTH (SPDK_NOTIFY_MAX_CTX_SIZE - 1)
 
-/* The parameters of bdev_pac_create. Only the tuning changes once the volume has opened. */
+/* The parameters of bdev_pac_create. Once the volume is open, key_name and the tuning change. */
 struct vbdev_pac_config {
 	char *name;
 	char *base_names[PAC_DEVS]; /* NULL for PAC_DEV_META if there is one base */
@@ -49,8 +50,30 @@ void vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_j
 int vbdev_pac_tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning,
 			    char **name, struct pac_error *err);
 
-/* Read the parameters of an RPC that takes only a name. The caller frees it; it may be NULL. */
-int vbdev_pac_name_decode(const struct spdk_json_val *params, bool required, char **name,
-			  struct pac_error *err);
+/* Which parameters one of the other calls takes. */
+enum vbdev_pac_args_kind {
+	VBDEV_PAC_ARGS_NAME,
+	VBDEV_PAC_ARGS_STATS,
+	VBDEV_PAC_ARGS_DESTROY,
+	VBDEV_PAC_ARGS_REKEY,
+	VBDEV_PAC_ARGS_GROW,
+	VBDEV_PAC_ARGS_SCRUB,
+};
+
+/* What was left out is zero. */
+struct vbdev_pac_args {
+	char *name;
+	char *key_name;
+	struct spdk_uuid uuid;
+	uint64_t size_mib;
+	uint32_t rate_mib;
+	bool reencrypt;
+	bool compact;
+};
+
+/* After a failure too, args needs vbdev_pac_args_free(). */
+int vbdev_pac_args_decode(const struct spdk_json_val *params, enum vbdev_pac_args_kind kind,
+			  struct vbdev_pac_args *args, struct pac_error *err);
+void vbdev_pac_args_free(struct vbdev_pac_args *args);
 
 #endif

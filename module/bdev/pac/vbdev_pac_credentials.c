@@ -53,9 +53,26 @@ anchor_create(void *ctx)
 }
 
 struct vbdev_pac_credentials *
-vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_error *err)
+vbdev_pac_credentials_get_key(const char *key_name, struct pac_error *err)
 {
 	struct vbdev_pac_credentials *credentials = pac_secret_alloc(sizeof(*credentials));
+
+	if (credentials == NULL) {
+		pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the key");
+		return NULL;
+	}
+	if (key_read(key_name, credentials->key_file, credentials->key, err) != 0) {
+		vbdev_pac_credentials_free(credentials);
+		return NULL;
+	}
+	return credentials;
+}
+
+struct vbdev_pac_credentials *
+vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	struct vbdev_pac_credentials *credentials =
+		vbdev_pac_credentials_get_key(config->key_name, err);
 	struct anchor_args args = {
 		.uri = config->anchor,
 		.opts = { config->opts.lease_ms, config->opts.anchor_timeout_ms },
@@ -63,13 +80,10 @@ vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_erro
 	};
 
 	if (credentials == NULL) {
-		pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the key");
 		return NULL;
 	}
-	if (key_read(config->key_name, credentials->key_file, credentials->key, err) == 0) {
-		/* The anchor's thread must not be tied to this reactor's core. */
-		credentials->anchor = spdk_call_unaffinitized(anchor_create, &args);
-	}
+	/* The anchor's thread must not be tied to this reactor's core. */
+	credentials->anchor = spdk_call_unaffinitized(anchor_create, &args);
 	if (credentials->anchor == NULL) {
 		vbdev_pac_credentials_free(credentials);
 		return NULL;
@@ -80,6 +94,9 @@ vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_erro
 void
 vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials)
 {
+	if (credentials == NULL) {
+		return;
+	}
 	pac_anchor_release(credentials->anchor);
 	pac_secret_free(credentials, sizeof(*credentials));
 }

@@ -24,7 +24,11 @@ struct vbdev_pac_credentials {
 struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_config *config,
 							struct pac_error *err);
 
-/* Wipes the key, and releases the anchor. */
+/* The same, without an anchor. */
+struct vbdev_pac_credentials *vbdev_pac_credentials_get_key(const char *key_name,
+							    struct pac_error *err);
+
+/* Wipes the key, and releases the anchor. Accepts NULL. */
 void vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials);
 
 #endif

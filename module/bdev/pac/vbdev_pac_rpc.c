@@ -2,15 +2,19 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "vbdev_pac.h"
+#include "vbdev_pac_stats.h"
 
 #include "spdk/rpc.h"
+
+typedef void (*rpc_result_fn)(struct spdk_json_write_ctx *w, const struct pac_stats *stats);
 
 /* An RPC that waits for an update thread. It belongs to the app thread. */
 struct rpc_call {
 	struct spdk_jsonrpc_request *request;
 	struct vbdev_pac *pac;
 	struct vbdev_pac_request update;
+	rpc_result_fn write_result; /* NULL if the result is true */
+	struct spdk_uuid uuid; /* for destroy */
 
 	/* For stats: the reply so far, whether it lists all volumes, and the last one in it. */
 	struct spdk_json_write_ctx *w;
@@ -24,60 +28,105 @@ rpc_send_error(struct spdk_jsonrpc_request *request, const struct pac_error *err
 	spdk_jsonrpc_send_error_response(request, err->code, err->message);
 }
 
-/* Answers the request if it returns NULL. */
-static struct rpc_call *
-rpc_call_create(struct spdk_jsonrpc_request *request, enum vbdev_pac_request_type type,
-		spdk_msg_fn done)
+static void
+rpc_send_outcome(void *ctx, const struct pac_error *err)
 {
-	struct rpc_call *call = calloc(1, sizeof(*call));
+	if (err != NULL) {
+		rpc_send_error(ctx, err);
+	} else {
+		spdk_jsonrpc_send_bool_response(ctx, true);
+	}
+}
+
+static void
+rpc_send_result(struct spdk_jsonrpc_request *request, const struct vbdev_pac_request *update,
+		rpc_result_fn write_result)
+{
+	struct spdk_json_write_ctx *w;
+
+	if (update->err.code != 0 || write_result == NULL) {
+		rpc_send_outcome(request, update->err.code != 0 ? &update->err : NULL);
+		return;
+	}
+	w = spdk_jsonrpc_begin_result(request);
+	write_result(w, &update->stats);
+	spdk_jsonrpc_end_result(request, w);
+}
+
+static void
+rpc_call_done(void *ctx)
+{
+	struct rpc_call *call = ctx;
+
+	rpc_send_result(call->request, &call->update, call->write_result);
+	vbdev_pac_request_end(call->pac, &call->update);
+	free(call);
+}
+
+/* A copy that outlives the RPC's function. Answers the request if it returns NULL. */
+static struct rpc_call *
+rpc_call_create(const struct rpc_call *model)
+{
+	struct rpc_call *call = malloc(sizeof(*call));
 
 	if (call == NULL) {
-		spdk_jsonrpc_send_error_response(request, PAC_E_NO_MEMORY,
+		spdk_jsonrpc_send_error_response(model->request, PAC_E_NO_MEMORY,
 						 "there is no memory for the call");
 		return NULL;
 	}
-	call->request = request;
-	call->update.type = type;
-	call->update.done = done;
+	*call = *model;
 	call->update.ctx = call;
+	if (call->update.done == NULL) {
+		call->update.done = rpc_call_done;
+	}
 	return call;
 }
 
-/* Find the volume that params name, or NULL for none. Answers the request if it returns false. */
-static bool
-rpc_find_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
-		bool required, struct vbdev_pac **pac)
+/* Send a copy of the call to its volume's update thread, or answer the request. */
+static void
+rpc_call_start(const struct rpc_call *model)
 {
 	struct pac_error err;
-	char *name;
-	bool valid = vbdev_pac_name_decode(params, required, &name, &err) == 0;
+	struct rpc_call *call;
 
-	*pac = NULL;
-	if (name != NULL) {
-		*pac = vbdev_pac_find(name, &err);
-		valid = *pac != NULL;
-		free(name);
+	if (vbdev_pac_check_open(model->pac, &err) != 0) {
+		rpc_send_error(model->request, &err);
+		return;
 	}
-	if (!valid) {
-		rpc_send_error(request, &err);
+	call = rpc_call_create(model);
+	if (call != NULL) {
+		vbdev_pac_request_start(call->pac, &call->update);
 	}
-	return valid;
 }
 
-/* Answers the request if it returns false. */
-static bool
-rpc_require_open(struct spdk_jsonrpc_request *request, const struct vbdev_pac *pac)
+/* pac is the volume that args name, and is NULL only if the name may be left out and was. */
+typedef void (*rpc_volume_fn)(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+			      const struct vbdev_pac_args *args);
+
+static void
+rpc_with_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
+		enum vbdev_pac_args_kind kind, rpc_volume_fn fn)
 {
-	const char *phase = vbdev_pac_get_phase(pac);
+	struct vbdev_pac *pac = NULL;
+	struct vbdev_pac_args args;
+	struct pac_error err;
 
-	if (phase != NULL) {
-		spdk_jsonrpc_send_error_response_fmt(
-			request, PAC_E_NO_DEVICE,
-			"volume '%s' is %s, and this call needs an open one",
-			vbdev_pac_get_name(pac), phase);
+	if (vbdev_pac_args_decode(params, kind, &args, &err) != 0 ||
+	    (args.name != NULL && (pac = vbdev_pac_find(args.name, &err)) == NULL)) {
+		rpc_send_error(request, &err);
+	} else {
+		fn(request, pac, &args);
 	}
-	return phase == NULL;
+	vbdev_pac_args_free(&args);
 }
+
+#define VOLUME_RPC_REGISTER(method, fn, kind)                         \
+	static void fn##_decode(struct spdk_jsonrpc_request *request, \
+				const struct spdk_json_val *params)   \
+	{                                                             \
+		rpc_with_volume(request, params, kind, fn);           \
+	}                                                             \
+	SPDK_RPC_REGISTER(method, fn##_decode, SPDK_RPC_RUNTIME)
 
 static void
 rpc_create_done(void *ctx, const char *name, const struct pac_error *err)
@@ -108,83 +157,120 @@ rpc_bdev_pac_create(struct spdk_jsonrpc_request *request, const struct spdk_json
 SPDK_RPC_REGISTER("bdev_pac_create", rpc_bdev_pac_create, SPDK_RPC_RUNTIME);
 
 static void
-rpc_send_outcome(void *ctx, const struct pac_error *err)
+rpc_delete(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	   const struct vbdev_pac_args *args)
 {
-	if (err != NULL) {
-		rpc_send_error(ctx, err);
-	} else {
-		spdk_jsonrpc_send_bool_response(ctx, true);
-	}
+	vbdev_pac_delete(pac, rpc_send_outcome, request);
 }
+VOLUME_RPC_REGISTER("bdev_pac_delete", rpc_delete, VBDEV_PAC_ARGS_NAME);
 
 static void
-rpc_bdev_pac_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
-{
-	struct vbdev_pac *pac;
-
-	if (rpc_find_volume(request, params, true, &pac)) {
-		vbdev_pac_delete(pac, rpc_send_outcome, request);
-	}
-}
-SPDK_RPC_REGISTER("bdev_pac_delete", rpc_bdev_pac_delete, SPDK_RPC_RUNTIME);
-
-static void
-write_seal(struct spdk_json_write_ctx *w, const struct pac_stats *stats)
-{
-	char root[2 * PAC_HASH_SIZE + 1];
-
-	for (int i = 0; i < PAC_HASH_SIZE; i++) {
-		snprintf(&root[2 * i], 3, "%02x", stats->root.bytes[i]);
-	}
-	spdk_json_write_named_uint64(w, "seal_counter", stats->seal_counter);
-	spdk_json_write_named_string(w, "root", root);
-}
-
-static void
-rpc_seal_done(void *ctx)
+rpc_destroy_continue(void *ctx)
 {
 	struct rpc_call *call = ctx;
 
-	if (call->update.err.code != 0) {
-		rpc_send_error(call->request, &call->update.err);
-	} else {
-		struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
-
-		spdk_json_write_object_begin(w);
-		write_seal(w, &call->update.stats);
-		spdk_json_write_object_end(w);
-		spdk_jsonrpc_end_result(call->request, w);
-	}
+	vbdev_pac_destroy(call->pac, &call->uuid, &call->update.stats, rpc_send_outcome,
+			  call->request);
 	vbdev_pac_request_end(call->pac, &call->update);
 	free(call);
 }
 
 static void
-rpc_bdev_pac_seal(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+rpc_destroy(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	    const struct vbdev_pac_args *args)
 {
-	struct vbdev_pac *pac;
-	struct rpc_call *call;
-
-	if (!rpc_find_volume(request, params, true, &pac) || !rpc_require_open(request, pac)) {
+	if (vbdev_pac_get_phase(pac) != NULL) {
+		vbdev_pac_destroy(pac, &args->uuid, NULL, rpc_send_outcome, request);
 		return;
 	}
-	call = rpc_call_create(request, VBDEV_PAC_REQUEST_SEAL, rpc_seal_done);
-	if (call != NULL) {
-		call->pac = pac;
-		vbdev_pac_request_start(pac, &call->update);
-	}
+	rpc_call_start(&(struct rpc_call){
+		.request = request,
+		.pac = pac,
+		.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_destroy_continue },
+		.uuid = args->uuid,
+	});
 }
-SPDK_RPC_REGISTER("bdev_pac_seal", rpc_bdev_pac_seal, SPDK_RPC_RUNTIME);
+VOLUME_RPC_REGISTER("bdev_pac_destroy", rpc_destroy, VBDEV_PAC_ARGS_DESTROY);
 
 static void
-rpc_set_options_done(void *ctx)
+rpc_seal(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	 const struct vbdev_pac_args *args)
 {
-	struct rpc_call *call = ctx;
-
-	rpc_send_outcome(call->request, call->update.err.code != 0 ? &call->update.err : NULL);
-	vbdev_pac_request_end(call->pac, &call->update);
-	free(call);
+	rpc_call_start(&(struct rpc_call){
+		.request = request,
+		.pac = pac,
+		.update.type = VBDEV_PAC_REQUEST_SEAL,
+		.write_result = vbdev_pac_write_seal,
+	});
 }
+VOLUME_RPC_REGISTER("bdev_pac_seal", rpc_seal, VBDEV_PAC_ARGS_NAME);
+
+static void
+rpc_scrub_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+		const struct vbdev_pac_args *args)
+{
+	rpc_call_start(&(struct rpc_call){
+		.request = request,
+		.pac = pac,
+		.update.type = VBDEV_PAC_REQUEST_SCRUB_START,
+		.update.scrub = { .rate_mib = args->rate_mib, .compact = args->compact },
+		.write_result = vbdev_pac_write_scrub,
+	});
+}
+VOLUME_RPC_REGISTER("bdev_pac_scrub_start", rpc_scrub_start, VBDEV_PAC_ARGS_SCRUB);
+
+static void
+rpc_scrub_stop(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	       const struct vbdev_pac_args *args)
+{
+	rpc_call_start(&(struct rpc_call){
+		.request = request,
+		.pac = pac,
+		.update.type = VBDEV_PAC_REQUEST_SCRUB_STOP,
+		.write_result = vbdev_pac_write_scrub,
+	});
+}
+VOLUME_RPC_REGISTER("bdev_pac_scrub_stop", rpc_scrub_stop, VBDEV_PAC_ARGS_NAME);
+
+static void
+rpc_amend(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	  const struct vbdev_pac_args *args, vbdev_pac_amend_fn done)
+{
+	struct pac_error err;
+
+	if (vbdev_pac_check_open(pac, &err) != 0 ||
+	    vbdev_pac_amend(pac, args, done, request, &err) != 0) {
+		rpc_send_error(request, &err);
+	}
+}
+
+static void
+rpc_rekey_done(void *ctx, const struct vbdev_pac_request *outcome)
+{
+	rpc_send_result(ctx, outcome, vbdev_pac_write_rekey);
+}
+
+static void
+rpc_rekey(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	  const struct vbdev_pac_args *args)
+{
+	rpc_amend(request, pac, args, rpc_rekey_done);
+}
+VOLUME_RPC_REGISTER("bdev_pac_rekey", rpc_rekey, VBDEV_PAC_ARGS_REKEY);
+
+static void
+rpc_grow_done(void *ctx, const struct vbdev_pac_request *outcome)
+{
+	rpc_send_result(ctx, outcome, vbdev_pac_write_size);
+}
+
+static void
+rpc_grow(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	 const struct vbdev_pac_args *args)
+{
+	rpc_amend(request, pac, args, rpc_grow_done);
+}
+VOLUME_RPC_REGISTER("bdev_pac_grow", rpc_grow, VBDEV_PAC_ARGS_GROW);
 
 /* The parameters are read twice: for the name, and then over that volume's present values. */
 static struct vbdev_pac *
@@ -218,119 +304,17 @@ tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning, str
 static void
 rpc_bdev_pac_set_options(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct pac_tuning tuning = {};
+	struct rpc_call call = { .request = request, .update.type = VBDEV_PAC_REQUEST_TUNE };
 	struct pac_error err;
-	struct vbdev_pac *pac = tuning_decode(params, &tuning, &err);
-	struct rpc_call *call;
 
-	if (pac == NULL) {
+	call.pac = tuning_decode(params, &call.update.tuning, &err);
+	if (call.pac == NULL) {
 		rpc_send_error(request, &err);
 		return;
 	}
-	if (!rpc_require_open(request, pac)) {
-		return;
-	}
-	call = rpc_call_create(request, VBDEV_PAC_REQUEST_TUNE, rpc_set_options_done);
-	if (call != NULL) {
-		call->pac = pac;
-		call->update.tuning = tuning;
-		vbdev_pac_request_start(pac, &call->update);
-	}
+	rpc_call_start(&call);
 }
 SPDK_RPC_REGISTER("bdev_pac_set_options", rpc_bdev_pac_set_options, SPDK_RPC_RUNTIME);
-
-#define COUNTER(field)                                    \
-	{                                                 \
-#field, offsetof(struct pac_stats, field) \
-	}
-
-static const struct {
-	const char *name;
-	size_t offset;
-} g_counters[] = {
-	COUNTER(seals),
-	COUNTER(checkpoints),
-	COUNTER(unsealed_blocks),
-	COUNTER(unsealed_age_ms),
-	COUNTER(seal_latency_last_us),
-	COUNTER(seal_latency_max_us),
-	COUNTER(seal_latency_total_us),
-	COUNTER(anchor_errors),
-	COUNTER(io_errors),
-	COUNTER(integrity_errors),
-	COUNTER(queue_depth),
-	COUNTER(overrides),
-	COUNTER(throttles),
-	COUNTER(journal_records),
-	COUNTER(free_blocks),
-	COUNTER(quarantined_blocks),
-	COUNTER(unmapped_blocks),
-	COUNTER(cache_hits),
-	COUNTER(cache_misses),
-	COUNTER(prefetches),
-	COUNTER(splays),
-	COUNTER(hashes),
-	COUNTER(data_bytes_written),
-	COUNTER(meta_bytes_written),
-	COUNTER(recovered_records),
-	COUNTER(dropped_records),
-	COUNTER(dropped_blocks),
-};
-
-static void
-write_violations(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *update)
-{
-	spdk_json_write_named_array_begin(w, "recent_violations");
-	for (uint32_t i = 0; i < update->stats.violation_count; i++) {
-		const struct pac_violation *violation = &update->stats.violations[i];
-		uint64_t age_ns = update->time_ns - violation->time_ns;
-
-		spdk_json_write_object_begin(w);
-		spdk_json_write_named_uint64(w, "block", violation->block);
-		spdk_json_write_named_uint64(w, "count", violation->count);
-		spdk_json_write_named_bool(w, "in_tree", violation->in_tree);
-		spdk_json_write_named_uint64(w, "age_ms",
-					     age_ns / (SPDK_SEC_TO_NSEC / SPDK_SEC_TO_MSEC));
-		spdk_json_write_object_end(w);
-	}
-	spdk_json_write_array_end(w);
-}
-
-static void
-write_stats(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
-	    const struct vbdev_pac_request *update)
-{
-	const struct pac_stats *stats = &update->stats;
-
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "name", vbdev_pac_get_name(pac));
-	spdk_json_write_named_string(w, "state", pac_state_name(stats->state));
-	spdk_json_write_named_string(w, "last_error", stats->last_error.message);
-	write_seal(w, stats);
-	spdk_json_write_named_bool(w, "anchor_healthy", stats->anchor_healthy);
-	for (size_t i = 0; i < SPDK_COUNTOF(g_counters); i++) {
-		const void *counter = (const char *)stats + g_counters[i].offset;
-
-		spdk_json_write_named_uint64(w, g_counters[i].name, *(const uint64_t *)counter);
-	}
-	spdk_json_write_named_uint32(w, "violation_count", stats->violation_count);
-	write_violations(w, update);
-	spdk_json_write_named_string(w, "crypto_kernel", pac_gcm_kernel_name());
-	spdk_json_write_named_string(w, "hash_kernel", pac_hash_kernel_name());
-	spdk_json_write_named_uint32(w, "update_core", update->core);
-	spdk_json_write_object_end(w);
-}
-
-/* A volume that is not open has no engine to ask. */
-static void
-write_phase(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac)
-{
-	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "name", vbdev_pac_get_name(pac));
-	spdk_json_write_named_string(w, "state", vbdev_pac_get_phase(pac));
-	spdk_json_write_named_string(w, "last_error", vbdev_pac_get_error(pac));
-	spdk_json_write_object_end(w);
-}
 
 static struct vbdev_pac *
 rpc_stats_next(struct rpc_call *call)
@@ -348,7 +332,7 @@ rpc_stats_continue(struct rpc_call *call, struct vbdev_pac *pac)
 			vbdev_pac_request_start(pac, &call->update);
 			return;
 		}
-		write_phase(call->w, pac);
+		vbdev_pac_write_stats(call->w, pac, NULL);
 	}
 	if (call->list) {
 		spdk_json_write_array_end(call->w);
@@ -362,30 +346,29 @@ rpc_stats_done(void *ctx)
 {
 	struct rpc_call *call = ctx;
 
-	write_stats(call->w, call->pac, &call->update);
+	vbdev_pac_write_stats(call->w, call->pac, &call->update);
 	vbdev_pac_request_end(call->pac, &call->update);
 	rpc_stats_continue(call, rpc_stats_next(call));
 }
 
 static void
-rpc_bdev_pac_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+rpc_get_stats(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	      const struct vbdev_pac_args *args)
 {
-	struct vbdev_pac *pac;
-	struct rpc_call *call;
+	struct rpc_call *call = rpc_call_create(&(struct rpc_call){
+		.request = request,
+		.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_stats_done },
+		.list = pac == NULL,
+	});
 
-	if (!rpc_find_volume(request, params, false, &pac)) {
-		return;
-	}
-	call = rpc_call_create(request, VBDEV_PAC_REQUEST_STATS, rpc_stats_done);
 	if (call == NULL) {
 		return;
 	}
 	call->w = spdk_jsonrpc_begin_result(request);
-	call->list = pac == NULL;
 	if (call->list) {
 		spdk_json_write_array_begin(call->w);
 		pac = rpc_stats_next(call);
 	}
 	rpc_stats_continue(call, pac);
 }
-SPDK_RPC_REGISTER("bdev_pac_get_stats", rpc_bdev_pac_get_stats, SPDK_RPC_RUNTIME);
+VOLUME_RPC_REGISTER("bdev_pac_get_stats", rpc_get_stats, VBDEV_PAC_ARGS_STATS);

@@ -2,273 +2,17 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "vbdev_pac_update.h"
-#include "vbdev_pac_bell.h"
+/* The update thread: its loop, and its way from the open to the close. */
+
+#include "vbdev_pac_host.h"
 
 #include "spdk/env.h"
 #include "spdk/likely.h"
-#include "spdk/notify.h"
 #include "spdk/string.h"
-
-#include <openssl/rand.h>
 
 /* A port's last entry in the ring is NULL, which says that its room there is free again. */
 #define RING_SIZE  (VBDEV_PAC_MAX_CHANNELS * (PAC_CHANNEL_MSGS + 1))
 #define RING_BATCH 256
-
-/* Both seats may be on one reactor, which cannot watch a descriptor twice: each has a copy. */
-struct seat_line {
-	struct spdk_interrupt *interrupt;
-	int fd;
-};
-
-/* What a thread needs to play the update thread. It belongs to that thread. */
-struct seat {
-	struct vbdev_pac_update *update;
-	bool active;
-	struct spdk_io_channel *channels[PAC_DEVS];
-	struct spdk_poller *poller;
-	struct seat_line bell;
-	struct seat_line alarm;
-};
-
-enum update_stage {
-	UPDATE_SERVING,
-	/* Start nothing new, and hand over to the next thread when all is quiet. */
-	UPDATE_MOVING,
-	/* The volume has closed, or failed to open. Report that when all is quiet. */
-	UPDATE_ENDING,
-};
-
-struct vbdev_pac_update {
-	/* Constant. */
-	const struct vbdev_pac_config *config;
-	const struct vbdev_pac_base *bases;
-	struct pac_anchor *anchor;
-	struct pac_volume *volume;
-	struct spdk_ring *ring;
-
-	/* Shared. */
-	struct vbdev_pac_bell bell;
-	uint32_t ports; /* that have room in the ring; atomic */
-	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
-
-	/* The app thread's. */
-	struct spdk_thread *thread; /* that has the role */
-	struct spdk_thread *next_thread; /* that is about to get it */
-	pac_done_fn done;
-	void *done_arg;
-	struct seat app_seat;
-
-	/* The update thread's. */
-	struct seat next_seat PAC_OWN_LINE;
-	struct vbdev_pac_queue queue;
-	enum update_stage stage;
-	bool poll_due;
-	bool anchor_busy;
-	uint64_t deadline;
-	struct pac_error err; /* passes to the app thread with the end of an open or close */
-};
-
-static void
-update_wake(void *ctx)
-{
-	struct vbdev_pac_update *update = ctx;
-
-	vbdev_pac_bell_ring(&update->bell);
-}
-
-/* On the update thread, after it has asked something of the engine. */
-static void
-update_kick(struct vbdev_pac_update *update)
-{
-	update->poll_due = true;
-	update_wake(update);
-}
-
-static void
-host_submit(void *ctx, struct pac_dev_io *io)
-{
-	struct vbdev_pac_update *update = ctx;
-
-	vbdev_pac_queue_submit(&update->queue, io);
-}
-
-static void
-port_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
-{
-	struct pac_dev_io *io = ctx;
-	struct vbdev_pac_port *port = SPDK_CONTAINEROF(io->host_ctx, struct vbdev_pac_port, origin);
-	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
-
-	spdk_bdev_free_io(bdev_io);
-	if (spdk_unlikely(aborted)) {
-		vbdev_pac_queue_detour(io);
-		return;
-	}
-	if (spdk_unlikely(port->submitting)) {
-		vbdev_pac_base_complete_on(port->origin.thread, io, success);
-		return;
-	}
-	io->done(io, success ? 0 : -EIO);
-}
-
-static void
-host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
-{
-	struct vbdev_pac_port *port = channel_ctx;
-	int rc;
-
-	io->host_ctx = &port->origin;
-	port->submitting = true;
-	rc = vbdev_pac_base_submit(port->base, port->base_channel, io, port_io_done);
-	port->submitting = false;
-	if (spdk_unlikely(rc == -ENOMEM)) {
-		vbdev_pac_queue_detour(io);
-	} else if (spdk_unlikely(rc != 0)) {
-		vbdev_pac_base_complete_on(port->origin.thread, io, false);
-	}
-}
-
-static void
-host_post(void *ctx, struct pac_msg *msg)
-{
-	struct vbdev_pac_update *update = ctx;
-
-	if (spdk_unlikely(spdk_ring_enqueue(update->ring, (void **)&msg, 1, NULL) != 1)) {
-		SPDK_ERRLOG("%s: a channel has overrun its room in the ring\n",
-			    update->config->name);
-		abort();
-	}
-	update_wake(update);
-}
-
-static void
-port_receive(void *msg)
-{
-	pac_channel_receive(msg);
-}
-
-static void
-host_reply(void *channel_ctx, struct pac_msg *msg)
-{
-	const struct vbdev_pac_port *port = channel_ctx;
-
-	spdk_thread_send_msg(port->origin.thread, port_receive, msg);
-}
-
-/* On the anchor's thread. A message could outlive the volume; an outcome left here cannot. */
-static void
-anchor_done(void *ctx, const struct pac_anchor_call *outcome)
-{
-	struct vbdev_pac_update *update = ctx;
-
-	__atomic_store_n(&update->outcome, outcome, __ATOMIC_RELEASE);
-	update_wake(update);
-}
-
-static void
-host_anchor(void *ctx, const struct pac_anchor_call *call)
-{
-	struct vbdev_pac_update *update = ctx;
-
-	update->anchor_busy = true;
-	pac_anchor_submit(update->anchor, call, anchor_done, update);
-}
-
-static uint64_t
-host_now(void *ctx)
-{
-	return pac_clock_ns();
-}
-
-static void
-host_random(void *ctx, void *buf, size_t len)
-{
-	if (RAND_priv_bytes(buf, len) != 1) {
-		SPDK_ERRLOG("OpenSSL has no random bytes to give\n");
-		abort();
-	}
-}
-
-static void *
-host_dma_alloc(void *ctx, size_t size)
-{
-	return spdk_dma_malloc(size, PAC_BLOCK_SIZE, NULL);
-}
-
-static void
-host_dma_free(void *ctx, void *buf)
-{
-	spdk_dma_free(buf);
-}
-
-static void
-host_log(void *ctx, enum pac_log_level level, const char *message)
-{
-	const struct vbdev_pac_update *update = ctx;
-
-	spdk_log(level == PAC_LOG_ERROR ? SPDK_LOG_ERROR : SPDK_LOG_NOTICE, __FILE__, __LINE__,
-		 "bdev_pac", "%s: %s\n", update->config->name, message);
-}
-
-static void
-host_violation(void *ctx, const struct pac_violation *violation)
-{
-	const struct vbdev_pac_update *update = ctx;
-
-	spdk_notify_send(VBDEV_PAC_NOTIFY_VIOLATION, update->config->name);
-}
-
-static const struct pac_host_ops g_host_ops = {
-	.submit = host_submit,
-	.channel_submit = host_channel_submit,
-	.post = host_post,
-	.reply = host_reply,
-	.anchor = host_anchor,
-	.now = host_now,
-	.random = host_random,
-	.dma_alloc = host_dma_alloc,
-	.dma_free = host_dma_free,
-	.log = host_log,
-	.violation = host_violation,
-};
-
-int
-vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update)
-{
-	*port = (struct vbdev_pac_port){
-		.origin = { .queue = &update->queue, .thread = spdk_get_thread() },
-		.base = &update->bases[PAC_DEV_DATA],
-	};
-	if (__atomic_fetch_add(&update->ports, 1, __ATOMIC_ACQUIRE) >= VBDEV_PAC_MAX_CHANNELS) {
-		SPDK_ERRLOG("%s: at most %d threads can use a volume at once\n",
-			    update->config->name, VBDEV_PAC_MAX_CHANNELS);
-		goto fail;
-	}
-	port->base_channel = spdk_bdev_get_io_channel(port->base->desc);
-	if (port->base_channel == NULL) {
-		goto fail;
-	}
-	port->engine = pac_channel_open(update->volume, port);
-	if (port->engine == NULL) {
-		SPDK_ERRLOG("%s: there is no memory for another channel\n", update->config->name);
-		spdk_put_io_channel(port->base_channel);
-		goto fail;
-	}
-	return 0;
-fail:
-	__atomic_fetch_sub(&update->ports, 1, __ATOMIC_RELAXED);
-	return -ENOMEM;
-}
-
-void
-vbdev_pac_port_close(struct vbdev_pac_port *port, struct vbdev_pac_update *update)
-{
-	pac_channel_close(port->engine);
-	host_post(update, NULL);
-	spdk_put_io_channel(port->base_channel);
-}
 
 static bool
 update_take_messages(struct vbdev_pac_update *update)
@@ -311,7 +55,7 @@ update_serve(struct vbdev_pac_update *update)
 	due |= update_take_outcome(update);
 	due |= vbdev_pac_queue_take_detours(&update->queue);
 	due |= vbdev_pac_queue_poll(&update->queue);
-	if (!due && (update->deadline == PAC_NEVER || host_now(update) < update->deadline)) {
+	if (!due && (update->deadline == PAC_NEVER || pac_clock_ns() < update->deadline)) {
 		return false;
 	}
 	if (spdk_likely(update->stage != UPDATE_ENDING)) {
@@ -395,6 +139,15 @@ update_close(void *ctx)
 	struct vbdev_pac_update *update = ctx;
 
 	pac_volume_close(update->volume, update_ended, update);
+	update_kick(update);
+}
+
+static void
+update_destroy(void *ctx)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	pac_volume_destroy(update->volume, update_ended, update);
 	update_kick(update);
 }
 
@@ -543,12 +296,16 @@ update_opened(void *ctx, const struct pac_error *err)
 		update_ended(ctx, err);
 		return;
 	}
+	vbdev_pac_host_share_info(ctx);
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, ctx);
 }
 
 void
-vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, void *arg)
+vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, spdk_msg_fn amended,
+		      void *arg)
 {
+	update->amended = amended;
+	update->amended_ctx = arg;
 	update->done = done;
 	update->done_arg = arg;
 	seat_take(&update->app_seat);
@@ -556,70 +313,11 @@ vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, void *a
 }
 
 void
-vbdev_pac_update_close(struct vbdev_pac_update *update, pac_done_fn done, void *arg)
+vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_fn done, void *arg)
 {
 	update->done = done;
 	update->done_arg = arg;
-	spdk_thread_send_msg(update->thread, update_close, update);
-}
-
-static void
-request_done(void *ctx, const struct pac_error *err)
-{
-	struct vbdev_pac_request *request = ctx;
-
-	request->err = err != NULL ? *err : (struct pac_error){};
-	pac_volume_get_stats(request->update->volume, &request->stats);
-	request->time_ns = host_now(request->update);
-	request->core = spdk_env_get_current_core();
-	spdk_thread_send_msg(request->origin, request->done, request->ctx);
-}
-
-static void
-request_serve(void *ctx)
-{
-	struct vbdev_pac_request *request = ctx;
-	struct vbdev_pac_update *update = request->update;
-
-	switch (request->type) {
-	case VBDEV_PAC_REQUEST_STATS:
-		request_done(request, NULL);
-		return;
-	case VBDEV_PAC_REQUEST_SEAL:
-		pac_volume_seal(update->volume, &request->engine);
-		break;
-	case VBDEV_PAC_REQUEST_RESET:
-		pac_volume_reset(update->volume, &request->engine);
-		break;
-	case VBDEV_PAC_REQUEST_TUNE:
-		pac_volume_tune(update->volume, &request->tuning, &request->engine);
-		break;
-	}
-	update_kick(update);
-}
-
-/* Only the app thread knows who has the role, and its messages arrive after the role does. */
-static void
-request_route(void *ctx)
-{
-	struct vbdev_pac_request *request = ctx;
-
-	spdk_thread_exec_msg(request->update->thread, request_serve, request);
-}
-
-void
-vbdev_pac_update_request(struct vbdev_pac_update *update, struct vbdev_pac_request *request)
-{
-	request->update = update;
-	request->origin = spdk_get_thread();
-	request->engine = (struct pac_request){ .done = request_done, .arg = request };
-	spdk_thread_exec_msg(spdk_thread_get_app_thread(), request_route, request);
-}
-
-void
-vbdev_pac_update_get_info(const struct vbdev_pac_update *update, struct pac_info *info)
-{
-	pac_volume_get_info(update->volume, info);
+	spdk_thread_send_msg(update->thread, destroy ? update_destroy : update_close, update);
 }
 
 static int
@@ -627,9 +325,10 @@ update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], st
 {
 	const struct vbdev_pac_base *bases = update->bases;
 	const struct pac_host host = {
-		.ops = &g_host_ops,
+		.ops = &g_pac_host_ops,
 		.ctx = update,
-		.dev_blocks = { bases[PAC_DEV_DATA].blocks, bases[PAC_DEV_META].blocks },
+		.dev_blocks = { vbdev_pac_base_blocks(&bases[PAC_DEV_DATA]),
+				vbdev_pac_base_blocks(&bases[PAC_DEV_META]) },
 		.dma_align = vbdev_pac_base_alignment(&bases[PAC_DEV_DATA]),
 		.lease_end = pac_anchor_lease_end(update->anchor),
 	};
@@ -669,6 +368,7 @@ vbdev_pac_update_create(const struct vbdev_pac_config *config, const struct vbde
 	update->app_seat.update = update;
 	update->next_seat.update = update;
 	update->deadline = PAC_NEVER;
+	pthread_mutex_init(&update->info_lock, NULL);
 	vbdev_pac_queue_init(&update->queue, bases, pac_anchor_lease_end(anchor), update_wake,
 			     update);
 	if (update_init(update, key, err) != 0) {
@@ -692,5 +392,6 @@ vbdev_pac_update_free(struct vbdev_pac_update *update)
 	}
 	spdk_ring_free(update->ring);
 	vbdev_pac_bell_fini(&update->bell);
+	pthread_mutex_destroy(&update->info_lock);
 	free(update);
 }

@@ -32,6 +32,9 @@ enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_SEAL,
 	VBDEV_PAC_REQUEST_RESET,
 	VBDEV_PAC_REQUEST_TUNE,
+	VBDEV_PAC_REQUEST_AMEND,
+	VBDEV_PAC_REQUEST_SCRUB_START,
+	VBDEV_PAC_REQUEST_SCRUB_STOP,
 };
 
 /* Belongs to the update thread from its submission until done is called. */
@@ -39,7 +42,11 @@ struct vbdev_pac_request {
 	enum vbdev_pac_request_type type;
 	void (*done)(void *ctx);
 	void *ctx;
-	struct pac_tuning tuning; /* for VBDEV_PAC_REQUEST_TUNE */
+	union {
+		struct pac_tuning tuning;
+		struct pac_amendment amendment;
+		struct pac_scrub_options scrub;
+	};
 
 	/* The outcome, and how things stood then. err.code is 0 on success. */
 	struct pac_error err;
@@ -65,7 +72,9 @@ struct vbdev_pac_update *vbdev_pac_update_create(const struct vbdev_pac_config *
 /* Needs an open that failed, or a close that has ended. Releases the anchor. Accepts NULL. */
 void vbdev_pac_update_free(struct vbdev_pac_update *update);
 
-void vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
+/* From now until the close has ended, amended is called whenever the anchor takes a new header. */
+void vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, spdk_msg_fn amended,
+			   void *arg);
 
 /*
  * Pass the role on, once the volume has opened. If the thread cannot take it, or is NULL because
@@ -75,9 +84,11 @@ void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *
 			   pac_done_fn done, void *arg);
 
 /* Needs every channel to have closed and every other call to have ended. */
-void vbdev_pac_update_close(struct vbdev_pac_update *update, pac_done_fn done, void *arg);
+void vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_fn done,
+			    void *arg);
 
-void vbdev_pac_update_get_info(const struct vbdev_pac_update *update, struct pac_info *info);
+/* As of the open, or of the last new header. */
+void vbdev_pac_update_get_info(struct vbdev_pac_update *update, struct pac_info *info);
 
 /* On any thread, where done is then called. */
 void vbdev_pac_update_request(struct vbdev_pac_update *update, struct vbdev_pac_request *request);

@@ -31,6 +31,8 @@ struct vbdev_pac_deleter {
 
 STAILQ_HEAD(vbdev_pac_deleters, vbdev_pac_deleter);
 
+struct vbdev_pac_amendment;
+
 /* Belongs to the app thread. */
 struct vbdev_pac {
 	struct vbdev_pac_disk disk;
@@ -47,6 +49,7 @@ struct vbdev_pac {
 	uint32_t holds;
 	/* Leave. An open that has begun may have formatted, so it is seen through first. */
 	bool stopping;
+	bool destroying; /* in place of the close */
 	/* The bdev layer waits for examine_done, or for destruct_done. */
 	bool examining;
 	bool destructing;
@@ -54,6 +57,12 @@ struct vbdev_pac {
 	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
 	/* The bases on which an open failed. It is not tried again until one of them goes. */
 	struct spdk_bdev_desc *rejected[PAC_DEVS];
+
+	/* Rekeys and growths: the one that the engine has, and those that wait for their turn. */
+	struct vbdev_pac_amendment *amending;
+	STAILQ_HEAD(vbdev_pac_amendments, vbdev_pac_amendment) amendments;
+	/* One that has ended with PAC_E_UNDECIDED, and may yet take effect. */
+	struct vbdev_pac_amendment *undecided;
 
 	struct pac_error open_err;
 	struct pac_error close_err;
@@ -75,6 +84,14 @@ void vbdev_pac_step(struct vbdev_pac *pac);
 int vbdev_pac_claim_bases(struct vbdev_pac *pac);
 void vbdev_pac_release(struct vbdev_pac *pac);
 void vbdev_pac_give_up(struct vbdev_pac *pac);
+
+/* vbdev_pac_amend.c */
+
+/* The anchor has taken a new header. The argument is the volume. */
+void vbdev_pac_amended(void *ctx);
+
+/* Needs a volume that has closed, or never opened. */
+void vbdev_pac_amend_fini(struct vbdev_pac *pac);
 
 /* vbdev_pac_bdev.c */
 

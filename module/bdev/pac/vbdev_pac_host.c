@@ -1,0 +1,224 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What the engine calls, and the ports through which reactors reach it. */
+
+#include "vbdev_pac_host.h"
+
+#include "spdk/env.h"
+#include "spdk/likely.h"
+#include "spdk/notify.h"
+
+#include <openssl/rand.h>
+
+static void
+host_submit(void *ctx, struct pac_dev_io *io)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	vbdev_pac_queue_submit(&update->queue, io);
+}
+
+static void
+port_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
+{
+	struct pac_dev_io *io = ctx;
+	struct vbdev_pac_port *port = SPDK_CONTAINEROF(io->host_ctx, struct vbdev_pac_port, origin);
+	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
+
+	spdk_bdev_free_io(bdev_io);
+	if (spdk_unlikely(aborted)) {
+		vbdev_pac_queue_detour(io);
+		return;
+	}
+	if (spdk_unlikely(port->submitting)) {
+		vbdev_pac_base_complete_on(port->origin.thread, io, success);
+		return;
+	}
+	io->done(io, success ? 0 : -EIO);
+}
+
+static void
+host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
+{
+	struct vbdev_pac_port *port = channel_ctx;
+	int rc;
+
+	io->host_ctx = &port->origin;
+	port->submitting = true;
+	rc = vbdev_pac_base_submit(port->base, port->base_channel, io, port_io_done);
+	port->submitting = false;
+	if (spdk_unlikely(rc == -ENOMEM)) {
+		vbdev_pac_queue_detour(io);
+	} else if (spdk_unlikely(rc != 0)) {
+		vbdev_pac_base_complete_on(port->origin.thread, io, false);
+	}
+}
+
+static void
+host_post(void *ctx, struct pac_msg *msg)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	if (spdk_unlikely(spdk_ring_enqueue(update->ring, (void **)&msg, 1, NULL) != 1)) {
+		SPDK_ERRLOG("%s: a channel has overrun its room in the ring\n",
+			    update->config->name);
+		abort();
+	}
+	update_wake(update);
+}
+
+static void
+port_receive(void *msg)
+{
+	pac_channel_receive(msg);
+}
+
+static void
+host_reply(void *channel_ctx, struct pac_msg *msg)
+{
+	const struct vbdev_pac_port *port = channel_ctx;
+
+	spdk_thread_send_msg(port->origin.thread, port_receive, msg);
+}
+
+/* On the anchor's thread. A message could outlive the volume; an outcome left here cannot. */
+static void
+anchor_done(void *ctx, const struct pac_anchor_call *outcome)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	__atomic_store_n(&update->outcome, outcome, __ATOMIC_RELEASE);
+	update_wake(update);
+}
+
+static void
+host_anchor(void *ctx, const struct pac_anchor_call *call)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	update->anchor_busy = true;
+	pac_anchor_submit(update->anchor, call, anchor_done, update);
+}
+
+static uint64_t
+host_now(void *ctx)
+{
+	return pac_clock_ns();
+}
+
+static void
+host_random(void *ctx, void *buf, size_t len)
+{
+	if (RAND_priv_bytes(buf, len) != 1) {
+		SPDK_ERRLOG("OpenSSL has no random bytes to give\n");
+		abort();
+	}
+}
+
+static void *
+host_dma_alloc(void *ctx, size_t size)
+{
+	return spdk_dma_malloc(size, PAC_BLOCK_SIZE, NULL);
+}
+
+static void
+host_dma_free(void *ctx, void *buf)
+{
+	spdk_dma_free(buf);
+}
+
+static void
+host_log(void *ctx, enum pac_log_level level, const char *message)
+{
+	const struct vbdev_pac_update *update = ctx;
+
+	spdk_log(level == PAC_LOG_ERROR ? SPDK_LOG_ERROR : SPDK_LOG_NOTICE, __FILE__, __LINE__,
+		 "bdev_pac", "%s: %s\n", update->config->name, message);
+}
+
+static void
+host_violation(void *ctx, const struct pac_violation *violation)
+{
+	const struct vbdev_pac_update *update = ctx;
+
+	spdk_notify_send(VBDEV_PAC_NOTIFY_VIOLATION, update->config->name);
+}
+
+void
+vbdev_pac_host_share_info(struct vbdev_pac_update *update)
+{
+	pthread_mutex_lock(&update->info_lock);
+	pac_volume_get_info(update->volume, &update->info);
+	pthread_mutex_unlock(&update->info_lock);
+}
+
+void
+vbdev_pac_update_get_info(struct vbdev_pac_update *update, struct pac_info *info)
+{
+	pthread_mutex_lock(&update->info_lock);
+	*info = update->info;
+	pthread_mutex_unlock(&update->info_lock);
+}
+
+/* The message arrives before the end of the request, and before that of a close. */
+static void
+host_amended(void *ctx)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	vbdev_pac_host_share_info(update);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), update->amended, update->amended_ctx);
+}
+
+const struct pac_host_ops g_pac_host_ops = {
+	.submit = host_submit,
+	.channel_submit = host_channel_submit,
+	.post = host_post,
+	.reply = host_reply,
+	.anchor = host_anchor,
+	.now = host_now,
+	.random = host_random,
+	.dma_alloc = host_dma_alloc,
+	.dma_free = host_dma_free,
+	.log = host_log,
+	.violation = host_violation,
+	.amended = host_amended,
+};
+
+int
+vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update)
+{
+	*port = (struct vbdev_pac_port){
+		.origin = { .queue = &update->queue, .thread = spdk_get_thread() },
+		.base = &update->bases[PAC_DEV_DATA],
+	};
+	if (__atomic_fetch_add(&update->ports, 1, __ATOMIC_ACQUIRE) >= VBDEV_PAC_MAX_CHANNELS) {
+		SPDK_ERRLOG("%s: at most %d threads can use a volume at once\n",
+			    update->config->name, VBDEV_PAC_MAX_CHANNELS);
+		goto fail;
+	}
+	port->base_channel = spdk_bdev_get_io_channel(port->base->desc);
+	if (port->base_channel == NULL) {
+		goto fail;
+	}
+	port->engine = pac_channel_open(update->volume, port);
+	if (port->engine == NULL) {
+		SPDK_ERRLOG("%s: there is no memory for another channel\n", update->config->name);
+		spdk_put_io_channel(port->base_channel);
+		goto fail;
+	}
+	return 0;
+fail:
+	__atomic_fetch_sub(&update->ports, 1, __ATOMIC_RELAXED);
+	return -ENOMEM;
+}
+
+void
+vbdev_pac_port_close(struct vbdev_pac_port *port, struct vbdev_pac_update *update)
+{
+	pac_channel_close(port->engine);
+	host_post(update, NULL);
+	spdk_put_io_channel(port->base_channel);
+}

@@ -1,0 +1,93 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What the files behind vbdev_pac_update.h share. */
+
+#ifndef SPDK_VBDEV_PAC_HOST_H
+#define SPDK_VBDEV_PAC_HOST_H
+
+#include "vbdev_pac_bell.h"
+#include "vbdev_pac_update.h"
+
+/* Both seats may be on one reactor, which cannot watch a descriptor twice: each has a copy. */
+struct seat_line {
+	struct spdk_interrupt *interrupt;
+	int fd;
+};
+
+/* What a thread needs to play the update thread. It belongs to that thread. */
+struct seat {
+	struct vbdev_pac_update *update;
+	bool active;
+	struct spdk_io_channel *channels[PAC_DEVS];
+	struct spdk_poller *poller;
+	struct seat_line bell;
+	struct seat_line alarm;
+};
+
+enum update_stage {
+	UPDATE_SERVING,
+	/* Start nothing new, and hand over to the next thread when all is quiet. */
+	UPDATE_MOVING,
+	/* The volume has closed, or failed to open. Report that when all is quiet. */
+	UPDATE_ENDING,
+};
+
+struct vbdev_pac_update {
+	/* Constant. */
+	const struct vbdev_pac_config *config;
+	const struct vbdev_pac_base *bases;
+	struct pac_anchor *anchor;
+	struct pac_volume *volume;
+	struct spdk_ring *ring;
+	spdk_msg_fn amended;
+	void *amended_ctx;
+
+	/* Shared. */
+	struct vbdev_pac_bell bell;
+	uint32_t ports; /* that have room in the ring; atomic */
+	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
+	pthread_mutex_t info_lock;
+	struct pac_info info; /* the update thread's copy for the app thread */
+
+	/* The app thread's. */
+	struct spdk_thread *thread; /* that has the role */
+	struct spdk_thread *next_thread; /* that is about to get it */
+	pac_done_fn done;
+	void *done_arg;
+	struct seat app_seat;
+
+	/* The update thread's. */
+	struct seat next_seat PAC_OWN_LINE;
+	struct vbdev_pac_queue queue;
+	enum update_stage stage;
+	bool poll_due;
+	bool anchor_busy;
+	uint64_t deadline;
+	struct pac_error err; /* passes to the app thread with the end of an open or close */
+};
+
+/* Their ctx is the struct vbdev_pac_update. */
+extern const struct pac_host_ops g_pac_host_ops;
+
+/* On the update thread: renew what vbdev_pac_update_get_info() gives. */
+void vbdev_pac_host_share_info(struct vbdev_pac_update *update);
+
+static inline void
+update_wake(void *ctx)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	vbdev_pac_bell_ring(&update->bell);
+}
+
+/* On the update thread, after it has asked something of the engine. */
+static inline void
+update_kick(struct vbdev_pac_update *update)
+{
+	update->poll_due = true;
+	update_wake(update);
+}
+
+#endif
