@@ -41,7 +41,7 @@ MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \
 	-Wl,--version-script,module/bdev/pac/spdk_bdev_pac.map $(PAC_LIBS) \
 	$(if $(wildcard $(SPDK_LIBDIR)/libspdk_bdev.so),$(call spdk_link,$(MODULE_PACKAGES)))
 TARGET_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
-	-Wl,-rpath,'$$ORIGIN/../lib' $(call spdk_link,$(TARGET_PACKAGES))
+	-Wl,-rpath,'$$ORIGIN/../lib' $(call spdk_link,$(TARGET_PACKAGES)) -lsystemd
 
 all: $(MODULE_LIB) $(BUILD)/bin/pac_tgt
 

@@ -3,20 +3,22 @@
 # Copyright (C) 2026 The bdev_pac authors.
 #
 # Install the Debian packages of the named groups that are missing.
-# Usage: pkgdep.sh build|spdk|test|guest|fuzz|lint...
+# Usage: pkgdep.sh build|spdk|test|bench|guest|fuzz|lint...
 
 set -euo pipefail
 
 declare -A groups=(
 	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev
-		libtss2-dev"
+		libsystemd-dev libtss2-dev"
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
-	[test]="libcunit1-dev python3-pytest python3-prometheus-client python3-pytest-xdist fio swtpm tpm2-tools"
-	[install]="patchelf"
+	[test]="libcunit1-dev python3-pytest python3-prometheus-client python3-pytest-xdist fio swtpm tpm2-tools
+		etcd-server etcd-client openssl"
+	[install]="patchelf python3-prometheus-client"
 	[deb]="dpkg-dev"
-	[test-install]="git qemu-user systemd patchelf dpkg-dev python3-prometheus-client"
+	[test-install]="git qemu-user systemd"
+	[bench]="fio python3-matplotlib"
 	[guest]="qemu-system-x86 e2fsprogs nvme-cli socat kmod cpio"
 	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format cppcheck shellcheck python3-venv libcunit1-dev"

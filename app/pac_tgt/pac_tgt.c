@@ -22,8 +22,37 @@
 #endif
 
 #include <dlfcn.h>
+#include <systemd/sd-daemon.h>
 
 static const char *g_pid_file;
+
+/* SPDK and DPDK are compiled for SSE 4.2, which QEMU's default CPU model lacks. */
+static void
+tgt_check_cpu(void)
+{
+	__builtin_cpu_init();
+	if (!__builtin_cpu_supports("sse4.2")) {
+		fputs("pac_tgt: This CPU lacks SSE 4.2. Use one that has it and AES-NI, or enable "
+		      "both in the virtual machine's CPU model.\n",
+		      stderr);
+		_exit(EXIT_FAILURE);
+	}
+}
+
+/* Their constructors would meet an illegal instruction before main() could check. */
+static void (*const g_check_cpu)(void) __attribute__((section(".preinit_array"), used)) =
+	tgt_check_cpu;
+
+static bool
+tgt_has_flag(int argc, char **argv, const char *flag)
+{
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], flag) == 0) {
+			return true;
+		}
+	}
+	return false;
+}
 
 #ifdef TGT_LOADS_ISCSI
 /*
@@ -34,10 +63,8 @@ static const char *g_pid_file;
 static bool
 tgt_load_iscsi(int argc, char **argv)
 {
-	for (int i = 1; i < argc; i++) {
-		if (strcmp(argv[i], "--interrupt-mode") == 0) {
-			return true;
-		}
+	if (tgt_has_flag(argc, argv, "--interrupt-mode")) {
+		return true;
 	}
 	/* The second needs the first, and does not know where to find it. */
 	return dlopen("libspdk_iscsi.so", RTLD_NOW | RTLD_GLOBAL) != NULL &&
@@ -99,7 +126,9 @@ tgt_started(void *ctx)
 		SPDK_ERRLOG("cannot write the process id to '%s': %s\n", g_pid_file,
 			    spdk_strerror(errno));
 		spdk_app_stop(EXIT_FAILURE);
+		return;
 	}
+	sd_notify(0, "READY=1");
 }
 
 /*
@@ -127,6 +156,10 @@ main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 #endif
+	/* SPDK adds its own. */
+	if (tgt_has_flag(argc, argv, "--version") || tgt_has_flag(argc, argv, "-v")) {
+		printf("pac_tgt %s\n", PAC_VERSION);
+	}
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "pac_tgt";
 	/* A core would hold clients' plaintext, and what SPDK's keyring leaves of a key file. */
