@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# fio, with SPDK's spdk_bdev engine and the bdev_pac module.
+# fio, with SPDK's spdk_bdev engine and the bdev_pac module. It is installed as pac_fio.
 #
 # Usage: fio.sh --spdk_json_conf=bdevs.json --name=job --filename=Pac0 --rw=randwrite ...
 #        fio.sh job.fio
@@ -12,27 +12,34 @@
 #
 # PAC_NO_HUGE=1  do that even if there are free hugepages
 # PAC_BUILD      the folder of a "make BUILD=DIR"
+# PAC_PRELOAD    one more library to load into fio
 
 set -euo pipefail
 
 die() {
-	echo "fio.sh: $*" >&2
+	echo "${0##*/}: $*" >&2
 	exit 1
 }
 
 top=$(dirname "$(dirname "$(readlink -f "$0")")")
-build=${PAC_BUILD:-$top/build}
-[[ -e $build/spdk_dir && -e $build/lib/libspdk_bdev_pac.so ]] \
-	|| die "the module is not built: run make in $top"
 fio=$(type -P fio) || die "fio is not installed"
 
-spdk=$(< "$build/spdk_dir")
-if [[ -d $spdk/build/lib ]]; then
-	engine_dir=$spdk/build/fio
-	libraries=$spdk/build/lib:$spdk/dpdk/build/lib
+if [[ -d $top/lib/bdev_pac ]]; then
+	build=$top
+	engine_dir=$top/lib/bdev_pac
+	libraries=$engine_dir
 else
-	engine_dir=$spdk/lib/fio
-	libraries=$spdk/lib
+	build=${PAC_BUILD:-$top/build}
+	[[ -e $build/spdk_dir && -e $build/lib/libspdk_bdev_pac.so ]] \
+		|| die "the module is not built: run make in $top"
+	spdk=$(< "$build/spdk_dir")
+	if [[ -d $spdk/build/lib ]]; then
+		engine_dir=$spdk/build/fio
+		libraries=$spdk/build/lib:$spdk/dpdk/build/lib
+	else
+		engine_dir=$spdk/lib/fio
+		libraries=$spdk/lib
+	fi
 fi
 [[ -e $engine_dir/spdk_bdev ]] || die "$engine_dir has no spdk_bdev: configure SPDK with --with-fio"
 
@@ -46,4 +53,4 @@ echo 1 > /proc/self/timerslack_ns
 
 # LD_PRELOAD would reach the commands that fio runs too, and the engine loads only into fio.
 exec ld.so --library-path "$build/lib:$engine_dir:$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
-	--preload libspdk_bdev_pac.so:spdk_bdev "$fio" "${options[@]}" "$@"
+	--preload "libspdk_bdev_pac.so:spdk_bdev${PAC_PRELOAD:+:$PAC_PRELOAD}" "$fio" "${options[@]}" "$@"

@@ -38,7 +38,7 @@ fi
 
 # DPDK needs Debian's python3, which has pyelftools. The caller's make must not steer SPDK's.
 export PATH=/usr/bin:$PATH
-unset MAKEFLAGS MAKELEVEL MFLAGS CFLAGS LDFLAGS SPDK_DIR
+unset MAKEFLAGS MAKELEVEL MFLAGS CFLAGS LDFLAGS SPDK_DIR DESTDIR PREFIX
 
 die() {
 	echo "get_spdk.sh: $*" >&2
