@@ -126,6 +126,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	uint64_t since = PAC_MIN(sealer->target_since, sealer->rest_since);
 
 	*stats = vol->stats;
+	pac_volume_get_info(vol, &stats->info);
 	stats->state = vol->state;
 	stats->seal_counter = vol->anchored.counter;
 	stats->root = vol->anchored.checkpoint.root;
