@@ -4,7 +4,7 @@
 # The engine. It uses the crypto libraries that come with SPDK, and nothing of SPDK itself.
 
 LIB_SRCS := $(sort $(wildcard lib/*/*.c))
-PAC_LIBS = $(CRYPTO_LIBS) -lcrypto -ltss2-esys -ltss2-tctildr -ltss2-rc -pthread
+PAC_LIBS = $(CRYPTO_LIBS) -lcrypto -ltss2-esys -ltss2-tctildr -ltss2-rc -lcurl -ljson-c -pthread
 
 lib_objs = $(call objs,$(1),$(LIB_SRCS))
 

@@ -9,7 +9,7 @@ set -euo pipefail
 
 declare -A groups=(
 	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev
-		libsystemd-dev libtss2-dev"
+		libsystemd-dev libtss2-dev libcurl4-openssl-dev libjson-c-dev"
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
