@@ -7,7 +7,10 @@
  *
  * A TPM has neither owners of an index nor compare-and-swap. The owner is whoever holds a lock on
  * this host, named after the TPM's identity and the index, and a swap reads, compares and writes
- * under it. One NV write is atomic, and is durable once it can be read.
+ * under it. A record takes one NV write, which is durable once it can be read.
+ *
+ * Each command that changes the TPM leaves a state from which the same call goes on. So a call
+ * gets through power cuts, and through a rate limit that admits one change at a time.
  *
  * A load cannot be verified, because the secret is not known yet. The read of a swap is, and a
  * volume swaps before it serves I/O. So an old record does not open it, whether it was replayed on
@@ -33,10 +36,6 @@ struct tpm2_store {
 	/* Holds the lock on the index of the TPM with that id, or is -1. */
 	int lock_fd;
 	char lock_id[PAC_TPM2_ID_SIZE];
-	/* The TPM is large enough, and holds nothing that an earlier link left behind. */
-	bool prepared;
-	/* A swap with new_secret has found what it expected, and may have removed the index. */
-	bool redefining;
 };
 
 typedef int (*tpm2_step_fn)(struct tpm2_store *tpm, struct pac_tpm2_index *index,
@@ -90,29 +89,6 @@ tpm2_lock(struct tpm2_store *tpm, struct pac_tpm2_link *link)
 }
 
 static int
-tpm2_prepare(struct tpm2_store *tpm, struct pac_tpm2_link *link)
-{
-	uint32_t limit;
-	int rc;
-
-	if (tpm->prepared) {
-		return 0;
-	}
-	rc = pac_tpm2_link_get_property(link, TPM2_PT_NV_BUFFER_MAX, &limit);
-	if (rc == 0 && limit < PAC_ANCHOR_SIZE) {
-		return pac_error_set(
-			link->err, PAC_E_UNSUPPORTED,
-			"The TPM at %s writes at most %u bytes at once "
-			"(TPM2_PT_NV_BUFFER_MAX), and a record of %d must not be torn. "
-			"Use another TPM, or another kind of anchor.",
-			tpm->uri.tcti, limit, PAC_ANCHOR_SIZE);
-	}
-	rc = rc ?: pac_tpm2_link_sweep(link);
-	tpm->prepared = rc == 0;
-	return rc;
-}
-
-static int
 tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_call *call,
 	     tpm2_step_fn step, uint64_t deadline)
 {
@@ -121,13 +97,9 @@ tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anch
 
 	rc = rc ?: tpm2_lock(tpm, link);
 	rc = rc ?: pac_tpm2_link_take_turn(link, deadline);
-	rc = rc ?: tpm2_prepare(tpm, link);
 	rc = rc ?: pac_tpm2_index_find(&index, link);
 	rc = rc ?: step(tpm, &index, call);
 	pac_tpm2_link_close(link);
-	if (link->failure != TSS2_RC_SUCCESS) {
-		tpm->prepared = false;
-	}
 	return rc;
 }
 
@@ -148,7 +120,6 @@ tpm2_call(struct tpm2_store *tpm, struct pac_anchor_call *call, tpm2_step_fn ste
 	}
 	if (rc == 0) {
 		call->error = (struct pac_error){};
-		tpm->redefining = false;
 	} else if (!was_owner) {
 		tpm2_unlock(tpm);
 	}
@@ -195,65 +166,72 @@ step_load(struct tpm2_store *tpm, struct pac_tpm2_index *index, struct pac_ancho
 	default:
 		return tpm2_refuse(
 			tpm, call, PAC_E_ANCHOR_MISSING,
-			"does not exist. Check the index and the tcti, and whether the TPM "
+			"holds no record. Check the index and the tcti, and whether the TPM "
 			"was cleared. A new volume needs format.");
 	}
 }
 
 static int
-swap_into_new_index(struct pac_tpm2_index *index, const struct pac_anchor_call *call)
+swap_with_new_secret(struct pac_tpm2_index *index, const struct pac_anchor_call *call)
 {
-	return pac_tpm2_index_define(index, call->secret) ?:
-							    pac_tpm2_index_write(index, call->record);
+	int rc = pac_tpm2_index_change_secret(index, call->secret);
+
+	return rc ?: pac_tpm2_index_write(index, call->record);
 }
 
-/* The index has another secret. Only what it holds can tell a rival from a lost secret. */
 static int
-swap_without_access(struct tpm2_store *tpm, struct pac_tpm2_index *index,
-		    struct pac_anchor_call *call)
+swap_absent(struct pac_tpm2_index *index, const struct pac_anchor_call *call)
+{
+	int rc = pac_tpm2_index_define(index, call->secret);
+
+	return rc ?: pac_tpm2_index_write(index, call->record);
+}
+
+/* A create was cut short: this one, or one with another secret. */
+static int
+swap_blank(struct pac_tpm2_index *index, const struct pac_anchor_call *call)
+{
+	int rc = pac_tpm2_index_use_secret(index, call->secret);
+
+	rc = rc ?: pac_tpm2_index_write(index, call->record);
+	return rc == PAC_E_ANCHOR_FOREIGN ? swap_with_new_secret(index, call) : rc;
+}
+
+static int
+swap_written(struct tpm2_store *tpm, struct pac_tpm2_index *index, struct pac_anchor_call *call)
 {
 	uint8_t found[PAC_ANCHOR_SIZE];
-	int rc = pac_tpm2_index_read(index, found);
+	int access = pac_tpm2_index_use_secret(index, call->secret);
+	int rc;
 
+	access = access ?: pac_tpm2_index_read_verified(index, found);
+	if (access == 0 && records_equal(found, call->record)) {
+		return 0;
+	}
+	/* Under another secret, only what the index holds can tell a rival from a lost secret. */
+	rc = access == PAC_E_ANCHOR_FOREIGN ? pac_tpm2_index_read(index, found) : access;
 	if (rc != 0) {
 		return rc;
 	}
 	if (call->create || !records_equal(found, call->expected)) {
 		return tpm2_refuse_unexpected(tpm, call);
 	}
-	if (!call->new_secret) {
-		return tpm2_refuse(
-			tpm, call, PAC_E_ANCHOR_FOREIGN,
-			"does not accept this volume's secret: something else defined it, "
-			"and its record may be an old one. Treat the anchor as lost.");
+	if (access == 0) {
+		return pac_tpm2_index_write(index, call->record);
 	}
-	tpm->redefining = true;
-	return swap_into_new_index(index, call);
+	return call->new_secret ? swap_with_new_secret(index, call) : access;
 }
 
 static int
 step_swap(struct tpm2_store *tpm, struct pac_tpm2_index *index, struct pac_anchor_call *call)
 {
-	bool may_define = call->create || (call->new_secret && tpm->redefining);
-	uint8_t found[PAC_ANCHOR_SIZE];
-	int rc;
-
-	if (index->state != PAC_TPM2_WRITTEN) {
-		return may_define && index->state != PAC_TPM2_FOREIGN ?
-			       swap_into_new_index(index, call) :
-			       tpm2_refuse_unexpected(tpm, call);
+	if (index->state == PAC_TPM2_WRITTEN) {
+		return swap_written(tpm, index, call);
 	}
-	rc = pac_tpm2_index_read_verified(index, call->secret, found);
-	if (rc == PAC_E_ANCHOR_FOREIGN) {
-		return swap_without_access(tpm, index, call);
-	}
-	if (rc != 0 || records_equal(found, call->record)) {
-		return rc;
-	}
-	if (call->create || !records_equal(found, call->expected)) {
+	if (!call->create || index->state == PAC_TPM2_FOREIGN) {
 		return tpm2_refuse_unexpected(tpm, call);
 	}
-	return pac_tpm2_index_write(index, call->record);
+	return index->state == PAC_TPM2_ABSENT ? swap_absent(index, call) : swap_blank(index, call);
 }
 
 static int

@@ -11,16 +11,30 @@
 _Static_assert(PAC_ANCHOR_SECRET_SIZE == PAC_KEY_SIZE, "the secret is used as a key");
 
 /*
+ * The digests of the two ways to meet the index's policy: PolicyCommandCode(NV_Read); and
+ * PolicySecret(TPM_RH_OWNER), then PolicyCommandCode(NV_ChangeAuth).
+ */
+static const TPML_DIGEST g_branches = {
+	.count = 2,
+	.digests[0] = { TPM2_SHA256_DIGEST_SIZE,
+			"\x47\xce\x30\x32\xd8\xba\xd1\xf3\x08\x9c\xb0\xc0\x90\x88\xde\x43"
+			"\x50\x14\x91\xd4\x60\x40\x2b\x90\xcd\x1b\x7f\xc0\xb6\x8c\xa9\x2f" },
+	.digests[1] = { TPM2_SHA256_DIGEST_SIZE,
+			"\xe0\xf5\xc3\xb1\x71\x4f\x18\x55\xfd\x8e\x79\x52\x4a\x45\x41\x32"
+			"\xfc\x15\x94\x35\x26\xa1\x83\x2f\xda\xda\x6f\x2e\x6e\xbf\xa4\x01" },
+};
+
+/*
  * Without NO_DA, each loss of power would count as a wrong password, and lead to a lockout. With
- * ORDERLY, it would lose writes. The policy is TPM2_PolicyCommandCode(TPM_CC_NV_Read).
+ * ORDERLY, it would lose writes. The policy is PolicyOR(g_branches).
  */
 static const TPMS_NV_PUBLIC g_public = {
 	.nameAlg = TPM2_ALG_SHA256,
 	.attributes = TPMA_NV_AUTHWRITE | TPMA_NV_WRITEALL | TPMA_NV_AUTHREAD | TPMA_NV_POLICYREAD |
 		      TPMA_NV_OWNERREAD | TPMA_NV_NO_DA,
 	.authPolicy = { TPM2_SHA256_DIGEST_SIZE,
-			"\x47\xce\x30\x32\xd8\xba\xd1\xf3\x08\x9c\xb0\xc0\x90\x88\xde\x43"
-			"\x50\x14\x91\xd4\x60\x40\x2b\x90\xcd\x1b\x7f\xc0\xb6\x8c\xa9\x2f" },
+			"\x21\xed\x1f\x47\xe1\x12\x81\x09\xd4\xb5\xe5\x61\xf6\x16\x9e\x84"
+			"\x49\xa8\x0a\xe2\xb0\xec\xcc\xa5\x46\x57\xc7\x96\x99\xe1\xde\x19" },
 	.dataSize = PAC_ANCHOR_SIZE,
 };
 
@@ -62,9 +76,10 @@ pac_tpm2_index_find(struct pac_tpm2_index *index, struct pac_tpm2_link *link)
 	if (rc == (TPM2_RC_HANDLE | TPM2_RC_1)) {
 		return index_confirm_absent(link);
 	}
-	rc = rc	   ?:
-		     Esys_NV_ReadPublic(link->esys, index->handle, PAC_TPM2_NO_SESSION, &public,
+	if (rc == TSS2_RC_SUCCESS) {
+		rc = Esys_NV_ReadPublic(link->esys, index->handle, PAC_TPM2_NO_SESSION, &public,
 					NULL);
+	}
 	if (rc == TSS2_RC_SUCCESS) {
 		index->state = index_classify(&public->nvPublic);
 		Esys_Free(public);
@@ -73,11 +88,11 @@ pac_tpm2_index_find(struct pac_tpm2_index *index, struct pac_tpm2_link *link)
 }
 
 static TSS2_RC
-index_read(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE])
+index_read(struct pac_tpm2_index *index, ESYS_TR session, uint8_t record[PAC_ANCHOR_SIZE])
 {
 	TPM2B_MAX_NV_BUFFER *data;
 	TSS2_RC rc = Esys_NV_Read(index->link->esys, index->handle, index->handle,
-				  PAC_TPM2_SESSION(index->link), PAC_ANCHOR_SIZE, 0, &data);
+				  PAC_TPM2_SESSION(session), PAC_ANCHOR_SIZE, 0, &data);
 
 	if (rc == TSS2_RC_SUCCESS) {
 		memcpy(record, data->buffer, PAC_ANCHOR_SIZE);
@@ -87,50 +102,73 @@ index_read(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE])
 	return rc;
 }
 
+/* The steps that end either branch of the policy. */
+static TSS2_RC
+index_meet_policy(struct pac_tpm2_link *link, TPM2_CC command)
+{
+	TSS2_RC rc = Esys_PolicyCommandCode(link->esys, link->policy, PAC_TPM2_NO_SESSION, command);
+
+	return rc ?: Esys_PolicyOR(link->esys, link->policy, PAC_TPM2_NO_SESSION, &g_branches);
+}
+
 int
 pac_tpm2_index_read(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE])
 {
 	struct pac_tpm2_link *link = index->link;
-	TSS2_RC rc;
+	TSS2_RC rc = pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_POLICY);
 
-	if (pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_POLICY) != 0) {
-		return link->err->code;
-	}
-	rc = Esys_PolicyCommandCode(link->esys, link->session, PAC_TPM2_NO_SESSION,
-				    TPM2_CC_NV_Read);
-	return pac_tpm2_link_check(link, "read", rc ?: index_read(index, record));
+	rc = rc ?: index_meet_policy(link, TPM2_CC_NV_Read);
+	rc = rc ?: index_read(index, link->policy, record);
+	return pac_tpm2_link_check(link, "read", rc);
 }
 
 /* tpm2-tss does not wipe its copies of a password, so it never gets the secret itself. */
 static TSS2_RC
-index_derive_password(const uint8_t secret[PAC_ANCHOR_SECRET_SIZE], TPM2B_AUTH *password)
+index_derive_password(const struct pac_tpm2_index *index,
+		      const uint8_t secret[PAC_ANCHOR_SECRET_SIZE], TPM2B_AUTH *password)
 {
+	int rc = pac_key_derive(secret, NULL, 0, PASSWORD_LABEL, index->link->uri->index,
+				password->buffer);
+
 	password->size = PAC_KEY_SIZE;
-	return pac_key_derive(secret, NULL, 0, PASSWORD_LABEL, 0, password->buffer) == 0 ?
-		       TSS2_RC_SUCCESS :
-		       TSS2_ESYS_RC_MEMORY;
+	return rc == 0 ? TSS2_RC_SUCCESS : TSS2_ESYS_RC_MEMORY;
 }
 
 int
-pac_tpm2_index_read_verified(struct pac_tpm2_index *index,
-			     const uint8_t secret[PAC_ANCHOR_SECRET_SIZE],
-			     uint8_t record[PAC_ANCHOR_SIZE])
+pac_tpm2_index_use_secret(struct pac_tpm2_index *index,
+			  const uint8_t secret[PAC_ANCHOR_SECRET_SIZE])
 {
 	struct pac_tpm2_link *link = index->link;
 	TPM2B_AUTH password = {};
-	TSS2_RC rc;
+	TSS2_RC rc = index_derive_password(index, secret, &password);
 
-	if (pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_HMAC) != 0) {
-		return link->err->code;
-	}
-	rc = index_derive_password(secret, &password);
 	rc = rc ?: Esys_TR_SetAuth(link->esys, index->handle, &password);
 	pac_wipe(&password, sizeof(password));
-	rc = rc ?: index_read(index, record);
-	if (rc == (TPM2_RC_BAD_AUTH | TPM2_RC_S | TPM2_RC_1)) {
-		return PAC_E_ANCHOR_FOREIGN;
+	rc = rc ?: pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_HMAC);
+	return pac_tpm2_link_check(link, "reach", rc);
+}
+
+/* For the outcome of a command that the secret authorised. */
+static int
+index_check_access(struct pac_tpm2_link *link, const char *action, TSS2_RC rc)
+{
+	if (rc != (TPM2_RC_BAD_AUTH | TPM2_RC_S | TPM2_RC_1)) {
+		return pac_tpm2_link_check(link, action, rc);
 	}
-	return pac_tpm2_link_check(link, "read", rc);
+	return pac_error_set(
+		link->err, PAC_E_ANCHOR_FOREIGN,
+		"The NV index %#x of the TPM at %s does not accept this volume's secret: "
+		"something else has set it up, and its record may be an old one. Find "
+		"out what, and treat the anchor as lost.",
+		link->uri->index, link->uri->tcti);
+}
+
+int
+pac_tpm2_index_read_verified(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE])
+{
+	struct pac_tpm2_link *link = index->link;
+
+	return index_check_access(link, "read", index_read(index, link->session, record));
 }
 
 int
@@ -140,37 +178,50 @@ pac_tpm2_index_write(struct pac_tpm2_index *index, const uint8_t record[PAC_ANCH
 	TPM2B_MAX_NV_BUFFER data = { .size = PAC_ANCHOR_SIZE };
 
 	memcpy(data.buffer, record, PAC_ANCHOR_SIZE);
-	return pac_tpm2_link_check(link, "write",
-				   Esys_NV_Write(link->esys, index->handle, index->handle,
-						 PAC_TPM2_SESSION(link), &data, 0));
+	return index_check_access(link, "write",
+				  Esys_NV_Write(link->esys, index->handle, index->handle,
+						PAC_TPM2_SESSION(link->session), &data, 0));
 }
 
+/* From here on, link->session can authorise for the TPM's owner. */
 static int
 index_become_owner(struct pac_tpm2_link *link)
 {
 	TPM2B_AUTH password = {};
-	int rc = pac_tpm2_uri_read_owner_auth(link->uri, &password, link->err);
+	TSS2_RC rc;
 
-	rc = rc	   ?:
-		     pac_tpm2_link_check(link, "authorise",
-					 Esys_TR_SetAuth(link->esys, ESYS_TR_RH_OWNER, &password));
+	if (pac_tpm2_uri_read_owner_auth(link->uri, &password, link->err) != 0) {
+		return link->err->code;
+	}
+	rc = Esys_TR_SetAuth(link->esys, ESYS_TR_RH_OWNER, &password);
 	pac_wipe(&password, sizeof(password));
-	return rc ?: pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_SALTED);
+	rc = rc ?: pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_SALTED);
+	return pac_tpm2_link_check(link, "reach", rc);
 }
 
-int
-pac_tpm2_index_undefine(struct pac_tpm2_index *index)
+/* For the two commands that carry the index's password, which is their first parameter. */
+static TSS2_RC
+index_encrypt_password(struct pac_tpm2_link *link)
 {
-	struct pac_tpm2_link *link = index->link;
-	int rc = index_become_owner(link);
+	return Esys_TRSess_SetAttributes(link->esys, link->session, TPMA_SESSION_DECRYPT,
+					 TPMA_SESSION_DECRYPT);
+}
 
-	assert(index->state != PAC_TPM2_FOREIGN);
-	if (rc != 0 || index->state == PAC_TPM2_ABSENT) {
+static int
+index_check_size(struct pac_tpm2_link *link)
+{
+	uint32_t limit;
+	int rc = pac_tpm2_link_get_property(link, TPM2_PT_NV_BUFFER_MAX, &limit);
+
+	if (rc != 0 || limit == 0 || limit >= PAC_ANCHOR_SIZE) {
 		return rc;
 	}
-	return pac_tpm2_link_check(link, "remove",
-				   Esys_NV_UndefineSpace(link->esys, ESYS_TR_RH_OWNER,
-							 index->handle, PAC_TPM2_SESSION(link)));
+	return pac_error_set(
+		link->err, PAC_E_UNSUPPORTED,
+		"The TPM at %s writes at most %u bytes at once (TPM2_PT_NV_BUFFER_MAX), "
+		"and a record of %d must not be torn. Use another TPM, or another kind "
+		"of anchor.",
+		link->uri->tcti, limit, PAC_ANCHOR_SIZE);
 }
 
 int
@@ -181,18 +232,60 @@ pac_tpm2_index_define(struct pac_tpm2_index *index, const uint8_t secret[PAC_ANC
 	TPM2B_AUTH password = {};
 	TSS2_RC rc;
 
-	if (pac_tpm2_index_undefine(index) != 0) {
+	if (index_check_size(link) != 0 || index_become_owner(link) != 0) {
 		return link->err->code;
 	}
 	public.nvPublic.nvIndex = link->uri->index;
-	rc = index_derive_password(secret, &password);
-	/* This is the one time that the password travels, so the session encrypts it. */
-	rc = rc	   ?:
-		     Esys_TRSess_SetAttributes(link->esys, link->session, TPMA_SESSION_DECRYPT,
-					       TPMA_SESSION_DECRYPT);
-	rc = rc	   ?:
-		     Esys_NV_DefineSpace(link->esys, ESYS_TR_RH_OWNER, PAC_TPM2_SESSION(link),
-					 &password, &public, &index->handle);
+	rc = index_derive_password(index, secret, &password);
+	rc = rc ?: index_encrypt_password(link);
+	if (rc == TSS2_RC_SUCCESS) {
+		rc = Esys_NV_DefineSpace(link->esys, ESYS_TR_RH_OWNER,
+					 PAC_TPM2_SESSION(link->session), &password, &public,
+					 &index->handle);
+	}
 	pac_wipe(&password, sizeof(password));
 	return pac_tpm2_link_check(link, "define", rc);
+}
+
+/* To remove the index and define it again would lose its record to a power cut in between. */
+int
+pac_tpm2_index_change_secret(struct pac_tpm2_index *index,
+			     const uint8_t secret[PAC_ANCHOR_SECRET_SIZE])
+{
+	struct pac_tpm2_link *link = index->link;
+	TPM2B_AUTH password = {};
+	TSS2_RC rc;
+
+	if (index_become_owner(link) != 0) {
+		return link->err->code;
+	}
+	rc = pac_tpm2_link_start_session(link, PAC_TPM2_SESSION_POLICY);
+	if (rc == TSS2_RC_SUCCESS) {
+		rc = Esys_PolicySecret(link->esys, ESYS_TR_RH_OWNER, link->policy,
+				       PAC_TPM2_SESSION(link->session), NULL, NULL, NULL, 0, NULL,
+				       NULL);
+	}
+	rc = rc ?: index_meet_policy(link, TPM2_CC_NV_ChangeAuth);
+	rc = rc ?: index_derive_password(index, secret, &password);
+	rc = rc ?: index_encrypt_password(link);
+	if (rc == TSS2_RC_SUCCESS) {
+		rc = Esys_NV_ChangeAuth(link->esys, index->handle, link->policy, link->session,
+					ESYS_TR_NONE, &password);
+	}
+	pac_wipe(&password, sizeof(password));
+	return pac_tpm2_link_check(link, "take over", rc);
+}
+
+int
+pac_tpm2_index_undefine(struct pac_tpm2_index *index)
+{
+	struct pac_tpm2_link *link = index->link;
+
+	if (index_become_owner(link) != 0) {
+		return link->err->code;
+	}
+	return pac_tpm2_link_check(link, "remove",
+				   Esys_NV_UndefineSpace(link->esys, ESYS_TR_RH_OWNER,
+							 index->handle,
+							 PAC_TPM2_SESSION(link->session)));
 }

@@ -4,7 +4,8 @@
 
 /*
  * The NV index that holds a record. Anyone who can reach the TPM may read it. Only its password,
- * which comes from the volume's secret, writes it, and only the TPM's owner defines or removes it.
+ * which comes from the volume's secret, writes it. The TPM's owner defines it, removes it or
+ * replaces its password, but cannot learn a password, and so cannot put one back.
  *
  * The functions return 0, or a code that they have also put in link->err.
  */
@@ -37,21 +38,20 @@ int pac_tpm2_index_find(struct pac_tpm2_index *index, struct pac_tpm2_link *link
 int pac_tpm2_index_read(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE]);
 
 /*
- * Read, with proof that the answer is fresh and comes from an index that has this secret.
- * Returns PAC_E_ANCHOR_FOREIGN if it has another, and leaves the message for that to the caller.
+ * Each of these three lets the next two act with the secret. Those fail with PAC_E_ANCHOR_FOREIGN
+ * if the index has another.
  */
-int pac_tpm2_index_read_verified(struct pac_tpm2_index *index,
-				 const uint8_t secret[PAC_ANCHOR_SECRET_SIZE],
-				 uint8_t record[PAC_ANCHOR_SIZE]);
-
-/* Define a blank index, in place of one of ours if there is one. */
+int pac_tpm2_index_use_secret(struct pac_tpm2_index *index,
+			      const uint8_t secret[PAC_ANCHOR_SECRET_SIZE]);
 int pac_tpm2_index_define(struct pac_tpm2_index *index,
 			  const uint8_t secret[PAC_ANCHOR_SECRET_SIZE]);
+int pac_tpm2_index_change_secret(struct pac_tpm2_index *index,
+				 const uint8_t secret[PAC_ANCHOR_SECRET_SIZE]);
 
-/* Follows a verified read or a definition, whose session it uses. */
+/* Read, with proof that the answer is fresh and comes from an index that has the secret. */
+int pac_tpm2_index_read_verified(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE]);
 int pac_tpm2_index_write(struct pac_tpm2_index *index, const uint8_t record[PAC_ANCHOR_SIZE]);
 
-/* Needs the owner's password, even if the index is absent. */
 int pac_tpm2_index_undefine(struct pac_tpm2_index *index);
 
 #endif

@@ -148,35 +148,13 @@ pac_tpm2_link_open(struct pac_tpm2_link *link, const struct pac_tpm2_uri *uri,
 		.uri = uri,
 		.err = err,
 		.session = ESYS_TR_NONE,
+		.policy = ESYS_TR_NONE,
 		.turn_fd = -1,
 	};
 	rc = Tss2_TctiLdr_Initialize(uri->tcti, &link->tcti);
 	rc = rc ?: Esys_Initialize(&link->esys, link->tcti, NULL);
 	rc = rc ?: link_identify(link);
 	return pac_tpm2_link_check(link, "reach", rc);
-}
-
-/* A flush that fails is a failure of the link, so that a sweep follows, but not of the call. */
-static void
-link_flush(struct pac_tpm2_link *link, ESYS_TR *handle)
-{
-	if (*handle != ESYS_TR_NONE) {
-		TSS2_RC rc = Esys_FlushContext(link->esys, *handle);
-
-		link->failure = link->failure ?: rc;
-		*handle = ESYS_TR_NONE;
-	}
-}
-
-void
-pac_tpm2_link_close(struct pac_tpm2_link *link)
-{
-	link_flush(link, &link->session);
-	Esys_Finalize(&link->esys);
-	Tss2_TctiLdr_Finalize(&link->tcti);
-	if (link->turn_fd >= 0) {
-		close(link->turn_fd);
-	}
 }
 
 /*
@@ -244,6 +222,16 @@ pac_tpm2_link_take_turn(struct pac_tpm2_link *link, uint64_t deadline)
 	return rc;
 }
 
+/* What a failure leaves loaded is swept when its slot is needed. */
+static void
+link_flush(struct pac_tpm2_link *link, ESYS_TR *handle)
+{
+	if (*handle != ESYS_TR_NONE) {
+		Esys_FlushContext(link->esys, *handle);
+		*handle = ESYS_TR_NONE;
+	}
+}
+
 static bool
 link_is_salt_key(struct pac_tpm2_link *link, ESYS_TR object)
 {
@@ -257,66 +245,81 @@ link_is_salt_key(struct pac_tpm2_link *link, ESYS_TR object)
 	return ours;
 }
 
-static TSS2_RC
-link_sweep_from(struct pac_tpm2_link *link, TPM2_HANDLE first)
+/*
+ * Without a resource manager, the sessions and the key of a link that was cut stay loaded, until
+ * the TPM has no slot left. A session bears no mark of its owner. But no anchor has one while it
+ * is our turn, and a resource manager keeps those of other programs saved, not loaded.
+ */
+static void
+link_sweep(struct pac_tpm2_link *link, TPM2_HT type)
 {
-	TPMS_CAPABILITY_DATA *loaded = NULL;
-	TSS2_RC rc = Esys_GetCapability(link->esys, PAC_TPM2_NO_SESSION, TPM2_CAP_HANDLES, first,
-					TPM2_MAX_CAP_HANDLES, NULL, &loaded);
+	TPMS_CAPABILITY_DATA *loaded;
 
-	for (uint32_t i = 0; rc == TSS2_RC_SUCCESS && i < loaded->data.handles.count; i++) {
+	if (Esys_GetCapability(link->esys, PAC_TPM2_NO_SESSION, TPM2_CAP_HANDLES,
+			       (TPM2_HANDLE)type << TPM2_HR_SHIFT, TPM2_MAX_CAP_HANDLES, NULL,
+			       &loaded) != TSS2_RC_SUCCESS) {
+		return;
+	}
+	for (uint32_t i = 0; i < loaded->data.handles.count; i++) {
 		ESYS_TR handle;
 
 		if (Esys_TR_FromTPMPublic(link->esys, loaded->data.handles.handle[i],
 					  PAC_TPM2_NO_SESSION, &handle) == TSS2_RC_SUCCESS &&
-		    (first == TPM2_LOADED_SESSION_FIRST || link_is_salt_key(link, handle))) {
+		    (type == TPM2_HT_LOADED_SESSION || link_is_salt_key(link, handle))) {
 			link_flush(link, &handle);
 		}
 	}
 	Esys_Free(loaded);
-	return rc;
 }
 
-/*
- * A session bears no mark of its owner. But no anchor has one while it is our turn, and behind a
- * resource manager those of other programs are saved, not loaded.
- */
-int
-pac_tpm2_link_sweep(struct pac_tpm2_link *link)
+void
+pac_tpm2_link_close(struct pac_tpm2_link *link)
 {
-	TSS2_RC rc = link_sweep_from(link, TPM2_LOADED_SESSION_FIRST);
-
-	rc = rc ?: link_sweep_from(link, (TPM2_HANDLE)TPM2_HT_TRANSIENT << TPM2_HR_SHIFT);
-	return pac_tpm2_link_check(link, "reach", rc);
+	link_flush(link, &link->session);
+	link_flush(link, &link->policy);
+	if (link->turn_fd >= 0) {
+		if (link->failure == TPM2_RC_SESSION_MEMORY) {
+			link_sweep(link, TPM2_HT_LOADED_SESSION);
+		} else if (link->failure == TPM2_RC_OBJECT_MEMORY) {
+			link_sweep(link, TPM2_HT_TRANSIENT);
+		}
+		close(link->turn_fd);
+	}
+	Esys_Finalize(&link->esys);
+	Tss2_TctiLdr_Finalize(&link->tcti);
 }
 
-int
+TSS2_RC
 pac_tpm2_link_start_session(struct pac_tpm2_link *link, enum pac_tpm2_session kind)
 {
-	static const TPMT_SYM_DEF cipher = { TPM2_ALG_AES,
-					     { .aes = 128 },
-					     { .aes = TPM2_ALG_CFB } };
-	TPM2_SE type = kind == PAC_TPM2_SESSION_POLICY ? TPM2_SE_POLICY : TPM2_SE_HMAC;
+	static const TPMT_SYM_DEF cipher = {
+		.algorithm = TPM2_ALG_AES,
+		.keyBits.aes = 128,
+		.mode.aes = TPM2_ALG_CFB,
+	};
+	bool policy = kind == PAC_TPM2_SESSION_POLICY;
+	ESYS_TR *slot = policy ? &link->policy : &link->session;
 	ESYS_TR key = ESYS_TR_NONE, session;
-	TSS2_RC rc = TSS2_RC_SUCCESS;
-	int result;
+	TSS2_RC rc;
 
-	link_flush(link, &link->session);
+	link_flush(link, slot);
 	if (kind == PAC_TPM2_SESSION_SALTED) {
-		rc = Esys_CreatePrimary(link->esys, ESYS_TR_RH_NULL, ESYS_TR_PASSWORD, ESYS_TR_NONE,
-					ESYS_TR_NONE, &(TPM2B_SENSITIVE_CREATE){}, &g_salt_key,
-					NULL, &(TPML_PCR_SELECTION){}, &key, NULL, NULL, NULL,
-					NULL);
+		rc = Esys_CreatePrimary(link->esys, ESYS_TR_RH_NULL,
+					PAC_TPM2_SESSION(ESYS_TR_PASSWORD),
+					&(TPM2B_SENSITIVE_CREATE){}, &g_salt_key, NULL,
+					&(TPML_PCR_SELECTION){}, &key, NULL, NULL, NULL, NULL);
+		if (rc != TSS2_RC_SUCCESS) {
+			return rc;
+		}
 	}
-	rc = rc	   ?:
-		     Esys_StartAuthSession(link->esys, key, ESYS_TR_NONE, PAC_TPM2_NO_SESSION, NULL,
-					   type, &cipher, TPM2_ALG_SHA256, &session);
-	result = pac_tpm2_link_check(link, "start a session for", rc);
-	if (result == 0) {
-		link->session = session;
+	rc = Esys_StartAuthSession(link->esys, key, ESYS_TR_NONE, PAC_TPM2_NO_SESSION, NULL,
+				   policy ? TPM2_SE_POLICY : TPM2_SE_HMAC, &cipher, TPM2_ALG_SHA256,
+				   &session);
+	if (rc == TSS2_RC_SUCCESS) {
+		*slot = session;
 	}
 	link_flush(link, &key);
-	return result;
+	return rc;
 }
 
 int

@@ -3,7 +3,7 @@
  */
 
 /*
- * One conversation with a TPM: the connection, the host's locks, a session, and what to tell an
+ * One conversation with a TPM: the connection, the host's locks, sessions, and what to tell an
  * operator when a command fails.
  *
  * A link lasts for one attempt at one call. So nothing goes stale when a TPM restarts, one that
@@ -21,8 +21,8 @@
 #include <tss2/tss2_esys.h>
 
 /* The three sessions of a command that needs at most one. */
-#define PAC_TPM2_SESSION(link) (link)->session, ESYS_TR_NONE, ESYS_TR_NONE
-#define PAC_TPM2_NO_SESSION    ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE
+#define PAC_TPM2_SESSION(session) (session), ESYS_TR_NONE, ESYS_TR_NONE
+#define PAC_TPM2_NO_SESSION	  ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE
 
 #define PAC_TPM2_ID_SIZE 33
 
@@ -38,6 +38,7 @@ struct pac_tpm2_link {
 	TSS2_TCTI_CONTEXT *tcti;
 	ESYS_CONTEXT *esys;
 	ESYS_TR session;
+	ESYS_TR policy;
 	int turn_fd;
 };
 
@@ -63,11 +64,8 @@ int pac_tpm2_link_lock_index(struct pac_tpm2_link *link, int *fd);
  */
 int pac_tpm2_link_take_turn(struct pac_tpm2_link *link, uint64_t deadline);
 
-/* Flush what a link that was cut, or whose process was killed, has left loaded in the TPM. */
-int pac_tpm2_link_sweep(struct pac_tpm2_link *link);
-
-/* Replace link->session. */
-int pac_tpm2_link_start_session(struct pac_tpm2_link *link, enum pac_tpm2_session kind);
+/* Replace link->session, or for a policy link->policy. */
+TSS2_RC pac_tpm2_link_start_session(struct pac_tpm2_link *link, enum pac_tpm2_session kind);
 
 /* The value is 0 if the TPM lacks the property. */
 int pac_tpm2_link_get_property(struct pac_tpm2_link *link, TPM2_PT property, uint32_t *value);
@@ -75,7 +73,7 @@ int pac_tpm2_link_get_property(struct pac_tpm2_link *link, TPM2_PT property, uin
 /* Pass on a command's success, or fail with PAC_E_ANCHOR_DOWN. The action is a verb. */
 int pac_tpm2_link_check(struct pac_tpm2_link *link, const char *action, TSS2_RC rc);
 
-/* Whether the failure may go away by itself, or with a sweep. */
+/* Whether the failure may go away by itself, or has with the link's closing. */
 bool pac_tpm2_link_should_retry(const struct pac_tpm2_link *link);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
 /* The indexes above are the TCG's, for endorsement certificates and the like. */
@@ -18,9 +19,14 @@
 
 /*
  * Any other name would have tpm2-tss load that library or run that command for whoever can make
- * an RPC. With no name it would settle for any simulator that it finds.
+ * an RPC. With no name it would settle for any simulator that it finds. And it writes a command
+ * into whatever file is named as a device, a disk included.
  */
-static const char *const g_tctis[] = { "device", "tabrmd", "swtpm", "mssim" };
+static const char *const g_tctis[] = {
+	"device:/dev/tpm?(rm)+([0-9])",
+	"@(swtpm|mssim):?*",
+	"tabrmd?(:*)",
+};
 
 /* The URI is not quoted, since a password may have been put in it by mistake. */
 static int
@@ -57,10 +63,8 @@ uri_take_option(const char *option, const char *prefix, const char **value)
 static bool
 uri_tcti_is_known(const char *tcti)
 {
-	size_t length = strcspn(tcti, ":");
-
 	for (size_t i = 0; i < PAC_COUNTOF(g_tctis); i++) {
-		if (length == strlen(g_tctis[i]) && strncmp(tcti, g_tctis[i], length) == 0) {
+		if (fnmatch(g_tctis[i], tcti, FNM_EXTMATCH) == 0) {
 			return true;
 		}
 	}
@@ -73,7 +77,7 @@ pac_tpm2_uri_parse(struct pac_tpm2_uri *uri, const char *address, struct pac_err
 	char *rest = uri->text;
 
 	if (strlen(address) >= sizeof(uri->text)) {
-		return uri_refuse(err, "is longer than 1024 bytes");
+		return uri_refuse(err, "is too long");
 	}
 	strcpy(uri->text, address);
 	if (!uri_parse_index(strsep(&rest, "?"), &uri->index)) {
@@ -88,7 +92,8 @@ pac_tpm2_uri_parse(struct pac_tpm2_uri *uri, const char *address, struct pac_err
 		}
 	}
 	if (uri->tcti == NULL || !uri_tcti_is_known(uri->tcti)) {
-		return uri_refuse(err, "needs a tcti of the kind device, tabrmd, swtpm or mssim");
+		return uri_refuse(err, "needs a tcti: device:/dev/tpmrmN, device:/dev/tpmN, "
+				       "swtpm:ADDRESS, mssim:ADDRESS or tabrmd");
 	}
 	if (uri->owner_auth != NULL && uri->owner_auth[0] != '/') {
 		return uri_refuse(err, "takes as owner_auth the absolute path of a file that holds "

@@ -17,7 +17,8 @@ struct pac_tpm2_uri {
 	const char *tcti;
 	/* NULL if the owner has no password. */
 	const char *owner_auth;
-	char text[1024];
+	/* Short enough that a message has room for the tcti and the remedy. */
+	char text[400];
 };
 
 /* Returns 0 or PAC_E_INVALID. The URI must start out zeroed. */
