@@ -1,0 +1,254 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""The tpm2: anchor alone, call by call. A record or a secret is one byte value, repeated."""
+
+import hmac
+import itertools
+import os
+import struct
+import subprocess
+from typing import NamedTuple
+
+import pytest
+
+from harness.paths import BUILD
+from harness.process import TIMEOUT
+from harness.volume import Code
+from tpm import CHANGES, INDEX, RC_NV_RATE, Bus, Command, Tpm, code_of, refusal
+
+SECRET, NEXT_SECRET, OTHER_SECRET = 11, 12, 13
+OWNER_PASSWORD = "pässword &1"
+
+
+class Outcome(NamedTuple):
+    code: int
+    message: str
+    record: bytes
+
+
+def call(uri, kind, expected=0, record=0, secret=SECRET):
+    """Each call is a new process."""
+    argv = [BUILD / "test" / "anchor_call", uri, kind, *map(str, (expected, record, secret))]
+    output = subprocess.check_output(argv, text=True, timeout=TIMEOUT).splitlines()
+    code, message = output[0].split(" ", 1)
+    return Outcome(int(code), message, bytes.fromhex(output[1]))
+
+
+def succeed(*args):
+    assert call(*args)[:2] == (0, "")
+
+
+def fail(code, remedy, *args):
+    outcome = call(*args)
+    assert outcome.code == code, outcome.message
+    assert remedy in outcome.message
+
+
+def load(uri):
+    code, message, record = call(uri, "load")
+    if code == Code.ANCHOR_MISSING:
+        return None
+    assert (code, message, record) == (0, "", record[:1] * 512)
+    return record[0]
+
+
+@pytest.fixture
+def tpm(folder):
+    with Tpm(folder) as tpm:
+        yield tpm
+
+
+@pytest.fixture
+def bus(tpm):
+    with Bus(tpm) as bus:
+        yield bus
+
+
+def test_conformance(tpm):
+    suite = BUILD / "unit/asan/lib/anchor/conformance_ut"
+    subprocess.run(
+        suite, env={**os.environ, "PAC_UT_ANCHOR": tpm.uri()}, check=True, timeout=TIMEOUT
+    )
+    for kind in ("nv-index", "transient", "loaded-session"):
+        assert tpm.handles(kind) == []
+
+
+# An index's life: each call, and the record that it leaves.
+LIFE = [
+    (("create", 0, 1, SECRET), 1),
+    (("swap", 1, 2, SECRET), 2),
+    (("reformat", 2, 3, NEXT_SECRET), 3),
+    (("remove", 3), None),
+]
+
+
+@pytest.mark.parametrize("stage", range(len(LIFE)), ids=[step[0] for step, _ in LIFE])
+def test_power_cut_after_each_command_is_mended_by_a_retry(tpm, bus, stage):
+    for step, _ in LIFE[:stage]:
+        succeed(tpm.uri(), *step)
+    before = load(tpm.uri())
+    step, after = LIFE[stage]
+    state = tpm.folder / "tpm2-00.permall"
+    start, seen = state.read_bytes(), set()
+
+    def cut(command):
+        answer = bus.forward(command)
+        if len(bus.traffic) < commands:
+            return answer
+        tpm.power_off()
+        return b""
+
+    for commands in itertools.count(1):
+        bus.traffic.clear()
+        with bus.answering(cut):
+            outcome = call(bus.uri(), *step)
+        if outcome.code == 0:
+            break
+        assert outcome.code == Code.ANCHOR_DOWN, outcome.message
+        tpm.power_on()
+        seen.add(load(tpm.uri()))
+        succeed(tpm.uri(), *step)
+        assert load(tpm.uri()) == after
+
+        tpm.power_off()
+        state.write_bytes(start)
+        tpm.power_on()
+    assert seen == {before, after}
+
+
+@pytest.mark.parametrize("kind", ["create", "reformat"])
+def test_format_that_was_cut_before_its_write_is_retried_with_another_secret(tpm, bus, kind):
+    if kind == "reformat":
+        succeed(tpm.uri(), "create", 0, 1, OTHER_SECRET)
+    with bus.answering(lambda cmd: b"" if code_of(cmd) == Command.WRITE else bus.forward(cmd)):
+        fail(Code.ANCHOR_DOWN, "Cannot write", bus.uri(), kind, 1, 2, SECRET)
+    tpm.power_cycle()
+
+    succeed(tpm.uri(), kind, 1, 3, NEXT_SECRET)
+    fail(Code.ANCHOR_FOREIGN, "secret", tpm.uri(), "swap", 3, 4, SECRET)
+    succeed(tpm.uri(), "swap", 3, 4, NEXT_SECRET)
+
+
+def test_only_the_secret_writes_and_wrong_ones_never_lock_out(tpm):
+    """swtpm allows three failures."""
+    succeed(tpm.uri(), "create", 0, 1)
+    for wrong in range(100, 105):
+        fail(Code.ANCHOR_FOREIGN, "secret", tpm.uri(), "swap", 1, 2, wrong)
+        tpm.power_cycle()
+    for authority in (INDEX, "o", "p"):
+        with pytest.raises(subprocess.CalledProcessError) as error:
+            tpm.tool("nvwrite", f"--hierarchy={authority}", "--input=-", INDEX, stdin=bytes(512))
+        assert b"authorization" in error.value.stderr
+    assert (load(tpm.uri()), tpm.failed_tries()) == (1, 0)
+    succeed(tpm.uri(), "swap", 1, 2)
+
+
+def test_rate_limit_that_admits_one_change_at_a_time(bus):
+    refuse = itertools.cycle([True, False])
+
+    def limit(command):
+        if code_of(command) in CHANGES and next(refuse):
+            return refusal(RC_NV_RATE)
+        return bus.forward(command)
+
+    with bus.answering(limit):
+        for step, after in LIFE:
+            succeed(bus.uri(), *step)
+            succeed(bus.uri(), *step)
+            assert load(bus.uri()) == after
+    # Neither a retry nor a repeated call adds to the wear.
+    assert bus.changes() == [
+        *(Command.DEFINE, Command.WRITE),
+        Command.WRITE,
+        *(Command.CHANGE_AUTH, Command.WRITE),
+        Command.UNDEFINE,
+    ]
+
+
+def test_slots_that_cut_calls_left_filled_are_freed(tpm, bus):
+    """swtpm has three slots for sessions and three for keys, and no resource manager."""
+    with bus.answering(lambda cmd: b"" if code_of(cmd) == Command.FLUSH else bus.forward(cmd)):
+        for _ in range(3):
+            fail(Code.ANCHOR_DOWN, "Cannot", bus.uri(), "create", 0, 1)
+    assert len(tpm.handles("transient")) == len(tpm.handles("loaded-session")) == 3
+    succeed(tpm.uri(), "create", 0, 1)
+    assert tpm.handles("transient") == tpm.handles("loaded-session") == []
+
+
+def test_answer_to_an_earlier_read_is_refused(bus):
+    succeed(bus.uri(), "create", 0, 1)
+    succeed(bus.uri(), "swap", 1, 2)
+    (stale,) = (answer for command, answer in bus.traffic if code_of(command) == Command.READ)
+    with bus.answering(lambda cmd: stale if code_of(cmd) == Command.READ else bus.forward(cmd)):
+        fail(Code.ANCHOR_DOWN, "Cannot read", bus.uri(), "swap", 1, 3)
+    assert load(bus.uri()) == 2
+
+
+def index_password(secret):
+    """HKDF, as docs/anchors.md gives it."""
+    key = hmac.digest(b"", bytes([secret]) * 32, "sha256")
+    info = b"bdev_pac tpm2 index" + struct.pack("<Q", int(INDEX, 16))
+    return hmac.digest(key, info + b"\1", "sha256")
+
+
+def test_owner_password_is_needed_only_to_set_up_and_remove(tpm, bus, folder):
+    tpm.tool("changeauth", "--object-context=o", OWNER_PASSWORD)
+    file = folder / "owner"
+    as_owner = f"{bus.uri()}&owner_auth={file}"
+    fail(Code.ANCHOR_DOWN, f"{file}: No such file", as_owner, "create", 0, 1)
+    file.write_text("x" * 65)
+    fail(Code.ANCHOR_DOWN, "more than the 64 bytes", as_owner, "create", 0, 1)
+
+    texts = iter([OWNER_PASSWORD, f"{OWNER_PASSWORD}\n", f"\ufeff{OWNER_PASSWORD}\r\n"])
+    for step, after in LIFE:
+        if step[0] == "swap":
+            succeed(bus.uri(), *step)
+        else:
+            fail(Code.ANCHOR_DOWN, "&owner_auth=/PATH", bus.uri(), *step)
+            file.write_bytes(next(texts).encode())
+            succeed(as_owner, *step)
+        assert load(bus.uri()) == after
+    assert tpm.failed_tries() == 0
+    assert not any(OWNER_PASSWORD.encode() in command for command, _ in bus.traffic)
+
+
+def test_index_password_never_crosses_the_bus_in_the_clear(tpm, bus):
+    for step, after in LIFE[:3]:
+        succeed(bus.uri(), *step)
+        password = index_password(step[3])
+        read = tpm.tool("nvread", f"--auth=hex:{password.hex()}", "--size=512", INDEX)
+        assert read == bytes([after]) * 512
+        assert not any(password in command for command, _ in bus.traffic)
+
+
+def test_index_of_another_program_is_left_alone(tpm):
+    theirs = bytes([1]) * 512
+    tpm.tool("nvdefine", "--size=512", INDEX)
+    tpm.tool("nvwrite", "--input=-", INDEX, stdin=theirs)
+    fail(Code.ANCHOR_DAMAGED, "another program's", tpm.uri(), "load")
+    for kind in ("create", "swap", "reformat", "remove"):
+        fail(Code.IN_USE, INDEX, tpm.uri(), kind, 1, 2)
+    assert tpm.record() == theirs
+
+
+def test_tpm_that_cannot_write_a_record_at_once_is_refused(bus):
+    def shrink(command):
+        buffer_max = struct.Struct(">II")
+        answer = bus.forward(command)
+        return answer.replace(buffer_max.pack(0x12C, 1024), buffer_max.pack(0x12C, 256))
+
+    with bus.answering(shrink):
+        fail(Code.UNSUPPORTED, "at most 256 bytes", bus.uri(), "create", 0, 1)
+    assert bus.changes() == []
+
+
+def test_tpm_that_is_not_ready_does_not_pass_for_an_empty_one(tpm):
+    succeed(tpm.uri(), "create", 0, 1)
+    tpm.tool("hierarchycontrol", "--hierarchy=p", "shEnable", "clear")
+    for kind in ("load", "remove"):
+        fail(Code.ANCHOR_DOWN, "hierarchy is disabled", tpm.uri(), kind, 1)
+    tpm.power_off()
+    tpm.power_on("not-need-init")
+    fail(Code.ANCHOR_DOWN, "tpm2_startup", tpm.uri(), "load")
+    tpm.tool("startup", "--clear")
+    assert load(tpm.uri()) == 1
