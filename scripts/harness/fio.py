@@ -39,6 +39,7 @@ class Fio(Process):
         calls: Iterable[config.Call],
         jobs: Mapping[str, Options],
         memory_mib: int = 1024,
+        preload: Path | None = None,
     ) -> None:
         self._folder = folder
         self._last_job = list(jobs)[-1]
@@ -59,10 +60,13 @@ class Fio(Process):
         # The volumes close with fio, so its last job fetches their stats.
         fetch = [sys.executable, str(SCRIPTS / "rpc.py"), "-s", "fio.sock", "bdev_pac_get_stats"]
         argv.append(f"--exec_postrun={shlex.join(fetch)}")
-        super().__init__(argv, folder, {"PAC_NO_HUGE": "1"})
+        super().__init__(argv, folder, {"PAC_NO_HUGE": "1", "PAC_PRELOAD": str(preload or "")})
 
     def call(self, method: str, /, **params: Any) -> Any:
-        return jsonrpc.call(self._folder / "fio.sock", method, params, TIMEOUT)
+        try:
+            return jsonrpc.call(self._folder / "fio.sock", method, params, TIMEOUT)
+        except OSError as cause:
+            raise self.error(f"did not answer {method}") from cause
 
     def results(self) -> dict[str, Any]:
         """After wait(): fio's report on each job, by name."""

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# The benchmarks that run the built product under fio. The trees' own is in bench.mk.
+
+FIO_THREADS := $(BUILD)/bench/libfio_threads.so
+FIO_THREADS_OBJS := $(call objs,release,scripts/bench/fio_threads.c)
+
+$(FIO_THREADS_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
+
+$(FIO_THREADS): $(FIO_THREADS_OBJS)
+	$(call link,release,-shared $(call spdk_link,spdk_thread spdk_rpc spdk_env_dpdk))
+
+.PHONY: bench
+test-e2e: $(FIO_THREADS)
+test-e2e: | pkgdep-bench
+
+bench: $(BUILD)/bin/pac_tgt $(FIO_THREADS) | pkgdep-bench ## Measure speed and space, and plot them; see ARGS
+	$(Q)PYTHONPATH=scripts $(run_python) -m bench $(ARGS)

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""The bdevs of one fio process, and the files and the remote target beneath them."""
+
+import os
+import re
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from harness import config
+from harness.config import MIB, Call, call
+from harness.nvme import LOOPBACK
+from harness.target import Target
+
+from .plan import Bdev, BenchError
+
+TMPFS = Path("/dev/shm")
+# A job that only marks a pause reads this bdev, and so holds no channel of any other.
+IDLE = "idle"
+
+
+def base_mib(bdev: Bdev) -> int:
+    """A volume uses no more of its base than its size and its spare_percent call for."""
+    if bdev.kind != "pac" or bdev.whole_base:
+        return bdev.size_mib
+    spare_percent: int = bdev.params.get("spare_percent", 5)
+    return bdev.size_mib * (100 + spare_percent + 5) // 100 + 64
+
+
+class Rig(ExitStack):
+    """Leaving a with block removes everything."""
+
+    def __init__(self, base: str, disk: Path) -> None:
+        super().__init__()
+        self.base = base
+        self.folder = self._new_folder(TMPFS)
+        self.disk = self._new_folder(disk)
+        self.remote: Target | None = None
+        self.memory_mib = 1024
+        self.calls = [config.malloc_bdev(IDLE, MIB)]
+        if base == "nvme":
+            self.calls.insert(0, call("bdev_nvme_set_options", enable_flush=True))
+        self._images: list[Path] = []
+        self._added: list[tuple[Bdev, str, str]] = []
+
+    def add(self, bdev: Bdev) -> tuple[str, str]:
+        """Return its name and its base's."""
+        for known, name, base in self._added:
+            if known == bdev:
+                return name, base
+        name = f"{bdev.kind}{len(self._added)}"
+        base = self._add_base(f"{name}_base", base_mib(bdev))
+        if bdev.kind == "bare":
+            name = base
+        elif bdev.kind == "crypto":
+            self._add_crypto(name, base)
+        else:
+            self._add_volume(name, base, bdev)
+        self._added.append((bdev, name, base))
+        return name, base
+
+    def check_memory(self) -> None:
+        """Once all bdevs are added."""
+        in_memory = [image for image in self._images if image.parent == self.folder]
+        needed = self.memory_mib + sum(image.stat().st_size for image in in_memory) // MIB
+        (kib,) = re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+        if needed > (available := int(kib) // 1024):
+            raise BenchError(
+                f"this needs {needed:,} MiB of memory, and {available:,} are available: "
+                "use --base aio, or a smaller --size-mib"
+            )
+
+    def unlink_images(self) -> None:
+        """Once they are open, so that not even a killed run leaves them behind."""
+        for image in self._images:
+            image.unlink()
+
+    def _new_image(self, name: str, folder: Path, size: int) -> Call:
+        self._images.append(config.sparse_file(folder / name, size))
+        return config.aio_bdev(name, self._images[-1])
+
+    def _new_folder(self, parent: Path) -> Path:
+        folder = tempfile.TemporaryDirectory(prefix="pac_bench.", dir=parent)
+        return Path(self.enter_context(folder)).absolute()
+
+    def _add_base(self, name: str, size_mib: int) -> str:
+        size = size_mib * MIB
+        if self.base == "malloc":
+            self.memory_mib += size_mib
+            self.calls.append(config.malloc_bdev(name, size))
+            return name
+        if self.base == "aio":
+            self.calls.append(self._new_image(name, self.disk, size))
+            return name
+        # A malloc bdev would keep the remote target from sleeping, so its disk is a file in memory.
+        self.remote = self.remote or self.enter_context(Target(flags=["--interrupt-mode"]))
+        self.remote.apply(self._new_image(name, self.folder, size))
+        port, nqn = self.remote.export(name)
+        address = {"trtype": "tcp", "adrfam": "ipv4", "traddr": LOOPBACK, "trsvcid": str(port)}
+        self.calls.append(call("bdev_nvme_attach_controller", name=name, subnqn=nqn, **address))
+        return f"{name}n1"
+
+    def _add_crypto(self, name: str, base: str) -> None:
+        """Like a volume, it has 256-bit keys and 4 KiB blocks."""
+        xts = {"cipher": "AES_XTS", "key": os.urandom(32).hex(), "key2": os.urandom(32).hex()}
+        self.calls += [
+            call("accel_crypto_key_create", name=name, **xts),
+            call("bdev_crypto_create", name=name, base_bdev_name=base, key_name=name),
+        ]
+
+    def _add_volume(self, name: str, base: str, bdev: Bdev) -> None:
+        anchor = (self.disk if bdev.anchor_on_disk else self.folder) / f"{name}.anchor"
+        params: dict[str, Any] = {"key_name": name, "anchor": f"file:{anchor}", "format": True}
+        if not bdev.whole_base:
+            params["size_mib"] = bdev.size_mib
+        if bdev.second_base:
+            params["meta_bdev_name"] = self._add_base(f"{name}_meta", bdev.size_mib // 16 + 64)
+        # Its buffers come from the same memory as malloc bases.
+        self.memory_mib += 32
+        self.calls += [
+            config.file_key(name, config.write_key(self.folder / f"{name}.key", os.urandom(32))),
+            call("bdev_pac_create", name=name, base_bdev_name=base, **{**params, **bdev.params}),
+        ]
