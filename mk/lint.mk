@@ -13,7 +13,7 @@ SHELL_FILES = .ci/run $(call lint_files,*.sh)
 FILES = $(C_FILES) $(PYTHON_FILES)
 
 # The environment is named after its contents, so a new pin makes a new one.
-LINT_PINS := ruff==0.17.8 mypy==2.5.0
+LINT_PINS := ruff==0.17.8 mypy==2.5.0 prometheus-client==0.16.0
 PAC_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bdev_pac
 LINT_VENV := $(PAC_CACHE)/lint-$(subst $() ,-,$(subst ==,-,$(LINT_PINS)))
 RUFF := RUFF_NO_CACHE=true $(LINT_VENV)/bin/ruff

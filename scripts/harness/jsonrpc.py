@@ -4,6 +4,7 @@
 
 import json
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,35 @@ class RpcError(Exception):
         self.message = message
 
 
-def call(address: Path, method: str, params: dict[str, Any], timeout: float) -> Any:
-    """Make one call on a connection of its own, so that threads may call at once."""
-    request: dict[str, Any] = {"jsonrpc": "2.0", "id": 1, "method": method}
-    if params:
-        request["params"] = params
-    with socket.socket(socket.AF_UNIX) as sock:
-        sock.settimeout(timeout)
-        sock.connect(str(address))
-        sock.sendall(json.dumps(request).encode())
+class Request:
+    """A call that has been sent, on a connection of its own, so that calls may overlap."""
+
+    def __init__(self, address: Path, method: str, params: dict[str, Any], timeout: float) -> None:
+        request: dict[str, Any] = {"jsonrpc": "2.0", "id": 1, "method": method}
+        if params:
+            request["params"] = params
+        self._method = method
+        with ExitStack() as on_failure:
+            self._socket = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            self._socket.settimeout(timeout)
+            self._socket.connect(str(address))
+            self._socket.sendall(json.dumps(request).encode())
+            on_failure.pop_all()
+
+    def abandon(self) -> None:
+        self._socket.close()
+
+    def result(self) -> Any:
         # SPDK ends each reply with the only newline in it.
-        with sock.makefile("rb") as replies:
+        with self._socket, self._socket.makefile("rb") as replies:
             line = replies.readline()
-    if not line:
-        raise ConnectionError(f"{method}: the target closed the connection")
-    reply = json.loads(line)
-    if "error" in reply:
-        raise RpcError(method, reply["error"]["code"], reply["error"]["message"])
-    return reply["result"]
+        if not line:
+            raise ConnectionError(f"{self._method}: the target closed the connection")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise RpcError(self._method, reply["error"]["code"], reply["error"]["message"])
+        return reply["result"]
+
+
+def call(address: Path, method: str, params: dict[str, Any], timeout: float) -> Any:
+    return Request(address, method, params, timeout).result()

@@ -44,6 +44,7 @@ class Opcode(IntEnum):
     IDENTIFY = 0x06
     WRITE_ZEROES = 0x08
     DATASET_MANAGEMENT = 0x09
+    ASYNC_EVENT = 0x0C
     FABRICS = 0x7F
 
 
@@ -75,6 +76,8 @@ SGL_IN_CAPSULE = 0x01
 SGL_TRANSPORT = 0x5A
 FORCE_UNIT_ACCESS = 1 << 30
 DEALLOCATE = 1 << 2
+# A notice, with the list of changed namespaces as its log page.
+NAMESPACE_CHANGED = 2 | 4 << 16
 # Enabled, with 64-byte submissions and 16-byte completions.
 ENABLE = 1 | 6 << 16 | 4 << 20
 
@@ -205,8 +208,7 @@ class Disk:
         for _ in range(queues):
             self._connect(controller, QUEUE_DEPTH)
 
-        namespace = self._identify(0, NAMESPACE)
-        self.blocks: int = struct.unpack_from("<Q", namespace)[0]
+        namespace = self._identify_namespace()
         self.block_size: int = 1 << namespace[130 + 4 * (namespace[26] & 0xF)]
         identity = self._identify(1, 0)
         self.max_blocks: int = (4096 << identity[77]) // self.block_size
@@ -307,6 +309,13 @@ class Disk:
         self._queues += io_queues
         self.close()
 
+    def await_resize(self) -> None:
+        """Wait for the target's notice that the namespace has changed, and renew blocks."""
+        event = self._control(Command(Opcode.ASYNC_EVENT, namespace=0)).result
+        if event != NAMESPACE_CHANGED:
+            raise ConnectionError(f"the target sent the event {event:#x}")
+        self._identify_namespace()
+
     def _control(self, command: Command, queue_id: int = 0) -> Command:
         self._queues[queue_id].submit(command)
         if self.wait(command) != 0:
@@ -335,6 +344,11 @@ class Disk:
     def _ready(self) -> bool:
         dwords = struct.pack("<4xI", Register.STATUS)
         return bool(self._control(Command(Opcode.FABRICS, dwords, Fabrics.PROPERTY_GET)).result & 1)
+
+    def _identify_namespace(self) -> bytearray:
+        namespace = self._identify(0, NAMESPACE)
+        self.blocks: int = struct.unpack_from("<Q", namespace)[0]
+        return namespace
 
     def _identify(self, what: int, namespace: int) -> bytearray:
         command = Command(Opcode.IDENTIFY, struct.pack("<I", what), namespace, read_length=4096)

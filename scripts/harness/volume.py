@@ -10,6 +10,7 @@ from typing import Any
 
 from . import config
 from .nvme import Disk
+from .process import wait_for
 from .target import Target
 
 
@@ -95,7 +96,7 @@ class Volume:
     def close(self) -> None:
         self.disconnect()
         self.target.unexport(self.name)
-        self.target.call("bdev_pac_delete", name=self.name)
+        self.call("delete")
 
     def connect(self, queues: int = 1) -> Disk:
         """The connection ends with close(), attach() or disconnect()."""
@@ -106,8 +107,21 @@ class Volume:
         while self._disks:
             self._disks.pop().close()
 
+    def call(self, verb: str, **params: Any) -> Any:
+        """Make the RPC bdev_pac_VERB for this volume."""
+        return self.target.call(f"bdev_pac_{verb}", name=self.name, **params)
+
     def seal(self) -> Any:
-        return self.target.call("bdev_pac_seal", name=self.name)
+        return self.call("seal")
 
     def stats(self) -> Any:
-        return self.target.call("bdev_pac_get_stats", name=self.name)
+        return self.call("get_stats")
+
+    def await_task(self, task: str) -> Any:
+        """Wait until "scrub" or "reencrypt" is not running, and return its progress."""
+        wait_for(lambda: self.stats()[task]["state"] != "running", f"the end of the {task}")
+        return self.stats()[task]
+
+    def scrub(self, **params: Any) -> Any:
+        self.call("scrub_start", **params)
+        return self.await_task("scrub")

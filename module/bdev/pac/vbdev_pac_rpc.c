@@ -288,7 +288,7 @@ tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning, str
 		return NULL;
 	}
 	if (vbdev_pac_is_tuning(pac)) {
-		pac_error_set(err, PAC_E_IN_USE,
+		pac_error_set(err, PAC_E_BUSY,
 			      "volume '%s' is still applying other options: try again",
 			      vbdev_pac_get_name(pac));
 		return NULL;
