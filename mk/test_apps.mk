@@ -5,22 +5,26 @@
 
 PROBE_OBJS := $(call objs,release,test/e2e/probe.c)
 NAP_OBJS := $(call objs,release,test/e2e/nap.c)
+TRIPWIRE_OBJS := $(call objs,release,test/e2e/tripwire.c)
 BDEVIO_SOURCE = $(SPDK_ROOT)/test/bdev/bdevio/bdevio.c
 BDEVIO_PACKAGES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_bdev_modules spdk_keyring_modules
 
 .PHONY: test-apps
 test-e2e: test-apps
-test-apps: $(BUILD)/test/libnap.so
+test-apps: $(BUILD)/test/libnap.so $(BUILD)/test/libtripwire.so
 # An installed SPDK has no bdevio. Its tests then fail, and the others still run.
 test-apps: $(BUILD)/test/libprobe.so $(if $(wildcard $(BDEVIO_SOURCE)),$(BUILD)/test/bdevio)
 
-$(PROBE_OBJS) $(NAP_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
+$(PROBE_OBJS) $(NAP_OBJS) $(TRIPWIRE_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 
 $(BUILD)/test/libprobe.so: $(PROBE_OBJS)
 	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
 
 $(BUILD)/test/libnap.so: $(NAP_OBJS)
 	$(call link,release,-shared)
+
+$(BUILD)/test/libtripwire.so: $(TRIPWIRE_OBJS)
+	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
 
 # bdevio insists on CPUs 0 to 2. Without that line, --lcores can put its three reactors anywhere.
 $(BUILD)/test/bdevio.c: $(SPDK_CONFIG)
