@@ -27,8 +27,14 @@ class Outcome(NamedTuple):
 
 
 def call(uri, kind, expected=0, record=0, secret=SECRET):
-    """Each call is a new process."""
-    argv = [BUILD / "test" / "anchor_call", uri, kind, *map(str, (expected, record, secret))]
+    """Each call is a new process. Those that meet the bus's faults run under ASan."""
+    variant = "asan" if "port=" in uri else "release"
+    argv = [
+        BUILD / "test" / f"anchor_call_{variant}",
+        uri,
+        kind,
+        *map(str, (expected, record, secret)),
+    ]
     output = subprocess.check_output(argv, text=True, timeout=TIMEOUT).splitlines()
     code, message = output[0].split(" ", 1)
     return Outcome(int(code), message, bytes.fromhex(output[1]))
