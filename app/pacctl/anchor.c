@@ -1,0 +1,123 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "anchor.h"
+
+#define NS_PER_MS 1000000ULL
+#define NS_PER_S  1000000000ULL
+
+int
+ctl_anchor_open(struct ctl_anchor *anchor, const char *uri, const struct pac_options *opts,
+		struct pac_error *err)
+{
+	const struct pac_anchor_opts anchor_opts = { .lease_ms = opts->lease_ms,
+						     .timeout_ms = opts->anchor_timeout_ms };
+	struct pac_anchor *store = pac_anchor_create(uri, &anchor_opts, err);
+
+	if (store == NULL) {
+		return err->code;
+	}
+	if (!pac_anchor_is_persistent(store)) {
+		pac_anchor_release(store);
+		return pac_error_set(err, PAC_E_INVALID,
+				     "the anchor '%s' would end with this command, and the volume "
+				     "with it: name a file:, tpm2: or etcd:// anchor",
+				     uri);
+	}
+	*anchor = (struct ctl_anchor){ .store = store,
+				       .timeout_ns = opts->anchor_timeout_ms * NS_PER_MS };
+	sem_init(&anchor->answered, 0, 0);
+	return 0;
+}
+
+void
+ctl_anchor_close(struct ctl_anchor *anchor)
+{
+	struct pac_anchor_call release = { .type = PAC_ANCHOR_RELEASE };
+	struct pac_error ignored;
+
+	if (anchor->store == NULL) {
+		return;
+	}
+	/* If this fails, the lease runs out by itself. */
+	ctl_anchor_call(anchor, &release, &ignored);
+	pac_anchor_release(anchor->store);
+	sem_destroy(&anchor->answered);
+	anchor->store = NULL;
+}
+
+static void
+anchor_answered(void *arg, const struct pac_anchor_call *outcome)
+{
+	struct ctl_anchor *anchor = arg;
+
+	anchor->outcome = outcome;
+	sem_post(&anchor->answered);
+}
+
+void
+ctl_anchor_start(struct ctl_anchor *anchor, const struct pac_anchor_call *call)
+{
+	anchor->outstanding = true;
+	pac_anchor_submit(anchor->store, call, anchor_answered, anchor);
+}
+
+const struct pac_anchor_call *
+ctl_anchor_wait(struct ctl_anchor *anchor, uint64_t deadline)
+{
+	uint64_t now = pac_clock_ns();
+	struct timespec until;
+	int rc;
+
+	if (deadline <= now) {
+		rc = sem_trywait(&anchor->answered);
+	} else {
+		clock_gettime(CLOCK_MONOTONIC, &until);
+		until.tv_nsec += PAC_MIN(deadline - now, NS_PER_S);
+		until.tv_sec += until.tv_nsec / NS_PER_S;
+		until.tv_nsec %= NS_PER_S;
+		rc = sem_clockwait(&anchor->answered, CLOCK_MONOTONIC, &until);
+	}
+	if (rc != 0) {
+		return NULL;
+	}
+	anchor->outstanding = false;
+	return anchor->outcome;
+}
+
+int
+ctl_anchor_call(struct ctl_anchor *anchor, struct pac_anchor_call *call, struct pac_error *err)
+{
+	uint64_t deadline = pac_clock_ns() + anchor->timeout_ns;
+	const struct pac_anchor_call *outcome = NULL;
+
+	/* A call that is still outstanding has had its time already. */
+	if (!anchor->outstanding) {
+		ctl_anchor_start(anchor, call);
+		do {
+			outcome = ctl_anchor_wait(anchor, deadline);
+		} while (outcome == NULL && pac_clock_ns() < deadline);
+	}
+	if (outcome == NULL) {
+		return pac_error_set(
+			err, PAC_E_ANCHOR_DOWN,
+			"the anchor did not answer within --anchor-timeout-ms: check its "
+			"store, then try again");
+	}
+	memcpy(call->record, outcome->record, sizeof(call->record));
+	*err = outcome->error;
+	return err->code;
+}
+
+int
+ctl_anchor_load(struct ctl_anchor *anchor, struct pac_seal *seal, struct pac_error *err)
+{
+	struct pac_anchor_call load = { .type = PAC_ANCHOR_LOAD };
+
+	if (ctl_anchor_call(anchor, &load, err) != 0) {
+		return err->code;
+	}
+	memcpy(seal, load.record, sizeof(*seal));
+	return pac_seal_parse(seal, err);
+}

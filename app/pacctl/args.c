@@ -1,0 +1,249 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "args.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <uuid/uuid.h>
+
+#define ALWAYS	      (CTL_BIT(JSON) | CTL_BIT(HELP))
+#define SHORT_OPTIONS "-:b:m:k:a:h"
+
+/* What getopt_long() returns for an operand, and for the first option without a letter. */
+#define OPERAND	   1
+#define FIRST_LONG 256
+
+static const struct {
+	const char *name;
+	char letter;
+	const char *value; /* NULL for a flag */
+	const char *help;
+} g_options[CTL_OPTS] = {
+	[CTL_OPT_BASE] = { "base", 'b', "PATH", "the file or block device that holds the volume" },
+	[CTL_OPT_META] = { "meta", 'm', "PATH", "the second base, if the metadata has its own" },
+	[CTL_OPT_KEY_FILE] = { "key-file", 'k', "FILE", "32 raw bytes or 64 hex digits" },
+	[CTL_OPT_ANCHOR] = { "anchor", 'a', "URI",
+			     "file:/PATH, tpm2:INDEX or etcd://HOST:PORT/KEY" },
+	[CTL_OPT_TO] = { "to", 0, "URI", "the new anchor, which must not exist yet" },
+	[CTL_OPT_SIZE_MIB] = { "size-mib", 0, "N", "the size that clients see" },
+	[CTL_OPT_SPARE_PERCENT] = { "spare-percent", 0, "N", "room beyond the size (default: 5)" },
+	[CTL_OPT_TREE] = { "tree", 0, "KIND", "balanced (default) or dmt" },
+	[CTL_OPT_ARITY] = { "arity", 0, "N", "of a balanced tree: 2, 4, ... 128 (default)" },
+	[CTL_OPT_TWO_BASES] = { "two-bases", 0, NULL, "the metadata will have its own base" },
+	[CTL_OPT_CIPHER] = { "cipher", 0, "NAME", "aes-256-gcm (default), aes-128-gcm or none" },
+	[CTL_OPT_BLOCK_SIZE] = { "block-size", 0, "N", "as clients see it: 4096 (default) or 512" },
+	[CTL_OPT_UUID] = { "uuid", 0, "UUID", "the volume's identity (default: random)" },
+	[CTL_OPT_FORCE] = { "force", 0, NULL, "overwrite what is there" },
+	[CTL_OPT_MARK_LOST] = { "mark-lost", 0, NULL, "give up the blocks beneath bad tree pages" },
+	[CTL_OPT_ZERO_BAD] = { "zero-bad", 0, NULL,
+			       "write zeroes for unreadable blocks; list them" },
+	[CTL_OPT_ACCEPT_ROLLBACK] = { "accept-rollback", 0, NULL,
+				      "confirm that the state may be an old one" },
+	[CTL_OPT_PREVIOUS] = { "previous", 0, NULL, "start from the older of the two checkpoints" },
+	[CTL_OPT_ANCHOR_TIMEOUT_MS] = { "anchor-timeout-ms", 0, "N",
+					"how long to wait for an anchor (default: 20000)" },
+	[CTL_OPT_LEASE_MS] = { "lease-ms", 0, "N", "of a network anchor (default: 10000)" },
+	[CTL_OPT_JSON] = { "json", 0, NULL, "print the result or the error as one JSON object" },
+	[CTL_OPT_HELP] = { "help", 'h', NULL, "print this text" },
+};
+
+static int
+number_parse(enum ctl_option option, const char *text, uint32_t min, uint32_t *number,
+	     struct pac_error *err)
+{
+	char *end;
+	uintmax_t value = strtoumax(text, &end, 10);
+
+	if (!isdigit((unsigned char)text[0]) || *end != '\0') {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "--%s needs a whole number, without a unit, not '%s'",
+				     g_options[option].name, text);
+	}
+	if (value < min || value > UINT32_MAX) {
+		return pac_error_set(err, PAC_E_INVALID, "--%s cannot be as %s as %s",
+				     g_options[option].name, value < min ? "small" : "large", text);
+	}
+	*number = value;
+	return 0;
+}
+
+/* To the engine a zero asks for the default, so none that the user wrote may reach it. */
+static int
+value_parse(struct pac_options *opts, enum ctl_option option, const char *text,
+	    struct pac_error *err)
+{
+	uint32_t size_mib = 0;
+	int rc;
+
+	switch (option) {
+	case CTL_OPT_SIZE_MIB:
+		rc = number_parse(option, text, 1, &size_mib, err);
+		opts->size_mib = size_mib;
+		return rc;
+	case CTL_OPT_SPARE_PERCENT:
+		return number_parse(option, text, 0, &opts->spare_percent, err);
+	case CTL_OPT_ARITY:
+		return number_parse(option, text, 1, &opts->arity, err);
+	case CTL_OPT_BLOCK_SIZE:
+		return number_parse(option, text, 1, &opts->block_size, err);
+	case CTL_OPT_ANCHOR_TIMEOUT_MS:
+		return number_parse(option, text, 0, &opts->anchor_timeout_ms, err);
+	case CTL_OPT_LEASE_MS:
+		return number_parse(option, text, 0, &opts->lease_ms, err);
+	case CTL_OPT_TREE:
+		opts->tree = rc = pac_choice_parse(&pac_trees, text, err);
+		return PAC_MIN(rc, 0);
+	case CTL_OPT_CIPHER:
+		opts->cipher = rc = pac_choice_parse(&pac_ciphers, text, err);
+		return PAC_MIN(rc, 0);
+	case CTL_OPT_UUID:
+		if (uuid_parse(text, opts->uuid) != 0 || uuid_is_null(opts->uuid)) {
+			return pac_error_set(err, PAC_E_INVALID,
+					     "--uuid needs 32 hex digits, not all zero, grouped "
+					     "8-4-4-4-12, not '%s'",
+					     text);
+		}
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static int
+option_take(struct ctl_args *args, const struct ctl_command *command, enum ctl_option option,
+	    struct pac_error *err)
+{
+	const char *name = g_options[option].name;
+
+	if (!((command->required | command->optional | ALWAYS) & 1u << option)) {
+		return pac_error_set(err, PAC_E_INVALID, "%s does not take --%s", command->name,
+				     name);
+	}
+	if (g_options[option].value == NULL) {
+		args->text[option] = "";
+		return 0;
+	}
+	if (ctl_args_has(args, option)) {
+		return pac_error_set(err, PAC_E_INVALID, "--%s is given twice", name);
+	}
+	args->text[option] = optarg;
+	return value_parse(&args->opts, option, optarg, err);
+}
+
+static int
+operand_take(struct ctl_args *args, const struct ctl_command *command, const char *text,
+	     struct pac_error *err)
+{
+	if (command->operand == NULL || args->operand != NULL) {
+		return pac_error_set(err, PAC_E_INVALID, "'%s' is one argument too many for %s",
+				     text, command->name);
+	}
+	args->operand = text;
+	return 0;
+}
+
+static int
+option_value(enum ctl_option option)
+{
+	return g_options[option].letter ?: FIRST_LONG + (int)option;
+}
+
+/* found is what getopt_long() has returned for the word. */
+static int
+word_take(struct ctl_args *args, const struct ctl_command *command, int found, const char *word,
+	  struct pac_error *err)
+{
+	if (found == OPERAND) {
+		return operand_take(args, command, word, err);
+	}
+	for (enum ctl_option option = 0; option < CTL_OPTS; option++) {
+		if (found != option_value(option)) {
+			continue;
+		}
+		/* An abbreviation could confirm something, and a new option would break it. */
+		if (word[1] == '-' && strcspn(word + 2, "=") != strlen(g_options[option].name)) {
+			return pac_error_set(err, PAC_E_INVALID, "write '%s' in full, as --%s",
+					     word, g_options[option].name);
+		}
+		return option_take(args, command, option, err);
+	}
+	return pac_error_set(err, PAC_E_INVALID, "'%s' %s", word,
+			     found == ':' ? "needs a value" : "is not an option");
+}
+
+int
+ctl_args_require(const struct ctl_args *args, uint32_t mask, struct pac_error *err)
+{
+	enum ctl_option option;
+
+	PAC_FOREACH_BIT(option, mask) {
+		if (!ctl_args_has(args, option)) {
+			return pac_error_set(err, PAC_E_INVALID, "--%s %s is missing (%s)",
+					     g_options[option].name, g_options[option].value,
+					     g_options[option].help);
+		}
+	}
+	return 0;
+}
+
+int
+ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int argc, char **argv,
+	       struct pac_error *err)
+{
+	struct option longs[CTL_OPTS + 1] = {};
+	struct pac_error later;
+	int found, rc = 0;
+
+	*args = (struct ctl_args){};
+	pac_options_init(&args->opts);
+	for (enum ctl_option option = 0; option < CTL_OPTS; option++) {
+		longs[option] = (struct option){
+			.name = g_options[option].name,
+			.has_arg =
+				g_options[option].value != NULL ? required_argument : no_argument,
+			.val = option_value(option),
+		};
+	}
+
+	for (int at = optind; (found = getopt_long(argc, argv, SHORT_OPTIONS, longs, NULL)) != -1;
+	     at = optind) {
+		int refused = word_take(args, command, found, argv[at], rc == 0 ? err : &later);
+
+		rc = rc ?: refused;
+	}
+	while (rc == 0 && optind < argc) {
+		rc = operand_take(args, command, argv[optind++], err);
+	}
+
+	rc = rc ?: ctl_args_require(args, command->required, err);
+	if (rc == 0 && command->operand != NULL && args->operand == NULL) {
+		return pac_error_set(err, PAC_E_INVALID, "%s is missing", command->operand);
+	}
+	return rc ?: pac_options_check(&args->opts, err);
+}
+
+void
+ctl_args_print_help(const struct ctl_command *command)
+{
+	enum ctl_option option;
+
+	printf("Usage: pacctl %s", command->name);
+	PAC_FOREACH_BIT(option, command->required) {
+		printf(" --%s %s", g_options[option].name, g_options[option].value);
+	}
+	printf(" [OPTION]...%s%s\n\n%s.\n%s\nOptions:\n", command->operand != NULL ? " " : "",
+	       command->operand ?: "", command->summary, command->details);
+
+	PAC_FOREACH_BIT(option, command->required | command->optional | ALWAYS) {
+		char letter[] = { '-', g_options[option].letter, ',', '\0' };
+		int width = printf("  %3s --%s %s", letter[1] != 0 ? letter : "",
+				   g_options[option].name, g_options[option].value ?: "");
+
+		printf("%*s%s\n", 29 - width, "", g_options[option].help);
+	}
+	printf("\nExamples:\n%s", command->examples);
+}

@@ -1,0 +1,201 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * An anchor's owner keeps others out only if they name that anchor. When it is lost, or a copy is
+ * named, the base itself has to show that a target has it. SPDK takes no lock on what it opens,
+ * so this looks for writers instead. Those on another machine cannot be seen.
+ */
+
+#include "device.h"
+
+#include "report.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define IN_USE_ADVICE                                                                          \
+	"Stop that first. In a target, close the volume with bdev_pac_delete, and remove its " \
+	"base bdev too, as with bdev_aio_delete."
+
+bool
+ctl_path_is(const char *path, const struct stat *file)
+{
+	struct stat named;
+
+	if (path == NULL || stat(path, &named) != 0) {
+		return false;
+	}
+	if (S_ISBLK(named.st_mode) && S_ISBLK(file->st_mode)) {
+		return named.st_rdev == file->st_rdev;
+	}
+	return named.st_dev == file->st_dev && named.st_ino == file->st_ino;
+}
+
+int
+ctl_path_sync(const char *path, struct pac_error *err)
+{
+	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
+	int rc = fd >= 0 && fsync(fd) == 0 ? 0 :
+					     ctl_error_from_errno(err, "sync the folder of", path);
+
+	if (fd >= 0) {
+		close(fd);
+	}
+	return rc;
+}
+
+/* A process that has it open for writing, or 0. Only root sees other users' processes. */
+static int
+writer_find(const struct stat *file)
+{
+	struct stat link;
+	glob_t links;
+	int pid = 0;
+
+	if (glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &links) != 0) {
+		return 0;
+	}
+	for (size_t i = 0; i < links.gl_pathc && pid == 0; i++) {
+		/* The link's permissions are the descriptor's. */
+		if (lstat(links.gl_pathv[i], &link) == 0 && (link.st_mode & S_IWUSR) &&
+		    ctl_path_is(links.gl_pathv[i], file)) {
+			pid = atoi(links.gl_pathv[i] + strlen("/proc/"));
+		}
+	}
+	globfree(&links);
+	return pid;
+}
+
+/*
+ * The kernel refuses a read lease on a regular file that has a writer, in whichever container.
+ * NFS and SMB also refuse one whenever their server has not delegated the file.
+ */
+static bool
+writer_is_hidden(const char *path)
+{
+	int fd = open(path, O_RDONLY);
+	struct statfs fs;
+	bool refused;
+
+	if (fd < 0) {
+		return false;
+	}
+	refused = fstatfs(fd, &fs) == 0 && fs.f_type != NFS_SUPER_MAGIC &&
+		  fs.f_type != CIFS_SUPER_MAGIC && fs.f_type != SMB2_SUPER_MAGIC &&
+		  fcntl(fd, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+	close(fd);
+	return refused;
+}
+
+static int
+writers_refuse(const char *path, const struct stat *file, struct pac_error *err)
+{
+	int pid = writer_find(file);
+
+	if (pid != 0) {
+		return pac_error_set(
+			err, PAC_E_IN_USE,
+			"'%s' is in use: process %d has it open for writing. " IN_USE_ADVICE, path,
+			pid);
+	}
+	if (S_ISREG(file->st_mode) && writer_is_hidden(path)) {
+		return pac_error_set(
+			err, PAC_E_IN_USE,
+			"'%s' is in use: a loop device, or a process of another user or "
+			"container, has it open for writing. " IN_USE_ADVICE,
+			path);
+	}
+	return 0;
+}
+
+/* A block device is claimed by O_EXCL instead of a lock, because udev takes locks on those. */
+static int
+device_claim(struct ctl_device *device, const char *path, int flags, bool block,
+	     struct pac_error *err)
+{
+	int fd = open(path, flags | (block ? O_EXCL : 0));
+	off_t size;
+
+	if (fd >= 0 && (block || flock(fd, LOCK_EX | LOCK_NB) == 0) &&
+	    (size = lseek(fd, 0, SEEK_END)) >= 0) {
+		*device = (struct ctl_device){ .path = path, .fd = fd, .size = size };
+		return 0;
+	}
+	if (errno == EBUSY || errno == EWOULDBLOCK) {
+		pac_error_set(
+			err, PAC_E_IN_USE,
+			"'%s' is in use: it is mounted, or held by another pacctl or some other "
+			"program. Let that end first.",
+			path);
+	} else {
+		ctl_error_from_errno(err, "open", path);
+	}
+	if (fd >= 0) {
+		close(fd);
+	}
+	return err->code;
+}
+
+int
+ctl_device_open(struct ctl_device *device, const char *path, bool writable, struct pac_error *err)
+{
+	struct stat file;
+
+	if (stat(path, &file) != 0) {
+		return ctl_error_from_errno(err, "open", path);
+	}
+	if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "'%s' is neither a regular file nor a block device", path);
+	}
+	if (writers_refuse(path, &file, err) != 0 ||
+	    device_claim(device, path, writable ? O_RDWR : O_RDONLY, S_ISBLK(file.st_mode), err) !=
+		    0) {
+		return err->code;
+	}
+	/* What counts is on the disk, which another machine may have written since it was cached.
+	 */
+	posix_fadvise(device->fd, 0, 0, POSIX_FADV_DONTNEED);
+	return 0;
+}
+
+void
+ctl_device_close(struct ctl_device *device)
+{
+	if (device->path != NULL) {
+		close(device->fd);
+		device->path = NULL;
+	}
+}
+
+int
+ctl_device_transfer(const struct ctl_device *device, bool write, const struct iovec *iov,
+		    int iovcnt, uint64_t offset)
+{
+	for (const struct iovec *end = iov + iovcnt; iov < end; iov++) {
+		for (size_t done = 0; done < iov->iov_len;) {
+			char *at = (char *)iov->iov_base + done;
+			size_t rest = iov->iov_len - done;
+			ssize_t moved = write ? pwrite(device->fd, at, rest, offset) :
+						pread(device->fd, at, rest, offset);
+
+			if (moved > 0) {
+				done += moved;
+				offset += moved;
+			} else if (moved == 0 || errno != EINTR) {
+				return moved == 0 ? -EIO : -errno;
+			}
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,204 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "host.h"
+
+#include "progress.h"
+
+#include <openssl/rand.h>
+#include <unistd.h>
+
+static int
+io_perform(const struct ctl_device *base, const struct pac_dev_io *io)
+{
+	switch (io->type) {
+	case PAC_DEV_READ:
+	case PAC_DEV_WRITE:
+		return ctl_device_transfer(base, io->type == PAC_DEV_WRITE, io->iov, io->iovcnt,
+					   io->block * PAC_BLOCK_SIZE);
+	case PAC_DEV_FLUSH:
+		return fdatasync(base->fd) == 0 ? 0 : -errno;
+	case PAC_DEV_RESET:
+		/* The page cache keeps a failed write from overtaking a later one. */
+		return 0;
+	default:
+		return -ENOTSUP;
+	}
+}
+
+static void
+host_submit(void *ctx, struct pac_dev_io *io)
+{
+	struct ctl_host *host = ctx;
+	const struct ctl_device *base = &host->bases[io->dev];
+	int status = io_perform(base, io);
+
+	/* The engine passes on that the base failed, but not why. */
+	if (status != 0 && status != host->told) {
+		ctl_warn("'%s': %s", base->path, strerror(-status));
+		host->told = status;
+	}
+	io->host_ctx = (void *)(intptr_t)status;
+	io->host_next = NULL;
+	*host->finished_end = io;
+	host->finished_end = &io->host_next;
+}
+
+static void
+mailbox_put(struct ctl_mailbox *box, struct pac_msg *msg)
+{
+	assert(box->put - box->taken < PAC_CHANNEL_MSGS);
+	box->msgs[box->put++ % PAC_CHANNEL_MSGS] = msg;
+}
+
+static struct pac_msg *
+mailbox_take(struct ctl_mailbox *box)
+{
+	return box->taken != box->put ? box->msgs[box->taken++ % PAC_CHANNEL_MSGS] : NULL;
+}
+
+static void
+host_post(void *ctx, struct pac_msg *msg)
+{
+	mailbox_put(&((struct ctl_host *)ctx)->posts, msg);
+}
+
+static void
+host_reply(void *ctx, struct pac_msg *msg)
+{
+	mailbox_put(&((struct ctl_host *)ctx)->replies, msg);
+}
+
+/* A command may need the anchor after the volume, so ctl_anchor_close() makes the release. */
+static void
+host_anchor(void *ctx, const struct pac_anchor_call *call)
+{
+	struct ctl_host *host = ctx;
+
+	if (call->type == PAC_ANCHOR_RELEASE) {
+		host->release_asked = true;
+	} else {
+		ctl_anchor_start(host->anchor, call);
+	}
+}
+
+static uint64_t
+host_now(void *ctx)
+{
+	return pac_clock_ns();
+}
+
+static void
+host_random(void *ctx, void *buf, size_t len)
+{
+	if (RAND_priv_bytes(buf, len) != 1) {
+		ctl_warn("OpenSSL has no random bytes");
+		exit(EXIT_FAILURE);
+	}
+}
+
+static void *
+host_dma_alloc(void *ctx, size_t size)
+{
+	return aligned_alloc(PAC_BLOCK_SIZE, size);
+}
+
+static void
+host_dma_free(void *ctx, void *buf)
+{
+	free(buf);
+}
+
+static void
+host_log(void *ctx, enum pac_log_level level, const char *message)
+{
+	ctl_warn("%s", message);
+}
+
+/* It has been logged, and nobody else watches. */
+static void
+host_violation(void *ctx, const struct pac_violation *violation)
+{
+}
+
+static const struct pac_host_ops g_ops = {
+	.submit = host_submit,
+	.channel_submit = host_submit,
+	.post = host_post,
+	.reply = host_reply,
+	.anchor = host_anchor,
+	.now = host_now,
+	.random = host_random,
+	.dma_alloc = host_dma_alloc,
+	.dma_free = host_dma_free,
+	.log = host_log,
+	.violation = host_violation,
+};
+
+int
+ctl_host_init(struct ctl_host *host, const struct ctl_device *bases, struct ctl_anchor *anchor,
+	      const struct pac_options *opts, const uint8_t key[PAC_KEY_SIZE],
+	      struct pac_error *err)
+{
+	const struct pac_host engine_host = {
+		.ops = &g_ops,
+		.ctx = host,
+		.dev_blocks = { bases[PAC_DEV_DATA].size / PAC_BLOCK_SIZE,
+				bases[PAC_DEV_META].size / PAC_BLOCK_SIZE },
+		.dma_align = 1,
+		.lease_end = pac_anchor_lease_end(anchor->store),
+	};
+
+	*host = (struct ctl_host){ .bases = bases,
+				   .anchor = anchor,
+				   .finished_end = &host->finished };
+	if (pac_options_check(opts, err) != 0) {
+		return err->code;
+	}
+	host->vol = pac_volume_create(&engine_host, opts, key, err);
+	return host->vol != NULL ? 0 : err->code;
+}
+
+static bool
+anchor_deliver(struct ctl_host *host, uint64_t deadline)
+{
+	static const struct pac_anchor_call released = { .type = PAC_ANCHOR_RELEASE };
+	const struct pac_anchor_call *outcome =
+		host->release_asked ? &released : ctl_anchor_wait(host->anchor, deadline);
+
+	host->release_asked = false;
+	if (outcome != NULL) {
+		pac_volume_anchor_done(host->vol, outcome);
+	}
+	return outcome != NULL;
+}
+
+bool
+ctl_host_step(struct ctl_host *host)
+{
+	struct pac_dev_io *io = host->finished, *next;
+	bool busy = anchor_deliver(host, 0) || io != NULL;
+	struct pac_msg *msg;
+
+	host->finished = NULL;
+	host->finished_end = &host->finished;
+	for (; io != NULL; io = next) {
+		next = io->host_next;
+		io->done(io, (intptr_t)io->host_ctx);
+	}
+	for (; (msg = mailbox_take(&host->replies)) != NULL; busy = true) {
+		pac_channel_receive(msg);
+	}
+	for (; (msg = mailbox_take(&host->posts)) != NULL; busy = true) {
+		pac_volume_receive(host->vol, msg);
+	}
+	busy |= pac_volume_poll(host->vol);
+	return busy || host->finished != NULL || host->replies.taken != host->replies.put;
+}
+
+void
+ctl_host_sleep(struct ctl_host *host)
+{
+	anchor_deliver(host, pac_volume_deadline(host->vol));
+}

@@ -1,0 +1,249 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* pacctl works on a volume in a file or a block device, with the engine and without SPDK. */
+
+#include "commands.h"
+#include "progress.h"
+#include "volume.h"
+
+#include <fcntl.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define SHAPE_OPTIONS                                                                  \
+	(CTL_BIT(SIZE_MIB) | CTL_BIT(SPARE_PERCENT) | CTL_BIT(TREE) | CTL_BIT(ARITY) | \
+	 CTL_BIT(CIPHER) | CTL_BIT(BLOCK_SIZE))
+
+/* The volume of the examples. */
+#define VOLUME " -b disk -k pac0.key -a file:/var/lib/pac/pac0"
+
+static const struct ctl_command g_commands[] = {
+	{
+		.name = "keygen",
+		.run = ctl_keygen,
+		.operand = "FILE",
+		.summary = "Write a new random key to a file",
+		.details = "Only its owner can read the file. One that exists is never replaced.\n",
+		.examples = "  pacctl keygen pac0.key\n",
+	},
+	{
+		.name = "size",
+		.run = ctl_size,
+		.required = CTL_BIT(SIZE_MIB),
+		.optional = SHAPE_OPTIONS | CTL_BIT(TWO_BASES),
+		.summary = "Tell how large a base a volume needs",
+		.details = "Give it the options that format will get.\n",
+		.examples = "  pacctl size --size-mib 1024\n"
+			    "  pacctl size --size-mib 4194304 --tree dmt --two-bases\n",
+	},
+	{
+		.name = "format",
+		.run = ctl_format,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL | SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
+		.summary = "Make a new, empty volume",
+		.details = "Without --size-mib it is as large as fits. A base with a known "
+			   "signature needs\n"
+			   "--force. Another volume's anchor is never replaced.\n",
+		.examples = "  truncate -s 1100M disk\n"
+			    "  pacctl format" VOLUME " --size-mib 1024\n",
+	},
+	{
+		.name = "info",
+		.run = ctl_info,
+		.optional = CTL_VOLUME_REQUIRED | CTL_VOLUME_OPTIONAL,
+		.summary = "Describe a volume, a base or an anchor",
+		.details = "With a base, a key and an anchor it checks that they open the volume. "
+			   "With only\n"
+			   "--base or only --anchor it shows what that one claims. It writes "
+			   "nothing.\n",
+		.examples = "  pacctl info" VOLUME "\n"
+			    "  pacctl info -b disk --json\n",
+	},
+	{
+		.name = "verify",
+		.run = ctl_verify,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL,
+		.summary = "Check every header, page and written block",
+		.details = "It lists the 4 KiB blocks that cannot be read, and writes nothing.\n",
+		.examples = "  pacctl verify" VOLUME "\n",
+	},
+	{
+		.name = "recover",
+		.run = ctl_recover,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(MARK_LOST),
+		.summary = "Replay the journal after a crash, or repair a damaged tree",
+		.details = "By itself it does what opening in a target does. --mark-lost cannot be "
+			   "undone:\n"
+			   "reads of the blocks that it lists fail until they are written again.\n",
+		.examples = "  pacctl recover" VOLUME "\n"
+			    "  pacctl recover" VOLUME " --mark-lost\n",
+	},
+	{
+		.name = "adopt",
+		.run = ctl_adopt,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(ACCEPT_ROLLBACK) | CTL_BIT(PREVIOUS),
+		.summary = "Trust the base as it is, after a lost anchor or a restore",
+		.details = "This gives up the proof that the state is the latest. The anchor must "
+			   "be missing,\n"
+			   "or this volume's. Without --accept-rollback it only shows what it "
+			   "would adopt.\n",
+		.examples = "  pacctl adopt" VOLUME "\n"
+			    "  pacctl adopt" VOLUME " --accept-rollback\n",
+	},
+	{
+		.name = "move-anchor",
+		.run = ctl_move_anchor,
+		.required = CTL_VOLUME_REQUIRED | CTL_BIT(TO),
+		.optional = CTL_VOLUME_OPTIONAL,
+		.summary = "Move a volume to another anchor",
+		.details = "The old anchor is removed, and no guarantee is given up. If the move "
+			   "is cut\n"
+			   "short, repeat the same command.\n",
+		.examples = "  pacctl move-anchor" VOLUME " \\\n"
+			    "      --to 'tpm2:0x1500020?tcti=device:/dev/tpmrm0'\n",
+	},
+	{
+		.name = "import",
+		.run = ctl_import,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(FORCE),
+		.operand = "IMAGE",
+		.summary = "Fill a volume from a raw image",
+		.details = "IMAGE is a file, a device, a pipe, or - for standard input. Past its "
+			   "end the\n"
+			   "volume reads as zeroes. A volume that holds data needs --force.\n",
+		.examples = "  pacctl import" VOLUME " guest.raw\n"
+			    "  xz -dc guest.raw.xz | pacctl import" VOLUME " -\n",
+	},
+	{
+		.name = "export",
+		.run = ctl_export,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(FORCE) | CTL_BIT(ZERO_BAD),
+		.operand = "IMAGE",
+		.summary = "Write a volume out as a raw image, verified and decrypted",
+		.details = "IMAGE is a file, a device, a pipe, or - for standard output. A file is "
+			   "sparse,\n"
+			   "and gets its name only once it is whole. The volume is not changed.\n",
+		.examples = "  pacctl export" VOLUME " guest.raw\n"
+			    "  pacctl export" VOLUME " - | xz > guest.raw.xz\n",
+	},
+};
+
+static void
+overview_print(void)
+{
+	puts("Usage: pacctl COMMAND [OPTION]...\n\n"
+	     "Work on a bdev_pac volume in a file or a block device, while no target has it.\n\n"
+	     "Commands:");
+	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
+		printf("  %-12s %s\n", g_commands[i].name, g_commands[i].summary);
+	}
+	puts("\nExamples:\n"
+	     "  pacctl keygen pac0.key\n"
+	     "  truncate -s 1G disk\n"
+	     "  pacctl format" VOLUME "\n"
+	     "  pacctl import" VOLUME " guest.raw\n"
+	     "  pacctl verify" VOLUME " --json\n\n"
+	     "Exit status:");
+	ctl_report_print_statuses();
+	puts("\nSee also 'pacctl COMMAND --help', 'pacctl --version' and 'man pacctl'.");
+}
+
+static const struct ctl_command *
+command_find(const char *name)
+{
+	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
+		if (strcmp(name, g_commands[i].name) == 0) {
+			return &g_commands[i];
+		}
+	}
+	return NULL;
+}
+
+static void
+process_prepare(void)
+{
+	int fd;
+
+	/* If a standard stream is closed, a base must not take its place and receive messages. */
+	do {
+		fd = open("/dev/null", O_RDONLY);
+	} while (fd >= 0 && fd <= STDERR_FILENO);
+	close(fd);
+
+	/* A core dump would hold decrypted data. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){});
+	setlocale(LC_CTYPE, "C.UTF-8");
+	/* A closed pipe and a limit on file size are errors to report. A broken lease is nothing.
+	 */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGIO, SIG_IGN);
+	ctl_interrupt_catch();
+}
+
+static int
+command_run(const struct ctl_command *command, int argc, char **argv)
+{
+	struct pac_error err;
+	struct ctl_args args;
+	int rc = ctl_args_parse(&args, command, argc, argv, &err);
+
+	if (ctl_args_has(&args, CTL_OPT_HELP)) {
+		ctl_args_print_help(command);
+		return ctl_report_finish(NULL, command->name, false);
+	}
+	rc = rc ?: command->run(&args, &err);
+	return ctl_report_finish(rc != 0 ? &err : NULL, command->name,
+				 ctl_args_has(&args, CTL_OPT_JSON));
+}
+
+/* The first word is no command. */
+static int
+program_run(int argc, char **argv)
+{
+	const char *word = argc > 1 ? argv[1] : "";
+	struct pac_error err;
+	bool json = false;
+
+	if (strcmp(word, "--version") == 0) {
+		puts("pacctl " PAC_VERSION);
+		return ctl_report_finish(NULL, "", false);
+	}
+	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+		overview_print();
+		return ctl_report_finish(NULL, "", false);
+	}
+	for (int i = 1; i < argc; i++) {
+		json |= strcmp(argv[i], "--json") == 0;
+	}
+	if (word[0] == '\0' || word[0] == '-') {
+		pac_error_set(&err, PAC_E_INVALID, "a command must come first");
+	} else {
+		pac_error_set(&err, PAC_E_INVALID, "'%s' is not a command", word);
+	}
+	return ctl_report_finish(&err, "", json);
+}
+
+int
+main(int argc, char **argv)
+{
+	const struct ctl_command *command = argc > 1 ? command_find(argv[1]) : NULL;
+	int status;
+
+	process_prepare();
+	status = command != NULL ? command_run(command, argc - 1, argv + 1) :
+				   program_run(argc, argv);
+	ctl_interrupt_deliver();
+	return status;
+}

@@ -1,0 +1,292 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "report.h"
+
+#include "progress.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <json-c/json.h>
+#include <stdio.h>
+#include <uuid/uuid.h>
+#include <wchar.h>
+
+#define LAST_CHARACTER 0x10ffff
+#define JSON_STYLE \
+	(JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE)
+
+/* By exit status. Scripts depend on these. A code that is not listed gives EXIT_FAILURE. */
+static const struct {
+	const char *meaning;
+	int codes[8];
+} g_statuses[] = {
+	{ "success", {} },
+	{ "an I/O error, or any failure not listed here", {} },
+	{ "bad usage, or a path that is missing, too small or no volume",
+	  { PAC_E_INVALID, PAC_E_NO_DEVICE, PAC_E_BASE_TOO_SMALL, PAC_E_NOT_A_VOLUME } },
+	{ "the volume or a file is in use", { PAC_E_IN_USE } },
+	{ "the key is unreadable, malformed or wrong",
+	  { PAC_E_NO_KEY, PAC_E_KEY_MALFORMED, PAC_E_WRONG_KEY } },
+	{ "the anchor is down, missing, damaged, taken, foreign, behind or being moved",
+	  { PAC_E_ANCHOR_DOWN, PAC_E_ANCHOR_MISSING, PAC_E_ANCHOR_DAMAGED, PAC_E_ANCHOR_TAKEN,
+	    PAC_E_ANCHOR_FOREIGN, PAC_E_ANCHOR_BEHIND, PAC_E_ANCHOR_MOVED } },
+	{ "the base was rolled back, or its header was altered", { PAC_E_ROLLBACK, PAC_E_HEADER } },
+	{ "the volume opens, but blocks or metadata are damaged",
+	  { CTL_E_DAMAGED, PAC_E_BAD_PAGE } },
+	{ "nothing was done, because it needs a confirmation or would overwrite something",
+	  { CTL_E_UNCONFIRMED, PAC_E_BASE_NOT_BLANK } },
+};
+
+static struct json_object *g_result;
+static bool g_stdout_yielded;
+
+void *
+ctl_must(void *allocated)
+{
+	if (allocated == NULL) {
+		ctl_warn("out of memory");
+		exit(EXIT_FAILURE);
+	}
+	return allocated;
+}
+
+int
+ctl_error_from_errno(struct pac_error *err, const char *action, const char *path)
+{
+	int code = errno == ENOENT || errno == ENOTDIR ? PAC_E_NO_DEVICE : PAC_E_IO;
+
+	return pac_error_set(err, code, "cannot %s '%s': %s", action, path, strerror(errno));
+}
+
+static struct json_object *
+result(void)
+{
+	if (g_result == NULL) {
+		g_result = ctl_must(json_object_new_object());
+	}
+	return g_result;
+}
+
+static void
+member_add(struct json_object *object, const char *name, struct json_object *value)
+{
+	json_object_object_add(object, name, ctl_must(value));
+}
+
+/* A path may hold any bytes, and JSON only UTF-8. */
+static struct json_object *
+text_new(const char *text)
+{
+	char *copy = ctl_must(strdup(text));
+	struct json_object *string;
+
+	for (char *at = copy; *at != '\0';) {
+		wchar_t character;
+		ssize_t length = mbrtowc(&character, at, strlen(at), &(mbstate_t){});
+
+		if (length < 0 || character > LAST_CHARACTER) {
+			*at++ = '?';
+		} else {
+			at += length;
+		}
+	}
+	string = json_object_new_string(copy);
+	free(copy);
+	return string;
+}
+
+void
+ctl_report_number(const char *name, uint64_t value)
+{
+	member_add(result(), name, json_object_new_uint64(value));
+}
+
+void
+ctl_report_text(const char *name, const char *value)
+{
+	member_add(result(), name, text_new(value));
+}
+
+void
+ctl_report_flag(const char *name, bool value)
+{
+	member_add(result(), name, json_object_new_boolean(value));
+}
+
+void
+ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE])
+{
+	char text[UUID_STR_LEN];
+
+	uuid_unparse_lower(uuid, text);
+	ctl_report_text("uuid", text);
+}
+
+void
+ctl_report_info(const struct pac_info *info)
+{
+	ctl_report_uuid(info->uuid);
+	ctl_report_number("size_mib", info->size >> 20);
+	ctl_report_number("block_size", info->block_size);
+	ctl_report_number("spare_blocks", info->spare_blocks);
+	ctl_report_text("cipher", pac_ciphers.words[info->cipher]);
+	ctl_report_text("tree", pac_trees.words[info->tree]);
+	ctl_report_number("arity", info->arity);
+	ctl_report_number("growths", info->growths);
+	ctl_report_number("header_revision", info->revision);
+}
+
+void
+ctl_ranges_add(struct ctl_ranges *ranges, const struct pac_range *range)
+{
+	if (ranges->count > 0) {
+		struct pac_range *last = &ranges->items[ranges->count - 1];
+
+		if (last->block + last->count == range->block) {
+			last->count += range->count;
+			return;
+		}
+	}
+	if (ranges->count == ranges->capacity) {
+		ranges->capacity = 2 * ranges->capacity + 16;
+		ranges->items =
+			ctl_must(reallocarray(ranges->items, ranges->capacity, sizeof(*range)));
+	}
+	ranges->items[ranges->count++] = *range;
+}
+
+static int
+range_compare(const void *left, const void *right)
+{
+	const struct pac_range *a = left, *b = right;
+
+	return (a->block > b->block) - (a->block < b->block);
+}
+
+uint64_t
+ctl_report_bad_blocks(struct ctl_ranges *ranges)
+{
+	struct json_object *list = ctl_must(json_object_new_array());
+	uint64_t total = 0;
+
+	if (ranges->count > 0) {
+		qsort(ranges->items, ranges->count, sizeof(*ranges->items), range_compare);
+	}
+	for (size_t i = 0; i < ranges->count;) {
+		struct json_object *item = ctl_must(json_object_new_object());
+		uint64_t first = ranges->items[i].block, end = first;
+
+		for (; i < ranges->count && ranges->items[i].block <= end; i++) {
+			end = PAC_MAX(end, ranges->items[i].block + ranges->items[i].count);
+		}
+		member_add(item, "block", json_object_new_uint64(first));
+		member_add(item, "count", json_object_new_uint64(end - first));
+		json_object_array_add(list, item);
+		total += end - first;
+	}
+	ctl_report_number("bad_blocks", total);
+	member_add(result(), "bad_ranges", list);
+	free(ranges->items);
+	*ranges = (struct ctl_ranges){};
+	return total;
+}
+
+void
+ctl_report_yield_stdout(void)
+{
+	g_stdout_yielded = true;
+}
+
+static void
+ranges_print(FILE *out, const struct json_object *list)
+{
+	for (size_t i = 0; i < json_object_array_length(list); i++) {
+		const struct json_object *item = json_object_array_get_idx(list, i);
+		uint64_t first = json_object_get_uint64(json_object_object_get(item, "block"));
+		uint64_t count = json_object_get_uint64(json_object_object_get(item, "count"));
+
+		fprintf(out, "  %" PRIu64 "-%" PRIu64 "\n", first, first + count - 1);
+	}
+}
+
+static void
+result_print(FILE *out)
+{
+	struct json_object_iter member;
+
+	json_object_object_foreachC(result(), member)
+	{
+		if (json_object_is_type(member.val, json_type_array)) {
+			ranges_print(out, member.val);
+		} else {
+			fprintf(out, "%s:%*s%s\n", member.key, 19 - (int)strlen(member.key), "",
+				json_object_get_string(member.val));
+		}
+	}
+}
+
+static int
+status_of(int code)
+{
+	for (size_t status = 0; status < PAC_COUNTOF(g_statuses); status++) {
+		for (const int *listed = g_statuses[status].codes; *listed != 0; listed++) {
+			if (*listed == code) {
+				return status;
+			}
+		}
+	}
+	return EXIT_FAILURE;
+}
+
+/* The engine's messages speak of the RPCs. This says what they mean here. */
+static void
+hint_print(const struct pac_error *err, const char *command)
+{
+	if (err->code == PAC_E_INVALID && strstr(err->message, "meta_bdev_name") != NULL) {
+		fputs("In pacctl, meta_bdev_name is --meta.\n", stderr);
+	} else if (err->code == PAC_E_INVALID) {
+		fprintf(stderr, "See 'pacctl %s%s--help'.\n", command, *command != '\0' ? " " : "");
+	}
+}
+
+int
+ctl_report_finish(const struct pac_error *err, const char *command, bool json)
+{
+	FILE *out = g_stdout_yielded ? stderr : stdout;
+	int status = err != NULL ? status_of(err->code) : EXIT_SUCCESS;
+
+	ctl_progress_end();
+	if (json && err != NULL) {
+		struct json_object *error = ctl_must(json_object_new_object());
+
+		member_add(error, "code", json_object_new_int(err->code));
+		member_add(error, "message", text_new(err->message));
+		member_add(result(), "error", error);
+	}
+	if (json) {
+		fprintf(out, "%s\n", json_object_to_json_string_ext(result(), JSON_STYLE));
+	} else {
+		result_print(out);
+	}
+	json_object_put(g_result);
+
+	if (fflush(out) != 0 || ferror(out)) {
+		ctl_warn("cannot print the result: %s", strerror(errno));
+		status = status ?: EXIT_FAILURE;
+	}
+	if (!json && err != NULL) {
+		ctl_warn("%s", err->message);
+		hint_print(err, command);
+	}
+	return status;
+}
+
+void
+ctl_report_print_statuses(void)
+{
+	for (size_t status = 0; status < PAC_COUNTOF(g_statuses); status++) {
+		printf("  %zu  %s\n", status, g_statuses[status].meaning);
+	}
+}

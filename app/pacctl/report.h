@@ -1,0 +1,50 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What a command tells its user: named values, an error and an exit status. */
+
+#ifndef CTL_REPORT_H
+#define CTL_REPORT_H
+
+#include "engine/pac.h"
+
+/* Codes that only this program has, beside those of util/error.h. */
+#define CTL_E_DAMAGED	  (-ENODATA) /* some blocks or metadata failed verification */
+#define CTL_E_UNCONFIRMED (-ECANCELED) /* it needs --force or --accept-rollback */
+#define CTL_E_INTERRUPTED (-EINTR)
+
+/* Blocks of 4 KiB. Zeroed, it is empty. */
+struct ctl_ranges {
+	struct pac_range *items;
+	size_t count;
+	size_t capacity;
+};
+
+void ctl_ranges_add(struct ctl_ranges *ranges, const struct pac_range *range);
+
+/* These add to the result, in order. */
+void ctl_report_number(const char *name, uint64_t value);
+void ctl_report_text(const char *name, const char *value);
+void ctl_report_flag(const char *name, bool value);
+void ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE]);
+void ctl_report_info(const struct pac_info *info);
+
+/* Add bad_blocks and bad_ranges, sorted and merged, and free the list. Returns bad_blocks. */
+uint64_t ctl_report_bad_blocks(struct ctl_ranges *ranges);
+
+/* Standard output carries an image, so the result goes to standard error. */
+void ctl_report_yield_stdout(void);
+
+/* Print the result, and the error unless it is NULL. Returns the exit status. */
+int ctl_report_finish(const struct pac_error *err, const char *command, bool json);
+
+void ctl_report_print_statuses(void);
+
+/* Fail with "cannot ACTION PATH: " and what errno says. */
+int ctl_error_from_errno(struct pac_error *err, const char *action, const char *path);
+
+/* Returns its argument, and ends the program if that is NULL. To a volume this is a kill. */
+void *ctl_must(void *allocated);
+
+#endif

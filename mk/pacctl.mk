@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+#
+# The offline tool. It links the engine, and nothing of SPDK but its crypto libraries.
+
+PACCTL_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pacctl/*.c)))
+
+# Its tables of functions have fixed signatures.
+$(PACCTL_OBJS): PAC_CFLAGS += -Wno-unused-parameter
+
+all: $(BUILD)/bin/pacctl
+
+$(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call lib_objs,$(VARIANT))
+	$(call link,$(VARIANT),$(PAC_LIBS) -ljson-c -luuid)
