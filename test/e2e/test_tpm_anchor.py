@@ -7,6 +7,7 @@ import itertools
 import os
 import struct
 import subprocess
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -97,7 +98,7 @@ def test_power_cut_after_each_command_is_mended_by_a_retry(tpm, bus, stage):
     state = tpm.folder / "tpm2-00.permall"
     start, seen = state.read_bytes(), set()
 
-    def cut(command):
+    def cut(commands, command):
         answer = bus.forward(command)
         if len(bus.traffic) < commands:
             return answer
@@ -106,7 +107,7 @@ def test_power_cut_after_each_command_is_mended_by_a_retry(tpm, bus, stage):
 
     for commands in itertools.count(1):
         bus.traffic.clear()
-        with bus.answering(cut):
+        with bus.answering(partial(cut, commands)):
             outcome = call(bus.uri(), *step)
         if outcome.code == 0:
             break
@@ -141,6 +142,8 @@ def test_only_the_secret_writes_and_wrong_ones_never_lock_out(tpm):
     for wrong in range(100, 105):
         fail(Code.ANCHOR_FOREIGN, "secret", tpm.uri(), "swap", 1, 2, wrong)
         tpm.power_cycle()
+    # Even a swap that has nothing to write vouches for the index.
+    fail(Code.ANCHOR_FOREIGN, "secret", tpm.uri(), "swap", 1, 1, OTHER_SECRET)
     for authority in (INDEX, "o", "p"):
         with pytest.raises(subprocess.CalledProcessError) as error:
             tpm.tool("nvwrite", f"--hierarchy={authority}", "--input=-", INDEX, stdin=bytes(512))

@@ -21,7 +21,7 @@ use_openssl(void)
 static void
 use_openssl_last(void)
 {
-	_exit(use_openssl() != 0);
+	_exit(use_openssl() == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 /* A call that outlives its volume may still be running then. Exit handlers run newest first. */
@@ -34,7 +34,7 @@ test_openssl_works_until_the_process_is_gone(void)
 	if (child == 0) {
 		atexit(use_openssl_last);
 		use_openssl();
-		exit(1);
+		exit(EXIT_FAILURE);
 	}
 	UT_REQUIRE(waitpid(child, &status, 0) == child);
 	CU_ASSERT(status == 0);
