@@ -13,6 +13,7 @@ from frugal import frugal
 from harness.config import MIB
 from harness.target import Target
 from harness.volume import Volume
+from tpm import Bus, Tpm
 
 pytest.register_assert_rewrite("bases", "damage", "model", "refusal")
 
@@ -66,6 +67,18 @@ def volume(folder, target):
     volume.attach(target)
     yield volume
     volume.disconnect()
+
+
+@pytest.fixture
+def tpm(folder):
+    with Tpm(folder) as tpm:
+        yield tpm
+
+
+@pytest.fixture
+def bus(tpm):
+    with Bus(tpm) as bus:
+        yield bus
 
 
 @pytest.fixture

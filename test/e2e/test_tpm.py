@@ -20,22 +20,10 @@ from harness.process import wait_for
 from harness.volume import Code, Volume
 from model import content
 from refusal import assert_refused
-from tpm import CHANGES, INDEX, RC_NV_RATE, Bus, Command, Tpm, code_of, refusal
+from tpm import CHANGES, INDEX, RC_NV_RATE, Command, code_of, refusal
 
 SEALED = content(0, 1, 8)
 TIMEOUT_MS, DEFAULT_TIMEOUT_MS = 400, 20_000
-
-
-@pytest.fixture
-def tpm(folder):
-    with Tpm(folder) as tpm:
-        yield tpm
-
-
-@pytest.fixture
-def bus(tpm):
-    with Bus(tpm) as bus:
-        yield bus
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pytest
 from harness.paths import BUILD
 from harness.process import TIMEOUT
 from harness.volume import Code
-from tpm import CHANGES, INDEX, RC_NV_RATE, Bus, Command, Tpm, code_of, refusal
+from tpm import CHANGES, INDEX, RC_NV_RATE, Command, code_of, refusal
 
 SECRET, NEXT_SECRET, OTHER_SECRET = 11, 12, 13
 OWNER_PASSWORD = "pässword &1"
@@ -57,18 +57,6 @@ def load(uri):
         return None
     assert (code, message, record) == (0, "", record[:1] * 512)
     return record[0]
-
-
-@pytest.fixture
-def tpm(folder):
-    with Tpm(folder) as tpm:
-        yield tpm
-
-
-@pytest.fixture
-def bus(tpm):
-    with Bus(tpm) as bus:
-        yield bus
 
 
 def test_conformance(tpm):
