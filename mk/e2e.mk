@@ -8,7 +8,7 @@
 # Debian's Python, which is the one that has Debian's pytest.
 run_python = PAC_BUILD="$(abspath $(BUILD))" /usr/bin/python3
 
-.PHONY: demo test-e2e bench-recovery bench-scrub bench-volumes
+.PHONY: demo test-e2e bench-recovery bench-scrub
 TESTS += test-e2e
 
 demo: all | pkgdep-test ## Measure a volume beside bdev_crypto, then show a rollback refused
@@ -25,6 +25,3 @@ bench-recovery: all | pkgdep-test ## Time format, recovery and discard at 400 Gi
 
 bench-scrub: all | pkgdep-test ## Measure a scrub beside sequential reads
 	$(Q)$(run_python) scripts/bench_scrub.py $(ARGS)
-
-bench-volumes: all | pkgdep-test ## Compare the trees, update modes and ciphers under fio
-	$(Q)$(run_python) scripts/bench_volumes.py $(ARGS)

@@ -97,4 +97,4 @@ def estimate(session: Session, seconds: float) -> float:
         slow = step.work["bs"] == "4k" and session.base != "malloc"
         return int(str(step.work["io_size"]).rstrip("m")) / (400 if slow else 1000)
 
-    return 2 + sum(0.1 + duration(step) for step in arrange(session, seconds)[0])
+    return 2 + sum(0.2 + duration(step) for step in arrange(session, seconds)[0])

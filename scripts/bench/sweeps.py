@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""The papers' sweeps. Each varies one thing about the paper's load, with its 5 ms anchor."""
+"""The papers' sweeps. Each of PAC's varies one thing about its load, with its 5 ms anchor."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from harness.fio import Options
 
@@ -46,9 +47,9 @@ PHASES = {
 }
 
 
-def loads(points: Mapping[str, Options], names: Iterable[str]) -> Builder:
+def loads(points: Mapping[str, Options], names: Iterable[str], **params: Any) -> Builder:
     def build(settings: Settings) -> list[Comparison]:
-        candidates = bdevs(names, settings.size_mib, **slow_anchor())
+        candidates = bdevs(names, settings.size_mib, **params)
         return [Comparison(point, cells(candidates, load)) for point, load in points.items()]
 
     return build
@@ -57,7 +58,7 @@ def loads(points: Mapping[str, Options], names: Iterable[str]) -> Builder:
 def varying(
     change: Callable[[float], Options], values: Iterable[float], names: Iterable[str] = USUAL
 ) -> Builder:
-    return loads({f"{x:g}": {**PAPER, **change(x)} for x in values}, names)
+    return loads({f"{x:g}": {**PAPER, **change(x)} for x in values}, names, **slow_anchor())
 
 
 def option(name: str, unit: str = "") -> Callable[[float], Options]:
