@@ -15,7 +15,7 @@ from harness.target import Target
 from harness.volume import Volume
 from tpm import Bus, Tpm
 
-pytest.register_assert_rewrite("bases", "damage", "model", "refusal")
+pytest.register_assert_rewrite("bases", "damage", "model", "pacctl", "refusal")
 
 # Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
 LONGEST = ["test_guest", "test_tamper", "test_tamper_tree", "test_bad_input", "test_fio"]
