@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""make bench: that it measures, and keeps and judges what it measured. No speed is asserted."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from bench import published, results, schedule, tables
+from bench.plan import Batch, Session, Settings
+from bench.sections import MAIN
+from bench.sweeps import SWEEPS
+from harness.paths import SCRIPTS
+from harness.process import TIMEOUT, Process, ProcessError, wait_for
+
+BRIEFLY = "--size-mib 16 --rounds 1 --seconds 0.02 --no-pin"
+SECTION = {section.name: section for section in (*MAIN, *SWEEPS)}
+
+
+def command(folder, arguments):
+    places = ["--dir", folder, "--out", folder / "out"]
+    return [sys.executable, "-m", "bench", *f"{arguments} {BRIEFLY}".split(), *places]
+
+
+def bench(folder, arguments, status=0):
+    done = subprocess.run(
+        command(folder, arguments), cwd=SCRIPTS, capture_output=True, text=True, timeout=3 * TIMEOUT
+    )
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+def saved(folder):
+    return json.loads((folder / "out" / "results.json").read_text())["comparisons"]
+
+
+def test_an_interrupted_run_keeps_its_results_and_resumes(folder):
+    options = "--base malloc --load paper 1 --candidate pac"
+    with Process(command(folder, f"table sweeps {options}"), SCRIPTS) as run:
+
+        def in_a_later_process():
+            run.check_running()
+            return "==> 2 of" in run.log() and any(folder.glob("pac_bench.*"))
+
+        wait_for(in_a_later_process, "a result", 3 * TIMEOUT)
+        with pytest.raises(ProcessError, match="interrupted"):
+            run.terminate()
+    first = saved(folder)[0]
+    assert [path.name for path in folder.iterdir()] == ["out"]
+
+    bench(folder, f"table reads {options} --resume")
+    table, *sweeps = saved(folder)
+    assert table == first
+    assert "reads" in [each["section"] for each in sweeps]
+    for name in "crypto", "pac":
+        figures = {key: value for key, (value,) in table["cells"][name]["rounds"].items()}
+        assert min(figures["mb_s"], figures["cpu_all"], figures["rss_mib"]) > 0
+        assert 0 < figures["p50_us"] <= figures["p99_us"] <= figures["p999_us"]
+    assert "| The paper's load | " in (folder / "out" / "results.md").read_text()
+    for plot in "table.png", "reads-malloc.png":
+        assert (folder / "out" / plot).read_bytes().startswith(b"\x89PNG")
+
+
+def test_nvme_and_aio_bases_and_the_bytes_that_reach_them(folder):
+    bench(
+        folder, "table space --base nvme --load read-4k sequential-128k --candidate pac --no-plots"
+    )
+    table, space = saved(folder)
+    assert (table["base"], space["base"]) == ("nvme", "aio")
+    assert table["cells"]["pac"]["rounds"]["mb_s"][0] > 0
+    # A leaf for each 96 blocks is the least that 16 MiB can cost.
+    assert 1 < space["cells"]["pac"]["rounds"]["extra_percent"][0] < 100
+
+
+@pytest.mark.parametrize(("goal", "verdict"), [(0.9, "≥ 0.9: met"), (1.0, "≥ 1: **missed**")])
+def test_a_target_is_judged_by_the_median_of_each_rounds_ratio(goal, verdict):
+    """The ratio of the medians would be 1.5."""
+    target = {"figure": "ratio", "bound": "least", "value": goal}
+    cells = {
+        "crypto": {"rounds": {"mb_s": [100, 200, 400]}},
+        "pac": {"rounds": {"mb_s": [90, 300, 320]}, "goal": target},
+    }
+    comparison = {"baseline": "crypto", "cells": cells}
+    assert results.spread(comparison, "pac", "ratio") == results.Spread(0.9, 0.8, 1.5)
+    assert tables.verdict(comparison, "pac") == verdict
+
+
+def test_candidates_are_filled_and_then_take_turns():
+    latency = SECTION["latency"]
+    batch = Batch(latency, latency.comparisons(Settings("aio", 64)), 2)
+    steps, _ = schedule.arrange(Session("aio", [batch, replace(batch, rounds=1)]), 1)
+    assert [(step.bdev.kind, step.work["rw"]) for step in steps] == [
+        *((kind, "write") for kind in ("crypto", "pac")),
+        *((kind, "randread") for kind in ("crypto", "pac", "pac", "crypto", "crypto", "pac")),
+    ]
+
+
+@pytest.mark.parametrize("name", published.CLAIMS)
+def test_each_published_value_has_something_to_stand_beside(name):
+    points = {c.point: {*c.cells, ""} for c in SECTION[name].comparisons(Settings("aio", 64))}
+    for claim in published.CLAIMS[name]:
+        for point in claim.points.split() or points:
+            assert set(claim.quantity) <= points[point]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("tabel", 2, "there is no section 'tabel'; choose from latency"),
+        ("table --load big", 1, "no --load 'big' here; choose from read-32k"),
+        ("--report", 1, "holds no results"),
+    ],
+)
+def test_bad_arguments(folder, arguments, status, message):
+    assert message in bench(folder, arguments, status)
+
+
+def test_a_damaged_file_of_results_is_left_alone(folder):
+    (folder / "out").mkdir()
+    (folder / "out" / "results.json").write_text("{")
+    assert "move it, or use --out" in bench(folder, "latency", 1)
+    assert (folder / "out" / "results.json").read_text() == "{"
