@@ -18,7 +18,14 @@ from tpm import Bus, Tpm
 pytest.register_assert_rewrite("bases", "damage", "model", "pacctl", "refusal")
 
 # Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
-LONGEST = ["test_guest", "test_tamper", "test_tamper_tree", "test_bad_input", "test_fio"]
+LONGEST = [
+    "test_guest",
+    "test_install",
+    "test_tamper",
+    "test_tamper_tree",
+    "test_bad_input",
+    "test_fio",
+]
 
 
 @contextmanager

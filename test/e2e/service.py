@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Runs the unit of an unpacked package as systemd would, with every path moved under its root."""
+
+import configparser
+import re
+import select
+import shlex
+import socket
+from contextlib import contextmanager
+
+from harness import jsonrpc
+from harness.process import TIMEOUT, Process, wait_for
+from installation import USER_ENV
+
+UNIT = "lib/systemd/system/pac_tgt.service"
+DIRECTORIES = {"Configuration": "etc", "State": "var/lib", "Runtime": "run"}
+
+
+class Service:
+    """The package is in programs. What it keeps in /etc, /var and /run goes under root."""
+
+    def __init__(self, clone, programs, root):
+        unit = configparser.ConfigParser(interpolation=None)
+        unit.read(programs / "usr" / UNIT)
+        self.settings = unit["Service"]
+        self.root = root
+        self._programs = programs
+        self._hidden = clone.without_sources()
+        for kind, parent in DIRECTORIES.items():
+            mode = int(self.settings[f"{kind}DirectoryMode"], 8)
+            (root / parent / self.settings[f"{kind}Directory"]).mkdir(mode, parents=True)
+
+    def moved(self, text):
+        text = re.sub(r"(?<![\w/])/(?=(etc|var|run)/)", f"{self.root}/", text)
+        return re.sub(r"(?<![\w/])/(?=usr/)", f"{self._programs}/", text)
+
+    def shell(self, commands):
+        path = f"PATH={self._programs}/usr/bin:{USER_ENV['PATH']}"
+        return [*self._hidden, "env", path, "bash", "-c", self.moved(commands)]
+
+    def call(self, method, /, **params):
+        return jsonrpc.call(self.root / "run/pac/rpc.sock", method, params, TIMEOUT)
+
+    @contextmanager
+    def started(self):
+        """Yields the main process once it has said that it is ready."""
+        assert self.settings["Type"] == "notify"
+        address = self.root / "notify"
+        address.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.bind(str(address))
+            argv = ["env", "-i", f"NOTIFY_SOCKET={address}", *self._hidden, *self._command()]
+            with Process(argv, "/") as main:
+
+                def notified():
+                    main.check_running()
+                    return select.select([manager], [], [], 0)[0]
+
+                wait_for(notified, "the service to be ready")
+                assert manager.recv(100) == b"READY=1"
+                yield main
+
+    def _command(self):
+        defaults = self._programs / self.settings["EnvironmentFile"].removeprefix("-/")
+        words = shlex.split(f"{self.settings['Environment']}\n{defaults.read_text()}", True)
+        flags = dict(word.split("=", 1) for word in words)["PAC_TGT_FLAGS"]
+        # Other tests' targets run on the same cores, and one that is killed leaves its trace.
+        flags += " --disable-cpumask-locks --num-trace-entries=0"
+        return shlex.split(self.moved(self.settings["ExecStart"]).replace("$PAC_TGT_FLAGS", flags))
