@@ -7,11 +7,13 @@
 #include "crypto/key.h"
 #include "util/util.h"
 
+#include <openssl/crypto.h>
 #include <pthread.h>
 #include <signal.h>
 #include <strings.h>
 
 static const struct pac_anchor_store_ops *const g_stores[] = {
+	&pac_anchor_etcd_ops,
 	&pac_anchor_file_ops,
 	&pac_anchor_memory_ops,
 	&pac_anchor_tpm2_ops,
@@ -32,6 +34,13 @@ struct pac_anchor {
 	pac_anchor_done_fn done;
 	void *done_arg;
 };
+
+/* A release does not wait, so a store may be inside OpenSSL when the process exits. */
+__attribute__((constructor)) static void
+anchor_keep_openssl_at_exit(void)
+{
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
 
 static void
 anchor_free(struct pac_anchor *anchor)

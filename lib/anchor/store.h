@@ -31,6 +31,7 @@ struct pac_anchor_store_ops {
 	void (*destroy)(void *store);
 };
 
+extern const struct pac_anchor_store_ops pac_anchor_etcd_ops;
 extern const struct pac_anchor_store_ops pac_anchor_file_ops;
 extern const struct pac_anchor_store_ops pac_anchor_memory_ops;
 extern const struct pac_anchor_store_ops pac_anchor_tpm2_ops;

@@ -49,13 +49,11 @@ test_malformed_uris(void)
 	struct pac_error err = {};
 
 	for (size_t i = 0; i < PAC_COUNTOF(uris); i++) {
-		CU_ASSERT(pac_anchor_create(uris[i], &(struct pac_anchor_opts){ 10000, 20000 },
-					    &err) == NULL);
+		CU_ASSERT(pac_anchor_create(uris[i], &g_opts, &err) == NULL);
 		CU_ASSERT(err.code == PAC_E_INVALID && strstr(err.message, uris[i]) != NULL);
 	}
 	snprintf(long_uri, sizeof(long_uri), "file:/%0*d", PATH_MAX, 0);
-	CU_ASSERT(pac_anchor_create(long_uri, &(struct pac_anchor_opts){ 10000, 20000 }, &err) ==
-		  NULL);
+	CU_ASSERT(pac_anchor_create(long_uri, &g_opts, &err) == NULL);
 	CU_ASSERT(err.code == PAC_E_INVALID && strstr(err.message, "longer") != NULL);
 	pac_anchor_release(NULL);
 }

@@ -15,6 +15,8 @@
 /* As the expected record: create. */
 #define NONE (-1)
 
+static const struct pac_anchor_opts g_opts = { .lease_ms = 4000, .timeout_ms = 20000 };
+
 /* The outcome of the latest call. */
 static struct pac_anchor_call g_outcome;
 
@@ -22,8 +24,7 @@ static inline struct pac_anchor *
 anchor_create(const char *uri)
 {
 	struct pac_error err;
-	struct pac_anchor *anchor =
-		pac_anchor_create(uri, &(struct pac_anchor_opts){ 10000, 20000 }, &err);
+	struct pac_anchor *anchor = pac_anchor_create(uri, &g_opts, &err);
 
 	UT_REQUIRE(anchor != NULL);
 	return anchor;

@@ -1,0 +1,67 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Requests to a cluster's JSON gateway: TLS, failover between members, and what to tell an
+ * operator when they fail.
+ */
+
+#ifndef PAC_ETCD_CLIENT_H
+#define PAC_ETCD_CLIENT_H
+
+#include "anchor/call.h"
+#include "anchor/etcd_uri.h"
+
+#include <curl/curl.h>
+#include <json-c/json.h>
+
+#define PAC_ETCD_NS_PER_MS 1000000ULL
+
+/* Who gave an answer, and under which leader. */
+struct pac_etcd_view {
+	uint64_t member;
+	uint64_t term;
+};
+
+/* Belongs to one thread at a time. */
+struct pac_etcd_client {
+	struct pac_etcd_uri uri;
+	/* How long a job may take, and how long a member gets before the next is asked. */
+	uint64_t patience_ms;
+	uint64_t first_wait_ms;
+
+	/* Of the present job. The deadline is a time of pac_clock_ns(). */
+	uint64_t deadline;
+	struct pac_error *err;
+
+	/* The latest answer, which lasts until the next request. */
+	struct json_object *answer;
+	struct pac_etcd_view view;
+
+	CURL *curl;
+	struct curl_slist *headers;
+	/* The member to ask first. */
+	size_t endpoint;
+};
+
+/* Does not block. The client must start out zeroed, and be closed even if this fails. */
+int pac_etcd_client_open(struct pac_etcd_client *client, const char *address,
+			 const struct pac_anchor_opts *opts, struct pac_error *err);
+void pac_etcd_client_close(struct pac_etcd_client *client);
+
+/* Start a job: requests that share a deadline, and a place for their error. */
+void pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err);
+
+/*
+ * Ask the members in turn until one answers. Returns 0 or PAC_E_ANCHOR_DOWN. A request may take
+ * effect more than once, and also after this has failed. A refusal that has the text of
+ * harmless, which may be NULL, counts as an answer.
+ */
+int pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const char *request,
+			 const char *harmless);
+
+/* Text from the network, made fit for a message. Never NULL; lasts as long as the buffer. */
+const char *pac_etcd_printable(char *buffer, size_t size, const char *text);
+
+#endif
