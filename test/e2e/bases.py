@@ -103,6 +103,7 @@ def assert_untroubled(volume):
     stats = volume.stats()
     assert (stats["state"], stats["last_error"]) == ("online", "")
     assert (stats["integrity_errors"], stats["io_errors"]) == (0, 0)
+    assert stats["recent_violations"] == []
 
 
 def exercise(volume):

@@ -7,6 +7,7 @@ import re
 import shlex
 from contextlib import ExitStack
 
+from frugal import NAP, frugal
 from harness import config, jsonrpc
 from harness.config import MIB
 from harness.nvme import LOOPBACK
@@ -21,11 +22,13 @@ STEPS = dict(re.findall(r"<!-- step: (\S+) -->\n```sh\n(.*?)```", PAGE.read_text
 class Deployment(ExitStack):
     """A volume as the page makes it, not yet exported. Closing it kills all that it started.
 
-    disk is the process that plays the NVMe disk, and image is its medium.
+    disk is the process that plays the NVMe disk, and image is its medium. With spin, the
+    target's reactor never naps.
     """
 
-    def __init__(self, folder, options=""):
+    def __init__(self, folder, options="", spin=False):
         super().__init__()
+        self._target_env = {} if spin else NAP
         self.folder = folder
         self.image = config.sparse_file(folder / "disk.img", 256 * MIB)
         self.settings = {
@@ -45,9 +48,10 @@ class Deployment(ExitStack):
     def __enter__(self):
         with ExitStack() as on_failure:
             on_failure.push(self)
-            # A disk that spins would starve the guest.
-            disk = Target([config.aio_bdev("disk", self.image)], flags=["--interrupt-mode"])
-            self.disk = self.enter_context(disk)
+            options = frugal(
+                calls=[config.aio_bdev("disk", self.image)], flags=["--interrupt-mode"]
+            )
+            disk = self.disk = self.enter_context(Target(**options))
             port, nqn = disk.export("disk")
             self.settings["DISK"] = f"-t tcp -f ipv4 -a {LOOPBACK} -s {port} -n {nqn}"
             self.settings["PORT"] = unused_port(self)
@@ -66,16 +70,16 @@ class Deployment(ExitStack):
     def run(self, *steps, **settings):
         self._shell("".join(STEPS[step] for step in steps), settings).wait()
 
-    def spawn(self, step, **settings):
+    def spawn(self, step, env=None, **settings):
         """Start a step that is one command, which stays in the foreground."""
-        return self._shell(f"exec {STEPS[step]}", settings)
+        return self._shell(f"exec {STEPS[step]}", settings, env)
 
     def restart_target(self):
         self.start_target("restart", "framework_wait_init")
 
     def start_target(self, step, probe):
         """Return once the target answers the probe."""
-        self.target = self.spawn(step)
+        self.target = self.spawn(step, self._target_env)
 
         def answers():
             self.target.check_running()
@@ -92,6 +96,6 @@ class Deployment(ExitStack):
     def stats(self):
         return self.call("bdev_pac_get_stats", name="Pac0")
 
-    def _shell(self, commands, settings):
+    def _shell(self, commands, settings, env=None):
         argv = ["bash", "-c", self.script(commands, **settings)]
-        return self.enter_context(Process(argv, self.folder))
+        return self.enter_context(Process(argv, self.folder, env))

@@ -24,8 +24,7 @@ static __typeof__(spdk_thread_poll) *g_poll;
 static __thread uint64_t t_idle_since;
 static __thread unsigned int t_idle_polls;
 
-static void __attribute__((constructor))
-nap_init(void)
+static void __attribute__((constructor)) nap_init(void)
 {
 	g_poll = dlsym(RTLD_NEXT, "spdk_thread_poll");
 }

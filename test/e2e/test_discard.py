@@ -12,6 +12,7 @@ from harness.config import BLOCK, MIB
 from harness.process import wait_for
 from harness.volume import Code
 from model import ZEROES, Load, Model, content
+from recovery import kill_under, recover
 from refusal import assert_refused
 
 BLOCKS = 16 * MIB // BLOCK
@@ -63,7 +64,7 @@ def test_thin_base_shrinks_after_the_seal(folder, target, thin):
     assert_only_the_start_is_left(disk)
     assert unmaps(volume) == 0
     disk.flush()
-    wait_for(lambda: used(volume) < full - 12 * MIB, "the base to shrink", timeout=30)
+    wait_for(lambda: used(volume) < full - 12 * MIB, "the base to shrink")
 
     assert_only_the_start_is_left(disk)
     volume.close()
@@ -97,12 +98,8 @@ def test_sigkill_while_places_are_unmapped_and_reused(folder, start):
     for _ in range(2):
         load = Load(model, volume.connect(queues=2), dice.random(), depth=32, zero=10, flush=5)
         load.start(500)
-        assert unmaps(volume) > 0
+        load.start_until(lambda: unmaps(volume) > 0, "an unmap of the base")
         assert_untroubled(volume)
         load.start(dice.randrange(50, 200))
-        volume.target.kill()
-        load.abandon()
-
-        volume.attach(start(reactors=2))
-        volume.open()
-        model.verify_recovery(volume.connect(), model.floor)
+        kill_under(load, volume)
+        recover(volume, start(reactors=2), model)

@@ -209,13 +209,18 @@ def test_io_goes_on_while_a_slow_anchor_holds_a_flush(volume):
     disk = volume.connect()
     seals = volume.stats()["seals"]
     flushes = []
-    for block in range(30):
+
+    def io_overtakes_flushes():
+        block = len(flushes)
         disk.write(block, content(block, 1))
         flushes.append(disk.submit(disk.flush_command()))
         assert disk.read(block) == content(block, 1)
-    assert [disk.wait(flush) for flush in flushes] == [0] * 30
+        return sum(flush.status is None for flush in flushes) >= 5
+
+    wait_for(io_overtakes_flushes, "writes and reads to overtake five flushes")
+    assert {disk.wait(flush) for flush in flushes} == {0}
     stats = volume.stats()
-    assert stats["seals"] - seals < 30, "flushes that wait share a seal"
+    assert stats["seals"] - seals < len(flushes), "flushes that wait share a seal"
     assert stats["seal_latency_max_us"] >= 300_000
     assert stats["unsealed_blocks"] == 0
 
@@ -225,7 +230,8 @@ def test_anchor_that_fails_and_returns(volume, target, outcome):
     """The base is in memory, so that the anchor is the only file that the target writes."""
     target.apply(malloc_bdev("memory", 64 * MIB))
     volume.params["base_bdev_name"] = "memory"
-    volume.params["anchor_timeout_ms"] = 60_000 if outcome == "waits" else 1000
+    # The anchor must meet this when it works too, on a disk that others keep busy.
+    volume.params["anchor_timeout_ms"] = 600_000 if outcome == "waits" else 8000
     disk = format_with_sealed_data(volume)
     counter = volume.stats()["seal_counter"]
 

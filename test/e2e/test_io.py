@@ -4,18 +4,12 @@
 
 import pytest
 
+from bases import assert_untroubled
 from harness.config import BLOCK, KIB, MIB, malloc_bdev
 from harness.nvme import NvmeError
 from harness.process import wait_for
 from harness.volume import Volume
 from model import ZEROES, Load, Model, content
-
-
-def assert_untroubled(volume):
-    stats = volume.stats()
-    assert (stats["state"], stats["last_error"]) == ("online", "")
-    assert (stats["integrity_errors"], stats["io_errors"]) == (0, 0)
-    assert stats["recent_violations"] == []
 
 
 @pytest.mark.parametrize("size_mib", [1, 7, 33])
@@ -94,7 +88,7 @@ def test_requests_of_several_mebibytes(folder, start):
 def test_overlapping_io_raises_no_alarm(folder, start, reactors, write_mode):
     """The volume is small and full, so places are freed and reused under reads in flight."""
     volume = Volume(folder, 64 * MIB, write_mode=write_mode)
-    volume.attach(start(reactors=reactors))
+    volume.attach(start(reactors=reactors, spin=True))
     volume.format(size_mib=1)
     model, disk = Model(64), volume.connect(queues=4)
     disk.write(64, content(64, 1, disk.blocks - 64))

@@ -8,11 +8,12 @@ import pytest
 
 import bases
 import image
-from bases import Stack, assert_untroubled
+from bases import Stack
 from harness.config import BLOCK, aio_bdev
 from harness.nvme import NvmeError
 from harness.volume import Code
 from model import Load, Model, content
+from recovery import kill_under, recover
 from refusal import assert_refused
 
 
@@ -107,11 +108,5 @@ def test_sigkill_under_load(folder, start, write_mode):
     for _ in range(2):
         load = Load(model, volume.connect(queues=2), dice.random(), depth=32)
         load.start(dice.randrange(200, 600))
-        volume.target.kill()
-        load.abandon()
-
-        volume.attach(start())
-        volume.open()
-        floors = model.sealed_floor if write_mode == "write_back" else model.floor
-        model.verify_recovery(volume.connect(), floors)
-        assert_untroubled(volume)
+        kill_under(load, volume)
+        recover(volume, start(), model)

@@ -29,8 +29,7 @@ def test_a_reset_of_another_partition_fails_nothing(folder, start):
 
     with ThreadPoolExecutor(1) as pool:
         resets = pool.submit(reset)
-        while not resets.done():
-            load.start(20)
+        load.start_until(resets.done, "the last reset")
         resets.result()
     neighbours.pop().close()
     load.run(20)

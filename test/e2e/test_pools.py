@@ -34,12 +34,17 @@ def test_deep_queues_over_nvme_tcp(folder, start, kind):
     volume.attach(start(calls=SCARCE, transport=transport, reactors=2))
     volume.format(size_mib=4)
     model, disk = Model(1024), volume.connect(queues=4)
-    Load(model, disk, seed=1, depth=400).run(700)
+
+    def pool_ran_dry():
+        pools = {each["module"]: each for each in volume.target.call("iobuf_get_stats")}
+        return pools["nvmf_TCP"]["large_pool"]["retry"] > 0
+
+    load = Load(model, disk, seed=1, depth=400)
+    load.start(700)
+    load.start_until(pool_ran_dry, "an empty pool")
+    load.run(0)
     model.verify(disk)
     assert_untroubled(volume)
-
-    pools = {each["module"]: each for each in volume.target.call("iobuf_get_stats")}
-    assert pools["nvmf_TCP"]["large_pool"]["retry"] > 0
 
 
 def test_deep_queue_from_bdevperf(folder, target):

@@ -12,6 +12,7 @@ from harness.config import call
 from harness.nvme import LOOPBACK
 from harness.process import wait_for
 from model import Load, Model
+from recovery import recover
 
 
 def under_load(volume, model, action, seed=1):
@@ -22,8 +23,7 @@ def under_load(volume, model, action, seed=1):
     load.start_until(lambda: any(model.sealed_floor), "a seal")
     with ThreadPoolExecutor(1) as pool:
         acted = pool.submit(action)
-        while not acted.done():
-            load.start(20)
+        load.start_until(acted.done, "the end of the action")
         acted.result()
     load.run(100)
     return load.failures
@@ -35,10 +35,7 @@ def wait_until_closed(volume):
 
 def assert_whole_after_a_restart(volume, start, model):
     volume.target.terminate()
-    volume.attach(start())
-    volume.open()
-    model.verify_recovery(volume.connect(), model.floor)
-    assert_untroubled(volume)
+    recover(volume, start(), model)
 
 
 def on_nvme(folder, start, **options):

@@ -9,13 +9,9 @@ import pytest
 from harness.config import MIB, aio_bdev, sparse_file
 from harness.volume import Volume
 from model import Load, Model
+from recovery import kill_under, recover
 
 KILLS = 4
-
-
-def promised(model, write_mode):
-    """What must survive a kill."""
-    return model.sealed_floor if write_mode == "write_back" else model.floor
 
 
 @pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
@@ -48,10 +44,7 @@ def test_close_under_load_keeps_every_completed_write(folder, start, how):
         volume.target.call("bdev_pac_delete", name=volume.name)
     volume.target.terminate()
     load.abandon()
-
-    volume.attach(start())
-    volume.open()
-    model.verify_recovery(volume.connect(), model.floor)
+    recover(volume, start(), model, model.floor)
 
 
 @pytest.mark.parametrize("seal_mode", ["journal", "root"])
@@ -69,15 +62,8 @@ def test_sigkill_under_load(folder, start, write_mode, seal_mode):
         flushes = dice.choice([0, 1, 5])
         load = Load(model, disk, dice.random(), depth=32, read=10, flush=flushes, fua=flushes)
         load.start(dice.randrange(40, 400))
-        volume.target.kill()
-        load.abandon()
-
-        volume.attach(start(reactors=dice.choice([1, 1, 2])))
-        volume.open()
-        disk = volume.connect(queues=2)
-        model.verify_recovery(disk, promised(model, write_mode))
-        stats = volume.stats()
-        assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
+        kill_under(load, volume)
+        disk = recover(volume, start(reactors=dice.choice([1, 1, 2])), model)
 
 
 @pytest.mark.parametrize("write_mode", ["journaled", "write_through", "write_back"])
@@ -87,7 +73,8 @@ def test_sigkill_with_metadata_writes_held_back(volume, folder, start, write_mod
     target = volume.target
     target.apply(meta)
     target.call("bdev_error_create", base_name="meta")
-    volume.format(meta_bdev_name="EE_meta", write_mode=write_mode)
+    volume.params |= {"meta_bdev_name": "meta", "write_mode": write_mode}
+    volume.format(meta_bdev_name="EE_meta")
     model = Model(4096)
     load = Load(model, volume.connect(), seed=1, read=0, flush=20, fua=10)
     load.run(50)
@@ -95,9 +82,5 @@ def test_sigkill_with_metadata_writes_held_back(volume, folder, start, write_mod
     hold = {"io_type": "write", "error_type": "pending", "num": 1 << 30}
     target.call("bdev_error_inject_error", name="EE_meta", **hold)
     load.start_stalled(60, seconds=0.5)
-    target.kill()
-    load.abandon()
-
-    volume.attach(start(calls=[meta]))
-    volume.open(meta_bdev_name="meta")
-    model.verify_recovery(volume.connect(), promised(model, write_mode))
+    kill_under(load, volume)
+    recover(volume, start(calls=[meta]), model)

@@ -71,7 +71,7 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "write_mode": "write_back",
         "seal_mode": "root",
         "seal_interval_ms": 0,
-        "anchor_timeout_ms": 1234,
+        "anchor_timeout_ms": 61234,
         "lease_ms": 4321,
         "cache_mib": 3,
         "queue_size": 4096,

@@ -13,6 +13,7 @@ from bases import Stack, assert_untroubled, exercise
 from harness.config import call
 from harness.process import wait_for
 from model import Load, Model, content
+from recovery import recover
 
 INTERRUPTS = {"flags": ["--interrupt-mode"], "spin": True}
 DYNAMIC = {"calls": [call("framework_set_scheduler", name="dynamic", period=20_000)], "spin": True}
@@ -43,8 +44,8 @@ def assert_asleep(target):
         assert reactors
         return all("S (sleeping)" in (task / "status").read_text() for task in reactors)
 
-    wait_for(sleeping, "every reactor to sleep", timeout=20)
-    wait_for(lambda: cpu_share(target) < 0.1, "the target to use no CPU", timeout=20)
+    wait_for(sleeping, "every reactor to sleep")
+    wait_for(lambda: cpu_share(target) < 0.1, "the target to use no CPU")
 
 
 @pytest.mark.parametrize("block_size", [512, 4096])
@@ -62,10 +63,7 @@ def test_data_and_recovery(folder, start, mode, block_size):
     # The dynamic scheduler may take over the CPUs' governor, and gives it back only at its exit.
     (volume.target.terminate if mode == "dynamic" else volume.target.kill)()
     load.abandon()
-    volume.attach(start(reactors=2, **MODES[mode]))
-    volume.open()
-    model.verify_recovery(volume.connect(), model.floor)
-    assert_untroubled(volume)
+    recover(volume, start(reactors=2, **MODES[mode]), model)
 
 
 def test_update_thread_is_moved_under_load(folder, start):
@@ -77,15 +75,15 @@ def test_update_thread_is_moved_under_load(folder, start):
     model, disk = Model(1024), volume.connect(queues=2)
     load = Load(model, disk, seed=1)
 
-    def working_on(core):
+    def move_to(core):
+        load.start_until(lambda: volume.stats()["update_core"] == core, f"a move to core {core}")
         load.start(50)
-        return volume.stats()["update_core"] == core
 
     for _ in range(2):
         target.call("framework_set_scheduler", name="dynamic", period=20_000, load_limit=101)
-        wait_for(lambda: working_on(0), "the update thread to leave its core")
+        move_to(0)
         target.call("framework_set_scheduler", name="static")
-        wait_for(lambda: working_on(1), "the update thread to return")
+        move_to(1)
     load.run(0)
     model.verify(disk)
     assert_untroubled(volume)

@@ -12,6 +12,7 @@ from bases import Stack, assert_untroubled
 from harness.config import BLOCK, MIB
 from harness.nvme import NvmeError
 from model import ZEROES, Load, Model, content
+from recovery import kill_under, recover
 
 SECTOR = 512
 
@@ -69,14 +70,8 @@ def test_sigkill_under_load(folder, start, write_mode):
     for _ in range(3):
         load = Load(model, volume.connect(queues=2), dice.random(), depth=32, read=10, zero=1)
         load.start(dice.randrange(100, 600))
-        volume.target.kill()
-        load.abandon()
-
-        volume.attach(start())
-        volume.open()
-        floors = model.sealed_floor if write_mode == "write_back" else model.floor
-        model.verify_recovery(volume.connect(), floors)
-        assert_untroubled(volume)
+        kill_under(load, volume)
+        recover(volume, start(), model)
 
 
 def test_partial_write_does_not_bless_an_altered_block(volume):

@@ -11,6 +11,7 @@ from harness.config import BLOCK, MIB
 from harness.volume import Volume
 from model import Load, Model
 from pages import LEAF_ENTRIES, Tree, read_leaf_often, write_each_leaf
+from recovery import kill_under
 from variants import lodger
 
 BRANCH = (1, 0)
@@ -123,12 +124,11 @@ def test_sigkill_while_it_splays(folder, start):
     for update_mode, seal_mode in itertools.product(["async", "sync"], ["journal", "root"]):
         disk = recover(update_mode=update_mode, seal_mode=seal_mode)
         load = RestlessLoad(model, disk, dice.random(), depth=32, read=120)
-        before = volume.stats()["splays"]
+        enough = volume.stats()["splays"] + 5
         load.start(1200)
-        assert volume.stats()["splays"] >= before + 5
+        load.start_until(lambda enough=enough: volume.stats()["splays"] >= enough, "five splays")
         load.start(dice.randrange(50, 200))
-        volume.target.kill()
-        load.abandon()
+        kill_under(load, volume)
         volume.attach(start(reactors=dice.choice([1, 2])))
     recover()
     assert volume.stats()["cache_misses"] > 256, "the tree must outgrow the cache"

@@ -13,6 +13,7 @@ from harness.jsonrpc import RpcError
 from harness.process import wait_for
 from harness.volume import Code
 from model import Load, Model, content
+from recovery import kill_under
 
 LVOL = "store/thin"
 MAKE_LVOL = [
@@ -88,8 +89,7 @@ def test_lvol_store_survives_a_kill_under_load(volume, start):
     with volume.target.connect(LVOL) as disk:
         load = Load(model, disk, seed=1, zero=0)
         load.start(200)
-        volume.target.kill()
-        load.abandon()
+        kill_under(load, volume)
 
     volume.attach(start())
     volume.open()

@@ -50,7 +50,8 @@ def test_queue_is_drained_only_above_the_low_watermark(volume):
 
 
 def test_writers_wait_at_the_high_watermark(volume):
-    volume.format(update_rate=0, queue_size=1000, high_watermark=6, low_watermark=2)
+    """One command's 32 blocks stay below the low watermark, and two are above the high one."""
+    volume.format(update_rate=0, queue_size=1000, high_watermark=6, low_watermark=4)
     disk = volume.connect()
     disk.write(0, content(0, 1, 4096))
     stats = volume.stats()

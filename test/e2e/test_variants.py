@@ -5,13 +5,14 @@
 from harness.config import MIB
 from harness.volume import Volume
 from model import Load, Model
+from recovery import recover
 from variants import VARIANTS, settings
 
 
 def test_each_keeps_its_data_and_its_kind_across_a_close_and_a_kill(folder, start):
     """They share each target, so that one kill serves for all. An open names only the mode."""
     volumes = {
-        name: Volume(folder, 64 * MIB, name, update_mode=params["update_mode"])
+        name: Volume(folder, 64 * MIB, name, update_mode=params["update_mode"], seal_interval_ms=0)
         for name, params in VARIANTS.items()
     }
     # More leaves than one branch holds at an arity of 16.
@@ -35,11 +36,7 @@ def test_each_keeps_its_data_and_its_kind_across_a_close_and_a_kill(folder, star
 
     target = start()
     for name, volume in volumes.items():
-        volume.attach(target)
-        volume.open()
+        recover(volume, target, models[name])
         assert VARIANTS[name].items() <= settings(volume).items()
-        models[name].verify_recovery(volume.connect(), models[name].floor)
-        stats = volume.stats()
-        assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
-        assert stats["recovered_records"] > 0
+        assert volume.stats()["recovered_records"] > 0
         volume.close()

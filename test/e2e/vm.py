@@ -90,6 +90,9 @@ class Guest:
     def _await(self, sock):
         def readable():
             self.qemu.check_running()
+            # The guest would wait for ever for a target that has died.
+            if not self.deployment.target.stopped:
+                self.deployment.target.check_running()
             return select.select([sock], [], [], 0.1)[0]
 
         try:
