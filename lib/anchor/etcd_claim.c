@@ -175,11 +175,9 @@ static int
 holder_replace(const struct holder *holder, struct pac_etcd_client *client,
 	       const struct pac_etcd_claim *claim)
 {
-	const struct pac_etcd_value *value = &holder->value;
 	struct pac_etcd_txn txn = {
-		.conditions = { { PAC_ETCD_OWNER, value->size != 0 ? value->bytes : NULL,
-				  value->size, value->created },
-				{ .key = PAC_ETCD_CHALLENGE } },
+		.conditions = { { .key = PAC_ETCD_OWNER, .revision = holder->value.modified },
+				{ .key = PAC_ETCD_CHALLENGE, .created = true } },
 		.changes = { { PAC_ETCD_OWNER, claim->text, claim->size },
 			     { .key = PAC_ETCD_CHALLENGE } },
 		.change_count = 2,
@@ -189,7 +187,7 @@ holder_replace(const struct holder *holder, struct pac_etcd_client *client,
 
 	txn.condition_count = gone ? 1 : 2;
 	if (rc == 0 && !gone) {
-		rc = holder_outwait(holder, client, claim, &txn.conditions[1].created, &gone);
+		rc = holder_outwait(holder, client, claim, &txn.conditions[1].revision, &gone);
 	}
 	if (rc != 0 || !gone) {
 		return rc;
@@ -224,7 +222,7 @@ int
 pac_etcd_claim_withdraw(const struct pac_etcd_claim *claim, struct pac_etcd_client *client)
 {
 	struct pac_etcd_txn txn = {
-		.conditions = { { PAC_ETCD_OWNER, claim->text, claim->size, 0 } },
+		.conditions = { { PAC_ETCD_OWNER, .bytes = claim->text, .size = claim->size } },
 		.condition_count = 1,
 		.changes = { { .key = PAC_ETCD_OWNER }, { .key = PAC_ETCD_CHALLENGE } },
 		.change_count = 2,

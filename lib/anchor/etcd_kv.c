@@ -137,9 +137,9 @@ pac_etcd_commit(struct pac_etcd_client *client, const struct pac_etcd_txn *txn, 
 		if (condition->bytes != NULL) {
 			request_add(&request, ",\"target\":\"VALUE\"}");
 		} else {
-			request_add(&request,
-				    ",\"target\":\"CREATE\",\"create_revision\":\"%" PRIu64 "\"}",
-				    condition->created);
+			request_add(&request, ",\"target\":\"%s\",\"%s_revision\":\"%" PRIu64 "\"}",
+				    condition->created ? "CREATE" : "MOD",
+				    condition->created ? "create" : "mod", condition->revision);
 		}
 	}
 	request_add(&request, "],\"success\":[");

@@ -29,12 +29,14 @@ struct pac_etcd_value {
 	char bytes[PAC_ANCHOR_SIZE + 1];
 };
 
-/* That a key holds these bytes or, without any, that it was created at this revision. */
+/* That a key holds these bytes or, without any, has this revision, which is 0 if it is absent. */
 struct pac_etcd_condition {
 	enum pac_etcd_key key;
 	const void *bytes;
 	size_t size;
-	uint64_t created;
+	uint64_t revision;
+	/* The revision is that of its creation, not of its last change. */
+	bool created;
 };
 
 /* Store these bytes or, without any, delete the key. */

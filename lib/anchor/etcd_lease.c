@@ -293,8 +293,8 @@ lease_commit(struct pac_etcd_lease *lease, struct pac_etcd_client *client, const
 {
 	const struct pac_etcd_claim *claim = &lease->claim;
 	const struct pac_etcd_txn txn = {
-		.conditions = { { PAC_ETCD_RECORD, expected, PAC_ANCHOR_SIZE, 0 },
-				{ PAC_ETCD_OWNER, claim->text, claim->size, 0 } },
+		.conditions = { { PAC_ETCD_RECORD, .bytes = expected, .size = PAC_ANCHOR_SIZE },
+				{ PAC_ETCD_OWNER, .bytes = claim->text, .size = claim->size } },
 		.condition_count = 2,
 		.changes = { { PAC_ETCD_RECORD, record, PAC_ANCHOR_SIZE } },
 		.change_count = 1,

@@ -320,6 +320,23 @@ def test_old_owner_that_has_not_heard_changes_nothing(cluster, link, key, owner,
     assert cluster.revision() == revision
 
 
+def test_claim_that_arrives_late_does_not_come_back(cluster, link, key, owner):
+    transactions = []
+
+    def record(method, forward):
+        if method == "kv/txn":
+            transactions.append(forward)
+        return forward()
+
+    link.meddle = record
+    for uri, line in [(cluster.uri(key), "create 1"), (link.uri(key), "load")]:
+        node = owner(uri)
+        node.succeed(line)
+        node.succeed("release")
+    transactions[0]()
+    assert cluster.get(f"{key}?owner") == b"released"
+
+
 def test_owner_that_answers_at_the_last_moment_stays(cluster, link, key, owner, cut_off):
     def let_the_owner_answer(method, forward):
         if method == "kv/txn":
