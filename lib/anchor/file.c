@@ -290,7 +290,8 @@ file_call(struct file_store *file, struct pac_anchor_call *call,
 
 	rc = file_site_open(&site, file->path);
 	if (rc != 0) {
-		return rc;
+		/* To an owner, a missing directory is an outage: it may return, lock and all. */
+		return rc == -ENOENT && was_owner ? -ENOTDIR : rc;
 	}
 	rc = step(file, &site, call);
 	close(site.dir_fd);

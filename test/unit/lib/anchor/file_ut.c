@@ -255,6 +255,22 @@ test_create_needs_the_directory(void)
 }
 
 static void
+test_directory_that_goes_and_returns(void)
+{
+	struct pac_anchor *anchor = anchor_at("dir/a");
+
+	UT_REQUIRE(mkdir(ut_path("dir"), 0700) == 0 && anchor_swap(anchor, NONE, 1) == 0);
+	UT_REQUIRE(rename(ut_path("dir"), ut_path("away")) == 0);
+	CU_ASSERT(anchor_swap(anchor, 1, 2) == PAC_E_ANCHOR_DOWN);
+	CU_ASSERT(message_names("directory must exist"));
+	CU_ASSERT(anchor_remove(anchor, 1) == PAC_E_ANCHOR_DOWN);
+	CU_ASSERT(load_afresh("away/a") == PAC_E_IN_USE);
+	UT_REQUIRE(rename(ut_path("away"), ut_path("dir")) == 0);
+	CU_ASSERT(anchor_swap(anchor, 1, 2) == 0);
+	pac_anchor_release(anchor);
+}
+
+static void
 test_symbolic_links(void)
 {
 	struct pac_anchor *anchor = anchor_at("outer");
@@ -403,6 +419,7 @@ test_release_does_not_wait_for_the_disk(void)
 UT_SUITE(UT_TEST(test_record_outlives_anchor), UT_TEST(test_order_of_steps),
 	 UT_TEST(test_one_owner_at_a_time), UT_TEST(test_lock_on_a_replaced_file_does_not_count),
 	 UT_TEST(test_create_does_not_clobber), UT_TEST(test_what_is_no_anchor),
-	 UT_TEST(test_create_needs_the_directory), UT_TEST(test_symbolic_links),
-	 UT_TEST(test_swap_sees_what_the_path_holds_now), UT_TEST(test_failed_step_can_be_repeated),
-	 UT_TEST(test_killed_owner), UT_TEST(test_release_does_not_wait_for_the_disk));
+	 UT_TEST(test_create_needs_the_directory), UT_TEST(test_directory_that_goes_and_returns),
+	 UT_TEST(test_symbolic_links), UT_TEST(test_swap_sees_what_the_path_holds_now),
+	 UT_TEST(test_failed_step_can_be_repeated), UT_TEST(test_killed_owner),
+	 UT_TEST(test_release_does_not_wait_for_the_disk));
