@@ -16,6 +16,7 @@ from harness.volume import Volume
 from tpm import Bus, Tpm
 
 pytest.register_assert_rewrite("bases", "damage", "model", "pacctl", "refusal")
+pytest_plugins = ["etcd"]
 
 # Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
 LONGEST = [

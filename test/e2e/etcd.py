@@ -10,10 +10,13 @@ import signal
 import socket
 import ssl
 import subprocess
+import tempfile
 import threading
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+import pytest
 
 from harness.nvme import LOOPBACK
 from harness.process import TIMEOUT, Process, wait_for
@@ -217,3 +220,16 @@ class _Relay(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(reply[1])))
             self.end_headers()
             self.wfile.write(reply[1])
+
+
+@pytest.fixture(scope="module")
+def shared_cluster():
+    with tempfile.TemporaryDirectory(prefix="pac_etcd.") as path, Cluster(Path(path)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Three members with mutual TLS, all running, whatever an earlier test did to them."""
+    shared_cluster.start()
+    return shared_cluster

@@ -91,18 +91,6 @@ class Owner(subprocess.Popen):
         wait_for(is_lost, "the lease to be lost")
 
 
-@pytest.fixture(scope="module")
-def shared_cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("etcd")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    shared_cluster.start()
-    return shared_cluster
-
-
 @pytest.fixture
 def key(request):
     return f'pac/"é & %41"/{request.node.name}'
