@@ -29,8 +29,12 @@ def under_load(volume, model, action, seed=1):
     return load.failures
 
 
+def is_closed(volume):
+    return volume.target.call("bdev_pac_get_stats") == []
+
+
 def wait_until_closed(volume):
-    wait_for(lambda: volume.target.call("bdev_pac_get_stats") == [], "the volume to close")
+    wait_for(lambda: is_closed(volume), "the volume to close")
 
 
 def assert_whole_after_a_restart(volume, start, model):
@@ -38,11 +42,11 @@ def assert_whole_after_a_restart(volume, start, model):
     recover(volume, start(), model)
 
 
-def on_nvme(folder, start, **options):
+def on_nvme(folder, start, *calls, **options):
     volume = Stack(folder)
     remote = bases.start_remote(start, volume)
     bases.nvme(volume, remote, **options)
-    volume.attach(start(reactors=2))
+    volume.attach(start(reactors=2, calls=calls))
     volume.format(size_mib=4)
     return volume, remote, Model(1024)
 
@@ -73,12 +77,30 @@ def test_controller_is_detached(folder, start):
     assert_whole_after_a_restart(volume, start, model)
 
 
-def test_namespace_is_removed_by_the_remote_target(folder, start):
-    volume, remote, model = on_nvme(folder, start)
-    _, nqn = remote.export(volume.base)
-    assert under_load(
-        volume, model, lambda: remote.call("nvmf_subsystem_remove_ns", nqn=nqn, nsid=1)
-    )
+@pytest.mark.parametrize("unnoticed", [False, True])
+def test_namespace_is_removed_by_the_remote_target(folder, start, unnoticed):
+    """bdev_nvme misses a removal that meets a reset, and by default then holds I/O for ever.
+
+    A volume resets a base that fails its writes, so that can happen to any removal under load.
+    """
+    no_retries = call("bdev_nvme_set_options", bdev_retry_count=0)
+    volume, remote, model = on_nvme(folder, start, no_retries)
+    target, (_, nqn) = volume.target, remote.export(volume.base)
+
+    def was_reset():
+        return "Resetting controller successful" in target.log()
+
+    def remove():
+        if unnoticed:
+            target.call("bdev_nvme_disable_controller", name=CONTROLLER)
+        remote.call("nvmf_subsystem_remove_ns", nqn=nqn, nsid=1)
+        if unnoticed:
+            target.call("bdev_nvme_enable_controller", name=CONTROLLER)
+        wait_for(lambda: was_reset() or is_closed(volume), "the removal to show")
+        if was_reset():
+            target.call("bdev_nvme_detach_controller", name=CONTROLLER)
+
+    assert under_load(volume, model, remove)
     wait_until_closed(volume)
     remote.call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": volume.base})
     assert_whole_after_a_restart(volume, start, model)
