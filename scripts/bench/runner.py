@@ -60,7 +60,7 @@ class Runner:
                 self._follow(fio, f"step{number}", step)
             fio.wait()
         self._collect(fio.results())
-        stats = next(iter(fio.final_stats().values()), {})
+        stats: dict[str, Any] = next(iter(fio.final_stats().values()), {})
         return {key: value for key, value in stats.items() if key.endswith("_kernel")}
 
     def _job(self, step: Step) -> Options:
