@@ -50,7 +50,7 @@ static const struct ctl_command g_commands[] = {
 		.details = "Without --size-mib it is as large as fits. A base with a known "
 			   "signature needs\n"
 			   "--force. Another volume's anchor is never replaced.\n",
-		.examples = "  truncate -s 1100M disk\n"
+		.examples = "  truncate -s 1129M disk\n"
 			    "  pacctl format" VOLUME " --size-mib 1024\n",
 	},
 	{
