@@ -13,11 +13,20 @@ from frugal import frugal
 from harness.config import MIB
 from harness.target import Target
 from harness.volume import Volume
+from tpm import Bus, Tpm
 
-pytest.register_assert_rewrite("bases", "damage", "model", "refusal")
+pytest.register_assert_rewrite("bases", "damage", "model", "pacctl", "refusal")
+pytest_plugins = ["etcd"]
 
 # Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
-LONGEST = ["test_guest", "test_tamper", "test_tamper_tree", "test_bad_input", "test_fio"]
+LONGEST = [
+    "test_guest",
+    "test_install",
+    "test_tamper",
+    "test_tamper_tree",
+    "test_bad_input",
+    "test_fio",
+]
 
 
 @contextmanager
@@ -66,6 +75,18 @@ def volume(folder, target):
     volume.attach(target)
     yield volume
     volume.disconnect()
+
+
+@pytest.fixture
+def tpm(folder):
+    with Tpm(folder) as tpm:
+        yield tpm
+
+
+@pytest.fixture
+def bus(tpm):
+    with Bus(tpm) as bus:
+        yield bus
 
 
 @pytest.fixture

@@ -186,6 +186,11 @@ volume_opened(void *ctx, const struct pac_error *err)
 		pac->open_err = *err;
 		pac->state = VBDEV_PAC_RELEASE;
 	}
+	/* There is nothing left to wait for, or to save in a config. */
+	if (err != NULL && err->code == PAC_E_DESTROYED) {
+		SPDK_NOTICELOG("%s: %s\n", pac->config.name, err->message);
+		pac->stopping = true;
+	}
 	volume_resume(pac);
 }
 
@@ -205,7 +210,7 @@ volume_open(struct vbdev_pac *pac)
 		return VBDEV_PAC_RELEASE;
 	}
 	pac->holds++;
-	vbdev_pac_update_open(pac->disk.update, volume_opened, pac);
+	vbdev_pac_update_open(pac->disk.update, volume_opened, vbdev_pac_amended, pac);
 	return VBDEV_PAC_REGISTER;
 }
 
@@ -335,10 +340,15 @@ volume_closed(void *ctx, const struct pac_error *err)
 	struct vbdev_pac *pac = ctx;
 
 	if (err != NULL) {
-		pac_error_set(&pac->close_err, err->code,
-			      "volume '%s' is closed, but its last writes are not sealed: %s",
-			      pac->config.name, err->message);
+		pac_error_set(&pac->close_err, err->code, "volume '%s' is closed, but %s: %s",
+			      pac->config.name,
+			      pac->destroying ? "not destroyed yet; bdev_pac_create will either "
+						"finish that, or open it for another try" :
+						"its last writes are not sealed",
+			      err->message);
 		SPDK_ERRLOG("%s\n", pac->close_err.message);
+	} else if (pac->destroying) {
+		SPDK_NOTICELOG("%s: destroyed\n", pac->config.name);
 	}
 	volume_resume(pac);
 }
@@ -391,6 +401,7 @@ volume_free(struct vbdev_pac *pac)
 	if (pac->destructing) {
 		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
 	}
+	vbdev_pac_amend_fini(pac);
 	vbdev_pac_config_free(&pac->config);
 	free(pac);
 }
@@ -431,7 +442,7 @@ volume_advance(struct vbdev_pac *pac)
 	case VBDEV_PAC_CLOSE:
 		pac->state = VBDEV_PAC_RELEASE;
 		pac->holds++;
-		vbdev_pac_update_close(pac->disk.update, volume_closed, pac);
+		vbdev_pac_update_close(pac->disk.update, pac->destroying, volume_closed, pac);
 		return false;
 	case VBDEV_PAC_RELEASE:
 		vbdev_pac_release(pac);
@@ -458,19 +469,25 @@ static int
 create_check(const struct vbdev_pac_config *config, struct pac_error *err)
 {
 	const struct vbdev_pac *other = vbdev_pac_find(config->name, err);
+	const char *phase;
 
 	if (vbdev_pac_module_is_stopping()) {
 		return pac_error_set(err, PAC_E_NO_DEVICE, "the target is shutting down");
 	}
-	if (other != NULL) {
-		const char *phase = vbdev_pac_get_phase(other);
-
-		return pac_error_set(err, PAC_E_NAME_TAKEN,
-				     "there is a volume '%s' already, which is %s: delete it with "
-				     "bdev_pac_delete, or choose another name",
-				     config->name, phase != NULL ? phase : "open");
+	if (other == NULL) {
+		return pac_gcm_init(err);
 	}
-	return pac_gcm_init(err);
+	/* Not PAC_E_NAME_TAKEN, which a script that repeats this call takes for a success. */
+	phase = vbdev_pac_get_phase(other);
+	if (phase != NULL && other->state != VBDEV_PAC_WAIT) {
+		return pac_error_set(err, PAC_E_BUSY,
+				     "volume '%s' is still %s: try again, or choose another name",
+				     config->name, phase);
+	}
+	return pac_error_set(err, PAC_E_NAME_TAKEN,
+			     "there is a volume '%s' already, which is %s: delete it with "
+			     "bdev_pac_delete, or choose another name",
+			     config->name, phase != NULL ? phase : "open");
 }
 
 void
@@ -497,30 +514,13 @@ vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void
 	pac->create_done = done;
 	pac->create_arg = arg;
 	STAILQ_INIT(&pac->deleters);
+	STAILQ_INIT(&pac->amendments);
 	TAILQ_INSERT_TAIL(&g_pac_volumes, pac, link);
 	return;
 fail:
 	done(arg, config->name, &err);
 	vbdev_pac_config_free(config);
 	free(pac);
-}
-
-void
-vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
-{
-	struct vbdev_pac_deleter *deleter = calloc(1, sizeof(*deleter));
-	struct pac_error err;
-
-	if (deleter == NULL) {
-		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory to delete the volume");
-		done(arg, &err);
-		return;
-	}
-	deleter->done = done;
-	deleter->arg = arg;
-	STAILQ_INSERT_TAIL(&pac->deleters, deleter, link);
-	pac->stopping = true;
-	vbdev_pac_step(pac);
 }
 
 struct vbdev_pac *
@@ -571,10 +571,23 @@ vbdev_pac_get_phase(const struct vbdev_pac *pac)
 	return pac->state < VBDEV_PAC_ANNOUNCE ? pac_state_name(PAC_STATE_OPENING) : NULL;
 }
 
-const char *
+int
+vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
+{
+	const char *phase = vbdev_pac_get_phase(pac);
+
+	if (phase != NULL) {
+		return pac_error_set(err, PAC_E_NO_DEVICE,
+				     "volume '%s' is %s, and this call needs an open one",
+				     pac->config.name, phase);
+	}
+	return 0;
+}
+
+const struct pac_error *
 vbdev_pac_get_error(const struct vbdev_pac *pac)
 {
-	return pac->open_err.message;
+	return &pac->open_err;
 }
 
 const struct pac_tuning *
