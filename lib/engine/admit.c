@@ -47,7 +47,8 @@ pac_admit_fini(struct pac_admission *admission)
 int
 pac_admit_refusal(const struct pac_volume *vol)
 {
-	if (vol->opts.read_only || vol->state == PAC_STATE_READ_ONLY || vol->state == PAC_STATE_INSPECTED) {
+	if (vol->opts.read_only || vol->state == PAC_STATE_READ_ONLY ||
+	    vol->state == PAC_STATE_INSPECTED) {
 		return -EROFS;
 	}
 	return vol->state == PAC_STATE_ONLINE && !vol->lease.lapsed ? 0 : -EIO;

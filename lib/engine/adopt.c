@@ -40,7 +40,8 @@ header_try(struct pac_volume *vol, const struct pac_header *header,
 }
 
 static void
-record_make(struct pac_volume *vol, const struct pac_header *header, const struct pac_marker *marker)
+record_make(struct pac_volume *vol, const struct pac_header *header,
+	    const struct pac_marker *marker)
 {
 	const struct pac_seal *held = &vol->swap.held;
 
@@ -91,8 +92,8 @@ pac_adopt_front(struct pac_volume *vol)
 		return;
 	}
 
-	chosen = headers[0] == NULL ||
-		 (headers[1] != NULL && markers[1].checkpoint.number > markers[0].checkpoint.number);
+	chosen = headers[0] == NULL || (headers[1] != NULL && markers[1].checkpoint.number >
+								      markers[0].checkpoint.number);
 	chosen ^= vol->opts.adopt == PAC_ADOPT_PREVIOUS;
 	if (!unlocked) {
 		pac_volume_stop_locked(vol, PAC_E_WRONG_KEY);

@@ -62,16 +62,16 @@ amendment_end(struct pac_amender *amender, const struct pac_error *err)
 }
 
 static int
-amendment_plan(struct pac_volume *vol, const struct pac_amendment *amendment,
-	       struct pac_error *err)
+amendment_plan(struct pac_volume *vol, const struct pac_amendment *amendment, struct pac_error *err)
 {
 	if (!vol->amender.by_operator) {
 		return pac_rekey_plan_drop(vol, err);
 	}
 	if (vol->opts.read_only && (amendment->key == NULL || amendment->reencrypt)) {
-		return pac_error_set(err, PAC_E_READ_ONLY,
-				     "the volume was opened with read_only: open it without, to %s it",
-				     amendment->key == NULL ? "grow" : "re-encrypt");
+		return pac_error_set(
+			err, PAC_E_READ_ONLY,
+			"the volume was opened with read_only: open it without, to %s it",
+			amendment->key == NULL ? "grow" : "re-encrypt");
 	}
 	return amendment->key != NULL ? pac_rekey_plan(vol, amendment, err) :
 					pac_grow_plan(vol, amendment, err);

@@ -125,8 +125,8 @@ static void
 check_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 {
 	static const char *const names[PAC_AUDIT_PARTS] = {
-		"a copy of the header", "the checkpoint's marker", "the data base's label",
-		"a page of the page map", "a page of the leaf map", "a page of the place map",
+		"a copy of the header",	     "the checkpoint's marker", "the data base's label",
+		"a page of the page map",    "a page of the leaf map",	"a page of the place map",
 		"a cached page of the tree",
 	};
 	struct pac_check *check = arg;
@@ -142,7 +142,8 @@ check_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 		check->state = PAC_CHECK_BAD;
 		vol->stats.integrity_errors += buf != NULL;
 		if (vol->scrub.task.progress.bad_metadata++ < PAC_LISTED_RANGES) {
-			pac_report(vol, PAC_LOG_ERROR, "scrub: %s, in block %" PRIu64 " of the base, %s",
+			pac_report(vol, PAC_LOG_ERROR,
+				   "scrub: %s, in block %" PRIu64 " of the base, %s",
 				   names[check->part], check->block,
 				   buf != NULL ? "is not what was written" : "cannot be read");
 		}

@@ -29,8 +29,8 @@ pac_checkpoint_order(struct pac_volume *vol)
 {
 	struct pac_checkpointer *checkpointer = &vol->checkpointer;
 
-	checkpointer->ordered =
-		vol->anchored.checkpoint.number + (checkpointer->state == PAC_CHECKPOINT_IDLE ? 1 : 2);
+	checkpointer->ordered = vol->anchored.checkpoint.number +
+				(checkpointer->state == PAC_CHECKPOINT_IDLE ? 1 : 2);
 }
 
 bool

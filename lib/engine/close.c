@@ -56,7 +56,8 @@ users_have_left(const struct pac_volume *vol)
 {
 	return pac_load(&vol->shared.channels) == NULL && vol->tuner.request == NULL &&
 	       vol->amender.current == NULL && STAILQ_EMPTY(&vol->amender.queue) &&
-	       vol->scrub.state == PAC_SCRUB_IDLE && vol->reencryption.state == PAC_REENCRYPTION_IDLE;
+	       vol->scrub.state == PAC_SCRUB_IDLE &&
+	       vol->reencryption.state == PAC_REENCRYPTION_IDLE;
 }
 
 /* The seal and the checkpoint start by themselves. */
@@ -81,7 +82,8 @@ close_step(struct pac_volume *vol)
 		return false;
 	}
 	if (!vol->destroyer.asked) {
-		pac_volume_leave(vol, pac_seal_is_current(vol) || vol->opts.inspect ? NULL : obstacle);
+		pac_volume_leave(vol,
+				 pac_seal_is_current(vol) || vol->opts.inspect ? NULL : obstacle);
 	} else if (obstacle != NULL) {
 		pac_error_set(&err, obstacle->code, "the volume is closed, but not destroyed: %s",
 			      obstacle->message);

@@ -40,13 +40,15 @@ evacuate_choose(struct pac_volume *vol, uint64_t block, const struct pac_entry *
 	PAC_FOREACH_BIT(i, pac_compact_scattered(entries, stored)) {
 		uint64_t index = entries[i].place - vol->layout.first_place;
 
-		inside |= (uint64_t)(index >= compaction->window && index < compaction->window_end) << i;
+		inside |= (uint64_t)(index >= compaction->window && index < compaction->window_end)
+			  << i;
 	}
 	return inside;
 }
 
 static uint64_t
-fill_choose(struct pac_volume *vol, uint64_t block, const struct pac_entry *entries, uint64_t stored)
+fill_choose(struct pac_volume *vol, uint64_t block, const struct pac_entry *entries,
+	    uint64_t stored)
 {
 	(void)vol, (void)block;
 	return pac_compact_scattered(entries, stored);
@@ -55,7 +57,8 @@ fill_choose(struct pac_volume *vol, uint64_t block, const struct pac_entry *entr
 static bool
 fill_place(struct pac_volume *vol, uint64_t *places, uint32_t count)
 {
-	return pac_space_lend_fenced(&vol->space, &vol->scrub.compaction.gaps[count], places, count);
+	return pac_space_lend_fenced(&vol->space, &vol->scrub.compaction.gaps[count], places,
+				     count);
 }
 
 static const struct pac_sweep g_evacuate = {
@@ -102,7 +105,8 @@ pac_compact_step(struct pac_volume *vol)
 	case PAC_COMPACTION_CHOOSE:
 		compaction->window = compaction->window_end;
 		compaction->window_end += window_size(vol);
-		if (compaction->cursor >= task->end || compaction->window >= vol->layout.place_span ||
+		if (compaction->cursor >= task->end ||
+		    compaction->window >= vol->layout.place_span ||
 		    compaction->window == compaction->window_end || !task->options.compact) {
 			return PAC_STEP_DONE;
 		}

@@ -109,7 +109,8 @@ pac_disk_reset_pending(const struct pac_disk *disk)
 static inline bool
 pac_disk_idle(const struct pac_disk *disk)
 {
-	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) && STAILQ_EMPTY(&disk->suspended) && !pac_disk_reset_pending(disk);
+	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) &&
+	       STAILQ_EMPTY(&disk->suspended) && !pac_disk_reset_pending(disk);
 }
 
 #endif

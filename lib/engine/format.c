@@ -27,7 +27,8 @@ pac_header_is_whole(const struct pac_header *header)
 bool
 pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other)
 {
-	return pac_header_is_whole(header) && memcmp(header->uuid, other->uuid, PAC_UUID_SIZE) == 0 &&
+	return pac_header_is_whole(header) &&
+	       memcmp(header->uuid, other->uuid, PAC_UUID_SIZE) == 0 &&
 	       (header->revision + 1 == other->revision || header->revision == other->revision + 1);
 }
 
@@ -44,7 +45,8 @@ size_is_valid(const struct pac_size *size, const struct pac_size *before)
 static bool
 layout_build(const struct pac_header *header, uint32_t fanout, struct pac_layout *layout)
 {
-	const struct pac_size present = { header->blocks, header->places, header->journal_blocks, 0 };
+	const struct pac_size present = { header->blocks, header->places, header->journal_blocks,
+					  0 };
 	struct pac_size before = { 0 };
 
 	for (uint32_t i = 0; i <= header->growths; i++) {
@@ -138,7 +140,8 @@ mac_of(struct pac_hasher *hasher, enum pac_domain domain, const void *data, uint
 }
 
 void
-pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE], struct pac_hasher *hasher)
+pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE],
+	       struct pac_hasher *hasher)
 {
 	memcpy(label->uuid, uuid, PAC_UUID_SIZE);
 	memcpy(label->magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE);

@@ -15,7 +15,7 @@ pac_front_read(struct pac_volume *vol)
 	if (PAC_MIN(vol->host.dev_blocks[PAC_DEV_DATA], vol->host.dev_blocks[meta]) <
 	    PAC_FRONT_BLOCKS) {
 		PAC_REFUSE(vol, PAC_E_BASE_TOO_SMALL,
-		       "the base is too small to hold a volume: check the bdev's name");
+			   "the base is too small to hold a volume: check the bdev's name");
 		return;
 	}
 	for (int i = 0; i < 2; i++) {
@@ -38,33 +38,38 @@ header_refuse(struct pac_volume *vol)
 
 	if (pac_header_is_whole(header) &&
 	    memcmp(header->uuid, vol->anchored.uuid, PAC_UUID_SIZE) != 0) {
-		PAC_REFUSE(vol, PAC_E_ANCHOR_FOREIGN,
-		       "the anchor belongs to another volume than the one on the base: check that "
-		       "the "
-		       "anchor and the base bdev go together");
-	} else if (pac_header_is_whole(header) && header->revision > vol->anchored.header_revision) {
+		PAC_REFUSE(
+			vol, PAC_E_ANCHOR_FOREIGN,
+			"the anchor belongs to another volume than the one on the base: check that "
+			"the "
+			"anchor and the base bdev go together");
+	} else if (pac_header_is_whole(header) &&
+		   header->revision > vol->anchored.header_revision) {
 		PAC_REFUSE(vol, PAC_E_ANCHOR_BEHIND,
 			   "the anchor is behind its disk, whose header has changed since: use the "
 			   "current anchor, restore disk and anchor from the same backup, or trust "
 			   "the disk with pacctl adopt");
-	} else if (pac_header_is_whole(header) && header->revision < vol->anchored.header_revision) {
+	} else if (pac_header_is_whole(header) &&
+		   header->revision < vol->anchored.header_revision) {
 		pac_volume_stop_rolled_back(vol, "header");
 	} else if (magic) {
-		PAC_REFUSE(vol, PAC_E_HEADER,
-		       "the volume's header was tampered with: neither copy matches the anchor; "
-		       "restore "
-		       "the base from a backup");
+		PAC_REFUSE(
+			vol, PAC_E_HEADER,
+			"the volume's header was tampered with: neither copy matches the anchor; "
+			"restore "
+			"the base from a backup");
 	} else if (vol->layout.meta == PAC_DEV_DATA &&
 		   memcmp(opening->label.magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE) == 0) {
 		PAC_REFUSE(vol, PAC_E_INVALID,
-		       "this volume keeps its metadata on a second bdev: name it in "
-		       "meta_bdev_name");
+			   "this volume keeps its metadata on a second bdev: name it in "
+			   "meta_bdev_name");
 	} else {
-		PAC_REFUSE(vol, PAC_E_NOT_A_VOLUME,
-		       "the %s bdev holds no bdev_pac volume: it is the wrong one, or was wiped; "
-		       "opening "
-		       "never formats",
-		       vol->layout.meta == PAC_DEV_META ? "metadata" : "base");
+		PAC_REFUSE(
+			vol, PAC_E_NOT_A_VOLUME,
+			"the %s bdev holds no bdev_pac volume: it is the wrong one, or was wiped; "
+			"opening "
+			"never formats",
+			vol->layout.meta == PAC_DEV_META ? "metadata" : "base");
 	}
 }
 
@@ -161,9 +166,10 @@ void
 pac_volume_stop_locked(struct pac_volume *vol, int rc)
 {
 	if (rc == PAC_E_WRONG_KEY) {
-		PAC_REFUSE(vol, rc,
-			   "wrong key: it does not unlock this volume; name the key that the volume "
-			   "was formatted or last rekeyed with");
+		PAC_REFUSE(
+			vol, rc,
+			"wrong key: it does not unlock this volume; name the key that the volume "
+			"was formatted or last rekeyed with");
 	} else {
 		pac_volume_stop_no_memory(vol);
 	}
@@ -214,10 +220,11 @@ markers_check(struct pac_volume *vol)
 	}
 	if (vol->layout.meta == PAC_DEV_META &&
 	    !pac_label_verify(&opening->label, vol->tree_hasher)) {
-		PAC_REFUSE(vol, PAC_E_NOT_A_VOLUME,
-		       "the base bdev does not hold the data that goes with this metadata bdev: "
-		       "check "
-		       "both names");
+		PAC_REFUSE(
+			vol, PAC_E_NOT_A_VOLUME,
+			"the base bdev does not hold the data that goes with this metadata bdev: "
+			"check "
+			"both names");
 	}
 }
 

@@ -104,7 +104,8 @@ job_transfer(struct pac_volume *vol, struct pac_job *job, enum pac_job_state sta
 		run->mask = pac_mask(first, count);
 		run->io.done = run_done;
 		mask &= ~run->mask;
-		pac_disk_transfer(vol, &run->io, state == PAC_JOB_READ ? PAC_DEV_READ : PAC_DEV_WRITE,
+		pac_disk_transfer(vol, &run->io,
+				  state == PAC_JOB_READ ? PAC_DEV_READ : PAC_DEV_WRITE,
 				  entries[first].place, block_data(job, first), count);
 	}
 }
@@ -238,13 +239,15 @@ block_pass(struct pac_volume *vol, struct pac_job *job, uint32_t i, void *plain)
 	struct iovec iov = { plain, PAC_BLOCK_SIZE };
 	struct pac_iov_cursor dst = { .iov = &iov }, src = dst;
 	struct pac_op *op = &job->op;
-	int rc = pac_cipher_decrypt(cipher, &op->entries[i], op->block + i, block_data(job, i), &dst);
+	int rc = pac_cipher_decrypt(cipher, &op->entries[i], op->block + i, block_data(job, i),
+				    &dst);
 
 	if (rc != 0 || job->task->sweep->kind == PAC_SWEEP_VERIFY) {
 		return rc;
 	}
 	op->entries[i].place = op->places[i];
-	return pac_cipher_encrypt(cipher, __atomic_fetch_add(&vol->shared.nonces, 1, __ATOMIC_ACQ_REL),
+	return pac_cipher_encrypt(cipher,
+				  __atomic_fetch_add(&vol->shared.nonces, 1, __ATOMIC_ACQ_REL),
 				  op->block + i, &src, block_data(job, i), &op->entries[i]);
 }
 
@@ -299,7 +302,8 @@ suspects_judge(struct pac_volume *vol, struct pac_job *job)
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, entries_sift(job, job->suspects)) {
-		if (memcmp(&op->entries[i], &job->suspect_entries[i], sizeof(op->entries[i])) == 0) {
+		if (memcmp(&op->entries[i], &job->suspect_entries[i], sizeof(op->entries[i])) ==
+		    0) {
 			pac_report_violation(vol, op->block + i, 1, false);
 			blocks_give_up(job, 1ULL << i);
 		}

@@ -139,14 +139,14 @@ pac_layout_check(const struct pac_layout *layout, const uint64_t dev_blocks[PAC_
 {
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		if (dev_blocks[dev] < layout->needs[dev]) {
-			return pac_error_set(
-				err, PAC_E_BASE_TOO_SMALL,
-				"the %s bdev is too small: it has %" PRIu64
-				" MiB, and a volume of %" PRIu64 " MiB needs %" PRIu64
-				" MiB on it; use a larger bdev, or a smaller size_mib",
-				dev == PAC_DEV_META ? "metadata" : "base",
-				dev_blocks[dev] / PAC_MIB_BLOCKS, layout->blocks / PAC_MIB_BLOCKS,
-				PAC_DIV_UP(layout->needs[dev], PAC_MIB_BLOCKS));
+			return pac_error_set(err, PAC_E_BASE_TOO_SMALL,
+					     "the %s bdev is too small: it has %" PRIu64
+					     " MiB, and a volume of %" PRIu64 " MiB needs %" PRIu64
+					     " MiB on it; use a larger bdev, or a smaller size_mib",
+					     dev == PAC_DEV_META ? "metadata" : "base",
+					     dev_blocks[dev] / PAC_MIB_BLOCKS,
+					     layout->blocks / PAC_MIB_BLOCKS,
+					     PAC_DIV_UP(layout->needs[dev], PAC_MIB_BLOCKS));
 		}
 	}
 	return 0;
@@ -180,8 +180,8 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan)
 		const struct pac_size size = {
 			.blocks = blocks,
 			.places = blocks + PAC_MAX(spare, old->places - old->blocks),
-			.journal_blocks = journal >= 2 * old->journal_blocks ? journal :
-									       old->journal_blocks,
+			.journal_blocks =
+				journal >= 2 * old->journal_blocks ? journal : old->journal_blocks,
 		};
 
 		*layout = *old;
@@ -242,10 +242,11 @@ pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
 				     PAC_MAX_BLOCKS / PAC_MIB_BLOCKS);
 	}
 	if (old->region_count > PAC_MAX_GROWTHS && mib * PAC_MIB_BLOCKS != old->blocks) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "the volume has grown %d times, which is the limit: copy it to a "
-				     "larger one with pacctl export and import",
-				     PAC_MAX_GROWTHS);
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"the volume has grown %d times, which is the limit: copy it to a "
+			"larger one with pacctl export and import",
+			PAC_MAX_GROWTHS);
 	}
 	return plan_fit(layout, old->blocks / PAC_MIB_BLOCKS, &plan);
 }

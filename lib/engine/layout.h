@@ -27,7 +27,7 @@
 #define PAC_LABEL_BLOCK	       0
 
 #define PAC_MAX_JOURNAL_BLOCKS 16384
-#define PAC_MAX_GROWTHS 127
+#define PAC_MAX_GROWTHS	       127
 
 /* A multiple of 32, so that an aligned write of up to 128 KiB touches one leaf. */
 #define PAC_LEAF_ENTRIES 96
@@ -62,7 +62,8 @@ struct pac_shape {
 	struct {
 		/* The pages of level 0, in this region and those before it. */
 		uint64_t bottom;
-		/* The first of two arrays of slots, each with a block for every page that it adds. */
+		/* The first of two arrays of slots, each with a block for every page that it adds.
+		 */
 		uint64_t start;
 	} regions[PAC_MAX_GROWTHS + 1];
 };

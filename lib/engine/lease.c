@@ -20,9 +20,10 @@ pac_lease_poll(struct pac_volume *vol)
 			pac_report(vol, PAC_LOG_NOTICE, "the anchor has confirmed the lease again");
 		}
 	} else if (end == PAC_LEASE_LOST) {
-		pac_volume_stop(vol, PAC_STATE_FENCED, PAC_E_IN_USE,
-				"the volume's lease ran out, and another owner has taken its anchor, "
-				"so it serves no more I/O: delete it here");
+		pac_volume_stop(
+			vol, PAC_STATE_FENCED, PAC_E_IN_USE,
+			"the volume's lease ran out, and another owner has taken its anchor, "
+			"so it serves no more I/O: delete it here");
 	} else if (vol->done != NULL) {
 		/* An open or a close does not wait. */
 		pac_volume_stop(vol, PAC_STATE_FENCED, PAC_E_ANCHOR_DOWN,

@@ -204,7 +204,8 @@ pac_map_enlarge(struct pac_map *map, struct pac_map *larger)
 		struct page_ref ref = page_ref(map, page);
 
 		if (!pac_hash_is_zero(ref.hash)) {
-			larger->pages[larger->shape->first[ref.level] + ref.index] = map->pages[page];
+			larger->pages[larger->shape->first[ref.level] + ref.index] =
+				map->pages[page];
 		}
 	}
 	if (!pac_hash_is_zero(&map->root)) {

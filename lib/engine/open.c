@@ -69,9 +69,10 @@ anchor_check(struct pac_volume *vol)
 	} else if (vol->opts.format) {
 		vol->opening->state = PAC_OPEN_FORMAT_PLAN;
 	} else if (state == PAC_SEAL_FORMATTING) {
-		PAC_REFUSE(vol, PAC_E_UNFINISHED,
-			   "formatting this volume was interrupted, and it holds no data: format it "
-			   "again");
+		PAC_REFUSE(
+			vol, PAC_E_UNFINISHED,
+			"formatting this volume was interrupted, and it holds no data: format it "
+			"again");
 	} else {
 		vol->opening->state = PAC_OPEN_FRONT;
 	}
@@ -138,7 +139,8 @@ service_begin(struct pac_volume *vol)
 	} else if (vol->state == PAC_STATE_OPENING) {
 		vol->state = PAC_STATE_ONLINE;
 		pac_journal_restart(&vol->journal, &vol->anchored.sealed);
-		pac_space_start(&vol->space, &vol->layout, pac_map_words(&vol->maps[PAC_MAP_PLACES]),
+		pac_space_start(&vol->space, &vol->layout,
+				pac_map_words(&vol->maps[PAC_MAP_PLACES]),
 				vol->anchored.sealed.seq);
 		pac_reencrypt_resume(vol);
 	}

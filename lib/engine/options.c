@@ -146,8 +146,9 @@ pac_options_check(const struct pac_options *opts, struct pac_error *err)
 	if (opts->format ? opts->inspect || opts->repair || opts->adopt != PAC_ADOPT_NONE :
 			   opts->inspect && opts->repair) {
 		return pac_error_set(err, PAC_E_INVALID, "%s",
-				     opts->format ? "a format cannot also inspect, repair or adopt" :
-						    "an inspection writes nothing, so cannot repair");
+				     opts->format ?
+					     "a format cannot also inspect, repair or adopt" :
+					     "an inspection writes nothing, so cannot repair");
 	}
 	if (opts->force && !opts->format) {
 		return pac_error_set(

@@ -102,7 +102,8 @@ pac_read_lookup(struct pac_op *op)
 	}
 
 	/* A read of zeroes goes round too, as no I/O may complete while it is being submitted. */
-	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0 || pac_op_wants_lost(op)) {
+	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0 ||
+	    pac_op_wants_lost(op)) {
 		pac_op_post(op, PAC_MSG_LOOKUP);
 	} else {
 		pac_read_found(op);

@@ -118,7 +118,8 @@ state_advance(struct pac_volume *vol)
 
 	switch (reencryption->state) {
 	case PAC_REENCRYPTION_DATA:
-		reencryption->target = vol->checkpointer.wanted = vol->journal.published.position.seq;
+		reencryption->target = vol->checkpointer.wanted =
+			vol->journal.published.position.seq;
 		if (vol->space.quarantine_count > 0) {
 			pac_disk_reset(vol, PAC_DEV_DATA);
 		}
@@ -151,8 +152,8 @@ pac_reencrypt_poll(struct pac_volume *vol)
 	}
 	task->halted |= vol->done != NULL;
 	step = pac_task_step(vol, task);
-	task->progress.done = PAC_MAX(task->progress.done,
-				      task->progress.total - (task->end - task->cursor));
+	task->progress.done =
+		PAC_MAX(task->progress.done, task->progress.total - (task->end - task->cursor));
 	if (step != PAC_STEP_DONE) {
 		return step == PAC_STEP_AGAIN;
 	}
@@ -161,7 +162,8 @@ pac_reencrypt_poll(struct pac_volume *vol)
 		reencryption_end(vol, PAC_TASK_FINISHED);
 	} else if (vol->done != NULL) {
 		reencryption_end(vol, PAC_TASK_STOPPED);
-	} else if (task->failed || task->progress.bad_blocks > 0 || vol->state != PAC_STATE_ONLINE) {
+	} else if (task->failed || task->progress.bad_blocks > 0 ||
+		   vol->state != PAC_STATE_ONLINE) {
 		reencryption_end(vol, PAC_TASK_FAILED);
 	} else {
 		return state_advance(vol);

@@ -17,7 +17,8 @@
 enum pac_reencryption_state {
 	PAC_REENCRYPTION_IDLE,
 	PAC_REENCRYPTION_DATA,
-	PAC_REENCRYPTION_SETTLE, /* a checkpoint frees the old places, a reset those in quarantine */
+	PAC_REENCRYPTION_SETTLE, /* a checkpoint frees the old places, a reset those in quarantine
+				  */
 	PAC_REENCRYPTION_WIPE,
 	PAC_REENCRYPTION_DROP,
 };

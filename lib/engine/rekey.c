@@ -69,7 +69,8 @@ pac_rekey_plan(struct pac_volume *vol, const struct pac_amendment *amendment, st
 		if (rc != 0) {
 			return pac_error_set(
 				err, PAC_E_BUSY,
-				"an earlier re-encryption has not finished: wait for it, or restart "
+				"an earlier re-encryption has not finished: wait for it, or "
+				"restart "
 				"it with the present key; a rekey without reencrypt works now");
 		}
 		pac_reencrypt_resume(vol);

@@ -22,7 +22,8 @@ static const struct {
 	[PAC_TROUBLE_UNMAP] = { PAC_E_IO, "the base failed an unmap, so no more are passed down" },
 	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
 	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
-	[PAC_TROUBLE_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the lease: mend its store, or the way to it" },
+	[PAC_TROUBLE_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
+						   "lease: mend its store, or the way to it" },
 };
 
 const char *
@@ -152,7 +153,8 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		stats->unsealed_age_ms =
 			(vol->host.ops->now(vol->host.ctx) - since) / PAC_NS_PER_MS;
 	}
-	stats->anchor_healthy = vol->state != PAC_STATE_FENCED && !vol->swap.overdue && stats->lease_left_ms != 0 &&
+	stats->anchor_healthy = vol->state != PAC_STATE_FENCED && !vol->swap.overdue &&
+				stats->lease_left_ms != 0 &&
 				(vol->swap.state == PAC_SWAP_IDLE || vol->swap.pause == 0);
 	stats->queue_depth = pac_pending_count(&vol->pending);
 	stats->overrides = vol->pending.overrides;

@@ -36,8 +36,9 @@ pac_volume_scrub_start(struct pac_volume *vol, const struct pac_scrub_options *o
 				     "the volume was opened with read_only: leave out compact");
 	}
 	if (!pac_task_equip(vol, task)) {
-		return pac_error_set(err, PAC_E_NO_MEMORY,
-				     "there is no memory for a scrub's buffers: give the target more");
+		return pac_error_set(
+			err, PAC_E_NO_MEMORY,
+			"there is no memory for a scrub's buffers: give the target more");
 	}
 
 	task->options = *opts;
@@ -159,7 +160,8 @@ pac_scrub_poll(struct pac_volume *vol)
 		pac_volume_scrub_stop(vol);
 	}
 	step = state_step(vol);
-	if (scrub->state != PAC_SCRUB_HALT && (scrub->task.failed || vol->state >= PAC_STATE_FAILED)) {
+	if (scrub->state != PAC_SCRUB_HALT &&
+	    (scrub->task.failed || vol->state >= PAC_STATE_FAILED)) {
 		scrub_end(vol, PAC_TASK_FAILED);
 	} else if (step == PAC_STEP_DONE) {
 		state_advance(vol);

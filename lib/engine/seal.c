@@ -29,7 +29,8 @@ pac_seal_obstacle(const struct pac_volume *vol)
 	};
 	static const struct pac_error lapsed = {
 		PAC_E_ANCHOR_DOWN,
-		"the anchor has not confirmed the lease within lease_ms, so the volume does no I/O: "
+		"the anchor has not confirmed the lease within lease_ms, so the volume does no "
+		"I/O: "
 		"mend its store, or the way to it",
 	};
 
@@ -74,7 +75,8 @@ flushes_answer(struct pac_volume *vol)
 	bool progress = false;
 
 	while ((msg = STAILQ_FIRST(&vol->sealer.flushes)) != NULL) {
-		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED && !vol->lease.lapsed;
+		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED &&
+			      !vol->lease.lapsed;
 		bool waits = !sealed || (flush_needs_checkpoint(vol) &&
 					 msg->seq > anchored->checkpoint.cut.seq);
 

@@ -65,8 +65,8 @@ word_put(struct pac_space *space, uint64_t word, uint64_t bits)
 	space->free_count += __builtin_popcountll(bits) - __builtin_popcountll(old);
 	pac_bitset_put_word(&space->free, word, bits);
 	if (flipped != 0) {
-		space->run_count +=
-			__builtin_popcountll(full_bytes(bits)) - __builtin_popcountll(full_bytes(old));
+		space->run_count += __builtin_popcountll(full_bytes(bits)) -
+				    __builtin_popcountll(full_bytes(old));
 		pac_bitset_put_word(&space->runs, word / 8,
 				    pac_bitset_word(&space->runs, word / 8) ^
 					    flipped << word % 8 * 8);

@@ -35,7 +35,8 @@ pac_tree_init(struct pac_volume *vol)
 	tree->repairing = vol->opts.repair;
 	STAILQ_INIT(&tree->queued);
 	TAILQ_INIT(&tree->writable);
-	if (!pac_tree_cache_init(vol, &vol->layout.tree, &tree->cache, vol->opts.tuning.cache_mib)) {
+	if (!pac_tree_cache_init(vol, &vol->layout.tree, &tree->cache,
+				 vol->opts.tuning.cache_mib)) {
 		return false;
 	}
 	limits_set(tree, vol->layout.tree.height);
@@ -202,7 +203,8 @@ page_reject(struct pac_volume *vol, struct pac_frame *frame)
 		frame_blank(vol, frame);
 		pac_tree_touch(tree, frame);
 	} else {
-		pac_cache_settle(&tree->cache, frame, pac_report_violation(vol, block, count, true));
+		pac_cache_settle(&tree->cache, frame,
+				 pac_report_violation(vol, block, count, true));
 	}
 }
 
@@ -538,7 +540,8 @@ slots_renumber(struct pac_map *map, const struct pac_shape *old, const struct pa
 	for (uint32_t level = old->height - 1; level > 0; level--) {
 		uint64_t shift = shape->first[level] - old->first[level];
 
-		for (uint64_t page = old->first[level + 1]; shift > 0 && page-- > old->first[level];) {
+		for (uint64_t page = old->first[level + 1];
+		     shift > 0 && page-- > old->first[level];) {
 			if (pac_map_has(map, page)) {
 				pac_map_toggle(map, page);
 				pac_map_toggle(map, page + shift);

@@ -90,7 +90,8 @@ void pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache);
  * The same, just after a checkpoint, for a cache that suits a larger layout. That becomes the
  * volume's, whose maps have been enlarged already.
  */
-void pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_layout *layout);
+void pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache,
+		   const struct pac_layout *layout);
 
 /* Hold back new fetches, or let them go on. */
 void pac_tree_pause(struct pac_tree *tree, bool paused);

@@ -41,7 +41,8 @@ tables_make(struct pac_volume *vol)
 {
 	struct pac_tuner *tuner = &vol->tuner;
 
-	return pac_tree_cache_init(vol, &vol->layout.tree, &tuner->cache, tuner->tuning.cache_mib) &&
+	return pac_tree_cache_init(vol, &vol->layout.tree, &tuner->cache,
+				   tuner->tuning.cache_mib) &&
 	       pac_pending_init(&tuner->pending, tuner->tuning.queue_size, vol->layout.leaves) &&
 	       pac_space_reserve(&vol->space, pac_tune_max_replaced(vol, &tuner->tuning));
 }

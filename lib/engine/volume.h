@@ -213,7 +213,8 @@ pac_volume_holds_changes(const struct pac_volume *vol)
 static inline bool
 pac_lease_holds(const struct pac_volume *vol)
 {
-	return vol->lease.end == NULL || vol->host.ops->now(vol->host.ctx) < pac_load(vol->lease.end);
+	return vol->lease.end == NULL ||
+	       vol->host.ops->now(vol->host.ctx) < pac_load(vol->lease.end);
 }
 
 /* How far behind the first place any has ever been handed out, but for those a crash forgot. */

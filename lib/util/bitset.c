@@ -86,8 +86,8 @@ pac_bitset_empty(struct pac_bitset *set)
 void
 pac_bitset_enlarge(struct pac_bitset *set, struct pac_bitset *larger)
 {
-	for (uint64_t word = 0, member; (member = pac_bitset_next(set, word * 64)) != PAC_BITSET_END;
-	     word++) {
+	for (uint64_t word = 0, member;
+	     (member = pac_bitset_next(set, word * 64)) != PAC_BITSET_END; word++) {
 		word = member / 64;
 		pac_bitset_put_word(larger, word, pac_bitset_word(set, word));
 	}

@@ -19,11 +19,11 @@
 #define PAC_COUNTOF(array)	    (sizeof(array) / sizeof((array)[0]))
 #define PAC_OWNER(ptr, type, field) ((type *)((char *)(ptr)-offsetof(type, field)))
 
-#define PAC_SWAP(a, b) \
-	do { \
+#define PAC_SWAP(a, b)                      \
+	do {                                \
 		__typeof__(a) first_ = (a); \
-		(a) = (b); \
-		(b) = first_; \
+		(a) = (b);                  \
+		(b) = first_;               \
 	} while (0)
 
 #define PAC_CACHE_LINE 64

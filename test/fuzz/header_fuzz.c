@@ -6,34 +6,37 @@
 
 #include "fuzz.h"
 
-/* Assert that a shape has a root, covers its items and starts at end. Returns its own end. */
-static uint64_t
-check_shape(const struct pac_shape *shape, uint64_t end, uint64_t items, uint64_t per_page)
+/* Assert that a shape has a root, covers its items, and ends inside the metadata base. */
+static void
+check_shape(const struct pac_layout *layout, const struct pac_shape *shape, uint64_t items,
+	    uint64_t per_page)
 {
 	assert(shape->height >= 1 && shape->height <= PAC_MAX_HEIGHT);
 	assert(shape->first[shape->height] - shape->first[shape->height - 1] == 1);
 	assert(shape->first[1] * per_page >= items);
-	assert(pac_shape_block(shape, 0, false) >= end);
-	return pac_shape_block(shape, pac_shape_pages(shape) - 1, true) + 1;
+	for (uint32_t level = 0; level < shape->height; level++) {
+		uint64_t last = pac_shape_block(shape, shape->first[level + 1] - 1, true);
+
+		assert(pac_shape_block(shape, shape->first[level], false) >= PAC_FRONT_BLOCKS);
+		assert(last < layout->needs[layout->meta]);
+		assert(layout->meta == PAC_DEV_META || !pac_layout_has_place(layout, last));
+	}
 }
 
 static void
 check_layout(const struct pac_layout *layout)
 {
-	uint64_t end = PAC_FRONT_BLOCKS + (uint64_t)layout->journal_blocks;
-
 	assert(layout->blocks > 0 && layout->places > layout->blocks);
 	assert(layout->journal_blocks >= 2 && layout->journal_blocks <= PAC_MAX_JOURNAL_BLOCKS);
+	assert(layout->journal_start + layout->journal_blocks <= layout->needs[layout->meta]);
+	check_shape(layout, &layout->tree, layout->blocks, PAC_LEAF_ENTRIES);
+	check_shape(layout, &layout->maps[PAC_MAP_PAGES], pac_shape_pages(&layout->tree),
+		    PAC_MAP_BITS);
+	check_shape(layout, &layout->maps[PAC_MAP_LEAVES], layout->leaves, PAC_MAP_BITS);
+	check_shape(layout, &layout->maps[PAC_MAP_PLACES], layout->place_span, PAC_MAP_BITS);
 
-	end = check_shape(&layout->tree, end, layout->blocks, PAC_LEAF_ENTRIES);
-	end = check_shape(&layout->maps[PAC_MAP_PAGES], end, pac_shape_pages(&layout->tree),
-			  PAC_MAP_BITS);
-	end = check_shape(&layout->maps[PAC_MAP_LEAVES], end, layout->leaves, PAC_MAP_BITS);
-	end = check_shape(&layout->maps[PAC_MAP_PLACES], end, layout->places, PAC_MAP_BITS);
-	assert(end <= layout->needs[layout->meta]);
-
-	assert(layout->first_place >= (layout->meta == PAC_DEV_DATA ? end : PAC_FRONT_BLOCKS));
-	assert(layout->needs[PAC_DEV_DATA] - layout->first_place == layout->places);
+	assert(layout->first_place >= PAC_FRONT_BLOCKS && layout->place_span >= layout->places);
+	assert(layout->first_place + layout->place_span <= layout->needs[PAC_DEV_DATA]);
 	/* Every byte of the volume and of its base has an address. */
 	assert(layout->places < layout->needs[PAC_DEV_DATA]);
 	assert(layout->needs[PAC_DEV_DATA] <= INT64_MAX / PAC_BLOCK_SIZE);
@@ -53,6 +56,8 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		.tree = PAC_TREE_BALANCED,
 		.arity = PAC_MAX_FANOUT,
 		.generation_shift = 32,
+		.growths = 1,
+		.earlier = { { 100, 200, 8, 0 }, { 500, 600, 8, 0 } },
 	};
 	struct pac_layout layout;
 	struct pac_error err;

@@ -40,8 +40,8 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	}
 	assert(memcmp(seal.magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE) == 0);
 	assert(seal.version == PAC_FORMAT_VERSION);
-	assert(seal.state == PAC_SEAL_FORMATTING || seal.state == PAC_SEAL_READY ||
-	       seal.state == PAC_SEAL_JOURNAL_CLOSED);
+	assert((seal.state & ~PAC_SEAL_MOVING) >= PAC_SEAL_FORMATTING &&
+	       (seal.state & ~PAC_SEAL_MOVING) <= PAC_SEAL_DESTROYING);
 	/* Replay ends within one turn of the journal, and sequence numbers cannot wrap. */
 	assert(seal.checkpoint.cut.seq <= seal.sealed.seq && seal.sealed.seq <= INT64_MAX);
 	assert(seal.sealed.seq <= seal.checkpoint.cut.seq + PAC_MAX_JOURNAL_BLOCKS);

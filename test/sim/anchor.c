@@ -76,7 +76,8 @@ lease_maybe_lapse(void)
 {
 	uint64_t notice;
 
-	if (g_anchor.leases && g_anchor.lease_end == PAC_NEVER && sim_one_in(g_faults.lease_lapse)) {
+	if (g_anchor.leases && g_anchor.lease_end == PAC_NEVER &&
+	    sim_one_in(g_faults.lease_lapse)) {
 		/* The audit after an open has no faults. */
 		notice = g_sim.vol->phase == PAC_PHASE_OPEN ? 0 : sim_skewed(5000) * SIM_US;
 		g_anchor.lease_end = scheduler_now() + notice;

@@ -65,9 +65,11 @@ check_state(void)
 	SIM_CHECK(stats->unsealed_blocks <= 2 * g_config.opts.limits.unsealed_blocks,
 		  "unsealed-limit", "%" PRIu64 " blocks are not sealed", stats->unsealed_blocks);
 	upkeep_check(stats, false);
-	SIM_CHECK(stats->state == (g_config.opts.inspect ? PAC_STATE_INSPECTED : PAC_STATE_ONLINE) || (g_sim.excuses & causes[stats->state]),
-		  "P4-needless-error", "the volume is %s: %s", pac_state_name(stats->state),
-		  stats->last_error.message);
+	SIM_CHECK(
+		stats->state == (g_config.opts.inspect ? PAC_STATE_INSPECTED : PAC_STATE_ONLINE) ||
+			(g_sim.excuses & causes[stats->state]),
+		"P4-needless-error", "the volume is %s: %s", pac_state_name(stats->state),
+		stats->last_error.message);
 }
 
 static void
@@ -277,7 +279,8 @@ boot_stop(bool lose_power)
 	g_count.compacted += stats->scrub.rewritten_blocks;
 	g_count.reencryptions += stats->reencrypt.state == PAC_TASK_FINISHED;
 	g_count.lost_blocks += stats->lost_blocks;
-	g_count.amendment_crashes += g_sim.vol != NULL && g_sim.vol->amender.state > PAC_AMENDER_SWITCH;
+	g_count.amendment_crashes +=
+		g_sim.vol != NULL && g_sim.vol->amender.state > PAC_AMENDER_SWITCH;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 
 	host_stop();

@@ -107,7 +107,8 @@ static void
 check_flush(const struct client_io *cio)
 {
 	if (g_config.opts.seal_mode == PAC_SEAL_ROOT && g_sim.excuses == 0 &&
-	    !upkeep_has_rewritten() && g_changes_outstanding == 0 && g_last_change_end < cio->start) {
+	    !upkeep_has_rewritten() && g_changes_outstanding == 0 &&
+	    g_last_change_end < cio->start) {
 		SIM_CHECK(places_all_in_checkpoint(), "root-barrier",
 			  "a flush ended before its checkpoint");
 	}

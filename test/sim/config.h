@@ -10,7 +10,7 @@
 #include "sim.h"
 
 #define SIM_MAX_WINDOWS 96
-#define SIM_GROWTHS 3
+#define SIM_GROWTHS	3
 
 /* Client blocks that the workload writes and the model follows. All others stay zero. */
 struct sim_window {

@@ -40,7 +40,8 @@ header_reset(void)
 	past_forget();
 	memset(&g_current.header, 0, sizeof(g_current.header));
 	memcpy(g_current.key, g_config.key, PAC_KEY_SIZE);
-	SIM_CHECK(pac_layout_plan(&g_current.layout, &g_config.opts, g_config.dev_blocks, &err) == 0,
+	SIM_CHECK(pac_layout_plan(&g_current.layout, &g_config.opts, g_config.dev_blocks, &err) ==
+			  0,
 		  "simulator", "%s", err.message);
 	config_set_size(g_current.layout.blocks);
 }
@@ -65,7 +66,8 @@ header_note_write(const struct pac_dev_io *io)
 	struct pac_error err;
 
 	if (amender->state != PAC_AMENDER_SPARE_COPY || io->dev != g_current.layout.meta ||
-	    io->block >= PAC_FRONT_BLOCKS || pac_hash_equal(&amender->header.digest, &g_next.header.digest)) {
+	    io->block >= PAC_FRONT_BLOCKS ||
+	    pac_hash_equal(&amender->header.digest, &g_next.header.digest)) {
 		return;
 	}
 	memcpy(&g_next.header, io->iov->iov_base, PAC_BLOCK_SIZE);
@@ -83,7 +85,8 @@ count_change(void)
 
 	g_count.growths += layout->blocks > old->blocks;
 	g_count.taller_trees += layout->tree.height > old->tree.height;
-	g_count.taller_maps += layout->maps[PAC_MAP_PLACES].height > old->maps[PAC_MAP_PLACES].height;
+	g_count.taller_maps +=
+		layout->maps[PAC_MAP_PLACES].height > old->maps[PAC_MAP_PLACES].height;
 	g_count.moved_journals += layout->journal_start != old->journal_start;
 }
 
@@ -112,7 +115,8 @@ void
 header_check_copies(void)
 {
 	for (int copy = 0; copy < 2 && g_sim.excuses == 0; copy++) {
-		const uint8_t *stored = medium_read_durable(g_current.layout.meta, PAC_HEADER_BLOCK(copy));
+		const uint8_t *stored =
+			medium_read_durable(g_current.layout.meta, PAC_HEADER_BLOCK(copy));
 
 		SIM_CHECK(memcmp(stored, &g_sim.vol->header, PAC_BLOCK_SIZE) == 0, "old-header",
 			  "a rekey has succeeded, and copy %d of the header is another", copy);
@@ -126,7 +130,8 @@ header_check_wiped(void)
 		const struct pac_header *header = (const struct pac_header *)medium_read_durable(
 			g_current.layout.meta, PAC_HEADER_BLOCK(copy));
 
-		SIM_CHECK(pac_is_zero(header->key_slots, sizeof(header->key_slots)), "destroy-wipes",
+		SIM_CHECK(pac_is_zero(header->key_slots, sizeof(header->key_slots)),
+			  "destroy-wipes",
 			  "the anchor's record goes while copy %d of the header has a key", copy);
 	}
 }

@@ -219,8 +219,8 @@ host_follow_size(void)
 	struct pac_info info;
 
 	pac_volume_get_info(g_sim.vol, &info);
-	SIM_CHECK(info.size == header_layout()->blocks * PAC_BLOCK_SIZE || model_is_damaged(), "size",
-		  "the volume has another size than the header that the anchor names");
+	SIM_CHECK(info.size == header_layout()->blocks * PAC_BLOCK_SIZE || model_is_damaged(),
+		  "size", "the volume has another size than the header that the anchor names");
 	config_set_size(info.size / PAC_BLOCK_SIZE);
 }
 

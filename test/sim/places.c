@@ -179,7 +179,8 @@ places_check_write(const struct pac_dev_io *io)
 				  "a write to place %" PRIu64 ", which holds a sealed block",
 				  block);
 		} else if (io->dev == header_layout()->meta &&
-			   block - header_layout()->journal_start < header_layout()->journal_blocks) {
+			   block - header_layout()->journal_start <
+				   header_layout()->journal_blocks) {
 			check_journal_write(block - header_layout()->journal_start, &cursor);
 		}
 	}
@@ -244,7 +245,8 @@ places_page_at(enum pac_dev dev, uint64_t block)
 {
 	const struct pac_shape *shape = &header_layout()->tree;
 
-	for (uint32_t region = 0; dev == header_layout()->meta && region < header_layout()->region_count; region++) {
+	for (uint32_t region = 0;
+	     dev == header_layout()->meta && region < header_layout()->region_count; region++) {
 		uint64_t offset = block - shape->regions[region].start;
 
 		for (uint32_t i = 0; i < 2 * shape->height; i++) {

@@ -68,8 +68,8 @@ WRITE = [
         "conditional-write",
         "a partial write is redone if its block changed",
         "admit.c",
-        "!op->reserved && write_is_stale(admission, op)",
-        "false",
+        "|| write_is_stale(admission, op)",
+        "",
     ),
     Rule(
         "seen-before-lookup",
@@ -95,8 +95,8 @@ WRITE = [
     Rule(
         "discard-sees-pending",
         "a large discard skips no leaf with a pending entry",
-        "admit.c",
-        "next = PAC_MIN(next, pending);",
+        "lookup.c",
+        "limit = PAC_MIN(limit, pending);",
         "",
     ),
     Rule(
@@ -139,8 +139,8 @@ WRITE = [
         "key-generations",
         "the data key changes with each generation",
         "keys.c",
-        "entry->generation = count >> keys->generation_shift;",
-        "entry->generation = 0;",
+        "entry->generation = generation_of(keys, count);",
+        "entry->generation = generation_of(keys, 0);",
     ),
     Rule(
         "reset-before-retry",
@@ -264,8 +264,8 @@ READ = [
         "verify-pages",
         "a tree page is checked against its parent",
         "tree.c",
-        "good ? 0 : page_reject(vol, frames[i])",
-        "0",
+        "pac_page_verify(&jobs[i], frame_hash(vol, frames[i]), &vol->layout)",
+        "true",
     ),
     Rule(
         "reread-privately",
@@ -343,15 +343,15 @@ READ = [
         "fence-stops-writes",
         "a fenced volume starts no data write",
         "write.c",
-        "if (pac_load(&op->msg.channel->vol->shared.stopped)) {",
-        "if (false) {",
+        "pac_load(&ch->vol->shared.stopped) ||",
+        "",
     ),
     Rule(
         "fence-stops-reads",
         "a fenced volume serves no reads",
         "read.c",
-        "if (__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST)) {",
-        "if (vol->state != PAC_STATE_FENCED && vol->shared.detour) {",
+        "__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST)",
+        "(vol->state != PAC_STATE_FENCED && vol->shared.detour)",
     ),
 ]
 
@@ -468,8 +468,8 @@ SEAL = [
         "pages-to-spare-slots",
         "a tree page goes to its spare slot",
         "tree.c",
-        "pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);",
-        "",
+        "pac_bitset_add(&tree->moved, frame->page)",
+        "false",
     ),
     Rule(
         "pages-move-once",
@@ -536,8 +536,8 @@ OPEN = [
         "verify-maps",
         "a map page is checked against its parent",
         "map.c",
-        "!pac_page_verify(&job, ref.hash, &vol->layout)",
-        "false",
+        "pac_map_verify(vol, map, page, &map->pages[page], page_ref(map, page).hash)",
+        "true",
     ),
     Rule(
         "verify-tail",
@@ -578,8 +578,8 @@ OPEN = [
         "anchor-behind",
         "a record that knows of a later seal refuses the open",
         "replay.c",
-        "record->counter > vol->anchored.counter",
-        "false",
+        "pac_open_see_counter(vol, record->counter);",
+        "",
     ),
     Rule(
         "new-epoch",
@@ -619,7 +619,7 @@ OPEN = [
     Rule(
         "reset-before-close",
         "a close fences the writes that failed",
-        "volume.c",
+        "close.c",
         "if (!vol->close_fenced) {",
         "if (false) {",
     ),

@@ -102,8 +102,8 @@ end_boot(bool crashed)
 	}
 	/* Adoption takes the newest marker, which only a flush makes safe from a power loss. */
 	lose_power = !sim_one_in(4) && g_config.opts.adopt == PAC_ADOPT_NONE;
-	g_story.adoptable = !lose_power && g_sim.excuses == 0 &&
-			    g_config.opts.write_mode != PAC_WRITE_BACK;
+	g_story.adoptable =
+		!lose_power && g_sim.excuses == 0 && g_config.opts.write_mode != PAC_WRITE_BACK;
 	if (crashed) {
 		g_count.crashes++;
 		g_count.rotation_crashes += trees_in_rotation();
@@ -177,7 +177,8 @@ bring_up(void)
 
 		config_choose_tuning();
 		config_choose_faults(calm ? 0 : hazards, true);
-		g_config.opts.repair = calm && !formatting && sim_one_in(model_is_damaged() ? 2 : 20);
+		g_config.opts.repair =
+			calm && !formatting && sim_one_in(model_is_damaged() ? 2 : 20);
 		code = boot_open(plan_crash(formatting ? 25 : 45, sim_one_in(2) ? 50 : 200));
 		g_config.opts.format = g_config.opts.force = false;
 		if (code == 0) {
@@ -193,11 +194,14 @@ bring_up(void)
 			g_story.destroying = false;
 			return true;
 		}
-		if (g_story.destroying && (code == PAC_E_DESTROYED || code == PAC_E_ANCHOR_MISSING)) {
+		if (g_story.destroying &&
+		    (code == PAC_E_DESTROYED || code == PAC_E_ANCHOR_MISSING)) {
 			SIM_CHECK(!g_anchor_store.exists, "destroy", "the anchor's record is left");
 			g_count.finished_destroys += code == PAC_E_DESTROYED;
 			end_boot(false);
-			return format_volume(g_story.hazards & (SIM_HAZARD_LIES | SIM_HAZARD_TAMPER | SIM_HAZARD_RESTORE));
+			return format_volume(
+				g_story.hazards &
+				(SIM_HAZARD_LIES | SIM_HAZARD_TAMPER | SIM_HAZARD_RESTORE));
 		}
 
 		if (code == BOOT_CRASHED) {
@@ -423,8 +427,8 @@ audit(void)
 		upkeep_audit_scrub(g_story.found);
 	}
 	if (complete && g_sim.excuses == 0 && !g_sim.vol->header.reencrypting &&
-	    g_sim.vol->amender.state == PAC_AMENDER_IDLE && (g_story.hazards & SIM_HAZARD_RESTORE) &&
-	    sim_one_in(2)) {
+	    g_sim.vol->amender.state == PAC_AMENDER_IDLE &&
+	    (g_story.hazards & SIM_HAZARD_RESTORE) && sim_one_in(2)) {
 		take_backup();
 		return true;
 	}

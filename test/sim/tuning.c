@@ -102,8 +102,9 @@ tuning_done(void *arg, const struct pac_error *err)
 	SIM_CHECK(tunings_equal(&vol->opts.tuning, current) &&
 			  vol->pending.capacity ==
 				  (same_queue ? g_tuning.nodes_before : current->queue_size) &&
-			  (!same_cache || vol->tree.cache.capacity ==
-					       PAC_MAX(g_tuning.frames_before, 2 * vol->layout.tree.height)),
+			  (!same_cache ||
+			   vol->tree.cache.capacity ==
+				   PAC_MAX(g_tuning.frames_before, 2 * vol->layout.tree.height)),
 		  "tuning", "%s", err ? "a refused change took effect" : "a change had no effect");
 	g_tuning.outstanding = false;
 	scheduler_progress();

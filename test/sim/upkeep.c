@@ -49,7 +49,8 @@ amendment_done(void *arg, const struct pac_error *err)
 
 	SIM_TRACE("the amendment ends: %s", err ? err->message : "done");
 	if (err != NULL) {
-		SIM_CHECK(is_excused(amendment, err->code), "P4-needless-error", "%s", err->message);
+		SIM_CHECK(is_excused(amendment, err->code), "P4-needless-error", "%s",
+			  err->message);
 		g_count.undecided += err->code == PAC_E_UNDECIDED;
 	} else if (amendment->key != NULL) {
 		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "amendment",
@@ -88,7 +89,9 @@ amendment_ask(struct call *call, bool grow)
 		amendment->reencrypt = !sim_one_in(3);
 	}
 	SIM_TRACE("the operator asks for %s, size_mib %" PRIu64,
-		  grow ? "growth" : amendment->reencrypt ? "a fresh key" : "a rekey",
+		  grow		       ? "growth" :
+		  amendment->reencrypt ? "a fresh key" :
+					 "a rekey",
 		  amendment->size_mib);
 	pac_volume_amend(g_sim.vol, amendment);
 }
@@ -194,7 +197,8 @@ upkeep_check(const struct pac_stats *stats, bool at_rest)
 {
 	check_task(&stats->scrub, "scrub", at_rest);
 	check_task(&stats->reencrypt, "re-encryption", at_rest);
-	if (at_rest && (g_sim.excuses | g_sim.past_excuses) == 0 && stats->reencrypt.state == PAC_TASK_FINISHED) {
+	if (at_rest && (g_sim.excuses | g_sim.past_excuses) == 0 &&
+	    stats->reencrypt.state == PAC_TASK_FINISHED) {
 		header_check_reencrypted();
 	}
 }

@@ -147,7 +147,7 @@ test_label_and_marker_macs(void)
 	struct pac_label label;
 
 	ut_random_fill(&label, sizeof(label));
-	pac_label_sign(&label, hasher);
+	pac_label_make(&label, (const uint8_t *)"sixteen bytes...", hasher);
 	CHECK_EVERY_BYTE_COUNTS(label, pac_label_verify(&label, hasher));
 	CU_ASSERT(!pac_label_verify(&label, other));
 

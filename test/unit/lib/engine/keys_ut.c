@@ -16,6 +16,9 @@ random_keys(void)
 
 	UT_REQUIRE(pac_gcm_init(&err) == 0);
 	ut_random_fill(&keys, sizeof(keys));
+	keys.number = 0;
+	keys.has_previous = false;
+	keys.replaced = NULL;
 	keys.generation_shift = 4;
 	keys.cipher = PAC_CIPHER_AES_256_GCM;
 	return keys;
@@ -28,18 +31,23 @@ test_unwrap_needs_the_key_and_the_uuid(void)
 		struct pac_keys keys = random_keys(), opener = keys;
 		struct pac_header header = {};
 
+		memcpy(header.uuid, keys.uuid, PAC_UUID_SIZE);
+		memset(&opener.kept, 0, sizeof(opener.kept));
+		CU_ASSERT(pac_keys_keep(&keys, &header.kept) == 0);
 		CU_ASSERT(pac_keys_unwrap(&opener, &header) == PAC_E_WRONG_KEY);
 		CU_ASSERT(pac_keys_wrap(&keys, &header.key_slots[slot]) == 0);
 		CU_ASSERT(memmem(&header, sizeof(header), keys.volume, 8) == NULL);
+		CU_ASSERT(memmem(&header, sizeof(header), keys.kept.lasting, 8) == NULL);
 
 		opener.user[0] ^= 1;
 		CU_ASSERT(pac_keys_unwrap(&opener, &header) == PAC_E_WRONG_KEY);
 		opener.user[0] ^= 1;
-		opener.uuid[0] ^= 1;
+		header.uuid[0] ^= 1;
 		CU_ASSERT(pac_keys_unwrap(&opener, &header) == PAC_E_WRONG_KEY);
-		opener.uuid[0] ^= 1;
+		header.uuid[0] ^= 1;
 		CU_ASSERT(pac_keys_unwrap(&opener, &header) == 0);
 		CU_ASSERT(memcmp(opener.volume, keys.volume, PAC_KEY_SIZE) == 0);
+		CU_ASSERT(memcmp(&opener.kept, &keys.kept, sizeof(keys.kept)) == 0);
 	}
 }
 
@@ -200,6 +208,38 @@ test_nonces_count_through_96_bits(void)
 	pac_cipher_free(cipher);
 }
 
-UT_SUITE(UT_TEST(test_unwrap_needs_the_key_and_the_uuid),
+/* A block stays readable while its key is the previous one, and not a moment longer. */
+static void
+test_previous_key_serves_until_it_is_dropped(void)
+{
+	struct pac_keys first = random_keys(), second = first, dropped;
+	struct pac_cipher *cipher = pac_cipher_create(&first, 0);
+	struct sealed_block old, fresh;
+
+	UT_REQUIRE(cipher != NULL);
+	encrypt_zeroes(cipher, 0, 7, &old);
+	memcpy(second.kept.previous, first.volume, PAC_KEY_SIZE);
+	ut_random_fill(second.volume, PAC_KEY_SIZE);
+	second.number++;
+	second.has_previous = true;
+
+	pac_cipher_follow(cipher, &second);
+	encrypt_zeroes(cipher, 1, 7, &fresh);
+	CU_ASSERT(pac_keys_is_previous(&second, old.entry.generation));
+	CU_ASSERT(!pac_keys_is_previous(&second, fresh.entry.generation));
+	CU_ASSERT(decrypts(cipher, &old, 7) && decrypts(cipher, &fresh, 7));
+
+	dropped = second;
+	dropped.has_previous = false;
+	pac_cipher_follow(cipher, &dropped);
+	CU_ASSERT(!decrypts(cipher, &old, 7) && decrypts(cipher, &fresh, 7));
+
+	pac_cipher_follow(cipher, &first);
+	CU_ASSERT(!decrypts(cipher, &fresh, 7));
+	pac_cipher_free(cipher);
+}
+
+UT_SUITE(UT_TEST(test_previous_key_serves_until_it_is_dropped),
+	 UT_TEST(test_unwrap_needs_the_key_and_the_uuid),
 	 UT_TEST(test_block_is_bound_to_address_and_generation),
 	 UT_TEST(test_block_matches_the_format), UT_TEST(test_nonces_count_through_96_bits));

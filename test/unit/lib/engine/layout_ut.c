@@ -53,6 +53,41 @@ check_no_block_has_two_uses(const struct pac_layout *layout)
 	CU_ASSERT(ok && places == layout->places);
 }
 
+static bool
+shape_has_not_moved(const struct pac_shape *old, const struct pac_shape *shape)
+{
+	bool ok = true;
+
+	for (uint32_t level = 0; level < old->height; level++) {
+		for (uint64_t i = 0; i < 2 * (old->first[level + 1] - old->first[level]); i++) {
+			ok &= pac_shape_block(old, old->first[level] + i / 2, i % 2) ==
+			      pac_shape_block(shape, shape->first[level] + i / 2, i % 2);
+		}
+	}
+	return ok;
+}
+
+static void
+grow_at_random(struct pac_layout *layout)
+{
+	const struct pac_layout old = *layout;
+	uint64_t added = 1 + ut_random_below(1 << ut_random_below(18));
+	const struct pac_size size = {
+		.blocks = old.blocks + added,
+		.places = old.places + added + ut_random_below(100),
+		.journal_blocks = old.journal_blocks << ut_random_below(2),
+	};
+
+	pac_layout_extend(layout, &size);
+	CU_ASSERT(shape_has_not_moved(&old.tree, &layout->tree));
+	for (int id = 0; id < PAC_MAPS; id++) {
+		CU_ASSERT(shape_has_not_moved(&old.maps[id], &layout->maps[id]));
+	}
+	CU_ASSERT(layout->first_place == old.first_place);
+	CU_ASSERT(pac_layout_has_place(layout, layout->first_place + layout->place_span - 1));
+	CU_ASSERT(!pac_layout_has_place(layout, layout->first_place + layout->place_span));
+}
+
 static void
 test_no_block_has_two_uses(void)
 {
@@ -63,6 +98,9 @@ test_no_block_has_two_uses(void)
 		pac_layout_init(&layout, blocks, blocks + 1 + ut_random_below(blocks),
 				2 + ut_random_below(500), 16 << ut_random_below(4), round % 2);
 		CU_ASSERT(layout.meta == (round % 2 ? PAC_DEV_META : PAC_DEV_DATA));
+		for (int growths = round / 2 % 4; growths > 0; growths--) {
+			grow_at_random(&layout);
+		}
 		for (int dev = 0; dev < PAC_DEVS; dev++) {
 			g_claimed[dev] = calloc(layout.needs[dev] + 1, 1);
 			UT_REQUIRE(g_claimed[dev] != NULL);
@@ -182,6 +220,52 @@ test_nothing_fits(void)
 	CU_ASSERT(pac_layout_plan(&layout, &opts, dev_blocks, &err) == PAC_E_BASE_TOO_SMALL);
 }
 
-UT_SUITE(UT_TEST(test_no_block_has_two_uses), UT_TEST(test_one_root_covers_everything),
-	 UT_TEST(test_plan_takes_all_that_fits), UT_TEST(test_exact_size),
-	 UT_TEST(test_nothing_fits));
+static int
+growth_plan(struct pac_layout *layout, uint64_t size_mib, uint64_t base_mib, struct pac_error *err)
+{
+	const uint64_t dev_blocks[PAC_DEVS] = { base_mib * PAC_MIB_BLOCKS };
+	const struct pac_layout old = *layout;
+	struct pac_options opts;
+	int rc;
+
+	pac_options_init(&opts);
+	opts.size_mib = size_mib;
+	rc = old.blocks == 0 ? pac_layout_plan(layout, &opts, dev_blocks, err) :
+			       pac_layout_plan_growth(layout, &old, &opts, dev_blocks, err);
+	if (rc != 0) {
+		*layout = old;
+	}
+	return rc;
+}
+
+static void
+test_growth_has_limits(void)
+{
+	struct pac_layout layout = {};
+	struct pac_error err;
+	uint64_t blocks;
+
+	UT_REQUIRE(growth_plan(&layout, 100, 200, &err) == 0);
+	CU_ASSERT(growth_plan(&layout, 99, 200, &err) == PAC_E_INVALID);
+	CU_ASSERT(growth_plan(&layout, UINT64_MAX, 200, &err) == PAC_E_INVALID);
+	CU_ASSERT(growth_plan(&layout, 199, 200, &err) == PAC_E_BASE_TOO_SMALL);
+	CU_ASSERT(growth_plan(&layout, 100, 200, &err) == 0 && layout.region_count == 1);
+
+	/* All that fits, which a second time is nothing more. */
+	CU_ASSERT(growth_plan(&layout, 0, 200, &err) == 0 && layout.region_count == 2);
+	blocks = layout.blocks;
+	CU_ASSERT(growth_plan(&layout, blocks / PAC_MIB_BLOCKS + 1, 200, &err) ==
+		  PAC_E_BASE_TOO_SMALL);
+	CU_ASSERT(growth_plan(&layout, 0, 200, &err) == 0 && layout.blocks == blocks);
+
+	for (uint64_t mib = 200; layout.region_count <= PAC_MAX_GROWTHS; mib++) {
+		UT_REQUIRE(growth_plan(&layout, mib, 1000, &err) == 0);
+	}
+	CU_ASSERT(growth_plan(&layout, 0, 1000, &err) == PAC_E_INVALID);
+	CU_ASSERT(strstr(err.message, "127 times") != NULL);
+	CU_ASSERT(growth_plan(&layout, layout.blocks / PAC_MIB_BLOCKS, 1000, &err) == 0);
+}
+
+UT_SUITE(UT_TEST(test_growth_has_limits), UT_TEST(test_no_block_has_two_uses),
+	 UT_TEST(test_one_root_covers_everything), UT_TEST(test_plan_takes_all_that_fits),
+	 UT_TEST(test_exact_size), UT_TEST(test_nothing_fits));

@@ -50,7 +50,7 @@ space_start(uint32_t used_percent)
 	g_seq = g_sealed = 10;
 	pac_layout_init(&g_layout, PLACES - 100, PLACES, 16, PAC_MAX_FANOUT, false);
 	UT_REQUIRE(pac_space_init(&g_space, &g_layout, PLACES));
-	pac_space_start(&g_space, used, g_sealed);
+	pac_space_start(&g_space, &g_layout, used, g_sealed);
 }
 
 /* The lowest aligned group of this many free places, or PLACES. */
