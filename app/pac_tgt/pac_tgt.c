@@ -40,8 +40,8 @@ tgt_check_cpu(void)
 }
 
 /* Their constructors would meet an illegal instruction before main() could check. */
-static void (*const g_check_cpu)(void) __attribute__((section(".preinit_array"), used)) =
-	tgt_check_cpu;
+static void (*const g_check_cpu)(void)
+	__attribute__((section(".preinit_array"), used)) = tgt_check_cpu;
 
 static bool
 tgt_has_flag(int argc, char **argv, const char *flag)
