@@ -27,6 +27,8 @@ struct pac_frame {
 	uint64_t page;
 	bool referenced;
 
+	/* Changes whenever its page is loaded or written. */
+	uint64_t stamp;
 	/* It, or a page beneath it, is newer than the base. It cannot be evicted. */
 	bool dirty;
 	/* Its bytes differ from those last sent to the base. */
@@ -38,8 +40,6 @@ struct pac_frame {
 	uint8_t level;
 	uint8_t dirty_children;
 	int status; /* why it is bad */
-	/* Changes whenever its page is loaded or written. */
-	uint64_t stamp;
 	/* Its cached children, and the fetches that stand on it. */
 	uint32_t pins;
 	struct pac_frame *parent;

@@ -25,7 +25,7 @@ host_submit(void *ctx, struct pac_dev_io *io)
 {
 	(void)ctx;
 	assert(io->type == PAC_DEV_READ && io->count == 1);
-	assert(io->block - g_shape->start < PAC_COUNTOF(g_blocks));
+	assert(io->block - g_shape->regions[0].start < PAC_COUNTOF(g_blocks));
 	io->host_next = g_reads;
 	g_reads = io;
 }
@@ -57,7 +57,8 @@ volume_set_up(void)
 static union pac_page *
 page_store(uint64_t page, bool slot, struct pac_hash *hash)
 {
-	union pac_page *block = &g_blocks[pac_shape_block(g_shape, page, slot) - g_shape->start];
+	union pac_page *block =
+		&g_blocks[pac_shape_block(g_shape, page, slot) - g_shape->regions[0].start];
 	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_MAP + PAC_MAP_PAGES, page == ROOT,
 					       page % ROOT, &g_pages[page]);
 
@@ -104,7 +105,7 @@ map_load(struct pac_map *map)
 			struct pac_dev_io *io = g_reads;
 
 			g_reads = io->host_next;
-			memcpy(io->iov->iov_base, &g_blocks[io->block - g_shape->start],
+			memcpy(io->iov->iov_base, &g_blocks[io->block - g_shape->regions[0].start],
 			       PAC_BLOCK_SIZE);
 			io->done(io, 0);
 		}

@@ -27,6 +27,7 @@
 
 struct race_round g_round;
 
+static const uint8_t g_key[PAC_KEY_SIZE] = { 1 };
 static uint64_t g_seed = 1;
 static uint32_t g_passed;
 
@@ -36,7 +37,9 @@ static struct {
 	struct pac_request request;
 	struct pac_tuning tuning;
 	uint64_t next_tuning;
+	uint64_t calls;
 	uint64_t resizes;
+	struct pac_amendment amendment;
 	struct pac_stats stats;
 } g_operator;
 
@@ -148,6 +151,31 @@ options_choose(struct pac_options *opts, uint32_t round)
 	opts->limits.channel_buffers = 1;
 }
 
+/* The clients keep to the first size, so growth shows only in the tables that it exchanges. */
+static void
+upkeep_ask(void)
+{
+	const struct pac_scrub_options scrub = { .compact = true };
+	struct pac_amendment *amendment = &g_operator.amendment;
+	uint64_t mib = g_operator.stats.info.size / PAC_BLOCK_SIZE / 256 + 1;
+	struct pac_error err;
+
+	*amendment =
+		(struct pac_amendment){ .request = { .done = call_done, .arg = "an amendment" },
+					.dev_blocks = { RACE_BASE_BLOCKS } };
+	if (race_below(&g_round.updater, 2) && mib <= 10) {
+		amendment->size_mib = mib;
+	} else {
+		amendment->key = g_key;
+		amendment->reencrypt = true;
+	}
+	g_operator.waiting = true;
+	pac_volume_amend(g_round.vol, amendment);
+	if (pac_volume_scrub_start(g_round.vol, &scrub, &err) != 0) {
+		race_fail("%s", err.message);
+	}
+}
+
 static void
 operator_step(void)
 {
@@ -160,10 +188,15 @@ operator_step(void)
 	if (g_operator.waiting || reads < g_operator.next_tuning) {
 		return;
 	}
+	g_operator.next_tuning = reads + READS_PER_TUNING;
+	if (g_operator.calls++ % 3 == 1) {
+		pac_volume_get_stats(g_round.vol, &g_operator.stats);
+		upkeep_ask();
+		return;
+	}
 	tuning_choose(&g_operator.tuning);
 	g_operator.resizes += g_operator.tuning.cache_mib != old.cache_mib ||
 			      g_operator.tuning.queue_size != old.queue_size;
-	g_operator.next_tuning = reads + READS_PER_TUNING;
 	g_operator.waiting = true;
 	g_operator.request = (struct pac_request){ .done = call_done, .arg = "a tuning" };
 	pac_volume_tune(g_round.vol, &g_operator.tuning, &g_operator.request);
@@ -172,7 +205,6 @@ operator_step(void)
 static void
 volume_open(uint32_t round)
 {
-	static const uint8_t key[PAC_KEY_SIZE] = { 1 };
 	struct pac_error err;
 
 	memset(&g_round, 0, sizeof(g_round));
@@ -185,7 +217,7 @@ volume_open(uint32_t round)
 	if (pac_options_check(&g_round.opts, &err) != 0 ||
 	    (g_round.anchor = pac_anchor_create(
 		     "memory:", &(struct pac_anchor_opts){ 10000, 20000 }, &err)) == NULL ||
-	    (g_round.vol = pac_volume_create(&g_race_host, &g_round.opts, key, &err)) == NULL) {
+	    (g_round.vol = pac_volume_create(&g_race_host, &g_round.opts, g_key, &err)) == NULL) {
 		race_fail("%s", err.message);
 	}
 	g_operator.waiting = true;
@@ -236,15 +268,19 @@ round_report(void)
 	const struct pac_stats *stats = &g_operator.stats;
 
 	printf("%-8s %4u %-5s %-11s %" PRIu64 " reads, %" PRIu64 " changes, %" PRIu64
-	       " flushes, %" PRIu64 " channels, %" PRIu64 " resizes, %" PRIu64 " splays\n",
+	       " flushes, %" PRIu64 " channels, %" PRIu64 " resizes, %" PRIu64 " splays, %" PRIu64
+	       " headers\n",
 	       pac_trees.words[opts->tree], opts->block_size,
 	       pac_update_modes.words[opts->update_mode], pac_ciphers.words[opts->cipher],
 	       g_round.reads, g_round.changes, g_round.flushes, g_round.channels,
-	       g_operator.resizes, stats->splays);
+	       g_operator.resizes, stats->splays, stats->info.revision);
 	fflush(stdout);
 	if (stats->state != PAC_STATE_ONLINE || stats->integrity_errors + stats->io_errors != 0) {
 		race_fail("the volume is %s: %s", pac_state_name(stats->state),
 			  stats->last_error.message);
+	}
+	if (stats->info.revision == 0) {
+		race_fail("the header never changed");
 	}
 	if (stats->cache_hits == 0 || stats->cache_misses == 0) {
 		race_fail("the reactors never used the cache, or never missed it");
