@@ -56,10 +56,13 @@ static void
 anchor_check(struct pac_volume *vol)
 {
 	uint32_t state = vol->anchored.state & ~PAC_SEAL_MOVING;
+	/* A move's destination is FORMATTING until it gets the record. Its source is whole. */
+	bool may_be_moving = state != PAC_SEAL_FORMATTING &&
+			     (vol->opts.inspect || vol->opts.adopt != PAC_ADOPT_NONE);
 
-	if (vol->anchored.state != state && !vol->opts.inspect) {
+	if (vol->anchored.state != state && !may_be_moving) {
 		PAC_REFUSE(vol, PAC_E_ANCHOR_MOVED,
-			   "the volume was being moved from this anchor to another: repeat pacctl "
+			   "the volume was being moved from one anchor to another: repeat pacctl "
 			   "move-anchor, then name the new one");
 	} else if (state == PAC_SEAL_DESTROYING && vol->opts.inspect) {
 		PAC_REFUSE(vol, PAC_E_DESTROYED,
