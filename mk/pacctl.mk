@@ -12,3 +12,11 @@ all: $(BUILD)/bin/pacctl
 
 $(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call lib_objs,$(VARIANT))
 	$(call link,$(VARIANT),$(PAC_LIBS) -ljson-c -luuid)
+
+.PHONY: test-devices golden
+
+test-devices: all test-apps | pkgdep-test ## Test pacctl on loop devices, which needs root
+	$(Q)cd test/e2e && $(run_python) -m pytest pacctl_devices.py
+
+golden: all ## Add the volumes that test/golden lacks
+	$(Q)PYTHONPATH=scripts $(run_python) -B test/golden/make_volumes.py

@@ -110,10 +110,13 @@ host_dma_free(void *ctx, void *buf)
 	free(buf);
 }
 
+/* What the notices say is in the result. */
 static void
 host_log(void *ctx, enum pac_log_level level, const char *message)
 {
-	ctl_warn("%s", message);
+	if (level == PAC_LOG_ERROR) {
+		ctl_warn("%s", message);
+	}
 }
 
 /* It has been logged, and nobody else watches. */

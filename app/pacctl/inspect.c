@@ -64,6 +64,8 @@ header_describe(const struct pac_header *header, struct pac_error *err)
 		.cipher = header->cipher,
 		.tree = header->tree,
 		.arity = header->arity,
+		.growths = header->growths,
+		.revision = header->revision,
 	};
 	memcpy(info.uuid, header->uuid, PAC_UUID_SIZE);
 	ctl_report_info(&info);

@@ -263,13 +263,13 @@ ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
 		return 0;
 	}
 	return pac_error_set(err, CTL_E_DAMAGED,
-			     "the volume is damaged (unreadable blocks: %" PRIu64
-			     ", bad metadata blocks: %" PRIu64 "). %s",
-			     bad_blocks, bad_metadata,
-			     bad_metadata > 0 ?
-				     "Check the disk and copy the base, then run 'pacctl recover "
-				     "--mark-lost'." :
-				     "Write those blocks again, from a backup.");
+			     "the volume is damaged. %sBlocks that cannot be read must be written "
+			     "again, from a backup.",
+			     stats.state == PAC_STATE_INSPECTED &&
+					     (bad_metadata > 0 || bad_blocks > stats.lost_blocks) ?
+				     "If a header or a page is bad, check the disk, copy the base, "
+				     "and run 'pacctl recover --mark-lost'. " :
+				     "");
 }
 
 void
