@@ -15,12 +15,13 @@ from harness.target import Target
 from harness.volume import Volume
 from tpm import Bus, Tpm
 
-pytest.register_assert_rewrite("bases", "damage", "model", "pacctl", "refusal")
+pytest.register_assert_rewrite("bases", "changes", "damage", "model", "pacctl", "refusal", "upkeep")
 pytest_plugins = ["etcd"]
 
 # Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
 LONGEST = [
     "test_guest",
+    "test_impatience",
     "test_install",
     "test_tamper",
     "test_tamper_tree",

@@ -14,6 +14,7 @@ from harness.config import MIB, malloc_bdev
 from harness.paths import SCRIPTS, stock_rpc
 from harness.process import TIMEOUT
 from harness.volume import Code
+from upkeep import add_key, settings
 
 
 @pytest.fixture(params=["ours", "stock"])
@@ -136,3 +137,20 @@ def test_every_flag_of_set_options_reaches_the_volume_and_is_saved(rpc, volume):
     (saved,) = (each["config"] for each in subsystems if each["subsystem"] == "bdev")
     (params,) = (call["params"] for call in saved if call["method"] == "bdev_pac_create")
     assert {flag: params[flag] for flag in flags} == flags
+
+
+def test_every_flag_of_the_upkeep_calls_reaches_the_volume(rpc, volume):
+    volume.format(size_mib=8)
+    add_key(volume, "new")
+    calls = [
+        "bdev_pac_grow pac --size-mib 9",
+        "bdev_pac_scrub_start pac --compact --rate-mib 1",
+        "bdev_pac_scrub_stop pac",
+        "bdev_pac_rekey pac --key-name new --reencrypt",
+    ]
+    rpc(stdin="\n".join(calls))
+    assert volume.await_task("reencrypt")["state"] == "finished"
+    assert (volume.stats()["size_mib"], settings(volume)["key_name"]) == (9, "new")
+    assert volume.stats()["scrub"]["state"] in ("stopped", "finished")
+    assert rpc("bdev_pac_destroy", "pac", "--uuid", volume.stats()["uuid"]) == ""
+    assert not volume.anchor.exists()

@@ -6,16 +6,39 @@
  * Preloaded into a target, this kills it at a chosen step. A step is a point at which something
  * is about to become durable: the flush of an aio base, or that of a file anchor's folder, which
  * follows each change of the anchor. Both are an fsync().
+ *
+ * With fail, that step and all later ones fail instead, until it is armed anew.
  */
 
 #include "spdk/rpc.h"
+#include "spdk/util.h"
 
 #include "anchor/call.h"
 
 #include <sys/syscall.h>
 
-/* Steps until the kill. Atomic. It never counts down to zero unless it was armed. */
-static int64_t g_steps;
+struct tripwire {
+	uint32_t step; /* counts down to 1; 0 if it is not armed */
+	bool fail;
+};
+
+static struct tripwire g_wire;
+static pthread_mutex_t g_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool
+step_fails(void)
+{
+	bool tripped;
+
+	pthread_mutex_lock(&g_lock);
+	tripped = g_wire.step == 1;
+	g_wire.step -= g_wire.step > 1;
+	if (tripped && !g_wire.fail) {
+		raise(SIGKILL);
+	}
+	pthread_mutex_unlock(&g_lock);
+	return tripped;
+}
 
 int
 fsync(int fd)
@@ -24,25 +47,30 @@ fsync(int fd)
 
 	/* The anchor's next file changes nothing until it is renamed. */
 	if (fstat(fd, &status) == 0 &&
-	    (S_ISDIR(status.st_mode) || status.st_size > PAC_ANCHOR_SIZE) &&
-	    __atomic_sub_fetch(&g_steps, 1, __ATOMIC_RELAXED) == 0) {
-		raise(SIGKILL);
+	    (S_ISDIR(status.st_mode) || status.st_size > PAC_ANCHOR_SIZE) && step_fails()) {
+		errno = EIO;
+		return -1;
 	}
 	return syscall(SYS_fsync, fd);
 }
 
+static const struct spdk_json_object_decoder g_decoders[] = {
+	{ "step", offsetof(struct tripwire, step), spdk_json_decode_uint32, false },
+	{ "fail", offsetof(struct tripwire, fail), spdk_json_decode_bool, true },
+};
+
 static void
 rpc_tripwire_arm(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	static const struct spdk_json_object_decoder decoder = { "step", 0, spdk_json_decode_uint32,
-								 false };
-	uint32_t step;
+	struct tripwire wire = {};
 
-	if (spdk_json_decode_object(params, &decoder, 1, &step) != 0) {
+	if (spdk_json_decode_object(params, g_decoders, SPDK_COUNTOF(g_decoders), &wire) != 0) {
 		spdk_jsonrpc_send_error_response(request, -EINVAL, "step is required");
 		return;
 	}
-	__atomic_store_n(&g_steps, step, __ATOMIC_RELAXED);
+	pthread_mutex_lock(&g_lock);
+	g_wire = wire;
+	pthread_mutex_unlock(&g_lock);
 	spdk_jsonrpc_send_bool_response(request, true);
 }
 SPDK_RPC_REGISTER("tripwire_arm", rpc_tripwire_arm, SPDK_RPC_RUNTIME)

@@ -340,11 +340,9 @@ volume_closed(void *ctx, const struct pac_error *err)
 	struct vbdev_pac *pac = ctx;
 
 	if (err != NULL) {
-		pac_error_set(&pac->close_err, err->code, "volume '%s' is closed, but %s: %s",
-			      pac->config.name,
-			      pac->destroying ? "not destroyed yet; bdev_pac_create will either "
-						"finish that, or open it for another try" :
-						"its last writes are not sealed",
+		pac_error_set(&pac->close_err, err->code, "volume '%s'%s: %s", pac->config.name,
+			      pac->destroying ? "" :
+						" is closed, but its last writes are not sealed",
 			      err->message);
 		SPDK_ERRLOG("%s\n", pac->close_err.message);
 	} else if (pac->destroying) {
