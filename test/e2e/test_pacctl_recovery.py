@@ -2,13 +2,16 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """pacctl verify, recover and adopt."""
 
+import itertools
+import signal
+
 import pytest
 
 import image
 from harness.config import BLOCK
 from harness.volume import Code
 from model import content
-from pacctl import DAMAGED, SIZE, UNCONFIRMED, Offline, Status, listed, run
+from pacctl import DAMAGED, SIZE, UNCONFIRMED, Offline, Status, injecting, listed, run
 from pages import LEAF_ENTRIES, Tree
 from refusal import files_in
 
@@ -132,3 +135,38 @@ def test_adopting_needs_the_key_and_takes_no_other_anchor(folder):
     volume.anchor.unlink()
     volume.key = other.key
     volume.refuses(Status.KEY, Code.WRONG_KEY, *words)
+
+
+def test_the_previous_checkpoint_stands_in_for_a_damaged_one(folder):
+    volume = Offline(folder)
+    data, tree = volume.make(), Tree(volume)
+    volume.spoil(tree.address(tree.top))
+    volume.anchor.unlink()
+    volume.refuses(Status.TAMPERED, Code.ROLLBACK, "adopt", "--accept-rollback")
+    assert volume.do("adopt", "--accept-rollback", "--previous")["adopted"]
+    assert volume.contents() == data
+
+
+def test_a_repeat_finishes_a_command_that_was_killed_at_any_flush(folder):
+    volume, data = Offline(folder), content(0, 1, 8)
+
+    def kill_and_repeat(*words, may_be_done=()):
+        base = image.snapshot(volume.image)
+        record = volume.anchor.read_bytes() if volume.anchor.exists() else None
+        for when in itertools.count(1):
+            image.restore(volume.image, base)
+            volume.anchor.unlink(missing_ok=True)
+            if record:
+                volume.anchor.write_bytes(record)
+            under = injecting("fdatasync", "signal=KILL", when)
+            if (status := run(*volume.words(*words), input=data, under=under).returncode) == 0:
+                assert when > 1
+                return
+            assert status == -signal.SIGKILL
+            assert run(*volume.words(*words), input=data).returncode in (Status.OK, *may_be_done)
+            yield volume.contents().rstrip(b"\0")
+
+    assert set(kill_and_repeat("format", "--size-mib=1", may_be_done=[Status.ANCHOR])) == {b""}
+    assert set(kill_and_repeat("import", "--force", "-")) == {data.rstrip(b"\0")}
+    volume.anchor.unlink()
+    assert set(kill_and_repeat("adopt", "--accept-rollback")) == {data.rstrip(b"\0")}
