@@ -159,7 +159,8 @@ index_check_access(struct pac_tpm2_link *link, const char *action, TSS2_RC rc)
 		link->err, PAC_E_ANCHOR_FOREIGN,
 		"The NV index %#x of the TPM at %s does not accept this volume's secret: "
 		"something else has set it up, and its record may be an old one. Find "
-		"out what, and treat the anchor as lost.",
+		"out what. To trust the base as it is, remove the index with tpm2_nvundefine and "
+		"run pacctl adopt.",
 		link->uri->index, link->uri->tcti);
 }
 

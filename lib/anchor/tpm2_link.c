@@ -5,7 +5,6 @@
 #include "anchor/tpm2_link.h"
 #include "util/util.h"
 
-#include <openssl/crypto.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -73,14 +72,13 @@ static const TPM2B_PUBLIC g_salt_key = {
 	},
 };
 
-/* Both settings have to be made before there are threads, or any use of OpenSSL. */
-static void __attribute__((constructor)) link_set_up_libraries(void)
+/*
+ * tpm2-tss prints every failure, expected ones too, and only the environment can stop it. That is
+ * safe to change only before there are threads.
+ */
+static void __attribute__((constructor)) link_silence_library(void)
 {
-	/* tpm2-tss prints every failure, expected ones too, and only the environment can stop it.
-	 */
 	setenv("TSS2_LOG", "all+none", 0);
-	/* A call may be under way when the process exits, and would crash in a freed OpenSSL. */
-	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 }
 
 static const struct remedy *

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 import image
+import pacctl
 from harness import config
 from harness.config import MIB
 from harness.jsonrpc import RpcError
@@ -44,6 +45,13 @@ def format_and_seal(volume, **params):
 def assert_opens(volume, data=SEALED, **params):
     volume.open(**params)
     assert volume.connect().read(0, len(data) // config.BLOCK) == data
+
+
+def adopt(volume):
+    volume.detach()
+    where = ["--base", volume.image, "--anchor", volume.params["anchor"]]
+    pacctl.result("adopt", *where, "--key-file", volume.key, "--accept-rollback")
+    volume.attach(volume.target)
 
 
 def another_volume(volume, anchor, name="other"):
@@ -84,7 +92,11 @@ def test_index_that_was_restored_by_hand_does_not_open_its_old_disk(tpm, volume,
     tpm.tool("nvdefine", "--size=512", "-a", attributes, "-L", folder / "policy", INDEX)
     tpm.tool("nvwrite", "--input=-", INDEX, stdin=record)
     assert tpm.tool("nvreadpublic", INDEX).decode() == public
-    assert_refused(volume, Code.ANCHOR_FOREIGN, "secret")
+    assert_refused(volume, Code.ANCHOR_FOREIGN, "secret", "tpm2_nvundefine", "pacctl adopt")
+
+    tpm.tool("nvundefine", INDEX)
+    adopt(volume)
+    assert_opens(volume)
 
 
 def test_power_cuts_and_wrong_keys_never_lock_it_out(tpm, volume, target, folder):
@@ -128,6 +140,8 @@ def test_volume_is_fenced_when_its_tpm_is_cleared(tpm, volume):
     with suppress(RpcError):
         volume.close()
     assert_refused(volume, Code.ANCHOR_MISSING, "cleared")
+    adopt(volume)
+    assert_opens(volume)
 
 
 def test_interrupted_format_is_repeated_without_force(tpm, bus, volume):
