@@ -18,5 +18,5 @@ $(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call lib_objs,$(VARIANT))
 test-devices: all test-apps | pkgdep-test ## Test pacctl on loop devices, which needs root
 	$(Q)cd test/e2e && $(run_python) -m pytest pacctl_devices.py
 
-golden: all ## Add the volumes that test/golden lacks
+golden: $(BUILD)/bin/pac_tgt ## Add the volumes that test/golden lacks
 	$(Q)PYTHONPATH=scripts $(run_python) -B test/golden/make_volumes.py

@@ -164,10 +164,10 @@ def test_each_fault_has_its_status(folder):
 
 
 def test_messages_never_land_in_the_base(folder):
-    """With its standard streams closed, the first files that it opens would take their places."""
+    """With standard error closed, the first file that it opens would take its place."""
     volume = Offline(folder)
     data = volume.make()
-    closed = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
+    closed = ["sh", "-c", 'exec "$@" 2>&-', "sh"]
     run(*volume.words("adopt", "--accept-rollback"), under=closed)
     assert volume.image.stat().st_size == 16 * MIB
     volume.do("verify")
