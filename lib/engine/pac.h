@@ -89,7 +89,10 @@ struct pac_progress {
 	uint64_t elapsed_ms;
 	uint64_t verified_blocks;
 	uint64_t rewritten_blocks;
-	/* Headers, markers and pages that were wrong on the base, and those written again. */
+	/*
+	 * Headers, markers and pages that are held in memory and were wrong on the base, and those
+	 * written again. Any other bad page shows as the bad blocks beneath it.
+	 */
 	uint64_t bad_metadata;
 	uint64_t mended_metadata;
 	/* Blocks that cannot be read, lost ones included. The list has the first that were found.

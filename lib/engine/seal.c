@@ -21,12 +21,6 @@ pac_seal_is_current(const struct pac_volume *vol)
 const struct pac_error *
 pac_seal_obstacle(const struct pac_volume *vol)
 {
-	static const struct pac_error overdue = {
-		PAC_E_ANCHOR_DOWN,
-		"the anchor has not answered within anchor_timeout_ms, so the latest writes are "
-		"not "
-		"sealed: mend its store",
-	};
 	static const struct pac_error lapsed = {
 		PAC_E_ANCHOR_DOWN,
 		"the anchor has not confirmed the lease within lease_ms, so the volume does no "
@@ -40,7 +34,7 @@ pac_seal_obstacle(const struct pac_volume *vol)
 	if (vol->lease.lapsed) {
 		return &lapsed;
 	}
-	return vol->swap.overdue ? &overdue : NULL;
+	return vol->swap.overdue ? &vol->swap.delay : NULL;
 }
 
 /* With a tree that cannot be updated, a seal is the most that a flush can have. */

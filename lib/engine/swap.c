@@ -21,6 +21,15 @@ call_send(struct pac_volume *vol)
 }
 
 static void
+delay_explain(struct pac_swap *swap, const char *remedy)
+{
+	pac_error_set(&swap->delay, PAC_E_ANCHOR_DOWN,
+		      "the anchor has not answered within anchor_timeout_ms, so the latest writes "
+		      "are not sealed: %s",
+		      remedy);
+}
+
+static void
 call_start(struct pac_volume *vol, enum pac_anchor_call_type type)
 {
 	struct pac_swap *swap = &vol->swap;
@@ -134,6 +143,7 @@ pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *out
 	} else {
 		vol->stats.anchor_errors++;
 		pac_report_trouble(vol, PAC_TROUBLE_ANCHOR, err->message);
+		delay_explain(swap, err->message);
 		swap->pause = PAC_MIN(PAC_MAX(2 * swap->pause, FIRST_PAUSE_NS), MAX_PAUSE_NS);
 		swap->retry_at = vol->now + swap->pause;
 		swap->state = PAC_SWAP_PAUSED;
@@ -151,6 +161,9 @@ pac_swap_poll(struct pac_volume *vol)
 	}
 	if (!swap->overdue && pac_volume_is_due(vol, limit)) {
 		swap->overdue = true;
+		if (swap->pause == 0) {
+			delay_explain(swap, "mend its store");
+		}
 		if (vol->phase == PAC_PHASE_OPEN) {
 			pac_volume_stop(
 				vol, PAC_STATE_FAILED, PAC_E_ANCHOR_DOWN,

@@ -34,6 +34,8 @@ struct pac_swap {
 	uint64_t pause;
 	/* It has taken anchor_timeout_ms. I/O that would have to wait for it fails instead. */
 	bool overdue;
+	/* What those are told, with the store's own remedy if it has named one. */
+	struct pac_error delay;
 };
 
 /* These have ended when the state is idle again, and worked unless the volume has stopped. */

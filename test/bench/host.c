@@ -231,7 +231,7 @@ host_save_and_forget(struct host *host)
 	while (pac_tree_save(vol) != PAC_STEP_DONE) {
 		host_complete(host);
 	}
-	if (!pac_tree_cache_init(vol, &cache, vol->opts.tuning.cache_mib)) {
+	if (!pac_tree_cache_init(vol, &vol->layout.tree, &cache, vol->opts.tuning.cache_mib)) {
 		errx(EXIT_FAILURE, "out of memory: lower --cache-mib");
 	}
 	pac_tree_cache_exchange(vol, &cache);

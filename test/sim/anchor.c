@@ -11,6 +11,7 @@
 #include "host.h"
 #include "places.h"
 #include "scheduler.h"
+#include "upkeep.h"
 
 #include "engine/volume.h"
 
@@ -196,6 +197,7 @@ long_overdue(void *arg)
 {
 	(void)arg;
 	client_check_ended(g_anchor.asked_at + timeout_ns());
+	upkeep_check_ended(g_anchor.asked_at + timeout_ns());
 	g_count.anchor_overdue++;
 }
 

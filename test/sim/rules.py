@@ -426,7 +426,7 @@ SEAL = [
         "overdue-flush-fails",
         "a flush does not wait for an overdue anchor",
         "seal.c",
-        "return vol->swap.overdue ? &overdue : NULL;",
+        "return vol->swap.overdue ? &vol->swap.delay : NULL;",
         "return NULL;",
     ),
     Rule(

@@ -17,6 +17,7 @@
 
 struct call {
 	bool used;
+	uint64_t asked_at;
 	struct pac_amendment amendment;
 	uint8_t key[PAC_KEY_SIZE];
 };
@@ -130,6 +131,7 @@ call_run(void *arg)
 		pac_volume_scrub_stop(g_sim.vol);
 	}
 	call->used = what < 4;
+	call->asked_at = scheduler_now();
 	host_wake();
 }
 
@@ -139,6 +141,7 @@ upkeep_start(void)
 	for (struct call *call = g_calls; call < g_calls + MAX_CALLS; call++) {
 		if (!call->used) {
 			call->used = true;
+			call->asked_at = PAC_NEVER;
 			scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_DATA_WRITE), call_run,
 				      call);
 			return;
@@ -161,6 +164,15 @@ bool
 upkeep_has_rewritten(void)
 {
 	return g_sim.vol->scrub.task.jobs != NULL || g_sim.vol->reencryption.task.jobs != NULL;
+}
+
+void
+upkeep_check_ended(uint64_t time)
+{
+	for (int i = 0; i < MAX_CALLS; i++) {
+		SIM_CHECK(!g_calls[i].used || g_calls[i].asked_at >= time, "anchor-timeout",
+			  "an amendment still waits for an anchor that is overdue");
+	}
 }
 
 void

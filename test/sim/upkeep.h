@@ -17,6 +17,9 @@ bool upkeep_is_done(void);
 /* Whether a task may have made changes of its own in this boot. */
 bool upkeep_has_rewritten(void);
 
+/* Fail if an amendment that was asked for before this time has not ended. */
+void upkeep_check_ended(uint64_t time);
+
 /* Drop what has not been asked for yet. */
 void upkeep_cancel(void);
 
