@@ -204,22 +204,22 @@ class _Relay(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def log_message(self, *_):
-        pass
+    def handle(self):
+        with suppress(OSError):
+            super().handle()
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        with suppress(OSError):
-            reply = self.server.meddle(
-                self.path.removeprefix("/v3/"), lambda: self.server.cluster.forward(self.path, body)
-            )
-            if reply is None:
-                self.connection.shutdown(socket.SHUT_RDWR)
-                return
-            self.send_response_only(reply[0])
-            self.send_header("Content-Length", str(len(reply[1])))
-            self.end_headers()
-            self.wfile.write(reply[1])
+        reply = self.server.meddle(
+            self.path.removeprefix("/v3/"), lambda: self.server.cluster.forward(self.path, body)
+        )
+        if reply is None:
+            self.connection.shutdown(socket.SHUT_RDWR)
+            return
+        self.send_response_only(reply[0])
+        self.send_header("Content-Length", str(len(reply[1])))
+        self.end_headers()
+        self.wfile.write(reply[1])
 
 
 @pytest.fixture(scope="module")

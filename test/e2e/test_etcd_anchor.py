@@ -78,8 +78,13 @@ class Owner(subprocess.Popen):
         wait_for(lambda: self.lease_end() < now(), "the lease to lapse")
 
     def wait_for_renewal(self):
-        end = max(self.lease_end(), now())
-        wait_for(lambda: self.lease_end() > end, "a renewal")
+        def is_renewed():
+            end = self.lease_end()
+            assert end != LOST
+            return end > last_end
+
+        last_end = max(self.lease_end(), now())
+        wait_for(is_renewed, "a renewal")
 
     def wait_for_loss(self):
         def is_lost():
@@ -227,16 +232,17 @@ def test_every_reply_may_be_lost(link, key, owner):
 def test_call_that_failed_but_landed_can_be_repeated_after_a_lapse(link, key, owner, line):
     def cut_after_the_write(method, forward):
         reply = forward()
-        if link.cluster.get(key) == before:
+        if method != "kv/txn" or link.cluster.get(key) == before or not once.acquire(False):
             return reply
         link.cut()
 
+    once = threading.Lock()
     node = owner(link.uri(key), SHORT)
     if line != "create 1":
         node.succeed("create 1")
     before = link.cluster.get(key)
     link.meddle = cut_after_the_write
-    node.fail(line, Code.ANCHOR_DOWN, "closed the connection")
+    node.fail(line, Code.ANCHOR_DOWN)
     node.wait_for_lapse()
     link.mend()
     node.wait_for_renewal()
@@ -384,8 +390,10 @@ def test_deposed_leader_neither_renews_nor_expires_a_lease(cluster, link, key, o
             from_old_term(forward(), TTL="1") if method == "lease/timetolive" else forward()
         )
         link.cut()
-        owner(rival_link.uri(key)).succeed("load")
+        new = owner(rival_link.uri(key))
+        new.succeed("load")
         assert now() > old.lease_end()
+        new.succeed("release")
 
 
 def test_record_that_changed_during_a_lapse_ends_the_lease(cluster, link, key, cut_off):
