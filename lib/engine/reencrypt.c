@@ -126,7 +126,8 @@ state_advance(struct pac_volume *vol)
 		break;
 	case PAC_REENCRYPTION_SETTLE:
 		if (vol->anchored.checkpoint.cut.seq < reencryption->target ||
-		    pac_disk_reset_pending(&vol->disk)) {
+		    pac_disk_reset_pending(&vol->disk) || vol->unmapper.count > 0 ||
+		    pac_task_is_rewriting(&vol->scrub.task)) {
 			return false;
 		}
 		wipe_start(vol);

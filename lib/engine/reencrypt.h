@@ -39,4 +39,15 @@ void pac_reencrypt_resume(struct pac_volume *vol);
 
 bool pac_reencrypt_poll(struct pac_volume *vol);
 
+/*
+ * Whether unmaps and compaction have to pause. They may take free places and give them back
+ * unwritten, and the wipe would miss those.
+ */
+static inline bool
+pac_reencrypt_wipes(const struct pac_reencryption *reencryption)
+{
+	return reencryption->state == PAC_REENCRYPTION_SETTLE ||
+	       reencryption->state == PAC_REENCRYPTION_WIPE;
+}
+
 #endif

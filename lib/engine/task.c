@@ -154,8 +154,23 @@ pac_task_charge(struct pac_volume *vol, struct pac_task *task, uint32_t blocks)
 }
 
 bool
+pac_task_is_rewriting(const struct pac_task *task)
+{
+	for (int i = 0; task->sweep != NULL && i < PAC_TASK_JOBS; i++) {
+		if (task->sweep->kind == PAC_SWEEP_REWRITE &&
+		    task->jobs[i].state > PAC_JOB_SURVEY) {
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
 pac_task_has_turn(struct pac_volume *vol, struct pac_task *task)
 {
+	if (task->sweep->kind == PAC_SWEEP_REWRITE && pac_reencrypt_wipes(&vol->reencryption)) {
+		return false;
+	}
 	if (!pac_lease_holds(vol) ||
 	    (task->sweep->kind != PAC_SWEEP_VERIFY && pac_seal_obstacle(vol) != NULL)) {
 		return false;

@@ -128,6 +128,9 @@ void pac_task_sweep(struct pac_task *task, const struct pac_sweep *sweep, uint64
 /* It is done when it has reached its end, was halted, or has failed, and no job is busy. */
 enum pac_step pac_task_step(struct pac_volume *vol, struct pac_task *task);
 
+/* Whether one of its jobs may be holding places for a rewrite. */
+bool pac_task_is_rewriting(const struct pac_task *task);
+
 /* For jobs: whether an op may start now, and what it has cost. */
 bool pac_task_has_turn(struct pac_volume *vol, struct pac_task *task);
 void pac_task_charge(struct pac_volume *vol, struct pac_task *task, uint32_t blocks);

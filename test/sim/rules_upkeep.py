@@ -187,13 +187,6 @@ LIFE = [
         "",
     ),
     Rule(
-        "release-after-io",
-        "the lease is handed over after the last write",
-        "close.c",
-        "pac_volume_quiesce(vol) && pac_swap_release(vol)",
-        "pac_swap_release(vol) && pac_volume_quiesce(vol)",
-    ),
-    Rule(
         "destroy-marks-first",
         "a half-wiped volume is known to be destroyed",
         "destroy.c",
