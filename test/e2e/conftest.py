@@ -18,16 +18,8 @@ from tpm import Bus, Tpm
 pytest.register_assert_rewrite("bases", "changes", "damage", "model", "pacctl", "refusal", "upkeep")
 pytest_plugins = ["etcd"]
 
-# Each module stays on one worker. These go first, so that no worker ends up with one of them alone.
-LONGEST = [
-    "test_guest",
-    "test_impatience",
-    "test_install",
-    "test_tamper",
-    "test_tamper_tree",
-    "test_bad_input",
-    "test_fio",
-]
+# Each module stays on one worker. Those named here go first, so that the workers end together.
+LONGEST = ["guest", "install", "impatience", "etcd", "tamper", "bench", "tpm", "deploy", "fio"]
 
 
 @contextmanager
@@ -98,8 +90,7 @@ def report(request):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    rank = {name: index for index, name in enumerate(LONGEST)}
-    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+    items.sort(key=lambda item: [word not in item.path.stem for word in LONGEST])
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -22,13 +22,11 @@ STEPS = dict(re.findall(r"<!-- step: (\S+) -->\n```sh\n(.*?)```", PAGE.read_text
 class Deployment(ExitStack):
     """A volume as the page makes it, not yet exported. Closing it kills all that it started.
 
-    disk is the process that plays the NVMe disk, and image is its medium. With spin, the
-    target's reactor never naps.
+    disk is the process that plays the NVMe disk, and image is its medium.
     """
 
-    def __init__(self, folder, options="", spin=False):
+    def __init__(self, folder, options=""):
         super().__init__()
-        self._target_env = {} if spin else NAP
         self.folder = folder
         self.image = config.sparse_file(folder / "disk.img", 256 * MIB)
         self.settings = {
@@ -79,7 +77,7 @@ class Deployment(ExitStack):
 
     def start_target(self, step, probe):
         """Return once the target answers the probe."""
-        self.target = self.spawn(step, self._target_env)
+        self.target = self.spawn(step, NAP)
 
         def answers():
             self.target.check_running()

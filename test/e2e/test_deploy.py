@@ -18,8 +18,8 @@ from harness.process import ProcessError
 
 
 @pytest.fixture
-def deployment(folder, request):
-    with Deployment(folder, **getattr(request, "param", {})) as deployment:
+def deployment(folder):
+    with Deployment(folder) as deployment:
         yield deployment
         print(deployment.target.log())
         if not deployment.target.stopped:
@@ -91,7 +91,6 @@ def test_tls_refuses_a_client_without_the_psk(deployment, start, folder):
     assert_needs_the_psk()
 
 
-@pytest.mark.parametrize("deployment", [{"spin": True}], indirect=True, ids=["polling"])
 def test_restart_exports_nothing_if_the_volume_is_refused(deployment):
     deployment.run("vhost-export", "save")
     deployment.target.terminate()

@@ -53,7 +53,7 @@ def test_sigkill_under_load(folder, start, write_mode, seal_mode):
     """The load covers the whole volume several times, so kills fall on reused places."""
     volume = Volume(folder, 64 * MIB, write_mode=write_mode, seal_mode=seal_mode, cache_mib=1)
     dice = random.Random(f"{write_mode} {seal_mode}")
-    volume.attach(start())
+    volume.attach(start(spin=True))
     volume.format(size_mib=4)
     disk = volume.connect(queues=2)
     model = Model(disk.blocks)

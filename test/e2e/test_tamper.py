@@ -142,9 +142,11 @@ def check_attack(volume, disk, history, must_fail, must_read):
 
 @pytest.mark.parametrize("cache_mib", [64, 1])
 @pytest.mark.parametrize("attack", [*PARTIAL_ATTACKS, put_back_the_whole_disk])
-def test_while_open(past, attack, cache_mib):
+def test_while_open(past, variant, attack, cache_mib):
     volume, history = past
-    volume.open(cache_mib=cache_mib)
+    # A read may by chance reshape a DMT, and healing the base would then undo a page's write.
+    frozen = {"splay_window": False} if variant["tree"] == "dmt" else {}
+    volume.open(cache_mib=cache_mib, **frozen)
     disk = volume.connect()
     assert not failed_blocks(disk, history.expected)
     honest, misses = image.snapshot(volume.image), volume.stats()["cache_misses"]
