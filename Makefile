@@ -19,11 +19,12 @@ all: ## Build the SPDK target and the module's shared library
 first_parts := mk/common.mk mk/lib.mk
 include $(first_parts) $(filter-out $(first_parts),$(sort $(wildcard mk/*.mk)))
 
-# One suite at a time, so that none disturbs another's timing. The quickest comes first.
+# The quickest suite comes first, and the one that fills the machine by itself last. The others run
+# side by side, starting with the longest.
 test: ## Run every test suite
-	$(Q)set -e; for suite in $(filter test-unit,$(TESTS)) $(filter-out test-unit,$(TESTS)); do \
-		echo "==> $$suite"; $(MAKE) $$suite; \
-	done
+	$(Q)$(MAKE) test-unit
+	$(Q)$(MAKE) --output-sync test-sim $(filter-out test-unit test-sim test-e2e,$(TESTS))
+	$(Q)$(MAKE) test-e2e
 
 clean: ## Remove what was built, but not the cached SPDK
 	$(Q)rm -rf $(BUILD)
