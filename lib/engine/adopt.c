@@ -51,6 +51,13 @@ record_make(struct pac_volume *vol, const struct pac_header *header,
 			   "name this volume's anchor, or a new one");
 		return;
 	}
+	if (held->header_revision > header->revision) {
+		pac_report(
+			vol, PAC_LOG_ERROR,
+			"the base has an older header than the anchor knew, so adopting it undoes "
+			"later rekeys: if an earlier key was exposed, its holder may have forged "
+			"this state, and the volume must be re-encrypted again");
+	}
 	/* The journal's scan raises the counter and the sealed position to what it can prove. */
 	vol->anchored = (struct pac_seal){
 		.state = PAC_SEAL_READY,

@@ -190,7 +190,8 @@ state_is_over(struct pac_volume *vol)
 {
 	switch (vol->amender.state) {
 	case PAC_AMENDER_PUBLISH:
-		return pac_journal_staged(&vol->journal) == 0;
+		return pac_journal_staged(&vol->journal) == 0 &&
+		       vol->space.added == vol->space.added_end;
 	case PAC_AMENDER_EMPTY:
 	case PAC_AMENDER_SEAL:
 		return !pac_checkpoint_is_ordered(vol);

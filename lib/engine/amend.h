@@ -60,6 +60,13 @@ struct pac_amender {
 
 /* amend.c */
 
+/* Whether no checkpoint may begin, because the amendment has tables or I/O of its own. */
+static inline bool
+pac_amend_bars_checkpoint(const struct pac_amender *amender)
+{
+	return amender->state >= PAC_AMENDER_SWITCH && amender->state != PAC_AMENDER_SEAL;
+}
+
 bool pac_amend_poll(struct pac_volume *vol);
 void pac_amend_fini(struct pac_amender *amender);
 

@@ -107,7 +107,7 @@ pac_checkpoint_poll(struct pac_volume *vol)
 	}
 	switch (checkpointer->state) {
 	case PAC_CHECKPOINT_IDLE:
-		if (!checkpoint_is_due(vol)) {
+		if (!checkpoint_is_due(vol) || pac_amend_bars_checkpoint(&vol->amender)) {
 			return false;
 		}
 		pac_checkpoint_begin(vol);

@@ -13,6 +13,9 @@
 
 #include "engine/volume.h"
 
+/* Each round reads the leaves again. */
+#define MAX_ROUNDS 256
+
 uint64_t
 pac_compact_scattered(const struct pac_entry *entries, uint64_t stored)
 {
@@ -72,18 +75,43 @@ static const struct pac_sweep g_fill = {
 	.place = fill_place,
 };
 
-/*
- * The places outside a window can hold the whole volume, with room for clients to go on. One that
- * is larger than what is in use would only spread a thin base.
- */
+/* The places outside a window of this size hold the whole volume, with room for clients. */
+static uint64_t
+largest_window(const struct pac_volume *vol)
+{
+	uint64_t spare = vol->layout.places - vol->layout.blocks;
+
+	return (spare - PAC_MIN(spare, PAC_MAX(spare / 4, 2 * PAC_CHANGE_BLOCKS))) / 64 * 64;
+}
+
+static uint64_t
+used_places(const struct pac_volume *vol)
+{
+	return vol->layout.places - pac_space_available(&vol->space);
+}
+
+/* One that is larger than what is in use would only spread a thin base. */
 static uint64_t
 window_size(const struct pac_volume *vol)
 {
-	uint64_t spare = vol->layout.places - vol->layout.blocks;
-	uint64_t room = spare - PAC_MIN(spare, PAC_MAX(spare / 4, 2 * PAC_CHANGE_BLOCKS));
-	uint64_t used = vol->layout.places - vol->space.free_count - vol->space.fenced_count;
+	return PAC_MIN(largest_window(vol), used_places(vol) / 64 * 64 + 64);
+}
 
-	return PAC_MIN(room, used + 64) / 64 * 64;
+int
+pac_compact_check(const struct pac_volume *vol, struct pac_error *err)
+{
+	if (vol->opts.read_only) {
+		return pac_error_set(err, PAC_E_READ_ONLY,
+				     "the volume was opened with read_only: leave out compact");
+	}
+	if (used_places(vol) > MAX_ROUNDS * largest_window(vol)) {
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"the volume has too little spare space to be compacted in "
+			"reasonable time, which takes a spare_percent of 1 or more: leave "
+			"out compact, or copy it with pacctl export and import");
+	}
+	return 0;
 }
 
 enum pac_step

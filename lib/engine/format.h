@@ -67,6 +67,11 @@ static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
 #define PAC_FEATURE_TWO_BASES (1u << 0)
 #define PAC_KEY_SLOTS	      4
 
+/* In the header, while blocks may be under the previous volume key. */
+#define PAC_REENCRYPTING 1u
+/* And the user's key has changed since, so an earlier one unwraps the present volume key too. */
+#define PAC_REENCRYPTING_REKEYED 2u
+
 /* The volume key, encrypted under a user's key. */
 struct pac_key_slot {
 	uint32_t used;

@@ -215,9 +215,14 @@ state_advance(struct pac_volume *vol)
 		break;
 	case PAC_OPEN_REMAINS_DESTROY:
 		if (!vol->opts.format) {
-			PAC_REFUSE(vol, PAC_E_DESTROYED,
-				   "the volume was being destroyed, and that is now finished: add "
-				   "format to make a new one");
+			PAC_REFUSE(
+				vol, PAC_E_DESTROYED,
+				"the volume was being destroyed, and that is now finished%s: add "
+				"format to make a new one",
+				vol->destroyer.spare_headers ?
+					" (this base had no header of it left; if it is the wrong "
+					"one, wipe the first 128 KiB of the right one)" :
+					"");
 		}
 		break;
 	case PAC_OPEN_HEADER:

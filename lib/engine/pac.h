@@ -243,6 +243,7 @@ struct pac_amendment {
  *
  * With reencrypt it ends when new writes use the fresh key. The rest goes on in the background,
  * and after every open until it has finished. Repeating the call restarts one that has failed.
+ * Another re-encryption fails with PAC_E_BUSY until then.
  */
 void pac_volume_amend(struct pac_volume *vol, struct pac_amendment *amendment);
 

@@ -130,6 +130,8 @@ state_advance(struct pac_volume *vol)
 		    pac_task_is_rewriting(&vol->scrub.task)) {
 			return false;
 		}
+		reencryption->task.failed |=
+			vol->space.quarantine_count > 0 && vol->granter.reset_failed;
 		wipe_start(vol);
 		break;
 	case PAC_REENCRYPTION_DROP:

@@ -27,7 +27,12 @@ pac_rekey_store(const struct pac_volume *vol, struct pac_keys *keys, struct pac_
 		bool with_slot)
 {
 	header->key_number = keys->number;
-	header->reencrypting = keys->has_previous;
+	if (!keys->has_previous) {
+		header->reencrypting = 0;
+	} else {
+		header->reencrypting |=
+			header->reencrypting ? PAC_REENCRYPTING_REKEYED : PAC_REENCRYPTING;
+	}
 	pac_random(vol, header->kept.nonce, PAC_NONCE_SIZE);
 	if (with_slot) {
 		memset(header->key_slots, 0, sizeof(header->key_slots));
@@ -66,15 +71,17 @@ pac_rekey_plan(struct pac_volume *vol, const struct pac_amendment *amendment, st
 		return no_memory(err);
 	}
 	if (amendment->reencrypt && vol->header.reencrypting) {
-		if (rc != 0) {
-			return pac_error_set(
-				err, PAC_E_BUSY,
-				"an earlier re-encryption has not finished: wait for it, or "
-				"restart "
-				"it with the present key; a rekey without reencrypt works now");
+		if (rc == 0) {
+			pac_reencrypt_resume(vol);
 		}
-		pac_reencrypt_resume(vol);
-		return 0;
+		/* Only a repeat of the call that began it has nothing more to do. */
+		if (rc == 0 && !(vol->header.reencrypting & PAC_REENCRYPTING_REKEYED)) {
+			return 0;
+		}
+		return pac_error_set(
+			err, PAC_E_BUSY,
+			"an earlier re-encryption has not finished: repeat this call when "
+			"it has; if it has failed, reencrypt with the present key restarts it");
 	}
 	if (rc == 0 && !amendment->reencrypt) {
 		return 0;

@@ -158,7 +158,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 				(vol->swap.state == PAC_SWAP_IDLE || vol->swap.pause == 0);
 	stats->queue_depth = pac_pending_count(&vol->pending);
 	stats->overrides = vol->pending.overrides;
-	stats->free_blocks = vol->space.free_count + vol->space.fenced_count;
+	stats->free_blocks = pac_space_available(&vol->space);
 	if (vol->space.free_count > 0) {
 		stats->fragmentation_percent =
 			(vol->space.free_count - vol->space.run_count * PAC_RUN_BLOCKS) * 100 /

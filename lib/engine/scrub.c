@@ -31,9 +31,8 @@ pac_volume_scrub_start(struct pac_volume *vol, const struct pac_scrub_options *o
 		*err = vol->stats.last_error;
 		return err->code;
 	}
-	if (opts->compact && vol->opts.read_only) {
-		return pac_error_set(err, PAC_E_READ_ONLY,
-				     "the volume was opened with read_only: leave out compact");
+	if (opts->compact && pac_compact_check(vol, err) != 0) {
+		return err->code;
 	}
 	if (!pac_task_equip(vol, task)) {
 		return pac_error_set(

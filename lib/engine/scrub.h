@@ -54,6 +54,9 @@ bool pac_scrub_poll(struct pac_volume *vol);
 /* The stored blocks of a chunk whose stored neighbours do not all have neighbouring places. */
 uint64_t pac_compact_scattered(const struct pac_entry *entries, uint64_t stored);
 
+/* Whether the volume can be compacted. Returns 0 or the code in err. */
+int pac_compact_check(const struct pac_volume *vol, struct pac_error *err);
+
 /* It starts with the state and the window at zero. The caller lifts the fence afterwards. */
 enum pac_step pac_compact_step(struct pac_volume *vol);
 

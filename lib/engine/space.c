@@ -4,6 +4,9 @@
 
 #include "engine/space.h"
 
+/* Freeing this many takes about 100 microseconds. */
+#define SLICE_PLACES (1u << 18)
+
 static_assert(PAC_RUN_BLOCKS == 8, "a run is one byte of the free set");
 
 bool
@@ -102,14 +105,10 @@ range_free(struct pac_space *space, uint64_t place, uint32_t count)
 	}
 }
 
-/* Free a region's places, but for those whose bit is set in used, which may be NULL. */
+/* Free the places from index up to end, but for those whose bit is set in used, if given. */
 static void
-region_free(struct pac_space *space, const struct pac_layout *layout, uint32_t region,
-	    const uint64_t *used)
+span_free(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
 {
-	uint64_t index = layout->regions[region].first_place - space->first_place;
-	uint64_t end = index + layout->regions[region].places;
-
 	while (index < end) {
 		uint64_t word = index / 64, count = PAC_MIN(end - index, 64 - index % 64);
 		uint64_t bits = UINT64_MAX >> (64 - count) << index % 64;
@@ -128,7 +127,9 @@ pac_space_start(struct pac_space *space, const struct pac_layout *layout, const 
 		uint64_t sealed_seq)
 {
 	for (uint32_t region = 0; region < layout->region_count; region++) {
-		region_free(space, layout, region, used);
+		uint64_t index = layout->regions[region].first_place - space->first_place;
+
+		span_free(space, index, index + layout->regions[region].places, used);
 	}
 	space->sealed_seq = sealed_seq;
 	space->started = true;
@@ -143,7 +144,23 @@ pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct p
 	pac_bitset_enlarge(&space->discarded, &larger->discarded);
 	pac_bitset_enlarge(&space->fenced, &larger->fenced);
 	space->span = larger->span;
-	region_free(space, layout, layout->region_count - 1, NULL);
+	assert(space->added == space->added_end);
+	space->added_end = space->span;
+	space->added = space->span - layout->regions[layout->region_count - 1].places;
+	pac_space_poll(space);
+}
+
+bool
+pac_space_poll(struct pac_space *space)
+{
+	uint64_t start = space->added;
+
+	if (start == space->added_end) {
+		return false;
+	}
+	space->added = PAC_MIN(start + SLICE_PLACES, space->added_end);
+	span_free(space, start, space->added, NULL);
+	return true;
 }
 
 void

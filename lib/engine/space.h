@@ -48,6 +48,10 @@ struct pac_space {
 	/* No place this far behind the first has been lent. */
 	uint64_t reach;
 
+	/* The places that a growth has added, and that are yet to be freed. */
+	uint64_t added;
+	uint64_t added_end;
+
 	/* The window, in words of these sets, and the places in it that would be free. */
 	uint64_t fence_word;
 	uint64_t fence_words;
@@ -74,11 +78,14 @@ void pac_space_start(struct pac_space *space, const struct pac_layout *layout, c
 		     uint64_t sealed_seq);
 
 /*
- * Take the sets of a space that was made for a layout with one more region, and free that region's
- * places. The other space is left with the old sets, to be freed.
+ * Take the sets of a space that was made for a layout with one more region, whose places
+ * pac_space_poll() then frees. The other space is left with the old sets, to be freed.
  */
 void pac_space_grow(struct pac_space *space, struct pac_space *larger,
 		    const struct pac_layout *layout);
+
+/* Free a slice of the added places. Returns false if none was left. */
+bool pac_space_poll(struct pac_space *space);
 
 /* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
 void pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places,
@@ -119,6 +126,13 @@ void pac_space_lift_quarantine(struct pac_space *space);
  * With discarded, it is then to be unmapped.
  */
 void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded);
+
+/* The places that are free, fenced off, or about to be freed after a growth. */
+static inline uint64_t
+pac_space_available(const struct pac_space *space)
+{
+	return space->free_count + space->fenced_count + space->added_end - space->added;
+}
 
 /* The anchor acknowledged a seal of the records up to seq. */
 void pac_space_sealed(struct pac_space *space, uint64_t seq);

@@ -175,6 +175,7 @@ pac_volume_work(struct pac_volume *vol)
 	progress |= pac_reencrypt_poll(vol);
 	progress |= pac_scrub_poll(vol);
 	progress |= pac_unmap_poll(vol);
+	progress |= pac_space_poll(&vol->space);
 	pac_mail_send(vol);
 	return progress;
 }

@@ -14,6 +14,7 @@ struct version {
 	struct pac_header header;
 	struct pac_layout layout;
 	uint8_t key[PAC_KEY_SIZE];
+	bool key_is_fresh;
 };
 
 /* The next is the last that an amendment has sent to the base. */
@@ -58,6 +59,12 @@ header_old_key(void)
 	return pac_is_zero(g_old_key, sizeof(g_old_key)) ? NULL : g_old_key;
 }
 
+bool
+header_key_is_fresh(void)
+{
+	return g_current.key_is_fresh;
+}
+
 void
 header_note_write(const struct pac_dev_io *io)
 {
@@ -99,6 +106,9 @@ header_anchor_changed(const struct pac_seal *seal)
 	}
 	SIM_TRACE("the anchor names header %" PRIu64, g_next.header.revision);
 	count_change();
+	g_next.key_is_fresh =
+		g_next.header.key_number != g_current.header.key_number ||
+		(g_current.key_is_fresh && memcmp(g_next.key, g_config.key, PAC_KEY_SIZE) == 0);
 	if (memcmp(g_next.key, g_config.key, PAC_KEY_SIZE) != 0) {
 		memcpy(g_old_key, g_config.key, PAC_KEY_SIZE);
 		memcpy(g_config.key, g_next.key, PAC_KEY_SIZE);

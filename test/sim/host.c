@@ -12,6 +12,8 @@
 #include "model.h"
 #include "trees.h"
 
+#include "engine/volume.h"
+
 /* A channel's context. It outlives the channel, so that a late use is noticed. */
 struct link {
 	enum sim_thread thread;
@@ -58,6 +60,12 @@ poll_volume(void *arg)
 
 	(void)arg;
 	trees_check_frames();
+	/* A task may order one at any moment, but seldom does at the worst. */
+	if (g_sim.vol->amender.state >= PAC_AMENDER_SWITCH &&
+	    g_sim.vol->amender.state != PAC_AMENDER_SEAL && g_sim.vol->phase == PAC_PHASE_SERVE &&
+	    sim_one_in(20)) {
+		pac_checkpoint_order(g_sim.vol);
+	}
 	g_host.poll_queued = false;
 	if (g_host.timer_set) {
 		g_host.timer_set = false;

@@ -6,11 +6,25 @@ from rules import Rule
 
 AMEND = [
     Rule(
+        "amend-bars-checkpoints",
+        "no checkpoint names a header that is still being written",
+        "checkpoint.c",
+        "|| pac_amend_bars_checkpoint(&vol->amender)",
+        "",
+    ),
+    Rule(
+        "reencrypt-is-no-repeat",
+        "reencrypt does not succeed while an earlier key unwraps the volume key",
+        "rekey.c",
+        "&& !(vol->header.reencrypting & PAC_REENCRYPTING_REKEYED)",
+        "",
+    ),
+    Rule(
         "amend-empties-journal",
         "the journal is empty when the header changes",
         "amend.c",
-        "return pac_journal_staged(&vol->journal) == 0;",
-        "return true;",
+        "pac_journal_staged(&vol->journal) == 0 &&",
+        "",
     ),
     Rule(
         "amend-spare-copy-first",
@@ -99,6 +113,13 @@ AMEND = [
 ]
 
 TASKS = [
+    Rule(
+        "wipe-waits-for-unmaps",
+        "the wipe misses no place that is being unmapped",
+        "unmap.c",
+        "pac_reencrypt_wipes(&vol->reencryption) ||",
+        "",
+    ),
     Rule(
         "rewrite-reserves",
         "a rewrite does not overtake a client's write",

@@ -57,6 +57,9 @@ amendment_done(void *arg, const struct pac_error *err)
 		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "amendment",
 			  "a rekey has succeeded, and the anchor names a header for another key");
 		header_check_copies();
+		SIM_CHECK(!amendment->reencrypt || header_key_is_fresh() || model_is_damaged(),
+			  "stale-volume-key",
+			  "reencrypt has succeeded, and an earlier key unwraps the volume key");
 	} else {
 		SIM_CHECK(g_config.blocks == amendment->size_mib * PAC_MIB_BLOCKS, "amendment",
 			  "a growth has succeeded, and the volume has another size");
@@ -107,7 +110,8 @@ scrub_ask(const struct pac_scrub_options *opts)
 	invariants_allow_allocation(true);
 	rc = pac_volume_scrub_start(g_sim.vol, opts, &err);
 	invariants_allow_allocation(false);
-	SIM_CHECK(rc == 0 || g_sim.excuses != 0 || (opts->compact && g_config.opts.read_only),
+	SIM_CHECK(rc == 0 || g_sim.excuses != 0 ||
+			  (opts->compact && (g_config.opts.read_only || rc == PAC_E_INVALID)),
 		  "P4-needless-error", "%s", err.message);
 	host_wake();
 	return rc == 0;
