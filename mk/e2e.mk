@@ -8,7 +8,7 @@
 # Debian's Python, which is the one that has Debian's pytest.
 run_python = PAC_BUILD="$(abspath $(BUILD))" /usr/bin/python3
 
-.PHONY: demo test-e2e bench-recovery bench-scrub
+.PHONY: demo test-e2e bench-recovery
 TESTS += test-e2e
 
 demo: all | pkgdep-test ## Measure a volume beside bdev_crypto, then show a rollback refused
@@ -22,6 +22,3 @@ test-e2e: all | pkgdep-test ## Test pac_tgt and fio from outside
 
 bench-recovery: all | pkgdep-test ## Time format, recovery and discard at 400 GiB and 4 TiB
 	$(Q)$(run_python) scripts/bench_recovery.py $(ARGS)
-
-bench-scrub: all | pkgdep-test ## Measure a scrub beside sequential reads
-	$(Q)$(run_python) scripts/bench_scrub.py $(ARGS)
