@@ -157,11 +157,11 @@ struct plan {
 	const struct pac_layout *old;
 	const struct pac_options *opts;
 	const uint64_t *dev_blocks;
-	struct pac_error *err;
 };
 
 static int
-plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan)
+plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan,
+	  struct pac_error *err)
 {
 	const struct pac_options *opts = plan->opts;
 	const struct pac_layout *old = plan->old;
@@ -189,12 +189,13 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan)
 			pac_layout_extend(layout, &size);
 		}
 	}
-	return pac_layout_check(layout, plan->dev_blocks, plan->err);
+	return pac_layout_check(layout, plan->dev_blocks, err);
 }
 
 /* The size asked for, else the largest number of MiB that fits, else the least. */
 static int
-plan_fit(struct pac_layout *layout, uint64_t least_mib, const struct plan *plan)
+plan_fit(struct pac_layout *layout, uint64_t least_mib, const struct plan *plan,
+	 struct pac_error *err)
 {
 	uint64_t low = least_mib, high = PAC_MAX_BLOCKS / PAC_MIB_BLOCKS;
 
@@ -204,25 +205,25 @@ plan_fit(struct pac_layout *layout, uint64_t least_mib, const struct plan *plan)
 	while (low < high) {
 		uint64_t mid = (low + high + 1) / 2;
 
-		if (plan_size(layout, mid * PAC_MIB_BLOCKS, plan) == 0) {
+		if (plan_size(layout, mid * PAC_MIB_BLOCKS, plan, err) == 0) {
 			low = mid;
 		} else {
 			high = mid - 1;
 		}
 	}
-	return plan_size(layout, low * PAC_MIB_BLOCKS, plan);
+	return plan_size(layout, low * PAC_MIB_BLOCKS, plan, err);
 }
 
 int
 pac_layout_plan(struct pac_layout *layout, const struct pac_options *opts,
 		const uint64_t dev_blocks[PAC_DEVS], struct pac_error *err)
 {
-	const struct plan plan = { NULL, opts, dev_blocks, err };
+	const struct plan plan = { NULL, opts, dev_blocks };
 
 	if (opts->limits.blocks != 0) {
-		return plan_size(layout, opts->limits.blocks, &plan);
+		return plan_size(layout, opts->limits.blocks, &plan, err);
 	}
-	return plan_fit(layout, 1, &plan);
+	return plan_fit(layout, 1, &plan, err);
 }
 
 int
@@ -230,7 +231,7 @@ pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
 		       const struct pac_options *opts, const uint64_t dev_blocks[PAC_DEVS],
 		       struct pac_error *err)
 {
-	const struct plan plan = { old, opts, dev_blocks, err };
+	const struct plan plan = { old, opts, dev_blocks };
 	uint64_t mib = opts->size_mib;
 
 	if (mib > PAC_MAX_BLOCKS / PAC_MIB_BLOCKS ||
@@ -248,5 +249,5 @@ pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
 			"larger one with pacctl export and import",
 			PAC_MAX_GROWTHS);
 	}
-	return plan_fit(layout, old->blocks / PAC_MIB_BLOCKS, &plan);
+	return plan_fit(layout, old->blocks / PAC_MIB_BLOCKS, &plan, err);
 }
