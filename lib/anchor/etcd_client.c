@@ -36,30 +36,38 @@ static const struct {
 	bool passing;
 } g_faults[] = {
 	[FAULT_UNREACHABLE] = { "cannot be reached",
-				"Check the addresses and the network, and start the members" },
-	[FAULT_CLOSED] = { "closed the connection", "Check that the member runs and trusts cert, "
-						    "and use insecure=1 only if it has no TLS" },
+				"Check the addresses and the network, and start the members",
+				false },
+	[FAULT_CLOSED] = { "closed the connection",
+			   "Check that the member runs and trusts cert, "
+			   "and use insecure=1 only if it has no TLS",
+			   false },
 	[FAULT_SILENT] = { "does not answer in time",
 			   "Check the network, the members' disks, and that a majority runs",
 			   true },
 	[FAULT_NOT_ETCD] = { "does not answer as etcd's JSON gateway does",
 			     "Name the client port of etcd 3.4 or later, with "
-			     "--enable-grpc-gateway on, and use insecure=1 only if it has no TLS" },
+			     "--enable-grpc-gateway on, and use insecure=1 only if it has no TLS",
+			     false },
 	[FAULT_TLS] = { "failed at TLS",
 			"Check that ca signed the member's certificate, which must name that host "
 			"and permit client authentication too, that the member trusts cert, and "
-			"that neither has expired. A cluster without TLS needs insecure=1" },
+			"that neither has expired. A cluster without TLS needs insecure=1",
+			false },
 	[FAULT_NO_QUORUM] = { "has no quorum, or is not ready",
 			      "Bring back a majority of its members", true },
 	[FAULT_TLS_FILES] = { "was not asked, for a TLS file is unusable",
 			      "Give as ca, cert and key PEM files that this user may read. The key "
-			      "must be the certificate's, and have no passphrase" },
+			      "must be the certificate's, and have no passphrase",
+			      false },
 	[FAULT_PERMISSION] = { "denies permission",
 			       "Its gateway takes no user from a certificate: use a cluster with "
-			       "'auth disable', and admit clients with --client-cert-auth" },
+			       "'auth disable', and admit clients with --client-cert-auth",
+			       false },
 	[FAULT_FULL] = { "is full, and has raised its NOSPACE alarm",
 			 "Run etcdctl compact, defrag and alarm disarm, and start the members with "
-			 "--auto-compaction-retention" },
+			 "--auto-compaction-retention",
+			 false },
 };
 
 /* gRPC's status codes. */
