@@ -155,7 +155,7 @@ options_choose(struct pac_options *opts, uint32_t round)
 static void
 upkeep_ask(void)
 {
-	const struct pac_scrub_options scrub = { .compact = true };
+	const struct pac_scrub_options scrub = { .compact = g_round.opts.limits.spare_floor > 128 };
 	struct pac_amendment *amendment = &g_operator.amendment;
 	uint64_t mib = g_operator.stats.info.size / PAC_BLOCK_SIZE / 256 + 1;
 	struct pac_error err;
