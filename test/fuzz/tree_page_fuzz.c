@@ -9,11 +9,12 @@
 static bool
 leaf_names_only_places(const union pac_page *page)
 {
-	static const struct pac_entry zero;
+	static const struct pac_entry zero, lost = { .place = PAC_PLACE_LOST };
 
 	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
 		if (!fuzz_is_place(page->entries[i].place) &&
-		    memcmp(&page->entries[i], &zero, sizeof(zero)) != 0) {
+		    memcmp(&page->entries[i], &zero, sizeof(zero)) != 0 &&
+		    memcmp(&page->entries[i], &lost, sizeof(lost)) != 0) {
 			return false;
 		}
 	}
