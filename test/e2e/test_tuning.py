@@ -28,8 +28,8 @@ def test_update_rate_paces_the_tree(volume):
     volume.connect().write(0, content(0, 1, 2000))
     wait_for(lambda: volume.stats()["queue_depth"] < 2000, "the background updates")
     depth = volume.stats()["queue_depth"]
-    # A slow machine only loosens this bound. Updates come in batches.
-    assert 2000 - depth <= rate * (time.monotonic() - began) + 256
+    # A slow machine only loosens this bound. Eight leaves may start at once, and one be early.
+    assert 2000 - depth <= rate * (time.monotonic() - began) + 9 * 96
 
     volume.close()
     volume.open(update_rate=1_000_000, queue_size=16384)
