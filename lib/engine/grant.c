@@ -37,13 +37,24 @@ pac_grant_wants_seal(const struct pac_volume *vol)
 	return vol->space.free_count < spare_places(vol) / 4 && replaced > spare_places(vol) / 4;
 }
 
+/*
+ * A hot block goes round all the places in a stock, and a flush has to write each of them back. So
+ * a stock of runs is only as large as a usual queue of such writes.
+ */
+static uint32_t
+stock_size(uint32_t blocks)
+{
+	return pac_stock_kind(blocks) == PAC_STOCK_RUNS ? PAC_MIN(32 * blocks, PAC_STOCK_SIZE) :
+							  PAC_STOCK_SIZE;
+}
+
 void
 pac_grant_spent(struct pac_volume *vol, const struct pac_op *op)
 {
 	enum pac_stock_kind kind = pac_stock_kind(op->count);
 	struct pac_channel *ch = op->msg.channel;
 	/* A share of what is free, so that idle channels do not hold what others need. */
-	uint32_t target = PAC_MIN(PAC_STOCK_SIZE, vol->space.free_count / 4), count;
+	uint32_t target = PAC_MIN(stock_size(op->count), vol->space.free_count / 4), count;
 	uint64_t places[PAC_STOCK_SIZE];
 
 	if (ch == NULL) {
