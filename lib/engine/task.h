@@ -17,7 +17,7 @@
 
 /* A chunk lies in one leaf, and fits in one change. */
 #define PAC_CHUNK_BLOCKS 32
-#define PAC_TASK_JOBS	 16
+#define PAC_TASK_JOBS	 32
 
 enum pac_sweep_kind {
 	PAC_SWEEP_VERIFY,
