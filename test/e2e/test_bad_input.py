@@ -383,6 +383,8 @@ def test_odd_characters_in_names_and_paths(folder, shared_target, name):
     assert_formats(volume)
     volume.open()
     assert volume.stats()["name"] == name
+    logged = name.replace("\t", r"\x09").replace("\n", r"\x0a")
+    assert f"{logged}: open on" in shared_target.log()
     saved = shared_target.call("framework_get_config", name="bdev")
     creates = [call["params"] for call in saved if call["method"] == "bdev_pac_create"]
     assert {params["name"]: params["anchor"] for params in creates}[name] == f"file:{volume.anchor}"

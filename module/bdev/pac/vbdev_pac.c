@@ -7,6 +7,7 @@
 #include "vbdev_pac_volume.h"
 #include "vbdev_pac_credentials.h"
 #include "vbdev_pac_thread.h"
+#include "vbdev_pac_log.h"
 
 #include "spdk/string.h"
 
@@ -88,8 +89,8 @@ volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *
 		}
 		return;
 	}
-	SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n", pac->config.name,
-		       spdk_bdev_get_name(bdev));
+	VBDEV_PAC_NOTICELOG("%s: closing, because base '%s' is being removed", pac->config.name,
+			    spdk_bdev_get_name(bdev));
 	pac->stopping = true;
 	vbdev_pac_step(pac);
 }
@@ -188,7 +189,7 @@ volume_opened(void *ctx, const struct pac_error *err)
 	}
 	/* There is nothing left to wait for, or to save in a config. */
 	if (err != NULL && err->code == PAC_E_DESTROYED) {
-		SPDK_NOTICELOG("%s: %s\n", pac->config.name, err->message);
+		VBDEV_PAC_NOTICELOG("%s: %s", pac->config.name, err->message);
 		pac->stopping = true;
 	}
 	volume_resume(pac);
@@ -258,7 +259,7 @@ volume_start_waiting(struct vbdev_pac *pac)
 		pac_error_set(&pac->open_err, PAC_E_NO_MEMORY, "there is no memory for the volume");
 		return VBDEV_PAC_RELEASE;
 	}
-	SPDK_NOTICELOG("%s: waiting for a base to appear\n", pac->config.name);
+	VBDEV_PAC_NOTICELOG("%s: waiting for a base to appear", pac->config.name);
 	volume_answer_create(pac);
 	return VBDEV_PAC_WAIT;
 }
@@ -312,9 +313,9 @@ volume_register(struct vbdev_pac *pac)
 			       VBDEV_PAC_UNREGISTER :
 			       VBDEV_PAC_DRAIN;
 	}
-	SPDK_NOTICELOG("%s: open on '%s', with crypto kernel %s and hash kernel %s\n",
-		       pac->config.name, pac->config.base_names[PAC_DEV_DATA],
-		       pac_gcm_kernel_name(), pac_hash_kernel_name());
+	VBDEV_PAC_NOTICELOG("%s: open on '%s', with crypto kernel %s and hash kernel %s",
+			    pac->config.name, pac->config.base_names[PAC_DEV_DATA],
+			    pac_gcm_kernel_name(), pac_hash_kernel_name());
 	spdk_poller_unregister(&pac->lookout);
 	if (vbdev_pac_has_reactors()) {
 		volume_start_thread(pac);
@@ -344,9 +345,9 @@ volume_closed(void *ctx, const struct pac_error *err)
 			      pac->destroying ? "" :
 						" is closed, but its last writes are not sealed",
 			      err->message);
-		SPDK_ERRLOG("%s\n", pac->close_err.message);
+		VBDEV_PAC_ERRLOG("%s", pac->close_err.message);
 	} else if (pac->destroying) {
-		SPDK_NOTICELOG("%s: destroyed\n", pac->config.name);
+		VBDEV_PAC_NOTICELOG("%s: destroyed", pac->config.name);
 	}
 	volume_resume(pac);
 }
@@ -369,7 +370,7 @@ vbdev_pac_release(struct vbdev_pac *pac)
 void
 vbdev_pac_give_up(struct vbdev_pac *pac)
 {
-	SPDK_ERRLOG("%s: cannot open: %s\n", pac->config.name, pac->open_err.message);
+	VBDEV_PAC_ERRLOG("%s: cannot open: %s", pac->config.name, pac->open_err.message);
 	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
 		if (spdk_bdev_open_ext(pac->config.base_names[dev], false, volume_rejected_event,
 				       pac, &pac->rejected[dev]) != 0) {

@@ -9,6 +9,7 @@
 
 #include "vbdev_pac_volume.h"
 #include "vbdev_pac_credentials.h"
+#include "vbdev_pac_log.h"
 
 #include "spdk/string.h"
 
@@ -42,7 +43,7 @@ amendment_take_effect(struct vbdev_pac_amendment *amendment)
 
 	amendment->taken = true;
 	if (amendment->key_name != NULL) {
-		SPDK_NOTICELOG("%s: the key is now '%s'\n", config->name, amendment->key_name);
+		VBDEV_PAC_NOTICELOG("%s: the key is now '%s'", config->name, amendment->key_name);
 		free(config->key_name);
 		config->key_name = amendment->key_name;
 		amendment->key_name = NULL;
@@ -61,8 +62,8 @@ amend_resize(struct vbdev_pac *pac)
 	rc = spdk_bdev_notify_blockcnt_change(&pac->disk.bdev,
 					      pac->info.size / pac->info.block_size);
 	if (rc != 0) {
-		SPDK_ERRLOG("%s: clients see the new size only after a reopen: %s\n",
-			    pac->config.name, spdk_strerror(-rc));
+		VBDEV_PAC_ERRLOG("%s: clients see the new size only after a reopen: %s",
+				 pac->config.name, spdk_strerror(-rc));
 	}
 }
 

@@ -5,6 +5,7 @@
 /* What the engine calls, and the ports through which reactors reach it. */
 
 #include "vbdev_pac_host.h"
+#include "vbdev_pac_log.h"
 
 #include "spdk/env.h"
 #include "spdk/likely.h"
@@ -62,8 +63,8 @@ host_post(void *ctx, struct pac_msg *msg)
 	struct vbdev_pac_update *update = ctx;
 
 	if (spdk_unlikely(spdk_ring_enqueue(update->ring, (void **)&msg, 1, NULL) != 1)) {
-		SPDK_ERRLOG("%s: a channel has overrun its room in the ring\n",
-			    update->config->name);
+		VBDEV_PAC_ERRLOG("%s: a channel has overrun its room in the ring",
+				 update->config->name);
 		abort();
 	}
 	update_wake(update);
@@ -112,7 +113,7 @@ static void
 host_random(void *ctx, void *buf, size_t len)
 {
 	if (RAND_priv_bytes(buf, len) != 1) {
-		SPDK_ERRLOG("OpenSSL has no random bytes to give\n");
+		VBDEV_PAC_ERRLOG("OpenSSL has no random bytes to give");
 		abort();
 	}
 }
@@ -134,8 +135,8 @@ host_log(void *ctx, enum pac_log_level level, const char *message)
 {
 	const struct vbdev_pac_update *update = ctx;
 
-	spdk_log(level == PAC_LOG_ERROR ? SPDK_LOG_ERROR : SPDK_LOG_NOTICE, __FILE__, __LINE__,
-		 "bdev_pac", "%s: %s\n", update->config->name, message);
+	vbdev_pac_log(level == PAC_LOG_ERROR ? SPDK_LOG_ERROR : SPDK_LOG_NOTICE, __FILE__, __LINE__,
+		      "bdev_pac", "%s: %s", update->config->name, message);
 }
 
 static void
@@ -195,8 +196,8 @@ vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update
 		.base = &update->bases[PAC_DEV_DATA],
 	};
 	if (__atomic_fetch_add(&update->ports, 1, __ATOMIC_ACQUIRE) >= VBDEV_PAC_MAX_CHANNELS) {
-		SPDK_ERRLOG("%s: at most %d threads can use a volume at once\n",
-			    update->config->name, VBDEV_PAC_MAX_CHANNELS);
+		VBDEV_PAC_ERRLOG("%s: at most %d threads can use a volume at once",
+				 update->config->name, VBDEV_PAC_MAX_CHANNELS);
 		goto fail;
 	}
 	port->base_channel = spdk_bdev_get_io_channel(port->base->desc);
@@ -205,7 +206,8 @@ vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update
 	}
 	port->engine = pac_channel_open(update->volume, port);
 	if (port->engine == NULL) {
-		SPDK_ERRLOG("%s: there is no memory for another channel\n", update->config->name);
+		VBDEV_PAC_ERRLOG("%s: there is no memory for another channel",
+				 update->config->name);
 		spdk_put_io_channel(port->base_channel);
 		goto fail;
 	}

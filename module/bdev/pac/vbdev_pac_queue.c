@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_queue.h"
+#include "vbdev_pac_log.h"
 
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
@@ -81,8 +82,8 @@ queue_retry_aborted(void *ctx)
 
 	spdk_poller_unregister(&queue->abort_timer);
 	if (queue->abort_rounds++ == 0) {
-		SPDK_NOTICELOG(
-			"base '%s' has aborted I/O, as it does during a reset: sending it again\n",
+		VBDEV_PAC_NOTICELOG(
+			"base '%s' has aborted I/O, as it does during a reset: sending it again",
 			spdk_bdev_get_name(queue->bases[queue->aborted.first->dev].bdev));
 	}
 	while ((io = list_take(&queue->aborted)) != NULL) {

@@ -5,6 +5,7 @@
 /* The update thread: its loop, and its way from the open to the close. */
 
 #include "vbdev_pac_host.h"
+#include "vbdev_pac_log.h"
 
 #include "spdk/env.h"
 #include "spdk/likely.h"
@@ -255,9 +256,10 @@ move_abandon(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
-	SPDK_ERRLOG("%s: the update thread could not start, so the app thread does its work: give "
-		    "the target more memory, or larger bdev_io and iobuf pools\n",
-		    update->config->name);
+	VBDEV_PAC_ERRLOG(
+		"%s: the update thread could not start, so the app thread does its work: give "
+		"the target more memory, or larger bdev_io and iobuf pools",
+		update->config->name);
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, update);
 }
 
