@@ -12,7 +12,7 @@ $(FIO_THREADS): $(FIO_THREADS_OBJS)
 	$(call link,release,-shared $(call spdk_link,spdk_thread spdk_rpc spdk_env_dpdk))
 
 .PHONY: bench
-test-e2e: $(FIO_THREADS)
+demo test-e2e: $(FIO_THREADS)
 test-e2e: | pkgdep-bench
 
 bench: $(BUILD)/bin/pac_tgt $(FIO_THREADS) | pkgdep-bench ## Measure speed and space, and plot them; see ARGS

@@ -4,100 +4,61 @@
 """Measure a volume beside bdev_crypto and the bare base, then show a rollback being refused."""
 
 import argparse
-import json
 import os
 import shutil
 import statistics
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from harness import config, rounds
+from bench import arguments, candidates, runner
+from bench.plan import Batch, BenchError, Comparison, Section, Session
 from harness.config import BLOCK, MIB
-from harness.fio import PAPER_LOAD
 from harness.jsonrpc import RpcError
 from harness.process import ProcessError
-from harness.rounds import Rounds
 from harness.target import Target
 from harness.volume import Code, Volume
 
-BARE, CRYPTO, PAC = "bare", "crypto", "pac"
-LABELS = {BARE: "bare base", CRYPTO: "bdev_crypto", PAC: "bdev_pac"}
-
-
-def parameter(text: str) -> tuple[str, Any]:
-    name, found, value = text.partition("=")
-    if not found:
-        raise argparse.ArgumentTypeError("must be NAME=VALUE")
-    is_json = value.isdecimal() or value in ("true", "false")
-    return name, json.loads(value) if is_json else value
+LABELS = {"bare": "bare base", "crypto": "bdev_crypto", "pac": "bdev_pac"}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+        description=__doc__,
+        epilog="make bench has other loads, bases and parameters.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    load = parser.add_argument_group("the load, in fio's terms; the default is the PAC paper's")
-    for flag, option in (
-        ("--rw", "rw"),
-        ("--read-percent", "rwmixread"),
-        ("--bs", "bs"),
-        ("--distribution", "random_distribution"),
-        ("--iodepth", "iodepth"),
-        ("--fsync", "fsync"),
-    ):
-        load.add_argument(
-            flag, dest=option, metavar="VALUE", default=PAPER_LOAD[option], help=f"fio's {option}"
-        )
-    Rounds.add_arguments(parser, Rounds(count=3, seconds=2, base_mib=1024))
-    parser.add_argument(
-        "--set",
-        type=parameter,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a parameter for bdev_pac_create; may be repeated",
-    )
-    parser.add_argument("--stats", action="store_true", help="print the volume's stats too")
+    add = parser.add_argument
+    add("--rounds", type=arguments.above(0, int), default=5, help="runs on each bdev")
+    add("--seconds", type=arguments.above(0.01, float), default=1, help="of each run")
+    add("--size-mib", type=arguments.above(15, int), default=1024, help="of each bdev")
+    add("--no-pin", action="store_true", help="leave threads to the scheduler: for a busy machine")
     return parser.parse_args()
 
 
-def bare_bdev(name: str, base_size: int, _folder: Path) -> list[config.Call]:
-    return [config.malloc_bdev(name, base_size)]
-
-
-def crypto_bdev(name: str, base_size: int, _folder: Path) -> list[config.Call]:
-    """Like a volume, it has 256-bit keys, and a malloc base of its own with 4 KiB blocks."""
-    xts = {"cipher": "AES_XTS", "key": os.urandom(32).hex(), "key2": os.urandom(32).hex()}
-    return [
-        config.call("accel_crypto_key_create", name="xts", **xts),
-        config.malloc_bdev("crypto_base", base_size),
-        config.call("bdev_crypto_create", name=name, base_bdev_name="crypto_base", key_name="xts"),
-    ]
-
-
 def measure(args: argparse.Namespace) -> None:
-    load = {option: getattr(args, option, value) for option, value in PAPER_LOAD.items()}
-    plan = Rounds(args.rounds, args.seconds, args.base_mib)
-    print(f"==> {plan}\n    {rounds.describe(load)}", flush=True)
+    print(f"==> The PAC paper's load on {args.size_mib:,} MiB malloc bases, in turns")
+    print("   ", *(f"{option}={value}" for option, value in candidates.PAPER.items()), flush=True)
+    cells = candidates.cells(candidates.bdevs(LABELS, args.size_mib), candidates.PAPER)
+    comparisons = [Comparison("paper", cells)]
+    section = Section("demo", "", lambda _: comparisons, ("malloc",), args.rounds, "")
+    pin = not args.no_pin and len(os.sched_getaffinity(0)) > 1
+    (measured,), kernels = runner.measure(
+        Session("malloc", [Batch(section, comparisons, args.rounds)]),
+        runner.Method(args.seconds, Path(tempfile.gettempdir()), pin),
+    )
 
-    candidates = {BARE: bare_bdev, CRYPTO: crypto_bdev, PAC: rounds.volume(**dict(args.set))}
-    outcome = plan.run(candidates, [load])
-    stats = outcome.stats[PAC]
-
+    rates = {name: [each["mb_s"] for each in measured.samples[name]] for name in LABELS}
     print(f"\n    {'MB/s':<12} {'median':>8}   rounds")
-    medians = {}
-    for bdev, label in LABELS.items():
-        rates = outcome.rates[0][bdev]
-        medians[bdev] = statistics.median(rates)
-        print(f"    {label:<12} {medians[bdev]:8,.0f}   {'  '.join(f'{r:,.0f}' for r in rates)}")
-    print(f"\n    bdev_pac / bdev_crypto: {medians[PAC] / medians[CRYPTO]:.2f}")
-    print(f"    bdev_pac:    AES-GCM kernel {stats['crypto_kernel']}, ", end="")
-    print(f"SHA-256 kernel {stats['hash_kernel']}, {stats['seals']:,} seals to a file on tmpfs")
+    for name, label in LABELS.items():
+        each = "  ".join(f"{rate:,.0f}" for rate in rates[name])
+        print(f"    {label:<12} {statistics.median(rates[name]):8,.0f}   {each}")
+    ratio = statistics.median(p / c for p, c in zip(rates["pac"], rates["crypto"], strict=True))
+    seals = statistics.median(each["seals_s"] for each in measured.samples["pac"])
+    print(f"\n    bdev_pac / bdev_crypto: {ratio:.2f}")
+    print(f"    bdev_pac:    AES-GCM kernel {kernels['crypto_kernel']}, ", end="")
+    print(f"SHA-256 kernel {kernels['hash_kernel']}, {seals:,.0f} seals a second to tmpfs")
     print("    bdev_crypto: AES-256-XTS in SPDK's software accel module, with no integrity\n")
-    if args.stats:
-        print(json.dumps(stats, indent=2))
 
 
 def write_balance(volume: Volume, text: str) -> None:
@@ -141,7 +102,7 @@ def main() -> None:
     try:
         measure(args)
         show_rollback()
-    except (ProcessError, RpcError) as error:
+    except (BenchError, ProcessError, RpcError) as error:
         sys.exit(f"demo: {error}")
 
 

@@ -17,7 +17,7 @@ from .selection import GROUPS, SECTIONS
 SECONDS, QUICK_SECONDS = 0.5, 0.2
 
 
-def _above(limit: float, kind: Callable[[str], float]) -> Callable[[str], float]:
+def above(limit: float, kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not limit < (value := kind(text)) < math.inf:
             raise argparse.ArgumentTypeError(f"must be more than {limit}")
@@ -63,9 +63,9 @@ def parse(description: str) -> argparse.Namespace:
     add("--set", type=_parameter, action="append", default=[], metavar="NAME=VALUE",
         help="add pac-set, which is pac with this bdev_pac_create parameter")  # fmt: skip
     add("--quick", action="store_true", help="only the targets, briefly, and most on one base")
-    add("--rounds", type=_above(0, int), help="default: 1 to 7, by section")
-    add("--seconds", type=_above(0.01, float), help=f"of each run (default: {SECONDS})")
-    add("--size-mib", type=_above(15, int), default=1024, help="of a filled volume (default: 1024)")
+    add("--rounds", type=above(0, int), help="default: 1 to 7, by section")
+    add("--seconds", type=above(0.01, float), help=f"of each run (default: {SECONDS})")
+    add("--size-mib", type=above(15, int), default=1024, help="of a filled volume (default: 1024)")
     add(
         "--dir", type=_folder, default="/var/tmp", help="on the disk to measure (default: /var/tmp)"
     )

@@ -92,7 +92,7 @@ class Runner:
         if callable(work):
             self._pause(fio, job, lambda _: sample.update(work(subject)))
             return
-        if shutil.disk_usage(self._rig.disk).free < LEAST_FREE:
+        if self._rig.base == "aio" and shutil.disk_usage(self._rig.disk).free < LEAST_FREE:
             raise BenchError(f"{self._rig.disk.parent} has under 4 GiB free: use another --dir")
         volume = subject.name if step.bdev.kind == "pac" else None
         threads = int(work.get("numjobs", 1))

@@ -3,6 +3,7 @@
 """make bench: that it measures, and keeps and judges what it measured. No speed is asserted."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,6 +16,7 @@ from bench.sections import MAIN
 from bench.sweeps import SWEEPS
 from harness.paths import SCRIPTS
 from harness.process import TIMEOUT, Process, ProcessError, wait_for
+from harness.volume import Code
 
 BRIEFLY = "--size-mib 16 --rounds 1 --seconds 0.02 --no-pin"
 SECTION = {section.name: section for section in (*MAIN, *SWEEPS)}
@@ -123,3 +125,13 @@ def test_a_damaged_file_of_results_is_left_alone(folder):
     (folder / "out" / "results.json").write_text("{")
     assert "move it, or use --out" in bench(folder, "latency", 1)
     assert (folder / "out" / "results.json").read_text() == "{"
+
+
+def test_the_demo_measures_and_then_shows_a_rollback_refused():
+    argv = [sys.executable, SCRIPTS / "demo.py", *BRIEFLY.split()]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=3 * TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    for label in "bare base", "bdev_crypto", "bdev_pac":
+        assert re.search(f"{label} +[1-9]", done.stdout)
+    assert "AES-GCM kernel" in done.stdout
+    assert f"Refused, with code {int(Code.ROLLBACK)}" in done.stdout
