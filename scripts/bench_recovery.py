@@ -46,7 +46,7 @@ def timed(action: Callable[[], object]) -> str:
 def bytes_written(fio: Fio, volume: Volume) -> int:
     """Zero while fio is still starting, or opening the volume."""
     fio.check_running()
-    with suppress(FileNotFoundError, ConnectionError, RpcError):
+    with suppress(ProcessError, RpcError):
         return int(fio.call("bdev_pac_get_stats", name=volume.name).get("data_bytes_written", 0))
     return 0
 

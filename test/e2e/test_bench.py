@@ -135,3 +135,13 @@ def test_the_demo_measures_and_then_shows_a_rollback_refused():
         assert re.search(f"{label} +[1-9]", done.stdout)
     assert "AES-GCM kernel" in done.stdout
     assert f"Refused, with code {int(Code.ROLLBACK)}" in done.stdout
+
+
+def test_the_recovery_benchmark_reopens_a_volume_after_each_load(folder):
+    argv = [sys.executable, SCRIPTS / "bench_recovery.py", "--size-gib", "1", "--seconds", "0"]
+    done = subprocess.run(
+        [*argv, "--dir", folder], capture_output=True, text=True, timeout=3 * TIMEOUT
+    )
+    assert done.returncode == 0, done.stderr
+    rows = [line.split()[:2] for line in done.stdout.splitlines()[2:]]
+    assert rows == [["1", "paper"], ["1", "worst"]]
