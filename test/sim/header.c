@@ -23,6 +23,8 @@ static uint8_t g_old_key[PAC_KEY_SIZE];
 
 /* The bases as they were when the volume key was replaced. */
 static struct medium_image *g_before, *g_before_next;
+/* The places of that time. Those that a later growth adds may hold an earlier volume's data. */
+static struct pac_layout g_before_layout;
 
 static void
 past_forget(void)
@@ -116,6 +118,7 @@ header_anchor_changed(const struct pac_seal *seal)
 	}
 	if (g_next.header.key_number != g_current.header.key_number) {
 		PAC_SWAP(g_before, g_before_next);
+		g_before_layout = g_current.layout;
 		g_count.fresh_keys++;
 	}
 	g_current = g_next;
@@ -156,7 +159,7 @@ header_check_reencrypted(void)
 	for (uint32_t i = 0; i < medium_image_size(g_before); i++) {
 		uint64_t block = medium_unchanged_data(g_before, i);
 
-		SIM_CHECK(!pac_layout_has_place(&g_current.layout, block), "reencrypt-leftover",
+		SIM_CHECK(!pac_layout_has_place(&g_before_layout, block), "reencrypt-leftover",
 			  "place %" PRIu64 " holds what it held under the previous key", block);
 	}
 	g_count.wipe_audits++;
