@@ -23,8 +23,6 @@ static uint8_t g_old_key[PAC_KEY_SIZE];
 
 /* The bases as they were when the volume key was replaced. */
 static struct medium_image *g_before, *g_before_next;
-/* The places of that time. Those that a later growth adds may hold an earlier volume's data. */
-static struct pac_layout g_before_layout;
 
 static void
 past_forget(void)
@@ -41,6 +39,7 @@ header_reset(void)
 	struct pac_error err;
 
 	past_forget();
+	medium_new_volume();
 	memset(&g_current.header, 0, sizeof(g_current.header));
 	memcpy(g_current.key, g_config.key, PAC_KEY_SIZE);
 	SIM_CHECK(pac_layout_plan(&g_current.layout, &g_config.opts, g_config.dev_blocks, &err) ==
@@ -118,7 +117,6 @@ header_anchor_changed(const struct pac_seal *seal)
 	}
 	if (g_next.header.key_number != g_current.header.key_number) {
 		PAC_SWAP(g_before, g_before_next);
-		g_before_layout = g_current.layout;
 		g_count.fresh_keys++;
 	}
 	g_current = g_next;
@@ -159,7 +157,7 @@ header_check_reencrypted(void)
 	for (uint32_t i = 0; i < medium_image_size(g_before); i++) {
 		uint64_t block = medium_unchanged_data(g_before, i);
 
-		SIM_CHECK(!pac_layout_has_place(&g_before_layout, block), "reencrypt-leftover",
+		SIM_CHECK(block == 0, "reencrypt-leftover",
 			  "place %" PRIu64 " holds what it held under the previous key", block);
 	}
 	g_count.wipe_audits++;

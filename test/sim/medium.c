@@ -3,6 +3,7 @@
  */
 
 #include "medium.h"
+#include "header.h"
 
 #include "config.h"
 #include "trees.h"
@@ -13,6 +14,8 @@
 /* Shared, and never changed once filled. NULL stands for zeroes. */
 struct contents {
 	uint8_t bytes[PAC_BLOCK_SIZE];
+	/* The last volume that wrote some of these bytes to a place of its own, or 0. */
+	uint32_t volume;
 	uint32_t refs;
 	struct contents *next_free;
 };
@@ -53,6 +56,7 @@ static struct {
 	uint32_t cache_count;
 	uint32_t cache_capacity;
 	uint64_t clock;
+	uint32_t volume;
 
 	struct contents *free;
 } g_medium;
@@ -106,6 +110,7 @@ overlay(struct contents **holder, const uint8_t *data, uint8_t sectors)
 		merged = sim_realloc(NULL, sizeof(*merged));
 	}
 	merged->refs = 0;
+	merged->volume = *holder != NULL && sectors != MEDIUM_ALL_SECTORS ? (*holder)->volume : 0;
 	copy_sectors(merged->bytes, bytes_of(*holder), ~sectors);
 	copy_sectors(merged->bytes, data, sectors);
 	assign(holder, merged);
@@ -192,6 +197,12 @@ medium_erase(void)
 	g_medium.slot_count = 0;
 }
 
+void
+medium_new_volume(void)
+{
+	g_medium.volume++;
+}
+
 const uint8_t *
 medium_read(enum pac_dev dev, uint64_t block)
 {
@@ -226,6 +237,9 @@ medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sect
 	}
 	assign(&slot->past[0], slot->visible);
 	overlay(&slot->visible, data, sectors);
+	if (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) {
+		slot->visible->volume = g_medium.volume;
+	}
 
 	SIM_RESERVE(g_medium.cache, g_medium.cache_count, g_medium.cache_capacity);
 	write = &g_medium.cache[g_medium.cache_count++];
@@ -286,6 +300,7 @@ persist(const struct cached_write *write, uint8_t sectors)
 		assign(&slot->durable, write->contents);
 	} else if (sectors != 0) {
 		overlay(&slot->durable, write->contents->bytes, sectors);
+		slot->durable->volume = PAC_MAX(slot->durable->volume, write->contents->volume);
 	}
 }
 
@@ -483,8 +498,9 @@ medium_unchanged_data(const struct medium_image *image, uint32_t i)
 {
 	const struct slot *slot = &g_medium.slots[i];
 
-	if (slot->dev != PAC_DEV_DATA || slot->visible != image->blocks[i] ||
-	    pac_is_zero(bytes_of(slot->visible), PAC_BLOCK_SIZE)) {
+	if (slot->visible != image->blocks[i] ||
+	    pac_is_zero(bytes_of(slot->visible), PAC_BLOCK_SIZE) ||
+	    slot->visible->volume != g_medium.volume) {
 		return 0;
 	}
 	return slot->block;

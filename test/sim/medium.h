@@ -17,6 +17,9 @@ struct medium_image;
 /* Make the bases blank. */
 void medium_erase(void);
 
+/* What the bases hold is an earlier volume's from here on. */
+void medium_new_volume(void);
+
 /* Valid until the next call that changes the medium. */
 const uint8_t *medium_read(enum pac_dev dev, uint64_t block);
 const uint8_t *medium_read_durable(enum pac_dev dev, uint64_t block);
@@ -53,7 +56,7 @@ void medium_tamper(void);
 struct medium_image *medium_save(void);
 void medium_restore(const struct medium_image *image, bool data, bool meta);
 uint32_t medium_image_size(const struct medium_image *image);
-/* The data base's block that is number i of an image, if it is not blank or written since; or 0. */
+/* Block number i of an image, if it has this volume's data and was not written since; or 0. */
 uint64_t medium_unchanged_data(const struct medium_image *image, uint32_t i);
 void medium_image_free(struct medium_image *image);
 
