@@ -20,6 +20,8 @@ struct version {
 /* The next is the last that an amendment has sent to the base. */
 static struct version g_current, g_next, g_saved;
 static uint8_t g_old_key[PAC_KEY_SIZE];
+/* An amendment may have been answered, as undecided, before its header is written. */
+static uint8_t g_asked_key[PAC_KEY_SIZE];
 
 /* The bases as they were when the volume key was replaced. */
 static struct medium_image *g_before, *g_before_next;
@@ -67,10 +69,20 @@ header_key_is_fresh(void)
 }
 
 void
+header_note_amendment(void)
+{
+	const struct pac_amendment *amendment = g_sim.vol->amender.current;
+
+	if (amendment != NULL) {
+		memcpy(g_asked_key, amendment->key != NULL ? amendment->key : g_config.key,
+		       PAC_KEY_SIZE);
+	}
+}
+
+void
 header_note_write(const struct pac_dev_io *io)
 {
 	const struct pac_amender *amender = &g_sim.vol->amender;
-	const struct pac_amendment *amendment = amender->current;
 	struct pac_error err;
 
 	if (amender->state != PAC_AMENDER_SPARE_COPY || io->dev != g_current.layout.meta ||
@@ -83,7 +95,7 @@ header_note_write(const struct pac_dev_io *io)
 		  err.message);
 	medium_image_free(g_before_next);
 	g_before_next = medium_save();
-	memcpy(g_next.key, amendment->key != NULL ? amendment->key : g_config.key, PAC_KEY_SIZE);
+	memcpy(g_next.key, g_asked_key, PAC_KEY_SIZE);
 }
 
 static void

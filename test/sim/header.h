@@ -22,6 +22,8 @@ const uint8_t *header_old_key(void);
 /* Whether the volume key was made for the present key, and so no earlier one unwraps it. */
 bool header_key_is_fresh(void);
 
+/* Before each poll of the volume. */
+void header_note_amendment(void);
 void header_note_write(const struct pac_dev_io *io);
 void header_anchor_changed(const struct pac_seal *seal);
 

@@ -60,6 +60,7 @@ poll_volume(void *arg)
 
 	(void)arg;
 	trees_check_frames();
+	header_note_amendment();
 	/* A task may order one at any moment, but seldom does at the worst. */
 	if (g_sim.vol->amender.state >= PAC_AMENDER_SWITCH &&
 	    g_sim.vol->amender.state != PAC_AMENDER_SEAL && g_sim.vol->phase == PAC_PHASE_SERVE &&
