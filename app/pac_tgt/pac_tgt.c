@@ -10,6 +10,9 @@
 #include "spdk/event.h"
 #include "spdk/log.h"
 #include "spdk/string.h"
+#include "spdk/thread.h"
+
+#include "../../module/bdev/pac/vbdev_pac_app.h"
 
 #ifdef SPDK_CONFIG_VHOST
 #include "spdk/vhost.h"
@@ -24,6 +27,7 @@
 #include <dlfcn.h>
 #include <systemd/sd-daemon.h>
 
+static struct spdk_poller *g_stop_timer;
 static const char *g_pid_file;
 
 /* SPDK and DPDK are compiled for SSE 4.2, which QEMU's default CPU model lacks. */
@@ -131,6 +135,27 @@ tgt_started(void *ctx)
 	sd_notify(0, "READY=1");
 }
 
+static int
+tgt_stop(void *ctx)
+{
+	spdk_poller_unregister(&g_stop_timer);
+	spdk_app_stop(0);
+	return SPDK_POLLER_BUSY;
+}
+
+static void
+tgt_shutdown(void)
+{
+	uint64_t delay_us = vbdev_pac_prepare_stop();
+
+	if (delay_us > 0) {
+		g_stop_timer = SPDK_POLLER_REGISTER(tgt_stop, NULL, delay_us);
+	}
+	if (g_stop_timer == NULL) {
+		spdk_app_stop(0);
+	}
+}
+
 /*
  * Exits without running destructors. DPDK's unmaps memory that its vhost thread, which nothing
  * stops, reads once a second: a clean shutdown would now and then end in a segmentation fault.
@@ -162,6 +187,7 @@ main(int argc, char **argv)
 	}
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "pac_tgt";
+	opts.shutdown_cb = tgt_shutdown;
 	/* A core would hold clients' plaintext, and what SPDK's keyring leaves of a key file. */
 	opts.enable_coredump = false;
 	/* Linux ignores a limit of 0 when it pipes cores to a program, but not one of 1. */

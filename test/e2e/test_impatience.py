@@ -6,6 +6,7 @@ import itertools
 import os
 import random
 import signal
+import time
 
 import pytest
 
@@ -14,7 +15,7 @@ from changes import CHANGES, Change, keep_loading
 from harness.config import MIB
 from harness.jsonrpc import RpcError
 from harness.process import ProcessError, wait_for
-from harness.volume import Code
+from harness.volume import Code, Volume
 from model import content
 from upkeep import TRIPWIRE, add_key, refused, resize_base, send, settings
 
@@ -154,3 +155,20 @@ def test_create_says_try_again_while_the_name_is_on_its_way_in_or_out(volume, ta
     refused(Code.NAME_TAKEN, volume.open, **params)
     volume.connect().write(0, content(0, 1))
     assert "closing" in create_after("delete", name=volume.name)
+
+
+def test_sigterm_around_the_end_of_a_growth_exits_cleanly(folder, start):
+    """SPDK's NVMe-oF target may crash if a namespace is resized while it shuts down."""
+    for step in range(12):
+        target = start(reactors=2)
+        (folder / str(step)).mkdir()
+        volume = Volume(folder / str(step), 16 * MIB)
+        volume.attach(target)
+        volume.format(anchor="memory:?delay_ms=20")
+        volume.connect()
+        resize_base(volume, 64 * MIB)
+        request = send(target, "grow", name=volume.name)
+        time.sleep(0.003 * step)
+        target.terminate()
+        request.abandon()
+        assert "pending state change" not in target.log()

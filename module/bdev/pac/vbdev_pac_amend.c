@@ -8,10 +8,18 @@
  */
 
 #include "vbdev_pac_volume.h"
+#include "vbdev_pac_app.h"
 #include "vbdev_pac_credentials.h"
 #include "vbdev_pac_log.h"
 
 #include "spdk/string.h"
+#include "spdk/util.h"
+
+/* A resize takes a few messages between reactors, and SPDK does not say when they are over. */
+#define RESIZE_NS (SPDK_SEC_TO_NSEC / 2)
+
+static bool g_app_stops;
+static uint64_t g_resize_end;
 
 /* Belongs to the app thread, but for request and the key while the engine has them. */
 struct vbdev_pac_amendment {
@@ -50,17 +58,29 @@ amendment_take_effect(struct vbdev_pac_amendment *amendment)
 	}
 }
 
+uint64_t
+vbdev_pac_prepare_stop(void)
+{
+	uint64_t now = pac_clock_ns();
+
+	g_app_stops = true;
+	return g_resize_end > now ? (g_resize_end - now) / 1000 : 0;
+}
+
 static void
 amend_resize(struct vbdev_pac *pac)
 {
+	uint64_t blocks;
 	int rc;
 
 	vbdev_pac_update_get_info(pac->disk.update, &pac->info);
-	if (pac->state != VBDEV_PAC_ANNOUNCE && pac->state != VBDEV_PAC_SERVE) {
+	blocks = pac->info.size / pac->info.block_size;
+	if (g_app_stops || (pac->state != VBDEV_PAC_ANNOUNCE && pac->state != VBDEV_PAC_SERVE) ||
+	    blocks == spdk_bdev_get_num_blocks(&pac->disk.bdev)) {
 		return;
 	}
-	rc = spdk_bdev_notify_blockcnt_change(&pac->disk.bdev,
-					      pac->info.size / pac->info.block_size);
+	g_resize_end = pac_clock_ns() + RESIZE_NS;
+	rc = spdk_bdev_notify_blockcnt_change(&pac->disk.bdev, blocks);
 	if (rc != 0) {
 		VBDEV_PAC_ERRLOG("%s: clients see the new size only after a reopen: %s",
 				 pac->config.name, spdk_strerror(-rc));

@@ -1,0 +1,19 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What the shared library exports to an application. */
+
+#ifndef SPDK_VBDEV_PAC_APP_H
+#define SPDK_VBDEV_PAC_APP_H
+
+#include "spdk/stdinc.h"
+
+/*
+ * On the app thread, before spdk_app_stop(). SPDK's NVMe-oF target may crash if it handles a resize
+ * while it stops, so no growth is announced to clients from here on. Returns how many microseconds
+ * to wait for the last announcement to pass; usually 0.
+ */
+uint64_t vbdev_pac_prepare_stop(void);
+
+#endif
