@@ -169,9 +169,12 @@ static bool format_volume(bool force);
 static bool
 bring_up(void)
 {
+	/* The base is taken on trust until an open has ended, even if a crash cuts one short. */
+	bool adopting = g_config.opts.adopt != PAC_ADOPT_NONE;
+
 	for (;;) {
 		uint32_t hazards = g_story.hazards & ~(g_story.formatted ? 0 : SIM_HAZARD_LIES);
-		bool calm = sim_one_in(2) || g_config.opts.adopt != PAC_ADOPT_NONE;
+		bool calm = sim_one_in(2) || adopting;
 		bool formatting = g_config.opts.format;
 		int code;
 
