@@ -373,7 +373,7 @@ def test_other_rpcs_need_a_volume(blank, method):
 
 
 @pytest.mark.parametrize(
-    "name", ["two words", "q\"uo\\te's", "%s%n%d", "$(true);`true`&?a=b#", "tab\tline\n", "üñí卷🔒"]
+    "name", ["two words", "q\"uo\\te's", "%s%n%d", "$(true);`true`&?a=b#", "t\t\x9b\n", "üñí卷🔒"]
 )
 def test_odd_characters_in_names_and_paths(folder, shared_target, name):
     (folder / name).mkdir()
@@ -383,7 +383,7 @@ def test_odd_characters_in_names_and_paths(folder, shared_target, name):
     assert_formats(volume)
     volume.open()
     assert volume.stats()["name"] == name
-    logged = name.replace("\t", r"\x09").replace("\n", r"\x0a")
+    logged = name.replace("\t", r"\x09").replace("\x9b", r"\x9b").replace("\n", r"\x0a")
     assert f"{logged}: open on" in shared_target.log()
     saved = shared_target.call("framework_get_config", name="bdev")
     creates = [call["params"] for call in saved if call["method"] == "bdev_pac_create"]

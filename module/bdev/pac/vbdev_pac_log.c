@@ -19,7 +19,11 @@ vbdev_pac_log(enum spdk_log_level level, const char *file, int line, const char 
 	va_end(args);
 
 	for (const unsigned char *c = (unsigned char *)text; *c != '\0'; c++) {
-		if (*c < ' ' || *c == 0x7f) {
+		/* U+0080 to U+009F, which are controls too. */
+		if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) {
+			c++;
+			end += sprintf(end, "\\x%02x", *c);
+		} else if (*c < ' ' || *c == 0x7f) {
 			end += sprintf(end, "\\x%02x", *c);
 		} else {
 			*end++ = *c;
