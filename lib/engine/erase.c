@@ -146,14 +146,14 @@ window_sift(struct pac_volume *vol)
 	struct pac_wiper *wiper = &vol->reencryption.wiper;
 	const struct pac_eraser *eraser = &wiper->eraser;
 	const uint8_t *buffer = vol->reencryption.task.buffers;
+	bool unknown = eraser->unreadable || vol->host.mirrored[vol->layout.meta];
 	uint64_t stale = 0;
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, eraser->mask) {
 		if (pac_wiper_is_left(wiper, eraser->index + i) &&
 		    !record_is_needed(vol, eraser->block + i) &&
-		    (eraser->unreadable ||
-		     !pac_is_zero(buffer + i * PAC_BLOCK_SIZE, PAC_BLOCK_SIZE))) {
+		    (unknown || !pac_is_zero(buffer + i * PAC_BLOCK_SIZE, PAC_BLOCK_SIZE))) {
 			stale |= 1ULL << i;
 		}
 		pac_wiper_tick_off(wiper, eraser->index + i);

@@ -203,7 +203,9 @@ struct pac_seal {
 	uint8_t machine[PAC_MACHINE_SIZE]; /* the owner's */
 	/* Zeroes unless the state has PAC_SEAL_MOVING: the token of the move's destination. */
 	uint8_t move_token[PAC_OWNER_SIZE];
-	uint8_t reserved2[96];
+	/* Where the owner's witness is. Zeroes if no local client depends on it. */
+	struct pac_witness_home home;
+	uint8_t reserved2[80];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_seal) == PAC_ANCHOR_SIZE, "on-disk size");

@@ -147,8 +147,18 @@ struct pac_witness {
 	uint64_t kept_out;
 };
 
+/* Where a host keeps witnesses. If only the folder has changed, local clients may have lived on. */
+struct pac_witness_home {
+	/* Tells this run of the machine from all others. Never 0. */
+	uint64_t boot;
+	uint64_t folder;
+};
+
 /* Trusted memory that holds a witness for each owner. These calls may block briefly. */
 struct pac_witness_ops {
+	/* Returns 0 or the code in err. */
+	int (*locate)(struct pac_witness_home *home, struct pac_error *err);
+
 	/* Copy an owner's witness. Returns 1, 0 if there is none, or the code in err. */
 	int (*read)(const uint8_t owner[PAC_OWNER_SIZE], struct pac_witness *witness,
 		    struct pac_error *err);
@@ -173,6 +183,8 @@ struct pac_host {
 	uint64_t dev_blocks[PAC_DEVS];
 	/* The host may learn of a base's reconnect only when it completes the next flush. */
 	bool hides_resets;
+	/* The base keeps several copies, which a crash can leave different, and reads any one. */
+	bool mirrored[PAC_DEVS];
 	/* NULL if the anchor ends with the process, so that nobody can open the volume later. */
 	const struct pac_witness_ops *witnesses;
 	/* Tells this machine from others, and stays the same across its reboots. */

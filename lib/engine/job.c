@@ -150,7 +150,7 @@ places_tick_off(struct pac_volume *vol, const struct pac_job *job, uint64_t mask
 static void
 wipe_write(struct pac_volume *vol, struct pac_job *job)
 {
-	uint64_t stale = job->transfer_failed;
+	uint64_t stale = vol->host.mirrored[PAC_DEV_DATA] ? job->transferred : job->transfer_failed;
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, job->transferred) {

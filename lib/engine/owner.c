@@ -34,14 +34,16 @@ last_owner_judge(struct pac_volume *vol)
 	struct pac_error err = {};
 	int found = 0;
 
-	if (!vol->swap.exists) {
-		return;
-	}
 	if (vol->host.witnesses != NULL) {
-		found = vol->host.witnesses->read(held->owner, &witness, &err);
+		found = vol->host.witnesses->locate(&owner->home, &err);
+		if (found == 0 && vol->swap.exists) {
+			found = vol->host.witnesses->read(held->owner, &witness, &err);
+		}
 	}
 	if (found < 0) {
 		PAC_REFUSE(vol, err.code, "%s", err.message);
+	}
+	if (found < 0 || !vol->swap.exists) {
 		return;
 	}
 	/* A witness proves the machine too, whatever its name has become. */
@@ -54,6 +56,10 @@ last_owner_judge(struct pac_volume *vol)
 	if (found && witness.counter <= held->counter) {
 		owner->inherited = witness;
 		owner->inherited.kept_out = PAC_MIN(witness.kept_out, PAC_KEPT_OUT_ALL);
+	} else if (!found && held->home.boot != 0 && held->home.boot == owner->home.boot &&
+		   held->home.folder != owner->home.folder) {
+		owner->witness_lost = true;
+		owner->inherited.kept_out = PAC_KEPT_OUT_ALL;
 	} else if (held->flags & PAC_SEAL_REMOTE) {
 		owner->inherited.kept_out = PAC_KEPT_OUT_REMOTE;
 	}
@@ -95,8 +101,14 @@ pac_volume_fence_done(struct pac_volume *vol, bool fenced, const struct pac_erro
 static void
 owner_sign(const struct pac_volume *vol, struct pac_seal *next)
 {
-	memcpy(next->owner, vol->owner.id, PAC_OWNER_SIZE);
+	const struct pac_owner *owner = &vol->owner;
+	/* An offline tool has no clients, but passes on what it has inherited. */
+	bool relied_on = !vol->opts.offline || owner->inherited.position != 0 ||
+			 owner->kept_out == PAC_KEPT_OUT_ALL;
+
+	memcpy(next->owner, owner->id, PAC_OWNER_SIZE);
 	if (next->version >= 2) {
+		next->home = relied_on ? owner->home : (struct pac_witness_home){};
 		next->flags |= PAC_SEAL_OWNED;
 		memcpy(next->machine, vol->host.machine, PAC_MACHINE_SIZE);
 	}
@@ -153,15 +165,21 @@ pac_owner_recovered(struct pac_volume *vol, uint64_t position)
 void
 pac_owner_explain(const struct pac_owner *owner, struct pac_error *err)
 {
-	pac_error_set(
-		err, PAC_E_CLIENTS,
-		"%s: restart each one that used the volume before, or remount its file "
-		"systems, then call bdev_pac_retry with clients_restarted",
-		owner->kept_out == PAC_KEPT_OUT_ALL ?
-			"writes that had completed without a flush are missing from the base, "
-			"so all clients get errors" :
-			"the volume's last machine went down, and may have lost writes that "
-			"had completed without a flush, so clients on other machines get errors");
+	const char *cause =
+		"the volume's last machine went down, and may have lost writes that "
+		"had completed without a flush, so clients on other machines get errors";
+
+	if (owner->witness_lost) {
+		cause = "the last owner's witness is not in this PAC_RUNTIME_DIR, and the machine "
+			"has not rebooted, so all clients get errors";
+	} else if (owner->kept_out == PAC_KEPT_OUT_ALL) {
+		cause = "writes that had completed without a flush may be missing from the base, "
+			"so all clients get errors";
+	}
+	pac_error_set(err, PAC_E_CLIENTS,
+		      "%s: restart each one that used the volume before, or remount its file "
+		      "systems, then call bdev_pac_retry with clients_restarted",
+		      cause);
 }
 
 void
@@ -216,6 +234,9 @@ pac_owner_let_go(struct pac_volume *vol)
 	}
 	if (vol->owner.kept_out == PAC_KEPT_OUT_NONE) {
 		next.flags &= ~PAC_SEAL_REMOTE;
+	}
+	if (vol->owner.kept_out != PAC_KEPT_OUT_ALL) {
+		next.home = (struct pac_witness_home){};
 	}
 	vol->owner.letting_go = true;
 	pac_swap_start(vol, &next);

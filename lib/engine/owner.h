@@ -10,7 +10,9 @@
  *
  * Its clients may outlive it, and never learn of the restart. So it keeps a witness of the writes
  * that it has completed, and a recovery that falls short of the witness keeps every client out. The
- * witness ends with the machine, as local clients do. For remote ones the anchor has a flag.
+ * witness ends with the machine, as local clients do. For remote ones the anchor has a flag. It
+ * also says where the witness is, so that one which is merely out of reach does not pass for a
+ * reboot.
  */
 
 #ifndef PAC_OWNER_H
@@ -27,12 +29,15 @@ enum pac_fence_state {
 };
 
 struct pac_owner {
+	struct pac_witness_home home;
 	/* Zero until the volume claims the anchor. */
 	uint8_t id[PAC_OWNER_SIZE];
 	/* NULL until then, and if the host keeps none. */
 	struct pac_witness *witness;
 	/* What the last owner's witness and record demand of this one. */
 	struct pac_witness inherited;
+	/* That witness should exist, and is in a folder that this process does not have. */
+	bool witness_lost;
 	enum pac_kept_out kept_out;
 
 	enum pac_fence_state fence;

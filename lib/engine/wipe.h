@@ -12,9 +12,9 @@
  * can get hold of. The next checkpoint flushes that, and is the moment for the next survey. The
  * segment is finished when nothing is left, and begins again if a base may have lost its cache.
  *
- * A block that reads as zeroes is left alone, so that a thin base stays thin. The others are filled
- * with ones. Zeroes would not do: after a power loss they might be on only one leg of a mirror, and
- * the next wipe would take the block for one that was never written.
+ * A block that reads as zeroes is left alone, so that a thin base stays thin. That does not hold on
+ * a mirror, where a crash can leave a block's first write on the leg that is not read. Blocks are
+ * filled with ones: zeroes might stay in a cache, and the next wipe would take the block for blank.
  */
 
 #ifndef PAC_WIPE_H

@@ -9,7 +9,9 @@
 
 #include "engine/host.h"
 
-/* For pac_host.machine: a hash of /etc/machine-id and the host name. */
+#define PAC_BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+
+/* For pac_host.machine. One that has no lasting id counts as another machine after each reboot. */
 void pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE]);
 
 /*

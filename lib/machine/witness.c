@@ -9,21 +9,25 @@
 
 #include "machine/machine.h"
 
+#include "crypto/hash.h"
 #include "util/util.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BOOT_ID_PATH   "/proc/sys/kernel/random/boot_id"
 #define BOOT_ID_LENGTH 36
 #define LOCKS_NAME     "locks"
+#define ID_NAME	       "id"
 
 struct location {
 	char folder[PATH_MAX];
+	bool is_default;
 	int folder_fd;
 	char name[2 * PAC_OWNER_SIZE + sizeof(".") + BOOT_ID_LENGTH];
 };
@@ -37,6 +41,23 @@ folder_fail(const struct location *at, const char *cause, struct pac_error *err)
 			     at->folder, cause);
 }
 
+static int
+boot_id_read(char id[BOOT_ID_LENGTH + 1], struct pac_error *err)
+{
+	int fd = open(PAC_BOOT_ID_PATH, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read(fd, id, BOOT_ID_LENGTH);
+
+	id[BOOT_ID_LENGTH] = '\0';
+	if (length != BOOT_ID_LENGTH) {
+		pac_error_set(err, PAC_E_INVALID, "cannot read " PAC_BOOT_ID_PATH ": %s",
+			      strerror(errno));
+	}
+	if (fd >= 0) {
+		close(fd);
+	}
+	return length == BOOT_ID_LENGTH ? 0 : err->code;
+}
+
 /*
  * The name has the boot's id, so that a folder on a disk does no harm: after a power loss, what it
  * has kept of a witness is out of date.
@@ -44,24 +65,13 @@ folder_fail(const struct location *at, const char *cause, struct pac_error *err)
 static int
 name_make(struct location *at, const uint8_t owner[PAC_OWNER_SIZE], struct pac_error *err)
 {
-	int fd = open(BOOT_ID_PATH, O_RDONLY | O_CLOEXEC);
 	char *end = &at->name[0];
-	ssize_t length;
 
 	for (int i = 0; i < PAC_OWNER_SIZE; i++) {
 		end += sprintf(end, "%02x", owner[i]);
 	}
 	*end++ = '.';
-	length = fd < 0 ? -1 : read(fd, end, BOOT_ID_LENGTH);
-	end[BOOT_ID_LENGTH] = '\0';
-	if (length != BOOT_ID_LENGTH) {
-		pac_error_set(err, PAC_E_INVALID, "cannot read " BOOT_ID_PATH ": %s",
-			      strerror(errno));
-	}
-	if (fd >= 0) {
-		close(fd);
-	}
-	return length == BOOT_ID_LENGTH ? 0 : err->code;
+	return boot_id_read(end, err);
 }
 
 /* Makes the folder if it is missing. After a success the caller closes folder_fd. */
@@ -72,7 +82,8 @@ folder_open(struct location *at, struct pac_error *err)
 	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 	struct stat status;
 
-	if (given != NULL && given[0] != '\0') {
+	at->is_default = given == NULL || given[0] == '\0';
+	if (!at->is_default) {
 		snprintf(at->folder, sizeof(at->folder), "%s", given);
 	} else if (geteuid() == 0) {
 		strcpy(at->folder, "/run/bdev_pac");
@@ -117,6 +128,45 @@ pac_machine_open_locks(struct pac_error *err)
 	}
 	close(at.folder_fd);
 	return fd;
+}
+
+/* The id is a random number in a link's text, so that it appears whole and only once. */
+static int
+folder_identify(const struct location *at, uint64_t *id, struct pac_error *err)
+{
+	char text[2 * sizeof(*id) + 1];
+
+	if (getentropy(id, sizeof(*id)) != 0) {
+		return folder_fail(at, strerror(errno), err);
+	}
+	sprintf(text, "%016" PRIx64, *id);
+	if ((symlinkat(text, at->folder_fd, ID_NAME) != 0 && errno != EEXIST) ||
+	    readlinkat(at->folder_fd, ID_NAME, text, sizeof(text) - 1) < 0) {
+		return folder_fail(at, strerror(errno), err);
+	}
+	*id = strtoull(text, NULL, 16);
+	return 0;
+}
+
+/* Naming a folder is the operator's word that it lasts as long as local clients. Those share id 0.
+ */
+static int
+witness_locate(struct pac_witness_home *home, struct pac_error *err)
+{
+	char boot_id[BOOT_ID_LENGTH + 1];
+	struct location at;
+	struct pac_hash hash;
+	int rc;
+
+	if (boot_id_read(boot_id, err) != 0 || folder_open(&at, err) != 0) {
+		return err->code;
+	}
+	pac_sha256(boot_id, BOOT_ID_LENGTH, &hash);
+	memcpy(&home->boot, &hash, sizeof(home->boot));
+	home->folder = 0;
+	rc = at.is_default ? folder_identify(&at, &home->folder, err) : 0;
+	close(at.folder_fd);
+	return rc;
 }
 
 static int
@@ -190,6 +240,7 @@ witness_remove(const uint8_t owner[PAC_OWNER_SIZE])
 }
 
 const struct pac_witness_ops pac_machine_witnesses = {
+	.locate = witness_locate,
 	.read = witness_read,
 	.create = witness_create,
 	.unmap = witness_unmap,

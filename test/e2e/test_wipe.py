@@ -11,6 +11,7 @@ import bases
 import image
 from bases import Stack, assert_untroubled
 from harness.config import BLOCK, MIB
+from harness.machine import reboot
 from model import content
 from test_faults import faulty, inject
 from upkeep import add_key, base_counts, format_and_fill, reopened
@@ -103,6 +104,29 @@ def test_no_old_tag_is_left(folder, target, two_bases):
     assert reopened(volume, key_name="new").read(0, 960) == data + bytes(len(data))
     assert volume.scrub()["bad_blocks"] == 0
     assert_untroubled(volume)
+
+
+def test_no_leg_of_a_mirror_keeps_what_the_other_has_lost(folder, start):
+    volume = Stack(folder)
+    bases.raid(volume, "raid1")
+    first, second = volume.image, volume.image.with_name("member.img")
+    volume.attach(start())
+    disk, _ = format_and_fill(volume, 8, seal_interval_ms=0)
+    flushed = image.snapshot(first)
+    for block in range(8, 648, 8):
+        disk.write(block, content(block, 2, 8))
+    volume.target.kill()
+    # An idle raid1 reads its first leg, which shows none of those writes.
+    image.restore(first, flushed)
+    reboot()
+    old_data, old_tags = ciphertext(second), tags(second)
+    assert len(old_data) == 648 and len(old_tags) >= 648
+
+    volume.attach(start())
+    volume.open()
+    reencrypt(volume)
+    assert volume.await_task("reencrypt")["state"] == "finished"
+    assert (len(old_data & ciphertext(second)), len(old_tags & tags(second))) == (0, 0)
 
 
 def test_thin_base_stays_thin(volume):

@@ -320,6 +320,10 @@ boot_stop(uint32_t losses)
 	if (losses & BOOT_LOSES_MEMORY) {
 		machine_reboot();
 	}
+	if (losses & BOOT_LOSES_FOLDER) {
+		machine_change_folder();
+		survivors_lose_folder();
+	}
 	if (losses & BOOT_MOVES) {
 		machine_move(g_boot.let_go);
 	}

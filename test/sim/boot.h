@@ -43,6 +43,7 @@ enum boot_loss {
 	BOOT_LOSES_CACHE = 1 << 0, /* the bases lose power */
 	BOOT_LOSES_MEMORY = 1 << 1, /* the machine restarts */
 	BOOT_MOVES = 1 << 2, /* the next process runs on the other machine */
+	BOOT_LOSES_FOLDER = 1 << 3, /* it runs in a fresh container, or as another user */
 };
 
 /* End the process. Returns how many checkpoints it had made since boot_serve(). */

@@ -115,7 +115,6 @@ header_note_write(const struct pac_dev_io *io)
 	const struct pac_amender *amender = &g_sim.vol->amender;
 	struct pac_error err;
 
-	leftovers_note_write(io);
 	check_wipe_order(io);
 	if (amender->state != PAC_AMENDER_SPARE_COPY || io->dev != g_current.layout.meta ||
 	    io->block >= PAC_FRONT_BLOCKS ||

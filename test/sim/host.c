@@ -298,7 +298,11 @@ static struct pac_host_ops g_ops = {
 int
 host_boot(struct pac_error *err)
 {
-	struct pac_host host = { .ops = &g_ops, .hides_resets = g_config.hides_resets };
+	struct pac_host host = {
+		.ops = &g_ops,
+		.hides_resets = g_config.hides_resets,
+		.mirrored = { g_config.mirrored, g_config.mirrored },
+	};
 
 	memset(&g_host, 0, sizeof(g_host));
 	g_host.extra_poll_odds = SIM_PICK(0, 0, 0, 3);

@@ -25,20 +25,13 @@ struct word_set {
 /* The first word of each tag, and of each sector of ciphertext. */
 static struct word_set g_tags, g_sectors;
 
-/*
- * The blocks that were written, each as block * PAC_DEVS + dev. The key's number is that of the
- * last write that found the block hiding something behind zeroes.
- */
-static struct word_set g_written;
-static uint64_t g_blocks[SLOTS / 2];
-
 static uint32_t g_round;
 
 void
 leftovers_reset(void)
 {
 	g_round++;
-	g_tags.count = g_sectors.count = g_written.count = 0;
+	g_tags.count = g_sectors.count = 0;
 }
 
 static struct member *
@@ -52,17 +45,15 @@ set_find(struct word_set *set, uint64_t word)
 	return &set->slots[slot];
 }
 
-static bool
+static void
 set_add(struct word_set *set, uint64_t word, uint32_t key_number)
 {
 	struct member *member = set_find(set, word);
 
-	if (member->round == g_round || set->count == SLOTS / 2) {
-		return false;
+	if (member->round != g_round && set->count < SLOTS / 2) {
+		*member = (struct member){ word, key_number, g_round };
+		set->count++;
 	}
-	*member = (struct member){ word, key_number, g_round };
-	set->count++;
-	return true;
 }
 
 static uint64_t
@@ -94,20 +85,6 @@ __wrap_pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t nonce, uint64_t bl
 	return 0;
 }
 
-void
-leftovers_note_write(const struct pac_dev_io *io)
-{
-	for (uint64_t block = io->block; block < io->block + io->count; block++) {
-		if (set_add(&g_written, block * PAC_DEVS + io->dev, 0)) {
-			g_blocks[g_written.count - 1] = block * PAC_DEVS + io->dev;
-		}
-		if (medium_seems_blank(io->dev, block)) {
-			set_find(&g_written, block * PAC_DEVS + io->dev)->key_number =
-				g_sim.vol->keys->number;
-		}
-	}
-}
-
 static bool
 holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t key_number)
 {
@@ -121,7 +98,6 @@ holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t ke
 	return false;
 }
 
-/* The wipe leaves alone what reads as blank, and cannot know of a copy that a base hides. */
 static void
 check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key_number)
 {
@@ -130,27 +106,21 @@ check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key
 		return;
 	}
 	if (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) {
-		/* It seemed blank to the wipe, and a client's write since has been torn. */
-		if (set_find(&g_written, block * PAC_DEVS + dev)->key_number == key_number) {
-			return;
-		}
-		SIM_CHECK(!holds_old(&g_sectors, bytes, SIM_SECTOR, key_number) ||
-				  medium_seems_blank(dev, block),
+		SIM_CHECK(!holds_old(&g_sectors, bytes, SIM_SECTOR, key_number),
 			  "reencrypt-leftover", "place %" PRIu64 " holds old ciphertext", block);
 	} else {
-		SIM_CHECK(!holds_old(&g_tags, bytes, sizeof(uint64_t), key_number) ||
-				  medium_seems_blank(dev, block),
-			  "old-tag", "base %d block %" PRIu64 " holds an old tag", dev, block);
+		SIM_CHECK(!holds_old(&g_tags, bytes, sizeof(uint64_t), key_number), "old-tag",
+			  "base %d block %" PRIu64 " holds an old tag", dev, block);
 	}
 }
 
 void
 leftovers_check(uint32_t key_number)
 {
-	for (uint32_t i = 0; i < g_written.count; i++) {
-		enum pac_dev dev = g_blocks[i] % PAC_DEVS;
-		uint64_t block = g_blocks[i] / PAC_DEVS;
+	enum pac_dev dev;
+	uint64_t block;
 
+	for (uint32_t i = 0; medium_written_block(i, &dev, &block); i++) {
 		check_block(dev, block, medium_read_durable(dev, block), key_number);
 		check_block(dev, block, medium_read(dev, block), key_number);
 	}

@@ -12,8 +12,6 @@
 /* A volume is about to be formatted. */
 void leftovers_reset(void);
 
-void leftovers_note_write(const struct pac_dev_io *io);
-
 /* Fail if a read, now or after a power loss, finds anything of a key before this one. */
 void leftovers_check(uint32_t key_number);
 

@@ -11,7 +11,7 @@
 /* The oldest make room, and no anchor names them by then. */
 #define WITNESSES 256
 
-struct machine {
+struct folder {
 	struct kept_witness {
 		uint8_t owner[PAC_OWNER_SIZE];
 		struct pac_witness witness;
@@ -19,7 +19,12 @@ struct machine {
 	uint32_t created;
 };
 
-static struct machine g_machines[2];
+static struct machine {
+	struct folder folders[2];
+	/* The one that processes are given. */
+	uint8_t folder;
+	uint32_t reboots;
+} g_machines[2];
 
 static struct {
 	uint8_t here;
@@ -31,21 +36,38 @@ static struct {
 	uint32_t mapped;
 } g_site;
 
+static void
+folders_empty(struct machine *machine)
+{
+	machine->folders[0].created = machine->folders[1].created = 0;
+}
+
 void
 machine_reset(void)
 {
 	memset(&g_site, 0, sizeof(g_site));
-	g_machines[0].created = g_machines[1].created = 0;
+	for (struct machine *machine = g_machines; machine < g_machines + 2; machine++) {
+		folders_empty(machine);
+		machine->folder = machine->reboots = 0;
+	}
+}
+
+static struct folder *
+folder_in_use(void)
+{
+	struct machine *machine = &g_machines[g_site.here];
+
+	return &machine->folders[machine->folder];
 }
 
 static struct kept_witness *
 witness_find(const uint8_t *owner)
 {
-	struct machine *machine = &g_machines[g_site.here];
+	struct folder *folder = folder_in_use();
 
-	for (uint32_t i = 0; i < PAC_MIN(machine->created, WITNESSES); i++) {
-		if (memcmp(machine->witnesses[i].owner, owner, PAC_OWNER_SIZE) == 0) {
-			return &machine->witnesses[i];
+	for (uint32_t i = 0; i < PAC_MIN(folder->created, WITNESSES); i++) {
+		if (memcmp(folder->witnesses[i].owner, owner, PAC_OWNER_SIZE) == 0) {
+			return &folder->witnesses[i];
 		}
 	}
 	return NULL;
@@ -60,6 +82,19 @@ witness_fails(struct pac_error *err)
 	g_sim.excuses |= SIM_EXCUSE_MEMORY;
 	pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for a witness");
 	return true;
+}
+
+static int
+witness_locate(struct pac_witness_home *home, struct pac_error *err)
+{
+	const struct machine *machine = &g_machines[g_site.here];
+
+	if (witness_fails(err)) {
+		return err->code;
+	}
+	home->boot = 1 + g_site.here + 2 * machine->reboots;
+	home->folder = machine->folder;
+	return 0;
 }
 
 static int
@@ -83,13 +118,13 @@ static struct pac_witness *
 witness_create(const uint8_t owner[PAC_OWNER_SIZE], const struct pac_witness *contents,
 	       struct pac_error *err)
 {
-	struct machine *machine = &g_machines[g_site.here];
+	struct folder *folder = folder_in_use();
 	struct kept_witness *kept;
 
 	if (witness_fails(err)) {
 		return NULL;
 	}
-	kept = &machine->witnesses[machine->created++ % WITNESSES];
+	kept = &folder->witnesses[folder->created++ % WITNESSES];
 	memcpy(kept->owner, owner, PAC_OWNER_SIZE);
 	kept->witness = *contents;
 	g_site.mapped++;
@@ -114,6 +149,7 @@ witness_remove(const uint8_t owner[PAC_OWNER_SIZE])
 }
 
 static const struct pac_witness_ops g_witness_ops = {
+	.locate = witness_locate,
 	.read = witness_read,
 	.create = witness_create,
 	.unmap = witness_unmap,
@@ -163,8 +199,17 @@ void
 machine_reboot(void)
 {
 	SIM_TRACE("==== the machine restarts");
-	g_machines[g_site.here].created = 0;
+	folders_empty(&g_machines[g_site.here]);
+	g_machines[g_site.here].reboots++;
 	g_count.reboots++;
+}
+
+void
+machine_change_folder(void)
+{
+	SIM_TRACE("==== the next process has the other folder of witnesses");
+	g_machines[g_site.here].folder ^= 1;
+	g_count.folder_changes++;
 }
 
 void

@@ -17,6 +17,7 @@ void machine_boot(struct pac_host *host, struct pac_host_ops *ops);
 
 /* Between processes. A machine that is left keeps its witnesses. */
 void machine_reboot(void);
+void machine_change_folder(void);
 void machine_move(bool owner_let_go);
 
 /* The anchor names an owner on this machine. */

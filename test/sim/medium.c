@@ -7,6 +7,8 @@
 #include "config.h"
 #include "trees.h"
 
+#include "engine/wipe.h"
+
 #define INDEX_SIZE (1u << 15)
 #define PAST	   3
 #define BOTH_LEGS  3
@@ -35,6 +37,7 @@ struct cached_write {
 	uint8_t legs;
 	/* Reads see it, but no flush takes it to the medium. */
 	bool stranded;
+	bool unmaps;
 	struct contents *contents;
 	/* Not 0 while the write is in flight. */
 	uint64_t ticket;
@@ -257,32 +260,44 @@ medium_holds(enum pac_dev dev, uint64_t block, const void *bytes)
 }
 
 bool
-medium_seems_blank(enum pac_dev dev, uint64_t block)
-{
-	const struct slot *slot = find_slot(dev, block, false);
-	bool ambiguous = slot != NULL && slot->visible[0] != slot->visible[1];
-
-	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
-		ambiguous |= g_medium.cache[i].stranded &&
-			     &g_medium.slots[g_medium.cache[i].slot] == slot;
-	}
-	return ambiguous && medium_holds(dev, block, g_zeroes);
-}
-
-bool
 medium_was_written(enum pac_dev dev, uint64_t block)
 {
 	return find_slot(dev, block, false) != NULL;
+}
+
+bool
+medium_written_block(uint32_t index, enum pac_dev *dev, uint64_t *block)
+{
+	if (index >= g_medium.slot_count) {
+		return false;
+	}
+	*dev = g_medium.slots[index].dev;
+	*block = g_medium.slots[index].block;
+	return true;
+}
+
+/* A mirror's wipe fills far more untouched blocks than there is room for, and nothing reads them.
+ */
+static bool
+is_worth_keeping(const uint8_t *data, uint8_t sectors)
+{
+	const uint8_t *sector = data + __builtin_ctz(sectors) * SIM_SECTOR;
+
+	return !g_config.mirrored || sector[0] != PAC_WIPE_FILLER ||
+	       memcmp(sector, sector + 1, SIM_SECTOR - 1) != 0;
 }
 
 void
 medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sectors,
 	     uint64_t ticket)
 {
-	struct slot *slot = find_slot(dev, block, true);
+	struct slot *slot = find_slot(dev, block, is_worth_keeping(data, sectors));
 	uint8_t legs = BOTH_LEGS & ~g_medium.cut_off;
 	struct cached_write *write;
 
+	if (slot == NULL) {
+		return;
+	}
 	for (int age = PAST - 1; age > 0; age--) {
 		assign(&slot->past[age], slot->past[age - 1]);
 	}
@@ -295,6 +310,7 @@ medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sect
 		.slot = slot - g_medium.slots,
 		.sectors = sectors,
 		.legs = legs,
+		.unmaps = data == g_zeroes,
 		.ticket = ticket,
 		.completed = g_medium.clock,
 	};
@@ -464,7 +480,8 @@ medium_strand_cache(enum pac_dev dev)
 	for (uint32_t i = 0; i < g_medium.cache_count; i++) {
 		struct cached_write *write = &g_medium.cache[i];
 
-		if (g_medium.slots[write->slot].dev == dev && sim_one_in(odds)) {
+		/* Behind a stranded unmap, a base would keep a copy that no read shows. */
+		if (g_medium.slots[write->slot].dev == dev && !write->unmaps && sim_one_in(odds)) {
 			write->stranded = true;
 			g_count.stranded_writes++;
 		}

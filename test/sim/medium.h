@@ -29,11 +29,11 @@ const uint8_t *medium_read(enum pac_dev dev, uint64_t block);
 const uint8_t *medium_read_durable(enum pac_dev dev, uint64_t block);
 bool medium_was_written(enum pac_dev dev, uint64_t block);
 
+/* Name one of the blocks that were written. Returns false if there are not that many. */
+bool medium_written_block(uint32_t index, enum pac_dev *dev, uint64_t *block);
+
 /* Whether a read may return these bytes. */
 bool medium_holds(enum pac_dev dev, uint64_t block, const void *bytes);
-
-/* Whether a read may return zeroes, while the other leg or the medium under the cache differs. */
-bool medium_seems_blank(enum pac_dev dev, uint64_t block);
 
 /* Put sectors in the cache. A flush covers them once their ticket has completed, or with 0. */
 void medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sectors,

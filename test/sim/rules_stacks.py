@@ -192,6 +192,27 @@ CLIENTS = [
         "pac_volume_writes(vol);",
     ),
     Rule(
+        "witness-elsewhere",
+        "a witness that is out of reach does not pass for a reboot",
+        "owner.c",
+        "held->home.folder != owner->home.folder",
+        "false",
+    ),
+    Rule(
+        "witness-home-stays",
+        "the anchor says where the witness is while it keeps clients out",
+        "owner.c",
+        "if (vol->owner.kept_out != PAC_KEPT_OUT_ALL) {",
+        "if (true) {",
+    ),
+    Rule(
+        "witness-home-goes",
+        "after a clean close, no witness is needed",
+        "owner.c",
+        "if (vol->owner.kept_out != PAC_KEPT_OUT_ALL) {",
+        "if (false) {",
+    ),
+    Rule(
         "kept-out-refused",
         "a client that is kept out gets errors",
         "channel.c",

@@ -205,6 +205,20 @@ TASKS = [
         "false;",
     ),
     Rule(
+        "wipe-blank-on-mirror",
+        "on a mirror, a place that reads as zeroes is wiped too",
+        "job.c",
+        "vol->host.mirrored[PAC_DEV_DATA]",
+        "false",
+    ),
+    Rule(
+        "erase-blank-on-mirror",
+        "on a mirror, metadata that reads as zeroes is erased too",
+        "erase.c",
+        "|| vol->host.mirrored[vol->layout.meta]",
+        "",
+    ),
+    Rule(
         "erase-empty-pages",
         "both slots of a page with no entry are erased",
         "erase.c",

@@ -107,6 +107,7 @@ choose_losses(void)
 	if (g_config.opts.adopt != PAC_ADOPT_NONE) {
 		losses &= ~cache;
 	}
+	losses |= sim_one_in(10) ? BOOT_LOSES_FOLDER : 0;
 	return losses | (anchor_is_claimed() && sim_one_in(6) ? BOOT_MOVES : 0);
 }
 

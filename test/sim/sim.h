@@ -141,7 +141,7 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(wipe_audits) X(scrubs) X(stopped_scrubs) X(scrub_audits) X(scrubbed_bad) X(mended) \
 	X(compacted) X(lapses) X(lost_leases) X(releases) X(destroys) X(finished_destroys) \
 	X(inspections) X(adoptions) X(repairs) X(lost_blocks) X(follow_ups) X(bad_ranges) \
-	X(own_resets) X(stranded_writes) X(split_reads) X(reboots) X(moves) X(fences) \
+	X(own_resets) X(stranded_writes) X(split_reads) X(reboots) X(folder_changes) X(moves) X(fences) \
 	X(unfenced_opens) X(rejections) X(local_survivors) X(remote_survivors) X(kept_out_remote) \
 	X(kept_out_all) X(wronged_clients) X(format_1_opens) X(upgrades) X(new_secrets) \
 	X(forged_records) X(restored_records) X(anchor_checks) X(half_swaps)

@@ -21,6 +21,10 @@ static struct {
 	/* The anchor may say that there are remote clients. */
 	bool flagged;
 	bool witness_lost;
+	/* The anchor may say that local clients depend on a witness, and that one may be elsewhere.
+	 */
+	bool witness_needed;
+	bool witness_elsewhere;
 } g_clients;
 
 void
@@ -46,6 +50,7 @@ survivors_forget(void)
 void
 survivors_boot(void)
 {
+	g_clients.witness_needed = true;
 	g_config.opts.clients_restarted = sim_one_in(20);
 	if (g_config.opts.clients_restarted) {
 		SIM_TRACE("the clients were restarted");
@@ -60,7 +65,7 @@ excusable(void)
 	if (g_config.opts.clients_restarted) {
 		return PAC_KEPT_OUT_NONE;
 	}
-	if (model_may_lose()) {
+	if (model_may_lose() || g_clients.witness_elsewhere) {
 		return PAC_KEPT_OUT_ALL;
 	}
 	if (g_clients.kept_out == PAC_KEPT_OUT_NONE && g_clients.flagged &&
@@ -95,7 +100,7 @@ survivors_opened(enum pac_kept_out kept_out)
 		  pac_kept_out_name(kept_out));
 	g_clients.kept_out = kept_out;
 	g_clients.flagged = kept_out != PAC_KEPT_OUT_NONE;
-	g_clients.witness_lost = false;
+	g_clients.witness_lost = g_clients.witness_elsewhere = false;
 	g_clients.exposed = g_clients.alive & ((survivors_admits(false) ? MODEL_LOCAL : 0) |
 					       (survivors_admits(true) ? MODEL_REMOTE : 0));
 	survivors_judge(g_clients.wronged);
@@ -136,6 +141,18 @@ void
 survivors_closed(void)
 {
 	g_clients.flagged = g_clients.kept_out != PAC_KEPT_OUT_NONE;
+	g_clients.witness_needed = g_clients.kept_out == PAC_KEPT_OUT_ALL;
+}
+
+void
+survivors_lose_folder(void)
+{
+	/* Format 1 cannot tell this from a reboot. */
+	if (anchor_format() < 2) {
+		clients_end(MODEL_LOCAL | MODEL_REMOTE);
+	}
+	g_clients.witness_lost = true;
+	g_clients.witness_elsewhere |= g_clients.witness_needed;
 }
 
 void

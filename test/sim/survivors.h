@@ -34,6 +34,9 @@ void survivors_judge(uint32_t losers);
 /* The volume has closed, and the anchor knows. */
 void survivors_closed(void);
 
+/* The next process may find no witness, and all clients live on. */
+void survivors_lose_folder(void);
+
 /* The next process finds no witness, and the local clients have ended. */
 void survivors_lose_machine(void);
 

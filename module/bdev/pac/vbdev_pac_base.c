@@ -84,6 +84,7 @@ base_choose_flush(struct vbdev_pac_base *base, struct pac_error *err)
 		return err->code;
 	}
 	base->changeable = base->survey->changeable;
+	base->mirrored = base->survey->mirrored;
 
 	if (base->survey->needs_sync && !base->assume_durable) {
 		base->sync_fd = vbdev_pac_file_open_for_sync(base->survey->media, err);

@@ -29,6 +29,7 @@ struct vbdev_pac_base {
 	bool assume_durable;
 	/* Each flush needs a vbdev_pac_base_review() after it. */
 	bool changeable;
+	bool mirrored;
 	/* As of the open or the last review. It belongs to the app thread. */
 	struct vbdev_pac_survey *survey;
 };

@@ -182,6 +182,15 @@ add_medium(const struct descent *descent, const struct vbdev_pac_description *de
 	}
 }
 
+static bool
+is_mirror(const struct vbdev_pac_description *raid)
+{
+	const struct spdk_json_val *level = vbdev_pac_description_find(raid, "raid_level");
+
+	return level == NULL ||
+	       !(spdk_json_strequal(level, "raid0") || spdk_json_strequal(level, "concat"));
+}
+
 /* Fails only for lack of memory. */
 static bool
 descend(const struct descent *descent, struct spdk_bdev *bdev)
@@ -198,6 +207,7 @@ descend(const struct descent *descent, struct spdk_bdev *bdev)
 	below.shared |= role == ROLE_PARTITION || role == ROLE_LVOL;
 	below.in_raid |= role == ROLE_RAID;
 	descent->survey->changeable |= role == ROLE_RAID;
+	descent->survey->mirrored |= ok && role == ROLE_RAID && is_mirror(&description);
 	if (role == ROLE_LVOL) {
 		doubt(descent, bdev, "has no flush", "use another base");
 	}

@@ -41,6 +41,8 @@ struct vbdev_pac_survey {
 	size_t count;
 	/* A later survey may differ, because a member can leave or a controller can reconnect. */
 	bool changeable;
+	/* A layer keeps several copies of each block. */
+	bool mirrored;
 	/* The one medium is a file that its bdev cannot flush, so the volume has to. */
 	bool needs_sync;
 	/* Why the base needs assume_durable. Its code is 0 if the base does not. */
