@@ -217,6 +217,7 @@ def add_stack_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentPa
     )
     examine.add("name", help="the bdev")
     examine.choice("--module", ["lvol", "raid", "gpt"], "what to look for (default: lvol)")
+    examine.add("--lvs-name", help="bar a store on an untrusted disk unless it has this name")
 
     reserve = Method(
         subparsers,

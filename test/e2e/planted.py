@@ -41,6 +41,22 @@ def written_by(target, folder, *calls, size=SIZE, disk_uuid=DISK_UUID):
     return image.snapshot(path)
 
 
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc ^ 0xFFFFFFFF
+
+
+def renamed(blocks, old, new):
+    """A store with another name of the same length, which need not be one that a call can give."""
+    (at,) = (at for at, block in blocks.items() if b"name" + old in block)
+    page = blocks[at][:-4].replace(b"name" + old, b"name" + new)
+    return blocks | {at: page + struct.pack("<I", crc32c(page))}
+
+
 def gpt(blocks):
     """One partition, of the type that SPDK makes a bdev of."""
     guid = uuid.uuid4().bytes_le

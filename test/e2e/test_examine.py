@@ -18,7 +18,7 @@ from harness.config import BLOCK, MIB, call
 from harness.jsonrpc import RpcError
 from harness.nvme import Disk
 from harness.paths import SCRIPTS
-from harness.process import TIMEOUT, ProcessError, wait_for
+from harness.process import TIMEOUT, ProcessError
 from harness.target import Target
 from harness.volume import Code
 from model import content
@@ -107,6 +107,13 @@ def plants(tmp_path_factory):
         "lvol": written_by(make_store("scratch"), make_lvol("store", "guest", 4), size=16 * MIB),
         "gpt": planted.gpt(planted.SIZE // BLOCK),
     }
+
+
+@pytest.fixture(scope="module")
+def empty_store(tmp_path_factory):
+    with Target(**frugal()) as target:
+        folder = tmp_path_factory.mktemp("plant")
+        return planted.written_by(target, folder, make_store("scratch"), size=16 * MIB)
 
 
 @pytest.mark.parametrize("program", ["pac_tgt", "spdk_tgt"])
@@ -259,24 +266,167 @@ def test_a_store_below_cannot_take_the_names_of_lvols_above(volume, start, folde
             target.export(name)
 
 
-@both_modes
-def test_a_store_below_cannot_take_the_name_of_a_store_above(volume, start, folder, plants, auto):
-    """The store above then fails to load, and lvols that are asked of it lie on the other disk."""
-    other = volume.new_image("other")
-    volume.below[:0] = [config.aio_bdev("other", other), make_store("other", "plain")]
-    target = start(calls=examining(auto))
+def with_plain_store(volume, target, where="beside"):
+    """Format the volume, and return the image of the untrusted disk that has the store."""
+    if where == "beneath":
+        path = volume.image
+        volume.below += [make_store(volume.base, "plain"), make_lvol("plain", "base", 48)]
+        volume.params |= {"base_bdev_name": "plain/base", "assume_durable": True}
+    else:
+        path = volume.new_image("other")
+        volume.below[:0] = [config.aio_bdev("other", path), make_store("other", "plain")]
     volume.attach(target)
     volume.format()
-    target.apply(make_store("pac", "store"), make_lvol("store", "mine", 4))
+    return path
+
+
+def reserved_stores(saved):
+    subsystems = json.loads(saved.read_text())["subsystems"]
+    calls = (each for subsystem in subsystems for each in subsystem["config"] or [])
+    names = (each["params"]["name"] for each in calls if each["method"] == "bdev_pac_reserve_name")
+    return {name for name in names if name.endswith("/")}
+
+
+def store_names(target):
+    return sorted(store["name"] for store in target.call("bdev_lvol_get_lvstores"))
+
+
+def assert_useless(target, path, **store):
+    """The store makes no lvol, so there is none to export in a race. Its disk stays as it is."""
+    before = image.snapshot(path)
+    for thin in (False, True):
+        with pytest.raises(RpcError):
+            target.call(
+                "bdev_lvol_create", lvol_name="new", size_in_mib=1, thin_provision=thin, **store
+            )
+    assert "is barred from use" in target.log()
+    assert image.snapshot(path) == before
+
+
+@pytest.mark.parametrize("lvol", ["planted", "created"])
+@pytest.mark.parametrize("where", ["beside", "beneath"])
+def test_a_store_below_cannot_take_the_name_of_an_empty_store_above(
+    volume, start, folder, plants, empty_store, where, lvol
+):
+    """The store above then fails to load, or its volume lacks a base."""
+    calls = examining((where == "beside") == (lvol == "planted"))
+    path = with_plain_store(volume, start(calls=calls), where)
+    volume.target.apply(make_store("pac"))
+    saved = save(volume.target, folder)
+
+    image.restore(path, plants["lvol"] if lvol == "planted" else empty_store)
+    # A config that is saved meanwhile protects as well.
+    for _ in range(2 if lvol == "created" else 1):
+        target = start(config_file=saved)
+        with pytest.raises(RpcError):
+            if lvol == "created":
+                target.apply(make_lvol("store", "guest", 4))
+            target.export("store/guest")
+        assert_useless(target, path, lvs_name="store")
+        saved = save(target, folder)
+
+
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_a_name_that_is_reserved_by_hand(volume, start, plants, order):
+    image.restore(volume.image, plants["lvol"])
+    calls = [call("bdev_pac_examine", name=volume.base)]
+    calls.insert(order == "after", call("bdev_pac_reserve_name", name="store/"))
+    target = start(calls=[*volume.below, *calls])
+    assert_useless(target, volume.image, lvs_name="store")
+    with pytest.raises(RpcError):
+        target.export("store/guest")
+
+
+def test_a_store_below_cannot_take_a_name_that_was_not_saved(volume, start, folder, empty_store):
+    path = with_plain_store(volume, start())
+    volume.target.apply(make_store("pac", "old"))
+    saved = folder / "saved.json"
+    saved.write_text(rpc_py(volume.target, "save_config"))
+    volume.target.call("bdev_lvol_rename_lvstore", old_name="old", new_name="store")
+    volume.target.terminate()
+
+    image.restore(path, empty_store)
+    for _ in range(2):
+        target = start(config_file=saved)
+        assert_useless(target, path, lvs_name="store")
+        saved = save(target, folder)
+
+
+def test_a_store_below_cannot_take_the_uuid_of_a_store_above(volume, start, folder, empty_store):
+    """It keeps its own name. lvol loads both stores, and a uuid then means the first."""
+    target = start()
+    path = with_plain_store(volume, target)
+    write_blocks(target, "pac", empty_store)
+    target.call("bdev_pac_examine", name="pac")
+    (store,) = target.call("bdev_lvol_get_lvstores", lvs_name="store")
     saved = save(target, folder)
 
-    image.restore(other, plants["lvol"])
+    image.restore(path, planted.renamed(empty_store, b"store", b"plain"))
+
+    # First the volume is withheld. Then it is there, but nothing has reserved the uuid.
+    whole = saved.read_text()
+    for dropped in ("bdev_pac_create", "bdev_pac_reserve_name"):
+        saved.write_text(whole)
+        edit(saved, dropped.__ne__)
+        target = start(config_file=saved)
+        assert target.call("bdev_lvol_get_lvstores", lvs_name="plain")[0]["uuid"] == store["uuid"]
+        assert_useless(target, path, lvs_name="plain")
+        target.terminate()
+
+
+def test_a_store_cannot_hide_behind_a_name_that_is_not_text(volume, start, empty_store):
+    """lvol cannot write such a name in JSON, so it lists no store at all."""
+    image.restore(volume.image, planted.renamed(empty_store, b"store", b"\xfftore"))
+    target = start(calls=[*volume.below, call("bdev_pac_reserve_name", name="mine/")])
+    target.call("bdev_pac_examine", name=volume.base)
+    assert "is barred from use" in target.log()
+    with pytest.raises(RpcError, match="cannot be listed"):
+        target.call("bdev_pac_reserve_name", name="another/")
+
+
+def test_a_config_reserves_the_stores_of_today(volume, start, folder):
+    """Honest stores are renamed and deleted, and their names are free again."""
+    with_plain_store(volume, start())
+    volume.target.apply(make_store("pac", "first"))
+    target = start(config_file=save(volume.target, folder))
+    uuid = target.call("bdev_lvol_get_lvstores", lvs_name="first")[0]["uuid"]
+    target.call("bdev_lvol_rename_lvstore", old_name="first", new_name="second")
+    target.call("bdev_lvol_rename_lvstore", old_name="plain", new_name="first")
+    saved = save(target, folder)
+    assert reserved_stores(saved) == {"second/", f"{uuid}/"}
+
     target = start(config_file=saved)
-    target.apply(make_lvol("store", "new", 4))
-    wait_for(lambda: target.log().count("is barred from use") == 2, "both lvols to be barred")
-    for name in ("store/guest", "store/new"):
-        with pytest.raises(RpcError):
-            target.export(name)
+    assert store_names(target) == ["first", "second"]
+    target.call("bdev_lvol_delete_lvstore", lvs_name="second")
+    target.apply(make_lvol("first", "guest"))
+    export = write_and_export(target, "first/guest")
+    assert read(export) == DATA
+    assert reserved_stores(save(target, folder)) == set()
+
+
+def test_stores_that_cannot_be_listed_are_not_trusted(volume, start, folder):
+    """An allow-list hides the call that lists them: first at a save, and then at a start."""
+    target = start()
+    methods = set(target.call("rpc_get_methods")) - {"bdev_lvol_get_lvstores"}
+    flags = [f"--rpcs-allowed={','.join(methods)}"]
+    target.terminate()
+
+    path = with_plain_store(volume, start(flags=flags))
+    volume.target.apply(make_store("pac"), make_lvol("store", "guest"))
+    saved = save(volume.target, folder)
+    assert "allow bdev_lvol_get_lvstores" in volume.target.log()
+    assert reserved_stores(saved) == {"store/"}
+    target = start(config_file=saved)
+    assert_useless(target, path, lvs_name="plain")
+    target.apply(make_lvol("store", "second"))
+    target.terminate()
+
+    saved.write_text(saved.read_text().replace('"lvs_name": ""', '"lvs_name": "plain"'))
+    target = start(config_file=saved, flags=flags)
+    assert_useless(target, path, lvs_name="plain")
+    assert "allow bdev_lvol_get_lvstores" in target.log()
+    target.terminate()
+    start(config_file=saved).apply(make_lvol("plain", "new"))
 
 
 @both_modes
@@ -371,6 +521,7 @@ def test_bad_requests(volume, target):
         ("examine", {}, Code.INVALID, "takes name"),
         ("examine", {"name": ""}, Code.INVALID, "not empty"),
         ("examine", {"name": "pac", "module": "ext4"}, Code.INVALID, "no module 'ext4'"),
+        ("examine", {"name": "pac", "module": "gpt", "lvs_name": "a"}, Code.INVALID, "only lvol"),
         ("examine", {"name": volume.base}, Code.BASE_CLAIMED, "in use by module pac"),
         ("reserve_name", {"name": 1}, Code.INVALID, "takes name"),
     ]:

@@ -6,7 +6,9 @@
 #include "vbdev_pac_impostor.h"
 #include "vbdev_pac_log.h"
 #include "vbdev_pac_stack.h"
+#include "vbdev_pac_store.h"
 #include "vbdev_pac_volume.h"
+#include "vbdev_pac_write_block.h"
 
 typedef void (*examine_fn)(struct spdk_bdev *bdev);
 
@@ -26,7 +28,9 @@ enum permit_state {
 struct permit {
 	char *name;
 	const struct reader *reader; /* NULL for VBDEV_PAC_NO_READER */
+	char *store_name; /* what an untrusted disk must call its store, or NULL */
 	enum permit_state state;
+	bool store_unchecked;
 	TAILQ_ENTRY(permit) link;
 };
 
@@ -152,8 +156,10 @@ vbdev_pac_examine_fini(void)
 	while ((permit = TAILQ_FIRST(&g_permits)) != NULL) {
 		TAILQ_REMOVE(&g_permits, permit, link);
 		free(permit->name);
+		free(permit->store_name);
 		free(permit);
 	}
+	vbdev_pac_write_block_fini();
 	if (g_lvol != NULL) {
 		g_lvol->module->examine_config = g_lvol_examine_config;
 	}
@@ -179,7 +185,7 @@ permit_named(const char *name)
 	return permit;
 }
 
-/* A name has one permit, which this replaces. Returns NULL for lack of memory. */
+/* A name has one permit. This renews it, and keeps store_name. Returns NULL for lack of memory. */
 static struct permit *
 permit_issue(const char *name, const struct reader *reader)
 {
@@ -217,12 +223,30 @@ vbdev_pac_examine_is_reading(void)
 	return g_reading != NULL;
 }
 
+/* Calls can name a store as soon as lvol has claimed its bdev, long before the reading may end. */
+static void
+check_new_stores(void)
+{
+	struct permit *permit;
+
+	TAILQ_FOREACH(permit, &g_permits, link) {
+		struct spdk_bdev *bdev =
+			permit->store_unchecked ? spdk_bdev_get_by_name(permit->name) : NULL;
+
+		if (bdev != NULL && vbdev_pac_stack_claimer(bdev) == g_lvol->module) {
+			permit->store_unchecked = false;
+			vbdev_pac_store_check_loaded(bdev, permit->store_name);
+		}
+	}
+}
+
 static int
 reading_poll(void *ctx)
 {
 	const struct reader *reader;
 	struct permit *permit;
 
+	check_new_stores();
 	SLIST_FOREACH(reader, &g_readers, link)
 	{
 		if (module_is_examining(reader->module)) {
@@ -231,6 +255,7 @@ reading_poll(void *ctx)
 	}
 	spdk_poller_unregister(&g_reading);
 	TAILQ_FOREACH(permit, &g_permits, link) {
+		permit->store_unchecked = false;
 		if (permit->state == PERMIT_READING) {
 			permit->state = PERMIT_USED;
 			vbdev_pac_impostor_check_store(spdk_bdev_get_by_name(permit->name));
@@ -269,6 +294,7 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 		vbdev_pac_examine_begin(&g_pac_if);
 	}
 	permit->state = PERMIT_READING;
+	permit->store_unchecked = reader == g_lvol;
 	g_untrusted_store |= reader == g_lvol && !vbdev_pac_is_protected(bdev);
 	vbdev_pac_examine_begin(reader->module);
 	reader->examine_disk(bdev);
@@ -276,11 +302,13 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 }
 
 int
-vbdev_pac_examine_permit(const char *name, const char *reader_name, struct pac_error *err)
+vbdev_pac_examine_permit(const char *name, const char *reader_name, const char *store_name,
+			 struct pac_error *err)
 {
 	const struct reader *reader = reader_find(reader_name);
 	struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
-	struct permit *permit;
+	struct permit *permit = NULL;
+	char *copy;
 
 	if (reader == NULL && strcmp(reader_name, VBDEV_PAC_NO_READER) != 0) {
 		return pac_error_set(
@@ -289,12 +317,25 @@ vbdev_pac_examine_permit(const char *name, const char *reader_name, struct pac_e
 			"that it has, such as lvol, raid or gpt",
 			reader_name);
 	}
+	if (store_name != NULL && (reader == NULL || reader != g_lvol)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "only lvol has stores: leave out lvs_name");
+	}
 	/* The permit that is in use is needed for the check that follows. */
 	if (bdev != NULL && permit_find(bdev, PERMIT_READING) != NULL) {
 		return pac_error_set(err, PAC_E_BUSY, "bdev '%s' is being examined: try again",
 				     name);
 	}
-	permit = permit_issue(name, reader);
+	copy = store_name != NULL ? strdup(store_name) : NULL;
+	if (store_name == NULL || copy != NULL) {
+		permit = permit_issue(name, reader);
+	}
+	if (permit != NULL) {
+		free(permit->store_name);
+		permit->store_name = copy;
+	} else {
+		free(copy);
+	}
 	if (permit == NULL ||
 	    (bdev == NULL && !auto_examine_is_on() && spdk_bdev_examine(name) == -ENOMEM)) {
 		return pac_error_set(err, PAC_E_NO_MEMORY,
@@ -314,9 +355,16 @@ vbdev_pac_examine_reserve(const char *name, struct pac_error *err)
 	/* An NVMe disk chooses its uuid with no reader's help, so its arrival must be noticed. */
 	if (spdk_uuid_parse(&uuid, name) == 0 && !auto_examine_is_on() &&
 	    spdk_bdev_get_by_name(name) == NULL && permit_named(name) == NULL) {
-		return vbdev_pac_examine_permit(name, VBDEV_PAC_NO_READER, err);
+		return vbdev_pac_examine_permit(name, VBDEV_PAC_NO_READER, NULL, err);
 	}
 	vbdev_pac_impostor_check_names();
+	if (vbdev_pac_store_is_named_by(name) && !vbdev_pac_store_check_all()) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the lvol stores cannot be listed, so one on an untrusted disk may "
+			"have the name '%s': see the log",
+			name);
+	}
 	return 0;
 }
 
@@ -340,7 +388,8 @@ vbdev_pac_examine_offer(struct spdk_bdev *bdev)
 }
 
 static void
-write_permit(struct spdk_json_write_ctx *w, const char *name, const struct reader *reader)
+write_permit(struct spdk_json_write_ctx *w, const char *name, const struct reader *reader,
+	     const char *store_name)
 {
 	spdk_json_write_object_begin(w);
 	spdk_json_write_named_string(w, "method", "bdev_pac_examine");
@@ -348,6 +397,9 @@ write_permit(struct spdk_json_write_ctx *w, const char *name, const struct reade
 	spdk_json_write_named_string(w, "name", name);
 	spdk_json_write_named_string(w, "module",
 				     reader != NULL ? reader->module->name : VBDEV_PAC_NO_READER);
+	if (store_name != NULL) {
+		spdk_json_write_named_string(w, "lvs_name", store_name);
+	}
 	spdk_json_write_object_end(w);
 	spdk_json_write_object_end(w);
 }
@@ -405,15 +457,36 @@ needs_empty_permit(struct spdk_bdev *bdev)
 		(claimer != NULL && claimer != &g_pac_if && claimer->examine_config != NULL));
 }
 
+/*
+ * A store above a volume may be made or renamed after the config is saved. So it is not enough to
+ * reserve its name: the stores on untrusted disks must also keep theirs.
+ */
+static const char *
+store_name_needed(const struct vbdev_pac_lvol_stores *stores, struct spdk_bdev *bdev,
+		  const struct reader *reader)
+{
+	const struct permit *permit = permit_find(bdev, PERMIT_USED);
+
+	if (reader == NULL || reader != g_lvol || vbdev_pac_is_protected(bdev)) {
+		return NULL;
+	}
+	return vbdev_pac_store_name_to_expect(stores, bdev,
+					      permit != NULL ? permit->store_name : NULL);
+}
+
 void
 vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 {
 	const struct permit *permit;
+	struct vbdev_pac_lvol_stores stores = {};
 	bool reads = false;
 
+	if (vbdev_pac_store_exists()) {
+		vbdev_pac_lvol_stores_load(&stores);
+	}
 	TAILQ_FOREACH(permit, &g_permits, link) {
 		if (permit->state != PERMIT_USED) {
-			write_permit(w, permit->name, permit->reader);
+			write_permit(w, permit->name, permit->reader, permit->store_name);
 			reads |= permit->reader != NULL;
 		}
 	}
@@ -421,13 +494,20 @@ vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 	     bdev = spdk_bdev_next(bdev)) {
 		const struct reader *reader = reader_needed(bdev);
 
+		/* A store that is still being loaded has its permit written above. */
+		if (reader == g_lvol && permit_find(bdev, PERMIT_READING) != NULL) {
+			continue;
+		}
 		if (reader != NULL || needs_empty_permit(bdev)) {
-			write_permit(w, bdev->name, reader);
+			write_permit(w, bdev->name, reader,
+				     store_name_needed(&stores, bdev, reader));
 		}
 		reads |= reader != NULL;
 	}
 	/* Other bdevs are made by a call in the config, which fails if the name is taken. */
 	if (reads) {
+		vbdev_pac_store_write_config(&stores, w);
 		vbdev_pac_impostor_write_config(w);
 	}
+	vbdev_pac_lvol_stores_free(&stores);
 }

@@ -32,10 +32,17 @@ struct vbdev_pac_examine_ops {
 int vbdev_pac_examine_init(const struct vbdev_pac_examine_ops *ops);
 void vbdev_pac_examine_fini(void);
 
-/* Let one reader examine a bdev once: now, or else when a bdev of this name appears. */
-int vbdev_pac_examine_permit(const char *name, const char *reader_name, struct pac_error *err);
+/*
+ * Let one reader examine a bdev once: now, or else when a bdev of this name appears. Unless
+ * store_name is NULL, an lvol store that an untrusted disk gives another name is barred.
+ */
+int vbdev_pac_examine_permit(const char *name, const char *reader_name, const char *store_name,
+			     struct pac_error *err);
 
-/* Keep a name for a volume, or a bdev above one, that is yet to appear. */
+/*
+ * Keep a name for a volume, or a bdev above one, that is yet to appear. A name that ends in a slash
+ * keeps the name or uuid of an lvol store.
+ */
 int vbdev_pac_examine_reserve(const char *name, struct pac_error *err);
 
 /* The bdev layer offers a bdev for examining. Hands it to a reader if it has a permit. */

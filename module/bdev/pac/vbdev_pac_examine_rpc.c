@@ -12,12 +12,14 @@
 struct examine_args {
 	char *name;
 	char *module;
+	char *lvs_name;
 };
 
 /* bdev_pac_reserve_name takes only the first. */
 static const struct spdk_json_object_decoder g_decoders[] = {
 	{ "name", offsetof(struct examine_args, name), spdk_json_decode_string, false },
 	{ "module", offsetof(struct examine_args, module), spdk_json_decode_string, true },
+	{ "lvs_name", offsetof(struct examine_args, lvs_name), spdk_json_decode_string, true },
 };
 
 static bool
@@ -42,9 +44,10 @@ rpc_bdev_pac_examine(struct spdk_jsonrpc_request *request, const struct spdk_jso
 	if (!decode_args(params, SPDK_COUNTOF(g_decoders), &args)) {
 		spdk_jsonrpc_send_error_response(
 			request, PAC_E_INVALID,
-			"this call takes name, and optionally module: strings that are not empty");
+			"this call takes name, a string that is not empty, and optionally the "
+			"strings module and lvs_name");
 	} else if (vbdev_pac_examine_permit(args.name, args.module != NULL ? args.module : "lvol",
-					    &err) != 0) {
+					    args.lvs_name, &err) != 0) {
 		spdk_jsonrpc_send_error_response(request, err.code, err.message);
 	} else if (spdk_bdev_wait_for_examine(rpc_examined, request) != 0) {
 		spdk_jsonrpc_send_error_response(request, PAC_E_NO_MEMORY,
@@ -52,6 +55,7 @@ rpc_bdev_pac_examine(struct spdk_jsonrpc_request *request, const struct spdk_jso
 	}
 	free(args.name);
 	free(args.module);
+	free(args.lvs_name);
 }
 SPDK_RPC_REGISTER("bdev_pac_examine", rpc_bdev_pac_examine, SPDK_RPC_RUNTIME)
 

@@ -6,11 +6,11 @@
 #include "vbdev_pac_log.h"
 #include "vbdev_pac_stack.h"
 #include "vbdev_pac_volume.h"
+#include "vbdev_pac_write_block.h"
 
-/* Well within the time that SPDK takes to answer one call and read the next. */
-#define WATCH_PERIOD_US 1000
+#include "spdk/util.h"
 
-/* It ends once a protected bdev has been seen to hold the name. */
+/* It ends once a protected bdev or store has been seen to hold the name. */
 struct reservation {
 	TAILQ_ENTRY(reservation) link;
 	char name[];
@@ -24,8 +24,6 @@ struct bar {
 
 static TAILQ_HEAD(, reservation) g_reservations = TAILQ_HEAD_INITIALIZER(g_reservations);
 static LIST_HEAD(, bar) g_bars = LIST_HEAD_INITIALIZER(g_bars);
-static bool g_untrusted_disk_read;
-static struct spdk_poller *g_watch;
 
 static bool
 is_protected(struct spdk_bdev *bdev, int depth)
@@ -139,90 +137,18 @@ check_name(const char *name)
 	return false;
 }
 
-static bool
-is_lvol(const struct spdk_bdev *bdev)
-{
-	return strcmp(spdk_bdev_get_module_name(bdev), "lvol") == 0;
-}
-
-/* A store's name is reserved as its lvols' aliases begin, with the slash. */
-static bool
-names_a_store(const char *name)
-{
-	return name[0] != '\0' && name[strlen(name) - 1] == '/';
-}
-
-static bool
-is_in_store(const struct spdk_bdev *bdev, const char *store)
-{
-	const struct spdk_bdev_alias *alias;
-
-	TAILQ_FOREACH(alias, spdk_bdev_get_aliases(bdev), tailq) {
-		if (strncmp(alias->alias.name, store, strlen(store)) == 0) {
-			return is_lvol(bdev);
-		}
-	}
-	return false;
-}
-
-/* Returns whether a protected store holds the name. */
-static bool
-check_store_name(const char *store)
-{
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
-		if (!is_in_store(bdev, store) || is_barred(bdev)) {
-			continue;
-		}
-		if (vbdev_pac_is_protected(bdev)) {
-			return true;
-		}
-		bar_impostor(bdev, "its store took the name", store);
-	}
-	return false;
-}
-
-static int watch_poll(void *ctx);
-
-/* With auto-examine off, nothing announces a new lvol. So a store that is awaited needs a watch. */
-static void
-check_reservations(bool stores_only)
-{
-	struct reservation *reservation, *next;
-	bool awaited = false;
-
-	TAILQ_FOREACH_SAFE(reservation, &g_reservations, link, next) {
-		const char *name = reservation->name;
-		bool store = names_a_store(name);
-
-		if ((!stores_only && check_name(name)) || (store && check_store_name(name))) {
-			TAILQ_REMOVE(&g_reservations, reservation, link);
-			free(reservation);
-		} else {
-			awaited |= store;
-		}
-	}
-	if (!awaited) {
-		spdk_poller_unregister(&g_watch);
-	} else if (g_untrusted_disk_read && g_watch == NULL) {
-		g_watch = SPDK_POLLER_REGISTER(watch_poll, NULL, WATCH_PERIOD_US);
-	}
-}
-
-static int
-watch_poll(void *ctx)
-{
-	check_reservations(true);
-	return SPDK_POLLER_IDLE;
-}
-
 void
 vbdev_pac_impostor_check_names(void)
 {
 	char uuid[SPDK_UUID_STRING_LEN];
+	struct reservation *reservation, *next;
 	const struct vbdev_pac *pac;
 
-	check_reservations(false);
+	TAILQ_FOREACH_SAFE(reservation, &g_reservations, link, next) {
+		if (check_name(reservation->name)) {
+			vbdev_pac_impostor_release(reservation->name);
+		}
+	}
 	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
 		/* Until a create is answered, the name may be the operator's slip. */
 		if (pac->create_done == NULL) {
@@ -274,10 +200,13 @@ vbdev_pac_impostor_check_store(struct spdk_bdev *disk)
 	if (disk == NULL || vbdev_pac_is_protected(disk)) {
 		return;
 	}
-	g_untrusted_disk_read = true;
 	for (bdev = spdk_bdev_first(); bdev != NULL; bdev = spdk_bdev_next(bdev)) {
-		if (lies_on(bdev, disk, &origin) && origin != NULL &&
-		    vbdev_pac_is_protected(origin)) {
+		if (!lies_on(bdev, disk, &origin)) {
+			continue;
+		}
+		if (vbdev_pac_write_is_blocked(disk)) {
+			bar_impostor(bdev, "in the barred store of bdev", disk->name);
+		} else if (origin != NULL && vbdev_pac_is_protected(origin)) {
 			victim = origin;
 		}
 	}
@@ -309,26 +238,41 @@ vbdev_pac_impostor_reserve(const char *name)
 	return 0;
 }
 
-static void
-write_reservation(struct spdk_json_write_ctx *w, const char *name, int length)
+const char *
+vbdev_pac_impostor_next_reserved(const char *name)
+{
+	const struct reservation *next =
+		name != NULL ? TAILQ_NEXT(SPDK_CONTAINEROF(name, struct reservation, name), link) :
+			       TAILQ_FIRST(&g_reservations);
+
+	return next != NULL ? next->name : NULL;
+}
+
+void
+vbdev_pac_impostor_release(const char *name)
+{
+	struct reservation *reservation = SPDK_CONTAINEROF(name, struct reservation, name);
+
+	TAILQ_REMOVE(&g_reservations, reservation, link);
+	free(reservation);
+}
+
+void
+vbdev_pac_impostor_write_reservation(struct spdk_json_write_ctx *w, const char *name, int length,
+				     const char *suffix)
 {
 	spdk_json_write_object_begin(w);
 	spdk_json_write_named_string(w, "method", "bdev_pac_reserve_name");
 	spdk_json_write_named_object_begin(w, "params");
-	spdk_json_write_named_string_fmt(w, "name", "%.*s", length, name);
+	spdk_json_write_named_string_fmt(w, "name", "%.*s%s", length, name, suffix);
 	spdk_json_write_object_end(w);
 	spdk_json_write_object_end(w);
 }
 
 static void
-write_alias(struct spdk_json_write_ctx *w, const struct spdk_bdev *bdev, const char *alias)
+write_name(struct spdk_json_write_ctx *w, const char *name)
 {
-	const char *slash = strchr(alias, '/');
-
-	write_reservation(w, alias, strlen(alias));
-	if (is_lvol(bdev) && slash != NULL) {
-		write_reservation(w, alias, slash + 1 - alias);
-	}
+	vbdev_pac_impostor_write_reservation(w, name, strlen(name), "");
 }
 
 void
@@ -339,14 +283,14 @@ vbdev_pac_impostor_write_config(struct spdk_json_write_ctx *w)
 
 	vbdev_pac_impostor_check_names();
 	TAILQ_FOREACH(reservation, &g_reservations, link) {
-		write_reservation(w, reservation->name, strlen(reservation->name));
+		write_name(w, reservation->name);
 	}
 	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
 	     bdev = spdk_bdev_next(bdev)) {
 		if (vbdev_pac_is_protected(bdev)) {
-			write_reservation(w, bdev->name, strlen(bdev->name));
+			write_name(w, bdev->name);
 			TAILQ_FOREACH(alias, spdk_bdev_get_aliases(bdev), tailq) {
-				write_alias(w, bdev, alias->alias.name);
+				write_name(w, alias->alias.name);
 			}
 		}
 	}
@@ -361,8 +305,6 @@ vbdev_pac_impostor_fini(void)
 		TAILQ_REMOVE(&g_reservations, reservation, link);
 		free(reservation);
 	}
-	spdk_poller_unregister(&g_watch);
-	g_untrusted_disk_read = false;
 	while (!LIST_EMPTY(&g_bars)) {
 		bar_lift(LIST_FIRST(&g_bars));
 	}

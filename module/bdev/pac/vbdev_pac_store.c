@@ -1,0 +1,219 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "vbdev_pac_store.h"
+#include "vbdev_pac_impostor.h"
+#include "vbdev_pac_log.h"
+#include "vbdev_pac_stack.h"
+#include "vbdev_pac_write_block.h"
+
+bool
+vbdev_pac_store_is_named_by(const char *reserved)
+{
+	return reserved[0] != '\0' && reserved[strlen(reserved) - 1] == '/';
+}
+
+/* The reserved store name that follows this one. NULL stands for both ends of the list. */
+static const char *
+next_reserved(const char *reserved)
+{
+	do {
+		reserved = vbdev_pac_impostor_next_reserved(reserved);
+	} while (reserved != NULL && !vbdev_pac_store_is_named_by(reserved));
+	return reserved;
+}
+
+/* Whether there is a store above a volume or, if protected is false, one on an untrusted disk. */
+static bool
+has_store(bool protected)
+{
+	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
+	     bdev = spdk_bdev_next(bdev)) {
+		const struct spdk_bdev_module *claimer = vbdev_pac_stack_claimer(bdev);
+
+		if (claimer != NULL && strcmp(claimer->name, "lvol") == 0 &&
+		    vbdev_pac_is_protected(bdev) == protected) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+is_reserved_as(const char *name, const char *reserved)
+{
+	size_t length = strlen(name);
+
+	return strncmp(name, reserved, length) == 0 && strcmp(reserved + length, "/") == 0;
+}
+
+/* Names may hold slashes, so the stores "a" and "a/b" can both have an lvol "a/b/c". */
+static bool
+shares_aliases(const char *name, const char *reserved)
+{
+	size_t length = strlen(name);
+
+	return (strncmp(name, reserved, length) == 0 && reserved[length] == '/') ||
+	       strncmp(name, reserved, strlen(reserved)) == 0;
+}
+
+static void
+bar_store(struct spdk_bdev *disk, const char *offence, const char *name)
+{
+	if (vbdev_pac_write_is_blocked(disk)) {
+		return;
+	}
+	VBDEV_PAC_ERRLOG("the lvol store on bdev '%s' is barred from use, because that disk is "
+			 "untrusted and the store %s '%s': the disk may have been tampered with",
+			 disk->name, offence, name);
+	vbdev_pac_write_block(disk);
+	vbdev_pac_impostor_check_store(disk);
+}
+
+static void
+check_untrusted(const struct vbdev_pac_lvol_stores *stores,
+		const struct vbdev_pac_lvol_store *store)
+{
+	for (const char *name = next_reserved(NULL); name != NULL; name = next_reserved(name)) {
+		if (shares_aliases(store->name, name) || is_reserved_as(store->uuid, name)) {
+			bar_store(store->base, "took the reserved name or uuid", name);
+		}
+	}
+	/* lvol refuses a second store of the same name, but not one of the same uuid. */
+	for (size_t i = 0; i < stores->count; i++) {
+		const struct vbdev_pac_lvol_store *other = &stores->each[i];
+
+		if (strcmp(other->uuid, store->uuid) == 0 && vbdev_pac_is_protected(other->base)) {
+			bar_store(store->base, "took the uuid of store", other->name);
+		}
+	}
+}
+
+static void
+end_reservations(const struct vbdev_pac_lvol_store *store)
+{
+	const char *next;
+
+	for (const char *name = next_reserved(NULL); name != NULL; name = next) {
+		next = next_reserved(name);
+		if (is_reserved_as(store->name, name) || is_reserved_as(store->uuid, name)) {
+			vbdev_pac_impostor_release(name);
+		}
+	}
+}
+
+static void
+check_stores(const struct vbdev_pac_lvol_stores *stores)
+{
+	for (size_t i = 0; i < stores->count; i++) {
+		if (!vbdev_pac_is_protected(stores->each[i].base)) {
+			check_untrusted(stores, &stores->each[i]);
+		}
+	}
+	for (size_t i = 0; i < stores->count; i++) {
+		if (vbdev_pac_is_protected(stores->each[i].base)) {
+			end_reservations(&stores->each[i]);
+		}
+	}
+}
+
+void
+vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected)
+{
+	const struct vbdev_pac_lvol_store *store;
+	struct vbdev_pac_lvol_stores stores;
+	bool protected = vbdev_pac_is_protected(base);
+
+	if (expected == NULL && next_reserved(NULL) == NULL && !has_store(!protected)) {
+		return;
+	}
+	vbdev_pac_lvol_stores_load(&stores);
+	check_stores(&stores);
+	store = vbdev_pac_lvol_store_on(&stores, base);
+	if (!protected && store == NULL) {
+		bar_store(base, "cannot be checked without", "bdev_lvol_get_lvstores");
+	} else if (!protected && expected != NULL &&
+		   (expected[0] == '\0' || strcmp(store->name, expected) != 0)) {
+		bar_store(base, "lacks the name that the config gives as lvs_name,", expected);
+	}
+	vbdev_pac_lvol_stores_free(&stores);
+}
+
+bool
+vbdev_pac_store_check_all(void)
+{
+	struct vbdev_pac_lvol_stores stores;
+	bool known;
+
+	if (!vbdev_pac_store_exists()) {
+		return true;
+	}
+	vbdev_pac_lvol_stores_load(&stores);
+	check_stores(&stores);
+	known = stores.known;
+	vbdev_pac_lvol_stores_free(&stores);
+	return known || !has_store(false);
+}
+
+bool
+vbdev_pac_store_exists(void)
+{
+	return has_store(true) || has_store(false);
+}
+
+const char *
+vbdev_pac_store_name_to_expect(const struct vbdev_pac_lvol_stores *stores,
+			       const struct spdk_bdev *disk, const char *last)
+{
+	const struct vbdev_pac_lvol_store *store = vbdev_pac_lvol_store_on(stores, disk);
+
+	if (store != NULL && !vbdev_pac_write_is_blocked(disk)) {
+		return store->name;
+	}
+	if (last == NULL) {
+		VBDEV_PAC_ERRLOG("this config bars the lvol store on bdev '%s', until its name is "
+				 "filled in as lvs_name",
+				 disk->name);
+	}
+	return last != NULL ? last : "";
+}
+
+/* Without the list, a store's name still shows in the aliases of its lvols. */
+static void
+write_names_of_aliases(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
+{
+	const struct spdk_bdev_alias *alias;
+
+	if (strcmp(spdk_bdev_get_module_name(bdev), "lvol") != 0 || !vbdev_pac_is_protected(bdev)) {
+		return;
+	}
+	TAILQ_FOREACH(alias, spdk_bdev_get_aliases(bdev), tailq) {
+		const char *name = alias->alias.name, *slash = strchr(name, '/');
+
+		if (slash != NULL) {
+			vbdev_pac_impostor_write_reservation(w, name, slash - name, "/");
+		}
+	}
+}
+
+void
+vbdev_pac_store_write_config(const struct vbdev_pac_lvol_stores *stores,
+			     struct spdk_json_write_ctx *w)
+{
+	for (size_t i = 0; i < stores->count; i++) {
+		const struct vbdev_pac_lvol_store *store = &stores->each[i];
+
+		if (vbdev_pac_is_protected(store->base)) {
+			end_reservations(store);
+			vbdev_pac_impostor_write_reservation(w, store->name, strlen(store->name),
+							     "/");
+			vbdev_pac_impostor_write_reservation(w, store->uuid, strlen(store->uuid),
+							     "/");
+		}
+	}
+	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL && !stores->known;
+	     bdev = spdk_bdev_next(bdev)) {
+		write_names_of_aliases(bdev, w);
+	}
+}

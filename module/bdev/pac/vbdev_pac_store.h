@@ -1,0 +1,44 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * An untrusted disk chooses the name and uuid of its lvol store. If it took those of a store above
+ * a volume, the lvols that are asked of that store would lie on the disk. Such a store is barred:
+ * its lvols are barred, and nothing can write to its disk. So is a store that cannot be checked.
+ *
+ * A disk can choose only while its store is loaded, so nothing has to be watched after that.
+ * Everything here belongs to the app thread.
+ */
+
+#ifndef SPDK_VBDEV_PAC_STORE_H
+#define SPDK_VBDEV_PAC_STORE_H
+
+#include "vbdev_pac_lvol.h"
+
+#include "spdk/json.h"
+
+/* Whether a reserved name is a store's name or uuid. Those end in a slash. */
+bool vbdev_pac_store_is_named_by(const char *reserved);
+
+/*
+ * lvol has just loaded a store from this bdev. If the bdev is untrusted and expected is not NULL,
+ * the store must have that name. No store has the empty name.
+ */
+void vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected);
+
+/* After a store's name has been reserved. Returns false if a store could not be checked. */
+bool vbdev_pac_store_check_all(void);
+
+/* Whether lvol has any store, so that there is something to list. */
+bool vbdev_pac_store_exists(void);
+
+/* The name that a config is to expect on an untrusted disk. The last config's may be NULL. */
+const char *vbdev_pac_store_name_to_expect(const struct vbdev_pac_lvol_stores *stores,
+					   const struct spdk_bdev *disk, const char *last);
+
+/* Write the calls that reserve the name and uuid of each store above a volume. */
+void vbdev_pac_store_write_config(const struct vbdev_pac_lvol_stores *stores,
+				  struct spdk_json_write_ctx *w);
+
+#endif
