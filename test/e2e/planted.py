@@ -41,20 +41,36 @@ def written_by(target, folder, *calls, size=SIZE, disk_uuid=DISK_UUID):
     return image.snapshot(path)
 
 
-def crc32c(data):
-    crc = 0xFFFFFFFF
+def crc32c(data, crc=0xFFFFFFFF):
+    """Without the last inversion, which raid leaves out."""
     for byte in data:
         crc ^= byte
         for _ in range(8):
             crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    return crc ^ 0xFFFFFFFF
+    return crc
 
 
 def renamed(blocks, old, new):
     """A store with another name of the same length, which need not be one that a call can give."""
     (at,) = (at for at, block in blocks.items() if b"name" + old in block)
     page = blocks[at][:-4].replace(b"name" + old, b"name" + new)
-    return blocks | {at: page + struct.pack("<I", crc32c(page))}
+    return blocks | {at: page + struct.pack("<I", crc32c(page) ^ 0xFFFFFFFF)}
+
+
+def mirror(name, raid_uuid, members, sequence=1):
+    """The superblock of a raid1 of 8 MiB. members holds their uuids."""
+    offset, size = MIB // BLOCK, 8 * MIB // BLOCK
+    slots = b"".join(
+        struct.pack("<16sQQIIB23x", uuid.UUID(member).bytes, offset, size, 1, 0, slot)
+        for slot, member in enumerate(members)
+    )
+
+    def superblock(crc):
+        head = (b"SPDKRAID", 1, 0, 256 + len(slots), crc, uuid.UUID(raid_uuid).bytes, name.encode())
+        shape = (size, BLOCK, 1, 0, 0, sequence, len(members), len(members))
+        return struct.pack("<8sHHII4x16s64sQ4IQB118xB", *head, *shape) + slots
+
+    return {0: superblock(crc32c(superblock(0), 0)).ljust(BLOCK, b"\0")}
 
 
 def gpt(blocks):

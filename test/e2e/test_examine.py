@@ -18,13 +18,14 @@ from harness.config import BLOCK, MIB, call
 from harness.jsonrpc import RpcError
 from harness.nvme import Disk
 from harness.paths import SCRIPTS
-from harness.process import TIMEOUT, ProcessError
+from harness.process import TIMEOUT, ProcessError, wait_for
 from harness.target import Target
 from harness.volume import Code
 from model import content
 from planted import make_lvol, make_raid, make_store
 
 DATA = content(0, 1, 4)
+RAID_UUID, OTHER_UUID, SECOND_UUID = (f"5e1ec7ed-0000-4000-8000-00000000001{n}" for n in range(3))
 both_modes = pytest.mark.parametrize("auto", [True, False], ids=["auto", "manual"])
 
 
@@ -477,6 +478,114 @@ def test_a_raid_below_cannot_take_a_volumes_name(volume, start, folder, plants):
     with pytest.raises(RpcError):
         target.export("pac")
     assert "raid bdev 'pac' is barred" in target.log()
+
+
+def uuid_of(target, name):
+    return target.call("bdev_get_bdevs", name=name)[0]["uuid"]
+
+
+def raid_members(target):
+    raids = target.call("bdev_raid_get_bdevs", category="all")
+    return {each["name"] for raid in raids for each in raid["base_bdevs_list"]} - {None}
+
+
+@pytest.mark.parametrize("victim", ["pac", "store/guest"])
+def test_a_raid_below_cannot_recruit_a_guests_data(volume, start, victim):
+    """The disk lists the guest's bdev as a member, and the guest has written the same list."""
+    other = volume.new_image("other")
+    target = start(calls=[planted.disk("other", other, OTHER_UUID)])
+    volume.attach(target)
+    volume.format()
+    if victim != "pac":
+        target.apply(make_store("pac"), make_lvol("store", "guest"))
+    superblock = planted.mirror("below", RAID_UUID, [OTHER_UUID, uuid_of(target, victim)])
+    write_blocks(target, victim, superblock)
+    image.patch(other, superblock)
+
+    target.call("bdev_pac_examine", name="other", module="raid")
+    assert raid_members(target) == {"other"}
+    with target.connect(victim) as disk:
+        assert disk.read(0, 1) == superblock[0]
+    target.unexport(victim)
+
+    # The plant is a real one.
+    target.call("bdev_pac_examine", name=victim, module="raid")
+    assert len(raid_members(target)) == 2
+
+
+def test_a_disk_that_is_added_to_a_raid_cannot_recruit_a_volume(volume, start):
+    """The raid lacks a member, so it takes a newer list from the disk that it is given."""
+    first, second = volume.new_image("first"), volume.new_image("second")
+    members = [OTHER_UUID, SECOND_UUID]
+    image.patch(first, planted.mirror("below", RAID_UUID, members))
+    target = start(calls=[planted.disk("first", first, OTHER_UUID)])
+    target.call("bdev_pac_examine", name="first", module="raid")
+    volume.attach(target)
+    volume.format()
+    superblock = planted.mirror("below", RAID_UUID, [SECOND_UUID, uuid_of(target, "pac")], 2)
+    write_blocks(target, "pac", superblock)
+    image.patch(second, superblock)
+    target.apply(planted.disk("second", second, SECOND_UUID))
+
+    def watches():
+        (app,) = (t for t in target.call("thread_get_pollers")["threads"] if t["id"] == 1)
+        return sum(p["run_count"] for p in app["timed_pollers"] if p["name"] == "screen_poll")
+
+    seen = watches()
+    wait_for(lambda: watches() > seen, "the new bdevs to be noticed")
+    with pytest.raises(RpcError):
+        target.call("bdev_raid_add_base_bdev", raid_bdev="below", base_bdev="second")
+    assert raid_members(target) == {"second"}
+
+
+@pytest.mark.parametrize("when", ["online", "awaited"])
+def test_a_disk_cannot_join_a_raid_above_a_volume(volume, start, when):
+    """It knows the raid's uuid, which clients see. A rebuild would copy plaintext to it."""
+    other = volume.new_image("other")
+    target = start(calls=[planted.disk("other", other, OTHER_UUID)])
+    volume.attach(target)
+    volume.format()
+    target.apply(make_store("pac"), make_lvol("store", "a"), make_lvol("store", "b"))
+    legs = [uuid_of(target, f"store/{leg}") for leg in "ab"]
+    for leg in legs:
+        write_blocks(target, leg, planted.mirror("above", RAID_UUID, legs))
+    target.call("bdev_pac_reserve_name", name=RAID_UUID)
+    target.call("bdev_pac_examine", name=legs[0], module="raid")
+    if when == "online":
+        target.call("bdev_pac_examine", name=legs[1], module="raid")
+        target.call("bdev_raid_remove_base_bdev", name=legs[1])
+
+    # An online raid heeds only a superblock that is exactly as new as its own.
+    for sequence in range(1, 5):
+        image.patch(other, planted.mirror("above", RAID_UUID, [legs[0], OTHER_UUID], sequence))
+        target.call("bdev_pac_examine", name="other", module="raid")
+        assert raid_members(target) == {legs[0]}
+
+
+def test_raids_of_two_members_come_back_above_and_below(volume, start, folder):
+    volume.below += [planted.disk("other", volume.new_image("other"), OTHER_UUID)]
+    volume.below += [make_raid("below", volume.base, "other")]
+    volume.params["base_bdev_name"] = "below"
+    target = start()
+    volume.attach(target)
+    volume.format()
+    target.apply(make_store("pac"), make_lvol("store", "a"), make_lvol("store", "b"))
+    target.apply(make_raid("above", "store/a", "store/b"))
+    export = write_and_export(target, "above")
+    start(config_file=save(target, folder))
+    assert read(export) == DATA
+
+
+def test_a_mirror_below_comes_back_whichever_leg_is_newer(volume, start):
+    """For a newer superblock, raid starts again, and looks for the members that it had."""
+    paths = [volume.new_image(name) for name in ("first", "second")]
+    target = start()
+    for sequence, (path, leg) in enumerate(zip(paths, [OTHER_UUID, SECOND_UUID], strict=True), 1):
+        image.patch(path, planted.mirror("below", RAID_UUID, [OTHER_UUID, SECOND_UUID], sequence))
+        target.apply(planted.disk(path.stem, path, leg))
+        target.call("bdev_pac_examine", name=path.stem, module="raid")
+    write_and_export(target, "below")
+    assert raid_members(target) == {"first", "second"}
 
 
 @pytest.mark.parametrize("first", ["store", "volume"])

@@ -3,12 +3,13 @@
  */
 
 #include "vbdev_pac_examine.h"
+#include "vbdev_pac_filter.h"
 #include "vbdev_pac_impostor.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_raid.h"
 #include "vbdev_pac_stack.h"
 #include "vbdev_pac_store.h"
 #include "vbdev_pac_volume.h"
-#include "vbdev_pac_write_block.h"
 
 typedef void (*examine_fn)(struct spdk_bdev *bdev);
 
@@ -41,7 +42,7 @@ static TAILQ_HEAD(, permit) g_permits = TAILQ_HEAD_INITIALIZER(g_permits);
 static const struct vbdev_pac_examine_ops *g_ops;
 static struct spdk_poller *g_reading;
 
-static const struct reader *g_lvol;
+static const struct reader *g_lvol, *g_raid;
 static examine_fn g_lvol_examine_config;
 static bool g_untrusted_store;
 
@@ -139,6 +140,7 @@ vbdev_pac_examine_init(const struct vbdev_pac_examine_ops *ops)
 		SLIST_INSERT_HEAD(&g_readers, reader, link);
 		module->examine_disk = NULL;
 	}
+	g_raid = reader_find("raid");
 	g_lvol = reader_find("lvol");
 	if (g_lvol != NULL) {
 		g_lvol_examine_config = g_lvol->module->examine_config;
@@ -159,11 +161,13 @@ vbdev_pac_examine_fini(void)
 		free(permit->store_name);
 		free(permit);
 	}
-	vbdev_pac_write_block_fini();
+	vbdev_pac_raid_fini();
+	vbdev_pac_filter_fini();
 	if (g_lvol != NULL) {
 		g_lvol->module->examine_config = g_lvol_examine_config;
 	}
 	g_lvol = NULL;
+	g_raid = NULL;
 	g_untrusted_store = false;
 	while ((reader = SLIST_FIRST(&g_readers)) != NULL) {
 		SLIST_REMOVE_HEAD(&g_readers, link);
@@ -286,6 +290,7 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 				     reader->module->name);
 	}
 	if (g_reading == NULL) {
+		vbdev_pac_raid_forget();
 		g_reading = SPDK_POLLER_REGISTER(reading_poll, NULL, 0);
 		if (g_reading == NULL) {
 			return pac_error_set(err, PAC_E_NO_MEMORY,
@@ -293,11 +298,19 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 		}
 		vbdev_pac_examine_begin(&g_pac_if);
 	}
+	if (reader == g_raid && vbdev_pac_raid_prepare(reader->module, bdev) != 0) {
+		return pac_error_set(err, PAC_E_NO_MEMORY,
+				     "there is no memory to examine bdev '%s'", bdev->name);
+	}
 	permit->state = PERMIT_READING;
 	permit->store_unchecked = reader == g_lvol;
 	g_untrusted_store |= reader == g_lvol && !vbdev_pac_is_protected(bdev);
 	vbdev_pac_examine_begin(reader->module);
-	reader->examine_disk(bdev);
+	if (reader == g_raid) {
+		vbdev_pac_raid_hand_over(bdev, reader->examine_disk);
+	} else {
+		reader->examine_disk(bdev);
+	}
 	return 0;
 }
 

@@ -20,7 +20,4 @@ void vbdev_pac_write_block(struct spdk_bdev *bdev);
 
 bool vbdev_pac_write_is_blocked(const struct spdk_bdev *bdev);
 
-/* After the last bdev has been unregistered. */
-void vbdev_pac_write_block_fini(void);
-
 #endif
