@@ -9,9 +9,10 @@
 
 #include "engine/wipe.h"
 
-#define INDEX_SIZE (1u << 15)
-#define PAST	   3
-#define BOTH_LEGS  3
+#define INDEX_SIZE   (1u << 15)
+#define PAST	     3
+#define BOTH_LEGS    3
+#define FILLED_WORDS (1u << 14)
 
 /* Shared, and never changed once filled. NULL stands for zeroes. */
 struct contents {
@@ -54,6 +55,16 @@ static struct {
 	struct slot slots[INDEX_SIZE / 2];
 	uint32_t slot_count;
 	uint16_t index[INDEX_SIZE];
+
+	/*
+	 * A mirror's wipe fills far more untouched blocks than there are slots. Each of those is a
+	 * bit here until it gets a slot, and is durable at once. The key of a word in use is not 0.
+	 */
+	struct filled {
+		uint64_t key;
+		uint64_t bits;
+	} filled[FILLED_WORDS];
+	uint32_t filled_count;
 
 	/* Oldest first. */
 	struct cached_write *cache;
@@ -136,6 +147,35 @@ overlay_legs(struct contents **holders, uint8_t legs, const uint8_t *data, uint8
 	}
 }
 
+static struct filled *
+find_filled(enum pac_dev dev, uint64_t block, bool create)
+{
+	uint64_t key = 1 + block / 64 * PAC_DEVS + dev;
+	struct filled *filled = &g_medium.filled[sim_mix(key) % FILLED_WORDS];
+
+	while (filled->key != 0 && filled->key != key) {
+		filled = &g_medium.filled[(filled - g_medium.filled + 1) % FILLED_WORDS];
+	}
+	if (create && filled->key == 0) {
+		SIM_CHECK(++g_medium.filled_count < FILLED_WORDS, "thin-base",
+			  "the wipe has filled far more blocks than the volume has used");
+		filled->key = key;
+	}
+	return filled;
+}
+
+/* What a block holds if it has no slot. */
+static const uint8_t *
+untouched_bytes(enum pac_dev dev, uint64_t block)
+{
+	static const uint8_t filler[] = { [0 ... PAC_BLOCK_SIZE - 1] = PAC_WIPE_FILLER };
+
+	return g_medium.filled_count != 0 &&
+			       find_filled(dev, block, false)->bits >> block % 64 & 1 ?
+		       filler :
+		       g_zeroes;
+}
+
 static struct slot *
 find_slot(enum pac_dev dev, uint64_t block, bool create)
 {
@@ -156,6 +196,12 @@ find_slot(enum pac_dev dev, uint64_t block, bool create)
 	slot = &g_medium.slots[g_medium.slot_count++];
 	*slot = (struct slot){ .dev = dev, .block = block, .bucket = bucket };
 	g_medium.index[bucket] = g_medium.slot_count;
+	if (untouched_bytes(dev, block) != g_zeroes) {
+		overlay_legs(slot->durable, BOTH_LEGS, untouched_bytes(dev, block),
+			     MEDIUM_ALL_SECTORS);
+		assign(&slot->visible[0], slot->durable[0]);
+		assign(&slot->visible[1], slot->durable[1]);
+	}
 	return slot;
 }
 
@@ -217,6 +263,10 @@ medium_erase(void)
 		g_medium.index[slot->bucket] = 0;
 	}
 	g_medium.slot_count = 0;
+	if (g_medium.filled_count != 0) {
+		memset(g_medium.filled, 0, sizeof(g_medium.filled));
+		g_medium.filled_count = 0;
+	}
 }
 
 const uint8_t *
@@ -225,7 +275,7 @@ medium_read_leg(enum pac_dev dev, uint64_t block, int leg)
 	const struct slot *slot = find_slot(dev, block, false);
 
 	if (slot == NULL) {
-		return g_zeroes;
+		return untouched_bytes(dev, block);
 	}
 	g_count.split_reads += leg != 0 && slot->visible[0] != slot->visible[1];
 	return bytes_of(slot->visible[leg]);
@@ -242,7 +292,7 @@ medium_read_durable(enum pac_dev dev, uint64_t block)
 {
 	const struct slot *slot = find_slot(dev, block, false);
 
-	return bytes_of(slot ? slot->durable[0] : NULL);
+	return slot ? bytes_of(slot->durable[0]) : untouched_bytes(dev, block);
 }
 
 bool
@@ -251,8 +301,10 @@ medium_holds(enum pac_dev dev, uint64_t block, const void *bytes)
 	const struct slot *slot = find_slot(dev, block, false);
 
 	for (int leg = 0; leg < MEDIUM_LEGS; leg++) {
-		if (memcmp(bytes, bytes_of(slot ? slot->visible[leg] : NULL), PAC_BLOCK_SIZE) ==
-		    0) {
+		const uint8_t *held =
+			slot ? bytes_of(slot->visible[leg]) : untouched_bytes(dev, block);
+
+		if (memcmp(bytes, held, PAC_BLOCK_SIZE) == 0) {
 			return true;
 		}
 	}
@@ -276,26 +328,25 @@ medium_written_block(uint32_t index, enum pac_dev *dev, uint64_t *block)
 	return true;
 }
 
-/* A mirror's wipe fills far more untouched blocks than there is room for, and nothing reads them.
- */
 static bool
-is_worth_keeping(const uint8_t *data, uint8_t sectors)
+fills_mirror(const uint8_t *data, uint8_t sectors)
 {
 	const uint8_t *sector = data + __builtin_ctz(sectors) * SIM_SECTOR;
 
-	return !g_config.mirrored || sector[0] != PAC_WIPE_FILLER ||
-	       memcmp(sector, sector + 1, SIM_SECTOR - 1) != 0;
+	return g_config.mirrored && sector[0] == PAC_WIPE_FILLER &&
+	       memcmp(sector, sector + 1, SIM_SECTOR - 1) == 0;
 }
 
 void
 medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sectors,
 	     uint64_t ticket)
 {
-	struct slot *slot = find_slot(dev, block, is_worth_keeping(data, sectors));
+	struct slot *slot = find_slot(dev, block, !fills_mirror(data, sectors));
 	uint8_t legs = BOTH_LEGS & ~g_medium.cut_off;
 	struct cached_write *write;
 
 	if (slot == NULL) {
+		find_filled(dev, block, true)->bits |= 1ULL << block % 64;
 		return;
 	}
 	for (int age = PAST - 1; age > 0; age--) {

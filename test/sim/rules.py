@@ -563,7 +563,7 @@ OPEN = [
     Rule(
         "read-error-aborts",
         "a read error aborts recovery",
-        "replay.c",
+        "tail.c",
         "pac_volume_stop_unreadable(vol);",
         "pac_bitset_add(&replay->failed, entry_number(replay, entry));",
     ),
