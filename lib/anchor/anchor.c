@@ -214,6 +214,12 @@ pac_anchor_is_persistent(const struct pac_anchor *anchor)
 	return anchor->ops->persistent;
 }
 
+bool
+pac_anchor_is_exclusive(const struct pac_anchor *anchor)
+{
+	return anchor->ops->exclusive;
+}
+
 const uint64_t *
 pac_anchor_lease_end(const struct pac_anchor *anchor)
 {

@@ -33,6 +33,9 @@ const uint64_t *pac_anchor_lease_end(const struct pac_anchor *anchor);
 /* Whether the record outlives the anchor, so that the volume can be opened again. */
 bool pac_anchor_is_persistent(const struct pac_anchor *anchor);
 
+/* Whether nobody, on any machine, can take the anchor from an owner that is still alive. */
+bool pac_anchor_is_exclusive(const struct pac_anchor *anchor);
+
 /* Start a call, which is copied. Only one may be outstanding. */
 void pac_anchor_submit(struct pac_anchor *anchor, const struct pac_anchor_call *call,
 		       pac_anchor_done_fn done, void *arg);

@@ -385,6 +385,7 @@ file_remove(void *store, struct pac_anchor_call *call)
 
 const struct pac_anchor_store_ops pac_anchor_file_ops = {
 	.scheme = "file:",
+	.exclusive = true,
 	.persistent = true,
 	.create = file_create,
 	.load = file_load,

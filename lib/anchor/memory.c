@@ -118,6 +118,7 @@ memory_remove(void *store, struct pac_anchor_call *call)
 
 const struct pac_anchor_store_ops pac_anchor_memory_ops = {
 	.scheme = "memory:",
+	.exclusive = true,
 	.persistent = false,
 	.create = memory_create,
 	.load = memory_load,

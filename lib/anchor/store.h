@@ -13,6 +13,7 @@ struct pac_anchor_store_ops {
 	/* How its URIs begin. */
 	const char *scheme;
 	bool persistent;
+	bool exclusive;
 
 	/* Check the rest of the URI, without touching the store. Returns NULL on failure. */
 	void *(*create)(const char *address, const struct pac_anchor_opts *opts,

@@ -9,8 +9,9 @@
  * the client's memory: it is loaded before the I/O, and stored after it.
  */
 
-#include "spdk/bdev.h"
+#include "spdk/bdev_module.h"
 #include "spdk/env.h"
+#include "spdk/nvme.h"
 #include "spdk/rpc.h"
 #include "spdk/string.h"
 #include "spdk/thread.h"
@@ -188,3 +189,20 @@ rpc_probe_write_caches(struct spdk_jsonrpc_request *request, const struct spdk_j
 	spdk_jsonrpc_end_result(request, w);
 }
 SPDK_RPC_REGISTER("probe_write_caches", rpc_probe_write_caches, SPDK_RPC_RUNTIME)
+
+/* Each NVMe controller gets one fixed host id at its next reset. No RPC of SPDK's sets the id. */
+static void
+rpc_probe_fix_host_id(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev; bdev = spdk_bdev_next(bdev)) {
+		if (strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0) {
+			struct spdk_nvme_ns *ns = bdev->fn_table->get_module_ctx(bdev->ctxt);
+			const struct spdk_nvme_ctrlr_opts *opts =
+				spdk_nvme_ctrlr_get_opts(spdk_nvme_ns_get_ctrlr(ns));
+
+			memset((void *)opts->extended_host_id, 1, sizeof(opts->extended_host_id));
+		}
+	}
+	spdk_jsonrpc_send_bool_response(request, true);
+}
+SPDK_RPC_REGISTER("probe_fix_host_id", rpc_probe_fix_host_id, SPDK_RPC_RUNTIME)

@@ -55,6 +55,13 @@ def program_in_container(folder, witnesses=None, machine_id="", firmware="", boo
     return _program_after(path / "pac_tgt", ["--map-root-user", "--mount"], steps)
 
 
+def start_on_another_machine(start, folder):
+    """A target with another host name, and witnesses and locks of its own."""
+    home = folder / "elsewhere"
+    home.mkdir(mode=0o700, exist_ok=True)
+    return start(program=program_elsewhere(home), env={VARIABLE: str(home)})
+
+
 def abandon_on_another_machine(volume, start):
     """A target with another host name, and witnesses of its own, is killed. Returns the data."""
     with own_runtime_dir():

@@ -15,13 +15,12 @@ import image
 from bases import Stack, assert_untroubled
 from harness.config import aio_bdev, call
 from harness.jsonrpc import RpcError
-from harness.machine import VARIABLE
 from harness.nvme import Disk
 from harness.process import wait_for
 from harness.volume import Code
 from model import content
 from refusal import assert_refused
-from takeover import program_elsewhere
+from takeover import start_on_another_machine
 
 DATA = content(0, 1, 8)
 
@@ -29,9 +28,7 @@ DATA = content(0, 1, 8)
 @pytest.fixture
 def start_elsewhere(folder, start):
     """Gives a target with another host name and other witnesses, as on another machine."""
-    home = folder / "elsewhere"
-    home.mkdir(mode=0o700)
-    return lambda: start(program=program_elsewhere(home), env={VARIABLE: str(home)})
+    return lambda: start_on_another_machine(start, folder)
 
 
 def heir_of(volume, target):
@@ -183,6 +180,46 @@ def test_paused_owner_on_this_machine_is_not_overtaken(folder, start, place):
     os.kill(volume.target.pid, signal.SIGSTOP)
     try:
         assert_refused(heir, Code.IN_USE, bases.NAMESPACE)
+    finally:
+        volume.target.kill()
+    heir.open()
+    assert heir.connect().read(0, 8) == DATA
+
+
+def test_reservation_does_not_stop_an_owner_with_the_same_host_id(folder, start):
+    volume = Stack(folder)
+    bases.nvme(volume, bases.start_remote(start, volume))
+    volume.below += [
+        call("probe_fix_host_id"),
+        call("bdev_nvme_reset_controller", name=bases.CONTROLLER),
+    ]
+    format_with_data(volume, start(env=bases.PROBE))
+    heir = heir_of(volume, start(env=bases.PROBE))
+    assert_refused(heir, Code.IN_USE, bases.NAMESPACE)
+    volume.target.kill()
+    heir.open()
+    assert heir.connect().read(0, 8) == DATA
+
+
+def test_paused_owner_on_this_machine_needs_a_reservation_to_lose(folder, start):
+    volume = Stack(folder)
+    remote = bases.start_remote(start, volume)
+    bases.nvme(volume, remote)
+    namespace = remote.export(volume.base)
+    format_with_data(volume, start())
+    os.kill(volume.target.pid, signal.SIGSTOP)
+    try:
+        # The reservation shuts the owner out, so its lock does not count.
+        heir = heir_of(volume, start())
+        heir.open()
+        heir.close()
+        heir.open()
+        heir.target.kill()
+
+        bases.restart_remote(start, remote, volume.base, volume.image)
+        heir.attach(start())
+        assert_refused(heir, Code.IN_USE, bases.NAMESPACE)
+        assert not is_reserved(*namespace)
     finally:
         volume.target.kill()
     heir.open()

@@ -26,6 +26,9 @@ struct vbdev_pac_fence_hold {
 	/* The connection on which the reservation was last sought, or 0 to seek it again. */
 	uint64_t connection;
 	bool multipath;
+	/* It has had several paths, of which a watch would see only the first. */
+	bool unwatchable;
+	struct vbdev_pac_reconnect_watch watch;
 	bool seeking;
 	/* The namespace may have a key of this volume's. */
 	bool registered;
@@ -37,15 +40,13 @@ struct vbdev_pac_fence_hold {
 
 static void fence_settle(struct vbdev_pac_fence *fence);
 
-/* For a namespace that is not reserved: an owner on this machine may be paused, and not gone. */
+/* Where no reservation shuts it out: an owner on this machine may be paused, and not gone. */
 static void
-hold_lock_stand_in(struct vbdev_pac_fence_hold *hold)
+hold_lock_stand_in(struct vbdev_pac_fence_hold *hold, struct pac_error *err)
 {
-	struct vbdev_pac_fence *fence = hold->fence;
-
 	if (hold->lock_fd < 0) {
 		hold->lock_fd = vbdev_pac_file_lock_stand_in(hold->bdev_name, &hold->uuid,
-							     &fence->volume, &fence->err);
+							     &hold->fence->volume, err);
 	}
 }
 
@@ -57,7 +58,8 @@ hold_note_failure(struct vbdev_pac_fence_hold *hold, int status)
 	hold->connection = 0;
 	hold->given_up = status == -ENOTSUP || status == -EBUSY;
 	/* Only the first path is tried, and a volume must open while that one is down. */
-	if (fence->state == VBDEV_PAC_FENCE_RISING && status != -ENOTSUP && !hold->multipath) {
+	if (fence->state == VBDEV_PAC_FENCE_RISING && status != -ENOTSUP &&
+	    (!hold->multipath || status == -ENOLCK)) {
 		pac_error_set(&fence->err, status == -EBUSY ? PAC_E_IN_USE : PAC_E_IO,
 			      "NVMe namespace '%s' cannot be reserved: %s. Check its target and "
 			      "the other hosts that use it, and try again",
@@ -66,7 +68,27 @@ hold_note_failure(struct vbdev_pac_fence_hold *hold, int status)
 		VBDEV_PAC_ERRLOG("%s: another host has reserved '%s', so writes to it will fail",
 				 fence->name, hold->bdev_name);
 	} else if (status == -ENOTSUP) {
-		hold_lock_stand_in(hold);
+		hold_lock_stand_in(hold, &fence->err);
+	}
+}
+
+/* The open has not shut an earlier owner out of the namespace, so its writes may still arrive. */
+static void
+hold_note_unfenced(struct vbdev_pac_fence_hold *hold, int status)
+{
+	struct vbdev_pac_fence *fence = hold->fence;
+
+	fence->fenced = false;
+	if (status == -ENOLCK && fence->required) {
+		pac_error_set(
+			&fence->err, PAC_E_UNFENCED,
+			"the volume's last owner, on another machine, never closed it, and no "
+			"reservation can keep its late writes from '%s': stop that machine or "
+			"detach the disk from it, then add base_fenced. For later takeovers, "
+			"give the namespace a --ptpl-file, and each process its own host id",
+			hold->bdev_name);
+	} else {
+		hold_lock_stand_in(hold, &fence->err);
 	}
 }
 
@@ -81,21 +103,45 @@ hold_sought(void *ctx, int status)
 	if (status != 0) {
 		hold_note_failure(hold, status);
 	}
-	/* With no holder to abort, an earlier owner's writes may be on their way to the medium. */
-	fence->fenced &= status == 0 && hold->reservation.took_over;
+	if (fence->state == VBDEV_PAC_FENCE_RISING &&
+	    (status != 0 || !hold->reservation.took_over)) {
+		hold_note_unfenced(hold, status);
+	}
 	fence_settle(fence);
+}
+
+/* Returns whether this owner's writes cannot reach a target that has forgotten a later owner. */
+static bool
+hold_watch(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *medium)
+{
+	struct vbdev_pac_fence *fence = hold->fence;
+
+	hold->unwatchable |= medium->multipath;
+	if (fence->lease_end == NULL || hold->unwatchable) {
+		vbdev_pac_reconnect_watch_stop(&hold->watch);
+		return fence->exclusive_anchor;
+	}
+	return vbdev_pac_reconnect_watch_start(&hold->watch, &fence->guard, hold->bdev_name) == 0;
 }
 
 static void
 hold_reserve(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *medium)
 {
 	struct vbdev_pac_fence *fence = hold->fence;
+	bool harmless = hold_watch(hold, medium);
+	struct pac_error ignored;
 	int rc;
 
+	/* An owner that the reservation has shut out keeps the lock until it ends. */
+	hold_lock_stand_in(hold, &ignored);
 	if (hold->seeking || hold->given_up ||
-	    (hold->connection != 0 && hold->connection == medium->connection)) {
+	    (hold->connection != 0 && hold->connection == medium->connection &&
+	     hold->reservation.harmless == harmless)) {
 		return;
 	}
+	hold->reservation.harmless = harmless;
+	hold->reservation.local_rival = hold->lock_fd < 0;
+	hold->reservation.must_take_over = fence->required || hold->reservation.local_rival;
 	hold->connection = medium->connection;
 	hold->multipath = medium->multipath;
 	/* Only an open may take it from another host: later, that host is the newer owner. */
@@ -106,8 +152,10 @@ hold_reserve(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *m
 					hold_sought, hold);
 	hold->seeking = rc == 0;
 	if (rc != 0) {
-		fence->fenced = false;
 		hold_note_failure(hold, rc);
+	}
+	if (rc != 0 && fence->state == VBDEV_PAC_FENCE_RISING) {
+		hold_note_unfenced(hold, rc);
 	}
 }
 
@@ -128,6 +176,7 @@ hold_released(void *ctx, int status)
 static bool
 hold_drop(struct vbdev_pac_fence_hold *hold)
 {
+	vbdev_pac_reconnect_watch_stop(&hold->watch);
 	if (hold->registered && hold->reservation.guarding) {
 		VBDEV_PAC_NOTICELOG(
 			"%s: '%s' stays reserved, because an earlier owner may be alive. "
@@ -171,6 +220,7 @@ fence_get_hold(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *med
 	hold->uuid = medium->uuid;
 	hold->lock_fd = -1;
 	hold->reservation.claimant = fence->claimant;
+	hold->reservation.lease_end = fence->lease_end;
 	LIST_INSERT_HEAD(&fence->holds, hold, link);
 	return hold;
 }
@@ -211,7 +261,7 @@ fence_cover(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *medium
 	if (reserve) {
 		hold_reserve(hold, medium);
 	} else if (medium->kind != VBDEV_PAC_MEDIUM_FILE) {
-		hold_lock_stand_in(hold);
+		hold_lock_stand_in(hold, &fence->err);
 	} else if (hold->lock_fd < 0) {
 		hold->lock_fd = vbdev_pac_file_lock(medium, &fence->volume, &fence->err);
 	}
@@ -253,7 +303,7 @@ static void
 fence_settle(struct vbdev_pac_fence *fence)
 {
 	struct vbdev_pac_fence_hold *hold, *next;
-	bool busy = false;
+	bool busy = fence->guard.recalling;
 
 	LIST_FOREACH_SAFE(hold, &fence->holds, link, next)
 	{
@@ -269,6 +319,12 @@ fence_settle(struct vbdev_pac_fence *fence)
 	spdk_thread_send_msg(spdk_get_thread(), fence->done, fence->done_ctx);
 }
 
+static void
+fence_recalled(void *fence)
+{
+	fence_settle(fence);
+}
+
 void
 vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid *volume,
 		      spdk_msg_fn done, void *ctx)
@@ -279,6 +335,11 @@ vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid *vol
 	fence->done = done;
 	fence->done_ctx = ctx;
 	fence->fenced = true;
+	fence->guard.name = fence->name;
+	fence->guard.bases = fence->bases;
+	fence->guard.lease_end = fence->lease_end;
+	fence->guard.recalled = fence_recalled;
+	fence->guard.recalled_ctx = fence;
 	fence_cover_all(fence);
 	fence_settle(fence);
 }

@@ -4,14 +4,15 @@
 
 /*
  * Keeps other owners of a volume from writing to its bases: with a reservation on each remote NVMe
- * namespace that the volume has to itself, and with a lock for each file and each other remote
- * namespace. Everything here belongs to the app thread.
+ * namespace that the volume has to itself, and with a lock for each file and each remote namespace.
+ * Everything here belongs to the app thread.
  */
 
 #ifndef SPDK_VBDEV_PAC_FENCE_H
 #define SPDK_VBDEV_PAC_FENCE_H
 
 #include "vbdev_pac_base.h"
+#include "vbdev_pac_reconnect.h"
 #include "vbdev_pac_reservation.h"
 
 struct vbdev_pac_fence_hold;
@@ -24,6 +25,8 @@ struct vbdev_pac_fence {
 	struct vbdev_pac_claimant claimant;
 	/* Raising it is of no use unless it shuts other machines out of every medium. */
 	bool required;
+	bool exclusive_anchor; /* see pac_anchor_is_exclusive() */
+	struct vbdev_pac_reconnect_guard guard; /* only its is_writing and ctx */
 
 	/* The outcome of vbdev_pac_fence_raise(), as pac_volume_fence_done() takes it. */
 	bool fenced;

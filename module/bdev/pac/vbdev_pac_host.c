@@ -35,6 +35,7 @@ port_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
 
 	spdk_bdev_free_io(bdev_io);
+	vbdev_pac_count_write(&port->writes, io, -1);
 	if (spdk_unlikely(aborted)) {
 		port->origin.queue->ops->reset(port->origin.queue->ctx);
 		vbdev_pac_queue_detour(io);
@@ -59,13 +60,18 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 		vbdev_pac_queue_detour(io);
 		return;
 	}
+	vbdev_pac_count_write(&port->writes, io, 1);
 	port->submitting = true;
 	rc = vbdev_pac_base_submit(port->base, port->base_channel, io, port_io_done);
 	port->submitting = false;
-	if (spdk_unlikely(rc == -ENOMEM)) {
+	if (spdk_likely(rc == 0)) {
+		return;
+	}
+	vbdev_pac_count_write(&port->writes, io, -1);
+	if (rc == -ENOMEM) {
 		port->detours_left = DETOURS_AFTER_SHORTAGE;
 		vbdev_pac_queue_detour(io);
-	} else if (spdk_unlikely(rc != 0)) {
+	} else {
 		vbdev_pac_base_complete_on(port->origin.thread, io, false);
 	}
 }
@@ -197,6 +203,22 @@ host_fence_raised(void *ctx)
 	update_kick(update);
 }
 
+static bool
+host_is_writing(void *ctx, enum pac_dev dev)
+{
+	struct vbdev_pac_update *update = ctx;
+	bool writing = __atomic_load_n(&update->queue.writes[dev], __ATOMIC_RELAXED) > 0;
+	const struct vbdev_pac_port *port;
+
+	pthread_mutex_lock(&update->info_lock);
+	LIST_FOREACH(port, &update->open_ports, link) {
+		writing |=
+			dev == PAC_DEV_DATA && __atomic_load_n(&port->writes, __ATOMIC_RELAXED) > 0;
+	}
+	pthread_mutex_unlock(&update->info_lock);
+	return writing;
+}
+
 /* During an open, the update thread is the app thread. */
 static void
 host_fence(void *ctx, bool required)
@@ -209,6 +231,9 @@ host_fence(void *ctx, bool required)
 	pac_volume_get_info(update->volume, &info);
 	memcpy(&uuid, info.uuid, sizeof(uuid));
 	update->fence.required = required;
+	update->fence.exclusive_anchor = pac_anchor_is_exclusive(update->anchor);
+	update->fence.guard.is_writing = host_is_writing;
+	update->fence.guard.ctx = update;
 	vbdev_pac_fence_raise(&update->fence, &uuid, host_fence_raised, update);
 }
 
@@ -297,6 +322,9 @@ vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update
 		spdk_put_io_channel(port->base_channel);
 		goto fail;
 	}
+	pthread_mutex_lock(&update->info_lock);
+	LIST_INSERT_HEAD(&update->open_ports, port, link);
+	pthread_mutex_unlock(&update->info_lock);
 	return 0;
 fail:
 	__atomic_fetch_sub(&update->ports, 1, __ATOMIC_RELAXED);
@@ -306,6 +334,9 @@ fail:
 void
 vbdev_pac_port_close(struct vbdev_pac_port *port, struct vbdev_pac_update *update)
 {
+	pthread_mutex_lock(&update->info_lock);
+	LIST_REMOVE(port, link);
+	pthread_mutex_unlock(&update->info_lock);
 	pac_channel_close(port->engine);
 	host_post(update, NULL);
 	spdk_put_io_channel(port->base_channel);

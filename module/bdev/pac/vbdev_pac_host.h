@@ -52,6 +52,7 @@ struct vbdev_pac_update {
 	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
 	pthread_mutex_t info_lock;
 	struct pac_info info; /* the update thread's copy for the app thread */
+	LIST_HEAD(, vbdev_pac_port) open_ports; /* under info_lock too */
 
 	/* The app thread's. */
 	struct spdk_thread *thread; /* that has the role */

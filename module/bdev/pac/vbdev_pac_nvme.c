@@ -34,10 +34,9 @@ vbdev_pac_nvme_is_remote(struct spdk_nvme_ns *ns)
  * every controller, and adds no admin command to a flush.
  */
 uint64_t
-vbdev_pac_nvme_connection(struct spdk_nvme_ns *ns)
+vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr)
 {
-	const struct spdk_nvme_ctrlr_data *data =
-		spdk_nvme_ctrlr_get_data(spdk_nvme_ns_get_ctrlr(ns));
+	const struct spdk_nvme_ctrlr_data *data = spdk_nvme_ctrlr_get_data(ctrlr);
 	struct mark mark;
 	uint8_t *place = (uint8_t *)data->vs + sizeof(data->vs) - sizeof(mark);
 
@@ -48,4 +47,10 @@ vbdev_pac_nvme_connection(struct spdk_nvme_ns *ns)
 		memcpy(place, &mark, sizeof(mark));
 	}
 	return mark.connection;
+}
+
+uint64_t
+vbdev_pac_nvme_connection(struct spdk_nvme_ns *ns)
+{
+	return vbdev_pac_nvme_ctrlr_connection(spdk_nvme_ns_get_ctrlr(ns));
 }

@@ -20,5 +20,6 @@ bool vbdev_pac_nvme_is_remote(struct spdk_nvme_ns *ns);
  * anyone, and that has changed before any I/O completes afterwards. Never 0, and never repeated.
  */
 uint64_t vbdev_pac_nvme_connection(struct spdk_nvme_ns *ns);
+uint64_t vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr);
 
 #endif

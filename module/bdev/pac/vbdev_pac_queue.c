@@ -138,6 +138,7 @@ queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
 
 	spdk_bdev_free_io(bdev_io);
+	vbdev_pac_count_write(&queue->writes[io->dev], io, -1);
 	/* The first answer after a run of aborts marks the end of the reset. */
 	if (spdk_unlikely(aborted || queue->abort_rounds > 0)) {
 		queue->ops->reset(queue->ctx);
@@ -206,7 +207,11 @@ queue_start(struct vbdev_pac_queue *queue)
 			queue_answered(queue, io, success);
 			continue;
 		}
+		vbdev_pac_count_write(&queue->writes[io->dev], io, 1);
 		rc = vbdev_pac_base_submit(base, queue->channels[io->dev], io, queue_io_done);
+		if (rc != 0) {
+			vbdev_pac_count_write(&queue->writes[io->dev], io, -1);
+		}
 		if (rc == -ENOMEM) {
 			queue_starve(queue, io);
 			return;

@@ -59,6 +59,7 @@ struct vbdev_pac_queue {
 	uint32_t abort_rounds;
 	struct spdk_poller *abort_timer;
 	uint32_t active;
+	uint32_t writes[PAC_DEVS]; /* see vbdev_pac_count_write() */
 	uint32_t max_active;
 	bool fenced; /* the anchor has another owner, so what waits to be written never is */
 	bool starved; /* io_wait is queued */
@@ -67,6 +68,18 @@ struct vbdev_pac_queue {
 	/* Newest first. Reactors push with release; the update thread takes all with acquire. */
 	struct pac_dev_io *detours;
 };
+
+/*
+ * Add change to a count of the writes and unmaps that a base has not answered, if io is one. Only
+ * one thread changes a count, and any thread may load it.
+ */
+static inline void
+vbdev_pac_count_write(uint32_t *count, const struct pac_dev_io *io, int change)
+{
+	if (io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP) {
+		__atomic_store_n(count, *count + change, __ATOMIC_RELAXED);
+	}
+}
 
 void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
 			  const uint64_t *lease_end, const struct vbdev_pac_queue_ops *ops,

@@ -25,8 +25,9 @@
 #define RESCAP_PERSISTS	       (1u << 0)
 #define RESCAP_WRITE_EXCLUSIVE (1u << 1)
 
-/* A key is the machine, then the process id, then whether the reservation is guarding. */
+/* A key is the machine, whether it is harmless, the process id, and whether it is guarding. */
 #define KEY_MACHINE_SHIFT 32
+#define KEY_HARMLESS	  (UINT64_C(1) << 31)
 #define KEY_PID_SHIFT	  1
 #define KEY_GUARDING	  UINT64_C(1)
 
@@ -71,7 +72,8 @@ static uint64_t
 reservation_key(const struct vbdev_pac_reservation *reservation)
 {
 	return (uint64_t)reservation->claimant.machine << KEY_MACHINE_SHIFT |
-	       (uint64_t)getpid() << KEY_PID_SHIFT | (reservation->guarding ? KEY_GUARDING : 0);
+	       (reservation->harmless ? KEY_HARMLESS : 0) | (uint64_t)getpid() << KEY_PID_SHIFT |
+	       (reservation->guarding ? KEY_GUARDING : 0);
 }
 
 static bool
@@ -80,16 +82,44 @@ key_is_local(const struct vbdev_pac_reservation *reservation, uint64_t key)
 	return key >> KEY_MACHINE_SHIFT == reservation->claimant.machine;
 }
 
-/* Work out what taking over from the holder of this key achieves. */
-static void
-reservation_judge(struct vbdev_pac_reservation *reservation, uint64_t key)
+/* A claimant can cease to be harmless while it holds the reservation. */
+static bool
+key_is_own(const struct vbdev_pac_reservation *reservation, uint64_t key)
 {
-	pid_t pid = (uint32_t)key >> KEY_PID_SHIFT;
+	return (key | KEY_HARMLESS) == (reservation_key(reservation) | KEY_HARMLESS);
+}
+
+/*
+ * Work out what taking over from the holder of this key achieves. A reservation does not stop a
+ * process with the same host id, and stops others only for as long as the target remembers it.
+ */
+static void
+reservation_judge(struct vbdev_pac_reservation *reservation, uint64_t key, bool same_host_id,
+		  bool persists)
+{
+	pid_t pid = (key & (KEY_HARMLESS - 1)) >> KEY_PID_SHIFT;
+	/* The id of a process in another container shows nothing, but its lock does. */
 	bool ended = key_is_local(reservation, key) &&
+		     (!reservation->local_rival || (key & KEY_GUARDING)) &&
 		     (pid == getpid() || (kill(pid, 0) != 0 && errno == ESRCH));
 
-	reservation->took_over = true;
-	reservation->guarding = !reservation->claimant.alone && (!ended || (key & KEY_GUARDING));
+	reservation->took_over = ended || (!same_host_id && (persists || (key & KEY_HARMLESS)));
+	if (reservation->took_over || !reservation->must_take_over) {
+		reservation->guarding =
+			!reservation->claimant.alone && (!ended || (key & KEY_GUARDING));
+	}
+}
+
+/* Whether the claimant may have a successor by now, from which it must take nothing. */
+static bool
+reservation_is_stale(const struct vbdev_pac_reservation *reservation)
+{
+	uint64_t end = reservation->lease_end != NULL ?
+			       __atomic_load_n(reservation->lease_end, __ATOMIC_ACQUIRE) :
+			       0;
+
+	/* A format reserves before it has a lease. */
+	return end != 0 && pac_clock_ns() >= end;
 }
 
 static void
@@ -168,6 +198,7 @@ session_decide(struct session *session)
 		spdk_nvme_ctrlr_get_opts(spdk_nvme_ns_get_ctrlr(session->ns));
 	const struct spdk_nvme_reservation_status_data *status = &session->payload->status.data;
 	const struct spdk_nvme_registered_ctrlr_extended_data *own = NULL, *holder = NULL;
+	bool taking = session->goal == VBDEV_PAC_RESERVATION_TAKE;
 	uint64_t key;
 
 	for (int i = 0; i < spdk_min(status->regctl, MAX_REGISTRANTS); i++) {
@@ -188,24 +219,30 @@ session_decide(struct session *session)
 	/* Another machine with this host id cannot be shut out. Its key stays, to show that. */
 	if (holder != NULL && holder == own && !key_is_local(session->reservation, own->rkey) &&
 	    !session->reservation->claimant.alone) {
-		return 0;
+		return taking && session->reservation->must_take_over ? -ENOLCK : 0;
 	}
-	if (session->goal == VBDEV_PAC_RESERVATION_TAKE && !session->holder_judged &&
-	    holder != NULL) {
-		reservation_judge(session->reservation, holder->rkey);
+	if (taking && !session->holder_judged && holder != NULL) {
+		reservation_judge(session->reservation, holder->rkey, holder == own, status->ptpls);
+	}
+	if (taking && session->reservation->must_take_over && !session->reservation->took_over) {
+		return -ENOLCK;
 	}
 	session->holder_judged = true;
 	key = reservation_key(session->reservation);
 
 	if (session->goal == VBDEV_PAC_RESERVATION_RELEASE) {
-		if (own == NULL || own->rkey != key || session->reservation->guarding) {
+		if (own == NULL || !key_is_own(session->reservation, own->rkey) ||
+		    session->reservation->guarding) {
 			return 0;
 		}
 	} else if (holder != NULL && holder == own && own->rkey == key &&
 		   status->rtype == SPDK_NVME_RESERVE_WRITE_EXCLUSIVE) {
 		return 0;
-	} else if (holder != NULL && session->goal == VBDEV_PAC_RESERVATION_KEEP) {
+	} else if (holder != NULL && !taking &&
+		   (holder != own || !key_is_own(session->reservation, own->rkey))) {
 		return -EBUSY;
+	} else if (reservation_is_stale(session->reservation)) {
+		return -ETIMEDOUT;
 	}
 
 	if (session->changes++ == MAX_CHANGES) {
@@ -213,7 +250,7 @@ session_decide(struct session *session)
 	}
 	if (session->goal == VBDEV_PAC_RESERVATION_RELEASE) {
 		/* A holder that unregisters releases the reservation too. */
-		return session_register(session, SPDK_NVME_RESERVE_UNREGISTER_KEY, key, 0);
+		return session_register(session, SPDK_NVME_RESERVE_UNREGISTER_KEY, own->rkey, 0);
 	}
 	if (own == NULL) {
 		return session_register(session, SPDK_NVME_RESERVE_REGISTER_KEY, 0, key);

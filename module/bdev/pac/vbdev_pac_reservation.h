@@ -32,6 +32,14 @@ struct vbdev_pac_claimant {
 
 struct vbdev_pac_reservation {
 	struct vbdev_pac_claimant claimant;
+	const uint64_t *lease_end; /* as in struct pac_host */
+	/* Another process on this machine has the volume open. */
+	bool local_rival;
+	/* Take it only if that shuts a holder out for good. */
+	bool must_take_over;
+	/* The claimant cannot write over a later owner, even if the target forgets reservations. */
+	bool harmless;
+
 	/* It had a holder, who can write no more. */
 	bool took_over;
 	/* That holder may be alive, and would write again once the reservation is gone. */
@@ -39,14 +47,15 @@ struct vbdev_pac_reservation {
 };
 
 /*
- * status is 0, -ENOTSUP if the namespace has no reservations, -EBUSY if another host holds it, or
- * another negative errno if the namespace did not answer in time or refused.
+ * status is 0, -ENOTSUP if the namespace has no reservations, -EBUSY if another host holds it,
+ * -ENOLCK if must_take_over cannot be met, in which case nothing has changed, or another negative
+ * errno if the namespace did not answer in time or refused.
  */
 typedef void (*vbdev_pac_reservation_fn)(void *ctx, int status);
 
 /*
  * Returns 0 and calls done later, within seconds, or returns a negative errno. The reservation
- * starts out as zeroes but for its claimant, and must last until then.
+ * must last until then. The caller fills in its first group of fields, and zeroes the rest.
  */
 int vbdev_pac_reservation_seek(struct vbdev_pac_reservation *reservation, const char *bdev_name,
 			       enum vbdev_pac_reservation_goal goal, vbdev_pac_reservation_fn done,

@@ -110,6 +110,8 @@ struct vbdev_pac_port {
 	/* How many more I/Os go by way of the update thread, after a lack of spdk_bdev_ios. */
 	uint32_t detours_left;
 	bool submitting;
+	uint32_t writes; /* see vbdev_pac_count_write() */
+	LIST_ENTRY(vbdev_pac_port) link;
 };
 
 /* On the port's thread. */

@@ -1,0 +1,209 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""By default, an NVMe-oF target forgets its reservations when it restarts."""
+
+from contextlib import ExitStack, suppress
+
+import pytest
+
+import bases
+import image
+from bases import Stack
+from etcd import Link, paused
+from harness.config import call
+from harness.jsonrpc import RpcError
+from harness.nvme import LOOPBACK, NvmeError
+from harness.process import wait_for
+from harness.target import unused_port
+from harness.volume import Code
+from model import content
+from takeover import start_on_another_machine
+
+DATA = content(0, 1, 8)
+LEASE_MS = 3000
+ENDLESS_MS = 3_600_000
+PATIENT = {"ctrlr_loss_timeout_sec": -1, "reconnect_delay_sec": 1}
+
+
+def succeeds(action, *args, **params):
+    with suppress(NvmeError, RpcError):
+        action(*args, **params)
+        return True
+    return False
+
+
+def format_with_data(volume, target, **params):
+    volume.attach(target)
+    volume.format(**params)
+    with target.connect(volume.name) as disk:
+        disk.write(0, DATA, fua=True)
+
+
+def start_write(target, disk, kind="data"):
+    """The storage must not be answering. It has to ask for the data of a write this long."""
+
+    def queue_depth():
+        return target.call("bdev_get_iostat", name=bases.NAMESPACE)["bdevs"][0]["queue_depth"]
+
+    target.call("bdev_set_qd_sampling_period", name=bases.NAMESPACE, period=1000)
+    if kind == "journal":
+        write = disk.submit(disk.unmap_command(7, 1))
+    else:
+        write = disk.submit(disk.write_command(8, content(8, 2, 16)))
+        disk.poll()  # answers the volume's own request for the data
+    wait_for(queue_depth, "the write to reach the base")
+    return write
+
+
+def await_reconnect(target):
+    wait_for(
+        lambda: succeeds(target.call, "bdev_nvme_reset_controller", name=bases.CONTROLLER),
+        "a reconnect",
+    )
+
+
+@pytest.mark.parametrize("heir", ["paused", "closed"])
+def test_late_write_does_not_cross_a_restart(folder, start, cluster, heir):
+    volume = Stack(folder, anchor=cluster.uri(f"late_write_{heir}"))
+    remote = bases.start_remote(start, volume)
+    bases.nvme(volume, remote, **PATIENT)
+    if heir == "closed":
+        members = [bases.NAMESPACE]
+        volume.below.append(
+            call("bdev_raid_create", name="raid", raid_level="concat", strip_size_kb=1024,
+                 base_bdevs=members)
+        )  # fmt: skip
+        volume.params["base_bdev_name"] = "raid"
+    old, new = start(reactors=2), start_on_another_machine(start, folder)
+    format_with_data(volume, old, lease_ms=LEASE_MS)
+
+    with old.connect(volume.name) as old_disk, ExitStack() as pause:
+        with paused(remote):
+            late = start_write(old, old_disk)
+            pause.enter_context(paused(old))
+        volume.attach(new)
+        volume.open(lease_ms=ENDLESS_MS)
+        volume.connect().write(8, content(8, 3, 64), fua=True)
+        if heir == "closed":
+            volume.close()
+        with paused(new):
+            sealed = image.snapshot(volume.image)
+            bases.restart_remote(start, remote, volume.base, volume.image)
+            pause.close()
+            assert old_disk.wait(late) != 0
+            assert image.snapshot(volume.image) == sealed
+
+            # The old owner's controller serves its other users again.
+            await_reconnect(old)
+            with suppress(RpcError):
+                old.call("bdev_pac_delete", name=volume.name)
+            assert image.snapshot(volume.image) == sealed
+            old.kill()
+
+    if heir == "closed":
+        wait_for(lambda: succeeds(volume.open, lease_ms=ENDLESS_MS), "the heir to open again")
+    disk = volume.connect()
+    assert disk.read(0, 72) == DATA + content(8, 3, 64)
+    disk.write(0, DATA, fua=True)
+    new.terminate()
+
+
+def on_remote(folder, start, anchor, lease_ms):
+    volume = Stack(folder, anchor=anchor)
+    remote = bases.start_remote(start, volume)
+    bases.nvme(volume, remote, **PATIENT)
+    format_with_data(volume, start(), lease_ms=lease_ms)
+    return volume, remote, volume.connect()
+
+
+def test_write_crosses_a_restart_while_the_lease_holds(folder, start, cluster):
+    volume, remote, disk = on_remote(folder, start, cluster.uri("lease_holds"), ENDLESS_MS)
+    writes = []
+    bases.restart_remote(
+        start, remote, volume.base, volume.image,
+        lambda: writes.append(start_write(volume.target, disk)),
+    )  # fmt: skip
+    assert disk.wait(*writes) == 0
+    disk.flush()
+    assert disk.read(0, 24) == DATA + content(8, 2, 16)
+    bases.assert_untroubled(volume)
+    volume.target.terminate()
+
+
+@pytest.mark.parametrize("kind", ["data", "journal"])
+def test_lone_owner_outlasts_a_restart_while_its_lease_has_lapsed(folder, start, cluster, kind):
+    with Link(cluster) as link:
+        volume, remote, disk = on_remote(folder, start, link.uri(f"lapse_{kind}"), LEASE_MS)
+        writes = []
+
+        def lapse():
+            writes.append(start_write(volume.target, disk, kind))
+            link.cut()
+            wait_for(lambda: volume.stats()["lease_left_ms"] == 0, "the lease to lapse")
+
+        before = image.snapshot(volume.image)
+        bases.restart_remote(start, remote, volume.base, volume.image, lapse)
+        assert disk.wait(*writes) != 0
+        assert image.snapshot(volume.image) == before
+
+        # The volume has no write left, so it lets the controller reconnect.
+        await_reconnect(volume.target)
+        link.mend()
+        wait_for(lambda: succeeds(disk.write, 7, content(7, 3), fua=True), "service to resume")
+        assert disk.read(0, 8) == content(0, 1, 7) + content(7, 3)
+        volume.target.terminate()
+
+
+def second_path(volume, remote):
+    """Returns the call that attaches it."""
+    _, nqn = remote.export(volume.base)
+    port = str(unused_port())
+    address = {"trtype": "TCP", "traddr": LOOPBACK, "trsvcid": port}
+    remote.call("nvmf_subsystem_add_listener", nqn=nqn, listen_address=address)
+    return call("bdev_nvme_attach_controller", **{**volume.below[-1]["params"], "trsvcid": port})
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_owner_with_several_paths_needs_a_lasting_reservation(folder, start, cluster, persistent):
+    key = f"several_paths_{persistent}"
+    volume = Stack(folder, anchor=cluster.uri(key), lease_ms=ENDLESS_MS, assume_durable=True)
+    remote = bases.start_remote(start, volume)
+    bases.nvme(volume, remote, multipath="multipath")
+    if persistent:
+        _, nqn = remote.export(volume.base)
+        namespace = {"bdev_name": volume.base, "ptpl_file": str(folder / "reservations")}
+        remote.call("nvmf_subsystem_remove_ns", nqn=nqn, nsid=1)
+        remote.call("nvmf_subsystem_add_ns", nqn=nqn, namespace=namespace)
+    volume.below.append(second_path(volume, remote))
+    format_with_data(volume, start())
+    volume.target.kill()
+    cluster.put(f"{key}?owner", "released")
+
+    # What counts is the old owner's paths, not the heir's.
+    volume.below.pop()
+    volume.attach(start_on_another_machine(start, folder))
+    if persistent:
+        volume.open()
+    else:
+        assert_needs_base_fenced(volume)
+    assert volume.connect().read(0, 8) == DATA
+
+
+def assert_needs_base_fenced(volume):
+    # A refusal that had taken the reservation would let the second try succeed.
+    for _ in range(2):
+        with pytest.raises(RpcError, match=r"base_fenced.*--ptpl-file") as refusal:
+            volume.open()
+        assert refusal.value.code == Code.UNFENCED
+    volume.open(base_fenced=True)
+
+
+def test_owner_with_a_tpm_needs_a_lasting_reservation(folder, tpm, start):
+    """Another machine may reach the TPM, and no lease tells the owner of that."""
+    volume = Stack(folder, anchor=tpm.uri())
+    bases.nvme(volume, bases.start_remote(start, volume))
+    format_with_data(volume, start())
+    volume.target.kill()
+    volume.attach(start_on_another_machine(start, folder))
+    assert_needs_base_fenced(volume)
+    assert volume.connect().read(0, 8) == DATA
