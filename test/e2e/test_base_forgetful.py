@@ -39,19 +39,19 @@ def format_with_data(volume, target, **params):
         disk.write(0, DATA, fua=True)
 
 
+def queue_depth(target):
+    return target.call("bdev_get_iostat", name=bases.NAMESPACE)["bdevs"][0]["queue_depth"]
+
+
 def start_write(target, disk, kind="data"):
     """The storage must not be answering. It has to ask for the data of a write this long."""
-
-    def queue_depth():
-        return target.call("bdev_get_iostat", name=bases.NAMESPACE)["bdevs"][0]["queue_depth"]
-
     target.call("bdev_set_qd_sampling_period", name=bases.NAMESPACE, period=1000)
     if kind == "journal":
         write = disk.submit(disk.unmap_command(7, 1))
     else:
         write = disk.submit(disk.write_command(8, content(8, 2, 16)))
         disk.poll()  # answers the volume's own request for the data
-    wait_for(queue_depth, "the write to reach the base")
+    wait_for(lambda: queue_depth(target), "the write to reach the base")
     return write
 
 
@@ -144,14 +144,25 @@ def test_lone_owner_outlasts_a_restart_while_its_lease_has_lapsed(folder, start,
         before = image.snapshot(volume.image)
         bases.restart_remote(start, remote, volume.base, volume.image, lapse)
         assert disk.wait(*writes) != 0
+        await_reconnect(volume.target)
+        wait_for(lambda: queue_depth(volume.target) == 0, "the base's I/O to end")
         assert image.snapshot(volume.image) == before
 
-        # The volume has no write left, so it lets the controller reconnect.
-        await_reconnect(volume.target)
         link.mend()
         wait_for(lambda: succeeds(disk.write, 7, content(7, 3), fua=True), "service to resume")
         assert disk.read(0, 8) == content(0, 1, 7) + content(7, 3)
         volume.target.terminate()
+
+
+def test_reconnect_waits_until_no_write_is_left(folder, start, cluster):
+    """Otherwise a write could slip through while the volume is taking it back."""
+    with Link(cluster) as link:
+        volume, _, _ = on_remote(folder, start, link.uri("reconnect_waits"), LEASE_MS)
+        link.cut()
+        wait_for(lambda: volume.stats()["lease_left_ms"] == 0, "the lease to lapse")
+        assert not succeeds(volume.target.call, "bdev_nvme_reset_controller", name=bases.CONTROLLER)
+        await_reconnect(volume.target)
+        volume.target.kill()
 
 
 def second_path(volume, remote):
