@@ -10,7 +10,7 @@ import bases
 import image
 from bases import Stack
 from etcd import Link, paused
-from harness.config import call
+from harness.config import BLOCK, call
 from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, NvmeError
 from harness.process import wait_for
@@ -207,6 +207,26 @@ def assert_needs_base_fenced(volume):
             volume.open()
         assert refusal.value.code == Code.UNFENCED
     volume.open(base_fenced=True)
+
+
+def test_owner_with_a_mirror_needs_a_lasting_reservation(folder, start, cluster):
+    """A rebuild writes beneath the volume, which cannot take those writes back."""
+    volume = Stack(folder, anchor=cluster.uri("mirror"), lease_ms=ENDLESS_MS)
+    bases.nvme(volume, bases.start_remote(start, volume))
+    # Memory needs no fence, and is not there for the heir.
+    volume.below += [
+        call("bdev_malloc_create", name="leg", num_blocks=16384, block_size=BLOCK),
+        call("bdev_raid_create", name="raid", raid_level="raid1",
+             base_bdevs=[bases.NAMESPACE, "leg"]),
+    ]  # fmt: skip
+    format_with_data(volume, start(), base_bdev_name="raid")
+    volume.target.kill()
+    cluster.put("mirror?owner", "released")
+
+    del volume.below[-2:]
+    volume.attach(start_on_another_machine(start, folder))
+    assert_needs_base_fenced(volume)
+    assert volume.connect().read(0, 8) == DATA
 
 
 def test_owner_with_a_tpm_needs_a_lasting_reservation(folder, tpm, start):

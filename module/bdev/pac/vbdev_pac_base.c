@@ -84,7 +84,9 @@ base_choose_flush(struct vbdev_pac_base *base, struct pac_error *err)
 		return err->code;
 	}
 	base->changeable = base->survey->changeable;
-	base->mirrored = base->survey->mirrored;
+	for (size_t i = 0; i < base->survey->count; i++) {
+		base->mirrored |= base->survey->media[i].mirrored;
+	}
 
 	if (base->survey->needs_sync && !base->assume_durable) {
 		base->sync_fd = vbdev_pac_file_open_for_sync(base->survey->media, err);

@@ -26,7 +26,7 @@ struct vbdev_pac_fence_hold {
 	/* The connection on which the reservation was last sought, or 0 to seek it again. */
 	uint64_t connection;
 	bool multipath;
-	/* It has had several paths, of which a watch would see only the first. */
+	/* A watch would miss writes: those on a second path, or a mirror's own, as in a rebuild. */
 	bool unwatchable;
 	struct vbdev_pac_reconnect_watch watch;
 	bool seeking;
@@ -116,7 +116,7 @@ hold_watch(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *med
 {
 	struct vbdev_pac_fence *fence = hold->fence;
 
-	hold->unwatchable |= medium->multipath;
+	hold->unwatchable |= medium->multipath || medium->mirrored;
 	if (fence->lease_end == NULL || hold->unwatchable) {
 		vbdev_pac_reconnect_watch_stop(&hold->watch);
 		return fence->exclusive_anchor;

@@ -43,6 +43,7 @@ struct descent {
 	int depth;
 	bool shared;
 	bool in_raid;
+	bool mirrored;
 };
 
 static enum role
@@ -160,6 +161,7 @@ add_medium(const struct descent *descent, const struct vbdev_pac_description *de
 		.bdev = description->bdev,
 		.uuid = *spdk_bdev_get_uuid(description->bdev),
 		.shared = descent->shared,
+		.mirrored = descent->mirrored,
 	};
 
 	switch (role) {
@@ -206,8 +208,8 @@ descend(const struct descent *descent, struct spdk_bdev *bdev)
 	below.depth++;
 	below.shared |= role == ROLE_PARTITION || role == ROLE_LVOL;
 	below.in_raid |= role == ROLE_RAID;
+	below.mirrored |= ok && role == ROLE_RAID && is_mirror(&description);
 	descent->survey->changeable |= role == ROLE_RAID;
-	descent->survey->mirrored |= ok && role == ROLE_RAID && is_mirror(&description);
 	if (role == ROLE_LVOL) {
 		doubt(descent, bdev, "has no flush", "use another base");
 	}

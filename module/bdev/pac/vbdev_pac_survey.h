@@ -29,6 +29,8 @@ struct vbdev_pac_medium {
 	enum vbdev_pac_medium_kind kind;
 	/* The base is a partition or an lvol, so others may use the rest of the medium. */
 	bool shared;
+	/* It is a leg of a mirror. */
+	bool mirrored;
 	/* Of a file. */
 	char *path;
 	/* Of NVMe. See vbdev_pac_nvme_connection(); 0 while the namespace is gone. */
@@ -41,8 +43,6 @@ struct vbdev_pac_survey {
 	size_t count;
 	/* A later survey may differ, because a member can leave or a controller can reconnect. */
 	bool changeable;
-	/* A layer keeps several copies of each block. */
-	bool mirrored;
 	/* The one medium is a file that its bdev cannot flush, so the volume has to. */
 	bool needs_sync;
 	/* Why the base needs assume_durable. Its code is 0 if the base does not. */
