@@ -170,8 +170,8 @@ pac_owner_explain(const struct pac_owner *owner, struct pac_error *err)
 		"had completed without a flush, so clients on other machines get errors";
 
 	if (owner->witness_lost) {
-		cause = "the last owner's witness is not in this PAC_RUNTIME_DIR, and the machine "
-			"has not rebooted, so all clients get errors";
+		cause = "the last owner's witness is not in this process's folder, as in a new "
+			"container or under another user, so all clients get errors";
 	} else if (owner->kept_out == PAC_KEPT_OUT_ALL) {
 		cause = "writes that had completed without a flush may be missing from the base, "
 			"so all clients get errors";
