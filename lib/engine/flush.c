@@ -58,7 +58,7 @@ bool
 pac_flush_may_show_loss(const struct pac_volume *vol)
 {
 	return vol->host.hides_resets && vol->disk.flusher.length > 0 &&
-	       vol->phase == PAC_PHASE_SERVE && pac_volume_writes(vol);
+	       vol->phase <= PAC_PHASE_CLOSE && pac_volume_writes(vol);
 }
 
 static struct pac_written *

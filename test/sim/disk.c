@@ -17,6 +17,8 @@
 #include "trees.h"
 #include "upkeep.h"
 
+#include "engine/volume.h"
+
 /* In one boot. With no end to them, no seal would get through. */
 #define MAX_OWN_RESETS 4
 
@@ -245,18 +247,37 @@ report_reset(enum pac_dev dev)
 	}
 }
 
-/* The host may learn of it as late as its contract allows. */
 static void
-reset_unasked(enum pac_dev dev)
+reset_note(enum pac_dev dev)
 {
 	SIM_TRACE("base %d is reset", dev);
 	g_disk.was_reset = true;
 	g_disk.own_resets++;
 	g_count.own_resets++;
-	upset_cache(dev);
 	g_disk.reset_unreported[dev] = true;
+}
+
+/* The host may learn of it as late as its contract allows. */
+static void
+reset_unasked(enum pac_dev dev)
+{
+	reset_note(dev);
+	upset_cache(dev);
 	if (sim_one_in(2)) {
 		report_reset(dev);
+	}
+}
+
+/* A close seldom reads back a page that it has not flushed, so chance alone would miss this. */
+static void
+reconnect_before_read_back(const struct pac_dev_io *io)
+{
+	if (g_config.hides_resets && io->type == PAC_DEV_READ &&
+	    g_sim.vol->phase == PAC_PHASE_CLOSE &&
+	    g_sim.vol->disk.flusher.state == PAC_FLUSHER_IDLE &&
+	    medium_is_cached(io->dev, io->block) && !sim_one_in(4)) {
+		reset_note(io->dev);
+		lose_cache(io->dev);
 	}
 }
 
@@ -368,6 +389,7 @@ execute(void *arg)
 	struct request *req = arg;
 
 	scheduler_boundary(false);
+	reconnect_before_read_back(req->io);
 	if (req->io->type == PAC_DEV_READ || req->io->type == PAC_DEV_WRITE) {
 		if (!execute_transfer(req)) {
 			trace_request(req, "is partly executed");

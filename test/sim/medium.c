@@ -419,6 +419,14 @@ medium_is_flushed(void)
 	return g_medium.cache_count == 0;
 }
 
+bool
+medium_is_cached(enum pac_dev dev, uint64_t block)
+{
+	const struct slot *slot = find_slot(dev, block, false);
+
+	return slot != NULL && slot->cached_writes != 0;
+}
+
 uint64_t
 medium_flush_start(void)
 {

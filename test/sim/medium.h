@@ -47,6 +47,7 @@ void medium_unmap(uint64_t block, uint32_t count, bool whole, uint64_t ticket);
 uint64_t medium_flush_start(void);
 void medium_flush_end(enum pac_dev dev, uint64_t mark);
 bool medium_is_flushed(void);
+bool medium_is_cached(enum pac_dev dev, uint64_t block);
 
 /* Some of what the cache holds reaches the medium, and the rest is gone. Returns if any is. */
 bool medium_lose_cache(enum pac_dev dev);

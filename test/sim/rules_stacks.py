@@ -116,6 +116,13 @@ RESETS = [
         "if (true)",
     ),
     Rule(
+        "hidden-reset-in-close",
+        "a close also waits for a flush before it raises an alarm",
+        "flush.c",
+        "vol->phase <= PAC_PHASE_CLOSE",
+        "vol->phase < PAC_PHASE_CLOSE",
+    ),
+    Rule(
         "reset-no-alarm",
         "a mismatch after a reset is an I/O error",
         "report.c",
