@@ -57,11 +57,19 @@ def renamed(blocks, old, new):
     return blocks | {at: page + struct.pack("<I", crc32c(page) ^ 0xFFFFFFFF)}
 
 
-def mirror(name, raid_uuid, members, sequence=1):
-    """The superblock of a raid1 of 8 MiB. members holds their uuids."""
+def mirror(name, raid_uuid, members, sequence=1, missing=()):
+    """The superblock of a raid1 of 8 MiB. members holds their uuids, and missing those it lost."""
     offset, size = MIB // BLOCK, 8 * MIB // BLOCK
     slots = b"".join(
-        struct.pack("<16sQQIIB23x", uuid.UUID(member).bytes, offset, size, 1, 0, slot)
+        struct.pack(
+            "<16sQQIIB23x",
+            uuid.UUID(member).bytes,
+            offset,
+            size,
+            int(member not in missing),
+            0,
+            slot,
+        )
         for slot, member in enumerate(members)
     )
 

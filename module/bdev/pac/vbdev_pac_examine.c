@@ -9,7 +9,9 @@
 #include "vbdev_pac_raid.h"
 #include "vbdev_pac_stack.h"
 #include "vbdev_pac_store.h"
+#include "vbdev_pac_store_list.h"
 #include "vbdev_pac_volume.h"
+#include "vbdev_pac_write_block.h"
 
 typedef void (*examine_fn)(struct spdk_bdev *bdev);
 
@@ -32,6 +34,7 @@ struct permit {
 	char *store_name; /* what an untrusted disk must call its store, or NULL */
 	enum permit_state state;
 	bool store_unchecked;
+	bool read_failed; /* so the bdev may hold what the reader did not find */
 	TAILQ_ENTRY(permit) link;
 };
 
@@ -141,10 +144,14 @@ vbdev_pac_examine_init(const struct vbdev_pac_examine_ops *ops)
 		module->examine_disk = NULL;
 	}
 	g_raid = reader_find("raid");
+	if (g_raid != NULL) {
+		vbdev_pac_raid_init(g_raid->module, g_raid->examine_disk);
+	}
 	g_lvol = reader_find("lvol");
 	if (g_lvol != NULL) {
 		g_lvol_examine_config = g_lvol->module->examine_config;
 		g_lvol->module->examine_config = lvol_examine_config;
+		return vbdev_pac_store_list_init(g_lvol->module);
 	}
 	return 0;
 }
@@ -162,6 +169,7 @@ vbdev_pac_examine_fini(void)
 		free(permit);
 	}
 	vbdev_pac_raid_fini();
+	vbdev_pac_store_list_fini();
 	vbdev_pac_filter_fini();
 	if (g_lvol != NULL) {
 		g_lvol->module->examine_config = g_lvol_examine_config;
@@ -205,6 +213,7 @@ permit_issue(const char *name, const struct reader *reader)
 	}
 	permit->reader = reader;
 	permit->state = PERMIT_UNUSED;
+	permit->read_failed = false;
 	return permit;
 }
 
@@ -227,21 +236,46 @@ vbdev_pac_examine_is_reading(void)
 	return g_reading != NULL;
 }
 
-/* Calls can name a store as soon as lvol has claimed its bdev, long before the reading may end. */
 static void
+search_read_done(struct spdk_bdev *bdev, bool success)
+{
+	struct permit *permit = permit_find(bdev, PERMIT_READING);
+
+	if (permit != NULL) {
+		permit->read_failed |= !success;
+	}
+}
+
+/* A reader looks for its metadata before it claims the bdev. */
+static bool
+filter_search(struct spdk_bdev_io *bdev_io)
+{
+	return bdev_io->type != SPDK_BDEV_IO_TYPE_READ || !spdk_thread_is_app_thread(NULL) ||
+	       !vbdev_pac_stack_is_held_by(bdev_io->bdev, NULL) ||
+	       vbdev_pac_filter_observe(bdev_io, search_read_done);
+}
+
+/*
+ * Calls can name a store as soon as lvol has claimed its bdev, long before the reading may end.
+ * Returns false if a check has to wait.
+ */
+static bool
 check_new_stores(void)
 {
 	struct permit *permit;
+	bool checked = true;
 
 	TAILQ_FOREACH(permit, &g_permits, link) {
 		struct spdk_bdev *bdev =
 			permit->store_unchecked ? spdk_bdev_get_by_name(permit->name) : NULL;
 
 		if (bdev != NULL && vbdev_pac_stack_claimer(bdev) == g_lvol->module) {
-			permit->store_unchecked = false;
-			vbdev_pac_store_check_loaded(bdev, permit->store_name);
+			permit->store_unchecked = !vbdev_pac_store_check_loaded(
+				bdev, permit->store_name, module_is_examining(g_lvol->module));
+			checked &= !permit->store_unchecked;
 		}
 	}
+	return checked;
 }
 
 static int
@@ -250,7 +284,9 @@ reading_poll(void *ctx)
 	const struct reader *reader;
 	struct permit *permit;
 
-	check_new_stores();
+	if (!check_new_stores()) {
+		return SPDK_POLLER_IDLE;
+	}
 	SLIST_FOREACH(reader, &g_readers, link)
 	{
 		if (module_is_examining(reader->module)) {
@@ -261,8 +297,13 @@ reading_poll(void *ctx)
 	TAILQ_FOREACH(permit, &g_permits, link) {
 		permit->store_unchecked = false;
 		if (permit->state == PERMIT_READING) {
+			struct spdk_bdev *bdev = spdk_bdev_get_by_name(permit->name);
+
 			permit->state = PERMIT_USED;
-			vbdev_pac_impostor_check_store(spdk_bdev_get_by_name(permit->name));
+			if (bdev != NULL) {
+				vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_SEARCH, NULL);
+				vbdev_pac_impostor_check_store(bdev);
+			}
 		}
 	}
 	vbdev_pac_impostor_check_names();
@@ -290,7 +331,6 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 				     reader->module->name);
 	}
 	if (g_reading == NULL) {
-		vbdev_pac_raid_forget();
 		g_reading = SPDK_POLLER_REGISTER(reading_poll, NULL, 0);
 		if (g_reading == NULL) {
 			return pac_error_set(err, PAC_E_NO_MEMORY,
@@ -298,17 +338,16 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 		}
 		vbdev_pac_examine_begin(&g_pac_if);
 	}
-	if (reader == g_raid && vbdev_pac_raid_prepare(reader->module, bdev) != 0) {
+	if (vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_SEARCH, filter_search) != 0 ||
+	    (reader == g_raid && vbdev_pac_raid_hand_over(bdev) != 0)) {
 		return pac_error_set(err, PAC_E_NO_MEMORY,
 				     "there is no memory to examine bdev '%s'", bdev->name);
 	}
 	permit->state = PERMIT_READING;
 	permit->store_unchecked = reader == g_lvol;
 	g_untrusted_store |= reader == g_lvol && !vbdev_pac_is_protected(bdev);
-	vbdev_pac_examine_begin(reader->module);
-	if (reader == g_raid) {
-		vbdev_pac_raid_hand_over(bdev, reader->examine_disk);
-	} else {
+	if (reader != g_raid) {
+		vbdev_pac_examine_begin(reader->module);
 		reader->examine_disk(bdev);
 	}
 	return 0;
@@ -338,6 +377,13 @@ vbdev_pac_examine_permit(const char *name, const char *reader_name, const char *
 	if (bdev != NULL && permit_find(bdev, PERMIT_READING) != NULL) {
 		return pac_error_set(err, PAC_E_BUSY, "bdev '%s' is being examined: try again",
 				     name);
+	}
+	if (bdev != NULL && vbdev_pac_write_is_blocked(bdev)) {
+		return pac_error_set(
+			err, PAC_E_BASE_CLAIMED,
+			"the lvol store on bdev '%s' has been barred, and the log says why: "
+			"if its name is right, correct lvs_name in the config and restart",
+			name);
 	}
 	copy = store_name != NULL ? strdup(store_name) : NULL;
 	if (store_name == NULL || copy != NULL) {
@@ -490,12 +536,18 @@ store_name_needed(const struct vbdev_pac_lvol_stores *stores, struct spdk_bdev *
 void
 vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 {
+	static const struct vbdev_pac_lvol_stores none;
+	const struct vbdev_pac_lvol_stores *stores =
+		vbdev_pac_store_exists() ? vbdev_pac_store_list() : &none;
+	const struct spdk_bdev *leaving = vbdev_pac_store_list_leaving();
 	const struct permit *permit;
-	struct vbdev_pac_lvol_stores stores = {};
 	bool reads = false;
 
-	if (vbdev_pac_store_exists()) {
-		vbdev_pac_lvol_stores_load(&stores);
+	if (leaving != NULL) {
+		VBDEV_PAC_NOTICELOG(
+			"the lvol store on bdev '%s' is going away, so this config has the "
+			"names that the stores had when last listed: save it again afterwards",
+			leaving->name);
 	}
 	TAILQ_FOREACH(permit, &g_permits, link) {
 		if (permit->state != PERMIT_USED) {
@@ -507,20 +559,26 @@ vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 	     bdev = spdk_bdev_next(bdev)) {
 		const struct reader *reader = reader_needed(bdev);
 
+		permit = permit_find(bdev, PERMIT_USED);
+		if (permit != NULL && permit->read_failed &&
+		    vbdev_pac_stack_claimer(bdev) == NULL) {
+			write_permit(w, bdev->name, permit->reader, permit->store_name);
+			reads = true;
+			continue;
+		}
 		/* A store that is still being loaded has its permit written above. */
 		if (reader == g_lvol && permit_find(bdev, PERMIT_READING) != NULL) {
 			continue;
 		}
 		if (reader != NULL || needs_empty_permit(bdev)) {
 			write_permit(w, bdev->name, reader,
-				     store_name_needed(&stores, bdev, reader));
+				     store_name_needed(stores, bdev, reader));
 		}
 		reads |= reader != NULL;
 	}
 	/* Other bdevs are made by a call in the config, which fails if the name is taken. */
 	if (reads) {
-		vbdev_pac_store_write_config(&stores, w);
+		vbdev_pac_store_write_config(stores, w);
 		vbdev_pac_impostor_write_config(w);
 	}
-	vbdev_pac_lvol_stores_free(&stores);
 }

@@ -14,6 +14,13 @@ struct table {
 	SLIST_ENTRY(table) link;
 };
 
+/* Stands between an I/O and its owner. */
+struct observer {
+	vbdev_pac_observer_fn fn;
+	spdk_bdev_io_completion_cb done;
+	void *ctx;
+};
+
 static SLIST_HEAD(, table) g_tables = SLIST_HEAD_INITIALIZER(g_tables);
 
 static void
@@ -44,7 +51,10 @@ table_of(const struct spdk_bdev *bdev)
 vbdev_pac_filter_fn
 vbdev_pac_filter_get(const struct spdk_bdev *bdev, enum vbdev_pac_filter_kind kind)
 {
-	return table_of(bdev).filters[kind];
+	if (bdev->fn_table->submit_request != submit_filtered) {
+		return NULL;
+	}
+	return SPDK_CONTAINEROF(bdev->fn_table, struct table, fn_table)->filters[kind];
 }
 
 int
@@ -73,6 +83,30 @@ vbdev_pac_filter_set(struct spdk_bdev *bdev, enum vbdev_pac_filter_kind kind,
 	/* Other threads may be submitting I/O. */
 	__atomic_store_n(&bdev->fn_table, &table->fn_table, __ATOMIC_RELEASE);
 	return 0;
+}
+
+static void
+observed_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
+{
+	struct observer observer = *(struct observer *)ctx;
+
+	free(ctx);
+	observer.fn(bdev_io->bdev, success);
+	observer.done(bdev_io, success, observer.ctx);
+}
+
+bool
+vbdev_pac_filter_observe(struct spdk_bdev_io *bdev_io, vbdev_pac_observer_fn fn)
+{
+	struct observer *observer = malloc(sizeof(*observer));
+
+	if (observer == NULL) {
+		return false;
+	}
+	*observer = (struct observer){ fn, bdev_io->internal.cb, bdev_io->internal.caller_ctx };
+	bdev_io->internal.cb = observed_done;
+	bdev_io->internal.caller_ctx = observer;
+	return true;
 }
 
 void

@@ -15,23 +15,40 @@
 
 #include "spdk/bdev_module.h"
 
-/* A bdev has at most one filter of each kind. */
+/*
+ * How often to look for bdevs that need a filter, because SPDK announces neither a claim nor, with
+ * auto-examine off, a bdev. The RPC server polls half as often, so there is a look between the
+ * answer to one call and the start of the next.
+ */
+#define VBDEV_PAC_FILTER_PERIOD_US 2000
+
+/* A bdev has at most one filter of each kind. They run in this order. */
 enum vbdev_pac_filter_kind {
+	VBDEV_PAC_FILTER_STORE,
 	VBDEV_PAC_FILTER_WRITES,
 	VBDEV_PAC_FILTER_RAID,
+	VBDEV_PAC_FILTER_SEARCH,
 	VBDEV_PAC_FILTER_KINDS,
 };
 
 /* Returns false to fail the I/O. */
 typedef bool (*vbdev_pac_filter_fn)(struct spdk_bdev_io *bdev_io);
 
-/* It lasts until it is replaced, or as long as the bdev. Returns 0 or -ENOMEM. */
+/* It lasts until it is replaced, perhaps by NULL, or as long as the bdev. Returns 0 or -ENOMEM. */
 int vbdev_pac_filter_set(struct spdk_bdev *bdev, enum vbdev_pac_filter_kind kind,
 			 vbdev_pac_filter_fn filter);
 
 /* Returns NULL if the bdev has no filter of this kind. */
 vbdev_pac_filter_fn vbdev_pac_filter_get(const struct spdk_bdev *bdev,
 					 enum vbdev_pac_filter_kind kind);
+
+typedef void (*vbdev_pac_observer_fn)(struct spdk_bdev *bdev, bool success);
+
+/*
+ * For a filter, on the I/O's thread: call fn when the I/O ends, before its owner learns of that.
+ * Returns false for lack of memory.
+ */
+bool vbdev_pac_filter_observe(struct spdk_bdev_io *bdev_io, vbdev_pac_observer_fn fn);
 
 /* After the last bdev has been unregistered. */
 void vbdev_pac_filter_fini(void);

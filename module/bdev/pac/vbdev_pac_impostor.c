@@ -197,7 +197,7 @@ vbdev_pac_impostor_check_store(struct spdk_bdev *disk)
 {
 	struct spdk_bdev *bdev, *origin, *victim = NULL;
 
-	if (disk == NULL || vbdev_pac_is_protected(disk)) {
+	if (vbdev_pac_is_protected(disk)) {
 		return;
 	}
 	for (bdev = spdk_bdev_first(); bdev != NULL; bdev = spdk_bdev_next(bdev)) {

@@ -35,9 +35,9 @@ void vbdev_pac_impostor_check_names(void);
 void vbdev_pac_impostor_check(struct spdk_bdev *bdev);
 
 /*
- * After a reader has examined the disk, which may be NULL. An lvol there that is a clone of a
- * volume would copy plaintext to the disk when it is written, and so would that lvol's own clones.
- * Then all of the disk's lvols are barred, as they are if their store is barred.
+ * After a reader has examined the disk. An lvol there that is a clone of a volume would copy
+ * plaintext to the disk when it is written, and so would that lvol's own clones. Then all of the
+ * disk's lvols are barred, as they are if their store is barred.
  */
 void vbdev_pac_impostor_check_store(struct spdk_bdev *disk);
 

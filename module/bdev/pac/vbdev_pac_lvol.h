@@ -27,7 +27,7 @@ struct vbdev_pac_lvol_stores {
 
 /*
  * On the app thread, which it blocks for about a millisecond. A failure is logged, and leaves a
- * list that is empty and not known. The list is valid until the thread polls again.
+ * list that is empty and not known. vbdev_pac_store_list() knows when this call is safe.
  */
 void vbdev_pac_lvol_stores_load(struct vbdev_pac_lvol_stores *stores);
 void vbdev_pac_lvol_stores_free(struct vbdev_pac_lvol_stores *stores);

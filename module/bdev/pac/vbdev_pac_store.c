@@ -6,7 +6,10 @@
 #include "vbdev_pac_impostor.h"
 #include "vbdev_pac_log.h"
 #include "vbdev_pac_stack.h"
+#include "vbdev_pac_store_list.h"
 #include "vbdev_pac_write_block.h"
+
+#define TAMPERED "the disk may have been tampered with"
 
 bool
 vbdev_pac_store_is_named_by(const char *reserved)
@@ -58,15 +61,20 @@ shares_aliases(const char *name, const char *reserved)
 	       strncmp(name, reserved, strlen(reserved)) == 0;
 }
 
-static void
-bar_store(struct spdk_bdev *disk, const char *offence, const char *name)
+static void __attribute__((format(printf, 2, 3)))
+bar_store(struct spdk_bdev *disk, const char *format, ...)
 {
+	char reason[512];
+	va_list args;
+
 	if (vbdev_pac_write_is_blocked(disk)) {
 		return;
 	}
-	VBDEV_PAC_ERRLOG("the lvol store on bdev '%s' is barred from use, because that disk is "
-			 "untrusted and the store %s '%s': the disk may have been tampered with",
-			 disk->name, offence, name);
+	va_start(args, format);
+	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+	VBDEV_PAC_ERRLOG("the lvol store on the untrusted bdev '%s' is barred from use, because %s",
+			 disk->name, reason);
 	vbdev_pac_write_block(disk);
 	vbdev_pac_impostor_check_store(disk);
 }
@@ -77,7 +85,8 @@ check_untrusted(const struct vbdev_pac_lvol_stores *stores,
 {
 	for (const char *name = next_reserved(NULL); name != NULL; name = next_reserved(name)) {
 		if (shares_aliases(store->name, name) || is_reserved_as(store->uuid, name)) {
-			bar_store(store->base, "took the reserved name or uuid", name);
+			bar_store(store->base, "it took the reserved name or uuid '%s': " TAMPERED,
+				  name);
 		}
 	}
 	/* lvol refuses a second store of the same name, but not one of the same uuid. */
@@ -85,7 +94,8 @@ check_untrusted(const struct vbdev_pac_lvol_stores *stores,
 		const struct vbdev_pac_lvol_store *other = &stores->each[i];
 
 		if (strcmp(other->uuid, store->uuid) == 0 && vbdev_pac_is_protected(other->base)) {
-			bar_store(store->base, "took the uuid of store", other->name);
+			bar_store(store->base, "it took the uuid of store '%s': " TAMPERED,
+				  other->name);
 		}
 	}
 }
@@ -118,42 +128,51 @@ check_stores(const struct vbdev_pac_lvol_stores *stores)
 	}
 }
 
-void
-vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected)
+bool
+vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected, bool opening)
 {
+	const struct vbdev_pac_lvol_stores *stores;
 	const struct vbdev_pac_lvol_store *store;
-	struct vbdev_pac_lvol_stores stores;
 	bool protected = vbdev_pac_is_protected(base);
 
-	if (expected == NULL && next_reserved(NULL) == NULL && !has_store(!protected)) {
-		return;
+	if (vbdev_pac_store_list_leaving() != NULL) {
+		if (!protected) {
+			vbdev_pac_write_hold(base, !opening);
+		}
+		return false;
 	}
-	vbdev_pac_lvol_stores_load(&stores);
-	check_stores(&stores);
-	store = vbdev_pac_lvol_store_on(&stores, base);
+	vbdev_pac_write_end_hold(base);
+	stores = vbdev_pac_store_list();
+	if (expected == NULL && next_reserved(NULL) == NULL && !has_store(!protected)) {
+		return true;
+	}
+	check_stores(stores);
+	store = vbdev_pac_lvol_store_on(stores, base);
 	if (!protected && store == NULL) {
-		bar_store(base, "cannot be checked without", "bdev_lvol_get_lvstores");
+		bar_store(base,
+			  "the stores cannot be listed: mend that, and start the target again");
 	} else if (!protected && expected != NULL &&
 		   (expected[0] == '\0' || strcmp(store->name, expected) != 0)) {
-		bar_store(base, "lacks the name that the config gives as lvs_name,", expected);
+		bar_store(base,
+			  "its name is '%s' and lvs_name is '%s': if you gave it that name, "
+			  "correct lvs_name in the config and start the target again; if "
+			  "not, " TAMPERED,
+			  store->name, expected);
 	}
-	vbdev_pac_lvol_stores_free(&stores);
+	return true;
 }
 
 bool
 vbdev_pac_store_check_all(void)
 {
-	struct vbdev_pac_lvol_stores stores;
-	bool known;
+	const struct vbdev_pac_lvol_stores *stores;
 
 	if (!vbdev_pac_store_exists()) {
 		return true;
 	}
-	vbdev_pac_lvol_stores_load(&stores);
-	check_stores(&stores);
-	known = stores.known;
-	vbdev_pac_lvol_stores_free(&stores);
-	return known || !has_store(false);
+	stores = vbdev_pac_store_list();
+	check_stores(stores);
+	return stores->known || !has_store(false);
 }
 
 bool

@@ -24,8 +24,11 @@ bool vbdev_pac_store_is_named_by(const char *reserved);
 /*
  * lvol has just loaded a store from this bdev. If the bdev is untrusted and expected is not NULL,
  * the store must have that name. No store has the empty name.
+ *
+ * Returns false while a store is on its way out, and must then be called again. Until then an
+ * untrusted bdev takes no write, and serves reads only while lvol is still opening the lvols.
  */
-void vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected);
+bool vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected, bool opening);
 
 /* After a store's name has been reserved. Returns false if a store could not be checked. */
 bool vbdev_pac_store_check_all(void);

@@ -5,7 +5,7 @@
 /*
  * Make every write to another module's bdev fail, whoever has it open. SPDK cannot be told to
  * unload an lvol store, and with auto-examine off it announces no new lvol. But a store that cannot
- * write to its disk makes no lvol, and takes no plaintext.
+ * write to its disk makes no lvol, and takes no plaintext. It can still be deleted.
  *
  * These functions belong to the app thread.
  */
@@ -19,5 +19,9 @@
 void vbdev_pac_write_block(struct spdk_bdev *bdev);
 
 bool vbdev_pac_write_is_blocked(const struct spdk_bdev *bdev);
+
+/* The same for a while, which does not count as a block. Neither changes a bdev that is blocked. */
+void vbdev_pac_write_hold(struct spdk_bdev *bdev, bool reads_too);
+void vbdev_pac_write_end_hold(struct spdk_bdev *bdev);
 
 #endif
