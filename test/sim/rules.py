@@ -556,9 +556,9 @@ OPEN = [
     Rule(
         "sealed-never-dropped",
         "recovery drops no sealed record",
-        "replay.c",
-        "replay->record = sealed;",
-        "replay->record = 0;",
+        "tail.c",
+        "replay->accepted = pac_replay_sealed(vol); for (uint32_t record = replay->accepted;",
+        "replay->accepted = 0; for (uint32_t record = pac_replay_sealed(vol);",
     ),
     Rule(
         "read-error-aborts",
