@@ -8,17 +8,18 @@ NAP_OBJS := $(call objs,release,test/e2e/nap.c)
 TRIPWIRE_OBJS := $(call objs,release,test/e2e/tripwire.c)
 SPY_OBJS := $(call objs,release,test/e2e/spy.c)
 STRANGER_OBJS := $(call objs,release,test/e2e/stranger.c)
+SLOW_DISCONNECT_OBJS := $(call objs,release,test/e2e/slow_disconnect.c)
 BDEVIO_SOURCE = $(SPDK_ROOT)/test/bdev/bdevio/bdevio.c
 BDEVIO_PACKAGES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_bdev_modules spdk_keyring_modules
 
 .PHONY: test-apps
 test-e2e: test-apps
 test-apps: $(BUILD)/test/libnap.so $(BUILD)/test/libtripwire.so $(BUILD)/test/libspy.so
-test-apps: $(BUILD)/test/libstranger.so
+test-apps: $(BUILD)/test/libstranger.so $(BUILD)/test/libslow_disconnect.so
 # An installed SPDK has no bdevio. Its tests then fail, and the others still run.
 test-apps: $(BUILD)/test/libprobe.so $(if $(wildcard $(BDEVIO_SOURCE)),$(BUILD)/test/bdevio)
 
-$(PROBE_OBJS) $(NAP_OBJS) $(TRIPWIRE_OBJS) $(SPY_OBJS): \
+$(PROBE_OBJS) $(NAP_OBJS) $(TRIPWIRE_OBJS) $(SPY_OBJS) $(STRANGER_OBJS) $(SLOW_DISCONNECT_OBJS): \
 	PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 
 $(BUILD)/test/libprobe.so: $(PROBE_OBJS)
@@ -33,9 +34,11 @@ $(BUILD)/test/libtripwire.so: $(TRIPWIRE_OBJS)
 $(BUILD)/test/libspy.so: $(SPY_OBJS)
 	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
 
-$(STRANGER_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 $(BUILD)/test/libstranger.so: $(STRANGER_OBJS)
 	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
+
+$(BUILD)/test/libslow_disconnect.so: $(SLOW_DISCONNECT_OBJS)
+	$(call link,release,-shared $(call spdk_link,spdk_env_dpdk))
 
 # bdevio insists on CPUs 0 to 2. Without that line, --lcores can put its three reactors anywhere.
 $(BUILD)/test/bdevio.c: $(SPDK_CONFIG)

@@ -13,6 +13,7 @@ from etcd import Link, paused
 from harness.config import BLOCK, call
 from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, NvmeError
+from harness.paths import BUILD
 from harness.process import wait_for
 from harness.target import unused_port
 from harness.volume import Code
@@ -23,6 +24,7 @@ DATA = content(0, 1, 8)
 LEASE_MS = 3000
 ENDLESS_MS = 3_600_000
 PATIENT = {"ctrlr_loss_timeout_sec": -1, "reconnect_delay_sec": 1}
+SLOW_DISCONNECT = {"LD_PRELOAD": str(BUILD / "test" / "libslow_disconnect.so")}
 
 
 def succeeds(action, *args, **params):
@@ -56,10 +58,11 @@ def start_write(target, disk, kind="data"):
 
 
 def await_reconnect(target):
-    wait_for(
-        lambda: succeeds(target.call, "bdev_nvme_reset_controller", name=bases.CONTROLLER),
-        "a reconnect",
-    )
+    def connected():
+        groups = target.call("bdev_nvme_get_io_paths", name=bases.NAMESPACE)["poll_groups"]
+        return any(path["connected"] for group in groups for path in group["io_paths"])
+
+    wait_for(connected, "a reconnect")
 
 
 @pytest.mark.parametrize("heir", ["paused", "closed"])
@@ -108,11 +111,11 @@ def test_late_write_does_not_cross_a_restart(folder, start, cluster, heir):
     new.terminate()
 
 
-def on_remote(folder, start, anchor, lease_ms):
+def on_remote(folder, start, anchor, lease_ms, **options):
     volume = Stack(folder, anchor=anchor)
     remote = bases.start_remote(start, volume)
     bases.nvme(volume, remote, **PATIENT)
-    format_with_data(volume, start(), lease_ms=lease_ms)
+    format_with_data(volume, start(**options), lease_ms=lease_ms)
     return volume, remote, volume.connect()
 
 
@@ -132,8 +135,10 @@ def test_write_crosses_a_restart_while_the_lease_holds(folder, start, cluster):
 
 @pytest.mark.parametrize("kind", ["data", "journal"])
 def test_lone_owner_outlasts_a_restart_while_its_lease_has_lapsed(folder, start, cluster, kind):
+    """A reset that meets the disconnect after a failed reconnect would hang bdev_nvme."""
     with Link(cluster) as link:
-        volume, remote, disk = on_remote(folder, start, link.uri(f"lapse_{kind}"), LEASE_MS)
+        anchor = link.uri(f"lapse_{kind}")
+        volume, remote, disk = on_remote(folder, start, anchor, LEASE_MS, env=SLOW_DISCONNECT)
         writes = []
 
         def lapse():

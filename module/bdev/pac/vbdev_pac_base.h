@@ -11,6 +11,13 @@
 
 #include "engine/host.h"
 
+/*
+ * How long a reset waits before it is sent to a base that may have NVMe beneath it. The cause of
+ * the reset is often a failed reconnect, and bdev_nvme loops for ever if a reset meets the
+ * disconnect that follows one. Its own next reconnect is at least a second away.
+ */
+#define VBDEV_PAC_RESET_DELAY_US 100000
+
 enum vbdev_pac_flush {
 	VBDEV_PAC_FLUSH_NONE, /* only with assume_durable */
 	VBDEV_PAC_FLUSH_BDEV,
@@ -27,7 +34,7 @@ struct vbdev_pac_base {
 	int sync_fd;
 	bool has_reset;
 	bool assume_durable;
-	/* Each flush needs a vbdev_pac_base_review() after it. */
+	/* It has a raid or NVMe in it, so each flush needs a vbdev_pac_base_review() after it. */
 	bool changeable;
 	bool mirrored;
 	/* As of the open or the last review. It belongs to the app thread. */

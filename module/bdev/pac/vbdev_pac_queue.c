@@ -249,10 +249,32 @@ vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base 
 	};
 }
 
+static int
+queue_reset_due(void *ctx)
+{
+	struct pac_dev_io *io = ctx;
+	struct vbdev_pac_queue *queue = ((const struct vbdev_pac_origin *)io->host_ctx)->queue;
+
+	spdk_poller_unregister(&queue->reset_timer);
+	queue->active--;
+	list_append(&queue->waiting, io);
+	queue->ops->wake(queue->ctx);
+	return SPDK_POLLER_BUSY;
+}
+
 void
 vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 {
 	io->host_ctx = &queue->origin;
+	if (spdk_unlikely(io->type == PAC_DEV_RESET) && queue->bases[io->dev].changeable) {
+		assert(queue->reset_timer == NULL);
+		queue->reset_timer =
+			SPDK_POLLER_REGISTER(queue_reset_due, io, VBDEV_PAC_RESET_DELAY_US);
+		if (queue->reset_timer != NULL) {
+			queue->active++;
+			return;
+		}
+	}
 	list_append(&queue->waiting, io);
 	queue_start(queue);
 }

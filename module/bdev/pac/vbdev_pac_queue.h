@@ -58,6 +58,8 @@ struct vbdev_pac_queue {
 	struct vbdev_pac_io_list aborted;
 	uint32_t abort_rounds;
 	struct spdk_poller *abort_timer;
+	/* Holds back the engine's one reset: see VBDEV_PAC_RESET_DELAY_US. */
+	struct spdk_poller *reset_timer;
 	uint32_t active;
 	uint32_t writes[PAC_DEVS]; /* see vbdev_pac_count_write() */
 	uint32_t max_active;

@@ -62,6 +62,17 @@ recall_base(struct vbdev_pac_reconnect_guard *guard)
 	spdk_bdev_for_each_channel(base->bdev, recall_visit, guard, recall_visited);
 }
 
+static int
+recall_begin(void *ctx)
+{
+	struct vbdev_pac_reconnect_guard *guard = ctx;
+
+	spdk_poller_unregister(&guard->recall_timer);
+	guard->recall_dev = PAC_DEV_DATA;
+	recall_base(guard);
+	return SPDK_POLLER_BUSY;
+}
+
 /* Whether a connection that exists by now may be used. If not, the writes are recalled. */
 static bool
 guard_admits(struct vbdev_pac_reconnect_guard *guard)
@@ -78,10 +89,9 @@ guard_admits(struct vbdev_pac_reconnect_guard *guard)
 	if (guard->drained && guard->recall_lease_end == end) {
 		return true;
 	}
-	guard->recalling = guard->drained = true;
+	guard->recall_timer = SPDK_POLLER_REGISTER(recall_begin, guard, VBDEV_PAC_RESET_DELAY_US);
+	guard->recalling = guard->drained = guard->recall_timer != NULL;
 	guard->recall_lease_end = end;
-	guard->recall_dev = PAC_DEV_DATA;
-	recall_base(guard);
 	return false;
 }
 

@@ -34,6 +34,7 @@ struct vbdev_pac_reconnect_guard {
 
 	/* The writes are being taken back from the bases. Until that ends, the guard must last. */
 	bool recalling;
+	struct spdk_poller *recall_timer;
 	enum pac_dev recall_dev;
 	bool reset_due;
 	/* The end of the lease at the latest recall, and whether that recall left no write. */
