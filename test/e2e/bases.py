@@ -99,8 +99,11 @@ def nvme(volume, remote, bdev=None, flush=True, **options):
     volume.params["base_bdev_name"] = NAMESPACE
 
 
-def restart_remote(start, remote, bdev, image, meanwhile=lambda: None):
-    """Kill the remote target, and start another that exports the image as the same namespace."""
+def restart_remote(start, remote, bdev, image, meanwhile=lambda: None, more=()):
+    """Kill the remote target, and start another that exports the image as the same namespace.
+
+    It makes the calls in more before it listens.
+    """
     port, nqn = remote.export(bdev)
     (disk,) = remote.call("bdev_get_bdevs", name=bdev)
     successor = start(flags=["--interrupt-mode"])
@@ -112,6 +115,7 @@ def restart_remote(start, remote, bdev, image, meanwhile=lambda: None):
         call("bdev_aio_create", name=bdev, filename=str(image), **shape),
         call("nvmf_create_subsystem", nqn=nqn, allow_any_host=True),
         call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": bdev}),
+        *more,
         call("nvmf_subsystem_add_listener", nqn=nqn, listen_address=address),
     )
     return successor

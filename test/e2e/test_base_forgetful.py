@@ -8,6 +8,7 @@ import pytest
 
 import bases
 import image
+import planted
 from bases import Stack
 from etcd import Link, paused
 from harness.config import BLOCK, call
@@ -41,19 +42,19 @@ def format_with_data(volume, target, **params):
         disk.write(0, DATA, fua=True)
 
 
-def queue_depth(target):
-    return target.call("bdev_get_iostat", name=bases.NAMESPACE)["bdevs"][0]["queue_depth"]
+def queue_depth(target, base=bases.NAMESPACE):
+    return target.call("bdev_get_iostat", name=base)["bdevs"][0]["queue_depth"]
 
 
-def start_write(target, disk, kind="data"):
+def start_write(target, disk, kind="data", base=bases.NAMESPACE):
     """The storage must not be answering. It has to ask for the data of a write this long."""
-    target.call("bdev_set_qd_sampling_period", name=bases.NAMESPACE, period=1000)
+    target.call("bdev_set_qd_sampling_period", name=base, period=1000)
     if kind == "journal":
         write = disk.submit(disk.unmap_command(7, 1))
     else:
         write = disk.submit(disk.write_command(8, content(8, 2, 16)))
         disk.poll()  # answers the volume's own request for the data
-    wait_for(lambda: queue_depth(target), "the write to reach the base")
+    wait_for(lambda: queue_depth(target, base), "the write to reach the base")
     return write
 
 
@@ -157,6 +158,33 @@ def test_lone_owner_outlasts_a_restart_while_its_lease_has_lapsed(folder, start,
         wait_for(lambda: succeeds(disk.write, 7, content(7, 3), fua=True), "service to resume")
         assert disk.read(0, 8) == content(0, 1, 7) + content(7, 3)
         volume.target.terminate()
+
+
+def test_writes_are_taken_back_from_two_bases_on_one_controller(folder, start, cluster):
+    meta, uuid = f"{bases.CONTROLLER}n2", "5e1ec7ed-0000-4000-8000-000000000020"
+    with Link(cluster) as link:
+        volume = Stack(folder, anchor=link.uri("two_bases"), meta_bdev_name=meta)
+        remote = bases.start_remote(start, volume)
+        _, nqn = remote.export(volume.base)
+        second = [
+            planted.disk("meta", volume.new_image("meta"), uuid),
+            call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": "meta"}),
+        ]
+        remote.apply(*second)
+        bases.nvme(volume, remote, **PATIENT)
+        format_with_data(volume, start(env=SLOW_DISCONNECT), lease_ms=LEASE_MS)
+        disk, writes = volume.connect(), []
+
+        def lapse():
+            writes.append(start_write(volume.target, disk, "journal", meta))
+            writes.append(start_write(volume.target, disk))
+            link.cut()
+            wait_for(lambda: volume.stats()["lease_left_ms"] == 0, "the lease to lapse")
+
+        bases.restart_remote(start, remote, volume.base, volume.image, lapse, second)
+        assert all(disk.wait(write) != 0 for write in writes)
+        await_reconnect(volume.target)
+        volume.target.kill()
 
 
 def test_reconnect_waits_until_no_write_is_left(folder, start, cluster):

@@ -317,6 +317,24 @@ def test_a_store_that_cannot_be_read_stays_in_the_config(volume, start, folder):
     assert store_names(start(config_file=saved)) == ["store"]
 
 
+@pytest.mark.parametrize("how", ["new bdev", "new store"])
+def test_an_unread_disk_leaves_the_config_once_it_is_replaced(volume, start, how):
+    """It may then go to a guest, whose data lvol must not search."""
+    disk = f"EE_{volume.base}"
+    make_disk = call("bdev_error_create", base_name=volume.base)
+    target = start(calls=[*volume.below, make_disk])
+    target.call("bdev_error_inject_error", name=disk, io_type="read", error_type="failure")
+    target.call("bdev_pac_examine", name=disk)
+    assert saved_store_names(target.call("framework_get_config", name="bdev"))[disk] == ""
+
+    if how == "new bdev":
+        target.apply(call("bdev_error_delete", name=disk), make_disk)
+    else:
+        target.apply(make_store(disk), call("bdev_lvol_delete_lvstore", lvs_name="store"))
+    calls = target.call("framework_get_config", name="bdev")
+    assert "lvol" not in [each["params"].get("module") for each in calls if "params" in each]
+
+
 # Freed memory is overwritten, so that a use of it shows.
 PERTURB = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"}
 
@@ -381,6 +399,21 @@ def test_a_store_is_loaded_after_another_could_not_be_erased(volume, start):
     with pytest.raises(RpcError):
         target.call("bdev_lvol_delete_lvstore", lvs_name="a")
     begin(target, "bdev_raid_delete", name="raid").abandon()
+
+    path = volume.new_image("new")
+    image.restore(path, written_by("empty store"))
+    target.apply(config.aio_bdev("new", path))
+    target.call("bdev_pac_examine", name="new", lvs_name="store")
+    target.apply(make_lvol("store", "guest", 1))
+    target.kill()
+
+
+def test_a_store_is_loaded_after_another_could_not_be_unloaded(volume, start):
+    """lvol never lets go of a disk whose first block it finds damaged."""
+    target = start(calls=[*volume.below, make_store(volume.base, "a")])
+    image.restore(volume.image, {}, [0])
+    begin(target, "bdev_aio_delete", name=volume.base).abandon()
+    wait_for(lambda: "closing lvstore a" in target.log(), "the unload")
 
     path = volume.new_image("new")
     image.restore(path, written_by("empty store"))

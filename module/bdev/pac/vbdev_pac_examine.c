@@ -34,7 +34,7 @@ struct permit {
 	char *store_name; /* what an untrusted disk must call its store, or NULL */
 	enum permit_state state;
 	bool store_unchecked;
-	bool read_failed; /* so the bdev may hold what the reader did not find */
+	bool read_failed;
 	TAILQ_ENTRY(permit) link;
 };
 
@@ -256,6 +256,17 @@ filter_search(struct spdk_bdev_io *bdev_io)
 }
 
 /*
+ * Marks a bdev that may hold what its reader could not read. The mark ends with the bdev, or when
+ * a module writes new metadata, which it does on the app thread.
+ */
+static bool
+filter_unread(struct spdk_bdev_io *bdev_io)
+{
+	return bdev_io->type != SPDK_BDEV_IO_TYPE_WRITE || !spdk_thread_is_app_thread(NULL) ||
+	       vbdev_pac_filter_set(bdev_io->bdev, VBDEV_PAC_FILTER_SEARCH, NULL) == 0;
+}
+
+/*
  * Calls can name a store as soon as lvol has claimed its bdev, long before the reading may end.
  * Returns false if a check has to wait.
  */
@@ -301,7 +312,8 @@ reading_poll(void *ctx)
 
 			permit->state = PERMIT_USED;
 			if (bdev != NULL) {
-				vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_SEARCH, NULL);
+				vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_SEARCH,
+						     permit->read_failed ? filter_unread : NULL);
 				vbdev_pac_impostor_check_store(bdev);
 			}
 		}
@@ -561,8 +573,10 @@ vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 
 		permit = permit_find(bdev, PERMIT_USED);
 		if (permit != NULL && permit->read_failed &&
+		    vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_SEARCH) == filter_unread &&
 		    vbdev_pac_stack_claimer(bdev) == NULL) {
-			write_permit(w, bdev->name, permit->reader, permit->store_name);
+			write_permit(w, bdev->name, permit->reader,
+				     store_name_needed(stores, bdev, permit->reader));
 			reads = true;
 			continue;
 		}

@@ -17,8 +17,8 @@
 
 /*
  * How often to look for bdevs that need a filter, because SPDK announces neither a claim nor, with
- * auto-examine off, a bdev. The RPC server polls half as often, so there is a look between the
- * answer to one call and the start of the next.
+ * auto-examine off, a bdev. The RPC server polls half as often, so there is a look before the
+ * call of a client that has waited for the answer to its last one.
  */
 #define VBDEV_PAC_FILTER_PERIOD_US 2000
 

@@ -39,6 +39,13 @@ recall_visit(struct spdk_bdev_channel_iter *iter, struct spdk_bdev *bdev,
 }
 
 static void
+recall_end(struct vbdev_pac_reconnect_guard *guard)
+{
+	guard->recalling = false;
+	guard->recalled(guard->recalled_ctx);
+}
+
+static void
 recall_visited(struct spdk_bdev *bdev, void *ctx, int status)
 {
 	struct vbdev_pac_reconnect_guard *guard = ctx;
@@ -46,31 +53,34 @@ recall_visited(struct spdk_bdev *bdev, void *ctx, int status)
 	guard->drained &= !guard->is_writing(guard->ctx, guard->recall_dev);
 	if (++guard->recall_dev < PAC_DEVS && guard->bases[guard->recall_dev].desc != NULL) {
 		recall_base(guard);
-		return;
+	} else {
+		recall_end(guard);
 	}
-	guard->recalling = false;
-	guard->recalled(guard->recalled_ctx);
-}
-
-static void
-recall_base(struct vbdev_pac_reconnect_guard *guard)
-{
-	const struct vbdev_pac_base *base = &guard->bases[guard->recall_dev];
-
-	guard->reset_due =
-		vbdev_pac_base_has_nvme(base) && guard->is_writing(guard->ctx, guard->recall_dev);
-	spdk_bdev_for_each_channel(base->bdev, recall_visit, guard, recall_visited);
 }
 
 static int
-recall_begin(void *ctx)
+recall_base_due(void *ctx)
 {
 	struct vbdev_pac_reconnect_guard *guard = ctx;
+	const struct vbdev_pac_base *base = &guard->bases[guard->recall_dev];
 
 	spdk_poller_unregister(&guard->recall_timer);
-	guard->recall_dev = PAC_DEV_DATA;
-	recall_base(guard);
+	guard->reset_due =
+		vbdev_pac_base_has_nvme(base) && guard->is_writing(guard->ctx, guard->recall_dev);
+	spdk_bdev_for_each_channel(base->bdev, recall_visit, guard, recall_visited);
 	return SPDK_POLLER_BUSY;
+}
+
+/* Each base has its own delay, since two may share a controller. */
+static void
+recall_base(struct vbdev_pac_reconnect_guard *guard)
+{
+	guard->recall_timer =
+		SPDK_POLLER_REGISTER(recall_base_due, guard, VBDEV_PAC_RESET_DELAY_US);
+	if (guard->recall_timer == NULL) {
+		guard->drained = false;
+		recall_end(guard);
+	}
 }
 
 /* Whether a connection that exists by now may be used. If not, the writes are recalled. */
@@ -89,9 +99,10 @@ guard_admits(struct vbdev_pac_reconnect_guard *guard)
 	if (guard->drained && guard->recall_lease_end == end) {
 		return true;
 	}
-	guard->recall_timer = SPDK_POLLER_REGISTER(recall_begin, guard, VBDEV_PAC_RESET_DELAY_US);
-	guard->recalling = guard->drained = guard->recall_timer != NULL;
+	guard->recalling = guard->drained = true;
 	guard->recall_lease_end = end;
+	guard->recall_dev = PAC_DEV_DATA;
+	recall_base(guard);
 	return false;
 }
 

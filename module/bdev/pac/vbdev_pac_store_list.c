@@ -49,11 +49,35 @@ vbdev_pac_store_is_erased_by(const struct spdk_bdev_io *bdev_io)
 	       bdev_io->u.bdev.offset_blocks == 0 && has_store(bdev_io->bdev);
 }
 
-/* If the erasure fails, lvol takes the store off its list at once, but keeps the claim for good. */
+static bool filter_store(struct spdk_bdev_io *bdev_io);
+
+/*
+ * If an erasure fails, or an unload finds the first block damaged, lvol takes the store off its
+ * list at once, but keeps the claim for good. Any further I/O shows that it has not given up.
+ */
 static bool
 filter_abandoned(struct spdk_bdev_io *bdev_io)
 {
-	return true;
+	return !spdk_thread_is_app_thread(NULL) ||
+	       (vbdev_pac_filter_set(bdev_io->bdev, VBDEV_PAC_FILTER_STORE, filter_store) == 0 &&
+		filter_store(bdev_io));
+}
+
+static bool
+begins_unload(const struct spdk_bdev_io *bdev_io)
+{
+	return bdev_io->type == SPDK_BDEV_IO_TYPE_READ && bdev_io->u.bdev.offset_blocks == 0 &&
+	       spdk_thread_is_app_thread(NULL) &&
+	       bdev_io->bdev->internal.status != SPDK_BDEV_STATUS_READY;
+}
+
+/* If the block is sound, lvol's next write follows within the same callback. */
+static void
+unload_read_done(struct spdk_bdev *bdev, bool success)
+{
+	if (success) {
+		vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_STORE, filter_abandoned);
+	}
 }
 
 static void
@@ -85,6 +109,9 @@ filter_store(struct spdk_bdev_io *bdev_io)
 		return vbdev_pac_filter_observe(bdev_io, erasure_done) &&
 		       vbdev_pac_filter_set(bdev_io->bdev, VBDEV_PAC_FILTER_STORE, filter_erased) ==
 			       0;
+	}
+	if (begins_unload(bdev_io)) {
+		return vbdev_pac_filter_observe(bdev_io, unload_read_done);
 	}
 	return !renames_store(bdev_io) || vbdev_pac_filter_observe(bdev_io, rename_done);
 }
