@@ -389,6 +389,15 @@ def test_a_config_is_saved_while_a_store_goes_away(volume, start, how, on):
         target.terminate()
 
 
+def use_another_store(volume, target):
+    """Loads a store from a new disk and makes an lvol in it. Either call raises if it fails."""
+    path = volume.new_image("new")
+    image.restore(path, written_by("empty store"))
+    target.apply(config.aio_bdev("new", path))
+    target.call("bdev_pac_examine", name="new", lvs_name="store")
+    target.apply(make_lvol("store", "guest", 1))
+
+
 def test_a_store_is_loaded_after_another_could_not_be_erased(volume, start):
     """lvol never lets go of that disk, so not even its removal ever ends."""
     target = start(calls=volume.below)
@@ -399,12 +408,7 @@ def test_a_store_is_loaded_after_another_could_not_be_erased(volume, start):
     with pytest.raises(RpcError):
         target.call("bdev_lvol_delete_lvstore", lvs_name="a")
     begin(target, "bdev_raid_delete", name="raid").abandon()
-
-    path = volume.new_image("new")
-    image.restore(path, written_by("empty store"))
-    target.apply(config.aio_bdev("new", path))
-    target.call("bdev_pac_examine", name="new", lvs_name="store")
-    target.apply(make_lvol("store", "guest", 1))
+    use_another_store(volume, target)
     target.kill()
 
 
@@ -414,12 +418,7 @@ def test_a_store_is_loaded_after_another_could_not_be_unloaded(volume, start):
     image.restore(volume.image, {}, [0])
     begin(target, "bdev_aio_delete", name=volume.base).abandon()
     wait_for(lambda: "closing lvstore a" in target.log(), "the unload")
-
-    path = volume.new_image("new")
-    image.restore(path, written_by("empty store"))
-    target.apply(config.aio_bdev("new", path))
-    target.call("bdev_pac_examine", name="new", lvs_name="store")
-    target.apply(make_lvol("store", "guest", 1))
+    use_another_store(volume, target)
     target.kill()
 
 
