@@ -46,19 +46,25 @@ reset_is_unchecked(const struct pac_volume *vol)
 	return pac_load(&vol->shared.resets) != vol->disk.flusher.resets;
 }
 
+static bool
+flush_can_follow(const struct pac_volume *vol)
+{
+	return vol->phase <= PAC_PHASE_CLOSE && pac_volume_writes(vol);
+}
+
 bool
 pac_flush_has_doubts(const struct pac_volume *vol)
 {
-	const struct pac_flusher *flusher = &vol->disk.flusher;
+	bool never_shown = vol->host.hides_resets && !flush_can_follow(vol);
 
-	return flusher->length > 0 && (vol->disk.resetting || reset_is_unchecked(vol));
+	return vol->disk.flusher.length > 0 &&
+	       (vol->disk.resetting || reset_is_unchecked(vol) || never_shown);
 }
 
 bool
 pac_flush_may_show_loss(const struct pac_volume *vol)
 {
-	return vol->host.hides_resets && vol->disk.flusher.length > 0 &&
-	       vol->phase <= PAC_PHASE_CLOSE && pac_volume_writes(vol);
+	return vol->host.hides_resets && vol->disk.flusher.length > 0 && flush_can_follow(vol);
 }
 
 static struct pac_written *

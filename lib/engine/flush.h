@@ -104,7 +104,10 @@ void pac_flush_note_freed(struct pac_flusher *flusher, uint64_t place);
 /* A write that was counted in writing has ended. */
 void pac_flush_note_write(struct pac_flusher *flusher, const struct pac_dev_io *io, bool succeeded);
 
-/* Whether a base may have lost writes in a reset, and that has not been ruled out yet. */
+/*
+ * Whether a base may have lost writes in a reset, and that has not been ruled out. It never is if
+ * the base hides resets and no more flushes will come.
+ */
 bool pac_flush_has_doubts(const struct pac_volume *vol);
 
 /* Whether a base may have lost writes in a reset that only the next flush will show. */

@@ -133,7 +133,7 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 					   vol->host.ops->now(vol->host.ctx) };
 	struct pac_reporter *reporter = &vol->reporter;
 
-	/* The base has owned up to losing writes, so this is that error and no new alarm. */
+	/* An honest base may have lost writes, so this is that error and no alarm. */
 	if (vol->flush_failed || pac_flush_has_doubts(vol)) {
 		vol->stats.io_errors++;
 		return -EIO;

@@ -137,6 +137,20 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 	}
 }
 
+bool
+anchor_maybe_lose_lease(void)
+{
+	if (!g_config.leased || g_anchor.lease_end != PAC_NEVER || g_faults.lease_loss == 0 ||
+	    !sim_one_in(4)) {
+		return false;
+	}
+	g_anchor.taken = true;
+	g_sim.excuses |= SIM_EXCUSE_FENCED | SIM_EXCUSE_ANCHOR;
+	lapse_ends(NULL);
+	host_wake();
+	return true;
+}
+
 void
 anchor_delete(void)
 {

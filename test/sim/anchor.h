@@ -40,6 +40,9 @@ void anchor_forge_load(void);
 
 /* In the middle of the service: the lease may lapse, or the record be deleted. */
 void anchor_maybe_upset(void);
+
+/* Returns whether another owner has just taken the lease. */
+bool anchor_maybe_lose_lease(void);
 void anchor_delete(void);
 
 /* Whether the record is deleted, and whether it has been in this boot. */

@@ -96,6 +96,12 @@ disk_was_reset(void)
 }
 
 bool
+disk_has_unfenced_writes(void)
+{
+	return g_disk.reset_failed && strays_exist();
+}
+
+bool
 disk_has_lost_writes(void)
 {
 	return g_disk.has_lost_writes;
@@ -268,14 +274,24 @@ reset_unasked(enum pac_dev dev)
 	}
 }
 
-/* A close seldom reads back a page that it has not flushed, so chance alone would miss this. */
+/*
+ * A page that has not been flushed is seldom read back while a volume closes or is fenced, so
+ * chance alone would miss this. A fenced volume cannot flush, and so never learns of the reconnect.
+ */
 static void
-reconnect_before_read_back(const struct pac_dev_io *io)
+reconnect_before_read_back(const struct request *req)
 {
-	if (g_config.hides_resets && io->type == PAC_DEV_READ &&
-	    g_sim.vol->phase == PAC_PHASE_CLOSE &&
-	    g_sim.vol->disk.flusher.state == PAC_FLUSHER_IDLE &&
-	    medium_is_cached(io->dev, io->block) && !sim_one_in(4)) {
+	const struct pac_dev_io *io = req->io;
+	enum pac_phase phase = g_sim.vol->phase;
+	bool fence;
+
+	if (!g_config.hides_resets || io->type != PAC_DEV_READ || req->thread != SIM_UPDATER ||
+	    g_sim.vol->disk.flusher.state != PAC_FLUSHER_IDLE ||
+	    !medium_is_cached(io->dev, io->block)) {
+		return;
+	}
+	fence = phase == PAC_PHASE_SERVE && anchor_maybe_lose_lease();
+	if (fence || ((phase == PAC_PHASE_CLOSE || phase == PAC_PHASE_LEAVE) && !sim_one_in(4))) {
 		reset_note(io->dev);
 		lose_cache(io->dev);
 	}
@@ -389,7 +405,7 @@ execute(void *arg)
 	struct request *req = arg;
 
 	scheduler_boundary(false);
-	reconnect_before_read_back(req->io);
+	reconnect_before_read_back(req);
 	if (req->io->type == PAC_DEV_READ || req->io->type == PAC_DEV_WRITE) {
 		if (!execute_transfer(req)) {
 			trace_request(req, "is partly executed");

@@ -27,6 +27,9 @@ void disk_lose_power(void);
 bool disk_was_reset(void);
 bool disk_has_lost_writes(void);
 
+/* Whether a failed write can still land, because a reset has failed too. */
+bool disk_has_unfenced_writes(void);
+
 void disk_check_idle(void);
 
 /* An open or a close has ended: fail if the engine could still change a base. */

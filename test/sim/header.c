@@ -36,11 +36,13 @@ static uint8_t g_last_secret[PAC_ANCHOR_SECRET_SIZE];
 
 /* Whether the anchor has a destroy's mark, and whether a base has lied, or been reset, since. */
 static bool g_destroying, g_lied_to_destroy, g_reset_in_destroy;
+/* Whether a failed write had outlived a failed reset when the anchor got that mark. */
+static bool g_unfenced_in_destroy;
 
 static void
 past_forget(void)
 {
-	g_destroying = g_lied_to_destroy = g_reset_in_destroy = false;
+	g_destroying = g_lied_to_destroy = g_reset_in_destroy = g_unfenced_in_destroy = false;
 	memset(&g_next.header, 0, sizeof(g_next.header));
 	memset(g_old_key, 0, sizeof(g_old_key));
 }
@@ -188,6 +190,7 @@ void
 header_anchor_changed(const struct pac_seal *seal)
 {
 	g_destroying = seal->state == PAC_SEAL_DESTROYING;
+	g_unfenced_in_destroy |= g_destroying && disk_has_unfenced_writes();
 	if (pac_hash_equal(&seal->header_digest, &g_next.header.digest) &&
 	    !pac_hash_equal(&seal->header_digest, &g_current.header.digest)) {
 		follow_header();
@@ -248,7 +251,7 @@ header_check_wiped(void)
 			  "the anchor's record goes while copy %d of the header has a key", copy);
 	}
 	/* A failed write can land at any time if the reset that was to stop it has failed too. */
-	if (pac_volume_has_stray_writes(g_sim.vol)) {
+	if (g_unfenced_in_destroy || pac_volume_has_stray_writes(g_sim.vol)) {
 		return;
 	}
 	/* What an earlier try left in a cache reads as blank, and a reset may bring it back. */

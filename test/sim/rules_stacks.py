@@ -116,11 +116,18 @@ RESETS = [
         "if (true)",
     ),
     Rule(
+        "hidden-reset-when-fenced",
+        "a volume that cannot flush raises no alarm while it has unflushed writes",
+        "flush.c",
+        "|| never_shown",
+        "",
+    ),
+    Rule(
         "hidden-reset-in-close",
         "a close also waits for a flush before it raises an alarm",
         "flush.c",
-        "vol->phase <= PAC_PHASE_CLOSE",
-        "vol->phase < PAC_PHASE_CLOSE",
+        "vol->disk.flusher.length > 0 && flush_can_follow(vol)",
+        "vol->disk.flusher.length > 0 && vol->phase < PAC_PHASE_CLOSE && flush_can_follow(vol)",
     ),
     Rule(
         "reset-no-alarm",
