@@ -125,6 +125,12 @@ leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 		return;
 	}
 
+	/* It may yet prove to be a lost write. The sweep comes back when a flush has shown which.
+	 */
+	if (status == -EBADMSG && !vol->reporter.base_has_lied) {
+		return;
+	}
+
 	if (status == -EBADMSG) {
 		pac_volume_stop(
 			vol, PAC_STATE_READ_ONLY, PAC_E_BAD_PAGE,
@@ -215,6 +221,10 @@ pac_drain_poll(struct pac_volume *vol)
 	uint32_t steps = 0;
 	int generation = drain_generation(vol);
 
+	/* A page that has just failed would only fail again before the verdict. */
+	if (vol->reporter.suspect_count > 0 && !vol->reporter.base_has_lied) {
+		return false;
+	}
 	while (generation >= 0 && steps < SLICE_LEAVES && vol->pending.count[generation] > 0 &&
 	       drain_is_allowed(vol) && sweep_step(vol, generation)) {
 		steps++;

@@ -100,6 +100,7 @@ violation_announce(struct pac_volume *vol, struct pac_violation violation)
 	struct pac_reporter *reporter = &vol->reporter;
 	struct pac_stats *stats = &vol->stats;
 
+	reporter->base_has_lied = true;
 	stats->integrity_errors++;
 	stats->violation_count = PAC_MIN(stats->violation_count + 1, PAC_RECENT_VIOLATIONS);
 	memmove(&stats->violations[1], &stats->violations[0],
@@ -133,8 +134,10 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 					   vol->host.ops->now(vol->host.ctx) };
 	struct pac_reporter *reporter = &vol->reporter;
 
-	/* An honest base may have lost writes, so this is that error and no alarm. */
-	if (vol->flush_failed || pac_flush_has_doubts(vol)) {
+	/* An honest base may have lost writes, or taken those of another owner. That is no alarm.
+	 */
+	if (vol->flush_failed || pac_flush_has_doubts(vol) || !pac_lease_holds(vol) ||
+	    vol->state == PAC_STATE_FENCED) {
 		vol->stats.io_errors++;
 		return -EIO;
 	}

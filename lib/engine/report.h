@@ -28,6 +28,8 @@ struct pac_reporter {
 	uint64_t quiet_until[PAC_TROUBLES];
 	uint64_t violation_window_end;
 	uint32_t violations_logged;
+	/* A violation has been announced since the open. */
+	bool base_has_lied;
 	/* Mismatches that wait for this flush to rule out a lost cache: how many, and the first. */
 	uint64_t flush;
 	uint64_t epoch;

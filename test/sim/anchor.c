@@ -137,6 +137,14 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 	}
 }
 
+static void
+lease_is_taken(void *arg)
+{
+	g_anchor.taken = true;
+	lapse_ends(arg);
+	host_wake();
+}
+
 bool
 anchor_maybe_lose_lease(void)
 {
@@ -144,10 +152,8 @@ anchor_maybe_lose_lease(void)
 	    !sim_one_in(4)) {
 		return false;
 	}
-	g_anchor.taken = true;
 	g_sim.excuses |= SIM_EXCUSE_FENCED | SIM_EXCUSE_ANCHOR;
-	lapse_ends(NULL);
-	host_wake();
+	scheduler_add(SIM_ANCHOR, sim_skewed(100) * SIM_US, lease_is_taken, NULL);
 	return true;
 }
 

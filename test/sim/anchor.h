@@ -41,7 +41,7 @@ void anchor_forge_load(void);
 /* In the middle of the service: the lease may lapse, or the record be deleted. */
 void anchor_maybe_upset(void);
 
-/* Returns whether another owner has just taken the lease. */
+/* Returns whether another owner is about to take the lease. */
 bool anchor_maybe_lose_lease(void);
 void anchor_delete(void);
 

@@ -45,7 +45,9 @@ static struct {
 	uint64_t salt;
 	bool resetting[PAC_DEVS];
 	bool was_reset;
+	/* Whether any reset has failed, and whether each base's last one has. */
 	bool reset_failed;
+	bool unfenced[PAC_DEVS];
 	/* The leg that serves reads, or MEDIUM_LEGS for either. */
 	uint32_t leg;
 	/* How often a base has been reset unasked, and whether the engine has yet to be told. */
@@ -96,9 +98,9 @@ disk_was_reset(void)
 }
 
 bool
-disk_has_unfenced_writes(void)
+disk_has_unfenced_write(enum pac_dev dev, uint64_t block)
 {
-	return g_disk.reset_failed && strays_exist();
+	return g_disk.unfenced[dev] && strays_cover(dev, block);
 }
 
 bool
@@ -156,6 +158,11 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 
 	if (is_spared(dev, block)) {
 		return truth;
+	}
+	/* The owner that has taken the lease may have written anywhere, and that is no lie. */
+	if (anchor_lease_is_lost() && g_sim.vol->phase != PAC_PHASE_OPEN && sim_one_in(2)) {
+		medium_forge(dev, block, dice, scratch);
+		return scratch;
 	}
 
 	/* Few reads are of branches, and there are many ways to lie about one. */
@@ -500,6 +507,7 @@ choose_outcome(struct request *req)
 			fail(req, -EIO, &g_count.reset_errors);
 			g_disk.reset_failed = true;
 		}
+		g_disk.unfenced[req->io->dev] = req->status != 0;
 		break;
 	}
 }

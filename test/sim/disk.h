@@ -27,8 +27,8 @@ void disk_lose_power(void);
 bool disk_was_reset(void);
 bool disk_has_lost_writes(void);
 
-/* Whether a failed write can still land, because a reset has failed too. */
-bool disk_has_unfenced_writes(void);
+/* Whether a failed write can still land on this block, because a reset has failed too. */
+bool disk_has_unfenced_write(enum pac_dev dev, uint64_t block);
 
 void disk_check_idle(void);
 

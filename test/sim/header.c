@@ -13,6 +13,8 @@
 
 #include "engine/volume.h"
 
+#define MAX_END_BLOCKS 32
+
 struct version {
 	struct pac_header header;
 	struct pac_layout layout;
@@ -36,13 +38,14 @@ static uint8_t g_last_secret[PAC_ANCHOR_SECRET_SIZE];
 
 /* Whether the anchor has a destroy's mark, and whether a base has lied, or been reset, since. */
 static bool g_destroying, g_lied_to_destroy, g_reset_in_destroy;
-/* Whether a failed write had outlived a failed reset when the anchor got that mark. */
-static bool g_unfenced_in_destroy;
+/* The blocks of the ends on which a failed write could still land when the anchor got that mark. */
+static bool g_unfenced[PAC_DEVS][2 * MAX_END_BLOCKS];
 
 static void
 past_forget(void)
 {
-	g_destroying = g_lied_to_destroy = g_reset_in_destroy = g_unfenced_in_destroy = false;
+	g_destroying = g_lied_to_destroy = g_reset_in_destroy = false;
+	memset(g_unfenced, 0, sizeof(g_unfenced));
 	memset(&g_next.header, 0, sizeof(g_next.header));
 	memset(g_old_key, 0, sizeof(g_old_key));
 }
@@ -186,11 +189,33 @@ follow_header(void)
 	g_current = g_next;
 }
 
+/* The index counts through the volume's first end on a base, and then through its last. */
+static uint64_t
+end_block(enum pac_dev dev, uint64_t index)
+{
+	uint64_t length = g_config.opts.limits.end_blocks;
+
+	assert(length <= MAX_END_BLOCKS);
+	return index < length ? index : g_current.layout.needs[dev] - 2 * length + index;
+}
+
+static void
+unfenced_note(void)
+{
+	for (enum pac_dev dev = 0; dev <= g_current.layout.meta; dev++) {
+		for (uint64_t i = 0; i < 2 * g_config.opts.limits.end_blocks; i++) {
+			g_unfenced[dev][i] = disk_has_unfenced_write(dev, end_block(dev, i));
+		}
+	}
+}
+
 void
 header_anchor_changed(const struct pac_seal *seal)
 {
+	if (!g_destroying && seal->state == PAC_SEAL_DESTROYING) {
+		unfenced_note();
+	}
 	g_destroying = seal->state == PAC_SEAL_DESTROYING;
-	g_unfenced_in_destroy |= g_destroying && disk_has_unfenced_writes();
 	if (pac_hash_equal(&seal->header_digest, &g_next.header.digest) &&
 	    !pac_hash_equal(&seal->header_digest, &g_current.header.digest)) {
 		follow_header();
@@ -223,10 +248,13 @@ is_blank(const uint8_t *bytes)
 }
 
 static void
-check_blank(enum pac_dev dev, uint64_t first, uint64_t end)
+check_ends(enum pac_dev dev)
 {
-	for (uint64_t block = first; block < end; block++) {
-		SIM_CHECK(is_blank(medium_read_durable(dev, block)), "destroy-wipes",
+	for (uint64_t i = 0; i < 2 * g_config.opts.limits.end_blocks; i++) {
+		uint64_t block = end_block(dev, i);
+
+		SIM_CHECK(g_unfenced[dev][i] || is_blank(medium_read_durable(dev, block)),
+			  "destroy-wipes",
 			  "the anchor's record goes while base %d block %" PRIu64 " is not blank",
 			  dev, block);
 	}
@@ -237,7 +265,6 @@ void
 header_check_wiped(void)
 {
 	const struct pac_layout *layout = &g_current.layout;
-	uint64_t length = g_config.opts.limits.end_blocks;
 
 	if (g_lied_to_destroy || (g_sim.excuses & SIM_EXCUSE_LIE)) {
 		return;
@@ -251,13 +278,12 @@ header_check_wiped(void)
 			  "the anchor's record goes while copy %d of the header has a key", copy);
 	}
 	/* A failed write can land at any time if the reset that was to stop it has failed too. */
-	if (g_unfenced_in_destroy || pac_volume_has_stray_writes(g_sim.vol)) {
+	if (pac_volume_has_stray_writes(g_sim.vol)) {
 		return;
 	}
 	/* What an earlier try left in a cache reads as blank, and a reset may bring it back. */
 	for (enum pac_dev dev = 0; dev <= layout->meta && !g_reset_in_destroy; dev++) {
-		check_blank(dev, 0, length);
-		check_blank(dev, layout->needs[dev] - length, layout->needs[dev]);
+		check_ends(dev);
 	}
 }
 

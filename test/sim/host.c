@@ -237,6 +237,10 @@ op_log(void *ctx, enum pac_log_level level, const char *message)
 {
 	(void)ctx;
 	SIM_TRACE("%s: %s", level == PAC_LOG_ERROR ? "error" : "notice", message);
+	/* Here, because a worse state may soon replace this one. */
+	SIM_CHECK(g_sim.vol == NULL || g_sim.vol->stats.last_error.code != PAC_E_BAD_PAGE ||
+			  (g_sim.excuses & SIM_EXCUSE_LIE),
+		  "P4-false-alarm", "a bad page on an honest base: %s", message);
 }
 
 static void

@@ -329,8 +329,8 @@ READ = [
         "lost-cache-no-alarm",
         "a mismatch after a failed flush is an I/O error",
         "report.c",
-        "if (vol->flush_failed || pac_flush_has_doubts(vol))",
-        "if (pac_flush_has_doubts(vol))",
+        "vol->flush_failed || pac_flush_has_doubts(vol)",
+        "pac_flush_has_doubts(vol)",
     ),
     Rule(
         "fence-stops-writes",

@@ -123,6 +123,20 @@ RESETS = [
         "",
     ),
     Rule(
+        "hidden-reset-no-bad-page",
+        "the drain calls a page bad only once a violation is certain",
+        "drain.c",
+        "status == -EBADMSG && !vol->reporter.base_has_lied",
+        "false",
+    ),
+    Rule(
+        "new-owner-no-alarm",
+        "a mismatch is no violation once another owner may write",
+        "report.c",
+        "|| !pac_lease_holds(vol) || vol->state == PAC_STATE_FENCED",
+        "",
+    ),
+    Rule(
         "hidden-reset-in-close",
         "a close also waits for a flush before it raises an alarm",
         "flush.c",

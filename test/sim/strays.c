@@ -82,3 +82,15 @@ strays_exist(void)
 {
 	return !TAILQ_EMPTY(&g_strays);
 }
+
+bool
+strays_cover(enum pac_dev dev, uint64_t block)
+{
+	for (struct stray *stray = TAILQ_FIRST(&g_strays); stray != NULL;
+	     stray = TAILQ_NEXT(stray, link)) {
+		if (stray->dev == dev && sim_overlap(stray->block, stray->count, block, 1)) {
+			return true;
+		}
+	}
+	return false;
+}

@@ -14,6 +14,7 @@
 void strays_add(const struct pac_dev_io *io);
 
 bool strays_exist(void);
+bool strays_cover(enum pac_dev dev, uint64_t block);
 
 /* Each in a range of blocks lands or is dropped, with the given odds against. */
 void strays_settle(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds);
