@@ -281,24 +281,26 @@ reset_unasked(enum pac_dev dev)
 	}
 }
 
-/*
- * A page that has not been flushed is seldom read back while a volume closes or is fenced, so
- * chance alone would miss this. A fenced volume cannot flush, and so never learns of the reconnect.
- */
+/* Whether the volume is about to flush for the last time, or has done so. */
+static bool
+flushes_are_ending(const struct request *req)
+{
+	if (g_sim.vol->phase != PAC_PHASE_SERVE) {
+		return g_sim.vol->phase == PAC_PHASE_CLOSE && !sim_one_in(4);
+	}
+	return g_sim.vol->state == PAC_STATE_FAILED ||
+	       (req->thread == SIM_UPDATER && anchor_maybe_lose_lease());
+}
+
+/* Such a volume seldom reads back what it has not flushed, so chance alone would miss this. */
 static void
 reconnect_before_read_back(const struct request *req)
 {
 	const struct pac_dev_io *io = req->io;
-	enum pac_phase phase = g_sim.vol->phase;
-	bool fence;
 
-	if (!g_config.hides_resets || io->type != PAC_DEV_READ || req->thread != SIM_UPDATER ||
-	    g_sim.vol->disk.flusher.state != PAC_FLUSHER_IDLE ||
-	    !medium_is_cached(io->dev, io->block)) {
-		return;
-	}
-	fence = phase == PAC_PHASE_SERVE && anchor_maybe_lose_lease();
-	if (fence || ((phase == PAC_PHASE_CLOSE || phase == PAC_PHASE_LEAVE) && !sim_one_in(4))) {
+	if (g_config.hides_resets && io->type == PAC_DEV_READ &&
+	    g_sim.vol->disk.flusher.state == PAC_FLUSHER_IDLE &&
+	    medium_is_cached(io->dev, io->block) && flushes_are_ending(req)) {
 		reset_note(io->dev);
 		lose_cache(io->dev);
 	}

@@ -116,13 +116,6 @@ RESETS = [
         "if (true)",
     ),
     Rule(
-        "hidden-reset-when-fenced",
-        "a volume that cannot flush raises no alarm while it has unflushed writes",
-        "flush.c",
-        "|| never_shown",
-        "",
-    ),
-    Rule(
         "hidden-reset-no-bad-page",
         "the drain calls a page bad only once a violation is certain",
         "drain.c",

@@ -1,0 +1,89 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Mismatches on a volume that has stopped. The simulator seldom stops one without a known reset. */
+
+#include "ut.h"
+
+#include "engine/volume.h"
+
+static uint64_t
+host_now(void *ctx)
+{
+	(void)ctx;
+	return 0;
+}
+
+static void
+host_log(void *ctx, enum pac_log_level level, const char *message)
+{
+	(void)ctx, (void)level, (void)message;
+}
+
+static void
+host_violation(void *ctx, const struct pac_violation *violation)
+{
+	(void)ctx, (void)violation;
+}
+
+static struct pac_volume *
+volume_with(enum pac_state state, bool hides_resets, uint32_t unflushed)
+{
+	static const struct pac_host_ops ops = {
+		.now = host_now,
+		.log = host_log,
+		.violation = host_violation,
+	};
+	static struct pac_volume vol;
+
+	memset(&vol, 0, sizeof(vol));
+	vol.host.ops = &ops;
+	vol.host.hides_resets = hides_resets;
+	vol.phase = PAC_PHASE_SERVE;
+	vol.state = state;
+	vol.disk.flusher.length = unflushed;
+	return &vol;
+}
+
+static void
+unflushed_writes_may_have_been_lost(void)
+{
+	struct pac_volume *vol = volume_with(PAC_STATE_FAILED, true, 1);
+
+	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false), -EIO);
+	CU_ASSERT_EQUAL(vol->stats.integrity_errors, 0);
+	CU_ASSERT_EQUAL(vol->stats.io_errors, 1);
+}
+
+static void
+the_alarm_stays_if_no_write_can_have_been_lost(void)
+{
+	for (int hides_resets = 0; hides_resets < 2; hides_resets++) {
+		struct pac_volume *vol = volume_with(PAC_STATE_FAILED, hides_resets, !hides_resets);
+
+		CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false), -EBADMSG);
+		CU_ASSERT_EQUAL(vol->stats.integrity_errors, 1);
+	}
+}
+
+static void
+a_suspect_is_dropped_if_its_flush_never_starts(void)
+{
+	struct pac_volume *vol = volume_with(PAC_STATE_ONLINE, true, 1);
+
+	/* An earlier flush is about to end, so the suspect's own has to wait. */
+	vol->disk.flusher.state = PAC_FLUSHER_FLUSH;
+	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false), -EBADMSG);
+	vol->state = PAC_STATE_FENCED;
+	while (pac_flush_poll(vol)) {
+	}
+
+	CU_ASSERT_TRUE(pac_report_poll(vol));
+	CU_ASSERT_EQUAL(vol->stats.integrity_errors, 0);
+	CU_ASSERT_EQUAL(vol->stats.io_errors, 1);
+}
+
+UT_SUITE(UT_TEST(unflushed_writes_may_have_been_lost),
+	 UT_TEST(the_alarm_stays_if_no_write_can_have_been_lost),
+	 UT_TEST(a_suspect_is_dropped_if_its_flush_never_starts));
