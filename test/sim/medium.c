@@ -9,7 +9,8 @@
 
 #include "engine/wipe.h"
 
-#define INDEX_SIZE   (1u << 15)
+#define INDEX_SIZE   (1u << 18)
+#define THIN_SLOTS   (1u << 14)
 #define PAST	     3
 #define BOTH_LEGS    3
 #define FILLED_WORDS (1u << 14)
@@ -54,7 +55,9 @@ static struct {
 	/* A slot keeps its number until the bases are erased. The index holds numbers plus one. */
 	struct slot slots[INDEX_SIZE / 2];
 	uint32_t slot_count;
-	uint16_t index[INDEX_SIZE];
+	uint32_t index[INDEX_SIZE];
+	/* A repair that has lost the leaf map may write every leaf, and so pass THIN_SLOTS. */
+	bool repaired;
 
 	/*
 	 * A mirror's wipe fills far more untouched blocks than there are slots. Each of those is a
@@ -191,8 +194,10 @@ find_slot(enum pac_dev dev, uint64_t block, bool create)
 	if (!create) {
 		return NULL;
 	}
-	SIM_CHECK(g_medium.slot_count < PAC_COUNTOF(g_medium.slots), "thin-base",
-		  "the engine wrote far more blocks than the workload keeps alive");
+	g_medium.repaired |= g_config.opts.repair;
+	SIM_CHECK(g_medium.slot_count <
+			  (g_medium.repaired ? PAC_COUNTOF(g_medium.slots) : THIN_SLOTS),
+		  "thin-base", "the engine wrote far more blocks than the workload keeps alive");
 	slot = &g_medium.slots[g_medium.slot_count++];
 	*slot = (struct slot){ .dev = dev, .block = block, .bucket = bucket };
 	g_medium.index[bucket] = g_medium.slot_count;
@@ -263,6 +268,7 @@ medium_erase(void)
 		g_medium.index[slot->bucket] = 0;
 	}
 	g_medium.slot_count = 0;
+	g_medium.repaired = false;
 	if (g_medium.filled_count != 0) {
 		memset(g_medium.filled, 0, sizeof(g_medium.filled));
 		g_medium.filled_count = 0;
