@@ -393,6 +393,8 @@ open_with_old_anchor(void)
 	}
 	SIM_CHECK(!g_story.backup.provably_old, "anchor-behind",
 		  "the volume opened with an anchor that its journal shows to be behind");
+	/* A later write may have spoilt a page on one leg only, and audits need steady answers. */
+	medium_resync();
 	if (!boot_audit(g_story.found)) {
 		boot_stop(0);
 		return false;
