@@ -19,6 +19,9 @@
 #define MAX_JOBS	 1024
 #define PROGRESS_SECONDS 30
 
+/* Not on the heap, so that a fault which has corrupted that can still be reported. */
+static char g_output[BUFSIZ];
+
 struct plan {
 	uint64_t seed;
 	uint64_t crashes;
@@ -239,6 +242,7 @@ main(int argc, char **argv)
 	uint32_t failed = 0;
 	struct plan plan;
 
+	setvbuf(stdout, g_output, _IOLBF, sizeof(g_output));
 	g_sim.program = argv[0];
 	plan = parse_arguments(argc, argv);
 	results = mmap(NULL, sizeof(*results), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,

@@ -69,7 +69,10 @@ def hunt(rule: Rule, engine: list[Path], args: argparse.Namespace) -> str | None
         return None
     found = re.search(r"FAILED \[(\S+)\].*?--seed (\d+)", output.stdout, re.DOTALL)
     if found is None:
-        sys.exit(f"{rule.name}: the simulator ended without a verdict:\n{output.stderr}")
+        sys.exit(
+            f"{rule.name}: the simulator ended with {output.returncode} and no verdict:\n"
+            f"{output.stdout[:500]}{output.stderr}"
+        )
     control = subprocess.run([args.simulator, "--seed", found[2]], capture_output=True, check=False)
     if control.returncode != 0:
         sys.exit(f"seed {found[2]} fails without a mutation too, so it proves nothing")
