@@ -125,8 +125,7 @@ leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 		return;
 	}
 
-	/* It may yet prove to be a lost write. The sweep comes back when a flush has shown which.
-	 */
+	/* It may yet prove to be a lost write. The sweep comes back after the verdict. */
 	if (status == -EBADMSG && !vol->reporter.base_has_lied) {
 		return;
 	}

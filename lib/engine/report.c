@@ -134,10 +134,8 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 					   vol->host.ops->now(vol->host.ctx) };
 	struct pac_reporter *reporter = &vol->reporter;
 
-	/* An honest base may have lost writes, or taken those of another owner. That is no alarm.
-	 */
-	if (vol->flush_failed || pac_flush_has_doubts(vol) || !pac_lease_holds(vol) ||
-	    vol->state == PAC_STATE_FENCED) {
+	/* An honest base may have lost writes, or taken another owner's. That is no alarm. */
+	if (vol->flush_failed || pac_flush_has_doubts(vol) || pac_volume_may_be_taken(vol)) {
 		vol->stats.io_errors++;
 		return -EIO;
 	}

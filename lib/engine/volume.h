@@ -236,6 +236,13 @@ pac_lease_holds(const struct pac_volume *vol)
 	       vol->host.ops->now(vol->host.ctx) < pac_load(vol->lease.end);
 }
 
+/* Whether another owner may have written to the bases, so that what they hold proves nothing. */
+static inline bool
+pac_volume_may_be_taken(const struct pac_volume *vol)
+{
+	return vol->state == PAC_STATE_FENCED || !pac_lease_holds(vol);
+}
+
 /* How far behind the first place any has ever been handed out, but for those a crash forgot. */
 static inline uint64_t
 pac_volume_reach(const struct pac_volume *vol)

@@ -43,6 +43,7 @@ void anchor_maybe_upset(void);
 
 /* Returns whether another owner is about to take the lease. */
 bool anchor_maybe_lose_lease(void);
+
 void anchor_delete(void);
 
 /* Whether the record is deleted, and whether it has been in this boot. */

@@ -126,7 +126,7 @@ RESETS = [
         "new-owner-no-alarm",
         "a mismatch is no violation once another owner may write",
         "report.c",
-        "|| !pac_lease_holds(vol) || vol->state == PAC_STATE_FENCED",
+        "|| pac_volume_may_be_taken(vol)",
         "",
     ),
     Rule(
