@@ -7,7 +7,7 @@
 #include "config.h"
 #include "trees.h"
 
-#include "engine/wipe.h"
+#include "engine/volume.h"
 
 #define INDEX_SIZE   (1u << 18)
 #define THIN_SLOTS   (1u << 14)
@@ -194,7 +194,8 @@ find_slot(enum pac_dev dev, uint64_t block, bool create)
 	if (!create) {
 		return NULL;
 	}
-	g_medium.repaired |= g_config.opts.repair;
+	g_medium.repaired |= g_config.opts.repair && g_sim.vol != NULL &&
+			     g_sim.vol->maps[PAC_MAP_LEAVES].damaged;
 	SIM_CHECK(g_medium.slot_count <
 			  (g_medium.repaired ? PAC_COUNTOF(g_medium.slots) : THIN_SLOTS),
 		  "thin-base", "the engine wrote far more blocks than the workload keeps alive");
