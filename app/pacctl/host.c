@@ -152,6 +152,7 @@ ctl_host_init(struct ctl_host *host, const struct ctl_device *bases, struct ctl_
 		.ctx = host,
 		.dev_blocks = { bases[PAC_DEV_DATA].size / PAC_BLOCK_SIZE,
 				bases[PAC_DEV_META].size / PAC_BLOCK_SIZE },
+		.memory_limit = pac_machine_memory_limit,
 		.witnesses = &pac_machine_witnesses,
 		.lease_end = pac_anchor_lease_end(anchor->store),
 	};

@@ -50,6 +50,8 @@ struct pac_block_io {
 
 struct pac_disk {
 	uint32_t in_flight;
+	/* A base answers nothing, so a read that has failed says nothing about its sector. */
+	bool outage;
 	/* What waits for a reset, or to be failed because the volume has stopped writing. */
 	STAILQ_HEAD(, pac_disk_io) held;
 	/* Writes that wait for the lease to be confirmed. */

@@ -187,6 +187,8 @@ struct pac_host {
 	bool mirrored[PAC_DEVS];
 	/* NULL if the anchor ends with the process, so that nobody can open the volume later. */
 	const struct pac_witness_ops *witnesses;
+	/* How many bytes of memory this process can have. NULL if there is no limit. */
+	uint64_t (*memory_limit)(void);
 	/* Tells this machine from others, and stays the same across its reboots. */
 	uint8_t machine[PAC_MACHINE_SIZE];
 	/*

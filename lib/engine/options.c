@@ -50,6 +50,8 @@ pac_options_init(struct pac_options *opts)
 			.wipe_margin = 1u << 20,
 			.end_blocks = PAC_MIB_BLOCKS,
 			.wipe_segment = PAC_MAX_WIPE_SEGMENT,
+			.outage_ms = 25000,
+			.checkpoint_ms = 55000,
 			.seal_grace_ms = 5000,
 			.anchor_check_ms = 60000,
 			.channel_ops = 128,

@@ -73,6 +73,8 @@ struct pac_limits {
 	uint32_t journal_window; /* records between being filled and being written; at least 1 */
 	uint32_t wipe_margin; /* more places than can be handed out between two seals */
 	uint32_t end_blocks; /* at each end of a base, blank before a format; at least 32 */
+	uint32_t outage_ms; /* how long I/O waits for a base that fails everything */
+	uint32_t checkpoint_ms; /* the least time after which a change starts a checkpoint */
 	uint32_t seal_grace_ms; /* writes wait once a timed seal is overdue by this much */
 	uint32_t anchor_check_ms; /* how often an idle anchor is checked; 0 for never */
 	uint32_t wipe_segment; /* blocks that a wipe has in hand at once; a multiple of 128 */

@@ -14,6 +14,9 @@
 /* For pac_host.machine. One that has no lasting id counts as another machine after each reboot. */
 void pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE]);
 
+/* For pac_host.memory_limit. */
+uint64_t pac_machine_memory_limit(void);
+
 /*
  * For pac_host.witnesses: a small file for each owner, in the folder that PAC_RUNTIME_DIR names.
  * The default is /run/bdev_pac for root, and /dev/shm/bdev_pac-UID for another user.

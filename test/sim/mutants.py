@@ -21,10 +21,15 @@ from pathlib import Path
 
 from rules import CORE_RULES, Rule
 from rules_modes import MODE_RULES
+from rules_outages import OUTAGE_RULES
+from rules_pacing import PACING_RULES
+from rules_scale import SCALE_RULES
+from rules_sectors import SECTOR_RULES
 from rules_stacks import STACK_RULES
 from rules_upkeep import UPKEEP_RULES
 
 RULES = CORE_RULES + MODE_RULES + UPKEEP_RULES + STACK_RULES
+RULES += OUTAGE_RULES + PACING_RULES + SCALE_RULES + SECTOR_RULES
 ENGINE = Path(__file__).resolve().parents[2] / "lib" / "engine"
 
 

@@ -349,6 +349,7 @@ update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], st
 		.hides_resets = vbdev_pac_base_has_nvme(&bases[PAC_DEV_DATA]) ||
 				vbdev_pac_base_has_nvme(&bases[PAC_DEV_META]),
 		.mirrored = { bases[PAC_DEV_DATA].mirrored, bases[PAC_DEV_META].mirrored },
+		.memory_limit = pac_machine_memory_limit,
 		.witnesses =
 			pac_anchor_is_persistent(update->anchor) ? &pac_machine_witnesses : NULL,
 		.lease_end = pac_anchor_lease_end(update->anchor),
