@@ -206,8 +206,7 @@ state_is_over(struct pac_volume *vol)
 	case PAC_AMENDER_CONSENT:
 		return vol->swap.state == PAC_SWAP_IDLE;
 	case PAC_AMENDER_PUBLISH:
-		return pac_journal_staged(&vol->journal) == 0 &&
-		       vol->space.added == vol->space.added_end;
+		return pac_journal_staged(&vol->journal) == 0;
 	case PAC_AMENDER_EMPTY:
 	case PAC_AMENDER_SEAL:
 		return !pac_checkpoint_is_ordered(vol);

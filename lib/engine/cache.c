@@ -4,30 +4,39 @@
 
 #include "engine/cache.h"
 
-#include "engine/shared.h"
+#include "util/table.h"
+
+/* Few chains then have a second frame. */
+#define BUCKETS_PER_FRAME 4
 
 bool
 pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages, size_t state_size)
 {
+	uint32_t bits = 0;
+
+	while (1ULL << bits < PAC_MIN((uint64_t)capacity * BUCKETS_PER_FRAME, pages)) {
+		bits++;
+	}
 	*cache = (struct pac_cache){
-		.index = calloc(pages, sizeof(*cache->index)),
-		.frames = calloc(capacity, sizeof(*cache->frames)),
-		.pages = aligned_alloc(PAC_CACHE_LINE, (size_t)capacity * sizeof(*cache->pages)),
+		.buckets = pac_table_alloc(1ULL << bits, sizeof(*cache->buckets)),
+		.bucket_bits = bits,
+		.frames = pac_table_alloc(capacity, sizeof(*cache->frames)),
+		.pages = pac_table_alloc(capacity, sizeof(*cache->pages)),
 		.capacity = capacity,
-		.states = calloc(capacity, state_size),
+		.states = pac_table_alloc(capacity, state_size),
 		.state_size = state_size,
 	};
-	return cache->index != NULL && cache->frames != NULL && cache->pages != NULL &&
+	return cache->buckets != NULL && cache->frames != NULL && cache->pages != NULL &&
 	       cache->states != NULL;
 }
 
 void
 pac_cache_fini(struct pac_cache *cache)
 {
-	free(cache->index);
-	free(cache->frames);
-	free(cache->pages);
-	free(cache->states);
+	pac_table_free(cache->buckets);
+	pac_table_free(cache->frames);
+	pac_table_free(cache->pages);
+	pac_table_free(cache->states);
 }
 
 /* The clock algorithm. Reactors may keep marking frames, so the second round ignores marks. */
@@ -55,7 +64,12 @@ victim_find(struct pac_cache *cache)
 static void
 frame_forget(struct pac_cache *cache, struct pac_frame *frame)
 {
-	pac_store(&cache->index[frame->page], 0);
+	uint32_t *link = pac_cache_bucket(cache, frame->page);
+
+	while (&cache->frames[*link - 1] != frame) {
+		link = &cache->frames[*link - 1].next;
+	}
+	pac_store(link, frame->next);
 	if (frame->parent != NULL) {
 		frame->parent->pins--;
 	}
@@ -65,6 +79,7 @@ struct pac_frame *
 pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level, struct pac_frame *parent)
 {
 	struct pac_frame *frame = victim_find(cache);
+	uint32_t *bucket = pac_cache_bucket(cache, page);
 
 	assert(frame->state != PAC_FRAME_LOADING);
 	if (frame->state == PAC_FRAME_READY) {
@@ -82,7 +97,8 @@ pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level, struct pa
 	}
 	pac_store(&frame->referenced, true);
 	pac_store(&frame->page, page);
-	pac_store(&cache->index[page], frame - cache->frames + 1);
+	pac_store(&frame->next, *bucket);
+	pac_store(bucket, frame - cache->frames + 1);
 	return frame;
 }
 
@@ -104,15 +120,14 @@ bool
 pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uint64_t want,
 	       struct pac_entry *entries)
 {
-	uint32_t number = pac_load(&cache->index[leaf]), i;
-	struct pac_frame *frame;
+	struct pac_frame *frame = pac_cache_find(cache, leaf);
 	const union pac_page *page;
 	uint64_t version;
+	uint32_t i;
 
-	if (number == 0) {
+	if (frame == NULL) {
 		return false;
 	}
-	frame = &cache->frames[number - 1];
 	page = pac_cache_page(cache, frame);
 
 	PAC_PREEMPT(PAC_PREEMPT_READER);

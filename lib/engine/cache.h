@@ -4,13 +4,14 @@
 
 /*
  * The frames that hold tree pages, in memory that no device can reach. The update thread owns
- * them; reactors call only pac_cache_read(). The tree decides what a frame holds.
+ * them; reactors only find and read them. The tree decides what a frame holds.
  */
 
 #ifndef PAC_CACHE_H
 #define PAC_CACHE_H
 
 #include "engine/format.h"
+#include "engine/shared.h"
 
 #include <sys/queue.h>
 
@@ -25,6 +26,7 @@ struct pac_frame {
 	/* Shared with reactors. The version is odd unless the frame is ready and at rest. */
 	uint64_t version;
 	uint64_t page;
+	uint32_t next; /* in its bucket */
 	bool referenced;
 
 	/* Changes whenever its page is loaded or written. */
@@ -47,8 +49,12 @@ struct pac_frame {
 };
 
 struct pac_cache {
-	/* What reactors read. For each page, one more than the number of its frame, or 0. */
-	uint32_t *index PAC_OWN_LINE;
+	/*
+	 * What reactors read. A hash table finds a page's frame, so that no memory depends on the
+	 * size of the tree. Its chains name a frame by one more than its number, and end with 0.
+	 */
+	uint32_t *buckets PAC_OWN_LINE;
+	uint32_t bucket_bits;
 	struct pac_frame *frames;
 	union pac_page *pages;
 
@@ -81,11 +87,25 @@ void pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int stat
 bool pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uint64_t want,
 		    struct pac_entry *entries);
 
-/* A page's frame, loading or ready, or NULL. */
+/* Neighbouring pages have neighbouring buckets, and those of a small tree share none. */
+static inline uint32_t *
+pac_cache_bucket(const struct pac_cache *cache, uint64_t page)
+{
+	uint64_t scattered = (page >> cache->bucket_bits) * 0x9e3779b97f4a7c15ULL >> 32;
+
+	return &cache->buckets[(page + scattered) & pac_mask(0, cache->bucket_bits)];
+}
+
+/* A page's frame, loading or ready, or NULL. A reactor may miss one while its chain changes. */
 static inline struct pac_frame *
 pac_cache_find(const struct pac_cache *cache, uint64_t page)
 {
-	return cache->index[page] ? &cache->frames[cache->index[page] - 1] : NULL;
+	uint32_t number = pac_load(pac_cache_bucket(cache, page));
+
+	while (number != 0 && pac_load(&cache->frames[number - 1].page) != page) {
+		number = pac_load(&cache->frames[number - 1].next);
+	}
+	return number != 0 ? &cache->frames[number - 1] : NULL;
 }
 
 static inline union pac_page *

@@ -148,8 +148,10 @@ pac_compact_step(struct pac_volume *vol)
 		if (vol->anchored.reach < compaction->window_end) {
 			return PAC_STEP_WAIT;
 		}
-		pac_space_fence(&vol->space, compaction->window,
-				compaction->window_end - compaction->window);
+		if (!pac_space_fence(&vol->space, compaction->window,
+				     compaction->window_end - compaction->window)) {
+			return PAC_STEP_AGAIN;
+		}
 		pac_grant_recall_all(vol);
 		pac_task_sweep(task, &g_evacuate, compaction->cursor, task->end);
 		break;
@@ -157,7 +159,8 @@ pac_compact_step(struct pac_volume *vol)
 		vol->scrub.target = vol->checkpointer.wanted = vol->journal.published.position.seq;
 		break;
 	case PAC_COMPACTION_SETTLE:
-		if (vol->anchored.checkpoint.cut.seq < vol->scrub.target) {
+		if (vol->anchored.checkpoint.cut.seq < vol->scrub.target ||
+		    vol->space.unswept > 0) {
 			return PAC_STEP_WAIT;
 		}
 		memset(compaction->gaps, 0, sizeof(compaction->gaps));

@@ -41,7 +41,7 @@ static bool
 leaf_needs_fetch(const struct pac_volume *vol, uint64_t leaf)
 {
 	return leaf < vol->layout.leaves && pac_map_has(&vol->maps[PAC_MAP_LEAVES], leaf) &&
-	       pac_load(&vol->tree.cache.index[leaf]) == 0;
+	       pac_cache_find(&vol->tree.cache, leaf) == NULL;
 }
 
 /* In a small cache, many would push each other out. */

@@ -4,6 +4,8 @@
 
 #include "engine/volume.h"
 
+#include "util/table.h"
+
 /* Where a page's parent, or the map itself, keeps the page's hash and slot. */
 struct page_ref {
 	uint32_t level;
@@ -20,7 +22,7 @@ pac_map_init(struct pac_map *map, enum pac_map_id id, const struct pac_layout *l
 	uint64_t pages = pac_shape_pages(&layout->maps[id]);
 
 	*map = (struct pac_map){
-		.pages = calloc(pages, sizeof(*map->pages)),
+		.pages = pac_table_alloc_sparse(pages, sizeof(*map->pages)),
 		.id = id,
 		.shape = &layout->maps[id],
 		.cursor = pages,
@@ -31,7 +33,7 @@ pac_map_init(struct pac_map *map, enum pac_map_id id, const struct pac_layout *l
 void
 pac_map_fini(struct pac_map *map)
 {
-	free(map->pages);
+	pac_table_free(map->pages);
 	pac_bitset_fini(&map->dirty);
 }
 
@@ -54,6 +56,14 @@ page_ref(struct pac_map *map, uint64_t page)
 		ref.slot_bit = 1ULL << (child % 64);
 	}
 	return ref;
+}
+
+/* Whether a page and its siblings are not stored, as far as the hash of their parent shows. */
+static bool
+family_is_blank(struct pac_map *map, const struct page_ref *ref)
+{
+	return pac_hash_is_zero(page_ref(map, ref->parent).hash) &&
+	       !pac_bitset_has(&map->dirty, ref->parent);
 }
 
 static struct pac_hash_job
@@ -127,7 +137,9 @@ pac_map_load(struct pac_volume *vol, struct pac_map *map)
 		if (map->cursor == map->shape->first[ref.level + 1] && map->in_flight > 0) {
 			break;
 		}
-		if (!pac_hash_is_zero(ref.hash)) {
+		if (family_is_blank(map, &ref)) {
+			map->cursor -= ref.index % PAC_MAP_ARITY;
+		} else if (!pac_hash_is_zero(ref.hash)) {
 			map->in_flight++;
 			pac_disk_read(vol, vol->layout.meta, page_block(map, page, &ref),
 				      page_loaded, map, page);
@@ -196,36 +208,63 @@ pac_map_save(struct pac_volume *vol, struct pac_map *map, struct pac_checkpoint 
 void
 pac_map_enlarge(struct pac_map *map, struct pac_map *larger)
 {
-	const struct pac_shape *shape = map->shape;
-	uint64_t root = pac_shape_pages(shape) - 1;
+	const struct pac_shape *old = map->shape, *shape = larger->shape;
 
 	assert(pac_bitset_next(&map->dirty, 0) == PAC_BITSET_END);
-	for (uint64_t page = 0; page <= root; page++) {
-		struct page_ref ref = page_ref(map, page);
-
-		if (!pac_hash_is_zero(ref.hash)) {
-			larger->pages[larger->shape->first[ref.level] + ref.index] =
-				map->pages[page];
-		}
-	}
+	larger->pages = pac_table_enlarge(map->pages, larger->pages);
+	map->pages = NULL;
 	if (!pac_hash_is_zero(&map->root)) {
 		/* It is the root still, or the first child of a new page. */
-		struct page_ref ref = page_ref(larger, larger->shape->first[shape->height - 1]);
+		struct page_ref ref = page_ref(larger, shape->first[old->height - 1]);
 
 		*ref.hash = map->root;
 		*ref.slots = map->root_slot;
-		if (larger->shape->height > shape->height) {
+		if (shape->height > old->height) {
 			pac_bitset_add(&larger->dirty, ref.parent);
 		}
 	}
+	/* The pages above the bits get higher numbers. A parent moves before its children. */
+	for (uint32_t level = old->height - 1; level > 0; level--) {
+		uint64_t shift = shape->first[level] - old->first[level];
+
+		for (uint64_t page = old->first[level + 1];
+		     shift > 0 && page-- > old->first[level];) {
+			if (!pac_hash_is_zero(page_ref(larger, page + shift).hash)) {
+				larger->pages[page + shift] = larger->pages[page];
+				memset(&larger->pages[page], 0, PAC_BLOCK_SIZE);
+			}
+		}
+	}
 	PAC_SWAP(*map, *larger);
-	map->shape = shape;
+	map->shape = old;
+}
+
+uint64_t
+pac_map_next_page(const struct pac_map *map, uint64_t page, uint64_t end)
+{
+	uint64_t dirty = pac_bitset_next(&map->dirty, page);
+
+	end = PAC_MIN(end, dirty);
+	while (page < end) {
+		struct page_ref ref = page_ref((struct pac_map *)map, page);
+
+		if (!pac_hash_is_zero(ref.hash)) {
+			return page;
+		}
+		page += family_is_blank((struct pac_map *)map, &ref) ?
+				PAC_MAP_ARITY - ref.index % PAC_MAP_ARITY :
+				1;
+		page = PAC_MIN(page, map->shape->first[ref.level + 1]);
+	}
+	return end;
 }
 
 void
 pac_map_clear(struct pac_map *map)
 {
-	for (uint64_t page = 0; page < map->shape->first[1]; page++) {
+	uint64_t end = map->shape->first[1];
+
+	for (uint64_t page = 0; (page = pac_map_next_page(map, page, end)) < end; page++) {
 		if (!pac_is_zero(&map->pages[page], PAC_BLOCK_SIZE)) {
 			memset(&map->pages[page], 0, PAC_BLOCK_SIZE);
 			pac_bitset_add(&map->dirty, page);
@@ -237,12 +276,44 @@ uint64_t
 pac_map_next(const struct pac_map *map, uint64_t from, uint64_t end)
 {
 	while (from < end) {
-		uint64_t bits = pac_map_words(map)[from / 64] >> (from % 64);
+		uint64_t page =
+			pac_map_next_page(map, from / PAC_MAP_BITS, PAC_DIV_UP(end, PAC_MAP_BITS));
+		uint64_t stop = PAC_MIN((page + 1) * PAC_MAP_BITS, end);
 
-		if (bits != 0) {
-			return PAC_MIN(from + __builtin_ctzll(bits), end);
+		for (from = PAC_MAX(from, page * PAC_MAP_BITS); from < stop;
+		     from += 64 - from % 64) {
+			uint64_t bits = pac_map_words(map)[from / 64] >> (from % 64);
+
+			if (bits != 0) {
+				return PAC_MIN(from + __builtin_ctzll(bits), end);
+			}
 		}
-		from += 64 - from % 64;
 	}
 	return end;
+}
+
+static void
+word_toggle(struct pac_map *map, uint64_t index, uint64_t bits)
+{
+	uint64_t *word = (uint64_t *)map->pages + index;
+
+	if (bits != 0) {
+		pac_store(word, *word ^ bits);
+		pac_bitset_add(&map->dirty, index * 64 / PAC_MAP_BITS);
+	}
+}
+
+void
+pac_map_shift(struct pac_map *map, uint64_t first, uint64_t end, uint64_t shift)
+{
+	while (shift > 0 && end > first) {
+		uint64_t start = PAC_MAX(first, (end - 1) / 64 * 64), word = start / 64;
+		uint64_t mask = UINT64_MAX >> (64 - (end - start)) << start % 64;
+		uint64_t bits = pac_map_words(map)[word] & mask;
+
+		word_toggle(map, word, bits);
+		word_toggle(map, word + shift / 64, bits << shift % 64);
+		word_toggle(map, word + shift / 64 + 1, bits >> 1 >> (63 - shift % 64));
+		end = start;
+	}
 }

@@ -58,7 +58,7 @@ enum pac_step pac_map_save(struct pac_volume *vol, struct pac_map *map,
 
 /*
  * Move a map that has no unsaved change into a larger, empty one, whose shape the caller then puts
- * in place of the old. The other map is left with the old memory, to be freed.
+ * in place of the old. The other map is then to be freed.
  */
 void pac_map_enlarge(struct pac_map *map, struct pac_map *larger);
 
@@ -91,6 +91,15 @@ pac_map_toggle(struct pac_map *map, uint64_t bit)
 	pac_store(word, *word ^ 1ULL << (bit % 64));
 	pac_bitset_add(&map->dirty, bit / PAC_MAP_BITS);
 }
+
+/* Move the bits from first up to end higher by shift. Those that they move onto are clear. */
+void pac_map_shift(struct pac_map *map, uint64_t first, uint64_t end, uint64_t shift);
+
+/*
+ * The lowest page from this one up to end that is stored or dirty, else end. All others hold
+ * zeroes, and are not looked at.
+ */
+uint64_t pac_map_next_page(const struct pac_map *map, uint64_t page, uint64_t end);
 
 /* The lowest set bit from from up to end, else end. */
 uint64_t pac_map_next(const struct pac_map *map, uint64_t from, uint64_t end);

@@ -5,6 +5,7 @@
 #include "engine/pending.h"
 
 #include "engine/shared.h"
+#include "util/table.h"
 
 bool
 pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t leaves)
@@ -15,8 +16,8 @@ pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t leaves
 		buckets *= 2;
 	}
 	*pending = (struct pac_pending){
-		.buckets = calloc(buckets, sizeof(*pending->buckets)),
-		.nodes = calloc(capacity + 1, sizeof(*pending->nodes)),
+		.buckets = pac_table_alloc(buckets, sizeof(*pending->buckets)),
+		.nodes = pac_table_alloc(capacity + 1, sizeof(*pending->nodes)),
 		.bucket_mask = buckets - 1,
 		.capacity = capacity,
 	};
@@ -28,8 +29,8 @@ pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t leaves
 void
 pac_pending_fini(struct pac_pending *pending)
 {
-	free(pending->buckets);
-	free(pending->nodes);
+	pac_table_free(pending->buckets);
+	pac_table_free(pending->nodes);
 	pac_bitset_fini(&pending->leaves[0]);
 	pac_bitset_fini(&pending->leaves[1]);
 	memset(pending, 0, sizeof(*pending));

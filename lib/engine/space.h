@@ -9,6 +9,9 @@
  *
  * A lent place may also be given back, or be quarantined because a write to it failed and may
  * still land. For a compaction, the free places in one window are fenced off from the others.
+ *
+ * Places are grouped in tracts. One that is wholly free is blank: it is in no set but that of the
+ * blank tracts until it is first needed. So time and memory follow what has been written.
  */
 
 #ifndef PAC_SPACE_H
@@ -20,6 +23,13 @@
 
 /* An unmap stays inside an aligned 4 MiB of the base, which is an lvol's cluster by default. */
 #define PAC_UNMAP_BLOCKS 1024
+
+/* A tract is one page of the free set. The simulator's volumes are small, and so are its tracts. */
+#ifdef PAC_SIM
+#define PAC_TRACT_PLACES 128
+#else
+#define PAC_TRACT_PLACES 32768
+#endif
 
 /* Neighbouring places that record seq replaced. */
 struct pac_replaced {
@@ -34,13 +44,19 @@ struct pac_space {
 	uint64_t span;
 	/* Until pac_space_start(), nothing is free and replacements are not followed. */
 	bool started;
+	/* How far behind the first place the survey has come. */
+	uint64_t surveyed;
 
+	/* The blank tracts, and how far behind the first place the lowest of them starts. */
+	struct pac_bitset blank;
+	uint64_t first_blank;
 	struct pac_bitset free;
 	/* The aligned groups of PAC_RUN_BLOCKS places that are wholly free. */
 	struct pac_bitset runs;
 	struct pac_bitset quarantine;
 	/* Places that a discard freed, and that the base has not been told about. */
 	struct pac_bitset discarded;
+	/* These two include the blank tracts, and leave out what is fenced off. */
 	uint64_t free_count;
 	uint64_t run_count;
 	uint64_t lent_count;
@@ -48,21 +64,19 @@ struct pac_space {
 	/* No place this far behind the first has been lent. */
 	uint64_t reach;
 
-	/* The places that a growth has added, and that are yet to be freed. */
-	uint64_t added;
-	uint64_t added_end;
-
-	/* The window, in words of these sets, and the places in it that would be free. */
+	/* The window, in words of the free set, and what is free in it. It has no blank tract. */
 	uint64_t fence_word;
 	uint64_t fence_words;
-	struct pac_bitset fenced;
 	uint64_t fenced_count;
+	uint64_t fenced_runs;
 
 	uint64_t sealed_seq;
 	struct pac_replaced *replaced;
 	uint32_t replaced_capacity;
 	uint32_t replaced_length;
 	uint64_t replaced_count;
+	/* So many at the start of the list have not been looked at since the last seal. */
+	uint32_t unswept;
 };
 
 /* At most max_replaced places wait for a seal at once. Returns false without memory. */
@@ -73,18 +87,28 @@ void pac_space_fini(struct pac_space *space);
 /* Raise max_replaced to at least this. Returns false, and changes nothing, without memory. */
 bool pac_space_reserve(struct pac_space *space, uint32_t max_replaced);
 
+/*
+ * Do a slice of the work of pac_space_start() ahead of it, with a map that does not change until
+ * then. No bit of used is set from space->surveyed up to next_used. Returns false if none was left.
+ */
+bool pac_space_survey(struct pac_space *space, const struct pac_layout *layout,
+		      const uint64_t *used, uint64_t next_used);
+
 /* Free every place whose bit in used is clear. All records up to sealed_seq are in that map. */
 void pac_space_start(struct pac_space *space, const struct pac_layout *layout, const uint64_t *used,
 		     uint64_t sealed_seq);
 
+/* Just after the start: an entry that the map does not know names this place. It may be in use. */
+void pac_space_withhold(struct pac_space *space, uint64_t place);
+
 /*
- * Take the sets of a space that was made for a layout with one more region, whose places
- * pac_space_poll() then frees. The other space is left with the old sets, to be freed.
+ * Take the size of a new space that was made for a layout with one more region, and free that
+ * region's places. The other space is then to be freed.
  */
 void pac_space_grow(struct pac_space *space, struct pac_space *larger,
 		    const struct pac_layout *layout);
 
-/* Free a slice of the added places. Returns false if none was left. */
+/* Free a slice of the places that the last seal has left. Returns false if there was none. */
 bool pac_space_poll(struct pac_space *space);
 
 /* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
@@ -103,12 +127,15 @@ uint32_t pac_space_lend_discarded(struct pac_space *space, uint64_t *places);
  */
 uint32_t pac_space_lend_group(struct pac_space *space, uint64_t place, uint64_t *places);
 
-/* Fence off a window, counted from the first place in multiples of 64, and lift the last fence. */
-void pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length);
+/*
+ * Fence off a window, counted from the first place in multiples of 64, and lift the last fence. A
+ * large window takes several calls. Returns whether the fence is complete.
+ */
+bool pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length);
 
 /*
- * Lend the first count neighbours behind the fence that lie at or after *cursor, which counts from
- * the first place and moves up to them. Returns false if there are none.
+ * Lend the first count neighbours, at most 64, behind the fence that lie at or after *cursor, which
+ * counts from the first place and moves up to them. Returns false if there are none.
  */
 bool pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places,
 			   uint32_t count);
@@ -127,14 +154,14 @@ void pac_space_lift_quarantine(struct pac_space *space);
  */
 void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded);
 
-/* The places that are free, fenced off, or about to be freed after a growth. */
+/* The places that are free or fenced off. */
 static inline uint64_t
 pac_space_available(const struct pac_space *space)
 {
-	return space->free_count + space->fenced_count + space->added_end - space->added;
+	return space->free_count + space->fenced_count;
 }
 
-/* The anchor acknowledged a seal of the records up to seq. */
+/* The anchor acknowledged a seal of the records up to seq. Polls free what this does not. */
 void pac_space_sealed(struct pac_space *space, uint64_t seq);
 
 #endif

@@ -560,15 +560,8 @@ static void
 slots_renumber(struct pac_map *map, const struct pac_shape *old, const struct pac_shape *shape)
 {
 	for (uint32_t level = old->height - 1; level > 0; level--) {
-		uint64_t shift = shape->first[level] - old->first[level];
-
-		for (uint64_t page = old->first[level + 1];
-		     shift > 0 && page-- > old->first[level];) {
-			if (pac_map_has(map, page)) {
-				pac_map_toggle(map, page);
-				pac_map_toggle(map, page + shift);
-			}
-		}
+		pac_map_shift(map, old->first[level], old->first[level + 1],
+			      shape->first[level] - old->first[level]);
 	}
 }
 

@@ -4,33 +4,30 @@
 
 #include "util/bitset.h"
 
+#include "util/table.h"
+
 bool
 pac_bitset_init(struct pac_bitset *set, uint64_t size)
 {
-	uint64_t total = 0;
-
 	assert(size > 0);
 	memset(set, 0, sizeof(*set));
 	do {
 		size = PAC_DIV_UP(size, 64);
-		set->words[set->levels++] = size;
-		total += size;
+		set->words[set->levels] = size;
+		set->level[set->levels] = pac_table_alloc_sparse(size, sizeof(uint64_t));
+		if (set->level[set->levels++] == NULL) {
+			return false;
+		}
 	} while (size > 1);
-
-	set->level[0] = calloc(total, sizeof(uint64_t));
-	if (set->level[0] == NULL) {
-		return false;
-	}
-	for (uint32_t i = 1; i < set->levels; i++) {
-		set->level[i] = set->level[i - 1] + set->words[i - 1];
-	}
 	return true;
 }
 
 void
 pac_bitset_fini(struct pac_bitset *set)
 {
-	free(set->level[0]);
+	for (uint32_t i = 0; i < set->levels; i++) {
+		pac_table_free(set->level[i]);
+	}
 	memset(set, 0, sizeof(*set));
 }
 
@@ -86,10 +83,13 @@ pac_bitset_empty(struct pac_bitset *set)
 void
 pac_bitset_enlarge(struct pac_bitset *set, struct pac_bitset *larger)
 {
-	for (uint64_t word = 0, member;
-	     (member = pac_bitset_next(set, word * 64)) != PAC_BITSET_END; word++) {
-		word = member / 64;
-		pac_bitset_put_word(larger, word, pac_bitset_word(set, word));
+	for (uint32_t i = 0; i < larger->levels; i++) {
+		if (i < set->levels) {
+			larger->level[i] = pac_table_enlarge(set->level[i], larger->level[i]);
+		} else {
+			larger->level[i][0] = larger->level[i - 1][0] != 0;
+		}
 	}
-	PAC_SWAP(*set, *larger);
+	*set = *larger;
+	memset(larger, 0, sizeof(*larger));
 }

@@ -36,7 +36,7 @@ uint64_t pac_bitset_next(const struct pac_bitset *set, uint64_t from);
 
 void pac_bitset_empty(struct pac_bitset *set);
 
-/* Move a set into the memory of a larger, empty one. That is left with the old, to be freed. */
+/* Give a set the size of a larger, new one, which is used up. It copies no large set. */
 void pac_bitset_enlarge(struct pac_bitset *set, struct pac_bitset *larger);
 
 static inline uint64_t

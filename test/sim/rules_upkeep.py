@@ -30,8 +30,8 @@ AMEND = [
         "amend-empties-journal",
         "the journal is empty when the header changes",
         "amend.c",
-        "pac_journal_staged(&vol->journal) == 0 &&",
-        "",
+        "return pac_journal_staged(&vol->journal) == 0;",
+        "return true;",
     ),
     Rule(
         "amend-spare-copy-first",
