@@ -4,6 +4,8 @@
 
 #include "anchor.h"
 
+#include "util/patience.h"
+
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S  1000000000ULL
 
@@ -89,15 +91,16 @@ ctl_anchor_wait(struct ctl_anchor *anchor, uint64_t deadline)
 int
 ctl_anchor_call(struct ctl_anchor *anchor, struct pac_anchor_call *call, struct pac_error *err)
 {
-	uint64_t deadline = pac_clock_ns() + anchor->timeout_ns;
+	struct pac_patience patience = pac_patience_begin(pac_clock_ns(), anchor->timeout_ns);
 	const struct pac_anchor_call *outcome = NULL;
 
 	/* A call that is still outstanding has had its time already. */
 	if (!anchor->outstanding) {
 		ctl_anchor_start(anchor, call);
 		do {
-			outcome = ctl_anchor_wait(anchor, deadline);
-		} while (outcome == NULL && pac_clock_ns() < deadline);
+			outcome = ctl_anchor_wait(anchor, pac_patience_next(&patience));
+			pac_patience_look(&patience, pac_clock_ns(), 0);
+		} while (outcome == NULL && patience.left > 0);
 	}
 	if (outcome == NULL) {
 		return pac_error_set(

@@ -127,7 +127,7 @@ holder_outwait(const struct holder *holder, struct pac_etcd_client *client,
 	uint64_t until;
 	int rc = holder_challenge(holder, client, claim, challenge, &until);
 
-	for (; rc == 0; usleep(WATCH_PAUSE_US)) {
+	for (; rc == 0; pac_etcd_client_sleep(client, WATCH_PAUSE_US)) {
 		uint64_t now = pac_clock_ns();
 
 		rc = pac_etcd_get(client, PAC_ETCD_CHALLENGE, &standing);
@@ -148,7 +148,8 @@ holder_outwait(const struct holder *holder, struct pac_etcd_client *client,
 			*over = true;
 			return 0;
 		}
-		if (until + 2 * WATCH_PAUSE_US * 1000 > client->deadline) {
+		if (until + 2 * WATCH_PAUSE_US * 1000 >
+		    client->patience.looked + client->patience.left) {
 			return pac_error_set(
 				client->err, PAC_E_IN_USE,
 				"The anchor %s in etcd may be in use by %s, whose lease can last "

@@ -110,8 +110,16 @@ pac_etcd_client_close(struct pac_etcd_client *client)
 void
 pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err)
 {
-	client->deadline = pac_clock_ns() + client->patience_ms * PAC_ETCD_NS_PER_MS;
+	client->patience =
+		pac_patience_begin(pac_clock_ns(), client->patience_ms * PAC_ETCD_NS_PER_MS);
 	client->err = err;
+}
+
+void
+pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us)
+{
+	usleep(us);
+	pac_patience_look(&client->patience, pac_clock_ns(), us * 1000ULL);
 }
 
 const char *
@@ -321,9 +329,7 @@ attempt_run(struct attempt *attempt, struct pac_etcd_client *client, const char 
 static uint64_t
 client_time_left_ms(const struct pac_etcd_client *client)
 {
-	uint64_t now = pac_clock_ns();
-
-	return now < client->deadline ? (client->deadline - now) / PAC_ETCD_NS_PER_MS : 0;
+	return client->patience.left / PAC_ETCD_NS_PER_MS;
 }
 
 int
@@ -339,8 +345,12 @@ pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const c
 	json_object_put(client->answer);
 	client->answer = NULL;
 	do {
-		attempt_run(&attempt, client, method, request, harmless,
-			    PAC_MIN(wait_ms, client_time_left_ms(client) + 1));
+		uint64_t limit_ms = PAC_MIN(wait_ms, client_time_left_ms(client) + 1);
+
+		attempt_run(&attempt, client, method, request, harmless, limit_ms);
+		/* A member may hang up on a client that is paused, so that earns another round. */
+		passing |= pac_patience_look(&client->patience, pac_clock_ns(),
+					     limit_ms * PAC_ETCD_NS_PER_MS);
 		if (attempt.fault == FAULT_NONE) {
 			return 0;
 		}
@@ -358,7 +368,7 @@ pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const c
 			/* The cluster may just be slow. */
 			wait_ms = silent ? PAC_MIN(2 * wait_ms, client->patience_ms) : wait_ms;
 			passing = silent = false;
-			usleep(ROUND_PAUSE_US);
+			pac_etcd_client_sleep(client, ROUND_PAUSE_US);
 		}
 	} while (worst.fault != FAULT_FULL && client_time_left_ms(client) > 0);
 

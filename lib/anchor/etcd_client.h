@@ -12,6 +12,7 @@
 
 #include "anchor/call.h"
 #include "anchor/etcd_uri.h"
+#include "util/patience.h"
 
 #include <curl/curl.h>
 #include <json-c/json.h>
@@ -31,8 +32,8 @@ struct pac_etcd_client {
 	uint64_t patience_ms;
 	uint64_t first_wait_ms;
 
-	/* Of the present job. The deadline is a time of pac_clock_ns(). */
-	uint64_t deadline;
+	/* Of the present job. */
+	struct pac_patience patience;
 	struct pac_error *err;
 
 	/* The latest answer, which lasts until the next request. */
@@ -50,8 +51,11 @@ int pac_etcd_client_open(struct pac_etcd_client *client, const char *address,
 			 const struct pac_anchor_opts *opts, struct pac_error *err);
 void pac_etcd_client_close(struct pac_etcd_client *client);
 
-/* Start a job: requests that share a deadline, and a place for their error. */
+/* Start a job: requests that share a timeout, and a place for their error. */
 void pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err);
+
+/* Sleep, at the cost of the job's time. */
+void pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us);
 
 /*
  * Ask the members in turn until one answers. Returns 0 or PAC_E_ANCHOR_DOWN. A request may take

@@ -100,12 +100,12 @@ tpm2_step(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_
 
 static int
 tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_call *call,
-	     pac_tpm2_step_fn *step, uint64_t deadline)
+	     pac_tpm2_step_fn *step, struct pac_patience *patience)
 {
 	int rc = pac_tpm2_link_open(link, &tpm->uri, &call->error);
 
 	rc = rc ?: tpm2_lock(tpm, link);
-	rc = rc ?: pac_tpm2_link_take_turn(link, deadline);
+	rc = rc ?: pac_tpm2_link_take_turn(link, patience);
 	rc = rc ?: tpm2_step(tpm, link, call, step);
 	pac_tpm2_link_close(link);
 	return rc;
@@ -114,16 +114,20 @@ tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anch
 static int
 tpm2_call(struct tpm2_store *tpm, struct pac_anchor_call *call, pac_tpm2_step_fn *step)
 {
-	uint64_t deadline = pac_clock_ns() + tpm->patience_ns;
+	struct pac_patience patience = pac_patience_begin(pac_clock_ns(), tpm->patience_ns);
 	uint32_t pause_us = FIRST_PAUSE_US;
 	bool was_owner = tpm->lock_fd >= 0;
 	struct pac_tpm2_link link;
 	int rc;
 
-	while ((rc = tpm2_attempt(tpm, &link, call, step, deadline)) == PAC_E_ANCHOR_DOWN &&
-	       pac_tpm2_link_should_retry(&link) &&
-	       pac_clock_ns() + pause_us * NS_PER_US < deadline) {
+	while ((rc = tpm2_attempt(tpm, &link, call, step, &patience)) == PAC_E_ANCHOR_DOWN &&
+	       pac_tpm2_link_should_retry(&link)) {
+		pac_patience_look(&patience, pac_clock_ns(), 0);
+		if (patience.left <= pause_us * NS_PER_US) {
+			break;
+		}
 		usleep(pause_us);
+		pac_patience_look(&patience, pac_clock_ns(), pause_us * NS_PER_US);
 		pause_us = PAC_MIN(2 * pause_us, MAX_PAUSE_US);
 	}
 	if (rc != 0 && !was_owner) {

@@ -214,12 +214,13 @@ pac_tpm2_link_lock_index(struct pac_tpm2_link *link, int *fd)
 }
 
 int
-pac_tpm2_link_take_turn(struct pac_tpm2_link *link, uint64_t deadline)
+pac_tpm2_link_take_turn(struct pac_tpm2_link *link, struct pac_patience *patience)
 {
 	int rc;
 
 	while ((rc = link_lock(link, 0, &link->turn_fd)) == PAC_E_IN_USE) {
-		if (pac_clock_ns() >= deadline) {
+		pac_patience_look(patience, pac_clock_ns(), 0);
+		if (patience->left == 0) {
 			return pac_error_set(
 				link->err, PAC_E_ANCHOR_DOWN,
 				"Another volume keeps the TPM at %s busy. Try again; if "

@@ -16,6 +16,7 @@
 #define PAC_TPM2_LINK_H
 
 #include "anchor/tpm2_uri.h"
+#include "util/patience.h"
 
 #include <stdbool.h>
 #include <tss2/tss2_esys.h>
@@ -61,10 +62,10 @@ void pac_tpm2_link_close(struct pac_tpm2_link *link);
 int pac_tpm2_link_lock_index(struct pac_tpm2_link *link, int *fd);
 
 /*
- * Wait, until a time of pac_clock_ns(), for the other anchors on this host to finish with the
+ * Wait, while the patience lasts, for the other anchors on this host to finish with the
  * TPM, and keep them out until the link is closed. The functions below need that.
  */
-int pac_tpm2_link_take_turn(struct pac_tpm2_link *link, uint64_t deadline);
+int pac_tpm2_link_take_turn(struct pac_tpm2_link *link, struct pac_patience *patience);
 
 /* Replace link->session, or for a policy link->policy. */
 TSS2_RC pac_tpm2_link_start_session(struct pac_tpm2_link *link, enum pac_tpm2_session kind);

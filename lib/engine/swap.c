@@ -66,6 +66,8 @@ call_start(struct pac_volume *vol, enum pac_anchor_call_type type)
 	swap->call.type = type;
 	memcpy(swap->call.expected, &swap->held, sizeof(swap->call.expected));
 	swap->started = vol->now;
+	swap->patience = pac_patience_begin(vol->now, vol->opts.anchor_timeout_ms * PAC_NS_PER_MS);
+	pac_volume_wake_at(vol, pac_patience_next(&swap->patience));
 	swap->pause = 0;
 	call_send(vol);
 }
@@ -242,12 +244,12 @@ bool
 pac_swap_poll(struct pac_volume *vol)
 {
 	struct pac_swap *swap = &vol->swap;
-	uint64_t limit = swap->started + vol->opts.anchor_timeout_ms * PAC_NS_PER_MS;
 
 	if (swap->state == PAC_SWAP_IDLE) {
 		return check_start(vol);
 	}
-	if (!swap->overdue && pac_volume_is_due(vol, limit)) {
+	pac_patience_look(&swap->patience, vol->now, 0);
+	if (!swap->overdue && pac_volume_is_due(vol, pac_patience_next(&swap->patience))) {
 		swap->overdue = true;
 		if (swap->pause == 0) {
 			delay_explain(swap, "mend its store");

@@ -17,6 +17,7 @@
 #define PAC_SWAP_H
 
 #include "engine/format.h"
+#include "util/patience.h"
 
 struct pac_volume;
 
@@ -45,9 +46,11 @@ struct pac_swap {
 	bool asking;
 	struct pac_error answer;
 	uint64_t started;
+	struct pac_patience patience;
 	uint64_t retry_at;
 	uint64_t pause;
-	/* It has taken anchor_timeout_ms. I/O that would have to wait for it fails instead. */
+	/* It has taken anchor_timeout_ms, pauses aside. I/O that would wait for it fails instead.
+	 */
 	bool overdue;
 	/* What those are told, with the store's own remedy if it has named one. */
 	struct pac_error delay;
