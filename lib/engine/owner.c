@@ -25,6 +25,47 @@ pac_owner_accept(struct pac_volume *vol)
 	}
 }
 
+void
+pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy)
+{
+	const struct pac_owner *owner = &vol->owner;
+
+	if (!pac_is_zero(owner->id, PAC_OWNER_SIZE) &&
+	    memcmp(vol->anchored.owner, owner->id, PAC_OWNER_SIZE) == 0) {
+		memcpy(legacy->owner, owner->id, PAC_OWNER_SIZE);
+		legacy->witness = (struct pac_witness){ owner->completed, vol->anchored.counter,
+							owner->kept_out };
+		legacy->unsealed = owner->completed > vol->anchored.sealed.seq;
+	}
+}
+
+void
+pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy)
+{
+	vol->owner.legacy = *legacy;
+}
+
+/* These clients are known to be there, so a restored backup is a loss too. */
+static void
+legacy_judge(struct pac_owner *owner, const struct pac_seal *held)
+{
+	const struct pac_legacy *legacy = &owner->legacy;
+	bool direct = memcmp(held->owner, legacy->owner, PAC_OWNER_SIZE) == 0;
+
+	if (pac_is_zero(legacy->owner, PAC_OWNER_SIZE)) {
+		return;
+	}
+	if (held->counter < legacy->witness.counter || (!direct && legacy->unsealed)) {
+		owner->inherited.kept_out = PAC_KEPT_OUT_ALL;
+	} else if (direct) {
+		owner->inherited = legacy->witness;
+		owner->witness_lost = false;
+	} else {
+		owner->inherited.kept_out =
+			PAC_MAX(owner->inherited.kept_out, legacy->witness.kept_out);
+	}
+}
+
 static void
 last_owner_judge(struct pac_volume *vol)
 {
@@ -63,6 +104,7 @@ last_owner_judge(struct pac_volume *vol)
 	} else if (held->flags & PAC_SEAL_REMOTE) {
 		owner->inherited.kept_out = PAC_KEPT_OUT_REMOTE;
 	}
+	legacy_judge(owner, held);
 }
 
 void
@@ -124,6 +166,7 @@ pac_owner_claim(struct pac_volume *vol, struct pac_seal *next)
 	if (pac_is_zero(owner->id, PAC_OWNER_SIZE)) {
 		pac_random(vol, owner->id, PAC_OWNER_SIZE);
 		owner->kept_out = owner->inherited.kept_out;
+		owner->completed = owner->inherited.position;
 		owner->inherited.counter = next->counter;
 	}
 	if (owner->witness == NULL && vol->host.witnesses != NULL) {

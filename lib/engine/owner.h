@@ -36,6 +36,10 @@ struct pac_owner {
 	struct pac_witness *witness;
 	/* What the last owner's witness and record demand of this one. */
 	struct pac_witness inherited;
+	/* All zeroes, unless this process had the volume open before, under the same clients. */
+	struct pac_legacy legacy;
+	/* The witness's position, also where the host keeps no witness. */
+	uint64_t completed;
 	/* That witness should exist, and is in a folder that this process does not have. */
 	bool witness_lost;
 	enum pac_kept_out kept_out;
@@ -82,6 +86,7 @@ void pac_owner_explain(const struct pac_owner *owner, struct pac_error *err);
 static inline void
 pac_owner_witness(struct pac_owner *owner, uint64_t seq)
 {
+	owner->completed = seq;
 	if (owner->witness != NULL) {
 		pac_store(&owner->witness->position, seq);
 	}

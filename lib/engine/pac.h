@@ -242,6 +242,22 @@ void pac_volume_base_reset(struct pac_volume *vol);
 /* The operator states that no client has outlived the last owner, so all are let in. */
 void pac_volume_clients_restarted(struct pac_volume *vol);
 
+/* What clients have been told, for a host that opens a volume again while they stay connected. */
+struct pac_legacy {
+	uint8_t owner[PAC_OWNER_SIZE];
+	struct pac_witness witness;
+	bool unsealed; /* a completed write is in no seal */
+};
+
+/* After a close or a failed open. Changes nothing unless this volume has owned the anchor. */
+void pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy);
+
+/*
+ * Before an open. Unless clients_restarted is given, it keeps every client out if they could see
+ * older data than they wrote, with any anchor and whoever has had the volume in between.
+ */
+void pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy);
+
 /* An operator's request to the update thread. The caller fills in done and arg. */
 struct pac_request {
 	pac_done_fn done;
