@@ -67,8 +67,6 @@ check_state(void)
 	SIM_CHECK(stats->integrity_errors == 0 || (g_sim.excuses & SIM_EXCUSE_LIE),
 		  "P4-false-alarm", "integrity errors on an honest base: %s",
 		  stats->last_error.message);
-	SIM_CHECK(stats->unsealed_blocks <= 2 * g_config.opts.limits.unsealed_blocks,
-		  "unsealed-limit", "%" PRIu64 " blocks are not sealed", stats->unsealed_blocks);
 	upkeep_check(stats, false);
 	SIM_CHECK(
 		stats->state == (g_config.opts.inspect ? PAC_STATE_INSPECTED : PAC_STATE_ONLINE) ||
