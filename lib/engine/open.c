@@ -133,6 +133,18 @@ commit_step(struct pac_volume *vol)
 	return pac_volume_work(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
 }
 
+/* A slice of finding the free places, which for a large and full volume takes a second or more. */
+static bool
+space_survey(struct pac_volume *vol)
+{
+	const struct pac_map *used = &vol->maps[PAC_MAP_PLACES];
+	struct pac_space *space = &vol->space;
+
+	return !vol->opts.inspect && vol->state == PAC_STATE_OPENING &&
+	       pac_space_survey(space, &vol->layout, pac_map_words(used),
+				pac_map_next(used, space->surveyed, space->span));
+}
+
 static void
 service_begin(struct pac_volume *vol)
 {
@@ -311,6 +323,9 @@ pac_open_poll(struct pac_volume *vol)
 		return false;
 	}
 
+	if (state == PAC_OPEN_SETTLE && space_survey(vol)) {
+		return true;
+	}
 	if (state == PAC_OPEN_SETTLE) {
 		service_begin(vol);
 		return false;
