@@ -182,6 +182,7 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	op->sampled = op->prefetch = false;
 	op->partial = op->suspect = op->wanted = op->epoch = 0;
 	op->buffer = NULL;
+	op->strikes = 0;
 	op->cursor = io->cursor;
 	op->head = start % PAC_BLOCK_SIZE;
 	op->length = PAC_MIN(end - start, PAC_ATOMIC_BYTES);

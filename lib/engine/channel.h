@@ -101,6 +101,8 @@ struct pac_op {
 	uint8_t *buffer;
 	uint32_t runs_in_flight;
 	bool run_failed;
+	/* How often it has failed on a base that answered other I/O. */
+	uint8_t strikes;
 
 	uint64_t places[PAC_CHANGE_BLOCKS];
 	struct iovec iovs[PAC_CHANGE_BLOCKS];
