@@ -273,7 +273,15 @@ check_assign(struct pac_volume *vol, struct pac_check *check)
 	struct pac_audit *audit = &vol->scrub.audit;
 
 	for (; audit->part < PAC_AUDIT_PARTS; audit->part++, audit->index = 0) {
-		if (audit->index < part_size(vol, audit->part)) {
+		uint64_t size = part_size(vol, audit->part), last = audit->index;
+
+		if (audit->part >= PAC_AUDIT_MAPS && audit->part < PAC_AUDIT_MAPS + PAC_MAPS) {
+			audit->index = pac_map_next_page(&vol->maps[audit->part - PAC_AUDIT_MAPS],
+							 last, size);
+			progress->done =
+				PAC_MIN(progress->done + audit->index - last, progress->total);
+		}
+		if (audit->index < size) {
 			*check = (struct pac_check){ .state = PAC_CHECK_DUE,
 						     .part = audit->part,
 						     .index = audit->index++ };

@@ -7,6 +7,7 @@
  * so an interrupted format is never taken for a volume, and can be run again.
  */
 
+#include "engine/footprint.h"
 #include "engine/open.h"
 
 static void
@@ -21,7 +22,8 @@ format_plan(struct pac_volume *vol)
 			"leave out format to open it, or name a new anchor");
 		return;
 	}
-	if (pac_layout_plan(&vol->layout, &vol->opts, vol->host.dev_blocks, &err) != 0) {
+	if (pac_layout_plan(&vol->layout, &vol->opts, vol->host.dev_blocks, &err) != 0 ||
+	    pac_footprint_check(&vol->layout, &vol->opts, &vol->host, &err) != 0) {
 		pac_volume_stop(vol, PAC_STATE_FAILED, err.code, "%s", err.message);
 		return;
 	}

@@ -4,6 +4,7 @@
 
 /* Growth: a new region on the bases, and larger tables in memory. amend.c has the order. */
 
+#include "engine/footprint.h"
 #include "engine/volume.h"
 
 void
@@ -67,6 +68,10 @@ pac_grow_plan(struct pac_volume *vol, const struct pac_amendment *amendment, str
 	}
 	if (growth->layout.blocks == header->blocks) {
 		return 0;
+	}
+	/* The tables take memory only as they fill, so making them proves nothing. */
+	if (pac_footprint_check(&growth->layout, &opts, &vol->host, err) != 0) {
+		return err->code;
 	}
 	if (!tables_make(vol, growth)) {
 		return no_memory(err);

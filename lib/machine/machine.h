@@ -14,8 +14,14 @@
 /* For pac_host.machine. One that has no lasting id counts as another machine after each reboot. */
 void pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE]);
 
-/* For pac_host.memory_limit. */
+/* For pac_host.memory_limit: the machine's memory, or its cgroup's limit if that is lower. */
 uint64_t pac_machine_memory_limit(void);
+
+/*
+ * The lowest memory limit of a process's cgroup and of those above it, in version 1 or 2, or
+ * UINT64_MAX. proc is the process's folder in /proc.
+ */
+uint64_t pac_machine_cgroup_limit(const char *proc);
 
 /*
  * For pac_host.witnesses: a small file for each owner, in the folder that PAC_RUNTIME_DIR names.
