@@ -34,6 +34,16 @@ pac_volume_has_stray_writes(const struct pac_volume *vol)
 	return dev_has_stray_writes(vol, PAC_DEV_DATA) || dev_has_stray_writes(vol, PAC_DEV_META);
 }
 
+void
+pac_volume_fence_strays(struct pac_volume *vol)
+{
+	for (int dev = 0; dev < PAC_DEVS; dev++) {
+		if (dev_has_stray_writes(vol, dev)) {
+			pac_disk_reset(vol, dev);
+		}
+	}
+}
+
 bool
 pac_volume_quiesce(struct pac_volume *vol)
 {
@@ -43,11 +53,7 @@ pac_volume_quiesce(struct pac_volume *vol)
 	/* The next open takes the places and slots of failed writes for free. */
 	if (!vol->close_fenced) {
 		vol->close_fenced = true;
-		for (int dev = 0; dev < PAC_DEVS; dev++) {
-			if (dev_has_stray_writes(vol, dev)) {
-				pac_disk_reset(vol, dev);
-			}
-		}
+		pac_volume_fence_strays(vol);
 		pac_disk_poll(vol);
 	}
 	return pac_disk_idle(&vol->disk);

@@ -4,7 +4,7 @@
 
 #include "engine/volume.h"
 
-#define ATTEMPTS 4
+#include <stdio.h>
 
 bool
 pac_disk_init(struct pac_volume *vol)
@@ -25,13 +25,32 @@ pac_disk_init(struct pac_volume *vol)
 		io->iov = (struct iovec){ disk->buffers + i * PAC_BLOCK_SIZE, PAC_BLOCK_SIZE };
 		STAILQ_INSERT_TAIL(&disk->free_blocks, io, link);
 	}
-	return true;
+	return pac_outage_init(vol);
 }
 
 void
 pac_disk_fini(struct pac_volume *vol)
 {
+	pac_outage_fini(vol);
 	pac_dma_free(vol, vol->disk.buffers);
+}
+
+const char *
+pac_disk_name(const struct pac_volume *vol, enum pac_dev dev)
+{
+	if (vol->host.dev_blocks[PAC_DEV_META] == 0) {
+		return "the base";
+	}
+	return dev == PAC_DEV_DATA ? "the data base" : "the metadata base";
+}
+
+bool
+pac_disk_idle(const struct pac_disk *disk)
+{
+	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) &&
+	       STAILQ_EMPTY(&disk->suspended) && STAILQ_EMPTY(&disk->gated) &&
+	       !pac_disk_reset_pending(disk) && pac_flush_is_idle(&disk->flusher) &&
+	       pac_outage_is_ruled_out(&PAC_OWNER(disk, struct pac_volume, disk)->outage);
 }
 
 static bool
@@ -44,7 +63,7 @@ io_is_refused(const struct pac_disk_io *io)
 static bool
 io_is_noted(const struct pac_disk_io *io)
 {
-	return io->dev_io.type == PAC_DEV_WRITE && !io->of_places && !io->rewrite;
+	return io->dev_io.type == PAC_DEV_WRITE && !io->of_places && !io->rewrite && !io->probe;
 }
 
 static void
@@ -73,68 +92,98 @@ io_issue(struct pac_disk_io *io)
 	vol->host.ops->submit(vol->host.ctx, &io->dev_io);
 }
 
+void
+pac_disk_retry(struct pac_disk_io *io)
+{
+	STAILQ_INSERT_TAIL(&io->vol->disk.held, io, link);
+}
+
+static void
+io_end(struct pac_disk_io *io, int status)
+{
+	io->vol->outage.stuck -= io->has_failed && io->dev_io.type != PAC_DEV_READ;
+	io->done(io, status);
+}
+
+static void
+failure_report(const struct pac_disk_io *io)
+{
+	static const enum pac_trouble troubles[] = {
+		[PAC_DEV_READ] = PAC_TROUBLE_READ,
+		[PAC_DEV_WRITE] = PAC_TROUBLE_META_WRITE,
+		[PAC_DEV_FLUSH] = PAC_TROUBLE_FLUSH,
+		[PAC_DEV_UNMAP] = PAC_TROUBLE_UNMAP,
+	};
+	char where[64];
+
+	snprintf(where, sizeof(where), "block %" PRIu64 " of %s", io->dev_io.block,
+		 pac_disk_name(io->vol, io->dev_io.dev));
+	io->vol->stats.io_errors++;
+	pac_report_trouble(io->vol, troubles[io->dev_io.type],
+			   io->dev_io.type == PAC_DEV_WRITE ? where : NULL);
+}
+
 static void
 io_failed(struct pac_disk_io *io)
 {
 	struct pac_volume *vol = io->vol;
-	bool again = ++io->failures < ATTEMPTS;
+	enum pac_dev_io_type type = io->dev_io.type;
 
-	if (io->of_places && io->dev_io.type == PAC_DEV_WRITE) {
-		io->done(io, -EIO);
+	if (io->of_places && type == PAC_DEV_WRITE) {
+		vol->outage.probes[PAC_PROBE_DATA_WRITE].wanted = true;
+		io_end(io, -EIO);
 		return;
 	}
-	vol->stats.io_errors++;
-	switch (io->dev_io.type) {
-	case PAC_DEV_READ:
-		pac_report_trouble(vol, PAC_TROUBLE_READ, NULL);
-		break;
-	case PAC_DEV_WRITE:
+	if (type == PAC_DEV_WRITE) {
 		vol->disk.write_failed[io->dev_io.dev] = true;
-		vol->disk.flusher.spoilt |= io->rewrite;
-		if (again) {
-			pac_report_trouble(vol, PAC_TROUBLE_META_WRITE, NULL);
-			pac_disk_reset(vol, io->dev_io.dev);
-		} else {
-			pac_volume_stop(
-				vol, PAC_STATE_FAILED, PAC_E_IO,
-				"the base keeps failing a write of metadata, or is full: mend it, "
-				"then open the volume again");
-		}
-		break;
-	case PAC_DEV_UNMAP:
-		again = false;
-		pac_report_trouble(vol, PAC_TROUBLE_UNMAP, NULL);
-		break;
-	default:
-		/* The base may have dropped its cache, and the next flush would not say so. */
-		again = false;
-		vol->flush_failed = true;
-		pac_volume_stop(
-			vol, PAC_STATE_FAILED, PAC_E_IO,
-			"the base failed a flush, so unsealed writes may be lost: mend it, then "
-			"open the volume again");
+		io->fences = vol->disk.fences[io->dev_io.dev];
+	} else if (type == PAC_DEV_FLUSH) {
+		pac_volume_base_reset(vol);
 	}
+	if (!io->has_failed && !io->probe) {
+		failure_report(io);
+	}
+	if (io->probe || type == PAC_DEV_UNMAP) {
+		io_end(io, -EIO);
+		return;
+	}
+	vol->outage.stuck += !io->has_failed && type != PAC_DEV_READ;
+	io->has_failed = true;
+	pac_outage_hold(io);
+}
 
-	if (again) {
-		io_issue(io);
-	} else {
-		io->done(io, -EIO);
-	}
+/* Whether an earlier try of a write can still land. */
+static bool
+io_is_unfenced(const struct pac_disk_io *io)
+{
+	return io->dev_io.type == PAC_DEV_WRITE && io->has_failed &&
+	       io->fences == io->vol->disk.fences[io->dev_io.dev];
 }
 
 static void
 io_done(struct pac_dev_io *dev_io, int status)
 {
 	struct pac_disk_io *io = PAC_OWNER(dev_io, struct pac_disk_io, dev_io);
+	struct pac_volume *vol = io->vol;
+	bool ends = status == 0 && !io_is_unfenced(io);
 
-	io->vol->disk.in_flight--;
+	vol->disk.in_flight--;
 	if (io_is_noted(io)) {
-		pac_flush_note_write(&io->vol->disk.flusher, dev_io, status == 0);
+		vol->disk.flusher.writing -= dev_io->count;
+		if (ends || !io->has_failed) {
+			pac_flush_note_write(&vol->disk.flusher, dev_io, ends);
+		}
 	}
-	if (status == 0) {
-		io->done(io, 0);
-	} else {
+	if (ends) {
+		io_end(io, 0);
+	} else if (status != 0) {
 		io_failed(io);
+	} else if (vol->outage.reset_owed[dev_io->dev]) {
+		STAILQ_INSERT_TAIL(&vol->outage.paused, io, link);
+	} else {
+		/* Not at each try: a reset holds up all the base's users, and costs a rewrite. */
+		pac_disk_reset(vol, dev_io->dev);
+		pac_disk_retry(io);
 	}
 }
 
@@ -143,7 +192,8 @@ io_start(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type ty
 	 enum pac_dev dev, uint64_t block)
 {
 	io->vol = vol;
-	io->failures = 0;
+	io->has_failed = false;
+	io->strikes = 0;
 	io->dev_io = (struct pac_dev_io){
 		.type = type,
 		.dev = dev,
@@ -169,6 +219,7 @@ pac_disk_read_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block
 		  uint32_t count)
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
+	io->patient = true;
 	io_start(vol, io, PAC_DEV_READ, vol->layout.meta, block);
 }
 
@@ -177,7 +228,7 @@ pac_disk_transfer(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_i
 		  uint64_t place, void *buf, uint32_t count)
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
-	io->of_places = true;
+	io->of_places = io->patient = true;
 	io_start(vol, io, type, PAC_DEV_DATA, place);
 }
 
@@ -186,6 +237,15 @@ pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, u
 {
 	io->iov = (struct iovec){ NULL, (size_t)count * PAC_BLOCK_SIZE };
 	io_start(vol, io, PAC_DEV_UNMAP, PAC_DEV_DATA, block);
+}
+
+void
+pac_disk_probe(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type type,
+	       enum pac_dev dev, uint64_t block, void *buf)
+{
+	io->iov = (struct iovec){ buf, PAC_BLOCK_SIZE };
+	io->probe = true;
+	io_start(vol, io, type, dev, block);
 }
 
 static void
@@ -208,7 +268,7 @@ block_get(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag)
 	assert(io != NULL);
 	STAILQ_REMOVE_HEAD(&disk->free_blocks, link);
 	io->done = block_done;
-	io->rewrite = false;
+	io->rewrite = io->patient = false;
 	block = PAC_OWNER(io, struct pac_block_io, io);
 	block->done = done;
 	block->arg = arg;
@@ -221,6 +281,16 @@ pac_disk_read(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac_bloc
 	      void *arg, uint64_t tag)
 {
 	io_start(vol, block_get(&vol->disk, done, arg, tag), PAC_DEV_READ, dev, block);
+}
+
+void
+pac_disk_read_patiently(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac_block_fn done,
+			void *arg)
+{
+	struct pac_disk_io *io = block_get(&vol->disk, done, arg, 0);
+
+	io->patient = true;
+	io_start(vol, io, PAC_DEV_READ, dev, block);
 }
 
 static void
@@ -298,24 +368,20 @@ reset_done(struct pac_dev_io *reset, int status)
 	disk->resetting = false;
 	pac_volume_base_reset(vol);
 	if (status == 0) {
-		disk->write_failed[reset->dev] = false;
+		disk->write_failed[reset->dev] = vol->outage.reset_owed[reset->dev] = false;
+		disk->fences[reset->dev]++;
 	} else {
 		vol->stats.io_errors++;
 		pac_report_trouble(vol, PAC_TROUBLE_RESET, NULL);
-	}
-	if (disk->write_failed[reset->dev]) {
-		pac_volume_stop(
-			vol, PAC_STATE_FAILED, PAC_E_IO,
-			"the base failed a write of metadata, and then a reset: mend it, then "
-			"open the volume again");
+		pac_outage_reset_failed(vol, reset->dev);
 	}
 	if (reset->dev == PAC_DEV_DATA) {
 		pac_grant_reset_done(vol, status);
 	}
 }
 
-bool
-pac_disk_poll(struct pac_volume *vol)
+static bool
+held_step(struct pac_volume *vol)
 {
 	struct pac_disk *disk = &vol->disk;
 	struct pac_disk_io *io;
@@ -329,7 +395,7 @@ pac_disk_poll(struct pac_volume *vol)
 	io = STAILQ_FIRST(&disk->held);
 
 	if (pac_disk_reset_pending(disk)) {
-		/* A reset would abort a flush in flight, and that would stop the volume. */
+		/* A reset would abort what is in flight. */
 		if (disk->resetting || disk->in_flight > 0) {
 			return false;
 		}
@@ -349,9 +415,17 @@ pac_disk_poll(struct pac_volume *vol)
 
 	STAILQ_REMOVE_HEAD(&disk->held, link);
 	if (io_is_refused(io)) {
-		io->done(io, -EIO);
+		io_end(io, -EIO);
 	} else {
 		io_issue(io);
 	}
 	return true;
+}
+
+bool
+pac_disk_poll(struct pac_volume *vol)
+{
+	bool progress = pac_outage_poll(vol);
+
+	return held_step(vol) || progress;
 }

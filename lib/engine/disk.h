@@ -5,9 +5,10 @@
 /*
  * The update thread's I/O to the bases, and what happens when it fails.
  *
- * A read is tried a few times. So is a write, with identical bytes, and only after a reset:
- * the attempt that failed could otherwise land later, on top of something newer. When a write
- * fails for good, or a flush fails at all, the volume stops writing.
+ * What fails waits in outage.c for its next try. A write is repeated with identical bytes, and ends
+ * only with a try that follows a reset: one that failed could otherwise land later, on top of
+ * something newer. It fails only once the volume has stopped writing. A failed flush counts as a
+ * reset, since the base may have dropped its cache and the next flush would not say so.
  */
 
 #ifndef PAC_DISK_H
@@ -31,14 +32,25 @@ struct pac_disk_io {
 	struct iovec iov;
 	struct pac_volume *vol;
 	void (*done)(struct pac_disk_io *io, int status);
-	uint32_t failures;
+	bool has_failed;
+	/* For a read: how often it has failed on a base that answered other reads. */
+	uint32_t strikes;
+	/* For a write: its base's count of fences when it last failed. */
+	uint64_t fences;
+	/* A read that no client waits for, and that outlasts even an overdue outage. */
+	bool patient;
+	bool probe;
 	bool of_places;
 	/* The flusher's own write, which it neither holds back nor notes. */
 	bool rewrite;
 	STAILQ_ENTRY(pac_disk_io) link;
 };
+STAILQ_HEAD(pac_disk_queue, pac_disk_io);
 
-/* buf is NULL after an error. It is the device's to change: copy it before checking it. */
+/*
+ * buf is NULL after an error. It is the device's to change: copy it before checking it. After a
+ * failed read, disk.outage tells a base that answers nothing from a bad sector.
+ */
 typedef void (*pac_block_fn)(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf);
 
 struct pac_block_io {
@@ -53,13 +65,14 @@ struct pac_disk {
 	/* A base answers nothing, so a read that has failed says nothing about its sector. */
 	bool outage;
 	/* What waits for a reset, or to be failed because the volume has stopped writing. */
-	STAILQ_HEAD(, pac_disk_io) held;
+	struct pac_disk_queue held;
 	/* Writes that wait for the lease to be confirmed. */
-	STAILQ_HEAD(, pac_disk_io) suspended;
+	struct pac_disk_queue suspended;
 
 	/* Writes that wait for the flusher. */
-	STAILQ_HEAD(, pac_disk_io) gated;
+	struct pac_disk_queue gated;
 	bool write_failed[PAC_DEVS]; /* since the last reset */
+	uint64_t fences[PAC_DEVS]; /* resets that have succeeded */
 	bool reset_wanted[PAC_DEVS];
 	bool resetting;
 	struct pac_dev_io reset;
@@ -69,7 +82,7 @@ struct pac_disk {
 	struct pac_flusher flusher;
 
 	uint8_t *buffers;
-	STAILQ_HEAD(, pac_disk_io) free_blocks;
+	struct pac_disk_queue free_blocks;
 	struct pac_block_io
 		blocks[PAC_DISK_READS + PAC_DISK_WRITES + PAC_DISK_CHECKS + PAC_DISK_REWRITES + 1];
 };
@@ -98,6 +111,10 @@ void pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t blo
 void pac_disk_read(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac_block_fn done,
 		   void *arg, uint64_t tag);
 
+/* The same for work that no client waits for. It lasts through any outage of an open volume. */
+void pac_disk_read_patiently(struct pac_volume *vol, enum pac_dev dev, uint64_t block,
+			     pac_block_fn done, void *arg);
+
 /* Read a block's first len bytes into dst. An error stops the volume, so this is for opening. */
 void pac_disk_load(struct pac_volume *vol, enum pac_dev dev, uint64_t block, void *dst, size_t len);
 
@@ -111,6 +128,17 @@ void pac_disk_rewrite(struct pac_volume *vol, enum pac_dev dev, uint64_t block, 
 /* Flush every base. It has ended when flushing is 0, and worked if the volume still writes. */
 void pac_disk_flush_bases(struct pac_volume *vol);
 
+/* These two are for outage.c. A probe has one try. The caller sets io->done. */
+void pac_disk_probe(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type type,
+		    enum pac_dev dev, uint64_t block, void *buf);
+void pac_disk_retry(struct pac_disk_io *io);
+
+/* "the base", "the data base" or "the metadata base". */
+const char *pac_disk_name(const struct pac_volume *vol, enum pac_dev dev);
+
+/* Whether no I/O is in flight, or waits for anything. */
+bool pac_disk_idle(const struct pac_disk *disk);
+
 /* Ask for a reset, unless one is running. */
 void pac_disk_reset(struct pac_volume *vol, enum pac_dev dev);
 
@@ -121,12 +149,16 @@ pac_disk_reset_pending(const struct pac_disk *disk)
 	       disk->reset_wanted[PAC_DEV_META];
 }
 
-static inline bool
-pac_disk_idle(const struct pac_disk *disk)
+/* Take the first I/O off a queue, or return NULL. */
+static inline struct pac_disk_io *
+pac_disk_pop(struct pac_disk_queue *queue)
 {
-	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) &&
-	       STAILQ_EMPTY(&disk->suspended) && STAILQ_EMPTY(&disk->gated) &&
-	       !pac_disk_reset_pending(disk) && pac_flush_is_idle(&disk->flusher);
+	struct pac_disk_io *io = STAILQ_FIRST(queue);
+
+	if (io != NULL) {
+		STAILQ_REMOVE_HEAD(queue, link);
+	}
+	return io;
 }
 
 #endif

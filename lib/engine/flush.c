@@ -4,8 +4,6 @@
 
 #include "engine/volume.h"
 
-#define MAX_SETBACKS 16
-
 bool
 pac_flush_init(struct pac_volume *vol)
 {
@@ -105,7 +103,6 @@ pac_flush_note_write(struct pac_flusher *flusher, const struct pac_dev_io *io, b
 {
 	const uint8_t *bytes = io->iov->iov_base;
 
-	flusher->writing -= io->count;
 	flusher->others += io->count;
 	for (uint32_t i = 0; i < io->count; i++) {
 		struct pac_written *written =
@@ -192,11 +189,15 @@ block_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 	}
 	vol->flush_failed = true;
 	vol->stats.io_errors++;
-	pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_IO,
-			"the base %s in a reset or a reconnect, so nothing more is sealed: "
-			"open the volume again, which keeps all that was sealed",
-			buf != NULL ? "has lost unsealed writes" :
-				      "cannot show that it has kept the unsealed writes");
+	pac_volume_stop(
+		vol, PAC_STATE_FAILED, PAC_E_IO,
+		"%s %s in an outage, a reset or a reconnect (its block %" PRIu64
+		"), so nothing more is sealed: call bdev_pac_retry, which keeps all that was "
+		"sealed",
+		pac_disk_name(vol, written->dev),
+		buf != NULL ? "has lost unsealed writes" :
+			      "cannot show that it has kept the unsealed writes",
+		written->entry.place);
 }
 
 static bool
@@ -212,8 +213,8 @@ rewrite_step(struct pac_volume *vol)
 
 		if (latest && written->kind != PAC_WRITTEN_VOID) {
 			flusher->in_flight++;
-			pac_disk_read(vol, written->dev, written->entry.place, block_arrived,
-				      written, 0);
+			pac_disk_read_patiently(vol, written->dev, written->entry.place,
+						block_arrived, written);
 		}
 	}
 	if (flusher->in_flight > 0) {
@@ -221,14 +222,6 @@ rewrite_step(struct pac_volume *vol)
 	}
 	if (pac_volume_writes(vol)) {
 		flusher->resets = flusher->rewrite_resets;
-	}
-	/* A failed write needs a reset, and that another rewrite, which could go on for ever. */
-	flusher->setbacks = reset_is_unchecked(vol) ? flusher->setbacks + flusher->spoilt : 0;
-	flusher->spoilt = false;
-	if (flusher->setbacks == MAX_SETBACKS) {
-		pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_IO,
-				"the base keeps failing writes after a reset: mend it, then open "
-				"the volume again");
 	}
 	flusher->state = PAC_FLUSHER_IDLE;
 	return true;

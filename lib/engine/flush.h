@@ -55,9 +55,6 @@ struct pac_flusher {
 	 */
 	uint64_t resets;
 	uint64_t rewrite_resets;
-	/* A write of the present rewrite has failed; how many rewrites that has spoilt in a row. */
-	bool spoilt;
-	uint32_t setbacks;
 
 	struct pac_written *list;
 	uint32_t capacity;
@@ -101,7 +98,7 @@ void pac_flush_note_data(struct pac_flusher *flusher, uint64_t block, uint32_t c
 /* A place is free before any seal has covered its data. */
 void pac_flush_note_freed(struct pac_flusher *flusher, uint64_t place);
 
-/* A write that was counted in writing has ended. */
+/* A write has ended, or has failed for the first time. */
 void pac_flush_note_write(struct pac_flusher *flusher, const struct pac_dev_io *io, bool succeeded);
 
 /*

@@ -195,7 +195,11 @@ turn_take(struct pac_volume *vol, struct pac_job *job)
 		job->state = PAC_JOB_IDLE;
 		return true;
 	}
-	if (!pac_task_has_turn(vol, task)) {
+	/* Only failures on a base that works count against a job. */
+	if (vol->outage.on) {
+		job->failures = 0;
+	}
+	if (!pac_outage_is_ruled_out(&vol->outage) || !pac_task_has_turn(vol, task)) {
 		return false;
 	}
 
@@ -382,7 +386,8 @@ lookup_answered(struct pac_volume *vol, struct pac_job *job)
 {
 	uint64_t piece = pac_mask(0, job->op.count);
 
-	if (job->op.msg.status == -EAGAIN) {
+	/* A leaf that could not be read during an outage is not known to be bad. */
+	if (job->op.msg.status == -EAGAIN || (job->op.msg.status == -EIO && vol->outage.on)) {
 		op_release(vol, job);
 	} else if (job->state == PAC_JOB_SURVEY) {
 		chunk_surveyed(vol, job);

@@ -242,7 +242,7 @@ pac_journal_poll(struct pac_volume *vol)
 	struct pac_journal *journal = &vol->journal;
 	bool write_back = vol->opts.write_mode == PAC_WRITE_BACK, progress = false;
 
-	if (!pac_volume_writes(vol) || vol->lease.lapsed) {
+	if (!pac_volume_writes(vol) || vol->lease.lapsed || vol->outage.overdue) {
 		journal->forsaken = pac_journal_last(journal);
 		return pac_ops_fail(vol, &journal->waiting, -EIO);
 	}

@@ -42,7 +42,10 @@ enum pac_state {
 	PAC_STATE_READ_ONLY,
 	/* Opened with inspect. Reads work; nothing is written or sealed. */
 	PAC_STATE_INSPECTED,
-	/* A base failed a flush or a metadata write. Reads work; nothing is written or sealed. */
+	/*
+	 * A base has lost writes, or has been failing for outage_ms. Reads work if it serves them;
+	 * nothing is written or sealed. The second ends by itself.
+	 */
 	PAC_STATE_FAILED,
 	/* The anchor has another owner. All I/O fails. */
 	PAC_STATE_FENCED,

@@ -18,6 +18,7 @@ static const struct {
 	[PAC_TROUBLE_READ] = { PAC_E_IO, "the base failed a read" },
 	[PAC_TROUBLE_DATA_WRITE] = { PAC_E_IO, "the base failed a write of data, or is full" },
 	[PAC_TROUBLE_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
+	[PAC_TROUBLE_FLUSH] = { PAC_E_IO, "the base failed a flush" },
 	[PAC_TROUBLE_RESET] = { PAC_E_IO, "the base failed a reset" },
 	[PAC_TROUBLE_UNMAP] = { PAC_E_IO, "the base failed an unmap, so no more are passed down" },
 	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
@@ -205,6 +206,10 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	stats->kept_out = vol->owner.kept_out;
 	if (vol->state == PAC_STATE_ONLINE && vol->shared.kept_out != PAC_KEPT_OUT_NONE) {
 		pac_owner_explain(&vol->owner, &stats->last_error);
+	}
+	if (vol->outage.overdue && pac_volume_writes(vol)) {
+		stats->state = PAC_STATE_FAILED;
+		stats->last_error = vol->outage.error;
 	}
 	stats->position = vol->journal.published.position.seq;
 	stats->lease_left_ms = pac_lease_left_ms(vol);

@@ -24,6 +24,7 @@
 #include "engine/journal.h"
 #include "engine/lease.h"
 #include "engine/map.h"
+#include "engine/outage.h"
 #include "engine/owner.h"
 #include "engine/pending.h"
 #include "engine/reencrypt.h"
@@ -129,6 +130,7 @@ struct pac_volume {
 	struct pac_swap swap;
 	struct pac_owner owner;
 	struct pac_disk disk;
+	struct pac_outage outage;
 	struct pac_tuner tuner;
 	struct pac_unmapper unmapper;
 	struct pac_amender amender;
@@ -169,6 +171,9 @@ void pac_volume_leave(struct pac_volume *vol, const struct pac_error *err);
 
 /* Whether no I/O to a base is outstanding, or can still land. Asks for the resets that takes. */
 bool pac_volume_quiesce(struct pac_volume *vol);
+
+/* Ask for a reset of each base on which a failed write can still land. */
+void pac_volume_fence_strays(struct pac_volume *vol);
 
 /* Whether a write has failed, and no reset since has kept it from landing. */
 bool pac_volume_has_stray_writes(const struct pac_volume *vol);

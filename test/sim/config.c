@@ -217,6 +217,7 @@ config_choose_tuning(void)
 	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
 	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
 	limits->wipe_margin = 12000;
+	limits->outage_ms = SIM_PICK(20, 200, 25000);
 	limits->seal_grace_ms = SIM_PICK(0, 1, 50, 5000);
 	limits->anchor_check_ms = SIM_PICK(0, 0, 0, 0, 1, 20);
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);

@@ -455,6 +455,10 @@ write_error_odds(const struct request *req)
 	bool is_data = req->io->dev == PAC_DEV_DATA &&
 		       pac_layout_has_place(header_layout(), req->io->block);
 
+	/* A wipe's own errors may go on for ever, and so would a rewrite that met them. */
+	if (is_data && g_sim.vol->disk.flusher.state == PAC_FLUSHER_REWRITE) {
+		return g_faults.data_write_error;
+	}
 	return is_data ? upkeep_odds(req->io, g_faults.data_write_error,
 				     g_sim.excuses & SIM_EXCUSE_DISK) :
 			 g_faults.meta_write_error;

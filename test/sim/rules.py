@@ -144,10 +144,10 @@ WRITE = [
     ),
     Rule(
         "reset-before-retry",
-        "a base is reset before a failed write is retried",
+        "a failed write ends only with a try that follows a reset",
         "disk.c",
-        "pac_disk_reset(vol, io->dev_io.dev);",
-        "",
+        "status == 0 && !io_is_unfenced(io);",
+        "status == 0;",
     ),
 ]
 
@@ -402,11 +402,11 @@ SEAL = [
         "&ch->to_flush : &ch->flushing,",
     ),
     Rule(
-        "failed-flush-stops",
-        "a failed flush is not tried again",
+        "failed-flush-rewrites",
+        "what was written before a failed flush is verified and written again",
         "disk.c",
-        "would not say so. */ again = false;",
-        "*/ if (again) { vol->flush_failed = true; break; }",
+        "(type == PAC_DEV_FLUSH) { pac_volume_base_reset(vol);",
+        "(type == PAC_DEV_FLUSH) {",
     ),
     Rule(
         "unknown-is-no-ack",

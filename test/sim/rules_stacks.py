@@ -48,8 +48,8 @@ RESETS = [
         "own-reset-counts",
         "a reset that the engine asks for may lose the cache too",
         "disk.c",
-        "pac_volume_base_reset(vol);",
-        "",
+        "disk->resetting = false; pac_volume_base_reset(vol);",
+        "disk->resetting = false;",
     ),
     Rule(
         "reset-rewrites",
