@@ -51,7 +51,8 @@ pac_admit_refusal(const struct pac_volume *vol)
 	    vol->state == PAC_STATE_INSPECTED) {
 		return -EROFS;
 	}
-	return vol->state == PAC_STATE_ONLINE && !vol->lease.lapsed ? 0 : -EIO;
+	return vol->state == PAC_STATE_ONLINE && !vol->lease.lapsed && !vol->outage.overdue ? 0 :
+											      -EIO;
 }
 
 /* What the pending table will hold once everything admitted is published. */

@@ -86,7 +86,9 @@ op_abandoned(struct pac_volume *vol, struct pac_op *op)
 				   NULL);
 	}
 
-	if (op->writing) {
+	if (op->msg.status == -EIO && op->msg.channel != NULL) {
+		pac_outage_hold_op(vol, op);
+	} else if (op->writing) {
 		pac_grant_write_failed(vol, op);
 	} else {
 		pac_op_reply(vol, op, -EIO);

@@ -44,6 +44,9 @@ pac_seal_obstacle(const struct pac_volume *vol)
 	if (vol->lease.lapsed) {
 		return &lapsed;
 	}
+	if (vol->outage.overdue) {
+		return &vol->outage.error;
+	}
 	return vol->swap.overdue ? &vol->swap.delay : NULL;
 }
 
