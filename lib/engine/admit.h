@@ -35,6 +35,13 @@ struct pac_admission {
 	struct pac_msg_queue deferred;
 };
 
+/* Changes to zeroes wait for a seal once so many runs of replaced places do. */
+static inline uint32_t
+pac_admit_discard_limit(const struct pac_limits *limits)
+{
+	return 16 * limits->unsealed_blocks;
+}
+
 /* Returns false without memory. */
 bool pac_admit_init(struct pac_volume *vol);
 void pac_admit_fini(struct pac_admission *admission);

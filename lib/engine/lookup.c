@@ -99,8 +99,10 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 	uint32_t i;
 
 	if (pac_volume_may_be_taken(vol)) {
-		/* A job must not take this for a block that cannot be read. */
-		pac_op_reply(vol, op, op->msg.channel != NULL ? -EIO : -EAGAIN);
+		if (!pac_lease_defer(vol, op)) {
+			/* A job must not take this for a block that cannot be read. */
+			pac_op_reply(vol, op, op->msg.channel != NULL ? -EIO : -EAGAIN);
+		}
 		return;
 	}
 

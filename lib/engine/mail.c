@@ -70,12 +70,26 @@ pac_mail_send(struct pac_volume *vol)
 	}
 }
 
+/* A reactor has found the volume stopped or the lease over, and has written nothing. */
+static void
+write_held_back(struct pac_volume *vol, struct pac_op *op)
+{
+	int refusal = pac_admit_refusal(vol);
+
+	if (refusal != 0 || pac_load(&vol->shared.stopped)) {
+		pac_op_reply(vol, op, refusal == -EROFS ? -EROFS : -EIO);
+	} else if (pac_lease_holds(vol)) {
+		pac_op_reply(vol, op, -EAGAIN);
+	} else if (!pac_lease_defer(vol, op)) {
+		pac_op_reply(vol, op, -EIO);
+	}
+}
+
 static void
 op_abandoned(struct pac_volume *vol, struct pac_op *op)
 {
 	if (op->msg.status == -EROFS) {
-		/* A lease that the reactor found lapsed may hold again. */
-		pac_op_reply(vol, op, pac_admit_refusal(vol) == -EROFS ? -EROFS : -EIO);
+		write_held_back(vol, op);
 		return;
 	}
 	if (op->msg.status == -ENOMEM) {

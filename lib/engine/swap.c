@@ -228,7 +228,7 @@ check_start(struct pac_volume *vol)
 	uint64_t interval = vol->opts.limits.anchor_check_ms * PAC_NS_PER_MS;
 	struct pac_seal same;
 
-	if (vol->phase != PAC_PHASE_SERVE || pac_seal_obstacle(vol) != NULL ||
+	if (vol->phase != PAC_PHASE_SERVE || vol->lease.awaited || pac_seal_obstacle(vol) != NULL ||
 	    !(swap->check_wanted ||
 	      (interval != 0 && pac_volume_is_due(vol, swap->started + interval)))) {
 		return false;

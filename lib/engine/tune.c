@@ -21,11 +21,15 @@ pac_tune_apply(struct pac_volume *vol)
 		  splays ? (uint64_t)(tuning->splay_probability * 0x1p32) : 0);
 }
 
-/* Each unsealed entry replaces one place, and so may each that shares a pending node with one. */
+/*
+ * Each unsealed write replaces one place, and so may each entry that shares a pending node with
+ * one. Discards have a limit of their own, which those that are pending may pass.
+ */
 uint32_t
 pac_tune_max_replaced(const struct pac_volume *vol, const struct pac_tuning *tuning)
 {
-	return 2 * vol->opts.limits.unsealed_blocks + tuning->queue_size;
+	return 2 * (vol->opts.limits.unsealed_blocks + tuning->queue_size) +
+	       pac_admit_discard_limit(&vol->opts.limits);
 }
 
 void

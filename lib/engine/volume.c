@@ -40,6 +40,7 @@ pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
 		pac_grant_init(&vol->granter);
 		pac_seal_init(&vol->sealer);
 		STAILQ_INIT(&vol->amender.queue);
+		STAILQ_INIT(&vol->lease.deferred);
 		vol->keys = pac_secret_alloc(sizeof(*vol->keys));
 		vol->opening = pac_zalloc_lines(1, sizeof(*vol->opening));
 		if (vol->keys != NULL && vol->opening != NULL && pac_disk_init(vol) &&
@@ -207,6 +208,9 @@ pac_volume_poll(struct pac_volume *vol)
 	vol->deadline = PAC_NEVER;
 
 	progress = pac_lease_poll(vol);
+	if (vol->lease.awaited) {
+		return pac_swap_poll(vol);
+	}
 	progress |= pac_disk_poll(vol);
 	progress |= pac_flush_poll(vol);
 	progress |= pac_report_poll(vol);

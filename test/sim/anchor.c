@@ -22,6 +22,9 @@
 /* The periodic check is switched off after this many, so that the volume comes to rest. */
 #define MAX_CHECKS 3
 
+/* The process is paused in one of so many calls. */
+#define PAUSE_ODDS 40
+
 struct anchor_store g_anchor_store;
 
 static bool g_forge_load;
@@ -117,6 +120,14 @@ lapse_ends(void *arg)
 	SIM_TRACE("the lease is %s", g_anchor.taken ? "lost" : "confirmed");
 }
 
+static void
+wait_has_ended(void *arg)
+{
+	(void)arg;
+	SIM_CHECK(!g_sim.vol->lease.awaited || g_sim.vol->phase == PAC_PHASE_ENDED, "lease-timeout",
+		  "the volume still waits for a lease that the store does not confirm");
+}
+
 /* A real lease never gets shorter, so the engine is told, and has to notice the end by itself. */
 static void
 lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
@@ -130,6 +141,13 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 							      sim_skewed(most_notice_us) * SIM_US;
 		g_anchor.lease_end = scheduler_now() + notice;
 		g_anchor.lapse_end = g_anchor.lease_end + sim_skewed(longest_us) * SIM_US;
+		/* This is how long the engine waits, so some lapses outlast that and some do not.
+		 */
+		g_sim.vol->opts.lease_ms = SIM_PICK(0, 0, 1, 100);
+		if (sim_one_in(16)) {
+			g_anchor.lapse_end += SIM_MS * 1000;
+			scheduler_add(SIM_ANCHOR, notice + SIM_MS * 900, wait_has_ended, NULL);
+		}
 		scheduler_add(SIM_ANCHOR, g_anchor.lapse_end - scheduler_now(), lapse_ends, NULL);
 		host_wake();
 		g_sim.excuses |= SIM_EXCUSE_FENCED | SIM_EXCUSE_ANCHOR;
@@ -466,6 +484,38 @@ note_swap(const struct pac_anchor_call *call)
 	}
 }
 
+static void
+lease_is_renewed(void *arg)
+{
+	(void)arg;
+	SIM_TRACE("the lease is renewed");
+	if (g_anchor.lease_end != PAC_LEASE_LOST) {
+		g_anchor.lease_end = PAC_NEVER;
+	}
+}
+
+/* The process is stopped for longer than any timeout. That excuses nothing. */
+static void
+process_maybe_pause(void)
+{
+	bool leased = g_config.leased && g_anchor.lease_end != 0;
+	uint64_t renewal;
+
+	if ((leased && g_anchor.lease_end != PAC_NEVER) || !sim_one_in(PAUSE_ODDS)) {
+		return;
+	}
+	SIM_TRACE("the process is paused");
+	scheduler_pause(sim_between(timeout_ns(), 3 * timeout_ns()));
+	if (leased) {
+		renewal = sim_skewed(200000) * SIM_US;
+		g_sim.vol->opts.lease_ms = g_config.opts.lease_ms;
+		g_anchor.lease_end = scheduler_now();
+		g_anchor.lapse_end = scheduler_now() + renewal;
+		scheduler_add(SIM_ANCHOR, renewal, lease_is_renewed, NULL);
+	}
+	host_wake();
+}
+
 void
 anchor_submit(const struct pac_anchor_call *call)
 {
@@ -481,6 +531,7 @@ anchor_submit(const struct pac_anchor_call *call)
 	}
 	SIM_CHECK(!g_anchor.outstanding, "host-contract", "two anchor calls are outstanding");
 	if (!g_anchor.unanswered) {
+		process_maybe_pause();
 		g_anchor.unanswered = true;
 		g_anchor.asked_at = scheduler_now();
 		scheduler_add(SIM_ANCHOR, 2 * timeout_ns(), long_overdue, NULL);

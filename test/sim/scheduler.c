@@ -130,6 +130,13 @@ scheduler_progress(void)
 	g_sched.idle_steps = 0;
 }
 
+void
+scheduler_pause(uint64_t duration)
+{
+	g_sched.now += duration;
+	g_count.stalls++;
+}
+
 static void
 stall_a_thread(void)
 {

@@ -60,6 +60,9 @@ bool scheduler_crash_is_due(void);
 /* Something that was waited for has ended, so the events so far were no livelock. */
 void scheduler_progress(void);
 
+/* The clock moves on while no thread runs. */
+void scheduler_pause(uint64_t duration);
+
 /*
  * Run events until done(), or with NULL until there are none. Returns false if the moment to
  * crash came first. what names the wait, for the report of a hang.
