@@ -213,8 +213,9 @@ check_read(struct pac_volume *vol, struct pac_check *check)
 	check->epoch = pac_flush_epoch(&vol->disk.flusher);
 	check->state = check_locate(vol, check) ? PAC_CHECK_BUSY : PAC_CHECK_FREE;
 	if (check->state == PAC_CHECK_BUSY) {
-		pac_disk_read(vol, check->part == PAC_AUDIT_LABEL ? PAC_DEV_DATA : vol->layout.meta,
-			      check->block, check_arrived, check, 0);
+		pac_disk_read_patiently(
+			vol, check->part == PAC_AUDIT_LABEL ? PAC_DEV_DATA : vol->layout.meta,
+			check->block, check_arrived, check);
 	}
 	return true;
 }
