@@ -248,13 +248,14 @@ pac_map_next_page(const struct pac_map *map, uint64_t page, uint64_t end)
 	while (page < end) {
 		struct page_ref ref = page_ref((struct pac_map *)map, page);
 
-		if (!pac_hash_is_zero(ref.hash)) {
+		if (family_is_blank((struct pac_map *)map, &ref)) {
+			page = PAC_MIN(page + PAC_MAP_ARITY - ref.index % PAC_MAP_ARITY,
+				       map->shape->first[ref.level + 1]);
+		} else if (pac_hash_is_zero(ref.hash)) {
+			page++;
+		} else {
 			return page;
 		}
-		page += family_is_blank((struct pac_map *)map, &ref) ?
-				PAC_MAP_ARITY - ref.index % PAC_MAP_ARITY :
-				1;
-		page = PAC_MIN(page, map->shape->first[ref.level + 1]);
 	}
 	return end;
 }
