@@ -194,6 +194,8 @@ long_step(struct pac_volume *vol)
 		return pac_tree_load(vol);
 	case PAC_OPEN_TAIL:
 		return pac_tail_verify(vol);
+	case PAC_OPEN_PREPARE:
+		return pac_replay_prepare(vol);
 	case PAC_OPEN_LEAVES:
 		return vol->opts.repair ? PAC_STEP_DONE : pac_replay_try_leaves(vol);
 	case PAC_OPEN_WRITE_BACK:
@@ -259,8 +261,7 @@ state_advance(struct pac_volume *vol)
 		pac_front_check(vol);
 		vol->stats.lost_blocks = vol->anchored.checkpoint.lost_blocks;
 		break;
-	case PAC_OPEN_TAIL:
-		pac_replay_prepare(vol);
+	case PAC_OPEN_PREPARE:
 		if (vol->opts.inspect) {
 			opening->state = PAC_OPEN_REPLAY;
 		}

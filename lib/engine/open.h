@@ -40,6 +40,7 @@ enum pac_open_state {
 	PAC_OPEN_MAPS,
 	PAC_OPEN_ROOT,
 	PAC_OPEN_TAIL,
+	PAC_OPEN_PREPARE,
 	PAC_OPEN_LEAVES,
 	PAC_OPEN_FENCE,
 	PAC_OPEN_PROBE_WRITE,
@@ -55,6 +56,9 @@ enum pac_open_state {
 	PAC_OPEN_SETTLE,
 };
 
+/* The records that one poll goes through. Each may touch hundreds of pages of memory. */
+#define PAC_REPLAY_SLICE 16
+
 /* The journal since the checkpoint. Records are counted from the one after the cut. */
 struct pac_replay {
 	/* Private copies: what was verified is what is applied. */
@@ -65,6 +69,14 @@ struct pac_replay {
 	uint32_t chained;
 	uint32_t accepted;
 	uint32_t published;
+	/* How many of them the pending table has been measured for, and the nodes that they need.
+	 */
+	uint32_t prepared;
+	uint64_t nodes;
+	/* How many unsealed ones the choice of the prefix, and that of the entries, have been
+	 * through. */
+	uint32_t judged;
+	uint32_t sifted;
 
 	/* A pass over the unsealed data: the next entry, and how many are being read or written. */
 	uint32_t record;
@@ -160,7 +172,7 @@ enum pac_step pac_create_step(struct pac_volume *vol);
 enum pac_step pac_replay_scan(struct pac_volume *vol);
 
 /* Make room for the accepted records, and find the leaves that they change. */
-void pac_replay_prepare(struct pac_volume *vol);
+enum pac_step pac_replay_prepare(struct pac_volume *vol);
 
 /* Read those leaves, so that one that is unreadable refuses the open before anything changes. */
 enum pac_step pac_replay_try_leaves(struct pac_volume *vol);

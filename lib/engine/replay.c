@@ -6,8 +6,6 @@
 
 #include "engine/open.h"
 
-#define SLICE_RECORDS 64
-
 /* The position after the first count records. */
 static struct pac_position
 position_after(const struct pac_volume *vol, uint32_t count)
@@ -118,28 +116,33 @@ pac_replay_scan(struct pac_volume *vol)
 }
 
 /* If a bad page stops the drain, the entries stay in the pending table. */
-void
+enum pac_step
 pac_replay_prepare(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
-	uint64_t nodes = 0;
+	uint64_t nodes;
 
-	for (uint32_t i = 0; i < replay->accepted; i++) {
+	for (int i = 0; replay->prepared < replay->accepted; i++, replay->prepared++) {
+		const struct pac_record *record = &replay->records[replay->prepared];
 		const struct pac_change *change = NULL;
 
-		while ((change = pac_record_next(&replay->records[i], change)) != NULL) {
-			nodes += PAC_DIV_UP(change->block % PAC_NODE_BLOCKS + change->count,
-					    PAC_NODE_BLOCKS);
+		if (i == PAC_REPLAY_SLICE) {
+			return PAC_STEP_AGAIN;
+		}
+		while ((change = pac_record_next(record, change)) != NULL) {
+			replay->nodes += PAC_DIV_UP(change->block % PAC_NODE_BLOCKS + change->count,
+						    PAC_NODE_BLOCKS);
 			pac_checkpoint_touch(&vol->checkpointer, change);
 		}
 	}
-	nodes = PAC_MIN(nodes, vol->checkpointer.touched_count * PAC_LEAF_NODES);
+	nodes = PAC_MIN(replay->nodes, vol->checkpointer.touched_count * PAC_LEAF_NODES);
 	if (nodes > vol->pending.capacity) {
 		replay->set_aside = vol->pending;
 		if (!pac_pending_init(&vol->pending, nodes, vol->layout.leaves)) {
 			pac_volume_stop_no_memory(vol);
 		}
 	}
+	return PAC_STEP_DONE;
 }
 
 /* A page that fails verification is left for the drain, which opens the volume read-only. */
@@ -202,7 +205,7 @@ pac_replay_publish(struct pac_volume *vol)
 	struct pac_position end = position_after(vol, replay->accepted);
 
 	for (int i = 0; replay->published < replay->accepted; i++) {
-		if (i == SLICE_RECORDS) {
+		if (i == PAC_REPLAY_SLICE) {
 			return PAC_STEP_AGAIN;
 		}
 		pac_journal_publish(vol, &replay->records[replay->published++]);

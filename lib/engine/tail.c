@@ -89,17 +89,22 @@ pass_step(struct pac_volume *vol, uint32_t end)
 
 /*
  * Find the longest prefix in which no block's latest entry has failed. One that a later record of
- * the prefix replaces may fail, because its place may have been written again.
+ * the prefix replaces may fail, because its place may have been written again. This is a slice
+ * of that, and returns whether it was the last.
  */
-static void
+static bool
 prefix_accept(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 	struct pac_bitset *unreadable = &replay->blocks;
+	uint32_t first = pac_replay_sealed(vol) + replay->judged;
+	uint32_t end = PAC_MIN(first + PAC_REPLAY_SLICE, replay->chained);
 
-	pac_bitset_empty(unreadable);
-	replay->accepted = pac_replay_sealed(vol);
-	for (uint32_t record = replay->accepted; record < replay->chained; record++) {
+	if (replay->judged == 0) {
+		pac_bitset_empty(unreadable);
+		replay->accepted = pac_replay_sealed(vol);
+	}
+	for (uint32_t record = first; record < end; record++) {
 		const struct pac_change *change = NULL;
 
 		while ((change = pac_record_next(&replay->records[record], change)) != NULL) {
@@ -117,6 +122,8 @@ prefix_accept(struct pac_volume *vol)
 			replay->accepted = record + 1;
 		}
 	}
+	replay->judged = end < replay->chained ? replay->judged + PAC_REPLAY_SLICE : 0;
+	return replay->judged == 0;
 }
 
 enum pac_step
@@ -125,8 +132,7 @@ pac_tail_verify(struct pac_volume *vol)
 	if (!pass_step(vol, vol->opening->replay.chained)) {
 		return PAC_STEP_WAIT;
 	}
-	prefix_accept(vol);
-	return PAC_STEP_DONE;
+	return prefix_accept(vol) ? PAC_STEP_DONE : PAC_STEP_AGAIN;
 }
 
 /* Keep the entries of a record that no later one replaces. replay->blocks has the later blocks. */
@@ -151,18 +157,26 @@ record_keep(struct pac_replay *replay, const struct pac_record *record)
 	}
 }
 
-/* Only each block's latest entry: an earlier one's place may be another's on one leg of a mirror.
+/*
+ * A slice of choosing what to write back. That is only each block's latest entry: an earlier one's
+ * place may be another's on one leg of a mirror.
  */
 static void
 write_back_begin(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 
-	pac_bitset_empty(&replay->blocks);
-	pac_bitset_empty(&replay->kept);
-	for (uint32_t record = replay->accepted; record > pac_replay_sealed(vol); record--) {
-		record_keep(replay, &replay->records[record - 1]);
+	if (replay->sifted == 0) {
+		pac_bitset_empty(&replay->blocks);
+		pac_bitset_empty(&replay->kept);
 	}
+	for (int i = 0; replay->accepted - replay->sifted > pac_replay_sealed(vol); i++) {
+		if (i == PAC_REPLAY_SLICE) {
+			return;
+		}
+		record_keep(replay, &replay->records[replay->accepted - ++replay->sifted]);
+	}
+	replay->sifted = 0;
 	replay->record = pac_replay_sealed(vol);
 	replay->writing_back = true;
 }
@@ -172,17 +186,20 @@ static enum pac_step
 data_write_back(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
-	uint32_t accepted = replay->accepted;
 
 	if (!replay->writing_back) {
 		write_back_begin(vol);
+		return PAC_STEP_AGAIN;
 	}
-	if (!pass_step(vol, accepted)) {
+	if (replay->judged == 0 && !pass_step(vol, replay->accepted)) {
 		return PAC_STEP_WAIT;
 	}
-	prefix_accept(vol);
+	if (!prefix_accept(vol)) {
+		return PAC_STEP_AGAIN;
+	}
 	replay->writing_back = false;
-	return replay->accepted == accepted ? PAC_STEP_DONE : PAC_STEP_AGAIN;
+	/* The pass has ended behind the prefix that it began with. */
+	return replay->accepted == replay->record ? PAC_STEP_DONE : PAC_STEP_AGAIN;
 }
 
 enum pac_step

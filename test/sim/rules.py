@@ -557,8 +557,8 @@ OPEN = [
         "sealed-never-dropped",
         "recovery drops no sealed record",
         "tail.c",
-        "replay->accepted = pac_replay_sealed(vol); for (uint32_t record = replay->accepted;",
-        "replay->accepted = 0; for (uint32_t record = pac_replay_sealed(vol);",
+        "replay->accepted = pac_replay_sealed(vol);",
+        "replay->accepted = 0;",
     ),
     Rule(
         "read-error-aborts",

@@ -157,8 +157,8 @@ MIRRORS = [
         "tail-rechecks",
         "a block that fails its second read ends the prefix",
         "tail.c",
-        "prefix_accept(vol); replay->writing_back = false;",
-        "replay->writing_back = false;",
+        "if (!prefix_accept(vol)) {",
+        "if (false) {",
     ),
     Rule(
         "tail-records-back",
