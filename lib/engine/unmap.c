@@ -28,7 +28,7 @@ pac_unmap_poll(struct pac_volume *vol)
 
 	/* Writes that wait for places come first. */
 	if (!vol->opts.discard_passdown || unmapper->count > 0 || unmapper->given_up ||
-	    vol->state != PAC_STATE_ONLINE || !STAILQ_EMPTY(&vol->granter.waiting)) {
+	    !pac_volume_updates(vol) || !STAILQ_EMPTY(&vol->granter.waiting)) {
 		return false;
 	}
 	unmapper->count = pac_space_lend_discarded(&vol->space, unmapper->places);
