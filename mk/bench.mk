@@ -37,3 +37,28 @@ test-trees: $(TREE_BENCH_PROGRAMS) ## Test the tree benchmark, and the hash coun
 	$(Q)status=0; for program in $^; do \
 		timeout --foreground --verbose 120 $$program || status=1; \
 	done; exit $$status
+
+# Large volumes. The tests run as released, since a sanitizer's memory would hide the engine's.
+
+SCALE_BENCH := $(BUILD)/bin/pac_scale_bench
+SCALE_TEST := $(BUILD)/unit/release/scale/scale_ut
+SCALE_OBJS := $(call objs,release,test/scale/rig.c) $(call lib_objs,release)
+
+$(SCALE_BENCH): $(call objs,release,test/scale/main.c) $(SCALE_OBJS)
+	$(call link,release,$(PAC_LIBS))
+
+$(call objs,release,test/scale/scale_ut.c): PAC_CFLAGS += -Itest/unit
+$(call objs,release,test/scale/scale_ut.c): | pkgdep-test
+$(SCALE_TEST): $(call objs,release,test/scale/scale_ut.c test/unit/ut.c) $(SCALE_OBJS)
+	$(call link,release,$(PAC_LIBS) -lcunit)
+
+.PHONY: bench-scale test-scale
+all: $(SCALE_BENCH)
+
+bench-scale: $(SCALE_BENCH) $(BUILD)/bin/pac_tgt ## Time large volumes, and their neighbours' reads
+	$(Q)$(run_python) scripts/bench_scale.py
+	$(Q)$< empty:64 empty:1024 sparse:64 sparse:1024 full:16
+
+TESTS += test-scale
+test-scale: $(SCALE_TEST) ## Test the memory and the polls of volumes of up to 1 PiB
+	$(Q)timeout --foreground --verbose 600 $<

@@ -4,7 +4,8 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -51,3 +52,11 @@ def sparse_file(path: Path, size: int) -> Path:
     path.write_bytes(b"")
     os.truncate(path, size)
     return path
+
+
+@contextmanager
+def sparse_memory_file(size: int) -> Iterator[Path]:
+    """One that may be larger than a file system allows. Other processes can open the path."""
+    with open(os.memfd_create("sparse"), "wb") as file:
+        file.truncate(size)
+        yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")

@@ -70,6 +70,11 @@ class Process:
     def pid(self) -> int:
         return self._child.pid
 
+    def resident(self) -> int:
+        """The bytes of its memory that are resident."""
+        pages = Path(f"/proc/{self.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGESIZE")
+
     def log(self) -> str:
         """Everything that the process has printed so far."""
         with self._output_lock:

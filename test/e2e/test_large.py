@@ -1,15 +1,21 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""A 4 TiB volume on a sparse file."""
+"""Volumes of 4 TiB and more, on sparse files. test/scale has the engine's tests, up to 1 PiB."""
 
+import os
 import random
-import re
+import subprocess
+import sys
 import time
-from pathlib import Path
 
-from harness.config import BLOCK, GIB, KIB, MIB, TIB
-from harness.volume import Volume
+import pytest
+
+from harness.config import BLOCK, GIB, MIB, TIB, sparse_memory_file
+from harness.paths import SCRIPTS
+from harness.process import TIMEOUT
+from harness.volume import Code, Volume
 from model import ZEROES, content
+from upkeep import refused
 
 SIZE = 4 * TIB
 
@@ -35,13 +41,6 @@ def holds(disk, blocks, version):
 def base_traffic(volume):
     (counts,) = volume.target.call("bdev_get_iostat", name=volume.base)["bdevs"]
     return counts["bytes_read"], counts["bytes_written"]
-
-
-def memory(target):
-    """The bytes that are resident, and the private ones that are mapped, touched or not."""
-    status = Path(f"/proc/{target.pid}/status").read_text()
-    kib = dict(re.findall(r"(\w+):\s*(\d+) kB", status))
-    return int(kib["VmRSS"]) * KIB, int(kib["VmData"]) * KIB
 
 
 def test_format_and_discard_touch_little(folder, target, report):
@@ -80,22 +79,52 @@ def test_format_and_discard_touch_little(folder, target, report):
     )
 
 
-def test_memory_follows_the_cache_not_the_capacity(folder, start, report):
-    used = {}
-    for size in (GIB, SIZE):
-        target = start()
-        volume = volume_of(size, folder, target)
-        volume.format()
-        disk = volume.connect()
-        # At 4 TiB these touch twice the pages that the cache holds.
-        blocks = scatter(disk, 300)
-        volume.seal()
-        assert holds(disk, blocks, 1)
-        used[size] = memory(target)
-        target.terminate()
-    resident, mapped = (
-        (large - small) / (SIZE // TIB) / MIB
-        for large, small in zip(used[SIZE], used[GIB], strict=True)
-    )
-    assert resident <= 96
-    report(f"4 TiB, nearly empty: {resident:.0f} MiB resident per TiB, of {mapped:.0f} mapped")
+@pytest.fixture
+def vast(folder, target):
+    """A volume that is not formatted yet, on a base with room for 1 PiB."""
+    volume = Volume(folder, 0)
+    with sparse_memory_file(2200 * TIB) as volume.image:
+        volume.attach(target)
+        yield volume
+
+
+def test_memory_follows_what_was_written_not_the_capacity(vast, report):
+    size = 32 * TIB
+    before = vast.target.resident()
+    vast.format(size_mib=GIB // MIB)
+    vast.call("grow", size_mib=size // MIB)
+    blocks = scatter(vast.connect(), 300)
+    vast.close()
+    vast.open()
+    assert holds(vast.connect(), blocks, 1)
+    gained = vast.target.resident() - before
+    assert gained <= 128 * MIB
+    report(f"32 TiB, with 300 scattered blocks: {gained / MIB:.0f} MiB resident")
+
+
+def test_a_size_that_could_not_be_filled_is_refused(vast):
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") > 80 * GIB:
+        pytest.skip("this machine has the memory for a volume of any size")
+    largest = 1024 * TIB // MIB
+    for params in ({"size_mib": largest}, {}):
+        assert "MiB of memory" in refused(Code.NO_MEMORY, vast.format, **params)
+    assert base_traffic(vast)[1] == 0 and not vast.anchor.exists()
+
+    vast.format(size_mib=GIB // MIB)
+    blocks = scatter(vast.connect(), 10)
+    for params in ({"size_mib": largest}, {}):
+        message = refused(Code.NO_MEMORY, vast.call, "grow", **params)
+    assert vast.stats()["size_mib"] == GIB // MIB
+    advised = int(message.split()[-1])
+    assert vast.call("grow", size_mib=advised) == {"size_mib": advised, "growths": 1}
+    vast.close()
+    vast.open()
+    assert holds(vast.connect(), blocks, 1)
+
+
+def test_the_scale_benchmark_goes_through_every_operation():
+    argv = [sys.executable, SCRIPTS / "bench_scale.py", "--size-tib", "1"]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=3 * TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    operations = {line.split()[1] for line in done.stdout.splitlines()}
+    assert {"format", "open", "grow", "close", "destroy"} <= operations

@@ -85,4 +85,26 @@ test_members_beyond_32_bits(void)
 	pac_bitset_fini(&set);
 }
 
-UT_SUITE(UT_TEST(test_matches_a_plain_array), UT_TEST(test_members_beyond_32_bits));
+static void
+test_enlarging_keeps_the_members(void)
+{
+	struct pac_bitset set, larger;
+
+	UT_REQUIRE(pac_bitset_init(&set, 10));
+	for (uint64_t size = 10; size < 1ULL << 32; size *= 200) {
+		pac_bitset_add(&set, size - 1);
+		UT_REQUIRE(pac_bitset_init(&larger, size * 200));
+		pac_bitset_enlarge(&set, &larger);
+		pac_bitset_fini(&larger);
+		pac_bitset_add(&set, size * 200 - 2);
+		CU_ASSERT(pac_bitset_next(&set, size / 200) == size - 1);
+		CU_ASSERT(pac_bitset_next(&set, size) == size * 200 - 2);
+		pac_bitset_remove(&set, size * 200 - 2);
+	}
+	pac_bitset_empty(&set);
+	CU_ASSERT(pac_bitset_next(&set, 0) == PAC_BITSET_END);
+	pac_bitset_fini(&set);
+}
+
+UT_SUITE(UT_TEST(test_matches_a_plain_array), UT_TEST(test_members_beyond_32_bits),
+	 UT_TEST(test_enlarging_keeps_the_members));

@@ -1,0 +1,249 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Volumes of several tracts, with gaps between their regions. space_ut.c has one place's cycle. */
+
+#include "ut.h"
+#include "engine/space.h"
+
+#define SPAN  (16 * PAC_TRACT_PLACES)
+#define BATCH 1024
+
+static struct pac_layout g_layout;
+static struct pac_space g_space;
+/* Whether each place is free, or fenced off. */
+static bool g_free[SPAN];
+static uint64_t g_window, g_window_end;
+
+static void
+region_free(uint32_t region)
+{
+	memset(&g_free[g_layout.regions[region].first_place - g_layout.first_place], true,
+	       g_layout.regions[region].places);
+}
+
+static void
+layout_extend(void)
+{
+	uint64_t added = 1 + ut_random_below(4 * PAC_TRACT_PLACES);
+
+	pac_layout_extend(&g_layout, &(struct pac_size){ g_layout.blocks + added,
+							 g_layout.places + added, 16, 0 });
+	region_free(g_layout.region_count - 1);
+}
+
+static void
+space_start(void)
+{
+	static uint64_t used[SPAN / 64];
+	uint64_t places = 2000 + ut_random_below(4 * PAC_TRACT_PLACES), next_used = 0;
+
+	memset(used, 0, sizeof(used));
+	memset(g_free, 0, sizeof(g_free));
+	g_window = g_window_end = 0;
+	pac_layout_init(&g_layout, places - 100, places, 16, PAC_MAX_FANOUT, false);
+	region_free(0);
+	layout_extend();
+	for (int stretch = 0; stretch < 3; stretch++) {
+		uint64_t first = stretch == 0 ? 0 : ut_random_below(g_layout.place_span);
+
+		for (uint64_t i = first; i < first + PAC_TRACT_PLACES - 3000; i++) {
+			if (g_free[i] && ut_random_below(30) != 0) {
+				g_free[i] = false;
+				used[i / 64] |= 1ULL << i % 64;
+			}
+		}
+	}
+	UT_REQUIRE(pac_space_init(&g_space, &g_layout, SPAN));
+	do {
+		next_used = PAC_MAX(next_used, g_space.surveyed);
+		while (next_used < g_space.span && !(used[next_used / 64] >> next_used % 64 & 1)) {
+			next_used++;
+		}
+	} while (ut_random_below(8) != 0 && pac_space_survey(&g_space, &g_layout, used, next_used));
+	pac_space_start(&g_space, &g_layout, used, 0);
+}
+
+static bool
+is_fenced(uint64_t index)
+{
+	return index >= g_window && index < g_window_end;
+}
+
+static bool
+are_free(uint64_t index, uint32_t count, bool fenced)
+{
+	for (uint64_t i = index; i < index + count; i++) {
+		if (i >= SPAN || !g_free[i] || is_fenced(i) != fenced) {
+			return false;
+		}
+	}
+	return true;
+}
+
+static void
+counts_check(void)
+{
+	uint64_t counts[2] = {}, runs = 0;
+
+	for (uint64_t i = 0; i < g_space.span; i++) {
+		counts[is_fenced(i)] += g_free[i];
+		runs += i % PAC_RUN_BLOCKS == 0 && are_free(i, PAC_RUN_BLOCKS, false);
+	}
+	UT_REQUIRE(g_space.free_count == counts[0] && g_space.fenced_count == counts[1] &&
+		   g_space.run_count == runs);
+}
+
+static void
+places_take(const uint64_t *places, uint64_t index, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		UT_REQUIRE(places[i] == g_layout.first_place + index + i);
+		g_free[index + i] = false;
+	}
+}
+
+static void
+lend_lowest(enum pac_stock_kind kind)
+{
+	uint32_t unit = kind == PAC_STOCK_RUNS ? PAC_RUN_BLOCKS : 1;
+	uint64_t places[BATCH], index = 0;
+
+	for (int batch = 0; batch < 8 && g_space.run_count >= BATCH; batch++) {
+		pac_space_lend(&g_space, kind, places, BATCH);
+		for (uint32_t i = 0; i < BATCH; i += unit) {
+			while (!are_free(index, unit, false)) {
+				index += unit;
+			}
+			places_take(&places[i], index, unit);
+		}
+	}
+}
+
+static void
+lend_fenced(void)
+{
+	uint32_t count = 1 + ut_random_below(32);
+	uint64_t cursor = ut_random_below(g_window_end + 1), index = cursor, places[32];
+
+	while (index < g_window_end && !are_free(index, count, true)) {
+		index++;
+	}
+	UT_REQUIRE(pac_space_lend_fenced(&g_space, &cursor, places, count) ==
+		   (index < g_window_end));
+	if (index < g_window_end) {
+		places_take(places, index, count);
+	}
+}
+
+static void
+lend_group(void)
+{
+	uint64_t first = ut_random_below(g_space.span) / 32 * 32, places[32];
+	uint32_t count = pac_space_lend_group(&g_space, g_layout.first_place + first, places),
+		 n = 0;
+
+	for (uint64_t i = first; i < first + 32; i++) {
+		if (g_free[i]) {
+			places_take(&places[n++], i, 1);
+		}
+	}
+	UT_REQUIRE(count == n);
+}
+
+static void
+fence_move(void)
+{
+	g_window = ut_random_below(g_space.span) / 64 * 64;
+	g_window_end = g_window + ut_random_below(2 * PAC_TRACT_PLACES) / 64 * 64;
+	while (!pac_space_fence(&g_space, g_window, g_window_end - g_window)) {
+	}
+	g_window_end = PAC_MIN(g_window_end, PAC_DIV_UP(g_space.span, 64) * 64);
+}
+
+/* More runs than one slice frees. */
+static void
+replace_and_seal(void)
+{
+	uint64_t seq = g_space.sealed_seq + 1;
+
+	for (int i = 0; i < 20000; i++) {
+		uint64_t index = ut_random_below(g_space.span);
+
+		if (!g_free[index] &&
+		    pac_layout_has_place(&g_layout, g_layout.first_place + index)) {
+			g_free[index] = true;
+			pac_space_replace(&g_space, g_layout.first_place + index, seq, false);
+		}
+	}
+	pac_space_sealed(&g_space, seq);
+	while (pac_space_poll(&g_space)) {
+	}
+	UT_REQUIRE(g_space.replaced_count == 0);
+}
+
+static void
+grow(void)
+{
+	struct pac_space larger;
+
+	layout_extend();
+	UT_REQUIRE(pac_space_init(&larger, &g_layout, 0));
+	pac_space_grow(&g_space, &larger, &g_layout);
+	pac_space_fini(&larger);
+}
+
+static void
+test_matches_a_flag_for_each_place(void)
+{
+	for (int round = 0; round < 12; round++) {
+		space_start();
+		for (int step = 0; step < 12; step++) {
+			uint64_t index = ut_random_below(g_space.span);
+
+			counts_check();
+			pac_space_withhold(&g_space, g_layout.first_place + index);
+			g_free[index] = false;
+			lend_lowest(step % PAC_STOCKS);
+			lend_group();
+			lend_fenced();
+			if (step % 3 == 1) {
+				fence_move();
+			} else if (step % 6 == 2) {
+				replace_and_seal();
+			} else if (step == 5) {
+				grow();
+			}
+		}
+		pac_space_fini(&g_space);
+	}
+}
+
+static void
+test_a_full_list_makes_room_from_what_is_sealed(void)
+{
+	static uint64_t used[PAC_TRACT_PLACES / 64];
+	const uint32_t most = PAC_TRACT_PLACES / 4;
+
+	memset(used, 0xff, sizeof(used));
+	pac_layout_init(&g_layout, PAC_TRACT_PLACES - 100, PAC_TRACT_PLACES, 16, PAC_MAX_FANOUT,
+			false);
+	UT_REQUIRE(pac_space_init(&g_space, &g_layout, most));
+	pac_space_start(&g_space, &g_layout, used, 0);
+	for (uint64_t i = 0; i < 2 * most; i++) {
+		if (i == most) {
+			pac_space_sealed(&g_space, 1);
+			CU_ASSERT(g_space.free_count > 0 && g_space.free_count < most);
+		}
+		pac_space_replace(&g_space, g_layout.first_place + 2 * i, 1 + i / most, false);
+	}
+	while (pac_space_poll(&g_space)) {
+	}
+	CU_ASSERT(g_space.free_count == most && g_space.replaced_count == most);
+	CU_ASSERT(pac_bitset_next(&g_space.free, 2 * most) == PAC_BITSET_END);
+	pac_space_fini(&g_space);
+}
+
+UT_SUITE(UT_TEST(test_matches_a_flag_for_each_place),
+	 UT_TEST(test_a_full_list_makes_room_from_what_is_sealed));
