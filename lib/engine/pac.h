@@ -124,6 +124,8 @@ struct pac_stats {
 	enum pac_state state;
 	/* Why the state is not online, else the latest trouble with a base or the anchor, or "". */
 	struct pac_error last_error;
+	/* The state is failed only because of an outage, and ends with it. */
+	bool waits_for_base;
 
 	/* While this is not NONE and the state is online, last_error has PAC_E_CLIENTS. */
 	enum pac_kept_out kept_out;

@@ -210,6 +210,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	if (vol->outage.overdue && pac_volume_writes(vol)) {
 		stats->state = PAC_STATE_FAILED;
 		stats->last_error = vol->outage.error;
+		stats->waits_for_base = true;
 	}
 	stats->position = vol->journal.published.position.seq;
 	stats->lease_left_ms = pac_lease_left_ms(vol);
