@@ -6,7 +6,6 @@
 
 #define MAX_CHANGED_AT 65536
 
-/* A large change to zeroes takes turns with the others, in pieces. */
 #define ZERO_PIECE_BLOCKS  32
 #define ZERO_TURN_PIECES   16
 #define ZERO_SEARCH_LEAVES 65536
@@ -25,6 +24,7 @@ pac_admit_init(struct pac_volume *vol)
 	uint32_t size = 1;
 
 	STAILQ_INIT(&admission->queue);
+	STAILQ_INIT(&admission->zeroings);
 	STAILQ_INIT(&admission->deferred);
 
 	if (vol->header.block_size == PAC_BLOCK_SIZE) {
@@ -55,11 +55,51 @@ pac_admit_refusal(const struct pac_volume *vol)
 											      -EIO;
 }
 
-/* What the pending table will hold once everything admitted is published. */
-static uint64_t
-pending_load(const struct pac_volume *vol)
+void
+pac_admit_receive(struct pac_admission *admission, struct pac_op *op)
+{
+	bool large = op->msg.type == PAC_MSG_ZERO && op->count > ZERO_PIECE_BLOCKS;
+
+	STAILQ_INSERT_TAIL(large ? &admission->zeroings : &admission->queue, &op->msg, link);
+}
+
+uint64_t
+pac_admit_load(const struct pac_volume *vol)
 {
 	return pac_pending_count(&vol->pending) + pac_journal_staged(&vol->journal);
+}
+
+/* No less than the unsealed blocks with data, among the journal's first so many entries. */
+static uint64_t
+unsealed_writes(const struct pac_volume *vol, uint64_t entries)
+{
+	return PAC_MIN(vol->admission.written - vol->admission.written_sealed,
+		       entries - vol->sealer.sealed_entries);
+}
+
+static bool
+discards_are_at_limit(const struct pac_volume *vol)
+{
+	return vol->space.replaced_length >= pac_admit_discard_limit(&vol->opts.limits);
+}
+
+bool
+pac_admit_wants_seal(const struct pac_volume *vol)
+{
+	return unsealed_writes(vol, vol->journal.published.entries) >=
+		       vol->opts.limits.unsealed_blocks ||
+	       discards_are_at_limit(vol);
+}
+
+/* Recovery has to read the data of every unsealed write. Zeroes only leave places to be freed. */
+static bool
+change_needs_seal(const struct pac_volume *vol, uint32_t count, const struct pac_entry *entries)
+{
+	if (entries == NULL) {
+		return discards_are_at_limit(vol);
+	}
+	return unsealed_writes(vol, vol->journal.entries) + count >
+	       2 * vol->opts.limits.unsealed_blocks;
 }
 
 static bool
@@ -69,14 +109,12 @@ change_append(struct pac_volume *vol, uint64_t block, uint32_t count,
 	struct pac_admission *admission = &vol->admission;
 	struct pac_journal *journal = &vol->journal;
 
-	if (!admission->throttled && pending_load(vol) + count > admission->high) {
+	if (!admission->throttled && pac_admit_load(vol) + count > admission->high) {
 		admission->throttled = true;
 		vol->stats.throttles++;
 	}
-	/* Recovery has to read the data of every unsealed entry, so their number is bounded. */
 	if (admission->throttled || pac_volume_holds_changes(vol) || pac_seal_is_overdue(vol) ||
-	    journal->entries + count - vol->sealer.sealed_entries >
-		    2 * vol->opts.limits.unsealed_blocks ||
+	    change_needs_seal(vol, count, entries) ||
 	    !pac_journal_append(vol, block, count, entries)) {
 		return false;
 	}
@@ -159,6 +197,7 @@ write_admit(struct pac_volume *vol, struct pac_op *op)
 		pac_admit_unreserve(admission, op);
 	}
 	op->has_places = false;
+	admission->written += op->count;
 	pac_flush_note_data(&vol->disk.flusher, op->block, op->count, op->entries);
 	pac_space_use(&vol->space, op->count);
 	pac_grant_spent(vol, op);
@@ -200,7 +239,7 @@ zero_admit(struct pac_volume *vol, struct pac_op *op)
 		}
 		count = PAC_MIN(op->count, ZERO_PIECE_BLOCKS);
 		if (range_is_reserved(&vol->admission, op->block, count)) {
-			return VERDICT_DEFERRED;
+			return piece > 0 ? VERDICT_UNFINISHED : VERDICT_DEFERRED;
 		}
 		if (!change_append(vol, op->block, count, NULL)) {
 			return piece > 0 ? VERDICT_UNFINISHED : VERDICT_BLOCKED;
@@ -212,40 +251,90 @@ zero_admit(struct pac_volume *vol, struct pac_op *op)
 	return VERDICT_TAKEN;
 }
 
+/*
+ * The drain stands still until the anchor has taken a checkpoint. What is left of the pending table
+ * is then for the small changes.
+ */
+static bool
+zeroing_gives_way(const struct pac_volume *vol)
+{
+	return vol->checkpointer.state != PAC_CHECKPOINT_IDLE &&
+	       pac_admit_load(vol) > vol->admission.low;
+}
+
+/* The room that the queue waits for may take a seal. */
+static bool
+queue_wait(struct pac_volume *vol, struct pac_msg_queue *queue)
+{
+	return vol->swap.overdue && pac_ops_fail(vol, queue, -EIO);
+}
+
+static bool
+zeroing_admit(struct pac_volume *vol)
+{
+	struct pac_admission *admission = &vol->admission;
+	struct pac_msg *msg = pac_msg_pop(&admission->zeroings);
+	enum verdict verdict;
+
+	if (msg == NULL) {
+		return false;
+	}
+	verdict = zeroing_gives_way(vol) ? VERDICT_BLOCKED : zero_admit(vol, pac_op_of(msg));
+	if (verdict != VERDICT_TAKEN) {
+		STAILQ_INSERT_HEAD(&admission->zeroings, msg, link);
+	}
+	if (verdict == VERDICT_BLOCKED || verdict == VERDICT_DEFERRED) {
+		return queue_wait(vol, &admission->zeroings);
+	}
+	admission->zeroing_next = false;
+	return true;
+}
+
+static bool
+queue_admit(struct pac_volume *vol)
+{
+	struct pac_admission *admission = &vol->admission;
+	bool progress = false;
+	struct pac_msg *msg;
+
+	while ((msg = pac_msg_pop(&admission->queue)) != NULL) {
+		struct pac_op *op = pac_op_of(msg);
+		enum verdict verdict =
+			msg->type == PAC_MSG_ZERO ? zero_admit(vol, op) : write_admit(vol, op);
+
+		if (verdict == VERDICT_BLOCKED) {
+			STAILQ_INSERT_HEAD(&admission->queue, msg, link);
+			return queue_wait(vol, &admission->queue) || progress;
+		}
+		if (verdict == VERDICT_DEFERRED) {
+			STAILQ_INSERT_TAIL(&admission->deferred, msg, link);
+		}
+		assert(verdict != VERDICT_UNFINISHED);
+		admission->zeroing_next = progress = true;
+	}
+	return progress;
+}
+
 bool
 pac_admit_poll(struct pac_volume *vol)
 {
 	struct pac_admission *admission = &vol->admission;
 	int refusal = pac_admit_refusal(vol);
-	bool progress = false;
-	struct pac_msg *msg;
+	bool progress;
 
 	if (refusal != 0) {
-		return pac_ops_fail(vol, &admission->queue, refusal);
+		progress = pac_ops_fail(vol, &admission->zeroings, refusal);
+		return pac_ops_fail(vol, &admission->queue, refusal) || progress;
 	}
-	if (admission->throttled && pending_load(vol) <= admission->low) {
+	if (admission->throttled && pac_admit_load(vol) <= admission->low) {
 		admission->throttled = false;
 	}
 
-	while ((msg = pac_msg_pop(&admission->queue)) != NULL) {
-		struct pac_op *op = pac_op_of(msg);
-
-		switch (msg->type == PAC_MSG_ZERO ? zero_admit(vol, op) : write_admit(vol, op)) {
-		case VERDICT_TAKEN:
-			break;
-		case VERDICT_DEFERRED:
-			STAILQ_INSERT_TAIL(&admission->deferred, msg, link);
-			break;
-		case VERDICT_UNFINISHED:
-			STAILQ_INSERT_TAIL(&admission->queue, msg, link);
-			return true;
-		case VERDICT_BLOCKED:
-			STAILQ_INSERT_HEAD(&admission->queue, msg, link);
-			/* The room that it waits for may take a seal. */
-			return (vol->swap.overdue && pac_ops_fail(vol, &admission->queue, -EIO)) ||
-			       progress;
-		}
-		progress = true;
+	/* When room is short, it goes to the kind that has waited. */
+	if (admission->zeroing_next) {
+		progress = zeroing_admit(vol);
+		return queue_admit(vol) || progress;
 	}
-	return progress;
+	progress = queue_admit(vol);
+	return zeroing_admit(vol) || progress;
 }

@@ -8,6 +8,9 @@
  *
  * A write of part of a block is conditional. If the block has changed since the write read it,
  * the write is redone, with a reservation on its blocks that makes the second try the last.
+ *
+ * A large change to zeroes enters in pieces. It takes turns with the other changes, and whenever
+ * it has to wait for a seal it leaves them room to go on.
  */
 
 #ifndef PAC_ADMIT_H
@@ -17,6 +20,13 @@
 
 struct pac_admission {
 	struct pac_msg_queue queue;
+	/* Large changes to zeroes, of which only the first is worked on, and whose turn is next. */
+	struct pac_msg_queue zeroings;
+	bool zeroing_next;
+
+	/* The blocks of all admitted writes, and no more than those of them that are sealed. */
+	uint64_t written;
+	uint64_t written_sealed;
 
 	/* The watermarks in entries. Once throttled, changes wait for the low one. */
 	uint32_t high;
@@ -46,6 +56,15 @@ pac_admit_discard_limit(const struct pac_limits *limits)
 bool pac_admit_init(struct pac_volume *vol);
 void pac_admit_fini(struct pac_admission *admission);
 bool pac_admit_poll(struct pac_volume *vol);
+
+/* Queue a PAC_MSG_COMMIT, a PAC_MSG_ZERO or a PAC_MSG_RESERVE. */
+void pac_admit_receive(struct pac_admission *admission, struct pac_op *op);
+
+/* Whether changes will soon have to wait, or already do, for lack of a seal. */
+bool pac_admit_wants_seal(const struct pac_volume *vol);
+
+/* What the pending table will hold once everything admitted is published. */
+uint64_t pac_admit_load(const struct pac_volume *vol);
 
 /* End an op's reservation. */
 void pac_admit_unreserve(struct pac_admission *admission, struct pac_op *op);

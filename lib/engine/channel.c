@@ -29,6 +29,7 @@ pac_channel_open(struct pac_volume *vol, void *channel_ctx)
 	STAILQ_INIT(&ch->free_ops);
 	STAILQ_INIT(&ch->reads);
 	STAILQ_INIT(&ch->changes);
+	STAILQ_INIT(&ch->zeroings);
 	STAILQ_INIT(&ch->buffer_waiters);
 	STAILQ_INIT(&ch->flushing);
 	STAILQ_INIT(&ch->to_flush);
@@ -38,6 +39,7 @@ pac_channel_open(struct pac_volume *vol, void *channel_ctx)
 		STAILQ_INSERT_TAIL(&ch->free_ops, &ch->ops[i].msg, link);
 	}
 	ch->changes_allowed = limits->channel_ops - PAC_DIV_UP(limits->channel_ops, 4);
+	ch->zeroings_allowed = PAC_DIV_UP(ch->changes_allowed, 4);
 	memset(ch->free_buffers, 0xff, limits->channel_buffers * sizeof(uint64_t));
 	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH, .channel = ch };
 	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .channel = ch };
@@ -166,6 +168,12 @@ op_end_offset(const struct pac_io *io, uint64_t start)
 	return end - start < PAC_BLOCK_SIZE ? end : end - end % PAC_BLOCK_SIZE;
 }
 
+static bool
+io_is_zeroing(const struct pac_io *io)
+{
+	return io->type == PAC_IO_ZERO && io->length > PAC_ATOMIC_BYTES;
+}
+
 /* Start the next op of a queue's first I/O. This completes nothing, so it cannot recurse. */
 static void
 op_start(struct pac_channel *ch, struct pac_io_queue *queue)
@@ -200,6 +208,7 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 		return;
 	}
 	ch->changes_allowed--;
+	ch->zeroings_allowed -= io_is_zeroing(io);
 	op->durable = io->fua || ch->vol->opts.write_mode == PAC_WRITE_THROUGH;
 	if (op->count == 0 || (io->type == PAC_IO_ZERO && (start | end) % PAC_BLOCK_SIZE == 0)) {
 		pac_op_post(op, PAC_MSG_ZERO);
@@ -223,7 +232,10 @@ channel_advance(struct pac_channel *ch)
 
 	/* Changes go first: their share is bounded, so neither kind can starve the other. */
 	while (started && !STAILQ_EMPTY(&ch->free_ops)) {
-		if (!STAILQ_EMPTY(&ch->changes) && ch->changes_allowed > 0) {
+		if (!STAILQ_EMPTY(&ch->zeroings) && ch->zeroings_allowed > 0 &&
+		    ch->changes_allowed > 0) {
+			op_start(ch, &ch->zeroings);
+		} else if (!STAILQ_EMPTY(&ch->changes) && ch->changes_allowed > 0) {
 			op_start(ch, &ch->changes);
 		} else if (!STAILQ_EMPTY(&ch->reads)) {
 			op_start(ch, &ch->reads);
@@ -270,6 +282,8 @@ pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 
 	if (io->type == PAC_IO_FLUSH) {
 		STAILQ_INSERT_TAIL(&ch->to_flush, io, link);
+	} else if (io_is_zeroing(io)) {
+		STAILQ_INSERT_TAIL(&ch->zeroings, io, link);
 	} else {
 		STAILQ_INSERT_TAIL(io->type == PAC_IO_READ ? &ch->reads : &ch->changes, io, link);
 	}
@@ -300,6 +314,7 @@ pac_op_end(struct pac_op *op, int status)
 
 	if (io->type != PAC_IO_READ) {
 		ch->changes_allowed++;
+		ch->zeroings_allowed += io_is_zeroing(io);
 		seal = op->durable || remote_is_unrecorded(ch->vol, io);
 	} else if (status != 0) {
 		pac_iov_zero(&op->cursor, op->length);

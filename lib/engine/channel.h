@@ -132,8 +132,11 @@ struct pac_channel {
 	struct pac_msg_queue free_ops;
 	/* Changes may wait for long, so they leave some ops to reads. */
 	uint32_t changes_allowed;
+	/* And large changes to zeroes, which take longest, leave most of those to the others. */
+	uint32_t zeroings_allowed;
 	struct pac_io_queue reads;
 	struct pac_io_queue changes;
+	struct pac_io_queue zeroings;
 	/* A bit for each free block of the buffers. */
 	uint64_t free_buffers[64];
 	struct pac_msg_queue buffer_waiters;

@@ -139,7 +139,7 @@ pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
 	case PAC_MSG_COMMIT:
 	case PAC_MSG_ZERO:
 	case PAC_MSG_RESERVE:
-		STAILQ_INSERT_TAIL(&vol->admission.queue, msg, link);
+		pac_admit_receive(&vol->admission, pac_op_of(msg));
 		break;
 	case PAC_MSG_ABANDON:
 		op_abandoned(vol, pac_op_of(msg));

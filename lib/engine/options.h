@@ -68,7 +68,8 @@ struct pac_limits {
 
 	uint32_t mib_pages; /* the frames for each of cache_mib; the total is raised to what the
 			       tree needs */
-	uint32_t unsealed_blocks; /* a seal starts here, and writes wait at twice it; 33 or more */
+	uint32_t unsealed_blocks; /* of data: a seal starts here, writes wait at twice it; 33 or
+				     more */
 	uint32_t touched_leaves; /* a checkpoint starts here; at least 1 */
 	uint32_t journal_window; /* records between being filled and being written; at least 1 */
 	uint32_t wipe_margin; /* more places than can be handed out between two seals */

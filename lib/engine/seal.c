@@ -61,10 +61,27 @@ void
 pac_seal_flush(struct pac_volume *vol, struct pac_msg *msg)
 {
 	msg->seq = vol->journal.published.position.seq;
-	if (flush_needs_checkpoint(vol)) {
-		vol->checkpointer.wanted = msg->seq;
-	}
+	vol->sealer.flush_seq = msg->seq;
 	STAILQ_INSERT_TAIL(&vol->sealer.flushes, msg, link);
+}
+
+/*
+ * A large change to zeroes gets little done during a checkpoint, and would need one seal for each
+ * pending table's worth if they followed each other without a gap. So it gets as long as the last
+ * seal took.
+ */
+static void
+flushes_want_checkpoint(struct pac_volume *vol)
+{
+	const struct pac_sealer *sealer = &vol->sealer;
+	struct pac_checkpointer *checkpointer = &vol->checkpointer;
+
+	if (!STAILQ_EMPTY(&sealer->flushes) && flush_needs_checkpoint(vol) &&
+	    checkpointer->state == PAC_CHECKPOINT_IDLE &&
+	    (STAILQ_EMPTY(&vol->admission.zeroings) ||
+	     pac_volume_is_due(vol, sealer->zeroing_until))) {
+		checkpointer->wanted = PAC_MAX(checkpointer->wanted, sealer->flush_seq);
+	}
 }
 
 void
@@ -131,8 +148,7 @@ seal_is_due(struct pac_volume *vol)
 	}
 	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(vol)) ||
 	       vol->phase == PAC_PHASE_CLOSE || pac_grant_wants_seal(vol) ||
-	       vol->journal.published.entries - sealer->sealed_entries >=
-		       opts->limits.unsealed_blocks ||
+	       pac_admit_wants_seal(vol) ||
 	       (opts->tuning.seal_interval_ms != 0 &&
 		pac_volume_is_due(vol, sealer->rest_since +
 					       opts->tuning.seal_interval_ms * PAC_NS_PER_MS));
@@ -143,8 +159,10 @@ seal_begin(struct pac_volume *vol)
 {
 	struct pac_sealer *sealer = &vol->sealer;
 	const struct pac_position *cut = &vol->checkpointer.next.cut;
+	uint64_t written = vol->admission.written;
 
 	sealer->target = vol->journal.published;
+	sealer->target_written = written - PAC_MIN(written, pac_journal_staged(&vol->journal));
 	/* Only a checkpoint that is written by now will be covered by this seal's flush. */
 	sealer->with_checkpoint = vol->checkpointer.state == PAC_CHECKPOINT_READY;
 	if (sealer->with_checkpoint && cut->seq == sealer->target.position.seq) {
@@ -189,6 +207,8 @@ pac_seal_acknowledged(struct pac_volume *vol)
 	}
 	sealer->state = PAC_SEALER_IDLE;
 	sealer->sealed_entries = sealer->target.entries;
+	vol->admission.written_sealed = sealer->target_written;
+	sealer->zeroing_until = vol->now + (vol->now - sealer->started);
 	sealer->target_since = PAC_NEVER;
 	sealer->close_journal = false;
 	pac_space_sealed(&vol->space, vol->anchored.sealed.seq);
@@ -254,6 +274,7 @@ pac_seal_poll(struct pac_volume *vol)
 	bool progress = flushes_answer(vol);
 
 	progress |= request_answer(vol);
+	flushes_want_checkpoint(vol);
 	if (sealer->rest_since == PAC_NEVER &&
 	    vol->journal.published.entries > sealer->target.entries) {
 		sealer->rest_since = vol->now;

@@ -25,6 +25,8 @@ struct pac_sealer {
 	enum pac_sealer_state state;
 	uint64_t gather_seq;
 	struct pac_mark target;
+	/* No more than the admitted writes' blocks up to the target. */
+	uint64_t target_written;
 	bool with_checkpoint;
 	uint64_t flush;
 	uint64_t started;
@@ -33,12 +35,16 @@ struct pac_sealer {
 	/* When the oldest record of the running seal, and the oldest after it, was published. */
 	uint64_t target_since;
 	uint64_t rest_since;
+	/* Until then, flushes ask for no checkpoint while a large change to zeroes is under way. */
+	uint64_t zeroing_until;
 	/* Seal now, and mark the journal closed. */
 	bool close_journal;
 
 	/* Both in the order of their targets. */
 	struct pac_msg_queue flushes;
 	STAILQ_HEAD(, pac_request) requests;
+	/* The target of the latest flush. */
+	uint64_t flush_seq;
 };
 
 void pac_seal_init(struct pac_sealer *sealer);

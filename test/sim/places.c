@@ -168,6 +168,24 @@ is_rewrite(enum pac_dev dev, uint64_t block, struct pac_iov_cursor cursor)
 	return medium_holds(dev, block, bytes);
 }
 
+/* Recovery has to read the data of these. */
+static void
+check_unsealed_writes(void)
+{
+	uint64_t blocks = 0;
+
+	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
+		const struct pac_record *record = &g_records[seq % header_layout()->journal_blocks];
+		const struct pac_change *change = NULL;
+
+		while (record->seq == seq && (change = pac_record_next(record, change)) != NULL) {
+			blocks += change->type == PAC_CHANGE_WRITE ? change->count : 0;
+		}
+	}
+	SIM_CHECK(blocks <= 2 * g_config.opts.limits.unsealed_blocks, "unsealed-limit",
+		  "%" PRIu64 " written blocks are not sealed", blocks);
+}
+
 static void
 check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 {
@@ -184,6 +202,9 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 		g_records[slot].seq = g_records[slot].length = 0;
 	}
 	g_newest = PAC_MAX(g_newest, g_records[slot].seq);
+	if (g_sim.vol->phase == PAC_PHASE_SERVE) {
+		check_unsealed_writes();
+	}
 }
 
 void
