@@ -88,7 +88,7 @@ pac_admit_wants_seal(const struct pac_volume *vol)
 {
 	return unsealed_writes(vol, vol->journal.published.entries) >=
 		       vol->opts.limits.unsealed_blocks ||
-	       discards_are_at_limit(vol);
+	       (discards_are_at_limit(vol) && vol->space.unswept == 0);
 }
 
 /* Recovery has to read the data of every unsealed write. Zeroes only leave places to be freed. */

@@ -12,10 +12,11 @@ pac_grant_init(struct pac_granter *granter)
 	STAILQ_INIT(&granter->resets);
 }
 
+/* The places that are sure to come free with a drain and a seal. */
 static uint64_t
 spare_places(const struct pac_volume *vol)
 {
-	return vol->layout.places - vol->layout.blocks;
+	return PAC_MIN(vol->layout.places - vol->layout.blocks, vol->granter.ceiling.allowance);
 }
 
 /* A crash may take a growth back. Data in its places would then lie where no wipe looks. */
@@ -29,7 +30,7 @@ bool
 pac_grant_wants_drain(const struct pac_volume *vol)
 {
 	return !STAILQ_EMPTY(&vol->granter.waiting) ||
-	       vol->space.free_count < spare_places(vol) / 2;
+	       pac_ceiling_room(vol) < spare_places(vol) / 2;
 }
 
 bool
@@ -37,11 +38,15 @@ pac_grant_wants_seal(const struct pac_volume *vol)
 {
 	uint64_t replaced = vol->space.replaced_count;
 
+	/* The last seal's places are still being freed. */
+	if (vol->space.unswept > 0) {
+		return false;
+	}
 	if (!STAILQ_EMPTY(&vol->granter.waiting) && replaced > 0 &&
 	    pac_pending_count(&vol->pending) == 0) {
 		return true;
 	}
-	return vol->space.free_count < spare_places(vol) / 4 && replaced > spare_places(vol) / 4;
+	return pac_ceiling_room(vol) < spare_places(vol) / 4 && replaced > spare_places(vol) / 4;
 }
 
 /*
@@ -61,7 +66,7 @@ pac_grant_spent(struct pac_volume *vol, const struct pac_op *op)
 	enum pac_stock_kind kind = pac_stock_kind(op->count);
 	struct pac_channel *ch = op->msg.channel;
 	/* A share of what is free, so that idle channels do not hold what others need. */
-	uint32_t target = PAC_MIN(stock_size(op->count), vol->space.free_count / 4), count;
+	uint32_t target = PAC_MIN(stock_size(op->count), pac_ceiling_room(vol) / 4), count;
 	uint64_t places[PAC_STOCK_SIZE];
 
 	if (ch == NULL || growth_is_unsealed(vol)) {
@@ -78,7 +83,7 @@ pac_grant_spent(struct pac_volume *vol, const struct pac_op *op)
 	count = pac_stock_count(&ch->stocks[kind]);
 	if (count < target) {
 		count = (target - count) / PAC_RUN_BLOCKS * PAC_RUN_BLOCKS;
-		pac_space_lend(&vol->space, kind, places, count);
+		pac_ceiling_lend(vol, kind, places, count);
 		pac_stock_add(&ch->stocks[kind], places, count);
 	}
 }
@@ -169,10 +174,10 @@ waiting_serve(struct pac_volume *vol)
 	bool progress = false;
 
 	while (!STAILQ_EMPTY(waiting) && !growth_is_unsealed(vol) &&
-	       pac_op_of(STAILQ_FIRST(waiting))->count <= vol->space.free_count) {
+	       pac_op_of(STAILQ_FIRST(waiting))->count <= pac_ceiling_room(vol)) {
 		struct pac_op *op = pac_op_of(pac_msg_pop(waiting));
 
-		pac_space_lend(&vol->space, pac_stock_kind(op->count), op->places, op->count);
+		pac_ceiling_lend(vol, pac_stock_kind(op->count), op->places, op->count);
 		op->has_places = true;
 		pac_grant_spent(vol, op);
 		pac_op_reply(vol, op, 0);
@@ -201,6 +206,7 @@ pac_grant_poll(struct pac_volume *vol)
 	struct pac_msg_queue *waiting = &vol->granter.waiting;
 	bool progress = resets_finish(vol);
 
+	pac_ceiling_update(vol);
 	if (STAILQ_EMPTY(waiting)) {
 		return progress;
 	}

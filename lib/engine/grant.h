@@ -7,14 +7,17 @@
  *
  * While there are plenty, each channel has stocks. When a write finds too few, all stocks are
  * recalled, and writes are served in order, each in full, as the drain and seals free places.
+ * Only the places beneath the ceiling count.
  */
 
 #ifndef PAC_GRANT_H
 #define PAC_GRANT_H
 
+#include "engine/ceiling.h"
 #include "engine/channel.h"
 
 struct pac_granter {
+	struct pac_ceiling ceiling;
 	struct pac_msg_queue waiting;
 	/* Writes that failed while a reset was running, which may not have fenced them. */
 	struct pac_msg_queue failed;

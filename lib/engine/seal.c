@@ -171,6 +171,7 @@ seal_begin(struct pac_volume *vol)
 	}
 	sealer->target_since = sealer->rest_since;
 	sealer->rest_since = PAC_NEVER;
+	pac_ceiling_seal_begun(&vol->granter.ceiling);
 }
 
 static void
@@ -212,6 +213,7 @@ pac_seal_acknowledged(struct pac_volume *vol)
 	sealer->target_since = PAC_NEVER;
 	sealer->close_journal = false;
 	pac_space_sealed(&vol->space, vol->anchored.sealed.seq);
+	pac_ceiling_seal_acknowledged(&vol->granter.ceiling);
 	if (sealer->with_checkpoint) {
 		pac_checkpoint_acknowledged(vol);
 	}

@@ -41,9 +41,13 @@ static struct pac_record g_records[MAX_JOURNAL];
 /* The newest record that this process has sent. */
 static uint64_t g_newest;
 
+/* The most places that any boot was allowed, or PAC_NEVER once a compaction has had its way. */
+static uint64_t g_ceiling;
+
 void
 places_reset(void)
 {
+	g_ceiling = 0;
 	memset(&g_sealed, 0, sizeof(g_sealed));
 	header_reset();
 	for (uint32_t i = 0; i < MAX_JOURNAL; i++) {
@@ -207,13 +211,55 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 	}
 }
 
+/* The blocks that the workload writes to. */
+static uint64_t
+most_live(void)
+{
+	uint64_t per_block = PAC_BLOCK_SIZE / g_config.block_size, blocks = 0;
+
+	for (uint32_t i = 0; i < g_config.window_count; i++) {
+		blocks += PAC_DIV_UP(g_config.windows[i].count, per_block);
+	}
+	return blocks;
+}
+
+/* A client's data stays within the live blocks and the allowance, to the next 64 places. */
+static void
+check_thin(uint64_t place)
+{
+	const struct pac_limits *limits = &g_config.opts.limits;
+	const struct pac_layout *layout = header_layout();
+	uint64_t live = most_live(), number = 0;
+	uint64_t share =
+		PAC_MAX(live / 8, live * (layout->places - layout->blocks) / layout->blocks);
+
+	g_ceiling =
+		PAC_MAX(g_ceiling,
+			live + share + PAC_MAX(limits->unsealed_blocks / 8, limits->spare_floor));
+	for (uint32_t i = 0; i < layout->region_count && layout->regions[i].first_place <= place;
+	     i++) {
+		number +=
+			PAC_MIN(place - layout->regions[i].first_place, layout->regions[i].places);
+	}
+	SIM_CHECK(number - PAC_MIN(number, 64) <= g_ceiling, "thin-base",
+		  "%" PRIu64 " places lie below one that is written, and %" PRIu64
+		  " blocks are live",
+		  number, live);
+}
+
 void
 places_check_write(const struct pac_dev_io *io)
 {
 	const struct pac_layout *layout = header_layout();
 
+	if (model_is_damaged() || g_sim.vol->scrub.task.options.compact) {
+		g_ceiling = PAC_NEVER;
+	}
 	if (model_is_damaged() || !g_sealed.ready) {
 		return;
+	}
+	if (scheduler_thread() != SIM_UPDATER) {
+		check_thin(io->block + io->count - 1);
 	}
 	for (uint32_t i = 0; i < io->count; i++) {
 		struct pac_iov_cursor cursor = { io->iov, 0 };
