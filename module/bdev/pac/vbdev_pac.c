@@ -159,6 +159,28 @@ volume_opened(void *ctx, const struct pac_error *err)
 	volume_resume(pac);
 }
 
+static enum vbdev_pac_urgency
+volume_urgency(void *ctx)
+{
+	const struct vbdev_pac *pac = ctx;
+
+	if (pac->reset.bdev_io != NULL) {
+		return VBDEV_PAC_URGENCY_RESET;
+	}
+	/* Exports wait for their I/O before the module hears of a shutdown. */
+	if (vbdev_pac_get_phase(pac) != NULL || vbdev_pac_app_stops() ||
+	    vbdev_pac_module_is_stopping()) {
+		return VBDEV_PAC_URGENCY_OPERATOR;
+	}
+	return VBDEV_PAC_URGENCY_NONE;
+}
+
+static const struct vbdev_pac_update_ops g_update_ops = {
+	.accept = vbdev_pac_accept,
+	.amended = vbdev_pac_amended,
+	.urgency = volume_urgency,
+};
+
 static enum vbdev_pac_state
 volume_open(struct vbdev_pac *pac)
 {
@@ -169,18 +191,18 @@ volume_open(struct vbdev_pac *pac)
 	}
 	if (vbdev_pac_key_watch_start(&pac->key_watch, &pac->config, &credentials->fingerprint,
 				      &pac->open_err) == 0) {
-		pac->disk.update =
-			vbdev_pac_update_create(&pac->config, pac->bases, credentials->anchor,
-						credentials->key, &pac->open_err);
-		credentials->anchor = NULL;
+		pac->disk.update = vbdev_pac_update_create(&pac->config, pac->bases, &g_update_ops,
+							   pac, &pac->open_err);
 	}
-	vbdev_pac_credentials_free(credentials);
 	if (pac->disk.update == NULL) {
+		vbdev_pac_credentials_free(credentials);
 		return VBDEV_PAC_RELEASE;
 	}
 	pac->holds++;
-	vbdev_pac_update_open(pac->disk.update, volume_opened, vbdev_pac_accept, vbdev_pac_amended,
-			      pac);
+	vbdev_pac_update_open(pac->disk.update, credentials->anchor, credentials->key,
+			      volume_opened, pac);
+	credentials->anchor = NULL;
+	vbdev_pac_credentials_free(credentials);
 	return VBDEV_PAC_REGISTER;
 }
 

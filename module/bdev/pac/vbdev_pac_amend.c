@@ -69,6 +69,12 @@ vbdev_pac_prepare_stop(void)
 	return g_resize_end > now ? (g_resize_end - now) / 1000 : 0;
 }
 
+bool
+vbdev_pac_app_stops(void)
+{
+	return g_app_stops;
+}
+
 static void
 amend_resize(struct vbdev_pac *pac)
 {

@@ -4,6 +4,7 @@
 
 #include "vbdev_pac_base.h"
 #include "vbdev_pac_file.h"
+#include "vbdev_pac_nvme.h"
 
 #include "spdk/nvme_spec.h"
 #include "spdk/string.h"
@@ -174,6 +175,22 @@ vbdev_pac_base_has_nvme(const struct vbdev_pac_base *base)
 		}
 	}
 	return false;
+}
+
+bool
+vbdev_pac_base_is_reconnecting(const struct vbdev_pac_base *base)
+{
+	struct vbdev_pac_survey now;
+	struct pac_error ignored;
+	bool reconnecting = false;
+
+	vbdev_pac_survey_make(&now, base->bdev, &ignored);
+	for (size_t i = 0; i < now.count; i++) {
+		reconnecting |= now.media[i].kind == VBDEV_PAC_MEDIUM_REMOTE_NVME &&
+				!vbdev_pac_nvme_is_connected(now.media[i].bdev);
+	}
+	vbdev_pac_survey_free(&now);
+	return reconnecting;
 }
 
 uint64_t

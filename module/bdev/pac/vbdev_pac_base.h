@@ -58,6 +58,9 @@ void vbdev_pac_base_close(struct vbdev_pac_base *base);
 /* Whether an NVMe namespace lies beneath it; false for a closed base. On the app thread. */
 bool vbdev_pac_base_has_nvme(const struct vbdev_pac_base *base);
 
+/* Whether an NVMe controller beneath it has lost its connection. On the app thread. */
+bool vbdev_pac_base_is_reconnecting(const struct vbdev_pac_base *base);
+
 /* The present size, in 4 KiB blocks; 0 for a closed base. */
 uint64_t vbdev_pac_base_blocks(const struct vbdev_pac_base *base);
 

@@ -6,6 +6,8 @@
 
 #include "vbdev_pac_volume.h"
 
+#include "spdk/likely.h"
+
 static int
 volume_destruct(void *ctx)
 {
@@ -16,6 +18,16 @@ volume_destruct(void *ctx)
 	pac->state = VBDEV_PAC_DRAIN;
 	vbdev_pac_step(pac);
 	return 1;
+}
+
+static void
+volume_submit_request(struct spdk_io_channel *ch, struct spdk_bdev_io *bdev_io)
+{
+	if (spdk_unlikely(bdev_io->type == SPDK_BDEV_IO_TYPE_RESET)) {
+		spdk_thread_send_msg(spdk_thread_get_app_thread(), vbdev_pac_reset, bdev_io);
+	} else {
+		vbdev_pac_io_submit(ch, bdev_io);
+	}
 }
 
 static bool
@@ -91,7 +103,7 @@ volume_write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 
 static const struct spdk_bdev_fn_table g_fn_table = {
 	.destruct = volume_destruct,
-	.submit_request = vbdev_pac_io_submit,
+	.submit_request = volume_submit_request,
 	.io_type_supported = volume_io_type_supported,
 	.get_io_channel = volume_get_io_channel,
 	.dump_info_json = volume_dump_info_json,

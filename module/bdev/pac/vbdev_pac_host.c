@@ -35,11 +35,13 @@ port_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
 
 	spdk_bdev_free_io(bdev_io);
-	vbdev_pac_count_write(&port->writes, io, -1);
+	vbdev_pac_count(&port->unanswered, io, -1);
 	if (spdk_unlikely(aborted)) {
 		port->origin.queue->ops->reset(port->origin.queue->ctx);
-		vbdev_pac_queue_detour(io);
-		return;
+		if (vbdev_pac_queue_resends(port->origin.queue, io)) {
+			vbdev_pac_queue_detour(io);
+			return;
+		}
 	}
 	if (spdk_unlikely(port->submitting)) {
 		vbdev_pac_base_complete_on(port->origin.thread, io, success);
@@ -60,14 +62,14 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 		vbdev_pac_queue_detour(io);
 		return;
 	}
-	vbdev_pac_count_write(&port->writes, io, 1);
+	vbdev_pac_count(&port->unanswered, io, 1);
 	port->submitting = true;
 	rc = vbdev_pac_base_submit(port->base, port->base_channel, io, port_io_done);
 	port->submitting = false;
 	if (spdk_likely(rc == 0)) {
 		return;
 	}
-	vbdev_pac_count_write(&port->writes, io, -1);
+	vbdev_pac_count(&port->unanswered, io, -1);
 	if (rc == -ENOMEM) {
 		port->detours_left = DETOURS_AFTER_SHORTAGE;
 		vbdev_pac_queue_detour(io);
@@ -189,7 +191,7 @@ host_amended(void *ctx)
 	struct vbdev_pac_update *update = ctx;
 
 	vbdev_pac_host_share_info(update);
-	spdk_thread_send_msg(spdk_thread_get_app_thread(), update->amended, update->amended_ctx);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), update->ops->amended, update->ctx);
 }
 
 static void
@@ -203,21 +205,54 @@ host_fence_raised(void *ctx)
 	update_kick(update);
 }
 
-static bool
-host_is_writing(void *ctx, enum pac_dev dev)
+static void
+unanswered_add(struct vbdev_pac_unanswered *sum, const struct vbdev_pac_unanswered *count)
 {
-	struct vbdev_pac_update *update = ctx;
-	bool writing = __atomic_load_n(&update->queue.writes[dev], __ATOMIC_RELAXED) > 0;
+	sum->commands += __atomic_load_n(&count->commands, __ATOMIC_RELAXED);
+	sum->writes += __atomic_load_n(&count->writes, __ATOMIC_RELAXED);
+}
+
+static struct vbdev_pac_unanswered
+host_sum_unanswered(struct vbdev_pac_update *update, enum pac_dev dev)
+{
+	struct vbdev_pac_unanswered sum = {};
 	const struct vbdev_pac_port *port;
 
-	pthread_mutex_lock(&update->info_lock);
-	LIST_FOREACH(port, &update->open_ports, link) {
-		writing |=
-			dev == PAC_DEV_DATA && __atomic_load_n(&port->writes, __ATOMIC_RELAXED) > 0;
+	unanswered_add(&sum, &update->queue.unanswered[dev]);
+	if (dev == PAC_DEV_DATA) {
+		pthread_mutex_lock(&update->info_lock);
+		LIST_FOREACH(port, &update->open_ports, link) {
+			unanswered_add(&sum, &port->unanswered);
+		}
+		pthread_mutex_unlock(&update->info_lock);
 	}
-	pthread_mutex_unlock(&update->info_lock);
-	return writing;
+	return sum;
 }
+
+static bool
+host_is_writing(void *update, enum pac_dev dev)
+{
+	return host_sum_unanswered(update, dev).writes > 0;
+}
+
+static bool
+host_is_busy(void *update, enum pac_dev dev)
+{
+	return host_sum_unanswered(update, dev).commands > 0;
+}
+
+static enum vbdev_pac_urgency
+host_urgency(void *ctx)
+{
+	const struct vbdev_pac_update *update = ctx;
+
+	return update->ops->urgency(update->ctx);
+}
+
+const struct vbdev_pac_watchdog_ops g_pac_watchdog_ops = {
+	.is_busy = host_is_busy,
+	.urgency = host_urgency,
+};
 
 /* During an open, the update thread is the app thread. */
 static void
@@ -279,7 +314,7 @@ host_accept(void *ctx, const struct pac_info *info, struct pac_error *err)
 {
 	const struct vbdev_pac_update *update = ctx;
 
-	return update->accept(update->done_arg, info, err);
+	return update->ops->accept(update->ctx, info, err);
 }
 
 const struct pac_host_ops g_pac_host_ops = {

@@ -39,12 +39,13 @@ struct vbdev_pac_update {
 	/* Constant. */
 	const struct vbdev_pac_config *config;
 	const struct vbdev_pac_base *bases;
-	struct pac_anchor *anchor;
-	struct pac_volume *volume;
 	struct spdk_ring *ring;
-	vbdev_pac_accept_fn accept;
-	spdk_msg_fn amended;
-	void *amended_ctx;
+	const struct vbdev_pac_update_ops *ops;
+	void *ctx;
+
+	/* Constant from an open until it fails or its close ends. Otherwise NULL, as a rule. */
+	struct pac_volume *volume;
+	struct pac_anchor *anchor; /* stays if its record would end with it */
 
 	/* Shared. */
 	struct vbdev_pac_bell bell;
@@ -61,6 +62,7 @@ struct vbdev_pac_update {
 	void *done_arg;
 	struct seat app_seat;
 	struct vbdev_pac_fence fence;
+	struct vbdev_pac_watchdog watchdog;
 
 	/* The update thread's. */
 	struct seat next_seat PAC_OWN_LINE;
@@ -75,6 +77,7 @@ struct vbdev_pac_update {
 /* Their ctx is the struct vbdev_pac_update. */
 extern const struct pac_host_ops g_pac_host_ops;
 extern const struct vbdev_pac_queue_ops g_pac_queue_ops;
+extern const struct vbdev_pac_watchdog_ops g_pac_watchdog_ops;
 
 /* On the update thread: renew what vbdev_pac_update_get_info() gives. */
 void vbdev_pac_host_share_info(struct vbdev_pac_update *update);

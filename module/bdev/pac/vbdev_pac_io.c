@@ -173,26 +173,6 @@ read_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, bool has
 	io_start(io_ch, bdev_io, PAC_IO_READ);
 }
 
-static void
-reset_done(void *ctx)
-{
-	struct spdk_bdev_io *bdev_io = ctx;
-
-	io_complete(bdev_io, io_disk(bdev_io)->reset.err.code != 0 ? -EIO : 0);
-}
-
-static void
-reset_drained(struct spdk_io_channel_iter *iter, int status)
-{
-	struct spdk_bdev_io *bdev_io = spdk_io_channel_iter_get_ctx(iter);
-	struct vbdev_pac_disk *disk = io_disk(bdev_io);
-
-	disk->reset.type = VBDEV_PAC_REQUEST_RESET;
-	disk->reset.done = reset_done;
-	disk->reset.ctx = bdev_io;
-	vbdev_pac_update_request(disk->update, &disk->reset);
-}
-
 /* The bdev layer lets no new I/O through during a reset. */
 static void
 reset_drain(struct spdk_io_channel_iter *iter)
@@ -205,6 +185,12 @@ reset_drain(struct spdk_io_channel_iter *iter)
 		return;
 	}
 	spdk_for_each_channel_continue(iter, 0);
+}
+
+void
+vbdev_pac_io_drain(struct vbdev_pac_disk *disk, spdk_channel_for_each_cpl done, void *ctx)
+{
+	spdk_for_each_channel(disk, reset_drain, ctx, done);
 }
 
 void
@@ -224,9 +210,6 @@ vbdev_pac_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io)
 		break;
 	case SPDK_BDEV_IO_TYPE_FLUSH:
 		io_start(io_ch, bdev_io, PAC_IO_FLUSH);
-		break;
-	case SPDK_BDEV_IO_TYPE_RESET:
-		spdk_for_each_channel(io_disk(bdev_io), reset_drain, bdev_io, reset_drained);
 		break;
 	default:
 		io_complete(bdev_io, -ENOTSUP);

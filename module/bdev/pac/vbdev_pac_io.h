@@ -19,9 +19,6 @@ struct vbdev_pac_disk {
 	bool unstacked_changes;
 	/* Any thread's: its NVMe-oF subsystem listened on a network when a host last looked. */
 	bool networked;
-
-	/* The resetting thread's. The bdev layer passes down one reset at a time. */
-	struct vbdev_pac_request reset;
 };
 
 /* Undone by spdk_io_device_unregister(). */
@@ -29,6 +26,10 @@ void vbdev_pac_io_device_register(struct vbdev_pac_disk *disk);
 
 int vbdev_pac_io_get_ctx_size(void);
 
+/* For a reset: wait until no channel has I/O. The iterator that done gets has ctx. */
+void vbdev_pac_io_drain(struct vbdev_pac_disk *disk, spdk_channel_for_each_cpl done, void *ctx);
+
+/* Takes all but resets. */
 void vbdev_pac_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io);
 
 #endif

@@ -26,6 +26,15 @@ vbdev_pac_nvme_is_remote(struct spdk_nvme_ns *ns)
 	return spdk_nvme_ctrlr_is_fabrics(spdk_nvme_ns_get_ctrlr(ns));
 }
 
+bool
+vbdev_pac_nvme_is_connected(struct spdk_bdev *bdev)
+{
+	struct spdk_nvme_ns *ns = vbdev_pac_nvme_namespace(bdev);
+
+	return ns != NULL && spdk_nvme_ctrlr_get_admin_qp_failure_reason(
+				     spdk_nvme_ns_get_ctrlr(ns)) == SPDK_NVME_QPAIR_FAILURE_NONE;
+}
+
 /*
  * bdev_nvme reports no reconnect, and a restarted target may give out the same controller id. But
  * each reset reads the Identify data into the driver's copy again before any I/O queue is made. So

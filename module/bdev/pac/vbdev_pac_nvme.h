@@ -15,6 +15,9 @@ struct spdk_nvme_ns *vbdev_pac_nvme_namespace(struct spdk_bdev *bdev);
 
 bool vbdev_pac_nvme_is_remote(struct spdk_nvme_ns *ns);
 
+/* Whether the controller on the bdev's first path has an admin queue that works. */
+bool vbdev_pac_nvme_is_connected(struct spdk_bdev *bdev);
+
 /*
  * A number that stays the same until the namespace's controller is reset or reconnected, by
  * anyone, and that has changed before any I/O completes afterwards. Never 0, and never repeated.

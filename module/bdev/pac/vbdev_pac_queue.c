@@ -4,6 +4,7 @@
 
 #include "vbdev_pac_queue.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_lull.h"
 
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
@@ -49,6 +50,12 @@ list_take(struct vbdev_pac_io_list *list)
 	return io;
 }
 
+static struct vbdev_pac_queue *
+io_queue(const struct pac_dev_io *io)
+{
+	return ((const struct vbdev_pac_origin *)io->host_ctx)->queue;
+}
+
 static void
 queue_finish(struct pac_dev_io *io, bool success)
 {
@@ -72,6 +79,35 @@ vbdev_pac_io_was_aborted(const struct spdk_bdev_io *bdev_io)
 
 	spdk_bdev_io_get_nvme_status(bdev_io, &cdw0, &sct, &sc);
 	return sct == SPDK_NVME_SCT_GENERIC && sc == SPDK_NVME_SC_ABORTED_BY_REQUEST;
+}
+
+void
+vbdev_pac_queue_reset_begin(struct vbdev_pac_queue *queue, enum pac_dev dev, bool final)
+{
+	__atomic_store_n(&queue->resets[dev],
+			 final ? VBDEV_PAC_RESET_FINAL : VBDEV_PAC_RESET_RESEND, __ATOMIC_RELEASE);
+	/* So that a read of what the reset loses is no violation. */
+	queue->ops->reset(queue->ctx);
+}
+
+void
+vbdev_pac_queue_reset_end(struct vbdev_pac_queue *queue, enum pac_dev dev)
+{
+	queue->ops->reset(queue->ctx);
+	__atomic_store_n(&queue->resets[dev], VBDEV_PAC_RESET_NONE, __ATOMIC_RELEASE);
+	queue->ops->wake(queue->ctx);
+}
+
+static enum vbdev_pac_reset_kind
+queue_reset_kind(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io)
+{
+	return __atomic_load_n(&queue->resets[io->dev], __ATOMIC_ACQUIRE);
+}
+
+bool
+vbdev_pac_queue_resends(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io)
+{
+	return queue_reset_kind(queue, io) != VBDEV_PAC_RESET_FINAL;
 }
 
 static int
@@ -111,8 +147,7 @@ static void
 flush_confirm(void *ctx)
 {
 	struct pac_dev_io *io = ctx;
-	const struct vbdev_pac_queue *queue =
-		((const struct vbdev_pac_origin *)io->host_ctx)->queue;
+	const struct vbdev_pac_queue *queue = io_queue(io);
 	bool confirmed = queue->ops->confirm_flush(queue->ctx, io->dev);
 
 	spdk_thread_send_msg(queue->thread, confirmed ? flush_confirmed : flush_rejected, io);
@@ -134,18 +169,22 @@ static void
 queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 {
 	struct pac_dev_io *io = ctx;
-	struct vbdev_pac_queue *queue = ((const struct vbdev_pac_origin *)io->host_ctx)->queue;
+	struct vbdev_pac_queue *queue = io_queue(io);
 	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
 
 	spdk_bdev_free_io(bdev_io);
-	vbdev_pac_count_write(&queue->writes[io->dev], io, -1);
-	/* The first answer after a run of aborts marks the end of the reset. */
-	if (spdk_unlikely(aborted || queue->abort_rounds > 0)) {
+	vbdev_pac_count(&queue->unanswered[io->dev], io, -1);
+	/*
+	 * The first answer after a run of aborts marks the end of the reset. And a reset may have
+	 * emptied the cache before this answer, though the app thread is yet to see it end.
+	 */
+	if (spdk_unlikely(aborted || queue->abort_rounds > 0 ||
+			  queue_reset_kind(queue, io) != VBDEV_PAC_RESET_NONE)) {
 		queue->ops->reset(queue->ctx);
 	}
 	if (spdk_likely(!aborted)) {
 		queue->abort_rounds = 0;
-	} else if (queue->abort_rounds < ABORT_ROUNDS) {
+	} else if (queue->abort_rounds < ABORT_ROUNDS && vbdev_pac_queue_resends(queue, io)) {
 		if (queue->abort_timer == NULL) {
 			queue->abort_timer =
 				SPDK_POLLER_REGISTER(queue_retry_aborted, queue, ABORT_PAUSE_US);
@@ -207,10 +246,10 @@ queue_start(struct vbdev_pac_queue *queue)
 			queue_answered(queue, io, success);
 			continue;
 		}
-		vbdev_pac_count_write(&queue->writes[io->dev], io, 1);
+		vbdev_pac_count(&queue->unanswered[io->dev], io, 1);
 		rc = vbdev_pac_base_submit(base, queue->channels[io->dev], io, queue_io_done);
 		if (rc != 0) {
-			vbdev_pac_count_write(&queue->writes[io->dev], io, -1);
+			vbdev_pac_count(&queue->unanswered[io->dev], io, -1);
 		}
 		if (rc == -ENOMEM) {
 			queue_starve(queue, io);
@@ -249,17 +288,29 @@ vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base 
 	};
 }
 
-static int
-queue_reset_due(void *ctx)
+static void
+reset_start(void *io)
+{
+	struct vbdev_pac_queue *queue = io_queue(io);
+
+	queue->active--;
+	list_prepend(&queue->waiting, io);
+	queue->ops->wake(queue->ctx);
+}
+
+static void
+reset_return(void *io)
+{
+	spdk_thread_send_msg(io_queue(io)->thread, reset_start, io);
+}
+
+/* On the app thread. */
+static void
+reset_await_lull(void *ctx)
 {
 	struct pac_dev_io *io = ctx;
-	struct vbdev_pac_queue *queue = ((const struct vbdev_pac_origin *)io->host_ctx)->queue;
 
-	spdk_poller_unregister(&queue->reset_timer);
-	queue->active--;
-	list_append(&queue->waiting, io);
-	queue->ops->wake(queue->ctx);
-	return SPDK_POLLER_BUSY;
+	vbdev_pac_await_lull(&io_queue(io)->bases[io->dev], reset_return, io);
 }
 
 void
@@ -267,13 +318,9 @@ vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 {
 	io->host_ctx = &queue->origin;
 	if (spdk_unlikely(io->type == PAC_DEV_RESET) && queue->bases[io->dev].changeable) {
-		assert(queue->reset_timer == NULL);
-		queue->reset_timer =
-			SPDK_POLLER_REGISTER(queue_reset_due, io, VBDEV_PAC_RESET_DELAY_US);
-		if (queue->reset_timer != NULL) {
-			queue->active++;
-			return;
-		}
+		queue->active++;
+		spdk_thread_send_msg(spdk_thread_get_app_thread(), reset_await_lull, io);
+		return;
 	}
 	list_append(&queue->waiting, io);
 	queue_start(queue);

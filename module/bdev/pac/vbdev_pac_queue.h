@@ -28,6 +28,19 @@ struct vbdev_pac_io_list {
 	struct pac_dev_io *last;
 };
 
+/* What one thread has sent to a base, and the base has not answered. Any thread may load it. */
+struct vbdev_pac_unanswered {
+	uint32_t commands; /* of any kind */
+	uint32_t writes; /* and unmaps */
+};
+
+/* A reset of a base that is not the engine's. */
+enum vbdev_pac_reset_kind {
+	VBDEV_PAC_RESET_NONE,
+	VBDEV_PAC_RESET_RESEND,
+	VBDEV_PAC_RESET_FINAL, /* what it aborts fails */
+};
+
 /* What a queue needs from its owner. */
 struct vbdev_pac_queue_ops {
 	/* On any thread: ask for vbdev_pac_queue_poll(). */
@@ -38,7 +51,7 @@ struct vbdev_pac_queue_ops {
 	bool (*confirm_flush)(void *ctx, enum pac_dev dev);
 };
 
-/* Belongs to the update thread, but for detours. */
+/* Belongs to the update thread, but for its last two fields. */
 struct vbdev_pac_queue {
 	const struct vbdev_pac_base *bases;
 	const uint64_t *lease_end; /* as in struct pac_host */
@@ -48,7 +61,8 @@ struct vbdev_pac_queue {
 
 	const struct vbdev_pac_queue_ops *ops;
 	void *ctx;
-	/* Where confirmed flushes return to. The role stays there until the queue is idle. */
+	/* Where I/Os return to from the app thread. The role stays there until the queue is idle.
+	 */
 	struct spdk_thread *thread;
 
 	struct vbdev_pac_io_list waiting;
@@ -58,10 +72,8 @@ struct vbdev_pac_queue {
 	struct vbdev_pac_io_list aborted;
 	uint32_t abort_rounds;
 	struct spdk_poller *abort_timer;
-	/* Holds back the engine's one reset: see VBDEV_PAC_RESET_DELAY_US. */
-	struct spdk_poller *reset_timer;
 	uint32_t active;
-	uint32_t writes[PAC_DEVS]; /* see vbdev_pac_count_write() */
+	struct vbdev_pac_unanswered unanswered[PAC_DEVS];
 	uint32_t max_active;
 	bool fenced; /* the anchor has another owner, so what waits to be written never is */
 	bool starved; /* io_wait is queued */
@@ -69,17 +81,17 @@ struct vbdev_pac_queue {
 
 	/* Newest first. Reactors push with release; the update thread takes all with acquire. */
 	struct pac_dev_io *detours;
+	/* The one that is under way. The app thread stores it. */
+	enum vbdev_pac_reset_kind resets[PAC_DEVS];
 };
 
-/*
- * Add change to a count of the writes and unmaps that a base has not answered, if io is one. Only
- * one thread changes a count, and any thread may load it.
- */
+/* On the thread that sends the I/O. */
 static inline void
-vbdev_pac_count_write(uint32_t *count, const struct pac_dev_io *io, int change)
+vbdev_pac_count(struct vbdev_pac_unanswered *count, const struct pac_dev_io *io, int change)
 {
+	__atomic_store_n(&count->commands, count->commands + change, __ATOMIC_RELAXED);
 	if (io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP) {
-		__atomic_store_n(count, *count + change, __ATOMIC_RELAXED);
+		__atomic_store_n(&count->writes, count->writes + change, __ATOMIC_RELAXED);
 	}
 }
 
@@ -98,6 +110,13 @@ void vbdev_pac_queue_detour(struct pac_dev_io *io);
  * of the disk, and says nothing about this I/O. So the queue sends it again, for a while.
  */
 bool vbdev_pac_io_was_aborted(const struct spdk_bdev_io *bdev_io);
+
+/* On the app thread, around a reset that it sends. With final, what that aborts is to fail. */
+void vbdev_pac_queue_reset_begin(struct vbdev_pac_queue *queue, enum pac_dev dev, bool final);
+void vbdev_pac_queue_reset_end(struct vbdev_pac_queue *queue, enum pac_dev dev);
+
+/* On any thread: whether an I/O that was just aborted is sent again. */
+bool vbdev_pac_queue_resends(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io);
 
 /* These return whether they found anything to do. */
 bool vbdev_pac_queue_poll(struct vbdev_pac_queue *queue);

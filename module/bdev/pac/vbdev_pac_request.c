@@ -59,6 +59,7 @@ request_serve(void *ctx)
 	int rc;
 
 	switch (request->type) {
+	case VBDEV_PAC_REQUEST_RESET_BASES: /* never comes here */
 	case VBDEV_PAC_REQUEST_STATS:
 		request_done(request, NULL);
 		return;
@@ -90,12 +91,28 @@ request_serve(void *ctx)
 	update_kick(update);
 }
 
+static void
+request_bases_reset(void *ctx, bool success)
+{
+	struct vbdev_pac_request *request = ctx;
+
+	request->err = (struct pac_error){};
+	if (!success) {
+		pac_error_set(&request->err, PAC_E_IO, "a base failed a reset");
+	}
+	spdk_thread_send_msg(request->origin, request->done, request->ctx);
+}
+
 /* Only the app thread knows who has the role, and its messages arrive after the role does. */
 static void
 request_route(void *ctx)
 {
 	struct vbdev_pac_request *request = ctx;
 
+	if (request->type == VBDEV_PAC_REQUEST_RESET_BASES) {
+		vbdev_pac_watchdog_reset(&request->update->watchdog, request_bases_reset, request);
+		return;
+	}
 	spdk_thread_exec_msg(request->update->thread, request_serve, request);
 }
 

@@ -6,6 +6,7 @@
 
 #include "vbdev_pac_host.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_worker.h"
 
 #include "machine/machine.h"
 
@@ -17,6 +18,10 @@
 /* A port's last entry in the ring is NULL, which says that its room there is free again. */
 #define RING_SIZE  (VBDEV_PAC_MAX_CHANNELS * (PAC_CHANNEL_MSGS + 1))
 #define RING_BATCH 256
+
+#define NO_ROOM                                                                            \
+	"there is no memory for the volume's ring and channels: give the target more, or " \
+	"larger bdev_io and iobuf pools"
 
 static bool
 update_take_messages(struct vbdev_pac_update *update)
@@ -127,12 +132,42 @@ update_report(void *ctx)
 	update->done(update->done_arg, update->err.code != 0 ? &update->err : NULL);
 }
 
+/* On a worker: giving back a large volume's memory takes long. */
+static void
+update_unload(void *ctx)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	if (pac_anchor_is_persistent(update->anchor)) {
+		pac_anchor_release(update->anchor);
+		update->anchor = NULL;
+	}
+	if (update->volume != NULL) {
+		pac_volume_free(update->volume);
+		update->volume = NULL;
+	}
+}
+
+static void
+update_unfenced(void *update)
+{
+	vbdev_pac_work_aside(update_unload, update_report, update);
+}
+
+static void
+update_unwatched(void *ctx, bool success)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	vbdev_pac_fence_lower(&update->fence, update_unfenced, update);
+}
+
 static void
 update_let_go(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
-	vbdev_pac_fence_lower(&update->fence, update_report, update);
+	vbdev_pac_watchdog_stop(&update->watchdog, update_unwatched, update);
 }
 
 static void
@@ -317,19 +352,6 @@ update_opened(void *ctx, const struct pac_error *err)
 }
 
 void
-vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done, vbdev_pac_accept_fn accept,
-		      spdk_msg_fn amended, void *arg)
-{
-	update->accept = accept;
-	update->amended = amended;
-	update->amended_ctx = arg;
-	update->done = done;
-	update->done_arg = arg;
-	seat_take(&update->app_seat);
-	pac_volume_open(update->volume, update_opened, update);
-}
-
-void
 vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_fn done, void *arg)
 {
 	update->done = done;
@@ -338,8 +360,9 @@ vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_f
 }
 
 static int
-update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
+update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
 {
+	struct pac_error *err = &update->err;
 	const struct vbdev_pac_base *bases = update->bases;
 	struct pac_host host = {
 		.ops = &g_pac_host_ops,
@@ -354,18 +377,16 @@ update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], st
 			pac_anchor_is_persistent(update->anchor) ? &pac_machine_witnesses : NULL,
 		.lease_end = pac_anchor_lease_end(update->anchor),
 	};
-	int rc = vbdev_pac_bell_init(&update->bell);
 
-	if (rc != 0) {
-		return pac_error_set(err, PAC_E_NO_MEMORY,
-				     "the update thread can get no file descriptor: %s",
-				     spdk_strerror(-rc));
-	}
-	update->ring = spdk_ring_create(SPDK_RING_TYPE_MP_SC, RING_SIZE, SPDK_ENV_NUMA_ID_ANY);
-	if (update->ring == NULL || !seat_prepare(&update->app_seat)) {
-		return pac_error_set(err, PAC_E_NO_MEMORY,
-				     "there is no memory for the volume's ring and channels: give "
-				     "the target more, or larger bdev_io and iobuf pools");
+	vbdev_pac_queue_init(&update->queue, bases, host.lease_end, &g_pac_queue_ops, update);
+	update->watchdog = (struct vbdev_pac_watchdog){
+		.name = update->config->name,
+		.queue = &update->queue,
+		.ops = &g_pac_watchdog_ops,
+		.ctx = update,
+	};
+	if (!vbdev_pac_watchdog_start(&update->watchdog) || !seat_prepare(&update->app_seat)) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, NO_ROOM);
 	}
 	pac_machine_identify(host.machine);
 	update->fence = (struct vbdev_pac_fence){
@@ -379,34 +400,55 @@ update_init(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE], st
 	return update->volume != NULL ? 0 : err->code;
 }
 
+void
+vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
+		      const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg)
+{
+	update->anchor = anchor;
+	update->done = done;
+	update->done_arg = arg;
+	update->thread = spdk_get_thread();
+	update->deadline = PAC_NEVER;
+	if (update_load(update, key) != 0) {
+		seat_release(&update->app_seat);
+		update_let_go(update);
+		return;
+	}
+	seat_take(&update->app_seat);
+	pac_volume_open(update->volume, update_opened, update);
+}
+
 struct vbdev_pac_update *
 vbdev_pac_update_create(const struct vbdev_pac_config *config, const struct vbdev_pac_base *bases,
-			struct pac_anchor *anchor, const uint8_t key[PAC_KEY_SIZE],
-			struct pac_error *err)
+			const struct vbdev_pac_update_ops *ops, void *ctx, struct pac_error *err)
 {
 	struct vbdev_pac_update *update = pac_zalloc_lines(1, sizeof(*update));
+	int rc;
 
 	if (update == NULL) {
-		pac_anchor_release(anchor);
 		pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the volume");
 		return NULL;
 	}
 	update->config = config;
 	update->bases = bases;
-	update->anchor = anchor;
-	update->thread = spdk_get_thread();
+	update->ops = ops;
+	update->ctx = ctx;
 	update->app_seat.update = update;
 	update->next_seat.update = update;
-	update->deadline = PAC_NEVER;
 	pthread_mutex_init(&update->info_lock, NULL);
-	vbdev_pac_queue_init(&update->queue, bases, pac_anchor_lease_end(anchor), &g_pac_queue_ops,
-			     update);
-	if (update_init(update, key, err) != 0) {
-		seat_release(&update->app_seat);
-		vbdev_pac_update_free(update);
-		return NULL;
+	update->ring = spdk_ring_create(SPDK_RING_TYPE_MP_SC, RING_SIZE, SPDK_ENV_NUMA_ID_ANY);
+	rc = vbdev_pac_bell_init(&update->bell);
+	if (rc != 0) {
+		pac_error_set(err, PAC_E_NO_MEMORY,
+			      "the update thread can get no file descriptor: %s",
+			      spdk_strerror(-rc));
+	} else if (update->ring == NULL) {
+		pac_error_set(err, PAC_E_NO_MEMORY, NO_ROOM);
+	} else {
+		return update;
 	}
-	return update;
+	vbdev_pac_update_free(update);
+	return NULL;
 }
 
 void
@@ -417,9 +459,6 @@ vbdev_pac_update_free(struct vbdev_pac_update *update)
 	}
 	/* First, because its thread rings the bell. */
 	pac_anchor_release(update->anchor);
-	if (update->volume != NULL) {
-		pac_volume_free(update->volume);
-	}
 	spdk_ring_free(update->ring);
 	vbdev_pac_bell_fini(&update->bell);
 	pthread_mutex_destroy(&update->info_lock);

@@ -16,7 +16,7 @@
 #define SPDK_VBDEV_PAC_UPDATE_H
 
 #include "vbdev_pac_config.h"
-#include "vbdev_pac_queue.h"
+#include "vbdev_pac_watchdog.h"
 
 #include "anchor/anchor.h"
 
@@ -30,6 +30,7 @@ struct vbdev_pac_update;
 enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_STATS,
 	VBDEV_PAC_REQUEST_SEAL,
+	VBDEV_PAC_REQUEST_RESET_BASES, /* those with commands outstanding; gives only err */
 	VBDEV_PAC_REQUEST_RESET,
 	VBDEV_PAC_REQUEST_TUNE,
 	VBDEV_PAC_REQUEST_AMEND,
@@ -61,28 +62,30 @@ struct vbdev_pac_request {
 	struct pac_request engine;
 };
 
-/*
- * config and bases must outlive the result. Takes over the anchor, even when it fails and
- * returns NULL. Otherwise vbdev_pac_update_open() comes next.
- */
+/* What it needs from its owner. */
+struct vbdev_pac_update_ops {
+	/* Before an open writes anything. Returns 0, or refuses the open with the code in err. */
+	int (*accept)(void *ctx, const struct pac_info *info, struct pac_error *err);
+	/* The anchor has taken a new header. */
+	spdk_msg_fn amended;
+	enum vbdev_pac_urgency (*urgency)(void *ctx);
+};
+
+/* The arguments must outlive the result. Returns NULL, with err, on failure. */
 struct vbdev_pac_update *vbdev_pac_update_create(const struct vbdev_pac_config *config,
 						 const struct vbdev_pac_base *bases,
-						 struct pac_anchor *anchor,
-						 const uint8_t key[PAC_KEY_SIZE],
+						 const struct vbdev_pac_update_ops *ops, void *ctx,
 						 struct pac_error *err);
 
-/* Needs an open that failed, or a close that has ended. Releases the anchor. Accepts NULL. */
+/* Needs a volume that is neither open, nor opening or closing. Accepts NULL. */
 void vbdev_pac_update_free(struct vbdev_pac_update *update);
 
-/* Returns 0, or refuses the open with the code in err. */
-typedef int (*vbdev_pac_accept_fn)(void *arg, const struct pac_info *info, struct pac_error *err);
-
 /*
- * accept is called before the open writes anything. From now until the close has ended, amended is
- * called whenever the anchor takes a new header.
+ * Open the volume as the config says now. Takes over the anchor. done is called later; after a
+ * failure, the anchor has been released by then, as it has after a close.
  */
-void vbdev_pac_update_open(struct vbdev_pac_update *update, pac_done_fn done,
-			   vbdev_pac_accept_fn accept, spdk_msg_fn amended, void *arg);
+void vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
+			   const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg);
 
 /*
  * Pass the role on, once the volume has opened. If the thread cannot take it, or is NULL because
@@ -110,7 +113,7 @@ struct vbdev_pac_port {
 	/* How many more I/Os go by way of the update thread, after a lack of spdk_bdev_ios. */
 	uint32_t detours_left;
 	bool submitting;
-	uint32_t writes; /* see vbdev_pac_count_write() */
+	struct vbdev_pac_unanswered unanswered;
 	LIST_ENTRY(vbdev_pac_port) link;
 };
 

@@ -68,6 +68,13 @@ struct vbdev_pac {
 	/* One that has ended with PAC_E_UNDECIDED, and may yet take effect. */
 	struct vbdev_pac_amendment *undecided;
 
+	/* A host's. The bdev layer passes down one at a time. */
+	struct {
+		struct spdk_bdev_io *bdev_io; /* NULL if there is none */
+		struct vbdev_pac_request request;
+		bool failed;
+	} reset;
+
 	struct pac_error open_err;
 	struct pac_error close_err;
 	vbdev_pac_create_fn create_done; /* NULL once it has been called */
@@ -98,6 +105,9 @@ void vbdev_pac_give_up(struct vbdev_pac *pac);
 
 /* The anchor has taken a new header. The argument is the volume. */
 void vbdev_pac_amended(void *ctx);
+
+/* Whether vbdev_pac_prepare_stop() has been called. */
+bool vbdev_pac_app_stops(void);
 
 /* Needs a volume that has closed, or never opened. */
 void vbdev_pac_amend_fini(struct vbdev_pac *pac);
@@ -138,6 +148,11 @@ void vbdev_pac_module_check_settled(void);
 
 /* A volume has closed without sealing its last writes. */
 void vbdev_pac_module_note_unsealed(void);
+
+/* vbdev_pac_reset.c */
+
+/* Carry out and complete a reset of a volume's bdev. The argument is the spdk_bdev_io. */
+void vbdev_pac_reset(void *ctx);
 
 /* vbdev_pac_retry.c */
 

@@ -1,0 +1,18 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Work that may block, and so must not hold up a reactor and the other volumes on it. */
+
+#ifndef SPDK_VBDEV_PAC_WORKER_H
+#define SPDK_VBDEV_PAC_WORKER_H
+
+#include "spdk/thread.h"
+
+/*
+ * Call work on a new thread that is not SPDK's, and later done on this one. If no thread can be
+ * started, work is called at once.
+ */
+void vbdev_pac_work_aside(spdk_msg_fn work, spdk_msg_fn done, void *ctx);
+
+#endif
