@@ -114,8 +114,13 @@ vbdev_pac_get_write_through_for(const struct vbdev_pac *pac)
 }
 
 int
-vbdev_pac_clients_init(struct vbdev_pac_clients *clients, const struct spdk_bdev *bdev)
+vbdev_pac_clients_init(struct vbdev_pac_clients *clients, struct spdk_bdev *bdev)
 {
+	const struct spdk_bdev_module *claimant = vbdev_pac_stack_claimer(bdev);
+
+	if (claimant != NULL && claimant != bdev->module && !is_nvmf(claimant)) {
+		vbdev_pac_nvmf_note_stack();
+	}
 	clients->export = vbdev_pac_export_open(bdev);
 	return clients->export != NULL ? 0 : -ENOMEM;
 }

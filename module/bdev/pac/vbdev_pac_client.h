@@ -35,7 +35,7 @@ struct vbdev_pac_needs {
 };
 
 /* Needs zeroed memory. Returns 0 or -ENOMEM. */
-int vbdev_pac_clients_init(struct vbdev_pac_clients *clients, const struct spdk_bdev *bdev);
+int vbdev_pac_clients_init(struct vbdev_pac_clients *clients, struct spdk_bdev *bdev);
 void vbdev_pac_clients_fini(struct vbdev_pac_clients *clients);
 
 /* Once for each read, write, unmap, write-zeroes or flush. */

@@ -12,6 +12,7 @@
 
 /* Programs such as bdevperf and fio load the module without the NVMe-oF target. */
 #pragma weak spdk_nvmf_ctrlr_get_id
+#pragma weak spdk_nvmf_ctrlr_identify_iocs_specific
 #pragma weak spdk_nvmf_ns_get_bdev
 #pragma weak spdk_nvmf_qpair_get_local_trid
 #pragma weak spdk_nvmf_request_get_subsystem
@@ -25,10 +26,19 @@
 /* What a custom admin handler returns to leave a command to SPDK. */
 #define NOT_HANDLED (-1)
 
+/*
+ * The largest discard that a host is told to send. It queues about 128 of them, and each one's
+ * timeout runs while those ahead of it wait for seals. A volume needs a seal for several GiB, but
+ * an lvol on top of one needs a seal for each cluster in turn.
+ */
+#define MAX_DISCARD_BYTES	  (256u << 20)
+#define MAX_STACKED_DISCARD_BYTES (16u << 20)
+
 SPDK_STATIC_ASSERT(offsetof(struct spdk_bdev_io, bdev) == 0, "find_request() relies on it");
 SPDK_STATIC_ASSERT(offsetof(struct spdk_nvmf_request, qpair) == 0, "find_request() relies on it");
 
 static const struct spdk_bdev_module *g_module;
+static bool g_stack_seen;
 
 static bool
 is_loopback(const char *address)
@@ -80,6 +90,52 @@ networked_flag(struct spdk_bdev *bdev)
 	return &SPDK_CONTAINEROF(bdev, struct vbdev_pac_disk, bdev)->networked;
 }
 
+void
+vbdev_pac_nvmf_note_stack(void)
+{
+	__atomic_store_n(&g_stack_seen, true, __ATOMIC_RELAXED);
+}
+
+/* In blocks, or UINT32_MAX. Only the app thread could tell which bdevs a stack consists of. */
+static uint32_t
+discard_limit(struct spdk_nvmf_subsystem *subsystem)
+{
+	uint32_t limit = UINT32_MAX;
+
+	for (struct spdk_nvmf_ns *ns = spdk_nvmf_subsystem_get_first_ns(subsystem); ns != NULL;
+	     ns = spdk_nvmf_subsystem_get_next_ns(subsystem, ns)) {
+		const struct spdk_bdev *bdev = spdk_nvmf_ns_get_bdev(ns);
+
+		if (bdev->module == g_module) {
+			limit = spdk_min(limit, MAX_DISCARD_BYTES / bdev->blocklen);
+		} else if (__atomic_load_n(&g_stack_seen, __ATOMIC_RELAXED)) {
+			limit = spdk_min(limit, MAX_STACKED_DISCARD_BYTES / bdev->blocklen);
+		}
+	}
+	return limit;
+}
+
+/* SPDK tells no host of a bdev's max_unmap. It splits the command itself, within one timeout. */
+static int
+identify_limits(struct spdk_nvmf_request *req, struct spdk_nvmf_subsystem *subsystem)
+{
+	struct spdk_nvme_cmd *cmd = &req->cmd->nvme_cmd;
+	struct spdk_nvme_nvm_ctrlr_data data;
+	uint32_t limit = discard_limit(subsystem);
+
+	if (limit == UINT32_MAX || cmd->cdw10_bits.identify.cns != SPDK_NVME_IDENTIFY_CTRLR_IOCS ||
+	    cmd->cdw11_bits.identify.csi != SPDK_NVME_CSI_NVM || req->iovcnt < 1 ||
+	    req->length < sizeof(data)) {
+		return NOT_HANDLED;
+	}
+	spdk_nvmf_ctrlr_identify_iocs_specific(req->qpair->ctrlr, cmd, &req->rsp->nvme_cpl, &data,
+					       sizeof(data));
+	data.dmrsl = data.dmrsl != 0 ? spdk_min(data.dmrsl, limit) : limit;
+	data.dmsl = data.dmrsl;
+	spdk_copy_buf_to_iovs(req->iov, req->iovcnt, &data, sizeof(data));
+	return SPDK_NVMF_REQUEST_EXEC_STATUS_COMPLETE;
+}
+
 /*
  * A host identifies a subsystem before its first I/O. Listeners can be read safely only here:
  * SPDK holds admin commands back while it changes them, but lets I/O through.
@@ -93,7 +149,7 @@ identify(struct spdk_nvmf_request *req)
 		__atomic_store_n(networked_flag(spdk_nvmf_ns_get_bdev(ns)),
 				 listens_on_a_network(subsystem), __ATOMIC_RELAXED);
 	}
-	return NOT_HANDLED;
+	return identify_limits(req, subsystem);
 }
 
 /* SPDK would report success and tell no bdev, and the host would then send no more flushes. */

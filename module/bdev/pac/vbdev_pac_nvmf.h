@@ -36,6 +36,9 @@ struct vbdev_pac_nvmf_command {
 /* Watch admin commands to subsystems that export this module's bdevs. Before the target starts. */
 void vbdev_pac_nvmf_init(const struct spdk_bdev_module *module);
 
+/* On any thread: a virtual bdev sits on a volume, so other namespaces may lead to one. */
+void vbdev_pac_nvmf_note_stack(void);
+
 /* Needs an I/O, other than a reset, that SPDK's NVMe-oF target submitted on this thread. */
 struct vbdev_pac_nvmf_command vbdev_pac_nvmf_get_command(struct vbdev_pac_nvmf_connections *known,
 							 struct spdk_bdev_io *bdev_io);
