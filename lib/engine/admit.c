@@ -199,6 +199,7 @@ write_admit(struct pac_volume *vol, struct pac_op *op)
 	op->has_places = false;
 	admission->written += op->count;
 	pac_flush_note_data(&vol->disk.flusher, op->block, op->count, op->entries);
+	pac_reuse_note_write(vol, op->places, op->count);
 	pac_space_use(&vol->space, op->count);
 	pac_grant_spent(vol, op);
 	vol->stats.data_bytes_written += op->count * PAC_BLOCK_SIZE;

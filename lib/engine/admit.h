@@ -49,7 +49,12 @@ struct pac_admission {
 static inline uint32_t
 pac_admit_discard_limit(const struct pac_limits *limits)
 {
+#ifdef PAC_SIM
+	/* Its volumes hold few blocks. */
+	return limits->unsealed_blocks / 2;
+#else
 	return 16 * limits->unsealed_blocks;
+#endif
 }
 
 /* Returns false without memory. */

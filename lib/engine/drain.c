@@ -38,8 +38,7 @@ entry_apply(struct pac_volume *vol, struct pac_entry *slot, const struct pac_ent
 		vol->stats.lost_blocks--;
 	} else if (slot->place != 0) {
 		pac_map_toggle(places, slot->place - vol->layout.first_place);
-		pac_space_replace(&vol->space, slot->place, seq,
-				  entry->place == 0 && vol->opts.discard_passdown);
+		pac_reuse_replace(vol, slot->place, seq, entry->place == 0);
 	}
 	if (entry->place != 0) {
 		pac_map_toggle(places, entry->place - vol->layout.first_place);

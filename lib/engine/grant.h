@@ -15,6 +15,7 @@
 
 #include "engine/ceiling.h"
 #include "engine/channel.h"
+#include "engine/reuse.h"
 
 struct pac_granter {
 	struct pac_ceiling ceiling;
@@ -23,6 +24,7 @@ struct pac_granter {
 	struct pac_msg_queue failed;
 	STAILQ_HEAD(, pac_request) resets;
 	bool reset_failed;
+	struct pac_reuse reuse;
 };
 
 void pac_grant_init(struct pac_granter *granter);

@@ -171,6 +171,7 @@ seal_begin(struct pac_volume *vol)
 	}
 	sealer->target_since = sealer->rest_since;
 	sealer->rest_since = PAC_NEVER;
+	pac_reuse_seal_begun(&vol->granter.reuse);
 	pac_ceiling_seal_begun(&vol->granter.ceiling);
 }
 

@@ -1,0 +1,42 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Freeing a replaced place without a seal. The update thread owns this.
+ *
+ * If a block was written and replaced since the latest seal began, every later seal covers both
+ * records, so none will hold the first version. The pending table knows this of its own entries.
+ * This knows it of those that the drain has put in a leaf, so that a small hot set stays beneath
+ * the ceiling without seals.
+ */
+
+#ifndef PAC_REUSE_H
+#define PAC_REUSE_H
+
+#include "util/util.h"
+
+/* Only the lowest GiB is followed. A volume with more live data has a large allowance anyway. */
+#define PAC_REUSE_PLACES (1u << 18)
+
+struct pac_volume;
+
+struct pac_reuse {
+	/* A bit for each place that was admitted since the latest seal began. */
+	uint64_t unclaimed[PAC_REUSE_PLACES / 64];
+	/* No bit is set from this word on. */
+	uint32_t words;
+};
+
+/* Whether the place of a version that no seal has claimed may be reused at once. */
+bool pac_reuse_is_early(const struct pac_volume *vol);
+
+/* A write to these places has entered the journal. */
+void pac_reuse_note_write(struct pac_volume *vol, const uint64_t *places, uint32_t count);
+
+void pac_reuse_seal_begun(struct pac_reuse *reuse);
+
+/* A leaf's entry with this place is replaced by that of record seq, which may be a zero entry. */
+void pac_reuse_replace(struct pac_volume *vol, uint64_t place, uint64_t seq, bool zero);
+
+#endif
