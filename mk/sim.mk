@@ -10,7 +10,7 @@
 
 SIM_SRCS := $(sort $(wildcard test/sim/*.c))
 SIM_WRAPS := pac_gcm_encrypt pac_gcm_mac pac_cipher_decrypt pac_key_derive pac_secret_alloc \
-	pac_secret_free pac_cache_settle pac_cipher_encrypt pac_wipe malloc calloc realloc \
+	pac_secret_free pac_cache_settle pac_sector_unreadable pac_cipher_encrypt pac_wipe malloc calloc realloc \
 	aligned_alloc
 SIM_LIBS = $(SIM_WRAPS:%=-Wl,--wrap=%) $(PAC_LIBS)
 SIM := $(BUILD)/test/pac_sim

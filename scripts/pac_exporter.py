@@ -65,6 +65,8 @@ VOLUME_FIGURES = {
     "io_errors": Figure("io_errors_total", "Errors that a base reported"),
     "integrity_errors": Figure("integrity_errors_total", "Reads that failed verification"),
     "violation_count": Figure("recent_violations", "Violations that the stats list, 8 at most"),
+    "repaired_metadata": Figure("repaired_metadata_total", "Bad sectors that cost nothing"),
+    "parked_blocks": Figure("parked_bytes", "Written beneath a damaged leaf", BLOCK),
     "lost_blocks": Figure("lost_bytes", "Given up by a repair, and not written since", BLOCK),
     "queue_depth": Figure("queue_entries", "Entries in the pending table"),
     "overrides": Figure("overrides_total", "Pending entries that newer ones replaced"),

@@ -110,9 +110,11 @@ static int
 export_run(struct export_job *job, const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
+	struct pac_stats stats;
 	int rc;
 
 	opts.inspect = true;
+	opts.accept_rollback = ctl_args_has(args, CTL_OPT_ACCEPT_ROLLBACK);
 	rc = ctl_volume_start(&job->volume, args, &opts, err);
 	/* A damaged volume must not cost the device what it holds, which may be the last backup. */
 	if (rc == 0 && ctl_sink_overwrites(&job->sink) && !job->zero_bad) {
@@ -120,6 +122,10 @@ export_run(struct export_job *job, const struct ctl_args *args, struct pac_error
 	}
 	rc = rc ?: ctl_sink_begin(&job->sink, job->volume.info.size, err);
 	rc = rc ?: volume_walk(job, "export", chunk_copy, err);
+	if (rc == 0) {
+		pac_volume_get_stats(job->volume.host.vol, &stats);
+		ctl_report_stale(&stats);
+	}
 	rc = ctl_volume_detach(&job->volume, rc, err);
 	rc = rc ?: ctl_sink_finish(&job->sink, err);
 	if (rc != 0) {

@@ -8,6 +8,7 @@
 
 #include "machine/machine.h"
 
+#include <inttypes.h>
 #include <openssl/rand.h>
 #include <unistd.h>
 
@@ -38,7 +39,8 @@ host_submit(void *ctx, struct pac_dev_io *io)
 
 	/* The engine passes on that the base failed, but not why. */
 	if (status != 0 && status != host->told) {
-		ctl_warn("'%s': %s", base->path, strerror(-status));
+		ctl_warn("'%s', at byte %" PRIu64 ": %s", base->path, io->block * PAC_BLOCK_SIZE,
+			 strerror(-status));
 		host->told = status;
 	}
 	io->host_ctx = (void *)(intptr_t)status;

@@ -100,12 +100,15 @@ base_describe(const struct ctl_device *base, struct pac_error *err)
 		struct pac_label label;
 	} block;
 	const struct iovec iov = { &block, sizeof(block) };
+	int failure = 0;
 
 	for (int copy = 0; copy < 2 && base->size >= PAC_FRONT_BLOCKS * PAC_BLOCK_SIZE; copy++) {
-		errno = -ctl_device_transfer(base, false, &iov, 1,
+		int rc = ctl_device_transfer(base, false, &iov, 1,
 					     PAC_HEADER_BLOCK(copy) * PAC_BLOCK_SIZE);
-		if (errno != 0) {
-			return ctl_error_from_errno(err, "read", base->path);
+
+		if (rc != 0) {
+			failure = rc;
+			continue;
 		}
 		if (pac_header_is_whole(&block.header)) {
 			return header_describe(&block.header, err);
@@ -116,6 +119,10 @@ base_describe(const struct ctl_device *base, struct pac_error *err)
 			ctl_report_text("holds", "data");
 			return 0;
 		}
+	}
+	if (failure != 0) {
+		errno = -failure;
+		return ctl_error_from_errno(err, "read", base->path);
 	}
 	return pac_error_set(err, PAC_E_NOT_A_VOLUME,
 			     "'%s' has no whole header of a bdev_pac volume: check the path",

@@ -80,11 +80,16 @@ static const struct ctl_command g_commands[] = {
 		.name = "recover",
 		.run = ctl_recover,
 		.required = CTL_VOLUME_REQUIRED,
-		.optional = OWNER_OPTIONS | CTL_BIT(MARK_LOST),
-		.summary = "Replay the journal after a crash, or repair a damaged tree",
-		.details = "By itself it does what opening in a target does. --mark-lost cannot be "
-			   "undone:\n"
-			   "reads of the blocks that it lists fail until they are written again.\n",
+		.optional = OWNER_OPTIONS | CTL_BIT(MARK_LOST) | CTL_BIT(ACCEPT_ROLLBACK),
+		.summary = "Replay the journal after a crash, and repair damage",
+		.details =
+			"By itself it repairs all that costs nothing. The two flags cannot be "
+			"undone.\n"
+			"After --mark-lost, reads of the blocks that it lists fail until they are "
+			"written\n"
+			"again. --accept-rollback does without a damaged journal record, or a "
+			"branch that\n"
+			"cannot be rebuilt. Any block may then be stale.\n",
 		.examples = "  pacctl recover" VOLUME "\n"
 			    "  pacctl recover" VOLUME " --mark-lost\n",
 	},
@@ -141,7 +146,8 @@ static const struct ctl_command g_commands[] = {
 		.name = "export",
 		.run = ctl_export,
 		.required = CTL_VOLUME_REQUIRED,
-		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(FORCE) | CTL_BIT(ZERO_BAD),
+		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(FORCE) | CTL_BIT(ZERO_BAD) |
+			    CTL_BIT(ACCEPT_ROLLBACK),
 		.operand = "IMAGE",
 		.summary = "Write a volume out as a raw image, verified and decrypted",
 		.details = "IMAGE is a file, a device, a pipe, or - for standard output. A file is "

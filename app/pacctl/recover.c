@@ -14,6 +14,22 @@
 	"the base may have put back an older one, and flushed writes may be missing without "   \
 	"an error. Blocks are still authenticated, and later rollbacks are detected again."
 
+/* Fails if the replay has met a bad leaf. */
+static int
+leaves_check(const struct ctl_volume *volume, struct pac_error *err)
+{
+	struct pac_stats stats;
+
+	pac_volume_get_stats(volume->host.vol, &stats);
+	return stats.parked_blocks == 0 ?
+		       0 :
+		       pac_error_set(
+			       err, PAC_E_BAD_PAGE,
+			       "the volume is recovered and takes writes, but a page of the "
+			       "tree is damaged: 'pacctl verify' lists the blocks beneath it, "
+			       "and --mark-lost gives them up");
+}
+
 int
 ctl_recover(const struct ctl_args *args, struct pac_error *err)
 {
@@ -22,13 +38,15 @@ ctl_recover(const struct ctl_args *args, struct pac_error *err)
 	int rc;
 
 	opts.repair = ctl_args_has(args, CTL_OPT_MARK_LOST);
+	opts.accept_rollback = ctl_args_has(args, CTL_OPT_ACCEPT_ROLLBACK);
+	opts.visit_branches = true;
 	rc = ctl_volume_start(&volume, args, &opts, err);
 	if (rc == 0) {
 		ctl_volume_report(&volume);
 		rc = ctl_volume_check_online(&volume, err);
 	}
-	if (rc == 0 && opts.repair) {
-		rc = ctl_volume_scrub(&volume, err);
+	if (rc == 0) {
+		rc = opts.repair ? ctl_volume_scrub(&volume, err) : leaves_check(&volume, err);
 	}
 	return ctl_volume_detach(&volume, rc, err);
 }

@@ -152,6 +152,19 @@ ctl_report_info(const struct pac_info *info)
 }
 
 void
+ctl_report_stale(const struct pac_stats *stats)
+{
+	if (stats->unknown_records + stats->unverified_branches > 0) {
+		ctl_report_number("unknown_records", stats->unknown_records);
+		ctl_report_number("unverified_branches", stats->unverified_branches);
+		ctl_report_text(
+			"warning",
+			"any block may be stale: it may hold older data than was flushed, or "
+			"fail its reads. Restart the clients, and check their file systems");
+	}
+}
+
+void
 ctl_report_recovery(const struct pac_stats *stats)
 {
 	ctl_report_number("journal_position", stats->position);
@@ -159,6 +172,8 @@ ctl_report_recovery(const struct pac_stats *stats)
 	ctl_report_number("dropped_records", stats->dropped_records);
 	ctl_report_number("dropped_blocks", stats->dropped_blocks);
 	ctl_report_number("lost_blocks", stats->lost_blocks);
+	ctl_report_number("repaired_metadata", stats->repaired_metadata);
+	ctl_report_stale(stats);
 	/* Only an owner reads the last owner's witness. */
 	if (stats->state != PAC_STATE_INSPECTED) {
 		ctl_report_text("kept_out", pac_kept_out_name(stats->kept_out));

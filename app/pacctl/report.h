@@ -33,6 +33,9 @@ void ctl_report_info(const struct pac_info *info);
 /* What opening has found in the journal. */
 void ctl_report_recovery(const struct pac_stats *stats);
 
+/* What --accept-rollback has gone without, if anything. The recovery's report includes this. */
+void ctl_report_stale(const struct pac_stats *stats);
+
 /* Add bad_blocks and bad_ranges, sorted and merged, and free the list. Returns bad_blocks. */
 uint64_t ctl_report_bad_blocks(struct ctl_ranges *ranges);
 

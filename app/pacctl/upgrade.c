@@ -28,6 +28,18 @@ volume_upgrade(struct ctl_volume *volume, struct pac_error *err)
 	return 0;
 }
 
+/* In format 2, each branch of a DMT has a copy of its shape. A branch gets one when it is loaded.
+ */
+static int
+shapes_copy(struct ctl_volume *volume, const struct ctl_args *args, struct pac_error *err)
+{
+	struct pac_options opts = args->opts;
+
+	opts.visit_branches = true;
+	return ctl_volume_close(volume, 0, err) ?:
+		       ctl_volume_open(volume, &volume->anchor, &opts, err);
+}
+
 int
 ctl_upgrade(const struct ctl_args *args, struct pac_error *err)
 {
@@ -36,5 +48,8 @@ ctl_upgrade(const struct ctl_args *args, struct pac_error *err)
 
 	rc = rc ?: ctl_volume_check_online(&volume, err);
 	rc = rc ?: volume_upgrade(&volume, err);
+	if (rc == 0 && volume.info.tree == PAC_TREE_DMT) {
+		rc = shapes_copy(&volume, args, err);
+	}
 	return ctl_volume_detach(&volume, rc, err);
 }

@@ -277,14 +277,15 @@ ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
 	if (bad_blocks == 0 && bad_metadata == 0) {
 		return 0;
 	}
-	return pac_error_set(err, CTL_E_DAMAGED,
-			     "the volume is damaged. %sBlocks that cannot be read must be written "
-			     "again, from a backup.",
-			     stats.state == PAC_STATE_INSPECTED &&
-					     (bad_metadata > 0 || bad_blocks > stats.lost_blocks) ?
-				     "If a header or a page is bad, check the disk, copy the base, "
-				     "and run 'pacctl recover --mark-lost'. " :
-				     "");
+	return pac_error_set(
+		err, CTL_E_DAMAGED,
+		"the volume is damaged. %sBlocks that cannot be read must be written "
+		"again, from a backup.",
+		stats.state == PAC_STATE_INSPECTED &&
+				(bad_metadata > 0 || bad_blocks > stats.lost_blocks) ?
+			"Check the disk, copy the base, and run 'pacctl recover'. If a "
+			"leaf is bad, add --mark-lost. " :
+			"");
 }
 
 void

@@ -4,6 +4,14 @@
 
 #include "engine/volume.h"
 
+/* The seal that changes the anchor's secret must leave no record behind its cut. */
+static const struct pac_error g_parked = {
+	PAC_E_BAD_PAGE,
+	"a page of the tree is damaged, so the blocks beneath it cannot be re-encrypted: give them "
+	"up "
+	"with pacctl recover --mark-lost, or rekey without re-encryption",
+};
+
 void
 pac_volume_amend(struct pac_volume *vol, struct pac_amendment *amendment)
 {
@@ -98,8 +106,8 @@ amendment_begin(struct pac_volume *vol)
 	struct pac_error err;
 
 	if (STAILQ_EMPTY(&amender->queue) ||
-	    (obstacle == NULL &&
-	     (vol->tuner.state != PAC_TUNER_IDLE || !pac_audit_is_quiet(&vol->scrub.audit)))) {
+	    (obstacle == NULL && (amender->writing || vol->tuner.state != PAC_TUNER_IDLE ||
+				  !pac_audit_is_quiet(&vol->scrub.audit)))) {
 		return false;
 	}
 	amender->current = queue_pop(amender);
@@ -154,11 +162,11 @@ copy_written(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 }
 
 static void
-copy_write(struct pac_volume *vol, int copy)
+copy_write(struct pac_volume *vol, int copy, const struct pac_header *header)
 {
 	vol->amender.writing = true;
-	pac_disk_write(vol, vol->layout.meta, PAC_HEADER_BLOCK(copy), &vol->amender.header,
-		       PAC_BLOCK_SIZE, copy_written, NULL);
+	pac_disk_write(vol, vol->layout.meta, PAC_HEADER_BLOCK(copy), header, PAC_BLOCK_SIZE,
+		       copy_written, NULL);
 }
 
 static void
@@ -244,25 +252,39 @@ pac_amend_poll(struct pac_volume *vol)
 		}
 		break;
 	case PAC_AMENDER_PUBLISH:
+		/* It is about to be the only copy, and may have gone bad since the open. */
+		copy_write(vol, 0, &vol->header);
+		break;
+	case PAC_AMENDER_REFRESH:
 	case PAC_AMENDER_SPARE_COPY:
 		pac_checkpoint_order(vol);
 		break;
 	case PAC_AMENDER_EMPTY:
-		pac_lookups_hold(vol, true);
+		if (vol->parking.leaves > 0 &&
+		    amender->header.key_number != vol->header.key_number) {
+			amendment_end(amender, &g_parked);
+		} else {
+			pac_lookups_hold(vol, true);
+		}
 		break;
 	case PAC_AMENDER_SWITCH:
 		volume_switch(vol);
 		pac_lookups_hold(vol, false);
-		copy_write(vol, 1);
+		copy_write(vol, 1, &amender->header);
 		break;
 	case PAC_AMENDER_SEAL:
 		header_take(vol);
-		copy_write(vol, 0);
+		copy_write(vol, 0, &amender->header);
 		break;
 	case PAC_AMENDER_MAIN_COPY:
 		amender->flush = pac_flush(vol);
 		break;
 	default:
+		/* So that each marker vouches for the header, should the other one go bad. */
+		if (vol->swap.guarded &&
+		    pac_keys_secret_is_lasting(&vol->header, vol->header.key_number)) {
+			pac_checkpoint_order(vol);
+		}
 		amendment_end(amender, NULL);
 	}
 	return true;

@@ -26,6 +26,7 @@ enum pac_amender_state {
 	PAC_AMENDER_ASK,
 	PAC_AMENDER_CONSENT,
 	PAC_AMENDER_PUBLISH, /* what was admitted is on its way to the pending table */
+	PAC_AMENDER_REFRESH, /* the first copy is written again as it is */
 	PAC_AMENDER_EMPTY,
 	PAC_AMENDER_SWITCH, /* lookups wait too, until those under way have ended */
 
@@ -45,6 +46,7 @@ struct pac_growth {
 	struct pac_space space;
 	struct pac_bitset moved;
 	struct pac_bitset touched;
+	struct pac_bitset parked;
 };
 
 struct pac_amender {

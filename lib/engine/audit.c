@@ -56,6 +56,12 @@ check_map(struct pac_volume *vol, const struct pac_check *check)
 	return &vol->maps[check->part - PAC_AUDIT_MAPS];
 }
 
+static enum pac_dev
+check_dev(const struct pac_volume *vol, const struct pac_check *check)
+{
+	return check->part == PAC_AUDIT_LABEL ? PAC_DEV_DATA : vol->layout.meta;
+}
+
 /* The frame that was checked, unless its page has left the cache or has been written. */
 static struct pac_frame *
 check_frame(const struct pac_volume *vol, const struct pac_check *check)
@@ -155,12 +161,11 @@ check_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 	} else {
 		check->state = PAC_CHECK_BAD;
 		vol->stats.integrity_errors += buf != NULL;
-		if (vol->scrub.task.progress.bad_metadata++ < PAC_LISTED_RANGES) {
-			pac_report(vol, PAC_LOG_ERROR,
-				   "scrub: %s, in block %" PRIu64 " of the base, %s",
-				   names[check->part], check->block,
-				   buf != NULL ? "is not what was written" : "cannot be read");
-		}
+		vol->scrub.task.progress.bad_metadata++;
+		pac_sector_repaired(vol,
+				    &(struct pac_bad_sector){ check_dev(vol, check), check->block,
+							      buf == NULL },
+				    names[check->part]);
 	}
 }
 
@@ -187,7 +192,8 @@ check_locate(struct pac_volume *vol, struct pac_check *check)
 			return false;
 		}
 		frame = &vol->tree.cache.frames[check->index];
-		if (frame->state != PAC_FRAME_READY || frame->dirty) {
+		if (frame->state != PAC_FRAME_READY || frame->dirty ||
+		    (frame->needs_mending && !vol->opts.inspect)) {
 			return false;
 		}
 		check->page = frame->page;
@@ -213,9 +219,8 @@ check_read(struct pac_volume *vol, struct pac_check *check)
 	check->epoch = pac_flush_epoch(&vol->disk.flusher);
 	check->state = check_locate(vol, check) ? PAC_CHECK_BUSY : PAC_CHECK_FREE;
 	if (check->state == PAC_CHECK_BUSY) {
-		pac_disk_read_patiently(
-			vol, check->part == PAC_AUDIT_LABEL ? PAC_DEV_DATA : vol->layout.meta,
-			check->block, check_arrived, check);
+		pac_disk_read_patiently(vol, check_dev(vol, check), check->block, check_arrived,
+					check);
 	}
 	return true;
 }
@@ -236,7 +241,6 @@ static bool
 check_mend(struct pac_volume *vol, struct pac_check *check)
 {
 	struct pac_frame *frame = check->part == PAC_AUDIT_FRAMES ? check_frame(vol, check) : NULL;
-	struct pac_label label;
 
 	if (!pac_volume_updates(vol) || (check->part == PAC_AUDIT_FRAMES && frame == NULL)) {
 		check->state = PAC_CHECK_FREE;
@@ -253,9 +257,7 @@ check_mend(struct pac_volume *vol, struct pac_check *check)
 		return true;
 	}
 	if (check->part == PAC_AUDIT_LABEL) {
-		pac_label_make(&label, vol->header.uuid, vol->tree_hasher);
-		pac_disk_write(vol, PAC_DEV_DATA, check->block, &label, sizeof(label), check_mended,
-			       check);
+		pac_label_write(vol, check_mended, check);
 		return true;
 	}
 	if (frame != NULL) {

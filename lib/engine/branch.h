@@ -21,12 +21,16 @@
  * behind theirs, in memory only. */
 #define PAC_BRANCH_NESTED_CHILDREN 64
 
+#define PAC_BRANCH_MAX_STATE 1024
+
 /* One cached branch, as a kind sees it. */
 struct pac_branch {
 	/* Change it only with pac_store_words(). */
 	union pac_page *page;
 	/* The kind's own, of its state_size. */
 	void *state;
+	/* Those of its children, or NULL if its page stores none. */
+	struct pac_outline *outlines;
 	uint32_t level;
 	uint64_t index;
 	/* How many children it can have: the fan-out, or for the root as many as there are. */
@@ -59,6 +63,14 @@ struct pac_tree_kind {
 
 	/* A sampled access to a child. Returns whether the shape changed. NULL if it never does. */
 	bool (*warm)(const struct pac_branch *branch, uint32_t child);
+
+	/* These two are NULL if the children's hashes alone fix the branch. */
+
+	/* The outline of a page as the base holds it. The page may be malformed. */
+	struct pac_outline (*outline)(const union pac_page *page);
+
+	/* Shape a page that has only its children: by an outline, or balanced. Decode it next. */
+	void (*arrange)(union pac_page *page, const struct pac_outline *outline);
 };
 
 extern const struct pac_tree_kind pac_tree_balanced;

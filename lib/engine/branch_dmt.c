@@ -19,6 +19,7 @@
 #define CHILD(c)     (WIDTH + (c))
 #define IS_CHILD(id) ((id) >= WIDTH)
 #define NONE	     0xff
+#define MAX_DEPTH    12
 
 /* When the samples add up to this, all are halved, so that a hot set is forgotten. */
 #define HEAT_LIMIT 255
@@ -53,6 +54,8 @@ struct dmt {
 	uint32_t heat_total;
 	struct node_input top_input;
 };
+
+static_assert(sizeof(struct dmt) <= PAC_BRANCH_MAX_STATE, "a rebuild has room for it");
 
 static uint32_t
 dmt_fanout(uint32_t arity)
@@ -386,6 +389,24 @@ dmt_child_changed(const struct pac_branch *branch, uint32_t c)
 	}
 }
 
+/* Only the children that are there have an outline, and only in a page that stores any. */
+static bool
+outlines_decode(const struct pac_branch *branch, uint64_t children)
+{
+	const struct pac_outline *outlines = branch->page->dmt.outlines;
+
+	if (branch->outlines == NULL) {
+		return pac_is_zero(outlines, WIDTH * sizeof(*outlines));
+	}
+	for (uint32_t c = 0; c < WIDTH; c++) {
+		if (!(children >> c & 1) && !pac_is_zero(&outlines[c], sizeof(*outlines))) {
+			return false;
+		}
+		branch->outlines[c] = outlines[c];
+	}
+	return true;
+}
+
 /* The children's depths, in order, fix the shape: neighbours at one depth are siblings. */
 static bool
 dmt_decode(const struct pac_branch *branch)
@@ -424,7 +445,8 @@ dmt_decode(const struct pac_branch *branch)
 		return false;
 	}
 	attach(shape, NONE, 0, count == 1 ? ids[0] : CHILD(0));
-	return pac_is_zero(page->dmt.reserved, sizeof(page->dmt.reserved));
+	return outlines_decode(branch, shape->children) &&
+	       pac_is_zero(page->dmt.reserved, sizeof(page->dmt.reserved));
 }
 
 static void
@@ -437,6 +459,67 @@ dmt_encode(const struct pac_branch *branch, union pac_page *out)
 	PAC_FOREACH_BIT(c, shape->children) {
 		out->children[c] = branch->page->children[c];
 		out->dmt.depths[c] = depth_of(shape, CHILD(c));
+		if (branch->outlines != NULL) {
+			out->dmt.outlines[c] = branch->outlines[c];
+		}
+	}
+}
+
+/*
+ * A child at depth d fills 2^-d of the tree. This is the depth of the subtree that begins behind
+ * the part that is filled, which is counted in units of 2^-MAX_DEPTH.
+ */
+static uint32_t
+depth_behind(uint32_t filled)
+{
+	return MAX_DEPTH - __builtin_ctz(filled | 1u << MAX_DEPTH);
+}
+
+static struct pac_outline
+dmt_outline(const union pac_page *page)
+{
+	struct pac_outline outline = {};
+	uint32_t filled = 0, bit = 0;
+
+	for (uint32_t c = 0; c < WIDTH; c++) {
+		uint32_t depth = PAC_MIN(page->dmt.depths[c], MAX_DEPTH);
+
+		if (depth == 0) {
+			continue;
+		}
+		for (uint32_t d = depth_behind(filled); d < depth && bit < 2 * WIDTH; d++, bit++) {
+			outline.bits[bit / 64] |= 1ULL << bit % 64;
+		}
+		bit++;
+		filled += 1u << (MAX_DEPTH - depth);
+	}
+	return outline;
+}
+
+static void
+dmt_arrange(union pac_page *page, const struct pac_outline *outline)
+{
+	struct shape balanced = {};
+	uint32_t filled = 0, bit = 0, c;
+
+	memset(&page->children[WIDTH], 0, sizeof(*page) - sizeof(page->dmt.children));
+	for (c = 0; c < WIDTH; c++) {
+		if (!pac_hash_is_zero(&page->children[c])) {
+			child_insert(&balanced, c);
+		}
+	}
+	PAC_FOREACH_BIT(c, balanced.children) {
+		uint32_t depth =
+			outline != NULL ? depth_behind(filled) : depth_of(&balanced, CHILD(c));
+
+		for (; outline != NULL && depth < MAX_DEPTH && bit < 2 * WIDTH &&
+		       outline->bits[bit / 64] >> bit % 64 & 1;
+		     bit++) {
+			depth++;
+		}
+		bit++;
+		filled += 1u << (MAX_DEPTH - depth);
+		page->dmt.depths[c] = depth;
 	}
 }
 
@@ -497,4 +580,6 @@ const struct pac_tree_kind pac_tree_dmt = {
 	.prepare = dmt_prepare,
 	.depth = dmt_depth,
 	.warm = dmt_warm,
+	.outline = dmt_outline,
+	.arrange = dmt_arrange,
 };

@@ -37,6 +37,7 @@ pac_cache_fini(struct pac_cache *cache)
 	pac_table_free(cache->frames);
 	pac_table_free(cache->pages);
 	pac_table_free(cache->states);
+	pac_table_free(cache->outlines);
 }
 
 /* The clock algorithm. Reactors may keep marking frames, so the second round ignores marks. */
@@ -90,6 +91,7 @@ pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level, struct pa
 	}
 
 	frame->state = PAC_FRAME_LOADING;
+	frame->in_other_slot = frame->unreadable = frame->damaged = frame->needs_mending = false;
 	frame->level = level;
 	frame->parent = parent;
 	if (parent != NULL) {

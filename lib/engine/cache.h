@@ -38,6 +38,13 @@ struct pac_frame {
 	/* Its hash, where its parent keeps it, is out of date. */
 	bool stale;
 	bool writing;
+	/* While it is loading: its other slot is being tried; a slot could not be read. */
+	bool in_other_slot;
+	bool unreadable;
+	/* Its load has failed for the page's own sake, and not in an outage. */
+	bool damaged;
+	/* It is to be written again: its slot is bad, or its parent lacks its outline. */
+	bool needs_mending;
 	uint8_t state;
 	uint8_t level;
 	uint8_t dirty_children;
@@ -64,6 +71,9 @@ struct pac_cache {
 	/* For each frame, what the kind of tree keeps beside a branch. */
 	uint8_t *states;
 	size_t state_size;
+	/* For each page from level 2 up, the outlines of its children. NULL if the kind has none.
+	 */
+	struct pac_outline *outlines;
 };
 
 /* Returns false without memory. Frames are touched only as they are needed. */

@@ -341,7 +341,10 @@ run_done(struct pac_dev_io *dev_io, int status)
 	struct pac_op *op = PAC_OWNER(dev_io, struct pac_run, dev_io)->op;
 	struct pac_channel *ch = op->msg.channel;
 
-	op->run_failed |= status != 0;
+	if (status != 0) {
+		op->run_failed = true;
+		op->failed_run = dev_io;
+	}
 	if (--op->runs_in_flight > 0) {
 		return;
 	}

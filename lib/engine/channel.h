@@ -101,6 +101,7 @@ struct pac_op {
 	uint8_t *buffer;
 	uint32_t runs_in_flight;
 	bool run_failed;
+	const struct pac_dev_io *failed_run;
 	/* How often it has failed on a base that answered other I/O. */
 	uint8_t strikes;
 

@@ -4,8 +4,37 @@
 
 #include "engine/volume.h"
 
+bool
+pac_checkpoint_is_current(const struct pac_volume *vol)
+{
+	return vol->journal.published.position.seq <= vol->checkpointer.settled &&
+	       !vol->tree.reshaped;
+}
+
+/* Until a checkpoint, the journal has the only copy of a record, and any block may depend on it. */
 static bool
-checkpoint_is_due(const struct pac_volume *vol)
+timer_is_due(struct pac_volume *vol)
+{
+	uint64_t interval_ms = vol->opts.tuning.seal_interval_ms;
+
+	return interval_ms != 0 && vol->checkpointer.changed_at != 0 &&
+	       pac_volume_is_due(vol, vol->checkpointer.changed_at +
+					      PAC_MAX(interval_ms, vol->opts.limits.checkpoint_ms) *
+						      PAC_NS_PER_MS);
+}
+
+static void
+timer_start(struct pac_volume *vol)
+{
+	struct pac_checkpointer *checkpointer = &vol->checkpointer;
+
+	if (checkpointer->changed_at == 0 && checkpointer->touched_count > 0) {
+		checkpointer->changed_at = PAC_MAX(vol->now, 1);
+	}
+}
+
+static bool
+checkpoint_is_due(struct pac_volume *vol)
 {
 	const struct pac_checkpointer *checkpointer = &vol->checkpointer;
 	uint64_t cut = vol->anchored.checkpoint.cut.seq;
@@ -15,13 +44,13 @@ checkpoint_is_due(const struct pac_volume *vol)
 		return true;
 	}
 	if (vol->phase == PAC_PHASE_CLOSE) {
-		return records > 0 || vol->tree.reshaped;
+		return !pac_checkpoint_is_current(vol);
 	}
 	if (records == 0 || vol->phase == PAC_PHASE_OPEN) {
 		return false;
 	}
 	return checkpointer->wanted > cut || records >= vol->layout.journal_blocks / 2 ||
-	       checkpointer->touched_count >= vol->opts.limits.touched_leaves;
+	       checkpointer->touched_count >= vol->opts.limits.touched_leaves || timer_is_due(vol);
 }
 
 void
@@ -56,7 +85,8 @@ pac_checkpoint_begin(struct pac_volume *vol)
 	};
 	pac_pending_cut(&vol->pending);
 	pac_bitset_empty(&checkpointer->touched);
-	checkpointer->touched_count = 0;
+	checkpointer->touched_count = checkpointer->changed_at = 0;
+	pac_drain_retry_parked(vol, pac_checkpoint_is_ordered(vol));
 	checkpointer->state = PAC_CHECKPOINT_DRAIN;
 }
 
@@ -80,6 +110,9 @@ pac_checkpoint_mark(struct pac_volume *vol, const struct pac_checkpoint *checkpo
 		.checkpoint = *checkpoint,
 	};
 
+	if (pac_amend_next_header(vol)->version >= 2) {
+		marker.root_outline = vol->tree.root_outline;
+	}
 	pac_marker_sign(&marker, vol->journal_hasher);
 	pac_disk_write(vol, vol->layout.meta, PAC_MARKER_BLOCK(checkpoint->number), &marker,
 		       sizeof(marker), marker_written, NULL);
@@ -105,6 +138,7 @@ pac_checkpoint_poll(struct pac_volume *vol)
 	if (!pac_volume_updates(vol)) {
 		return false;
 	}
+	timer_start(vol);
 	switch (checkpointer->state) {
 	case PAC_CHECKPOINT_IDLE:
 		if (!checkpoint_is_due(vol) || pac_amend_bars_checkpoint(&vol->amender)) {
@@ -113,11 +147,22 @@ pac_checkpoint_poll(struct pac_volume *vol)
 		pac_checkpoint_begin(vol);
 		return true;
 	case PAC_CHECKPOINT_DRAIN:
-		if (vol->pending.count[!vol->pending.current] > 0) {
+		if (vol->pending.count[!vol->pending.current] > 0 || pac_drain_is_retrying(vol)) {
 			return false;
 		}
-		checkpointer->state = PAC_CHECKPOINT_TREE;
+		if (pac_parking_carry_begin(vol)) {
+			checkpointer->state = vol->parking.leaves > 0 ? PAC_CHECKPOINT_CARRY :
+									PAC_CHECKPOINT_TREE;
+		} else {
+			pac_drain_stop(vol, pac_parking_next(&vol->parking, 0));
+		}
 		return true;
+	case PAC_CHECKPOINT_CARRY:
+		step = pac_parking_carry_step(vol);
+		if (step == PAC_STEP_DONE) {
+			checkpointer->state = PAC_CHECKPOINT_TREE;
+		}
+		return step != PAC_STEP_WAIT;
 	case PAC_CHECKPOINT_TREE:
 		/* Before the maps, since writing a page changes the page map. */
 		step = pac_tree_save(vol);
@@ -142,6 +187,10 @@ pac_checkpoint_poll(struct pac_volume *vol)
 void
 pac_checkpoint_acknowledged(struct pac_volume *vol)
 {
+	uint64_t cut = vol->anchored.checkpoint.cut.seq;
+
+	vol->checkpointer.settled =
+		vol->journal.carried == cut + vol->parking.carried ? vol->journal.carried : cut;
 	pac_tree_checkpointed(&vol->tree);
 	vol->checkpointer.state = PAC_CHECKPOINT_IDLE;
 	vol->stats.checkpoints++;

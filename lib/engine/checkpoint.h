@@ -5,7 +5,8 @@
 /*
  * A checkpoint puts the records up to a cut into the tree and the maps, and writes those to
  * their spare slots. The next seal then carries it to the anchor, which frees the journal up to
- * the cut. It needs no journal space and no places. The update thread owns this.
+ * the cut. It needs no places, and journal space only to carry parked entries. The update thread
+ * owns this.
  */
 
 #ifndef PAC_CHECKPOINT_H
@@ -20,6 +21,7 @@ struct pac_volume;
 enum pac_checkpoint_state {
 	PAC_CHECKPOINT_IDLE,
 	PAC_CHECKPOINT_DRAIN,
+	PAC_CHECKPOINT_CARRY,
 	PAC_CHECKPOINT_TREE,
 	PAC_CHECKPOINT_MAPS,
 	PAC_CHECKPOINT_MARKER,
@@ -33,6 +35,11 @@ struct pac_checkpointer {
 	uint64_t wanted;
 	/* The number of a checkpoint that is to be made even if there is no record for it. */
 	uint64_t ordered;
+	/* The last record that a further checkpoint could not do without: the cut, or what it
+	 * carried. */
+	uint64_t settled;
+	/* When the timer first saw a change since the last cut, or 0. */
+	uint64_t changed_at;
 
 	/* The leaves with an entry since the last cut, which recovery would have to rewrite. */
 	struct pac_bitset touched;
@@ -47,6 +54,9 @@ void pac_checkpoint_order(struct pac_volume *vol);
 
 /* Whether the anchor has yet to take one that was asked for so. */
 bool pac_checkpoint_is_ordered(const struct pac_volume *vol);
+
+/* Whether another checkpoint would store nothing new. */
+bool pac_checkpoint_is_current(const struct pac_volume *vol);
 
 bool pac_checkpoint_poll(struct pac_volume *vol);
 void pac_checkpoint_acknowledged(struct pac_volume *vol);

@@ -82,10 +82,8 @@ users_have_left(const struct pac_volume *vol)
 static bool
 work_is_left(const struct pac_volume *vol)
 {
-	bool checkpointed =
-		vol->anchored.checkpoint.cut.seq == vol->journal.published.position.seq &&
-		!vol->tree.reshaped && !pac_checkpoint_is_ordered(vol) &&
-		vol->amender.state == PAC_AMENDER_IDLE;
+	bool checkpointed = pac_checkpoint_is_current(vol) && !pac_checkpoint_is_ordered(vol) &&
+			    vol->amender.state == PAC_AMENDER_IDLE;
 
 	return vol->sealer.state != PAC_SEALER_IDLE || vol->swap.state != PAC_SWAP_IDLE ||
 	       (pac_volume_updates(vol) && !checkpointed);

@@ -132,17 +132,13 @@ ends_clear(struct pac_volume *vol)
 static void
 format_write(struct pac_volume *vol)
 {
-	struct pac_label label;
-
 	for (int copy = 0; copy < 2; copy++) {
 		pac_disk_write(vol, vol->layout.meta, PAC_HEADER_BLOCK(copy), &vol->header,
 			       PAC_BLOCK_SIZE, NULL, NULL);
 	}
 	pac_checkpoint_mark(vol, &vol->anchored.checkpoint);
 	if (vol->layout.meta == PAC_DEV_META) {
-		pac_label_make(&label, vol->header.uuid, vol->tree_hasher);
-		pac_disk_write(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK, &label, sizeof(label), NULL,
-			       NULL);
+		pac_label_write(vol, NULL, NULL);
 	}
 }
 

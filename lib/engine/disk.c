@@ -293,22 +293,6 @@ pac_disk_read_patiently(struct pac_volume *vol, enum pac_dev dev, uint64_t block
 	io_start(vol, io, PAC_DEV_READ, dev, block);
 }
 
-static void
-load_done(struct pac_volume *vol, void *dst, uint64_t len, const void *buf)
-{
-	if (buf != NULL) {
-		memcpy(dst, buf, len);
-	} else {
-		pac_volume_stop_unreadable(vol);
-	}
-}
-
-void
-pac_disk_load(struct pac_volume *vol, enum pac_dev dev, uint64_t block, void *dst, size_t len)
-{
-	pac_disk_read(vol, dev, block, load_done, dst, len);
-}
-
 void
 pac_disk_write(struct pac_volume *vol, enum pac_dev dev, uint64_t block, const void *src,
 	       size_t len, pac_block_fn done, void *arg)

@@ -19,9 +19,10 @@
 #include <sys/queue.h>
 
 /* Single blocks in transit. The users share them out by these limits. */
-#define PAC_DISK_READS	64
-#define PAC_DISK_WRITES 64
-#define PAC_DISK_CHECKS 16
+#define PAC_DISK_READS	  64
+#define PAC_DISK_WRITES	  64
+#define PAC_DISK_CHECKS	  16
+#define PAC_DISK_REBUILDS 16
 /* A read keeps its block until the write that follows it has one, so these take one more. */
 #define PAC_DISK_REWRITES 32
 
@@ -83,8 +84,8 @@ struct pac_disk {
 
 	uint8_t *buffers;
 	struct pac_disk_queue free_blocks;
-	struct pac_block_io
-		blocks[PAC_DISK_READS + PAC_DISK_WRITES + PAC_DISK_CHECKS + PAC_DISK_REWRITES + 1];
+	struct pac_block_io blocks[PAC_DISK_READS + PAC_DISK_WRITES + PAC_DISK_CHECKS +
+				   PAC_DISK_REBUILDS + PAC_DISK_REWRITES + 1];
 };
 
 /* Returns false without memory. */
@@ -114,9 +115,6 @@ void pac_disk_read(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac
 /* The same for work that no client waits for. It lasts through any outage of an open volume. */
 void pac_disk_read_patiently(struct pac_volume *vol, enum pac_dev dev, uint64_t block,
 			     pac_block_fn done, void *arg);
-
-/* Read a block's first len bytes into dst. An error stops the volume, so this is for opening. */
-void pac_disk_load(struct pac_volume *vol, enum pac_dev dev, uint64_t block, void *dst, size_t len);
 
 /* Write len bytes, which are copied, padded with zeroes. done may be NULL. */
 void pac_disk_write(struct pac_volume *vol, enum pac_dev dev, uint64_t block, const void *src,

@@ -49,6 +49,14 @@ static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 /* The place of a block that a repair gave up. The rest of its entry is zero. */
 #define PAC_PLACE_LOST UINT64_MAX
 
+/*
+ * The shape of a DMT's branch: its nodes in preorder, as a one for each node and a zero for each
+ * child. It is a hint for a rebuild, and no hash covers it. Format 1 stores none.
+ */
+struct pac_outline {
+	uint64_t bits[2];
+};
+
 union pac_page {
 	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the bottom of a map */
 	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* the bottom of the tree */
@@ -56,7 +64,8 @@ union pac_page {
 	struct {
 		struct pac_hash children[64];
 		uint8_t depths[64];
-		uint8_t reserved[1984];
+		struct pac_outline outlines[64]; /* of the children, if those are branches */
+		uint8_t reserved[960];
 	} dmt; /* the rest of a DMT */
 	struct {
 		struct pac_hash children[PAC_MAP_ARITY];
@@ -163,8 +172,9 @@ struct pac_marker {
 	struct pac_hash header_digest;
 	struct pac_checkpoint checkpoint;
 	struct pac_hash mac;
+	struct pac_outline root_outline;
 };
-static_assert(sizeof(struct pac_marker) == 288, "on-disk size");
+static_assert(sizeof(struct pac_marker) == 304, "on-disk size");
 
 enum pac_seal_state {
 	PAC_SEAL_FORMATTING = 1,

@@ -6,6 +6,29 @@
 
 #include "engine/open.h"
 
+/* A block that cannot be read is taken for zeroes. */
+static void
+block_arrived(struct pac_volume *vol, void *dst, uint64_t tag, const void *buf)
+{
+	uint32_t length = tag >> 32, block = (uint32_t)tag / PAC_DEVS;
+
+	if (buf != NULL) {
+		memcpy(dst, buf, length);
+	} else if (vol->disk.outage) {
+		pac_volume_stop_unreadable(vol);
+	} else {
+		memset(dst, 0, length);
+		vol->opening->unreadable[(uint32_t)tag % PAC_DEVS] |= 1u << block;
+	}
+}
+
+static void
+block_read(struct pac_volume *vol, enum pac_dev dev, uint32_t block, void *dst, uint64_t length)
+{
+	vol->opening->unreadable[dev] &= ~(1u << block);
+	pac_disk_read(vol, dev, block, block_arrived, dst, length << 32 | (block * PAC_DEVS + dev));
+}
+
 void
 pac_front_read(struct pac_volume *vol)
 {
@@ -19,11 +42,11 @@ pac_front_read(struct pac_volume *vol)
 		return;
 	}
 	for (int i = 0; i < 2; i++) {
-		pac_disk_load(vol, meta, PAC_HEADER_BLOCK(i), &opening->headers[i], PAC_BLOCK_SIZE);
-		pac_disk_load(vol, meta, PAC_MARKER_BLOCK(i), &opening->markers[i],
-			      sizeof(struct pac_marker));
+		block_read(vol, meta, PAC_HEADER_BLOCK(i), &opening->headers[i], PAC_BLOCK_SIZE);
+		block_read(vol, meta, PAC_MARKER_BLOCK(i), &opening->markers[i],
+			   sizeof(struct pac_marker));
 	}
-	pac_disk_load(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK, &opening->label, sizeof(opening->label));
+	block_read(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK, &opening->label, sizeof(opening->label));
 }
 
 /* Neither copy is the anchor's. What they are instead is untrusted, and only picks the message. */
@@ -35,7 +58,11 @@ header_refuse(struct pac_volume *vol)
 		&opening->headers[!pac_header_is_whole(&opening->headers[0])];
 	bool magic = memcmp(opening->headers[0].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 ||
 		     memcmp(opening->headers[1].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0;
+	struct pac_bad_sector bad = pac_front_sector(vol, vol->layout.meta, PAC_HEADER_BLOCK(0));
 
+	if (!bad.unreadable) {
+		bad = pac_front_sector(vol, vol->layout.meta, PAC_HEADER_BLOCK(1));
+	}
 	if (pac_header_is_whole(header) &&
 	    memcmp(header->uuid, vol->anchored.uuid, PAC_UUID_SIZE) != 0) {
 		PAC_REFUSE(
@@ -43,6 +70,8 @@ header_refuse(struct pac_volume *vol)
 			"the anchor belongs to another volume than the one on the base: check that "
 			"the "
 			"anchor and the base bdev go together");
+	} else if (bad.unreadable) {
+		pac_sector_refuse(vol, &bad, "header", "restore the base from a backup");
 	} else if (pac_header_is_whole(header) &&
 		   header->revision > vol->anchored.header_revision) {
 		PAC_REFUSE(vol, PAC_E_ANCHOR_BEHIND,
@@ -89,12 +118,23 @@ header_choose(struct pac_volume *vol)
 	}
 	if (good == 0) {
 		header_refuse(vol);
-	} else if (good == 1 && !pac_header_is_neighbour(&vol->opening->headers[0], &vol->header) &&
-		   !pac_header_is_neighbour(&vol->opening->headers[1], &vol->header)) {
-		pac_report(vol, PAC_LOG_ERROR,
-			   "one copy of the header is damaged; the other is whole");
 	}
 	return good > 0;
+}
+
+static void
+headers_note_damage(struct pac_volume *vol)
+{
+	for (int copy = 0; copy < 2; copy++) {
+		const struct pac_header *header = &vol->opening->headers[copy];
+		struct pac_bad_sector bad =
+			pac_front_sector(vol, vol->layout.meta, PAC_HEADER_BLOCK(copy));
+
+		if (memcmp(header, &vol->header, sizeof(*header)) != 0 &&
+		    !pac_header_is_neighbour(header, &vol->header)) {
+			pac_sector_repaired(vol, &bad, "one copy of the header");
+		}
+	}
 }
 
 /* The size that the call names, if the volume has ever had it: a saved config outlives growth. */
@@ -200,34 +240,61 @@ header_take(struct pac_volume *vol)
 	}
 }
 
+/*
+ * The header says which secret vouches for the anchor's record. If that is one which the holder of
+ * an earlier key may know, a MAC must vouch for the header.
+ */
+static bool
+header_needs_marker(const struct pac_volume *vol)
+{
+	return vol->swap.guarded &&
+	       pac_keys_secret_is_lasting(&vol->header, vol->header.key_number);
+}
+
+/* Any other marker that is genuine shows another state. One that is not shows only a bad sector. */
 static void
 markers_check(struct pac_volume *vol)
 {
-	const struct pac_opening *opening = vol->opening;
+	struct pac_opening *opening = vol->opening;
 	const struct pac_checkpoint *checkpoint = &vol->anchored.checkpoint;
-	bool found = false;
+	const struct pac_marker *own = &opening->markers[checkpoint->number % 2];
+	struct pac_bad_sector bad =
+		pac_front_sector(vol, vol->layout.meta, PAC_MARKER_BLOCK(checkpoint->number));
+	bool vouched = false;
 
 	for (int i = 0; i < 2; i++) {
 		const struct pac_marker *marker = &opening->markers[i];
 
-		/* The header says which secret vouches for the record, so a MAC must vouch for it.
-		 */
-		found |= pac_marker_is_for(marker, checkpoint, vol->journal_hasher) &&
-			 pac_hash_equal(&marker->header_digest, &vol->header.digest);
 		if (pac_marker_verify(marker, vol->journal_hasher)) {
 			pac_open_see_counter(vol, marker->counter);
+			vouched |= pac_hash_equal(&marker->header_digest, &vol->header.digest);
 		}
 	}
-	if (!found) {
-		pac_volume_stop_rolled_back(vol, "checkpoint");
+	opening->marker_is_bad = !pac_marker_verify(own, vol->journal_hasher);
+	if (opening->marker_is_bad ?
+		    header_needs_marker(vol) && !vouched :
+		    memcmp(&own->checkpoint, checkpoint, sizeof(*checkpoint)) != 0 ||
+			    !pac_hash_equal(&own->header_digest, &vol->header.digest)) {
+		pac_sector_refuse(vol, &bad, "checkpoint", PAC_ROLLBACK_ADVICE);
+	} else if (opening->marker_is_bad && pac_volume_writes(vol)) {
+		pac_sector_repaired(vol, &bad, "the checkpoint's marker");
+	} else {
+		vol->tree.root_outline = own->root_outline;
 	}
-	if (vol->layout.meta == PAC_DEV_META &&
-	    !pac_label_verify(&opening->label, vol->tree_hasher)) {
-		PAC_REFUSE(
-			vol, PAC_E_NOT_A_VOLUME,
-			"the base bdev does not hold the data that goes with this metadata bdev: "
-			"check "
-			"both names");
+}
+
+/* The open's checkpoint replaces it. It may be under an earlier key, or have never been written. */
+static void
+spare_marker_note_damage(struct pac_volume *vol)
+{
+	uint64_t number = vol->anchored.checkpoint.number + 1;
+	const struct pac_marker *marker = &vol->opening->markers[number % 2];
+	struct pac_bad_sector bad =
+		pac_front_sector(vol, vol->layout.meta, PAC_MARKER_BLOCK(number));
+
+	if (bad.unreadable || (number > 1 && !vol->header.reencrypting &&
+			       !pac_marker_verify(marker, vol->journal_hasher))) {
+		pac_sector_repaired(vol, &bad, "the previous checkpoint's marker");
 	}
 }
 
@@ -242,6 +309,13 @@ pac_front_check(struct pac_volume *vol)
 	}
 	if (pac_volume_writes(vol)) {
 		markers_check(vol);
+	}
+	if (pac_volume_writes(vol)) {
+		headers_note_damage(vol);
+		spare_marker_note_damage(vol);
+		vol->opening->label_is_bad =
+			vol->layout.meta == PAC_DEV_META &&
+			!pac_label_verify(&vol->opening->label, vol->tree_hasher);
 	}
 	/* A format has done both, or has no need to. An adoption does not believe the anchor. */
 	if (pac_volume_writes(vol) && !vol->opts.format) {
@@ -258,6 +332,11 @@ probe_arrived(struct pac_volume *vol, void *arg, uint64_t dev, const void *buf)
 	(void)arg;
 	if (buf != NULL) {
 		pac_disk_write(vol, dev, PAC_SPARE_BLOCK, buf, PAC_BLOCK_SIZE, NULL, NULL);
+	} else if (!vol->disk.outage) {
+		struct pac_bad_sector bad = { dev, PAC_SPARE_BLOCK, true };
+
+		pac_sector_repaired(vol, &bad, "a spare block");
+		pac_open_blank(vol, &bad);
 	}
 }
 
@@ -280,6 +359,41 @@ pac_front_mend(struct pac_volume *vol, int turn)
 
 	pac_disk_write(vol, vol->layout.meta, PAC_HEADER_BLOCK(first ^ turn), &vol->header,
 		       PAC_BLOCK_SIZE, NULL, NULL);
+	if (turn == 0 && vol->opening->marker_is_bad) {
+		pac_checkpoint_mark(vol, &vol->anchored.checkpoint);
+	}
+	if (turn == 0 && vol->opening->label_is_bad) {
+		pac_label_write(vol, NULL, NULL);
+	}
+}
+
+void
+pac_label_write(struct pac_volume *vol, pac_block_fn done, void *arg)
+{
+	struct pac_label label;
+
+	pac_label_make(&label, vol->header.uuid, vol->tree_hasher);
+	pac_disk_write(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK, &label, sizeof(label), done, arg);
+}
+
+void
+pac_front_check_remains_were_read(struct pac_volume *vol)
+{
+	const struct pac_bad_sector sectors[] = {
+		pac_front_sector(vol, vol->layout.meta, PAC_HEADER_BLOCK(0)),
+		pac_front_sector(vol, vol->layout.meta, PAC_HEADER_BLOCK(1)),
+		pac_front_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK),
+	};
+
+	for (size_t i = 0; i < PAC_COUNTOF(sectors); i++) {
+		if (sectors[i].unreadable &&
+		    (sectors[i].dev != vol->layout.meta || vol->destroyer.spare_headers)) {
+			PAC_REFUSE(vol, PAC_E_IO,
+				   "the volume is being destroyed, and %s: mend the base, or "
+				   "overwrite that sector, then try again",
+				   pac_sector_fault(vol, &sectors[i]).text);
+		}
+	}
 }
 
 /*

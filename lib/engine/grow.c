@@ -21,6 +21,7 @@ pac_grow_free(struct pac_growth *growth)
 	pac_space_fini(&growth->space);
 	pac_bitset_fini(&growth->moved);
 	pac_bitset_fini(&growth->touched);
+	pac_bitset_fini(&growth->parked);
 	free(growth);
 }
 
@@ -39,7 +40,8 @@ tables_make(const struct pac_volume *vol, struct pac_growth *growth)
 	       pac_pending_init(&growth->pending, vol->pending.capacity, layout->leaves) &&
 	       pac_space_init(&growth->space, layout, 0) &&
 	       pac_bitset_init(&growth->moved, pac_shape_pages(&layout->tree)) &&
-	       pac_bitset_init(&growth->touched, layout->leaves);
+	       pac_bitset_init(&growth->touched, layout->leaves) &&
+	       pac_bitset_init(&growth->parked, layout->leaves);
 }
 
 static int
@@ -93,6 +95,7 @@ pac_grow_switch(struct pac_volume *vol, struct pac_growth *growth)
 	}
 	pac_bitset_enlarge(&vol->tree.moved, &growth->moved);
 	pac_bitset_enlarge(&vol->checkpointer.touched, &growth->touched);
+	pac_bitset_enlarge(&vol->parking.table.leaves[0], &growth->parked);
 	pac_pending_exchange(&vol->pending, &growth->pending);
 	pac_space_grow(&vol->space, &growth->space, &growth->layout);
 	pac_tree_grow(vol, &growth->cache, &growth->layout);

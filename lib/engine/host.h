@@ -71,6 +71,8 @@ struct pac_violation {
 	uint64_t count;
 	bool in_tree;
 	uint64_t time_ns;
+	/* The block of the base that holds the data, or the page. */
+	uint64_t sector;
 };
 
 struct pac_info;

@@ -329,7 +329,7 @@ suspects_judge(struct pac_volume *vol, struct pac_job *job)
 	PAC_FOREACH_BIT(i, entries_sift(job, job->suspects)) {
 		if (memcmp(&op->entries[i], &job->suspect_entries[i], sizeof(op->entries[i])) ==
 		    0) {
-			pac_report_violation(vol, op->block + i, 1, false);
+			pac_report_violation(vol, op->block + i, 1, false, op->entries[i].place);
 			blocks_give_up(job, 1ULL << i);
 		}
 	}

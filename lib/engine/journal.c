@@ -68,18 +68,20 @@ group_close(struct pac_volume *vol)
 }
 
 static bool
-group_open(struct pac_volume *vol)
+group_open(struct pac_volume *vol, bool carries)
 {
 	struct pac_journal *journal = &vol->journal;
 	uint64_t seq = journal->closed.seq + 1;
+	uint32_t reserve = carries ? 0 : pac_parking_reserve(&vol->layout);
 
 	/* A block of the ring is free once a checkpoint in the anchor covers its record. */
-	if (seq - vol->anchored.checkpoint.cut.seq > vol->layout.journal_blocks ||
+	if (seq - vol->anchored.checkpoint.cut.seq > vol->layout.journal_blocks - reserve ||
 	    seq - PAC_MIN(journal->written, journal->published.position.seq) > journal->window) {
 		return false;
 	}
 	journal->open = group_of(journal, seq);
 	journal->open->record.length = 0;
+	journal->open->carries = carries;
 	return true;
 }
 
@@ -93,12 +95,50 @@ pac_journal_append(struct pac_volume *vol, uint64_t block, uint32_t count,
 	    !pac_record_fits(&journal->open->record, entries ? count : 0)) {
 		group_close(vol);
 	}
-	if (journal->open == NULL && !group_open(vol)) {
+	if (journal->open == NULL && !group_open(vol, false)) {
 		return false;
 	}
 	pac_record_append(&journal->open->record, block, count, entries);
 	journal->entries += count;
 	return true;
+}
+
+bool
+pac_journal_carry(struct pac_volume *vol, const struct pac_record *changes)
+{
+	struct pac_journal *journal = &vol->journal;
+
+	if (journal->open != NULL) {
+		group_close(vol);
+	}
+	if (!group_open(vol, true)) {
+		return false;
+	}
+	memcpy(journal->open->record.changes, changes->changes, changes->length);
+	journal->open->record.length = changes->length;
+	group_close(vol);
+	journal->carried = journal->closed.seq;
+	return true;
+}
+
+uint64_t
+pac_journal_staged_blocks(const struct pac_journal *journal, uint64_t block, uint32_t count)
+{
+	uint64_t mask = 0;
+
+	for (uint64_t seq = pac_journal_last(journal); seq > journal->published.position.seq;
+	     seq--) {
+		const struct pac_change *change = NULL;
+
+		while ((change = pac_record_next(&group_of(journal, seq)->record, change)) !=
+		       NULL) {
+			uint64_t first = PAC_MAX(block, change->block);
+			uint64_t end = PAC_MIN(block + count, change->block + change->count);
+
+			mask |= first < end ? pac_mask(first - block, end - first) : 0;
+		}
+	}
+	return mask;
 }
 
 void
@@ -198,7 +238,9 @@ groups_publish(struct pac_volume *vol, uint64_t last)
 		const struct pac_group *group =
 			group_of(&vol->journal, published->position.seq + 1);
 
-		pac_journal_publish(vol, &group->record);
+		if (!group->carries) {
+			pac_journal_publish(vol, &group->record);
+		}
 		*published = (struct pac_mark){ { group->record.seq, group->record.mac },
 						group->entries };
 	}
@@ -208,13 +250,14 @@ groups_publish(struct pac_volume *vol, uint64_t last)
 
 /*
  * Whether the tree has yet to take in what was published. Nothing more is published meanwhile,
- * so that the wait ends. A tree that cannot be updated holds up nothing.
+ * so that the wait ends. A tree that cannot be updated holds up nothing, and nor does one that
+ * waits for the journal to carry parked entries.
  */
 static bool
 root_lags(const struct pac_volume *vol)
 {
 	return vol->opts.update_mode == PAC_UPDATE_SYNC && pac_pending_count(&vol->pending) > 0 &&
-	       pac_volume_updates(vol);
+	       pac_volume_updates(vol) && vol->checkpointer.state != PAC_CHECKPOINT_CARRY;
 }
 
 static bool

@@ -21,6 +21,8 @@ struct pac_group {
 	/* The journal's entry count, up to and including this group. */
 	uint64_t entries;
 	bool written;
+	/* Its entries are parked, so publishing it changes no table. */
+	bool carries;
 	/* Writes this record, and perhaps the next ones with it. */
 	struct pac_disk_io io;
 };
@@ -44,6 +46,8 @@ struct pac_journal {
 	uint64_t written;
 	struct pac_mark published;
 	uint32_t in_flight;
+	/* The last record that carries parked entries. */
+	uint64_t carried;
 
 	/* Until then every replaced place waits for a seal, so that a slow read can catch up. */
 	uint64_t reuse_paused_until;
@@ -65,6 +69,13 @@ void pac_journal_restart(struct pac_journal *journal, const struct pac_position 
 /* Append a change, as pac_record_append() does. Returns false if it has to wait for room. */
 bool pac_journal_append(struct pac_volume *vol, uint64_t block, uint32_t count,
 			const struct pac_entry *entries);
+
+/* Close a record with these changes, which are parked. Returns false if it has to wait for room. */
+bool pac_journal_carry(struct pac_volume *vol, const struct pac_record *changes);
+
+/* Bit i says whether block + i has a change that is appended, and not yet published. */
+uint64_t pac_journal_staged_blocks(const struct pac_journal *journal, uint64_t block,
+				   uint32_t count);
 
 /* Answer an op with status once everything appended so far is published. */
 void pac_journal_wait(struct pac_journal *journal, struct pac_op *op, int status);

@@ -124,9 +124,8 @@ pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header)
 	return unwrap(keys, kept_wrapping(keys), kept->nonce, kept->wrapped, kept->tag);
 }
 
-/* Format 1 derives it from the lasting key, and an upgrade keeps that until the next volume key. */
-static bool
-secret_is_lasting(const struct pac_header *header, uint32_t key_number)
+bool
+pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_number)
 {
 	return header->version < 2 || key_number < header->secret_from;
 }
@@ -134,8 +133,9 @@ secret_is_lasting(const struct pac_header *header, uint32_t key_number)
 int
 pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header)
 {
-	return pac_key_derive(secret_is_lasting(header, keys->number) ? keys->kept.lasting :
-									keys->volume,
+	return pac_key_derive(pac_keys_secret_is_lasting(header, keys->number) ?
+				      keys->kept.lasting :
+				      keys->volume,
 			      keys->uuid, sizeof(keys->uuid), "anchor", 0, keys->anchor_secret);
 }
 

@@ -61,6 +61,10 @@ int pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept);
  */
 int pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header);
 
+/* Format 1 derives the anchor's secret from the lasting key, and so does an upgrade until a rekey.
+ */
+bool pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_number);
+
 /* Fill in anchor_secret. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header);
 

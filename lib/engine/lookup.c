@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Finding the latest entry of a block: the newest pending one, else the one in its leaf. */
+/* Finding the latest entry of a block: the newest pending one, a parked one, or its leaf's. */
 
 #include "engine/volume.h"
 
@@ -18,6 +18,12 @@ pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want, struct p
 	/* A pending entry goes only after its leaf holds it, so this order overlooks none. */
 	uint64_t rest = pac_pending_read(&vol->pending, block, want, entries, &missing);
 
+	if (rest != 0 && pac_load(&vol->parking.table.occupied)) {
+		uint64_t unknown;
+
+		rest = pac_pending_read(&vol->parking.table, block, rest, entries, &unknown);
+		missing |= unknown;
+	}
 	while (rest != 0) {
 		uint32_t i = __builtin_ctzll(rest), first = (block + i) % PAC_LEAF_ENTRIES;
 		uint64_t leaf = (block + i) / PAC_LEAF_ENTRIES;
@@ -129,7 +135,9 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 			break;
 		}
 		if (memcmp(&op->entries[i], &op->suspect_entry, sizeof(op->suspect_entry)) == 0) {
-			pac_op_reply(vol, op, pac_report_violation(vol, op->block + i, 1, false));
+			pac_op_reply(vol, op,
+				     pac_report_violation(vol, op->block + i, 1, false,
+							  op->entries[i].place));
 			return;
 		}
 		/* The read has lost a race with the reuse of a place, perhaps not for the first
@@ -148,6 +156,7 @@ pac_lookup_next_leaf(const struct pac_volume *vol, uint64_t leaf, uint64_t limit
 
 		limit = PAC_MIN(limit, pending);
 	}
+	limit = PAC_MIN(limit, pac_parking_next(&vol->parking, leaf));
 	return pac_map_next(&vol->maps[PAC_MAP_LEAVES], leaf, limit);
 }
 

@@ -27,7 +27,8 @@ pac_map_init(struct pac_map *map, enum pac_map_id id, const struct pac_layout *l
 		.shape = &layout->maps[id],
 		.cursor = pages,
 	};
-	return map->pages != NULL && pac_bitset_init(&map->dirty, pages);
+	return map->pages != NULL && pac_bitset_init(&map->dirty, pages) &&
+	       pac_bitset_init(&map->lost, pages) && pac_bitset_init(&map->unreadable, pages);
 }
 
 void
@@ -35,6 +36,8 @@ pac_map_fini(struct pac_map *map)
 {
 	pac_table_free(map->pages);
 	pac_bitset_fini(&map->dirty);
+	pac_bitset_fini(&map->lost);
+	pac_bitset_fini(&map->unreadable);
 }
 
 static struct page_ref
@@ -104,21 +107,36 @@ page_loaded(struct pac_volume *vol, void *arg, uint64_t page, const void *buf)
 	struct pac_map *map = arg;
 
 	map->in_flight--;
-	if (buf == NULL) {
+	if (buf == NULL && vol->disk.outage) {
 		pac_volume_stop_unreadable(vol);
 		return;
 	}
-	memcpy(&map->pages[page], buf, PAC_BLOCK_SIZE);
-	if (pac_map_verify(vol, map, page, &map->pages[page], page_ref(map, page).hash)) {
-		return;
-	}
-	if (vol->opts.repair) {
-		memset(&map->pages[page], 0, PAC_BLOCK_SIZE);
-		pac_bitset_add(&map->dirty, page);
-		map->damaged = true;
+	if (buf == NULL) {
+		pac_bitset_add(&map->unreadable, page);
 	} else {
-		pac_volume_stop_rolled_back(vol, "map of pages and places");
+		memcpy(&map->pages[page], buf, PAC_BLOCK_SIZE);
+		if (pac_map_verify(vol, map, page, &map->pages[page], page_ref(map, page).hash)) {
+			return;
+		}
 	}
+	memset(&map->pages[page], 0, PAC_BLOCK_SIZE);
+	pac_bitset_add(&map->dirty, page);
+	pac_bitset_add(&map->lost, page);
+	map->damaged = true;
+}
+
+bool
+pac_map_has_lost(const struct pac_map *map, uint64_t bit)
+{
+	uint64_t index = bit / PAC_MAP_BITS;
+
+	for (uint32_t level = 0; map->damaged && level < map->shape->height; level++) {
+		if (pac_bitset_has(&map->lost, map->shape->first[level] + index)) {
+			return true;
+		}
+		index /= PAC_MAP_ARITY;
+	}
+	return false;
 }
 
 enum pac_step

@@ -32,8 +32,11 @@ struct pac_map {
 	/* While loading: the pages from this one up have been asked for. */
 	uint64_t cursor;
 	uint32_t in_flight;
-	/* For a repair: a page failed verification, and was taken for zeroes. */
+	/* While opening: pages that were bad and are taken for zeroes, and whether there are any.
+	 */
+	struct pac_bitset lost;
 	bool damaged;
+	struct pac_bitset unreadable;
 };
 
 /* Where a page was last saved, and its hash: zero if it is not stored. */
@@ -46,7 +49,8 @@ struct pac_map_stored {
 bool pac_map_init(struct pac_map *map, enum pac_map_id id, const struct pac_layout *layout);
 void pac_map_fini(struct pac_map *map);
 
-/* Read and verify the anchor's checkpoint of the map. A failure stops the volume. */
+/* Read and verify the anchor's checkpoint of the map. A bad page is lost; an outage stops the
+ * volume. */
 enum pac_step pac_map_load(struct pac_volume *vol, struct pac_map *map);
 
 /*
@@ -67,6 +71,9 @@ struct pac_map_stored pac_map_stored(struct pac_map *map, uint64_t page);
 /* Whether a private copy of a page has this hash. */
 bool pac_map_verify(struct pac_volume *vol, struct pac_map *map, uint64_t page,
 		    const union pac_page *copy, const struct pac_hash *hash);
+
+/* Whether a bit is in a page that is lost, or beneath one. */
+bool pac_map_has_lost(const struct pac_map *map, uint64_t bit);
 
 /* Clear every bit. */
 void pac_map_clear(struct pac_map *map);
@@ -90,6 +97,14 @@ pac_map_toggle(struct pac_map *map, uint64_t bit)
 
 	pac_store(word, *word ^ 1ULL << (bit % 64));
 	pac_bitset_add(&map->dirty, bit / PAC_MAP_BITS);
+}
+
+static inline void
+pac_map_set(struct pac_map *map, uint64_t bit)
+{
+	if (!pac_map_has(map, bit)) {
+		pac_map_toggle(map, bit);
+	}
 }
 
 /* Move the bits from first up to end higher by shift. Those that they move onto are clear. */

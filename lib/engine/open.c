@@ -19,9 +19,7 @@ pac_volume_stop_rolled_back(struct pac_volume *vol, const char *part)
 {
 	pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_ROLLBACK,
 			"rollback or tampering: the %s on the base is not the one that the anchor "
-			"sealed (seal %" PRIu64
-			"); attach the current disk, restore disk and anchor "
-			"from the same backup, or see the runbook for pacctl recover and adopt",
+			"sealed (seal %" PRIu64 "); " PAC_ROLLBACK_ADVICE,
 			part, vol->anchored.counter);
 }
 
@@ -50,6 +48,40 @@ pac_volume_stop_no_memory(struct pac_volume *vol)
 		vol, PAC_STATE_FAILED, PAC_E_NO_MEMORY,
 		"there is not enough memory for the volume: lower cache_mib or queue_size, or "
 		"give the target more");
+}
+
+void
+pac_open_blank(struct pac_volume *vol, const struct pac_bad_sector *bad)
+{
+	struct pac_opening *opening = vol->opening;
+	struct pac_bad_sector *blanks =
+		realloc(opening->blanks, (opening->blank_count + 1) * sizeof(*blanks));
+
+	if (blanks == NULL) {
+		pac_volume_stop_no_memory(vol);
+		return;
+	}
+	opening->blanks = blanks;
+	blanks[opening->blank_count++] = *bad;
+}
+
+static enum pac_step
+blanks_write(struct pac_volume *vol)
+{
+	struct pac_opening *opening = vol->opening;
+
+	if (!pac_disk_idle(&vol->disk) || vol->swap.state != PAC_SWAP_IDLE) {
+		return PAC_STEP_WAIT;
+	}
+	if (opening->blank_count == 0) {
+		return PAC_STEP_DONE;
+	}
+	for (int i = 0; i < PAC_DISK_WRITES && opening->blank_count > 0; i++) {
+		const struct pac_bad_sector *bad = &opening->blanks[--opening->blank_count];
+
+		pac_disk_write(vol, bad->dev, bad->block, "", 0, NULL, NULL);
+	}
+	return PAC_STEP_WAIT;
 }
 
 static void
@@ -122,11 +154,11 @@ commit_begin(struct pac_volume *vol)
 static enum pac_step
 commit_step(struct pac_volume *vol)
 {
-	if (vol->stats.seals > 0) {
+	if (vol->state == PAC_STATE_READ_ONLY ? vol->stats.seals > 0 : vol->stats.checkpoints > 0) {
 		return PAC_STEP_DONE;
 	}
 	/*
-	 * A bad page has stopped the drain, and the entries stay pending. Sealing them, with the
+	 * Bad pages have stopped the drain, and the entries stay pending. Sealing them, with the
 	 * journal closed behind them, keeps what was dropped from coming back.
 	 */
 	vol->sealer.close_journal = vol->state == PAC_STATE_READ_ONLY;
@@ -161,6 +193,7 @@ service_begin(struct pac_volume *vol)
 		pac_space_start(&vol->space, &vol->layout,
 				pac_map_words(&vol->maps[PAC_MAP_PLACES]),
 				vol->anchored.sealed.seq);
+		pac_parking_withhold_places(vol);
 		pac_reencrypt_resume(vol);
 	}
 	vol->pending.overrides = 0;
@@ -191,19 +224,29 @@ long_step(struct pac_volume *vol)
 	case PAC_OPEN_MAPS:
 		return maps_load(vol);
 	case PAC_OPEN_ROOT:
-		return pac_tree_load(vol);
+		return pac_load_root(vol);
+	case PAC_OPEN_REMAP:
+		return pac_remap_step(vol);
+	case PAC_OPEN_LABEL:
+		return pac_label_step(vol);
 	case PAC_OPEN_TAIL:
 		return pac_tail_verify(vol);
 	case PAC_OPEN_PREPARE:
 		return pac_replay_prepare(vol);
-	case PAC_OPEN_LEAVES:
-		return vol->opts.repair ? PAC_STEP_DONE : pac_replay_try_leaves(vol);
+	case PAC_OPEN_BLANK:
+		return blanks_write(vol);
 	case PAC_OPEN_WRITE_BACK:
 		return pac_tail_write_back(vol);
 	case PAC_OPEN_REPAIR:
-		return vol->opts.repair ? pac_repair_step(vol) : PAC_STEP_DONE;
+		return pac_repair_step(vol);
 	case PAC_OPEN_REPLAY:
 		return pac_replay_publish(vol);
+	case PAC_OPEN_DRAIN:
+		return pac_replay_drain(vol);
+	case PAC_OPEN_UNTANGLE:
+		return pac_repair_untangle(vol);
+	case PAC_OPEN_RELOCATE:
+		return pac_relocate_step(vol);
 	case PAC_OPEN_COMMIT:
 		return commit_step(vol);
 	default:
@@ -220,6 +263,7 @@ state_advance(struct pac_volume *vol)
 {
 	struct pac_opening *opening = vol->opening;
 
+	opening->pass = 0;
 	switch (opening->state++) {
 	case PAC_OPEN_START:
 		pac_swap_load(vol);
@@ -233,7 +277,8 @@ state_advance(struct pac_volume *vol)
 		break;
 	case PAC_OPEN_REMAINS_CHECK:
 		pac_destroy_resume(vol, opening->headers, &opening->label);
-		if (!vol->opts.force) {
+		pac_front_check_remains_were_read(vol);
+		if (!vol->opts.force && pac_volume_writes(vol)) {
 			pac_front_verify_remains(vol);
 		}
 		break;
@@ -287,8 +332,10 @@ state_advance(struct pac_volume *vol)
 			opening->state = PAC_OPEN_SETTLE;
 		} else {
 			pac_owner_recovered(vol, vol->journal.published.position.seq);
-			commit_begin(vol);
 		}
+		break;
+	case PAC_OPEN_RELOCATE:
+		commit_begin(vol);
 		break;
 	default:
 		break;
@@ -308,6 +355,7 @@ pac_open_poll(struct pac_volume *vol)
 		if (!pac_volume_quiesce(vol)) {
 			return false;
 		}
+		pac_successor_explain(vol);
 		pac_volume_leave(vol, &vol->stats.last_error);
 		return true;
 	}
@@ -340,6 +388,10 @@ pac_open_free(struct pac_volume *vol)
 {
 	if (vol->opening != NULL) {
 		pac_replay_free(vol);
+		pac_bitset_fini(&vol->opening->untangler.contested);
+		pac_bitset_fini(&vol->opening->untangler.losers);
+		pac_bitset_fini(&vol->opening->relocator.taken);
+		free(vol->opening->blanks);
 		free(vol->opening);
 		vol->opening = NULL;
 	}

@@ -39,19 +39,24 @@ enum pac_open_state {
 	PAC_OPEN_JOURNAL,
 	PAC_OPEN_MAPS,
 	PAC_OPEN_ROOT,
+	PAC_OPEN_REMAP,
+	PAC_OPEN_LABEL,
 	PAC_OPEN_TAIL,
 	PAC_OPEN_PREPARE,
-	PAC_OPEN_LEAVES,
 	PAC_OPEN_FENCE,
 	PAC_OPEN_PROBE_WRITE,
 	PAC_OPEN_PROBE_FLUSH,
 	PAC_OPEN_CLAIM,
+	PAC_OPEN_BLANK,
 	PAC_OPEN_MEND_FIRST,
 	PAC_OPEN_MEND_FLUSH,
 	PAC_OPEN_MEND_SECOND,
 	PAC_OPEN_WRITE_BACK,
 	PAC_OPEN_REPAIR,
 	PAC_OPEN_REPLAY,
+	PAC_OPEN_DRAIN,
+	PAC_OPEN_UNTANGLE,
+	PAC_OPEN_RELOCATE,
 	PAC_OPEN_COMMIT,
 	PAC_OPEN_SETTLE,
 };
@@ -63,6 +68,8 @@ enum pac_open_state {
 struct pac_replay {
 	/* Private copies: what was verified is what is applied. */
 	struct pac_record *records;
+	/* Those that could not be read, and are taken for zeroes. */
+	struct pac_bitset unreadable;
 	uint32_t loaded;
 	uint32_t checked;
 	/* How many are in the chain, how many of those are kept, and how many are published. */
@@ -93,20 +100,67 @@ struct pac_replay {
 	/* How many unsealed records have been written back. */
 	uint32_t records_back;
 
-	/* The next leaf to try, and a bit for each fetch in use. */
-	uint64_t leaf;
-	uint64_t fetching;
-	struct pac_fetch fetches[PAC_DISK_READS];
-
 	/* The volume's own pending table, while a larger one stands in for it. */
 	struct pac_pending set_aside;
 };
 
-struct pac_repair {
-	bool begun;
-	bool fetching;
-	/* Its leaf is the next to look at. */
-	struct pac_fetch fetch;
+/* A visit to some of the leaves, in order. */
+struct pac_walk {
+	/* The first leaf to visit from this one on, or any beyond the last. */
+	uint64_t (*next)(const struct pac_volume *vol, uint64_t leaf);
+	/* frame is NULL if the leaf, or a page above it, is bad. */
+	void (*visit)(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame);
+	/* It visits one leaf at a time, which it may change. */
+	bool changes;
+};
+
+struct pac_walker {
+	const struct pac_walk *walk;
+	/* Where the search for the next leaf starts. A walk that changes leaves may set it back. */
+	uint64_t leaf;
+	/* It goes on only when this is false. */
+	bool held;
+	/* How many fetches have met a bad page, and the last of those pages. */
+	uint64_t bad_leaves;
+	struct pac_bad_sector last_bad;
+	uint64_t fetching; /* a bit for each of these in use */
+	struct pac_fetch fetches[PAC_DISK_READS];
+};
+
+#define PAC_LABEL_SAMPLES 16
+
+/* Live blocks that may show a data base with a bad label to be the volume's. */
+struct pac_label_proof {
+	uint32_t count;
+	uint32_t in_flight;
+	bool proven;
+	uint64_t blocks[PAC_LABEL_SAMPLES];
+	struct pac_entry entries[PAC_LABEL_SAMPLES];
+};
+
+struct pac_move {
+	uint64_t block;
+	struct pac_entry entry;
+};
+
+struct pac_relocator {
+	/* The places of the replayed entries that are live. */
+	struct pac_bitset taken;
+	uint32_t searched;
+	uint64_t next_place;
+	bool copying;
+	/* Each shares its place with an entry that a parked one replaces. */
+	uint32_t count;
+	struct pac_move moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
+};
+
+struct pac_untangler {
+	/* Places that several entries name, and the blocks whose data is not there. */
+	struct pac_bitset contested;
+	struct pac_bitset losers;
+	/* The next block to look at, and the entry that is being tried. */
+	uint64_t block;
+	struct pac_entry entry;
 };
 
 /* Lives until the volume has opened. */
@@ -119,10 +173,24 @@ struct pac_opening {
 	struct pac_header headers[2];
 	struct pac_marker markers[2];
 	struct pac_label label;
+	/* Of the first blocks of each base, a bit for each that could not be read. */
+	uint32_t unreadable[PAC_DEVS];
+	bool marker_is_bad;
+	bool label_is_bad;
 	/* The marker of a re-encryption that the anchor is being asked about, or NULL. */
 	const struct pac_marker *successor;
 	struct pac_replay replay;
-	struct pac_repair repair;
+
+	/* How far a state with several passes has come. Each state starts at 0. */
+	uint32_t pass;
+	struct pac_walker walker;
+	struct pac_label_proof label_proof;
+	struct pac_untangler untangler;
+	struct pac_relocator relocator;
+
+	/* Bad sectors to write zeroes to: a disk heals a sector when it is written. */
+	struct pac_bad_sector *blanks;
+	uint32_t blank_count;
 };
 
 #define PAC_REFUSE(vol, code, ...) pac_volume_stop(vol, PAC_STATE_FAILED, code, __VA_ARGS__)
@@ -135,6 +203,24 @@ void pac_volume_stop_no_memory(struct pac_volume *vol);
 /* A genuine marker or record was written when the anchor had acknowledged this counter. */
 void pac_open_see_counter(struct pac_volume *vol, uint64_t counter);
 
+/* Have a bad sector zeroed and flushed, once the open cannot be refused any more. */
+void pac_open_blank(struct pac_volume *vol, const struct pac_bad_sector *bad);
+
+/* walk.c. An outage stops the volume. */
+
+/* The next call after the end starts a walk anew. */
+enum pac_step pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk);
+
+/* For pac_walk.next: the leaves that have entries, and the first such one beneath each branch. */
+uint64_t pac_walk_stored(const struct pac_volume *vol, uint64_t leaf);
+uint64_t pac_walk_branches(const struct pac_volume *vol, uint64_t leaf);
+
+/* remap.c: rebuild the lost pages of the maps from the tree. A failure stops the volume. */
+enum pac_step pac_remap_step(struct pac_volume *vol);
+
+/* label.c: accept a bad label only on the volume's own data base. A failure stops the volume. */
+enum pac_step pac_label_step(struct pac_volume *vol);
+
 /* front.c. A failure stops the volume. */
 
 /* Start to read the headers, the markers and the label. */
@@ -146,8 +232,14 @@ void pac_front_check(struct pac_volume *vol);
 /* Start to write a spare block of each base as it is, to see whether the bases take writes. */
 void pac_front_probe(struct pac_volume *vol);
 
-/* Start to write one copy of the header, in turn 0 or 1. A flush must come between them. */
+/*
+ * Start to write one copy of the header, in turn 0 or 1, and with the first a marker or a label
+ * that was bad. A flush must come between the turns.
+ */
 void pac_front_mend(struct pac_volume *vol, int turn);
+
+/* A destroy spares what is not the volume's, and must not take a bad sector for that. */
+void pac_front_check_remains_were_read(struct pac_volume *vol);
 
 /* Start to verify a record that says DESTROYING, if the volume could still open without it. */
 void pac_front_verify_remains(struct pac_volume *vol);
@@ -156,12 +248,33 @@ void pac_front_verify_remains(struct pac_volume *vol);
 void pac_successor_ask(struct pac_volume *vol);
 /* If so, put the record that was to follow in vol->anchored. A failure stops the volume. */
 void pac_successor_take(struct pac_volume *vol);
+/* An open has failed. Do not blame the key or the anchor if a successor may have been unreadable.
+ */
+void pac_successor_explain(struct pac_volume *vol);
 
 /* adopt.c: make up the anchor's record from a header and a marker. */
 void pac_adopt_front(struct pac_volume *vol);
 
-/* repair.c: visit every leaf, give up those that fail, and make the maps agree with the rest. */
+/* repair.c: what the operator has asked for. A failure stops the volume. */
+
+/* Before the replay: give up the leaves that are bad, or only mend the branches. */
 enum pac_step pac_repair_step(struct pac_volume *vol);
+
+/* After the drain, if entries may be stale: leave no place to two blocks, and make the place map
+ * anew. */
+enum pac_step pac_repair_untangle(struct pac_volume *vol);
+
+/* relocate.c: after the drain, move the blocks whose places a bad leaf still names. */
+enum pac_step pac_relocate_step(struct pac_volume *vol);
+
+/* holes.c: the chain of records ends before the sealed position. */
+
+/* For an adoption: move the sealed position past the end of the chain, if later records prove it.
+ */
+void pac_holes_find_sealed(struct pac_volume *vol);
+
+/* Put an empty record in place of each that is missing, or else stop the volume. */
+void pac_holes_bridge(struct pac_volume *vol);
 
 /* create.c: the work of the present state of formatting. A failure stops the volume. */
 enum pac_step pac_create_step(struct pac_volume *vol);
@@ -171,14 +284,14 @@ enum pac_step pac_create_step(struct pac_volume *vol);
 /* Read the chain of records. It must reach the sealed position. */
 enum pac_step pac_replay_scan(struct pac_volume *vol);
 
-/* Make room for the accepted records, and find the leaves that they change. */
+/* Make room for the accepted records. */
 enum pac_step pac_replay_prepare(struct pac_volume *vol);
-
-/* Read those leaves, so that one that is unreadable refuses the open before anything changes. */
-enum pac_step pac_replay_try_leaves(struct pac_volume *vol);
 
 /* Publish the accepted records, and continue the journal behind them. */
 enum pac_step pac_replay_publish(struct pac_volume *vol);
+
+/* Put what is pending into the tree, or park it. Too many bad leaves end that, read-only. */
+enum pac_step pac_replay_drain(struct pac_volume *vol);
 
 void pac_replay_free(struct pac_volume *vol);
 
@@ -189,6 +302,23 @@ enum pac_step pac_tail_verify(struct pac_volume *vol);
 
 /* Write those and their data again, which may accept fewer. */
 enum pac_step pac_tail_write_back(struct pac_volume *vol);
+
+/* The sector of a record, counted from the one after the cut. */
+static inline struct pac_bad_sector
+pac_replay_sector(const struct pac_volume *vol, uint32_t record)
+{
+	uint64_t seq = vol->anchored.checkpoint.cut.seq + 1 + record;
+
+	return (struct pac_bad_sector){ vol->layout.meta,
+					pac_layout_record_block(&vol->layout, seq),
+					pac_bitset_has(&vol->opening->replay.unreadable, record) };
+}
+
+static inline struct pac_bad_sector
+pac_front_sector(const struct pac_volume *vol, enum pac_dev dev, uint64_t block)
+{
+	return (struct pac_bad_sector){ dev, block, vol->opening->unreadable[dev] >> block & 1 };
+}
 
 static inline uint32_t
 pac_replay_sealed(const struct pac_volume *vol)

@@ -136,6 +136,14 @@ struct pac_options {
 	bool inspect;
 	/* Give up the blocks beneath bad tree pages as lost, and rebuild the maps. */
 	bool repair;
+	/*
+	 * Do without sealed records that are damaged, and trust the pages beneath a branch that
+	 * cannot be rebuilt. Any block may then be stale.
+	 */
+	bool accept_rollback;
+	/* Load every branch, so that those that are damaged or lack an outline are written again.
+	 */
+	bool visit_branches;
 	/* The anchor must be missing, or this volume's. */
 	enum pac_adopt adopt;
 

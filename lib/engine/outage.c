@@ -149,6 +149,7 @@ waiters_release(struct pac_volume *vol, struct pac_probe *probe, bool was_down)
 	while ((io = pac_disk_pop(&probe->reads)) != NULL) {
 		io->strikes = was_down ? 0 : io->strikes + 1;
 		if (io->strikes == READ_STRIKES) {
+			pac_sector_unreadable(vol, &io->dev_io);
 			read_fail(io, false);
 		} else {
 			pac_disk_retry(io);
@@ -159,6 +160,9 @@ waiters_release(struct pac_volume *vol, struct pac_probe *probe, bool was_down)
 
 		op->strikes = was_down ? 0 : op->strikes + 1;
 		if (op->strikes == OP_STRIKES) {
+			if (!op->writing) {
+				pac_sector_unreadable(vol, op->failed_run);
+			}
 			op_fail(vol, op);
 		} else {
 			op_retry(vol, op);

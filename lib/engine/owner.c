@@ -66,6 +66,21 @@ legacy_judge(struct pac_owner *owner, const struct pac_seal *held)
 	}
 }
 
+uint64_t
+pac_owner_completed(const struct pac_volume *vol)
+{
+	const struct pac_seal *held = &vol->swap.held;
+	struct pac_witness witness;
+	struct pac_error err;
+
+	if (vol->host.witnesses != NULL && vol->swap.exists &&
+	    vol->host.witnesses->read(held->owner, &witness, &err) == 1 &&
+	    witness.counter <= held->counter) {
+		return witness.position;
+	}
+	return 0;
+}
+
 static void
 last_owner_judge(struct pac_volume *vol)
 {

@@ -58,6 +58,10 @@ void pac_owner_fini(struct pac_volume *vol);
 /* Ask the host whether it takes the volume in vol->header. */
 void pac_owner_accept(struct pac_volume *vol);
 
+/* The last record in which the last owner is known to have completed a write, or 0. Changes
+ * nothing. */
+uint64_t pac_owner_completed(const struct pac_volume *vol);
+
 /* Learn about the last owner, and start to shut it out, unless this open has done so. */
 void pac_owner_fence(struct pac_volume *vol);
 

@@ -153,6 +153,11 @@ struct pac_stats {
 	uint64_t io_errors;
 	uint64_t integrity_errors;
 	uint64_t lost_blocks; /* given up by a repair, and not written since; never restarts */
+	/* Bad sectors that cost nothing: what they held was rebuilt, or was not needed. */
+	uint64_t repaired_metadata;
+	/* Blocks beneath bad leaves that were written since, and so have only the journal's entry.
+	 */
+	uint64_t parked_blocks;
 	uint32_t violation_count;
 	struct pac_violation violations[PAC_RECENT_VIOLATIONS]; /* newest first */
 
@@ -179,6 +184,9 @@ struct pac_stats {
 	uint64_t recovered_records;
 	uint64_t dropped_records;
 	uint64_t dropped_blocks;
+	/* With accept_rollback: sealed records that were missing, and branches taken on trust. */
+	uint64_t unknown_records;
+	uint64_t unverified_branches;
 	uint64_t position; /* the last record that the volume holds; never restarts */
 
 	struct pac_progress scrub;

@@ -112,3 +112,16 @@ pac_record_next(const struct pac_record *record, const struct pac_change *prev)
 	}
 	return next < record->changes + record->length ? (const struct pac_change *)next : NULL;
 }
+
+uint32_t
+pac_record_list(const struct pac_record *record,
+		const struct pac_change *changes[PAC_RECORD_CHANGES])
+{
+	const struct pac_change *change = NULL;
+	uint32_t count = 0;
+
+	while ((change = pac_record_next(record, change)) != NULL) {
+		changes[count++] = change;
+	}
+	return count;
+}

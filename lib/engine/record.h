@@ -58,6 +58,12 @@ bool pac_record_verify(const struct pac_record *record, struct pac_hasher *hashe
 const struct pac_change *pac_record_next(const struct pac_record *record,
 					 const struct pac_change *prev);
 
+#define PAC_RECORD_CHANGES (PAC_BLOCK_SIZE / sizeof(struct pac_change))
+
+/* List the changes of such a record, and return how many they are. */
+uint32_t pac_record_list(const struct pac_record *record,
+			 const struct pac_change *changes[PAC_RECORD_CHANGES]);
+
 /* The bytes that have a meaning. The rest of the block is written as zeroes. */
 static inline size_t
 pac_record_size(const struct pac_record *record)

@@ -53,6 +53,59 @@ sealed_infer(struct pac_volume *vol)
 		count -= PAC_MIN(replay->records[count - 1].unsealed, count);
 	}
 	vol->anchored.sealed = position_after(vol, count);
+	if (vol->opts.adopt == PAC_ADOPT_NEWEST) {
+		pac_holes_find_sealed(vol);
+	}
+}
+
+static void
+record_arrived(struct pac_volume *vol, void *arg, uint64_t index, const void *buf)
+{
+	struct pac_replay *replay = arg;
+
+	if (buf != NULL) {
+		memcpy(&replay->records[index], buf, PAC_BLOCK_SIZE);
+	} else if (vol->disk.outage) {
+		pac_volume_stop_unreadable(vol);
+	} else {
+		memset(&replay->records[index], 0, PAC_BLOCK_SIZE);
+		pac_bitset_add(&replay->unreadable, index);
+	}
+}
+
+/* The fault may pass, so writes that are known to have completed are not given up unasked. */
+static void
+chain_end_check(struct pac_volume *vol)
+{
+	uint32_t end = vol->opening->replay.chained;
+	struct pac_bad_sector bad;
+
+	if (end == vol->layout.journal_blocks || vol->opts.clients_restarted ||
+	    vol->opts.accept_rollback || vol->opts.inspect || vol->opts.adopt != PAC_ADOPT_NONE) {
+		return;
+	}
+	bad = pac_replay_sector(vol, end);
+	if (bad.unreadable && vol->anchored.checkpoint.cut.seq + end < pac_owner_completed(vol)) {
+		pac_sector_refuse(vol, &bad, "journal",
+				  "give up the unflushed writes from that record on, with "
+				  "clients_restarted or pacctl recover --accept-rollback");
+	}
+}
+
+static void
+unused_blocks_mend(struct pac_volume *vol)
+{
+	const struct pac_replay *replay = &vol->opening->replay;
+	uint64_t index = replay->chained;
+
+	for (; pac_volume_writes(vol) &&
+	       (index = pac_bitset_next(&replay->unreadable, index)) != PAC_BITSET_END;
+	     index++) {
+		struct pac_bad_sector bad = pac_replay_sector(vol, index);
+
+		pac_sector_repaired(vol, &bad, "an unused block of the journal");
+		pac_open_blank(vol, &bad);
+	}
 }
 
 static void
@@ -60,15 +113,23 @@ scan_finish(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 	uint32_t sealed = pac_replay_sealed(vol);
-	struct pac_position position = position_after(vol, PAC_MIN(sealed, replay->chained));
+	struct pac_position position;
 
+	if (replay->chained < sealed && sealed <= vol->layout.journal_blocks) {
+		pac_holes_bridge(vol);
+		chain_extend(vol);
+	}
+	position = position_after(vol, PAC_MIN(sealed, replay->chained));
 	if (replay->chained < sealed ||
 	    !pac_hash_equal(&position.chain, &vol->anchored.sealed.chain)) {
 		pac_volume_stop_rolled_back(vol, "journal");
 	}
 	if (vol->anchored.state == PAC_SEAL_JOURNAL_CLOSED) {
 		replay->chained = sealed;
+	} else {
+		chain_end_check(vol);
 	}
+	unused_blocks_mend(vol);
 	replay->accepted = replay->record = sealed;
 }
 
@@ -89,6 +150,7 @@ pac_replay_scan(struct pac_volume *vol)
 		replay->records = malloc((size_t)layout->journal_blocks * sizeof(*replay->records));
 		replay->cipher = pac_cipher_create(vol->keys, vol->anchored.nonces);
 		if (replay->records == NULL || replay->cipher == NULL ||
+		    !pac_bitset_init(&replay->unreadable, layout->journal_blocks) ||
 		    !pac_bitset_init(&replay->failed, words) ||
 		    !pac_bitset_init(&replay->kept, words) ||
 		    !pac_bitset_init(&replay->blocks, layout->blocks)) {
@@ -98,8 +160,9 @@ pac_replay_scan(struct pac_volume *vol)
 	}
 
 	chain_extend(vol);
-	/* An adoption needs the highest counter, which may be anywhere. */
-	if ((replay->chained < replay->loaded && !adopts) || replay->loaded == end) {
+	/* An adoption needs the highest counter, which may be anywhere, and so may a hole's end. */
+	if ((replay->chained < replay->loaded && !adopts && !vol->opts.accept_rollback) ||
+	    replay->loaded == end) {
 		if (adopts) {
 			sealed_infer(vol);
 		}
@@ -109,13 +172,13 @@ pac_replay_scan(struct pac_volume *vol)
 	for (; replay->loaded < end; replay->loaded++) {
 		uint64_t seq = vol->anchored.checkpoint.cut.seq + 1 + replay->loaded;
 
-		pac_disk_load(vol, layout->meta, pac_layout_record_block(layout, seq),
-			      &replay->records[replay->loaded], PAC_BLOCK_SIZE);
+		pac_disk_read(vol, layout->meta, pac_layout_record_block(layout, seq),
+			      record_arrived, replay, replay->loaded);
 	}
 	return PAC_STEP_WAIT;
 }
 
-/* If a bad page stops the drain, the entries stay in the pending table. */
+/* If bad pages stop the drain, the entries stay in the pending table. */
 enum pac_step
 pac_replay_prepare(struct pac_volume *vol)
 {
@@ -143,43 +206,6 @@ pac_replay_prepare(struct pac_volume *vol)
 		}
 	}
 	return PAC_STEP_DONE;
-}
-
-/* A page that fails verification is left for the drain, which opens the volume read-only. */
-static void
-leaf_tried(struct pac_volume *vol, struct pac_fetch *fetch, int status)
-{
-	struct pac_replay *replay = &vol->opening->replay;
-
-	replay->fetching &= ~(1ULL << (fetch - replay->fetches));
-	if (status == -EBADMSG) {
-		replay->leaf = vol->layout.leaves;
-	} else if (status != 0) {
-		pac_volume_stop_unreadable(vol);
-	}
-}
-
-enum pac_step
-pac_replay_try_leaves(struct pac_volume *vol)
-{
-	struct pac_replay *replay = &vol->opening->replay;
-
-	while (replay->fetching != UINT64_MAX && replay->leaf < vol->layout.leaves) {
-		uint64_t leaf = pac_bitset_next(&vol->checkpointer.touched, replay->leaf);
-		uint32_t i = __builtin_ctzll(~replay->fetching);
-
-		if (leaf == PAC_BITSET_END) {
-			break;
-		}
-		replay->leaf = leaf + 1;
-		replay->fetching |= 1ULL << i;
-		replay->fetches[i] = (struct pac_fetch){ .leaf = leaf, .done = leaf_tried };
-		pac_tree_fetch(&vol->tree, &replay->fetches[i]);
-	}
-	if (replay->fetching == 0) {
-		return PAC_STEP_DONE;
-	}
-	return pac_tree_poll(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
 }
 
 static void
@@ -215,6 +241,21 @@ pac_replay_publish(struct pac_volume *vol)
 	return PAC_STEP_DONE;
 }
 
+enum pac_step
+pac_replay_drain(struct pac_volume *vol)
+{
+	bool progress = pac_drain_poll(vol);
+
+	progress |= pac_tree_poll(vol);
+	if (progress) {
+		return PAC_STEP_AGAIN;
+	}
+	return !pac_volume_updates(vol) ||
+			       (pac_pending_count(&vol->pending) == 0 && vol->drain.fetching == 0) ?
+		       PAC_STEP_DONE :
+		       PAC_STEP_WAIT;
+}
+
 void
 pac_replay_free(struct pac_volume *vol)
 {
@@ -226,6 +267,7 @@ pac_replay_free(struct pac_volume *vol)
 	} else {
 		pac_pending_fini(&replay->set_aside);
 	}
+	pac_bitset_fini(&replay->unreadable);
 	pac_bitset_fini(&replay->failed);
 	pac_bitset_fini(&replay->kept);
 	pac_bitset_fini(&replay->blocks);

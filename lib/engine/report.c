@@ -11,6 +11,11 @@
 #define VIOLATION_WINDOW_NS  (10 * PAC_NS_PER_S)
 #define VIOLATIONS_IN_WINDOW 10
 
+#define DAMAGED_PAGE                                                                              \
+	"a page of the tree is damaged, so of the blocks beneath it only those that are written " \
+	"anew can be read; if the base does not heal, give up the others with pacctl recover "    \
+	"--mark-lost"
+
 static const struct {
 	int code;
 	const char *text;
@@ -26,6 +31,8 @@ static const struct {
 	[PAC_TROUBLE_RECORD_GONE] = { PAC_E_ANCHOR_MISSING,
 				      "the anchor's record had been deleted, and is stored again: "
 				      "find out what deleted it" },
+	[PAC_TROUBLE_ALTERED_PAGE] = { PAC_E_BAD_PAGE, DAMAGED_PAGE },
+	[PAC_TROUBLE_UNREADABLE_PAGE] = { PAC_E_IO, DAMAGED_PAGE },
 	[PAC_TROUBLE_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
 						   "lease: mend its store, or the way to it" },
 };
@@ -117,26 +124,41 @@ violation_announce(struct pac_volume *vol, struct pac_violation violation)
 		if (violation.in_tree) {
 			pac_report(vol, PAC_LOG_ERROR,
 				   "violation: the tree page above blocks %" PRIu64 " to %" PRIu64
-				   " is not what was written",
-				   violation.block, violation.block + violation.count - 1);
+				   " is not what was written, in %s",
+				   violation.block, violation.block + violation.count - 1,
+				   pac_sector_name(vol, vol->layout.meta, violation.sector).text);
 		} else {
 			pac_report(vol, PAC_LOG_ERROR,
-				   "violation: block %" PRIu64 " is not what was written",
-				   violation.block);
+				   "violation: block %" PRIu64 " is not what was written, in %s",
+				   violation.block,
+				   pac_sector_name(vol, PAC_DEV_DATA, violation.sector).text);
 		}
 		vol->host.ops->violation(vol->host.ctx, &violation);
 	}
 }
 
-int
-pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, bool in_tree)
+/* An honest base may have lost writes, or taken another owner's. That is no alarm. */
+static bool
+mismatch_is_excused(const struct pac_volume *vol)
 {
-	struct pac_violation violation = { block, count, in_tree,
-					   vol->host.ops->now(vol->host.ctx) };
+	return vol->flush_failed || pac_flush_has_doubts(vol) || pac_volume_may_be_taken(vol);
+}
+
+bool
+pac_report_is_certain(const struct pac_volume *vol)
+{
+	return !mismatch_is_excused(vol) && !pac_flush_may_show_loss(vol);
+}
+
+int
+pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, bool in_tree,
+		     uint64_t sector)
+{
+	struct pac_violation violation = { block, count, in_tree, vol->host.ops->now(vol->host.ctx),
+					   sector };
 	struct pac_reporter *reporter = &vol->reporter;
 
-	/* An honest base may have lost writes, or taken another owner's. That is no alarm. */
-	if (vol->flush_failed || pac_flush_has_doubts(vol) || pac_volume_may_be_taken(vol)) {
+	if (mismatch_is_excused(vol)) {
 		vol->stats.io_errors++;
 		return -EIO;
 	}
@@ -225,6 +247,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 				stats->lease_left_ms != 0 &&
 				(vol->swap.state == PAC_SWAP_IDLE || vol->swap.pause == 0);
 	stats->queue_depth = pac_pending_count(&vol->pending);
+	stats->parked_blocks = pac_pending_count(&vol->parking.table);
 	stats->overrides = vol->pending.overrides;
 	stats->free_blocks = pac_space_available(&vol->space);
 	if (vol->space.free_count > 0) {

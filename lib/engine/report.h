@@ -21,6 +21,8 @@ enum pac_trouble {
 	PAC_TROUBLE_ANCHOR,
 	PAC_TROUBLE_RECORD_GONE,
 	PAC_TROUBLE_LEASE,
+	PAC_TROUBLE_ALTERED_PAGE,
+	PAC_TROUBLE_UNREADABLE_PAGE,
 	PAC_TROUBLES,
 };
 
@@ -29,6 +31,8 @@ struct pac_reporter {
 	uint64_t quiet_until[PAC_TROUBLES];
 	uint64_t violation_window_end;
 	uint32_t violations_logged;
+	uint64_t sector_window_end;
+	uint32_t sectors_logged;
 	/* A violation has been announced since the open. */
 	bool base_has_lied;
 	/* Mismatches that wait for this flush to rule out a lost cache: how many, and the first. */
@@ -45,7 +49,11 @@ void pac_report(struct pac_volume *vol, enum pac_log_level level, const char *fo
 void pac_report_trouble(struct pac_volume *vol, enum pac_trouble trouble, const char *detail);
 
 /* Every failed verification of an open volume ends here. Returns the error for the client. */
-int pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, bool in_tree);
+int pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, bool in_tree,
+			 uint64_t sector);
+
+/* Whether a mismatch proves that a base has changed what was written, with no flush to wait for. */
+bool pac_report_is_certain(const struct pac_volume *vol);
 
 bool pac_report_poll(struct pac_volume *vol);
 

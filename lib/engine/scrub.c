@@ -72,6 +72,17 @@ pac_volume_scrub_stop(struct pac_volume *vol)
 	}
 }
 
+void
+pac_scrub_note_repair(struct pac_volume *vol)
+{
+	struct pac_progress *progress = &vol->scrub.task.progress;
+
+	if (vol->scrub.state >= PAC_SCRUB_AUDIT) {
+		progress->bad_metadata++;
+		progress->mended_metadata += pac_volume_updates(vol);
+	}
+}
+
 static enum pac_step
 state_step(struct pac_volume *vol)
 {
@@ -98,7 +109,8 @@ state_step(struct pac_volume *vol)
 	default:
 		return !pac_volume_updates(vol) ||
 				       (vol->anchored.checkpoint.cut.seq >= scrub->target &&
-					!pac_checkpoint_is_ordered(vol)) ?
+					!pac_checkpoint_is_ordered(vol) &&
+					vol->tree.loader.to_mend_count == 0) ?
 			       PAC_STEP_DONE :
 			       PAC_STEP_WAIT;
 	}

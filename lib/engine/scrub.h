@@ -52,6 +52,9 @@ struct pac_scrub {
 
 bool pac_scrub_poll(struct pac_volume *vol);
 
+/* Loading a page has found damage that costs nothing. A scrub that is running counts it. */
+void pac_scrub_note_repair(struct pac_volume *vol);
+
 /* compact.c */
 
 /* The stored blocks of a chunk whose stored neighbours do not all have neighbouring places. */

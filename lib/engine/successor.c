@@ -90,3 +90,22 @@ pac_successor_take(struct pac_volume *vol)
 	anchored->header_digest = marker->header_digest;
 	anchored->header_revision++;
 }
+
+void
+pac_successor_explain(struct pac_volume *vol)
+{
+	struct pac_error *err = &vol->stats.last_error, cause = *err;
+	struct pac_bad_sector bad = pac_front_sector(vol, vol->layout.meta, PAC_HEADER_BLOCK(1));
+
+	if (!bad.unreadable) {
+		bad = pac_front_sector(vol, vol->layout.meta,
+				       PAC_MARKER_BLOCK(vol->anchored.checkpoint.number + 1));
+	}
+	if (bad.unreadable && vol->swap.guarded &&
+	    (cause.code == PAC_E_WRONG_KEY || cause.code == PAC_E_ANCHOR_FOREIGN)) {
+		pac_error_set(
+			err, PAC_E_IO,
+			"%s, and an interrupted rekey may need it: mend the base; otherwise, %s",
+			pac_sector_fault(vol, &bad).text, cause.message);
+	}
+}

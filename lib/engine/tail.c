@@ -11,8 +11,6 @@
 
 #include "engine/open.h"
 
-#define RECORD_CHANGES (PAC_BLOCK_SIZE / sizeof(struct pac_change))
-
 static uint64_t
 entry_number(const struct pac_replay *replay, const struct pac_entry *entry)
 {
@@ -34,6 +32,23 @@ block_write(struct pac_volume *vol, enum pac_dev dev, uint64_t block, const void
 	pac_disk_write(vol, dev, block, bytes, len, block_written, NULL);
 }
 
+/*
+ * A write that the witness knows to have completed is kept, so that its bad sector costs one block.
+ * Any other may have been torn by a power loss. An outage proves neither.
+ */
+static void
+data_unreadable(struct pac_volume *vol, const struct pac_entry *entry)
+{
+	struct pac_replay *replay = &vol->opening->replay;
+	uint64_t number = entry_number(replay, entry);
+
+	if (vol->disk.outage) {
+		pac_volume_stop_unreadable(vol);
+	} else if (replay->records[number * 8 / PAC_BLOCK_SIZE].seq > pac_owner_completed(vol)) {
+		pac_bitset_add(&replay->failed, number);
+	}
+}
+
 static void
 data_arrived(struct pac_volume *vol, void *arg, uint64_t block, const void *buf)
 {
@@ -43,9 +58,8 @@ data_arrived(struct pac_volume *vol, void *arg, uint64_t block, const void *buf)
 	int rc;
 
 	replay->in_flight--;
-	/* Dropping a write for an error would make a passing fault a lasting loss. */
 	if (buf == NULL) {
-		pac_volume_stop_unreadable(vol);
+		data_unreadable(vol, entry);
 		return;
 	}
 	memcpy(copy, buf, sizeof(copy));
@@ -139,14 +153,11 @@ pac_tail_verify(struct pac_volume *vol)
 static void
 record_keep(struct pac_replay *replay, const struct pac_record *record)
 {
-	const struct pac_change *changes[RECORD_CHANGES], *change = NULL;
-	uint32_t count = 0;
+	const struct pac_change *changes[PAC_RECORD_CHANGES];
 
-	while ((change = pac_record_next(record, change)) != NULL) {
-		changes[count++] = change;
-	}
-	while (count > 0) {
-		change = changes[--count];
+	for (uint32_t count = pac_record_list(record, changes); count > 0;) {
+		const struct pac_change *change = changes[--count];
+
 		for (uint32_t i = 0; i < change->count; i++) {
 			if (pac_bitset_add(&replay->blocks, change->block + i) &&
 			    change->type == PAC_CHANGE_WRITE) {

@@ -2,7 +2,9 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "engine/volume.h"
+#include "engine/frame.h"
+
+#include "util/table.h"
 
 bool
 pac_tree_cache_init(const struct pac_volume *vol, const struct pac_shape *shape,
@@ -12,8 +14,17 @@ pac_tree_cache_init(const struct pac_volume *vol, const struct pac_shape *shape,
 	uint64_t frames = (uint64_t)cache_mib * vol->opts.limits.mib_pages * PAC_BLOCK_SIZE /
 			  (PAC_BLOCK_SIZE + state_size);
 
-	return pac_cache_init(cache, PAC_MAX(frames, 2 * shape->height), pac_shape_pages(shape),
-			      state_size);
+	if (!pac_cache_init(cache, PAC_MAX(frames, 2 * shape->height), pac_shape_pages(shape),
+			    state_size)) {
+		return false;
+	}
+	if (vol->tree.kind->outline == NULL || shape->height <= 2) {
+		return true;
+	}
+	cache->outlines =
+		pac_table_alloc_sparse((pac_shape_pages(shape) - shape->first[2]) * shape->fanout,
+				       sizeof(*cache->outlines));
+	return cache->outlines != NULL;
 }
 
 static void
@@ -32,7 +43,8 @@ pac_tree_init(struct pac_volume *vol)
 	struct pac_tree *tree = &vol->tree;
 
 	tree->kind = pac_tree_kind(vol->header.tree);
-	tree->repairing = vol->opts.repair;
+	tree->loader.searches = vol->opts.repair;
+	TAILQ_INIT(&tree->rebuilder.queue);
 	STAILQ_INIT(&tree->queued);
 	TAILQ_INIT(&tree->writable);
 	if (!pac_tree_cache_init(vol, &vol->layout.tree, &tree->cache,
@@ -51,6 +63,11 @@ pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache)
 	struct pac_frame *top = pac_cache_take(cache, tree->top->page, tree->top->level, NULL);
 
 	assert(tree->dirty == 0 && tree->walking == 0);
+	if (cache->outlines != NULL) {
+		memcpy(pac_outlines_of(vol, cache, top->page),
+		       pac_outlines_of(vol, &old, top->page),
+		       vol->layout.fanout * sizeof(*cache->outlines));
+	}
 	*pac_cache_page(cache, top) = *pac_cache_page(&old, tree->top);
 	memcpy(pac_cache_state(cache, top), pac_cache_state(&old, tree->top), old.state_size);
 	pac_cache_settle(cache, top, 0);
@@ -77,245 +94,6 @@ pac_tree_fini(struct pac_tree *tree)
 	pac_bitset_fini(&tree->moved);
 }
 
-static uint64_t
-frame_index(const struct pac_volume *vol, const struct pac_frame *frame)
-{
-	return frame->page - vol->layout.tree.first[frame->level];
-}
-
-/* Which of its parent's children a frame's page is. */
-static uint32_t
-frame_child(const struct pac_volume *vol, const struct pac_frame *frame)
-{
-	return frame_index(vol, frame) & (vol->layout.fanout - 1);
-}
-
-static struct pac_branch
-frame_branch(struct pac_volume *vol, const struct pac_frame *frame)
-{
-	const uint64_t *first = &vol->layout.tree.first[frame->level];
-
-	return (struct pac_branch){
-		.page = pac_cache_page(&vol->tree.cache, frame),
-		.state = pac_cache_state(&vol->tree.cache, frame),
-		.level = frame->level,
-		.index = frame_index(vol, frame),
-		.width = frame->parent != NULL ? vol->layout.fanout : first[0] - first[-1],
-		.arity = vol->header.arity,
-		.hasher = vol->tree_hasher,
-		.hash_count = &vol->stats.hashes,
-	};
-}
-
-/* Whether a page has no entry or child, and so has the zero hash. */
-static bool
-frame_is_zero(const struct pac_volume *vol, const struct pac_frame *frame)
-{
-	return pac_is_zero(pac_cache_page(&vol->tree.cache, frame),
-			   frame->level == 0 ? PAC_BLOCK_SIZE :
-					       vol->layout.fanout * sizeof(struct pac_hash));
-}
-
-static bool
-frame_decode(struct pac_volume *vol, const struct pac_frame *frame)
-{
-	struct pac_branch branch;
-
-	if (frame->level == 0) {
-		return true;
-	}
-	branch = frame_branch(vol, frame);
-	return vol->tree.kind->decode(&branch);
-}
-
-/* Where the trusted hash of a frame's page is kept. */
-static struct pac_hash *
-frame_hash(struct pac_volume *vol, const struct pac_frame *frame)
-{
-	if (frame->parent == NULL) {
-		return &vol->tree.root;
-	}
-	return &pac_cache_page(&vol->tree.cache, frame->parent)->children[frame_child(vol, frame)];
-}
-
-/* The last step in hashing a page that is not zero. */
-static struct pac_hash_job
-frame_job(struct pac_volume *vol, const struct pac_frame *frame)
-{
-	struct pac_branch branch;
-
-	if (frame->level == 0) {
-		return pac_page_job(PAC_DOMAIN_TREE, 0, frame->page,
-				    pac_cache_page(&vol->tree.cache, frame));
-	}
-	branch = frame_branch(vol, frame);
-	/* cppcheck-suppress returnDanglingLifetime ; the job points into the cache */
-	return vol->tree.kind->prepare(&branch);
-}
-
-static uint64_t
-frame_block(const struct pac_volume *vol, const struct pac_frame *frame)
-{
-	return pac_shape_block(&vol->layout.tree, frame->page,
-			       pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page));
-}
-
-/* A page of this level has 2^shift leaves beneath it. */
-static uint32_t
-level_shift(const struct pac_volume *vol, uint32_t level)
-{
-	return level * __builtin_ctz(vol->layout.fanout);
-}
-
-static void page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf);
-
-static void
-frame_blank(struct pac_volume *vol, struct pac_frame *frame)
-{
-	static const union pac_page zero;
-
-	pac_store_words(pac_cache_page(&vol->tree.cache, frame), &zero, sizeof(zero));
-	frame_decode(vol, frame);
-	pac_cache_settle(&vol->tree.cache, frame, 0);
-}
-
-static void
-epoch_follow(struct pac_volume *vol)
-{
-	struct pac_tree *tree = &vol->tree;
-
-	if (tree->epoch != pac_flush_epoch(&vol->disk.flusher)) {
-		tree->epoch = pac_flush_epoch(&vol->disk.flusher);
-		tree->epoch_stamp = tree->stamps;
-	}
-}
-
-static void
-page_read(struct pac_volume *vol, struct pac_frame *frame)
-{
-	epoch_follow(vol);
-	frame->stamp = ++vol->tree.stamps;
-	pac_disk_read(vol, vol->layout.meta, frame_block(vol, frame), page_arrived, frame, 0);
-}
-
-/* The page map may be what is wrong, so a repair looks into the other slot before it gives up. */
-static void
-page_reject(struct pac_volume *vol, struct pac_frame *frame)
-{
-	struct pac_tree *tree = &vol->tree;
-	uint64_t leaves = 1ULL << level_shift(vol, frame->level);
-	uint64_t block = frame_index(vol, frame) * leaves * PAC_LEAF_ENTRIES;
-	uint64_t count = PAC_MIN(leaves * PAC_LEAF_ENTRIES, vol->layout.blocks - block);
-
-	epoch_follow(vol);
-	if (frame->stamp <= tree->epoch_stamp) {
-		page_read(vol, frame);
-		return;
-	}
-	if (tree->repairing) {
-		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
-		tree->in_other_slot = !tree->in_other_slot;
-	}
-	if (tree->in_other_slot) {
-		page_read(vol, frame);
-	} else if (frame->parent == NULL) {
-		pac_cache_settle(&tree->cache, frame, -EBADMSG);
-	} else if (tree->repairing) {
-		pac_report_violation(vol, block, count, true);
-		tree->given_up = (frame_index(vol, frame) + 1) * leaves;
-		frame_blank(vol, frame);
-		pac_tree_touch(tree, frame);
-	} else {
-		pac_cache_settle(&tree->cache, frame,
-				 pac_report_violation(vol, block, count, true));
-	}
-}
-
-static void
-page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
-{
-	struct pac_tree *tree = &vol->tree;
-	struct pac_frame *frame = arg;
-
-	(void)tag;
-	tree->stirred = true;
-	if (buf == NULL) {
-		pac_cache_settle(&tree->cache, frame, -EIO);
-		return;
-	}
-	pac_store_words(pac_cache_page(&tree->cache, frame), buf, PAC_BLOCK_SIZE);
-	if (frame_is_zero(vol, frame) || !frame_decode(vol, frame)) {
-		page_reject(vol, frame);
-		return;
-	}
-	tree->arrived[tree->arrived_count++] = frame;
-}
-
-static struct pac_frame *
-page_load(struct pac_volume *vol, uint64_t page, uint32_t level, struct pac_frame *parent)
-{
-	struct pac_frame *frame = pac_cache_take(&vol->tree.cache, page, level, parent);
-
-	frame->stamp = ++vol->tree.stamps;
-	if (pac_hash_is_zero(frame_hash(vol, frame))) {
-		frame_blank(vol, frame);
-	} else {
-		vol->stats.cache_misses++;
-		page_read(vol, frame);
-	}
-	return frame;
-}
-
-/* The moment at which a page from the base becomes trusted. */
-static void
-arrivals_verify(struct pac_volume *vol)
-{
-	struct pac_tree *tree = &vol->tree;
-	struct pac_hash_job jobs[PAC_HASH_BATCH];
-
-	while (tree->arrived_count > 0) {
-		uint32_t count = PAC_MIN(tree->arrived_count, PAC_HASH_BATCH);
-		struct pac_frame **frames = &tree->arrived[tree->arrived_count -= count];
-
-		for (uint32_t i = 0; i < count; i++) {
-			jobs[i] = frame_job(vol, frames[i]);
-		}
-		pac_volume_hash(vol, jobs, count);
-		for (uint32_t i = 0; i < count; i++) {
-			if (pac_page_verify(&jobs[i], frame_hash(vol, frames[i]), &vol->layout)) {
-				tree->in_other_slot = false;
-				pac_cache_settle(&tree->cache, frames[i], 0);
-			} else {
-				page_reject(vol, frames[i]);
-			}
-		}
-	}
-}
-
-enum pac_step
-pac_tree_load(struct pac_volume *vol)
-{
-	const struct pac_shape *shape = &vol->layout.tree;
-	struct pac_tree *tree = &vol->tree;
-
-	if (tree->top == NULL) {
-		tree->root = vol->anchored.checkpoint.root;
-		tree->top = page_load(vol, pac_shape_pages(shape) - 1, shape->height - 1, NULL);
-		tree->top->pins++;
-	}
-	arrivals_verify(vol);
-
-	if (tree->top->state == PAC_FRAME_LOADING) {
-		return PAC_STEP_WAIT;
-	}
-	if (tree->top->status == -EIO) {
-		pac_volume_stop_unreadable(vol);
-	} else if (tree->top->status != 0) {
-		pac_volume_stop_rolled_back(vol, "Merkle root");
-	}
-	return PAC_STEP_DONE;
-}
-
 void
 pac_tree_fetch(struct pac_tree *tree, struct pac_fetch *fetch)
 {
@@ -339,12 +117,12 @@ walk_step(struct pac_volume *vol, struct pac_fetch *fetch)
 
 	while (frame->state == PAC_FRAME_READY && frame->level > 0) {
 		uint32_t level = frame->level - 1;
-		uint64_t page =
-			vol->layout.tree.first[level] + (fetch->leaf >> level_shift(vol, level));
+		uint64_t page = vol->layout.tree.first[level] +
+				(fetch->leaf >> pac_level_shift(vol, level));
 		struct pac_frame *child = pac_cache_find(&vol->tree.cache, page);
 
 		if (child == NULL) {
-			child = page_load(vol, page, level, frame);
+			child = pac_load_page(vol, page, level, frame);
 		}
 		pac_store(&frame->referenced, true);
 		child->pins++;
@@ -404,6 +182,7 @@ void
 pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame)
 {
 	frame->changed = frame->stale = true;
+	frame->needs_mending = false;
 	if (!frame->dirty) {
 		TAILQ_INSERT_TAIL(&tree->writable, frame, link);
 	}
@@ -475,11 +254,11 @@ hash_pass_up(struct pac_volume *vol, struct pac_frame *frame, const struct pac_h
 	struct pac_branch branch;
 
 	frame->stale = false;
-	pac_store_words(frame_hash(vol, frame), hash, sizeof(*hash));
+	pac_store_words(pac_frame_hash(vol, frame), hash, sizeof(*hash));
 	if (frame->parent != NULL) {
 		pac_tree_touch(&vol->tree, frame->parent);
-		branch = frame_branch(vol, frame->parent);
-		vol->tree.kind->child_changed(&branch, frame_child(vol, frame));
+		branch = pac_frame_branch(vol, frame->parent);
+		vol->tree.kind->child_changed(&branch, pac_frame_child(vol, frame));
 	}
 }
 
@@ -492,8 +271,8 @@ pac_tree_rehash(struct pac_volume *vol, struct pac_frame *leaf)
 		if (!frame->stale) {
 			continue;
 		}
-		if (!frame_is_zero(vol, frame)) {
-			job = frame_job(vol, frame);
+		if (!pac_frame_is_zero(vol, frame)) {
+			job = pac_frame_job(vol, frame);
 			pac_volume_hash(vol, &job, 1);
 		}
 		hash_pass_up(vol, frame, &job.hash);
@@ -504,9 +283,9 @@ void
 pac_tree_warm(struct pac_volume *vol, struct pac_frame *leaf)
 {
 	for (struct pac_frame *frame = leaf; frame->parent != NULL; frame = frame->parent) {
-		struct pac_branch branch = frame_branch(vol, frame->parent);
+		struct pac_branch branch = pac_frame_branch(vol, frame->parent);
 
-		if (vol->tree.kind->warm(&branch, frame_child(vol, frame))) {
+		if (vol->tree.kind->warm(&branch, pac_frame_child(vol, frame))) {
 			pac_tree_touch(&vol->tree, frame->parent);
 			vol->tree.reshaped = true;
 			vol->stats.splays++;
@@ -520,31 +299,17 @@ pac_tree_depth(struct pac_volume *vol, const struct pac_frame *leaf)
 	uint32_t depth = 0;
 
 	for (const struct pac_frame *frame = leaf; frame->parent != NULL; frame = frame->parent) {
-		struct pac_branch branch = frame_branch(vol, frame->parent);
+		struct pac_branch branch = pac_frame_branch(vol, frame->parent);
 
-		depth += vol->tree.kind->depth(&branch, frame_child(vol, frame));
+		depth += vol->tree.kind->depth(&branch, pac_frame_child(vol, frame));
 	}
 	return depth;
-}
-
-/* A frame's page as the base holds it, perhaps in scratch. */
-static const union pac_page *
-frame_encode(struct pac_volume *vol, const struct pac_frame *frame, union pac_page *scratch)
-{
-	struct pac_branch branch;
-
-	if (frame->level == 0) {
-		return pac_cache_page(&vol->tree.cache, frame);
-	}
-	branch = frame_branch(vol, frame);
-	vol->tree.kind->encode(&branch, scratch);
-	return scratch;
 }
 
 uint64_t
 pac_tree_stored_at(const struct pac_volume *vol, const struct pac_frame *frame)
 {
-	return frame_is_zero(vol, frame) ? 0 : frame_block(vol, frame);
+	return pac_frame_is_zero(vol, frame) ? 0 : pac_frame_block(vol, frame);
 }
 
 bool
@@ -552,7 +317,7 @@ pac_tree_matches(struct pac_volume *vol, const struct pac_frame *frame, const vo
 {
 	union pac_page scratch;
 
-	return memcmp(frame_encode(vol, frame, &scratch), bytes, sizeof(scratch)) == 0;
+	return memcmp(pac_frame_encode(vol, frame, &scratch), bytes, sizeof(scratch)) == 0;
 }
 
 /* The pages above the leaves have higher numbers in the new shape, and their slots stay. */
@@ -576,7 +341,7 @@ pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_
 	union pac_page old_top = { 0 };
 
 	assert(tree->dirty == 0 && tree->walking == 0);
-	frame_encode(vol, tree->top, &old_top);
+	pac_frame_encode(vol, tree->top, &old_top);
 	slots_renumber(&vol->maps[PAC_MAP_PAGES], &vol->layout.tree, shape);
 	vol->layout = *layout;
 	PAC_SWAP(tree->cache, *cache);
@@ -589,12 +354,12 @@ pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_
 			frame->pins++;
 		}
 		if (level > old_level) {
-			frame_blank(vol, frame);
+			pac_frame_blank(vol, frame);
 		}
 	}
 	assert(frame != NULL);
 	*pac_cache_page(&tree->cache, frame) = old_top;
-	frame_decode(vol, frame);
+	pac_frame_decode(vol, frame);
 	pac_cache_settle(&tree->cache, frame, 0);
 	pac_tree_touch(tree, frame);
 }
@@ -604,8 +369,11 @@ page_write(struct pac_volume *vol, struct pac_frame *frame)
 {
 	struct pac_tree *tree = &vol->tree;
 	union pac_page scratch;
-	const union pac_page *page = frame_encode(vol, frame, &scratch);
+	const union pac_page *page = pac_frame_encode(vol, frame, &scratch);
 
+	if (pac_frame_outline(vol, frame) != NULL) {
+		*pac_frame_outline(vol, frame) = tree->kind->outline(page);
+	}
 	/* The slot that the last checkpoint uses is never written. */
 	if (pac_bitset_add(&tree->moved, frame->page)) {
 		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
@@ -613,7 +381,7 @@ page_write(struct pac_volume *vol, struct pac_frame *frame)
 	pac_erase_spare_slot(&vol->reencryption.wiper, frame->page,
 			     pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page));
 	tree->writing++;
-	pac_disk_write(vol, vol->layout.meta, frame_block(vol, frame), page, sizeof(*page),
+	pac_disk_write(vol, vol->layout.meta, pac_frame_block(vol, frame), page, sizeof(*page),
 		       page_written, frame);
 }
 
@@ -638,7 +406,7 @@ batch_write(struct pac_volume *vol)
 		frame->changed = false;
 		frame->writing = true;
 		frame->stamp = ++tree->stamps;
-		if (frame_is_zero(vol, frame)) {
+		if (pac_frame_is_zero(vol, frame)) {
 			hash_pass_up(vol, frame, &g_zero_hash);
 			page_stored(tree, frame);
 			continue;
@@ -646,7 +414,7 @@ batch_write(struct pac_volume *vol)
 		page_write(vol, frame);
 		if (frame->stale) {
 			frames[count] = frame;
-			jobs[count++] = frame_job(vol, frame);
+			jobs[count++] = pac_frame_job(vol, frame);
 		}
 	}
 
@@ -664,8 +432,9 @@ pac_tree_poll(struct pac_volume *vol)
 	uint32_t headroom = PAC_MAX(vol->layout.tree.height, tree->max_dirty / 8);
 	bool progress = tree->stirred;
 
+	progress |= !TAILQ_EMPTY(&tree->rebuilder.queue) && pac_rebuild_poll(vol);
 	if (tree->stirred) {
-		arrivals_verify(vol);
+		pac_load_verify(vol);
 		walks_advance(vol);
 	}
 	if (tree->dirty - tree->writing + headroom > tree->max_dirty && pac_volume_updates(vol)) {

@@ -17,6 +17,8 @@
 #include "engine/branch.h"
 #include "engine/cache.h"
 #include "engine/disk.h"
+#include "engine/load.h"
+#include "engine/rebuild.h"
 #include "engine/step.h"
 #include "util/bitset.h"
 
@@ -26,7 +28,7 @@ struct pac_fetch {
 	/* With 0, the leaf is cached during the call. Else -EBADMSG or -EIO. May fetch again. */
 	void (*done)(struct pac_volume *vol, struct pac_fetch *fetch, int status);
 
-	/* The lowest page reached so far, pinned. */
+	/* The lowest page reached so far, pinned. After a failure, the one that has failed. */
 	struct pac_frame *frame;
 	STAILQ_ENTRY(pac_fetch) link;
 };
@@ -38,6 +40,7 @@ struct pac_tree {
 	struct pac_frame *top;
 	/* Up to date whenever no page is dirty. */
 	struct pac_hash root;
+	struct pac_outline root_outline;
 
 	/*
 	 * Only so many fetches walk at once, and only so many frames are dirty, that each walk
@@ -50,9 +53,6 @@ struct pac_tree {
 	STAILQ_HEAD(, pac_fetch) queued;
 	struct pac_fetch *walks[PAC_DISK_READS];
 	uint32_t walking;
-	/* Pages that were read, and wait to be hashed together. */
-	struct pac_frame *arrived[PAC_DISK_READS];
-	uint32_t arrived_count;
 	bool stirred; /* some walk can move */
 	bool paused; /* no walk starts */
 
@@ -62,20 +62,12 @@ struct pac_tree {
 	TAILQ_HEAD(, pac_frame) writable;
 	/* Pages that have moved to their other slot since the last checkpoint. */
 	struct pac_bitset moved;
-	/* A splay has changed the tree since the last checkpoint. */
+	/* A splay or a mending has changed the tree since the last checkpoint. */
 	bool reshaped;
 	uint64_t stamps;
-	/* The flusher's epoch, and the last stamp from before it. */
-	uint64_t epoch;
-	uint64_t epoch_stamp;
 
-	/*
-	 * For a repair, which fetches one leaf at a time, in order. A page that fails in both its
-	 * slots is taken for an empty one, and given_up moves to the leaf behind it.
-	 */
-	bool repairing;
-	bool in_other_slot;
-	uint64_t given_up;
+	struct pac_loader loader;
+	struct pac_rebuilder rebuilder;
 };
 
 /* Returns false without memory. */
@@ -98,9 +90,6 @@ void pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache,
 
 /* Hold back new fetches, or let them go on. */
 void pac_tree_pause(struct pac_tree *tree, bool paused);
-
-/* Read and verify the root of the anchor's checkpoint. A failure stops the volume. */
-enum pac_step pac_tree_load(struct pac_volume *vol);
 
 bool pac_tree_poll(struct pac_volume *vol);
 

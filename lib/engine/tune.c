@@ -29,7 +29,7 @@ uint32_t
 pac_tune_max_replaced(const struct pac_volume *vol, const struct pac_tuning *tuning)
 {
 	return 2 * (vol->opts.limits.unsealed_blocks + tuning->queue_size) +
-	       pac_admit_discard_limit(&vol->opts.limits);
+	       pac_admit_discard_limit(&vol->opts.limits) + PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES;
 }
 
 void

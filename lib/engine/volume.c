@@ -70,6 +70,8 @@ parts_init(struct pac_volume *vol)
 	return vol->tree_hasher != NULL && vol->journal_hasher != NULL &&
 	       pac_keys_derive_secret(vol->keys, &vol->header) == 0 && pac_flush_equip(vol) &&
 	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
+	       pac_pending_init(&vol->parking.table, PAC_PARKED_LEAVES * PAC_LEAF_NODES,
+				layout->leaves) &&
 	       pac_tree_init(vol) &&
 	       pac_space_init(&vol->space, layout, pac_tune_max_replaced(vol, &opts->tuning)) &&
 	       pac_bitset_init(&vol->checkpointer.touched, layout->leaves) &&
@@ -108,6 +110,7 @@ pac_volume_free(struct pac_volume *vol)
 		pac_map_fini(&vol->maps[id]);
 	}
 	pac_pending_fini(&vol->pending);
+	pac_pending_fini(&vol->parking.table);
 	pac_tree_fini(&vol->tree);
 	pac_space_fini(&vol->space);
 	pac_bitset_fini(&vol->checkpointer.touched);

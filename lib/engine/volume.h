@@ -26,11 +26,13 @@
 #include "engine/map.h"
 #include "engine/outage.h"
 #include "engine/owner.h"
+#include "engine/parking.h"
 #include "engine/pending.h"
 #include "engine/reencrypt.h"
 #include "engine/report.h"
 #include "engine/scrub.h"
 #include "engine/seal.h"
+#include "engine/sector.h"
 #include "engine/space.h"
 #include "engine/swap.h"
 #include "engine/tune.h"
@@ -95,6 +97,7 @@ struct pac_volume {
 
 	struct pac_shared shared;
 	struct pac_pending pending;
+	struct pac_parking parking;
 	struct pac_map maps[PAC_MAPS];
 	struct pac_tree tree;
 
@@ -184,6 +187,9 @@ void pac_volume_stop_rolled_back(struct pac_volume *vol, const char *part);
 
 /* front.c: another, for what pac_keys_unwrap() has returned. */
 void pac_volume_stop_locked(struct pac_volume *vol, int rc);
+
+/* Start to write the data base's label. done may be NULL. */
+void pac_label_write(struct pac_volume *vol, pac_block_fn done, void *arg);
 
 /* mail.c */
 

@@ -164,6 +164,11 @@ pass_begin(struct pac_volume *vol)
 	struct pac_wiper *wiper = &vol->reencryption.wiper;
 	struct pac_task *task = &vol->reencryption.task;
 
+	/* A parked entry's place is neither free nor in the map, so no pass would tick it off. */
+	if (vol->parking.leaves > 0) {
+		task->failed = true;
+		return;
+	}
 	if (wiper->setbacks >= MAX_SETBACKS) {
 		pac_error_set(&vol->stats.last_error, PAC_E_IO,
 			      "the base keeps failing writes, or being reset, so old ciphertext "

@@ -134,10 +134,12 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	assert(ok);
 	map_load(&map);
 	if (altered != NULL) {
-		assert(g_vol.state == PAC_STATE_FAILED);
-		assert(g_vol.stats.last_error.code == PAC_E_ROLLBACK);
+		uint64_t page = choice / 4 % PAGES;
+
+		assert(map.damaged && pac_bitset_has(&map.lost, page));
+		assert(pac_is_zero(&map.pages[page], PAC_BLOCK_SIZE));
 	} else {
-		assert(g_vol.state == PAC_STATE_OPENING);
+		assert(!map.damaged);
 		assert(memcmp(map.pages, g_pages, sizeof(g_pages)) == 0);
 	}
 	pac_map_fini(&map);

@@ -14,6 +14,7 @@
 #include "medium.h"
 #include "model.h"
 #include "places.h"
+#include "sectors.h"
 #include "survivors.h"
 #include "trees.h"
 #include "upkeep.h"
@@ -68,6 +69,7 @@ check_state(void)
 		  "P4-false-alarm", "integrity errors on an honest base: %s",
 		  stats->last_error.message);
 	upkeep_check(stats, false);
+	sectors_check_state(stats);
 	SIM_CHECK(
 		stats->state == (g_config.opts.inspect ? PAC_STATE_INSPECTED : PAC_STATE_ONLINE) ||
 			(g_sim.excuses & causes[stats->state]),
@@ -165,6 +167,10 @@ resume_service(void)
 		  "an idle volume has stopped checking its anchor");
 	if (g_config.opts.tuning.seal_interval_ms != 0) {
 		model_seal(model_tick());
+		SIM_CHECK(places_all_in_checkpoint() || model_is_damaged() ||
+				  g_boot.stats.parked_blocks > 0,
+			  "timed-checkpoint",
+			  "an idle volume has records that no checkpoint holds");
 	}
 	if (!(g_sim.excuses & (SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR)) || disk_has_lost_writes()) {
 		return true;
@@ -194,10 +200,14 @@ audit_space(void)
 	}
 	check_state();
 	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged()) {
-		SIM_CHECK(places_all_in_checkpoint() && g_boot.stats.queue_depth == 0,
+		SIM_CHECK((places_all_in_checkpoint() || g_boot.stats.parked_blocks > 0) &&
+				  g_boot.stats.queue_depth == 0,
 			  "root-barrier", "an operator's seal left records outside the checkpoint");
 		pac_volume_get_info(g_sim.vol, &info);
-		places_audit(&info, &g_boot.stats);
+		/* The entry that a parked one replaces keeps its place. */
+		if (g_boot.stats.parked_blocks == 0) {
+			places_audit(&info, &g_boot.stats);
+		}
 	}
 	return true;
 }
@@ -218,6 +228,7 @@ start_close(void *arg)
 	if (g_boot.destroys) {
 		/* It leaves alone what reads as blank. */
 		medium_resync();
+		sectors_heal();
 		pac_volume_destroy(g_sim.vol, call_done, "the destroy");
 	} else {
 		pac_volume_close(g_sim.vol, call_done, "the close");

@@ -10,6 +10,7 @@
 #include "disk.h"
 #include "model.h"
 #include "places.h"
+#include "sectors.h"
 #include "scheduler.h"
 #include "survivors.h"
 #include "tuning.h"
@@ -76,6 +77,7 @@ check_status(const struct client_io *cio, int status)
 		return;
 	}
 	g_count.failed_ios++;
+	sectors_check_failure(type, cio->io.offset, cio->io.length);
 	if (type != PAC_IO_READ) {
 		causes |= SIM_EXCUSE_ANCHOR;
 	}
@@ -121,8 +123,8 @@ static void
 check_flush(const struct client_io *cio)
 {
 	if (g_config.opts.seal_mode == PAC_SEAL_ROOT && g_sim.excuses == 0 &&
-	    !upkeep_has_rewritten() && g_changes_outstanding == 0 &&
-	    g_last_change_end < cio->start) {
+	    g_sim.vol->parking.leaves == 0 && !upkeep_has_rewritten() &&
+	    g_changes_outstanding == 0 && g_last_change_end < cio->start) {
 		SIM_CHECK(places_all_in_checkpoint(), "root-barrier",
 			  "a flush ended before its checkpoint");
 	}

@@ -4,6 +4,8 @@
 
 #include "config.h"
 
+#include "engine/record.h"
+
 #include "model.h"
 
 #define LEAF_BLOCKS 96
@@ -176,6 +178,15 @@ config_choose_volume(void)
 		  opts->limits.journal_blocks, opts->limits.spare_floor);
 }
 
+void
+config_make_roomy(void)
+{
+	struct pac_limits *limits = &g_config.opts.limits;
+
+	limits->journal_blocks = PAC_MAX(limits->journal_blocks, 8);
+	limits->spare_floor = PAC_CHANGE_BLOCKS + 2 * PAC_LEAF_ENTRIES;
+}
+
 bool
 config_can_rotate(void)
 {
@@ -218,6 +229,7 @@ config_choose_tuning(void)
 	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
 	limits->wipe_margin = 12000;
 	limits->outage_ms = SIM_PICK(20, 200, 25000);
+	limits->checkpoint_ms = SIM_PICK(2, 55000);
 	limits->seal_grace_ms = SIM_PICK(0, 1, 50, 5000);
 	limits->anchor_check_ms = SIM_PICK(0, 0, 0, 0, 1, 20);
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
@@ -271,6 +283,9 @@ config_choose_faults(uint32_t hazards, bool for_open)
 	}
 	if (hazards == SIM_HAZARD_LAPSES && !for_open) {
 		g_faults.lease_lapse = SIM_PICK(1, 2, 4, 10);
+	}
+	if (hazards == SIM_HAZARD_SECTORS && !for_open) {
+		g_faults.bad_sector = SIM_PICK(0, 10, 100);
 	}
 	if (hazards & SIM_HAZARD_MEMORY) {
 		g_faults.allocation = for_open ? sometimes(8, 60) : sometimes(8, 16);

@@ -67,6 +67,7 @@ struct sim_faults {
 	/* Lies and bad blocks spare what every open reads, so that recovery has to cope. */
 	bool deep;
 	/* Damage to the medium, which never heals. */
+	uint32_t bad_sector;
 	uint32_t tamper;
 	uint32_t anchor_error;
 	uint32_t anchor_outage;
@@ -91,12 +92,17 @@ enum sim_hazard {
 	/* Many lapses of the lease, which fail writes at every stage and leave the volume online.
 	 */
 	SIM_HAZARD_LAPSES = 1 << 7,
+	/* Only on its own: lasting bad sectors. */
+	SIM_HAZARD_SECTORS = 1 << 12,
 };
 
 extern struct sim_config g_config;
 extern struct sim_faults g_faults;
 
 void config_choose_volume(void);
+
+/* Give it a journal and spare space that are large enough for a bad leaf, as real volumes have. */
+void config_make_roomy(void);
 
 /* The volume has this size now. Cells that come into view are blank. */
 void config_set_size(uint64_t blocks);

@@ -12,6 +12,7 @@
 #include "medium.h"
 #include "model.h"
 #include "places.h"
+#include "sectors.h"
 #include "scheduler.h"
 #include "strays.h"
 #include "trees.h"
@@ -156,6 +157,9 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 	const uint8_t *truth = medium_read_leg(dev, block, leg);
 	uint64_t dice = block_dice(dev, block);
 
+	if (sectors_enabled()) {
+		return sectors_answer(dev, block, truth, scratch);
+	}
 	if (is_spared(dev, block)) {
 		return truth;
 	}
@@ -202,6 +206,7 @@ transfer(const struct request *req, uint32_t first, uint32_t end)
 		} else {
 			pac_iov_gather(&cursor, scratch + offset, count * SIM_SECTOR);
 			medium_write(io->dev, block, scratch, pac_mask(sector, count), req->ticket);
+			sectors_written(io->dev, block);
 			/* A failed write does the most harm just after the block's next one. */
 			strays_settle(io->dev, block, 1, 2);
 		}
@@ -443,6 +448,7 @@ execute(void *arg)
 	if (req->io->type == PAC_DEV_WRITE && req->thread == SIM_UPDATER) {
 		anchor_maybe_upset();
 	}
+	sectors_maybe_spoil(g_faults.bad_sector);
 	if (sim_one_in(g_faults.tamper)) {
 		medium_tamper();
 		model_damage();
@@ -490,7 +496,8 @@ choose_outcome(struct request *req)
 	}
 	switch (req->io->type) {
 	case PAC_DEV_READ:
-		if (sim_one_in(g_faults.read_error) || is_bad_block(req->io->dev, req->io->block)) {
+		if (sim_one_in(g_faults.read_error) || is_bad_block(req->io->dev, req->io->block) ||
+		    sectors_fail(req->io)) {
 			fail(req, -EIO, &g_count.read_errors);
 		}
 		break;

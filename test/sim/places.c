@@ -10,7 +10,7 @@
 #include "model.h"
 #include "scheduler.h"
 
-#include "engine/volume.h"
+#include "engine/open.h"
 
 #define MAX_JOURNAL 128
 #define BLOCK_SLOTS 8192
@@ -44,6 +44,10 @@ static uint64_t g_newest;
 /* The most places that any boot was allowed, or PAC_NEVER once a compaction has had its way. */
 static uint64_t g_ceiling;
 
+/* The blocks that this open has copied to other places. Its checkpoint makes that so. */
+static struct pac_move g_moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
+static uint32_t g_move_count;
+
 void
 places_reset(void)
 {
@@ -58,7 +62,7 @@ places_reset(void)
 void
 places_boot(void)
 {
-	g_newest = 0;
+	g_newest = g_move_count = 0;
 }
 
 void
@@ -156,6 +160,10 @@ places_anchor_changed(const uint8_t *record)
 	SIM_CHECK(seal.sealed.seq >= g_sealed.seq, "seal-went-back",
 		  "the sealed position fell from %" PRIu64 " to %" PRIu64, g_sealed.seq,
 		  seal.sealed.seq);
+	for (; g_move_count > 0 && seal.state == PAC_SEAL_READY; g_move_count--) {
+		map_block(g_moves[g_move_count - 1].block, g_moves[g_move_count - 1].entry.place);
+		g_count.relocations++;
+	}
 	while (g_sealed.seq < seal.sealed.seq) {
 		apply_record(++g_sealed.seq);
 	}
@@ -247,10 +255,23 @@ check_thin(uint64_t place)
 		  number, live);
 }
 
+/* A growth's own checkpoint carries parked entries into the journal that it adds. */
+static void
+note_new_journal_write(uint64_t block, struct pac_iov_cursor cursor)
+{
+	const struct pac_layout *layout = &g_sim.vol->layout;
+
+	if (block - layout->journal_start < layout->journal_blocks) {
+		pac_iov_gather(&cursor, (uint8_t *)&g_records[block - layout->journal_start],
+			       PAC_BLOCK_SIZE);
+	}
+}
+
 void
 places_check_write(const struct pac_dev_io *io)
 {
 	const struct pac_layout *layout = header_layout();
+	const struct pac_opening *opening = g_sim.vol->opening;
 
 	if (model_is_damaged() || g_sim.vol->scrub.task.options.compact) {
 		g_ceiling = PAC_NEVER;
@@ -260,6 +281,10 @@ places_check_write(const struct pac_dev_io *io)
 	}
 	if (scheduler_thread() != SIM_UPDATER) {
 		check_thin(io->block + io->count - 1);
+	}
+	if (opening != NULL && opening->relocator.copying && io->dev == PAC_DEV_DATA &&
+	    io->block == opening->relocator.moves[opening->relocator.count].entry.place) {
+		g_moves[g_move_count++] = opening->relocator.moves[opening->relocator.count];
 	}
 	for (uint32_t i = 0; i < io->count; i++) {
 		struct pac_iov_cursor cursor = { io->iov, 0 };
@@ -278,6 +303,8 @@ places_check_write(const struct pac_dev_io *io)
 		} else if (io->dev == layout->meta &&
 			   block - layout->journal_start < layout->journal_blocks) {
 			check_journal_write(block, cursor);
+		} else if (io->dev == layout->meta) {
+			note_new_journal_write(block, cursor);
 		}
 	}
 }
@@ -364,6 +391,45 @@ places_is_deep(enum pac_dev dev, uint64_t block)
 {
 	return (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) ||
 	       places_page_at(dev, block) < pac_shape_pages(&header_layout()->tree) - 1;
+}
+
+uint64_t
+places_block_at(uint64_t place)
+{
+	for (uint32_t i = 0; i < BLOCK_SLOTS; i++) {
+		if (g_sealed.map[i].place == place - header_layout()->first_place + 1) {
+			return g_sealed.map[i].block - 1;
+		}
+	}
+	return UINT64_MAX;
+}
+
+const struct pac_record *
+places_record_at(uint64_t block)
+{
+	uint64_t slot = block - header_layout()->journal_start;
+
+	return slot < header_layout()->journal_blocks && g_records[slot].seq > g_sealed.cut &&
+			       g_records[slot].seq <= g_sealed.seq ?
+		       &g_records[slot] :
+		       NULL;
+}
+
+uint64_t
+places_cut(void)
+{
+	return g_sealed.cut;
+}
+
+bool
+places_journal_is_sealed(void)
+{
+	for (uint32_t i = 0; i < header_layout()->journal_blocks; i++) {
+		if (g_records[i].seq > g_sealed.seq) {
+			return false;
+		}
+	}
+	return true;
 }
 
 uint32_t

@@ -37,6 +37,16 @@ uint64_t places_page_at(enum pac_dev dev, uint64_t block);
 /* How many blocks the sealed state stores. */
 uint32_t places_live(void);
 
+/* The sealed block in a place, or UINT64_MAX. */
+uint64_t places_block_at(uint64_t place);
+
+/* The sealed record behind the cut that a block of the metadata base holds, or NULL. */
+const struct pac_record *places_record_at(uint64_t block);
+uint64_t places_cut(void);
+
+/* Whether the journal holds no record behind the sealed position. */
+bool places_journal_is_sealed(void);
+
 /* Whether a block is a place, or a slot of a tree page other than the root. */
 bool places_is_deep(enum pac_dev dev, uint64_t block);
 

@@ -23,6 +23,7 @@
 #include "medium.h"
 #include "model.h"
 #include "places.h"
+#include "sectors.h"
 #include "scheduler.h"
 #include "survivors.h"
 #include "trees.h"
@@ -230,6 +231,7 @@ bring_up(void)
 		config_choose_faults(calm ? 0 : hazards, true);
 		g_config.opts.repair =
 			calm && !formatting && sim_one_in(model_is_damaged() ? 2 : 20);
+		sectors_opening();
 		/* Finishing a destroy goes by what it reads. */
 		if (g_story.destroying) {
 			medium_resync();
@@ -241,6 +243,7 @@ bring_up(void)
 		if (code == 0) {
 			SIM_CHECK(!g_config.opts.repair || g_sim.vol->state == PAC_STATE_ONLINE,
 				  "repair", "a repair has left the volume read-only");
+			sectors_opened();
 			g_count.repairs += g_config.opts.repair;
 			g_count.adoptions += g_config.opts.adopt != PAC_ADOPT_NONE;
 			g_config.opts.adopt = PAC_ADOPT_NONE;
@@ -270,12 +273,14 @@ bring_up(void)
 			g_config.opts.force = g_story.force;
 		} else {
 			check_failed_open(code);
+			sectors_check_refusal(code, boot_error());
 		}
 		end_boot(code == BOOT_CRASHED);
 		if (code == PAC_E_UNFENCED) {
 			g_count.unfenced_opens++;
 			machine_stop_other();
-		} else if (code != BOOT_CRASHED && calm && model_is_damaged()) {
+		} else if (code != BOOT_CRASHED && calm && model_is_damaged() &&
+			   !sectors_enabled()) {
 			return false;
 		}
 	}
@@ -292,6 +297,7 @@ format_volume(bool force)
 	g_config.opts.force = g_story.force = force;
 	g_config.opts.read_only = false;
 	model_reset();
+	sectors_reset(sectors_enabled());
 	places_reset();
 	medium_image_free(g_story.backup.image);
 	g_story.backup.image = NULL;
@@ -463,6 +469,10 @@ restart(void)
 	if (g_story.destroying) {
 		return bring_up();
 	}
+	sectors_maybe_spoil(2);
+	if (!sectors_are_good()) {
+		return bring_up();
+	}
 	if (sound && g_story.backup.image != NULL && g_story.backup.provably_old) {
 		return open_with_old_anchor();
 	}
@@ -502,21 +512,27 @@ restart(void)
 static bool
 audit(void)
 {
-	bool complete;
+	static uint32_t fresh[MODEL_MAX_CELLS];
+	bool complete, stale = sectors_have_left_stale();
 
 	/* An audit warms the cache, so it is sometimes left to the next boot. */
-	if (model_is_certain() && !g_sweep.crashed && sim_one_in(3)) {
+	if (!stale && model_is_certain() && !g_sweep.crashed && sim_one_in(3)) {
 		return false;
 	}
 	/* Clients that are kept out stay out, whatever else is done with the volume. */
-	if (!survivors_admits(false) && !g_sweep.crashed && sim_one_in(4)) {
+	if (!stale && !survivors_admits(false) && !g_sweep.crashed && sim_one_in(4)) {
 		model_postpone();
 		return false;
 	}
 	complete = boot_audit(g_story.found);
-	SIM_CHECK(complete || model_is_damaged(), "healed",
+	SIM_CHECK(complete || model_is_damaged() || sectors_enabled(), "healed",
 		  "a block cannot be read, though the bases hold what was written");
-	survivors_judge(model_recover(g_story.found));
+	memcpy(fresh, g_story.found, sizeof(fresh));
+	sectors_mask_stale(fresh);
+	survivors_judge(model_recover(fresh));
+	if (stale) {
+		model_adopt(g_story.found);
+	}
 	if (sim_one_in(complete ? 20 : 2)) {
 		upkeep_audit_scrub(g_story.found);
 	}
@@ -571,6 +587,8 @@ tell_story(uint32_t boots)
 		SIM_HAZARD_LIES,
 		SIM_HAZARD_TAMPER,
 		SIM_HAZARD_RESTORE,
+		SIM_HAZARD_SECTORS,
+		SIM_HAZARD_SECTORS,
 		~0u,
 	};
 	bool open;
@@ -579,6 +597,10 @@ tell_story(uint32_t boots)
 	g_story.steps = 0;
 	config_choose_volume();
 	g_config.leased |= g_story.hazards == SIM_HAZARD_LAPSES;
+	sectors_reset(g_story.hazards == SIM_HAZARD_SECTORS);
+	if (sectors_enabled() && !sim_one_in(8)) {
+		config_make_roomy();
+	}
 	machine_reset();
 	alarm(g_sim.trace ? 0 : STORY_SECONDS);
 	medium_erase();

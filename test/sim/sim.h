@@ -12,6 +12,7 @@
  *   host.c       the engine's pac_host_ops, and the polling contract
  *   disk.c       I/O to the bases, with its errors and lies; medium.c holds their bytes
  *   strays.c     writes that land after they have failed, or after their owner's end
+ *   sectors.c    bad sectors that last, and what each may cost
  *   anchor.c     the anchor and its faults
  *   machine.c    the witnesses, moves to another machine, and the fence
  *   workload.c   the clients; buffer.c makes their iovecs and contents
@@ -144,7 +145,9 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(own_resets) X(stranded_writes) X(split_reads) X(reboots) X(folder_changes) X(moves) X(fences) \
 	X(unfenced_opens) X(rejections) X(local_survivors) X(remote_survivors) X(kept_out_remote) \
 	X(kept_out_all) X(wronged_clients) X(format_1_opens) X(upgrades) X(new_secrets) \
-	X(forged_records) X(restored_records) X(anchor_checks) X(half_swaps)
+	X(forged_records) X(restored_records) X(anchor_checks) X(half_swaps) \
+	X(bad_sectors) X(repaired_sectors) X(parked_states) X(trusted_branches) X(bridged_holes) \
+	X(relocations)
 /* clang-format on */
 
 struct sim_counts {

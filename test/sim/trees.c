@@ -17,6 +17,7 @@
 struct fresh_page {
 	union pac_page page;
 	uint64_t state[256];
+	struct pac_outline outlines[PAC_BRANCH_NESTED_CHILDREN];
 	uint64_t hash_count;
 	struct pac_branch branch;
 };
@@ -42,6 +43,7 @@ fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
 		fresh->branch = (struct pac_branch){
 			.page = &fresh->page,
 			.state = fresh->state,
+			.outlines = fresh->outlines,
 			.level = level,
 			.index = index,
 			.width = level + 1 < shape->height ?
@@ -128,7 +130,7 @@ trees_check_replies(struct pac_msg *first)
 	const struct pac_volume *vol = g_sim.vol;
 
 	if (g_config.opts.update_mode != PAC_UPDATE_SYNC || vol->state != PAC_STATE_ONLINE ||
-	    vol->swap.overdue) {
+	    vol->parking.leaves > 0 || vol->swap.overdue) {
 		return;
 	}
 	for (struct pac_msg *msg = first; msg != NULL; msg = STAILQ_NEXT(msg, link)) {
@@ -169,10 +171,17 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 	/* After damage or an error, the medium may differ from what was rightly read. */
 	if (status == 0 && cache == &vol->tree.cache && !model_is_damaged() &&
 	    !(g_sim.excuses & SIM_EXCUSE_DISK) && !pac_is_zero(page, size)) {
-		uint64_t block =
-			pac_shape_block(&vol->layout.tree, frame->page,
-					pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page));
+		bool slot = pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page);
+		uint64_t block = pac_shape_block(&vol->layout.tree, frame->page, slot);
+		uint64_t other = pac_shape_block(&vol->layout.tree, frame->page, !slot);
 
+		/* Without the page map, a base that shows a page in its other slot has destroyed
+		 * it. */
+		if (pac_map_has_lost(&vol->maps[PAC_MAP_PAGES], frame->page) &&
+		    memcmp(page, medium_read(vol->layout.meta, block), size) != 0) {
+			block = other;
+			model_damage();
+		}
 		SIM_CHECK(memcmp(page, medium_read(vol->layout.meta, block), size) == 0,
 			  "lie-trusted", "page %" PRIu64 " is trusted, but is not what was written",
 			  frame->page);

@@ -12,6 +12,7 @@
 #include "leftovers.h"
 #include "model.h"
 #include "places.h"
+#include "sectors.h"
 #include "workload.h"
 
 #include "engine/volume.h"
@@ -314,6 +315,7 @@ upkeep_audit_scrub(const uint32_t *found)
 			  "a scrub and a read disagree on whether cell %u is bad", i);
 	}
 	SIM_CHECK(model_is_damaged() || g_config.opts.inspect ||
+			  (sectors_enabled() && progress->bad_blocks > 0) ||
 			  progress->verified_blocks == places_live(),
 		  "scrub-count", "a scrub has verified %" PRIu64 " of %u blocks",
 		  progress->verified_blocks, places_live());

@@ -27,6 +27,8 @@ static const struct {
 	COUNTER(io_errors),
 	COUNTER(integrity_errors),
 	COUNTER(lost_blocks),
+	COUNTER(repaired_metadata),
+	COUNTER(parked_blocks),
 	COUNTER(queue_depth),
 	COUNTER(overrides),
 	COUNTER(throttles),

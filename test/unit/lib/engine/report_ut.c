@@ -51,7 +51,7 @@ unflushed_writes_may_have_been_lost(void)
 {
 	struct pac_volume *vol = volume_with(PAC_STATE_FAILED, true, 1);
 
-	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false), -EIO);
+	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false, 0), -EIO);
 	CU_ASSERT_EQUAL(vol->stats.integrity_errors, 0);
 	CU_ASSERT_EQUAL(vol->stats.io_errors, 1);
 }
@@ -62,7 +62,7 @@ the_alarm_stays_if_no_write_can_have_been_lost(void)
 	for (int hides_resets = 0; hides_resets < 2; hides_resets++) {
 		struct pac_volume *vol = volume_with(PAC_STATE_FAILED, hides_resets, !hides_resets);
 
-		CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false), -EBADMSG);
+		CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false, 0), -EBADMSG);
 		CU_ASSERT_EQUAL(vol->stats.integrity_errors, 1);
 	}
 }
@@ -74,7 +74,7 @@ a_suspect_is_dropped_if_its_flush_never_starts(void)
 
 	/* An earlier flush is about to end, so the suspect's own has to wait. */
 	vol->disk.flusher.state = PAC_FLUSHER_FLUSH;
-	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false), -EBADMSG);
+	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false, 0), -EBADMSG);
 	vol->state = PAC_STATE_FENCED;
 	while (pac_flush_poll(vol)) {
 	}

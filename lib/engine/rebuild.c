@@ -1,0 +1,257 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/frame.h"
+
+/* A rebuild that fails after so many reads is not repeated for a while. */
+#define COSTLY_READS 4096
+#define HOPELESS_NS  (60 * PAC_NS_PER_S)
+
+void
+pac_rebuild_start(struct pac_volume *vol, struct pac_frame *frame, pac_rebuilt_fn done)
+{
+	vol->tree.rebuilder.done = done;
+	TAILQ_INSERT_TAIL(&vol->tree.rebuilder.queue, frame, link);
+}
+
+static struct pac_branch
+draft_branch(struct pac_volume *vol, struct pac_draft *draft, uint32_t level)
+{
+	struct pac_branch branch = pac_branch_at(vol, level, draft->index);
+
+	branch.page = &draft->page;
+	branch.state = draft->state;
+	branch.outlines = pac_level_has_outlines(vol, level) ? draft->outlines : NULL;
+	return branch;
+}
+
+/* Hash a draft that is laid out as the base would hold it. Returns false if it is malformed. */
+static bool
+draft_hash(struct pac_volume *vol, struct pac_draft *draft, uint32_t level, struct pac_hash *hash)
+{
+	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, 0, draft->index, &draft->page);
+
+	if (pac_page_is_zero(vol, &draft->page, level)) {
+		return false;
+	}
+	if (level > 0) {
+		struct pac_branch branch = draft_branch(vol, draft, level);
+
+		if (!vol->tree.kind->decode(&branch)) {
+			return false;
+		}
+		job = vol->tree.kind->prepare(&branch);
+	}
+	pac_volume_hash(vol, &job, 1);
+	*hash = job.hash;
+	return true;
+}
+
+/* A child that is malformed gets a hash that no page has, so that it never passes for empty. */
+static void
+child_enter(struct pac_volume *vol, struct pac_draft *child, uint32_t level)
+{
+	struct pac_draft *parent = &vol->tree.rebuilder.drafts[level + 1];
+	uint32_t number = child->index % vol->layout.fanout;
+
+	if (pac_level_has_outlines(vol, level + 1)) {
+		parent->outlines[number] = vol->tree.kind->outline(&child->page);
+	}
+	if (!draft_hash(vol, child, level, &parent->page.children[number])) {
+		memset(&parent->page.children[number], 0xff, sizeof(struct pac_hash));
+	}
+}
+
+static struct pac_draft *
+arrival_take(struct pac_volume *vol, const void *buf)
+{
+	struct pac_rebuilder *rebuilder = &vol->tree.rebuilder;
+	struct pac_draft *draft = &rebuilder->drafts[0];
+
+	rebuilder->in_flight--;
+	rebuilder->outage |= buf == NULL && vol->disk.outage;
+	if (buf != NULL) {
+		memcpy(&draft->page, buf, PAC_BLOCK_SIZE);
+	} else {
+		memset(&draft->page, 0, PAC_BLOCK_SIZE);
+	}
+	return draft;
+}
+
+static void
+child_arrived(struct pac_volume *vol, void *arg, uint64_t index, const void *buf)
+{
+	struct pac_draft *child = arrival_take(vol, buf);
+
+	(void)arg;
+	child->index = index;
+	child_enter(vol, child, vol->tree.rebuilder.bottom);
+}
+
+static void
+hint_arrived(struct pac_volume *vol, void *arg, uint64_t index, const void *buf)
+{
+	struct pac_draft *draft = arg;
+
+	(void)index;
+	draft->hint = vol->tree.kind->outline(&arrival_take(vol, buf)->page);
+}
+
+static void
+page_read(struct pac_volume *vol, uint32_t level, uint64_t index, pac_block_fn done)
+{
+	struct pac_rebuilder *rebuilder = &vol->tree.rebuilder;
+
+	rebuilder->in_flight++;
+	rebuilder->reads++;
+	pac_disk_read(vol, vol->layout.meta,
+		      pac_page_block(vol, vol->layout.tree.first[level] + index), done,
+		      &rebuilder->drafts[level], index);
+}
+
+static void
+draft_begin(struct pac_volume *vol, uint32_t level, uint64_t index, bool readable)
+{
+	struct pac_draft *draft = &vol->tree.rebuilder.drafts[level];
+
+	memset(draft, 0, sizeof(*draft));
+	draft->index = index;
+	vol->tree.rebuilder.level = level;
+	if (vol->tree.kind->outline != NULL && readable) {
+		page_read(vol, level, index, hint_arrived);
+	}
+}
+
+static void
+attempt_begin(struct pac_volume *vol, const struct pac_frame *frame, uint32_t bottom)
+{
+	vol->tree.rebuilder.bottom = bottom;
+	draft_begin(vol, frame->level, pac_frame_index(vol, frame), !frame->unreadable);
+}
+
+/* Take the index of the present draft's next child. Returns false if it has no more. */
+static bool
+child_next(struct pac_volume *vol, uint64_t *index)
+{
+	uint32_t level = vol->tree.rebuilder.level, shift = pac_level_shift(vol, level - 1);
+	struct pac_draft *draft = &vol->tree.rebuilder.drafts[level];
+	uint64_t first = draft->index * vol->layout.fanout;
+	uint64_t end = PAC_MIN((first + vol->layout.fanout) << shift, vol->layout.leaves);
+	uint64_t leaf =
+		pac_map_next(&vol->maps[PAC_MAP_LEAVES], (first + draft->next_child) << shift, end);
+
+	*index = leaf >> shift;
+	draft->next_child = leaf < end ? *index - first + 1 : vol->layout.fanout;
+	return leaf < end;
+}
+
+/* Lay a draft out as the base would hold it, in the shape of an outline, or else balanced. */
+static void
+draft_arrange(struct pac_volume *vol, struct pac_draft *draft, uint32_t level,
+	      const struct pac_outline *outline)
+{
+	size_t children = vol->layout.fanout * sizeof(struct pac_hash);
+
+	memset((uint8_t *)&draft->page + children, 0, PAC_BLOCK_SIZE - children);
+	if (vol->tree.kind->arrange != NULL) {
+		vol->tree.kind->arrange(&draft->page, outline);
+	}
+	if (pac_level_has_outlines(vol, level)) {
+		memcpy(draft->page.dmt.outlines, draft->outlines, sizeof(draft->outlines));
+	}
+}
+
+/*
+ * Arrange a draft by the first of the outlines that it fits, and with which it has the expected
+ * hash if one is given. Returns whether there was one. Otherwise it is left balanced.
+ */
+static bool
+draft_finish(struct pac_volume *vol, uint32_t level, const struct pac_outline *kept,
+	     const struct pac_hash *expected)
+{
+	struct pac_draft *draft = &vol->tree.rebuilder.drafts[level];
+	const struct pac_outline *outlines[] = { kept ?: &draft->hint, &draft->hint, NULL };
+	bool fits = false;
+
+	for (size_t i = 0; i < PAC_COUNTOF(outlines) && !fits; i++) {
+		struct pac_hash hash;
+
+		draft_arrange(vol, draft, level, outlines[i]);
+		fits = draft_hash(vol, draft, level, &hash) &&
+		       (expected == NULL || pac_hash_equal(&hash, expected));
+		/* Hashing has put the nodes' hashes into the page. */
+		draft_arrange(vol, draft, level, outlines[i]);
+	}
+	return fits;
+}
+
+static void
+rebuild_end(struct pac_volume *vol, struct pac_frame *frame, enum pac_rebuilt outcome,
+	    const union pac_page *page)
+{
+	struct pac_rebuilder *rebuilder = &vol->tree.rebuilder;
+
+	if (outcome == PAC_REBUILT_MISMATCH && rebuilder->reads > COSTLY_READS &&
+	    !vol->opts.accept_rollback) {
+		rebuilder->hopeless_page = frame->page;
+		rebuilder->hopeless_until = vol->now + HOPELESS_NS;
+	}
+	rebuilder->level = 0;
+	rebuilder->reads = 0;
+	rebuilder->outage = false;
+	TAILQ_REMOVE(&rebuilder->queue, frame, link);
+	rebuilder->done(vol, frame, outcome, page);
+}
+
+static void
+attempt_end(struct pac_volume *vol, struct pac_frame *frame)
+{
+	struct pac_rebuilder *rebuilder = &vol->tree.rebuilder;
+	const union pac_page *page = &rebuilder->drafts[frame->level].page;
+
+	if (draft_finish(vol, frame->level, pac_frame_outline(vol, frame),
+			 pac_frame_hash(vol, frame))) {
+		rebuild_end(vol, frame, PAC_REBUILT_VERIFIED, page);
+	} else if (rebuilder->bottom > 0) {
+		attempt_begin(vol, frame, rebuilder->bottom - 1);
+	} else {
+		rebuild_end(vol, frame, PAC_REBUILT_MISMATCH,
+			    pac_page_is_zero(vol, page, frame->level) ? NULL : page);
+	}
+}
+
+bool
+pac_rebuild_poll(struct pac_volume *vol)
+{
+	struct pac_rebuilder *rebuilder = &vol->tree.rebuilder;
+	struct pac_frame *frame = TAILQ_FIRST(&rebuilder->queue);
+	uint32_t level = rebuilder->level;
+	bool reading = level == rebuilder->bottom + 1 && !rebuilder->outage;
+	uint64_t index;
+
+	while (reading && rebuilder->in_flight < PAC_DISK_REBUILDS && child_next(vol, &index)) {
+		page_read(vol, level - 1, index, child_arrived);
+	}
+	if (frame == NULL || rebuilder->in_flight > 0) {
+		return false;
+	}
+
+	if (rebuilder->outage) {
+		rebuild_end(vol, frame, PAC_REBUILT_OUTAGE, NULL);
+	} else if (level == 0 && frame->page == rebuilder->hopeless_page &&
+		   vol->now < rebuilder->hopeless_until) {
+		rebuild_end(vol, frame, PAC_REBUILT_MISMATCH, NULL);
+	} else if (level == 0) {
+		attempt_begin(vol, frame, frame->level - 1);
+	} else if (child_next(vol, &index)) {
+		draft_begin(vol, level - 1, index, true);
+	} else if (level == frame->level) {
+		attempt_end(vol, frame);
+	} else {
+		draft_finish(vol, level, NULL, NULL);
+		child_enter(vol, &rebuilder->drafts[level], level);
+		rebuilder->level++;
+	}
+	return true;
+}

@@ -1,0 +1,78 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Walks over the leaves, for the steps of an open that deal with damage. */
+
+#include "engine/open.h"
+
+uint64_t
+pac_walk_stored(const struct pac_volume *vol, uint64_t leaf)
+{
+	return pac_map_next(&vol->maps[PAC_MAP_LEAVES], leaf, vol->layout.leaves);
+}
+
+uint64_t
+pac_walk_branches(const struct pac_volume *vol, uint64_t leaf)
+{
+	return pac_walk_stored(vol, PAC_DIV_UP(leaf, vol->layout.fanout) * vol->layout.fanout);
+}
+
+static void
+leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+{
+	struct pac_walker *walker = &vol->opening->walker;
+
+	walker->fetching &= ~(1ULL << (fetch - walker->fetches));
+	if (status != 0 && !fetch->frame->damaged) {
+		pac_volume_stop_unreadable(vol);
+	} else if (status != 0) {
+		walker->last_bad = pac_load_sector(vol, fetch->frame);
+	}
+	if (pac_volume_writes(vol)) {
+		walker->bad_leaves += status != 0;
+		walker->walk->visit(vol, fetch->leaf,
+				    status == 0 ? pac_tree_leaf(&vol->tree, fetch->leaf) : NULL);
+	}
+}
+
+static bool
+fetch_is_allowed(const struct pac_volume *vol)
+{
+	const struct pac_walker *walker = &vol->opening->walker;
+
+	if (walker->held || !pac_volume_writes(vol)) {
+		return false;
+	}
+	return walker->walk->changes ? walker->fetching == 0 && pac_tree_can_change(vol, 1) :
+				       walker->fetching != UINT64_MAX;
+}
+
+enum pac_step
+pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk)
+{
+	struct pac_walker *walker = &vol->opening->walker;
+	bool progress;
+
+	if (walker->walk == NULL) {
+		*walker = (struct pac_walker){ .walk = walk };
+		vol->tree.loader.may_change = walk->changes && !vol->opts.inspect;
+	}
+	progress = pac_tree_poll(vol);
+	while (fetch_is_allowed(vol) &&
+	       (walker->leaf = walk->next(vol, walker->leaf)) < vol->layout.leaves) {
+		uint32_t i = __builtin_ctzll(~walker->fetching);
+
+		walker->fetching |= 1ULL << i;
+		walker->fetches[i] =
+			(struct pac_fetch){ .leaf = walker->leaf++, .done = leaf_fetched };
+		pac_tree_fetch(&vol->tree, &walker->fetches[i]);
+		progress = true;
+	}
+	if (walker->leaf < vol->layout.leaves || walker->fetching != 0 || walker->held) {
+		return progress ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
+	}
+	walker->walk = NULL;
+	vol->tree.loader.may_change = false;
+	return PAC_STEP_DONE;
+}

@@ -1,0 +1,400 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "sectors.h"
+
+#include "anchor.h"
+#include "config.h"
+#include "header.h"
+#include "medium.h"
+#include "model.h"
+#include "places.h"
+#include "survivors.h"
+
+#include "engine/open.h"
+
+#include <stdio.h>
+
+#define MAX_RANGES 1024
+
+enum fault {
+	FAULT_NONE,
+	FAULT_UNREADABLE,
+	FAULT_FLIPPED,
+	FAULT_ZEROED,
+	FAULT_GARBAGE,
+};
+
+static struct {
+	bool enabled;
+	enum fault fault;
+	enum pac_dev dev;
+	uint64_t block;
+	uint64_t dice;
+	/* The sealed record in it, or 0; and whether it is a branch whose shape may be lost. */
+	uint64_t record;
+	bool shapeless;
+	uint32_t bad_leaves;
+
+	/* The blocks whose reads may fail. The first of them are those of the present sector. */
+	struct pac_range costs[MAX_RANGES];
+	uint32_t cost_count;
+	/* What the record changes, and whether a repair has just gone without it. */
+	struct pac_record changes;
+	bool stale;
+} g_sectors;
+
+void
+sectors_reset(bool enabled)
+{
+	memset(&g_sectors, 0, sizeof(g_sectors));
+	g_sectors.enabled = enabled;
+}
+
+bool
+sectors_enabled(void)
+{
+	return g_sectors.enabled;
+}
+
+bool
+sectors_are_good(void)
+{
+	return g_sectors.fault == FAULT_NONE;
+}
+
+void
+sectors_heal(void)
+{
+	g_sectors.fault = FAULT_NONE;
+	g_sectors.record = 0;
+	g_sectors.shapeless = false;
+}
+
+static void
+cost_add(uint64_t block, uint64_t count)
+{
+	assert(g_sectors.cost_count < MAX_RANGES);
+	g_sectors.costs[g_sectors.cost_count++] = (struct pac_range){ block, count };
+}
+
+static uint64_t
+page_pick(const struct pac_shape *shape, uint32_t level)
+{
+	uint64_t count = shape->first[level + 1] - shape->first[level], block = 0;
+
+	for (int tries = 0; tries < 200 && !medium_was_written(header_layout()->meta, block ?: 1);
+	     tries++) {
+		uint64_t page = shape->first[level] + (sim_one_in(2) ? 0 : sim_below(count));
+
+		block = pac_shape_block(shape, page, sim_one_in(2));
+	}
+	return block;
+}
+
+/* Every kind of sector is about as likely as any other. */
+static void
+victim_pick(enum pac_dev *dev, uint64_t *block)
+{
+	const struct pac_layout *layout = header_layout();
+	const struct pac_shape *map = &layout->maps[sim_below(PAC_MAPS)];
+	uint64_t count = 0;
+
+	*dev = layout->meta;
+	switch (sim_below(8)) {
+	case 0:
+		*block = SIM_PICK(PAC_HEADER_BLOCK(0), PAC_HEADER_BLOCK(1), PAC_MARKER_BLOCK(0),
+				  PAC_MARKER_BLOCK(1), PAC_SPARE_BLOCK);
+		*dev = sim_one_in(3) ? PAC_DEV_DATA : *dev;
+		break;
+	case 1:
+		*block = pac_layout_record_block(layout, places_cut() + sim_skewed(16));
+		break;
+	case 2:
+	case 3:
+		*block = page_pick(map, sim_below(map->height));
+		break;
+	case 4:
+		*block = page_pick(&layout->tree, sim_between(1, layout->tree.height - 1));
+		break;
+	default:
+		while (medium_written_block(count, dev, block)) {
+			count++;
+		}
+		for (int tries = 0; tries < 8; tries++) {
+			medium_written_block(sim_below(count), dev, block);
+			if (places_page_at(*dev, *block) != UINT64_MAX) {
+				break;
+			}
+		}
+	}
+}
+
+static bool
+is_header(enum pac_dev dev, uint64_t block)
+{
+	return dev == header_layout()->meta &&
+	       (block == PAC_HEADER_BLOCK(0) || block == PAC_HEADER_BLOCK(1));
+}
+
+/* Whether a sector has the only copy of something that the table does not speak of. */
+static bool
+is_spared(enum pac_dev dev, uint64_t block)
+{
+	const struct pac_layout *layout = header_layout();
+	const struct pac_volume *vol = g_sim.vol;
+
+	/* Unsealed writes, which recovery may drop. */
+	if (dev == PAC_DEV_DATA && pac_layout_has_place(layout, block)) {
+		return places_block_at(block) == UINT64_MAX;
+	}
+	if (dev == layout->meta && block - layout->journal_start < layout->journal_blocks) {
+		return places_record_at(block) == NULL && !places_journal_is_sealed();
+	}
+	/* An amendment is between its two headers, or has been interrupted there. */
+	if (dev == layout->meta && block < PAC_FRONT_BLOCKS) {
+		const struct pac_marker *markers[2] = {
+			(const void *)medium_read_durable(dev, PAC_MARKER_BLOCK(0)),
+			(const void *)medium_read_durable(dev, PAC_MARKER_BLOCK(1)),
+		};
+
+		return (vol != NULL && vol->amender.state != PAC_AMENDER_IDLE) ||
+		       memcmp(medium_read_durable(dev, PAC_HEADER_BLOCK(0)),
+			      medium_read_durable(dev, PAC_HEADER_BLOCK(1)), PAC_BLOCK_SIZE) != 0 ||
+		       (!is_header(dev, block) && g_config.guarded &&
+			!pac_hash_equal(&markers[0]->header_digest, &markers[1]->header_digest));
+	}
+	/* Nothing shows which disk is the data base of a volume with no data. */
+	return dev != layout->meta && block == PAC_LABEL_BLOCK && places_live() == 0;
+}
+
+static void
+cost_reckon(void)
+{
+	const struct pac_layout *layout = header_layout();
+	uint64_t page = places_page_at(g_sectors.dev, g_sectors.block);
+	const struct pac_record *record =
+		g_sectors.dev == layout->meta ? places_record_at(g_sectors.block) : NULL;
+
+	if (page < layout->leaves) {
+		cost_add(page * PAC_LEAF_ENTRIES, PAC_LEAF_ENTRIES);
+		g_sectors.bad_leaves++;
+	} else if (page != UINT64_MAX) {
+		g_sectors.shapeless = g_config.opts.tree == PAC_TREE_DMT &&
+				      g_config.opts.limits.format_version == 1;
+	} else if (record != NULL) {
+		g_sectors.record = record->seq;
+		g_sectors.changes = *record;
+	} else if (g_sectors.dev == PAC_DEV_DATA && pac_layout_has_place(layout, g_sectors.block)) {
+		cost_add(places_block_at(g_sectors.block), 1);
+	}
+}
+
+/* A read that is under way has met the last one, so an open volume waits until that is written. */
+void
+sectors_maybe_spoil(uint32_t odds)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	enum pac_dev dev;
+	uint64_t block;
+
+	if (!g_sectors.enabled || model_is_damaged() || !g_anchor_store.exists ||
+	    !sim_one_in(odds) ||
+	    (vol != NULL && (!sectors_are_good() || vol->phase != PAC_PHASE_SERVE ||
+			     vol->done != NULL || vol->tree.walking > 0))) {
+		return;
+	}
+	victim_pick(&dev, &block);
+	if (is_spared(dev, block)) {
+		return;
+	}
+	sectors_heal();
+	if (vol == NULL) {
+		g_sectors.cost_count = 0;
+	}
+	g_sectors.fault = SIM_PICK(FAULT_UNREADABLE, FAULT_UNREADABLE, FAULT_FLIPPED, FAULT_ZEROED,
+				   FAULT_GARBAGE);
+	g_sectors.dev = dev;
+	g_sectors.block = block;
+	g_sectors.dice = sim_random();
+	cost_reckon();
+	SIM_TRACE("base %d block %" PRIu64 " goes bad, in way %d", dev, block, g_sectors.fault);
+	g_count.bad_sectors++;
+}
+
+bool
+sectors_fail(const struct pac_dev_io *io)
+{
+	return g_sectors.fault == FAULT_UNREADABLE && io->dev == g_sectors.dev &&
+	       g_sectors.block - io->block < io->count;
+}
+
+const uint8_t *
+sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth, uint8_t *scratch)
+{
+	uint64_t dice = g_sectors.dice;
+
+	if (g_sectors.fault <= FAULT_UNREADABLE || dev != g_sectors.dev ||
+	    block != g_sectors.block) {
+		return truth;
+	}
+	memcpy(scratch, truth, PAC_BLOCK_SIZE);
+	if (g_sectors.fault == FAULT_FLIPPED) {
+		scratch[dice % (dice >> 63 ? 64 : PAC_BLOCK_SIZE)] ^= 1u << (dice >> 32) % 8;
+	}
+	for (uint32_t i = 0; g_sectors.fault != FAULT_FLIPPED && i < PAC_BLOCK_SIZE; i++) {
+		scratch[i] = g_sectors.fault == FAULT_ZEROED ? 0 : sim_mix(dice + i);
+	}
+	g_sim.excuses |= SIM_EXCUSE_LIE;
+	return scratch;
+}
+
+void
+sectors_written(enum pac_dev dev, uint64_t block)
+{
+	if (dev == g_sectors.dev && block == g_sectors.block) {
+		sectors_heal();
+	}
+}
+
+/* The journal and the spare space bound what can be written beneath bad leaves. */
+static bool
+parking_may_be_full(void)
+{
+	const struct pac_layout *layout = header_layout();
+
+	return g_sectors.bad_leaves > 0 &&
+	       (layout->journal_blocks < 8 * g_sectors.bad_leaves ||
+		layout->places - layout->blocks <
+			PAC_CHANGE_BLOCKS + 2 * PAC_LEAF_ENTRIES * g_sectors.bad_leaves);
+}
+
+void
+sectors_check_failure(enum pac_io_type type, uint64_t offset, uint64_t length)
+{
+	uint64_t first = offset / PAC_BLOCK_SIZE, end = PAC_DIV_UP(offset + length, PAC_BLOCK_SIZE);
+	bool reads = type == PAC_IO_READ || (offset | length) % PAC_BLOCK_SIZE != 0;
+
+	if (!g_sectors.enabled || g_sectors.shapeless || g_sim.vol->state == PAC_STATE_READ_ONLY) {
+		return;
+	}
+	for (uint32_t i = 0; reads && i < g_sectors.cost_count; i++) {
+		if (sim_overlap(first, end - first, g_sectors.costs[i].block,
+				g_sectors.costs[i].count)) {
+			return;
+		}
+	}
+	sim_fail("sector-cost", "a bad sector has cost an I/O to blocks %" PRIu64 " to %" PRIu64,
+		 first, end - 1);
+}
+
+void
+sectors_check_state(const struct pac_stats *stats)
+{
+	SIM_CHECK(!g_sectors.enabled || stats->state == PAC_STATE_ONLINE ||
+			  stats->state == PAC_STATE_INSPECTED ||
+			  (stats->state == PAC_STATE_READ_ONLY &&
+			   (g_sectors.shapeless || parking_may_be_full())),
+		  "sector-cost", "a bad sector has left the volume %s: %s",
+		  pac_state_name(stats->state), stats->last_error.message);
+	g_count.parked_states += stats->parked_blocks > 0;
+}
+
+void
+sectors_check_refusal(int code, const char *message)
+{
+	const struct pac_change *change = NULL;
+	char name[32];
+
+	if (!g_sectors.enabled || code == PAC_E_UNFENCED) {
+		return;
+	}
+	snprintf(name, sizeof(name), "sector %" PRIu64 " of", g_sectors.block);
+	SIM_CHECK((g_sectors.record > places_cut() || g_sectors.shapeless) &&
+			  !g_config.opts.accept_rollback,
+		  "sector-cost", "a bad sector keeps the volume shut: %s", message);
+	SIM_CHECK(strstr(message, name) != NULL && strstr(message, "--accept-rollback") != NULL,
+		  "sector-name", "a refusal does not name block %" PRIu64 " and its remedy: %s",
+		  g_sectors.block, message);
+	g_config.opts.accept_rollback = true;
+	if (g_sectors.record != 0) {
+		while ((change = pac_record_next(&g_sectors.changes, change)) != NULL) {
+			cost_add(change->block, change->count);
+		}
+		g_sectors.stale = true;
+		model_damage();
+	}
+}
+
+/* The model of places knows nothing of what a repair gives up. */
+void
+sectors_opening(void)
+{
+	if (g_sectors.enabled && g_config.opts.repair) {
+		g_config.opts.accept_rollback |= g_sectors.shapeless;
+		if (!sectors_are_good() &&
+		    places_page_at(g_sectors.dev, g_sectors.block) < header_layout()->leaves) {
+			model_damage();
+		}
+	}
+}
+
+void
+sectors_opened(void)
+{
+	const struct pac_stats *stats = &g_sim.vol->stats;
+
+	g_count.repaired_sectors += stats->repaired_metadata;
+	g_count.trusted_branches += stats->unverified_branches;
+	g_count.bridged_holes += stats->unknown_records;
+	g_config.opts.accept_rollback = false;
+	SIM_CHECK(!g_sectors.enabled || stats->unknown_records <= g_sectors.stale, "sector-cost",
+		  "one bad sector has cost %" PRIu64 " records", stats->unknown_records);
+}
+
+bool
+sectors_have_left_stale(void)
+{
+	return g_sectors.stale;
+}
+
+void
+sectors_mask_stale(uint32_t *found)
+{
+	uint32_t per_block = PAC_BLOCK_SIZE / g_config.block_size;
+	const struct pac_change *change = NULL;
+
+	while (g_sectors.stale && (change = pac_record_next(&g_sectors.changes, change)) != NULL) {
+		for (uint64_t i = 0; i < change->count * per_block; i++) {
+			uint32_t cell = model_cell(change->block * per_block + i);
+
+			if (cell != MODEL_NO_CELL) {
+				found[cell] = MODEL_UNREAD;
+			}
+		}
+	}
+	g_sectors.stale = false;
+}
+
+__typeof__(pac_sector_unreadable) __real_pac_sector_unreadable, __wrap_pac_sector_unreadable;
+
+/*
+ * In the other lives a read fails by chance, and may do so often enough to pass for a bad sector.
+ * Recovery then drops unsealed writes unless a witness speaks for them, and keeps those unseen.
+ */
+void
+__wrap_pac_sector_unreadable(struct pac_volume *vol, const struct pac_dev_io *io)
+{
+	enum pac_open_state state = vol->opening != NULL ? vol->opening->state : PAC_OPEN_START;
+	bool witnessed = vol->opening != NULL && pac_owner_completed(vol) != 0;
+
+	if (g_sectors.enabled) {
+		/* The table says what it may cost. */
+	} else if (state == PAC_OPEN_JOURNAL && (!witnessed || vol->opts.clients_restarted)) {
+		model_allow_loss();
+	} else if (state == PAC_OPEN_TAIL || state == PAC_OPEN_WRITE_BACK) {
+		(witnessed ? model_damage : model_allow_loss)();
+	}
+	__real_pac_sector_unreadable(vol, io);
+}
