@@ -117,7 +117,8 @@ map_judge(struct pac_volume *vol, struct pac_map *map)
 			bad = vol->opening->walker.last_bad;
 		}
 		if (!vol->opts.repair) {
-			pac_sector_refuse(vol, &bad, names[map->id],
+			pac_sector_refuse(
+				vol, &bad, names[map->id],
 				"since the tree that could rebuild it is damaged too, "
 				"run pacctl recover --mark-lost, or " PAC_ROLLBACK_ADVICE);
 		}

@@ -122,7 +122,7 @@ header_note_write(const struct pac_dev_io *io)
 
 	check_wipe_order(io);
 	if (amender->state != PAC_AMENDER_SPARE_COPY || io->dev != g_current.layout.meta ||
-	    io->block >= PAC_FRONT_BLOCKS ||
+	    (io->block != PAC_HEADER_BLOCK(0) && io->block != PAC_HEADER_BLOCK(1)) ||
 	    pac_hash_equal(&amender->header.digest, &g_next.header.digest)) {
 		return;
 	}

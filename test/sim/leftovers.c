@@ -101,8 +101,9 @@ holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t ke
 static void
 check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key_number)
 {
-	/* Opens write back what it reads as, so it holds nothing but a base's own lies. */
-	if (block == PAC_SPARE_BLOCK) {
+	/* The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared
+	 * here. */
+	if (block >= PAC_SPARE_BLOCK && block < PAC_FRONT_BLOCKS) {
 		return;
 	}
 	if (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) {

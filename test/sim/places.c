@@ -195,8 +195,9 @@ check_unsealed_writes(void)
 		}
 	}
 	/* What a checkpoint carries was written earlier. */
-	SIM_CHECK(blocks <= 2 * g_config.opts.limits.unsealed_blocks || g_sim.vol->journal.carried > g_sealed.seq, "unsealed-limit",
-		  "%" PRIu64 " written blocks are not sealed", blocks);
+	SIM_CHECK(blocks <= 2 * g_config.opts.limits.unsealed_blocks ||
+			  g_sim.vol->journal.carried > g_sealed.seq,
+		  "unsealed-limit", "%" PRIu64 " written blocks are not sealed", blocks);
 }
 
 static void

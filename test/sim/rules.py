@@ -26,8 +26,8 @@ WRITE = [
         "commit-after-data",
         "a write waits for every run of its data",
         "channel.c",
-        "op->run_failed |= status != 0;",
-        "op->run_failed = status != 0;",
+        "if (status != 0) { op->run_failed = true;",
+        "op->run_failed = false; if (status != 0) { op->run_failed = true;",
     ),
     Rule(
         "publish-after-record",
@@ -263,8 +263,8 @@ READ = [
     Rule(
         "verify-pages",
         "a tree page is checked against its parent",
-        "tree.c",
-        "pac_page_verify(&jobs[i], frame_hash(vol, frames[i]), &vol->layout)",
+        "load.c",
+        "pac_page_verify(&jobs[i], pac_frame_hash(vol, frames[i]), &vol->layout)",
         "true",
     ),
     Rule(

@@ -44,8 +44,8 @@ SYNC = [
         "sync-spares-stuck-tree",
         "a tree that cannot be updated holds up no write",
         "journal.c",
-        "> 0 && pac_volume_updates(vol);",
-        "> 0;",
+        "> 0 && pac_volume_updates(vol) &&",
+        "> 0 &&",
     ),
     Rule(
         "sync-spares-overdue",
@@ -89,9 +89,8 @@ TREES = [
         "child-makes-stale",
         "a branch learns that a child has changed",
         "tree.c",
-        "vol->tree.kind->child_changed(&branch, frame_child(vol, frame));",
-        "if (vol->tree.kind->warm) vol->tree.kind->child_changed(&branch, frame_child(vol, "
-        "frame));",
+        "vol->tree.kind->child_changed(",
+        "if (vol->tree.kind->warm) vol->tree.kind->child_changed(",
     ),
     Rule(
         "rotation-makes-stale",
@@ -112,9 +111,9 @@ TREES = [
     Rule(
         "malformed-is-refused",
         "a branch that does not decode is refused",
-        "tree.c",
-        "|| !frame_decode(vol, frame)",
-        "|| (frame_decode(vol, frame), false)",
+        "load.c",
+        "|| !pac_frame_decode(vol, frame)",
+        "|| (pac_frame_decode(vol, frame), false)",
     ),
     Rule(
         "dmt-grows-no-list",

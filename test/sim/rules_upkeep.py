@@ -37,8 +37,8 @@ AMEND = [
         "amend-spare-copy-first",
         "the anchor's copy of the header stays until the seal",
         "amend.c",
-        "copy_write(vol, 1);",
-        "copy_write(vol, 1); copy_write(vol, 0);",
+        "copy_write(vol, 1, &amender->header);",
+        "copy_write(vol, 1, &amender->header); copy_write(vol, 0, &amender->header);",
     ),
     Rule(
         "amend-copy-before-seal",
@@ -51,7 +51,7 @@ AMEND = [
         "amend-replaces-both",
         "no copy of the header keeps the old key",
         "amend.c",
-        "copy_write(vol, 0);",
+        "copy_write(vol, 0, &amender->header);",
         "",
     ),
     Rule(
@@ -344,14 +344,14 @@ LIFE = [
         "repair-marks-lost",
         "a block that was given up never reads as zeroes",
         "repair.c",
-        "leaf_give_up(vol, leaf);",
+        "block_give_up(vol, frame, i);",
         "",
     ),
     Rule(
         "repair-keeps-places",
         "a repair frees no place that is in use",
         "repair.c",
-        "pac_map_toggle(&vol->maps[PAC_MAP_PLACES], place - vol->layout.first_place);",
+        "pac_map_toggle(places, index);",
         "",
     ),
 ]
