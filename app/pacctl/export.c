@@ -28,7 +28,7 @@ failure_is_local(const struct export_job *job, int rc)
 	struct pac_stats stats;
 
 	pac_volume_get_stats(job->volume.host.vol, &stats);
-	return (rc == CTL_E_DAMAGED || rc == PAC_E_IO) && stats.state != PAC_STATE_FENCED &&
+	return (rc == CTL_E_DAMAGED || rc == PAC_E_IO) && stats.state == PAC_STATE_INSPECTED &&
 	       stats.lease_left_ms != 0;
 }
 

@@ -58,7 +58,7 @@ pac_sector_unreadable(struct pac_volume *vol, const struct pac_dev_io *io)
 	if (log_has_room(vol)) {
 		pac_report(vol, PAC_LOG_ERROR, "%s", err.message);
 	}
-	if (pac_volume_updates(vol)) {
+	if (pac_volume_updates(vol) || vol->state == PAC_STATE_INSPECTED) {
 		vol->stats.last_error = err;
 	}
 }
