@@ -60,8 +60,11 @@ fill_choose(struct pac_volume *vol, uint64_t block, const struct pac_entry *entr
 static bool
 fill_place(struct pac_volume *vol, uint64_t *places, uint32_t count)
 {
-	return pac_space_lend_fenced(&vol->space, &vol->scrub.compaction.gaps[count], places,
-				     count);
+	struct pac_compaction *compaction = &vol->scrub.compaction;
+	bool found = pac_space_lend_fenced(&vol->space, &compaction->gaps[count], places, count);
+
+	compaction->searching = !found && compaction->gaps[count] != PAC_BITSET_END;
+	return found;
 }
 
 static const struct pac_sweep g_evacuate = {
@@ -168,6 +171,11 @@ pac_compact_step(struct pac_volume *vol)
 		break;
 	case PAC_COMPACTION_FILL:
 		compaction->cursor = task->cursor;
+		if (compaction->searching) {
+			compaction->searching = false;
+			pac_task_sweep(task, &g_fill, compaction->cursor, task->end);
+			return PAC_STEP_AGAIN;
+		}
 		break;
 	}
 	compaction->state = (compaction->state + 1) % (PAC_COMPACTION_FILL + 1);

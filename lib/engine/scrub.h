@@ -27,6 +27,8 @@ struct pac_compaction {
 	uint64_t window_end;
 	/* For each length, where in the window the search for a gap goes on. */
 	uint64_t gaps[PAC_CHUNK_BLOCKS + 1];
+	/* The fill has halted only because such a search takes more than a slice. */
+	bool searching;
 };
 
 enum pac_scrub_state {

@@ -390,15 +390,18 @@ pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *place
 {
 	uint64_t index = PAC_MAX(*cursor, space->fence_word * 64), gaps;
 
-	for (;; index += 64 - index % 64) {
-		*cursor = index;
-		index = pac_bitset_next(&space->free, index);
+	for (uint32_t i = 0;; i++, index += 64 - index % 64) {
+		*cursor = index = pac_bitset_next(&space->free, index);
 		if (!word_is_fenced(space, index / 64)) {
+			*cursor = PAC_BITSET_END;
 			return false;
 		}
 		gaps = gaps_in(space, index / 64, count) >> index % 64;
 		if (gaps != 0) {
 			break;
+		}
+		if (i == SLICE_WORDS) {
+			return false;
 		}
 	}
 	*cursor = index += __builtin_ctzll(gaps);

@@ -135,7 +135,8 @@ bool pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length);
 
 /*
  * Lend the first count neighbours, at most 64, behind the fence that lie at or after *cursor, which
- * counts from the first place and moves up to them. Returns false if there are none.
+ * counts from the first place and moves up to them. Returns false if a slice has found none:
+ * *cursor is then where to go on, or PAC_BITSET_END.
  */
 bool pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places,
 			   uint32_t count);

@@ -196,6 +196,10 @@ op_dma_alloc(void *ctx, size_t size)
 	if (buf == NULL) {
 		return NULL;
 	}
+	/* The simulator's wipe skips most of a block, and a probe's is written as it is. */
+	if (whole <= PAC_PROBES * PAC_BLOCK_SIZE) {
+		memset(buf, 0, whole);
+	}
 	/* As a pool's memory may, it comes from a client. */
 	buffer_soil(buf);
 	SIM_RESERVE(g_dma, g_host.dma_buffers, g_dma_capacity);

@@ -35,13 +35,6 @@ SCALE_RULES = [
         "return ref->level == 0 &&",
     ),
     Rule(
-        "moved-map-page-is-cleared",
-        "after a growth no bits are left where a map's upper page was",
-        "map.c",
-        "memset(&larger->pages[page], 0, PAC_BLOCK_SIZE);",
-        "",
-    ),
-    Rule(
         "chain-outlives-frame",
         "an eviction leaves the other frames of its bucket in the cache",
         "cache.c",

@@ -245,5 +245,34 @@ test_a_full_list_makes_room_from_what_is_sealed(void)
 	pac_space_fini(&g_space);
 }
 
-UT_SUITE(UT_TEST(test_matches_a_flag_for_each_place),
+/* A window of several slices, in which every other place is free, and only the last four together.
+ */
+static void
+test_a_large_window_is_fenced_and_searched_in_slices(void)
+{
+	const uint64_t span = 1u << 23;
+	uint64_t *used = malloc(span / 8), cursor = 0, places[4];
+	uint32_t fences = 1, searches = 1;
+
+	UT_REQUIRE(used != NULL);
+	memset(used, 0xaa, span / 8);
+	used[span / 64 - 1] >>= 4;
+	pac_layout_init(&g_layout, span - 100, span, 16, PAC_MAX_FANOUT, false);
+	UT_REQUIRE(pac_space_init(&g_space, &g_layout, 0));
+	pac_space_start(&g_space, &g_layout, used, 0);
+
+	for (; !pac_space_fence(&g_space, 0, span); fences++) {
+	}
+	CU_ASSERT(fences > 2 && g_space.free_count == 0 && g_space.fenced_count == span / 2 + 2);
+	for (; !pac_space_lend_fenced(&g_space, &cursor, places, 4); searches++) {
+		UT_REQUIRE(cursor != PAC_BITSET_END && searches < 100);
+	}
+	CU_ASSERT(searches > 2 && places[0] == g_layout.first_place + span - 4);
+	CU_ASSERT(!pac_space_lend_fenced(&g_space, &cursor, places, 4) && cursor == PAC_BITSET_END);
+	pac_space_fini(&g_space);
+	free(used);
+}
+
+UT_SUITE(UT_TEST(test_a_large_window_is_fenced_and_searched_in_slices),
+	 UT_TEST(test_matches_a_flag_for_each_place),
 	 UT_TEST(test_a_full_list_makes_room_from_what_is_sealed));
