@@ -54,6 +54,12 @@ pac_disk_idle(const struct pac_disk *disk)
 }
 
 static bool
+io_is_change(const struct pac_disk_io *io)
+{
+	return io->dev_io.type == PAC_DEV_WRITE || io->dev_io.type == PAC_DEV_UNMAP;
+}
+
+static bool
 io_is_refused(const struct pac_disk_io *io)
 {
 	return io->dev_io.type != PAC_DEV_READ && !pac_volume_writes(io->vol);
@@ -75,8 +81,7 @@ io_issue(struct pac_disk_io *io)
 		STAILQ_INSERT_TAIL(&vol->disk.held, io, link);
 		return;
 	}
-	if ((io->dev_io.type == PAC_DEV_WRITE || io->dev_io.type == PAC_DEV_UNMAP) &&
-	    !pac_lease_holds(vol)) {
+	if (io_is_change(io) && !pac_lease_holds(vol)) {
 		STAILQ_INSERT_TAIL(&vol->disk.suspended, io, link);
 		return;
 	}
@@ -98,10 +103,18 @@ pac_disk_retry(struct pac_disk_io *io)
 	STAILQ_INSERT_TAIL(&io->vol->disk.held, io, link);
 }
 
+/* A read or an unmap that has failed waits only if a probe fails too. */
+static bool
+io_is_stuck(const struct pac_disk_io *io)
+{
+	return io->has_failed &&
+	       (io->dev_io.type == PAC_DEV_WRITE || io->dev_io.type == PAC_DEV_FLUSH);
+}
+
 static void
 io_end(struct pac_disk_io *io, int status)
 {
-	io->vol->outage.stuck -= io->has_failed && io->dev_io.type != PAC_DEV_READ;
+	io->vol->outage.stuck -= io_is_stuck(io);
 	io->done(io, status);
 }
 
@@ -134,29 +147,29 @@ io_failed(struct pac_disk_io *io)
 		io_end(io, -EIO);
 		return;
 	}
+	io->fences = vol->disk.fences[io->dev_io.dev];
 	if (type == PAC_DEV_WRITE) {
 		vol->disk.write_failed[io->dev_io.dev] = true;
-		io->fences = vol->disk.fences[io->dev_io.dev];
 	} else if (type == PAC_DEV_FLUSH) {
 		pac_volume_base_reset(vol);
 	}
-	if (!io->has_failed && !io->probe) {
-		failure_report(io);
-	}
-	if (io->probe || type == PAC_DEV_UNMAP) {
+	if (io->probe) {
 		io_end(io, -EIO);
 		return;
 	}
-	vol->outage.stuck += !io->has_failed && type != PAC_DEV_READ;
-	io->has_failed = true;
+	if (!io->has_failed) {
+		io->has_failed = true;
+		vol->outage.stuck += io_is_stuck(io);
+		failure_report(io);
+	}
 	pac_outage_hold(io);
 }
 
-/* Whether an earlier try of a write can still land. */
+/* Whether an earlier try can still land. */
 static bool
 io_is_unfenced(const struct pac_disk_io *io)
 {
-	return io->dev_io.type == PAC_DEV_WRITE && io->has_failed &&
+	return io_is_change(io) && io->has_failed &&
 	       io->fences == io->vol->disk.fences[io->dev_io.dev];
 }
 
@@ -182,6 +195,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 		STAILQ_INSERT_TAIL(&vol->outage.paused, io, link);
 	} else {
 		/* Not at each try: a reset holds up all the base's users, and costs a rewrite. */
+		vol->disk.write_failed[dev_io->dev] = true;
 		pac_disk_reset(vol, dev_io->dev);
 		pac_disk_retry(io);
 	}
@@ -236,6 +250,7 @@ void
 pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, uint32_t count)
 {
 	io->iov = (struct iovec){ NULL, (size_t)count * PAC_BLOCK_SIZE };
+	io->patient = true;
 	io_start(vol, io, PAC_DEV_UNMAP, PAC_DEV_DATA, block);
 }
 

@@ -38,7 +38,7 @@ struct pac_disk_io {
 	uint32_t strikes;
 	/* For a write: its base's count of fences when it last failed. */
 	uint64_t fences;
-	/* A read that no client waits for, and that outlasts even an overdue outage. */
+	/* No client waits for it, so it outlasts even an overdue outage. */
 	bool patient;
 	bool probe;
 	bool of_places;
@@ -106,7 +106,7 @@ void pac_disk_write_run(struct pac_volume *vol, struct pac_disk_io *io, uint64_t
 void pac_disk_transfer(struct pac_volume *vol, struct pac_disk_io *io, enum pac_dev_io_type type,
 		       uint64_t place, void *buf, uint32_t count);
 
-/* Unmap blocks of the data base, with one try. The caller sets io->done. */
+/* Unmap blocks of the data base. Only an outage earns it another try. The caller sets io->done. */
 void pac_disk_unmap(struct pac_volume *vol, struct pac_disk_io *io, uint64_t block, uint32_t count);
 
 void pac_disk_read(struct pac_volume *vol, enum pac_dev dev, uint64_t block, pac_block_fn done,

@@ -151,20 +151,6 @@ commit_begin(struct pac_volume *vol)
 	pac_random(vol, &vol->checkpointer.next.cut.chain, sizeof(struct pac_hash));
 }
 
-static enum pac_step
-commit_step(struct pac_volume *vol)
-{
-	if (vol->state == PAC_STATE_READ_ONLY ? vol->stats.seals > 0 : vol->stats.checkpoints > 0) {
-		return PAC_STEP_DONE;
-	}
-	/*
-	 * Bad pages have stopped the drain, and the entries stay pending. Sealing them, with the
-	 * journal closed behind them, keeps what was dropped from coming back.
-	 */
-	vol->sealer.close_journal = vol->state == PAC_STATE_READ_ONLY;
-	return pac_volume_work(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
-}
-
 /* A slice of finding the free places, which for a large and full volume takes a second or more. */
 static bool
 space_survey(struct pac_volume *vol)
@@ -178,6 +164,123 @@ space_survey(struct pac_volume *vol)
 }
 
 static void
+space_start(struct pac_volume *vol)
+{
+	pac_space_start(&vol->space, &vol->layout, pac_map_words(&vol->maps[PAC_MAP_PLACES]),
+			vol->anchored.sealed.seq);
+}
+
+/*
+ * What a repair or an adoption changes or takes on trust is safe only with its checkpoint. And one
+ * that carries parked entries moves the journal to the new epoch.
+ */
+static bool
+checkpoint_can_wait(const struct pac_volume *vol)
+{
+	const struct pac_options *opts = &vol->opts;
+
+	return !opts->format && !opts->repair && opts->adopt == PAC_ADOPT_NONE && !opts->offline &&
+	       vol->stats.unknown_records + vol->stats.unverified_branches == 0 &&
+	       (vol->parking.leaves == 0 || vol->state == PAC_STATE_READ_ONLY);
+}
+
+/* A cache that is full of pages for which the base has no room leaves the rest to the checkpoint. */
+static enum pac_step
+drain_step(struct pac_volume *vol)
+{
+	struct pac_outage *outage = &vol->outage;
+
+	outage->drain_is_left = outage->on && outage->stuck > 0 &&
+				outage->patience.left < outage->limit / 2 && checkpoint_can_wait(vol);
+	return outage->drain_is_left ? PAC_STEP_DONE : pac_replay_drain(vol);
+}
+
+/* A bad leaf that turns up after that comes too late for relocate.c. */
+static void
+late_parking_stop(struct pac_volume *vol)
+{
+	if (vol->outage.drain_is_left && vol->parking.leaves > 0) {
+		pac_drain_stop(vol, pac_parking_next(&vol->parking, 0));
+	}
+}
+
+bool
+pac_open_can_serve(const struct pac_volume *vol)
+{
+	return vol->phase == PAC_PHASE_OPEN && vol->opening->state >= PAC_OPEN_COMMIT &&
+	       vol->stats.seals > 0 && pac_volume_writes(vol) && checkpoint_can_wait(vol);
+}
+
+/* With the drain done and sealed, the free places are known, and may be unmapped to make room. */
+static bool
+space_start_early(struct pac_volume *vol)
+{
+	if (vol->space.started || vol->stats.seals == 0 || vol->state != PAC_STATE_OPENING ||
+	    vol->checkpointer.state == PAC_CHECKPOINT_DRAIN || vol->parking.leaves > 0) {
+		return false;
+	}
+	if (!space_survey(vol)) {
+		space_start(vol);
+	}
+	return true;
+}
+
+static enum pac_step
+commit_step(struct pac_volume *vol)
+{
+	bool sealed = vol->stats.seals > 0, stopped;
+
+	late_parking_stop(vol);
+	stopped = vol->state == PAC_STATE_READ_ONLY;
+	if (stopped ? sealed : vol->stats.checkpoints > 0 || vol->outage.overdue) {
+		return PAC_STEP_DONE;
+	}
+	/*
+	 * Bad pages have stopped the drain, and the entries stay pending; or the base may be full.
+	 * Sealing them, with the journal closed behind them, keeps what was dropped from coming
+	 * back, and needs no write.
+	 */
+	if (!sealed && (stopped || (vol->outage.on && checkpoint_can_wait(vol)))) {
+		vol->sealer.close_journal = true;
+	}
+	return space_start_early(vol) || pac_volume_work(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
+}
+
+static void
+online_go(struct pac_volume *vol)
+{
+	vol->state = PAC_STATE_ONLINE;
+	pac_journal_restart(&vol->journal, &vol->anchored.sealed);
+	space_start(vol);
+	pac_parking_withhold_places(vol);
+	pac_reencrypt_resume(vol);
+}
+
+bool
+pac_open_finish_late(struct pac_volume *vol)
+{
+	if (!pac_open_is_unfinished(vol) || vol->phase == PAC_PHASE_OPEN) {
+		return false;
+	}
+	late_parking_stop(vol);
+	if (vol->state != PAC_STATE_OPENING) {
+		return true;
+	}
+	/* No other checkpoint may begin before the journal has the new epoch. */
+	if (vol->stats.checkpoints > 0) {
+		pac_journal_restart(&vol->journal, &vol->anchored.sealed);
+	}
+	if (space_start_early(vol)) {
+		return true;
+	}
+	if (vol->stats.checkpoints == 0 || !vol->space.started) {
+		return false;
+	}
+	online_go(vol);
+	return true;
+}
+
+static void
 service_begin(struct pac_volume *vol)
 {
 	const struct pac_stats *stats = &vol->stats;
@@ -187,14 +290,8 @@ service_begin(struct pac_volume *vol)
 		vol->shared.stopped = true;
 		pac_error_set(&vol->stats.last_error, PAC_E_READ_ONLY,
 			      "the volume is only being inspected");
-	} else if (vol->state == PAC_STATE_OPENING) {
-		vol->state = PAC_STATE_ONLINE;
-		pac_journal_restart(&vol->journal, &vol->anchored.sealed);
-		pac_space_start(&vol->space, &vol->layout,
-				pac_map_words(&vol->maps[PAC_MAP_PLACES]),
-				vol->anchored.sealed.seq);
-		pac_parking_withhold_places(vol);
-		pac_reencrypt_resume(vol);
+	} else if (vol->state == PAC_STATE_OPENING && vol->stats.checkpoints > 0) {
+		online_go(vol);
 	}
 	vol->pending.overrides = 0;
 	pac_open_free(vol);
@@ -242,13 +339,20 @@ long_step(struct pac_volume *vol)
 	case PAC_OPEN_REPLAY:
 		return pac_replay_publish(vol);
 	case PAC_OPEN_DRAIN:
-		return pac_replay_drain(vol);
+		return drain_step(vol);
 	case PAC_OPEN_UNTANGLE:
 		return pac_repair_untangle(vol);
 	case PAC_OPEN_RELOCATE:
 		return pac_relocate_step(vol);
 	case PAC_OPEN_COMMIT:
 		return commit_step(vol);
+	case PAC_OPEN_SETTLE:
+		/* The host may move the volume to another thread. What is held can go along. */
+		if (vol->outage.overdue && vol->disk.in_flight == 0 && !vol->disk.resetting &&
+		    vol->swap.state == PAC_SWAP_IDLE) {
+			return PAC_STEP_DONE;
+		}
+		/* fallthrough */
 	default:
 		/* The others start I/O or an anchor call, and the next waits for that. */
 		return pac_disk_idle(&vol->disk) && vol->swap.state == PAC_SWAP_IDLE ?
@@ -372,7 +476,7 @@ pac_open_poll(struct pac_volume *vol)
 		return false;
 	}
 
-	if (state == PAC_OPEN_SETTLE && space_survey(vol)) {
+	if (state == PAC_OPEN_SETTLE && vol->stats.checkpoints > 0 && space_survey(vol)) {
 		return true;
 	}
 	if (state == PAC_OPEN_SETTLE) {

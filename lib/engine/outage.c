@@ -15,6 +15,8 @@
 #define HURRIED_SHARE 10
 #define PAUSE_SHARE   50
 
+#define OVERDUE_PAUSE_NS (500 * PAC_NS_PER_MS)
+
 bool
 pac_outage_init(struct pac_volume *vol)
 {
@@ -23,16 +25,17 @@ pac_outage_init(struct pac_volume *vol)
 	STAILQ_INIT(&outage->paused);
 	STAILQ_INIT(&outage->starved);
 	for (int id = 0; id < PAC_PROBES; id++) {
-		STAILQ_INIT(&outage->probes[id].reads);
+		STAILQ_INIT(&outage->probes[id].ios);
 		STAILQ_INIT(&outage->probes[id].ops);
 	}
 	outage->buffers = pac_dma_alloc(vol, PAC_PROBES);
-	return outage->buffers != NULL;
+	return outage->buffers != NULL && pac_reserve_init(vol);
 }
 
 void
 pac_outage_fini(struct pac_volume *vol)
 {
+	pac_reserve_fini(vol);
 	pac_dma_free(vol, vol->outage.buffers);
 }
 
@@ -43,9 +46,10 @@ round_plan(struct pac_volume *vol)
 	struct pac_outage *outage = &vol->outage;
 	uint64_t waited = outage->limit - outage->patience.left;
 	uint64_t longest = vol->opts.limits.outage_ms * PAC_NS_PER_MS / PAUSE_SHARE;
+	uint64_t pause = PAC_MAX(PAC_MIN(waited / 4, longest), PAC_NS_PER_MS);
 
-	outage->retry_at =
-		outage->patience.looked + PAC_MAX(PAC_MIN(waited / 4, longest), PAC_NS_PER_MS);
+	outage->retry_at = outage->patience.looked +
+			   (outage->overdue && !outage->hurried ? OVERDUE_PAUSE_NS : pause);
 }
 
 static bool
@@ -75,6 +79,7 @@ outage_note(struct pac_volume *vol)
 	outage->settling = false;
 	if (!outage->on && !outage->given_up) {
 		outage->on = true;
+		outage->reserve.released = 0;
 		wait_begin(vol);
 	}
 }
@@ -82,7 +87,7 @@ outage_note(struct pac_volume *vol)
 static bool
 probe_has_waiters(const struct pac_probe *probe)
 {
-	return probe->wanted || !STAILQ_EMPTY(&probe->reads) || !STAILQ_EMPTY(&probe->ops);
+	return probe->wanted || !STAILQ_EMPTY(&probe->ios) || !STAILQ_EMPTY(&probe->ops);
 }
 
 bool
@@ -103,7 +108,7 @@ a_base_is_mute(const struct pac_outage *outage)
 }
 
 static void
-read_fail(struct pac_disk_io *io, bool by_outage)
+io_fail(struct pac_disk_io *io, bool by_outage)
 {
 	struct pac_volume *vol = io->vol;
 
@@ -146,11 +151,13 @@ waiters_release(struct pac_volume *vol, struct pac_probe *probe, bool was_down)
 	struct pac_disk_io *io;
 	struct pac_msg *msg;
 
-	while ((io = pac_disk_pop(&probe->reads)) != NULL) {
+	while ((io = pac_disk_pop(&probe->ios)) != NULL) {
 		io->strikes = was_down ? 0 : io->strikes + 1;
-		if (io->strikes == READ_STRIKES) {
+		if (io->dev_io.type == PAC_DEV_UNMAP && !was_down) {
+			io_fail(io, false);
+		} else if (io->strikes == READ_STRIKES) {
 			pac_sector_unreadable(vol, &io->dev_io);
-			read_fail(io, false);
+			io_fail(io, false);
 		} else {
 			pac_disk_retry(io);
 		}
@@ -206,11 +213,13 @@ static void probe_done(struct pac_disk_io *io, int status);
 static void
 probe_send(struct pac_volume *vol, struct pac_probe *probe)
 {
+	uint8_t *buf = vol->outage.buffers + (probe - vol->outage.probes) * PAC_BLOCK_SIZE;
+
 	probe->busy = true;
 	probe->io.done = probe_done;
 	pac_disk_probe(vol, &probe->io, probe_writes(vol, probe) ? PAC_DEV_WRITE : PAC_DEV_READ,
 		       probe_dev(vol, probe), probe_block(vol, probe),
-		       vol->outage.buffers + (probe - vol->outage.probes) * PAC_BLOCK_SIZE);
+		       memset(buf, 0, PAC_BLOCK_SIZE));
 }
 
 static void
@@ -250,8 +259,10 @@ pac_outage_hold(struct pac_disk_io *io)
 	const char *base = pac_disk_name(vol, dev_io->dev);
 	bool first = !outage->on;
 
-	if (dev_io->type == PAC_DEV_READ) {
-		STAILQ_INSERT_TAIL(&outage->probes[dev_io->dev].reads, io, link);
+	if (dev_io->type == PAC_DEV_READ || dev_io->type == PAC_DEV_UNMAP) {
+		int id = dev_io->type == PAC_DEV_READ ? (int)dev_io->dev : PAC_PROBE_DATA_WRITE;
+
+		STAILQ_INSERT_TAIL(&outage->probes[id].ios, io, link);
 		return;
 	}
 	if (dev_io->type == PAC_DEV_FLUSH) {
@@ -299,24 +310,32 @@ pac_outage_reset_failed(struct pac_volume *vol, enum pac_dev dev)
 	}
 }
 
-/* A job or the flusher has no client behind it, so its reads wait until all is given up. */
 static bool
-waiters_fail(struct pac_volume *vol, struct pac_probe *probe)
+ops_fail(struct pac_volume *vol, struct pac_probe *probe)
 {
-	struct pac_disk_queue reads = STAILQ_HEAD_INITIALIZER(reads);
-	bool progress = !STAILQ_EMPTY(&probe->ops);
-	struct pac_disk_io *io;
+	bool any = !STAILQ_EMPTY(&probe->ops);
 
-	probe->wanted = false;
 	while (!STAILQ_EMPTY(&probe->ops)) {
 		op_fail(vol, pac_op_of(pac_msg_pop(&probe->ops)));
 	}
-	STAILQ_CONCAT(&reads, &probe->reads);
-	while ((io = pac_disk_pop(&reads)) != NULL) {
-		if (io->patient && !vol->outage.given_up) {
-			STAILQ_INSERT_TAIL(&probe->reads, io, link);
+	return any;
+}
+
+/* Clients get their errors. What has no client behind it waits on, unless this is for good. */
+static bool
+waiters_fail(struct pac_volume *vol, struct pac_probe *probe, bool for_good)
+{
+	struct pac_disk_queue ios = STAILQ_HEAD_INITIALIZER(ios);
+	bool progress = ops_fail(vol, probe);
+	struct pac_disk_io *io;
+
+	probe->wanted = false;
+	STAILQ_CONCAT(&ios, &probe->ios);
+	while ((io = pac_disk_pop(&ios)) != NULL) {
+		if (io->patient && !for_good) {
+			STAILQ_INSERT_TAIL(&probe->ios, io, link);
 		} else {
-			read_fail(io, true);
+			io_fail(io, true);
 			progress = true;
 		}
 	}
@@ -328,10 +347,15 @@ probe_poll(struct pac_volume *vol, struct pac_probe *probe)
 {
 	if (probe_writes(vol, probe) && !pac_volume_writes(vol)) {
 		probe->down = false;
-		return waiters_fail(vol, probe);
+		return waiters_fail(vol, probe, true);
+	}
+	/* No probe can write without the lease, and all I/O fails meanwhile. */
+	if (vol->lease.lapsed && !STAILQ_EMPTY(&probe->ops)) {
+		return ops_fail(vol, probe);
 	}
 	if (probe->down) {
-		return (vol->outage.overdue || vol->outage.given_up) && waiters_fail(vol, probe);
+		return (vol->outage.overdue || vol->outage.given_up) &&
+		       waiters_fail(vol, probe, vol->outage.given_up);
 	}
 	if (probe->busy || !probe_has_waiters(probe)) {
 		return false;
@@ -361,6 +385,10 @@ round_begin(struct pac_volume *vol)
 			pac_disk_reset(vol, dev);
 		}
 	}
+	if (!STAILQ_EMPTY(&outage->paused) &&
+	    STAILQ_FIRST(&outage->paused)->dev_io.type == PAC_DEV_WRITE) {
+		pac_reserve_release(vol);
+	}
 	paused_release(vol);
 	for (struct pac_probe *probe = outage->probes; probe < outage->probes + PAC_PROBES;
 	     probe++) {
@@ -372,11 +400,13 @@ round_begin(struct pac_volume *vol)
 }
 
 static bool
-anything_waits(const struct pac_outage *outage)
+anything_waits(const struct pac_volume *vol)
 {
+	const struct pac_outage *outage = &vol->outage;
+
 	return outage->stuck > 0 || a_base_is_mute(outage) ||
 	       outage->probes[PAC_PROBE_DATA_WRITE].down || outage->reset_owed[PAC_DEV_DATA] ||
-	       outage->reset_owed[PAC_DEV_META];
+	       outage->reset_owed[PAC_DEV_META] || pac_open_is_unfinished(vol);
 }
 
 /* A close waits afresh, since the base may have been mended just before it. */
@@ -410,7 +440,7 @@ patience_ends(struct pac_volume *vol)
 	if (outage->patience.left > 0) {
 		return false;
 	}
-	if (outage->hurried) {
+	if (outage->hurried && (a_base_is_mute(outage) || !pac_open_can_serve(vol))) {
 		outage->given_up = true;
 		outage->on = outage->overdue = false;
 		pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_IO,
@@ -456,7 +486,7 @@ outage_step(struct pac_volume *vol)
 	struct pac_outage *outage = &vol->outage;
 
 	clock_advance(vol);
-	if (anything_waits(outage)) {
+	if (anything_waits(vol)) {
 		if (patience_ends(vol)) {
 			return true;
 		}
@@ -478,8 +508,9 @@ bool
 pac_outage_poll(struct pac_volume *vol)
 {
 	struct pac_outage *outage = &vol->outage;
-	bool progress = false;
+	bool progress = pac_open_finish_late(vol);
 
+	progress |= pac_reserve_poll(vol);
 	for (int id = 0; id < PAC_PROBES; id++) {
 		progress |= probe_poll(vol, &outage->probes[id]);
 	}

@@ -5,20 +5,21 @@
 /*
  * Waiting for a base that fails. The update thread owns this.
  *
- * A failed read, or a client's failed write, starts a probe of other blocks. If the base answers
+ * A failed read, unmap or write of data starts a probe of other blocks. If the base answers
  * that, the fault is the sector's or the base is full, and the I/O soon ends with an error.
  * Otherwise it waits. A write of metadata or a flush always waits, and keeps its bytes.
  *
  * An outage lasts from the first wait until a good flush that nothing waits behind, so all that was
  * written before it has been verified and written again. After outage_ms it is overdue: clients
  * get errors, and everything else goes on waiting. An open, a close and an offline tool give up
- * instead, and sooner.
+ * instead, and sooner. But an open that lacks only its checkpoint ends with the outage overdue.
  */
 
 #ifndef PAC_OUTAGE_H
 #define PAC_OUTAGE_H
 
 #include "engine/channel.h"
+#include "engine/reserve.h"
 #include "util/patience.h"
 
 enum pac_probe_id {
@@ -38,7 +39,7 @@ struct pac_probe {
 	/* A job has failed, and does not wait here. */
 	bool wanted;
 	/* What waits for the verdict, or for the base. */
-	struct pac_disk_queue reads;
+	struct pac_disk_queue ios;
 	struct pac_msg_queue ops;
 };
 
@@ -49,6 +50,8 @@ struct pac_outage {
 	bool given_up;
 	/* It holds up an open, a close or an offline tool. */
 	bool hurried;
+	/* The open has gone on to its checkpoint with entries still pending. */
+	bool drain_is_left;
 	struct pac_error cause;
 	struct pac_error error; /* while overdue */
 
@@ -68,6 +71,7 @@ struct pac_outage {
 
 	uint8_t *buffers;
 	struct pac_probe probes[PAC_PROBES];
+	struct pac_reserve reserve;
 };
 
 /* Returns false without memory. */
@@ -75,7 +79,7 @@ bool pac_outage_init(struct pac_volume *vol);
 void pac_outage_fini(struct pac_volume *vol);
 bool pac_outage_poll(struct pac_volume *vol);
 
-/* Take a read, write or flush of the update thread that has failed. */
+/* Take an I/O of the update thread that has failed. */
 void pac_outage_hold(struct pac_disk_io *io);
 
 /* Take a client's op whose read or write has failed. It is sent back for another try, or fails. */

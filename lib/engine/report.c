@@ -25,7 +25,9 @@ static const struct {
 	[PAC_TROUBLE_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
 	[PAC_TROUBLE_FLUSH] = { PAC_E_IO, "the base failed a flush" },
 	[PAC_TROUBLE_RESET] = { PAC_E_IO, "the base failed a reset" },
-	[PAC_TROUBLE_UNMAP] = { PAC_E_IO, "the base failed an unmap, so no more are passed down" },
+	[PAC_TROUBLE_UNMAP] = { PAC_E_IO,
+				"the base failed an unmap; unless it is having an outage, no "
+				"more are passed down" },
 	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
 	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
 	[PAC_TROUBLE_RECORD_GONE] = { PAC_E_ANCHOR_MISSING,

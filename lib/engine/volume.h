@@ -185,6 +185,19 @@ bool pac_volume_has_stray_writes(const struct pac_volume *vol);
 void pac_volume_stop_unreadable(struct pac_volume *vol);
 void pac_volume_stop_rolled_back(struct pac_volume *vol, const char *part);
 
+/*
+ * open.c: an open on a base that has no room for its checkpoint. Once what recovery has kept is
+ * sealed it can serve reads, and it is unfinished until the anchor has that checkpoint.
+ */
+bool pac_open_can_serve(const struct pac_volume *vol);
+bool pac_open_finish_late(struct pac_volume *vol);
+
+static inline bool
+pac_open_is_unfinished(const struct pac_volume *vol)
+{
+	return vol->state == PAC_STATE_OPENING && vol->outage.overdue;
+}
+
 /* front.c: another, for what pac_keys_unwrap() has returned. */
 void pac_volume_stop_locked(struct pac_volume *vol, int rc);
 

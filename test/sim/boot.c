@@ -13,6 +13,7 @@
 #include "machine.h"
 #include "medium.h"
 #include "model.h"
+#include "outages.h"
 #include "places.h"
 #include "sectors.h"
 #include "survivors.h"
@@ -24,10 +25,12 @@
 
 static struct {
 	/* The open or the close. */
+	uint64_t began;
 	bool ended;
 	struct pac_error error;
 
 	bool serving;
+	bool closing;
 	bool destroys;
 	bool let_go;
 	/* The latest, since there are none after a close. */
@@ -40,7 +43,16 @@ call_done(void *arg, const struct pac_error *err)
 {
 	SIM_TRACE("%s ends: %s", (const char *)arg, err ? err->message : "done");
 	SIM_CHECK(!g_boot.ended, "host-contract", "a callback ran twice");
-	disk_check_released();
+	/* An open on a full base holds its failed writes, and stays their owner. */
+	if (err == NULL && g_sim.vol->phase == PAC_PHASE_SERVE && g_sim.vol->outage.overdue) {
+		disk_check_idle();
+		g_count.unfinished_opens++;
+	} else {
+		disk_check_released();
+	}
+	if (err != NULL && err->code == PAC_E_IO && !g_boot.closing) {
+		outages_check_refusal(err->message);
+	}
 	g_boot.ended = true;
 	g_boot.error.code = 0;
 	if (err != NULL) {
@@ -98,6 +110,7 @@ boot_open(struct crash_plan crash)
 	if (host_boot(&g_boot.error) == 0) {
 		SIM_TRACE("==== %s", g_config.opts.format ? "format" : "open");
 		follow_plan(crash);
+		g_boot.began = scheduler_now();
 		pac_volume_open(g_sim.vol, call_done, "the open");
 		host_wake();
 		finished = scheduler_run(call_ended, "the open");
@@ -121,6 +134,12 @@ boot_open(struct crash_plan crash)
 	g_count.dropped_records += g_boot.stats.dropped_records;
 	g_count.read_only_opens += g_config.opts.read_only;
 	return 0;
+}
+
+uint64_t
+boot_call_began(void)
+{
+	return g_sim.vol->done != NULL ? g_boot.began : PAC_NEVER;
 }
 
 const char *
@@ -158,6 +177,7 @@ resume_service(void)
 		return false;
 	}
 	check_state();
+	outages_check_at_rest(&g_boot.stats);
 	upkeep_check(&g_boot.stats, true);
 	trees_check_stored();
 	if (g_boot.stats.state != PAC_STATE_ONLINE) {
@@ -223,6 +243,8 @@ start_close(void *arg)
 		anchor_delete();
 	}
 	g_boot.serving = false;
+	g_boot.closing = true;
+	g_boot.began = scheduler_now();
 	workload_wind_down();
 	g_boot.destroys = sim_one_in(12);
 	if (g_boot.destroys) {

@@ -28,6 +28,9 @@ int boot_open(struct crash_plan crash);
 /* The message of an open that failed. */
 const char *boot_error(void);
 
+/* When the open or the close that is under way was asked for, or PAC_NEVER. */
+uint64_t boot_call_began(void);
+
 /* Read every cell, with no faults, after letting local clients in.
  * Returns whether all could be read. */
 bool boot_audit(uint32_t *found);

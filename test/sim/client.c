@@ -309,6 +309,16 @@ client_check_ended(uint64_t time)
 }
 
 void
+client_check_outlasted(uint64_t time)
+{
+	for (struct client_io *cio = LIST_FIRST(&g_ios); cio != NULL; cio = LIST_NEXT(cio, link)) {
+		SIM_CHECK(cio->submitted_at >= time, "outage-timeout",
+			  "the %s of tick %u still waits for a base that is overdue",
+			  g_type_names[cio->io.type], cio->start);
+	}
+}
+
+void
 client_stop(void)
 {
 	while (!LIST_EMPTY(&g_ios)) {

@@ -30,6 +30,8 @@ bool client_submit(struct pac_channel *ch, const struct client_request *request)
 
 /* Fail if an I/O that was submitted before this time is still waiting. */
 void client_check_ended(uint64_t time);
+/* The same, during an outage of a base. */
+void client_check_outlasted(uint64_t time);
 
 /* Free the I/Os that a crash has cut short. */
 void client_stop(void);

@@ -228,7 +228,7 @@ config_choose_tuning(void)
 	limits->touched_leaves = SIM_PICK(1, 4, 20, 1000, 1000);
 	limits->journal_window = SIM_PICK(1, 2, 3, 4, 16, 64);
 	limits->wipe_margin = 12000;
-	limits->outage_ms = SIM_PICK(20, 200, 25000);
+	limits->outage_ms = SIM_PICK(20, 200, 25000, 25000);
 	limits->checkpoint_ms = SIM_PICK(2, 55000);
 	limits->seal_grace_ms = SIM_PICK(0, 1, 50, 5000);
 	limits->anchor_check_ms = SIM_PICK(0, 0, 0, 0, 1, 20);
@@ -286,6 +286,9 @@ config_choose_faults(uint32_t hazards, bool for_open)
 	}
 	if (hazards == SIM_HAZARD_SECTORS && !for_open) {
 		g_faults.bad_sector = SIM_PICK(0, 10, 100);
+	}
+	if (hazards == SIM_HAZARD_OUTAGES) {
+		g_faults.outage = sim_skewed(for_open ? 100 : 400);
 	}
 	if (hazards & SIM_HAZARD_MEMORY) {
 		g_faults.allocation = for_open ? sometimes(8, 60) : sometimes(8, 16);

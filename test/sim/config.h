@@ -59,6 +59,7 @@ struct sim_faults {
 	uint32_t flush_error;
 	uint32_t reset_error;
 	uint32_t full_base;
+	uint32_t outage;
 	/* A reset that the engine has not asked for. With this, any reset may cost the cache. */
 	uint32_t base_reset;
 	/* A lie about one read, and one about a block that lasts until the boot ends. */
@@ -94,6 +95,8 @@ enum sim_hazard {
 	SIM_HAZARD_LAPSES = 1 << 7,
 	/* Only on its own: lasting bad sectors. */
 	SIM_HAZARD_SECTORS = 1 << 12,
+	/* These come alone, since the model allows nothing to be lost or to stay failed. */
+	SIM_HAZARD_OUTAGES = 1 << 15,
 };
 
 extern struct sim_config g_config;

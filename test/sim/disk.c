@@ -11,6 +11,7 @@
 #include "invariants.h"
 #include "medium.h"
 #include "model.h"
+#include "outages.h"
 #include "places.h"
 #include "sectors.h"
 #include "scheduler.h"
@@ -55,6 +56,7 @@ static struct {
 	uint32_t own_resets;
 	bool reset_unreported[PAC_DEVS];
 	bool has_lost_writes;
+	bool has_had_errors;
 	/* For how many more writes the bases have no room for a block that was never written. */
 	uint32_t full_for;
 } g_disk;
@@ -70,6 +72,7 @@ disk_boot(void)
 	g_disk.leg = g_config.mirrored ? sim_below(MEDIUM_LEGS + 1) : 0;
 	g_disk.salt = sim_random();
 	places_boot();
+	outages_boot();
 }
 
 void
@@ -108,6 +111,18 @@ bool
 disk_has_lost_writes(void)
 {
 	return g_disk.has_lost_writes;
+}
+
+bool
+disk_has_failed_reset(void)
+{
+	return g_disk.reset_failed;
+}
+
+bool
+disk_has_had_errors(void)
+{
+	return g_disk.has_had_errors;
 }
 
 static bool
@@ -327,7 +342,7 @@ complete(void *arg)
 		report_reset(io->dev);
 	}
 	/* Only now, because nothing can tell a loss from a lie before the failure is known. */
-	if (io->type == PAC_DEV_FLUSH && status != 0 && sim_one_in(2)) {
+	if (io->type == PAC_DEV_FLUSH && status != 0 && outages_may_lose_cache() && sim_one_in(2)) {
 		lose_cache(io->dev);
 		g_count.lost_caches++;
 	}
@@ -349,15 +364,19 @@ static void
 fail(struct request *req, int status, uint64_t *counter)
 {
 	req->status = status;
+	g_disk.has_had_errors = true;
+	if (req->io->type == PAC_DEV_READ) {
+		outages_note_bad_read();
+	}
 	g_sim.excuses |= SIM_EXCUSE_DISK;
 	(*counter)++;
 }
 
-/* A reset may fail the I/O that it meets. */
+/* A reset may fail the I/O that it meets. Not after an outage, whose model has no other faults. */
 static void
 maybe_abort(struct request *req)
 {
-	if (sim_one_in(3)) {
+	if (g_faults.outage == 0 && sim_one_in(3)) {
 		fail(req, -EIO,
 		     req->io->type == PAC_DEV_READ ? &g_count.read_errors : &g_count.write_errors);
 	}
@@ -491,7 +510,9 @@ choose_write_outcome(struct request *req)
 static void
 choose_outcome(struct request *req)
 {
-	if (g_disk.resetting[req->io->dev]) {
+	if (outages_fail(req->io)) {
+		req->status = -EIO;
+	} else if (g_disk.resetting[req->io->dev]) {
 		maybe_abort(req);
 	}
 	switch (req->io->type) {
@@ -518,8 +539,8 @@ choose_outcome(struct request *req)
 		g_disk.resetting[req->io->dev] = g_disk.was_reset = true;
 		if (sim_one_in(g_faults.reset_error)) {
 			fail(req, -EIO, &g_count.reset_errors);
-			g_disk.reset_failed = true;
 		}
+		g_disk.reset_failed |= req->status != 0;
 		g_disk.unfenced[req->io->dev] = req->status != 0;
 		break;
 	}
@@ -601,7 +622,11 @@ disk_submit(struct pac_dev_io *io)
 		SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");
 		g_disk.writes += anchor_is_owned();
 	}
-	if (io->type == PAC_DEV_WRITE) {
+	if (io == &g_sim.vol->outage.reserve.io.dev_io) {
+		/* It may go as high as it likes, and only where an unmap may. */
+		places_check_unmap(io);
+		g_count.reserve_writes++;
+	} else if (io->type == PAC_DEV_WRITE) {
 		places_check_write(io);
 		header_note_write(io);
 		trees_note_write(io);

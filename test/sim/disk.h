@@ -26,6 +26,9 @@ void disk_lose_power(void);
 /* Since the boot: whether a base was reset, and whether a cache has lost something. */
 bool disk_was_reset(void);
 bool disk_has_lost_writes(void);
+bool disk_has_failed_reset(void);
+/* Whether I/O has failed other than in an outage. */
+bool disk_has_had_errors(void);
 
 /* Whether a failed write can still land on this block, because a reset has failed too. */
 bool disk_has_unfenced_write(enum pac_dev dev, uint64_t block);

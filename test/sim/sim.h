@@ -11,6 +11,7 @@
  *   scheduler.c  threads, events and the clock
  *   host.c       the engine's pac_host_ops, and the polling contract
  *   disk.c       I/O to the bases, with its errors and lies; medium.c holds their bytes
+ *   outages.c    bases that fail for a while, and what may come of that
  *   strays.c     writes that land after they have failed, or after their owner's end
  *   sectors.c    bad sectors that last, and what each may cost
  *   anchor.c     the anchor and its faults
@@ -147,7 +148,9 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(kept_out_all) X(wronged_clients) X(format_1_opens) X(upgrades) X(new_secrets) \
 	X(forged_records) X(restored_records) X(anchor_checks) X(half_swaps) \
 	X(bad_sectors) X(repaired_sectors) X(parked_states) X(trusted_branches) X(bridged_holes) \
-	X(relocations)
+	X(relocations) \
+	X(short_outages) X(long_outages) X(paused_outages) X(outlived_outages) X(unfinished_opens) \
+	X(reserve_writes)
 /* clang-format on */
 
 struct sim_counts {

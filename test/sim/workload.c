@@ -7,6 +7,7 @@
 #include "anchor.h"
 #include "client.h"
 #include "config.h"
+#include "disk.h"
 #include "host.h"
 #include "model.h"
 #include "survivors.h"
@@ -103,8 +104,10 @@ operator_done(void *arg, const struct pac_error *err)
 
 	SIM_TRACE("the operator's %s ends: %s", op->seal ? "seal" : "reset",
 		  err ? err->message : "done");
-	SIM_CHECK(err == NULL || (g_sim.excuses & ~SIM_EXCUSE_MEMORY), "P4-needless-error", "%s",
-		  err->message);
+	/* A reset does not wait for the end of an outage. */
+	SIM_CHECK(err == NULL || (g_sim.excuses & ~SIM_EXCUSE_MEMORY) ||
+			  (!op->seal && disk_has_failed_reset()),
+		  "P4-needless-error", "%s", err->message);
 	if (err == NULL && op->seal) {
 		model_seal(op->start);
 	}

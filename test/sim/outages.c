@@ -1,0 +1,198 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "outages.h"
+
+#include "boot.h"
+#include "client.h"
+#include "config.h"
+#include "disk.h"
+#include "host.h"
+#include "medium.h"
+#include "places.h"
+#include "scheduler.h"
+
+#include "engine/volume.h"
+
+#define KIND(type) (1u << PAC_DEV_##type)
+#define KIND_FULL  (1u << 8)
+
+/* An open or a close has a tenth of this much patience, which still outlasts a short outage. */
+#define PATIENT_MS   25000
+#define MAX_SHORT_US 300000
+
+/* More than the pauses of the process and the slowest anchor add to a wait. */
+#define SLACK_NS (30000 * SIM_MS)
+
+/* An I/O that meets the ends of two outages may take them for a bad sector. */
+#define GAP_NS (10000 * SIM_MS)
+
+static struct {
+	uint32_t kinds;
+	uint32_t devs;
+	bool is_long;
+	/* The base is full, and has room for no page of the tree, as if they were all new. */
+	bool no_pages;
+	uint64_t end;
+	/* Since the boot. */
+	uint32_t count;
+	uint32_t all_kinds;
+	bool bad_read;
+} g_outage;
+
+void
+outages_boot(void)
+{
+	memset(&g_outage, 0, sizeof(g_outage));
+}
+
+/* A base stays full when the other faults stop, so that an audit reads from it. */
+static bool
+is_on(void)
+{
+	return scheduler_now() < g_outage.end &&
+	       (g_faults.outage != 0 || g_outage.kinds == KIND_FULL);
+}
+
+static void
+waits_check(void *arg)
+{
+	uint64_t long_ago = scheduler_now() - SLACK_NS - g_sim.vol->opts.limits.outage_ms * SIM_MS;
+
+	(void)arg;
+	if (is_on()) {
+		client_check_outlasted(long_ago);
+		SIM_CHECK(boot_call_began() >= long_ago, "outage-timeout",
+			  "an open or a close still waits for a base that is overdue");
+	}
+}
+
+static void
+process_pause(void *arg)
+{
+	uint64_t duration = 3 * PATIENT_MS * SIM_MS;
+
+	(void)arg;
+	/* The anchor has pauses of its own, which its model knows about. */
+	if (is_on() && g_sim.vol->swap.state == PAC_SWAP_IDLE) {
+		SIM_TRACE("the process is paused");
+		scheduler_pause(duration);
+		g_outage.end += duration;
+		g_count.paused_outages++;
+		host_wake();
+	}
+}
+
+static void
+outage_begin(const struct pac_dev_io *io)
+{
+	uint32_t limit_ms = g_sim.vol->opts.limits.outage_ms;
+	uint64_t duration = sim_skewed(MAX_SHORT_US) * SIM_US;
+
+	g_outage.kinds =
+		SIM_PICK(KIND_FULL, KIND_FULL, KIND(READ), KIND(WRITE) | KIND(UNMAP), KIND(FLUSH),
+			 KIND(WRITE) | KIND(RESET) | KIND(UNMAP), KIND_FULL - 1, KIND_FULL - 1);
+	g_outage.no_pages = disk_writes() == 0;
+	g_outage.devs = sim_one_in(2) ? 1u << io->dev : ~0u;
+	g_outage.is_long = limit_ms < PATIENT_MS || g_outage.kinds == KIND_FULL || sim_one_in(3);
+	if (g_outage.is_long && !sim_one_in(3)) {
+		duration = limit_ms * SIM_MS + 2 * SLACK_NS;
+		scheduler_add(SIM_DISK, duration - SLACK_NS / 2, waits_check, NULL);
+	} else if (!g_outage.is_long && !g_config.leased && sim_one_in(3)) {
+		scheduler_add(SIM_UPDATER, sim_below(duration), process_pause, NULL);
+	}
+	g_outage.end = scheduler_now() + duration;
+	g_outage.all_kinds |= g_outage.kinds;
+	g_outage.count++;
+	*(g_outage.is_long ? &g_count.long_outages : &g_count.short_outages) += 1;
+	SIM_TRACE("an outage of kinds %#x and bases %#x begins, for %llu us", g_outage.kinds,
+		  g_outage.devs, duration / SIM_US);
+}
+
+static bool
+needs_room(const struct pac_dev_io *io)
+{
+	for (uint32_t i = 0; io->type == PAC_DEV_WRITE && i < io->count; i++) {
+		if (!medium_was_written(io->dev, io->block + i) ||
+		    (g_outage.no_pages && places_page_at(io->dev, io->block + i) != UINT64_MAX)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+bool
+outages_fail(const struct pac_dev_io *io)
+{
+	if ((g_outage.count == 0 || scheduler_now() > g_outage.end + GAP_NS) &&
+	    g_outage.count < 3 && sim_one_in(g_faults.outage)) {
+		outage_begin(io);
+	}
+	if (!is_on() || !(g_outage.devs >> io->dev & 1) ||
+	    !(g_outage.kinds == KIND_FULL ? needs_room(io) : g_outage.kinds >> io->type & 1)) {
+		return false;
+	}
+	if (g_outage.is_long) {
+		g_sim.excuses |= SIM_EXCUSE_DISK;
+	}
+	return true;
+}
+
+bool
+outages_may_lose_cache(void)
+{
+	return g_outage.count == 0 || g_outage.is_long;
+}
+
+void
+outages_note_bad_read(void)
+{
+	g_outage.bad_read = true;
+}
+
+static bool
+are_the_only_faults(void)
+{
+	return g_outage.count > 0 && !g_outage.bad_read && !disk_has_lost_writes() &&
+	       !(g_sim.excuses & ~SIM_EXCUSE_DISK) && !disk_has_had_errors();
+}
+
+void
+outages_check_refusal(const char *message)
+{
+	const struct pac_options *opts = &g_config.opts;
+	bool probed = medium_was_written(PAC_DEV_DATA, PAC_SPARE_BLOCK) &&
+		      medium_was_written(g_sim.vol->layout.meta, PAC_SPARE_BLOCK);
+
+	SIM_CHECK(!are_the_only_faults() || g_outage.all_kinds != KIND_FULL || !probed ||
+			  opts->format || opts->repair || opts->adopt != PAC_ADOPT_NONE ||
+			  g_sim.vol->anchored.state == PAC_SEAL_DESTROYING ||
+			  opts->limits.outage_ms < PATIENT_MS,
+		  "full-base", "a volume on a full base does not open: %s", message);
+}
+
+void
+outages_check_at_rest(const struct pac_stats *stats)
+{
+	bool lost = g_outage.bad_read || disk_has_lost_writes() || (g_sim.excuses & SIM_EXCUSE_LIE);
+
+	SIM_CHECK(stats->state != PAC_STATE_FAILED || lost, "outage-return",
+		  "the volume stays failed, though its bases work and have lost nothing: %s",
+		  stats->last_error.message);
+	if (!are_the_only_faults()) {
+		return;
+	}
+	SIM_CHECK(stats->state == PAC_STATE_ONLINE, "outage-return",
+		  "an outage has left the volume %s: %s", pac_state_name(stats->state),
+		  stats->last_error.message);
+	SIM_CHECK(stats->scrub.bad_blocks + stats->reencrypt.bad_blocks == 0, "outage-task",
+		  "a task has taken an outage for bad blocks");
+	/* Writes of data fail on a full base, as they do on a bad sector. */
+	if (!(g_outage.all_kinds & KIND_FULL)) {
+		SIM_CHECK(stats->scrub.state != PAC_TASK_FAILED &&
+				  stats->reencrypt.state != PAC_TASK_FAILED,
+			  "outage-task", "an outage has ruined a task");
+		g_count.outlived_outages++;
+	}
+}
