@@ -186,23 +186,11 @@ records_submit(struct pac_volume *vol)
 			   buffer_of(journal, seq), count);
 }
 
-/*
- * Whether the place of an entry that no seal has claimed may be reused at once. It may not be
- * unmapped: recovery could still keep that entry, and an unmapped place may read back for a while.
- * Nor may a channel have it while the flusher is writing the old entry's data again.
- */
-static bool
-reuse_is_early(const struct pac_volume *vol)
-{
-	return !vol->opts.discard_passdown && vol->now >= vol->journal.reuse_paused_until &&
-	       vol->disk.flusher.state != PAC_FLUSHER_REWRITE;
-}
-
 void
 pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
 {
 	const struct pac_change *change = NULL;
-	bool early = reuse_is_early(vol);
+	bool early = pac_reuse_is_early(vol);
 	struct pac_overridden old;
 
 	while ((change = pac_record_next(record, change)) != NULL) {

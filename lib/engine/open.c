@@ -184,14 +184,16 @@ checkpoint_can_wait(const struct pac_volume *vol)
 	       (vol->parking.leaves == 0 || vol->state == PAC_STATE_READ_ONLY);
 }
 
-/* A cache that is full of pages for which the base has no room leaves the rest to the checkpoint. */
+/* A cache that is full of pages for which the base has no room leaves the rest to the checkpoint.
+ */
 static enum pac_step
 drain_step(struct pac_volume *vol)
 {
 	struct pac_outage *outage = &vol->outage;
 
 	outage->drain_is_left = outage->on && outage->stuck > 0 &&
-				outage->patience.left < outage->limit / 2 && checkpoint_can_wait(vol);
+				outage->patience.left < outage->limit / 2 &&
+				checkpoint_can_wait(vol);
 	return outage->drain_is_left ? PAC_STEP_DONE : pac_replay_drain(vol);
 }
 

@@ -55,7 +55,13 @@ round_plan(struct pac_volume *vol)
 static bool
 wait_is_hurried(const struct pac_volume *vol)
 {
-	return vol->done != NULL || vol->opts.offline;
+	return vol->done != NULL || vol->opts.offline || vol->outage.close_follows;
+}
+
+void
+pac_volume_hurry(struct pac_volume *vol)
+{
+	vol->outage.close_follows = true;
 }
 
 static void

@@ -50,6 +50,7 @@ struct pac_outage {
 	bool given_up;
 	/* It holds up an open, a close or an offline tool. */
 	bool hurried;
+	bool close_follows;
 	/* The open has gone on to its checkpoint with entries still pending. */
 	bool drain_is_left;
 	struct pac_error cause;

@@ -214,6 +214,9 @@ void pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg);
  */
 void pac_volume_close(struct pac_volume *vol, pac_done_fn done, void *arg);
 
+/* A close is to follow, so from now on I/O waits no longer for a failing base than a close does. */
+void pac_volume_hurry(struct pac_volume *vol);
+
 /*
  * In place of a close: wipe the headers and remove the anchor's record. If that is cut short,
  * the volume is whole, or the next open finishes the work and fails with PAC_E_DESTROYED.

@@ -96,7 +96,7 @@ RESETS = [
     Rule(
         "rewrite-holds-places",
         "a place that is being rewritten is not reused",
-        "journal.c",
+        "reuse.c",
         "&& vol->disk.flusher.state != PAC_FLUSHER_REWRITE",
         "",
     ),
