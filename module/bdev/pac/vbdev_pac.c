@@ -16,8 +16,8 @@
 struct vbdev_pac_list g_pac_volumes = TAILQ_HEAD_INITIALIZER(g_pac_volumes);
 static uint64_t g_last_id;
 
-static void
-volume_resume(void *ctx)
+void
+vbdev_pac_resume(void *ctx)
 {
 	struct vbdev_pac *pac = ctx;
 
@@ -104,7 +104,7 @@ vbdev_pac_claim_bases(struct vbdev_pac *pac)
 static void
 volume_moved(void *ctx, const struct pac_error *err)
 {
-	volume_resume(ctx);
+	vbdev_pac_resume(ctx);
 }
 
 static void
@@ -156,7 +156,7 @@ volume_opened(void *ctx, const struct pac_error *err)
 		VBDEV_PAC_NOTICELOG("%s: %s", pac->config.name, err->message);
 		pac->stopping = true;
 	}
-	volume_resume(pac);
+	vbdev_pac_resume(pac);
 }
 
 static enum vbdev_pac_urgency
@@ -181,6 +181,15 @@ static const struct vbdev_pac_update_ops g_update_ops = {
 	.urgency = volume_urgency,
 };
 
+void
+vbdev_pac_open_engine(struct vbdev_pac *pac, struct vbdev_pac_credentials *credentials,
+		      pac_done_fn done)
+{
+	vbdev_pac_update_open(pac->disk.update, credentials->anchor, credentials->key, done, pac);
+	credentials->anchor = NULL;
+	vbdev_pac_credentials_free(credentials);
+}
+
 static enum vbdev_pac_state
 volume_open(struct vbdev_pac *pac)
 {
@@ -199,10 +208,7 @@ volume_open(struct vbdev_pac *pac)
 		return VBDEV_PAC_RELEASE;
 	}
 	pac->holds++;
-	vbdev_pac_update_open(pac->disk.update, credentials->anchor, credentials->key,
-			      volume_opened, pac);
-	credentials->anchor = NULL;
-	vbdev_pac_credentials_free(credentials);
+	vbdev_pac_open_engine(pac, credentials, volume_opened);
 	return VBDEV_PAC_REGISTER;
 }
 
@@ -210,7 +216,7 @@ int
 vbdev_pac_start_claim(struct vbdev_pac *pac)
 {
 	/* A module that is still examining a base may have it open for writing. */
-	int rc = spdk_bdev_wait_for_examine(volume_resume, pac);
+	int rc = spdk_bdev_wait_for_examine(vbdev_pac_resume, pac);
 
 	if (rc == 0) {
 		pac->holds++;
@@ -340,7 +346,7 @@ volume_register(struct vbdev_pac *pac)
 	volume_end_examine(pac);
 
 	/* While other modules look at the new bdev, it cannot be claimed. */
-	if (spdk_bdev_wait_for_examine(volume_resume, pac) == 0) {
+	if (spdk_bdev_wait_for_examine(vbdev_pac_resume, pac) == 0) {
 		pac->holds++;
 	}
 	return VBDEV_PAC_ANNOUNCE;
@@ -349,27 +355,28 @@ volume_register(struct vbdev_pac *pac)
 static void
 volume_drained(void *io_device)
 {
-	volume_resume(SPDK_CONTAINEROF(io_device, struct vbdev_pac, disk));
+	vbdev_pac_resume(SPDK_CONTAINEROF(io_device, struct vbdev_pac, disk));
 }
 
-static void
-volume_closed(void *ctx, const struct pac_error *err)
+void
+vbdev_pac_note_close(struct vbdev_pac *pac, const struct pac_error *err)
 {
-	struct vbdev_pac *pac = ctx;
-
 	if (err != NULL) {
 		pac_error_set(&pac->close_err, err->code, "volume '%s'%s: %s", pac->config.name,
 			      pac->destroying ? "" :
 						" is closed, but its last writes are not sealed",
 			      err->message);
 		VBDEV_PAC_ERRLOG("%s", pac->close_err.message);
-		if (!pac->destroying) {
-			vbdev_pac_module_note_unsealed();
-		}
 	} else if (pac->destroying) {
 		VBDEV_PAC_NOTICELOG("%s: destroyed", pac->config.name);
 	}
-	volume_resume(pac);
+}
+
+static void
+volume_closed(void *pac, const struct pac_error *err)
+{
+	vbdev_pac_note_close(pac, err);
+	vbdev_pac_resume(pac);
 }
 
 void
@@ -465,10 +472,16 @@ volume_advance(struct vbdev_pac *pac)
 		return false;
 	case VBDEV_PAC_CLOSE:
 		pac->state = VBDEV_PAC_RELEASE;
+		if (pac->shut) {
+			return true;
+		}
 		pac->holds++;
 		vbdev_pac_update_close(pac->disk.update, pac->destroying, volume_closed, pac);
 		return false;
 	case VBDEV_PAC_RELEASE:
+		if (pac->close_err.code != 0 && !pac->destroying) {
+			vbdev_pac_module_note_unsealed();
+		}
 		vbdev_pac_release(pac);
 		if (pac->stopping || pac->create_done != NULL) {
 			volume_free(pac);
@@ -484,6 +497,9 @@ volume_advance(struct vbdev_pac *pac)
 void
 vbdev_pac_step(struct vbdev_pac *pac)
 {
+	if (pac->stopping && pac->disk.update != NULL) {
+		vbdev_pac_update_hurry(pac->disk.update);
+	}
 	while (pac->holds == 0 && volume_advance(pac)) {
 	}
 	vbdev_pac_module_check_settled();
@@ -575,7 +591,10 @@ vbdev_pac_get_phase(const struct vbdev_pac *pac)
 	if (pac->state == VBDEV_PAC_WAIT) {
 		return "waiting";
 	}
-	return pac->state < VBDEV_PAC_ANNOUNCE ? pac_state_name(PAC_STATE_OPENING) : NULL;
+	if (pac->state < VBDEV_PAC_ANNOUNCE || pac->reopen.stage != VBDEV_PAC_REOPEN_NONE) {
+		return pac_state_name(PAC_STATE_OPENING);
+	}
+	return pac->shut ? pac_state_name(PAC_STATE_FAILED) : NULL;
 }
 
 int
@@ -583,6 +602,12 @@ vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
 {
 	const char *phase = vbdev_pac_get_phase(pac);
 
+	if (pac->shut && vbdev_pac_awaits_retry(pac)) {
+		return pac_error_set(err, PAC_E_NO_DEVICE,
+				     "volume '%s' did not open again, and this call needs an open "
+				     "one: repeat bdev_pac_retry",
+				     pac->config.name);
+	}
 	if (phase != NULL) {
 		return pac_error_set(err, PAC_E_NO_DEVICE,
 				     "volume '%s' is %s, and this call needs an open one",
@@ -628,6 +653,7 @@ vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request
 {
 	assert(vbdev_pac_get_phase(pac) == NULL);
 	pac->holds++;
+	pac->requests++;
 	pac->tuning |= request->type == VBDEV_PAC_REQUEST_TUNE;
 	vbdev_pac_update_request(pac->disk.update, request);
 }
@@ -641,5 +667,7 @@ vbdev_pac_request_end(struct vbdev_pac *pac, const struct vbdev_pac_request *req
 			pac->config.opts.tuning = request->tuning;
 		}
 	}
-	volume_resume(pac);
+	pac->requests--;
+	vbdev_pac_reopen_step(pac);
+	vbdev_pac_resume(pac);
 }

@@ -21,9 +21,8 @@ typedef void (*vbdev_pac_create_fn)(void *arg, const char *name, const struct pa
 void vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void *arg);
 
 /*
- * For a volume that is not open: if it waits, try to open it now, with the operator's statements
- * in args. done is called, perhaps before this returns, once the bdev is usable or the try has
- * failed.
+ * Open a volume that waits, reopen one that has stopped, or let in clients that are kept out, with
+ * the operator's statements in args. done is called, perhaps before this returns, with the outcome.
  */
 void vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_done_fn done,
 		     void *arg);
@@ -56,13 +55,13 @@ struct vbdev_pac *vbdev_pac_next(uint64_t *id);
 
 const char *vbdev_pac_get_name(const struct vbdev_pac *pac);
 
-/* NULL if the volume takes requests. Otherwise "waiting", "opening" or "closing". */
+/* NULL if the volume takes requests. Otherwise "waiting", "opening", "closing" or "failed". */
 const char *vbdev_pac_get_phase(const struct vbdev_pac *pac);
 
 /* Fails with PAC_E_NO_DEVICE unless the volume takes requests. */
 int vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err);
 
-/* Why a waiting volume did not open when its bases appeared. Its code may be 0. */
+/* Why the last try did not open a waiting or a failed volume. Its code may be 0. */
 const struct pac_error *vbdev_pac_get_error(const struct vbdev_pac *pac);
 
 /* If the volume is open, see now whether the keyring still gives its key. */

@@ -64,8 +64,14 @@ uint64_t
 vbdev_pac_prepare_stop(void)
 {
 	uint64_t now = pac_clock_ns();
+	struct vbdev_pac *pac;
 
 	g_app_stops = true;
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
+		if (pac->disk.update != NULL) {
+			vbdev_pac_update_hurry(pac->disk.update);
+		}
+	}
 	return g_resize_end > now ? (g_resize_end - now) / 1000 : 0;
 }
 
@@ -108,6 +114,22 @@ vbdev_pac_amended(void *ctx)
 	} else if (pac->amending != NULL) {
 		amendment_take_effect(pac->amending);
 	}
+}
+
+char *
+vbdev_pac_get_undecided_key(const struct vbdev_pac *pac)
+{
+	return pac->undecided != NULL ? pac->undecided->key_name : NULL;
+}
+
+void
+vbdev_pac_amend_settle(struct vbdev_pac *pac, bool has_new_key)
+{
+	if (!has_new_key) {
+		amendment_free(pac->undecided);
+		pac->undecided = NULL;
+	}
+	vbdev_pac_amended(pac);
 }
 
 static void

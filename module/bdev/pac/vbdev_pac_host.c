@@ -151,13 +151,47 @@ host_dma_free(void *ctx, void *buf)
 	spdk_dma_free(buf);
 }
 
+static bool
+has_block_number(const char *message)
+{
+	for (const char *at = message; (at = strstr(at, "block ")) != NULL; at++) {
+		if (isdigit((unsigned char)at[strlen("block ")])) {
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	const char *data = config->base_names[PAC_DEV_DATA],
+		   *meta = config->base_names[PAC_DEV_META];
+	const struct pac_error plain = *err;
+
+	if (strstr(plain.message, "data base") == NULL &&
+	    (strstr(plain.message, "the base") == NULL || !has_block_number(plain.message))) {
+		return;
+	}
+	if (meta == NULL) {
+		pac_error_set(err, plain.code, "%s (the base is '%s')", plain.message, data);
+	} else {
+		pac_error_set(err, plain.code,
+			      "%s (the data base is '%s', and the metadata base is '%s')",
+			      plain.message, data, meta);
+	}
+}
+
 static void
 host_log(void *ctx, enum pac_log_level level, const char *message)
 {
 	const struct vbdev_pac_update *update = ctx;
+	struct pac_error line;
 
+	pac_error_set(&line, 0, "%s", message);
+	vbdev_pac_name_bases(update->config, &line);
 	vbdev_pac_log(level == PAC_LOG_ERROR ? SPDK_LOG_ERROR : SPDK_LOG_NOTICE, __FILE__, __LINE__,
-		      "bdev_pac", "%s: %s", update->config->name, message);
+		      "bdev_pac", "%s: %s", update->config->name, line.message);
 }
 
 static void
@@ -373,6 +407,7 @@ vbdev_pac_port_close(struct vbdev_pac_port *port, struct vbdev_pac_update *updat
 	LIST_REMOVE(port, link);
 	pthread_mutex_unlock(&update->info_lock);
 	pac_channel_close(port->engine);
+	port->engine = NULL;
 	host_post(update, NULL);
 	spdk_put_io_channel(port->base_channel);
 }

@@ -49,6 +49,7 @@ struct vbdev_pac_update {
 
 	/* Shared. */
 	struct vbdev_pac_bell bell;
+	bool hurry; /* atomic */
 	uint32_t ports; /* that have room in the ring; atomic */
 	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
 	pthread_mutex_t info_lock;
@@ -63,6 +64,7 @@ struct vbdev_pac_update {
 	struct seat app_seat;
 	struct vbdev_pac_fence fence;
 	struct vbdev_pac_watchdog watchdog;
+	struct pac_legacy legacy; /* from one open to the next */
 
 	/* The update thread's. */
 	struct seat next_seat PAC_OWN_LINE;
@@ -81,6 +83,13 @@ extern const struct vbdev_pac_watchdog_ops g_pac_watchdog_ops;
 
 /* On the update thread: renew what vbdev_pac_update_get_info() gives. */
 void vbdev_pac_host_share_info(struct vbdev_pac_update *update);
+
+/* On the update thread: try a read of each base, and perhaps a flush. */
+void vbdev_pac_probe_bases(struct vbdev_pac_update *update, bool flush, pac_done_fn done,
+			   void *arg);
+
+/* If the engine's message speaks of a particular base, add which bdev that is. */
+void vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *err);
 
 static inline void
 update_wake(void *ctx)

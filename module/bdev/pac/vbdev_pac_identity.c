@@ -64,6 +64,15 @@ vbdev_pac_accept(void *ctx, const struct pac_info *info, struct pac_error *err)
 	struct spdk_uuid uuid;
 
 	assert(spdk_thread_is_app_thread(NULL));
+	/* A shut volume has its name and its uuid already. */
+	if (pac->shut && info->size < pac->info.size) {
+		return pac_error_set(err, PAC_E_CONFLICT,
+				     "the base holds the volume as it was before a growth, and a "
+				     "bdev cannot shrink: delete the volume and create it again");
+	}
+	if (pac->shut) {
+		return 0;
+	}
 	memcpy(&uuid, info->uuid, sizeof(uuid));
 	if (vbdev_pac_check_identity(pac, &uuid, err) != 0) {
 		return err->code;
@@ -136,7 +145,7 @@ vbdev_pac_refuse_repeat(const struct vbdev_pac *pac, const struct vbdev_pac_conf
 	const char *name = pac->config.name, *phase = vbdev_pac_get_phase(pac);
 	const char *difference = repeat_find_difference(pac, config);
 
-	if (phase != NULL && pac->state != VBDEV_PAC_WAIT) {
+	if (phase != NULL && !vbdev_pac_awaits_retry(pac)) {
 		return pac_error_set(err, PAC_E_BUSY,
 				     "volume '%s' is still %s: try again, or choose another name",
 				     name, phase);
@@ -147,7 +156,8 @@ vbdev_pac_refuse_repeat(const struct vbdev_pac *pac, const struct vbdev_pac_conf
 				     "with bdev_pac_delete, or choose another name",
 				     name, difference);
 	}
-	if (phase != NULL && vbdev_pac_check_identity(pac, &pac->disk.bdev.uuid, err) != 0) {
+	if (pac->state == VBDEV_PAC_WAIT &&
+	    vbdev_pac_check_identity(pac, &pac->disk.bdev.uuid, err) != 0) {
 		return err->code;
 	}
 	if (pac->open_err.code != 0) {

@@ -13,6 +13,9 @@ struct vbdev_pac_channel {
 	struct vbdev_pac_port port;
 	uint64_t outstanding; /* I/Os in the engine */
 	struct spdk_io_channel_iter *reset; /* waits for them */
+	struct spdk_io_channel_iter *closing; /* waits for them too, to close the port */
+	enum vbdev_pac_gate gate;
+	STAILQ_HEAD(vbdev_pac_ios, vbdev_pac_io) held;
 	struct vbdev_pac_clients clients;
 };
 
@@ -21,6 +24,7 @@ struct vbdev_pac_io {
 	struct pac_io engine;
 	struct vbdev_pac_channel *ch;
 	struct vbdev_pac_needs needs;
+	STAILQ_ENTRY(vbdev_pac_io) link; /* while it is held; engine then has only its type */
 };
 
 static struct vbdev_pac_disk *
@@ -45,6 +49,32 @@ io_complete(struct spdk_bdev_io *bdev_io, int status)
 	}
 }
 
+/* The port cannot be closed from an I/O's callback. This gives back the channel's reference. */
+static void
+gate_drained(void *iter)
+{
+	struct spdk_io_channel *io_ch = spdk_io_channel_iter_get_channel(iter);
+	struct vbdev_pac_disk *disk = spdk_io_channel_iter_get_io_device(iter);
+	struct vbdev_pac_channel *ch = spdk_io_channel_get_ctx(io_ch);
+
+	vbdev_pac_port_close(&ch->port, disk->update);
+	spdk_put_io_channel(io_ch);
+	spdk_for_each_channel_continue(iter, 0);
+}
+
+static void
+channel_drained(struct vbdev_pac_channel *ch)
+{
+	if (spdk_unlikely(ch->reset != NULL)) {
+		spdk_for_each_channel_continue(ch->reset, 0);
+		ch->reset = NULL;
+	}
+	if (spdk_unlikely(ch->closing != NULL)) {
+		spdk_thread_send_msg(spdk_get_thread(), gate_drained, ch->closing);
+		ch->closing = NULL;
+	}
+}
+
 static void
 io_done(struct pac_io *engine, int status)
 {
@@ -53,9 +83,8 @@ io_done(struct pac_io *engine, int status)
 
 	ch->outstanding--;
 	io_complete(spdk_bdev_io_from_ctx(io), status);
-	if (spdk_unlikely(ch->reset != NULL) && ch->outstanding == 0) {
-		spdk_for_each_channel_continue(ch->reset, 0);
-		ch->reset = NULL;
+	if (ch->outstanding == 0) {
+		channel_drained(ch);
 	}
 }
 
@@ -133,6 +162,26 @@ read_needs_seal(const struct vbdev_pac_disk *disk, const struct vbdev_pac_needs 
 	       (needs->stacked && __atomic_load_n(&disk->unstacked_changes, __ATOMIC_RELAXED));
 }
 
+/* Returns whether the I/O may enter the engine. The first since a reopen opens the port. */
+static bool
+io_pass_gate(struct vbdev_pac_io *io, enum pac_io_type type)
+{
+	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
+	struct vbdev_pac_channel *ch = io->ch;
+
+	if (ch->gate == VBDEV_PAC_GATE_HOLD) {
+		io->engine.type = type;
+		STAILQ_INSERT_TAIL(&ch->held, io, link);
+		return false;
+	}
+	if (ch->gate == VBDEV_PAC_GATE_FAIL ||
+	    vbdev_pac_port_open(&ch->port, io_disk(bdev_io)->update) != 0) {
+		io_complete(bdev_io, -EIO);
+		return false;
+	}
+	return true;
+}
+
 static void
 io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_io_type type)
 {
@@ -142,6 +191,10 @@ io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_i
 	struct vbdev_pac_disk *disk = io_disk(bdev_io);
 
 	io->ch = spdk_io_channel_get_ctx(io_ch);
+	if (spdk_unlikely(io->ch->gate != VBDEV_PAC_GATE_OPEN || io->ch->port.engine == NULL) &&
+	    !io_pass_gate(io, type)) {
+		return;
+	}
 	io->needs = vbdev_pac_clients_get_needs(&io->ch->clients, bdev_io);
 	if (spdk_unlikely(length == 0 && type != PAC_IO_FLUSH)) {
 		io_complete(bdev_io, 0);
@@ -173,13 +226,59 @@ read_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, bool has
 	io_start(io_ch, bdev_io, PAC_IO_READ);
 }
 
+static struct vbdev_pac_io *
+held_take(struct vbdev_pac_channel *ch)
+{
+	struct vbdev_pac_io *io = STAILQ_FIRST(&ch->held);
+
+	if (io != NULL) {
+		STAILQ_REMOVE_HEAD(&ch->held, link);
+	}
+	return io;
+}
+
+static void
+gate_visit(struct spdk_io_channel_iter *iter)
+{
+	struct spdk_io_channel *io_ch = spdk_io_channel_iter_get_channel(iter);
+	struct vbdev_pac_disk *disk = spdk_io_channel_iter_get_io_device(iter);
+	struct vbdev_pac_channel *ch = spdk_io_channel_get_ctx(io_ch);
+	struct vbdev_pac_io *io;
+
+	ch->gate = __atomic_load_n(&disk->gate, __ATOMIC_ACQUIRE);
+	if (ch->gate != VBDEV_PAC_GATE_OPEN && ch->port.engine != NULL) {
+		spdk_io_channel_ref(io_ch);
+		ch->closing = iter;
+		if (ch->outstanding == 0) {
+			channel_drained(ch);
+		}
+		return;
+	}
+	while (ch->gate != VBDEV_PAC_GATE_HOLD && (io = held_take(ch)) != NULL) {
+		io_start(io_ch, spdk_bdev_io_from_ctx(io), io->engine.type);
+	}
+	spdk_for_each_channel_continue(iter, 0);
+}
+
+void
+vbdev_pac_io_set_gate(struct vbdev_pac_disk *disk, enum vbdev_pac_gate gate,
+		      spdk_channel_for_each_cpl done, void *ctx)
+{
+	__atomic_store_n(&disk->gate, gate, __ATOMIC_RELEASE);
+	spdk_for_each_channel(disk, gate_visit, ctx, done);
+}
+
 /* The bdev layer lets no new I/O through during a reset. */
 static void
 reset_drain(struct spdk_io_channel_iter *iter)
 {
 	struct spdk_io_channel *io_ch = spdk_io_channel_iter_get_channel(iter);
 	struct vbdev_pac_channel *ch = spdk_io_channel_get_ctx(io_ch);
+	struct vbdev_pac_io *io;
 
+	while ((io = held_take(ch)) != NULL) {
+		spdk_bdev_io_complete(spdk_bdev_io_from_ctx(io), SPDK_BDEV_IO_STATUS_ABORTED);
+	}
 	if (ch->outstanding > 0) {
 		ch->reset = iter;
 		return;
@@ -227,7 +326,11 @@ channel_create(void *io_device, void *ctx)
 	if (rc != 0) {
 		return rc;
 	}
-	rc = vbdev_pac_port_open(&ch->port, disk->update);
+	STAILQ_INIT(&ch->held);
+	ch->gate = __atomic_load_n(&disk->gate, __ATOMIC_ACQUIRE);
+	if (ch->gate == VBDEV_PAC_GATE_OPEN) {
+		rc = vbdev_pac_port_open(&ch->port, disk->update);
+	}
 	if (rc != 0) {
 		vbdev_pac_clients_fini(&ch->clients);
 	}
@@ -240,8 +343,10 @@ channel_destroy(void *io_device, void *ctx)
 	struct vbdev_pac_disk *disk = io_device;
 	struct vbdev_pac_channel *ch = ctx;
 
-	assert(ch->outstanding == 0);
-	vbdev_pac_port_close(&ch->port, disk->update);
+	assert(ch->outstanding == 0 && STAILQ_EMPTY(&ch->held));
+	if (ch->port.engine != NULL) {
+		vbdev_pac_port_close(&ch->port, disk->update);
+	}
 	vbdev_pac_clients_fini(&ch->clients);
 }
 

@@ -9,12 +9,21 @@
 
 #include "vbdev_pac_update.h"
 
+/* What becomes of clients' new I/O. Unless it is open, no channel has a port to the engine. */
+enum vbdev_pac_gate {
+	VBDEV_PAC_GATE_OPEN,
+	VBDEV_PAC_GATE_HOLD,
+	VBDEV_PAC_GATE_FAIL,
+};
+
 /* A volume as the bdev layer sees it, and the io_device of its channels. */
 struct vbdev_pac_disk {
 	/* The app thread's. Constant while the bdev is registered. */
 	struct spdk_bdev bdev;
 	struct vbdev_pac_update *update;
 
+	/* The app thread stores it, and then tells each channel. A new one loads it. */
+	enum vbdev_pac_gate gate;
 	/* Any thread's: changes may have completed unsealed, and no stack has sealed them since. */
 	bool unstacked_changes;
 	/* Any thread's: its NVMe-oF subsystem listened on a network when a host last looked. */
@@ -26,7 +35,11 @@ void vbdev_pac_io_device_register(struct vbdev_pac_disk *disk);
 
 int vbdev_pac_io_get_ctx_size(void);
 
-/* For a reset: wait until no channel has I/O. The iterator that done gets has ctx. */
+/* On the app thread, one at a time. Waits for the I/O in the engine. done's iterator has ctx. */
+void vbdev_pac_io_set_gate(struct vbdev_pac_disk *disk, enum vbdev_pac_gate gate,
+			   spdk_channel_for_each_cpl done, void *ctx);
+
+/* For a reset: abort the I/O that is held, and wait for the rest. done's iterator has ctx. */
 void vbdev_pac_io_drain(struct vbdev_pac_disk *disk, spdk_channel_for_each_cpl done, void *ctx);
 
 /* Takes all but resets. */

@@ -15,39 +15,55 @@ request_done(void *ctx, const struct pac_error *err)
 
 	request->err = err != NULL ? *err : (struct pac_error){};
 	pac_volume_get_stats(request->update->volume, &request->stats);
+	vbdev_pac_name_bases(request->update->config, &request->err);
+	vbdev_pac_name_bases(request->update->config, &request->stats.last_error);
 	request->time_ns = pac_clock_ns();
 	request->core = spdk_env_get_current_core();
 	spdk_thread_send_msg(request->origin, request->done, request->ctx);
 }
 
-/* Succeeds only if the volume then serves every client. */
-static int
-request_retry(struct vbdev_pac_request *request, struct pac_error *err)
+/* If the volume is online, this succeeds only if it then serves every client. */
+static void
+request_admit(void *ctx, const struct pac_error *probe_err)
 {
-	const char *name = request->update->config->name;
+	struct vbdev_pac_request *request = ctx;
 	struct pac_volume *volume = request->update->volume;
 	struct pac_stats *stats = &request->stats;
+	struct pac_error err;
 
 	pac_volume_get_stats(volume, stats);
-	if (stats->state != PAC_STATE_ONLINE) {
-		return pac_error_set(
-			err, PAC_E_UNSUPPORTED,
-			"volume '%s' is in state %s, which a retry cannot end: mend the "
-			"cause, then delete the volume and create it again. The cause: %s",
-			name, pac_state_name(stats->state), stats->last_error.message);
+	if (stats->state != PAC_STATE_ONLINE || stats->kept_out == PAC_KEPT_OUT_NONE) {
+		request_done(request, probe_err);
+	} else if (request->clients_restarted) {
+		pac_volume_clients_restarted(volume);
+		request_done(request, NULL);
+	} else {
+		pac_error_set(&err, PAC_E_CLIENTS,
+			      "volume '%s' is open, but keeps out %s clients: restart those that "
+			      "used it before this open, then repeat this call with "
+			      "clients_restarted",
+			      request->update->config->name, pac_kept_out_name(stats->kept_out));
+		request_done(request, &err);
 	}
-	if (stats->kept_out == PAC_KEPT_OUT_NONE) {
-		return 0;
+}
+
+/*
+ * A volume that still serves reads is not given up for an open that is bound to fail. Only one that
+ * seals no more is probed with a flush, which could take an error that the engine has to see.
+ */
+static void
+request_retry(struct vbdev_pac_request *request)
+{
+	struct pac_stats *stats = &request->stats;
+	bool failed;
+
+	pac_volume_get_stats(request->update->volume, stats);
+	failed = stats->state == PAC_STATE_FAILED && !stats->waits_for_base;
+	if (failed || stats->state == PAC_STATE_READ_ONLY) {
+		vbdev_pac_probe_bases(request->update, failed, request_admit, request);
+	} else {
+		request_admit(request, NULL);
 	}
-	if (!request->clients_restarted) {
-		return pac_error_set(
-			err, PAC_E_CLIENTS,
-			"volume '%s' keeps out %s clients: restart those that used it "
-			"before this open, then repeat this call with clients_restarted",
-			name, pac_kept_out_name(stats->kept_out));
-	}
-	pac_volume_clients_restarted(volume);
-	return 0;
 }
 
 static void
@@ -85,7 +101,7 @@ request_serve(void *ctx)
 		request_done(request, NULL);
 		break;
 	case VBDEV_PAC_REQUEST_RETRY:
-		request_done(request, request_retry(request, &err) != 0 ? &err : NULL);
+		request_retry(request);
 		break;
 	}
 	update_kick(update);

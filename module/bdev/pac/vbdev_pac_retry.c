@@ -2,49 +2,196 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Another try at opening a volume that is not open. All of it runs on the app thread. */
+/* bdev_pac_retry: whatever makes a volume serve every client again. It runs on the app thread. */
 
 #include "vbdev_pac_volume.h"
 
-static int
-retry_check(const struct vbdev_pac *pac, struct pac_error *err)
-{
-	const char *name = pac->config.name;
+/* A volume in an outage tries its base about twice a second, and then writes again what is due. */
+#define OUTAGE_LOOKS   50
+#define OUTAGE_LOOK_US (100 * 1000)
 
-	if (pac->state != VBDEV_PAC_WAIT || pac->stopping) {
-		return pac_error_set(err, PAC_E_BUSY, "volume '%s' is still %s: try again", name,
-				     vbdev_pac_get_phase(pac));
+struct retry {
+	struct vbdev_pac *pac;
+	bool base_fenced;
+	pac_done_fn done;
+	void *arg;
+
+	struct vbdev_pac_request request;
+	struct spdk_poller *timer;
+	uint32_t looks;
+	bool reopened;
+};
+
+static void
+retry_end(void *ctx, const struct pac_error *err)
+{
+	struct retry *retry = ctx;
+
+	retry->done(retry->arg, err);
+	free(retry);
+}
+
+static int
+retry_refuse_busy(const struct vbdev_pac *pac, struct pac_error *err)
+{
+	return pac_error_set(err, PAC_E_BUSY, "volume '%s' is still %s: try again",
+			     pac->config.name, vbdev_pac_get_phase(pac) ?: "opening");
+}
+
+/* The open has yet to begin. */
+static void
+retry_await_open(struct retry *retry, pac_done_fn done)
+{
+	struct vbdev_pac *pac = retry->pac;
+
+	pac->config.opts.base_fenced |= retry->base_fenced;
+	pac->config.opts.clients_restarted |= retry->request.clients_restarted;
+	pac->retry_done = done;
+	pac->retry_arg = retry;
+}
+
+/* It may have opened read-only again, or keep its clients out. */
+static void
+retry_reopened(void *ctx, const struct pac_error *err)
+{
+	struct retry *retry = ctx;
+	struct pac_error closing;
+
+	if (err != NULL || vbdev_pac_check_open(retry->pac, &closing) != 0) {
+		retry_end(retry, err ?: &closing);
+		return;
 	}
+	retry->reopened = true;
+	vbdev_pac_request_start(retry->pac, &retry->request);
+}
+
+static int
+retry_reopen(struct retry *retry, struct pac_error *err)
+{
+	if (vbdev_pac_reopen(retry->pac, err) != 0) {
+		return err->code;
+	}
+	retry_await_open(retry, retry_reopened);
+	return 0;
+}
+
+static int
+retry_look_again(void *ctx)
+{
+	struct retry *retry = ctx;
+
+	spdk_poller_unregister(&retry->timer);
+	vbdev_pac_update_request(retry->pac->disk.update, &retry->request);
+	return SPDK_POLLER_BUSY;
+}
+
+/* Returns 0 if a reopen has begun. An outage gets none, since that could drop completed writes. */
+static int
+retry_stopped(struct retry *retry, struct pac_error *err)
+{
+	const struct pac_stats *stats = &retry->request.stats;
+	struct vbdev_pac *pac = retry->pac;
+
+	if (retry->reopened || stats->waits_for_base) {
+		return pac_error_set(err, stats->last_error.code, "volume '%s' is %s %s: %s",
+				     pac->config.name,
+				     retry->reopened ? "open again, but" : "still",
+				     pac_state_name(stats->state), stats->last_error.message);
+	}
+	if (pac->state != VBDEV_PAC_SERVE || vbdev_pac_get_phase(pac) != NULL) {
+		return retry_refuse_busy(pac, err);
+	}
+	return retry_reopen(retry, err);
+}
+
+static void
+retry_answered(void *ctx)
+{
+	struct retry *retry = ctx;
+	struct vbdev_pac_request *request = &retry->request;
+	struct vbdev_pac *pac = retry->pac;
+	struct pac_error *err = &request->err;
+	bool reopening = false;
+
+	if (request->stats.waits_for_base && retry->looks++ < OUTAGE_LOOKS) {
+		retry->timer = SPDK_POLLER_REGISTER(retry_look_again, retry, OUTAGE_LOOK_US);
+		if (retry->timer != NULL) {
+			return;
+		}
+	}
+	if (err->code == 0 && request->stats.state != PAC_STATE_ONLINE) {
+		reopening = retry_stopped(retry, err) == 0;
+	}
+	vbdev_pac_request_end(pac, request);
+	if (!reopening) {
+		retry_end(retry, err->code != 0 ? err : NULL);
+	}
+}
+
+static int
+retry_claim(struct retry *retry, struct pac_error *err)
+{
+	struct vbdev_pac *pac = retry->pac;
+
 	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
 		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
 			return pac_error_set(err, PAC_E_NO_DEVICE,
 					     "volume '%s' waits for its base '%s': add that first",
-					     name, pac->config.base_names[dev]);
+					     pac->config.name, pac->config.base_names[dev]);
 		}
 	}
+	if (vbdev_pac_start_claim(pac) != 0) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	}
+	retry_await_open(retry, retry_end);
 	return 0;
+}
+
+static int
+retry_start(struct retry *retry, struct pac_error *err)
+{
+	struct vbdev_pac *pac = retry->pac;
+
+	if (vbdev_pac_get_phase(pac) == NULL) {
+		vbdev_pac_request_start(pac, &retry->request);
+		return 0;
+	}
+	if (!vbdev_pac_awaits_retry(pac)) {
+		return retry_refuse_busy(pac, err);
+	}
+	return pac->shut ? retry_reopen(retry, err) : retry_claim(retry, err);
 }
 
 void
 vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_done_fn done,
 		void *arg)
 {
+	struct retry *retry = calloc(1, sizeof(*retry));
 	struct pac_error err;
 
-	assert(vbdev_pac_get_phase(pac) != NULL);
-	if (retry_check(pac, &err) != 0) {
-		done(arg, &err);
-		return;
-	}
-	if (vbdev_pac_start_claim(pac) != 0) {
+	if (retry == NULL) {
 		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory for the call");
 		done(arg, &err);
 		return;
 	}
-	pac->config.opts.base_fenced |= args->base_fenced;
-	pac->config.opts.clients_restarted |= args->clients_restarted;
-	pac->retry_done = done;
-	pac->retry_arg = arg;
+	retry->pac = pac;
+	retry->base_fenced = args->base_fenced;
+	retry->done = done;
+	retry->arg = arg;
+	retry->request.type = VBDEV_PAC_REQUEST_RETRY;
+	retry->request.clients_restarted = args->clients_restarted;
+	retry->request.done = retry_answered;
+	retry->request.ctx = retry;
+	if (retry_start(retry, &err) != 0) {
+		retry_end(retry, &err);
+	}
+}
+
+bool
+vbdev_pac_awaits_retry(const struct vbdev_pac *pac)
+{
+	return !pac->stopping && pac->reopen.stage == VBDEV_PAC_REOPEN_NONE &&
+	       (pac->state == VBDEV_PAC_WAIT || pac->shut);
 }
 
 void

@@ -209,16 +209,7 @@ static void
 rpc_retry(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	  const struct vbdev_pac_args *args)
 {
-	if (vbdev_pac_get_phase(pac) != NULL) {
-		vbdev_pac_retry(pac, args, rpc_send_outcome, request);
-		return;
-	}
-	rpc_call_start(&(struct rpc_call){
-		.request = request,
-		.pac = pac,
-		.update.type = VBDEV_PAC_REQUEST_RETRY,
-		.update.clients_restarted = args->clients_restarted,
-	});
+	vbdev_pac_retry(pac, args, rpc_send_outcome, request);
 }
 VOLUME_RPC_REGISTER("bdev_pac_retry", rpc_retry, VBDEV_PAC_ARGS_RETRY);
 

@@ -68,6 +68,9 @@ update_serve(struct vbdev_pac_update *update)
 		return false;
 	}
 	if (spdk_likely(update->stage != UPDATE_ENDING)) {
+		if (spdk_unlikely(__atomic_load_n(&update->hurry, __ATOMIC_RELAXED))) {
+			pac_volume_hurry(update->volume);
+		}
 		update->poll_due = pac_volume_poll(update->volume);
 		update->deadline = pac_volume_deadline(update->volume);
 	}
@@ -167,6 +170,9 @@ update_let_go(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
+	if (update->volume != NULL) {
+		pac_volume_bequeath(update->volume, &update->legacy);
+	}
 	vbdev_pac_watchdog_stop(&update->watchdog, update_unwatched, update);
 }
 
@@ -177,6 +183,7 @@ update_ended(void *ctx, const struct pac_error *err)
 
 	if (err != NULL) {
 		update->err = *err;
+		vbdev_pac_name_bases(update->config, &update->err);
 	}
 	update->stage = UPDATE_ENDING;
 }
@@ -351,6 +358,13 @@ update_opened(void *ctx, const struct pac_error *err)
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, ctx);
 }
 
+/* A volume that waits for a base is polled often, so this needs no bell. */
+void
+vbdev_pac_update_hurry(struct vbdev_pac_update *update)
+{
+	__atomic_store_n(&update->hurry, true, __ATOMIC_RELAXED);
+}
+
 void
 vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_fn done, void *arg)
 {
@@ -378,6 +392,13 @@ update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
 		.lease_end = pac_anchor_lease_end(update->anchor),
 	};
 
+	/* An anchor that was kept may still have a call of the volume's last open. */
+	if (update->anchor_busy &&
+	    __atomic_exchange_n(&update->outcome, NULL, __ATOMIC_ACQUIRE) == NULL) {
+		return pac_error_set(err, PAC_E_ANCHOR_DOWN,
+				     "the anchor has not answered its last call yet: try again");
+	}
+	update->anchor_busy = false;
 	vbdev_pac_queue_init(&update->queue, bases, host.lease_end, &g_pac_queue_ops, update);
 	update->watchdog = (struct vbdev_pac_watchdog){
 		.name = update->config->name,
@@ -404,7 +425,15 @@ void
 vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
 		      const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg)
 {
-	update->anchor = anchor;
+	if (update->anchor == NULL) {
+		update->anchor = anchor;
+		update->outcome = NULL;
+		update->anchor_busy = false;
+	} else {
+		pac_anchor_release(anchor);
+	}
+	update->hurry = false;
+	update->err = (struct pac_error){};
 	update->done = done;
 	update->done_arg = arg;
 	update->thread = spdk_get_thread();
@@ -415,6 +444,7 @@ vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor
 		return;
 	}
 	seat_take(&update->app_seat);
+	pac_volume_inherit(update->volume, &update->legacy);
 	pac_volume_open(update->volume, update_opened, update);
 }
 

@@ -36,7 +36,7 @@ enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_AMEND,
 	VBDEV_PAC_REQUEST_SCRUB_START,
 	VBDEV_PAC_REQUEST_SCRUB_STOP,
-	VBDEV_PAC_REQUEST_RETRY,
+	VBDEV_PAC_REQUEST_RETRY, /* let clients in, or see that a reopen has a chance */
 };
 
 /* Belongs to the update thread from its submission until done is called. */
@@ -83,6 +83,9 @@ void vbdev_pac_update_free(struct vbdev_pac_update *update);
 /*
  * Open the volume as the config says now. Takes over the anchor. done is called later; after a
  * failure, the anchor has been released by then, as it has after a close.
+ *
+ * After either, it may be called again. Clients are then kept out if they could see older data than
+ * before. An anchor that is not persistent has been kept, and is used in place of the new one.
  */
 void vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
 			   const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg);
@@ -93,6 +96,9 @@ void vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *a
  */
 void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread,
 			   pac_done_fn done, void *arg);
+
+/* A close will follow, so clients' I/O is not to wait long for a base that fails. */
+void vbdev_pac_update_hurry(struct vbdev_pac_update *update);
 
 /* Needs every channel to have closed and every other call to have ended. */
 void vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_fn done,
@@ -107,7 +113,7 @@ void vbdev_pac_update_request(struct vbdev_pac_update *update, struct vbdev_pac_
 /* One thread's way into the engine. It belongs to that thread; the update thread reads origin. */
 struct vbdev_pac_port {
 	struct vbdev_pac_origin origin;
-	struct pac_channel *engine;
+	struct pac_channel *engine; /* NULL while the port is closed */
 	const struct vbdev_pac_base *base;
 	struct spdk_io_channel *base_channel;
 	/* How many more I/Os go by way of the update thread, after a lack of spdk_bdev_ios. */

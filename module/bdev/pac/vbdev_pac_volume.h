@@ -24,6 +24,13 @@ enum vbdev_pac_state {
 	VBDEV_PAC_RELEASE,
 };
 
+enum vbdev_pac_reopen_stage {
+	VBDEV_PAC_REOPEN_NONE,
+	VBDEV_PAC_REOPEN_HOLD_IO,
+	VBDEV_PAC_REOPEN_AWAIT_REQUESTS,
+	VBDEV_PAC_REOPEN_REPLACE, /* close, open, and let the I/O go on */
+};
+
 struct vbdev_pac_deleter {
 	pac_done_fn done;
 	void *arg;
@@ -51,6 +58,7 @@ struct vbdev_pac {
 	enum vbdev_pac_state state;
 	/* Callbacks that are yet to come. */
 	uint32_t holds;
+	uint32_t requests; /* those of them that need the engine */
 	/* Leave. An open that has begun may have formatted, so it is seen through first. */
 	bool stopping;
 	bool destroying; /* in place of the close */
@@ -67,6 +75,14 @@ struct vbdev_pac {
 	STAILQ_HEAD(vbdev_pac_amendments, vbdev_pac_amendment) amendments;
 	/* One that has ended with PAC_E_UNDECIDED, and may yet take effect. */
 	struct vbdev_pac_amendment *undecided;
+
+	/* These come about in VBDEV_PAC_SERVE. A shut volume has a bdev, and no engine beneath. */
+	bool shut;
+	struct {
+		enum vbdev_pac_reopen_stage stage;
+		struct vbdev_pac_credentials *credentials; /* until the open */
+		bool new_key; /* they are those of the undecided rekey */
+	} reopen;
 
 	/* A host's. The bdev layer passes down one at a time. */
 	struct {
@@ -94,6 +110,16 @@ extern struct vbdev_pac_list g_pac_volumes;
 /* Move a volume on, as far as nothing holds it. May free it. */
 void vbdev_pac_step(struct vbdev_pac *pac);
 
+/* Give up a hold, and take a step. The argument is the volume. */
+void vbdev_pac_resume(void *ctx);
+
+/* Frees the credentials. done gets the volume. */
+void vbdev_pac_open_engine(struct vbdev_pac *pac, struct vbdev_pac_credentials *credentials,
+			   pac_done_fn done);
+
+/* Log the outcome of a close, and keep it for whoever deletes the volume. err may be NULL. */
+void vbdev_pac_note_close(struct vbdev_pac *pac, const struct pac_error *err);
+
 /* Enter VBDEV_PAC_CLAIM, whose work is done later. Returns 0 or a negated errno. */
 int vbdev_pac_start_claim(struct vbdev_pac *pac);
 
@@ -105,6 +131,12 @@ void vbdev_pac_give_up(struct vbdev_pac *pac);
 
 /* The anchor has taken a new header. The argument is the volume. */
 void vbdev_pac_amended(void *ctx);
+
+/* The name of the new key if a rekey is undecided, or else NULL. */
+char *vbdev_pac_get_undecided_key(const struct vbdev_pac *pac);
+
+/* A reopen has shown what became of an undecided rekey or growth. */
+void vbdev_pac_amend_settle(struct vbdev_pac *pac, bool has_new_key);
 
 /* Whether vbdev_pac_prepare_stop() has been called. */
 bool vbdev_pac_app_stops(void);
@@ -149,12 +181,26 @@ void vbdev_pac_module_check_settled(void);
 /* A volume has closed without sealing its last writes. */
 void vbdev_pac_module_note_unsealed(void);
 
+/* vbdev_pac_reopen.c */
+
+/*
+ * Needs a volume that is open or shut. Returns 0, and vbdev_pac_end_attempt() follows later; or the
+ * code in err, and the volume is as it was.
+ */
+int vbdev_pac_reopen(struct vbdev_pac *pac, struct pac_error *err);
+
+/* A request has ended. */
+void vbdev_pac_reopen_step(struct vbdev_pac *pac);
+
 /* vbdev_pac_reset.c */
 
 /* Carry out and complete a reset of a volume's bdev. The argument is the spdk_bdev_io. */
 void vbdev_pac_reset(void *ctx);
 
 /* vbdev_pac_retry.c */
+
+/* Whether the volume is not open, and no open or close is under way. */
+bool vbdev_pac_awaits_retry(const struct vbdev_pac *pac);
 
 /* An open has ended as open_err says. Answers a retry, and forgets the operator's statements. */
 void vbdev_pac_end_attempt(struct vbdev_pac *pac);
