@@ -7,6 +7,7 @@ PROBE_OBJS := $(call objs,release,test/e2e/probe.c)
 NAP_OBJS := $(call objs,release,test/e2e/nap.c)
 TRIPWIRE_OBJS := $(call objs,release,test/e2e/tripwire.c)
 SPY_OBJS := $(call objs,release,test/e2e/spy.c)
+STALL_OBJS := $(call objs,release,test/e2e/stall.c)
 STRANGER_OBJS := $(call objs,release,test/e2e/stranger.c)
 SLOW_DISCONNECT_OBJS := $(call objs,release,test/e2e/slow_disconnect.c)
 BDEVIO_SOURCE = $(SPDK_ROOT)/test/bdev/bdevio/bdevio.c
@@ -15,17 +16,21 @@ BDEVIO_PACKAGES := spdk_event spdk_event_bdev spdk_env_dpdk spdk_bdev_modules sp
 .PHONY: test-apps
 test-e2e: test-apps
 test-apps: $(BUILD)/test/libnap.so $(BUILD)/test/libtripwire.so $(BUILD)/test/libspy.so
-test-apps: $(BUILD)/test/libstranger.so $(BUILD)/test/libslow_disconnect.so
+test-apps: $(BUILD)/test/libstranger.so $(BUILD)/test/libslow_disconnect.so $(BUILD)/test/libstall.so
 # An installed SPDK has no bdevio. Its tests then fail, and the others still run.
 test-apps: $(BUILD)/test/libprobe.so $(if $(wildcard $(BDEVIO_SOURCE)),$(BUILD)/test/bdevio)
 
-$(PROBE_OBJS) $(NAP_OBJS) $(TRIPWIRE_OBJS) $(SPY_OBJS) $(STRANGER_OBJS) $(SLOW_DISCONNECT_OBJS): \
+$(PROBE_OBJS) $(NAP_OBJS) $(TRIPWIRE_OBJS) $(SPY_OBJS) $(STALL_OBJS) $(STRANGER_OBJS) \
+		$(SLOW_DISCONNECT_OBJS): \
 	PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 
 $(BUILD)/test/libprobe.so: $(PROBE_OBJS)
 	$(call link,release,-shared $(call spdk_link,spdk_bdev spdk_env_dpdk))
 
 $(BUILD)/test/libnap.so: $(NAP_OBJS)
+	$(call link,release,-shared)
+
+$(BUILD)/test/libstall.so: $(STALL_OBJS)
 	$(call link,release,-shared)
 
 $(BUILD)/test/libtripwire.so: $(TRIPWIRE_OBJS)

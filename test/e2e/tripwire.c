@@ -11,11 +11,11 @@
  */
 
 #include "spdk/rpc.h"
-#include "spdk/thread.h"
 #include "spdk/util.h"
 
 #include "anchor/call.h"
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 struct tripwire {
@@ -41,18 +41,25 @@ step_fails(void)
 	return tripped;
 }
 
+static bool
+is_anchor_thread(void)
+{
+	char name[16];
+
+	return prctl(PR_GET_NAME, name) == 0 && strcmp(name, "pac_anchor") == 0;
+}
+
 int
 fsync(int fd)
 {
 	struct stat status;
 
 	/*
-	 * The anchor's next file changes nothing until it is renamed. The folders that a reactor
-	 * syncs are those of a key file.
+	 * The anchor's next file changes nothing until it is renamed. The folders that other
+	 * threads sync are those of a key file.
 	 */
 	if (fstat(fd, &status) == 0 &&
-	    (S_ISDIR(status.st_mode) ? spdk_get_thread() == NULL :
-				       status.st_size > PAC_ANCHOR_SIZE) &&
+	    (S_ISDIR(status.st_mode) ? is_anchor_thread() : status.st_size > PAC_ANCHOR_SIZE) &&
 	    step_fails()) {
 		errno = EIO;
 		return -1;

@@ -6,6 +6,7 @@
 
 #include "vbdev_pac_volume.h"
 #include "vbdev_pac_credentials.h"
+#include "vbdev_pac_examine.h"
 #include "vbdev_pac_thread.h"
 #include "vbdev_pac_log.h"
 
@@ -182,44 +183,103 @@ static const struct vbdev_pac_update_ops g_update_ops = {
 };
 
 void
-vbdev_pac_open_engine(struct vbdev_pac *pac, struct vbdev_pac_credentials *credentials,
-		      pac_done_fn done)
+vbdev_pac_open_engine(struct vbdev_pac *pac, pac_done_fn done)
 {
+	struct vbdev_pac_credentials *credentials = pac->credentials;
+
+	pac->credentials = NULL;
 	vbdev_pac_update_open(pac->disk.update, credentials->anchor, credentials->key, done, pac);
 	credentials->anchor = NULL;
 	vbdev_pac_credentials_free(credentials);
 }
 
+static void
+volume_key_synced(void *pac, const struct pac_error *err)
+{
+	if (err != NULL) {
+		volume_opened(pac, err);
+	} else {
+		vbdev_pac_open_engine(pac, volume_opened);
+	}
+}
+
 static enum vbdev_pac_state
 volume_open(struct vbdev_pac *pac)
 {
-	struct vbdev_pac_credentials *credentials = volume_get_credentials(pac);
-
-	if (credentials == NULL) {
+	pac->credentials = volume_get_credentials(pac);
+	if (pac->credentials == NULL ||
+	    vbdev_pac_key_watch_start(&pac->key_watch, &pac->config, &pac->credentials->fingerprint,
+				      &pac->open_err) != 0) {
 		return VBDEV_PAC_RELEASE;
 	}
-	if (vbdev_pac_key_watch_start(&pac->key_watch, &pac->config, &credentials->fingerprint,
-				      &pac->open_err) == 0) {
-		pac->disk.update = vbdev_pac_update_create(&pac->config, pac->bases, &g_update_ops,
-							   pac, &pac->open_err);
-	}
+	pac->disk.update = vbdev_pac_update_create(&pac->config, pac->bases, &g_update_ops, pac,
+						   &pac->open_err);
 	if (pac->disk.update == NULL) {
-		vbdev_pac_credentials_free(credentials);
+		return VBDEV_PAC_RELEASE;
+	}
+	if (!pac->config.opts.format) {
+		vbdev_pac_open_engine(pac, volume_opened);
+	} else if (vbdev_pac_key_sync(pac->config.key_name, volume_key_synced, pac,
+				      &pac->open_err) != 0) {
 		return VBDEV_PAC_RELEASE;
 	}
 	pac->holds++;
-	vbdev_pac_open_engine(pac, credentials, volume_opened);
 	return VBDEV_PAC_REGISTER;
+}
+
+static bool
+volume_has_all_bases(const struct vbdev_pac *pac)
+{
+	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
+		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * spdk_bdev_wait_for_examine() would also wait for each volume that is opening on a base that came
+ * late, which may take long. Only a volume that misses a base has to, since that may be what comes.
+ */
+static int
+volume_poll_examine(void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+	bool busy = vbdev_pac_examine_is_busy();
+	const struct vbdev_pac *other;
+
+	if (!pac->config.wait_for_base && !volume_has_all_bases(pac)) {
+		TAILQ_FOREACH(other, &g_pac_volumes, link) {
+			busy |= other->examining;
+		}
+	}
+	if (busy) {
+		return SPDK_POLLER_IDLE;
+	}
+	spdk_poller_unregister(&pac->examine_poller);
+	vbdev_pac_resume(pac);
+	return SPDK_POLLER_BUSY;
+}
+
+static int
+volume_await_examine(struct vbdev_pac *pac)
+{
+	pac->examine_poller = SPDK_POLLER_REGISTER(volume_poll_examine, pac, 0);
+	if (pac->examine_poller == NULL) {
+		return -ENOMEM;
+	}
+	pac->holds++;
+	return 0;
 }
 
 int
 vbdev_pac_start_claim(struct vbdev_pac *pac)
 {
 	/* A module that is still examining a base may have it open for writing. */
-	int rc = spdk_bdev_wait_for_examine(vbdev_pac_resume, pac);
+	int rc = volume_await_examine(pac);
 
 	if (rc == 0) {
-		pac->holds++;
 		pac->state = VBDEV_PAC_CLAIM;
 	}
 	return rc;
@@ -234,13 +294,8 @@ volume_look_for_bases(void *ctx)
 {
 	struct vbdev_pac *pac = ctx;
 
-	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
-		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
-			return SPDK_POLLER_IDLE;
-		}
-	}
-	if (pac->state != VBDEV_PAC_WAIT || pac->rejected[PAC_DEV_DATA] != NULL ||
-	    vbdev_pac_start_claim(pac) != 0) {
+	if (!volume_has_all_bases(pac) || pac->state != VBDEV_PAC_WAIT ||
+	    pac->rejected[PAC_DEV_DATA] != NULL || vbdev_pac_start_claim(pac) != 0) {
 		return SPDK_POLLER_IDLE;
 	}
 	return SPDK_POLLER_BUSY;
@@ -346,9 +401,7 @@ volume_register(struct vbdev_pac *pac)
 	volume_end_examine(pac);
 
 	/* While other modules look at the new bdev, it cannot be claimed. */
-	if (spdk_bdev_wait_for_examine(vbdev_pac_resume, pac) == 0) {
-		pac->holds++;
-	}
+	volume_await_examine(pac);
 	return VBDEV_PAC_ANNOUNCE;
 }
 
@@ -383,6 +436,8 @@ void
 vbdev_pac_release(struct vbdev_pac *pac)
 {
 	spdk_uuid_set_null(&pac->reserved_uuid);
+	vbdev_pac_credentials_free(pac->credentials);
+	pac->credentials = NULL;
 	vbdev_pac_key_watch_stop(&pac->key_watch);
 	vbdev_pac_update_free(pac->disk.update);
 	pac->disk.update = NULL;

@@ -29,6 +29,7 @@ struct vbdev_pac_amendment {
 	char *key_name;
 	struct vbdev_pac_fingerprint fingerprint;
 	struct vbdev_pac_credentials *credentials;
+	bool syncing; /* the key's file, whose failure then goes into request.err */
 	bool taken; /* by the anchor */
 	vbdev_pac_amend_fn done;
 	void *arg;
@@ -137,9 +138,11 @@ amend_next(struct vbdev_pac *pac)
 {
 	struct vbdev_pac_amendment *next;
 
-	while (pac->amending == NULL && (next = STAILQ_FIRST(&pac->amendments)) != NULL) {
+	while (pac->amending == NULL && (next = STAILQ_FIRST(&pac->amendments)) != NULL &&
+	       !next->syncing) {
 		STAILQ_REMOVE_HEAD(&pac->amendments, link);
-		if (vbdev_pac_check_open(pac, &next->request.err) != 0) {
+		if (next->request.err.code != 0 ||
+		    vbdev_pac_check_open(pac, &next->request.err) != 0) {
 			next->done(next->arg, &next->request);
 			amendment_free(next);
 			continue;
@@ -180,6 +183,20 @@ amendment_ended(void *ctx)
 	}
 }
 
+static void
+amendment_synced(void *ctx, const struct pac_error *err)
+{
+	struct vbdev_pac_amendment *amendment = ctx;
+	struct vbdev_pac *pac = amendment->pac;
+
+	amendment->syncing = false;
+	if (err != NULL) {
+		amendment->request.err = *err;
+	}
+	amend_next(pac);
+	vbdev_pac_resume(pac);
+}
+
 static int
 amendment_set_key(struct vbdev_pac_amendment *amendment, const char *key_name,
 		  struct pac_error *err)
@@ -190,10 +207,13 @@ amendment_set_key(struct vbdev_pac_amendment *amendment, const char *key_name,
 	}
 	amendment->credentials = vbdev_pac_credentials_get_key(key_name, err);
 	if (amendment->credentials == NULL ||
-	    vbdev_pac_key_watch_admit(&amendment->pac->key_watch, key_name, amendment->credentials,
-				      err) != 0) {
+	    vbdev_pac_key_watch_admit(&amendment->pac->key_watch, amendment->credentials, err) !=
+		    0 ||
+	    vbdev_pac_key_sync(key_name, amendment_synced, amendment, err) != 0) {
 		return err->code;
 	}
+	amendment->syncing = true;
+	amendment->pac->holds++;
 	amendment->fingerprint = amendment->credentials->fingerprint;
 	amendment->request.amendment.key = amendment->credentials->key;
 	return 0;

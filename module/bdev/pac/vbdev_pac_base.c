@@ -217,14 +217,8 @@ vbdev_pac_base_close(struct vbdev_pac_base *base)
 }
 
 bool
-vbdev_pac_base_stand_in(const struct vbdev_pac_base *base, const struct pac_dev_io *io,
-			bool *success)
+vbdev_pac_base_skips(const struct vbdev_pac_base *base, const struct pac_dev_io *io)
 {
-	if (io->type == PAC_DEV_FLUSH && base->flush == VBDEV_PAC_FLUSH_FILE) {
-		*success = fsync(base->sync_fd) == 0;
-		return true;
-	}
-	*success = true;
 	return (io->type == PAC_DEV_FLUSH && base->flush == VBDEV_PAC_FLUSH_NONE) ||
 	       (io->type == PAC_DEV_RESET && !base->has_reset);
 }

@@ -71,12 +71,8 @@ uint64_t vbdev_pac_base_blocks(const struct vbdev_pac_base *base);
  */
 int vbdev_pac_base_review(const struct vbdev_pac_base *base, struct pac_error *err);
 
-/*
- * Deal with a flush or a reset that the base's bdev does not have. Returns whether the I/O was one
- * of those, and then sets success. It blocks while a file is flushed, as aio does.
- */
-bool vbdev_pac_base_stand_in(const struct vbdev_pac_base *base, const struct pac_dev_io *io,
-			     bool *success);
+/* Whether the I/O is a flush or a reset that the base has no need of. */
+bool vbdev_pac_base_skips(const struct vbdev_pac_base *base, const struct pac_dev_io *io);
 
 /*
  * Returns what the bdev layer does, -ENOMEM included. cb gets io as its argument, and runs

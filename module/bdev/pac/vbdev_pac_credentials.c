@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_credentials.h"
+#include "vbdev_pac_worker.h"
 
 #include "spdk/env.h"
 #include "spdk/json.h"
@@ -65,24 +66,55 @@ key_find_path(struct spdk_key *handle, char **path)
 	       spdk_json_decode_object_relaxed(values, &decoder, 1, path) == 0;
 }
 
+struct key_sync {
+	char *path;
+	struct pac_error err;
+	pac_done_fn done;
+	void *arg;
+};
+
+static void
+key_sync_work(void *ctx)
+{
+	struct key_sync *sync = ctx;
+
+	if (sync->path != NULL) {
+		pac_key_file_sync(sync->path, &sync->err);
+	}
+}
+
+static void
+key_sync_done(void *ctx)
+{
+	struct key_sync *sync = ctx;
+
+	sync->done(sync->arg, sync->err.code != 0 ? &sync->err : NULL);
+	free(sync->path);
+	free(sync);
+}
+
 int
-vbdev_pac_key_sync(const char *key_name, struct pac_error *err)
+vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err)
 {
 	struct spdk_key *handle = spdk_keyring_get_key(key_name);
 	char *path = NULL;
-	int rc = 0;
+	bool found = handle != NULL && key_find_path(handle, &path);
+	struct key_sync *sync = found ? malloc(sizeof(*sync)) : NULL;
 
-	if (handle == NULL || !key_find_path(handle, &path)) {
-		rc = pac_error_set(err, PAC_E_NO_KEY,
-				   "the keyring does not tell where key '%s' is kept, so it cannot "
-				   "be made durable: add it with keyring_file_add_key",
-				   key_name);
-	} else if (path != NULL) {
-		rc = pac_key_file_sync(path, err);
-	}
 	spdk_keyring_put_key(handle);
+	if (sync != NULL) {
+		*sync = (struct key_sync){ .path = path, .done = done, .arg = arg };
+		vbdev_pac_work_aside(key_sync_work, key_sync_done, sync);
+		return 0;
+	}
 	free(path);
-	return rc;
+	if (found) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the key");
+	}
+	return pac_error_set(err, PAC_E_NO_KEY,
+			     "the keyring does not tell where key '%s' is kept, so it cannot be "
+			     "made durable: add it with keyring_file_add_key",
+			     key_name);
 }
 
 static int
@@ -174,8 +206,7 @@ vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_erro
 	if (credentials == NULL) {
 		return NULL;
 	}
-	if (config->opts.format && (pac_key_check_random(credentials->key, err) != 0 ||
-				    vbdev_pac_key_sync(config->key_name, err) != 0)) {
+	if (config->opts.format && pac_key_check_random(credentials->key, err) != 0) {
 		vbdev_pac_credentials_free(credentials);
 		return NULL;
 	}

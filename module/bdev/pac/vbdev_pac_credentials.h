@@ -27,8 +27,8 @@ struct vbdev_pac_credentials {
 };
 
 /*
- * Guards the process, and reads the key. For a format, the key must be random, and its file is made
- * durable. Does not touch the anchor's store. Returns NULL, with err, on failure.
+ * Guards the process, and reads the key. For a format, the key must be random. Does not touch the
+ * anchor's store. Returns NULL, with err, on failure.
  */
 struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_config *config,
 							struct pac_error *err);
@@ -37,8 +37,9 @@ struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_c
 struct vbdev_pac_credentials *vbdev_pac_credentials_get_key(const char *key_name,
 							    struct pac_error *err);
 
-/* If the key is in a file, make that file durable. Blocks. Returns 0 or the code in err. */
-int vbdev_pac_key_sync(const char *key_name, struct pac_error *err);
+/* If the key is in a file, make that durable. Returns 0 and calls done later, or the code in err.
+ */
+int vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err);
 
 /* Wipes the key, and releases the anchor. Accepts NULL. */
 void vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials);

@@ -236,6 +236,19 @@ vbdev_pac_examine_is_reading(void)
 	return g_reading != NULL;
 }
 
+bool
+vbdev_pac_examine_is_busy(void)
+{
+	struct spdk_bdev_module *module = NULL;
+
+	while ((module = module_next(module)) != NULL) {
+		if (module != &g_pac_if && module_is_examining(module)) {
+			return true;
+		}
+	}
+	return vbdev_pac_examine_is_reading();
+}
+
 static void
 search_read_done(struct spdk_bdev *bdev, bool success)
 {

@@ -51,6 +51,9 @@ void vbdev_pac_examine_offer(struct spdk_bdev *bdev);
 /* Whether a reader is at work, so that there may be bdevs that have not been checked. */
 bool vbdev_pac_examine_is_reading(void);
 
+/* Whether an examine is under way, not counting the opens of volumes that waited for a base. */
+bool vbdev_pac_examine_is_busy(void);
+
 /* Begin what spdk_bdev_module_examine_done() ends, and bdev_wait_for_examine waits for. */
 void vbdev_pac_examine_begin(struct spdk_bdev_module *module);
 

@@ -340,6 +340,7 @@ const struct vbdev_pac_queue_ops g_pac_queue_ops = {
 	.wake = update_wake,
 	.reset = host_base_reset,
 	.confirm_flush = host_confirm_flush,
+	.has_neighbours = vbdev_pac_update_has_neighbours,
 };
 
 /* An open runs on the app thread. */

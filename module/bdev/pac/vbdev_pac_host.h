@@ -81,6 +81,9 @@ extern const struct pac_host_ops g_pac_host_ops;
 extern const struct vbdev_pac_queue_ops g_pac_queue_ops;
 extern const struct vbdev_pac_watchdog_ops g_pac_watchdog_ops;
 
+/* On any thread: whether there is more than one struct vbdev_pac_update. */
+bool vbdev_pac_update_has_neighbours(void);
+
 /* On the update thread: renew what vbdev_pac_update_get_info() gives. */
 void vbdev_pac_host_share_info(struct vbdev_pac_update *update);
 

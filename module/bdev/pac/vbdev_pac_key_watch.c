@@ -87,14 +87,14 @@ vbdev_pac_key_watch_stop(struct vbdev_pac_key_watch *watch)
 }
 
 int
-vbdev_pac_key_watch_admit(const struct vbdev_pac_key_watch *watch, const char *key_name,
+vbdev_pac_key_watch_admit(const struct vbdev_pac_key_watch *watch,
 			  const struct vbdev_pac_credentials *credentials, struct pac_error *err)
 {
 	if (!watch_matches(watch, &credentials->fingerprint) &&
 	    pac_key_check_random(credentials->key, err) != 0) {
 		return err->code;
 	}
-	return vbdev_pac_key_sync(key_name, err);
+	return 0;
 }
 
 void

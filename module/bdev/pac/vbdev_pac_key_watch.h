@@ -37,11 +37,8 @@ void vbdev_pac_key_watch_expect(struct vbdev_pac_key_watch *watch,
 /* Read the key as the next open would, and log any change in what is found. */
 void vbdev_pac_key_watch_check(struct vbdev_pac_key_watch *watch);
 
-/*
- * Before a rekey: refuse a key that is new to the volume and not random, and make the key's file
- * durable. Returns 0 or the code in err.
- */
-int vbdev_pac_key_watch_admit(const struct vbdev_pac_key_watch *watch, const char *key_name,
+/* Before a rekey: refuse a key that is new to the volume and not random, with the code in err. */
+int vbdev_pac_key_watch_admit(const struct vbdev_pac_key_watch *watch,
 			      const struct vbdev_pac_credentials *credentials,
 			      struct pac_error *err);
 

@@ -5,6 +5,7 @@
 #include "vbdev_pac_queue.h"
 #include "vbdev_pac_log.h"
 #include "vbdev_pac_lull.h"
+#include "vbdev_pac_worker.h"
 
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
@@ -217,6 +218,44 @@ queue_starve(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 	list_prepend(&queue->waiting, io);
 }
 
+struct file_sync {
+	struct pac_dev_io *io;
+	int fd;
+	bool success;
+};
+
+static void
+file_sync_work(void *ctx)
+{
+	struct file_sync *sync = ctx;
+
+	sync->success = fsync(sync->fd) == 0;
+}
+
+static void
+file_sync_done(void *ctx)
+{
+	struct file_sync *sync = ctx;
+
+	queue_answered(io_queue(sync->io), sync->io, sync->success);
+	free(sync);
+}
+
+/* With no other volume to hold up, it is quicker to block, as aio does. */
+static void
+queue_sync_file(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
+{
+	struct file_sync *sync = queue->ops->has_neighbours() ? malloc(sizeof(*sync)) : NULL;
+	int fd = queue->bases[io->dev].sync_fd;
+
+	if (sync == NULL) {
+		queue_answered(queue, io, fsync(fd) == 0);
+		return;
+	}
+	*sync = (struct file_sync){ .io = io, .fd = fd };
+	vbdev_pac_work_aside(file_sync_work, file_sync_done, sync);
+}
+
 /* The engine looked before it submitted, but an I/O may have waited here for any time since. */
 static bool
 queue_may_write(const struct vbdev_pac_queue *queue)
@@ -233,7 +272,6 @@ queue_start(struct vbdev_pac_queue *queue)
 	       !queue->starved) {
 		struct pac_dev_io *io = list_take(&queue->waiting);
 		const struct vbdev_pac_base *base = &queue->bases[io->dev];
-		bool success;
 		int rc;
 
 		queue->active++;
@@ -242,8 +280,12 @@ queue_start(struct vbdev_pac_queue *queue)
 			queue_finish(io, false);
 			continue;
 		}
-		if (vbdev_pac_base_stand_in(base, io, &success)) {
-			queue_answered(queue, io, success);
+		if (vbdev_pac_base_skips(base, io)) {
+			queue_answered(queue, io, true);
+			continue;
+		}
+		if (io->type == PAC_DEV_FLUSH && base->flush == VBDEV_PAC_FLUSH_FILE) {
+			queue_sync_file(queue, io);
 			continue;
 		}
 		vbdev_pac_count(&queue->unanswered[io->dev], io, 1);

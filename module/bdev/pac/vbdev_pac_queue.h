@@ -49,6 +49,8 @@ struct vbdev_pac_queue_ops {
 	void (*reset)(void *ctx);
 	/* On the app thread, once a changeable base has answered a flush: whether that counts. */
 	bool (*confirm_flush)(void *ctx, enum pac_dev dev);
+	/* Whether the process has another volume. */
+	bool (*has_neighbours)(void);
 };
 
 /* Belongs to the update thread, but for its last two fields. */

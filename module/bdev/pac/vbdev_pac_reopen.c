@@ -25,8 +25,8 @@ reopen_ended(struct spdk_io_channel_iter *iter, int status)
 static void
 reopen_end(struct vbdev_pac *pac)
 {
-	vbdev_pac_credentials_free(pac->reopen.credentials);
-	pac->reopen.credentials = NULL;
+	vbdev_pac_credentials_free(pac->credentials);
+	pac->credentials = NULL;
 	vbdev_pac_io_set_gate(&pac->disk, pac->shut ? VBDEV_PAC_GATE_FAIL : VBDEV_PAC_GATE_OPEN,
 			      reopen_ended, pac);
 }
@@ -50,8 +50,8 @@ reopen_try_new_key(struct vbdev_pac *pac)
 	if (config.key_name == NULL || pac->reopen.new_key) {
 		return false;
 	}
-	pac->reopen.credentials = vbdev_pac_credentials_get(&config, &ignored);
-	if (pac->reopen.credentials == NULL) {
+	pac->credentials = vbdev_pac_credentials_get(&config, &ignored);
+	if (pac->credentials == NULL) {
 		return false;
 	}
 	pac->reopen.new_key = true;
@@ -90,8 +90,6 @@ reopen_opened(void *ctx, const struct pac_error *err)
 static void
 reopen_open(struct vbdev_pac *pac)
 {
-	struct vbdev_pac_credentials *credentials = pac->reopen.credentials;
-
 	if (pac->stopping || vbdev_pac_module_is_stopping()) {
 		pac_error_set(&pac->open_err, PAC_E_NO_DEVICE,
 			      "volume '%s' was deleted, or lost a base, or the target stopped, "
@@ -100,8 +98,7 @@ reopen_open(struct vbdev_pac *pac)
 		reopen_end(pac);
 		return;
 	}
-	pac->reopen.credentials = NULL;
-	vbdev_pac_open_engine(pac, credentials, reopen_opened);
+	vbdev_pac_open_engine(pac, reopen_opened);
 }
 
 static void
@@ -154,8 +151,8 @@ vbdev_pac_reopen(struct vbdev_pac *pac, struct pac_error *err)
 		*err = pac->key_watch.err;
 		return err->code;
 	}
-	pac->reopen.credentials = vbdev_pac_credentials_get(&pac->config, err);
-	if (pac->reopen.credentials == NULL) {
+	pac->credentials = vbdev_pac_credentials_get(&pac->config, err);
+	if (pac->credentials == NULL) {
 		return err->code;
 	}
 	VBDEV_PAC_NOTICELOG("%s: opening again, for bdev_pac_retry", pac->config.name);

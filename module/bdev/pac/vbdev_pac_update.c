@@ -23,6 +23,14 @@
 	"there is no memory for the volume's ring and channels: give the target more, or " \
 	"larger bdev_io and iobuf pools"
 
+static uint32_t g_updates; /* atomic */
+
+bool
+vbdev_pac_update_has_neighbours(void)
+{
+	return __atomic_load_n(&g_updates, __ATOMIC_RELAXED) > 1;
+}
+
 static bool
 update_take_messages(struct vbdev_pac_update *update)
 {
@@ -459,6 +467,7 @@ vbdev_pac_update_create(const struct vbdev_pac_config *config, const struct vbde
 		pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the volume");
 		return NULL;
 	}
+	__atomic_fetch_add(&g_updates, 1, __ATOMIC_RELAXED);
 	update->config = config;
 	update->bases = bases;
 	update->ops = ops;
@@ -493,4 +502,5 @@ vbdev_pac_update_free(struct vbdev_pac_update *update)
 	vbdev_pac_bell_fini(&update->bell);
 	pthread_mutex_destroy(&update->info_lock);
 	free(update);
+	__atomic_fetch_sub(&g_updates, 1, __ATOMIC_RELAXED);
 }

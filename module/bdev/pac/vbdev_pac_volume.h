@@ -47,6 +47,7 @@ struct vbdev_pac {
 	struct vbdev_pac_config config;
 	struct vbdev_pac_base bases[PAC_DEVS];
 	struct pac_info info;
+	struct vbdev_pac_credentials *credentials; /* those of an open that is about to begin */
 	struct vbdev_pac_key_watch key_watch; /* runs from the open until the release */
 	struct spdk_thread *thread; /* from vbdev_pac_thread_get() */
 	uint64_t id;
@@ -66,6 +67,7 @@ struct vbdev_pac {
 	bool examining;
 	bool destructing;
 
+	struct spdk_poller *examine_poller; /* while the volume waits for other modules */
 	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
 	/* The bases on which an open failed. It is not tried again until one of them goes. */
 	struct spdk_bdev_desc *rejected[PAC_DEVS];
@@ -80,8 +82,7 @@ struct vbdev_pac {
 	bool shut;
 	struct {
 		enum vbdev_pac_reopen_stage stage;
-		struct vbdev_pac_credentials *credentials; /* until the open */
-		bool new_key; /* they are those of the undecided rekey */
+		bool new_key; /* the credentials are those of the undecided rekey */
 	} reopen;
 
 	/* A host's. The bdev layer passes down one at a time. */
@@ -113,9 +114,8 @@ void vbdev_pac_step(struct vbdev_pac *pac);
 /* Give up a hold, and take a step. The argument is the volume. */
 void vbdev_pac_resume(void *ctx);
 
-/* Frees the credentials. done gets the volume. */
-void vbdev_pac_open_engine(struct vbdev_pac *pac, struct vbdev_pac_credentials *credentials,
-			   pac_done_fn done);
+/* Uses up the volume's credentials. done gets the volume. */
+void vbdev_pac_open_engine(struct vbdev_pac *pac, pac_done_fn done);
 
 /* Log the outcome of a close, and keep it for whoever deletes the volume. err may be NULL. */
 void vbdev_pac_note_close(struct vbdev_pac *pac, const struct pac_error *err);
