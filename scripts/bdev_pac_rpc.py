@@ -253,7 +253,7 @@ def spdk_rpc_plugin_initialize(
     retry = Method(
         subparsers,
         "bdev_pac_retry",
-        "Let in the clients that a volume keeps out, or try again to open a waiting volume",
+        "Open a waiting or stopped volume again, or let in the clients that it keeps out",
     )
     retry.add("name", help="the volume")
     add_statements(retry)
