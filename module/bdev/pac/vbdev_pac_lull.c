@@ -37,7 +37,7 @@ controller_is_calm(struct controller *controller, uint64_t now)
 {
 	struct spdk_bdev *bdev = spdk_bdev_get_by_name(controller->bdev_uuid);
 
-	if (bdev == NULL) {
+	if (bdev == NULL || vbdev_pac_nvme_is_leaving(bdev)) {
 		return true;
 	}
 	if (controller->connected != vbdev_pac_nvme_is_connected(bdev)) {

@@ -13,9 +13,19 @@ struct mark {
 
 static uint64_t g_last_connection;
 
+bool
+vbdev_pac_nvme_is_leaving(const struct spdk_bdev *bdev)
+{
+	return bdev->internal.status != SPDK_BDEV_STATUS_READY &&
+	       strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0;
+}
+
 struct spdk_nvme_ns *
 vbdev_pac_nvme_namespace(struct spdk_bdev *bdev)
 {
+	if (vbdev_pac_nvme_is_leaving(bdev)) {
+		return NULL;
+	}
 	/* As spdk_bdev_get_module_ctx(), for a bdev that another module has open. */
 	return bdev->fn_table->get_module_ctx(bdev->ctxt);
 }

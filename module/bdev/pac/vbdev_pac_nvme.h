@@ -10,6 +10,12 @@
 #include "spdk/bdev_module.h"
 #include "spdk/nvme.h"
 
+/*
+ * Whether this is a bdev of bdev_nvme that is being removed. A reset may then have freed its
+ * namespace, which bdev_nvme would still describe and hand out.
+ */
+bool vbdev_pac_nvme_is_leaving(const struct spdk_bdev *bdev);
+
 /* The namespace on the bdev's first path, or NULL while it is gone. Valid until the next poll. */
 struct spdk_nvme_ns *vbdev_pac_nvme_namespace(struct spdk_bdev *bdev);
 

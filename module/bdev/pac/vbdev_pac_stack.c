@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_stack.h"
+#include "vbdev_pac_nvme.h"
 
 static int
 description_append(void *ctx, const void *data, size_t size)
@@ -50,7 +51,9 @@ vbdev_pac_description_load(struct vbdev_pac_description *description, struct spd
 		return false;
 	}
 	spdk_json_write_object_begin(w);
-	spdk_bdev_dump_info_json(bdev, w);
+	if (!vbdev_pac_nvme_is_leaving(bdev)) {
+		spdk_bdev_dump_info_json(bdev, w);
+	}
 	spdk_json_write_object_end(w);
 	return description_parse(description, w);
 }

@@ -109,7 +109,7 @@ examine_nvme(const struct descent *descent, const struct vbdev_pac_description *
 	medium->multipath = first != NULL && (ns == NULL || spdk_json_next(first) != NULL);
 
 	/* A drive knows its own cache. A target may repeat what a raid says, which is "none". */
-	if (remote && !cached) {
+	if (remote && !cached && !vbdev_pac_nvme_is_leaving(medium->bdev)) {
 		doubt(descent, medium->bdev,
 		      "is remote and reports no write cache, which may only hide one",
 		      "have the target report its cache");
