@@ -159,6 +159,13 @@ def test_guest_sees_block_size_and_write_cache(guest):
     assert guest.run(f"cat {guest.queue}/write_cache") == "write back"
 
 
+def test_guest_splits_large_discards(guest):
+    """Each piece has a timeout of its own, which a slow anchor's seals must fit into."""
+    largest = {"vhost": 16 * MIB, "nvme": 256 * MIB}[guest.transport]
+    assert int(guest.run(f"cat {guest.queue}/discard_max_bytes")) == largest
+    assert int(guest.run(f"cat {guest.queue}/write_zeroes_max_bytes")) <= largest
+
+
 def test_sync_seals(guest, stats):
     with ext4(guest):
         guest.run("touch /mnt/file; sync")
