@@ -10,7 +10,7 @@
 #include "medium.h"
 #include "model.h"
 #include "places.h"
-#include "survivors.h"
+#include "strays.h"
 
 #include "engine/open.h"
 
@@ -138,6 +138,13 @@ is_header(enum pac_dev dev, uint64_t block)
 	       (block == PAC_HEADER_BLOCK(0) || block == PAC_HEADER_BLOCK(1));
 }
 
+static bool
+legs_agree(enum pac_dev dev, uint64_t block)
+{
+	return memcmp(medium_read_leg(dev, block, 0), medium_read_leg(dev, block, 1),
+		      PAC_BLOCK_SIZE) == 0;
+}
+
 /* Whether a sector has the only copy of something that the table does not speak of. */
 static bool
 is_spared(enum pac_dev dev, uint64_t block)
@@ -159,9 +166,13 @@ is_spared(enum pac_dev dev, uint64_t block)
 			(const void *)medium_read_durable(dev, PAC_MARKER_BLOCK(1)),
 		};
 
-		return (vol != NULL && vol->amender.state != PAC_AMENDER_IDLE) ||
-		       memcmp(medium_read_durable(dev, PAC_HEADER_BLOCK(0)),
-			      medium_read_durable(dev, PAC_HEADER_BLOCK(1)), PAC_BLOCK_SIZE) != 0 ||
+		return (vol != NULL && vol->amender.state != PAC_AMENDER_IDLE) || strays_exist() ||
+		       medium_is_cached(dev, PAC_HEADER_BLOCK(0)) ||
+		       medium_is_cached(dev, PAC_HEADER_BLOCK(1)) ||
+		       memcmp(medium_read(dev, PAC_HEADER_BLOCK(0)),
+			      medium_read(dev, PAC_HEADER_BLOCK(1)), PAC_BLOCK_SIZE) != 0 ||
+		       !legs_agree(dev, PAC_HEADER_BLOCK(0)) ||
+		       !legs_agree(dev, PAC_HEADER_BLOCK(1)) ||
 		       (!is_header(dev, block) && g_config.guarded &&
 			!pac_hash_equal(&markers[0]->header_digest, &markers[1]->header_digest));
 	}
