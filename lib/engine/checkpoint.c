@@ -5,9 +5,15 @@
 #include "engine/volume.h"
 
 bool
+pac_checkpoint_holds(const struct pac_volume *vol, uint64_t seq)
+{
+	return seq <= PAC_MAX(vol->anchored.checkpoint.cut.seq, vol->checkpointer.settled);
+}
+
+bool
 pac_checkpoint_is_current(const struct pac_volume *vol)
 {
-	return vol->journal.published.position.seq <= vol->checkpointer.settled &&
+	return pac_checkpoint_holds(vol, vol->journal.published.position.seq) &&
 	       !vol->tree.reshaped;
 }
 
@@ -49,7 +55,8 @@ checkpoint_is_due(struct pac_volume *vol)
 	if (records == 0 || vol->phase == PAC_PHASE_OPEN) {
 		return false;
 	}
-	return checkpointer->wanted > cut || records >= vol->layout.journal_blocks / 2 ||
+	return !pac_checkpoint_holds(vol, checkpointer->wanted) ||
+	       records >= vol->layout.journal_blocks / 2 ||
 	       checkpointer->touched_count >= vol->opts.limits.touched_leaves || timer_is_due(vol);
 }
 
@@ -190,7 +197,7 @@ pac_checkpoint_acknowledged(struct pac_volume *vol)
 	uint64_t cut = vol->anchored.checkpoint.cut.seq;
 
 	vol->checkpointer.settled =
-		vol->journal.carried == cut + vol->parking.carried ? vol->journal.carried : cut;
+		vol->journal.carried == cut + vol->parking.carried ? vol->journal.carried : 0;
 	pac_tree_checkpointed(&vol->tree);
 	vol->checkpointer.state = PAC_CHECKPOINT_IDLE;
 	vol->stats.checkpoints++;

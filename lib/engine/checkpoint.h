@@ -35,8 +35,7 @@ struct pac_checkpointer {
 	uint64_t wanted;
 	/* The number of a checkpoint that is to be made even if there is no record for it. */
 	uint64_t ordered;
-	/* The last record that a further checkpoint could not do without: the cut, or what it
-	 * carried. */
+	/* If only carried records follow the anchor's cut, the last of them; else 0. */
 	uint64_t settled;
 	/* When the timer first saw a change since the last cut, or 0. */
 	uint64_t changed_at;
@@ -54,6 +53,9 @@ void pac_checkpoint_order(struct pac_volume *vol);
 
 /* Whether the anchor has yet to take one that was asked for so. */
 bool pac_checkpoint_is_ordered(const struct pac_volume *vol);
+
+/* Whether the anchor's checkpoint, with what it has carried, holds the records up to seq. */
+bool pac_checkpoint_holds(const struct pac_volume *vol, uint64_t seq);
 
 /* Whether another checkpoint would store nothing new. */
 bool pac_checkpoint_is_current(const struct pac_volume *vol);

@@ -162,8 +162,7 @@ pac_compact_step(struct pac_volume *vol)
 		vol->scrub.target = vol->checkpointer.wanted = vol->journal.published.position.seq;
 		break;
 	case PAC_COMPACTION_SETTLE:
-		if (vol->anchored.checkpoint.cut.seq < vol->scrub.target ||
-		    vol->space.unswept > 0) {
+		if (!pac_checkpoint_holds(vol, vol->scrub.target) || vol->space.unswept > 0) {
 			return PAC_STEP_WAIT;
 		}
 		memset(compaction->gaps, 0, sizeof(compaction->gaps));

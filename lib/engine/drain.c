@@ -124,7 +124,7 @@ leaf_apply(struct pac_volume *vol, struct pac_frame *leaf, int generation)
 		pac_checkpoint_touch(
 			&vol->checkpointer,
 			&(struct pac_change){ leaf->page * PAC_LEAF_ENTRIES, 1, PAC_CHANGE_ZERO });
-		vol->tree.reshaped = true;
+		vol->checkpointer.settled = 0;
 	}
 	pac_pending_retire(&vol->pending, nodes, count);
 	leaf_settle(vol, leaf, pac_chance(&vol->drain.dice, vol->shared.splay_odds));

@@ -119,7 +119,7 @@ label_judge(struct pac_volume *vol)
 enum pac_step
 pac_label_step(struct pac_volume *vol)
 {
-	static const struct pac_walk leaves = { leaf_next, leaf_sample, false };
+	static const struct pac_walk leaves = { leaf_next, leaf_sample, PAC_WALK_PARALLEL };
 	struct pac_label_proof *proof = &vol->opening->label_proof;
 	enum pac_step step;
 

@@ -106,7 +106,7 @@ page_fail(struct pac_volume *vol, struct pac_frame *frame)
 		status = pac_report_violation(vol, block, count, true, bad.block);
 	}
 
-	if (!loader->may_change || !vol->opts.repair) {
+	if (!loader->gives_up) {
 		pac_cache_settle(&vol->tree.cache, frame, status);
 	} else if (shape_may_be_lost(vol, frame)) {
 		pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_BAD_PAGE,

@@ -35,7 +35,8 @@ struct pac_loader {
 	bool searches;
 	/* One leaf is fetched at a time, in order, with room to change its path. */
 	bool may_change;
-	/* A repair took a page for an empty one. This is the leaf behind it. */
+	/* A repair takes a bad page for an empty one, and given_up moves to the leaf behind it. */
+	bool gives_up;
 	uint64_t given_up;
 };
 

@@ -336,6 +336,8 @@ long_step(struct pac_volume *vol)
 		return blanks_write(vol);
 	case PAC_OPEN_WRITE_BACK:
 		return pac_tail_write_back(vol);
+	case PAC_OPEN_CONFIRM:
+		return pac_remap_confirm(vol);
 	case PAC_OPEN_REPAIR:
 		return pac_repair_step(vol);
 	case PAC_OPEN_REPLAY:

@@ -52,6 +52,7 @@ enum pac_open_state {
 	PAC_OPEN_MEND_FLUSH,
 	PAC_OPEN_MEND_SECOND,
 	PAC_OPEN_WRITE_BACK,
+	PAC_OPEN_CONFIRM,
 	PAC_OPEN_REPAIR,
 	PAC_OPEN_REPLAY,
 	PAC_OPEN_DRAIN,
@@ -104,22 +105,29 @@ struct pac_replay {
 	struct pac_pending set_aside;
 };
 
+/* Each allows all that the one before does. */
+enum pac_walk_mode {
+	PAC_WALK_PARALLEL,
+	PAC_WALK_SERIAL,
+	PAC_WALK_CHANGE, /* the visit may change the leaf, and branches are mended on the way */
+	PAC_WALK_GIVE_UP, /* a bad page comes as an empty one; see pac_loader.given_up */
+};
+
 /* A visit to some of the leaves, in order. */
 struct pac_walk {
 	/* The first leaf to visit from this one on, or any beyond the last. */
 	uint64_t (*next)(const struct pac_volume *vol, uint64_t leaf);
 	/* frame is NULL if the leaf, or a page above it, is bad. */
 	void (*visit)(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame);
-	/* It visits one leaf at a time, which it may change. */
-	bool changes;
+	enum pac_walk_mode mode;
 };
 
 struct pac_walker {
 	const struct pac_walk *walk;
-	/* Where the search for the next leaf starts. A walk that changes leaves may set it back. */
+	/* Where the search for the next leaf starts. A serial walk may set it back. */
 	uint64_t leaf;
-	/* It goes on only when this is false. */
-	bool held;
+	/* The I/Os that visits have started. The walk waits for them. */
+	uint32_t in_flight;
 	/* How many fetches have met a bad page, and the last of those pages. */
 	uint64_t bad_leaves;
 	struct pac_bad_sector last_bad;
@@ -184,6 +192,8 @@ struct pac_opening {
 	/* How far a state with several passes has come. Each state starts at 0. */
 	uint32_t pass;
 	struct pac_walker walker;
+	/* For each level, the page behind the last one whose slot was confirmed. */
+	uint64_t confirmed[PAC_MAX_HEIGHT];
 	struct pac_label_proof label_proof;
 	struct pac_untangler untangler;
 	struct pac_relocator relocator;
@@ -217,6 +227,9 @@ uint64_t pac_walk_branches(const struct pac_volume *vol, uint64_t leaf);
 
 /* remap.c: rebuild the lost pages of the maps from the tree. A failure stops the volume. */
 enum pac_step pac_remap_step(struct pac_volume *vol);
+
+/* Once the open may write: make sure of the slots that the page map was given. */
+enum pac_step pac_remap_confirm(struct pac_volume *vol);
 
 /* label.c: accept a bad label only on the volume's own data base. A failure stops the volume. */
 enum pac_step pac_label_step(struct pac_volume *vol);

@@ -7,9 +7,10 @@
  * trusted: the leaf map from the branches, the place map from the leaves, and the page map from the
  * slot in which each page is found to have its hash.
  *
- * Nothing is written here. The pages are dirty, and the open's checkpoint stores them.
+ * The pages are then dirty, and the open's checkpoint stores them.
  */
 
+#include "engine/frame.h"
 #include "engine/open.h"
 
 enum pass {
@@ -95,7 +96,7 @@ page_is_whole(struct pac_volume *vol, struct pac_map *map, uint64_t page)
 	for (page = pac_bitset_next(&(map)->lost, 0); page != PAC_BITSET_END; \
 	     page = pac_bitset_next(&(map)->lost, page + 1))
 
-/* A map that stays damaged is left to the repair, if the operator has asked for one. */
+/* A map that stays damaged is left to a repair, or has slots that are yet to be confirmed. */
 static void
 map_judge(struct pac_volume *vol, struct pac_map *map)
 {
@@ -124,6 +125,7 @@ map_judge(struct pac_volume *vol, struct pac_map *map)
 		}
 		return;
 	}
+	map->damaged = false;
 	FOREACH_LOST(page, map)
 	{
 		bad = page_sector(vol, map, page);
@@ -132,16 +134,17 @@ map_judge(struct pac_volume *vol, struct pac_map *map)
 		 */
 		if (map->id == PAC_MAP_PAGES && !page_has_its_hash(vol, map, page)) {
 			pac_open_blank(vol, &bad);
+			map->damaged = true;
 		}
 	}
-	map->damaged = false;
 }
 
 enum pac_step
 pac_remap_step(struct pac_volume *vol)
 {
-	static const struct pac_walk branches = { lost_branch_next, branch_visit, false };
-	static const struct pac_walk leaves = { pac_walk_stored, leaf_visit, false };
+	static const struct pac_walk branches = { lost_branch_next, branch_visit,
+						  PAC_WALK_PARALLEL };
+	static const struct pac_walk leaves = { pac_walk_stored, leaf_visit, PAC_WALK_PARALLEL };
 	struct pac_map *maps = vol->maps;
 	enum pac_step step = PAC_STEP_DONE;
 
@@ -167,4 +170,52 @@ pac_remap_step(struct pac_volume *vol)
 		map_judge(vol, &maps[PAC_MAP_PLACES]);
 	}
 	return step;
+}
+
+/* The leaves whose slot was lost, and one beneath each other branch. */
+static uint64_t
+unconfirmed_next(const struct pac_volume *vol, uint64_t leaf)
+{
+	return leaf < vol->layout.leaves && pac_map_has_lost(&vol->maps[PAC_MAP_PAGES], leaf) ?
+		       pac_walk_stored(vol, leaf) :
+		       pac_walk_branches(vol, leaf);
+}
+
+static void
+page_confirmed(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
+{
+	(void)arg, (void)tag, (void)buf;
+	vol->opening->walker.in_flight--;
+}
+
+/*
+ * Slot 0 is tried first. If both slots hold a page, slot 0 may be the spare one, which only a cache
+ * or one leg of a mirror is known to have. So the page is written there again, as it is.
+ */
+static void
+path_confirm(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
+{
+	const struct pac_map *slots = &vol->maps[PAC_MAP_PAGES];
+	union pac_page scratch;
+
+	(void)leaf;
+	for (; frame != NULL && frame->page >= vol->opening->confirmed[frame->level];
+	     frame = frame->parent) {
+		vol->opening->confirmed[frame->level] = frame->page + 1;
+		if (pac_map_has_lost(slots, frame->page) && !pac_map_has(slots, frame->page) &&
+		    !pac_frame_is_zero(vol, frame)) {
+			vol->opening->walker.in_flight++;
+			pac_disk_write(vol, vol->layout.meta, pac_frame_block(vol, frame),
+				       pac_frame_encode(vol, frame, &scratch), PAC_BLOCK_SIZE,
+				       page_confirmed, NULL);
+		}
+	}
+}
+
+enum pac_step
+pac_remap_confirm(struct pac_volume *vol)
+{
+	static const struct pac_walk paths = { unconfirmed_next, path_confirm, PAC_WALK_SERIAL };
+
+	return vol->maps[PAC_MAP_PAGES].damaged ? pac_walk_step(vol, &paths) : PAC_STEP_DONE;
 }

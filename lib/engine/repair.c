@@ -96,8 +96,9 @@ repair_begin(struct pac_volume *vol)
 enum pac_step
 pac_repair_step(struct pac_volume *vol)
 {
-	static const struct pac_walk leaves = { pac_walk_stored, leaf_repair, true };
-	static const struct pac_walk branches = { pac_walk_branches, branch_visit, true };
+	static const struct pac_walk leaves = { pac_walk_stored, leaf_repair, PAC_WALK_GIVE_UP };
+	static const struct pac_walk branches = { pac_walk_branches, branch_visit,
+						  PAC_WALK_CHANGE };
 	enum pac_step step = PAC_STEP_DONE;
 
 	if (vol->opening->pass == 0) {
@@ -157,7 +158,7 @@ claim_arrived(struct pac_volume *vol, void *arg, uint64_t block, const void *buf
 			       pac_cipher_verify(vol->opening->replay.cipher, &untangler->entry,
 						 block, memcpy(copy, buf, sizeof(copy)));
 
-	vol->opening->walker.held = false;
+	vol->opening->walker.in_flight--;
 	if (buf == NULL && vol->disk.outage) {
 		pac_volume_stop_unreadable(vol);
 	} else if (rc == -EBADMSG) {
@@ -186,7 +187,7 @@ leaf_try(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 		place = untangler->entry.place;
 		if (place != 0 && place != PAC_PLACE_LOST &&
 		    pac_bitset_has(&untangler->contested, place - vol->layout.first_place)) {
-			vol->opening->walker.held = true;
+			vol->opening->walker.in_flight++;
 			vol->opening->walker.leaf = leaf;
 			pac_disk_read(vol, PAC_DEV_DATA, place, claim_arrived, untangler, block);
 			return;
@@ -215,8 +216,8 @@ untangle_begin(struct pac_volume *vol)
 enum pac_step
 pac_repair_untangle(struct pac_volume *vol)
 {
-	static const struct pac_walk count = { pac_walk_stored, leaf_count, true };
-	static const struct pac_walk try = { pac_walk_stored, leaf_try, true };
+	static const struct pac_walk count = { pac_walk_stored, leaf_count, PAC_WALK_CHANGE };
+	static const struct pac_walk try = { pac_walk_stored, leaf_try, PAC_WALK_SERIAL };
 	struct pac_opening *opening = vol->opening;
 	enum pac_step step;
 

@@ -107,10 +107,9 @@ state_step(struct pac_volume *vol)
 			       PAC_STEP_DONE :
 			       PAC_STEP_WAIT;
 	default:
-		return !pac_volume_updates(vol) ||
-				       (vol->anchored.checkpoint.cut.seq >= scrub->target &&
-					!pac_checkpoint_is_ordered(vol) &&
-					vol->tree.loader.to_mend_count == 0) ?
+		return !pac_volume_updates(vol) || (pac_checkpoint_holds(vol, scrub->target) &&
+						    !pac_checkpoint_is_ordered(vol) &&
+						    vol->tree.loader.to_mend_count == 0) ?
 			       PAC_STEP_DONE :
 			       PAC_STEP_WAIT;
 	}

@@ -101,8 +101,8 @@ flushes_answer(struct pac_volume *vol)
 	while ((msg = STAILQ_FIRST(&vol->sealer.flushes)) != NULL) {
 		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED &&
 			      !vol->lease.lapsed;
-		bool waits = !sealed || (flush_needs_checkpoint(vol) &&
-					 msg->seq > anchored->checkpoint.cut.seq);
+		bool waits = !sealed ||
+			     (flush_needs_checkpoint(vol) && !pac_checkpoint_holds(vol, msg->seq));
 
 		if (waits && pac_seal_obstacle(vol) == NULL) {
 			break;
@@ -123,7 +123,7 @@ request_answer(struct pac_volume *vol)
 	if (req == NULL) {
 		return false;
 	}
-	if (req->target > vol->anchored.checkpoint.cut.seq || vol->state == PAC_STATE_FENCED) {
+	if (!pac_checkpoint_holds(vol, req->target) || vol->state == PAC_STATE_FENCED) {
 		err = pac_checkpoint_obstacle(vol);
 		if (err == NULL) {
 			return false;
@@ -143,13 +143,15 @@ seal_is_due(struct pac_volume *vol)
 	if (vol->checkpointer.state == PAC_CHECKPOINT_READY || sealer->close_journal) {
 		return true;
 	}
-	if (vol->phase == PAC_PHASE_OPEN || pac_seal_is_current(vol)) {
+	/* Records that an amendment carries can be read only under its header. */
+	if (vol->phase == PAC_PHASE_OPEN || pac_seal_is_current(vol) ||
+	    vol->amender.state == PAC_AMENDER_SEAL) {
 		return false;
 	}
 	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(vol)) ||
 	       vol->phase == PAC_PHASE_CLOSE || pac_grant_wants_seal(vol) ||
 	       pac_admit_wants_seal(vol) ||
-	       (opts->tuning.seal_interval_ms != 0 &&
+	       (opts->tuning.seal_interval_ms != 0 && sealer->rest_since != PAC_NEVER &&
 		pac_volume_is_due(vol, sealer->rest_since +
 					       opts->tuning.seal_interval_ms * PAC_NS_PER_MS));
 }

@@ -41,11 +41,13 @@ fetch_is_allowed(const struct pac_volume *vol)
 {
 	const struct pac_walker *walker = &vol->opening->walker;
 
-	if (walker->held || !pac_volume_writes(vol)) {
+	if (walker->in_flight > 0 || !pac_volume_writes(vol)) {
 		return false;
 	}
-	return walker->walk->changes ? walker->fetching == 0 && pac_tree_can_change(vol, 1) :
-				       walker->fetching != UINT64_MAX;
+	if (walker->walk->mode == PAC_WALK_PARALLEL) {
+		return walker->fetching != UINT64_MAX;
+	}
+	return walker->fetching == 0 && pac_tree_can_change(vol, 1);
 }
 
 enum pac_step
@@ -56,7 +58,8 @@ pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk)
 
 	if (walker->walk == NULL) {
 		*walker = (struct pac_walker){ .walk = walk };
-		vol->tree.loader.may_change = walk->changes && !vol->opts.inspect;
+		vol->tree.loader.may_change = walk->mode >= PAC_WALK_CHANGE;
+		vol->tree.loader.gives_up = walk->mode == PAC_WALK_GIVE_UP;
 	}
 	progress = pac_tree_poll(vol);
 	while (fetch_is_allowed(vol) &&
@@ -69,10 +72,10 @@ pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk)
 		pac_tree_fetch(&vol->tree, &walker->fetches[i]);
 		progress = true;
 	}
-	if (walker->leaf < vol->layout.leaves || walker->fetching != 0 || walker->held) {
+	if (walker->leaf < vol->layout.leaves || walker->fetching != 0 || walker->in_flight > 0) {
 		return progress ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
 	}
 	walker->walk = NULL;
-	vol->tree.loader.may_change = false;
+	vol->tree.loader.may_change = vol->tree.loader.gives_up = false;
 	return PAC_STEP_DONE;
 }

@@ -433,7 +433,7 @@ SEAL = [
         "root-mode-checkpoints",
         "with seal_mode=root, a flush waits for a checkpoint",
         "seal.c",
-        "msg->seq > anchored->checkpoint.cut.seq",
+        "!pac_checkpoint_holds(vol, msg->seq)",
         "false",
     ),
     Rule(

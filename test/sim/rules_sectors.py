@@ -42,6 +42,13 @@ SECTOR_RULES: list[Rule] = [
         "",
     ),
     Rule(
+        "remap-confirms-slots",
+        "a page that was found in a spare slot is made durable there",
+        "open.c",
+        "pac_remap_confirm(vol)",
+        "PAC_STEP_DONE",
+    ),
+    Rule(
         "label-needs-no-operator",
         "data that verifies stands in for a bad label",
         "label.c",
@@ -82,6 +89,13 @@ SECTOR_RULES: list[Rule] = [
         "parking.c",
         ">= journal->carried",
         ">= 0",
+    ),
+    Rule(
+        "carry-needs-its-header",
+        "no seal names an amendment's record under the old header",
+        "seal.c",
+        "|| vol->amender.state == PAC_AMENDER_SEAL",
+        "",
     ),
     Rule(
         "parked-keep-places",

@@ -269,6 +269,13 @@ sectors_written(enum pac_dev dev, uint64_t block)
 	}
 }
 
+/* A pause of the process may still cost a lease. */
+static bool
+table_applies(void)
+{
+	return g_sectors.enabled && !(g_sim.excuses & (SIM_EXCUSE_ANCHOR | SIM_EXCUSE_FENCED));
+}
+
 /* The journal and the spare space bound what can be written beneath bad leaves. */
 static bool
 parking_may_be_full(void)
@@ -287,7 +294,7 @@ sectors_check_failure(enum pac_io_type type, uint64_t offset, uint64_t length)
 	uint64_t first = offset / PAC_BLOCK_SIZE, end = PAC_DIV_UP(offset + length, PAC_BLOCK_SIZE);
 	bool reads = type == PAC_IO_READ || (offset | length) % PAC_BLOCK_SIZE != 0;
 
-	if (!g_sectors.enabled || g_sectors.shapeless || g_sim.vol->state == PAC_STATE_READ_ONLY) {
+	if (!table_applies() || g_sectors.shapeless || g_sim.vol->state == PAC_STATE_READ_ONLY) {
 		return;
 	}
 	for (uint32_t i = 0; reads && i < g_sectors.cost_count; i++) {
@@ -303,7 +310,7 @@ sectors_check_failure(enum pac_io_type type, uint64_t offset, uint64_t length)
 void
 sectors_check_state(const struct pac_stats *stats)
 {
-	SIM_CHECK(!g_sectors.enabled || stats->state == PAC_STATE_ONLINE ||
+	SIM_CHECK(!table_applies() || stats->state == PAC_STATE_ONLINE ||
 			  stats->state == PAC_STATE_INSPECTED ||
 			  (stats->state == PAC_STATE_READ_ONLY &&
 			   (g_sectors.shapeless || parking_may_be_full())),
@@ -316,20 +323,24 @@ void
 sectors_check_refusal(int code, const char *message)
 {
 	const struct pac_change *change = NULL;
+	/* The witness names a record that never reached it, so the operator is needed anyway. */
+	bool unwritten = model_may_lose() && strstr(message, "clients_restarted") != NULL;
 	char name[32];
 
-	if (!g_sectors.enabled || code == PAC_E_UNFENCED) {
+	if (!table_applies() || code == PAC_E_UNFENCED) {
 		return;
 	}
 	snprintf(name, sizeof(name), "sector %" PRIu64 " of", g_sectors.block);
-	SIM_CHECK((g_sectors.record > places_cut() || g_sectors.shapeless) &&
+	SIM_CHECK((g_sectors.record > places_cut() || g_sectors.shapeless || unwritten) &&
 			  !g_config.opts.accept_rollback,
 		  "sector-cost", "a bad sector keeps the volume shut: %s", message);
 	SIM_CHECK(strstr(message, name) != NULL && strstr(message, "--accept-rollback") != NULL,
 		  "sector-name", "a refusal does not name block %" PRIu64 " and its remedy: %s",
 		  g_sectors.block, message);
 	g_config.opts.accept_rollback = true;
-	if (g_sectors.record != 0) {
+	if (g_sectors.record > places_cut()) {
+		/* A stale entry may name a place that was written on only one leg of a mirror. */
+		medium_resync();
 		while ((change = pac_record_next(&g_sectors.changes, change)) != NULL) {
 			cost_add(change->block, change->count);
 		}
