@@ -88,7 +88,7 @@ static void
 test_a_full_volume_opens_in_slices_and_keeps_to_its_footprint(void)
 {
 	const struct rig_scatter scatter = { 100, 2, RIG_TIB_MIBS * PAC_MIB_BLOCKS };
-	uint64_t available, places, footprint_mib;
+	uint64_t available, places, footprint_mib, bit_pages;
 
 	begin();
 	g_rig.opts.tuning.cache_mib = 1;
@@ -109,7 +109,9 @@ test_a_full_volume_opens_in_slices_and_keeps_to_its_footprint(void)
 	CU_ASSERT(resident_mib() > footprint_mib * 3 / 4 && resident_mib() <= footprint_mib + 12);
 
 	/* Here the maps gain a level, and the tables are large enough to be remapped. */
+	bit_pages = g_rig.vol->layout.maps[PAC_MAP_PLACES].first[1];
 	UT_REQUIRE(rig_grow(64 * RIG_TIB_MIBS) == 0);
+	CU_ASSERT(pac_is_zero(&g_rig.vol->maps[PAC_MAP_PLACES].pages[bit_pages], PAC_BLOCK_SIZE));
 	CU_ASSERT(resident_mib() <= footprint_mib + 12);
 	available += g_rig.vol->layout.places - places;
 	CU_ASSERT(pac_space_available(&g_rig.vol->space) == available);
