@@ -50,7 +50,6 @@ measure_empty(uint64_t mib)
 	row("scrub and compact", rig_scrub(true));
 }
 
-/* The most leaves, and about the most entries, that the journal holds before a checkpoint. */
 static void
 measure_recovery(const struct rig_scatter *scatter, uint64_t versions, const char *operation)
 {
@@ -69,6 +68,7 @@ measure_recovery(const struct rig_scatter *scatter, uint64_t versions, const cha
 static void
 measure_written(uint64_t mib, bool full)
 {
+	/* Nearly as many leaves as start a checkpoint. Eight passes make nearly as many records. */
 	struct rig_scatter scatter = { 16000, 4, mib * PAC_MIB_BLOCKS };
 	uint64_t largest = PAC_MAX_BLOCKS / PAC_MIB_BLOCKS;
 
@@ -80,7 +80,7 @@ measure_written(uint64_t mib, bool full)
 		row("open", rig_open());
 	}
 	measure_recovery(&scatter, 1, "recover unsealed writes");
-	measure_recovery(&scatter, 8, "recover a full journal");
+	measure_recovery(&scatter, 8, "recover after overwrites");
 	if (mib < largest) {
 		row("grow to twice the size", rig_grow(PAC_MIN(2 * mib, largest)));
 	}
