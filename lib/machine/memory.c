@@ -78,9 +78,12 @@ group_find(const char *proc, struct hierarchy *hierarchy)
 		return false;
 	}
 	while (!found && fgets(line, sizeof(line), file) != NULL) {
-		char *rest = line, *controllers;
+		char *rest = strchr(line, ':'), *controllers;
 
-		strsep(&rest, ":");
+		if (rest == NULL) {
+			continue;
+		}
+		rest++;
 		controllers = strsep(&rest, ":");
 		found = rest != NULL && list_has(controllers, hierarchy->controller ?: "");
 		if (found) {
