@@ -119,7 +119,7 @@ def main() -> None:
                 worst = measure(Path(name).absolute(), tib)
             for heading, target in TARGETS.items():
                 verdict = "met" if worst[heading] <= target else "missed"
-                print(f"{heading}: at most {worst[heading]:.2f}; the target of {target} is {verdict}")
+                print(f"{heading}: at most {worst[heading]:.2f}; target {target}: {verdict}")
     except (ProcessError, RpcError) as error:
         sys.exit(f"bench_scale: {error}")
 
