@@ -167,7 +167,7 @@ def test_task_outlasts_an_outage(folder, target, task, base):
     if task == "scrub":
         volume.call("scrub_start", rate_mib=32)
     else:
-        volume.call("rekey", key_name=volume.key_name)
+        volume.call("rekey", key_name=volume.key_name, reencrypt=True)
     volume.fail(base, "all")
     # The task may have no use for this base just now.
     write = volume.disk.submit(volume.disk.write_command(80, content(80, 3)))

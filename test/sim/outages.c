@@ -39,6 +39,8 @@ static struct {
 	uint32_t count;
 	uint32_t all_kinds;
 	bool bad_read;
+	/* A write that fails as an outage ends may look like one that has met a bad sector. */
+	bool one_was_brief;
 } g_outage;
 
 void
@@ -103,6 +105,7 @@ outage_begin(const struct pac_dev_io *io)
 		scheduler_add(SIM_UPDATER, sim_below(duration), process_pause, NULL);
 	}
 	g_outage.end = scheduler_now() + duration;
+	g_outage.one_was_brief |= duration < SLACK_NS;
 	g_outage.all_kinds |= g_outage.kinds;
 	g_outage.count++;
 	*(g_outage.is_long ? &g_count.long_outages : &g_count.short_outages) += 1;
@@ -193,6 +196,8 @@ outages_check_at_rest(const struct pac_stats *stats)
 		SIM_CHECK(stats->scrub.state != PAC_TASK_FAILED &&
 				  stats->reencrypt.state != PAC_TASK_FAILED,
 			  "outage-task", "an outage has ruined a task");
+		SIM_CHECK(stats->quarantined_blocks == 0 || g_outage.one_was_brief, "outage-places",
+			  "an outage has left places in quarantine");
 		g_count.outlived_outages++;
 	}
 }
