@@ -13,6 +13,7 @@ from harness.config import call
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
 from harness.paths import BUILD
+from harness.process import wait_for
 from harness.target import unused_port
 from harness.volume import Code
 from model import content
@@ -39,13 +40,16 @@ def assert_seal_needs_a_flush_of(volume, target, error_bdev):
     disk.write(0, content(0, 1), fua=True)
     anchor = volume.anchor.read_bytes()
     target.call(
-        "bdev_error_inject_error", name=error_bdev, io_type="flush", error_type="failure", num=100
+        "bdev_error_inject_error", name=error_bdev, io_type="flush", error_type="failure", num=1000
     )
     disk.write(0, content(0, 2))
-    with pytest.raises(NvmeError):
-        disk.flush()
+    flush = disk.submit(disk.flush_command())
+    wait_for(lambda: volume.stats()["io_errors"], "a flush of the base to fail")
     assert volume.anchor.read_bytes() == anchor
-    close_failed(volume)
+    target.call("bdev_error_inject_error", name=error_bdev, io_type="clear", error_type="failure")
+    assert disk.wait(flush) == 0
+    assert volume.anchor.read_bytes() != anchor
+    volume.close()
 
 
 def assert_needs_assume_durable(volume, *words):
@@ -74,13 +78,15 @@ def test_volume_flushes_the_file_beneath_uring(folder, start):
     volume.format()
     disk = volume.connect()
     disk.write(0, content(0, 1), fua=True)
+    disk.write(0, content(0, 2))
     anchor = volume.anchor.read_bytes()
     volume.target.call("tripwire_arm", step=1, fail=True)
-    with pytest.raises(NvmeError):
-        disk.write(0, content(0, 2), fua=True)
-    assert "flush" in volume.stats()["last_error"]
+    flush = disk.submit(disk.flush_command())
+    wait_for(lambda: "flush" in volume.stats()["last_error"], "a flush of the file to fail")
     assert volume.anchor.read_bytes() == anchor
-    close_failed(volume)
+    volume.target.call("tripwire_arm", step=0, fail=True)
+    assert disk.wait(flush) == 0
+    volume.close()
 
     # Flushing the file that has the name now would not reach the writes.
     volume.new_image("other").replace(volume.image)

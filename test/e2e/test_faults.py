@@ -2,6 +2,7 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """Honest failures of a base or the anchor: I/O fails or waits, and nothing sealed is lost."""
 
+import os
 import resource
 from contextlib import contextmanager, suppress
 
@@ -44,6 +45,10 @@ def files_limited_to(target, size):
     resource.prlimit(target.pid, resource.RLIMIT_FSIZE, limits)
 
 
+def bytes_written(target, bdev):
+    return target.call("bdev_get_iostat", name=bdev)["bdevs"][0]["bytes_written"]
+
+
 def format_with_sealed_data(volume, **params):
     volume.format(**params)
     disk = volume.connect()
@@ -82,16 +87,28 @@ def meta(volume, target, folder):
     return volume.params["meta_bdev_name"]
 
 
-def test_read_error_is_no_violation(volume, target, base):
+@contextmanager
+def unreadable_from(path, block):
+    """The base answers, but not from this block on."""
+    size, blocks = path.stat().st_size, image.snapshot(path)
+    os.truncate(path, block * BLOCK)
+    yield
+    os.truncate(path, size)
+    image.patch(path, {number: data for number, data in blocks.items() if number >= block})
+
+
+def test_read_error_is_no_violation(volume):
     disk = format_with_sealed_data(volume)
-    inject(target, base, "read")
-    for block in range(20):
-        with pytest.raises(NvmeError):
-            disk.read(block)
-    wait_for(lambda: volume.stats()["io_errors"] >= 20, "the errors to be counted")
-    assert_reported_once(volume, "online", "read")
-    heal(target, base)
-    assert disk.read(0, 64) == SEALED
+    place, _ = image.write_and_locate(volume, disk, 64, content(64, 1))
+    with unreadable_from(volume.image, place):
+        for _ in range(20):
+            with pytest.raises(NvmeError):
+                disk.read(64)
+        stats = volume.stats()
+        assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
+        assert stats["io_errors"] >= 20
+        assert f"sector {place} of the base" in stats["last_error"]
+    assert disk.read(0, 65) == SEALED + content(64, 1)
 
 
 def test_read_that_is_garbled_once_is_retried(volume, target, base):
@@ -101,25 +118,27 @@ def test_read_that_is_garbled_once_is_retried(volume, target, base):
     assert volume.stats()["integrity_errors"] == 0
 
 
-def test_unreadable_tree_page_fails_reads_until_it_heals(volume, target, meta):
+def test_unreadable_tree_page_fails_reads_until_it_heals(volume, folder, meta):
     format_with_sealed_data(volume)
     disk = reopen(volume)
-    inject(target, meta, "read")
-    with pytest.raises(NvmeError):
-        disk.read(0)
-    assert_reported_once(volume, "online", "read")
-    heal(target, meta)
+    with unreadable_from(folder / "meta.img", 32):
+        with pytest.raises(NvmeError):
+            disk.read(0)
+        stats = volume.stats()
+        assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
+        assert "read" in stats["last_error"]
     assert disk.read(0, 64) == SEALED
 
 
-def test_failed_data_write_keeps_the_old_data(volume, target, base):
-    disk = format_with_sealed_data(volume)
-    inject(target, base, "write")
-    for block in range(10):
-        with pytest.raises(NvmeError):
-            disk.write(block, content(block, 2))
-    heal(target, base)
-    wait_for(lambda: volume.stats()["quarantined_blocks"] == 10, "the places to be set aside")
+def test_failed_data_write_keeps_the_old_data(volume, target):
+    """The base takes other writes, so each is tried in two places and then fails."""
+    format_with_sealed_data(volume)
+    disk = reopen(volume)
+    with files_limited_to(target, (max(image.snapshot(volume.image)) + 1) * BLOCK):
+        for block in range(10):
+            with pytest.raises(NvmeError):
+                disk.write(block, content(block, 2))
+    assert volume.stats()["quarantined_blocks"] == 20
     assert_reported_once(volume, "online", "write")
     assert disk.read(0, 64) == SEALED
     disk.write(64, content(64, 3), fua=True)
@@ -141,28 +160,25 @@ def test_journal_write_that_fails_once_is_retried(volume, target, meta):
 @pytest.mark.parametrize(
     ("bdev", "operation"), [("meta", "write"), ("meta", "flush"), ("base", "flush")]
 )
-def test_volume_stops_writing_when_durability_is_in_doubt(
+def test_nothing_is_sealed_while_durability_is_in_doubt(
     volume, target, base, meta, bdev, operation
 ):
     bdev = {"base": base, "meta": meta}[bdev]
     disk = format_with_sealed_data(volume)
     anchor = volume.anchor.read_bytes()
+    written = bytes_written(target, base)
     disk.write(65, content(65, 2))
     inject(target, bdev, operation)
-    with pytest.raises(NvmeError):
-        disk.write(64, content(64, 2), fua=True)
+    write = disk.submit(disk.write_command(64, content(64, 2), fua=True))
+    wait_for(lambda: disk.read(0, 64) == SEALED and volume.stats()["io_errors"], "a failure")
+    assert volume.target.log().count(f"the base failed a {operation}") == 1
+    assert (write.status, volume.anchor.read_bytes()) == (None, anchor)
 
     # A later flush of the base would succeed without making the lost bytes durable.
     heal(target, bdev)
-    for command in (disk.write_command(0, content(0, 3)), disk.flush_command()):
-        assert disk.wait(disk.submit(command)) != 0
-    assert disk.read(0, 64) == SEALED
-    assert_reported_once(volume, "failed", operation)
-    assert volume.anchor.read_bytes() == anchor
-
-    disk = reopen(volume)
-    assert disk.read(0, 64) == SEALED
-    disk.write(64, content(64, 4), fua=True)
+    assert disk.wait(write) == 0
+    assert bytes_written(target, base) >= written + 2 * 2 * BLOCK, "each block goes twice"
+    assert reopen(volume).read(0, 66) == SEALED + content(64, 2, 2)
 
 
 def test_read_error_aborts_an_open_and_costs_nothing(volume, target, base):

@@ -70,7 +70,7 @@ def test_write_that_fails_during_the_wipe_leaves_no_old_ciphertext(volume, targe
     disk.read(0)
     delay_writes(0)
     reencrypt(volume)
-    assert disk.wait(write) != 0
+    assert (disk.wait(write), volume.stats()["io_errors"]) == (0, 1)
 
     assert volume.await_task("reencrypt")["state"] == "finished"
     assert len(old & ciphertext(volume.image)) == 0
