@@ -81,6 +81,25 @@ check_accepted(const struct pac_branch *branch, const union pac_page *stored, co
 	assert(pac_hash_equal(&other, &hash));
 }
 
+/* A rebuild takes outlines from pages that are malformed, and from bytes that no hash covers. */
+static void
+check_outlines(const struct pac_branch *branch, const union pac_page *stored, const uint8_t *input,
+	       size_t size)
+{
+	struct pac_outline outline = g_kind->outline(stored);
+	union pac_page page = *stored;
+
+	g_kind->arrange(&page, &outline);
+	assert(!branch_load(branch, stored) || memcmp(&page, stored, sizeof(page)) == 0);
+
+	fuzz_patch(&outline, sizeof(outline), input, size);
+	g_kind->arrange(&page, &outline);
+	assert(memcmp(page.dmt.children, stored->dmt.children, sizeof(page.dmt.children)) == 0);
+	if (branch_load(branch, &page)) {
+		check_accepted(branch, &page, input, size);
+	}
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
@@ -118,6 +137,9 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		check_accepted(&branch, &stored, input, size);
 	} else {
 		assert(size > 0);
+	}
+	if (g_kind->outline != NULL) {
+		check_outlines(&branch, &stored, input, size);
 	}
 	free(branch.state);
 	return 0;

@@ -145,7 +145,10 @@ static void
 test_label_and_marker_macs(void)
 {
 	struct pac_hasher *hasher = random_hasher(), *other = random_hasher();
-	struct pac_marker marker;
+	union {
+		struct pac_marker whole;
+		uint8_t covered[offsetof(struct pac_marker, root_outline)];
+	} marker;
 	struct pac_label label;
 
 	ut_random_fill(&label, sizeof(label));
@@ -154,9 +157,13 @@ test_label_and_marker_macs(void)
 	CU_ASSERT(!pac_label_verify(&label, other));
 
 	ut_random_fill(&marker, sizeof(marker));
-	pac_marker_sign(&marker, hasher);
-	CHECK_EVERY_BYTE_COUNTS(marker, pac_marker_verify(&marker, hasher));
-	CU_ASSERT(!pac_marker_verify(&marker, other));
+	pac_marker_sign(&marker.whole, hasher);
+	CHECK_EVERY_BYTE_COUNTS(marker.covered, pac_marker_verify(&marker.whole, hasher));
+	CU_ASSERT(!pac_marker_verify(&marker.whole, other));
+	/* The outline is only a hint, and a marker of format 1 ends before it. */
+	CU_ASSERT(sizeof(marker.covered) == 288);
+	marker.whole.root_outline = (struct pac_outline){};
+	CU_ASSERT(pac_marker_verify(&marker.whole, hasher));
 
 	pac_hasher_free(hasher);
 	pac_hasher_free(other);
