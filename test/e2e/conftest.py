@@ -18,6 +18,7 @@ from harness.volume import Volume
 from tpm import Bus, Tpm
 
 pytest.register_assert_rewrite("bases", "changes", "damage", "model", "pacctl", "refusal", "upkeep")
+pytest.register_assert_rewrite("sectors", "specimens")
 pytest_plugins = ["etcd"]
 
 # Each module stays on one worker. Those named here go first, so that the workers end together.

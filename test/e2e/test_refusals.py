@@ -25,7 +25,7 @@ from harness.machine import own_runtime_dir
 from harness.paths import SCRIPTS
 from harness.volume import Code, Volume
 from model import content
-from pages import Tree
+from pages import Tree, write_each_leaf
 from refusal import files_in
 from takeover import abandon_on_another_machine, lose_a_completed_write
 from test_faults import faulty, inject
@@ -194,8 +194,18 @@ def small_base(scene, volume):
 
 
 @case(Code.BAD_PAGE)
-def bad_leaf_beneath_a_sealed_record(scene, volume):
-    image.patch(volume.image, {Tree(volume).address((0, 0)): b"\xff" * BLOCK})
+def more_written_beneath_bad_leaves_than_can_be_parked(scene, _):
+    volume, leaves = scene.blank(), range(17)
+    volume.format(size_mib=8)
+    disk = volume.connect()
+    write_each_leaf(disk, leaves)
+    volume.seal()
+    write_each_leaf(disk, leaves, version=2)
+    disk.flush()
+    backup, tree = image.Backup(volume), Tree(volume)
+    volume.close()
+    backup.restore()
+    image.patch(volume.image, {tree.address((0, leaf)): b"\xff" * BLOCK for leaf in leaves})
     volume.open()
     yield volume.seal
     yield partial(volume.call, "rekey", key_name=scene.blank().key_name)

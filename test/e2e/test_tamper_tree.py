@@ -134,6 +134,19 @@ def depth_of_an_absent_child(tree, _old):
     return with_depths(tree, BRANCH, [*tree.depths(BRANCH)[:-1], 1])
 
 
+def check_repair(scene, address):
+    """The pages beneath the forgery are genuine, and give the branch that it replaced."""
+    volume, seen = scene.volume, len(scene.volume.target.log())
+    for repairs in (1, 0):
+        volume.open()
+        assert not failed_blocks(volume.connect(), scene.expected)
+        stats = volume.stats()
+        assert (stats["state"], stats["io_errors"]) == ("online", 0)
+        assert (stats["repaired_metadata"], stats["integrity_errors"]) == (repairs, repairs)
+        volume.close()
+    assert f"sector {address} of the base" in volume.target.log()[seen:]
+
+
 def check_forgery(scene, forgery):
     volume, tree = scene.volume, Tree(scene.volume)
     forged = forgery(tree, scene.old)
@@ -142,10 +155,8 @@ def check_forgery(scene, forgery):
     image.patch(volume.image, addresses)
 
     highest = next(iter(forged))
-    if highest == tree.top:
-        with pytest.raises(RpcError) as refusal:
-            volume.open()
-        assert refusal.value.code == Code.ROLLBACK
+    if LEAF not in forged:
+        check_repair(scene, tree.address(highest))
         return
 
     volume.open()
@@ -176,7 +187,7 @@ def check_forgery(scene, forgery):
     ],
 )
 @pytest.mark.parametrize("scenes", VARIANTS, indirect=True)
-def test_forged_page_costs_exactly_the_blocks_beneath_it(scene, forgery):
+def test_forged_page_is_rebuilt_or_costs_exactly_the_blocks_beneath_it(scene, forgery):
     check_forgery(scene, forgery)
 
 
@@ -193,3 +204,12 @@ def test_forged_page_costs_exactly_the_blocks_beneath_it(scene, forgery):
 @pytest.mark.parametrize("scenes", DMT_VARIANTS, indirect=True)
 def test_shape_of_a_dmt_is_authenticated(scene, forgery):
     check_forgery(scene, forgery)
+
+
+@pytest.mark.parametrize("scenes", VARIANTS, indirect=True)
+def test_stale_path_from_the_top_to_a_leaf_is_refused(scene):
+    tree = Tree(scene.volume)
+    image.patch(scene.volume.image, {tree.address(page): data for page, data in scene.old.items()})
+    with pytest.raises(RpcError) as refusal:
+        scene.volume.open()
+    assert refusal.value.code == Code.ROLLBACK
