@@ -31,13 +31,13 @@ static bool
 draft_hash(struct pac_volume *vol, struct pac_draft *draft, uint32_t level, struct pac_hash *hash)
 {
 	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, 0, draft->index, &draft->page);
+	struct pac_branch branch;
 
 	if (pac_page_is_zero(vol, &draft->page, level)) {
 		return false;
 	}
 	if (level > 0) {
-		struct pac_branch branch = draft_branch(vol, draft, level);
-
+		branch = draft_branch(vol, draft, level);
 		if (!vol->tree.kind->decode(&branch)) {
 			return false;
 		}
