@@ -11,7 +11,7 @@ import pytest
 import image
 from damage import failed_blocks
 from ending import stop
-from harness.config import BLOCK, MIB, aio_bdev, sparse_file
+from harness.config import BLOCK, MIB, aio_bdev, malloc_bdev, sparse_file
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
 from harness.process import ProcessError, wait_for
@@ -22,7 +22,7 @@ from takeover import abandon_on_another_machine, lose_a_completed_write, start_o
 from test_base_forgetful import succeeds
 from test_faults import faulty, heal, inject
 from test_stats import run_exporter, samples
-from upkeep import add_key, format_and_fill, refused, send, settings
+from upkeep import TRIPWIRE, add_key, format_and_fill, refused, send, settings
 
 
 @pytest.fixture
@@ -187,6 +187,43 @@ def test_reopen_has_the_present_key_size_and_settings(volume, target):
     volume.call("retry", clients_restarted=True)
     assert disk.read(0, 8) == sealed
     assert (settings(volume), volume.stats()["size_mib"]) == (before, 32)
+
+
+def test_reopen_finds_the_key_of_an_undecided_rekey(folder, start):
+    """The base is in memory, so the steps are the anchor's: the second names the new header."""
+    volume = Volume(folder, MIB, base_bdev_name="memory")
+    volume.attach(start(calls=[malloc_bdev("memory", 16 * MIB)], env=TRIPWIRE))
+    disk, sealed = format_and_fill(volume, 8, anchor_timeout_ms=4000)
+    add_key(volume, "new")
+    volume.target.call("tripwire_arm", step=2, fail=True)
+    refused(Code.UNDECIDED, volume.call, "rekey", key_name="new")
+    record = volume.anchor.read_bytes()
+
+    def fenced():
+        replace_anchor(volume, bytes(len(record)))
+        return volume.stats()["state"] == "fenced"
+
+    wait_for(fenced, "the swap to be repeated")
+    volume.target.call("tripwire_arm", step=0)
+    replace_anchor(volume, record)
+    wait_for(lambda: succeeds(volume.call, "retry"), "the anchor to be quick enough")
+    assert settings(volume)["key_name"] == "new"
+    assert disk.read(0, 8) == sealed
+
+
+def test_retry_takes_a_lease_back_in_interrupt_mode(folder, start, cluster):
+    volume = Volume(folder, 16 * MIB, anchor=cluster.uri("retry"), lease_ms=3_600_000)
+    volume.attach(start(reactors=2, flags=["--interrupt-mode"]))
+    disk, sealed = format_and_fill(volume, 8)
+    record = cluster.get("retry")
+    cluster.put("retry", bytes(len(record)))
+    with pytest.raises(NvmeError):
+        disk.write(7, content(7, 1), fua=True)
+    assert volume.stats()["state"] == "fenced"
+    cluster.put("retry", record)
+    assert volume.call("retry") is True
+    assert disk.read(0, 8) == sealed
+    disk.write(0, content(0, 2), fua=True)
 
 
 def test_a_stacked_bdev_and_its_export_stay(volume, target):

@@ -12,8 +12,8 @@
 #include "engine/host.h"
 
 /*
- * How long a reset waits before it is sent to a base that may have NVMe beneath it. The cause of
- * the reset is often a failed reconnect, and bdev_nvme loops for ever if a reset meets the
+ * How long a reset waits at least, before it is sent to a base that may have NVMe beneath it. The
+ * cause of the reset is often a failed reconnect, and bdev_nvme loops for ever if a reset meets the
  * disconnect that follows one. Its own next reconnect is at least a second away.
  */
 #define VBDEV_PAC_RESET_DELAY_US 100000

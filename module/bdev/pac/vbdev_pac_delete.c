@@ -62,10 +62,11 @@ destroy_check(const struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 			name);
 	}
 	if (stats->state == PAC_STATE_FAILED || stats->state == PAC_STATE_FENCED) {
-		return pac_error_set(err, stats->last_error.code,
-				     "volume '%s' has stopped, so bring it back with bdev_pac_retry "
-				     "before destroying it: %s",
-				     name, stats->last_error.message);
+		return pac_error_set(
+			err, stats->last_error.code,
+			"volume '%s' has stopped, so bring it back with bdev_pac_retry "
+			"before destroying it: %s",
+			name, stats->last_error.message);
 	}
 	if (!stats->anchor_healthy) {
 		return pac_error_set(

@@ -12,6 +12,8 @@
 /* As long as Linux waits for a disk. */
 #define PATIENT_SEC 30
 #define HURRIED_SEC 5
+/* In a hurry, a base that may only be slow gets this long once, before anything is made to fail. */
+#define LAST_CHANCE_SEC 15
 /* The bdev layer reports a command from this age on, once a second. */
 #define SLOW_SEC 2
 
@@ -154,10 +156,9 @@ watch_judge(struct vbdev_pac_watchdog *watchdog, enum pac_dev dev, uint64_t sent
 	bool again = watch->reset_end != 0 && sent < watch->reset_end + SLOW_SEC * second;
 	enum vbdev_pac_urgency urgency = watchdog->ops->urgency(watchdog->ctx);
 	bool hurry = urgency != VBDEV_PAC_URGENCY_NONE;
-	/* A base that is only slow gets the whole time once, before anything is made to fail. */
 	bool last_chance = again && !watch->final && urgency != VBDEV_PAC_URGENCY_RESET;
 
-	if (waited < (hurry && !last_chance ? HURRIED_SEC : PATIENT_SEC)) {
+	if (waited < (!hurry ? PATIENT_SEC : last_chance ? LAST_CHANCE_SEC : HURRIED_SEC)) {
 		return;
 	}
 	/* bdev_nvme keeps its commands for as long as its own options say, and has lost none. */
