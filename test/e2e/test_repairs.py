@@ -126,6 +126,18 @@ def test_a_genuine_older_marker_is_a_rollback(folder, start):
     assert str(marker) in specimen.refuses(Status.TAMPERED, Code.ROLLBACK, "recover")
 
 
+@pytest.mark.parametrize(("keeper", "offset", "page"), [("root", 2112, (1, 0)), ("marker", 288, (2, 0))])
+def test_a_bad_copy_of_a_shape_is_mended_before_it_is_needed(folder, start, keeper, offset, page):
+    specimen = specimens.make("dmt-closed", folder, start)
+    sector = specimen.survey.one(keeper)
+    assert specimen.is_splayed(specimen.survey.pages[page]) and sector.read()[offset] & 1
+    image.patch(sector.path, {sector.number: image.flipped(sector.read(), 8 * offset)})
+    specimen.do("recover")
+    specimen.bad.spoil(Survey(specimen.volume).pages[page], "unreadable")
+    assert specimen.do("recover")["repaired_metadata"] == 1
+    specimen.assert_holds()
+
+
 def test_an_upgrade_gives_a_dmt_the_copies_of_its_shapes(folder, start):
     specimen = specimens.make("format-1-dmt-closed", folder, start)
     specimen.do("upgrade")
