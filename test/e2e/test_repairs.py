@@ -126,7 +126,9 @@ def test_a_genuine_older_marker_is_a_rollback(folder, start):
     assert str(marker) in specimen.refuses(Status.TAMPERED, Code.ROLLBACK, "recover")
 
 
-@pytest.mark.parametrize(("keeper", "offset", "page"), [("root", 2112, (1, 0)), ("marker", 288, (2, 0))])
+@pytest.mark.parametrize(
+    ("keeper", "offset", "page"), [("root", 2112, (1, 0)), ("marker", 288, (2, 0))]
+)
 def test_a_bad_copy_of_a_shape_is_mended_before_it_is_needed(folder, start, keeper, offset, page):
     specimen = specimens.make("dmt-closed", folder, start)
     sector = specimen.survey.one(keeper)
