@@ -22,7 +22,18 @@ pytest.register_assert_rewrite("sectors", "specimens")
 pytest_plugins = ["etcd"]
 
 # Each module stays on one worker. Those named here go first, so that the workers end together.
-LONGEST = ["guest", "install", "impatience", "etcd", "tamper", "bench", "tpm", "deploy", "fio"]
+LONGEST = [
+    "guest",
+    "install",
+    "sectors",
+    "impatience",
+    "etcd",
+    "tamper",
+    "bench",
+    "tpm",
+    "deploy",
+    "fio",
+]
 
 
 @contextmanager
