@@ -67,6 +67,7 @@ def test_open_on_a_base_that_comes_late(volumes):
     slow.close()
     slow.target.call("bdev_uring_delete", name=slow.base)
     slow.open(wait_for_base=True)
+    slow.target.call("bdev_examine", name=slow.base)
     with stalled(slow.image, other):
         slow.target.apply(*slow.below)
     wait_for(lambda: slow.stats()["state"] == "online", "the open to end")
