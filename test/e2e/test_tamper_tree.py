@@ -22,7 +22,7 @@ LEAF, NEXT_LEAF, BRANCH, NEXT_BRANCH = (0, 0), (0, 1), (1, 0), (1, 1)
 
 @dataclass
 class Scene:
-    """A closed volume. old holds some pages from before its last writes."""
+    """A closed volume. old holds the path to its first leaf from before its last writes."""
 
     volume: Volume
     expected: dict
@@ -42,7 +42,7 @@ def scenes(shared_target, request):
         write_each_leaf(disk, LEAVES, version=1)
         volume.seal()
         tree = Tree(volume)
-        old = {page: tree.read(page) for page in (LEAF, BRANCH, tree.top)}
+        old = {(level, 0): tree.read((level, 0)) for level in range(tree.top[0] + 1)}
         expected = write_each_leaf(disk, LEAVES, version=2)
         volume.close()
         if frozen:

@@ -90,7 +90,9 @@ check_outlines(const struct pac_branch *branch, const union pac_page *stored, co
 	union pac_page page = *stored;
 
 	g_kind->arrange(&page, &outline);
-	assert(!branch_load(branch, stored) || memcmp(&page, stored, sizeof(page)) == 0);
+	if (branch_load(branch, stored)) {
+		assert(memcmp(&page, stored, sizeof(page)) == 0);
+	}
 
 	fuzz_patch(&outline, sizeof(outline), input, size);
 	g_kind->arrange(&page, &outline);
