@@ -96,6 +96,14 @@ pac_reserve_poll(struct pac_volume *vol)
 	units = PAC_MAX(PAC_DIV_UP(pieces, UNIT_PIECES),
 			pac_volume_reach(vol) / (USED_PER_UNIT * PAC_UNMAP_BLOCKS));
 	units = PAC_MIN(units, PAC_RESERVE_UNITS);
+	if (reserve->span != vol->layout.place_span) {
+		reserve->span = vol->layout.place_span;
+		memset(reserve->filled, 0, sizeof(reserve->filled));
+		reserve->pieces = 0;
+	}
+	if (pieces <= reserve->pieces && units <= reserve->units) {
+		return false;
+	}
 
 	for (uint32_t unit = 0; unit < units && unit_index(vol, unit) != 0; unit++) {
 		if (reserve->filled[unit] < PAC_MIN(PAC_DIV_UP(pieces, units), UNIT_PIECES)) {
@@ -105,6 +113,8 @@ pac_reserve_poll(struct pac_volume *vol)
 			return true;
 		}
 	}
+	reserve->pieces = pieces;
+	reserve->units = units;
 	return false;
 }
 
@@ -130,7 +140,7 @@ pac_reserve_release(struct pac_volume *vol)
 		return;
 	}
 	while (reserve->released < PAC_RESERVE_UNITS) {
-		reserve->filled[reserve->released] = 0;
+		reserve->pieces = reserve->filled[reserve->released] = 0;
 		index = unit_index(vol, reserve->released++);
 		if (index != 0) {
 			places_offer(space, index, index + PAC_UNMAP_BLOCKS);

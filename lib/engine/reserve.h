@@ -25,6 +25,10 @@
 struct pac_reserve {
 	/* How many pieces of each unit are filled, counting the units from the top. */
 	uint32_t filled[PAC_RESERVE_UNITS];
+	/* The span that those count from, and the pieces and units that they were enough for. */
+	uint64_t span;
+	uint64_t pieces;
+	uint64_t units;
 	/* After a failure, nothing is filled until there have been so many checkpoints. */
 	uint64_t resume_at;
 	/* How many units the present outage has given back. */

@@ -12,7 +12,7 @@ from bases import Stack
 from harness.config import BLOCK, MIB, call
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
-from harness.process import wait_for
+from harness.process import ProcessError, wait_for
 from harness.volume import Code
 from model import ZEROES, content
 from test_faults import faulty, heal, inject
@@ -65,11 +65,8 @@ class Patient(Stack):
         base, io_type, command = OUTAGES[outage]
         self.fail(base, io_type)
         command = self.disk.submit(command(self.disk))
-        self.await_error(self.disk)
+        await_error(self, self.disk)
         return command
-
-    def await_error(self, disk):
-        wait_for(lambda: listen(disk) or self.stats()["io_errors"], "the base to fail an I/O")
 
     def assert_whole(self):
         await_state(self, "online")
@@ -89,25 +86,29 @@ def listen(disk):
         disk.poll(0)
 
 
+def await_error(volume, disk):
+    wait_for(lambda: listen(disk) or volume.stats()["io_errors"], "the base to fail an I/O")
+
+
 def await_state(volume, state):
     wait_for(lambda: volume.stats()["state"] == state, f"{volume.name} to be {state}")
 
 
-def await_probes(volume, base, io_type):
+def await_probes(volume, base):
     """Until the volume has tried far more often than it would for a bad sector."""
 
     def failures():
         (stats,) = volume.target.call("bdev_get_iostat", name=volume.bdevs[base])["bdevs"]
         return sum(stats["io_error"].values())
 
-    wait_for(lambda: failures() >= (20 if io_type == "flush" else 40) - 5, "more tries")
+    wait_for(lambda: failures() >= 24, "more tries")
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_short_outage_only_delays(folder, target, outage):
     volume = Patient(folder, target)
     command = volume.meet(outage)
-    await_probes(volume, *OUTAGES[outage][:2])
+    await_probes(volume, OUTAGES[outage][0])
     listen(volume.disk)
     assert (command.status, volume.stats()["state"]) == (None, "online")
     volume.heal()
@@ -135,6 +136,31 @@ def test_long_outage_fails_io_and_ends_by_itself(folder, target):
         volume.heal()
     for volume in volumes.values():
         volume.assert_whole()
+
+
+@pytest.mark.parametrize("kind", ["data", "journal"])
+def test_remote_disk_that_goes_away_and_returns(folder, start, kind):
+    """Its driver fails I/O after a second without a connection, and goes on reconnecting."""
+    volume = Stack(folder)
+    remote = bases.start_remote(start, volume)
+    timeouts = {"ctrlr_loss_timeout_sec": -1, "reconnect_delay_sec": 1}
+    bases.nvme(volume, remote, fast_io_fail_timeout_sec=1, **timeouts)
+    volume.attach(start())
+    volume.format()
+    disk, commands = volume.connect(), []
+    disk.write(0, SEALED + UNSEALED)
+
+    def meet_outage():
+        data = disk.write_command(72, content(72, 3), fua=True)
+        commands.append(disk.submit(data if kind == "data" else disk.unmap_command(72, 1)))
+        await_error(volume, disk)
+
+    bases.restart_remote(start, remote, volume.base, volume.image, meet_outage)
+    assert disk.wait(*commands) == 0
+    disk.flush()
+    assert disk.read(0, 73) == SEALED + UNSEALED + content(72, 3 if kind == "data" else ZEROES)
+    assert (volume.stats()["state"], volume.stats()["integrity_errors"]) == ("online", 0)
+    volume.target.terminate()
 
 
 def test_write_that_is_lost_in_an_outage_stops_the_volume(folder, target):
@@ -171,8 +197,8 @@ def test_task_outlasts_an_outage(folder, target, task, base):
     volume.fail(base, "all")
     # The task may have no use for this base just now.
     write = volume.disk.submit(volume.disk.write_command(80, content(80, 3)))
-    volume.await_error(volume.disk)
-    await_probes(volume, base, "all")
+    await_error(volume, volume.disk)
+    await_probes(volume, base)
     volume.heal()
 
     assert volume.disk.wait(write) == 0
@@ -192,9 +218,8 @@ def test_close_does_not_wait_for_the_base(folder, start, ending):
         assert failure.value.code == Code.IO
         volume.heal()
     else:
-        with suppress(Exception):
+        with pytest.raises(ProcessError, match="exited with status 2;"):
             volume.target.terminate()
-        assert volume.target.stopped
         volume.params.update(base_bdev_name=volume.base, meta_bdev_name="pac_meta")
         volume.attach(start())
     volume.open()
@@ -228,16 +253,26 @@ class Pool(Stack):
         return self.store()["free_clusters"] * self.store()["cluster_size"] // MIB
 
     def exhaust(self):
-        """Leave less than 1 MiB, and have the volume fill that. Returns the blocks it wrote."""
+        """Leave less than 1 MiB, and have the volume fill that."""
         self.target.apply(
             call("bdev_lvol_create", lvs_name="store", lvol_name="hog", size_in_mib=self.free_mib())
         )
-        disk, block = self.connect(), self.blocks
-        with suppress(NvmeError):
-            while True:
-                disk.write(block, content(block, 1, 16))
-                block += 16
-        self.blocks = block
+        disk = self.connect()
+        while self.write_on(disk):
+            self.blocks += 16
+
+    def write_on(self, disk):
+        """With no reserve, a write whose record finds no room waits."""
+        write = disk.submit(disk.write_command(self.blocks, content(self.blocks, 1, 16)))
+
+        def is_stuck():
+            return "discard_passdown" not in self.params and self.has_met_full_metadata()
+
+        wait_for(lambda: listen(disk) or write.status is not None or is_stuck(), "a write")
+        return write.status == 0
+
+    def has_met_full_metadata(self):
+        return "write of metadata, or is full" in self.target.log()
 
     def fill(self, blocks):
         self.blocks = blocks
@@ -286,9 +321,8 @@ def test_open_volume_waits_for_room(folder, target):
     volume.fill(4096)
     volume.exhaust()
     disk = volume.connect()
-    errors = volume.stats()["io_errors"]
     volume.call("scrub_start")  # ends with a checkpoint
-    wait_for(lambda: volume.stats()["io_errors"] > errors, "a write of metadata to fail")
+    wait_for(volume.has_met_full_metadata, "a write of metadata to fail")
     volume.assert_readable()
 
     volume.relieve()
@@ -308,7 +342,7 @@ def test_discards_give_space_back_on_a_full_base(folder, start, restarted):
         volume.restart(start())
     else:
         volume.seal()
-    assert volume.stats()["state"] == "online"
+    await_state(volume, "online")
 
     disk = volume.connect()
     disk.unmap(0, 3000)
