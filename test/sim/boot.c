@@ -43,10 +43,11 @@ call_done(void *arg, const struct pac_error *err)
 {
 	SIM_TRACE("%s ends: %s", (const char *)arg, err ? err->message : "done");
 	SIM_CHECK(!g_boot.ended, "host-contract", "a callback ran twice");
-	/* An open on a full base holds its failed writes, and stays their owner. */
-	if (err == NULL && g_sim.vol->phase == PAC_PHASE_SERVE && g_sim.vol->outage.overdue) {
+	/* An open on a full base holds its failed writes and unmaps, and stays their owner. */
+	if (err == NULL && g_sim.vol->phase == PAC_PHASE_SERVE &&
+	    (g_sim.vol->outage.overdue || g_sim.vol->space.quarantine_count > 0)) {
 		disk_check_idle();
-		g_count.unfinished_opens++;
+		g_count.unfinished_opens += g_sim.vol->outage.overdue;
 	} else {
 		disk_check_released();
 	}

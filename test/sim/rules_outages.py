@@ -102,8 +102,7 @@ OUTAGE_RULES = [
         "outage-holds-job",
         "a job does not use up its tries in an outage",
         "job.c",
-        "if (vol->outage.on) { job->failures = 0; } if "
-        "(!pac_outage_is_ruled_out(&vol->outage) ||",
+        "if (vol->outage.on) { job->failures = 0; } if (!pac_outage_is_ruled_out(&vol->outage) ||",
         "if (",
     ),
     Rule(
