@@ -17,10 +17,18 @@ pac_load_sector(const struct pac_volume *vol, const struct pac_frame *frame)
 					frame->unreadable };
 }
 
-static bool
-shape_may_be_lost(const struct pac_volume *vol, const struct pac_frame *frame)
+bool
+pac_load_lacks_outlines(const struct pac_volume *vol)
 {
-	return frame->level > 0 && vol->tree.kind->outline != NULL && vol->header.version < 2;
+	return vol->tree.kind->outline != NULL && vol->header.version < 2;
+}
+
+void
+pac_load_refuse_shape(struct pac_volume *vol, const struct pac_bad_sector *bad)
+{
+	pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_BAD_PAGE,
+			"a branch of the tree is damaged: %s; " SHAPE_ADVICE,
+			pac_sector_fault(vol, bad).text);
 }
 
 static void
@@ -100,18 +108,16 @@ page_fail(struct pac_volume *vol, struct pac_frame *frame)
 	frame->damaged = true;
 	if (frame->parent == NULL) {
 		pac_sector_refuse(vol, &bad, "Merkle root",
-				  shape_may_be_lost(vol, frame) ? SHAPE_ADVICE :
-								  PAC_ROLLBACK_ADVICE);
+				  pac_load_lacks_outlines(vol) ? SHAPE_ADVICE :
+								 PAC_ROLLBACK_ADVICE);
 	} else if (!frame->unreadable) {
 		status = pac_report_violation(vol, block, count, true, bad.block);
 	}
 
 	if (!loader->gives_up) {
 		pac_cache_settle(&vol->tree.cache, frame, status);
-	} else if (shape_may_be_lost(vol, frame)) {
-		pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_BAD_PAGE,
-				"a branch of the tree is damaged: %s; " SHAPE_ADVICE,
-				pac_sector_fault(vol, &bad).text);
+	} else if (frame->level > 0 && pac_load_lacks_outlines(vol) && !vol->opts.accept_rollback) {
+		pac_load_refuse_shape(vol, &bad);
 		pac_cache_settle(&vol->tree.cache, frame, status);
 	} else {
 		loader->given_up = (pac_frame_index(vol, frame) + 1) * leaves;

@@ -330,6 +330,8 @@ long_step(struct pac_volume *vol)
 		return pac_label_step(vol);
 	case PAC_OPEN_TAIL:
 		return pac_tail_verify(vol);
+	case PAC_OPEN_CONSENT:
+		return pac_repair_check(vol);
 	case PAC_OPEN_PREPARE:
 		return pac_replay_prepare(vol);
 	case PAC_OPEN_BLANK:

@@ -42,6 +42,7 @@ enum pac_open_state {
 	PAC_OPEN_REMAP,
 	PAC_OPEN_LABEL,
 	PAC_OPEN_TAIL,
+	PAC_OPEN_CONSENT,
 	PAC_OPEN_PREPARE,
 	PAC_OPEN_FENCE,
 	PAC_OPEN_PROBE_WRITE,
@@ -131,6 +132,7 @@ struct pac_walker {
 	/* How many fetches have met a bad page, and the last of those pages. */
 	uint64_t bad_leaves;
 	struct pac_bad_sector last_bad;
+	uint32_t last_bad_level;
 	uint64_t fetching; /* a bit for each of these in use */
 	struct pac_fetch fetches[PAC_DISK_READS];
 };
@@ -269,6 +271,9 @@ void pac_successor_explain(struct pac_volume *vol);
 void pac_adopt_front(struct pac_volume *vol);
 
 /* repair.c: what the operator has asked for. A failure stops the volume. */
+
+/* Before anything is written: refuse if the repair needs a consent that it lacks. */
+enum pac_step pac_repair_check(struct pac_volume *vol);
 
 /* Before the replay: give up the leaves that are bad, or only mend the branches. */
 enum pac_step pac_repair_step(struct pac_volume *vol);

@@ -128,7 +128,9 @@ pac_repair_step(struct pac_volume *vol)
 static void
 untangle_refuse(struct pac_volume *vol, const struct pac_bad_sector *bad)
 {
-	PAC_REFUSE(vol, PAC_E_BAD_PAGE, "the tree is damaged too, since %s: add --mark-lost",
+	PAC_REFUSE(vol, PAC_E_BAD_PAGE,
+		   "the tree is damaged too, since %s: run pacctl recover with both "
+		   "--accept-rollback and --mark-lost",
 		   pac_sector_fault(vol, bad).text);
 }
 
@@ -236,4 +238,40 @@ pac_repair_untangle(struct pac_volume *vol)
 		census_begin(vol);
 	}
 	return PAC_STEP_AGAIN;
+}
+
+static void
+branch_check(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
+{
+	(void)leaf;
+	if (frame == NULL && vol->opening->walker.last_bad_level > 0) {
+		pac_load_refuse_shape(vol, &vol->opening->walker.last_bad);
+	}
+}
+
+static void
+leaf_check(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
+{
+	(void)leaf;
+	if (frame == NULL && vol->opening->walker.last_bad_level == 0) {
+		untangle_refuse(vol, &vol->opening->walker.last_bad);
+	}
+}
+
+enum pac_step
+pac_repair_check(struct pac_volume *vol)
+{
+	static const struct pac_walk branches = { pac_walk_branches, branch_check,
+						  PAC_WALK_PARALLEL };
+	static const struct pac_walk leaves = { pac_walk_stored, leaf_check, PAC_WALK_PARALLEL };
+	const struct pac_options *opts = &vol->opts;
+
+	if (opts->repair && !opts->accept_rollback && pac_load_lacks_outlines(vol)) {
+		return pac_walk_step(vol, &branches);
+	}
+	if (!opts->repair && !opts->inspect &&
+	    vol->stats.unknown_records + vol->stats.unverified_branches > 0) {
+		return pac_walk_step(vol, &leaves);
+	}
+	return PAC_STEP_DONE;
 }

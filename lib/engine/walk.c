@@ -28,6 +28,7 @@ leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 		pac_volume_stop_unreadable(vol);
 	} else if (status != 0) {
 		walker->last_bad = pac_load_sector(vol, fetch->frame);
+		walker->last_bad_level = fetch->frame->level;
 	}
 	if (pac_volume_writes(vol)) {
 		walker->bad_leaves += status != 0;
