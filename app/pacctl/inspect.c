@@ -11,13 +11,16 @@ static const char *const g_format_1_lacks[] = {
 	"a record of network exports: after a reboot or a move, remote clients are not kept out",
 	"a record of an owner that never let go: a takeover does not ask for base_fenced",
 	"a replaceable anchor secret: re-encryption keeps the TPM's secret",
+	/* The last is a DMT's alone. */
+	"a copy of each branch's shape: a bad sector in the tree may need --accept-rollback",
 };
 
 static void
-format_report_lacks(uint32_t format)
+format_report_lacks(const struct pac_info *info)
 {
-	if (format == 1) {
-		ctl_report_lines("lacks", g_format_1_lacks, PAC_COUNTOF(g_format_1_lacks));
+	if (info->format == 1) {
+		ctl_report_lines("lacks", g_format_1_lacks,
+				 PAC_COUNTOF(g_format_1_lacks) - (info->tree != PAC_TREE_DMT));
 		ctl_report_text("advice", "'pacctl upgrade' adds these");
 	}
 }
@@ -87,7 +90,7 @@ header_describe(const struct pac_header *header, struct pac_error *err)
 	memcpy(info.uuid, header->uuid, PAC_UUID_SIZE);
 	ctl_report_info(&info);
 	ctl_report_text("holds", layout.meta == PAC_DEV_META ? "metadata" : "data and metadata");
-	format_report_lacks(info.format);
+	format_report_lacks(&info);
 	return 0;
 }
 
@@ -167,7 +170,7 @@ ctl_info(const struct ctl_args *args, struct pac_error *err)
 	} else if ((rc = ctl_args_require(args, CTL_VOLUME_REQUIRED, err)) == 0) {
 		rc = volume_inspect(&volume, args, err);
 		if (rc == 0) {
-			format_report_lacks(volume.info.format);
+			format_report_lacks(&volume.info);
 		}
 		rc = ctl_volume_detach(&volume, rc, err);
 	}

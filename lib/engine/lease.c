@@ -71,12 +71,13 @@ pac_lease_poll(struct pac_volume *vol)
 		pac_volume_stop(
 			vol, PAC_STATE_FENCED, PAC_E_IN_USE,
 			"the volume's lease ran out, and another owner has taken its anchor, "
-			"so it serves no more I/O: delete it here");
+			"so it serves no more I/O: delete it here, or close it there and call "
+			"bdev_pac_retry");
 	} else if (vol->done != NULL) {
 		/* An open or a close waits no longer. */
 		pac_volume_stop(vol, PAC_STATE_FENCED, PAC_E_ANCHOR_DOWN,
 				"the anchor has not confirmed the lease within lease_ms: mend its "
-				"store, or the way to it, then open the volume again");
+				"store, or the way to it, then call bdev_pac_retry");
 	} else {
 		if (!was_lapsed) {
 			vol->stats.anchor_errors++;
