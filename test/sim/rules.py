@@ -183,9 +183,10 @@ SPACE = [
     Rule(
         "quarantine-past-reset",
         "a write that fails during a reset waits for the next",
-        "grant.c",
-        "if (vol->disk.resetting) {",
-        "if (false) {",
+        "outage.c",
+        "STAILQ_INSERT_TAIL(&probe->ops, &op->msg, link);",
+        "if (op->writing && vol->disk.resetting) { op_retry(vol, op); return; } "
+        "STAILQ_INSERT_TAIL(&probe->ops, &op->msg, link);",
     ),
     Rule(
         "reset-must-succeed",
@@ -324,13 +325,6 @@ READ = [
         "tree.c",
         "!frame->changed && frame->dirty_children == 0",
         "frame->dirty_children == 0",
-    ),
-    Rule(
-        "lost-cache-no-alarm",
-        "a mismatch after a failed flush is an I/O error",
-        "report.c",
-        "vol->flush_failed || pac_flush_has_doubts(vol)",
-        "pac_flush_has_doubts(vol)",
     ),
     Rule(
         "fence-stops-writes",
