@@ -321,8 +321,11 @@ host_confirm_flush(void *ctx, enum pac_dev dev)
 	struct pac_error err;
 	int rc = vbdev_pac_base_review(&update->bases[dev], &err);
 
-	if (rc < 0) {
+	if (rc < 0 && !update->flush_refused[dev]) {
 		VBDEV_PAC_ERRLOG("%s: a flush has failed: %s", update->config->name, err.message);
+	}
+	update->flush_refused[dev] = rc < 0;
+	if (rc < 0) {
 		return false;
 	}
 	if (rc > 0) {
