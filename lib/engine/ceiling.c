@@ -61,8 +61,7 @@ pac_ceiling_update(struct pac_volume *vol)
 	ceiling->live_next = PAC_MAX(ceiling->live_next, live_blocks(vol));
 	ceiling->live = PAC_MAX(ceiling->live, ceiling->live_next);
 	ceiling->places = ceiling->live + allowance(vol, ceiling->live);
-	/* What has been used before costs nothing more, unless the base was told to let go of it.
-	 */
+	/* A place that was used before costs nothing more, unless the base has unmapped it. */
 	if (!vol->opts.discard_passdown) {
 		ceiling->places = PAC_MAX(ceiling->places,
 					  places_before(&vol->layout, pac_volume_reach(vol)));

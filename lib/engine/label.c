@@ -16,14 +16,17 @@ enum pass {
 	PASS_JUDGE,
 };
 
+/* Half of the MAC is proof enough, so one flipped bit never needs more. */
 static bool
 label_is_nearly_right(struct pac_volume *vol)
 {
 	const struct pac_label *found = &vol->opening->label;
+	const size_t half = sizeof(found->mac) / 2;
 	struct pac_label label;
 
 	pac_label_make(&label, vol->header.uuid, vol->tree_hasher);
-	return pac_hash_equal(&found->mac, &label.mac);
+	return memcmp(found->mac.bytes, label.mac.bytes, half) == 0 ||
+	       memcmp(found->mac.bytes + half, label.mac.bytes + half, half) == 0;
 }
 
 /* replay.blocks has the blocks whose latest sealed entry has been seen. */

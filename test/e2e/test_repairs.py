@@ -68,6 +68,17 @@ def test_the_wrong_data_base_is_not_taken_for_a_bad_label(folder, start, other):
     assert str(label) in specimen.refuses(Status.FAILED, Code.IO, "recover")
 
 
+@pytest.mark.parametrize("byte", [0, 8, 24, 55], ids=["magic", "uuid", "MAC", "end of the MAC"])
+def test_a_label_with_a_flipped_bit_needs_no_data_to_vouch_for_it(folder, start, byte):
+    specimen = Specimen(folder, start, 2, two_bases=True)
+    label = Survey(specimen.volume).one("label")
+    good = label.read()
+    image.patch(label.path, {label.number: image.flipped(good, 8 * byte)})
+
+    assert specimen.do("recover")["repaired_metadata"] == 1
+    assert label.read() == good
+
+
 def move_on(specimen):
     """Overwrite each block. Returns the survey and the bases from before that."""
     old = specimen.survey, {path: image.snapshot(path) for path in specimen.paths}
