@@ -57,7 +57,8 @@ choose_shape(void)
 	uint64_t two_levels = LEAF_BLOCKS * FAN_OUT;
 	uint32_t shape = sim_below(32);
 
-	if (g_config.opts.tree == PAC_TREE_DMT && sim_one_in(2)) {
+	if (g_config.target != SIM_TARGET_ANY ||
+	    (g_config.opts.tree == PAC_TREE_DMT && sim_one_in(2))) {
 		/* Rotations need branches with many children. */
 		g_config.blocks = sim_between(6, SIM_MAX_WINDOWS) * LEAF_BLOCKS;
 		scatter_windows(
@@ -121,7 +122,8 @@ choose_tree_and_cipher(struct pac_options *opts)
 				      &g_count.arity_128 };
 	uint32_t shift = sim_below(PAC_COUNTOF(arities));
 
-	opts->tree = sim_below(5) < 2 ? PAC_TREE_DMT : PAC_TREE_BALANCED;
+	opts->tree = sim_below(5) < 2 || g_config.target == SIM_TARGET_SHAPES ? PAC_TREE_DMT :
+										PAC_TREE_BALANCED;
 	opts->arity = opts->tree == PAC_TREE_DMT ? 2 : 2u << shift;
 	*(opts->tree == PAC_TREE_DMT ? &g_count.dmt : arities[shift]) += 1;
 
@@ -133,17 +135,32 @@ choose_tree_and_cipher(struct pac_options *opts)
 		  pac_ciphers.words[opts->cipher]);
 }
 
+/* Give it a journal and spare space that are large enough for a bad leaf, as real volumes have. */
+static void
+make_roomy(void)
+{
+	struct pac_limits *limits = &g_config.opts.limits;
+
+	limits->journal_blocks =
+		PAC_MAX(limits->journal_blocks, g_config.target == SIM_TARGET_LEAVES ? 128 : 8);
+	limits->spare_floor = PAC_CHANGE_BLOCKS + 2 * PAC_LEAF_ENTRIES;
+}
+
 void
-config_choose_volume(void)
+config_choose_volume(uint32_t hazards)
 {
 	struct pac_options *opts = &g_config.opts;
 	uint64_t metadata, largest;
 
 	memset(&g_config, 0, sizeof(g_config));
+	if (hazards == SIM_HAZARD_SECTORS) {
+		g_config.target = SIM_PICK(SIM_TARGET_ANY, SIM_TARGET_ANY, SIM_TARGET_SHAPES,
+					   SIM_TARGET_LEAVES);
+	}
 	g_config.block_size = SIM_PICK(4096, 4096, 512);
 	g_config.small_sectors = sim_one_in(2);
 	g_config.mirrored = sim_one_in(3);
-	g_config.leased = sim_one_in(2);
+	g_config.leased = sim_one_in(2) || hazards == SIM_HAZARD_LAPSES;
 	g_config.guarded = !sim_one_in(4);
 	g_config.hides_resets = sim_one_in(3);
 	g_config.exported = sim_one_in(2);
@@ -157,7 +174,8 @@ config_choose_volume(void)
 
 	opts->block_size = g_config.block_size;
 	opts->spare_percent = 1;
-	opts->limits.format_version = sim_one_in(4) ? 1 : 2;
+	opts->limits.format_version =
+		sim_one_in(g_config.target == SIM_TARGET_SHAPES ? 2 : 4) ? 1 : 2;
 	opts->limits.blocks = g_config.blocks;
 	opts->limits.end_blocks = 32;
 	opts->limits.wipe_segment = SIM_PICK(128, 1024, 16384, PAC_MAX_WIPE_SEGMENT);
@@ -166,6 +184,9 @@ config_choose_volume(void)
 	opts->limits.generation_shift = SIM_PICK(6, 8, 10, 32, 32, 32);
 	if (sim_one_in(30)) {
 		opts->limits.generation_shift = 4;
+	}
+	if (hazards == SIM_HAZARD_SECTORS && !sim_one_in(8)) {
+		make_roomy();
 	}
 
 	largest = g_config.later_blocks[SIM_GROWTHS - 1];
@@ -176,15 +197,6 @@ config_choose_volume(void)
 		  g_config.blocks, g_config.block_size, g_config.window_count,
 		  g_config.dev_blocks[PAC_DEV_META] ? "two bases" : "one base",
 		  opts->limits.journal_blocks, opts->limits.spare_floor);
-}
-
-void
-config_make_roomy(void)
-{
-	struct pac_limits *limits = &g_config.opts.limits;
-
-	limits->journal_blocks = PAC_MAX(limits->journal_blocks, 8);
-	limits->spare_floor = PAC_CHANGE_BLOCKS + 2 * PAC_LEAF_ENTRIES;
 }
 
 bool
@@ -237,6 +249,17 @@ config_choose_tuning(void)
 	if (sim_one_in(50)) {
 		limits->channel_ops = 250;
 		limits->channel_buffers = 64;
+	}
+	if (g_config.target == SIM_TARGET_SHAPES) {
+		opts->tuning.splay_probability = 1;
+	}
+	/* Entries reach their leaves early, and checkpoints come late. */
+	if (g_config.target == SIM_TARGET_LEAVES && !sim_one_in(4)) {
+		opts->seal_mode = PAC_SEAL_JOURNAL;
+		opts->tuning.low_watermark = 0;
+		opts->tuning.high_watermark = 1;
+		limits->touched_leaves = 1000;
+		limits->checkpoint_ms = 55000;
 	}
 	SIM_CHECK(pac_options_check(opts, &err) == 0, "simulator", "%s", err.message);
 	SIM_TRACE(

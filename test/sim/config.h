@@ -20,8 +20,18 @@ struct sim_window {
 	uint32_t before;
 };
 
+/* What most bad sectors of a life hold. The rest of its set-up makes those hard to survive. */
+enum sim_target {
+	SIM_TARGET_ANY,
+	/* A branch of a DMT that has been splayed. */
+	SIM_TARGET_SHAPES,
+	/* A leaf that the journal changes, and whose old places have been reused. */
+	SIM_TARGET_LEAVES,
+};
+
 struct sim_config {
 	/* Fixed for the seed. */
+	enum sim_target target;
 	uint64_t later_blocks[SIM_GROWTHS];
 	uint32_t block_size;
 	uint64_t dev_blocks[PAC_DEVS];
@@ -102,10 +112,7 @@ enum sim_hazard {
 extern struct sim_config g_config;
 extern struct sim_faults g_faults;
 
-void config_choose_volume(void);
-
-/* Give it a journal and spare space that are large enough for a bad leaf, as real volumes have. */
-void config_make_roomy(void);
+void config_choose_volume(uint32_t hazards);
 
 /* The volume has this size now. Cells that come into view are blank. */
 void config_set_size(uint64_t blocks);

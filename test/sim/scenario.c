@@ -591,18 +591,15 @@ tell_story(uint32_t boots)
 		SIM_HAZARD_RESTORE,
 		SIM_HAZARD_SECTORS,
 		SIM_HAZARD_SECTORS,
+		SIM_HAZARD_SECTORS,
 		~0u,
 	};
 	bool open;
 
 	g_story.hazards = hazards[sim_below(PAC_COUNTOF(hazards))];
 	g_story.steps = 0;
-	config_choose_volume();
-	g_config.leased |= g_story.hazards == SIM_HAZARD_LAPSES;
+	config_choose_volume(g_story.hazards);
 	sectors_reset(g_story.hazards == SIM_HAZARD_SECTORS);
-	if (sectors_enabled() && !sim_one_in(8)) {
-		config_make_roomy();
-	}
 	machine_reset();
 	alarm(g_sim.trace ? 0 : STORY_SECONDS);
 	medium_erase();

@@ -93,7 +93,22 @@ page_pick(const struct pac_shape *shape, uint32_t level)
 	return block;
 }
 
-/* Every kind of sector is about as likely as any other. */
+/* A leaf that one of the first records behind the cut changes, or else any. */
+static uint64_t
+replayed_leaf_pick(void)
+{
+	const struct pac_layout *layout = header_layout();
+	const struct pac_record *record =
+		places_record_at(pac_layout_record_block(layout, places_cut() + sim_skewed(4)));
+	const struct pac_change *change = record != NULL ? pac_record_next(record, NULL) : NULL;
+
+	if (change == NULL) {
+		return page_pick(&layout->tree, 0);
+	}
+	return pac_shape_block(&layout->tree, change->block / PAC_LEAF_ENTRIES, sim_one_in(2));
+}
+
+/* Apart from the life's target, every kind of sector is about as likely as any other. */
 static void
 victim_pick(enum pac_dev *dev, uint64_t *block)
 {
@@ -102,6 +117,11 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 	uint64_t count = 0;
 
 	*dev = layout->meta;
+	if (g_config.target != SIM_TARGET_ANY && !sim_one_in(4)) {
+		*block = g_config.target == SIM_TARGET_LEAVES ? replayed_leaf_pick() :
+								page_pick(&layout->tree, 1);
+		return;
+	}
 	switch (sim_below(8)) {
 	case 0:
 		*block = SIM_PICK(PAC_HEADER_BLOCK(0), PAC_HEADER_BLOCK(1), PAC_MARKER_BLOCK(0),

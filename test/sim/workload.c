@@ -451,6 +451,9 @@ choose_mix(void)
 	weights[ACTION_UPKEEP] = SIM_PICK(0, 0, 3, 12);
 	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
 	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
+	if (g_config.target == SIM_TARGET_SHAPES) {
+		weights[ACTION_BURST] = 50;
+	}
 	weights[ACTION_ADMIT] = survivors_admits(true) ? 0 : SIM_PICK(0, 5, 100);
 	g_work.total_weight = 0;
 	for (int action = 0; action < ACTIONS; action++) {
