@@ -190,6 +190,7 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	op->sampled = op->prefetch = false;
 	op->partial = op->suspect = op->wanted = op->epoch = 0;
 	op->buffer = NULL;
+	op->failed_run = NULL;
 	op->strikes = 0;
 	op->cursor = io->cursor;
 	op->head = start % PAC_BLOCK_SIZE;
@@ -345,7 +346,13 @@ run_done(struct pac_dev_io *dev_io, int status)
 		op->run_failed = true;
 		op->failed_run = dev_io;
 	}
-	if (--op->runs_in_flight > 0) {
+	op->runs_in_flight--;
+	/* A read counts once it has worked, since one that fails for good has met a bad sector. */
+	if (op->failed_run != NULL &&
+	    (op->writing ? status != 0 : op->runs_in_flight == 0 && !op->run_failed)) {
+		pac_flush_note_falter(ch->vol);
+	}
+	if (op->runs_in_flight > 0) {
 		return;
 	}
 	if (op->writing) {

@@ -21,8 +21,8 @@ pac_volume_destroy(struct pac_volume *vol, pac_done_fn done, void *arg)
 	vol->destroyer.asked = true;
 }
 
-static bool
-dev_has_stray_writes(const struct pac_volume *vol, enum pac_dev dev)
+bool
+pac_volume_has_strays_on(const struct pac_volume *vol, enum pac_dev dev)
 {
 	return vol->disk.write_failed[dev] ||
 	       (dev == PAC_DEV_DATA && vol->space.quarantine_count > 0);
@@ -31,14 +31,15 @@ dev_has_stray_writes(const struct pac_volume *vol, enum pac_dev dev)
 bool
 pac_volume_has_stray_writes(const struct pac_volume *vol)
 {
-	return dev_has_stray_writes(vol, PAC_DEV_DATA) || dev_has_stray_writes(vol, PAC_DEV_META);
+	return pac_volume_has_strays_on(vol, PAC_DEV_DATA) ||
+	       pac_volume_has_strays_on(vol, PAC_DEV_META);
 }
 
 void
 pac_volume_fence_strays(struct pac_volume *vol)
 {
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
-		if (dev_has_stray_writes(vol, dev)) {
+		if (pac_volume_has_strays_on(vol, dev)) {
 			pac_disk_reset(vol, dev);
 		}
 	}

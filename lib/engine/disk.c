@@ -142,6 +142,9 @@ io_failed(struct pac_disk_io *io)
 	struct pac_volume *vol = io->vol;
 	enum pac_dev_io_type type = io->dev_io.type;
 
+	if (io_is_change(io)) {
+		pac_flush_note_falter(vol);
+	}
 	if (io->of_places && type == PAC_DEV_WRITE) {
 		vol->outage.probes[PAC_PROBE_DATA_WRITE].wanted = true;
 		io_end(io, -EIO);
@@ -186,6 +189,10 @@ io_done(struct pac_dev_io *dev_io, int status)
 		if (ends || !io->has_failed) {
 			pac_flush_note_write(&vol->disk.flusher, dev_io, ends);
 		}
+	}
+	/* A read counts only now, since one that fails for good has met a bad sector. */
+	if (ends && io->has_failed && dev_io->type == PAC_DEV_READ) {
+		pac_flush_note_falter(vol);
 	}
 	if (ends) {
 		io_end(io, 0);

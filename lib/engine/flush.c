@@ -4,6 +4,9 @@
 
 #include "engine/volume.h"
 
+/* I/O that still fails after so many rewrites has met a full base, and must not starve flushes. */
+#define MAX_FALTERS 2
+
 bool
 pac_flush_init(struct pac_volume *vol)
 {
@@ -38,10 +41,33 @@ pac_volume_base_reset(struct pac_volume *vol)
 	__atomic_fetch_add(&vol->shared.resets, 1, __ATOMIC_ACQ_REL);
 }
 
+void
+pac_flush_note_falter(struct pac_volume *vol)
+{
+	pac_store(&vol->shared.faltered, true);
+}
+
+static void
+falter_count(struct pac_volume *vol)
+{
+	if (pac_load(&vol->shared.faltered) && vol->disk.flusher.falters < MAX_FALTERS) {
+		pac_store(&vol->shared.faltered, false);
+		vol->disk.flusher.falters++;
+		pac_volume_base_reset(vol);
+	}
+}
+
 static bool
 reset_is_unchecked(const struct pac_volume *vol)
 {
-	return pac_load(&vol->shared.resets) != vol->disk.flusher.resets;
+	return pac_load(&vol->shared.resets) != vol->disk.flusher.resets ||
+	       pac_outage_base_is_away(&vol->outage);
+}
+
+static bool
+reset_may_be_hidden(const struct pac_volume *vol)
+{
+	return vol->host.hides_resets || pac_load(&vol->shared.faltered);
 }
 
 static bool
@@ -53,7 +79,7 @@ flush_can_follow(const struct pac_volume *vol)
 bool
 pac_flush_has_doubts(const struct pac_volume *vol)
 {
-	bool never_shown = vol->host.hides_resets && !flush_can_follow(vol);
+	bool never_shown = reset_may_be_hidden(vol) && !flush_can_follow(vol);
 
 	return vol->disk.flusher.length > 0 &&
 	       (vol->disk.resetting || reset_is_unchecked(vol) || never_shown);
@@ -62,7 +88,7 @@ pac_flush_has_doubts(const struct pac_volume *vol)
 bool
 pac_flush_may_show_loss(const struct pac_volume *vol)
 {
-	return vol->host.hides_resets && vol->disk.flusher.length > 0 && flush_can_follow(vol);
+	return reset_may_be_hidden(vol) && vol->disk.flusher.length > 0 && flush_can_follow(vol);
 }
 
 static struct pac_written *
@@ -245,9 +271,11 @@ flush_end(struct pac_volume *vol)
 	struct pac_flusher *flusher = &vol->disk.flusher;
 
 	flusher->state = PAC_FLUSHER_IDLE;
+	falter_count(vol);
 	if (reset_is_unchecked(vol) || !pac_volume_writes(vol)) {
 		return;
 	}
+	flusher->falters = 0;
 	flusher->ended = flusher->begun;
 	flusher->length -= flusher->covered;
 	flusher->others -= flusher->others_covered;
@@ -270,6 +298,12 @@ work_begin(struct pac_volume *vol)
 	/* A volume that is letting go of its bases starts only what is waited for. */
 	if (vol->close_fenced && !asked && STAILQ_EMPTY(&vol->disk.gated)) {
 		return false;
+	}
+	if (pac_outage_base_is_away(&vol->outage)) {
+		return false;
+	}
+	if (asked || crowded) {
+		falter_count(vol);
 	}
 	if (reset_is_unchecked(vol)) {
 		flusher->state = PAC_FLUSHER_SETTLE;

@@ -10,6 +10,9 @@
  * been counted between those writes and its end. After a reset each listed block is read, verified
  * and written again, since the read may come from a cache that the reset has cut off from the
  * medium. If one is missing the volume fails, and the next open finds the last seal whole.
+ *
+ * An outage counts as a reset, and no flush is good while it lasts. One that is over before it is
+ * probed shows only as a failed I/O, so that counts too, when a flush is next needed.
  */
 
 #ifndef PAC_FLUSH_H
@@ -55,6 +58,8 @@ struct pac_flusher {
 	 */
 	uint64_t resets;
 	uint64_t rewrite_resets;
+	/* How often failed I/O has counted as a reset since the last good flush. */
+	uint32_t falters;
 
 	struct pac_written *list;
 	uint32_t capacity;
@@ -90,6 +95,9 @@ bool pac_flush_poll(struct pac_volume *vol);
  * still writes.
  */
 uint64_t pac_flush(struct pac_volume *vol);
+
+/* From any thread: a base has failed an I/O, and that may have been a short outage. */
+void pac_flush_note_falter(struct pac_volume *vol);
 
 /* The data of these entries was written with no reset since. */
 void pac_flush_note_data(struct pac_flusher *flusher, uint64_t block, uint32_t count,

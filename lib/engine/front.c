@@ -283,7 +283,13 @@ markers_check(struct pac_volume *vol)
 	}
 }
 
-/* The open's checkpoint replaces it. It may be under an earlier key, or have never been written. */
+static bool
+amendment_was_cut_short(const struct pac_volume *vol)
+{
+	return pac_header_is_neighbour(&vol->opening->headers[1], &vol->header);
+}
+
+/* The open's checkpoint replaces it. It may be under another key, or have never been written. */
 static void
 spare_marker_note_damage(struct pac_volume *vol)
 {
@@ -292,8 +298,9 @@ spare_marker_note_damage(struct pac_volume *vol)
 	struct pac_bad_sector bad =
 		pac_front_sector(vol, vol->layout.meta, PAC_MARKER_BLOCK(number));
 
-	if (bad.unreadable || (number > 1 && !vol->header.reencrypting &&
-			       !pac_marker_verify(marker, vol->journal_hasher))) {
+	if (bad.unreadable ||
+	    (number > 1 && !vol->header.reencrypting && !amendment_was_cut_short(vol) &&
+	     !pac_marker_verify(marker, vol->journal_hasher))) {
 		pac_sector_repaired(vol, &bad, "the previous checkpoint's marker");
 	}
 }

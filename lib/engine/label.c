@@ -107,8 +107,15 @@ label_judge(struct pac_volume *vol)
 	struct pac_bad_sector bad = pac_front_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK);
 
 	/* A volume with no data has no proof to give. The wrong disk would be readable. */
-	if (proof->proven || label_is_nearly_right(vol) || (proof->count == 0 && bad.unreadable)) {
+	if (proof->proven || label_is_nearly_right(vol) ||
+	    (proof->count == 0 && (bad.unreadable || vol->opts.repair))) {
 		pac_sector_repaired(vol, &bad, "the data base's label");
+	} else if (proof->count == 0) {
+		PAC_REFUSE(
+			vol, PAC_E_NOT_A_VOLUME,
+			"the volume is empty, so only its label shows which base is its own, and "
+			"%s: check both names. If they are right, run pacctl recover --mark-lost",
+			pac_sector_fault(vol, &bad).text);
 	} else if (bad.unreadable) {
 		pac_sector_refuse(vol, &bad, "data base's label", "check the names of both bases");
 	} else {

@@ -146,7 +146,8 @@ branch_rebuilt(struct pac_volume *vol, struct pac_frame *frame, enum pac_rebuilt
 	struct pac_bad_sector bad = pac_load_sector(vol, frame);
 
 	tree->stirred = true;
-	if (outcome == PAC_REBUILT_OUTAGE) {
+	if (outcome == PAC_REBUILT_OUTAGE ||
+	    (outcome == PAC_REBUILT_MISMATCH && pac_volume_may_be_taken(vol))) {
 		pac_cache_settle(&tree->cache, frame, -EIO);
 		return;
 	}
@@ -187,7 +188,11 @@ page_reject(struct pac_volume *vol, struct pac_frame *frame)
 	}
 	if (frame->in_other_slot) {
 		page_read(vol, frame);
-	} else if (frame->level > 0 && !pac_volume_may_be_taken(vol)) {
+	} else if (pac_volume_may_be_taken(vol)) {
+		/* The page may be another owner's. If the lease comes back, it is read again. */
+		vol->stats.io_errors++;
+		pac_cache_settle(&vol->tree.cache, frame, -EIO);
+	} else if (frame->level > 0) {
 		pac_rebuild_start(vol, frame, branch_rebuilt);
 	} else {
 		page_fail(vol, frame);

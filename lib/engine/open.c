@@ -419,6 +419,8 @@ state_advance(struct pac_volume *vol)
 	case PAC_OPEN_PREPARE:
 		if (vol->opts.inspect) {
 			opening->state = PAC_OPEN_REPLAY;
+		} else {
+			pac_volume_fence_strays(vol);
 		}
 		break;
 	case PAC_OPEN_PROBE_WRITE:

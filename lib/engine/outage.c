@@ -113,6 +113,12 @@ a_base_is_mute(const struct pac_outage *outage)
 	return outage->probes[PAC_PROBE_DATA_READ].down || outage->probes[PAC_PROBE_META_READ].down;
 }
 
+bool
+pac_outage_base_is_away(const struct pac_outage *outage)
+{
+	return a_base_is_mute(outage) || outage->probes[PAC_PROBE_DATA_WRITE].down;
+}
+
 static void
 io_fail(struct pac_disk_io *io, bool by_outage)
 {
@@ -243,15 +249,15 @@ probe_done(struct pac_disk_io *io, int status)
 	probe->tried = 0;
 	probe->down = status != 0;
 	vol->disk.outage = a_base_is_mute(&vol->outage);
+	/* A base that is away may lose its cache, at any time until it is back. */
+	if (probe->down != was_down) {
+		pac_volume_base_reset(vol);
+	}
 	if (probe->down) {
 		pac_error_set(&vol->outage.cause, PAC_E_IO, "%s fails every %s",
 			      pac_disk_name(vol, io->dev_io.dev), writes ? "write" : "read");
 		outage_note(vol);
 		return;
-	}
-	/* A base that was away may have lost its cache. */
-	if (was_down) {
-		pac_volume_base_reset(vol);
 	}
 	waiters_release(vol, probe, was_down);
 }
@@ -410,9 +416,9 @@ anything_waits(const struct pac_volume *vol)
 {
 	const struct pac_outage *outage = &vol->outage;
 
-	return outage->stuck > 0 || a_base_is_mute(outage) ||
-	       outage->probes[PAC_PROBE_DATA_WRITE].down || outage->reset_owed[PAC_DEV_DATA] ||
-	       outage->reset_owed[PAC_DEV_META] || pac_open_is_unfinished(vol);
+	return outage->stuck > 0 || pac_outage_base_is_away(outage) ||
+	       outage->reset_owed[PAC_DEV_DATA] || outage->reset_owed[PAC_DEV_META] ||
+	       pac_open_is_unfinished(vol);
 }
 
 /* A close waits afresh, since the base may have been mended just before it. */

@@ -89,6 +89,9 @@ void pac_outage_hold_op(struct pac_volume *vol, struct pac_op *op);
 /* A reset has failed. If anything needs it, it is repeated. */
 void pac_outage_reset_failed(struct pac_volume *vol, enum pac_dev dev);
 
+/* Whether a base has failed all of its last probe, of reads or of writes. */
+bool pac_outage_base_is_away(const struct pac_outage *outage);
+
 /* Whether there is no outage, and no failure that may prove to be one. */
 bool pac_outage_is_ruled_out(const struct pac_outage *outage);
 

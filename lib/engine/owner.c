@@ -30,6 +30,9 @@ pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy)
 {
 	const struct pac_owner *owner = &vol->owner;
 
+	for (int dev = 0; dev < PAC_DEVS; dev++) {
+		legacy->strays[dev] = pac_volume_has_strays_on(vol, dev);
+	}
 	if (!pac_is_zero(owner->id, PAC_OWNER_SIZE) &&
 	    memcmp(vol->anchored.owner, owner->id, PAC_OWNER_SIZE) == 0) {
 		memcpy(legacy->owner, owner->id, PAC_OWNER_SIZE);
@@ -43,6 +46,7 @@ void
 pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy)
 {
 	vol->owner.legacy = *legacy;
+	memcpy(vol->disk.write_failed, legacy->strays, sizeof(legacy->strays));
 }
 
 /* These clients are known to be there, so a restored backup is a loss too. */

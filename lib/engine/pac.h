@@ -263,14 +263,16 @@ struct pac_legacy {
 	uint8_t owner[PAC_OWNER_SIZE];
 	struct pac_witness witness;
 	bool unsealed; /* a completed write is in no seal */
+	bool strays[PAC_DEVS]; /* a failed write may still land */
 };
 
-/* After a close or a failed open. Changes nothing unless this volume has owned the anchor. */
+/* After a close or a failed open. Only strays changes, unless the volume has owned the anchor. */
 void pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy);
 
 /*
  * Before an open. Unless clients_restarted is given, it keeps every client out if they could see
- * older data than they wrote, with any anchor and whoever has had the volume in between.
+ * older data than they wrote, with any anchor and whoever has had the volume in between. It writes
+ * nothing until a base with strays has been reset.
  */
 void pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy);
 

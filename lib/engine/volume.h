@@ -76,6 +76,8 @@ struct pac_shared {
 	bool remote_recorded;
 	/* How often a base may have lost its cache. Any thread adds to it. */
 	uint64_t resets;
+	/* A failed I/O has yet to be counted among them. Any thread sets it. */
+	bool faltered;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
 	/* How many nonces were handed out. Channels add to it. */
@@ -178,7 +180,8 @@ bool pac_volume_quiesce(struct pac_volume *vol);
 /* Ask for a reset of each base on which a failed write can still land. */
 void pac_volume_fence_strays(struct pac_volume *vol);
 
-/* Whether a write has failed, and no reset since has kept it from landing. */
+/* Whether a write has failed, and no reset since has kept it from landing: on one base, or any. */
+bool pac_volume_has_strays_on(const struct pac_volume *vol, enum pac_dev dev);
 bool pac_volume_has_stray_writes(const struct pac_volume *vol);
 
 /* open.c: reasons for an open to fail. */

@@ -183,7 +183,9 @@ uint64_t
 pac_machine_memory_limit(void)
 {
 	uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t huge_kib = limit_read("/proc", "meminfo", "Hugetlb:");
 	uint64_t cgroup = pac_machine_cgroup_limit("/proc/self");
 
-	return PAC_MIN(machine, cgroup);
+	/* The pool of huge pages is set aside for DMA memory and guests. */
+	return PAC_MIN(machine - (huge_kib != NO_LIMIT ? huge_kib * 1024 : 0), cgroup);
 }

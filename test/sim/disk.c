@@ -326,6 +326,27 @@ reconnect_before_read_back(const struct request *req)
 	}
 }
 
+/* Only now, because nothing can tell a loss from a lie before the failure is known. */
+static void
+maybe_lose_cache(const struct request *req)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	bool failed = req->status != 0;
+	uint32_t odds = req->io->type == PAC_DEV_FLUSH && failed ? 2 : 0;
+
+	/* Each sign of an outage: a base that is away or just back, and a first failed write. */
+	if (odds == 0 && g_faults.outage != 0 &&
+	    ((req->thread == SIM_UPDATER && !failed && pac_outage_base_is_away(&vol->outage)) ||
+	     (is_change(req->io) && failed && !vol->shared.faltered &&
+	      vol->disk.flusher.falters < 2))) {
+		odds = 6;
+	}
+	if (outages_may_lose_cache() && sim_one_in(odds)) {
+		lose_cache(req->io->dev);
+		g_count.lost_caches++;
+	}
+}
+
 static void
 complete(void *arg)
 {
@@ -341,11 +362,7 @@ complete(void *arg)
 	} else if (io->type == PAC_DEV_FLUSH || !g_config.hides_resets) {
 		report_reset(io->dev);
 	}
-	/* Only now, because nothing can tell a loss from a lie before the failure is known. */
-	if (io->type == PAC_DEV_FLUSH && status != 0 && outages_may_lose_cache() && sim_one_in(2)) {
-		lose_cache(io->dev);
-		g_count.lost_caches++;
-	}
+	maybe_lose_cache(req);
 	/* After a reset, a lie looks like a lost write. */
 	if (g_disk.was_reset && (g_sim.excuses & SIM_EXCUSE_LIE)) {
 		g_sim.excuses |= SIM_EXCUSE_DISK;

@@ -17,8 +17,8 @@ SECTOR_RULES: list[Rule] = [
         "branches-are-rebuilt",
         "a bad branch costs nothing",
         "load.c",
-        "frame->level > 0 && !pac_volume_may_be_taken(vol)",
-        "false",
+        "} else if (frame->level > 0) {",
+        "} else if (false) {",
     ),
     Rule(
         "outlines-are-kept",
