@@ -256,7 +256,7 @@ value_print(FILE *out, const char *name, struct json_object *value)
 
 		fprintf(out, "  %" PRIu64 "-%" PRIu64 "\n", first, first + count - 1);
 	} else {
-		fprintf(out, "%s:%*s%s\n", name, 19 - (int)strlen(name), "",
+		fprintf(out, "%s: %*s%s\n", name, PAC_MAX(18 - (int)strlen(name), 0), "",
 			json_object_get_string(value));
 	}
 }

@@ -277,6 +277,11 @@ ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
 	if (bad_blocks == 0 && bad_metadata == 0) {
 		return 0;
 	}
+	if (bad_blocks == 0) {
+		return pac_error_set(err, CTL_E_DAMAGED,
+				     "some metadata is damaged, but every block can be read. Check "
+				     "the disk, and run 'pacctl recover'.");
+	}
 	return pac_error_set(
 		err, CTL_E_DAMAGED,
 		"the volume is damaged. %sBlocks that cannot be read must be written "

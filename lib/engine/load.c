@@ -8,6 +8,10 @@
 	"a DMT of format 1 keeps no copy of a branch's shape: pacctl recover --accept-rollback " \
 	"keeps the blocks beneath it, without proof that they are the latest"
 
+#define BRANCH_ADVICE                                                                              \
+	"a page beneath it or a map is damaged too: pacctl recover --accept-rollback --mark-lost " \
+	"keeps what it can beneath it, without proof that those blocks are the latest"
+
 static void page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf);
 
 struct pac_bad_sector
@@ -17,18 +21,19 @@ pac_load_sector(const struct pac_volume *vol, const struct pac_frame *frame)
 					frame->unreadable };
 }
 
-bool
-pac_load_lacks_outlines(const struct pac_volume *vol)
+static const char *
+branch_advice(const struct pac_volume *vol, const char *otherwise)
 {
-	return vol->tree.kind->outline != NULL && vol->header.version < 2;
+	return vol->tree.kind->outline != NULL && vol->header.version < 2 ? SHAPE_ADVICE :
+									    otherwise;
 }
 
 void
-pac_load_refuse_shape(struct pac_volume *vol, const struct pac_bad_sector *bad)
+pac_load_refuse_branch(struct pac_volume *vol, const struct pac_bad_sector *bad)
 {
 	pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_BAD_PAGE,
-			"a branch of the tree is damaged: %s; " SHAPE_ADVICE,
-			pac_sector_fault(vol, bad).text);
+			"a branch of the tree cannot be rebuilt: %s; %s",
+			pac_sector_fault(vol, bad).text, branch_advice(vol, BRANCH_ADVICE));
 }
 
 static void
@@ -108,16 +113,15 @@ page_fail(struct pac_volume *vol, struct pac_frame *frame)
 	frame->damaged = true;
 	if (frame->parent == NULL) {
 		pac_sector_refuse(vol, &bad, "Merkle root",
-				  pac_load_lacks_outlines(vol) ? SHAPE_ADVICE :
-								 PAC_ROLLBACK_ADVICE);
+				  branch_advice(vol, PAC_ROLLBACK_ADVICE));
 	} else if (!frame->unreadable) {
 		status = pac_report_violation(vol, block, count, true, bad.block);
 	}
 
 	if (!loader->gives_up) {
 		pac_cache_settle(&vol->tree.cache, frame, status);
-	} else if (frame->level > 0 && pac_load_lacks_outlines(vol) && !vol->opts.accept_rollback) {
-		pac_load_refuse_shape(vol, &bad);
+	} else if (frame->level > 0 && !vol->opts.accept_rollback) {
+		pac_load_refuse_branch(vol, &bad);
 		pac_cache_settle(&vol->tree.cache, frame, status);
 	} else {
 		loader->given_up = (pac_frame_index(vol, frame) + 1) * leaves;

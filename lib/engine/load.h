@@ -53,10 +53,8 @@ enum pac_step pac_load_root(struct pac_volume *vol);
 /* The sector of a frame that is damaged. */
 struct pac_bad_sector pac_load_sector(const struct pac_volume *vol, const struct pac_frame *frame);
 
-/* Whether a branch that cannot be rebuilt may lack only its shape, and the refusal to give it up.
- */
-bool pac_load_lacks_outlines(const struct pac_volume *vol);
-void pac_load_refuse_shape(struct pac_volume *vol, const struct pac_bad_sector *bad);
+/* Refuse to give up a branch that cannot be rebuilt: most pages beneath it may well be good. */
+void pac_load_refuse_branch(struct pac_volume *vol, const struct pac_bad_sector *bad);
 
 /* Mend one page, if any waits for that. It counts as a change to one leaf. */
 bool pac_load_mend(struct pac_volume *vol);

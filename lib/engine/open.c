@@ -376,6 +376,7 @@ state_advance(struct pac_volume *vol)
 	opening->pass = 0;
 	switch (opening->state++) {
 	case PAC_OPEN_START:
+		pac_volume_fence_strays(vol);
 		pac_swap_load(vol);
 		break;
 	case PAC_OPEN_ANCHOR:
@@ -419,8 +420,6 @@ state_advance(struct pac_volume *vol)
 	case PAC_OPEN_PREPARE:
 		if (vol->opts.inspect) {
 			opening->state = PAC_OPEN_REPLAY;
-		} else {
-			pac_volume_fence_strays(vol);
 		}
 		break;
 	case PAC_OPEN_PROBE_WRITE:

@@ -271,8 +271,8 @@ void pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy
 
 /*
  * Before an open. Unless clients_restarted is given, it keeps every client out if they could see
- * older data than they wrote, with any anchor and whoever has had the volume in between. It writes
- * nothing until a base with strays has been reset.
+ * older data than they wrote, with any anchor and whoever has had the volume in between. It uses
+ * no base until those with strays have been reset.
  */
 void pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy);
 

@@ -245,7 +245,7 @@ branch_check(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
 	(void)leaf;
 	if (frame == NULL && vol->opening->walker.last_bad_level > 0) {
-		pac_load_refuse_shape(vol, &vol->opening->walker.last_bad);
+		pac_load_refuse_branch(vol, &vol->opening->walker.last_bad);
 	}
 }
 
@@ -266,7 +266,7 @@ pac_repair_check(struct pac_volume *vol)
 	static const struct pac_walk leaves = { pac_walk_stored, leaf_check, PAC_WALK_PARALLEL };
 	const struct pac_options *opts = &vol->opts;
 
-	if (opts->repair && !opts->accept_rollback && pac_load_lacks_outlines(vol)) {
+	if ((opts->repair || opts->visit_branches) && !opts->accept_rollback) {
 		return pac_walk_step(vol, &branches);
 	}
 	if (!opts->repair && !opts->inspect &&

@@ -14,8 +14,11 @@
 /* For pac_host.machine. One that has no lasting id counts as another machine after each reboot. */
 void pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE]);
 
-/* For pac_host.memory_limit: the machine's memory, or its cgroup's limit if that is lower. */
+/* For pac_host.memory_limit: the lower of the two that follow. */
 uint64_t pac_machine_memory_limit(void);
+
+/* The machine's memory without its huge pages, from the meminfo in proc, or else UINT64_MAX. */
+uint64_t pac_machine_ordinary_memory(const char *proc);
 
 /*
  * The lowest memory limit of a process's cgroup and of those above it, in version 1 or 2, or

@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #define NO_LIMIT UINT64_MAX
 
@@ -180,12 +179,22 @@ pac_machine_cgroup_limit(const char *proc)
 }
 
 uint64_t
+pac_machine_ordinary_memory(const char *proc)
+{
+	uint64_t total_kib = limit_read(proc, "meminfo", "MemTotal:");
+	uint64_t huge_kib = limit_read(proc, "meminfo", "Hugetlb:");
+
+	if (total_kib == NO_LIMIT) {
+		return NO_LIMIT;
+	}
+	return (total_kib - (huge_kib != NO_LIMIT ? huge_kib : 0)) * 1024;
+}
+
+uint64_t
 pac_machine_memory_limit(void)
 {
-	uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-	uint64_t huge_kib = limit_read("/proc", "meminfo", "Hugetlb:");
+	uint64_t machine = pac_machine_ordinary_memory("/proc");
 	uint64_t cgroup = pac_machine_cgroup_limit("/proc/self");
 
-	/* The pool of huge pages is set aside for DMA memory and guests. */
-	return PAC_MIN(machine - (huge_kib != NO_LIMIT ? huge_kib * 1024 : 0), cgroup);
+	return PAC_MIN(machine, cgroup);
 }

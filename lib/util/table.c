@@ -139,7 +139,10 @@ static void *
 doomed_unmap(void *arg)
 {
 	struct head *head;
+	cpu_set_t all;
 
+	/* It may have been started by a thread that is tied to a reactor's core. */
+	sched_setaffinity(0, sizeof(all), memset(&all, 0xff, sizeof(all)));
 	while ((head = doomed_pop()) != NULL) {
 		uint8_t *mapping = mapping_of(head);
 

@@ -34,9 +34,11 @@ def destroy(volume):
 
 
 def fill_every_place(volume):
+    """The flushes keep each version's places from being reused at once."""
     disk = volume.connect()
     for version in range(1, 4):
         disk.write(0, content(0, version, disk.blocks))
+        disk.flush()
 
 
 @pytest.fixture

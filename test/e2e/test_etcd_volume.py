@@ -168,6 +168,8 @@ def test_io_stops_while_the_lease_has_lapsed(volume, cluster, key):
     wait_for(lambda: volume.stats()["lease_left_ms"] == 0, "the lease to lapse")
     assert not succeeds(disk.read, 0)
     assert not succeeds(disk.write, 0, content(0, 2))
+    with pytest.raises(RpcError, match="has no lease"):
+        volume.call("retry")
 
     cluster.start()
     wait_for(lambda: succeeds(disk.write, 16, content(16, 2), fua=True), "service to resume")

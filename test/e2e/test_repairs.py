@@ -79,6 +79,30 @@ def test_a_label_with_a_flipped_bit_needs_no_data_to_vouch_for_it(folder, start,
     assert label.read() == good
 
 
+def test_only_the_operator_can_vouch_for_the_base_of_an_empty_volume(folder, start):
+    specimen = Specimen(folder, start, 2, two_bases=True)
+    label = Survey(specimen.volume).one("label")
+    specimen.bad.spoil(label, "overwritten")
+
+    message = specimen.refuses(Status.USAGE, Code.NOT_A_VOLUME, "recover")
+    assert str(label) in message and "--mark-lost" in message
+    assert specimen.do("recover", "--mark-lost")["repaired_metadata"] == 1
+    assert specimen.do("verify")["repaired_metadata"] == 0
+
+
+@each_way
+def test_a_bad_branch_over_a_bad_leaf_costs_only_that_leaf(folder, start, way):
+    specimen = specimens.make("two-bases-closed", folder, start)
+    leaf, branch = specimen.survey.pages[0, 1], specimen.survey.pages[1, 0]
+    for sector in (leaf, branch):
+        specimen.bad.spoil(sector, way)
+
+    assert str(branch) in specimen.refuses(Status.DAMAGED, Code.BAD_PAGE, "recover", "--mark-lost")
+    found = specimen.do("recover", "--mark-lost", "--accept-rollback", status=Status.DAMAGED)
+    assert (blocks_in(found), found["unverified_branches"]) == (leaf.blocks, 1)
+    specimen.assert_holds(but=leaf.blocks)
+
+
 def move_on(specimen):
     """Overwrite each block. Returns the survey and the bases from before that."""
     old = specimen.survey, {path: image.snapshot(path) for path in specimen.paths}
@@ -122,7 +146,9 @@ def test_a_rebuild_does_not_take_in_an_old_leaf(folder, start, name, way):
 
     put_back_a_leaf()
     specimen.assert_holds(but=pages[0, 64].blocks)
-    assert specimen.do("recover")["repaired_metadata"] == 0
+    for words in (["recover"], ["recover", "--mark-lost"]):
+        message = specimen.refuses(Status.DAMAGED, Code.BAD_PAGE, *words)
+        assert str(pages[1, 1]) in message and "--accept-rollback --mark-lost" in message
     specimen.assert_holds(but=pages[0, 64].blocks)
 
     put_back_a_leaf()

@@ -139,7 +139,7 @@ test_only_a_format_or_a_growth_is_refused_for_memory(void)
 	/* About what the kernel leaves of 8 GiB. */
 	g_rig.memory_limit = 7 * GIB + GIB / 2;
 	CU_ASSERT(rig_format(128 * RIG_TIB_MIBS) == PAC_E_NO_MEMORY);
-	CU_ASSERT(strstr(g_rig.error.message, " 7680 MiB") != NULL);
+	CU_ASSERT(strstr(g_rig.error.message, "only 6720,") != NULL);
 	CU_ASSERT(rig_open() == PAC_E_ANCHOR_MISSING);
 	UT_REQUIRE(rig_format(64 * RIG_TIB_MIBS) == 0);
 	rig_write(&scatter, 1);

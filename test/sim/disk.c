@@ -41,6 +41,8 @@ static struct {
 	TAILQ_HEAD(, request) requests;
 	/* The strays are those of an owner on another machine. */
 	bool foreign_strays;
+	/* Or those of an owner in the same process, which has told its heir. */
+	bool inherited_strays;
 
 	uint64_t tickets;
 	uint64_t writes;
@@ -64,11 +66,12 @@ static struct {
 static const char *const g_type_names[] = { "read", "write", "flush", "reset", "unmap" };
 
 void
-disk_boot(void)
+disk_boot(bool inherits)
 {
 	memset(&g_disk, 0, sizeof(g_disk));
 	TAILQ_INIT(&g_disk.requests);
-	g_disk.foreign_strays = strays_exist();
+	g_disk.foreign_strays = strays_exist() && !inherits;
+	g_disk.inherited_strays = inherits;
 	g_disk.leg = g_config.mirrored ? sim_below(MEDIUM_LEGS + 1) : 0;
 	g_disk.salt = sim_random();
 	places_boot();
@@ -87,6 +90,12 @@ disk_check_released(void)
 	disk_check_idle();
 	SIM_CHECK(!strays_exist() || g_disk.reset_failed || g_disk.foreign_strays, "unfenced-write",
 		  "a failed write can still land, under whoever opens the volume next");
+}
+
+bool
+disk_has_own_strays(void)
+{
+	return strays_exist() && !g_disk.foreign_strays;
 }
 
 uint64_t
@@ -633,7 +642,9 @@ disk_submit(struct pac_dev_io *io)
 			  "a base is written before the anchor names its new owner");
 		SIM_CHECK(!g_disk.foreign_strays || !strays_exist(), "unfenced-takeover",
 			  "a base is written while its last owner's writes can still land");
-		g_disk.foreign_strays = false;
+		SIM_CHECK(!g_disk.inherited_strays || !strays_exist(), "unfenced-reopen",
+			  "a base is written while the last open's failed writes can still land");
+		g_disk.foreign_strays = g_disk.inherited_strays = false;
 		SIM_CHECK(!anchor_has_fenced(), "fenced",
 			  "a fenced volume starts a write to a base");
 		SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");

@@ -9,7 +9,11 @@
 
 #include "sim.h"
 
-void disk_boot(void);
+/* With inherits, the writes that can still land are those of the same process. */
+void disk_boot(bool inherits);
+
+/* Whether a failed write of this machine can still land. */
+bool disk_has_own_strays(void);
 
 /* The I/O completes on the calling thread. */
 void disk_submit(struct pac_dev_io *io);

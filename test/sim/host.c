@@ -11,6 +11,7 @@
 #include "header.h"
 #include "invariants.h"
 #include "machine.h"
+#include "strays.h"
 #include "model.h"
 #include "trees.h"
 #include "upkeep.h"
@@ -36,6 +37,12 @@ static struct {
 	uint32_t extra_poll_odds;
 	uint32_t dma_buffers;
 } g_host;
+
+/* After a close that could not fence its failed writes, the same process opens the volume again. */
+static struct {
+	bool is_left;
+	struct pac_legacy strays;
+} g_legacy;
 
 static struct iovec *g_dma;
 static uint32_t g_dma_capacity;
@@ -311,24 +318,36 @@ host_boot(struct pac_error *err)
 		.hides_resets = g_config.hides_resets,
 		.mirrored = { g_config.mirrored, g_config.mirrored },
 	};
+	bool inherits = g_legacy.is_left && strays_exist();
 
 	memset(&g_host, 0, sizeof(g_host));
 	g_host.extra_poll_odds = SIM_PICK(0, 0, 0, 3);
 	scheduler_boot();
-	disk_boot();
+	disk_boot(inherits);
 	anchor_boot();
 	invariants_boot();
 	machine_boot(&host, &g_ops);
 	host.lease_end = anchor_lease_end();
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
 	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
+	if (g_sim.vol != NULL && inherits) {
+		pac_volume_inherit(g_sim.vol, &g_legacy.strays);
+	}
 	return g_sim.vol != NULL ? 0 : err->code;
 }
 
 void
 host_stop(bool writes_linger)
 {
-	disk_stop(writes_linger);
+	struct pac_legacy legacy = {};
+
+	g_legacy.is_left = !writes_linger && g_sim.vol != NULL &&
+			   g_sim.vol->phase == PAC_PHASE_ENDED && disk_has_own_strays();
+	if (g_legacy.is_left) {
+		pac_volume_bequeath(g_sim.vol, &legacy);
+		memcpy(g_legacy.strays.strays, legacy.strays, sizeof(legacy.strays));
+	}
+	disk_stop(writes_linger || g_legacy.is_left);
 	anchor_stop();
 	if (g_sim.vol != NULL) {
 		pac_volume_free(g_sim.vol);

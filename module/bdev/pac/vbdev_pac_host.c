@@ -151,17 +151,6 @@ host_dma_free(void *ctx, void *buf)
 	spdk_dma_free(buf);
 }
 
-static bool
-has_block_number(const char *message)
-{
-	for (const char *at = message; (at = strstr(at, "block ")) != NULL; at++) {
-		if (isdigit((unsigned char)at[strlen("block ")])) {
-			return true;
-		}
-	}
-	return false;
-}
-
 void
 vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *err)
 {
@@ -169,8 +158,9 @@ vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *er
 		   *meta = config->base_names[PAC_DEV_META];
 	const struct pac_error plain = *err;
 
-	if (strstr(plain.message, "data base") == NULL &&
-	    (strstr(plain.message, "the base") == NULL || !has_block_number(plain.message))) {
+	if ((strstr(plain.message, "data base") == NULL &&
+	     strstr(plain.message, "the base") == NULL) ||
+	    strstr(plain.message, "base is '") != NULL) {
 		return;
 	}
 	if (meta == NULL) {

@@ -32,7 +32,13 @@ request_admit(void *ctx, const struct pac_error *probe_err)
 	struct pac_error err;
 
 	pac_volume_get_stats(volume, stats);
-	if (stats->state != PAC_STATE_ONLINE || stats->kept_out == PAC_KEPT_OUT_NONE) {
+	if (stats->state == PAC_STATE_ONLINE && stats->lease_left_ms == 0) {
+		pac_error_set(
+			&err, PAC_E_ANCHOR_DOWN,
+			"volume '%s' has no lease, and serves nothing until its anchor answers",
+			request->update->config->name);
+		request_done(request, &err);
+	} else if (stats->state != PAC_STATE_ONLINE || stats->kept_out == PAC_KEPT_OUT_NONE) {
 		request_done(request, probe_err);
 	} else if (request->clients_restarted) {
 		pac_volume_clients_restarted(volume);

@@ -107,10 +107,22 @@ test_without_cgroups_there_is_no_limit(void)
 }
 
 static void
+test_huge_pages_do_not_count(void)
+{
+	CU_ASSERT(pac_machine_ordinary_memory(ut_path("proc")) == UINT64_MAX);
+	put("proc/meminfo", "MemTotal:  9000 kB\nMemFree: 5 kB\n");
+	CU_ASSERT(pac_machine_ordinary_memory(ut_path("proc")) == 9000 * 1024);
+	put("proc/meminfo", "MemTotal:  9000 kB\nHugepagesize: 2048 kB\nHugetlb:   4096 kB\n");
+	CU_ASSERT(pac_machine_ordinary_memory(ut_path("proc")) == 4904 * 1024);
+}
+
+static void
 test_the_limit_is_within_the_machine_and_its_cgroup(void)
 {
-	uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t machine = pac_machine_ordinary_memory("/proc");
 
+	CU_ASSERT(machine > 0 &&
+		  machine <= (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
 	CU_ASSERT(pac_machine_memory_limit() ==
 		  PAC_MIN(machine, pac_machine_cgroup_limit("/proc/self")));
 }
@@ -118,5 +130,5 @@ test_the_limit_is_within_the_machine_and_its_cgroup(void)
 UT_SUITE(UT_TEST(test_version_2_takes_the_lowest_of_the_ancestors),
 	 UT_TEST(test_a_container_is_its_own_root), UT_TEST(test_version_1_beside_version_2),
 	 UT_TEST(test_version_1_with_a_part_of_the_hierarchy_mounted),
-	 UT_TEST(test_without_cgroups_there_is_no_limit),
+	 UT_TEST(test_without_cgroups_there_is_no_limit), UT_TEST(test_huge_pages_do_not_count),
 	 UT_TEST(test_the_limit_is_within_the_machine_and_its_cgroup));
