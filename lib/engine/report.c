@@ -159,6 +159,8 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 	struct pac_violation violation = { block, count, in_tree, vol->host.ops->now(vol->host.ctx),
 					   sector };
 	struct pac_reporter *reporter = &vol->reporter;
+	/* After a failed I/O a loss is the likelier cause, so that is what the reader is told. */
+	int status = pac_load(&vol->shared.faltered) ? -EIO : -EBADMSG;
 
 	if (mismatch_is_excused(vol)) {
 		vol->stats.io_errors++;
@@ -176,7 +178,7 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 		reporter->suspects[reporter->suspect_count] = violation;
 	}
 	reporter->suspect_count++;
-	return -EBADMSG;
+	return status;
 }
 
 bool
