@@ -214,7 +214,10 @@ leaf_is_fetching(const struct pac_drain *drain, uint64_t leaf)
 	return false;
 }
 
-/* Apply or fetch a leaf. Returns false if that has to wait. */
+/*
+ * Apply or fetch a leaf. Returns false if that has to wait. Without fetch its entries are parked,
+ * unless there is no room: the leaf may have healed, so it is read before the volume stops.
+ */
 static bool
 leaf_step(struct pac_volume *vol, uint64_t leaf, int generation, bool fetch)
 {
@@ -230,8 +233,8 @@ leaf_step(struct pac_volume *vol, uint64_t leaf, int generation, bool fetch)
 	frame = pac_tree_leaf(&vol->tree, leaf);
 	if (frame != NULL) {
 		leaf_apply(vol, frame, generation);
-	} else if (!fetch) {
-		leaf_park(vol, leaf, generation);
+	} else if (!fetch && pac_parking_take(vol, leaf, generation)) {
+		return true;
 	} else if (fetching < PAC_DRAIN_FETCHES) {
 		uint32_t i = __builtin_ctzll(~drain->fetching);
 
