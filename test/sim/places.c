@@ -38,8 +38,9 @@ static struct sealed_state {
 /* The last record that was sent to each block of the journal. */
 static struct pac_record g_records[MAX_JOURNAL];
 
-/* The newest record that this process has sent. */
+/* The newest record that this process has sent, and the blocks that it has sent one to. */
 static uint64_t g_newest;
+static bool g_sent[MAX_JOURNAL];
 
 /* The most places that any boot was allowed, or PAC_NEVER once a compaction has had its way. */
 static uint64_t g_ceiling;
@@ -63,6 +64,7 @@ void
 places_boot(void)
 {
 	g_newest = g_move_count = 0;
+	memset(g_sent, 0, sizeof(g_sent));
 }
 
 void
@@ -190,7 +192,8 @@ check_unsealed_writes(void)
 		const struct pac_record *record = &g_records[seq % header_layout()->journal_blocks];
 		const struct pac_change *change = NULL;
 
-		while (record->seq == seq && (change = pac_record_next(record, change)) != NULL) {
+		while (g_sent[record - g_records] && record->seq == seq &&
+		       (change = pac_record_next(record, change)) != NULL) {
 			blocks += change->type == PAC_CHANGE_WRITE ? change->count : 0;
 		}
 	}
@@ -216,6 +219,7 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 		g_records[slot].seq = g_records[slot].length = 0;
 	}
 	g_newest = PAC_MAX(g_newest, g_records[slot].seq);
+	g_sent[slot] = true;
 	if (g_sim.vol->phase == PAC_PHASE_SERVE) {
 		check_unsealed_writes();
 	}
