@@ -216,6 +216,9 @@ state_is_over(struct pac_volume *vol)
 	case PAC_AMENDER_PUBLISH:
 		return pac_journal_staged(&vol->journal) == 0;
 	case PAC_AMENDER_EMPTY:
+		/* A parked leaf that heals may have started another. */
+		return !pac_checkpoint_is_ordered(vol) &&
+		       vol->checkpointer.state == PAC_CHECKPOINT_IDLE;
 	case PAC_AMENDER_SEAL:
 		return !pac_checkpoint_is_ordered(vol);
 	case PAC_AMENDER_SWITCH:
