@@ -213,7 +213,8 @@ check_read(struct pac_volume *vol, struct pac_check *check)
 {
 	if (vol->checkpointer.state == PAC_CHECKPOINT_MAPS || vol->lease.lapsed ||
 	    vol->amender.state != PAC_AMENDER_IDLE || !STAILQ_EMPTY(&vol->amender.queue) ||
-	    !pac_flush_has_ended(&vol->disk.flusher, check->flush)) {
+	    !pac_flush_has_ended(&vol->disk.flusher, check->flush) ||
+	    (pac_flush_has_doubts(vol) && pac_volume_writes(vol))) {
 		return false;
 	}
 	check->epoch = pac_flush_epoch(&vol->disk.flusher);

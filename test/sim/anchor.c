@@ -386,8 +386,11 @@ static void
 long_overdue(void *arg)
 {
 	(void)arg;
-	client_check_ended(g_anchor.asked_at + timeout_ns());
-	upkeep_check_ended(g_anchor.asked_at + timeout_ns());
+	/* What waits for a base has that long a patience. */
+	if (!g_sim.vol->outage.on) {
+		client_check_ended(g_anchor.asked_at + timeout_ns());
+		upkeep_check_ended(g_anchor.asked_at + timeout_ns());
+	}
 	g_count.anchor_overdue++;
 }
 
@@ -505,6 +508,8 @@ process_maybe_pause(void)
 		return;
 	}
 	SIM_TRACE("the process is paused");
+	while (scheduler_cancel(wait_has_ended, NULL)) {
+	}
 	scheduler_pause(sim_between(timeout_ns(), 3 * timeout_ns()));
 	if (leased) {
 		renewal = sim_skewed(200000) * SIM_US;

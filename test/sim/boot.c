@@ -209,6 +209,7 @@ static bool
 audit_space(void)
 {
 	struct pac_info info;
+	bool full = outages_base_is_full();
 
 	workload_hold_channels(false);
 	if (!scheduler_run(workload_is_done, "the closing of the channels")) {
@@ -220,9 +221,11 @@ audit_space(void)
 		return false;
 	}
 	check_state();
-	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged()) {
-		SIM_CHECK((places_all_in_checkpoint() || g_boot.stats.parked_blocks > 0) &&
-				  g_boot.stats.queue_depth == 0,
+	/* A base that is still full may have failed the seal. */
+	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() && !full) {
+		bool carried = g_sim.vol->journal.carried > places_cut();
+
+		SIM_CHECK((places_all_in_checkpoint() || carried) && g_boot.stats.queue_depth == 0,
 			  "root-barrier", "an operator's seal left records outside the checkpoint");
 		pac_volume_get_info(g_sim.vol, &info);
 		/* The entry that a parked one replaces keeps its place. */

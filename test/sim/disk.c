@@ -373,7 +373,8 @@ complete(void *arg)
 	}
 	maybe_lose_cache(req);
 	/* After a reset, a lie looks like a lost write. */
-	if (g_disk.was_reset && (g_sim.excuses & SIM_EXCUSE_LIE)) {
+	if ((g_disk.was_reset || g_sim.vol->disk.flusher.falters > 0) &&
+	    (g_sim.excuses & SIM_EXCUSE_LIE)) {
 		g_sim.excuses |= SIM_EXCUSE_DISK;
 	}
 	if (req->thread == SIM_UPDATER) {

@@ -34,6 +34,7 @@ static struct {
 	bool is_long;
 	/* The base is full, and has room for no page of the tree, as if they were all new. */
 	bool no_pages;
+	uint64_t start;
 	uint64_t end;
 	/* Since the boot. */
 	uint32_t count;
@@ -104,7 +105,8 @@ outage_begin(const struct pac_dev_io *io)
 	} else if (!g_outage.is_long && !g_config.leased && sim_one_in(3)) {
 		scheduler_add(SIM_UPDATER, sim_below(duration), process_pause, NULL);
 	}
-	g_outage.end = scheduler_now() + duration;
+	g_outage.start = scheduler_now();
+	g_outage.end = g_outage.start + duration;
 	g_outage.one_was_brief |= duration < SLACK_NS;
 	g_outage.all_kinds |= g_outage.kinds;
 	g_outage.count++;
@@ -132,6 +134,9 @@ outages_fail(const struct pac_dev_io *io)
 	    g_outage.count < 3 && sim_one_in(g_faults.outage)) {
 		outage_begin(io);
 	}
+	/* The end of the clients' work may have cut it short. */
+	g_outage.one_was_brief |=
+		g_outage.count > 0 && !is_on() && scheduler_now() < g_outage.start + SLACK_NS;
 	if (!is_on() || !(g_outage.devs >> io->dev & 1) ||
 	    !(g_outage.kinds == KIND_FULL ? needs_room(io) : g_outage.kinds >> io->type & 1)) {
 		return false;
@@ -140,6 +145,12 @@ outages_fail(const struct pac_dev_io *io)
 		g_sim.excuses |= SIM_EXCUSE_DISK;
 	}
 	return true;
+}
+
+bool
+outages_base_is_full(void)
+{
+	return g_outage.kinds == KIND_FULL && is_on();
 }
 
 bool

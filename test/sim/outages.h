@@ -22,6 +22,8 @@ bool outages_fail(const struct pac_dev_io *io);
 /* Whether it may end a flush with the loss of the cache. */
 bool outages_may_lose_cache(void);
 
+bool outages_base_is_full(void);
+
 /* A base has failed in a way that may look like a bad sector. */
 void outages_note_bad_read(void);
 

@@ -45,6 +45,9 @@ static bool g_sent[MAX_JOURNAL];
 /* The most places that any boot was allowed, or PAC_NEVER once a compaction has had its way. */
 static uint64_t g_ceiling;
 
+/* No fewer than the blocks outside the windows that zeroing a part of them has given a place. */
+static uint64_t g_edges;
+
 /* The blocks that this open has copied to other places. Its checkpoint makes that so. */
 static struct pac_move g_moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
 static uint32_t g_move_count;
@@ -52,7 +55,7 @@ static uint32_t g_move_count;
 void
 places_reset(void)
 {
-	g_ceiling = 0;
+	g_ceiling = g_edges = 0;
 	memset(&g_sealed, 0, sizeof(g_sealed));
 	header_reset();
 	for (uint32_t i = 0; i < MAX_JOURNAL; i++) {
@@ -204,6 +207,19 @@ check_unsealed_writes(void)
 }
 
 static void
+edges_count(const struct pac_record *record)
+{
+	uint64_t per_block = PAC_BLOCK_SIZE / g_config.block_size;
+	const struct pac_change *change = NULL;
+
+	while ((change = pac_record_next(record, change)) != NULL) {
+		for (uint32_t i = 0; change->type == PAC_CHANGE_WRITE && i < change->count; i++) {
+			g_edges += model_cell((change->block + i) * per_block) == MODEL_NO_CELL;
+		}
+	}
+}
+
+static void
 check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 {
 	const struct pac_layout *layout = header_layout();
@@ -222,6 +238,7 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 	g_sent[slot] = true;
 	if (g_sim.vol->phase == PAC_PHASE_SERVE) {
 		check_unsealed_writes();
+		edges_count(&g_records[slot]);
 	}
 }
 
@@ -229,7 +246,7 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 static uint64_t
 most_live(void)
 {
-	uint64_t per_block = PAC_BLOCK_SIZE / g_config.block_size, blocks = 0;
+	uint64_t per_block = PAC_BLOCK_SIZE / g_config.block_size, blocks = g_edges;
 
 	for (uint32_t i = 0; i < g_config.window_count; i++) {
 		blocks += PAC_DIV_UP(g_config.windows[i].count, per_block);
@@ -347,7 +364,11 @@ places_check_unmap(const struct pac_dev_io *io)
 			  "an unmap of place %" PRIu64 ", which holds a sealed block", place);
 	}
 	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
-		check_record_spared(&g_records[seq % header_layout()->journal_blocks], io);
+		uint64_t slot = seq % header_layout()->journal_blocks;
+
+		if (g_sent[slot] && g_records[slot].seq == seq) {
+			check_record_spared(&g_records[slot], io);
+		}
 	}
 }
 

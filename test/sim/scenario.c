@@ -399,6 +399,8 @@ open_with_old_anchor(void)
 	}
 	SIM_CHECK(!g_story.backup.provably_old, "anchor-behind",
 		  "the volume opened with an anchor that its journal shows to be behind");
+	/* An amendment whose seal was the last looks like one that a crash has cut short. */
+	header_restore();
 	/* A later write may have spoilt a page on one leg only, and audits need steady answers. */
 	medium_resync();
 	if (!boot_audit(g_story.found)) {
