@@ -134,7 +134,7 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 {
 	uint64_t notice;
 
-	if (g_config.leased && g_anchor.lease_end == PAC_NEVER &&
+	if (g_config.leased && g_anchor.lease_end == PAC_NEVER && !g_sim.vol->lease.awaited &&
 	    sim_one_in(g_faults.lease_lapse)) {
 		/* The audit after an open has no faults. */
 		notice = g_sim.vol->phase == PAC_PHASE_OPEN ? 0 :
@@ -508,8 +508,7 @@ process_maybe_pause(void)
 		return;
 	}
 	SIM_TRACE("the process is paused");
-	while (scheduler_cancel(wait_has_ended, NULL)) {
-	}
+	scheduler_cancel(wait_has_ended, NULL);
 	scheduler_pause(sim_between(timeout_ns(), 3 * timeout_ns()));
 	if (leased) {
 		renewal = sim_skewed(200000) * SIM_US;

@@ -254,7 +254,10 @@ most_live(void)
 	return blocks;
 }
 
-/* A client's data stays within the live blocks and the allowance, to the next 64 places. */
+/*
+ * A client's data stays within the live blocks and the allowance, to the next 64 places. For other
+ * writes, place is 0: the allowance of their boot counts too.
+ */
 static void
 check_thin(uint64_t place)
 {
@@ -302,9 +305,7 @@ places_check_write(const struct pac_dev_io *io)
 	if (model_is_damaged() || !g_sealed.ready) {
 		return;
 	}
-	if (scheduler_thread() != SIM_UPDATER) {
-		check_thin(io->block + io->count - 1);
-	}
+	check_thin(scheduler_thread() != SIM_UPDATER ? io->block + io->count - 1 : 0);
 	if (opening != NULL && opening->relocator.copying && io->dev == PAC_DEV_DATA &&
 	    io->block == opening->relocator.moves[opening->relocator.count].entry.place) {
 		g_moves[g_move_count++] = opening->relocator.moves[opening->relocator.count];

@@ -526,6 +526,10 @@ audit(void)
 		model_postpone();
 		return false;
 	}
+	/* After a repair, a stale entry may name a place that differs between a mirror's legs. */
+	if (sectors_enabled() && model_is_damaged()) {
+		medium_resync();
+	}
 	complete = boot_audit(g_story.found);
 	SIM_CHECK(complete || model_is_damaged() || sectors_enabled(), "healed",
 		  "a block cannot be read, though the bases hold what was written");
