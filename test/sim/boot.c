@@ -221,8 +221,9 @@ audit_space(void)
 		return false;
 	}
 	check_state();
-	/* A base that is still full may have failed the seal. */
-	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() && !full) {
+	/* A full base may fail the seal, and a re-encryption that fails ends with no checkpoint. */
+	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() && !full &&
+	    g_boot.stats.reencrypt.state != PAC_TASK_FAILED) {
 		bool carried = g_sim.vol->journal.carried > places_cut();
 
 		SIM_CHECK((places_all_in_checkpoint() || carried) && g_boot.stats.queue_depth == 0,
