@@ -47,6 +47,14 @@ epoch_follow(struct pac_volume *vol)
 	}
 }
 
+/* Whether a rewrite has ended since the page was read. It may have mended what was wrong. */
+static bool
+read_is_outdated(struct pac_volume *vol, const struct pac_frame *frame)
+{
+	epoch_follow(vol);
+	return frame->stamp <= vol->tree.loader.epoch_stamp;
+}
+
 static void
 page_read(struct pac_volume *vol, struct pac_frame *frame)
 {
@@ -95,7 +103,8 @@ page_repaired(struct pac_volume *vol, const struct pac_frame *frame)
 
 	pac_sector_repaired(vol, &bad,
 			    frame->parent == NULL ? "the Merkle root" : "a branch of the tree");
-	vol->stats.integrity_errors += !bad.unreadable && pac_report_is_certain(vol);
+	vol->stats.integrity_errors +=
+		!bad.unreadable && pac_report_is_certain(vol) && !read_is_outdated(vol, frame);
 	pac_scrub_note_repair(vol);
 }
 
@@ -155,6 +164,10 @@ branch_rebuilt(struct pac_volume *vol, struct pac_frame *frame, enum pac_rebuilt
 		pac_cache_settle(&tree->cache, frame, -EIO);
 		return;
 	}
+	if (outcome == PAC_REBUILT_MISMATCH && read_is_outdated(vol, frame)) {
+		page_read(vol, frame);
+		return;
+	}
 	if (outcome == PAC_REBUILT_VERIFIED) {
 		page_repaired(vol, frame);
 	} else if (page != NULL && trust_is_allowed(vol, frame)) {
@@ -181,8 +194,7 @@ page_reject(struct pac_volume *vol, struct pac_frame *frame)
 {
 	struct pac_map *slots = &vol->maps[PAC_MAP_PAGES];
 
-	epoch_follow(vol);
-	if (frame->stamp <= vol->tree.loader.epoch_stamp) {
+	if (read_is_outdated(vol, frame)) {
 		page_read(vol, frame);
 		return;
 	}

@@ -172,9 +172,10 @@ is_spared(enum pac_dev dev, uint64_t block)
 	const struct pac_layout *layout = header_layout();
 	const struct pac_volume *vol = g_sim.vol;
 
-	/* Unsealed writes, which recovery may drop. */
+	/* Unsealed writes, which recovery may drop. A carried entry is one until its seal. */
 	if (dev == PAC_DEV_DATA && pac_layout_has_place(layout, block)) {
-		return places_block_at(block) == UINT64_MAX;
+		return places_block_at(block) == UINT64_MAX ||
+		       (g_sectors.bad_leaves > 0 && !places_journal_is_sealed());
 	}
 	if (dev == layout->meta && block - layout->journal_start < layout->journal_blocks) {
 		return places_record_at(block) == NULL && !places_journal_is_sealed();
