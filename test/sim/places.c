@@ -263,7 +263,8 @@ check_thin(uint64_t place)
 {
 	const struct pac_limits *limits = &g_config.opts.limits;
 	const struct pac_layout *layout = header_layout();
-	uint64_t live = most_live(), number = 0;
+	/* A parked block keeps its old place too. */
+	uint64_t live = most_live() + pac_pending_count(&g_sim.vol->parking.table), number = 0;
 	uint64_t share =
 		PAC_MAX(live / 8, live * (layout->places - layout->blocks) / layout->blocks);
 
