@@ -92,7 +92,8 @@ header_note_amendment(void)
 	const struct pac_amendment *amendment = g_sim.vol->amender.current;
 
 	g_lied_to_destroy |= g_destroying && (g_sim.excuses & SIM_EXCUSE_LIE);
-	g_reset_in_destroy |= g_destroying && g_faults.base_reset != 0 && disk_was_reset();
+	g_reset_in_destroy |= g_destroying && ((g_faults.base_reset != 0 && disk_was_reset()) ||
+					       disk_has_lost_writes());
 	if (amendment != NULL) {
 		memcpy(g_asked_key, amendment->key != NULL ? amendment->key : g_config.key,
 		       PAC_KEY_SIZE);

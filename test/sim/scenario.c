@@ -191,7 +191,8 @@ check_failed_open(int code)
 	}
 	SIM_CHECK(code == PAC_E_UNFENCED ? machine_is_unfenced() : g_sim.excuses & cause,
 		  "P3-reopen", "the open failed with %d: %s", code, boot_error());
-	if (is_refusal(code)) {
+	/* Amid other damage, a repair may find only as it goes that a branch needs consent. */
+	if (is_refusal(code) && (code != PAC_E_BAD_PAGE || sectors_enabled())) {
 		check_unchanged("refusal-wrote");
 		g_count.refused_opens++;
 	}

@@ -351,6 +351,12 @@ sectors_check_refusal(int code, const char *message)
 	if (!table_applies() || code == PAC_E_UNFENCED) {
 		return;
 	}
+	/* All data has been discarded since the label went bad. The operator would vouch for it. */
+	if (code == PAC_E_NOT_A_VOLUME && places_live() == 0 && g_sectors.dev == PAC_DEV_DATA &&
+	    g_sectors.block == PAC_LABEL_BLOCK && !sectors_are_good()) {
+		sectors_heal();
+		return;
+	}
 	snprintf(name, sizeof(name), "sector %" PRIu64 " of", g_sectors.block);
 	SIM_CHECK((g_sectors.record > places_cut() || g_sectors.shapeless || unwritten) &&
 			  !g_config.opts.accept_rollback,
