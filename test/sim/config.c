@@ -155,11 +155,11 @@ config_choose_volume(uint32_t hazards)
 	memset(&g_config, 0, sizeof(g_config));
 	if (hazards == SIM_HAZARD_SECTORS) {
 		g_config.target = SIM_PICK(SIM_TARGET_ANY, SIM_TARGET_ANY, SIM_TARGET_SHAPES,
-					   SIM_TARGET_LEAVES);
+					   SIM_TARGET_LEAVES, SIM_TARGET_SLOTS);
 	}
 	g_config.block_size = SIM_PICK(4096, 4096, 512);
 	g_config.small_sectors = sim_one_in(2);
-	g_config.mirrored = sim_one_in(3);
+	g_config.mirrored = sim_one_in(3) || g_config.target == SIM_TARGET_SLOTS;
 	g_config.leased = sim_one_in(2) || hazards == SIM_HAZARD_LAPSES;
 	g_config.guarded = !sim_one_in(4);
 	g_config.hides_resets = sim_one_in(3);
@@ -252,6 +252,9 @@ config_choose_tuning(void)
 	}
 	if (g_config.target == SIM_TARGET_SHAPES) {
 		opts->tuning.splay_probability = 1;
+	}
+	if (g_config.target == SIM_TARGET_SLOTS) {
+		opts->seal_mode = PAC_SEAL_ROOT;
 	}
 	/* Entries reach their leaves early, and checkpoints come late. */
 	if (g_config.target == SIM_TARGET_LEAVES && !sim_one_in(4)) {

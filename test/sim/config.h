@@ -27,6 +27,8 @@ enum sim_target {
 	SIM_TARGET_SHAPES,
 	/* A leaf that the journal changes, and whose old places have been reused. */
 	SIM_TARGET_LEAVES,
+	/* The page map of a mirror, whose checkpoints write many pages that have not changed. */
+	SIM_TARGET_SLOTS,
 };
 
 struct sim_config {

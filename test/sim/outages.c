@@ -127,11 +127,21 @@ needs_room(const struct pac_dev_io *io)
 	return false;
 }
 
+/* A task's writes are few, so chance alone would seldom let an outage meet one. */
+static uint32_t
+outage_odds(const struct pac_dev_io *io)
+{
+	bool by_job = io->type == PAC_DEV_WRITE && scheduler_thread() == SIM_UPDATER &&
+		      PAC_OWNER(io, struct pac_disk_io, dev_io)->of_places;
+
+	return by_job ? PAC_MIN(g_faults.outage, 3) : g_faults.outage;
+}
+
 bool
 outages_fail(const struct pac_dev_io *io)
 {
 	if ((g_outage.count == 0 || scheduler_now() > g_outage.end + GAP_NS) &&
-	    g_outage.count < 3 && sim_one_in(g_faults.outage)) {
+	    g_outage.count < 3 && sim_one_in(outage_odds(io))) {
 		outage_begin(io);
 	}
 	/* The end of the clients' work may have cut it short. */

@@ -117,10 +117,18 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 	uint64_t count = 0;
 
 	*dev = layout->meta;
-	if (g_config.target != SIM_TARGET_ANY && !sim_one_in(4)) {
-		*block = g_config.target == SIM_TARGET_LEAVES ? replayed_leaf_pick() :
-								page_pick(&layout->tree, 1);
+	switch (sim_one_in(4) ? SIM_TARGET_ANY : g_config.target) {
+	case SIM_TARGET_SHAPES:
+		*block = page_pick(&layout->tree, 1);
 		return;
+	case SIM_TARGET_LEAVES:
+		*block = replayed_leaf_pick();
+		return;
+	case SIM_TARGET_SLOTS:
+		*block = page_pick(&layout->maps[PAC_MAP_PAGES], 0);
+		return;
+	case SIM_TARGET_ANY:
+		break;
 	}
 	switch (sim_below(8)) {
 	case 0:

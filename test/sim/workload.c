@@ -454,6 +454,9 @@ choose_mix(void)
 	if (g_config.target == SIM_TARGET_SHAPES) {
 		weights[ACTION_BURST] = 50;
 	}
+	if (g_config.target == SIM_TARGET_SLOTS) {
+		weights[ACTION_ZERO] = weights[ACTION_FLUSH] = 60;
+	}
 	weights[ACTION_ADMIT] = survivors_admits(true) ? 0 : SIM_PICK(0, 5, 100);
 	g_work.total_weight = 0;
 	for (int action = 0; action < ACTIONS; action++) {
