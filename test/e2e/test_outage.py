@@ -2,6 +2,7 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """An outage of a base costs only time, and so does a base that is full."""
 
+import time
 from contextlib import suppress
 
 import pytest
@@ -184,9 +185,9 @@ def test_write_that_is_lost_in_an_outage_stops_the_volume(folder, target):
     target.kill()
 
 
-@pytest.mark.parametrize("base", ["data", "meta"])
+@pytest.mark.parametrize(("base", "io_type"), [("data", "all"), ("data", "write"), ("meta", "all")])
 @pytest.mark.parametrize("task", ["scrub", "reencrypt"])
-def test_task_outlasts_an_outage(folder, target, task, base):
+def test_task_outlasts_an_outage(folder, target, task, base, io_type):
     volume = Patient(folder, target)
     for block in range(1024, 9216, 256):
         volume.disk.write(block, content(block, 1, 256))
@@ -194,11 +195,12 @@ def test_task_outlasts_an_outage(folder, target, task, base):
         volume.call("scrub_start", rate_mib=32)
     else:
         volume.call("rekey", key_name=volume.key_name, reencrypt=True)
-    volume.fail(base, "all")
+    volume.fail(base, io_type)
     # The task may have no use for this base just now.
     write = volume.disk.submit(volume.disk.write_command(80, content(80, 3)))
     await_error(volume, volume.disk)
     await_probes(volume, base)
+    time.sleep(0.5)  # in which a task that did not wait would use up its tries
     volume.heal()
 
     assert volume.disk.wait(write) == 0

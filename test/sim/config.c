@@ -259,6 +259,7 @@ config_choose_tuning(void)
 	/* Entries reach their leaves early, and checkpoints come late. */
 	if (g_config.target == SIM_TARGET_LEAVES && !sim_one_in(4)) {
 		opts->seal_mode = PAC_SEAL_JOURNAL;
+		opts->update_mode = SIM_PICK(PAC_UPDATE_ASYNC, PAC_UPDATE_SYNC);
 		opts->tuning.low_watermark = 0;
 		opts->tuning.high_watermark = 1;
 		limits->touched_leaves = 1000;

@@ -657,6 +657,7 @@ disk_submit(struct pac_dev_io *io)
 		g_count.reserve_writes++;
 	} else if (io->type == PAC_DEV_WRITE) {
 		places_check_write(io);
+		sectors_check_write(io);
 		header_note_write(io);
 		trees_note_write(io);
 	} else if (io->type == PAC_DEV_UNMAP) {

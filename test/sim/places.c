@@ -140,12 +140,33 @@ apply_record(uint64_t seq)
 	}
 }
 
+/* Only a crash at this very moment would show either fault. */
+static void
+check_carried(const struct pac_seal *seal)
+{
+	const struct pac_volume *vol = g_sim.vol;
+
+	if (vol == NULL || vol->phase != PAC_PHASE_SERVE ||
+	    seal->counter <= vol->anchored.counter) {
+		return;
+	}
+	if (seal->checkpoint.number > vol->anchored.checkpoint.number) {
+		SIM_CHECK(seal->sealed.seq >= vol->journal.carried, "carry-unsealed",
+			  "a checkpoint is sealed without the parked entries");
+	} else {
+		SIM_CHECK(vol->amender.state != PAC_AMENDER_SEAL ||
+				  seal->sealed.seq == vol->anchored.sealed.seq,
+			  "carry-header", "records under the next header are sealed with this one");
+	}
+}
+
 void
 places_anchor_changed(const uint8_t *record)
 {
 	struct pac_seal seal;
 
 	memcpy(&seal, record, sizeof(seal));
+	check_carried(&seal);
 	header_anchor_changed(&seal);
 	if (seal.state == PAC_SEAL_DESTROYING) {
 		g_sealed.ready = false;

@@ -99,13 +99,6 @@ OUTAGE_RULES = [
         "",
     ),
     Rule(
-        "outage-holds-job",
-        "a job does not use up its tries in an outage",
-        "job.c",
-        "if (vol->outage.on) { job->failures = 0; } if (!pac_outage_is_ruled_out(&vol->outage) ||",
-        "if (",
-    ),
-    Rule(
         "outage-is-a-reset",
         "a base that was away has to show that it has kept the unsealed writes",
         "outage.c",

@@ -291,6 +291,17 @@ sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth, uint8_t *
 }
 
 void
+sectors_check_write(const struct pac_dev_io *io)
+{
+	enum pac_dev meta = header_layout()->meta;
+
+	SIM_CHECK(g_sim.vol->amender.state != PAC_AMENDER_SPARE_COPY || io->dev != meta ||
+			  io->block != PAC_HEADER_BLOCK(1) || sectors_are_good() ||
+			  g_sectors.dev != meta || g_sectors.block != PAC_HEADER_BLOCK(0),
+		  "sector-cost", "an amendment overwrites the only good copy of the header");
+}
+
+void
 sectors_written(enum pac_dev dev, uint64_t block)
 {
 	if (dev == g_sectors.dev && block == g_sectors.block) {

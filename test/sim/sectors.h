@@ -37,6 +37,7 @@ const uint8_t *sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *t
 void sectors_written(enum pac_dev dev, uint64_t block);
 
 /* These do nothing in other lives. The range is in bytes. */
+void sectors_check_write(const struct pac_dev_io *io);
 void sectors_check_failure(enum pac_io_type type, uint64_t offset, uint64_t length);
 void sectors_check_state(const struct pac_stats *stats);
 

@@ -295,6 +295,12 @@ choose_request(struct reactor *reactor, struct client_request *request)
 {
 	enum action action = choose_action();
 
+	/* So that one asks for a seal just behind the records that an amendment carries. */
+	if (g_sim.vol->parking.leaves > 0 && g_sim.vol->amender.state != PAC_AMENDER_IDLE &&
+	    !sim_one_in(50)) {
+		request->type = PAC_IO_FLUSH;
+		return true;
+	}
 	if (reactor->burst > 0) {
 		reactor->burst--;
 		request->type = PAC_IO_READ;
@@ -453,6 +459,9 @@ choose_mix(void)
 	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
 	if (g_config.target == SIM_TARGET_SHAPES) {
 		weights[ACTION_BURST] = 50;
+	}
+	if (g_sim.vol->parking.leaves > 0 && sim_one_in(2)) {
+		weights[ACTION_UPKEEP] = 40;
 	}
 	if (g_config.target == SIM_TARGET_SLOTS) {
 		weights[ACTION_ZERO] = weights[ACTION_FLUSH] = 60;
