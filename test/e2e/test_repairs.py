@@ -17,7 +17,7 @@ from harness.process import wait_for
 from harness.volume import Code, Volume
 from model import content
 from pacctl import Status
-from sectors import MAPS, Survey
+from sectors import MAPS, Sector, Survey
 from specimens import Specimen, blocks_in
 
 each_way = pytest.mark.parametrize("way", ["overwritten", "unreadable"])
@@ -272,3 +272,21 @@ def test_a_changed_volume_checkpoints_by_itself(folder, start):
     os.truncate(clock, hour + 1)
     wait_for(lambda: checkpoints()[1], "the slow volume's checkpoint")
     assert checkpoints() == [1, 1, 0], "a volume that has not changed needs none"
+
+
+def test_an_unreadable_unsealed_block_costs_no_other_write_after_a_kill(folder, start):
+    specimen = specimens.make("two-bases-closed", folder, start)
+    data = specimen.volume.image
+    with specimen.attached() as volume:
+        volume.open()
+        disk, before = volume.connect(), image.snapshot(data)
+        specimen.write(disk, 5)
+        (place,) = image.changed(before, image.snapshot(data))
+        specimen.write(disk, 6)
+        volume.target.kill()
+    specimen.bad.spoil(Sector(data, place, "data base", "data"), "unreadable")
+
+    with specimen.attached() as volume:
+        volume.open()
+        assert volume.stats()["kept_out"] == "none"
+        assert specimen.failed(volume.connect()) == {5}

@@ -516,8 +516,8 @@ OPEN = [
         "reach-the-seal",
         "the chain must reach the sealed position",
         "replay.c",
-        'pac_volume_stop_rolled_back(vol, "journal");',
-        "",
+        "uint32_t sealed = pac_replay_sealed(vol); struct pac_position position;",
+        "uint32_t sealed = PAC_MIN(pac_replay_sealed(vol), replay->chained); struct pac_position position = vol->anchored.sealed = position_after(vol, sealed);",
     ),
     Rule(
         "verify-maps",
@@ -553,13 +553,6 @@ OPEN = [
         "tail.c",
         "replay->accepted = pac_replay_sealed(vol);",
         "replay->accepted = 0;",
-    ),
-    Rule(
-        "read-error-aborts",
-        "a read error aborts recovery",
-        "tail.c",
-        "pac_volume_stop_unreadable(vol);",
-        "pac_bitset_add(&replay->failed, entry_number(replay, entry));",
     ),
     Rule(
         "anchor-behind",

@@ -123,20 +123,6 @@ RESETS = [
         "false",
     ),
     Rule(
-        "new-owner-no-alarm",
-        "a mismatch is no violation once another owner may write",
-        "report.c",
-        "|| pac_volume_may_be_taken(vol)",
-        "",
-    ),
-    Rule(
-        "hidden-reset-in-close",
-        "a close also waits for a flush before it raises an alarm",
-        "flush.c",
-        "vol->disk.flusher.length > 0 && flush_can_follow(vol)",
-        "vol->disk.flusher.length > 0 && vol->phase < PAC_PHASE_CLOSE && flush_can_follow(vol)",
-    ),
-    Rule(
         "reset-no-alarm",
         "a mismatch after a reset is an I/O error",
         "report.c",

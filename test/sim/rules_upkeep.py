@@ -184,13 +184,6 @@ TASKS = [
         "true",
     ),
     Rule(
-        "wipe-counts-success",
-        "a place is not wiped by a write that failed",
-        "job.c",
-        "job->transferred & ~job->transfer_failed); job->todo = 0;",
-        "job->transferred); job->todo = 0;",
-    ),
-    Rule(
         "wipe-ends-quarantine",
         "the wipe reaches the places of failed writes",
         "wipe.c",

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Mismatches on a volume that has stopped. The simulator seldom stops one without a known reset. */
+/* Mismatches on a volume that has stopped or is closing, which the simulator seldom reaches. */
 
 #include "ut.h"
 
@@ -84,6 +84,29 @@ a_suspect_is_dropped_if_its_flush_never_starts(void)
 	CU_ASSERT_EQUAL(vol->stats.io_errors, 1);
 }
 
-UT_SUITE(UT_TEST(unflushed_writes_may_have_been_lost),
+static void
+another_owner_may_have_written(void)
+{
+	struct pac_volume *vol = volume_with(PAC_STATE_FENCED, false, 0);
+
+	CU_ASSERT_EQUAL(pac_report_violation(vol, 0, 1, false, 0), -EIO);
+	CU_ASSERT_EQUAL(vol->stats.integrity_errors, 0);
+}
+
+static void
+a_close_also_waits_for_a_flush_before_an_alarm(void)
+{
+	struct pac_volume *vol = volume_with(PAC_STATE_ONLINE, true, 1);
+
+	vol->phase = PAC_PHASE_CLOSE;
+	vol->disk.flusher.state = PAC_FLUSHER_FLUSH;
+	pac_report_violation(vol, 0, 1, false, 0);
+	CU_ASSERT_EQUAL(vol->stats.integrity_errors, 0);
+	CU_ASSERT_EQUAL(vol->reporter.suspect_count, 1);
+}
+
+UT_SUITE(UT_TEST(another_owner_may_have_written),
+	 UT_TEST(a_close_also_waits_for_a_flush_before_an_alarm),
+	 UT_TEST(unflushed_writes_may_have_been_lost),
 	 UT_TEST(the_alarm_stays_if_no_write_can_have_been_lost),
 	 UT_TEST(a_suspect_is_dropped_if_its_flush_never_starts));
