@@ -517,7 +517,8 @@ OPEN = [
         "the chain must reach the sealed position",
         "replay.c",
         "uint32_t sealed = pac_replay_sealed(vol); struct pac_position position;",
-        "uint32_t sealed = PAC_MIN(pac_replay_sealed(vol), replay->chained); struct pac_position position = vol->anchored.sealed = position_after(vol, sealed);",
+        "uint32_t sealed = PAC_MIN(pac_replay_sealed(vol), replay->chained); "
+        "struct pac_position position = vol->anchored.sealed = position_after(vol, sealed);",
     ),
     Rule(
         "verify-maps",
