@@ -190,8 +190,12 @@ io_done(struct pac_dev_io *dev_io, int status)
 			pac_flush_note_write(&vol->disk.flusher, dev_io, ends);
 		}
 	}
-	/* A read counts only now, since one that fails for good has met a bad sector. */
-	if (ends && io->has_failed && dev_io->type == PAC_DEV_READ) {
+	/*
+	 * A read counts only now, since one that fails for good has met a bad sector. An adoption
+	 * is refused after any reset, so one weak sector would bar it for ever.
+	 */
+	if (ends && io->has_failed && dev_io->type == PAC_DEV_READ &&
+	    (vol->opts.adopt == PAC_ADOPT_NONE || vol->phase != PAC_PHASE_OPEN)) {
 		pac_flush_note_falter(vol);
 	}
 	if (ends) {

@@ -100,6 +100,16 @@ sample_arrived(struct pac_volume *vol, void *arg, uint64_t i, const void *buf)
 	}
 }
 
+/* Bad leaves and unsealed records may hold data that gave no sample. */
+static bool
+volume_is_empty(const struct pac_volume *vol)
+{
+	const struct pac_opening *opening = vol->opening;
+
+	return opening->label_proof.count == 0 && opening->walker.bad_leaves == 0 &&
+	       opening->replay.chained == pac_replay_sealed(vol);
+}
+
 static void
 label_judge(struct pac_volume *vol)
 {
@@ -107,10 +117,10 @@ label_judge(struct pac_volume *vol)
 	struct pac_bad_sector bad = pac_front_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK);
 
 	/* A volume with no data has no proof to give. The wrong disk would be readable. */
-	if (proof->proven || label_is_nearly_right(vol) ||
-	    (proof->count == 0 && (bad.unreadable || vol->opts.repair))) {
+	if (proof->proven || label_is_nearly_right(vol) || (proof->count == 0 && bad.unreadable) ||
+	    (volume_is_empty(vol) && vol->opts.repair)) {
 		pac_sector_repaired(vol, &bad, "the data base's label");
-	} else if (proof->count == 0) {
+	} else if (volume_is_empty(vol)) {
 		PAC_REFUSE(
 			vol, PAC_E_NOT_A_VOLUME,
 			"the volume is empty, so only its label shows which base is its own, and "

@@ -165,6 +165,7 @@ branch_rebuilt(struct pac_volume *vol, struct pac_frame *frame, enum pac_rebuilt
 		return;
 	}
 	if (outcome == PAC_REBUILT_MISMATCH && read_is_outdated(vol, frame)) {
+		tree->rebuilder.hopeless_until = 0;
 		page_read(vol, frame);
 		return;
 	}

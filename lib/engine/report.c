@@ -160,7 +160,7 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 					   sector };
 	struct pac_reporter *reporter = &vol->reporter;
 	/* After a failed I/O a loss is the likelier cause, so that is what the reader is told. */
-	int status = pac_load(&vol->shared.faltered) ? -EIO : -EBADMSG;
+	int status = pac_load(&vol->shared.faltered) && !reporter->base_has_lied ? -EIO : -EBADMSG;
 
 	if (mismatch_is_excused(vol)) {
 		vol->stats.io_errors++;

@@ -90,6 +90,17 @@ def test_only_the_operator_can_vouch_for_the_base_of_an_empty_volume(folder, sta
     assert specimen.do("verify")["repaired_metadata"] == 0
 
 
+def test_a_volume_whose_leaves_are_bad_does_not_pass_for_empty(folder, start):
+    specimen = Specimen(folder, start, 2, two_bases=True).populate(killed=False)
+    for sector in specimen.survey.all("leaf"):
+        specimen.bad.spoil(sector, "overwritten")
+    specimen.volume.image.write_bytes(os.urandom(specimen.volume.image.stat().st_size))
+
+    assert "empty" not in specimen.refuses(
+        Status.USAGE, Code.NOT_A_VOLUME, "recover", "--mark-lost"
+    )
+
+
 @each_way
 def test_a_bad_branch_over_a_bad_leaf_costs_only_that_leaf(folder, start, way):
     specimen = specimens.make("two-bases-closed", folder, start)

@@ -13,7 +13,8 @@ check_marker(const struct pac_seal *seal, const uint8_t *input, size_t size)
 
 	pac_marker_sign(&marker, g_fuzz_hasher);
 	assert(pac_marker_verify(&marker, g_fuzz_hasher));
-	fuzz_flip(&marker, sizeof(marker), input, size);
+	/* The outline is only a hint, which the root's hash checks. */
+	fuzz_flip(&marker, offsetof(struct pac_marker, root_outline), input, size);
 	assert(!pac_marker_verify(&marker, g_fuzz_hasher));
 }
 
