@@ -3,6 +3,7 @@
 """An lvol store on an untrusted disk cannot pass for one above a volume."""
 
 import json
+import time
 
 import pytest
 
@@ -354,6 +355,7 @@ def with_slow_store(volume, start, on):
         target.apply(*volume.below, make_raid(on, "slow", superblock=False))
     target.apply(make_store("other", "old"), make_store(on, "going"))
     target.call("bdev_lvol_rename_lvstore", old_name="old", new_name="plain")
+    time.sleep(0.01)  # so that the poller which lists the stores is due before the next calls
     for kind in kinds:
         slower = {"latency_type": kind, "latency_us": 100_000}
         target.call("bdev_delay_update_latency", delay_bdev_name="slow", **slower)
