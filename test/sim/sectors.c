@@ -395,14 +395,15 @@ sectors_check_refusal(int code, const char *message)
 	}
 }
 
-/* The model of places knows nothing of what a repair gives up. */
+/* The model knows nothing of what a repair gives up, or of a page that it takes from its spare
+ * slot. */
 void
 sectors_opening(void)
 {
 	if (g_sectors.enabled && g_config.opts.repair) {
 		g_config.opts.accept_rollback |= g_sectors.shapeless;
 		if (!sectors_are_good() &&
-		    places_page_at(g_sectors.dev, g_sectors.block) < header_layout()->leaves) {
+		    places_page_at(g_sectors.dev, g_sectors.block) != UINT64_MAX) {
 			model_damage();
 		}
 	}
@@ -463,6 +464,10 @@ __wrap_pac_sector_unreadable(struct pac_volume *vol, const struct pac_dev_io *io
 		model_allow_loss();
 	} else if (state == PAC_OPEN_TAIL || state == PAC_OPEN_WRITE_BACK) {
 		(witnessed ? model_damage : model_allow_loss)();
+		/* What is kept unseen is not written back to a mirror's other leg. */
+		if (witnessed) {
+			medium_resync();
+		}
 	}
 	__real_pac_sector_unreadable(vol, io);
 }
