@@ -472,7 +472,7 @@ restart(void)
 	if (g_story.destroying) {
 		return bring_up();
 	}
-	sectors_maybe_spoil(2);
+	sectors_maybe_spoil(g_config.target == SIM_TARGET_LEAVES ? 1 : 2);
 	if (!sectors_are_good()) {
 		return bring_up();
 	}
@@ -560,6 +560,10 @@ choose_requests(void)
 	}
 	if (sim_one_in(10)) {
 		return 0;
+	}
+	/* It takes a while until places are reused. */
+	if (g_config.target == SIM_TARGET_LEAVES && sim_one_in(2)) {
+		return sim_between(50, 150);
 	}
 	return sim_one_in(50) ? sim_between(100, 600) : sim_between(1, 50);
 }
