@@ -345,14 +345,11 @@ run_done(struct pac_dev_io *dev_io, int status)
 	if (status != 0) {
 		op->run_failed = true;
 		op->failed_run = dev_io;
+		if (op->writing) {
+			pac_flush_note_falter(ch->vol);
+		}
 	}
-	op->runs_in_flight--;
-	/* A read counts once it has worked, since one that fails for good has met a bad sector. */
-	if (op->failed_run != NULL &&
-	    (op->writing ? status != 0 : op->runs_in_flight == 0 && !op->run_failed)) {
-		pac_flush_note_falter(ch->vol);
-	}
-	if (op->runs_in_flight > 0) {
+	if (--op->runs_in_flight > 0) {
 		return;
 	}
 	if (op->writing) {
@@ -363,6 +360,10 @@ run_done(struct pac_dev_io *dev_io, int status)
 		}
 		pac_write_transferred(op);
 	} else {
+		/* Only a read that now works counts: one that never does has met a bad sector. */
+		if (op->failed_run != NULL && !op->run_failed) {
+			pac_flush_note_falter(ch->vol);
+		}
 		pac_read_transferred(op);
 	}
 	channel_advance(ch);

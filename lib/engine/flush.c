@@ -4,9 +4,6 @@
 
 #include "engine/volume.h"
 
-/* I/O that still fails after so many rewrites has met a full base, and must not starve flushes. */
-#define MAX_FALTERS 2
-
 bool
 pac_flush_init(struct pac_volume *vol)
 {
@@ -50,7 +47,7 @@ pac_flush_note_falter(struct pac_volume *vol)
 static void
 falter_count(struct pac_volume *vol)
 {
-	if (pac_load(&vol->shared.faltered) && vol->disk.flusher.falters < MAX_FALTERS) {
+	if (pac_load(&vol->shared.faltered) && vol->disk.flusher.falters < PAC_MAX_FALTERS) {
 		pac_store(&vol->shared.faltered, false);
 		vol->disk.flusher.falters++;
 		pac_volume_base_reset(vol);

@@ -20,6 +20,9 @@
 
 #include "engine/keys.h"
 
+/* I/O that still fails after so many rewrites has met a full base, and must not starve flushes. */
+#define PAC_MAX_FALTERS 2
+
 struct pac_volume;
 
 enum pac_written_kind {

@@ -59,8 +59,8 @@ pac_footprint_check(const struct pac_layout *layout, const struct pac_options *o
 			     "a volume of %" PRIu64
 			     " MiB needs %llu MiB of memory once it is full, %llu of them "
 			     "for cache_mib and queue_size, but may have only %llu, which is 7/8 "
-			     "of the limit of the machine "
-			     "or the cgroup: add memory, or keep size_mib to %" PRIu64,
+			     "of the limit of the machine or the cgroup: add memory, or keep "
+			     "size_mib to %" PRIu64,
 			     mib, PAC_DIV_UP(needed, MIB), PAC_DIV_UP(tuned, MIB), share / MIB,
 			     fitting);
 }

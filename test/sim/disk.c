@@ -347,7 +347,7 @@ maybe_lose_cache(const struct request *req)
 	if (odds == 0 && g_faults.outage != 0 &&
 	    ((req->thread == SIM_UPDATER && !failed && pac_outage_base_is_away(&vol->outage)) ||
 	     (is_change(req->io) && failed && !vol->shared.faltered &&
-	      vol->disk.flusher.falters < 2))) {
+	      vol->disk.flusher.falters < PAC_MAX_FALTERS))) {
 		odds = 6;
 	}
 	if (outages_may_lose_cache() && sim_one_in(odds)) {
