@@ -5,6 +5,8 @@
 #ifndef PAC_UTIL_H
 #define PAC_UTIL_H
 
+#include "util/mutant.h"
+
 #include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
