@@ -1,0 +1,179 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What a volume reports about itself. */
+
+#ifndef PAC_STATS_H
+#define PAC_STATS_H
+
+#include "crypto/hash.h"
+#include "engine/host.h"
+#include "engine/options.h"
+
+#define PAC_RECENT_VIOLATIONS 8
+#define PAC_NEVER	      UINT64_MAX
+
+enum pac_state {
+	PAC_STATE_OPENING,
+	PAC_STATE_ONLINE,
+	/* The tree cannot be updated. Writes fail; what was written is still sealed. */
+	PAC_STATE_READ_ONLY,
+	/* Opened with inspect. Reads work; nothing is written or sealed. */
+	PAC_STATE_INSPECTED,
+	/*
+	 * A base has lost writes, or has been failing for outage_ms. Reads work if it serves them;
+	 * nothing is written or sealed. The second ends by itself.
+	 */
+	PAC_STATE_FAILED,
+	/* The anchor has another owner. All I/O fails. */
+	PAC_STATE_FENCED,
+};
+
+/*
+ * Which clients get errors, because they may have outlived the volume's last owner and could see
+ * older data than they wrote.
+ */
+enum pac_kept_out {
+	PAC_KEPT_OUT_NONE,
+	/* Clients on other machines: nothing proves that their completed writes are all there. */
+	PAC_KEPT_OUT_REMOTE,
+	/* Every client: a completed write is known to be missing. */
+	PAC_KEPT_OUT_ALL,
+};
+
+/* What the header says. */
+struct pac_info {
+	uint32_t format; /* the version of the header and of the anchor's record */
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint64_t size; /* bytes */
+	uint32_t block_size;
+	uint64_t spare_blocks;
+	enum pac_cipher_type cipher;
+	enum pac_tree_type tree;
+	uint32_t arity;
+	uint32_t growths;
+	uint64_t revision; /* counts changes of the header */
+};
+
+/* Neighbouring blocks. */
+struct pac_range {
+	uint64_t block;
+	uint64_t count;
+};
+
+#define PAC_LISTED_RANGES 64
+
+enum pac_task_state {
+	PAC_TASK_NONE, /* it has not run since the volume opened */
+	PAC_TASK_RUNNING,
+	PAC_TASK_FINISHED,
+	PAC_TASK_STOPPED,
+	/* The volume has stopped; or blocks that cannot be read keep the old key in use. */
+	PAC_TASK_FAILED,
+};
+
+/* A scrub or a re-encryption. */
+struct pac_progress {
+	enum pac_task_state state;
+	/* "metadata", "data" and "compact"; or "data" and "wipe"; "" unless it is running. */
+	const char *phase;
+	/* How far the phase has come. The ratio never falls within a phase. */
+	uint64_t done;
+	uint64_t total;
+	uint64_t elapsed_ms;
+	uint64_t verified_blocks;
+	uint64_t rewritten_blocks;
+	/*
+	 * Headers, markers and pages that are held in memory and were wrong on the base, and those
+	 * written again. Any other bad page shows as the bad blocks beneath it.
+	 */
+	uint64_t bad_metadata;
+	uint64_t mended_metadata;
+	/* Blocks that cannot be read, lost ones included. The list has the first that were found.
+	 */
+	uint64_t bad_blocks;
+	uint32_t bad_range_count;
+	struct pac_range bad_ranges[PAC_LISTED_RANGES];
+};
+
+/* Counts start at open. Blocks are 4 KiB. */
+struct pac_stats {
+	struct pac_info info;
+	enum pac_state state;
+	/* Why the state is not online, else the latest trouble with a base or the anchor, or "". */
+	struct pac_error last_error;
+	/* The state is failed only because of an outage, and ends with it. */
+	bool waits_for_base;
+
+	/* While this is not NONE and the state is online, last_error has PAC_E_CLIENTS. */
+	enum pac_kept_out kept_out;
+
+	uint64_t seal_counter; /* in the anchor; never restarts */
+	/*
+	 * After an open with adopt: the last seal that the adopted state on the base knows of, and
+	 * the counter that the anchor held, or 0 if it held none.
+	 */
+	uint64_t disk_counter;
+	uint64_t anchor_counter;
+	struct pac_hash root; /* of the last checkpoint */
+	uint64_t seals;
+	uint64_t checkpoints;
+	uint64_t unsealed_blocks;
+	uint64_t unsealed_age_ms;
+	uint64_t seal_latency_last_us;
+	uint64_t seal_latency_max_us;
+	uint64_t seal_latency_total_us;
+
+	bool anchor_healthy;
+	uint64_t anchor_errors;
+	/* For how long the lease still holds: 0 while it is unconfirmed, PAC_NEVER without one. */
+	uint64_t lease_left_ms;
+	uint64_t io_errors;
+	uint64_t integrity_errors;
+	uint64_t lost_blocks; /* given up by a repair, and not written since; never restarts */
+	/* Bad sectors that cost nothing: what they held was rebuilt, or was not needed. */
+	uint64_t repaired_metadata;
+	/* Blocks beneath bad leaves that were written since, and so have only the journal's entry.
+	 */
+	uint64_t parked_blocks;
+	uint32_t violation_count;
+	struct pac_violation violations[PAC_RECENT_VIOLATIONS]; /* newest first */
+
+	uint64_t queue_depth; /* entries in the pending table */
+	uint64_t overrides;
+	uint64_t throttles; /* how often the high watermark was reached */
+	uint64_t journal_records;
+
+	uint64_t free_blocks; /* places that can be handed out now */
+	/* The share of the free places that lie in no aligned free run of 32 KiB. */
+	uint32_t fragmentation_percent;
+	uint64_t quarantined_blocks; /* places of failed writes */
+	uint64_t unmapped_blocks; /* passed down to the base */
+
+	uint64_t cache_hits;
+	uint64_t cache_misses;
+	uint64_t prefetches; /* leaves fetched ahead of sequential reads */
+	uint64_t splays; /* branches that a sample reshaped */
+	uint64_t hashes;
+	uint64_t data_bytes_written;
+	uint64_t meta_bytes_written;
+
+	/* What opening found in the journal, and the blocks of the unsealed writes it dropped. */
+	uint64_t recovered_records;
+	uint64_t dropped_records;
+	uint64_t dropped_blocks;
+	/* With accept_rollback: sealed records that were missing, and branches taken on trust. */
+	uint64_t unknown_records;
+	uint64_t unverified_branches;
+	uint64_t position; /* the last record that the volume holds; never restarts */
+
+	struct pac_progress scrub;
+	struct pac_progress reencrypt;
+};
+
+const char *pac_state_name(enum pac_state state);
+const char *pac_kept_out_name(enum pac_kept_out kept_out);
+const char *pac_task_state_name(enum pac_task_state state);
+
+#endif
