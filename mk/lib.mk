@@ -8,5 +8,8 @@ PAC_LIBS = $(CRYPTO_LIBS) -lcrypto -ltss2-esys -ltss2-tctildr -ltss2-rc -lcurl -
 
 lib_objs = $(call objs,$(1),$(LIB_SRCS))
 
+# As in SPDK's own build, an initializer may leave out the last fields, such as those of an error.
+PAC_CFLAGS += -Wno-missing-field-initializers
+
 .PHONY: lib
 lib: $(call lib_objs,release) ## Compile the engine alone

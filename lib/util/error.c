@@ -8,7 +8,8 @@
 #include <stdio.h>
 
 int
-pac_error_set(struct pac_error *err, int code, const char *format, ...)
+pac_error_set_parameter(struct pac_error *err, int code, const char *parameter, const char *format,
+			...)
 {
 	size_t end = sizeof(err->message) - 1;
 	va_list args;
@@ -26,5 +27,6 @@ pac_error_set(struct pac_error *err, int code, const char *format, ...)
 		err->message[end] = '\0';
 	}
 	err->code = code;
+	err->parameter = parameter;
 	return code;
 }

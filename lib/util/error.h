@@ -8,6 +8,7 @@
 #define PAC_ERROR_H
 
 #include <errno.h>
+#include <stddef.h>
 
 /* The codes are part of the interface: they are the JSON-RPC error codes. */
 #define PAC_E_INVALID	     (-EINVAL) /* a parameter is malformed or out of range */
@@ -47,10 +48,15 @@ struct pac_error {
 	int code;
 	/* Names the cause and the next step. Always valid UTF-8 if its arguments were. */
 	char message[768];
+	/* The RPC parameter that the user has to change, or NULL. The string is static. */
+	const char *parameter;
 };
 
 /* Fill in the error, and return its code. */
-int pac_error_set(struct pac_error *err, int code, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+int pac_error_set_parameter(struct pac_error *err, int code, const char *parameter,
+			    const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+/* The same, for an error that is not about one parameter. */
+#define pac_error_set(err, code, ...) pac_error_set_parameter(err, code, NULL, __VA_ARGS__)
 
 #endif

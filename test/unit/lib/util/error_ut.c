@@ -16,6 +16,20 @@ test_sets_code_and_message(void)
 }
 
 static void
+test_parameter_lasts_until_the_next_error(void)
+{
+	struct pac_error err;
+
+	CU_ASSERT(pac_error_set_parameter(&err, PAC_E_INVALID, "arity", "%d is odd", 3) ==
+		  PAC_E_INVALID);
+	CU_ASSERT_STRING_EQUAL(err.parameter, "arity");
+	CU_ASSERT_STRING_EQUAL(err.message, "3 is odd");
+
+	pac_error_set(&err, PAC_E_IO, "the disk failed");
+	CU_ASSERT_PTR_NULL(err.parameter);
+}
+
+static void
 test_message_that_just_fits_is_whole(void)
 {
 	struct pac_error err;
@@ -50,5 +64,5 @@ test_cut_falls_between_characters(void)
 	}
 }
 
-UT_SUITE(UT_TEST(test_sets_code_and_message), UT_TEST(test_message_that_just_fits_is_whole),
-	 UT_TEST(test_cut_falls_between_characters));
+UT_SUITE(UT_TEST(test_sets_code_and_message), UT_TEST(test_parameter_lasts_until_the_next_error),
+	 UT_TEST(test_message_that_just_fits_is_whole), UT_TEST(test_cut_falls_between_characters));
