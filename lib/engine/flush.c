@@ -35,13 +35,13 @@ pac_flush_fini(struct pac_flusher *flusher)
 void
 pac_volume_base_reset(struct pac_volume *vol)
 {
-	__atomic_fetch_add(&vol->shared.resets, 1, __ATOMIC_ACQ_REL);
+	PAC_OMIT("reset-is-checked", __atomic_fetch_add(&vol->shared.resets, 1, __ATOMIC_ACQ_REL));
 }
 
 void
 pac_flush_note_falter(struct pac_volume *vol)
 {
-	pac_store(&vol->shared.faltered, true);
+	PAC_OMIT("falter-is-a-reset", pac_store(&vol->shared.faltered, true));
 }
 
 static void
@@ -58,7 +58,7 @@ static bool
 reset_is_unchecked(const struct pac_volume *vol)
 {
 	return pac_load(&vol->shared.resets) != vol->disk.flusher.resets ||
-	       pac_outage_base_is_away(&vol->outage);
+	       PAC_MUTATE("outage-holds-flush", pac_outage_base_is_away(&vol->outage), false);
 }
 
 static bool
@@ -177,10 +177,13 @@ written_verify(struct pac_volume *vol, const struct pac_written *written, const 
 
 	if (written->kind == PAC_WRITTEN_BYTES) {
 		pac_gcm_checksum(bytes, PAC_BLOCK_SIZE, checksum);
-		return pac_gcm_tags_equal(checksum, written->entry.tag) ? 0 : -EBADMSG;
+		return pac_gcm_tags_equal(checksum, written->entry.tag) ?
+			       0 :
+			       PAC_MUTATE("reset-verifies-metadata", -EBADMSG, 0);
 	}
 	pac_cipher_follow(cipher, vol->keys);
-	return pac_cipher_verify(cipher, &written->entry, written->block, bytes);
+	return PAC_MUTATE("reset-verifies-data",
+			  pac_cipher_verify(cipher, &written->entry, written->block, bytes), 0);
 }
 
 /* A failure has stopped the volume. */
@@ -200,7 +203,10 @@ block_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 
 	(void)tag;
 	if (rc == 0) {
-		pac_disk_rewrite(vol, written->dev, written->entry.place, copy, block_rewritten);
+		PAC_MUTATE("reset-rewrites",
+			   pac_disk_rewrite(vol, written->dev, written->entry.place, copy,
+					    block_rewritten),
+			   (void)vol->disk.flusher.in_flight--);
 		return;
 	}
 	vol->disk.flusher.in_flight--;
@@ -269,7 +275,8 @@ flush_end(struct pac_volume *vol)
 
 	flusher->state = PAC_FLUSHER_IDLE;
 	falter_count(vol);
-	if (reset_is_unchecked(vol) || !pac_volume_writes(vol)) {
+	if (PAC_MUTATE("reset-spoils-flush", reset_is_unchecked(vol), false) ||
+	    !pac_volume_writes(vol)) {
 		return;
 	}
 	flusher->falters = 0;
@@ -296,7 +303,7 @@ work_begin(struct pac_volume *vol)
 	if (vol->close_fenced && !asked && STAILQ_EMPTY(&vol->disk.gated)) {
 		return false;
 	}
-	if (pac_outage_base_is_away(&vol->outage)) {
+	if (PAC_MUTATE("outage-holds-flush", pac_outage_base_is_away(&vol->outage), false)) {
 		return false;
 	}
 	if (asked || crowded) {

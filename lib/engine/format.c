@@ -53,7 +53,7 @@ void
 pac_header_upgrade(struct pac_header *header)
 {
 	if (header->version < 2) {
-		header->secret_from = header->key_number + 1;
+		PAC_OMIT("upgrade-keeps-secret", header->secret_from = header->key_number + 1);
 		header->rewrapped = pac_header_is_rewrapped(header);
 	}
 	header->version = PAC_FORMAT_VERSION;

@@ -329,7 +329,7 @@ pac_front_check(struct pac_volume *vol)
 		pac_owner_accept(vol);
 	}
 	if (pac_volume_writes(vol) && !vol->opts.format && vol->opts.adopt == PAC_ADOPT_NONE) {
-		pac_swap_verify(vol);
+		PAC_OMIT("record-verified", pac_swap_verify(vol));
 	}
 }
 

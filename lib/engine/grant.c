@@ -23,7 +23,7 @@ spare_places(const struct pac_volume *vol)
 static bool
 growth_is_unsealed(const struct pac_volume *vol)
 {
-	return vol->layout.blocks != vol->header.blocks;
+	return PAC_MUTATE("growth-sealed-first", vol->layout.blocks != vol->header.blocks, false);
 }
 
 bool
@@ -109,7 +109,7 @@ void
 pac_grant_recall_all(struct pac_volume *vol)
 {
 	for (struct pac_channel *ch = pac_load(&vol->shared.channels); ch != NULL; ch = ch->next) {
-		pac_grant_recall(vol, ch);
+		PAC_OMIT("recall-when-short", pac_grant_recall(vol, ch));
 	}
 }
 
@@ -121,7 +121,8 @@ pac_grant_write_failed(struct pac_volume *vol, struct pac_op *op)
 		return;
 	}
 	op->has_places = false;
-	pac_space_quarantine(&vol->space, op->places, op->count);
+	PAC_MUTATE("quarantine", pac_space_quarantine(&vol->space, op->places, op->count),
+		   pac_space_give_back(&vol->space, op->places, op->count));
 	pac_op_reply(vol, op, -EIO);
 }
 
@@ -129,7 +130,7 @@ void
 pac_grant_reset_done(struct pac_volume *vol, int status)
 {
 	vol->granter.reset_failed = status != 0;
-	if (status == 0) {
+	if (PAC_MUTATE("reset-must-succeed", status == 0, true)) {
 		pac_space_lift_quarantine(&vol->space);
 	} else {
 		pac_ops_fail(vol, &vol->granter.waiting, -EIO);

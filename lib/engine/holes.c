@@ -78,7 +78,8 @@ pac_holes_bridge(struct pac_volume *vol)
 	struct pac_hash expected = vol->anchored.sealed.chain;
 	bool linked = true;
 
-	if (!vol->opts.accept_rollback && vol->opts.adopt == PAC_ADOPT_NONE) {
+	if (PAC_MUTATE("hole-needs-consent", !vol->opts.accept_rollback, false) &&
+	    vol->opts.adopt == PAC_ADOPT_NONE) {
 		struct pac_bad_sector bad = pac_replay_sector(vol, replay->chained);
 
 		pac_sector_refuse(
@@ -90,7 +91,8 @@ pac_holes_bridge(struct pac_volume *vol)
 	for (uint32_t index = sealed; index-- > replay->chained;) {
 		const struct pac_record *record = &replay->records[index];
 
-		linked = record_is_genuine(vol, index) &&
+		linked = PAC_MUTATE("hole-keeps-later-records", record_is_genuine(vol, index),
+				    false) &&
 			 (!linked || pac_hash_equal(&record->mac, &expected));
 		if (linked) {
 			expected = record->previous;

@@ -125,7 +125,7 @@ wipe_begin(struct pac_volume *vol, struct pac_job *job)
 	uint64_t first = vol->layout.first_place, left = 0;
 	struct pac_op *op = &job->op;
 
-	pac_grant_recall_all(vol);
+	PAC_OMIT("wipe-recalls", pac_grant_recall_all(vol));
 	op->count = pac_space_lend_group(&vol->space, first + job->chunk, op->places);
 	op->has_places = true;
 	for (uint32_t i = 0; i < op->count; i++) {
@@ -150,7 +150,10 @@ places_tick_off(struct pac_volume *vol, const struct pac_job *job, uint64_t mask
 static void
 wipe_write(struct pac_volume *vol, struct pac_job *job)
 {
-	uint64_t stale = vol->host.mirrored[PAC_DEV_DATA] ? job->transferred : job->transfer_failed;
+	uint64_t stale =
+		PAC_MUTATE("wipe-blank-on-mirror", vol->host.mirrored[PAC_DEV_DATA], false) ?
+			job->transferred :
+			job->transfer_failed;
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, job->transferred) {
@@ -263,7 +266,8 @@ block_pass(struct pac_volume *vol, struct pac_job *job, uint32_t i, void *plain)
 	int rc = pac_cipher_decrypt(cipher, &op->entries[i], op->block + i, block_data(job, i),
 				    &dst);
 
-	if (rc != 0 || job->task->sweep->kind == PAC_SWEEP_VERIFY) {
+	if (PAC_MUTATE("rewrite-verifies", rc != 0, false) ||
+	    job->task->sweep->kind == PAC_SWEEP_VERIFY) {
 		return rc;
 	}
 	op->entries[i].place = op->places[i];
@@ -327,10 +331,12 @@ suspects_judge(struct pac_volume *vol, struct pac_job *job)
 		return;
 	}
 	PAC_FOREACH_BIT(i, entries_sift(job, job->suspects)) {
-		if (memcmp(&op->entries[i], &job->suspect_entries[i], sizeof(op->entries[i])) ==
-		    0) {
+		if (PAC_MUTATE("scrub-rechecks",
+			       memcmp(&op->entries[i], &job->suspect_entries[i],
+				      sizeof(op->entries[i])) == 0,
+			       true)) {
 			pac_report_violation(vol, op->block + i, 1, false, op->entries[i].place);
-			blocks_give_up(job, 1ULL << i);
+			PAC_OMIT("scrub-lists", blocks_give_up(job, 1ULL << i));
 		}
 	}
 	todo_drop(job, job->suspects);
@@ -346,7 +352,7 @@ blocks_written(struct pac_volume *vol, struct pac_job *job)
 		places_tick_off(vol, job, job->transferred & ~job->transfer_failed);
 		job->todo = 0;
 	}
-	if (job->transfer_failed != 0) {
+	if (PAC_MUTATE("rewrite-names-data", job->transfer_failed != 0, false)) {
 		job->op.writing = true;
 		job->op.msg.status = -EIO;
 		job_post(vol, job, PAC_JOB_COMMIT, PAC_MSG_ABANDON);
@@ -373,7 +379,8 @@ op_answered(struct pac_volume *vol, struct pac_job *job)
 		job->task->halted |= job->task->failed;
 		job->state = PAC_JOB_TURN;
 	} else if (job->state == PAC_JOB_PLACES) {
-		job_post(vol, job, PAC_JOB_RESERVE, PAC_MSG_RESERVE);
+		PAC_MUTATE("rewrite-reserves", job_post(vol, job, PAC_JOB_RESERVE, PAC_MSG_RESERVE),
+			   job_look_up(vol, job, PAC_JOB_LOOKUP, piece));
 	} else {
 		job->task->progress.rewritten_blocks += job->op.count;
 		todo_drop(job, piece);
@@ -387,7 +394,9 @@ lookup_answered(struct pac_volume *vol, struct pac_job *job)
 	uint64_t piece = pac_mask(0, job->op.count);
 
 	/* A leaf that could not be read during an outage is not known to be bad. */
-	if (job->op.msg.status == -EAGAIN || (job->op.msg.status == -EIO && vol->outage.on)) {
+	if (job->op.msg.status == -EAGAIN ||
+	    (job->op.msg.status == -EIO &&
+	     PAC_MUTATE("outage-spares-job", vol->outage.on, false))) {
 		op_release(vol, job);
 	} else if (job->state == PAC_JOB_SURVEY) {
 		chunk_surveyed(vol, job);

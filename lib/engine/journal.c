@@ -75,7 +75,9 @@ group_open(struct pac_volume *vol, bool carries)
 	uint32_t reserve = carries ? 0 : pac_parking_reserve(&vol->layout);
 
 	/* A block of the ring is free once a checkpoint in the anchor covers its record. */
-	if (seq - vol->anchored.checkpoint.cut.seq > vol->layout.journal_blocks - reserve ||
+	if (seq - PAC_MUTATE("ring-after-checkpoint", vol->anchored.checkpoint.cut.seq,
+			     vol->anchored.sealed.seq) >
+		    vol->layout.journal_blocks - reserve ||
 	    seq - PAC_MIN(journal->written, journal->published.position.seq) > journal->window) {
 		return false;
 	}
@@ -163,7 +165,9 @@ records_written(struct pac_disk_io *io, int status)
 		first[i].written = true;
 	}
 	while (journal->written < journal->submitted &&
-	       group_of(journal, journal->written + 1)->written) {
+	       group_of(journal,
+			PAC_MUTATE("records-in-order", journal->written + 1, journal->submitted))
+		       ->written) {
 		journal->written++;
 	}
 }
@@ -198,17 +202,21 @@ pac_journal_publish(struct pac_volume *vol, const struct pac_record *record)
 
 		pac_pending_put(&vol->pending, change->block, change->count,
 				zero ? NULL : change->entries, record->seq,
-				vol->sealer.target.position.seq, &old);
+				PAC_MUTATE("running-seal-claims", vol->sealer.target.position.seq,
+					   vol->anchored.sealed.seq),
+				&old);
 		for (uint32_t i = 0; i < old.count; i++) {
 			/* No seal will ever hold an unclaimed entry, since each later one covers
 			 * this record. */
 			uint64_t free_at = early && old.unclaimed >> i & 1 ? 0 : record->seq;
 
 			if (free_at == 0 && vol->space.started) {
-				pac_flush_note_freed(&vol->disk.flusher, old.places[i]);
+				PAC_OMIT("reset-skips-freed",
+					 pac_flush_note_freed(&vol->disk.flusher, old.places[i]));
 			}
-			pac_space_replace(&vol->space, old.places[i], free_at,
-					  zero && vol->opts.discard_passdown);
+			PAC_OMIT("override-frees",
+				 pac_space_replace(&vol->space, old.places[i], free_at,
+						   zero && vol->opts.discard_passdown));
 		}
 		pac_checkpoint_touch(&vol->checkpointer, change);
 	}
@@ -245,7 +253,8 @@ static bool
 root_lags(const struct pac_volume *vol)
 {
 	return vol->opts.update_mode == PAC_UPDATE_SYNC && pac_pending_count(&vol->pending) > 0 &&
-	       pac_volume_updates(vol) && vol->checkpointer.state != PAC_CHECKPOINT_CARRY;
+	       PAC_MUTATE("sync-spares-stuck-tree", pac_volume_updates(vol), true) &&
+	       vol->checkpointer.state != PAC_CHECKPOINT_CARRY;
 }
 
 static bool
@@ -259,7 +268,7 @@ ops_answer(struct pac_volume *vol)
 	       msg->seq <= journal->published.position.seq) {
 		STAILQ_REMOVE_HEAD(&journal->waiting, link);
 		if (msg->status == 0 && msg->channel != NULL && !pac_op_of(msg)->durable) {
-			pac_owner_witness(&vol->owner, msg->seq);
+			PAC_OMIT("witness-writes", pac_owner_witness(&vol->owner, msg->seq));
 		}
 		pac_op_reply(vol, pac_op_of(msg), msg->status);
 		progress = true;
@@ -273,8 +282,9 @@ pac_journal_poll(struct pac_volume *vol)
 	struct pac_journal *journal = &vol->journal;
 	bool write_back = vol->opts.write_mode == PAC_WRITE_BACK, progress = false;
 
-	if (!pac_volume_writes(vol) || vol->lease.lapsed || vol->outage.overdue) {
-		journal->forsaken = pac_journal_last(journal);
+	if (!pac_volume_writes(vol) || vol->lease.lapsed ||
+	    PAC_MUTATE("outage-fails-writes", vol->outage.overdue, false)) {
+		PAC_OMIT("zero-after-failed", journal->forsaken = pac_journal_last(journal));
 		return pac_ops_fail(vol, &journal->waiting, -EIO);
 	}
 
@@ -282,18 +292,22 @@ pac_journal_poll(struct pac_volume *vol)
 		group_close(vol);
 	}
 	while (journal->submitted < journal->closed.seq && journal->in_flight < DEPTH &&
-	       !pac_erase_holds(&vol->reencryption.wiper, PAC_WIPE_JOURNALS)) {
+	       !PAC_MUTATE("erase-holds-journal",
+			   pac_erase_holds(&vol->reencryption.wiper, PAC_WIPE_JOURNALS), false)) {
 		records_submit(vol);
 		progress = true;
 	}
 
 	/* The tree may be waiting for the anchor, and the journal has the writes already. */
-	if (root_lags(vol) && !vol->swap.overdue) {
+	if (PAC_MUTATE("sync-keeps-waiting", root_lags(vol), false) &&
+	    PAC_MUTATE("sync-spares-overdue", !vol->swap.overdue, true)) {
 		return progress;
 	}
 	progress |= ops_answer(vol);
-	progress |= groups_publish(vol, write_back ? journal->closed.seq : journal->written);
-	if (!root_lags(vol)) {
+	progress |= groups_publish(vol, PAC_MUTATE("publish-after-record", write_back, true) ?
+						journal->closed.seq :
+						journal->written);
+	if (PAC_MUTATE("sync-waits", !root_lags(vol), true)) {
 		progress |= ops_answer(vol);
 	}
 	return progress;

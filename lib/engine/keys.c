@@ -127,7 +127,8 @@ pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header)
 bool
 pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_number)
 {
-	return header->version < 2 || key_number < header->secret_from;
+	return header->version < 2 ||
+	       PAC_MUTATE("secret-replaced", key_number < header->secret_from, true);
 }
 
 int
@@ -236,7 +237,7 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 	uint64_t low;
 	uint32_t high;
 
-	entry->generation = generation_of(keys, count);
+	entry->generation = generation_of(keys, PAC_MUTATE("key-generations", count, 0));
 	key = cipher_key(cipher, entry->generation);
 	if (key == NULL) {
 		return -ENOMEM;
@@ -251,6 +252,7 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 	if (keys->cipher == PAC_CIPHER_NONE) {
 		/* The tag is of the copy, since the client may change its memory meanwhile. */
 		pac_iov_gather(src, dst, PAC_BLOCK_SIZE);
+		PAC_INJECT("mac-nonces", entry->nonce[0] &= ~1);
 		pac_gcm_mac(key, entry->nonce, &aad, sizeof(aad), dst, PAC_BLOCK_SIZE, entry->tag);
 	} else {
 		pac_gcm_encrypt(key, entry->nonce, &aad, sizeof(aad), src, dst, PAC_BLOCK_SIZE,
@@ -274,10 +276,10 @@ pac_cipher_decrypt(struct pac_cipher *cipher, const struct pac_entry *entry, uin
 	if (cipher->keys->cipher == PAC_CIPHER_NONE) {
 		pac_gcm_mac(key, entry->nonce, &aad, sizeof(aad), src, PAC_BLOCK_SIZE, tag);
 		pac_iov_scatter(dst, src, PAC_BLOCK_SIZE);
-		good = pac_gcm_tags_equal(tag, entry->tag);
+		good = PAC_MUTATE("verify-mac", pac_gcm_tags_equal(tag, entry->tag), true);
 	} else {
 		good = pac_gcm_decrypt(key, entry->nonce, &aad, sizeof(aad), src, dst,
 				       PAC_BLOCK_SIZE, entry->tag);
 	}
-	return good ? 0 : -EBADMSG;
+	return PAC_MUTATE("verify-data", good, true) ? 0 : -EBADMSG;
 }

@@ -94,7 +94,7 @@ sample_arrived(struct pac_volume *vol, void *arg, uint64_t i, const void *buf)
 	}
 	rc = pac_cipher_verify(vol->opening->replay.cipher, &proof->entries[i], proof->blocks[i],
 			       memcpy(copy, buf, sizeof(copy)));
-	proof->proven |= rc == 0;
+	PAC_OMIT("label-needs-no-operator", proof->proven |= rc == 0);
 	if (rc != 0 && rc != -EBADMSG) {
 		pac_volume_stop_no_memory(vol);
 	}

@@ -141,7 +141,7 @@ pac_layout_journals_size(const struct pac_layout *layout)
 	for (uint32_t region = 0; region < layout->region_count; region++) {
 		size += layout->regions[region].journal_blocks;
 	}
-	return size;
+	return PAC_MUTATE("erase-old-journals", size, layout->regions[0].journal_blocks);
 }
 
 uint64_t

@@ -10,7 +10,8 @@
 bool
 pac_lease_defer(struct pac_volume *vol, struct pac_op *op)
 {
-	if (op->msg.channel == NULL || vol->lease.lapsed || vol->state == PAC_STATE_FENCED) {
+	if (PAC_MUTATE("lease-defers-ops", op->msg.channel == NULL, true) || vol->lease.lapsed ||
+	    vol->state == PAC_STATE_FENCED) {
 		return false;
 	}
 	STAILQ_INSERT_TAIL(&vol->lease.deferred, &op->msg, link);
@@ -43,7 +44,7 @@ wait_goes_on(struct pac_volume *vol)
 	if (lease->lapsed || vol->swap.overdue || vol->state == PAC_STATE_FENCED) {
 		return false;
 	}
-	if (!lease->awaited) {
+	if (PAC_MUTATE("lease-wait-ends", !lease->awaited, true)) {
 		lease->patience = pac_patience_begin(vol->now, longest_ms * PAC_NS_PER_MS);
 	}
 	pac_patience_look(&lease->patience, vol->now, 0);
@@ -57,7 +58,8 @@ pac_lease_poll(struct pac_volume *vol)
 	uint64_t end = lease->end != NULL ? pac_load(lease->end) : PAC_NEVER;
 	bool was_lapsed = lease->lapsed, over = pac_volume_is_due(vol, end);
 
-	lease->awaited = over && end != PAC_LEASE_LOST && wait_goes_on(vol);
+	lease->awaited = over && end != PAC_LEASE_LOST &&
+			 PAC_MUTATE("lease-is-awaited", wait_goes_on(vol), false);
 	if (lease->awaited) {
 		pac_volume_wake_at(vol, vol->now + LOOK_AGAIN_NS);
 		return false;

@@ -199,7 +199,8 @@ page_reject(struct pac_volume *vol, struct pac_frame *frame)
 		page_read(vol, frame);
 		return;
 	}
-	if (vol->tree.loader.searches || pac_map_has_lost(slots, frame->page)) {
+	if (vol->tree.loader.searches ||
+	    PAC_MUTATE("remap-finds-slots", pac_map_has_lost(slots, frame->page), false)) {
 		pac_map_toggle(slots, frame->page);
 		frame->in_other_slot = !frame->in_other_slot;
 	}
@@ -209,7 +210,7 @@ page_reject(struct pac_volume *vol, struct pac_frame *frame)
 		/* The page may be another owner's. If the lease comes back, it is read again. */
 		vol->stats.io_errors++;
 		pac_cache_settle(&vol->tree.cache, frame, -EIO);
-	} else if (frame->level > 0) {
+	} else if (PAC_MUTATE("branches-are-rebuilt", frame->level > 0, false)) {
 		pac_rebuild_start(vol, frame, branch_rebuilt);
 	} else {
 		page_fail(vol, frame);
@@ -236,7 +237,9 @@ page_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 		return;
 	}
 	pac_store_words(page, buf, PAC_BLOCK_SIZE);
-	if (pac_frame_is_zero(vol, frame) || !pac_frame_decode(vol, frame)) {
+	if (pac_frame_is_zero(vol, frame) ||
+	    PAC_MUTATE("malformed-is-refused", !pac_frame_decode(vol, frame),
+		       (pac_frame_decode(vol, frame), false))) {
 		page_reject(vol, frame);
 		return;
 	}
@@ -301,8 +304,10 @@ pac_load_verify(struct pac_volume *vol)
 		}
 		pac_volume_hash(vol, jobs, count);
 		for (uint32_t i = 0; i < count; i++) {
-			if (pac_page_verify(&jobs[i], pac_frame_hash(vol, frames[i]),
-					    &vol->layout)) {
+			if (PAC_MUTATE("verify-pages",
+				       pac_page_verify(&jobs[i], pac_frame_hash(vol, frames[i]),
+						       &vol->layout),
+				       true)) {
 				pac_cache_settle(&vol->tree.cache, frames[i], 0);
 				outline_check(vol, frames[i], &loader->outlines[first + i]);
 			} else {

@@ -18,7 +18,8 @@ pac_lookup(const struct pac_volume *vol, uint64_t block, uint64_t want, struct p
 	/* A pending entry goes only after its leaf holds it, so this order overlooks none. */
 	uint64_t rest = pac_pending_read(&vol->pending, block, want, entries, &missing);
 
-	if (rest != 0 && pac_load(&vol->parking.table.occupied)) {
+	if (PAC_MUTATE("parked-are-found", rest != 0, false) &&
+	    pac_load(&vol->parking.table.occupied)) {
 		uint64_t unknown;
 
 		rest = pac_pending_read(&vol->parking.table, block, rest, entries, &unknown);
@@ -77,7 +78,8 @@ leaves_prefetch(struct pac_volume *vol, uint64_t first)
 	for (uint64_t leaf = first; leaf < first + prefetch_leaves(vol); leaf++) {
 		uint32_t i = leaf % PAC_PREFETCH_LEAVES;
 
-		if (!(vol->prefetching >> i & 1) && leaf_needs_fetch(vol, leaf)) {
+		if (PAC_MUTATE("prefetch-slot-once", !(vol->prefetching >> i & 1), true) &&
+		    leaf_needs_fetch(vol, leaf)) {
 			vol->prefetching |= 1ULL << i;
 			vol->prefetches[i] =
 				(struct pac_fetch){ .leaf = leaf, .done = leaf_prefetched };
@@ -134,7 +136,10 @@ pac_lookup_serve(struct pac_volume *vol, struct pac_op *op)
 			op->epoch = pac_flush_epoch(&vol->disk.flusher);
 			break;
 		}
-		if (memcmp(&op->entries[i], &op->suspect_entry, sizeof(op->suspect_entry)) == 0) {
+		if (PAC_MUTATE("entry-unchanged",
+			       memcmp(&op->entries[i], &op->suspect_entry,
+				      sizeof(op->suspect_entry)) == 0,
+			       true)) {
 			pac_op_reply(vol, op,
 				     pac_report_violation(vol, op->block + i, 1, false,
 							  op->entries[i].place));
@@ -154,7 +159,7 @@ pac_lookup_next_leaf(const struct pac_volume *vol, uint64_t leaf, uint64_t limit
 	for (int generation = 0; generation < 2; generation++) {
 		uint64_t pending = pac_bitset_next(&vol->pending.leaves[generation], leaf);
 
-		limit = PAC_MIN(limit, pending);
+		PAC_OMIT("discard-sees-pending", limit = PAC_MIN(limit, pending));
 	}
 	limit = PAC_MIN(limit, pac_parking_next(&vol->parking, leaf));
 	return pac_map_next(&vol->maps[PAC_MAP_LEAVES], leaf, limit);
@@ -182,10 +187,11 @@ pac_lookups_have_ended(struct pac_volume *vol)
 	struct pac_channel *ch = __atomic_load_n(&vol->shared.channels, __ATOMIC_SEQ_CST);
 
 	for (; ch != NULL; ch = ch->next) {
-		if (__atomic_load_n(&ch->looking, __ATOMIC_SEQ_CST)) {
+		if (PAC_MUTATE("resize-waits-for-readers",
+			       __atomic_load_n(&ch->looking, __ATOMIC_SEQ_CST), false)) {
 			pac_volume_wake_at(vol, vol->now + LOOK_AGAIN_NS);
 			return false;
 		}
 	}
-	return vol->tree.walking == 0;
+	return PAC_MUTATE("resize-waits-for-walks", vol->tree.walking == 0, true);
 }

@@ -120,7 +120,7 @@ channel_left(struct pac_volume *vol, struct pac_channel *ch)
 		}
 		before->next = ch->next;
 	}
-	pac_grant_recall(vol, ch);
+	PAC_OMIT("close-returns-places", pac_grant_recall(vol, ch));
 	vol->stats.cache_hits += ch->cache_hits;
 	pac_channel_free(ch);
 }

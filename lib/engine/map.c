@@ -65,7 +65,8 @@ page_ref(struct pac_map *map, uint64_t page)
 static bool
 family_is_blank(struct pac_map *map, const struct page_ref *ref)
 {
-	return pac_hash_is_zero(page_ref(map, ref->parent).hash) &&
+	return PAC_MUTATE("search-sees-stored-pages",
+			  pac_hash_is_zero(page_ref(map, ref->parent).hash), ref->level == 0) &&
 	       !pac_bitset_has(&map->dirty, ref->parent);
 }
 
@@ -115,7 +116,10 @@ page_loaded(struct pac_volume *vol, void *arg, uint64_t page, const void *buf)
 		pac_bitset_add(&map->unreadable, page);
 	} else {
 		memcpy(&map->pages[page], buf, PAC_BLOCK_SIZE);
-		if (pac_map_verify(vol, map, page, &map->pages[page], page_ref(map, page).hash)) {
+		if (PAC_MUTATE("verify-maps",
+			       pac_map_verify(vol, map, page, &map->pages[page],
+					      page_ref(map, page).hash),
+			       true)) {
 			return;
 		}
 	}
@@ -193,7 +197,7 @@ batch_save(struct pac_volume *vol, struct pac_map *map, uint64_t page)
 			*ref.slots &= ~ref.slot_bit;
 			continue;
 		}
-		*ref.slots ^= ref.slot_bit;
+		PAC_OMIT("maps-to-spare-slots", *ref.slots ^= ref.slot_bit);
 		jobs[count++] = page_job(map, page, &ref);
 		map->in_flight++;
 		pac_disk_write(vol, vol->layout.meta, page_block(map, page, &ref),
@@ -215,7 +219,7 @@ pac_map_save(struct pac_volume *vol, struct pac_map *map, struct pac_checkpoint 
 		batch_save(vol, map, page);
 		return PAC_STEP_AGAIN;
 	}
-	if (map->in_flight > 0) {
+	if (PAC_MUTATE("wait-for-maps", map->in_flight > 0, false)) {
 		return PAC_STEP_WAIT;
 	}
 	checkpoint->map_roots[map->id] = map->root;
@@ -238,7 +242,7 @@ pac_map_enlarge(struct pac_map *map, struct pac_map *larger)
 		*ref.hash = map->root;
 		*ref.slots = map->root_slot;
 		if (shape->height > old->height) {
-			pac_bitset_add(&larger->dirty, ref.parent);
+			PAC_OMIT("grow-roots-maps", pac_bitset_add(&larger->dirty, ref.parent));
 		}
 	}
 	/* The pages above the bits get higher numbers. A parent moves before its children. */
@@ -262,7 +266,7 @@ pac_map_next_page(const struct pac_map *map, uint64_t page, uint64_t end)
 {
 	uint64_t dirty = pac_bitset_next(&map->dirty, page);
 
-	end = PAC_MIN(end, dirty);
+	PAC_OMIT("search-sees-dirty-pages", end = PAC_MIN(end, dirty));
 	while (page < end) {
 		struct page_ref ref = page_ref((struct pac_map *)map, page);
 

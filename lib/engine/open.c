@@ -140,7 +140,7 @@ ownership_take(struct pac_volume *vol)
 	next.counter += vol->opts.adopt != PAC_ADOPT_NONE ? UNSEEN_SEALS : 0;
 	/* A crash leaves nonces that no seal has counted. */
 	vol->shared.nonces = next.nonces + 4ULL * vol->opts.limits.unsealed_blocks;
-	pac_owner_claim(vol, &next);
+	PAC_OMIT("owner-before-writes", pac_owner_claim(vol, &next));
 }
 
 /* A new epoch, even after a clean close, so that no record outside the chain can ever join it. */
@@ -148,7 +148,8 @@ static void
 commit_begin(struct pac_volume *vol)
 {
 	pac_checkpoint_begin(vol);
-	pac_random(vol, &vol->checkpointer.next.cut.chain, sizeof(struct pac_hash));
+	PAC_OMIT("new-epoch",
+		 pac_random(vol, &vol->checkpointer.next.cut.chain, sizeof(struct pac_hash)));
 }
 
 /* A slice of finding the free places, which for a large and full volume takes a second or more. */
@@ -209,7 +210,8 @@ late_parking_stop(struct pac_volume *vol)
 bool
 pac_open_can_serve(const struct pac_volume *vol)
 {
-	return vol->phase == PAC_PHASE_OPEN && vol->opening->state >= PAC_OPEN_COMMIT &&
+	return vol->phase == PAC_PHASE_OPEN &&
+	       PAC_MUTATE("full-base-opens", vol->opening->state >= PAC_OPEN_COMMIT, false) &&
 	       vol->stats.seals > 0 && pac_volume_writes(vol) && checkpoint_can_wait(vol);
 }
 
@@ -218,7 +220,9 @@ static bool
 space_start_early(struct pac_volume *vol)
 {
 	if (vol->space.started || vol->stats.seals == 0 || vol->state != PAC_STATE_OPENING ||
-	    vol->checkpointer.state == PAC_CHECKPOINT_DRAIN || vol->parking.leaves > 0) {
+	    PAC_MUTATE("full-base-frees-late", vol->checkpointer.state == PAC_CHECKPOINT_DRAIN,
+		       false) ||
+	    vol->parking.leaves > 0) {
 		return false;
 	}
 	if (!space_survey(vol)) {
@@ -254,7 +258,7 @@ online_go(struct pac_volume *vol)
 	vol->state = PAC_STATE_ONLINE;
 	pac_journal_restart(&vol->journal, &vol->anchored.sealed);
 	space_start(vol);
-	pac_parking_withhold_places(vol);
+	PAC_OMIT("parked-keep-places", pac_parking_withhold_places(vol));
 	pac_reencrypt_resume(vol);
 }
 
@@ -275,7 +279,8 @@ pac_open_finish_late(struct pac_volume *vol)
 	if (space_start_early(vol)) {
 		return true;
 	}
-	if (vol->stats.checkpoints == 0 || !vol->space.started) {
+	if (PAC_MUTATE("full-base-new-epoch", vol->stats.checkpoints == 0, false) ||
+	    !vol->space.started) {
 		return false;
 	}
 	online_go(vol);
@@ -339,7 +344,7 @@ long_step(struct pac_volume *vol)
 	case PAC_OPEN_WRITE_BACK:
 		return pac_tail_write_back(vol);
 	case PAC_OPEN_CONFIRM:
-		return pac_remap_confirm(vol);
+		return PAC_MUTATE("remap-confirms-slots", pac_remap_confirm(vol), PAC_STEP_DONE);
 	case PAC_OPEN_REPAIR:
 		return pac_repair_step(vol);
 	case PAC_OPEN_REPLAY:
@@ -376,7 +381,7 @@ state_advance(struct pac_volume *vol)
 	opening->pass = 0;
 	switch (opening->state++) {
 	case PAC_OPEN_START:
-		pac_volume_fence_strays(vol);
+		PAC_OMIT("reopen-fences-strays", pac_volume_fence_strays(vol));
 		pac_swap_load(vol);
 		break;
 	case PAC_OPEN_ANCHOR:
@@ -390,7 +395,7 @@ state_advance(struct pac_volume *vol)
 		pac_destroy_resume(vol, opening->headers, &opening->label);
 		pac_front_check_remains_were_read(vol);
 		if (!vol->opts.force && pac_volume_writes(vol)) {
-			pac_front_verify_remains(vol);
+			PAC_OMIT("destroy-verified", pac_front_verify_remains(vol));
 		}
 		break;
 	case PAC_OPEN_REMAINS_FENCE:
@@ -427,16 +432,18 @@ state_advance(struct pac_volume *vol)
 		break;
 	case PAC_OPEN_PROBE_FLUSH:
 	case PAC_OPEN_MEND_FLUSH:
+		PAC_INJECT("adopt-flushes",
+			   if (opening->state - 1 == PAC_OPEN_PROBE_FLUSH) return );
 		pac_flush(vol);
 		break;
 	case PAC_OPEN_CLAIM:
 		ownership_take(vol);
 		break;
 	case PAC_OPEN_MEND_FIRST:
-		pac_front_mend(vol, 0);
+		PAC_OMIT("open-mends-header", pac_front_mend(vol, 0));
 		break;
 	case PAC_OPEN_MEND_SECOND:
-		pac_front_mend(vol, 1);
+		PAC_OMIT("mend-both-headers", pac_front_mend(vol, 1));
 		break;
 	case PAC_OPEN_REPLAY:
 		if (vol->opts.inspect) {

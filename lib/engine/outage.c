@@ -144,8 +144,9 @@ static void
 op_retry(struct pac_volume *vol, struct pac_op *op)
 {
 	if (op->writing) {
-		op->has_places = false;
-		pac_space_quarantine(&vol->space, op->places, op->count);
+		PAC_OMIT("outage-fresh-places", op->has_places = false);
+		PAC_OMIT("outage-fresh-places",
+			 pac_space_quarantine(&vol->space, op->places, op->count));
 		pac_op_release(vol, op);
 		op->msg.type = PAC_MSG_PLACES;
 	} else {
@@ -177,7 +178,8 @@ waiters_release(struct pac_volume *vol, struct pac_probe *probe, bool was_down)
 	while ((msg = pac_msg_pop(&probe->ops)) != NULL) {
 		struct pac_op *op = pac_op_of(msg);
 
-		op->strikes = was_down ? 0 : op->strikes + 1;
+		op->strikes = PAC_MUTATE("outage-client-waits", was_down ? 0 : op->strikes + 1,
+					 OP_STRIKES);
 		if (op->strikes == OP_STRIKES) {
 			if (!op->writing) {
 				pac_sector_unreadable(vol, op->failed_run);
@@ -247,10 +249,10 @@ probe_done(struct pac_disk_io *io, int status)
 	}
 	probe->busy = probe->wanted = false;
 	probe->tried = 0;
-	probe->down = status != 0;
+	probe->down = PAC_MUTATE("outage-is-no-sector", status != 0, false);
 	vol->disk.outage = a_base_is_mute(&vol->outage);
 	/* A base that is away may lose its cache, at any time until it is back. */
-	if (probe->down != was_down) {
+	if (PAC_MUTATE("outage-is-a-reset", probe->down != was_down, false)) {
 		pac_volume_base_reset(vol);
 	}
 	if (probe->down) {
@@ -300,6 +302,11 @@ pac_outage_hold_op(struct pac_volume *vol, struct pac_op *op)
 	struct pac_probe *probe =
 		&vol->outage.probes[op->writing ? PAC_PROBE_DATA_WRITE : PAC_PROBE_DATA_READ];
 
+	PAC_INJECT(
+		"quarantine-past-reset", if (op->writing && vol->disk.resetting) {
+			op_retry(vol, op);
+			return;
+		});
 	STAILQ_INSERT_TAIL(&probe->ops, &op->msg, link);
 }
 
@@ -344,7 +351,7 @@ waiters_fail(struct pac_volume *vol, struct pac_probe *probe, bool for_good)
 	probe->wanted = false;
 	STAILQ_CONCAT(&ios, &probe->ios);
 	while ((io = pac_disk_pop(&ios)) != NULL) {
-		if (io->patient && !for_good) {
+		if (PAC_MUTATE("outage-is-no-loss", io->patient, false) && !for_good) {
 			STAILQ_INSERT_TAIL(&probe->ios, io, link);
 		} else {
 			io_fail(io, true);
@@ -366,7 +373,8 @@ probe_poll(struct pac_volume *vol, struct pac_probe *probe)
 		return ops_fail(vol, probe);
 	}
 	if (probe->down) {
-		return (vol->outage.overdue || vol->outage.given_up) &&
+		return (PAC_MUTATE("outage-fails-ops", vol->outage.overdue, false) ||
+			vol->outage.given_up) &&
 		       waiters_fail(vol, probe, vol->outage.given_up);
 	}
 	if (probe->busy || !probe_has_waiters(probe)) {
@@ -394,7 +402,7 @@ round_begin(struct pac_volume *vol)
 
 	for (enum pac_dev dev = 0; dev < PAC_DEVS; dev++) {
 		if (outage->reset_owed[dev]) {
-			pac_disk_reset(vol, dev);
+			PAC_OMIT("outage-repeats-reset", pac_disk_reset(vol, dev));
 		}
 	}
 	if (!STAILQ_EMPTY(&outage->paused) &&
@@ -430,7 +438,8 @@ clock_advance(struct pac_volume *vol)
 	if (outage->hurried != wait_is_hurried(vol)) {
 		wait_begin(vol);
 	}
-	pac_patience_look(&outage->patience, PAC_MAX(vol->now, outage->patience.looked), 0);
+	pac_patience_look(&outage->patience, PAC_MAX(vol->now, outage->patience.looked),
+			  PAC_MUTATE("outage-skips-pause", 0, PAC_NEVER / 2));
 	if (outage->patience.left > 0) {
 		pac_volume_wake_at(vol, pac_patience_next(&outage->patience));
 	}
@@ -449,10 +458,12 @@ patience_ends(struct pac_volume *vol)
 {
 	struct pac_outage *outage = &vol->outage;
 
-	if (outage->patience.left > 0) {
+	if (PAC_MUTATE("outage-write-waits", outage->patience.left > 0, false)) {
 		return false;
 	}
-	if (outage->hurried && (a_base_is_mute(outage) || !pac_open_can_serve(vol))) {
+	if (PAC_MUTATE("outage-ends-close", outage->hurried,
+		       outage->hurried && vol->phase == PAC_PHASE_OPEN) &&
+	    (a_base_is_mute(outage) || !pac_open_can_serve(vol))) {
 		outage->given_up = true;
 		outage->on = outage->overdue = false;
 		pac_volume_stop(vol, PAC_STATE_FAILED, PAC_E_IO,
@@ -477,7 +488,7 @@ settling_begin(struct pac_volume *vol)
 	paused_release(vol);
 	vol->outage.settling = true;
 	if (pac_volume_writes(vol) && !vol->opts.inspect) {
-		pac_volume_fence_strays(vol);
+		PAC_OMIT("outage-frees-places", pac_volume_fence_strays(vol));
 		vol->outage.flush = pac_flush(vol);
 	}
 }
@@ -488,7 +499,7 @@ outage_end(struct pac_volume *vol)
 	if (pac_volume_writes(vol)) {
 		pac_report(vol, PAC_LOG_NOTICE, "the base works again, and has lost nothing");
 	}
-	overdue_set(vol, false);
+	PAC_OMIT("outage-ends", overdue_set(vol, false));
 	vol->outage.on = false;
 }
 

@@ -117,11 +117,12 @@ last_owner_judge(struct pac_volume *vol)
 		owner->inherited = witness;
 		owner->inherited.kept_out = PAC_MIN(witness.kept_out, PAC_KEPT_OUT_ALL);
 	} else if (!found && held->home.boot != 0 && held->home.boot == owner->home.boot &&
-		   held->home.folder != owner->home.folder) {
+		   PAC_MUTATE("witness-elsewhere", held->home.folder != owner->home.folder,
+			      false)) {
 		owner->witness_lost = true;
 		owner->inherited.kept_out = PAC_KEPT_OUT_ALL;
 	} else if (held->flags & PAC_SEAL_REMOTE) {
-		owner->inherited.kept_out = PAC_KEPT_OUT_REMOTE;
+		PAC_OMIT("remote-kept-out", owner->inherited.kept_out = PAC_KEPT_OUT_REMOTE);
 	}
 	legacy_judge(owner, held);
 }
@@ -151,7 +152,8 @@ pac_volume_fence_done(struct pac_volume *vol, bool fenced, const struct pac_erro
 	vol->owner.fence = PAC_FENCE_ENDED;
 	if (err != NULL) {
 		PAC_REFUSE(vol, err->code, "%s", err->message);
-	} else if (vol->owner.foreign && !fenced && !vol->opts.base_fenced) {
+	} else if (vol->owner.foreign && PAC_MUTATE("takeover-needs-fence", !fenced, false) &&
+		   !vol->opts.base_fenced) {
 		PAC_REFUSE(vol, PAC_E_UNFENCED,
 			   "the volume's last owner, on another machine, never closed it, and this "
 			   "base cannot shut out its late writes: stop that machine or detach the "
@@ -189,7 +191,11 @@ pac_owner_claim(struct pac_volume *vol, struct pac_seal *next)
 		owner->inherited.counter = next->counter;
 	}
 	if (owner->witness == NULL && vol->host.witnesses != NULL) {
-		owner->witness = vol->host.witnesses->create(owner->id, &owner->inherited, &err);
+		owner->witness = vol->host.witnesses->create(owner->id,
+							     PAC_MUTATE("witness-inherited",
+									&owner->inherited,
+									&(struct pac_witness){ 0 }),
+							     &err);
 		if (owner->witness == NULL) {
 			PAC_REFUSE(vol, err.code, "%s", err.message);
 			return;
@@ -204,7 +210,7 @@ kept_out_set(struct pac_volume *vol, enum pac_kept_out kept_out)
 {
 	vol->owner.kept_out = kept_out;
 	if (vol->owner.witness != NULL) {
-		pac_store(&vol->owner.witness->kept_out, kept_out);
+		PAC_OMIT("witness-keeps-out", pac_store(&vol->owner.witness->kept_out, kept_out));
 	}
 	pac_store(&vol->shared.kept_out, vol->opts.offline ? PAC_KEPT_OUT_NONE : kept_out);
 }
@@ -216,7 +222,9 @@ pac_owner_recovered(struct pac_volume *vol, uint64_t position)
 	struct pac_error err;
 
 	kept_out_set(vol,
-		     position < owner->inherited.position ? PAC_KEPT_OUT_ALL : owner->kept_out);
+		     PAC_MUTATE("witness-judged", position < owner->inherited.position, false) ?
+			     PAC_KEPT_OUT_ALL :
+			     owner->kept_out);
 	pac_owner_witness(owner, PAC_MIN(position, owner->inherited.position));
 	if (vol->shared.kept_out != PAC_KEPT_OUT_NONE) {
 		pac_owner_explain(owner, &err);
@@ -264,9 +272,11 @@ pac_owner_stamp(const struct pac_volume *vol, struct pac_seal *next)
 	bool unrecorded = vol->anchored.version < 2 && vol->owner.kept_out != PAC_KEPT_OUT_NONE;
 
 	owner_sign(vol, next);
-	if (next->version >= 2 && (unrecorded || pac_load(&vol->shared.remote_seen))) {
+	if (next->version >= 2 && (PAC_MUTATE("upgrade-keeps-out", unrecorded, false) ||
+				   pac_load(&vol->shared.remote_seen))) {
 		next->flags |= PAC_SEAL_REMOTE;
-	} else if (vol->owner.kept_out == PAC_KEPT_OUT_NONE) {
+	} else if (PAC_MUTATE("remote-flag-stays", vol->owner.kept_out == PAC_KEPT_OUT_NONE,
+			      true)) {
 		next->flags &= ~PAC_SEAL_REMOTE;
 	}
 }
@@ -291,16 +301,17 @@ pac_owner_let_go(struct pac_volume *vol)
 {
 	struct pac_seal next = vol->anchored;
 
-	if (!pac_volume_has_stray_writes(vol)) {
-		next.flags &= ~PAC_SEAL_OWNED;
+	if (PAC_MUTATE("strays-keep-owner", !pac_volume_has_stray_writes(vol), true)) {
+		PAC_OMIT("close-lets-go", next.flags &= ~PAC_SEAL_OWNED);
 	}
 	if (vol->owner.kept_out == PAC_KEPT_OUT_NONE) {
-		next.flags &= ~PAC_SEAL_REMOTE;
+		PAC_OMIT("close-clears-remote", next.flags &= ~PAC_SEAL_REMOTE);
 	}
-	if (vol->owner.kept_out != PAC_KEPT_OUT_ALL) {
-		next.home = (struct pac_witness_home){};
+	if (PAC_MUTATE("witness-home-stays", vol->owner.kept_out != PAC_KEPT_OUT_ALL, true)) {
+		PAC_OMIT("witness-home-goes", next.home = (struct pac_witness_home){});
 	}
 	vol->owner.letting_go = true;
+	PAC_INJECT("close-checks-anchor", if (next.version < 2) return );
 	pac_swap_start(vol, &next);
 }
 
@@ -320,7 +331,7 @@ witness_is_needless(const struct pac_volume *vol)
 		return true;
 	}
 	return vol->owner.letting_go && pac_volume_writes(vol) &&
-	       vol->owner.kept_out == PAC_KEPT_OUT_NONE;
+	       PAC_MUTATE("witness-outlives-close", vol->owner.kept_out == PAC_KEPT_OUT_NONE, true);
 }
 
 bool
