@@ -88,7 +88,8 @@ pac_admit_wants_seal(const struct pac_volume *vol)
 {
 	return unsealed_writes(vol, vol->journal.published.entries) >=
 		       vol->opts.limits.unsealed_blocks ||
-	       (discards_are_at_limit(vol) && vol->space.unswept == 0);
+	       (PAC_MUTATE("discard-limit-seals", discards_are_at_limit(vol), false) &&
+		vol->space.unswept == 0);
 }
 
 /* Recovery has to read the data of every unsealed write. Zeroes only leave places to be freed. */
@@ -99,7 +100,7 @@ change_needs_seal(const struct pac_volume *vol, uint32_t count, const struct pac
 		return discards_are_at_limit(vol);
 	}
 	return unsealed_writes(vol, vol->journal.entries) + count >
-	       2 * vol->opts.limits.unsealed_blocks;
+	       PAC_MUTATE("unsealed-limit", 2 * vol->opts.limits.unsealed_blocks, UINT32_MAX);
 }
 
 static bool
@@ -113,7 +114,9 @@ change_append(struct pac_volume *vol, uint64_t block, uint32_t count,
 		admission->throttled = true;
 		vol->stats.throttles++;
 	}
-	if (admission->throttled || pac_volume_holds_changes(vol) || pac_seal_is_overdue(vol) ||
+	if (admission->throttled ||
+	    PAC_MUTATE("resize-holds-writes", pac_volume_holds_changes(vol), false) ||
+	    PAC_MUTATE("overdue-seal-waits", pac_seal_is_overdue(vol), false) ||
 	    change_needs_seal(vol, count, entries) ||
 	    !pac_journal_append(vol, block, count, entries)) {
 		return false;
@@ -170,10 +173,13 @@ write_admit(struct pac_volume *vol, struct pac_op *op)
 {
 	struct pac_admission *admission = &vol->admission;
 
-	if (!op->reserved && range_is_reserved(admission, op->block, op->count)) {
+	if (!op->reserved &&
+	    PAC_MUTATE("reservation", range_is_reserved(admission, op->block, op->count), false)) {
 		return VERDICT_DEFERRED;
 	}
-	if (!op->reserved && (op->msg.type == PAC_MSG_RESERVE || write_is_stale(admission, op))) {
+	if (!op->reserved &&
+	    (op->msg.type == PAC_MSG_RESERVE ||
+	     PAC_MUTATE("conditional-write", write_is_stale(admission, op), false))) {
 		/* It keeps its places, which no record names. It reads again once it can see all.
 		 */
 		op->reserved = true;
@@ -185,7 +191,8 @@ write_admit(struct pac_volume *vol, struct pac_op *op)
 	 * Re-encryption counts on there being no new entry under the previous key. And data that a
 	 * reset may have lost is best written again while the op still has it.
 	 */
-	if (op->key_number != vol->keys->number || op->resets != pac_load(&vol->shared.resets)) {
+	if (PAC_MUTATE("old-key-redone", op->key_number != vol->keys->number, false) ||
+	    PAC_MUTATE("reset-redoes-write", op->resets != pac_load(&vol->shared.resets), false)) {
 		pac_op_reply(vol, op, -EAGAIN);
 		return VERDICT_TAKEN;
 	}
@@ -238,8 +245,9 @@ zero_admit(struct pac_volume *vol, struct pac_op *op)
 		    (op->count > ZERO_PIECE_BLOCKS && !zero_skip_blank(vol, op))) {
 			return VERDICT_UNFINISHED;
 		}
-		count = PAC_MIN(op->count, ZERO_PIECE_BLOCKS);
-		if (range_is_reserved(&vol->admission, op->block, count)) {
+		count = PAC_MIN(op->count, PAC_MUTATE("small-zero-whole", ZERO_PIECE_BLOCKS, 8));
+		if (PAC_MUTATE("reservation-zeroes",
+			       range_is_reserved(&vol->admission, op->block, count), false)) {
 			return piece > 0 ? VERDICT_UNFINISHED : VERDICT_DEFERRED;
 		}
 		if (!change_append(vol, op->block, count, NULL)) {
@@ -285,7 +293,8 @@ zeroing_admit(struct pac_volume *vol)
 		STAILQ_INSERT_HEAD(&admission->zeroings, msg, link);
 	}
 	if (verdict == VERDICT_BLOCKED || verdict == VERDICT_DEFERRED) {
-		return queue_wait(vol, &admission->zeroings);
+		return PAC_MUTATE("discard-times-out", queue_wait(vol, &admission->zeroings),
+				  false);
 	}
 	admission->zeroing_next = false;
 	return true;
@@ -324,7 +333,8 @@ pac_admit_poll(struct pac_volume *vol)
 	bool progress;
 
 	if (refusal != 0) {
-		progress = pac_ops_fail(vol, &admission->zeroings, refusal);
+		progress = PAC_MUTATE("discard-is-refused",
+				      pac_ops_fail(vol, &admission->zeroings, refusal), false);
 		return pac_ops_fail(vol, &admission->queue, refusal) || progress;
 	}
 	if (admission->throttled && pac_admit_load(vol) <= admission->low) {

@@ -214,7 +214,8 @@ state_is_over(struct pac_volume *vol)
 	case PAC_AMENDER_CONSENT:
 		return vol->swap.state == PAC_SWAP_IDLE;
 	case PAC_AMENDER_PUBLISH:
-		return pac_journal_staged(&vol->journal) == 0;
+		return PAC_MUTATE("amend-empties-journal", pac_journal_staged(&vol->journal) == 0,
+				  true);
 	case PAC_AMENDER_EMPTY:
 		/* A parked leaf that heals may have started another. */
 		return !pac_checkpoint_is_ordered(vol) &&
@@ -222,11 +223,12 @@ state_is_over(struct pac_volume *vol)
 	case PAC_AMENDER_SEAL:
 		return !pac_checkpoint_is_ordered(vol);
 	case PAC_AMENDER_SWITCH:
-		return pac_lookups_have_ended(vol);
+		return PAC_MUTATE("amend-waits-for-readers", pac_lookups_have_ended(vol),
+				  vol->tree.walking == 0);
 	case PAC_AMENDER_FLUSH:
 		return pac_flush_has_ended(&vol->disk.flusher, vol->amender.flush);
 	default:
-		return !vol->amender.writing;
+		return PAC_MUTATE("amend-copy-before-seal", !vol->amender.writing, true);
 	}
 }
 
@@ -238,7 +240,8 @@ pac_amend_poll(struct pac_volume *vol)
 	if (amender->state == PAC_AMENDER_IDLE) {
 		return amendment_begin(vol);
 	}
-	if (pac_checkpoint_obstacle(vol) != NULL) {
+	if (PAC_MUTATE("amend-gives-up", pac_checkpoint_obstacle(vol) != NULL,
+		       !pac_volume_updates(vol))) {
 		return amendments_obstructed(vol, pac_checkpoint_obstacle(vol));
 	}
 	if (!state_is_over(vol)) {
@@ -256,7 +259,7 @@ pac_amend_poll(struct pac_volume *vol)
 		break;
 	case PAC_AMENDER_PUBLISH:
 		/* It is about to be the only copy, and may have gone bad since the open. */
-		copy_write(vol, 0, &vol->header);
+		PAC_OMIT("header-is-refreshed", copy_write(vol, 0, &vol->header));
 		break;
 	case PAC_AMENDER_REFRESH:
 	case PAC_AMENDER_SPARE_COPY:
@@ -274,13 +277,14 @@ pac_amend_poll(struct pac_volume *vol)
 		volume_switch(vol);
 		pac_lookups_hold(vol, false);
 		copy_write(vol, 1, &amender->header);
+		PAC_INJECT("amend-spare-copy-first", copy_write(vol, 0, &amender->header));
 		break;
 	case PAC_AMENDER_SEAL:
 		header_take(vol);
-		copy_write(vol, 0, &amender->header);
+		PAC_OMIT("amend-replaces-both", copy_write(vol, 0, &amender->header));
 		break;
 	case PAC_AMENDER_MAIN_COPY:
-		amender->flush = pac_flush(vol);
+		PAC_OMIT("amend-flushes", amender->flush = pac_flush(vol));
 		break;
 	default:
 		/* So that each marker vouches for the header, should the other one go bad. */

@@ -68,7 +68,12 @@ check_frame(const struct pac_volume *vol, const struct pac_check *check)
 {
 	struct pac_frame *frame = pac_cache_find(&vol->tree.cache, check->page);
 
-	return frame != NULL && frame->stamp == check->stamp && !frame->dirty ? frame : NULL;
+	return frame != NULL &&
+			       PAC_MUTATE("audit-sees-writes", frame->stamp == check->stamp,
+					  true) &&
+			       !frame->dirty ?
+		       frame :
+		       NULL;
 }
 
 /* An inspection cannot mend what an interrupted amendment has left, and that is no damage. */

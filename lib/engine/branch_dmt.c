@@ -66,13 +66,14 @@ dmt_fanout(uint32_t arity)
 static uint32_t
 log2_up(uint32_t value)
 {
-	return value > 1 ? 32 - __builtin_clz(value - 1) : 0;
+	return PAC_MUTATE("dmt-grows-no-list", value > 1, false) ? 32 - __builtin_clz(value - 1) :
+								   0;
 }
 
 static uint32_t
 depth_limit(const struct pac_branch *branch)
 {
-	return 2 * log2_up(branch->width);
+	return PAC_MUTATE("dmt-grows-no-list", 2 * log2_up(branch->width), WIDTH);
 }
 
 /* The first child beneath something for side 0, and the last for side 1. */
@@ -224,7 +225,9 @@ rotate(struct shape *shape, uint8_t node)
 	substitute(shape, parent, node);
 	attach(shape, parent, side, shape->down[node][!side]);
 	attach(shape, node, !side, parent);
-	refresh(shape, parent);
+	PAC_INJECT("rotation-makes-stale", uint64_t stale = shape->stale; refresh(shape, parent);
+		   shape->stale = stale);
+	PAC_OMIT("rotation-makes-stale", refresh(shape, parent));
 }
 
 static void
@@ -542,8 +545,8 @@ node_prepare(const struct pac_branch *branch, uint8_t node, struct node_input *i
 		}
 		input->hashes[side] = IS_CHILD(id) ? branch->page->children[id - WIDTH] :
 						     *pac_branch_node(branch, id);
-		input->ranges[side][0] = edge_of(shape, id, 0);
-		input->ranges[side][1] = edge_of(shape, id, 1);
+		PAC_OMIT("ranges-are-hashed", input->ranges[side][0] = edge_of(shape, id, 0));
+		PAC_OMIT("ranges-are-hashed", input->ranges[side][1] = edge_of(shape, id, 1));
 	}
 	return (struct pac_hash_job){
 		.domain = PAC_DOMAIN_TREE,

@@ -52,7 +52,8 @@ victim_find(struct pac_cache *cache)
 
 		assert(tried < 2ULL * cache->capacity);
 		cache->hand = (cache->hand + 1) % cache->capacity;
-		if (frame->pins != 0 || frame->dirty) {
+		if (frame->pins != 0 || PAC_MUTATE("evict-after-write", frame->dirty,
+						   frame->dirty && !frame->writing)) {
 			continue;
 		}
 		if (!pac_load(&frame->referenced) || tried >= cache->capacity) {
@@ -70,7 +71,7 @@ frame_forget(struct pac_cache *cache, struct pac_frame *frame)
 	while (&cache->frames[*link - 1] != frame) {
 		link = &cache->frames[*link - 1].next;
 	}
-	pac_store(link, frame->next);
+	pac_store(link, PAC_MUTATE("chain-outlives-frame", frame->next, 0));
 	if (frame->parent != NULL) {
 		frame->parent->pins--;
 	}
@@ -134,7 +135,8 @@ pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uin
 
 	PAC_PREEMPT(PAC_PREEMPT_READER);
 	version = pac_load(&frame->version);
-	if (version % 2 != 0 || pac_load(&frame->page) != leaf) {
+	if (PAC_MUTATE("frame-at-rest", version % 2 != 0, false) ||
+	    PAC_MUTATE("frame-holds-leaf", pac_load(&frame->page) != leaf, false)) {
 		return false;
 	}
 	PAC_PREEMPT(PAC_PREEMPT_READER);
@@ -144,5 +146,5 @@ pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uin
 	if (!pac_load(&frame->referenced)) {
 		pac_store(&frame->referenced, true);
 	}
-	return pac_load(&frame->version) == version;
+	return PAC_MUTATE("revalidate-frame", pac_load(&frame->version) == version, true);
 }

@@ -74,7 +74,8 @@ pac_ceiling_room(const struct pac_volume *vol)
 {
 	uint64_t most = vol->granter.ceiling.places;
 
-	return PAC_MIN(most - PAC_MIN(places_taken(vol), most), vol->space.free_count);
+	return PAC_MIN(PAC_MUTATE("ceiling", most - PAC_MIN(places_taken(vol), most), UINT64_MAX),
+		       vol->space.free_count);
 }
 
 static bool
@@ -93,7 +94,8 @@ run_is_low(const struct pac_volume *vol)
 void
 pac_ceiling_lend(struct pac_volume *vol, enum pac_stock_kind kind, uint64_t *places, uint32_t count)
 {
-	while (kind == PAC_STOCK_RUNS && count > 0 && run_is_low(vol)) {
+	while (kind == PAC_STOCK_RUNS && count > 0 &&
+	       PAC_MUTATE("runs-beneath-ceiling", run_is_low(vol), true)) {
 		uint32_t length = PAC_MIN(count, PAC_RUN_BLOCKS);
 
 		pac_space_lend(&vol->space, PAC_STOCK_RUNS, places, length);

@@ -156,7 +156,8 @@ op_end_offset(const struct pac_io *io, uint64_t start)
 {
 	uint64_t end = io->offset + io->length;
 
-	if (io->length <= PAC_ATOMIC_BYTES) {
+	if (io->length <= PAC_MUTATE("small-write-whole", PAC_ATOMIC_BYTES,
+				     io->type == PAC_IO_ZERO ? PAC_ATOMIC_BYTES : PAC_BLOCK_SIZE)) {
 		return end;
 	}
 	if (io->type != PAC_IO_ZERO) {
@@ -210,7 +211,9 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	}
 	ch->changes_allowed--;
 	ch->zeroings_allowed -= io_is_zeroing(io);
-	op->durable = io->fua || ch->vol->opts.write_mode == PAC_WRITE_THROUGH;
+	op->durable = PAC_MUTATE("fua-seals", io->fua, false) ||
+		      PAC_MUTATE("write-through-seals",
+				 ch->vol->opts.write_mode == PAC_WRITE_THROUGH, false);
 	if (op->count == 0 || (io->type == PAC_IO_ZERO && (start | end) % PAC_BLOCK_SIZE == 0)) {
 		pac_op_post(op, PAC_MSG_ZERO);
 	} else {
@@ -263,7 +266,8 @@ io_is_in_range(const struct pac_volume *vol, const struct pac_io *io)
 {
 	uint64_t size = pac_load(&vol->shared.size);
 
-	return io->offset <= size && io->length <= size - io->offset &&
+	return PAC_MUTATE("range-no-underflow", io->offset <= size, true) &&
+	       io->length <= size - io->offset &&
 	       ((io->offset | io->length) & (vol->shared.block_size - 1)) == 0;
 }
 
@@ -273,7 +277,8 @@ pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 	if (io->type != PAC_IO_FLUSH && !io_is_in_range(ch->vol, io)) {
 		return -EINVAL;
 	}
-	if (!pac_owner_admits(pac_load(&ch->vol->shared.kept_out), io->remote)) {
+	if (PAC_MUTATE("kept-out-refused",
+		       !pac_owner_admits(pac_load(&ch->vol->shared.kept_out), io->remote), false)) {
 		return -EIO;
 	}
 	io->issued = 0;
@@ -282,7 +287,10 @@ pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 	io->cursor = (struct pac_iov_cursor){ .iov = io->iov };
 
 	if (io->type == PAC_IO_FLUSH) {
-		STAILQ_INSERT_TAIL(&ch->to_flush, io, link);
+		STAILQ_INSERT_TAIL(
+			PAC_MUTATE("flush-takes-its-turn", &ch->to_flush,
+				   STAILQ_EMPTY(&ch->flushing) ? &ch->to_flush : &ch->flushing),
+			io, link);
 	} else if (io_is_zeroing(io)) {
 		STAILQ_INSERT_TAIL(&ch->zeroings, io, link);
 	} else {
@@ -303,7 +311,7 @@ remote_is_unrecorded(struct pac_volume *vol, const struct pac_io *io)
 		return false;
 	}
 	pac_store(&vol->shared.remote_seen, true);
-	return true;
+	return PAC_MUTATE("remote-sealed-first", true, false);
 }
 
 void
@@ -317,7 +325,7 @@ pac_op_end(struct pac_op *op, int status)
 		ch->changes_allowed++;
 		ch->zeroings_allowed += io_is_zeroing(io);
 		seal = op->durable || remote_is_unrecorded(ch->vol, io);
-	} else if (status != 0) {
+	} else if (PAC_MUTATE("wipe-on-failure", status != 0, false)) {
 		pac_iov_zero(&op->cursor, op->length);
 	}
 	pac_op_drop_buffer(op);
@@ -342,6 +350,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 	struct pac_op *op = PAC_OWNER(dev_io, struct pac_run, dev_io)->op;
 	struct pac_channel *ch = op->msg.channel;
 
+	PAC_INJECT("commit-after-data", op->run_failed = false);
 	if (status != 0) {
 		op->run_failed = true;
 		op->failed_run = dev_io;

@@ -57,7 +57,8 @@ checkpoint_is_due(struct pac_volume *vol)
 	}
 	return !pac_checkpoint_holds(vol, checkpointer->wanted) ||
 	       records >= vol->layout.journal_blocks / 2 ||
-	       checkpointer->touched_count >= vol->opts.limits.touched_leaves || timer_is_due(vol);
+	       checkpointer->touched_count >= vol->opts.limits.touched_leaves ||
+	       PAC_MUTATE("timed-checkpoint", timer_is_due(vol), false);
 }
 
 void
@@ -148,13 +149,17 @@ pac_checkpoint_poll(struct pac_volume *vol)
 	timer_start(vol);
 	switch (checkpointer->state) {
 	case PAC_CHECKPOINT_IDLE:
-		if (!checkpoint_is_due(vol) || pac_amend_bars_checkpoint(&vol->amender)) {
+		if (!checkpoint_is_due(vol) ||
+		    PAC_MUTATE("amend-bars-checkpoints", pac_amend_bars_checkpoint(&vol->amender),
+			       false)) {
 			return false;
 		}
 		pac_checkpoint_begin(vol);
 		return true;
 	case PAC_CHECKPOINT_DRAIN:
-		if (vol->pending.count[!vol->pending.current] > 0 || pac_drain_is_retrying(vol)) {
+		if (PAC_MUTATE("drain-before-capture",
+			       vol->pending.count[!vol->pending.current] > 0, false) ||
+		    pac_drain_is_retrying(vol)) {
 			return false;
 		}
 		if (pac_parking_carry_begin(vol)) {
@@ -183,7 +188,8 @@ pac_checkpoint_poll(struct pac_volume *vol)
 		step = maps_save(vol);
 		if (step == PAC_STEP_DONE) {
 			pac_checkpoint_mark(vol, &checkpointer->next);
-			checkpointer->state = PAC_CHECKPOINT_MARKER;
+			checkpointer->state = PAC_MUTATE("wait-for-marker", PAC_CHECKPOINT_MARKER,
+							 PAC_CHECKPOINT_READY);
 		}
 		return step != PAC_STEP_WAIT;
 	default:

@@ -52,7 +52,7 @@ pac_volume_quiesce(struct pac_volume *vol)
 		return false;
 	}
 	/* The next open takes the places and slots of failed writes for free. */
-	if (!vol->close_fenced) {
+	if (PAC_MUTATE("reset-before-close", !vol->close_fenced, false)) {
 		vol->close_fenced = true;
 		pac_volume_fence_strays(vol);
 		pac_disk_poll(vol);

@@ -113,7 +113,9 @@ format_prepare(struct pac_volume *vol)
 static void
 format_claim(struct pac_volume *vol)
 {
-	struct pac_seal seal = { .version = vol->header.version, .state = PAC_SEAL_FORMATTING };
+	struct pac_seal seal = { .version = vol->header.version,
+				 .state = PAC_MUTATE("format-claims-first", PAC_SEAL_FORMATTING,
+						     PAC_SEAL_READY) };
 
 	memcpy(seal.uuid, vol->header.uuid, PAC_UUID_SIZE);
 	seal.header_digest = vol->header.digest;
@@ -174,7 +176,8 @@ pac_create_step(struct pac_volume *vol)
 	case PAC_OPEN_FORMAT_CLEAR:
 		return vol->opts.force ? pac_stage_step(vol, stage, ends_clear) : PAC_STEP_DONE;
 	case PAC_OPEN_FORMAT_STUBS:
-		return pac_stage_step(vol, stage, pac_ends_write_stubs);
+		return PAC_MUTATE("format-stubs-first",
+				  pac_stage_step(vol, stage, pac_ends_write_stubs), PAC_STEP_DONE);
 	case PAC_OPEN_FORMAT_WRITE:
 		return pac_stage_step(vol, stage, format_write);
 	default:

@@ -39,7 +39,7 @@ pac_destroy_resume(struct pac_volume *vol, const struct pac_header headers[2],
 	destroyer->spare_label = memcmp(label->uuid, uuid, PAC_UUID_SIZE) != 0;
 	owned_learn(vol, &headers[0]);
 	owned_learn(vol, &headers[1]);
-	destroyer->state = PAC_DESTROY_ENDS;
+	destroyer->state = PAC_MUTATE("destroy-resumes-ends", PAC_DESTROY_ENDS, PAC_DESTROY_KEYS);
 }
 
 static void
@@ -48,7 +48,7 @@ anchor_mark(struct pac_volume *vol)
 	struct pac_seal next = vol->anchored;
 
 	memcpy(vol->destroyer.owned, vol->layout.needs, sizeof(vol->destroyer.owned));
-	next.state = PAC_SEAL_DESTROYING;
+	PAC_OMIT("destroy-marks-first", next.state = PAC_SEAL_DESTROYING);
 	pac_swap_start(vol, &next);
 }
 
@@ -70,7 +70,7 @@ static void
 keys_wipe(struct pac_volume *vol)
 {
 	if (!vol->destroyer.spare_headers) {
-		pac_ends_write_stubs(vol);
+		PAC_OMIT("destroy-stubs-first", pac_ends_write_stubs(vol));
 	}
 }
 
@@ -99,7 +99,8 @@ pac_destroy_step(struct pac_volume *vol)
 		anchor_mark(vol);
 		break;
 	case PAC_DESTROY_ENDS:
-		step = pac_stage_step(vol, &destroyer->stage, ends_clear);
+		PAC_OMIT("destroy-clears-ends",
+			 step = pac_stage_step(vol, &destroyer->stage, ends_clear));
 		break;
 	case PAC_DESTROY_KEYS:
 		step = pac_stage_step(vol, &destroyer->stage, keys_wipe);

@@ -81,12 +81,14 @@ io_issue(struct pac_disk_io *io)
 		STAILQ_INSERT_TAIL(&vol->disk.held, io, link);
 		return;
 	}
-	if (io_is_change(io) && !pac_lease_holds(vol)) {
+	if (io_is_change(io) && PAC_MUTATE("lease-stops-metadata", !pac_lease_holds(vol), false)) {
 		STAILQ_INSERT_TAIL(&vol->disk.suspended, io, link);
 		return;
 	}
 	if (io_is_noted(io)) {
-		if (!pac_flush_allows_write(&vol->disk.flusher)) {
+		if (PAC_MUTATE("rewrite-holds-writes", !pac_flush_allows_write(&vol->disk.flusher),
+			       vol->disk.flusher.others + vol->disk.flusher.writing >=
+				       vol->disk.flusher.max_others)) {
 			STAILQ_INSERT_TAIL(&vol->disk.gated, io, link);
 			return;
 		}
@@ -154,7 +156,7 @@ io_failed(struct pac_disk_io *io)
 	if (type == PAC_DEV_WRITE) {
 		vol->disk.write_failed[io->dev_io.dev] = true;
 	} else if (type == PAC_DEV_FLUSH) {
-		pac_volume_base_reset(vol);
+		PAC_OMIT("failed-flush-rewrites", pac_volume_base_reset(vol));
 	}
 	if (io->probe) {
 		io_end(io, -EIO);
@@ -181,7 +183,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 {
 	struct pac_disk_io *io = PAC_OWNER(dev_io, struct pac_disk_io, dev_io);
 	struct pac_volume *vol = io->vol;
-	bool ends = status == 0 && !io_is_unfenced(io);
+	bool ends = status == 0 && PAC_MUTATE("reset-before-retry", !io_is_unfenced(io), true);
 
 	vol->disk.in_flight--;
 	if (io_is_noted(io)) {
@@ -354,7 +356,8 @@ pac_disk_flush_bases(struct pac_volume *vol)
 	struct pac_disk *disk = &vol->disk;
 
 	assert(disk->flushing == 0);
-	for (enum pac_dev dev = 0; dev <= vol->layout.meta; dev++) {
+	for (enum pac_dev dev = PAC_MUTATE("flush-data-base", 0, vol->layout.meta);
+	     dev <= PAC_MUTATE("flush-meta-base", vol->layout.meta, PAC_DEV_DATA); dev++) {
 		disk->flushing++;
 		disk->flushes[dev].done = flush_done;
 		io_start(vol, &disk->flushes[dev], PAC_DEV_FLUSH, dev, 0);
@@ -376,7 +379,7 @@ reset_done(struct pac_dev_io *reset, int status)
 	struct pac_disk *disk = &vol->disk;
 
 	disk->resetting = false;
-	pac_volume_base_reset(vol);
+	PAC_OMIT("own-reset-counts", pac_volume_base_reset(vol));
 	if (status == 0) {
 		disk->write_failed[reset->dev] = vol->outage.reset_owed[reset->dev] = false;
 		disk->fences[reset->dev]++;

@@ -26,7 +26,7 @@ drain_generation(const struct pac_volume *vol)
 	case PAC_CHECKPOINT_DRAIN:
 		return !vol->pending.current;
 	default:
-		return -1;
+		return PAC_MUTATE("checkpoint-is-the-cut", -1, vol->pending.current);
 	}
 }
 
@@ -43,7 +43,9 @@ entry_apply(struct pac_volume *vol, struct pac_entry *slot, const struct pac_ent
 		pac_map_toggle(places, slot->place - vol->layout.first_place);
 		pac_reuse_replace(vol, slot->place, seq, entry->place == 0);
 	}
-	if (entry->place != 0) {
+	if (PAC_MUTATE("toggle-bits", entry->place != 0,
+		       entry->place != 0 &&
+			       !pac_map_has(places, entry->place - vol->layout.first_place))) {
 		pac_map_toggle(places, entry->place - vol->layout.first_place);
 	}
 	pac_store_words(slot, entry, sizeof(*entry));
@@ -55,16 +57,20 @@ leaf_settle(struct pac_volume *vol, struct pac_frame *leaf, bool sampled)
 	if (sampled) {
 		pac_tree_warm(vol, leaf);
 	}
-	if (vol->opts.update_mode == PAC_UPDATE_SYNC) {
-		pac_tree_rehash(vol, leaf);
+	if (vol->opts.update_mode == PAC_UPDATE_SYNC &&
+	    PAC_MUTATE("sync-rehash-after-splay", true, !sampled)) {
+		PAC_OMIT("sync-rehashes", pac_tree_rehash(vol, leaf));
 	}
 }
 
 bool
 pac_drain_allows_change(const struct pac_volume *vol)
 {
-	return drain_generation(vol) >= 0 && !pac_volume_holds_changes(vol) &&
-	       pac_tree_can_change(vol, __builtin_popcountll(vol->drain.fetching) + 1);
+	return PAC_MUTATE("no-splay-when-frozen", drain_generation(vol) >= 0, true) &&
+	       PAC_MUTATE("resize-holds-splays", !pac_volume_holds_changes(vol), true) &&
+	       PAC_MUTATE("splay-needs-room",
+			  pac_tree_can_change(vol, __builtin_popcountll(vol->drain.fetching) + 1),
+			  true);
 }
 
 void
@@ -110,8 +116,9 @@ leaf_apply(struct pac_volume *vol, struct pac_frame *leaf, int generation)
 		return;
 	}
 
+	PAC_INJECT("retire-after-leaf", pac_pending_retire(&vol->pending, nodes, count));
 	page = pac_tree_change_begin(&vol->tree, leaf);
-	nodes_apply(vol, page, parked, parked_count);
+	PAC_OMIT("parked-reach-leaf", nodes_apply(vol, page, parked, parked_count));
 	nodes_apply(vol, page, nodes, count);
 	pac_tree_change_end(leaf);
 	if (pac_map_has(leaves, leaf->page) == pac_is_zero(page, sizeof(*page))) {
@@ -119,14 +126,15 @@ leaf_apply(struct pac_volume *vol, struct pac_frame *leaf, int generation)
 	}
 	/* The older entries go first, or a lookup could find them in place of the newer. */
 	if (parked_count > 0) {
-		pac_pending_retire(&vol->parking.table, parked, parked_count);
+		PAC_OMIT("retire-after-leaf",
+			 pac_pending_retire(&vol->parking.table, parked, parked_count));
 		vol->parking.leaves--;
 		pac_checkpoint_touch(
 			&vol->checkpointer,
 			&(struct pac_change){ leaf->page * PAC_LEAF_ENTRIES, 1, PAC_CHANGE_ZERO });
 		vol->checkpointer.settled = 0;
 	}
-	pac_pending_retire(&vol->pending, nodes, count);
+	PAC_OMIT("retire-after-leaf", pac_pending_retire(&vol->pending, nodes, count));
 	leaf_settle(vol, leaf, pac_chance(&vol->drain.dice, vol->shared.splay_odds));
 
 	if (vol->opts.tuning.update_rate != 0) {
@@ -182,7 +190,8 @@ leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
 	}
 
 	/* It may yet prove to be a lost write. The sweep comes back after the verdict. */
-	if (status == -EBADMSG && !vol->reporter.base_has_lied) {
+	if (status == -EBADMSG &&
+	    PAC_MUTATE("hidden-reset-no-bad-page", !vol->reporter.base_has_lied, false)) {
 		return;
 	}
 
@@ -308,8 +317,9 @@ static bool
 drain_is_allowed(struct pac_volume *vol)
 {
 	if (vol->checkpointer.state == PAC_CHECKPOINT_DRAIN || vol->phase == PAC_PHASE_OPEN ||
-	    vol->admission.throttled || vol->opts.update_mode == PAC_UPDATE_SYNC ||
-	    pac_tune_resizing(&vol->tuner) ||
+	    vol->admission.throttled ||
+	    PAC_MUTATE("sync-drains-at-once", vol->opts.update_mode == PAC_UPDATE_SYNC, false) ||
+	    PAC_MUTATE("resize-drains", pac_tune_resizing(&vol->tuner), false) ||
 	    pac_pending_count(&vol->pending) > vol->admission.low || pac_grant_wants_drain(vol)) {
 		return true;
 	}

@@ -110,7 +110,7 @@ block_arrived(struct pac_volume *vol, void *arg, uint64_t tag, const void *buf)
 		pac_disk_write(vol, dev, block, "", 0, block_cleared, ends);
 	} else if (buf == NULL) {
 		pac_volume_stop_unreadable(vol);
-	} else if (!is_first_marker(vol, block, buf)) {
+	} else if (PAC_MUTATE("format-knows-marker", !is_first_marker(vol, block, buf), true)) {
 		data_note(ends, dev, block * PAC_BLOCK_SIZE + offset);
 	}
 }

@@ -91,7 +91,7 @@ pac_erase_is_dead(const struct pac_volume *vol, uint64_t index)
 	}
 	return page < pac_shape_pages(&vol->layout.tree) &&
 	       (index_slot(index) != pac_map_has(&vol->maps[PAC_MAP_PAGES], page) ||
-		!page_is_stored(vol, page));
+		PAC_MUTATE("erase-empty-pages", !page_is_stored(vol, page), false));
 }
 
 /* A write that fails for good has stopped the volume. */
@@ -146,13 +146,17 @@ window_sift(struct pac_volume *vol)
 	struct pac_wiper *wiper = &vol->reencryption.wiper;
 	const struct pac_eraser *eraser = &wiper->eraser;
 	const uint8_t *buffer = vol->reencryption.task.buffers;
-	bool unknown = eraser->unreadable || vol->host.mirrored[vol->layout.meta];
+	bool unknown =
+		eraser->unreadable ||
+		PAC_MUTATE("erase-blank-on-mirror", vol->host.mirrored[vol->layout.meta], false);
 	uint64_t stale = 0;
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, eraser->mask) {
-		if (pac_wiper_is_left(wiper, eraser->index + i) &&
-		    !record_is_needed(vol, eraser->block + i) &&
+		if (PAC_MUTATE("erase-spares-slots", pac_wiper_is_left(wiper, eraser->index + i),
+			       true) &&
+		    PAC_MUTATE("erase-spares-records", !record_is_needed(vol, eraser->block + i),
+			       true) &&
 		    (unknown || !pac_is_zero(buffer + i * PAC_BLOCK_SIZE, PAC_BLOCK_SIZE))) {
 			stale |= 1ULL << i;
 		}
@@ -190,7 +194,8 @@ pac_erase_step(struct pac_volume *vol)
 		return PAC_STEP_WAIT;
 	}
 	/* After a growth, the survey's indexes mean other slots. */
-	if (task->halted || wiper->regions != vol->layout.region_count) {
+	if (task->halted ||
+	    PAC_MUTATE("erase-follows-growth", wiper->regions != vol->layout.region_count, false)) {
 		eraser->state = PAC_ERASER_IDLE;
 		return PAC_STEP_DONE;
 	}
