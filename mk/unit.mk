@@ -14,7 +14,7 @@ define unit_rules
 $(call objs,$(1),test/unit/ut.c $(UNIT_SRCS)): PAC_CFLAGS += -Itest/unit
 $(call objs,$(1),test/unit/ut.c $(UNIT_SRCS)): | pkgdep-test
 $(call unit_programs,$(1)): $(BUILD)/unit/$(1)/%: $(call objs,$(1),test/unit/%.c test/unit/ut.c) \
-		$(call lib_objs,$(1))
+		$(call objs,$(1),$(POSIX_SRCS)) $(call lib_objs,$(1))
 	$$(call link,$(1),$$(PAC_LIBS) -lcunit)
 endef
 $(foreach name,$(UNIT_VARIANTS),$(eval $(call unit_rules,$(name))))
