@@ -3,7 +3,7 @@
 #
 # What the other files in mk/ build on. The Makefile includes every one of them.
 #
-# Variants. Any source compiles to $(BUILD)/obj/VARIANT/PATH.o. Asserts are on in all variants.
+# Variants. Any source compiles to $(BUILD)/obj/VARIANT/PATH.o. Asserts are on, whatever CFLAGS say.
 #   release, asan, tsan                    are defined here; asan includes UBSan
 #   $(eval $(call variant,NAME,FLAGS))     adds one; a third argument names another compiler
 #   $(ASAN_FLAGS), $(TSAN_FLAGS)           can be part of FLAGS
@@ -68,6 +68,7 @@ endif
 # No -march: the code that needs a CPU's features chooses them at run time.
 PAC_CFLAGS = -std=gnu11 -O2 -g -Wall -Wextra -Werror -fPIC -pthread -Ilib -D_GNU_SOURCE \
 	-fno-semantic-interposition -DPAC_VERSION=\"$(PAC_VERSION)\" $(CRYPTO_CFLAGS)
+ASSERTS := -UNDEBUG
 PAC_LDFLAGS = -pthread -Wl,-z,relro,-z,now,-z,noexecstack
 # This takes 40% off a sanitized build. Reports still name their lines; CFLAGS=-g3 adds variables.
 SANITIZE_FLAGS := -O1 -g1 -fno-omit-frame-pointer
@@ -82,7 +83,7 @@ FLAGS_$(1) := $(2)
 $(BUILD)/obj/$(1)/%.o: %.c $(SPDK_CONFIG) mk/common.mk
 	$$(call say,CC,$$< [$(1)])
 	$(Q)mkdir -p $$(@D)
-	$(Q)$$(CC_$(1)) $$(PAC_CFLAGS) $$(FLAGS_$(1)) $$(CFLAGS) -UNDEBUG -MMD -MP -c $$< -o $$@
+	$(Q)$$(CC_$(1)) $$(PAC_CFLAGS) $$(FLAGS_$(1)) $$(CFLAGS) $$(ASSERTS) -MMD -MP -c $$< -o $$@
 endef
 
 define link

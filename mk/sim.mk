@@ -6,7 +6,7 @@
 ## SECONDS=N: Make soak run for N seconds (600, unless CRASHES is given)
 ## CRASHES=N: Make soak run to N crash points
 ## SEED=N: Make soak start at this seed, instead of one taken from the clock
-## MUTANTS=...: The rules for mutants to remove (default: all)
+## MUTANTS=...: The rules for mutants to break (default: all)
 
 SIM_SRCS := $(sort $(wildcard test/sim/*.c))
 SIM_WRAPS := pac_gcm_encrypt pac_gcm_mac pac_cipher_decrypt pac_key_derive pac_secret_alloc \
@@ -15,9 +15,14 @@ SIM_WRAPS := pac_gcm_encrypt pac_gcm_mac pac_cipher_decrypt pac_key_derive pac_s
 SIM_LIBS = $(SIM_WRAPS:%=-Wl,--wrap=%) $(PAC_LIBS)
 SIM := $(BUILD)/test/pac_sim
 SIM_ASAN := $(BUILD)/test/pac_sim_asan
+SIM_MUTANTS := $(BUILD)/test/pac_sim_mutants
 
 $(eval $(call variant,sim,-DPAC_SIM))
 $(eval $(call variant,sim-asan,-DPAC_SIM $(ASAN_FLAGS)))
+$(eval $(call variant,mutants,-DPAC_SIM -DPAC_MUTANTS))
+
+# Without the engine's asserts, the credit for a catch goes to one of the simulator's own checks.
+$(call lib_objs,mutants): ASSERTS := -DNDEBUG -w
 
 $(SIM): $(call objs,sim,$(SIM_SRCS)) $(call lib_objs,sim)
 	$(call link,sim,$(SIM_LIBS))
@@ -25,12 +30,14 @@ $(SIM): $(call objs,sim,$(SIM_SRCS)) $(call lib_objs,sim)
 $(SIM_ASAN): $(call objs,sim-asan,$(SIM_SRCS)) $(call lib_objs,sim-asan)
 	$(call link,sim-asan,$(SIM_LIBS))
 
-.PHONY: sim test-sim soak mutants
+$(SIM_MUTANTS): $(call objs,sim,$(SIM_SRCS)) $(call lib_objs,mutants)
+	$(call link,mutants,$(SIM_LIBS))
+
+.PHONY: sim test-sim test-mutants soak mutants
 sim: $(SIM)
 
-TESTS += test-sim
+TESTS += test-sim test-mutants
 test-sim: $(SIM) $(SIM_ASAN) ## Run the simulator to 20,000 crash points
-	$(Q)test/sim/mutants.py --check
 	$(Q)$(SIM_ASAN) --seed 1000000 --crashes 2000
 	$(Q)$(SIM) --seed 1 --crashes 20000 --coverage
 
@@ -39,9 +46,8 @@ soak: $(SIM) ## Run the simulator on every core; see SECONDS, CRASHES and SEED
 		$(if $(CRASHES),--crashes $(CRASHES)) \
 		$(if $(or $(SECONDS),$(if $(CRASHES),,default)),--seconds $(or $(SECONDS),600))
 
-mutants: $(SIM) ## Remove each of the engine's rules in turn, and see the simulator notice
-	$(Q)test/sim/mutants.py --simulator $(SIM) \
-		--compile '$(CC_sim) $(PAC_CFLAGS) $(FLAGS_sim)' \
-		--link '$(CC_sim) $(PAC_LDFLAGS)' --libs '$(SIM_LIBS)' \
-		--objects '$(call objs,sim,$(SIM_SRCS) $(filter-out lib/engine/%,$(LIB_SRCS)))' \
-		$(MUTANTS)
+test-mutants: $(SIM_MUTANTS) ## Break 16 of the engine's rules, chosen by a digest of the source
+	$(Q)test/sim/mutants.py $(SIM_MUTANTS) --share 16
+
+mutants: $(SIM_MUTANTS) ## Break each of the engine's rules in turn, and see the simulator notice
+	$(Q)test/sim/mutants.py $(SIM_MUTANTS) $(MUTANTS)

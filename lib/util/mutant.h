@@ -4,7 +4,7 @@
 
 /*
  * Named switches that each break one safety rule, to show that the simulator notices.
- * test/sim/rules.tsv states the rule behind each name. Only "make mutants" compiles the wrong
+ * test/sim/rules.tsv states the rule behind each name. Only pac_sim_mutants compiles the wrong
  * code. Every other build sees the right code alone.
  *
  *   PAC_MUTATE(name, right, wrong)   the expression right; the mutant evaluates wrong
@@ -15,8 +15,6 @@
 #ifndef PAC_MUTANT_H
 #define PAC_MUTANT_H
 
-#ifdef PAC_MUTANTS
-
 #include <stdbool.h>
 
 /* The linker gathers one of these for each use in the section pac_mutants. */
@@ -25,25 +23,27 @@ struct pac_mutant {
 	bool on;
 } __attribute__((aligned(16)));
 
-#define PAC_MUTANT_IS_ON(text) \
-	({ \
-		static struct pac_mutant site \
-			__attribute__((section("pac_mutants"), used)) = {.name = text}; \
-		site.on; \
+#ifdef PAC_MUTANTS
+
+#define PAC_MUTANT_IS_ON(text)                                                            \
+	({                                                                                \
+		static struct pac_mutant site                                             \
+			__attribute__((section("pac_mutants"), used)) = { .name = text }; \
+		site.on;                                                                  \
 	})
 
 #define PAC_MUTATE(name, right, wrong) (PAC_MUTANT_IS_ON(name) ? (wrong) : (right))
-#define PAC_OMIT(name, ...) \
-	do { \
+#define PAC_OMIT(name, ...)                    \
+	do {                                   \
 		if (!PAC_MUTANT_IS_ON(name)) { \
-			__VA_ARGS__; \
-		} \
+			__VA_ARGS__;           \
+		}                              \
 	} while (0)
-#define PAC_INJECT(name, ...) \
-	do { \
+#define PAC_INJECT(name, ...)                 \
+	do {                                  \
 		if (PAC_MUTANT_IS_ON(name)) { \
-			__VA_ARGS__; \
-		} \
+			__VA_ARGS__;          \
+		}                             \
 	} while (0)
 
 #else

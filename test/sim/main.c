@@ -41,13 +41,14 @@ usage(FILE *out)
 {
 	fprintf(out,
 		"usage: %s [--seed N] [--crashes N] [--seconds N] [--jobs N] [--coverage] "
-		"[--trace]\n"
+		"[--trace] [--mutant NAME]\n"
 		"  --seed N     the first seed (1); the only one, without --crashes or --seconds\n"
 		"  --crashes N  stop after N crash points\n"
 		"  --seconds N  stop after N seconds\n"
 		"  --jobs N     run N processes (1)\n"
 		"  --coverage   fail if some kind of event never happened\n"
-		"  --trace      print every event\n",
+		"  --trace      print every event\n"
+		"  --mutant NAME  break a rule of rules.tsv; only pac_sim_mutants has them\n",
 		g_sim.program);
 }
 
@@ -68,6 +69,25 @@ parse_number(const char *name, uint64_t min, uint64_t max)
 	return value;
 }
 
+/* A rule may have several switches. A build without mutants has none. */
+static void
+mutant_switch_on(const char *name)
+{
+	extern struct pac_mutant __start_pac_mutants[] __attribute__((weak));
+	extern struct pac_mutant __stop_pac_mutants[] __attribute__((weak));
+	bool found = false;
+
+	for (struct pac_mutant *site = __start_pac_mutants; site != __stop_pac_mutants; site++) {
+		if (strcmp(site->name, name) == 0) {
+			site->on = found = true;
+		}
+	}
+	if (!found) {
+		fprintf(stderr, "this build has no mutant named '%s'\n", name);
+		exit(2);
+	}
+}
+
 static struct plan
 parse_arguments(int argc, char **argv)
 {
@@ -78,6 +98,7 @@ parse_arguments(int argc, char **argv)
 		{ "jobs", required_argument, NULL, 'j' },
 		{ "coverage", no_argument, NULL, 'v' },
 		{ "trace", no_argument, NULL, 't' },
+		{ "mutant", required_argument, NULL, 'm' },
 		{ "help", no_argument, NULL, 'h' },
 		{ NULL, 0, NULL, 0 },
 	};
@@ -103,6 +124,9 @@ parse_arguments(int argc, char **argv)
 			break;
 		case 't':
 			g_sim.trace = true;
+			break;
+		case 'm':
+			mutant_switch_on(optarg);
 			break;
 		default:
 			usage(option == 'h' ? stdout : stderr);
