@@ -86,8 +86,10 @@ piece_append(const struct pac_volume *vol, struct pac_record *record, uint64_t b
 	uint32_t i;
 
 	mask = all & ~pac_pending_read(&vol->parking.table, block, all, entries, &unknown);
-	mask = pac_pending_read(&vol->pending, block, mask, newer, &unknown) &
-	       ~pac_journal_staged_blocks(&vol->journal, block, PIECE_BLOCKS);
+	mask = PAC_MUTATE("carry-spares-published",
+			  pac_pending_read(&vol->pending, block, mask, newer, &unknown), mask) &
+	       ~PAC_MUTATE("carry-spares-staged",
+			   pac_journal_staged_blocks(&vol->journal, block, PIECE_BLOCKS), 0);
 	PAC_FOREACH_BIT(i, mask) {
 		zeroes |= (uint64_t)(entries[i].place == 0) << i;
 	}
@@ -112,13 +114,14 @@ pac_parking_carry_step(struct pac_volume *vol)
 
 	if (leaf == PAC_BITSET_END) {
 		return PAC_MIN(journal->written, journal->published.position.seq) >=
-				       journal->carried ?
+				       PAC_MUTATE("carry-is-sealed", journal->carried, 0) ?
 			       PAC_STEP_DONE :
 			       PAC_STEP_WAIT;
 	}
 	record.length = 0;
 	for (uint32_t offset = 0; offset < PAC_LEAF_ENTRIES; offset += PIECE_BLOCKS) {
-		piece_append(vol, &record, leaf * PAC_LEAF_ENTRIES + offset);
+		PAC_OMIT("parked-are-carried",
+			 piece_append(vol, &record, leaf * PAC_LEAF_ENTRIES + offset));
 	}
 	if (!pac_journal_carry(vol, &record)) {
 		return PAC_STEP_WAIT;

@@ -116,7 +116,7 @@ pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
 		if (node == NULL) {
 			node = node_add(pending, bucket, start);
 		}
-		if (node->seq <= claimed) {
+		if (node->seq <= PAC_MUTATE("claimed-stays", claimed, 0)) {
 			node->unclaimed = 0;
 		}
 		for (uint32_t i = first; i < first + span; i++, done++) {
@@ -174,7 +174,7 @@ bucket_read(const struct pac_pending *pending, uint64_t block, uint64_t *want,
 		}
 		n = pac_load(&node->next);
 		/* The node may have been retired and reused, and then leads into another chain. */
-		if (pac_load(&bucket->version) != version) {
+		if (PAC_MUTATE("revalidate-bucket", pac_load(&bucket->version) != version, false)) {
 			return false;
 		}
 	}

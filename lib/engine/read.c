@@ -61,7 +61,9 @@ pac_read_lookup(struct pac_op *op)
 	const struct pac_volume *vol = ch->vol;
 
 	__atomic_store_n(&ch->looking, true, __ATOMIC_SEQ_CST);
-	if (__atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST) || !pac_lease_holds(vol)) {
+	if (PAC_MUTATE("fence-stops-reads", __atomic_load_n(&vol->shared.detour, __ATOMIC_SEQ_CST),
+		       vol->state != PAC_STATE_FENCED && vol->shared.detour) ||
+	    PAC_MUTATE("lease-stops-reads", !pac_lease_holds(vol), false)) {
 		op->missing = op->wanted;
 	} else {
 		op->missing = pac_lookup(vol, op->block, op->wanted, op->entries);
@@ -133,7 +135,9 @@ block_deliver(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
 	if (length == PAC_BLOCK_SIZE) {
 		return block_open(op, i, client);
 	}
+	PAC_INJECT("merge-privately", iov.iov_base = pac_op_ciphertext(op, i));
 	rc = block_open(op, i, &edge);
+	PAC_INJECT("merge-privately", memcpy(pac_op_edge(op, i), iov.iov_base, PAC_BLOCK_SIZE));
 	if (rc == 0 && op->io->type == PAC_IO_READ) {
 		pac_iov_scatter(client, pac_op_edge(op, i) + offset, length);
 	}
@@ -148,7 +152,8 @@ pac_read_transferred(struct pac_op *op)
 	uint32_t i = 0;
 
 	/* After the lookup, so that the keys are no older than the entries. */
-	pac_cipher_follow(op->msg.channel->cipher, pac_load(&op->msg.channel->vol->keys));
+	PAC_OMIT("readers-follow-keys",
+		 pac_cipher_follow(op->msg.channel->cipher, pac_load(&op->msg.channel->vol->keys)));
 	PAC_FOREACH_BIT(i, rc == 0 ? op->wanted : 0) {
 		rc = block_deliver(op, i, &client);
 		if (rc != 0) {

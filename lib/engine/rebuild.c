@@ -171,7 +171,9 @@ draft_finish(struct pac_volume *vol, uint32_t level, const struct pac_outline *k
 	     const struct pac_hash *expected)
 {
 	struct pac_draft *draft = &vol->tree.rebuilder.drafts[level];
-	const struct pac_outline *outlines[] = { kept ?: &draft->hint, &draft->hint, NULL };
+	const struct pac_outline *outlines[] = { PAC_MUTATE("outlines-are-kept", kept, NULL) ?:
+							 &draft->hint,
+						 &draft->hint, NULL };
 	bool fits = false;
 
 	for (size_t i = 0; i < PAC_COUNTOF(outlines) && !fits; i++) {
@@ -179,7 +181,8 @@ draft_finish(struct pac_volume *vol, uint32_t level, const struct pac_outline *k
 
 		draft_arrange(vol, draft, level, outlines[i]);
 		fits = draft_hash(vol, draft, level, &hash) &&
-		       (expected == NULL || pac_hash_equal(&hash, expected));
+		       (expected == NULL ||
+			PAC_MUTATE("rebuild-is-verified", pac_hash_equal(&hash, expected), true));
 		/* Hashing has put the nodes' hashes into the page. */
 		draft_arrange(vol, draft, level, outlines[i]);
 	}

@@ -89,7 +89,7 @@ pac_record_verify(const struct pac_record *record, struct pac_hasher *hasher,
 		return false;
 	}
 	mac = record_mac(record, hasher);
-	if (!pac_hash_equal(&mac, &record->mac)) {
+	if (PAC_MUTATE("verify-records", !pac_hash_equal(&mac, &record->mac), false)) {
 		return false;
 	}
 	while ((change = pac_record_next(record, change)) != NULL) {

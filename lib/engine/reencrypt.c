@@ -129,7 +129,8 @@ pac_reencrypt_poll(struct pac_volume *vol)
 		reencryption_end(vol, PAC_TASK_FINISHED);
 	} else if (vol->done != NULL) {
 		reencryption_end(vol, PAC_TASK_STOPPED);
-	} else if (task->failed || task->progress.bad_blocks > 0 ||
+	} else if (task->failed ||
+		   PAC_MUTATE("bad-blocks-keep-key", task->progress.bad_blocks > 0, false) ||
 		   vol->state != PAC_STATE_ONLINE) {
 		reencryption_end(vol, PAC_TASK_FAILED);
 	} else {

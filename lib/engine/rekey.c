@@ -77,7 +77,9 @@ pac_rekey_plan(struct pac_volume *vol, const struct pac_amendment *amendment, st
 			pac_reencrypt_resume(vol);
 		}
 		/* Only a repeat of the call that began it has nothing more to do. */
-		if (rc == 0 && !(vol->header.reencrypting & PAC_REENCRYPTING_REKEYED)) {
+		if (rc == 0 &&
+		    PAC_MUTATE("reencrypt-is-no-repeat",
+			       !(vol->header.reencrypting & PAC_REENCRYPTING_REKEYED), true)) {
 			return 0;
 		}
 		return pac_error_set(

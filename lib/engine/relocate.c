@@ -53,7 +53,8 @@ record_search(struct pac_volume *vol, const struct pac_record *record)
 				continue;
 			}
 			pac_bitset_add(&relocator->taken, place_index(vol, &change->entries[i]));
-			if (place_is_shared(vol, block, &change->entries[i]) &&
+			if (PAC_MUTATE("shared-places-move",
+				       place_is_shared(vol, block, &change->entries[i]), false) &&
 			    relocator->count < PAC_COUNTOF(relocator->moves)) {
 				relocator->moves[relocator->count++] =
 					(struct pac_move){ block, change->entries[i] };

@@ -109,7 +109,7 @@ map_judge(struct pac_volume *vol, struct pac_map *map)
 
 	FOREACH_LOST(page, map)
 	{
-		if (page_is_whole(vol, map, page)) {
+		if (PAC_MUTATE("remap-is-verified", page_is_whole(vol, map, page), true)) {
 			continue;
 		}
 		bad = page_sector(vol, map, page);

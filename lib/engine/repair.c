@@ -47,7 +47,7 @@ census_take(struct pac_volume *vol, const struct pac_frame *leaf, struct pac_bit
 		if (place == PAC_PLACE_LOST) {
 			vol->stats.lost_blocks++;
 		} else if (place != 0 && !pac_map_has(places, index)) {
-			pac_map_toggle(places, index);
+			PAC_OMIT("repair-keeps-places", pac_map_toggle(places, index));
 		} else if (place != 0 && contested != NULL) {
 			pac_bitset_add(contested, index);
 		}
@@ -65,7 +65,7 @@ leaf_repair(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 		return;
 	}
 	for (uint32_t i = 0; leaf < vol->tree.loader.given_up && i < count; i++) {
-		block_give_up(vol, frame, i);
+		PAC_OMIT("repair-marks-lost", block_give_up(vol, frame, i));
 	}
 	census_take(vol, frame, NULL);
 	if (pac_is_zero(pac_cache_page(&vol->tree.cache, frame), PAC_BLOCK_SIZE)) {

@@ -32,9 +32,10 @@ chain_extend(struct pac_volume *vol)
 			continue;
 		}
 		/* In the chain or not: a record of a later epoch shows the same. */
-		pac_open_see_counter(vol, record->counter);
+		PAC_OMIT("anchor-behind", pac_open_see_counter(vol, record->counter));
 		if (replay->checked == replay->chained && record->seq == end.seq + 1 &&
-		    pac_hash_equal(&record->previous, &end.chain)) {
+		    PAC_MUTATE("record-chain", pac_hash_equal(&record->previous, &end.chain),
+			       true)) {
 			replay->chained++;
 		}
 	}
@@ -115,6 +116,8 @@ scan_finish(struct pac_volume *vol)
 	uint32_t sealed = pac_replay_sealed(vol);
 	struct pac_position position;
 
+	PAC_INJECT("reach-the-seal", sealed = PAC_MIN(sealed, replay->chained);
+		   vol->anchored.sealed = position_after(vol, sealed));
 	if (replay->chained < sealed && sealed <= vol->layout.journal_blocks) {
 		pac_holes_bridge(vol);
 		chain_extend(vol);
@@ -124,10 +127,10 @@ scan_finish(struct pac_volume *vol)
 	    !pac_hash_equal(&position.chain, &vol->anchored.sealed.chain)) {
 		pac_volume_stop_rolled_back(vol, "journal");
 	}
-	if (vol->anchored.state == PAC_SEAL_JOURNAL_CLOSED) {
+	if (PAC_MUTATE("closed-journal", vol->anchored.state == PAC_SEAL_JOURNAL_CLOSED, false)) {
 		replay->chained = sealed;
 	} else {
-		chain_end_check(vol);
+		PAC_OMIT("witnessed-records-stay", chain_end_check(vol));
 	}
 	unused_blocks_mend(vol);
 	replay->accepted = replay->record = sealed;

@@ -143,7 +143,9 @@ violation_announce(struct pac_volume *vol, struct pac_violation violation)
 static bool
 mismatch_is_excused(const struct pac_volume *vol)
 {
-	return vol->flush_failed || pac_flush_has_doubts(vol) || pac_volume_may_be_taken(vol);
+	return vol->flush_failed ||
+	       PAC_MUTATE("reset-no-alarm", pac_flush_has_doubts(vol), false) ||
+	       pac_volume_may_be_taken(vol);
 }
 
 bool
@@ -166,7 +168,7 @@ pac_report_violation(struct pac_volume *vol, uint64_t block, uint64_t count, boo
 		vol->stats.io_errors++;
 		return -EIO;
 	}
-	if (!pac_flush_may_show_loss(vol)) {
+	if (PAC_MUTATE("hidden-reset-no-alarm", !pac_flush_may_show_loss(vol), true)) {
 		violation_announce(vol, violation);
 		return -EBADMSG;
 	}

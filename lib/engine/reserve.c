@@ -53,7 +53,9 @@ piece_written(struct pac_disk_io *io, int status)
 	struct pac_reserve *reserve = &vol->outage.reserve;
 
 	if (status == 0) {
-		pac_space_give_back(&vol->space, reserve->places, reserve->count);
+		PAC_MUTATE("reserve-gives-back",
+			   pac_space_give_back(&vol->space, reserve->places, reserve->count),
+			   pac_space_use(&vol->space, reserve->count));
 	} else {
 		pac_space_quarantine(&vol->space, reserve->places, reserve->count);
 		reserve->resume_at = vol->stats.checkpoints + 1;

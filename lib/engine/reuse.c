@@ -12,7 +12,8 @@ bool
 pac_reuse_is_early(const struct pac_volume *vol)
 {
 	return !vol->opts.discard_passdown && vol->now >= vol->journal.reuse_paused_until &&
-	       vol->disk.flusher.state != PAC_FLUSHER_REWRITE;
+	       PAC_MUTATE("rewrite-holds-places", vol->disk.flusher.state != PAC_FLUSHER_REWRITE,
+			  true);
 }
 
 void
@@ -45,7 +46,7 @@ pac_reuse_replace(struct pac_volume *vol, uint64_t place, uint64_t seq, bool zer
 
 	if (index / 64 < reuse->words && reuse->unclaimed[index / 64] >> index % 64 & 1 &&
 	    pac_reuse_is_early(vol)) {
-		pac_flush_note_freed(&vol->disk.flusher, place);
+		PAC_OMIT("reuse-tells-flusher", pac_flush_note_freed(&vol->disk.flusher, place));
 		seq = 0;
 	}
 	pac_space_replace(&vol->space, place, seq, zero && vol->opts.discard_passdown);

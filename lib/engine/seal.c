@@ -47,7 +47,8 @@ pac_seal_obstacle(const struct pac_volume *vol)
 	if (vol->outage.overdue) {
 		return &vol->outage.error;
 	}
-	return vol->swap.overdue ? &vol->swap.delay : NULL;
+	return PAC_MUTATE("overdue-flush-fails", vol->swap.overdue, false) ? &vol->swap.delay :
+									     NULL;
 }
 
 /* With a tree that cannot be updated, a seal is the most that a flush can have. */
@@ -99,10 +100,14 @@ flushes_answer(struct pac_volume *vol)
 	bool progress = false;
 
 	while ((msg = STAILQ_FIRST(&vol->sealer.flushes)) != NULL) {
-		bool sealed = msg->seq <= anchored->sealed.seq && vol->state != PAC_STATE_FENCED &&
-			      !vol->lease.lapsed;
-		bool waits = !sealed ||
-			     (flush_needs_checkpoint(vol) && !pac_checkpoint_holds(vol, msg->seq));
+		bool sealed = msg->seq <= PAC_MUTATE("flush-after-ack", anchored->sealed.seq,
+						     vol->sealer.state == PAC_SEALER_SWAP ?
+							     vol->sealer.target.position.seq :
+							     anchored->sealed.seq) &&
+			      vol->state != PAC_STATE_FENCED && !vol->lease.lapsed;
+		bool waits = !sealed || (flush_needs_checkpoint(vol) &&
+					 PAC_MUTATE("root-mode-checkpoints",
+						    !pac_checkpoint_holds(vol, msg->seq), false));
 
 		if (waits && pac_seal_obstacle(vol) == NULL) {
 			break;
@@ -145,13 +150,15 @@ seal_is_due(struct pac_volume *vol)
 	}
 	/* Records that an amendment carries can be read only under its header. */
 	if (vol->phase == PAC_PHASE_OPEN || pac_seal_is_current(vol) ||
-	    vol->amender.state == PAC_AMENDER_SEAL) {
+	    PAC_MUTATE("carry-needs-its-header", vol->amender.state == PAC_AMENDER_SEAL, false)) {
 		return false;
 	}
 	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(vol)) ||
-	       vol->phase == PAC_PHASE_CLOSE || pac_grant_wants_seal(vol) ||
+	       vol->phase == PAC_PHASE_CLOSE ||
+	       PAC_MUTATE("seal-when-short", pac_grant_wants_seal(vol), false) ||
 	       pac_admit_wants_seal(vol) ||
-	       (opts->tuning.seal_interval_ms != 0 && sealer->rest_since != PAC_NEVER &&
+	       (PAC_MUTATE("timed-seal", opts->tuning.seal_interval_ms != 0, false) &&
+		sealer->rest_since != PAC_NEVER &&
 		pac_volume_is_due(vol, sealer->rest_since +
 					       opts->tuning.seal_interval_ms * PAC_NS_PER_MS));
 }
@@ -164,7 +171,9 @@ seal_begin(struct pac_volume *vol)
 	uint64_t written = vol->admission.written;
 
 	sealer->target = vol->journal.published;
-	sealer->target_written = written - PAC_MIN(written, pac_journal_staged(&vol->journal));
+	sealer->target_written =
+		written - PAC_MUTATE("staged-is-unsealed",
+				     PAC_MIN(written, pac_journal_staged(&vol->journal)), 0);
 	/* Only a checkpoint that is written by now will be covered by this seal's flush. */
 	sealer->with_checkpoint = vol->checkpointer.state == PAC_CHECKPOINT_READY;
 	if (sealer->with_checkpoint && cut->seq == sealer->target.position.seq) {
@@ -173,7 +182,7 @@ seal_begin(struct pac_volume *vol)
 	}
 	sealer->target_since = sealer->rest_since;
 	sealer->rest_since = PAC_NEVER;
-	pac_reuse_seal_begun(&vol->granter.reuse);
+	PAC_OMIT("seal-claims-places", pac_reuse_seal_begun(&vol->granter.reuse));
 	pac_ceiling_seal_begun(&vol->granter.ceiling);
 }
 
@@ -187,6 +196,8 @@ seal_swap(struct pac_volume *vol)
 	next.nonces = pac_load(&vol->shared.nonces);
 	next.reach = pac_volume_reach(vol);
 	next.sealed = sealer->target.position;
+	PAC_INJECT("target-before-flush", if (next.sealed.seq < vol->journal.published.position.seq)
+						  next.sealed = vol->journal.published.position);
 	if (sealer->with_checkpoint) {
 		next.checkpoint = vol->checkpointer.next;
 		next.version = pac_amend_next_header(vol)->version;
@@ -198,6 +209,7 @@ seal_swap(struct pac_volume *vol)
 	}
 	pac_owner_stamp(vol, &next);
 	pac_swap_start(vol, &next);
+	PAC_INJECT("free-after-ack", pac_space_sealed(&vol->space, next.sealed.seq));
 }
 
 void
@@ -253,17 +265,24 @@ seal_step(struct pac_volume *vol)
 		sealer->state = PAC_SEALER_JOURNAL;
 		return true;
 	case PAC_SEALER_JOURNAL:
-		if (vol->journal.written < sealer->target.position.seq) {
+		if (PAC_MUTATE("seal-after-records",
+			       vol->journal.written < sealer->target.position.seq, false)) {
 			return false;
 		}
 		sealer->flush = pac_flush(vol);
 		sealer->state = PAC_SEALER_FLUSH;
 		return true;
 	case PAC_SEALER_FLUSH:
-		if (!pac_flush_has_ended(&vol->disk.flusher, sealer->flush) ||
+		if (PAC_MUTATE("swap-after-flush",
+			       !pac_flush_has_ended(&vol->disk.flusher, sealer->flush),
+			       vol->disk.flushing > 1) ||
 		    vol->swap.state != PAC_SWAP_IDLE) {
 			return false;
 		}
+		PAC_INJECT("checkpoint-before-flush",
+			   sealer->with_checkpoint =
+				   vol->checkpointer.state == PAC_CHECKPOINT_READY &&
+				   vol->checkpointer.next.cut.seq <= sealer->target.position.seq);
 		seal_swap(vol);
 		sealer->state = PAC_SEALER_SWAP;
 		return true;

@@ -141,7 +141,7 @@ word_get(struct pac_space *space, uint64_t word)
 	uint64_t tract = word / TRACT_WORDS;
 
 	if (pac_bitset_has(&space->blank, tract)) {
-		pac_bitset_remove(&space->blank, tract);
+		PAC_OMIT("tract-opens-once", pac_bitset_remove(&space->blank, tract));
 		first_blank_find(space);
 		space->free_count -= PAC_TRACT_PLACES;
 		space->run_count -= PAC_TRACT_PLACES / PAC_RUN_BLOCKS;
@@ -207,7 +207,8 @@ tract_survey(struct pac_space *space, uint64_t index, uint64_t end, const uint64
 	if (pac_is_zero(&used[index / 64], (PAC_DIV_UP(end, 64) - index / 64) * sizeof(*used))) {
 		span_free(space, index, end);
 	} else {
-		words_free(space, index, end, used);
+		PAC_MUTATE("blank-tract-is-unused", words_free(space, index, end, used),
+			   span_free(space, index, end));
 	}
 }
 
@@ -435,9 +436,12 @@ pac_space_lend_discarded(struct pac_space *space, uint64_t *places)
 		}
 		pac_bitset_remove(&space->discarded, index);
 		place = space->first_place + index;
-	} while (!place_is_free(space, place));
+	} while (PAC_MUTATE("unmap-only-free", !place_is_free(space, place), false));
 
-	while (place % PAC_UNMAP_BLOCKS != 0 && place_is_free(space, place - 1)) {
+	while (place % PAC_UNMAP_BLOCKS != 0 &&
+	       (place_is_free(space, place - 1) ||
+		PAC_MUTATE("unmap-free-neighbours", false,
+			   index > 0 && place == space->first_place + index))) {
 		place--;
 	}
 	do {
@@ -508,7 +512,7 @@ pac_space_poll(struct pac_space *space)
 	for (; space->unswept > 0 && looked < SLICE_RUNS; looked++) {
 		struct pac_replaced *run = &space->replaced[--space->unswept];
 
-		if (run->seq <= seq) {
+		if (PAC_MUTATE("free-what-is-sealed", run->seq <= seq, true)) {
 			replaced_free(space, run);
 			space->replaced_count -= run->count;
 			*run = space->replaced[--space->replaced_length];
@@ -526,7 +530,8 @@ pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool di
 	if (!space->started) {
 		return;
 	}
-	if (seq <= space->sealed_seq) {
+	if (PAC_MUTATE("free-after-seal", seq <= space->sealed_seq, true) ||
+	    PAC_MUTATE("unmap-after-seal", false, discarded)) {
 		replaced_free(space, &run);
 		return;
 	}

@@ -18,7 +18,7 @@ pac_stage_step(struct pac_volume *vol, struct pac_stage *stage,
 		break;
 	case PAC_STAGE_WRITE:
 		stage->state = PAC_STAGE_FLUSH;
-		pac_flush(vol);
+		PAC_OMIT("format-flushes", pac_flush(vol));
 		break;
 	case PAC_STAGE_FLUSH:
 		stage->state = PAC_STAGE_BEGIN;

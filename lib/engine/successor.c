@@ -50,7 +50,8 @@ pac_successor_ask(struct pac_volume *vol)
 	    !pac_header_is_whole(header) || header->version < 2 ||
 	    header->reencrypting != PAC_REENCRYPTING || header->key_number < header->secret_from ||
 	    !marker_follows(marker, header, &vol->anchored) ||
-	    header->revision != vol->anchored.header_revision + 1 || key_is_kept(vol, header)) {
+	    header->revision != vol->anchored.header_revision + 1 ||
+	    PAC_MUTATE("successor-has-new-key", key_is_kept(vol, header), false)) {
 		return;
 	}
 	rc = pac_keys_unwrap(vol->keys, header) ?: pac_keys_derive_secret(vol->keys, header);
@@ -64,7 +65,7 @@ pac_successor_ask(struct pac_volume *vol)
 		return;
 	}
 	if (pac_marker_verify(marker, hasher)) {
-		opening->successor = marker;
+		PAC_OMIT("half-swap-finished", opening->successor = marker);
 		pac_swap_ask(vol, false);
 	}
 	pac_hasher_free(hasher);
@@ -77,10 +78,12 @@ pac_successor_take(struct pac_volume *vol)
 	const struct pac_error *answer = &vol->swap.answer;
 	struct pac_seal *anchored = &vol->anchored;
 
-	if (marker == NULL || answer->code == PAC_E_ANCHOR_FOREIGN) {
+	if (marker == NULL ||
+	    PAC_MUTATE("successor-needs-secret", answer->code == PAC_E_ANCHOR_FOREIGN, false)) {
 		return;
 	}
-	if (answer->code != 0) {
+	if (answer->code != 0 &&
+	    PAC_MUTATE("successor-needs-secret", true, answer->code != PAC_E_ANCHOR_FOREIGN)) {
 		PAC_REFUSE(vol, answer->code, "%s", answer->message);
 		return;
 	}

@@ -27,7 +27,7 @@ secrets_fill(const struct pac_volume *vol, struct pac_anchor_call *call)
 	if (keys->replaced != NULL && keys->number != vol->header.key_number) {
 		if (memcmp(call->record + offsetof(struct pac_seal, header_digest),
 			   &vol->header.digest, sizeof(struct pac_hash)) == 0) {
-			keys = keys->replaced;
+			PAC_OMIT("secret-after-header", keys = keys->replaced);
 		} else {
 			memcpy(call->previous_secret, keys->replaced->anchor_secret,
 			       sizeof(call->previous_secret));
@@ -190,7 +190,8 @@ pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *out
 	if (swap->asking) {
 		swap->answer = *err;
 		swap->asking = swap->overdue = false;
-	} else if (err->code == 0) {
+	} else if (err->code == 0 || PAC_MUTATE("unknown-is-no-ack", false,
+						!load && err->code == PAC_E_ANCHOR_DOWN)) {
 		swap->guarded |= load && outcome->guarded;
 		if (swap->call.type == PAC_ANCHOR_SWAP && outcome->restored) {
 			swap->restorations++;
@@ -229,8 +230,8 @@ check_start(struct pac_volume *vol)
 	struct pac_seal same;
 
 	if (vol->phase != PAC_PHASE_SERVE || vol->lease.awaited || pac_seal_obstacle(vol) != NULL ||
-	    !(swap->check_wanted ||
-	      (interval != 0 && pac_volume_is_due(vol, swap->started + interval)))) {
+	    !(swap->check_wanted || (PAC_MUTATE("idle-checks-anchor", interval != 0, false) &&
+				     pac_volume_is_due(vol, swap->started + interval)))) {
 		return false;
 	}
 	swap->check_wanted = false;
@@ -248,7 +249,8 @@ pac_swap_poll(struct pac_volume *vol)
 	if (swap->state == PAC_SWAP_IDLE) {
 		return check_start(vol);
 	}
-	pac_patience_look(&swap->patience, vol->now, 0);
+	pac_patience_look(&swap->patience, vol->now,
+			  PAC_MUTATE("pause-is-no-delay", 0, PAC_NEVER / 2));
 	if (!swap->overdue && pac_volume_is_due(vol, pac_patience_next(&swap->patience))) {
 		swap->overdue = true;
 		if (swap->pause == 0) {

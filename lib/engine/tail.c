@@ -65,11 +65,13 @@ data_arrived(struct pac_volume *vol, void *arg, uint64_t block, const void *buf)
 	memcpy(copy, buf, sizeof(copy));
 	rc = pac_cipher_verify(replay->cipher, entry, block, copy);
 	if (rc == -EBADMSG) {
-		pac_bitset_add(&replay->failed, entry_number(replay, entry));
+		PAC_OMIT("verify-tail",
+			 pac_bitset_add(&replay->failed, entry_number(replay, entry)));
 	} else if (rc != 0) {
 		pac_volume_stop_no_memory(vol);
 	} else if (replay->writing_back) {
-		block_write(vol, PAC_DEV_DATA, entry->place, copy, sizeof(copy));
+		PAC_OMIT("tail-data-back",
+			 block_write(vol, PAC_DEV_DATA, entry->place, copy, sizeof(copy)));
 	}
 }
 
@@ -116,7 +118,7 @@ prefix_accept(struct pac_volume *vol)
 
 	if (replay->judged == 0) {
 		pac_bitset_empty(unreadable);
-		replay->accepted = pac_replay_sealed(vol);
+		replay->accepted = PAC_MUTATE("sealed-never-dropped", pac_replay_sealed(vol), 0);
 	}
 	for (uint32_t record = first; record < end; record++) {
 		const struct pac_change *change = NULL;
@@ -128,13 +130,15 @@ prefix_accept(struct pac_volume *vol)
 						   entry_number(replay, &change->entries[i]))) {
 					pac_bitset_add(unreadable, change->block + i);
 				} else if (pac_bitset_has(unreadable, change->block + i)) {
-					pac_bitset_remove(unreadable, change->block + i);
+					PAC_OMIT("replaced-may-fail",
+						 pac_bitset_remove(unreadable, change->block + i));
 				}
 			}
 		}
 		if (pac_bitset_next(unreadable, 0) == PAC_BITSET_END) {
 			replay->accepted = record + 1;
 		}
+		PAC_INJECT("stop-at-failure", pac_bitset_empty(unreadable));
 	}
 	replay->judged = end < replay->chained ? replay->judged + PAC_REPLAY_SLICE : 0;
 	return replay->judged == 0;
@@ -205,7 +209,7 @@ data_write_back(struct pac_volume *vol)
 	if (replay->judged == 0 && !pass_step(vol, replay->accepted)) {
 		return PAC_STEP_WAIT;
 	}
-	if (!prefix_accept(vol)) {
+	if (PAC_MUTATE("tail-rechecks", !prefix_accept(vol), false)) {
 		return PAC_STEP_AGAIN;
 	}
 	replay->writing_back = false;
@@ -226,7 +230,8 @@ pac_tail_write_back(struct pac_volume *vol)
 			return step;
 		}
 	}
-	while (sealed + replay->records_back < replay->accepted &&
+	while (sealed + replay->records_back <
+		       PAC_MUTATE("tail-records-back", replay->accepted, sealed) &&
 	       replay->in_flight < PAC_DISK_READS) {
 		const struct pac_record *record = &replay->records[sealed + replay->records_back++];
 

@@ -69,7 +69,9 @@ pac_tree_cache_exchange(struct pac_volume *vol, struct pac_cache *cache)
 		       vol->layout.fanout * sizeof(*cache->outlines));
 	}
 	*pac_cache_page(cache, top) = *pac_cache_page(&old, tree->top);
-	memcpy(pac_cache_state(cache, top), pac_cache_state(&old, tree->top), old.state_size);
+	PAC_OMIT("resize-keeps-root-state",
+		 memcpy(pac_cache_state(cache, top), pac_cache_state(&old, tree->top),
+			old.state_size));
 	pac_cache_settle(cache, top, 0);
 	top->pins++;
 	top->stamp = tree->top->stamp;
@@ -181,7 +183,8 @@ pac_tree_can_change(const struct pac_volume *vol, uint32_t leaves)
 void
 pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame)
 {
-	frame->changed = frame->stale = true;
+	frame->changed = true;
+	frame->stale = PAC_MUTATE("change-makes-stale", true, frame->stale || !frame->dirty);
 	frame->needs_mending = false;
 	if (!frame->dirty) {
 		TAILQ_INSERT_TAIL(&tree->writable, frame, link);
@@ -221,7 +224,8 @@ static void
 page_stored(struct pac_tree *tree, struct pac_frame *frame)
 {
 	frame->writing = false;
-	if (!frame->changed && frame->dirty_children == 0) {
+	if (PAC_MUTATE("changed-while-writing", !frame->changed, true) &&
+	    frame->dirty_children == 0) {
 		frame->dirty = false;
 		tree->dirty--;
 		frame = frame->parent;
@@ -258,6 +262,7 @@ hash_pass_up(struct pac_volume *vol, struct pac_frame *frame, const struct pac_h
 	if (frame->parent != NULL) {
 		pac_tree_touch(&vol->tree, frame->parent);
 		branch = pac_frame_branch(vol, frame->parent);
+		PAC_INJECT("child-makes-stale", if (vol->tree.kind->warm == NULL) return );
 		vol->tree.kind->child_changed(&branch, pac_frame_child(vol, frame));
 	}
 }
@@ -286,7 +291,7 @@ pac_tree_warm(struct pac_volume *vol, struct pac_frame *leaf)
 		struct pac_branch branch = pac_frame_branch(vol, frame->parent);
 
 		if (vol->tree.kind->warm(&branch, pac_frame_child(vol, frame))) {
-			pac_tree_touch(&vol->tree, frame->parent);
+			PAC_OMIT("splay-dirties", pac_tree_touch(&vol->tree, frame->parent));
 			vol->tree.reshaped = true;
 			vol->stats.splays++;
 		}
@@ -342,7 +347,8 @@ pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_
 
 	assert(tree->dirty == 0 && tree->walking == 0);
 	pac_frame_encode(vol, tree->top, &old_top);
-	slots_renumber(&vol->maps[PAC_MAP_PAGES], &vol->layout.tree, shape);
+	PAC_OMIT("grow-keeps-slots",
+		 slots_renumber(&vol->maps[PAC_MAP_PAGES], &vol->layout.tree, shape));
 	vol->layout = *layout;
 	PAC_SWAP(tree->cache, *cache);
 	limits_set(tree, shape->height);
@@ -361,7 +367,7 @@ pac_tree_grow(struct pac_volume *vol, struct pac_cache *cache, const struct pac_
 	*pac_cache_page(&tree->cache, frame) = old_top;
 	pac_frame_decode(vol, frame);
 	pac_cache_settle(&tree->cache, frame, 0);
-	pac_tree_touch(tree, frame);
+	PAC_OMIT("grow-rehashes-top", pac_tree_touch(tree, frame));
 }
 
 static void
@@ -375,7 +381,10 @@ page_write(struct pac_volume *vol, struct pac_frame *frame)
 		*pac_frame_outline(vol, frame) = tree->kind->outline(page);
 	}
 	/* The slot that the last checkpoint uses is never written. */
-	if (pac_bitset_add(&tree->moved, frame->page)) {
+	if (PAC_MUTATE(
+		    "pages-to-spare-slots",
+		    PAC_MUTATE("pages-move-once", pac_bitset_add(&tree->moved, frame->page), true),
+		    false)) {
 		pac_map_toggle(&vol->maps[PAC_MAP_PAGES], frame->page);
 	}
 	pac_erase_spare_slot(&vol->reencryption.wiper, frame->page,
@@ -395,7 +404,8 @@ batch_write(struct pac_volume *vol)
 	uint32_t count = 0;
 
 	if (TAILQ_EMPTY(&tree->writable) || tree->writing + PAC_HASH_BATCH > PAC_DISK_WRITES ||
-	    pac_erase_holds(&vol->reencryption.wiper, PAC_WIPE_SLOTS)) {
+	    PAC_MUTATE("erase-holds-tree",
+		       pac_erase_holds(&vol->reencryption.wiper, PAC_WIPE_SLOTS), false)) {
 		return false;
 	}
 

@@ -86,6 +86,7 @@ pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct 
 	tuner->request = req;
 	tuner->tuning = *tuning;
 	tuner->err.code = 0;
+	PAC_INJECT("tuning-is-checked", vol->opts.tuning.update_rate = tuning->update_rate);
 	tuner->state = pac_tuning_check(tuning, vol->header.tree, &tuner->err) == 0 ?
 			       PAC_TUNER_QUEUED :
 			       PAC_TUNER_ANSWER;
@@ -96,10 +97,11 @@ static enum pac_step
 tables_empty(struct pac_volume *vol)
 {
 	if (vol->checkpointer.state != PAC_CHECKPOINT_IDLE ||
-	    pac_journal_staged(&vol->journal) > 0 || pac_pending_count(&vol->pending) > 0) {
+	    PAC_MUTATE("resize-waits-for-staged", pac_journal_staged(&vol->journal) > 0, false) ||
+	    PAC_MUTATE("resize-waits-for-pending", pac_pending_count(&vol->pending) > 0, false)) {
 		return PAC_STEP_WAIT;
 	}
-	return pac_tree_save(vol);
+	return PAC_MUTATE("resize-waits-for-pages", pac_tree_save(vol), PAC_STEP_DONE);
 }
 
 static void
@@ -137,7 +139,7 @@ pac_tune_poll(struct pac_volume *vol)
 		tuning_start(vol);
 		return true;
 	case PAC_TUNER_EMPTY:
-		if (tuning_obstructed(vol)) {
+		if (PAC_MUTATE("resize-gives-up", tuning_obstructed(vol), false)) {
 			return true;
 		}
 		step = tables_empty(vol);

@@ -10,13 +10,16 @@ unmap_done(struct pac_disk_io *io, int status)
 	struct pac_volume *vol = io->vol;
 	struct pac_unmapper *unmapper = &vol->unmapper;
 
+	PAC_INJECT("unmap-withholds", unmapper->count = 0; return );
 	if (status == 0) {
 		vol->stats.unmapped_blocks += unmapper->count;
 		pac_space_give_back(&vol->space, unmapper->places, unmapper->count);
 	} else {
 		/* Like a write that failed, it may still take effect. */
 		unmapper->given_up = true;
-		pac_space_quarantine(&vol->space, unmapper->places, unmapper->count);
+		PAC_MUTATE("unmap-quarantine",
+			   pac_space_quarantine(&vol->space, unmapper->places, unmapper->count),
+			   pac_space_give_back(&vol->space, unmapper->places, unmapper->count));
 	}
 	unmapper->count = 0;
 }
@@ -36,6 +39,8 @@ pac_unmap_poll(struct pac_volume *vol)
 		return false;
 	}
 	unmapper->io.done = unmap_done;
+	PAC_INJECT("unmap-withholds",
+		   pac_space_give_back(&vol->space, unmapper->places, unmapper->count));
 	pac_disk_unmap(vol, &unmapper->io, unmapper->places[0], unmapper->count);
 	return true;
 }

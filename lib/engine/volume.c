@@ -17,7 +17,7 @@ pac_dma_alloc(const struct pac_volume *vol, size_t blocks)
 	void *buf = vol->host.ops->dma_alloc(vol->host.ctx, blocks * PAC_BLOCK_SIZE);
 
 	if (buf != NULL) {
-		pac_wipe(buf, blocks * PAC_BLOCK_SIZE);
+		PAC_OMIT("dma-zeroed", pac_wipe(buf, blocks * PAC_BLOCK_SIZE));
 	}
 	return buf;
 }
@@ -83,7 +83,8 @@ void
 pac_volume_equip(struct pac_volume *vol)
 {
 	pac_wipe(vol->keys->user, sizeof(vol->keys->user));
-	pac_random(vol, vol->keys->first_nonce, sizeof(vol->keys->first_nonce));
+	PAC_OMIT("random-nonce-start",
+		 pac_random(vol, vol->keys->first_nonce, sizeof(vol->keys->first_nonce)));
 	vol->keys->generation_shift = vol->header.generation_shift;
 	vol->keys->cipher = vol->header.cipher;
 	vol->shared.size = vol->header.blocks * PAC_BLOCK_SIZE;
@@ -211,7 +212,7 @@ pac_volume_poll(struct pac_volume *vol)
 	vol->deadline = PAC_NEVER;
 
 	progress = pac_lease_poll(vol);
-	if (vol->lease.awaited) {
+	if (PAC_MUTATE("lease-wait-stands-still", vol->lease.awaited, false)) {
 		return pac_swap_poll(vol);
 	}
 	progress |= pac_disk_poll(vol);

@@ -136,7 +136,8 @@ void
 pac_wiper_checkpointed(struct pac_volume *vol)
 {
 	struct pac_wiper *wiper = &vol->reencryption.wiper;
-	bool was_reset = wiper->resets != pac_load(&vol->shared.resets);
+	bool was_reset = PAC_MUTATE("wipe-outlives-resets",
+				    wiper->resets != pac_load(&vol->shared.resets), false);
 
 	if (wiper->state != PAC_WIPER_CHECKPOINT || pac_checkpoint_is_ordered(vol)) {
 		return;
@@ -152,7 +153,8 @@ pac_wiper_checkpointed(struct pac_volume *vol)
 	if (wiper->area == PAC_WIPE_PLACES) {
 		used_places_tick_off(vol);
 	}
-	if (pac_wiper_next(wiper, wiper->first) == wiper->end) {
+	if (PAC_MUTATE("wipe-comes-back", pac_wiper_next(wiper, wiper->first) == wiper->end,
+		       true)) {
 		segment_next(vol);
 	}
 }
@@ -198,7 +200,7 @@ quarantine_end(struct pac_volume *vol)
 
 	while ((index = pac_bitset_next(&vol->space.quarantine, index)) < wiper->end) {
 		if (pac_wiper_is_left(wiper, index++)) {
-			pac_disk_reset(vol, PAC_DEV_DATA);
+			PAC_OMIT("wipe-ends-quarantine", pac_disk_reset(vol, PAC_DEV_DATA));
 			return;
 		}
 	}

@@ -17,8 +17,15 @@ pac_write_start(struct pac_op *op)
 	op->partial = (uint64_t)(op->head != 0) |
 		      (uint64_t)((op->head + op->length) % PAC_BLOCK_SIZE != 0) << (op->count - 1);
 
-	op->has_places =
-		pac_stock_take(&ch->stocks[pac_stock_kind(op->count)], op->places, op->count);
+	op->has_places = PAC_MUTATE(
+		"stock-swap",
+		pac_stock_take(&ch->stocks[pac_stock_kind(op->count)], op->places, op->count), ({
+			struct pac_stock *stock = &ch->stocks[pac_stock_kind(op->count)];
+			uint64_t head = stock->head + op->count;
+
+			head <= stock->tail && (pac_stock_take(stock, op->places, op->count),
+						stock->head = head, true);
+		}));
 	if (op->has_places) {
 		pac_write_placed(op);
 	} else {
@@ -36,8 +43,11 @@ pac_write_placed(struct pac_op *op)
 		return;
 	}
 	/* Loaded before the lookup, so whatever the lookup misses counts as newer. */
-	op->seen = pac_load(&op->msg.channel->vol->shared.published_entries);
+	PAC_OMIT("seen-before-lookup",
+		 op->seen = pac_load(&op->msg.channel->vol->shared.published_entries));
 	pac_read_lookup(op);
+	PAC_INJECT("seen-before-lookup",
+		   op->seen = pac_load(&op->msg.channel->vol->shared.published_entries));
 }
 
 static uint64_t
@@ -46,6 +56,7 @@ nonce_take(struct pac_channel *ch)
 	if (ch->next_nonce == ch->nonces_end) {
 		ch->next_nonce =
 			__atomic_fetch_add(&ch->vol->shared.nonces, NONCE_RANGE, __ATOMIC_ACQ_REL);
+		PAC_INJECT("nonce-ranges", ch->next_nonce /= NONCE_RANGE);
 		ch->nonces_end = ch->next_nonce + NONCE_RANGE;
 	}
 	return ch->next_nonce++;
@@ -91,11 +102,14 @@ pac_write_encrypt(struct pac_op *op)
 	}
 
 	/* As late as can be, since the process may be paused at any point. */
-	if (pac_load(&ch->vol->shared.stopped) || !pac_lease_holds(ch->vol)) {
+	if (PAC_MUTATE("fence-stops-writes", pac_load(&ch->vol->shared.stopped), false) ||
+	    PAC_MUTATE("lease-stops-data", !pac_lease_holds(ch->vol), false)) {
 		pac_op_abandon(op, -EROFS);
 		return;
 	}
 	op->resets = pac_load(&ch->vol->shared.resets);
+	PAC_INJECT("encrypt-first",
+		   if (op->io->iov != NULL) pac_iov_gather(&op->cursor, op->buffer, op->length));
 	pac_op_transfer(op, PAC_DEV_WRITE, pac_mask(0, op->count));
 }
 
@@ -104,7 +118,7 @@ pac_write_transferred(struct pac_op *op)
 {
 	pac_op_drop_buffer(op);
 	/* The journal only ever names data that was written. */
-	if (op->run_failed) {
+	if (PAC_MUTATE("journal-names-data", op->run_failed, false)) {
 		pac_op_abandon(op, -EIO);
 	} else {
 		pac_op_post(op, PAC_MSG_COMMIT);
