@@ -2,17 +2,14 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The life of a volume. All of it runs on the app thread. */
+/* The life cycle of a volume, from its creation to its release. It runs on the app thread. */
 
 #include "vbdev_pac_volume.h"
 #include "vbdev_pac_credentials.h"
-#include "vbdev_pac_examine.h"
 #include "vbdev_pac_thread.h"
 #include "vbdev_pac_log.h"
 
 #include "spdk/string.h"
-
-#define LOOKOUT_PERIOD_US (100 * 1000)
 
 struct vbdev_pac_list g_pac_volumes = TAILQ_HEAD_INITIALIZER(g_pac_volumes);
 static uint64_t g_last_id;
@@ -26,8 +23,8 @@ vbdev_pac_resume(void *ctx)
 	vbdev_pac_step(pac);
 }
 
-static struct vbdev_pac_credentials *
-volume_get_credentials(struct vbdev_pac *pac)
+struct vbdev_pac_credentials *
+vbdev_pac_load_credentials(struct vbdev_pac *pac)
 {
 	struct vbdev_pac_credentials *credentials;
 
@@ -36,70 +33,6 @@ volume_get_credentials(struct vbdev_pac *pac)
 		pac->persistent = pac_anchor_is_persistent(credentials->anchor);
 	}
 	return credentials;
-}
-
-static void
-volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *ctx)
-{
-	struct vbdev_pac *pac = ctx;
-
-	if (type != SPDK_BDEV_EVENT_REMOVE) {
-		return;
-	}
-	if (pac->state == VBDEV_PAC_WAIT) {
-		for (int dev = 0; dev < PAC_DEVS; dev++) {
-			if (pac->bases[dev].bdev == bdev) {
-				vbdev_pac_base_close(&pac->bases[dev]);
-			}
-		}
-		return;
-	}
-	VBDEV_PAC_NOTICELOG("%s: closing, because base '%s' is being removed", pac->config.name,
-			    spdk_bdev_get_name(bdev));
-	pac->stopping = true;
-	vbdev_pac_step(pac);
-}
-
-static void
-volume_forget_rejected(struct vbdev_pac *pac)
-{
-	for (int dev = 0; dev < PAC_DEVS; dev++) {
-		if (pac->rejected[dev] != NULL) {
-			spdk_bdev_close(pac->rejected[dev]);
-			pac->rejected[dev] = NULL;
-		}
-	}
-}
-
-static void
-volume_rejected_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *ctx)
-{
-	if (type == SPDK_BDEV_EVENT_REMOVE) {
-		volume_forget_rejected(ctx);
-	}
-}
-
-/* Claim each base that is there. Fails with PAC_E_NO_DEVICE if only absence is in the way. */
-int
-vbdev_pac_claim_bases(struct vbdev_pac *pac)
-{
-	const struct vbdev_pac_base_opts opts = {
-		.module = &g_pac_if,
-		.assume_durable = pac->config.assume_durable,
-		.event_cb = volume_base_event,
-		.event_ctx = pac,
-	};
-
-	pac->open_err = (struct pac_error){};
-	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
-		if (pac->bases[dev].desc == NULL &&
-		    vbdev_pac_base_open(&pac->bases[dev], pac->config.base_names[dev], &opts,
-					&pac->open_err) != 0 &&
-		    pac->open_err.code != PAC_E_NO_DEVICE) {
-			break;
-		}
-	}
-	return pac->open_err.code;
 }
 
 static void
@@ -114,7 +47,7 @@ volume_start_thread(struct vbdev_pac *pac)
 	struct spdk_cpuset cpumask;
 
 	if (pac->config.update_cpumask != NULL) {
-		/* It passed when the parameters were read. */
+		/* This cannot fail: the mask was checked when the parameters were read. */
 		vbdev_pac_config_cpumask(&pac->config, &cpumask, &pac->open_err);
 	}
 	pac->thread = vbdev_pac_thread_get(pac->config.update_cpumask != NULL ? &cpumask : NULL);
@@ -122,8 +55,8 @@ volume_start_thread(struct vbdev_pac *pac)
 	vbdev_pac_update_move(pac->disk.update, pac->thread, volume_moved, pac);
 }
 
-static void
-volume_answer_create(struct vbdev_pac *pac)
+void
+vbdev_pac_answer_create(struct vbdev_pac *pac)
 {
 	vbdev_pac_create_fn done = pac->create_done;
 
@@ -152,7 +85,7 @@ volume_opened(void *ctx, const struct pac_error *err)
 		pac->open_err = *err;
 		pac->state = VBDEV_PAC_RELEASE;
 	}
-	/* There is nothing left to wait for, or to save in a config. */
+	/* The volume no longer exists, so it must not wait or be saved in a config. */
 	if (err != NULL && err->code == PAC_E_DESTROYED) {
 		VBDEV_PAC_NOTICELOG("%s: %s", pac->config.name, err->message);
 		pac->stopping = true;
@@ -168,7 +101,7 @@ volume_urgency(void *ctx)
 	if (pac->reset.bdev_io != NULL) {
 		return VBDEV_PAC_URGENCY_RESET;
 	}
-	/* Exports wait for their I/O before the module hears of a shutdown. */
+	/* At shutdown, exports wait for their I/O before SPDK tells this module to stop. */
 	if (vbdev_pac_get_phase(pac) != NULL || vbdev_pac_app_stops() ||
 	    vbdev_pac_module_is_stopping()) {
 		return VBDEV_PAC_URGENCY_OPERATOR;
@@ -206,7 +139,7 @@ volume_key_synced(void *pac, const struct pac_error *err)
 static enum vbdev_pac_state
 volume_open(struct vbdev_pac *pac)
 {
-	pac->credentials = volume_get_credentials(pac);
+	pac->credentials = vbdev_pac_load_credentials(pac);
 	if (pac->credentials == NULL ||
 	    vbdev_pac_key_watch_start(&pac->key_watch, &pac->config, &pac->credentials->fingerprint,
 				      &pac->open_err) != 0) {
@@ -227,115 +160,12 @@ volume_open(struct vbdev_pac *pac)
 	return VBDEV_PAC_REGISTER;
 }
 
-static bool
-volume_has_all_bases(const struct vbdev_pac *pac)
-{
-	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
-		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
-			return false;
-		}
-	}
-	return true;
-}
-
-/*
- * spdk_bdev_wait_for_examine() would also wait for each volume that is opening on a base that came
- * late, which may take long. Only a volume that misses a base has to, since that may be what comes.
- */
-static int
-volume_poll_examine(void *ctx)
-{
-	struct vbdev_pac *pac = ctx;
-	bool busy = vbdev_pac_examine_is_busy();
-	const struct vbdev_pac *other;
-
-	if (!pac->config.wait_for_base && !volume_has_all_bases(pac)) {
-		TAILQ_FOREACH(other, &g_pac_volumes, link) {
-			busy |= other->examining;
-		}
-	}
-	if (busy) {
-		return SPDK_POLLER_IDLE;
-	}
-	spdk_poller_unregister(&pac->examine_poller);
-	vbdev_pac_resume(pac);
-	return SPDK_POLLER_BUSY;
-}
-
-static int
-volume_await_examine(struct vbdev_pac *pac)
-{
-	pac->examine_poller = SPDK_POLLER_REGISTER(volume_poll_examine, pac, 0);
-	if (pac->examine_poller == NULL) {
-		return -ENOMEM;
-	}
-	pac->holds++;
-	return 0;
-}
-
-int
-vbdev_pac_start_claim(struct vbdev_pac *pac)
-{
-	/* A module that is still examining a base may have it open for writing. */
-	int rc = volume_await_examine(pac);
-
-	if (rc == 0) {
-		pac->state = VBDEV_PAC_CLAIM;
-	}
-	return rc;
-}
-
-/*
- * Examine misses some bases: all of them with bdev_auto_examine off, and an lvol that is named by
- * its alias, which it gets later.
- */
-static int
-volume_look_for_bases(void *ctx)
-{
-	struct vbdev_pac *pac = ctx;
-
-	if (!volume_has_all_bases(pac) || pac->state != VBDEV_PAC_WAIT ||
-	    pac->rejected[PAC_DEV_DATA] != NULL || vbdev_pac_start_claim(pac) != 0) {
-		return SPDK_POLLER_IDLE;
-	}
-	return SPDK_POLLER_BUSY;
-}
-
-static enum vbdev_pac_state
-volume_start_waiting(struct vbdev_pac *pac)
-{
-	struct vbdev_pac_credentials *credentials;
-
-	if (pac->retry_done != NULL) {
-		vbdev_pac_end_attempt(pac);
-	}
-	pac->open_err = (struct pac_error){};
-	if (pac->lookout != NULL) {
-		return VBDEV_PAC_WAIT;
-	}
-	/* A bad key or anchor is better reported now, while somebody listens. */
-	credentials = volume_get_credentials(pac);
-	if (credentials == NULL) {
-		return VBDEV_PAC_RELEASE;
-	}
-	vbdev_pac_credentials_free(credentials);
-
-	pac->lookout = SPDK_POLLER_REGISTER(volume_look_for_bases, pac, LOOKOUT_PERIOD_US);
-	if (pac->lookout == NULL) {
-		pac_error_set(&pac->open_err, PAC_E_NO_MEMORY, "there is no memory for the volume");
-		return VBDEV_PAC_RELEASE;
-	}
-	VBDEV_PAC_NOTICELOG("%s: waiting for a base to appear", pac->config.name);
-	volume_answer_create(pac);
-	return VBDEV_PAC_WAIT;
-}
-
 static enum vbdev_pac_state
 volume_claim(struct vbdev_pac *pac)
 {
 	int rc;
 
-	volume_forget_rejected(pac);
+	vbdev_pac_forget_rejected(pac);
 	if (pac->stopping) {
 		pac_error_set(
 			&pac->open_err, PAC_E_NO_DEVICE,
@@ -355,12 +185,12 @@ volume_claim(struct vbdev_pac *pac)
 			pac->config.base_names[PAC_DEV_DATA]);
 	}
 	if (rc == PAC_E_NO_DEVICE && pac->config.wait_for_base) {
-		return volume_start_waiting(pac);
+		return vbdev_pac_start_waiting(pac);
 	}
 	return rc == 0 ? volume_open(pac) : VBDEV_PAC_RELEASE;
 }
 
-/* The open has written to the bases and the anchor by now, so this is not a refusal. */
+/* The open has already written to the bases and the anchor, so the error must say so. */
 static void
 volume_fail_late(struct vbdev_pac *pac, const char *cause)
 {
@@ -386,7 +216,7 @@ volume_register(struct vbdev_pac *pac)
 	rc = spdk_bdev_register(&pac->disk.bdev);
 	if (rc != 0) {
 		volume_fail_late(pac, spdk_strerror(-rc));
-		/* If it got as far as the list, the bdev layer is unregistering it again. */
+		/* If the bdev reached SPDK's list, the bdev layer is already unregistering it. */
 		return spdk_bdev_get_by_name(pac->config.name) == &pac->disk.bdev ?
 			       VBDEV_PAC_UNREGISTER :
 			       VBDEV_PAC_DRAIN;
@@ -400,8 +230,8 @@ volume_register(struct vbdev_pac *pac)
 	}
 	volume_end_examine(pac);
 
-	/* While other modules look at the new bdev, it cannot be claimed. */
-	volume_await_examine(pac);
+	/* Clients cannot claim the new bdev while other modules examine it, so answer later. */
+	vbdev_pac_await_examine(pac);
 	return VBDEV_PAC_ANNOUNCE;
 }
 
@@ -443,29 +273,11 @@ vbdev_pac_release(struct vbdev_pac *pac)
 	pac->disk.update = NULL;
 	vbdev_pac_thread_put(pac->thread);
 	pac->thread = NULL;
-	volume_forget_rejected(pac);
+	vbdev_pac_forget_rejected(pac);
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		vbdev_pac_base_close(&pac->bases[dev]);
 	}
 	volume_end_examine(pac);
-}
-
-/* With nobody to tell, a volume that cannot open stays, for the stats and the saved config. */
-void
-vbdev_pac_give_up(struct vbdev_pac *pac)
-{
-	VBDEV_PAC_ERRLOG("%s: cannot open: %s", pac->config.name, pac->open_err.message);
-	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
-		if (spdk_bdev_open_ext(pac->config.base_names[dev], false, volume_rejected_event,
-				       pac, &pac->rejected[dev]) != 0) {
-			volume_forget_rejected(pac);
-			break;
-		}
-	}
-	/* Whatever turns up next under the base's name is not the disk that was meant. */
-	pac->config.opts.format = false;
-	pac->config.opts.force = false;
-	vbdev_pac_end_attempt(pac);
 }
 
 static void
@@ -475,7 +287,7 @@ volume_free(struct vbdev_pac *pac)
 
 	TAILQ_REMOVE(&g_pac_volumes, pac, link);
 	spdk_poller_unregister(&pac->lookout);
-	volume_answer_create(pac);
+	vbdev_pac_answer_create(pac);
 	vbdev_pac_end_attempt(pac);
 	while ((deleter = STAILQ_FIRST(&pac->deleters)) != NULL) {
 		STAILQ_REMOVE_HEAD(&pac->deleters, link);
@@ -509,7 +321,7 @@ volume_advance(struct vbdev_pac *pac)
 		return true;
 	case VBDEV_PAC_ANNOUNCE:
 		pac->state = VBDEV_PAC_SERVE;
-		volume_answer_create(pac);
+		vbdev_pac_answer_create(pac);
 		vbdev_pac_end_attempt(pac);
 		return true;
 	case VBDEV_PAC_SERVE:
@@ -599,108 +411,6 @@ fail:
 	done(arg, config->name, &err);
 	vbdev_pac_config_free(config);
 	free(pac);
-}
-
-struct vbdev_pac *
-vbdev_pac_find(const char *name, struct pac_error *err)
-{
-	const struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
-	struct vbdev_pac *pac;
-
-	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
-		if (strcmp(pac->config.name, name) == 0 || bdev == &pac->disk.bdev) {
-			return pac;
-		}
-	}
-	pac_error_set(err, PAC_E_NO_DEVICE,
-		      "there is no PAC volume '%s': bdev_pac_get_stats lists them", name);
-	return NULL;
-}
-
-struct vbdev_pac *
-vbdev_pac_next(uint64_t *id)
-{
-	struct vbdev_pac *pac;
-
-	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
-		if (pac->id > *id) {
-			*id = pac->id;
-			return pac;
-		}
-	}
-	return NULL;
-}
-
-const char *
-vbdev_pac_get_name(const struct vbdev_pac *pac)
-{
-	return pac->config.name;
-}
-
-const char *
-vbdev_pac_get_phase(const struct vbdev_pac *pac)
-{
-	if (pac->stopping || pac->state > VBDEV_PAC_SERVE) {
-		return "closing";
-	}
-	if (pac->state == VBDEV_PAC_WAIT) {
-		return "waiting";
-	}
-	if (pac->state < VBDEV_PAC_ANNOUNCE || pac->reopen.stage != VBDEV_PAC_REOPEN_NONE) {
-		return pac_state_name(PAC_STATE_OPENING);
-	}
-	return pac->shut ? pac_state_name(PAC_STATE_FAILED) : NULL;
-}
-
-int
-vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
-{
-	const char *phase = vbdev_pac_get_phase(pac);
-
-	if (pac->shut && vbdev_pac_awaits_retry(pac)) {
-		return pac_error_set(err, PAC_E_NO_DEVICE,
-				     "volume '%s' did not open again, and this call needs an open "
-				     "one: repeat bdev_pac_retry",
-				     pac->config.name);
-	}
-	if (phase != NULL) {
-		return pac_error_set(err, PAC_E_NO_DEVICE,
-				     "volume '%s' is %s, and this call needs an open one",
-				     pac->config.name, phase);
-	}
-	return 0;
-}
-
-const struct pac_error *
-vbdev_pac_get_error(const struct vbdev_pac *pac)
-{
-	return &pac->open_err;
-}
-
-void
-vbdev_pac_check_key(struct vbdev_pac *pac)
-{
-	if (vbdev_pac_get_phase(pac) == NULL) {
-		vbdev_pac_key_watch_check(&pac->key_watch);
-	}
-}
-
-const struct pac_error *
-vbdev_pac_get_key_error(const struct vbdev_pac *pac)
-{
-	return &pac->key_watch.err;
-}
-
-const struct pac_tuning *
-vbdev_pac_get_tuning(const struct vbdev_pac *pac)
-{
-	return &pac->config.opts.tuning;
-}
-
-bool
-vbdev_pac_is_tuning(const struct vbdev_pac *pac)
-{
-	return pac->tuning;
 }
 
 void

@@ -120,12 +120,11 @@ void vbdev_pac_open_engine(struct vbdev_pac *pac, pac_done_fn done);
 /* Log the outcome of a close, and keep it for whoever deletes the volume. err may be NULL. */
 void vbdev_pac_note_close(struct vbdev_pac *pac, const struct pac_error *err);
 
-/* Enter VBDEV_PAC_CLAIM, whose work is done later. Returns 0 or a negated errno. */
-int vbdev_pac_start_claim(struct vbdev_pac *pac);
+/* Read the key and set up the anchor. Returns NULL, with open_err, on failure. */
+struct vbdev_pac_credentials *vbdev_pac_load_credentials(struct vbdev_pac *pac);
 
-int vbdev_pac_claim_bases(struct vbdev_pac *pac);
+void vbdev_pac_answer_create(struct vbdev_pac *pac);
 void vbdev_pac_release(struct vbdev_pac *pac);
-void vbdev_pac_give_up(struct vbdev_pac *pac);
 
 /* vbdev_pac_amend.c */
 
@@ -204,5 +203,23 @@ bool vbdev_pac_awaits_retry(const struct vbdev_pac *pac);
 
 /* An open has ended as open_err says. Answers a retry, and forgets the operator's statements. */
 void vbdev_pac_end_attempt(struct vbdev_pac *pac);
+
+/* vbdev_pac_wait.c */
+
+/* Hold the volume until other modules have finished examining. Returns 0 or a negated errno. */
+int vbdev_pac_await_examine(struct vbdev_pac *pac);
+
+/* Enter VBDEV_PAC_CLAIM, whose work is done later. Returns 0 or a negated errno. */
+int vbdev_pac_start_claim(struct vbdev_pac *pac);
+
+/* Claim each base that exists. Fails with PAC_E_NO_DEVICE if the only fault is a missing base. */
+int vbdev_pac_claim_bases(struct vbdev_pac *pac);
+
+/* A base is missing, so start to look out for it. Returns the volume's next state. */
+enum vbdev_pac_state vbdev_pac_start_waiting(struct vbdev_pac *pac);
+
+/* After a failed open: mark the bases as rejected. The volume stays in the stats and config. */
+void vbdev_pac_give_up(struct vbdev_pac *pac);
+void vbdev_pac_forget_rejected(struct vbdev_pac *pac);
 
 #endif

@@ -1,0 +1,109 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Finding a volume, and asking for its state. It runs on the app thread. */
+
+#include "vbdev_pac_volume.h"
+
+struct vbdev_pac *
+vbdev_pac_find(const char *name, struct pac_error *err)
+{
+	const struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
+		if (strcmp(pac->config.name, name) == 0 || bdev == &pac->disk.bdev) {
+			return pac;
+		}
+	}
+	pac_error_set(err, PAC_E_NO_DEVICE,
+		      "there is no PAC volume '%s': bdev_pac_get_stats lists them", name);
+	return NULL;
+}
+
+struct vbdev_pac *
+vbdev_pac_next(uint64_t *id)
+{
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
+		if (pac->id > *id) {
+			*id = pac->id;
+			return pac;
+		}
+	}
+	return NULL;
+}
+
+const char *
+vbdev_pac_get_name(const struct vbdev_pac *pac)
+{
+	return pac->config.name;
+}
+
+const char *
+vbdev_pac_get_phase(const struct vbdev_pac *pac)
+{
+	if (pac->stopping || pac->state > VBDEV_PAC_SERVE) {
+		return "closing";
+	}
+	if (pac->state == VBDEV_PAC_WAIT) {
+		return "waiting";
+	}
+	if (pac->state < VBDEV_PAC_ANNOUNCE || pac->reopen.stage != VBDEV_PAC_REOPEN_NONE) {
+		return pac_state_name(PAC_STATE_OPENING);
+	}
+	return pac->shut ? pac_state_name(PAC_STATE_FAILED) : NULL;
+}
+
+int
+vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
+{
+	const char *phase = vbdev_pac_get_phase(pac);
+
+	if (pac->shut && vbdev_pac_awaits_retry(pac)) {
+		return pac_error_set(err, PAC_E_NO_DEVICE,
+				     "volume '%s' did not open again, and this call needs an open "
+				     "one: repeat bdev_pac_retry",
+				     pac->config.name);
+	}
+	if (phase != NULL) {
+		return pac_error_set(err, PAC_E_NO_DEVICE,
+				     "volume '%s' is %s, and this call needs an open one",
+				     pac->config.name, phase);
+	}
+	return 0;
+}
+
+const struct pac_error *
+vbdev_pac_get_error(const struct vbdev_pac *pac)
+{
+	return &pac->open_err;
+}
+
+void
+vbdev_pac_check_key(struct vbdev_pac *pac)
+{
+	if (vbdev_pac_get_phase(pac) == NULL) {
+		vbdev_pac_key_watch_check(&pac->key_watch);
+	}
+}
+
+const struct pac_error *
+vbdev_pac_get_key_error(const struct vbdev_pac *pac)
+{
+	return &pac->key_watch.err;
+}
+
+const struct pac_tuning *
+vbdev_pac_get_tuning(const struct vbdev_pac *pac)
+{
+	return &pac->config.opts.tuning;
+}
+
+bool
+vbdev_pac_is_tuning(const struct vbdev_pac *pac)
+{
+	return pac->tuning;
+}
