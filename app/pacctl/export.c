@@ -21,7 +21,7 @@ struct export_job {
 	uint8_t *chunk;
 };
 
-/* Whether a read has failed for its own blocks' sake, so that the others are worth trying. */
+/* Whether a read failed because of its own blocks, so that other blocks are worth trying. */
 static bool
 failure_is_local(const struct export_job *job, int rc)
 {
@@ -116,7 +116,7 @@ export_run(struct export_job *job, const struct ctl_args *args, struct pac_error
 	opts.inspect = true;
 	opts.accept_rollback = ctl_args_has(args, CTL_OPT_ACCEPT_ROLLBACK);
 	rc = ctl_volume_start(&job->volume, args, &opts, err);
-	/* A damaged volume must not cost the device what it holds, which may be the last backup. */
+	/* Check first, so that a damaged volume does not overwrite what may be the last backup. */
 	if (rc == 0 && ctl_sink_overwrites(&job->sink) && !job->zero_bad) {
 		rc = volume_walk(job, "check", chunk_read, err);
 	}

@@ -17,8 +17,7 @@ struct import_job {
 	struct ctl_volume volume;
 	const char *path;
 	int fd;
-	/* A file or a block device has a size, and its image starts at origin. A pipe has neither.
-	 */
+	/* Only a file or a block device is seekable, and so has an origin and a size. */
 	bool seekable;
 	off_t origin;
 	uint64_t size;

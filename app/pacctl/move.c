@@ -28,7 +28,7 @@
 
 #include <unistd.h>
 
-/* It holds no state of the volume, so nothing can make it open one. */
+/* A reservation holds none of the volume's state, so it can never open a volume. */
 #define RESERVED (PAC_SEAL_FORMATTING | PAC_SEAL_MOVING)
 
 enum move_step {
@@ -136,7 +136,7 @@ move_locate(struct move *move, struct pac_error *err)
 	return 0;
 }
 
-/* The record that is to live on must open the volume, with this key. */
+/* Check that the record which the move keeps opens the volume with this key. */
 static int
 move_prove(struct move *move, struct ctl_volume *volume, const struct ctl_args *args,
 	   struct pac_error *err)

@@ -99,7 +99,7 @@ adoption_report(const struct ctl_volume *volume, bool preview)
 	if (stats.anchor_counter != 0) {
 		ctl_report_number("anchor_counter", stats.anchor_counter);
 	}
-	/* Scripts judge a preview by this name too, so there it must be the disk's. */
+	/* Scripts read this field in a preview too, where it must be the disk's counter. */
 	ctl_report_number("seal_counter", preview ? stats.disk_counter : stats.seal_counter);
 	ctl_report_recovery(&stats);
 }

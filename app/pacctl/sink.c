@@ -70,7 +70,7 @@ file_write(struct ctl_sink *sink, const void *data, size_t length, struct pac_er
 	return sink_write_at(sink, sink->offset, data, length, err);
 }
 
-/* It stays a hole. */
+/* The range stays a hole in the file. */
 static int
 file_zero(struct ctl_sink *sink, uint64_t *length, struct pac_error *err)
 {

@@ -28,8 +28,7 @@ volume_upgrade(struct ctl_volume *volume, struct pac_error *err)
 	return 0;
 }
 
-/* In format 2, each branch of a DMT has a copy of its shape. A branch gets one when it is loaded.
- */
+/* In format 2, each branch of a DMT keeps a copy of its shape, which loading the branch makes. */
 static int
 shapes_copy(struct ctl_volume *volume, const struct ctl_args *args, struct pac_error *err)
 {

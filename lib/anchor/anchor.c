@@ -24,7 +24,7 @@ struct pac_anchor {
 	void *store;
 	pthread_t thread;
 
-	/* These two belong to the thread. It has seen the record, and no sign of another owner. */
+	/* The anchor's thread has seen the record and no other owner. Only it uses these two. */
 	bool has_record;
 	/* The record was found deleted, and no swap has succeeded since. */
 	bool restoring;
@@ -93,7 +93,7 @@ anchor_dispatch(struct pac_anchor *anchor, struct pac_anchor_call *call)
 	default:
 		return ops->release != NULL ? ops->release(anchor->store, call) : 0;
 	}
-	/* An outage says nothing about who has been there. */
+	/* An outage does not show whether another owner has used the store. */
 	if (rc != PAC_E_ANCHOR_DOWN) {
 		anchor->has_record = rc == 0;
 	}
@@ -136,7 +136,7 @@ anchor_thread(void *arg)
 	}
 	pthread_mutex_unlock(&anchor->lock);
 
-	/* A release that met a call did not wait, and left the anchor to this thread. */
+	/* A release during a call does not wait, and leaves this thread to free the anchor. */
 	if (anchor->outstanding) {
 		anchor_free(anchor);
 	}

@@ -12,12 +12,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* One write to the NV memory of a small TPM. */
+/* A record fits in one write to the NV memory of a small TPM. */
 #define PAC_ANCHOR_SIZE 512
 
 #define PAC_ANCHOR_SECRET_SIZE 32
 
-/* In place of the end of a lease: another owner has been there, so it never comes back. */
+/* Stored as the end of a lease once another owner has taken the anchor. The loss is final. */
 #define PAC_LEASE_LOST 1
 
 enum pac_anchor_call_type {

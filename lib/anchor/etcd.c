@@ -76,7 +76,10 @@ etcd_read(struct etcd_store *etcd, struct pac_anchor_call *call)
 	return 0;
 }
 
-/* The first read keeps a wrong key from being claimed. Only the owner's read is sure to be last. */
+/*
+ * Read twice. The first read avoids claiming a key that holds no record. The second follows the
+ * claim, so that the previous owner can no longer change what was read.
+ */
 static int
 etcd_load(void *store, struct pac_anchor_call *call)
 {
@@ -136,7 +139,10 @@ etcd_swap(void *store, struct pac_anchor_call *call)
 	return etcd_write(etcd, call, call->create ? NULL : call->expected, call->record);
 }
 
-/* It goes on with the swap's job. As long as the claim stands, nobody else has been the owner. */
+/*
+ * A restore shares the timeout of the swap that found the record missing. It is safe because the
+ * write needs our claim, which would be gone if anybody else had been the owner.
+ */
 static int
 etcd_restore(void *store, struct pac_anchor_call *call)
 {

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* In the owner key, in place of a claim. A key that is just missing may have been deleted. */
+/* The owner key holds this after a release. A missing key may only have been deleted. */
 #define RELEASED "released"
 
 #define WATCH_PAUSE_US 50000
@@ -19,7 +19,7 @@
 /* What a rival knows about the owner key. */
 struct holder {
 	struct pac_etcd_value value;
-	/* From its claim. Without one, the id is 0 and the lease is taken to be the rival's. */
+	/* From the holder's claim. Without a claim, id is 0 and lease_ms is the rival's own. */
 	uint64_t id;
 	uint64_t lease_ms;
 	char name[HOST_NAME_MAX + 32];
@@ -260,7 +260,7 @@ pac_etcd_claim_withdraw(const struct pac_etcd_claim *claim, struct pac_etcd_clie
 	bool applied;
 	int rc = pac_etcd_get(client, PAC_ETCD_RECORD, &record);
 
-	/* Nothing stays behind a record that was removed. */
+	/* If the record was removed, delete the owner key too, so that nothing is left. */
 	if (record.created != 0) {
 		txn.changes[0].bytes = RELEASED;
 		txn.changes[0].size = strlen(RELEASED);

@@ -33,8 +33,8 @@ int pac_etcd_claim_stake(const struct pac_etcd_claim *claim, struct pac_etcd_cli
 int pac_etcd_claim_withdraw(const struct pac_etcd_claim *claim, struct pac_etcd_client *client);
 
 /*
- * Reset the stopwatch, answer any challenge, and look for the claim. If it stands, nobody can
- * replace it for lease_ms from *since, a time of pac_clock_ns().
+ * Reset the stopwatch, answer any challenge, and look for the claim. If the claim is still there,
+ * nobody can replace it for lease_ms after *since, which is a time on pac_clock_ns().
  */
 int pac_etcd_claim_defend(const struct pac_etcd_claim *claim, struct pac_etcd_client *client,
 			  uint64_t *since, bool *stands);

@@ -15,7 +15,7 @@
 /* Holds the largest value that etcd accepts by default. */
 #define REPLY_MAX (4 << 20)
 
-/* Why a member gave no answer. Of several, the operator is told the one that is last here. */
+/* Why a member gave no answer. If members differ, the fault that is listed last is reported. */
 enum fault {
 	FAULT_NONE,
 	FAULT_UNREACHABLE,
@@ -32,7 +32,7 @@ enum fault {
 static const struct {
 	const char *cause;
 	const char *remedy;
-	/* An election may cure it, so it is worth another round. */
+	/* A leader election may cure the fault, so the members are asked again. */
 	bool passing;
 } g_faults[] = {
 	[FAULT_UNREACHABLE] = { "cannot be reached",
@@ -155,9 +155,9 @@ static CURLcode
 client_prepare(struct pac_etcd_client *client)
 {
 	/*
-	 * The system's authorities, a terminal's prompt and the environment's proxy stay out. From
-	 * libcurl 8.21 on, a NULL folder means the system's, so this names one that can hold
-	 * nothing.
+	 * Do not use the system's certificate authorities, a terminal's prompt or the environment's
+	 * proxy. From libcurl 8.21 on, a NULL folder means the system's, so name a path that can
+	 * hold nothing.
 	 */
 	const struct {
 		CURLoption option;
@@ -191,7 +191,7 @@ client_prepare(struct pac_etcd_client *client)
 	/* Each connection reads the files anew, so certificates can be renewed in place. */
 	curl_easy_setopt(curl, CURLOPT_CA_CACHE_TIMEOUT, 0L);
 	curl_easy_setopt(curl, CURLOPT_SSL_SESSIONID_CACHE, 0L);
-	/* With this version, a request that times out takes its connection with it. */
+	/* With HTTP/1.1, a request that times out also closes its connection. */
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	/* A timeout must not wait for a name server. */
 	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
@@ -348,7 +348,7 @@ pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const c
 		uint64_t limit_ms = PAC_MIN(wait_ms, client_time_left_ms(client) + 1);
 
 		attempt_run(&attempt, client, method, request, harmless, limit_ms);
-		/* A member may hang up on a client that is paused, so that earns another round. */
+		/* A member may hang up while this process is paused, so ask again after a pause. */
 		passing |= pac_patience_look(&client->patience, pac_clock_ns(),
 					     limit_ms * PAC_ETCD_NS_PER_MS);
 		if (attempt.fault == FAULT_NONE) {

@@ -54,7 +54,7 @@ void pac_etcd_client_close(struct pac_etcd_client *client);
 /* Start a job: requests that share a timeout, and a place for their error. */
 void pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err);
 
-/* Sleep, at the cost of the job's time. */
+/* Sleep. The time counts against the job's timeout. */
 void pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us);
 
 /*

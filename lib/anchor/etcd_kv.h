@@ -29,7 +29,7 @@ struct pac_etcd_value {
 	char bytes[PAC_ANCHOR_SIZE + 1];
 };
 
-/* That a key holds these bytes or, without any, has this revision, which is 0 if it is absent. */
+/* A condition: the key holds these bytes or, without bytes, has this revision (0 if absent). */
 struct pac_etcd_condition {
 	enum pac_etcd_key key;
 	const void *bytes;

@@ -21,7 +21,7 @@
 struct pac_etcd_lease {
 	uint32_t lease_ms;
 
-	/* The anchor's thread writes these, and none once the keeper runs, except acquired. */
+	/* The anchor's thread writes these. Once the keeper runs, only acquired changes. */
 	struct pac_etcd_claim claim;
 	bool acquired;
 	bool has_keeper;
@@ -29,7 +29,7 @@ struct pac_etcd_lease {
 	/* Belongs to the keeper, the thread that renews. */
 	struct pac_etcd_client client;
 
-	/* Held across a write, so that the keeper does not take that for somebody else's. */
+	/* Held across a write, so that the keeper does not mistake it for another owner's. */
 	pthread_mutex_t record_lock;
 	/* The record is one of these. They differ while the outcome of a write is unknown. */
 	struct pac_etcd_value before, after;
@@ -39,9 +39,9 @@ struct pac_etcd_lease {
 	pthread_cond_t destroyed_changed;
 	bool destroyed;
 	bool released;
-	/* Why, or NULL. */
+	/* Why the lease was lost, or NULL. */
 	const char *lost;
-	/* Others read it without the lock. */
+	/* When the lease ends. Other threads read this without the lock. */
 	uint64_t end;
 };
 

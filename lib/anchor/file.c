@@ -30,9 +30,9 @@
 struct file_store {
 	/* Holds the lock, or is -1. */
 	int fd;
-	/* That file and its name have been synced. */
+	/* The locked file and its directory entry have been synced. */
 	bool durable;
-	/* The file system of its directory, at that time. */
+	/* The file system that held the directory when the file was synced. */
 	dev_t device;
 	char path[];
 };
@@ -136,7 +136,7 @@ file_create_temp(const struct pac_file_site *site, const char *temp)
 	if (fd != -EEXIST) {
 		return fd;
 	}
-	/* If it can be locked, its writer is dead. */
+	/* If the temporary file can be locked, the process that wrote it is dead. */
 	fd = pac_file_open_locked(site, temp, O_RDONLY);
 	if (fd == -EWOULDBLOCK) {
 		return fd;
@@ -204,7 +204,7 @@ file_compare_and_write(struct file_store *file, const struct pac_file_site *site
 		return rc;
 	}
 	if (memcmp(found, call->record, PAC_ANCHOR_SIZE) == 0) {
-		/* After a failed fsync, a second one proves nothing, so it is written again. */
+		/* After a failed fsync, a second fsync proves nothing, so write again. */
 		return file->durable ? 0 : file_write(file, site, call->record, 0);
 	}
 	if (!call->create && memcmp(found, call->expected, PAC_ANCHOR_SIZE) == 0) {

@@ -98,7 +98,7 @@ file_make_directory(const struct pac_file_site *site, dev_t device)
 	}
 	if (fsync(site->dir_fd) != 0) {
 		rc = -errno;
-		/* So that the next try does not take it for durable. */
+		/* Remove the directory, or the next try would assume that it is durable. */
 		unlinkat(site->dir_fd, site->name, AT_REMOVEDIR);
 	}
 	return rc;

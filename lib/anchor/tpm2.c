@@ -31,7 +31,7 @@ struct tpm2_store {
 	/* Holds the lock on the index of the TPM with that id, or is -1. */
 	int lock_fd;
 	char lock_id[PAC_TPM2_ID_SIZE];
-	/* Of that TPM, once a swap has succeeded there. Empty until then. */
+	/* The name of that TPM's salt key. It is empty until a swap has succeeded there. */
 	TPM2B_NAME salt_name;
 };
 
@@ -48,7 +48,7 @@ tpm2_create(const char *address, const struct pac_anchor_opts *opts, struct pac_
 		free(tpm);
 		return NULL;
 	}
-	/* Half, so that the volume hears the reason before it gives up. */
+	/* Wait half of the timeout, so that the volume learns the reason before it gives up. */
 	tpm->patience_ns = opts->timeout_ms * NS_PER_MS / 2;
 	tpm->lock_fd = -1;
 	return tpm;

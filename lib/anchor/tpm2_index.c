@@ -156,7 +156,7 @@ pac_tpm2_index_use_secret(struct pac_tpm2_index *index,
 	return pac_tpm2_link_check(link, "reach", rc);
 }
 
-/* For the outcome of a command that the secret authorised. */
+/* Check the result of a command that was authorised with the secret. */
 static int
 index_check_access(struct pac_tpm2_link *link, const char *action, TSS2_RC rc)
 {

@@ -24,7 +24,7 @@
 
 enum pac_tpm2_state {
 	PAC_TPM2_ABSENT,
-	/* Ours, but its first write never came. */
+	/* A bdev_pac index that has never been written. */
 	PAC_TPM2_BLANK,
 	PAC_TPM2_WRITTEN,
 	/* Some other program's. */
@@ -44,8 +44,8 @@ int pac_tpm2_index_find(struct pac_tpm2_index *index, struct pac_tpm2_link *link
 int pac_tpm2_index_read(struct pac_tpm2_index *index, uint8_t record[PAC_ANCHOR_SIZE]);
 
 /*
- * Each of these two lets the functions below act with the secret. Those fail with
- * PAC_E_ANCHOR_FOREIGN if the index has another.
+ * Call one of these two before the functions below, which need the secret. The functions below fail
+ * with PAC_E_ANCHOR_FOREIGN if the index has a different secret.
  */
 int pac_tpm2_index_use_secret(struct pac_tpm2_index *index,
 			      const uint8_t secret[PAC_ANCHOR_SECRET_SIZE]);

@@ -85,7 +85,7 @@ int pac_tpm2_link_get_property(struct pac_tpm2_link *link, TPM2_PT property, uin
 /* Pass on a command's success, or fail with PAC_E_ANCHOR_DOWN. The action is a verb. */
 int pac_tpm2_link_check(struct pac_tpm2_link *link, const char *action, TSS2_RC rc);
 
-/* Whether the failure may go away by itself, or has with the link's closing. */
+/* Whether a retry may succeed: the cause is temporary, or ends when the link is closed. */
 bool pac_tpm2_link_should_retry(const struct pac_tpm2_link *link);
 
 #endif

@@ -27,7 +27,7 @@ static_assert(sizeof(struct hash_prefix) == SHA256_CBLOCK, "Incorrect size");
 struct pac_hasher {
 	uint32_t lanes_min;
 	SHA256_CTX serial;
-	/* Each holds the key from the start. */
+	/* Every prefix gets the key when the hasher is created. */
 	struct hash_prefix prefixes[PAC_HASH_BATCH];
 	ISAL_SHA256_HASH_CTX_MGR manager PAC_OWN_LINE;
 	ISAL_SHA256_HASH_CTX lanes[PAC_HASH_BATCH];

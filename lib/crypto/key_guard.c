@@ -91,7 +91,7 @@ machine_swaps_to_disk(void)
 	return found;
 }
 
-/* As systemd's MemorySwapMax=0 does, for the process's group or one above it. */
+/* Whether the process's cgroup, or one above it, forbids swap, as MemorySwapMax=0 does. */
 static bool
 cgroup_forbids_swap(void)
 {
@@ -157,7 +157,7 @@ memory_lock(struct pac_error *err)
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_MEMLOCK, &limit);
 
-	/* Once all is locked, allocations beyond the limit fail. That price needs a reason. */
+	/* With all memory locked, allocations beyond the limit fail. Avoid that if swap is safe. */
 	if (lock_limit_binds(limit.rlim_cur) && !swap_is_a_risk()) {
 		return 0;
 	}

@@ -11,11 +11,11 @@
 
 /* A random key has about 30 different values, and fewer than this with a chance of 2^-42. */
 #define FEWEST_VALUES 18
-/* More of one value: 2^-39. */
+/* A random key repeats one value more often than this with a chance of 2^-39. */
 #define MOST_REPEATS 8
-/* So many equal steps in a row, at any stride: 2^-47. */
+/* A random key has this many equal steps in a row, at any stride, with a chance of 2^-47. */
 #define PATTERN_STEPS 8
-/* More small letters and spaces: 2^-38. */
+/* A random key has more small letters and spaces than this with a chance of 2^-38. */
 #define MOST_LETTERS 19
 
 static bool
@@ -61,7 +61,7 @@ key_is_ascii_text(uint8_t byte)
 	       byte == '\0';
 }
 
-/* UTF-8, of which the last character may be cut short: 2^-33. */
+/* Whether the key is UTF-8, perhaps cut short. A random key is, with a chance of 2^-33. */
 static bool
 key_is_utf8_text(const uint8_t *key)
 {

@@ -88,7 +88,7 @@ folder_open(struct location *at, struct pac_error *err)
 	} else if (geteuid() == 0) {
 		strcpy(at->folder, "/run/bdev_pac");
 	} else {
-		/* Anybody can make this name, and could lead a link elsewhere for each open. */
+		/* Any user can create this name, so do not follow a symbolic link there. */
 		sprintf(at->folder, "/dev/shm/bdev_pac-%u", geteuid());
 		flags |= O_NOFOLLOW;
 	}
@@ -148,7 +148,9 @@ folder_identify(const struct location *at, uint64_t *id, struct pac_error *err)
 	return 0;
 }
 
-/* Naming a folder is the operator's word that it lasts as long as local clients. Those share id 0.
+/*
+ * By naming a folder in PAC_RUNTIME_DIR, the operator promises that the folder lasts as long as any
+ * local client. All such folders have the id 0.
  */
 static int
 witness_locate(struct pac_witness_home *home, struct pac_error *err)
@@ -183,7 +185,7 @@ witness_read(const uint8_t owner[PAC_OWNER_SIZE], struct pac_witness *witness,
 	if (fd < 0) {
 		rc = errno == ENOENT ? 0 : folder_fail(&at, strerror(errno), err);
 	} else {
-		/* One that was damaged proves nothing, and must not pass for none. */
+		/* A damaged witness must not count as absent, so assume the worst. */
 		if (read(fd, witness, sizeof(*witness)) != sizeof(*witness)) {
 			*witness = (struct pac_witness){ .position = UINT64_MAX };
 		}
@@ -226,7 +228,7 @@ witness_unmap(struct pac_witness *witness)
 	munmap(witness, sizeof(*witness));
 }
 
-/* One that stays behind costs a page of memory, and does no other harm. */
+/* A witness that cannot be removed costs a page of memory, and does no other harm. */
 static void
 witness_remove(const uint8_t owner[PAC_OWNER_SIZE])
 {
