@@ -15,7 +15,7 @@ as_root = $(if $(filter 0,$(shell id -u)),,unshare --map-root-user)
 .PHONY: demo test-e2e bench-recovery
 TESTS += test-e2e
 
-demo: all | pkgdep-test ## Measure a volume beside bdev_crypto, then show a rollback refused
+demo: $(BUILD)/bin/pac_tgt | pkgdep-demo ## Measure a volume beside bdev_crypto, then show a rollback refused
 	$(Q)$(run_python) scripts/demo.py $(ARGS)
 
 # The tests wait for about half of their time. With ARGS they run in one process, unless it has -n.
@@ -24,5 +24,5 @@ E2E_PARALLEL = -n $$((2 * $$(nproc))) --maxprocesses=8 --dist=loadfile
 test-e2e: all | pkgdep-test ## Test pac_tgt and fio from outside
 	$(Q)cd test/e2e && $(as_root) env $(run_python) -m pytest $(or $(ARGS),$(E2E_PARALLEL))
 
-bench-recovery: all | pkgdep-test ## Time format, recovery and discard at 400 GiB and 4 TiB
+bench-recovery: all | pkgdep-demo ## Time format, recovery and discard at 400 GiB and 4 TiB
 	$(Q)$(run_python) scripts/bench_recovery.py $(ARGS)

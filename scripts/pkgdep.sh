@@ -2,19 +2,22 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# Install the Debian packages of the named groups that are missing.
-# Usage: pkgdep.sh build|spdk|test|bench|guest|fuzz|lint...
+# Install the Debian packages of the named groups that are missing. No service that comes with
+# them is started, or left enabled.
+# Usage: pkgdep.sh GROUP...
 
 set -euo pipefail
 
 declare -A groups=(
 	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev
-		libsystemd-dev libtss2-dev libcurl4-openssl-dev libjson-c-dev"
+		libsystemd-dev libtss2-dev libcurl4-openssl-dev libjson-c-dev openssl"
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"
+	[spdk-26.05]="python3-jinja2 python3-tabulate python3-yaml"
+	[demo]="fio"
 	[test]="libcunit1-dev python3-pytest python3-prometheus-client python3-pytest-xdist fio swtpm tpm2-tools
-		etcd-server etcd-client openssl strace iproute2 python3-cryptography"
+		etcd-server etcd-client strace iproute2 python3-cryptography"
 	[install]="patchelf python3-prometheus-client"
 	[deb]="dpkg-dev"
 	[test-install]="git qemu-user systemd"
@@ -40,8 +43,33 @@ for group in "$@"; do
 done
 ((${#missing[@]})) || exit 0
 
-as_root=(env DEBIAN_FRONTEND=noninteractive)
+# While systemd counts as offline, it ignores a package's request to start its service.
+as_root=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1)
 ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+
+# The links that enable a service, for systemd and for System V init. A machine may lack either.
+boot_links() {
+	find /etc/systemd/system -type l ! -lname /dev/null 2> /dev/null || true
+	compgen -G '/etc/rc[2-5].d/S*' || true
+}
+
+disable_new_services() {
+	local link
+
+	for link in $(boot_links | grep -vxFf <(echo "$links_before")); do
+		echo "==> Disabling $link"
+		if [[ $link == /etc/rc* ]]; then
+			# The name of a disabled script's link starts with K.
+			"${as_root[@]}" mv "$link" "${link%/*}/K${link##*/S}"
+		else
+			"${as_root[@]}" rm "$link"
+		fi
+	done
+}
+
+# An installation that fails may have enabled some too.
+links_before=$(boot_links)
+trap disable_new_services EXIT
 
 echo "==> Installing ${missing[*]}"
 "${as_root[@]}" apt-get -qq update
