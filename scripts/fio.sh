@@ -45,12 +45,19 @@ fi
 
 options=(--ioengine=spdk_bdev --thread)
 if [[ ${PAC_NO_HUGE:-} == 1 ]] || ! grep -q '^HugePages_Free: *[1-9]' /proc/meminfo; then
-	options+=(--spdk_mem=2048 "--env_context=--no-pci --no-huge --legacy-mem --iova-mode=va")
+	# SPDK looks for the last two flags here, and then gives them to DPDK itself. DPDK 25.11
+	# refuses a flag that comes twice, but reads nothing after "--".
+	options+=(--spdk_mem=2048 "--env_context=--no-pci -- --no-huge --legacy-mem")
 fi
 
 # The engine's own thread does the tree's work, and naps between polls for the timer slack.
 echo 1 > /proc/self/timerslack_ns
 
+# The engine of a tree that has been through add_to_spdk.sh brings the module with it.
+preload=spdk_bdev${PAC_PRELOAD:+:$PAC_PRELOAD}
+grep -qE 'libspdk_bdev_pac|bdev_pac_create' "$engine_dir/spdk_bdev" \
+	|| preload=libspdk_bdev_pac.so:$preload
+
 # LD_PRELOAD would reach the commands that fio runs too, and the engine loads only into fio.
 exec ld.so --library-path "$build/lib:$engine_dir:$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
-	--preload "libspdk_bdev_pac.so:spdk_bdev${PAC_PRELOAD:+:$PAC_PRELOAD}" "$fio" "${options[@]}" "$@"
+	--preload "$preload" "$fio" "${options[@]}" "$@"

@@ -13,25 +13,32 @@
 
 set -euo pipefail
 
+scripts=$(dirname "$(readlink -f "$0")")
+# shellcheck source=scripts/spdk_versions.sh
+. "$scripts/spdk_versions.sh"
+
 # The tree's folder is named after everything that shapes the build. Raise the revision when
 # a step changes what it makes.
-revision=1
+revision=2
 configure_flags=(
 	--with-shared --with-crypto --with-uring --without-uring-zns --disable-tests
 	--disable-unit-tests --without-nvme-cuse --without-fsdev --without-aio-fsdev --without-idxd
 	--target-arch=nehalem
 )
-oldest_spdk=26.01
-tree_in_tarball=src/nvmeof/gateway/spdk
 
 cache=${PAC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bdev_pac}
 # shellcheck source=/dev/null
 release=$(. /etc/os-release && echo "${VERSION_CODENAME:-sid}")
-work=$cache/spdk-$(sha256sum <<< "$revision $release ${configure_flags[*]}" | cut -c1-12)
-spdk=$work/spdk
+
+# Arguments: SPDK's version, and the digest of the tarball that holds it.
+folder_name() {
+	echo "spdk-$1-$(sha256sum <<< "$2 $revision $release ${configure_flags[*]}" | cut -c1-12)"
+}
+
+work=$cache/$(folder_name "$known_spdk" "$known_digest")
 
 if [[ ${1:-} == --path ]]; then
-	echo "$spdk"
+	echo "$work/spdk"
 	exit 0
 fi
 [[ ! -e $work/done.compile ]] || exit 0
@@ -45,53 +52,42 @@ die() {
 	exit 1
 }
 
-# apt-get with its own sources, lists and cache: signatures are checked, and the system's
-# set-up is untouched.
-private_apt() {
-	apt-get -q -o "Dir::Etc::SourceList=$work/apt/sources.list" -o Dir::Etc::SourceParts=- \
-		-o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt/cache" \
-		-o "APT::Sandbox::User=$(id -un)" "$@"
-}
-
 debian_mirror() {
 	# shellcheck disable=SC2016 # apt expands the field
 	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
-step_download() {
+step_fetch() {
 	local mirror=${PAC_DEBIAN_MIRROR:-$(debian_mirror)} suite
 
 	[[ $mirror ]] || die "apt knows no Debian archive: run apt-get update, or set PAC_DEBIAN_MIRROR"
-	mkdir -p "$work"/apt/{lists/partial,cache/archives/partial} "$work/download"
 	for suite in $(printf '%s\n' "$release" forky sid | sort -u); do
 		echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
-	done > "$work/apt/sources.list"
-	private_apt update
-	cd "$work/download"
-	# SPDK's fio engine must be compiled against the fio that will load it.
-	private_apt source --download-only --tar-only ceph \
-		"fio=$(dpkg-query -Wf '${source:Version}' fio)"
-}
-
-step_unpack() {
-	local depth version
-
-	rm -rf "$spdk" "$work/fio"
-	mkdir -p "$spdk" "$work/fio"
-	depth=$(($(tr -cd / <<< "$tree_in_tarball" | wc -c) + 2))
-	tar -xf "$work"/download/ceph_*.orig.tar.?z -C "$spdk" --strip-components="$depth" \
-		--wildcards "*/$tree_in_tarball"
-	tar -xf "$work"/download/fio_*.orig.tar.?z -C "$work/fio" --strip-components=1
-
-	version=$(< "$spdk/VERSION")
-	dpkg --compare-versions "$version" ge "$oldest_spdk" \
-		|| die "Debian's ceph carries SPDK $version, but $oldest_spdk or later is needed: use SPDK_DIR"
-	cd "$spdk"
+	done > "$work/sources.list"
+	"$scripts/fetch_spdk.sh" "$work" "$known_ceph" "$known_digest" 2>&3
+	cd "$work/spdk"
 	mend_tree
 }
 
-# Three faults keep Ceph's tree from running as shared libraries without hugepages. Each edit
-# matches nothing in a tree that no longer has the fault.
+# A later SPDK gets a folder of its own name, and the known one's name becomes a link to that.
+name_folder() {
+	local name
+
+	name=$(folder_name "$(< "$work/spdk/VERSION")" "$(< "$work/digest")")
+	if [[ ! -L $work && $work != "$cache/$name" ]]; then
+		# One may be left from before the link was removed.
+		if [[ -e $cache/$name ]]; then
+			rm -r "$work"
+		else
+			mv -T "$work" "$cache/$name"
+		fi
+		ln -sT "$name" "$work"
+	fi
+	work=$cache/$name
+}
+
+# Two faults keep Ceph's tree from running as shared libraries. Each edit matches nothing in a tree
+# that no longer has the fault.
 mend_tree() {
 	# Only the RBD module, which is not built, registers this log component.
 	find lib/nvmf -name 'subsystem_rbd_resrv.c' \
@@ -101,20 +97,17 @@ mend_tree() {
 		&& ! grep -q spdk_notify_type_register_once lib/notify/spdk_notify.map; then
 		sed -i '/global:/a spdk_notify_type_register_once;' lib/notify/spdk_notify.map
 	fi
-	# DPDK rejects these flags when they come twice, as they do from fio's env_context.
-	sed -i -E 's/^(\t\t)(args = .*"--(no-huge|legacy-mem|iova-mode=va)"\)\);)$/\1if (opts->no_huge) \2/' \
-		lib/env_dpdk/init.c
 }
 
 step_configure() {
 	(cd "$work/fio" && ./configure)
-	(cd "$spdk" && ./configure "${configure_flags[@]}" --with-fio="$work/fio")
+	(cd "$work/spdk" && ./configure "${configure_flags[@]}" --with-fio="$work/fio")
 }
 
 step_compile() {
 	# A compiler that was killed may have left an empty file that looks up to date.
-	find "$spdk" \( -name '*.o' -o -name '*.a' -o -name '*.so*' \) -type f -empty -delete
-	make -C "$spdk" -j"$(nproc)"
+	find "$work/spdk" \( -name '*.o' -o -name '*.a' -o -name '*.so*' \) -type f -empty -delete
+	make -C "$work/spdk" -j"$(nproc)"
 }
 
 # Run a step unless it has finished before, with its output in a log and a line of progress
@@ -147,14 +140,20 @@ show_progress() {
 	done
 }
 
-scripts=$(dirname "$(readlink -f "$0")")
-mkdir -p "$work"
-exec 9> "$work/lock"
+mkdir -p "$cache"
+exec 9> "$work.lock"
 flock 9
+# A link may have outlived its folder.
+[[ -e $work ]] || rm -f "$work"
+mkdir -p "$work"
+# What a step writes here is shown at once, instead of being logged.
+exec 3>&2
 
 "$scripts/pkgdep.sh" build spdk
-run_step download "downloading the source (250 MB)"
-run_step unpack "unpacking into $spdk"
-run_step configure "configuring"
+run_step fetch "downloading and unpacking the source (250 MB)"
+name_folder
+if is_at_least "$(< "$work/spdk/VERSION")" 26.05; then
+	"$scripts/pkgdep.sh" spdk-26.05
+fi
+run_step configure "configuring in $work/spdk"
 run_step compile "compiling (about 8 minutes on two cores; an interrupted build resumes)"
-rm -rf "$work/download" "$work/apt"
