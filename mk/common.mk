@@ -30,7 +30,7 @@
 #   TARGET: ## TEXT                        lists a target in "make help"
 #   $(call say,VERB,WHAT), $(Q)COMMAND     print one line for a step, and hide its commands
 
-## SPDK_DIR=DIR: Use this built tree or installed prefix of SPDK, 26.01 or later
+## SPDK_DIR=DIR: Use this built tree or installed prefix of SPDK, 25.09 or later
 ## BUILD=DIR: Build here, instead of in build
 ## V=1: Show each command
 

@@ -25,16 +25,19 @@ TARGET_PACKAGES = $(basename $(notdir $(wildcard $(patsubst %,$(SPDK_LIBDIR)/pkg
 	bdev_modules fsdev_modules keyring_modules scheduler_modules sock_modules))))
 MODULE_PACKAGES := spdk_bdev spdk_bdev_nvme spdk_nvme spdk_event spdk_keyring spdk_env_dpdk
 
-spdk_libs = $(shell $(SPDK_PKG_CONFIG) --libs $(1))
+# A tree may have the module too, from scripts/add_to_spdk.sh, and a program can hold only one.
+spdk_libs = $(filter-out -lspdk_bdev_pac,$(shell $(SPDK_PKG_CONFIG) --libs $(1)))
+# SPDK 25.09 lists these as private, which only --static shows.
+SYSLIBS_PACKAGE := --static spdk_syslibs
 spdk_rpath = $(patsubst -L%,-Wl$(comma)-rpath$(comma)%, \
-	$(shell $(SPDK_PKG_CONFIG) --libs-only-L $(1) spdk_syslibs))
+	$(shell $(SPDK_PKG_CONFIG) --libs-only-L $(1) $(SYSLIBS_PACKAGE)))
 comma := ,
 
 # SPDK's parts register themselves from constructors, so none may be dropped as unused. Its
 # libraries do not know where to find each other, so all of them are named here. DPDK's need
 # others that pkg-config leaves out, and inherit only the older kind of search path.
 spdk_link = -Wl,--push-state,--no-as-needed,--whole-archive $(call spdk_libs,$(1)) -Wl,--pop-state \
-	$(call spdk_libs,spdk_syslibs) -Wl,--disable-new-dtags $(call spdk_rpath,$(1))
+	$(call spdk_libs,$(SYSLIBS_PACKAGE)) -Wl,--disable-new-dtags $(call spdk_rpath,$(1))
 
 # Against a static SPDK, the library takes SPDK's symbols from the program that loads it.
 MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \

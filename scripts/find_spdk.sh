@@ -9,7 +9,9 @@
 
 set -euo pipefail
 
-oldest_spdk=26.01
+scripts=$(dirname "$(readlink -f "$0")")
+# shellcheck source=scripts/spdk_versions.sh
+. "$scripts/spdk_versions.sh"
 
 die() {
 	echo "find_spdk.sh: $*" >&2
@@ -48,9 +50,8 @@ shared_flags() {
 	echo "-L$1 -Wl,-rpath,$1 -l$2"
 }
 
-# Only the static library has the AVX-512 and VAES kernels. lib/crypto/gcm.c refers to them
-# weakly, which extracts nothing from an archive, so the linker is asked for those that exist.
-# They stay private, because DPDK may bring another copy into the process.
+# Only the static library has the AVX-512 and VAES kernels. They stay private, because DPDK may
+# bring another copy into the process.
 ipsec_flags() {
 	local archive=$ipsec_lib/libIPSec_MB.a
 
@@ -58,11 +59,7 @@ ipsec_flags() {
 		shared_flags "$ipsec_lib" IPSec_MB
 		return
 	fi
-	nm --print-armap "$archive" 2> /dev/null | awk '
-		$2 == "in" && $1 ~ /^(aes_gcm_enc|imb_aes_gmac_update)_(128|256)_/ &&
-		$1 ~ /[86]_(update_)?(vaes_avx512|vaes_avx2|avx512|avx_gen4|sse)$/ {
-			printf "-Wl,-u,%s ", $1
-		}'
+	"$scripts/../module/bdev/pac/gcm_kernels.sh" "$archive"
 	echo "$archive -Wl,--exclude-libs,libIPSec_MB.a"
 }
 
@@ -79,7 +76,7 @@ include_dirs=("$root/include" /usr/local/include /usr/include)
 include=$(find_dir spdk/version.h "$root/build/include" "$root/include") \
 	|| die "$root is neither an SPDK tree nor an installed prefix: it has no include/spdk/version.h."
 version=$(spdk_version)
-sort -CV <<< "$oldest_spdk"$'\n'"$version" \
+is_at_least "$version" "$oldest_spdk" \
 	|| die "$root holds SPDK $version, but $oldest_spdk or later is needed."
 libdir=$(find_dir pkgconfig/spdk_bdev.pc "${lib_dirs[@]}") \
 	|| die "The SPDK in $root is not built: it has no spdk_bdev.pc. Run" \

@@ -25,6 +25,7 @@ pytest_plugins = ["etcd"]
 LONGEST = [
     "guest",
     "install",
+    "spdk_tree",
     "sectors",
     "impatience",
     "etcd",

@@ -22,9 +22,14 @@ def preloaded():
 
 
 def run(name, folder, calls, *flags, reactors=1):
+    return run_program(program(name), preloaded(), folder, calls, *flags, reactors=reactors)
+
+
+def run_program(path, env, folder, calls, *flags, reactors=1):
     """Run a program to its successful end, and return its output."""
+    name = path.name
     argv = [
-        program(name),
+        path,
         "--no-huge",
         "--no-pci",
         "--disable-cpumask-locks",
@@ -35,7 +40,7 @@ def run(name, folder, calls, *flags, reactors=1):
         f"--json={config.write_config(folder / f'{name}.json', calls)}",
         *flags,
     ]
-    with Process(argv, folder, preloaded()) as process:
+    with Process(argv, folder, env) as process:
         process.wait(3 * TIMEOUT)
     return process.log()
 
