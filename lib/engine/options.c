@@ -4,7 +4,7 @@
 
 #include "engine/options.h"
 
-#include "engine/branch.h"
+#include "engine/ondisk/branch.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -78,4 +78,11 @@ pac_zalloc_lines(size_t count, size_t size)
 	return mem ? memset(mem, 0, count * size) : NULL;
 }
 
+/* The lowest neighbouring bits of a mask that is not zero. */
+static inline uint64_t
+pac_first_piece(uint64_t mask)
+{
+	return mask & ~(mask + (mask & -mask));
+}
+
 #endif

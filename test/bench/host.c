@@ -6,6 +6,7 @@
 
 #include "must.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -188,14 +189,13 @@ static void
 tree_poll(struct host *host)
 {
 	host_complete(host);
-	pac_tree_poll(host->vol);
+	pac_tree_poll(&host->vol->tree);
 }
 
 /* An I/O error or a violation has ended the program before this. */
 static void
-leaf_fetched(struct pac_volume *vol, struct pac_fetch *fetch, int status)
+leaf_fetched(struct pac_fetch *fetch, int status)
 {
-	(void)vol;
 	assert(status == 0);
 	PAC_OWNER(fetch, struct host, fetch)->fetched = true;
 }
@@ -208,7 +208,7 @@ host_leaf(struct host *host, uint64_t leaf)
 
 	do {
 		tree_poll(host);
-	} while (!pac_tree_can_change(host->vol, 1));
+	} while (!pac_tree_can_change(&host->vol->tree, 1));
 
 	if (pac_tree_leaf(tree, leaf) == NULL) {
 		host->fetch = (struct pac_fetch){ .leaf = leaf, .done = leaf_fetched };
@@ -230,13 +230,14 @@ host_save_and_forget(struct host *host)
 	struct pac_volume *vol = host->vol;
 	struct pac_cache cache;
 
-	while (pac_tree_save(vol) != PAC_STEP_DONE) {
+	while (pac_tree_save(&vol->tree) != PAC_STEP_DONE) {
 		host_complete(host);
 	}
-	if (!pac_tree_cache_init(vol, &vol->layout.tree, &cache, vol->opts.tuning.cache_mib)) {
+	if (!pac_tree_cache_init(&vol->tree, &vol->sb.layout.tree, &cache,
+				 vol->rt.opts.tuning.cache_mib)) {
 		errx(EXIT_FAILURE, "out of memory: lower --cache-mib");
 	}
-	pac_tree_cache_exchange(vol, &cache);
+	pac_tree_cache_exchange(&vol->tree, &cache);
 	pac_cache_fini(&cache);
 }
 

@@ -7,7 +7,7 @@
 #ifndef PAC_BENCH_HOST_H
 #define PAC_BENCH_HOST_H
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 struct host {
 	struct pac_volume *vol;

@@ -28,17 +28,17 @@ subject_create(const struct trace *trace, const struct subject_options *options,
 static struct cost
 access_measure(struct subject *subject, const struct access *access)
 {
-	const struct pac_stats *stats = subject->stats;
-	uint64_t hashes = stats->hashes, misses = stats->cache_misses, splays = stats->splays;
+
+	uint64_t hashes = *subject->hashes, misses = *subject->misses, splays = *subject->splays;
 	uint64_t start = host_now_ns();
 
 	subject->access(subject, access);
 	return (struct cost){
 		.ns = host_now_ns() - start,
 		.accesses = 1,
-		.hashes = stats->hashes - hashes,
-		.misses = stats->cache_misses - misses,
-		.splays = stats->splays - splays,
+		.hashes = *subject->hashes - hashes,
+		.misses = *subject->misses - misses,
+		.splays = *subject->splays - splays,
 	};
 }
 

@@ -27,7 +27,9 @@ struct subject {
 	uint32_t (*depth)(struct subject *subject, uint32_t slot);
 	void (*free)(struct subject *subject);
 	/* Only hashes, cache_misses and splays are used. */
-	const struct pac_stats *stats;
+	const uint64_t *hashes;
+	const uint64_t *misses;
+	const uint64_t *splays;
 };
 
 /* One of the engine's trees, filled, and with an empty cache. */

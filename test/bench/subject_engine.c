@@ -20,7 +20,7 @@ static void
 leaf_change(struct engine *engine, struct pac_frame *leaf)
 {
 	struct pac_volume *vol = engine->host.vol;
-	struct pac_entry entry = { .place = vol->layout.first_place };
+	struct pac_entry entry = { .place = vol->sb.layout.first_place };
 	union pac_page *page = pac_tree_change_begin(&vol->tree, leaf);
 
 	engine->changes++;
@@ -39,10 +39,10 @@ engine_access(struct subject *subject, const struct access *access)
 	if (access->type == ACCESS_UPDATE) {
 		leaf_change(engine, leaf);
 	}
-	if (pac_chance(&engine->dice, vol->shared.splay_odds)) {
-		pac_tree_warm(vol, leaf);
+	if (pac_chance(&engine->dice, vol->rt.shared.splay_odds)) {
+		pac_tree_warm(&vol->tree, leaf);
 	}
-	pac_tree_rehash(vol, leaf);
+	pac_tree_rehash(&vol->tree, leaf);
 }
 
 static uint32_t
@@ -52,7 +52,7 @@ engine_depth(struct subject *subject, uint32_t slot)
 	uint64_t leaf = engine->trace->leaves[slot];
 	struct pac_volume *vol = engine->host.vol;
 
-	return pac_tree_depth(vol,
+	return pac_tree_depth(&vol->tree,
 			      pac_tree_leaf(&vol->tree, leaf) ?: host_leaf(&engine->host, leaf));
 }
 
@@ -71,7 +71,7 @@ engine_fill(struct engine *engine, bool all)
 	const struct trace *trace = engine->trace;
 	struct pac_volume *vol = engine->host.vol;
 
-	for (uint64_t i = 0; i < (all ? vol->layout.leaves : trace->leaf_count); i++) {
+	for (uint64_t i = 0; i < (all ? vol->sb.layout.leaves : trace->leaf_count); i++) {
 		leaf_change(engine, host_leaf(&engine->host, all ? i : trace->leaves[i]));
 	}
 	host_save_and_forget(&engine->host);
@@ -99,7 +99,9 @@ subject_engine(const struct trace *trace, const struct subject_options *options,
 		.access = engine_access,
 		.depth = engine_depth,
 		.free = engine_free,
-		.stats = &engine->host.vol->stats,
+		.hashes = &engine->host.vol->rt.hashes,
+		.misses = &engine->host.vol->tree.cache_misses,
+		.splays = &engine->host.vol->tree.splays,
 	};
 	engine_fill(engine, options->fill_all);
 	return &engine->subject;

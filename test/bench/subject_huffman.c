@@ -4,7 +4,7 @@
 
 /* H-OPT. Its hashes are really computed, with the engine's hasher, so that it can be timed. */
 
-#include "engine/format.h"
+#include "engine/ondisk/format.h"
 #include "must.h"
 #include "subject.h"
 
@@ -148,7 +148,9 @@ subject_huffman(const struct trace *trace, const struct subject_options *options
 		.access = huffman_access,
 		.depth = huffman_depth,
 		.free = huffman_free,
-		.stats = &huffman->stats,
+		.hashes = &huffman->stats.hashes,
+		.misses = &huffman->stats.cache_misses,
+		.splays = &huffman->stats.splays,
 	};
 	return &huffman->subject;
 }

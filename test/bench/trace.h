@@ -7,7 +7,8 @@
 #ifndef PAC_BENCH_TRACE_H
 #define PAC_BENCH_TRACE_H
 
-#include "engine/layout.h"
+#include "engine/ondisk/layout.h"
+#include "util/util.h"
 
 #define TRACE_LEAF_BYTES ((uint64_t)PAC_LEAF_ENTRIES * PAC_BLOCK_SIZE)
 #define TRACE_MAX_BYTES	 (PAC_MAX_BLOCKS * PAC_BLOCK_SIZE)

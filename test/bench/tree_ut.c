@@ -21,12 +21,12 @@ static struct pac_hash
 dmt_expected(uint32_t level, uint64_t index)
 {
 	const struct pac_volume *vol = g_host.vol;
-	uint64_t page = vol->layout.tree.first[level] + index;
+	uint64_t page = vol->sb.layout.tree.first[level] + index;
 	union pac_page stored, below = {};
 	struct pac_hash zero = {};
 	uint64_t block;
 
-	if (page >= vol->layout.tree.first[level + 1]) {
+	if (page >= vol->sb.layout.tree.first[level + 1]) {
 		return zero;
 	}
 	if (level == 0) {
@@ -38,12 +38,12 @@ dmt_expected(uint32_t level, uint64_t index)
 	if (pac_is_zero(&below, sizeof(below))) {
 		return zero;
 	}
-	block = pac_shape_block(&vol->layout.tree, page,
+	block = pac_shape_block(&vol->sb.layout.tree, page,
 				pac_map_has(&vol->maps[PAC_MAP_PAGES], page));
 	UT_REQUIRE(pread(g_host.fd, &stored, sizeof(stored), block * PAC_BLOCK_SIZE) ==
 		   sizeof(stored));
 	CU_ASSERT(memcmp(stored.dmt.children, below.dmt.children, sizeof(below.dmt.children)) == 0);
-	return ref_dmt_hash(vol->tree_hasher, level, index, &stored);
+	return ref_dmt_hash(vol->sb.tree_hasher, level, index, &stored);
 }
 
 static struct pac_hash
@@ -51,14 +51,14 @@ root_expected(void)
 {
 	const struct pac_volume *vol = g_host.vol;
 	const struct ref_row leaves = {
-		.hasher = vol->tree_hasher,
-		.arity = vol->header.arity,
-		.count = vol->layout.leaves,
+		.hasher = vol->sb.tree_hasher,
+		.arity = vol->sb.header.arity,
+		.count = vol->sb.layout.leaves,
 		.hashes = g_leaf_hashes,
 	};
 
-	if (vol->header.tree == PAC_TREE_DMT) {
-		return dmt_expected(vol->layout.tree.height - 1, 0);
+	if (vol->sb.header.tree == PAC_TREE_DMT) {
+		return dmt_expected(vol->sb.layout.tree.height - 1, 0);
 	}
 	return ref_balanced(&leaves, ref_levels(leaves.count, leaves.arity), 0);
 }
@@ -71,9 +71,9 @@ leaf_set(struct pac_frame *frame, uint64_t leaf, bool present)
 
 	g_leaf_hashes[leaf] = (struct pac_hash){};
 	if (present) {
-		page.entries[0].place = vol->layout.first_place;
+		page.entries[0].place = vol->sb.layout.first_place;
 		ut_random_fill(page.entries[0].tag, PAC_TAG_SIZE);
-		g_leaf_hashes[leaf] = ref_hash(vol->tree_hasher, 0, leaf, &page, sizeof(page));
+		g_leaf_hashes[leaf] = ref_hash(vol->sb.tree_hasher, 0, leaf, &page, sizeof(page));
 	}
 	g_entries[leaf] = page.entries[0];
 	pac_tree_change_begin(&vol->tree, frame)->entries[0] = g_entries[leaf];
@@ -92,12 +92,13 @@ leaf_step(uint64_t leaf, bool sync)
 		leaf_set(frame, leaf, ut_random_below(4) != 0);
 	}
 	if (vol->tree.kind->warm != NULL) {
-		pac_tree_warm(vol, frame);
+		pac_tree_warm(&vol->tree, frame);
 	}
 	if (sync) {
-		pac_tree_rehash(vol, frame);
+		pac_tree_rehash(&vol->tree, frame);
 		CU_ASSERT(pac_hash_is_zero(&g_leaf_hashes[leaf]) ||
-			  pac_tree_depth(vol, frame) <= 2 * ref_levels(vol->layout.leaves, 2));
+			  pac_tree_depth(&vol->tree, frame) <=
+				  2 * ref_levels(vol->sb.layout.leaves, 2));
 	}
 }
 
@@ -131,7 +132,7 @@ check_tree(enum pac_tree_type tree, uint32_t arity, uint64_t leaves)
 		CU_ASSERT(pac_hash_equal(&g_host.vol->tree.root, &expected));
 		CU_ASSERT(!sync || pac_hash_equal(&root, &expected));
 	}
-	CU_ASSERT(tree != PAC_TREE_DMT || leaves < 64 || g_host.vol->stats.splays > 0);
+	CU_ASSERT(tree != PAC_TREE_DMT || leaves < 64 || g_host.vol->tree.splays > 0);
 
 	for (uint64_t leaf = 0; leaf < leaves; leaf++) {
 		if (g_entries[leaf].place != 0) {

@@ -5,7 +5,7 @@
 /* A tree page above the leaves, of any kind. It is decoded before its hash can be checked. */
 
 #include "fuzz.h"
-#include "engine/branch.h"
+#include "engine/ondisk/branch.h"
 
 static const struct pac_tree_kind *g_kind;
 

@@ -13,7 +13,7 @@
 #ifndef PAC_FUZZ_H
 #define PAC_FUZZ_H
 
-#include "engine/format.h"
+#include "engine/ondisk/format.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
 int LLVMFuzzerInitialize(int *argc, char ***argv);

@@ -5,7 +5,7 @@
 /* A stored map, such as the page map, read by the loader that opens a volume. */
 
 #include "fuzz.h"
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 /* A root over two pages of bits. */
 #define ROOT  2
@@ -18,7 +18,7 @@ static union pac_page g_pages[PAGES];
 static union pac_page g_blocks[2 * PAGES];
 static struct pac_dev_io *g_reads;
 
-static const struct pac_shape *const g_shape = &g_vol.layout.maps[PAC_MAP_PAGES];
+static const struct pac_shape *const g_shape = &g_vol.sb.layout.maps[PAC_MAP_PAGES];
 
 static void
 host_submit(void *ctx, struct pac_dev_io *io)
@@ -45,11 +45,13 @@ volume_set_up(void)
 	uint64_t blocks = (uint64_t)PAC_MAP_BITS * PAC_LEAF_ENTRIES;
 	bool ok;
 
-	g_vol.host.ops = &ops;
-	g_vol.phase = PAC_PHASE_OPEN;
-	g_vol.tree_hasher = g_fuzz_hasher;
-	pac_layout_init(&g_vol.layout, blocks, blocks + 1, 16, PAC_MAX_FANOUT, false);
-	ok = pac_disk_init(&g_vol);
+	pac_runtime_init(&g_vol.rt, &(struct pac_host){ .ops = &ops }, &(struct pac_options){},
+			 &g_vol.sb);
+	pac_parts_connect(&g_vol);
+	g_vol.rt.phase = PAC_PHASE_OPEN;
+	g_vol.sb.tree_hasher = g_fuzz_hasher;
+	pac_layout_init(&g_vol.sb.layout, blocks, blocks + 1, 16, PAC_MAX_FANOUT, false);
+	ok = pac_disk_init(&g_vol.disk);
 	assert(ok && pac_shape_pages(g_shape) == PAGES);
 }
 
@@ -76,7 +78,7 @@ page_store(uint64_t page, bool slot, struct pac_hash *hash)
 static void
 map_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *stored[PAGES])
 {
-	struct pac_checkpoint *checkpoint = &g_vol.anchored.checkpoint;
+	struct pac_checkpoint *checkpoint = &g_vol.sb.anchored.checkpoint;
 	union pac_page *root = &g_pages[ROOT];
 
 	memset(g_blocks, 0xa5, sizeof(g_blocks));
@@ -98,8 +100,8 @@ map_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *sto
 static void
 map_load(struct pac_map *map)
 {
-	g_vol.state = PAC_STATE_OPENING;
-	while (g_vol.state == PAC_STATE_OPENING && pac_map_load(&g_vol, map) != PAC_STEP_DONE) {
+	g_vol.rt.state = PAC_STATE_OPENING;
+	while (g_vol.rt.state == PAC_STATE_OPENING && pac_map_load(map) != PAC_STEP_DONE) {
 		assert(g_reads != NULL);
 		while (g_reads != NULL) {
 			struct pac_dev_io *io = g_reads;
@@ -121,7 +123,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	struct pac_map map;
 	bool ok;
 
-	if (g_vol.host.ops == NULL) {
+	if (g_vol.rt.host.ops == NULL) {
 		volume_set_up();
 	}
 	map_store(input, size, choice & 1, stored);
@@ -130,7 +132,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		fuzz_flip(altered, PAC_BLOCK_SIZE, input, size);
 	}
 
-	ok = pac_map_init(&map, PAC_MAP_PAGES, &g_vol.layout);
+	ok = pac_map_init(&map, PAC_MAP_PAGES, &g_vol.sb.layout, &g_vol.disk);
 	assert(ok);
 	map_load(&map);
 	if (altered != NULL) {

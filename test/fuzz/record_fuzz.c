@@ -5,7 +5,7 @@
 /* A journal record. */
 
 #include "fuzz.h"
-#include "engine/record.h"
+#include "engine/ondisk/record.h"
 
 /* The changes are all of one kind or of the other, and end with the block or long before it. */
 static void

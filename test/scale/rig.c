@@ -359,7 +359,7 @@ int
 rig_resize_cache(uint32_t cache_mib)
 {
 	struct pac_request req = { .done = request_done };
-	struct pac_tuning tuning = g_rig.vol->opts.tuning;
+	struct pac_tuning tuning = g_rig.vol->rt.opts.tuning;
 
 	tuning.cache_mib = cache_mib;
 	pac_volume_tune(g_rig.vol, &tuning, &req);
@@ -378,7 +378,7 @@ rig_checkpoint(void)
 static int
 task_outcome(const struct pac_task *task)
 {
-	g_rig.error = g_rig.vol->stats.last_error;
+	g_rig.error = g_rig.vol->rt.health.last_error;
 	return task->progress.state == PAC_TASK_FAILED ? PAC_E_IO : 0;
 }
 
@@ -403,8 +403,8 @@ rig_reencrypt(uint64_t slots)
 	int rc = volume_amend((struct pac_amendment){ .key = g_store.key, .reencrypt = true });
 
 	while (rc == 0 && reencryption->task.progress.state == PAC_TASK_RUNNING &&
-	       !(reencryption->wiper.area == PAC_WIPE_SLOTS &&
-		 reencryption->wiper.first >= slots)) {
+	       !(reencryption->wiper->area == PAC_WIPE_SLOTS &&
+		 reencryption->wiper->first >= slots)) {
 		turn();
 	}
 	return rc ?: task_outcome(&reencryption->task);
@@ -499,7 +499,7 @@ rig_holds(const struct rig_scatter *scatter, uint64_t version)
 void
 rig_discard_all(void)
 {
-	struct pac_io io = { .type = PAC_IO_ZERO, .length = g_rig.vol->shared.size };
+	struct pac_io io = { .type = PAC_IO_ZERO, .length = g_rig.vol->rt.shared.size };
 
 	ios_run(&io, 1);
 }
@@ -510,7 +510,7 @@ rig_pretend_full(void)
 	struct pac_map *map = &g_rig.vol->maps[PAC_MAP_PLACES];
 	uint64_t *words = (uint64_t *)map->pages, dice = 1;
 
-	for (uint64_t word = 0; word < g_rig.vol->layout.regions[0].places / 64; word++) {
+	for (uint64_t word = 0; word < g_rig.vol->sb.layout.regions[0].places / 64; word++) {
 		uint64_t holes = UINT64_MAX;
 
 		for (int i = 0; i < 4; i++) {
@@ -520,7 +520,7 @@ rig_pretend_full(void)
 		words[word] |= ~holes;
 		pac_bitset_add(&map->dirty, word * 64 / PAC_MAP_BITS);
 	}
-	pac_checkpoint_order(g_rig.vol);
+	pac_checkpoint_order(&g_rig.vol->checkpointer);
 }
 
 static uint64_t

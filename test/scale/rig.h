@@ -10,7 +10,9 @@
 #ifndef PAC_SCALE_RIG_H
 #define PAC_SCALE_RIG_H
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
+
+#include <inttypes.h>
 
 #define RIG_MIB	     (1ULL << 20)
 #define RIG_TIB_MIBS (1ULL << 20)

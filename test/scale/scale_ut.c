@@ -5,7 +5,7 @@
 #include "ut.h"
 #include "rig.h"
 
-#include "engine/footprint.h"
+#include "engine/maintenance/footprint.h"
 
 #define GIB (1ULL << 30)
 
@@ -57,7 +57,7 @@ test_capacity_costs_nothing(void)
 		UT_REQUIRE(rig_close() == 0 && was_light());
 		UT_REQUIRE(rig_open() == 0 && was_light());
 		CU_ASSERT(pac_space_available(&g_rig.vol->space) ==
-			  g_rig.vol->layout.places - (2 * 10 * 2 - 2));
+			  g_rig.vol->sb.layout.places - (2 * 10 * 2 - 2));
 		CU_ASSERT(rig_resize_cache(32) == 0 && was_light());
 		CU_ASSERT(rig_scrub(true) == 0 && was_light());
 		CU_ASSERT(rig_holds(&all, 2));
@@ -101,19 +101,19 @@ test_a_full_volume_opens_in_slices_and_keeps_to_its_footprint(void)
 
 	g_rig.meter.surveys = 0;
 	UT_REQUIRE(rig_open() == 0);
-	places = g_rig.vol->layout.places;
+	places = g_rig.vol->sb.layout.places;
 	available = pac_space_available(&g_rig.vol->space);
-	footprint_mib = pac_footprint(&g_rig.vol->layout, &g_rig.opts) / RIG_MIB;
+	footprint_mib = pac_footprint(&g_rig.vol->sb.layout, &g_rig.opts) / RIG_MIB;
 	CU_ASSERT(g_rig.meter.surveys >= places >> 22);
 	CU_ASSERT(available > places / 20 && available < places / 12);
 	CU_ASSERT(resident_mib() > footprint_mib * 3 / 4 && resident_mib() <= footprint_mib + 12);
 
 	/* Here the maps gain a level, and the tables are large enough to be remapped. */
-	bit_pages = g_rig.vol->layout.maps[PAC_MAP_PLACES].first[1];
+	bit_pages = g_rig.vol->sb.layout.maps[PAC_MAP_PLACES].first[1];
 	UT_REQUIRE(rig_grow(64 * RIG_TIB_MIBS) == 0);
 	CU_ASSERT(pac_is_zero(&g_rig.vol->maps[PAC_MAP_PLACES].pages[bit_pages], PAC_BLOCK_SIZE));
 	CU_ASSERT(resident_mib() <= footprint_mib + 12);
-	available += g_rig.vol->layout.places - places;
+	available += g_rig.vol->sb.layout.places - places;
 	CU_ASSERT(pac_space_available(&g_rig.vol->space) == available);
 	UT_REQUIRE(rig_close() == 0 && rig_open() == 0);
 	CU_ASSERT(pac_space_available(&g_rig.vol->space) == available);
@@ -145,11 +145,11 @@ test_only_a_format_or_a_growth_is_refused_for_memory(void)
 	rig_write(&scatter, 1);
 
 	UT_REQUIRE(rig_checkpoint() == 0);
-	seals = g_rig.vol->anchored.counter;
+	seals = g_rig.vol->sb.anchored.counter;
 	UT_REQUIRE(rig_grow(128 * RIG_TIB_MIBS) == PAC_E_NO_MEMORY);
 	advised = advised_mib();
 	CU_ASSERT(rig_grow(advised + advised / 50) == PAC_E_NO_MEMORY);
-	CU_ASSERT(g_rig.vol->anchored.counter == seals && g_rig.vol->header.growths == 0);
+	CU_ASSERT(g_rig.vol->sb.anchored.counter == seals && g_rig.vol->sb.header.growths == 0);
 	CU_ASSERT(rig_grow(advised) == 0);
 
 	g_rig.memory_limit = GIB / 4;

@@ -17,7 +17,7 @@
 #include "survivors.h"
 #include "upkeep.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 /* The periodic check is switched off after this many, so that the volume comes to rest. */
 #define MAX_CHECKS 3
@@ -124,7 +124,8 @@ static void
 wait_has_ended(void *arg)
 {
 	(void)arg;
-	SIM_CHECK(!g_sim.vol->lease.awaited || g_sim.vol->phase == PAC_PHASE_ENDED, "lease-timeout",
+	SIM_CHECK(!g_sim.vol->rt.lease.awaited || g_sim.vol->rt.phase == PAC_PHASE_ENDED,
+		  "lease-timeout",
 		  "the volume still waits for a lease that the store does not confirm");
 }
 
@@ -134,16 +135,17 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 {
 	uint64_t notice;
 
-	if (g_config.leased && g_anchor.lease_end == PAC_NEVER && !g_sim.vol->lease.awaited &&
+	if (g_config.leased && g_anchor.lease_end == PAC_NEVER && !g_sim.vol->rt.lease.awaited &&
 	    sim_one_in(g_faults.lease_lapse)) {
 		/* The audit after an open has no faults. */
-		notice = g_sim.vol->phase == PAC_PHASE_OPEN ? 0 :
-							      sim_skewed(most_notice_us) * SIM_US;
+		notice = g_sim.vol->rt.phase == PAC_PHASE_OPEN ?
+				 0 :
+				 sim_skewed(most_notice_us) * SIM_US;
 		g_anchor.lease_end = scheduler_now() + notice;
 		g_anchor.lapse_end = g_anchor.lease_end + sim_skewed(longest_us) * SIM_US;
 		/* This is how long the engine waits, so some lapses outlast that and some do not.
 		 */
-		g_sim.vol->opts.lease_ms = SIM_PICK(0, 0, 1, 100);
+		g_sim.vol->rt.opts.lease_ms = SIM_PICK(0, 0, 1, 100);
 		if (sim_one_in(16)) {
 			g_anchor.lapse_end += SIM_MS * 1000;
 			scheduler_add(SIM_ANCHOR, notice + SIM_MS * 900, wait_has_ended, NULL);
@@ -186,7 +188,7 @@ anchor_delete(void)
 void
 anchor_maybe_upset(void)
 {
-	if (g_sim.vol->phase != PAC_PHASE_SERVE) {
+	if (g_sim.vol->rt.phase != PAC_PHASE_SERVE) {
 		return;
 	}
 	lease_maybe_lapse(4, 2000);
@@ -472,8 +474,9 @@ note_swap(const struct pac_anchor_call *call)
 	struct pac_seal seal;
 
 	memcpy(&seal, call->record, sizeof(seal));
-	SIM_CHECK(seal.version < 2 || anchor_format() != 1 || g_sim.vol->phase == PAC_PHASE_OPEN ||
-			  survivors_admits(true) || (seal.flags & PAC_SEAL_REMOTE),
+	SIM_CHECK(seal.version < 2 || anchor_format() != 1 ||
+			  g_sim.vol->rt.phase == PAC_PHASE_OPEN || survivors_admits(true) ||
+			  (seal.flags & PAC_SEAL_REMOTE),
 		  "survivor-misled", "after an upgrade, only the witness keeps remote clients out");
 	SIM_CHECK(seal.version < 2 || (seal.flags & PAC_SEAL_OWNED) || !strays_exist(),
 		  "unfenced-write", "an owner lets go while a failed write can still land");
@@ -482,7 +485,7 @@ note_swap(const struct pac_anchor_call *call)
 	if (memcmp(call->expected, call->record, PAC_ANCHOR_SIZE) == 0) {
 		g_count.anchor_checks++;
 		if (++g_anchor.checks == MAX_CHECKS) {
-			g_sim.vol->opts.limits.anchor_check_ms = 0;
+			g_sim.vol->rt.opts.limits.anchor_check_ms = 0;
 		}
 	}
 }
@@ -512,7 +515,7 @@ process_maybe_pause(void)
 	scheduler_pause(sim_between(timeout_ns(), 3 * timeout_ns()));
 	if (leased) {
 		renewal = sim_skewed(200000) * SIM_US;
-		g_sim.vol->opts.lease_ms = g_config.opts.lease_ms;
+		g_sim.vol->rt.opts.lease_ms = g_config.opts.lease_ms;
 		g_anchor.lease_end = scheduler_now();
 		g_anchor.lapse_end = scheduler_now() + renewal;
 		scheduler_add(SIM_ANCHOR, renewal, lease_is_renewed, NULL);

@@ -21,7 +21,7 @@
 #include "upkeep.h"
 #include "workload.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 static struct {
 	/* The open or the close. */
@@ -44,10 +44,10 @@ call_done(void *arg, const struct pac_error *err)
 	SIM_TRACE("%s ends: %s", (const char *)arg, err ? err->message : "done");
 	SIM_CHECK(!g_boot.ended, "host-contract", "a callback ran twice");
 	/* An open on a full base holds its failed writes and unmaps, and stays their owner. */
-	if (err == NULL && g_sim.vol->phase == PAC_PHASE_SERVE &&
-	    (g_sim.vol->outage.overdue || g_sim.vol->space.quarantine_count > 0)) {
+	if (err == NULL && g_sim.vol->rt.phase == PAC_PHASE_SERVE &&
+	    (pac_base_is_overdue(&g_sim.vol->rt) || g_sim.vol->space.quarantine_count > 0)) {
 		disk_check_idle();
-		g_count.unfinished_opens += g_sim.vol->outage.overdue;
+		g_count.unfinished_opens += pac_base_is_overdue(&g_sim.vol->rt);
 	} else {
 		disk_check_released();
 	}
@@ -184,7 +184,7 @@ resume_service(void)
 	if (g_boot.stats.state != PAC_STATE_ONLINE) {
 		return true;
 	}
-	SIM_CHECK(g_sim.vol->opts.limits.anchor_check_ms == 0, "anchor-check",
+	SIM_CHECK(g_sim.vol->rt.opts.limits.anchor_check_ms == 0, "anchor-check",
 		  "an idle volume has stopped checking its anchor");
 	if (g_config.opts.tuning.seal_interval_ms != 0) {
 		model_seal(model_tick());

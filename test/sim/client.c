@@ -16,7 +16,7 @@
 #include "tuning.h"
 #include "upkeep.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 struct client_io {
 	struct pac_io io;
@@ -138,7 +138,7 @@ check_seal_age(const struct client_io *cio)
 	const struct pac_options *opts = &g_config.opts;
 	uint64_t limit = (opts->tuning.seal_interval_ms + opts->limits.seal_grace_ms) * SIM_MS;
 
-	if (g_unsealed.seq <= g_sim.vol->anchored.sealed.seq ||
+	if (g_unsealed.seq <= g_sim.vol->sb.anchored.sealed.seq ||
 	    g_unsealed.tunings != g_count.tunings || !tuning_is_done()) {
 		g_unsealed.seq = g_sim.vol->journal.published.position.seq;
 		g_unsealed.since = scheduler_now();

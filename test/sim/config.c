@@ -4,7 +4,7 @@
 
 #include "config.h"
 
-#include "engine/record.h"
+#include "engine/ondisk/record.h"
 
 #include "model.h"
 

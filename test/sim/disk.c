@@ -19,7 +19,7 @@
 #include "trees.h"
 #include "upkeep.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 /* In one boot. With no end to them, no seal would get through. */
 #define MAX_OWN_RESETS 4
@@ -188,7 +188,7 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 		return truth;
 	}
 	/* The owner that has taken the lease may have written anywhere, and that is no lie. */
-	if (anchor_lease_is_lost() && g_sim.vol->phase != PAC_PHASE_OPEN && sim_one_in(2)) {
+	if (anchor_lease_is_lost() && g_sim.vol->rt.phase != PAC_PHASE_OPEN && sim_one_in(2)) {
 		medium_forge(dev, block, dice, scratch);
 		return scratch;
 	}
@@ -314,10 +314,10 @@ reset_unasked(enum pac_dev dev)
 static bool
 flushes_are_ending(const struct request *req)
 {
-	if (g_sim.vol->phase != PAC_PHASE_SERVE) {
-		return g_sim.vol->phase == PAC_PHASE_CLOSE && !sim_one_in(4);
+	if (g_sim.vol->rt.phase != PAC_PHASE_SERVE) {
+		return g_sim.vol->rt.phase == PAC_PHASE_CLOSE && !sim_one_in(4);
 	}
-	return g_sim.vol->state == PAC_STATE_FAILED ||
+	return g_sim.vol->rt.state == PAC_STATE_FAILED ||
 	       (req->thread == SIM_UPDATER && anchor_maybe_lose_lease());
 }
 
@@ -328,8 +328,8 @@ reconnect_before_read_back(const struct request *req)
 	const struct pac_dev_io *io = req->io;
 
 	if (g_config.hides_resets && io->type == PAC_DEV_READ &&
-	    g_sim.vol->disk.flusher.state == PAC_FLUSHER_IDLE &&
-	    medium_is_cached(io->dev, io->block) && flushes_are_ending(req)) {
+	    g_sim.vol->flusher.state == PAC_FLUSHER_IDLE && medium_is_cached(io->dev, io->block) &&
+	    flushes_are_ending(req)) {
 		reset_note(io->dev);
 		lose_cache(io->dev);
 	}
@@ -346,8 +346,8 @@ maybe_lose_cache(const struct request *req)
 	/* Each sign of an outage: a base that is away or just back, and a first failed write. */
 	if (odds == 0 && g_faults.outage != 0 &&
 	    ((req->thread == SIM_UPDATER && !failed && pac_outage_base_is_away(&vol->outage)) ||
-	     (is_change(req->io) && failed && !vol->shared.faltered &&
-	      vol->disk.flusher.falters < PAC_MAX_FALTERS))) {
+	     (is_change(req->io) && failed && !vol->rt.shared.faltered &&
+	      vol->flusher.falters < PAC_MAX_FALTERS))) {
 		odds = 6;
 	}
 	if (outages_may_lose_cache() && sim_one_in(odds)) {
@@ -373,7 +373,7 @@ complete(void *arg)
 	}
 	maybe_lose_cache(req);
 	/* After a reset, a lie looks like a lost write. */
-	if ((g_disk.was_reset || g_sim.vol->disk.flusher.falters > 0) &&
+	if ((g_disk.was_reset || g_sim.vol->flusher.falters > 0) &&
 	    (g_sim.excuses & SIM_EXCUSE_LIE)) {
 		g_sim.excuses |= SIM_EXCUSE_DISK;
 	}
@@ -508,7 +508,7 @@ write_error_odds(const struct request *req)
 		       pac_layout_has_place(header_layout(), req->io->block);
 
 	/* A wipe's own errors may go on for ever, and so would a rewrite that met them. */
-	if (is_data && g_sim.vol->disk.flusher.state == PAC_FLUSHER_REWRITE) {
+	if (is_data && g_sim.vol->flusher.state == PAC_FLUSHER_REWRITE) {
 		return g_faults.data_write_error;
 	}
 	return is_data ? upkeep_odds(req->io, g_faults.data_write_error,
@@ -651,7 +651,7 @@ disk_submit(struct pac_dev_io *io)
 		SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");
 		g_disk.writes += anchor_is_owned();
 	}
-	if (io == &g_sim.vol->outage.reserve.io.dev_io) {
+	if (io == &g_sim.vol->reserve.io.dev_io) {
 		/* It may go as high as it likes, and only where an unmap may. */
 		places_check_unmap(io);
 		g_count.reserve_writes++;

@@ -11,7 +11,7 @@
 #include "medium.h"
 #include "model.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #define MAX_END_BLOCKS 32
 
@@ -169,7 +169,7 @@ static void
 follow_header(void)
 {
 	SIM_TRACE("the anchor names header %" PRIu64, g_next.header.revision);
-	SIM_CHECK(g_sim.vol->phase != PAC_PHASE_OPEN || g_config.opts.adopt != PAC_ADOPT_NONE ||
+	SIM_CHECK(g_sim.vol->rt.phase != PAC_PHASE_OPEN || g_config.opts.adopt != PAC_ADOPT_NONE ||
 			  (g_sim.excuses & SIM_EXCUSE_LIE),
 		  "unsealed-header", "an open goes on from a header that the anchor never took");
 	count_change();
@@ -231,7 +231,7 @@ header_check_copies(void)
 		const uint8_t *stored =
 			medium_read_durable(g_current.layout.meta, PAC_HEADER_BLOCK(copy));
 
-		SIM_CHECK(memcmp(stored, &g_sim.vol->header, PAC_BLOCK_SIZE) == 0, "old-header",
+		SIM_CHECK(memcmp(stored, &g_sim.vol->sb.header, PAC_BLOCK_SIZE) == 0, "old-header",
 			  "a rekey or an open has succeeded, and copy %d of the header is another",
 			  copy);
 	}
@@ -279,7 +279,7 @@ header_check_wiped(void)
 			  "the anchor's record goes while copy %d of the header has a key", copy);
 	}
 	/* A failed write can land at any time if the reset that was to stop it has failed too. */
-	if (pac_volume_has_stray_writes(g_sim.vol)) {
+	if (pac_grant_has_stray_writes(&g_sim.vol->granter)) {
 		return;
 	}
 	/* What an earlier try left in a cache reads as blank, and a reset may bring it back. */

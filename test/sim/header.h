@@ -9,7 +9,7 @@
 
 #include "sim.h"
 
-#include "engine/format.h"
+#include "engine/ondisk/format.h"
 
 /* A volume is about to be formatted. */
 void header_reset(void);

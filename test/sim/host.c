@@ -16,7 +16,7 @@
 #include "trees.h"
 #include "upkeep.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 /* A channel's context. It outlives the channel, so that a late use is noticed. */
 struct link {
@@ -77,9 +77,9 @@ poll_volume(void *arg)
 	upkeep_delay_erasure();
 	/* A task may order one at any moment, but seldom does at the worst. */
 	if (g_sim.vol->amender.state >= PAC_AMENDER_SWITCH &&
-	    g_sim.vol->amender.state != PAC_AMENDER_SEAL && g_sim.vol->phase == PAC_PHASE_SERVE &&
-	    sim_one_in(20)) {
-		pac_checkpoint_order(g_sim.vol);
+	    g_sim.vol->amender.state != PAC_AMENDER_SEAL &&
+	    g_sim.vol->rt.phase == PAC_PHASE_SERVE && sim_one_in(20)) {
+		pac_checkpoint_order(&g_sim.vol->checkpointer);
 	}
 	g_host.poll_queued = false;
 	if (g_host.timer_set) {
@@ -249,7 +249,7 @@ op_log(void *ctx, enum pac_log_level level, const char *message)
 	(void)ctx;
 	SIM_TRACE("%s: %s", level == PAC_LOG_ERROR ? "error" : "notice", message);
 	/* Here, because a worse state may soon replace this one. */
-	SIM_CHECK(g_sim.vol == NULL || g_sim.vol->stats.last_error.code != PAC_E_BAD_PAGE ||
+	SIM_CHECK(g_sim.vol == NULL || g_sim.vol->rt.health.last_error.code != PAC_E_BAD_PAGE ||
 			  (g_sim.excuses & SIM_EXCUSE_LIE),
 		  "P4-false-alarm", "a bad page on an honest base: %s", message);
 }
@@ -342,7 +342,7 @@ host_stop(bool writes_linger)
 	struct pac_legacy legacy = {};
 
 	g_legacy.is_left = !writes_linger && g_sim.vol != NULL &&
-			   g_sim.vol->phase == PAC_PHASE_ENDED && disk_has_own_strays();
+			   g_sim.vol->rt.phase == PAC_PHASE_ENDED && disk_has_own_strays();
 	if (g_legacy.is_left) {
 		pac_volume_bequeath(g_sim.vol, &legacy);
 		memcpy(g_legacy.strays.strays, legacy.strays, sizeof(legacy.strays));

@@ -11,7 +11,8 @@
 #include "tuning.h"
 
 #include "crypto/key.h"
-#include "engine/volume.h"
+#include "engine/ondisk/keys.h"
+#include "engine/volume/volume.h"
 
 #define NONCE_SLOTS (1u << 18)
 

@@ -8,7 +8,8 @@
 #include "header.h"
 #include "medium.h"
 
-#include "engine/volume.h"
+#include "engine/ondisk/keys.h"
+#include "engine/volume/volume.h"
 
 #define SLOTS (1u << 17)
 

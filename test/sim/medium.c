@@ -7,7 +7,7 @@
 #include "config.h"
 #include "trees.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #define INDEX_SIZE   (1u << 18)
 #define THIN_SLOTS   (1u << 14)
@@ -171,7 +171,7 @@ find_filled(enum pac_dev dev, uint64_t block, bool create)
 static const uint8_t *
 untouched_bytes(enum pac_dev dev, uint64_t block)
 {
-	static const uint8_t filler[] = { [0 ... PAC_BLOCK_SIZE - 1] = PAC_WIPE_FILLER };
+	static const uint8_t filler[] = { [0 ... PAC_BLOCK_SIZE - 1] = PAC_FILLER };
 
 	return g_medium.filled_count != 0 &&
 			       find_filled(dev, block, false)->bits >> block % 64 & 1 ?
@@ -340,7 +340,7 @@ fills_mirror(const uint8_t *data, uint8_t sectors)
 {
 	const uint8_t *sector = data + __builtin_ctz(sectors) * SIM_SECTOR;
 
-	return g_config.mirrored && sector[0] == PAC_WIPE_FILLER &&
+	return g_config.mirrored && sector[0] == PAC_FILLER &&
 	       memcmp(sector, sector + 1, SIM_SECTOR - 1) == 0;
 }
 

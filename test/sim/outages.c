@@ -13,7 +13,7 @@
 #include "places.h"
 #include "scheduler.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #define KIND(type) (1u << PAC_DEV_##type)
 #define KIND_FULL  (1u << 8)
@@ -61,7 +61,8 @@ is_on(void)
 static void
 waits_check(void *arg)
 {
-	uint64_t long_ago = scheduler_now() - SLACK_NS - g_sim.vol->opts.limits.outage_ms * SIM_MS;
+	uint64_t long_ago =
+		scheduler_now() - SLACK_NS - g_sim.vol->rt.opts.limits.outage_ms * SIM_MS;
 
 	(void)arg;
 	if (is_on()) {
@@ -90,7 +91,7 @@ process_pause(void *arg)
 static void
 outage_begin(const struct pac_dev_io *io)
 {
-	uint32_t limit_ms = g_sim.vol->opts.limits.outage_ms;
+	uint32_t limit_ms = g_sim.vol->rt.opts.limits.outage_ms;
 	uint64_t duration = sim_skewed(MAX_SHORT_US) * SIM_US;
 
 	g_outage.kinds =
@@ -187,11 +188,11 @@ outages_check_refusal(const char *message)
 {
 	const struct pac_options *opts = &g_config.opts;
 	bool probed = medium_was_written(PAC_DEV_DATA, PAC_SPARE_BLOCK) &&
-		      medium_was_written(g_sim.vol->layout.meta, PAC_SPARE_BLOCK);
+		      medium_was_written(g_sim.vol->sb.layout.meta, PAC_SPARE_BLOCK);
 
 	SIM_CHECK(!are_the_only_faults() || g_outage.all_kinds != KIND_FULL || !probed ||
 			  opts->format || opts->repair || opts->adopt != PAC_ADOPT_NONE ||
-			  g_sim.vol->anchored.state == PAC_SEAL_DESTROYING ||
+			  g_sim.vol->sb.anchored.state == PAC_SEAL_DESTROYING ||
 			  opts->limits.outage_ms < PATIENT_MS,
 		  "full-base", "a volume on a full base does not open: %s", message);
 }

@@ -10,7 +10,7 @@
 #include "model.h"
 #include "scheduler.h"
 
-#include "engine/open.h"
+#include "engine/volume/open.h"
 
 #define MAX_JOURNAL 128
 #define BLOCK_SLOTS 8192
@@ -146,16 +146,16 @@ check_carried(const struct pac_seal *seal)
 {
 	const struct pac_volume *vol = g_sim.vol;
 
-	if (vol == NULL || vol->phase != PAC_PHASE_SERVE ||
-	    seal->counter <= vol->anchored.counter) {
+	if (vol == NULL || vol->rt.phase != PAC_PHASE_SERVE ||
+	    seal->counter <= vol->sb.anchored.counter) {
 		return;
 	}
-	if (seal->checkpoint.number > vol->anchored.checkpoint.number) {
+	if (seal->checkpoint.number > vol->sb.anchored.checkpoint.number) {
 		SIM_CHECK(seal->sealed.seq >= vol->journal.carried, "carry-unsealed",
 			  "a checkpoint is sealed without the parked entries");
 	} else {
 		SIM_CHECK(vol->amender.state != PAC_AMENDER_SEAL ||
-				  seal->sealed.seq == vol->anchored.sealed.seq,
+				  seal->sealed.seq == vol->sb.anchored.sealed.seq,
 			  "carry-header", "records under the next header are sealed with this one");
 	}
 }
@@ -257,7 +257,7 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 	}
 	g_newest = PAC_MAX(g_newest, g_records[slot].seq);
 	g_sent[slot] = true;
-	if (g_sim.vol->phase == PAC_PHASE_SERVE) {
+	if (g_sim.vol->rt.phase == PAC_PHASE_SERVE) {
 		check_unsealed_writes();
 		edges_count(&g_records[slot]);
 	}
@@ -307,7 +307,7 @@ check_thin(uint64_t place)
 static void
 note_new_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 {
-	const struct pac_layout *layout = &g_sim.vol->layout;
+	const struct pac_layout *layout = &g_sim.vol->sb.layout;
 
 	if (block - layout->journal_start < layout->journal_blocks) {
 		pac_iov_gather(&cursor, (uint8_t *)&g_records[block - layout->journal_start],
@@ -373,8 +373,8 @@ void
 places_check_unmap(const struct pac_dev_io *io)
 {
 	SIM_CHECK(g_config.opts.discard_passdown && io->dev == PAC_DEV_DATA && io->count > 0 &&
-			  pac_layout_has_place(&g_sim.vol->layout, io->block) &&
-			  pac_layout_has_place(&g_sim.vol->layout, io->block + io->count - 1),
+			  pac_layout_has_place(&g_sim.vol->sb.layout, io->block) &&
+			  pac_layout_has_place(&g_sim.vol->sb.layout, io->block + io->count - 1),
 		  "host-contract", "an unmap of base %d blocks %" PRIu64 "+%u", io->dev, io->block,
 		  io->count);
 	if (model_is_damaged()) {

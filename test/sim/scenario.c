@@ -29,7 +29,7 @@
 #include "trees.h"
 #include "upkeep.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #include <unistd.h>
 
@@ -242,7 +242,7 @@ bring_up(void)
 										  200));
 		g_config.opts.format = g_config.opts.force = false;
 		if (code == 0) {
-			SIM_CHECK(!g_config.opts.repair || g_sim.vol->state == PAC_STATE_ONLINE,
+			SIM_CHECK(!g_config.opts.repair || g_sim.vol->rt.state == PAC_STATE_ONLINE,
 				  "repair", "a repair has left the volume read-only");
 			sectors_opened();
 			g_count.repairs += g_config.opts.repair;
@@ -543,7 +543,7 @@ audit(void)
 	if (sim_one_in(complete ? 20 : 2)) {
 		upkeep_audit_scrub(g_story.found);
 	}
-	if (complete && g_sim.excuses == 0 && !g_sim.vol->header.reencrypting &&
+	if (complete && g_sim.excuses == 0 && !g_sim.vol->sb.header.reencrypting &&
 	    g_sim.vol->amender.state == PAC_AMENDER_IDLE &&
 	    (g_story.hazards & SIM_HAZARD_RESTORE) && sim_one_in(2)) {
 		take_backup();

@@ -12,7 +12,7 @@
 #include "places.h"
 #include "strays.h"
 
-#include "engine/open.h"
+#include "engine/volume/open.h"
 
 #include <stdio.h>
 
@@ -241,7 +241,7 @@ sectors_maybe_spoil(uint32_t odds)
 
 	if (!g_sectors.enabled || model_is_damaged() || !g_anchor_store.exists ||
 	    !sim_one_in(odds) ||
-	    (vol != NULL && (!sectors_are_good() || vol->phase != PAC_PHASE_SERVE ||
+	    (vol != NULL && (!sectors_are_good() || vol->rt.phase != PAC_PHASE_SERVE ||
 			     vol->done != NULL || vol->tree.walking > 0))) {
 		return;
 	}
@@ -334,7 +334,7 @@ sectors_check_failure(enum pac_io_type type, uint64_t offset, uint64_t length)
 	uint64_t first = offset / PAC_BLOCK_SIZE, end = PAC_DIV_UP(offset + length, PAC_BLOCK_SIZE);
 	bool reads = type == PAC_IO_READ || (offset | length) % PAC_BLOCK_SIZE != 0;
 
-	if (!table_applies() || g_sectors.shapeless || g_sim.vol->state == PAC_STATE_READ_ONLY) {
+	if (!table_applies() || g_sectors.shapeless || g_sim.vol->rt.state == PAC_STATE_READ_ONLY) {
 		return;
 	}
 	for (uint32_t i = 0; reads && i < g_sectors.cost_count; i++) {
@@ -412,8 +412,9 @@ sectors_opening(void)
 void
 sectors_opened(void)
 {
-	const struct pac_stats *stats = &g_sim.vol->stats;
+	struct pac_stats copy, *stats = &copy;
 
+	pac_volume_get_stats(g_sim.vol, stats);
 	g_count.repaired_sectors += stats->repaired_metadata;
 	g_count.trusted_branches += stats->unverified_branches;
 	g_count.bridged_holes += stats->unknown_records;
@@ -453,21 +454,24 @@ __typeof__(pac_sector_unreadable) __real_pac_sector_unreadable, __wrap_pac_secto
  * Recovery then drops unsealed writes unless a witness speaks for them, and keeps those unseen.
  */
 void
-__wrap_pac_sector_unreadable(struct pac_volume *vol, const struct pac_dev_io *io)
+__wrap_pac_sector_unreadable(struct pac_runtime *rt, const struct pac_dev_io *io)
 {
-	enum pac_open_state state = vol->opening != NULL ? vol->opening->state : PAC_OPEN_START;
-	bool witnessed = vol->opening != NULL && pac_owner_completed(vol) != 0;
+	const struct pac_volume *vol = PAC_OWNER(rt, struct pac_volume, rt);
+	const char *step = vol->opening != NULL ? pac_open_step(vol) : "";
+	bool witnessed = vol->opening != NULL && pac_owner_completed(&vol->owner) != 0;
 
 	if (g_sectors.enabled) {
 		/* The table says what it may cost. */
-	} else if (state == PAC_OPEN_JOURNAL && (!witnessed || vol->opts.clients_restarted)) {
+	} else if (strcmp(step, "read the journal") == 0 &&
+		   (!witnessed || vol->rt.opts.clients_restarted)) {
 		model_allow_loss();
-	} else if (state == PAC_OPEN_TAIL || state == PAC_OPEN_WRITE_BACK) {
+	} else if (strcmp(step, "verify the unsealed writes") == 0 ||
+		   strcmp(step, "write the unsealed writes back") == 0) {
 		(witnessed ? model_damage : model_allow_loss)();
 		/* What is kept unseen is not written back to a mirror's other leg. */
 		if (witnessed) {
 			medium_resync();
 		}
 	}
-	__real_pac_sector_unreadable(vol, io);
+	__real_pac_sector_unreadable(rt, io);
 }

@@ -11,7 +11,7 @@
 #include "places.h"
 #include "scheduler.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 /* A page taken in from nothing but its bytes, so that no hash of it can be left from before. */
 struct fresh_page {
@@ -30,7 +30,7 @@ fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
 	      const struct pac_hash *expected)
 {
 	const struct pac_volume *vol = g_sim.vol;
-	const struct pac_shape *shape = &vol->layout.tree;
+	const struct pac_shape *shape = &vol->sb.layout.tree;
 	struct pac_hash_job job;
 
 	if (pac_is_zero(&fresh->page, sizeof(fresh->page))) {
@@ -47,10 +47,10 @@ fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
 			.level = level,
 			.index = index,
 			.width = level + 1 < shape->height ?
-					 vol->layout.fanout :
+					 vol->sb.layout.fanout :
 					 shape->first[level] - shape->first[level - 1],
-			.arity = vol->header.arity,
-			.hasher = vol->tree_hasher,
+			.arity = vol->sb.header.arity,
+			.hasher = vol->sb.tree_hasher,
 			.hash_count = &fresh->hash_count,
 		};
 		if (!vol->tree.kind->decode(&fresh->branch)) {
@@ -58,7 +58,7 @@ fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
 		}
 		job = vol->tree.kind->prepare(&fresh->branch);
 	}
-	pac_hasher_run(vol->tree_hasher, &job, 1);
+	pac_hasher_run(vol->sb.tree_hasher, &job, 1);
 	return pac_hash_equal(&job.hash, expected);
 }
 
@@ -68,13 +68,13 @@ check_path(uint64_t block)
 {
 	const struct pac_volume *vol = g_sim.vol;
 	const struct pac_cache *cache = &vol->tree.cache;
-	uint32_t fanout = vol->layout.fanout;
+	uint32_t fanout = vol->sb.layout.fanout;
 	uint64_t index = block / PAC_LEAF_ENTRIES;
 	struct fresh_page fresh;
 
-	for (uint32_t level = 0; level < vol->layout.tree.height; level++, index /= fanout) {
+	for (uint32_t level = 0; level < vol->sb.layout.tree.height; level++, index /= fanout) {
 		struct pac_frame *frame =
-			pac_cache_find(cache, vol->layout.tree.first[level] + index);
+			pac_cache_find(cache, vol->sb.layout.tree.first[level] + index);
 		const struct pac_hash *expected = &vol->tree.root;
 
 		if (frame == NULL || frame->state != PAC_FRAME_READY) {
@@ -90,7 +90,7 @@ check_path(uint64_t block)
 				.page = pac_cache_page(cache, frame),
 				.state = pac_cache_state(cache, frame),
 				.width = fanout,
-				.arity = vol->header.arity,
+				.arity = vol->sb.header.arity,
 			};
 
 			vol->tree.kind->encode(&cached, &fresh.page);
@@ -129,8 +129,8 @@ trees_check_replies(struct pac_msg *first)
 {
 	const struct pac_volume *vol = g_sim.vol;
 
-	if (g_config.opts.update_mode != PAC_UPDATE_SYNC || vol->state != PAC_STATE_ONLINE ||
-	    vol->parking.leaves > 0 || vol->swap.overdue) {
+	if (g_config.opts.update_mode != PAC_UPDATE_SYNC || vol->rt.state != PAC_STATE_ONLINE ||
+	    vol->parking.leaves > 0 || pac_anchor_is_overdue(&vol->rt)) {
 		return;
 	}
 	for (struct pac_msg *msg = first; msg != NULL; msg = STAILQ_NEXT(msg, link)) {
@@ -151,7 +151,7 @@ trees_check_frames(void)
 {
 	const struct pac_tree *tree = &g_sim.vol->tree;
 
-	SIM_CHECK(tree->dirty + tree->max_walking * g_sim.vol->layout.tree.height <=
+	SIM_CHECK(tree->dirty + tree->max_walking * g_sim.vol->sb.layout.tree.height <=
 			  tree->cache.capacity,
 		  "clean-frames", "%u of %u frames are dirty, which leaves too few for the walks",
 		  tree->dirty, tree->cache.capacity);
@@ -166,23 +166,23 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 	const struct pac_volume *vol = g_sim.vol;
 	const union pac_page *page = pac_cache_page(cache, frame);
 	size_t size =
-		frame->level == 0 ? sizeof(*page) : vol->layout.fanout * sizeof(struct pac_hash);
+		frame->level == 0 ? sizeof(*page) : vol->sb.layout.fanout * sizeof(struct pac_hash);
 
 	/* After damage or an error, the medium may differ from what was rightly read. */
 	if (status == 0 && cache == &vol->tree.cache && !model_is_damaged() &&
 	    !(g_sim.excuses & SIM_EXCUSE_DISK) && !pac_is_zero(page, size)) {
 		bool slot = pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page);
-		uint64_t block = pac_shape_block(&vol->layout.tree, frame->page, slot);
-		uint64_t other = pac_shape_block(&vol->layout.tree, frame->page, !slot);
+		uint64_t block = pac_shape_block(&vol->sb.layout.tree, frame->page, slot);
+		uint64_t other = pac_shape_block(&vol->sb.layout.tree, frame->page, !slot);
 
 		/* Without the page map, a base that shows a page in its other slot has destroyed
 		 * it. */
 		if (pac_map_has_lost(&vol->maps[PAC_MAP_PAGES], frame->page) &&
-		    memcmp(page, medium_read(vol->layout.meta, block), size) != 0) {
+		    memcmp(page, medium_read(vol->sb.layout.meta, block), size) != 0) {
 			block = other;
 			model_damage();
 		}
-		SIM_CHECK(memcmp(page, medium_read(vol->layout.meta, block), size) == 0,
+		SIM_CHECK(memcmp(page, medium_read(vol->sb.layout.meta, block), size) == 0,
 			  "lie-trusted", "page %" PRIu64 " is trusted, but is not what was written",
 			  frame->page);
 	}
@@ -193,7 +193,7 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 static uint32_t
 check_stored_page(uint32_t level, uint64_t index, const struct pac_hash *expected)
 {
-	const struct pac_layout *layout = &g_sim.vol->layout;
+	const struct pac_layout *layout = &g_sim.vol->sb.layout;
 	uint64_t page = layout->tree.first[level] + index;
 	struct fresh_page fresh;
 	uint32_t height = 0;
@@ -226,19 +226,19 @@ void
 trees_check_stored(void)
 {
 	const struct pac_volume *vol = g_sim.vol;
-	const struct pac_hash *root = &vol->anchored.checkpoint.root;
+	const struct pac_hash *root = &vol->sb.anchored.checkpoint.root;
 	uint32_t binary = 1, height;
 
 	/* A growth that the anchor has not taken leaves a layout that its root is not of. */
-	if (model_is_damaged() || pac_hash_is_zero(root) ||
-	    vol->destroyer.state != PAC_DESTROY_MARK || vol->layout.blocks != vol->header.blocks) {
+	if (model_is_damaged() || pac_hash_is_zero(root) || vol->destroyer.cursor.step > 0 ||
+	    vol->destroyer.resumed || vol->sb.layout.blocks != vol->sb.header.blocks) {
 		return;
 	}
-	height = check_stored_page(vol->layout.tree.height - 1, 0, root);
+	height = check_stored_page(vol->sb.layout.tree.height - 1, 0, root);
 	if (g_config.opts.tree != PAC_TREE_DMT) {
 		return;
 	}
-	while (1ULL << binary < vol->layout.leaves) {
+	while (1ULL << binary < vol->sb.layout.leaves) {
 		binary++;
 	}
 	SIM_CHECK(height <= 2 * binary, "dmt-height",

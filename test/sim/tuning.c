@@ -7,7 +7,7 @@
 #include "config.h"
 #include "host.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #include <math.h>
 
@@ -99,12 +99,12 @@ tuning_done(void *arg, const struct pac_error *err)
 		g_count.queue_resizes += !same_queue;
 		*current = g_tuning.wanted;
 	}
-	SIM_CHECK(tunings_equal(&vol->opts.tuning, current) &&
+	SIM_CHECK(tunings_equal(&vol->rt.opts.tuning, current) &&
 			  vol->pending.capacity ==
 				  (same_queue ? g_tuning.nodes_before : current->queue_size) &&
 			  (!same_cache ||
 			   vol->tree.cache.capacity ==
-				   PAC_MAX(g_tuning.frames_before, 2 * vol->layout.tree.height)),
+				   PAC_MAX(g_tuning.frames_before, 2 * vol->sb.layout.tree.height)),
 		  "tuning", "%s", err ? "a refused change took effect" : "a change had no effect");
 	g_tuning.outstanding = false;
 	scheduler_progress();
@@ -171,7 +171,7 @@ tuning_stop(void)
 bool
 tuning_is_resizing(void)
 {
-	return pac_volume_holds_changes(g_sim.vol);
+	return pac_is_paused(&g_sim.vol->rt, PAC_GATE_CHANGES);
 }
 
 const void *

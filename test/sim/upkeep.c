@@ -15,7 +15,7 @@
 #include "sectors.h"
 #include "workload.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #define MAX_CALLS 3
 
@@ -36,7 +36,7 @@ is_excused(const struct pac_amendment *amendment, int code)
 	case PAC_E_READ_ONLY:
 		return g_config.opts.read_only;
 	case PAC_E_BUSY:
-		return amendment->reencrypt && g_sim.vol->header.reencrypting;
+		return amendment->reencrypt && g_sim.vol->sb.header.reencrypting;
 	case PAC_E_INVALID:
 		return amendment->size_mib * PAC_MIB_BLOCKS < g_config.blocks;
 	case PAC_E_NO_MEMORY:
@@ -59,7 +59,7 @@ amendment_done(void *arg, const struct pac_error *err)
 		g_count.undecided += err->code == PAC_E_UNDECIDED;
 	} else if (amendment->upgrade) {
 		SIM_CHECK(anchor_format() == PAC_FORMAT_VERSION &&
-				  g_sim.vol->header.version == PAC_FORMAT_VERSION,
+				  g_sim.vol->sb.header.version == PAC_FORMAT_VERSION,
 			  "amendment",
 			  "an upgrade has succeeded, and the volume has an old format");
 	} else if (amendment->key != NULL) {
@@ -80,11 +80,11 @@ amendment_done(void *arg, const struct pac_error *err)
 static void
 choose_growth(struct pac_amendment *amendment)
 {
-	uint32_t *journal = &g_sim.vol->opts.limits.journal_blocks;
+	uint32_t *journal = &g_sim.vol->rt.opts.limits.journal_blocks;
 
 	amendment->size_mib = g_config.later_blocks[sim_below(SIM_GROWTHS)] / PAC_MIB_BLOCKS;
 	memcpy(amendment->dev_blocks, g_config.dev_blocks, sizeof(amendment->dev_blocks));
-	*journal = PAC_MIN(g_sim.vol->layout.journal_blocks * SIM_PICK(1, 1, 2), 128u);
+	*journal = PAC_MIN(g_sim.vol->sb.layout.journal_blocks * SIM_PICK(1, 1, 2), 128u);
 }
 
 static void
@@ -93,7 +93,7 @@ amendment_ask(struct call *call, bool grow)
 	struct pac_amendment *amendment = &call->amendment;
 
 	*amendment = (struct pac_amendment){ .request = { .done = amendment_done, .arg = call } };
-	if (sim_one_in(g_sim.vol->header.version < PAC_FORMAT_VERSION ? 3 : 30)) {
+	if (sim_one_in(g_sim.vol->sb.header.version < PAC_FORMAT_VERSION ? 3 : 30)) {
 		SIM_TRACE("the operator asks for an upgrade");
 		amendment->upgrade = true;
 		pac_volume_amend(g_sim.vol, amendment);
@@ -172,7 +172,7 @@ upkeep_start(void)
 static bool
 wipe_is_passing(enum pac_wipe_area area)
 {
-	const struct pac_wiper *wiper = &g_sim.vol->reencryption.wiper;
+	const struct pac_wiper *wiper = &g_sim.vol->wiper;
 
 	return wiper->state == PAC_WIPER_PASS && wiper->area == area;
 }
@@ -196,7 +196,7 @@ upkeep_delay_erasure(void)
 	struct pac_task *task = &g_sim.vol->reencryption.task;
 
 	if (wipe_is_passing(PAC_WIPE_SLOTS) && task->due < scheduler_now() &&
-	    g_sim.vol->reencryption.wiper.eraser.state == PAC_ERASER_READ && sim_one_in(3)) {
+	    g_sim.vol->wiper.eraser.state == PAC_ERASER_READ && sim_one_in(3)) {
 		task->due = scheduler_now() + sim_skewed(100) * SIM_MS;
 		if (g_sim.vol->done == NULL && workload_is_done() && !workload_is_audit() &&
 		    upkeep_is_done() && sim_one_in(2)) {
@@ -271,8 +271,8 @@ upkeep_check(const struct pac_stats *stats, bool at_rest)
 	check_task(&stats->reencrypt, "re-encryption", at_rest);
 	/* A write that was under way, or had failed, may have landed since the key was dropped. */
 	if (at_rest && stats->reencrypt.state == PAC_TASK_FINISHED && !model_is_damaged() &&
-	    !(g_sim.excuses & SIM_EXCUSE_LIE) && !g_sim.vol->header.reencrypting) {
-		leftovers_check(g_sim.vol->header.key_number);
+	    !(g_sim.excuses & SIM_EXCUSE_LIE) && !g_sim.vol->sb.header.reencrypting) {
+		leftovers_check(g_sim.vol->sb.header.key_number);
 	}
 }
 
@@ -306,7 +306,7 @@ upkeep_audit_scrub(const uint32_t *found)
 	const struct pac_progress *progress = &g_sim.vol->scrub.task.progress;
 
 	memset(g_listed, 0, sizeof(g_listed));
-	if (g_sim.vol->header.reencrypting || !scrub_ask(&opts)) {
+	if (g_sim.vol->sb.header.reencrypting || !scrub_ask(&opts)) {
 		return;
 	}
 	scheduler_run(scrub_has_ended, "the scrub");

@@ -14,7 +14,7 @@
 #include "tuning.h"
 #include "upkeep.h"
 
-#include "engine/volume.h"
+#include "engine/volume/volume.h"
 
 #define MAX_OPERATOR_REQUESTS 4
 #define LARGE_BYTES	      (400 * 1024)

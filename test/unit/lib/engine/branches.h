@@ -8,7 +8,7 @@
 #define PAC_UT_BRANCHES_H
 
 #include "reference.h"
-#include "engine/branch.h"
+#include "engine/ondisk/branch.h"
 
 /* Not to be copied, since it points into itself. */
 struct fixture {

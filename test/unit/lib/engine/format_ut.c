@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/format.h"
+#include "engine/ondisk/format.h"
 
 /* The condition holds for the object as it is, and fails if any one of its bytes changes. */
 #define CHECK_EVERY_BYTE_COUNTS(object, condition)                     \

@@ -4,7 +4,7 @@
 
 #include "ut.h"
 #include "crypto/key.h"
-#include "engine/keys.h"
+#include "engine/ondisk/keys.h"
 
 #include <openssl/evp.h>
 

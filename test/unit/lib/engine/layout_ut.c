@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/branch.h"
+#include "engine/ondisk/branch.h"
 
 /* Which blocks of each base have been given a use. */
 static uint8_t *g_claimed[PAC_DEVS];

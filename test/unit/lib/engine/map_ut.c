@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/map.h"
+#include "engine/merkle/map.h"
 
 #define BITS 1000
 
@@ -22,7 +22,7 @@ test_shift_matches_a_plain_array(void)
 		bool plain[BITS] = {};
 		struct pac_map map;
 
-		UT_REQUIRE(pac_map_init(&map, PAC_MAP_PLACES, &g_layout));
+		UT_REQUIRE(pac_map_init(&map, PAC_MAP_PLACES, &g_layout, NULL));
 		for (uint64_t i = 0; i < BITS; i++) {
 			if ((i < end || i >= end + shift) && ut_random_below(2)) {
 				pac_map_toggle(&map, base + i);

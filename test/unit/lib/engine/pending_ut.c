@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/pending.h"
+#include "engine/journal/pending.h"
 
 #include <signal.h>
 #include <sys/time.h>

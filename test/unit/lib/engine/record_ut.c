@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/record.h"
+#include "engine/ondisk/record.h"
 
 #define BLOCKS	    1000
 #define CHANGES_MAX (PAC_BLOCK_SIZE / sizeof(struct pac_change))

@@ -8,7 +8,7 @@
 #define PAC_UT_REFERENCE_H
 
 #include "ut.h"
-#include "engine/format.h"
+#include "engine/ondisk/format.h"
 
 static inline struct pac_hash
 ref_hash(struct pac_hasher *hasher, uint32_t level, uint64_t index, const void *data, size_t length)

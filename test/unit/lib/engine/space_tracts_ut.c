@@ -5,7 +5,7 @@
 /* Volumes of several tracts, with gaps between their regions. space_ut.c has one place's cycle. */
 
 #include "ut.h"
-#include "engine/space.h"
+#include "engine/alloc/space.h"
 
 #define SPAN  (16 * PAC_TRACT_PLACES)
 #define BATCH 1024

@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/space.h"
+#include "engine/alloc/space.h"
 
 #define PLACES 1203
 #define BATCH  40

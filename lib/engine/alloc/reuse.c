@@ -1,0 +1,62 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/alloc/reuse.h"
+
+#include "engine/alloc/space.h"
+#include "engine/device/flush.h"
+#include "engine/runtime/runtime.h"
+
+#define PAUSE_NS (10 * PAC_NS_PER_S)
+
+void
+pac_reuse_pause(struct pac_reuse *reuse)
+{
+	reuse->paused_until = reuse->rt->now + PAUSE_NS;
+}
+
+/*
+ * The place may not be unmapped: recovery could still keep the old entry, and an unmapped place may
+ * read back for a while. Nor may a channel have it while the flusher is writing its data again.
+ */
+bool
+pac_reuse_is_early(const struct pac_reuse *reuse)
+{
+	return !reuse->rt->opts.discard_passdown && reuse->rt->now >= reuse->paused_until &&
+	       PAC_MUTATE("rewrite-holds-places", reuse->flusher->state != PAC_FLUSHER_REWRITE,
+			  true);
+}
+
+void
+pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *places, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t index = places[i] - reuse->sb->layout.first_place;
+
+		if (index < PAC_REUSE_PLACES) {
+			reuse->unclaimed[index / 64] |= 1ULL << index % 64;
+			reuse->words = PAC_MAX(reuse->words, index / 64 + 1);
+		}
+	}
+}
+
+void
+pac_reuse_seal_begun(struct pac_reuse *reuse)
+{
+	memset(reuse->unclaimed, 0, reuse->words * sizeof(*reuse->unclaimed));
+	reuse->words = 0;
+}
+
+void
+pac_reuse_replace(struct pac_reuse *reuse, uint64_t place, uint64_t seq, bool zero)
+{
+	uint64_t index = place - reuse->sb->layout.first_place;
+
+	if (index / 64 < reuse->words && reuse->unclaimed[index / 64] >> index % 64 & 1 &&
+	    pac_reuse_is_early(reuse)) {
+		PAC_OMIT("reuse-tells-flusher", pac_flush_note_freed(reuse->flusher, place));
+		seq = 0;
+	}
+	pac_space_replace(reuse->space, place, seq, zero && reuse->rt->opts.discard_passdown);
+}

@@ -1,0 +1,559 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/alloc/space.h"
+
+/*
+ * A slice looks at so many words of the free set, or at so many replaced runs, each of which may be
+ * the first to touch a page of it. Either takes a few milliseconds at most.
+ */
+#ifdef PAC_SIM
+#define SLICE_WORDS 4
+#define SLICE_RUNS  16
+#else
+#define SLICE_WORDS 32768
+#define SLICE_RUNS  1024
+#endif
+
+#define TRACT_WORDS (PAC_TRACT_PLACES / 64)
+
+static_assert(PAC_RUN_BLOCKS == 8, "a run is one byte of the free set");
+
+bool
+pac_space_reserve(struct pac_space *space, uint32_t max_replaced)
+{
+	struct pac_replaced *replaced;
+
+	if (max_replaced > space->replaced_capacity) {
+		replaced = realloc(space->replaced, max_replaced * sizeof(*replaced));
+		if (replaced == NULL) {
+			return false;
+		}
+		space->replaced = replaced;
+		space->replaced_capacity = max_replaced;
+	}
+	return true;
+}
+
+bool
+pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_t max_replaced)
+{
+	uint64_t span = layout->place_span;
+
+	*space = (struct pac_space){
+		.first_place = layout->first_place,
+		.span = span,
+		.first_blank = PAC_BITSET_END,
+	};
+	return pac_space_reserve(space, max_replaced) && pac_bitset_init(&space->free, span) &&
+	       pac_bitset_init(&space->blank, PAC_DIV_UP(span, PAC_TRACT_PLACES)) &&
+	       pac_bitset_init(&space->runs, PAC_DIV_UP(span, PAC_RUN_BLOCKS)) &&
+	       pac_bitset_init(&space->quarantine, span) &&
+	       pac_bitset_init(&space->discarded, span);
+}
+
+void
+pac_space_fini(struct pac_space *space)
+{
+	free(space->replaced);
+	pac_bitset_fini(&space->free);
+	pac_bitset_fini(&space->runs);
+	pac_bitset_fini(&space->quarantine);
+	pac_bitset_fini(&space->discarded);
+	pac_bitset_fini(&space->blank);
+}
+
+/* Bit i of the result says whether byte i has all its bits set. */
+static uint64_t
+full_bytes(uint64_t bits)
+{
+	bits &= bits >> 4;
+	bits &= bits >> 2;
+	bits &= bits >> 1;
+	return (bits & 0x0101010101010101ULL) * 0x0102040810204080ULL >> 56;
+}
+
+static bool
+word_is_fenced(const struct pac_space *space, uint64_t word)
+{
+	return word - space->fence_word < space->fence_words;
+}
+
+/* The one place where the free set changes. The word is in no blank tract. */
+static void
+word_put(struct pac_space *space, uint64_t word, uint64_t bits)
+{
+	uint64_t old = pac_bitset_word(&space->free, word);
+	uint64_t flipped = full_bytes(old) ^ full_bytes(bits);
+	bool fenced = word_is_fenced(space, word);
+
+	*(fenced ? &space->fenced_count : &space->free_count) +=
+		__builtin_popcountll(bits) - __builtin_popcountll(old);
+	pac_bitset_put_word(&space->free, word, bits);
+	if (flipped != 0) {
+		*(fenced ? &space->fenced_runs : &space->run_count) +=
+			__builtin_popcountll(full_bytes(bits)) -
+			__builtin_popcountll(full_bytes(old));
+		pac_bitset_put_word(&space->runs, word / 8,
+				    pac_bitset_word(&space->runs, word / 8) ^
+					    flipped << word % 8 * 8);
+	}
+}
+
+static void
+word_free(struct pac_space *space, uint64_t word, uint64_t bits)
+{
+	uint64_t old = pac_bitset_word(&space->free, word);
+
+	assert((old & bits) == 0);
+	word_put(space, word, old | bits);
+}
+
+static void
+first_blank_find(struct pac_space *space)
+{
+	uint64_t tract = pac_bitset_next(&space->blank, 0);
+
+	space->first_blank = tract == PAC_BITSET_END ? tract : tract * PAC_TRACT_PLACES;
+}
+
+static void
+tracts_free(struct pac_space *space, uint64_t tract, uint64_t end)
+{
+	space->free_count += (end - tract) * PAC_TRACT_PLACES;
+	space->run_count += (end - tract) * (PAC_TRACT_PLACES / PAC_RUN_BLOCKS);
+	while (tract < end) {
+		uint64_t count = PAC_MIN(end - tract, 64 - tract % 64);
+
+		pac_bitset_put_word(&space->blank, tract / 64,
+				    pac_bitset_word(&space->blank, tract / 64) |
+					    UINT64_MAX >> (64 - count) << tract % 64);
+		tract += count;
+	}
+	first_blank_find(space);
+}
+
+/* A word of the free set, whose tract is put into the sets first if it is blank. */
+static uint64_t
+word_get(struct pac_space *space, uint64_t word)
+{
+	uint64_t tract = word / TRACT_WORDS;
+
+	if (pac_bitset_has(&space->blank, tract)) {
+		PAC_OMIT("tract-opens-once", pac_bitset_remove(&space->blank, tract));
+		first_blank_find(space);
+		space->free_count -= PAC_TRACT_PLACES;
+		space->run_count -= PAC_TRACT_PLACES / PAC_RUN_BLOCKS;
+		for (uint64_t i = 0; i < TRACT_WORDS; i++) {
+			word_put(space, tract * TRACT_WORDS + i, UINT64_MAX);
+		}
+	}
+	return pac_bitset_word(&space->free, word);
+}
+
+static void
+range_free(struct pac_space *space, uint64_t place, uint32_t count)
+{
+	uint64_t index = place - space->first_place;
+
+	while (count > 0) {
+		uint32_t span = PAC_MIN(count, 32 - index % 32);
+
+		word_free(space, index / 64, pac_mask(index % 64, span));
+		index += span;
+		count -= span;
+	}
+}
+
+/* Free the places from index up to end, but for those whose bit is set in used, if given. */
+static void
+words_free(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
+{
+	while (index < end) {
+		uint64_t word = index / 64, count = PAC_MIN(end - index, 64 - index % 64);
+		uint64_t bits = UINT64_MAX >> (64 - count) << index % 64;
+
+		index += count;
+		if (used != NULL && used[word] != 0) {
+			bits &= ~used[word];
+			space->reach = index;
+		}
+		if (bits != 0) {
+			word_free(space, word, bits);
+		}
+	}
+}
+
+/* Free all the places from index up to end, as blank tracts where that can be. */
+static void
+span_free(struct pac_space *space, uint64_t index, uint64_t end)
+{
+	uint64_t first = PAC_DIV_UP(index, PAC_TRACT_PLACES), last = end / PAC_TRACT_PLACES;
+
+	if (first >= last) {
+		words_free(space, index, end, NULL);
+		return;
+	}
+	words_free(space, index, first * PAC_TRACT_PLACES, NULL);
+	tracts_free(space, first, last);
+	words_free(space, last * PAC_TRACT_PLACES, end, NULL);
+}
+
+/* The same, for a part of one tract, and but for the places that are used. */
+static void
+tract_survey(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
+{
+	if (pac_is_zero(&used[index / 64], (PAC_DIV_UP(end, 64) - index / 64) * sizeof(*used))) {
+		span_free(space, index, end);
+	} else {
+		PAC_MUTATE("blank-tract-is-unused", words_free(space, index, end, used),
+			   span_free(space, index, end));
+	}
+}
+
+bool
+pac_space_survey(struct pac_space *space, const struct pac_layout *layout, const uint64_t *used,
+		 uint64_t next_used)
+{
+	uint64_t index = space->surveyed, end, stop;
+	uint32_t region = 0;
+
+	if (index == space->span) {
+		return false;
+	}
+	do {
+		uint64_t start = layout->regions[region].first_place - space->first_place;
+
+		index = PAC_MAX(index, start);
+		end = start + layout->regions[region++].places;
+	} while (index >= end);
+
+	stop = PAC_MIN(next_used / PAC_TRACT_PLACES * PAC_TRACT_PLACES, end);
+	if (index < stop) {
+		span_free(space, index, stop);
+		index = stop;
+	} else {
+		for (uint32_t i = 0; i < SLICE_WORDS / TRACT_WORDS && index < end; i++) {
+			stop = PAC_MIN((index / PAC_TRACT_PLACES + 1) * PAC_TRACT_PLACES, end);
+			tract_survey(space, index, stop, used);
+			index = stop;
+		}
+	}
+	space->surveyed = index;
+	return true;
+}
+
+void
+pac_space_start(struct pac_space *space, const struct pac_layout *layout, const uint64_t *used,
+		uint64_t sealed_seq)
+{
+	while (pac_space_survey(space, layout, used, 0)) {
+	}
+	space->sealed_seq = sealed_seq;
+	space->started = true;
+}
+
+void
+pac_space_withhold(struct pac_space *space, uint64_t place)
+{
+	uint64_t index = place - space->first_place;
+
+	word_put(space, index / 64, word_get(space, index / 64) & ~(1ULL << index % 64));
+	space->reach = PAC_MAX(space->reach, index + 1);
+}
+
+void
+pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct pac_layout *layout)
+{
+	pac_bitset_enlarge(&space->blank, &larger->blank);
+	pac_bitset_enlarge(&space->free, &larger->free);
+	pac_bitset_enlarge(&space->runs, &larger->runs);
+	pac_bitset_enlarge(&space->quarantine, &larger->quarantine);
+	pac_bitset_enlarge(&space->discarded, &larger->discarded);
+	space->span = larger->span;
+	span_free(space, space->span - layout->regions[layout->region_count - 1].places,
+		  space->span);
+}
+
+/* The lowest member outside the fence of a set in which each stands for unit places. */
+static inline uint64_t
+lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit)
+{
+	for (;;) {
+		uint64_t member = pac_bitset_next(set, 0);
+
+		if (member != PAC_BITSET_END && word_is_fenced(space, member * unit / 64)) {
+			member = pac_bitset_next(set, (space->fence_word + space->fence_words) *
+							      (64 / unit));
+		}
+		if (space->first_blank == PAC_BITSET_END || member < space->first_blank / unit) {
+			return member;
+		}
+		word_get(space, space->first_blank / 64);
+	}
+}
+
+void
+pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places, uint32_t count)
+{
+	assert(count <= space->free_count);
+	space->lent_count += count;
+
+	while (count > 0) {
+		uint64_t run = kind == PAC_STOCK_RUNS ?
+				       lowest_find(space, &space->runs, PAC_RUN_BLOCKS) :
+				       PAC_BITSET_END;
+		uint64_t word, bits, offered;
+		uint32_t i;
+
+		if (run != PAC_BITSET_END) {
+			word = run / 8;
+			offered = pac_mask(run % 8 * 8, PAC_RUN_BLOCKS);
+		} else {
+			word = lowest_find(space, &space->free, 1) / 64;
+			offered = UINT64_MAX;
+		}
+		bits = pac_bitset_word(&space->free, word);
+		PAC_FOREACH_BIT(i, bits & offered) {
+			*places++ = space->first_place + word * 64 + i;
+			bits &= ~(1ULL << i);
+			if (--count == 0) {
+				break;
+			}
+		}
+		word_put(space, word, bits);
+		space->reach = PAC_MAX(space->reach, word * 64 + 64);
+	}
+}
+
+uint32_t
+pac_space_lend_group(struct pac_space *space, uint64_t place, uint64_t *places)
+{
+	uint64_t index = place - space->first_place, word = index / 64;
+	uint64_t bits = word_get(space, word), group = pac_mask(index % 64, 32);
+	uint32_t count = 0, i;
+
+	PAC_FOREACH_BIT(i, bits & group) {
+		places[count++] = space->first_place + word * 64 + i;
+	}
+	word_put(space, word, bits & ~group);
+	space->lent_count += count;
+	return count;
+}
+
+bool
+pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length)
+{
+	uint64_t end = PAC_MIN((start + length) / 64, PAC_DIV_UP(space->span, 64));
+
+	if (space->fence_word != start / 64 || space->fence_words > length / 64) {
+		space->free_count += space->fenced_count;
+		space->run_count += space->fenced_runs;
+		space->fence_word = start / 64;
+		space->fence_words = space->fenced_count = space->fenced_runs = 0;
+	}
+	for (uint32_t i = 0; space->fence_word + space->fence_words < end; i++) {
+		uint64_t bits, count, runs;
+
+		if (i == SLICE_WORDS) {
+			return false;
+		}
+		bits = word_get(space, space->fence_word + space->fence_words);
+		count = __builtin_popcountll(bits);
+		runs = __builtin_popcountll(full_bytes(bits));
+		space->free_count -= count;
+		space->fenced_count += count;
+		space->run_count -= runs;
+		space->fenced_runs += runs;
+		space->fence_words++;
+	}
+	return true;
+}
+
+/* Bit i of the result says whether count places from the word's i-th on are free and fenced. */
+static uint64_t
+gaps_in(const struct pac_space *space, uint64_t word, uint32_t count)
+{
+	unsigned __int128 bits =
+		word_is_fenced(space, word + 1) ? pac_bitset_word(&space->free, word + 1) : 0;
+
+	bits = bits << 64 | pac_bitset_word(&space->free, word);
+	for (uint32_t length = 1, step; length < count; length += step) {
+		step = PAC_MIN(length, count - length);
+		bits &= bits >> step;
+	}
+	return bits;
+}
+
+bool
+pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places, uint32_t count)
+{
+	uint64_t index = PAC_MAX(*cursor, space->fence_word * 64), gaps;
+
+	for (uint32_t i = 0;; i++, index += 64 - index % 64) {
+		*cursor = index = pac_bitset_next(&space->free, index);
+		if (!word_is_fenced(space, index / 64)) {
+			*cursor = PAC_BITSET_END;
+			return false;
+		}
+		gaps = gaps_in(space, index / 64, count) >> index % 64;
+		if (gaps != 0) {
+			break;
+		}
+		if (i == SLICE_WORDS) {
+			return false;
+		}
+	}
+	*cursor = index += __builtin_ctzll(gaps);
+	for (uint32_t i = 0; i < count; i++) {
+		places[i] = space->first_place + index + i;
+		pac_space_withhold(space, places[i]);
+	}
+	space->lent_count += count;
+	return true;
+}
+
+static bool
+place_is_free(struct pac_space *space, uint64_t place)
+{
+	uint64_t index = place - space->first_place;
+
+	return index < space->span && !word_is_fenced(space, index / 64) &&
+	       word_get(space, index / 64) >> index % 64 & 1;
+}
+
+uint32_t
+pac_space_lend_discarded(struct pac_space *space, uint64_t *places)
+{
+	uint64_t index, place;
+	uint32_t count = 0;
+
+	do {
+		index = pac_bitset_next(&space->discarded, 0);
+		if (index == PAC_BITSET_END) {
+			return 0;
+		}
+		pac_bitset_remove(&space->discarded, index);
+		place = space->first_place + index;
+	} while (PAC_MUTATE("unmap-only-free", !place_is_free(space, place), false));
+
+	while (place % PAC_UNMAP_BLOCKS != 0 &&
+	       (place_is_free(space, place - 1) ||
+		PAC_MUTATE("unmap-free-neighbours", false,
+			   index > 0 && place == space->first_place + index))) {
+		place--;
+	}
+	do {
+		index = place - space->first_place;
+		word_put(space, index / 64,
+			 pac_bitset_word(&space->free, index / 64) & ~(1ULL << index % 64));
+		pac_bitset_remove(&space->discarded, index);
+		places[count++] = place++;
+	} while (place % PAC_UNMAP_BLOCKS != 0 && place_is_free(space, place));
+
+	space->lent_count += count;
+	return count;
+}
+
+void
+pac_space_use(struct pac_space *space, uint32_t count)
+{
+	assert(count <= space->lent_count);
+	space->lent_count -= count;
+}
+
+void
+pac_space_give_back(struct pac_space *space, const uint64_t *places, uint32_t count)
+{
+	pac_space_use(space, count);
+	for (uint32_t i = 0; i < count; i++) {
+		range_free(space, places[i], 1);
+	}
+}
+
+void
+pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint32_t count)
+{
+	pac_space_use(space, count);
+	for (uint32_t i = 0; i < count; i++) {
+		pac_bitset_add(&space->quarantine, places[i] - space->first_place);
+	}
+	space->quarantine_count += count;
+}
+
+void
+pac_space_lift_quarantine(struct pac_space *space)
+{
+	uint64_t index;
+
+	while ((index = pac_bitset_next(&space->quarantine, 0)) != PAC_BITSET_END) {
+		word_free(space, index / 64, pac_bitset_word(&space->quarantine, index / 64));
+		pac_bitset_put_word(&space->quarantine, index / 64, 0);
+	}
+	space->quarantine_count = 0;
+}
+
+static void
+replaced_free(struct pac_space *space, const struct pac_replaced *run)
+{
+	range_free(space, run->place, run->count);
+	for (uint32_t i = 0; run->discarded && i < run->count; i++) {
+		pac_bitset_add(&space->discarded, run->place + i - space->first_place);
+	}
+}
+
+bool
+pac_space_poll(struct pac_space *space)
+{
+	uint64_t seq = space->sealed_seq;
+	uint32_t looked = 0;
+
+	for (; space->unswept > 0 && looked < SLICE_RUNS; looked++) {
+		struct pac_replaced *run = &space->replaced[--space->unswept];
+
+		if (PAC_MUTATE("free-what-is-sealed", run->seq <= seq, true)) {
+			replaced_free(space, run);
+			space->replaced_count -= run->count;
+			*run = space->replaced[--space->replaced_length];
+		}
+	}
+	return looked > 0;
+}
+
+void
+pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded)
+{
+	const struct pac_replaced run = { place, seq, 1, discarded };
+	struct pac_replaced *next;
+
+	if (!space->started) {
+		return;
+	}
+	if (PAC_MUTATE("free-after-seal", seq <= space->sealed_seq, true) ||
+	    PAC_MUTATE("unmap-after-seal", false, discarded)) {
+		replaced_free(space, &run);
+		return;
+	}
+
+	while (space->replaced_length == space->replaced_capacity && pac_space_poll(space)) {
+	}
+	next = &space->replaced[space->replaced_length];
+	space->replaced_count++;
+	if (space->replaced_length > 0 && next[-1].seq == seq && next[-1].discarded == discarded &&
+	    next[-1].place + next[-1].count == place) {
+		next[-1].count++;
+	} else {
+		assert(space->replaced_length < space->replaced_capacity);
+		*next = run;
+		space->replaced_length++;
+	}
+}
+
+void
+pac_space_sealed(struct pac_space *space, uint64_t seq)
+{
+	space->sealed_seq = seq;
+	space->unswept = space->replaced_length;
+	pac_space_poll(space);
+}

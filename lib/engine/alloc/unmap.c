@@ -1,0 +1,47 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/alloc/unmap.h"
+
+#include "engine/alloc/grant.h"
+#include "engine/runtime/runtime.h"
+
+static void
+unmap_done(struct pac_disk_io *io, int status)
+{
+	struct pac_unmapper *unmapper = io->arg;
+
+	PAC_INJECT("unmap-withholds", unmapper->count = 0; return );
+	if (status == 0) {
+		unmapper->unmapped_blocks += unmapper->count;
+		pac_space_give_back(unmapper->space, unmapper->places, unmapper->count);
+	} else {
+		/* Like a write that failed, it may still take effect. */
+		unmapper->given_up = true;
+		PAC_MUTATE("unmap-quarantine",
+			   pac_space_quarantine(unmapper->space, unmapper->places, unmapper->count),
+			   pac_space_give_back(unmapper->space, unmapper->places, unmapper->count));
+	}
+	unmapper->count = 0;
+}
+
+bool
+pac_unmap_poll(struct pac_unmapper *unmapper)
+{
+	/* Writes that wait for places come first. */
+	if (!unmapper->rt->opts.discard_passdown || unmapper->count > 0 || unmapper->given_up ||
+	    !pac_can_update_tree(unmapper->rt) || !STAILQ_EMPTY(&unmapper->granter->waiting)) {
+		return false;
+	}
+	unmapper->count = pac_space_lend_discarded(unmapper->space, unmapper->places);
+	if (unmapper->count == 0) {
+		return false;
+	}
+	unmapper->io.done = unmap_done;
+	unmapper->io.arg = unmapper;
+	PAC_INJECT("unmap-withholds",
+		   pac_space_give_back(unmapper->space, unmapper->places, unmapper->count));
+	pac_disk_unmap(unmapper->disk, &unmapper->io, unmapper->places[0], unmapper->count);
+	return true;
+}

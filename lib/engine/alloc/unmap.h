@@ -1,0 +1,35 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Passing discards down to the data base. The update thread owns this.
+ *
+ * A discarded place is unmapped only once it is free, which takes a seal, and it is withheld
+ * from writes until the unmap has ended.
+ */
+
+#ifndef PAC_UNMAP_H
+#define PAC_UNMAP_H
+
+#include "engine/alloc/space.h"
+#include "engine/device/disk.h"
+
+struct pac_unmapper {
+	struct pac_runtime *rt;
+	struct pac_disk *disk;
+	struct pac_space *space;
+	struct pac_granter *granter;
+
+	/* The places of the unmap in flight, which are neighbours. */
+	uint32_t count;
+	uint64_t places[PAC_UNMAP_BLOCKS];
+	struct pac_disk_io io;
+	/* After a failure no more are tried, since each would cost a reset. */
+	bool given_up;
+	uint64_t unmapped_blocks;
+};
+
+bool pac_unmap_poll(struct pac_unmapper *unmapper);
+
+#endif

@@ -1,0 +1,467 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/channel/channel.h"
+
+/* Buffers are handed out from units of this many blocks, one word of free_buffers each. */
+#define UNIT_BLOCKS 64
+
+struct pac_channel *
+pac_channel_create(struct pac_runtime *rt, const struct pac_lookup *lookup, void *channel_ctx)
+{
+	const struct pac_limits *limits = &rt->opts.limits;
+	struct pac_channel *ch = pac_zalloc_lines(1, sizeof(*ch));
+
+	if (ch == NULL) {
+		return NULL;
+	}
+	ch->rt = rt;
+	ch->sb = rt->sb;
+	ch->lookup = lookup;
+	ch->ctx = channel_ctx;
+	ch->ops = aligned_alloc(PAC_CACHE_LINE, limits->channel_ops * sizeof(*ch->ops));
+	ch->buffers = pac_dma_alloc(rt, limits->channel_buffers * UNIT_BLOCKS);
+	ch->cipher = pac_cipher_create(pac_load(&ch->sb->keys), pac_load(&rt->shared.nonces));
+	if (ch->ops == NULL || ch->buffers == NULL || ch->cipher == NULL) {
+		pac_channel_free(ch);
+		return NULL;
+	}
+
+	STAILQ_INIT(&ch->free_ops);
+	STAILQ_INIT(&ch->reads);
+	STAILQ_INIT(&ch->changes);
+	STAILQ_INIT(&ch->zeroings);
+	STAILQ_INIT(&ch->buffer_waiters);
+	STAILQ_INIT(&ch->flushing);
+	STAILQ_INIT(&ch->to_flush);
+
+	for (uint32_t i = 0; i < limits->channel_ops; i++) {
+		ch->ops[i].msg.port = &ch->port;
+		STAILQ_INSERT_TAIL(&ch->free_ops, &ch->ops[i].msg, link);
+	}
+	ch->changes_allowed = limits->channel_ops - PAC_DIV_UP(limits->channel_ops, 4);
+	ch->zeroings_allowed = PAC_DIV_UP(ch->changes_allowed, 4);
+	memset(ch->free_buffers, 0xff, limits->channel_buffers * sizeof(uint64_t));
+	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH, .port = &ch->port };
+	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .port = &ch->port };
+
+	pac_port_add(rt, &ch->port, channel_ctx);
+	return ch;
+}
+
+void
+pac_channel_free(struct pac_channel *ch)
+{
+	pac_cipher_free(ch->cipher);
+	pac_dma_free(ch->rt, ch->buffers);
+	free(ch->ops);
+	free(ch);
+}
+
+static void
+msg_post(struct pac_msg *msg)
+{
+	const struct pac_host *host = &pac_channel_of(msg)->rt->host;
+
+	host->ops->post(host->ctx, msg);
+}
+
+void
+pac_channel_close(struct pac_channel *ch)
+{
+	msg_post(&ch->leave);
+}
+
+void
+pac_op_post(struct pac_op *op, enum pac_msg_type type)
+{
+	op->msg.type = type;
+	msg_post(&op->msg);
+}
+
+void
+pac_op_abandon(struct pac_op *op, int status)
+{
+	op->msg.status = status;
+	pac_op_post(op, PAC_MSG_ABANDON);
+}
+
+/* The lowest blocks that fit, since those are the likeliest to be in the CPU's cache. */
+static bool
+buffer_take(struct pac_channel *ch, struct pac_op *op)
+{
+	for (uint32_t unit = 0; unit < ch->rt->opts.limits.channel_buffers; unit++) {
+		/* Bit i says whether the run blocks from i on are free. */
+		uint64_t starts = ch->free_buffers[unit];
+		uint32_t first;
+
+		for (uint32_t run = 1, step; run < op->count && starts != 0; run += step) {
+			step = PAC_MIN(run, op->count - run);
+			starts &= starts >> step;
+		}
+		if (starts != 0) {
+			first = __builtin_ctzll(starts);
+			ch->free_buffers[unit] &= ~pac_mask(first, op->count);
+			op->buffer =
+				ch->buffers + (size_t)(unit * UNIT_BLOCKS + first) * PAC_BLOCK_SIZE;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+op_buffered(struct pac_op *op)
+{
+	if (op->wanted != 0) {
+		pac_read_buffered(op);
+	} else {
+		pac_write_encrypt(op);
+	}
+}
+
+void
+pac_op_need_buffer(struct pac_op *op)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+
+	if (op->buffer != NULL || (STAILQ_EMPTY(&ch->buffer_waiters) && buffer_take(ch, op))) {
+		op_buffered(op);
+	} else {
+		STAILQ_INSERT_TAIL(&ch->buffer_waiters, &op->msg, link);
+	}
+}
+
+void
+pac_op_drop_buffer(struct pac_op *op)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+	size_t first;
+
+	if (op->buffer != NULL) {
+		first = (op->buffer - ch->buffers) / PAC_BLOCK_SIZE;
+		ch->free_buffers[first / UNIT_BLOCKS] |= pac_mask(first % UNIT_BLOCKS, op->count);
+		op->buffer = NULL;
+	}
+}
+
+/*
+ * Where an I/O's next op ends. A small I/O is one op, which makes it atomic. A large change to
+ * zeroes is one op too, apart from ends that lie inside blocks.
+ */
+static uint64_t
+op_end_offset(const struct pac_io *io, uint64_t start)
+{
+	uint64_t end = io->offset + io->length;
+
+	if (io->length <= PAC_MUTATE("small-write-whole", PAC_ATOMIC_BYTES,
+				     io->type == PAC_IO_ZERO ? PAC_ATOMIC_BYTES : PAC_BLOCK_SIZE)) {
+		return end;
+	}
+	if (io->type != PAC_IO_ZERO) {
+		return PAC_MIN(end, (start / PAC_ATOMIC_BYTES + 1) * PAC_ATOMIC_BYTES);
+	}
+	if (start % PAC_BLOCK_SIZE != 0) {
+		return (start / PAC_BLOCK_SIZE + 1) * PAC_BLOCK_SIZE;
+	}
+	return end - start < PAC_BLOCK_SIZE ? end : end - end % PAC_BLOCK_SIZE;
+}
+
+static bool
+io_is_zeroing(const struct pac_io *io)
+{
+	return io->type == PAC_IO_ZERO && io->length > PAC_ATOMIC_BYTES;
+}
+
+/* Start the next op of a queue's first I/O. This completes nothing, so it cannot recurse. */
+static void
+op_start(struct pac_channel *ch, struct pac_io_queue *queue)
+{
+	struct pac_op *op = pac_op_of(pac_msg_pop(&ch->free_ops));
+	struct pac_io *io = STAILQ_FIRST(queue);
+	uint64_t start = io->offset + io->issued, end = op_end_offset(io, start);
+
+	op->msg.status = 0;
+	op->io = io;
+	op->block = start / PAC_BLOCK_SIZE;
+	op->count = end > start ? PAC_DIV_UP(end, PAC_BLOCK_SIZE) - op->block : 0;
+	op->has_places = op->reserved = op->retried = op->writing = false;
+	op->sampled = op->prefetch = false;
+	op->partial = op->suspect = op->wanted = op->epoch = 0;
+	op->buffer = NULL;
+	op->failed_run = NULL;
+	op->strikes = 0;
+	op->cursor = io->cursor;
+	op->head = start % PAC_BLOCK_SIZE;
+	op->length = PAC_MIN(end - start, PAC_ATOMIC_BYTES);
+
+	io->ops++;
+	io->issued += end - start;
+	if (io->issued == io->length) {
+		STAILQ_REMOVE_HEAD(queue, link);
+	} else if (io->type != PAC_IO_ZERO) {
+		pac_iov_skip(&io->cursor, op->length);
+	}
+
+	if (io->type == PAC_IO_READ) {
+		pac_read_start(op);
+		return;
+	}
+	ch->changes_allowed--;
+	ch->zeroings_allowed -= io_is_zeroing(io);
+	op->durable = PAC_MUTATE("fua-seals", io->fua, false) ||
+		      PAC_MUTATE("write-through-seals",
+				 ch->rt->opts.write_mode == PAC_WRITE_THROUGH, false);
+	if (op->count == 0 || (io->type == PAC_IO_ZERO && (start | end) % PAC_BLOCK_SIZE == 0)) {
+		pac_op_post(op, PAC_MSG_ZERO);
+	} else {
+		pac_write_start(op);
+	}
+}
+
+/* Hand out what has become free. Every way into the channel ends here. */
+static void
+channel_advance(struct pac_channel *ch)
+{
+	struct pac_msg *msg;
+	bool started = true;
+
+	while ((msg = STAILQ_FIRST(&ch->buffer_waiters)) != NULL &&
+	       buffer_take(ch, pac_op_of(msg))) {
+		STAILQ_REMOVE_HEAD(&ch->buffer_waiters, link);
+		op_buffered(pac_op_of(msg));
+	}
+
+	/* Changes go first: their share is bounded, so neither kind can starve the other. */
+	while (started && !STAILQ_EMPTY(&ch->free_ops)) {
+		if (!STAILQ_EMPTY(&ch->zeroings) && ch->zeroings_allowed > 0 &&
+		    ch->changes_allowed > 0) {
+			op_start(ch, &ch->zeroings);
+		} else if (!STAILQ_EMPTY(&ch->changes) && ch->changes_allowed > 0) {
+			op_start(ch, &ch->changes);
+		} else if (!STAILQ_EMPTY(&ch->reads)) {
+			op_start(ch, &ch->reads);
+		} else {
+			started = false;
+		}
+	}
+
+	if (STAILQ_EMPTY(&ch->flushing) && !STAILQ_EMPTY(&ch->to_flush)) {
+		STAILQ_CONCAT(&ch->flushing, &ch->to_flush);
+		ch->writes_ahead = ch->writes_in_round;
+		ch->writes_in_round = 0;
+		ch->round++;
+		ch->flush_held = true;
+	}
+	if (ch->flush_held && ch->writes_ahead == 0) {
+		ch->flush_held = false;
+		msg_post(&ch->flush);
+	}
+}
+
+static bool
+io_is_in_range(const struct pac_runtime *rt, const struct pac_io *io)
+{
+	uint64_t size = pac_load(&rt->shared.size);
+
+	return PAC_MUTATE("range-no-underflow", io->offset <= size, true) &&
+	       io->length <= size - io->offset &&
+	       ((io->offset | io->length) & (rt->shared.block_size - 1)) == 0;
+}
+
+static bool
+client_is_let_in(enum pac_kept_out kept_out, bool remote)
+{
+	return kept_out == PAC_KEPT_OUT_NONE || (kept_out == PAC_KEPT_OUT_REMOTE && !remote);
+}
+
+int
+pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
+{
+	if (io->type != PAC_IO_FLUSH && !io_is_in_range(ch->rt, io)) {
+		return -EINVAL;
+	}
+	if (PAC_MUTATE("kept-out-refused",
+		       !client_is_let_in(pac_load(&ch->rt->shared.kept_out), io->remote), false)) {
+		return -EIO;
+	}
+	io->issued = 0;
+	io->ops = 0;
+	io->status = 0;
+	io->cursor = (struct pac_iov_cursor){ .iov = io->iov };
+
+	if (io->type == PAC_IO_FLUSH) {
+		STAILQ_INSERT_TAIL(
+			PAC_MUTATE("flush-takes-its-turn", &ch->to_flush,
+				   STAILQ_EMPTY(&ch->flushing) ? &ch->to_flush : &ch->flushing),
+			io, link);
+	} else if (io_is_zeroing(io)) {
+		STAILQ_INSERT_TAIL(&ch->zeroings, io, link);
+	} else {
+		STAILQ_INSERT_TAIL(io->type == PAC_IO_READ ? &ch->reads : &ch->changes, io, link);
+	}
+	channel_advance(ch);
+	return 0;
+}
+
+/*
+ * A remote client may outlive this machine, and the witness with it. So its writes are sealed until
+ * the anchor tells the next owner that there is such a client.
+ */
+static bool
+remote_is_unrecorded(struct pac_runtime *rt, const struct pac_io *io)
+{
+	if (!io->remote || pac_load(&rt->shared.remote_recorded)) {
+		return false;
+	}
+	pac_store(&rt->shared.remote_seen, true);
+	return PAC_MUTATE("remote-sealed-first", true, false);
+}
+
+void
+pac_op_end(struct pac_op *op, int status)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_io *io = op->io;
+	bool seal = false;
+
+	if (io->type != PAC_IO_READ) {
+		ch->changes_allowed++;
+		ch->zeroings_allowed += io_is_zeroing(io);
+		seal = op->durable || remote_is_unrecorded(ch->rt, io);
+	} else if (PAC_MUTATE("wipe-on-failure", status != 0, false)) {
+		pac_iov_zero(&op->cursor, op->length);
+	}
+	pac_op_drop_buffer(op);
+	STAILQ_INSERT_HEAD(&ch->free_ops, &op->msg, link);
+
+	if (io->status == 0) {
+		io->status = status;
+	}
+	if (--io->ops > 0 || io->issued < io->length) {
+		return;
+	}
+	if (seal && io->status == 0) {
+		STAILQ_INSERT_TAIL(&ch->to_flush, io, link);
+	} else {
+		io->done(io, io->status);
+	}
+}
+
+static void
+run_done(struct pac_dev_io *dev_io, int status)
+{
+	struct pac_op *op = PAC_OWNER(dev_io, struct pac_run, dev_io)->op;
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+
+	PAC_INJECT("commit-after-data", op->run_failed = false);
+	if (status != 0) {
+		op->run_failed = true;
+		op->failed_run = dev_io;
+		if (op->writing) {
+			pac_note_falter(ch->rt);
+		}
+	}
+	if (--op->runs_in_flight > 0) {
+		return;
+	}
+	if (op->writing) {
+		if (op->round == ch->round) {
+			ch->writes_in_round--;
+		} else {
+			ch->writes_ahead--;
+		}
+		pac_write_transferred(op);
+	} else {
+		/* Only a read that now works counts: one that never does has met a bad sector. */
+		if (op->failed_run != NULL && !op->run_failed) {
+			pac_note_falter(ch->rt);
+		}
+		pac_read_transferred(op);
+	}
+	channel_advance(ch);
+}
+
+void
+pac_op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_dev_io *run = NULL;
+	uint32_t runs = 0, iovs = 0, i;
+
+	PAC_FOREACH_BIT(i, mask) {
+		uint8_t *data = pac_op_ciphertext(op, i);
+
+		if (run == NULL || run->block + run->count != op->entries[i].place) {
+			op->runs[runs].op = op;
+			run = &op->runs[runs++].dev_io;
+			*run = (struct pac_dev_io){
+				.type = type,
+				.dev = PAC_DEV_DATA,
+				.block = op->entries[i].place,
+				.iov = &op->iovs[iovs],
+				.done = run_done,
+			};
+		}
+		if (run->count++ == 0 ||
+		    (uint8_t *)op->iovs[iovs - 1].iov_base + op->iovs[iovs - 1].iov_len != data) {
+			op->iovs[iovs++] = (struct iovec){ .iov_base = data };
+			run->iovcnt++;
+		}
+		op->iovs[iovs - 1].iov_len += PAC_BLOCK_SIZE;
+	}
+
+	assert(runs > 0);
+	op->writing = type == PAC_DEV_WRITE;
+	op->round = ch->round;
+	ch->writes_in_round += op->writing;
+	op->run_failed = false;
+	op->runs_in_flight = runs;
+	for (i = 0; i < runs; i++) {
+		ch->rt->host.ops->channel_submit(ch->ctx, &op->runs[i].dev_io);
+	}
+}
+
+static void
+flush_replied(struct pac_channel *ch, int status)
+{
+	struct pac_io *io = STAILQ_FIRST(&ch->flushing), *next;
+
+	STAILQ_INIT(&ch->flushing);
+	for (; io != NULL; io = next) {
+		next = STAILQ_NEXT(io, link);
+		io->done(io, status);
+	}
+}
+
+static void
+op_replied(struct pac_op *op)
+{
+	int status = op->msg.status;
+
+	if (status == -EAGAIN || (status == 0 && op->msg.type == PAC_MSG_PLACES)) {
+		pac_write_placed(op);
+	} else if (status == 0 && op->msg.type == PAC_MSG_LOOKUP) {
+		pac_read_found(op);
+	} else {
+		pac_op_end(op, status);
+	}
+}
+
+void
+pac_channel_receive(struct pac_msg *msg)
+{
+	struct pac_channel *ch = pac_channel_of(msg);
+	struct pac_msg *next;
+
+	for (; msg != NULL; msg = next) {
+		next = STAILQ_NEXT(msg, link);
+		if (msg->type == PAC_MSG_FLUSH) {
+			flush_replied(ch, msg->status);
+		} else {
+			op_replied(pac_op_of(msg));
+		}
+	}
+	channel_advance(ch);
+}

@@ -1,0 +1,361 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/commit/admit.h"
+
+#include "engine/alloc/grant.h"
+#include "engine/alloc/reuse.h"
+#include "engine/alloc/space.h"
+#include "engine/commit/checkpoint.h"
+#include "engine/commit/publish.h"
+#include "engine/commit/seal.h"
+#include "engine/device/flush.h"
+#include "engine/mapping/lookup.h"
+#include "engine/ondisk/keys.h"
+#include "engine/runtime/runtime.h"
+
+#define MAX_CHANGED_AT 65536
+
+#define ZERO_PIECE_BLOCKS  32
+#define ZERO_TURN_PIECES   16
+#define ZERO_SEARCH_LEAVES 65536
+
+enum verdict {
+	VERDICT_TAKEN, /* the journal has the op now */
+	VERDICT_BLOCKED, /* there is no room, and nothing may overtake it */
+	VERDICT_DEFERRED,
+	VERDICT_UNFINISHED,
+};
+
+bool
+pac_admit_init(struct pac_admission *admission)
+{
+	uint32_t size = 1;
+
+	STAILQ_INIT(&admission->queue);
+	STAILQ_INIT(&admission->zeroings);
+	STAILQ_INIT(&admission->deferred);
+
+	if (admission->sb->header.block_size == PAC_BLOCK_SIZE) {
+		return true;
+	}
+	while (size < PAC_MIN(admission->sb->layout.blocks, MAX_CHANGED_AT)) {
+		size *= 2;
+	}
+	admission->changed_mask = size - 1;
+	admission->changed_at = calloc(size, sizeof(*admission->changed_at));
+	return admission->changed_at != NULL;
+}
+
+void
+pac_admit_fini(struct pac_admission *admission)
+{
+	free(admission->changed_at);
+}
+
+void
+pac_admit_set_watermarks(struct pac_admission *admission, const struct pac_tuning *tuning)
+{
+	/* The largest change must fit between the watermarks. */
+	admission->high =
+		PAC_MAX(tuning->queue_size * tuning->high_watermark / 100, PAC_CHANGE_BLOCKS);
+	admission->low = PAC_MIN(tuning->queue_size * tuning->low_watermark / 100,
+				 admission->high - PAC_CHANGE_BLOCKS);
+}
+
+void
+pac_admit_receive(struct pac_admission *admission, struct pac_op *op)
+{
+	bool large = op->msg.type == PAC_MSG_ZERO && op->count > ZERO_PIECE_BLOCKS;
+
+	STAILQ_INSERT_TAIL(large ? &admission->zeroings : &admission->queue, &op->msg, link);
+}
+
+/* No less than the unsealed blocks with data, among the journal's first so many entries. */
+static uint64_t
+unsealed_writes(const struct pac_admission *admission, uint64_t entries)
+{
+	return PAC_MIN(admission->written - admission->sealer->sealed_written,
+		       entries - admission->sealer->sealed_entries);
+}
+
+static bool
+discards_are_at_limit(const struct pac_admission *admission)
+{
+	return admission->space->replaced_length >=
+	       pac_admit_discard_limit(&admission->rt->opts.limits);
+}
+
+bool
+pac_admit_wants_seal(const struct pac_admission *admission)
+{
+	return unsealed_writes(admission, admission->journal->published.entries) >=
+		       admission->rt->opts.limits.unsealed_blocks ||
+	       (PAC_MUTATE("discard-limit-seals", discards_are_at_limit(admission), false) &&
+		admission->space->unswept == 0);
+}
+
+/* Recovery has to read the data of every unsealed write. Zeroes only leave places to be freed. */
+static bool
+change_needs_seal(const struct pac_admission *admission, uint32_t count,
+		  const struct pac_entry *entries)
+{
+	if (entries == NULL) {
+		return discards_are_at_limit(admission);
+	}
+	return unsealed_writes(admission, admission->journal->entries) + count >
+	       PAC_MUTATE("unsealed-limit", 2 * admission->rt->opts.limits.unsealed_blocks,
+			  UINT32_MAX);
+}
+
+static bool
+change_append(struct pac_admission *admission, uint64_t block, uint32_t count,
+	      const struct pac_entry *entries)
+{
+	struct pac_journal *journal = admission->journal;
+
+	if (!admission->throttled &&
+	    pac_journal_backlog(admission->journal, admission->pending) + count > admission->high) {
+		admission->throttled = true;
+		admission->throttles++;
+	}
+	if (admission->throttled ||
+	    PAC_MUTATE("resize-holds-writes", pac_is_paused(admission->rt, PAC_GATE_CHANGES),
+		       false) ||
+	    PAC_MUTATE("overdue-seal-waits", pac_seal_is_overdue(admission->sealer), false) ||
+	    change_needs_seal(admission, count, entries) ||
+	    !pac_journal_append(admission->journal, block, count, entries)) {
+		return false;
+	}
+
+	if (admission->changed_at != NULL) {
+		for (uint32_t i = 0; i < count; i++) {
+			admission->changed_at[(block + i) & admission->changed_mask] =
+				journal->entries;
+		}
+	}
+	return true;
+}
+
+static bool
+range_is_reserved(const struct pac_admission *admission, uint64_t block, uint64_t count)
+{
+	const struct pac_op *holder;
+
+	LIST_FOREACH(holder, &admission->reservations, reservation) {
+		if (holder->block < block + count && block < holder->block + holder->count) {
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+pac_admit_unreserve(struct pac_admission *admission, struct pac_op *op)
+{
+	op->reserved = false;
+	LIST_REMOVE(op, reservation);
+
+	/* The deferred are older than the rest, so they go to the front. */
+	STAILQ_CONCAT(&admission->deferred, &admission->queue);
+	STAILQ_CONCAT(&admission->queue, &admission->deferred);
+}
+
+static bool
+write_is_stale(const struct pac_admission *admission, const struct pac_op *op)
+{
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, op->partial) {
+		if (admission->changed_at[(op->block + i) & admission->changed_mask] > op->seen) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static enum verdict
+write_admit(struct pac_admission *admission, struct pac_op *op)
+{
+	if (!op->reserved &&
+	    PAC_MUTATE("reservation", range_is_reserved(admission, op->block, op->count), false)) {
+		return VERDICT_DEFERRED;
+	}
+	if (!op->reserved &&
+	    (op->msg.type == PAC_MSG_RESERVE ||
+	     PAC_MUTATE("conditional-write", write_is_stale(admission, op), false))) {
+		/* It keeps its places, which no record names. It reads again once it can see all.
+		 */
+		op->reserved = true;
+		LIST_INSERT_HEAD(&admission->reservations, op, reservation);
+		pac_publish_wait(admission->publisher, op, -EAGAIN);
+		return VERDICT_TAKEN;
+	}
+	/*
+	 * Re-encryption counts on there being no new entry under the previous key. And data that a
+	 * reset may have lost is best written again while the op still has it.
+	 */
+	if (PAC_MUTATE("old-key-redone", op->key_number != admission->sb->keys->number, false) ||
+	    PAC_MUTATE("reset-redoes-write", op->resets != pac_load(&admission->rt->shared.resets),
+		       false)) {
+		pac_op_reply(admission->rt, op, -EAGAIN);
+		return VERDICT_TAKEN;
+	}
+	if (!change_append(admission, op->block, op->count, op->entries)) {
+		return VERDICT_BLOCKED;
+	}
+
+	if (op->reserved) {
+		pac_admit_unreserve(admission, op);
+	}
+	op->has_places = false;
+	admission->written += op->count;
+	pac_flush_note_data(admission->flusher, op->block, op->count, op->entries);
+	pac_reuse_note_write(admission->reuse, op->places, op->count);
+	pac_space_use(admission->space, op->count);
+	pac_grant_spent(admission->granter, op);
+
+	pac_publish_wait(admission->publisher, op, 0);
+	return VERDICT_TAKEN;
+}
+
+/*
+ * Move a change to zeroes past leaves that have no published entry, and return whether it has
+ * reached one that has. A write there that is not yet published has not ended either, so it may
+ * count as the later of the two. While one that has failed is still to be published, nothing is
+ * skipped.
+ */
+static bool
+zero_skip_blank(const struct pac_admission *admission, struct pac_op *op)
+{
+	uint64_t end = op->block + op->count, leaf = op->block / PAC_LEAF_ENTRIES;
+	uint64_t limit = PAC_MIN(PAC_DIV_UP(end, PAC_LEAF_ENTRIES), leaf + ZERO_SEARCH_LEAVES);
+	uint64_t next =
+		admission->journal->published.position.seq < admission->publisher->forsaken ?
+			leaf :
+			pac_lookup_next_leaf(admission->lookup, leaf, limit);
+
+	op->block = PAC_MIN(PAC_MAX(op->block, next * PAC_LEAF_ENTRIES), end);
+	op->count = end - op->block;
+	return next < limit;
+}
+
+static enum verdict
+zero_admit(struct pac_admission *admission, struct pac_op *op)
+{
+	for (int piece = 0; op->count > 0; piece++) {
+		uint32_t count;
+
+		/* A small one stays whole, so that it is atomic. */
+		if (piece == ZERO_TURN_PIECES ||
+		    (op->count > ZERO_PIECE_BLOCKS && !zero_skip_blank(admission, op))) {
+			return VERDICT_UNFINISHED;
+		}
+		count = PAC_MIN(op->count, PAC_MUTATE("small-zero-whole", ZERO_PIECE_BLOCKS, 8));
+		if (PAC_MUTATE("reservation-zeroes", range_is_reserved(admission, op->block, count),
+			       false)) {
+			return piece > 0 ? VERDICT_UNFINISHED : VERDICT_DEFERRED;
+		}
+		if (!change_append(admission, op->block, count, NULL)) {
+			return piece > 0 ? VERDICT_UNFINISHED : VERDICT_BLOCKED;
+		}
+		op->block += count;
+		op->count -= count;
+	}
+	pac_publish_wait(admission->publisher, op, 0);
+	return VERDICT_TAKEN;
+}
+
+/*
+ * The drain stands still until the anchor has taken a checkpoint. What is left of the pending table
+ * is then for the small changes.
+ */
+static bool
+zeroing_gives_way(const struct pac_admission *admission)
+{
+	return admission->checkpointer->state != PAC_CHECKPOINT_IDLE &&
+	       pac_journal_backlog(admission->journal, admission->pending) > admission->low;
+}
+
+/* The room that the queue waits for may take a seal. */
+static bool
+queue_wait(struct pac_admission *admission, struct pac_msg_queue *queue)
+{
+	return pac_anchor_is_overdue(admission->rt) && pac_ops_fail(admission->rt, queue, -EIO);
+}
+
+static bool
+zeroing_admit(struct pac_admission *admission)
+{
+	struct pac_msg *msg = pac_msg_pop(&admission->zeroings);
+	enum verdict verdict;
+
+	if (msg == NULL) {
+		return false;
+	}
+	verdict = zeroing_gives_way(admission) ? VERDICT_BLOCKED :
+						 zero_admit(admission, pac_op_of(msg));
+	if (verdict != VERDICT_TAKEN) {
+		STAILQ_INSERT_HEAD(&admission->zeroings, msg, link);
+	}
+	if (verdict == VERDICT_BLOCKED || verdict == VERDICT_DEFERRED) {
+		return PAC_MUTATE("discard-times-out", queue_wait(admission, &admission->zeroings),
+				  false);
+	}
+	admission->zeroing_next = false;
+	return true;
+}
+
+static bool
+queue_admit(struct pac_admission *admission)
+{
+	bool progress = false;
+	struct pac_msg *msg;
+
+	while ((msg = pac_msg_pop(&admission->queue)) != NULL) {
+		struct pac_op *op = pac_op_of(msg);
+		enum verdict verdict = msg->type == PAC_MSG_ZERO ? zero_admit(admission, op) :
+								   write_admit(admission, op);
+
+		if (verdict == VERDICT_BLOCKED) {
+			STAILQ_INSERT_HEAD(&admission->queue, msg, link);
+			return queue_wait(admission, &admission->queue) || progress;
+		}
+		if (verdict == VERDICT_DEFERRED) {
+			STAILQ_INSERT_TAIL(&admission->deferred, msg, link);
+		}
+		assert(verdict != VERDICT_UNFINISHED);
+		admission->zeroing_next = progress = true;
+	}
+	return progress;
+}
+
+bool
+pac_admit_poll(struct pac_admission *admission)
+{
+	int refusal = pac_change_refusal(admission->rt);
+	bool progress;
+
+	if (refusal != 0) {
+		/* A job that waits for the base keeps its reservation. */
+		progress = pac_base_is_overdue(admission->rt) &&
+			   pac_ops_fail(admission->rt, &admission->deferred, -EIO);
+		progress |= PAC_MUTATE("discard-is-refused",
+				       pac_ops_fail(admission->rt, &admission->zeroings, refusal),
+				       false);
+		return pac_ops_fail(admission->rt, &admission->queue, refusal) || progress;
+	}
+	if (admission->throttled &&
+	    pac_journal_backlog(admission->journal, admission->pending) <= admission->low) {
+		admission->throttled = false;
+	}
+
+	/* When room is short, it goes to the kind that has waited. */
+	if (admission->zeroing_next) {
+		progress = zeroing_admit(admission);
+		return queue_admit(admission) || progress;
+	}
+	progress = queue_admit(admission);
+	return zeroing_admit(admission) || progress;
+}

@@ -1,0 +1,121 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A checkpoint puts the records up to a cut into the tree and the maps, and writes those to
+ * their spare slots. The next seal then carries it to the anchor, which frees the journal up to
+ * the cut. It needs no places, and journal space only to carry parked entries. The update thread
+ * owns this.
+ */
+
+#ifndef PAC_CHECKPOINT_H
+#define PAC_CHECKPOINT_H
+
+#include "engine/journal/journal.h"
+#include "engine/runtime/step.h"
+
+/* After the drain, and until the anchor has the checkpoint, no leaf changes. */
+enum pac_checkpoint_state {
+	PAC_CHECKPOINT_IDLE,
+	PAC_CHECKPOINT_DRAIN,
+	PAC_CHECKPOINT_CARRY,
+	PAC_CHECKPOINT_TREE,
+	PAC_CHECKPOINT_MAPS,
+	PAC_CHECKPOINT_MARKER,
+	PAC_CHECKPOINT_READY,
+};
+
+struct pac_checkpointer {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_disk *disk;
+	struct pac_map *maps;
+	struct pac_tree *tree;
+	struct pac_journal *journal;
+	struct pac_space *space;
+	struct pac_parking *parking;
+	struct pac_drain *drain;
+
+	/* The anchor has just taken a checkpoint, and the tree has not changed since. */
+	struct pac_hook on_stored;
+
+	enum pac_checkpoint_state state;
+	uint32_t paused;
+	struct pac_checkpoint next;
+	/* The latest record that somebody waits to see in a checkpoint. */
+	uint64_t wanted;
+	/* The number of a checkpoint that is to be made even if there is no record for it. */
+	uint64_t ordered;
+	/* If only carried records follow the anchor's cut, the last of them; else 0. */
+	uint64_t settled;
+	/* When the timer first saw a change since the last cut, or 0. */
+	uint64_t changed_at;
+
+	/* The leaves with an entry since the last cut, which recovery would have to rewrite. */
+	struct pac_bitset touched;
+	uint64_t touched_count;
+
+	/* The anchor has taken a checkpoint since the open began. */
+	bool has_checkpointed;
+	uint64_t checkpoints;
+};
+
+/* Returns false without memory. */
+bool pac_checkpoint_init(struct pac_checkpointer *checkpointer);
+void pac_checkpoint_fini(struct pac_checkpointer *checkpointer);
+
+/* Begin an open's checkpoint, which gives the journal a new epoch. */
+void pac_checkpoint_begin_epoch(struct pac_checkpointer *checkpointer);
+
+/* Ask for a checkpoint of the records up to seq. */
+static inline void
+pac_checkpoint_want(struct pac_checkpointer *checkpointer, uint64_t seq)
+{
+	checkpointer->wanted = PAC_MAX(checkpointer->wanted, seq);
+}
+
+/* The same for all that is published. Returns the ticket to give to pac_checkpoint_holds(). */
+static inline uint64_t
+pac_checkpoint_request(struct pac_checkpointer *checkpointer)
+{
+	return checkpointer->wanted = checkpointer->journal->published.position.seq;
+}
+
+/* Take over a set of leaves that suits a larger volume. */
+static inline void
+pac_checkpoint_grow(struct pac_checkpointer *checkpointer, struct pac_bitset *touched)
+{
+	pac_bitset_enlarge(&checkpointer->touched, touched);
+}
+
+/* Ask for a checkpoint that begins from now on. */
+void pac_checkpoint_order(struct pac_checkpointer *checkpointer);
+
+/* Whether the anchor has yet to take one that was asked for so. */
+bool pac_checkpoint_is_ordered(const struct pac_checkpointer *checkpointer);
+
+/* Whether the anchor's checkpoint, with what it has carried, holds the records up to seq. */
+bool pac_checkpoint_holds(const struct pac_checkpointer *checkpointer, uint64_t seq);
+
+/* Whether another checkpoint would store nothing new. */
+bool pac_checkpoint_is_current(const struct pac_checkpointer *checkpointer);
+
+bool pac_checkpoint_poll(struct pac_checkpointer *checkpointer);
+void pac_checkpoint_acknowledged(struct pac_checkpointer *checkpointer);
+
+/* Write a checkpoint's marker. */
+void pac_checkpoint_mark(struct pac_checkpointer *checkpointer,
+			 const struct pac_checkpoint *checkpoint);
+
+static inline void
+pac_checkpoint_touch(struct pac_checkpointer *checkpointer, const struct pac_change *change)
+{
+	uint64_t last = (change->block + change->count - 1) / PAC_LEAF_ENTRIES;
+
+	for (uint64_t leaf = change->block / PAC_LEAF_ENTRIES; leaf <= last; leaf++) {
+		checkpointer->touched_count += pac_bitset_add(&checkpointer->touched, leaf);
+	}
+}
+
+#endif

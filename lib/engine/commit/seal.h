@@ -1,0 +1,96 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Sealing: wait for the records up to the target, flush the bases, swap the anchor record. I/O
+ * goes on meanwhile, and flushes that arrive share the next seal. The update thread owns this.
+ */
+
+#ifndef PAC_SEAL_H
+#define PAC_SEAL_H
+
+#include "engine/journal/journal.h"
+#include "engine/runtime/op.h"
+
+enum pac_sealer_state {
+	PAC_SEALER_IDLE,
+	/* The records being written are waited for, so that their flushes need no second seal. */
+	PAC_SEALER_GATHER,
+	PAC_SEALER_JOURNAL,
+	PAC_SEALER_FLUSH,
+	PAC_SEALER_SWAP,
+};
+
+struct pac_sealer {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_disk *disk;
+	struct pac_flusher *flusher;
+	struct pac_swap *swap;
+	struct pac_journal *journal;
+	struct pac_space *space;
+	struct pac_ceiling *ceiling;
+	struct pac_reuse *reuse;
+	struct pac_granter *granter;
+	struct pac_admission *admission;
+	struct pac_checkpointer *checkpointer;
+	struct pac_owner *owner;
+
+	enum pac_sealer_state state;
+	uint64_t gather_seq;
+	struct pac_mark target;
+	/* No more than the admitted writes' blocks up to the target. */
+	uint64_t target_written;
+	bool with_checkpoint;
+	uint64_t flush;
+	uint64_t started;
+
+	uint64_t sealed_entries;
+	/* No more than the admitted writes' blocks that are sealed. */
+	uint64_t sealed_written;
+	/* When the oldest record of the running seal, and the oldest after it, was published. */
+	uint64_t target_since;
+	uint64_t rest_since;
+	/* Until then, flushes ask for no checkpoint while a large change to zeroes is under way. */
+	uint64_t zeroing_until;
+	/* Seal now, and mark the journal closed. */
+	bool close_journal;
+
+	/* Both in the order of their targets. */
+	struct pac_msg_queue flushes;
+	STAILQ_HEAD(, pac_request) requests;
+	/* The target of the latest flush. */
+	uint64_t flush_seq;
+
+	/* The anchor has taken a seal since the open began. */
+	bool has_sealed;
+	uint64_t seals;
+	uint64_t latency_last_us;
+	uint64_t latency_max_us;
+	uint64_t latency_total_us;
+};
+
+void pac_seal_init(struct pac_sealer *sealer);
+bool pac_seal_poll(struct pac_sealer *sealer);
+
+/* Answer a channel's flush once everything published by now is sealed. */
+void pac_seal_flush(struct pac_sealer *sealer, struct pac_msg *msg);
+
+/* Whether the timed seal is so late that changes must wait for it. */
+bool pac_seal_is_overdue(const struct pac_sealer *sealer);
+
+/* Whether everything that is published is sealed. */
+bool pac_seal_is_current(const struct pac_sealer *sealer);
+
+/* As pac_volume_seal(). */
+void pac_seal_request(struct pac_sealer *sealer, struct pac_request *req);
+
+/* Seal now, and mark the journal closed: no record behind the seal is ever replayed. */
+static inline void
+pac_seal_close_journal(struct pac_sealer *sealer)
+{
+	sealer->close_journal = true;
+}
+
+#endif

@@ -1,0 +1,112 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/device/alarm.h"
+
+#include "engine/device/flush.h"
+#include "engine/runtime/sector.h"
+
+#include <inttypes.h>
+
+#define VIOLATION_WINDOW_NS  (10 * PAC_NS_PER_S)
+#define VIOLATIONS_IN_WINDOW 10
+
+static void
+violation_announce(struct pac_alarm *alarm, struct pac_violation violation)
+{
+	alarm->base_has_lied = true;
+	alarm->integrity_errors++;
+	alarm->violation_count = PAC_MIN(alarm->violation_count + 1, PAC_RECENT_VIOLATIONS);
+	memmove(&alarm->violations[1], &alarm->violations[0],
+		(alarm->violation_count - 1) * sizeof(violation));
+	alarm->violations[0] = violation;
+
+	if (violation.time_ns >= alarm->violation_window_end) {
+		alarm->violation_window_end = violation.time_ns + VIOLATION_WINDOW_NS;
+		alarm->violations_logged = 0;
+	}
+	if (alarm->violations_logged < VIOLATIONS_IN_WINDOW) {
+		alarm->violations_logged++;
+		if (violation.in_tree) {
+			pac_report(
+				alarm->rt, PAC_LOG_ERROR,
+				"violation: the tree page above blocks %" PRIu64 " to %" PRIu64
+				" is not what was written, in %s",
+				violation.block, violation.block + violation.count - 1,
+				pac_sector_name(alarm->rt, alarm->sb->layout.meta, violation.sector)
+					.text);
+		} else {
+			pac_report(alarm->rt, PAC_LOG_ERROR,
+				   "violation: block %" PRIu64 " is not what was written, in %s",
+				   violation.block,
+				   pac_sector_name(alarm->rt, PAC_DEV_DATA, violation.sector).text);
+		}
+		alarm->rt->host.ops->violation(alarm->rt->host.ctx, &violation);
+	}
+}
+
+/* An honest base may have lost writes, or taken another owner's. That is no alarm. */
+static bool
+mismatch_is_excused(const struct pac_alarm *alarm)
+{
+	return alarm->flusher->lost_writes ||
+	       PAC_MUTATE("reset-no-alarm", pac_flush_has_doubts(alarm->flusher), false) ||
+	       pac_may_be_taken(alarm->rt);
+}
+
+bool
+pac_alarm_is_certain(const struct pac_alarm *alarm)
+{
+	return !mismatch_is_excused(alarm) && !pac_flush_may_show_loss(alarm->flusher);
+}
+
+int
+pac_alarm_violation(struct pac_alarm *alarm, uint64_t block, uint64_t count, bool in_tree,
+		    uint64_t sector)
+{
+	struct pac_violation violation = { block, count, in_tree,
+					   alarm->rt->host.ops->now(alarm->rt->host.ctx), sector };
+	/* After a failed I/O a loss is the likelier cause, so that is what the reader is told. */
+	int status =
+		pac_load(&alarm->rt->shared.faltered) && !alarm->base_has_lied ? -EIO : -EBADMSG;
+
+	if (mismatch_is_excused(alarm)) {
+		pac_count_io_errors(alarm->rt, 1);
+		return -EIO;
+	}
+	if (PAC_MUTATE("hidden-reset-no-alarm", !pac_flush_may_show_loss(alarm->flusher), true)) {
+		violation_announce(alarm, violation);
+		return -EBADMSG;
+	}
+	if (alarm->suspect_count == 0) {
+		alarm->epoch = pac_flush_epoch(alarm->flusher);
+		alarm->flush = pac_flush(alarm->flusher);
+	}
+	if (alarm->suspect_count < PAC_COUNTOF(alarm->suspects)) {
+		alarm->suspects[alarm->suspect_count] = violation;
+	}
+	alarm->suspect_count++;
+	return status;
+}
+
+bool
+pac_alarm_poll(struct pac_alarm *alarm)
+{
+	uint64_t count = alarm->suspect_count;
+	uint64_t listed = PAC_MIN(count, PAC_COUNTOF(alarm->suspects));
+
+	if (count == 0 || !pac_flush_has_ended(alarm->flusher, alarm->flush)) {
+		return false;
+	}
+	alarm->suspect_count = 0;
+	if (alarm->flusher->lost_writes || alarm->epoch != pac_flush_epoch(alarm->flusher)) {
+		pac_count_io_errors(alarm->rt, count);
+		return true;
+	}
+	for (uint64_t i = 0; i < listed; i++) {
+		violation_announce(alarm, alarm->suspects[i]);
+	}
+	alarm->integrity_errors += count - listed;
+	return true;
+}

@@ -1,0 +1,173 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The update thread's I/O to the bases, and what happens when it fails.
+ *
+ * What fails waits in outage.c for its next try. A write is repeated with identical bytes, and ends
+ * only with a try that follows a reset: one that failed could otherwise land later, on top of
+ * something newer. It fails only once the volume has stopped writing. A failed flush counts as a
+ * reset, since the base may have dropped its cache and the next flush would not say so.
+ */
+
+#ifndef PAC_DISK_H
+#define PAC_DISK_H
+
+#include "engine/host.h"
+
+#include <sys/queue.h>
+
+/* Single blocks in transit. The users share them out by these limits. */
+#define PAC_DISK_READS	  64
+#define PAC_DISK_WRITES	  64
+#define PAC_DISK_CHECKS	  16
+#define PAC_DISK_REBUILDS 16
+/* A read keeps its block until the write that follows it has one, so these take one more. */
+#define PAC_DISK_REWRITES 32
+
+/* The longest write of metadata, apart from the journal's. */
+#define PAC_DISK_RUN_BLOCKS 64
+
+struct pac_disk_io {
+	struct pac_dev_io dev_io;
+	struct iovec iov;
+	struct pac_disk *disk;
+	void (*done)(struct pac_disk_io *io, int status);
+	void *arg;
+	bool has_failed;
+	/* For a read: how often it has failed on a base that answered other reads. */
+	uint32_t strikes;
+	/* For a write: its base's count of fences when it last failed. */
+	uint64_t fences;
+	/* No client waits for it, so it outlasts even an overdue outage. */
+	bool patient;
+	bool probe;
+	bool of_places;
+	/* The flusher's own write, which it neither holds back nor notes. */
+	bool rewrite;
+	STAILQ_ENTRY(pac_disk_io) link;
+};
+STAILQ_HEAD(pac_disk_queue, pac_disk_io);
+
+/*
+ * buf is NULL after an error. It is the device's to change: copy it before checking it. After a
+ * failed read, pac_disk_is_mute() tells a base that answers nothing from a bad sector.
+ */
+typedef void (*pac_block_fn)(void *arg, uint64_t tag, const void *buf);
+
+struct pac_block_io {
+	struct pac_disk_io io;
+	pac_block_fn done;
+	uint64_t tag;
+};
+
+struct pac_disk {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_flusher *flusher;
+	struct pac_outage *outage;
+
+	uint32_t in_flight;
+
+	/* What waits for a reset, or to be failed because the volume has stopped writing. */
+	struct pac_disk_queue held;
+	/* Writes that wait for the lease to be confirmed. */
+	struct pac_disk_queue suspended;
+
+	/* Writes that wait for the flusher. */
+	struct pac_disk_queue gated;
+	bool write_failed[PAC_DEVS]; /* since the last reset */
+	uint64_t fences[PAC_DEVS]; /* resets that have succeeded */
+	bool reset_wanted[PAC_DEVS];
+	bool resetting;
+	struct pac_dev_io reset;
+
+	uint32_t flushing;
+	struct pac_disk_io flushes[PAC_DEVS];
+	uint64_t meta_bytes_written;
+
+	uint8_t *buffers;
+	struct pac_disk_queue free_blocks;
+	struct pac_block_io blocks[PAC_DISK_READS + PAC_DISK_WRITES + PAC_DISK_CHECKS +
+				   PAC_DISK_REBUILDS + PAC_DISK_REWRITES + 1];
+};
+
+/* Returns false without memory. */
+bool pac_disk_init(struct pac_disk *disk);
+void pac_disk_fini(struct pac_disk *disk);
+bool pac_disk_poll(struct pac_disk *disk);
+
+/* Move count blocks between DMA memory and the metadata base. The caller sets io->done. */
+void pac_disk_read_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, void *buf,
+		       uint32_t count);
+void pac_disk_write_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, void *buf,
+			uint32_t count);
+
+/*
+ * Read or write neighbouring places. A write has one try, and its failure is the caller's to
+ * account for, as a channel's is. The caller sets io->done.
+ */
+void pac_disk_transfer(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
+		       uint64_t place, void *buf, uint32_t count);
+
+/* Unmap blocks of the data base. Only an outage earns it another try. The caller sets io->done. */
+void pac_disk_unmap(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, uint32_t count);
+
+void pac_disk_read(struct pac_disk *disk, enum pac_dev dev, uint64_t block, pac_block_fn done,
+		   void *arg, uint64_t tag);
+
+/* The same for work that no client waits for. It lasts through any outage of an open volume. */
+void pac_disk_read_patiently(struct pac_disk *disk, enum pac_dev dev, uint64_t block,
+			     pac_block_fn done, void *arg, uint64_t tag);
+
+/* Write len bytes, which are copied, padded with zeroes. done may be NULL. */
+void pac_disk_write(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
+		    size_t len, pac_block_fn done, void *arg, uint64_t tag);
+
+/* These two are the flusher's. Others call pac_flush(). */
+void pac_disk_rewrite(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
+		      pac_block_fn done, void *arg);
+/* Flush every base. It has ended when flushing is 0, and worked if the volume still writes. */
+void pac_disk_flush_bases(struct pac_disk *disk);
+
+/* These two are for outage.c. A probe has one try. The caller sets io->done. */
+void pac_disk_probe(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
+		    enum pac_dev dev, uint64_t block, void *buf);
+void pac_disk_retry(struct pac_disk_io *io);
+
+/* In the callback of a read that has failed: whether its base answers nothing at all. */
+bool pac_disk_is_mute(const struct pac_disk *disk);
+
+/* Start to write the data base's label. done may be NULL. */
+void pac_label_write(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag);
+
+/* An earlier open's write to this base has failed, and may still land. */
+void pac_disk_inherit_stray(struct pac_disk *disk, enum pac_dev dev);
+
+/* Whether no I/O is in flight, or waits for anything. */
+bool pac_disk_idle(const struct pac_disk *disk);
+
+/* Ask for a reset, unless one is running. */
+void pac_disk_reset(struct pac_disk *disk, enum pac_dev dev);
+
+static inline bool
+pac_disk_reset_pending(const struct pac_disk *disk)
+{
+	return disk->resetting || disk->reset_wanted[PAC_DEV_DATA] ||
+	       disk->reset_wanted[PAC_DEV_META];
+}
+
+/* Take the first I/O off a queue, or return NULL. */
+static inline struct pac_disk_io *
+pac_disk_pop(struct pac_disk_queue *queue)
+{
+	struct pac_disk_io *io = STAILQ_FIRST(queue);
+
+	if (io != NULL) {
+		STAILQ_REMOVE_HEAD(queue, link);
+	}
+	return io;
+}
+
+#endif

@@ -1,0 +1,210 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/journal/journal.h"
+
+#include "engine/runtime/runtime.h"
+
+/* Journal writes in flight. While that many are, the open group keeps growing. */
+#define DEPTH 2
+
+bool
+pac_journal_init(struct pac_journal *journal)
+{
+	journal->window = journal->rt->opts.limits.journal_window;
+	journal->groups = calloc(journal->window, sizeof(*journal->groups));
+	journal->buffers = pac_dma_alloc(journal->rt, journal->window);
+
+	return journal->groups != NULL && journal->buffers != NULL;
+}
+
+void
+pac_journal_fini(struct pac_journal *journal)
+{
+	free(journal->groups);
+	pac_dma_free(journal->rt, journal->buffers);
+}
+
+void
+pac_journal_restart(struct pac_journal *journal, const struct pac_position *position)
+{
+	assert(journal->entries == 0);
+	journal->closed = journal->published.position = *position;
+	journal->submitted = journal->written = position->seq;
+}
+
+static struct pac_group *
+group_of(const struct pac_journal *journal, uint64_t seq)
+{
+	return &journal->groups[seq % journal->window];
+}
+
+static uint8_t *
+buffer_of(const struct pac_journal *journal, uint64_t seq)
+{
+	return journal->buffers + seq % journal->window * PAC_BLOCK_SIZE;
+}
+
+static void
+group_close(struct pac_journal *journal)
+{
+	struct pac_group *group = journal->open;
+	size_t size = pac_record_size(&group->record);
+	uint8_t *buffer;
+
+	group->record.unsealed = journal->closed.seq + 1 - journal->sb->anchored.sealed.seq;
+	pac_record_sign(&group->record, journal->sb->journal_hasher, journal->sb->anchored.counter,
+			&journal->closed);
+	group->entries = journal->entries;
+	group->written = false;
+	journal->open = NULL;
+	journal->records++;
+
+	buffer = buffer_of(journal, journal->closed.seq);
+	memcpy(buffer, &group->record, size);
+	memset(buffer + size, 0, PAC_BLOCK_SIZE - size);
+}
+
+static bool
+group_open(struct pac_journal *journal, bool carries)
+{
+	uint64_t seq = journal->closed.seq + 1;
+	uint32_t reserve = carries ? 0 : pac_parking_reserve(&journal->sb->layout);
+
+	/* A block of the ring is free once a checkpoint in the anchor covers its record. */
+	if (seq - PAC_MUTATE("ring-after-checkpoint", journal->sb->anchored.checkpoint.cut.seq,
+			     journal->sb->anchored.sealed.seq) >
+		    journal->sb->layout.journal_blocks - reserve ||
+	    seq - PAC_MIN(journal->written, journal->published.position.seq) > journal->window) {
+		return false;
+	}
+	journal->open = group_of(journal, seq);
+	journal->open->record.length = 0;
+	journal->open->carries = carries;
+	return true;
+}
+
+bool
+pac_journal_append(struct pac_journal *journal, uint64_t block, uint32_t count,
+		   const struct pac_entry *entries)
+{
+	if (journal->open != NULL &&
+	    !pac_record_fits(&journal->open->record, entries ? count : 0)) {
+		group_close(journal);
+	}
+	if (journal->open == NULL && !group_open(journal, false)) {
+		return false;
+	}
+	pac_record_append(&journal->open->record, block, count, entries);
+	journal->entries += count;
+	return true;
+}
+
+bool
+pac_journal_carry(struct pac_journal *journal, const struct pac_record *changes)
+{
+	if (journal->open != NULL) {
+		group_close(journal);
+	}
+	if (!group_open(journal, true)) {
+		return false;
+	}
+	memcpy(journal->open->record.changes, changes->changes, changes->length);
+	journal->open->record.length = changes->length;
+	group_close(journal);
+	journal->carried = journal->closed.seq;
+	return true;
+}
+
+uint64_t
+pac_journal_staged_blocks(const struct pac_journal *journal, uint64_t block, uint32_t count)
+{
+	uint64_t mask = 0;
+
+	for (uint64_t seq = pac_journal_last(journal); seq > journal->published.position.seq;
+	     seq--) {
+		const struct pac_change *change = NULL;
+
+		while ((change = pac_record_next(&group_of(journal, seq)->record, change)) !=
+		       NULL) {
+			uint64_t first = PAC_MAX(block, change->block);
+			uint64_t end = PAC_MIN(block + count, change->block + change->count);
+
+			mask |= first < end ? pac_mask(first - block, end - first) : 0;
+		}
+	}
+	return mask;
+}
+
+static void
+records_written(struct pac_disk_io *io, int status)
+{
+	struct pac_journal *journal = io->arg;
+	struct pac_group *first = PAC_OWNER(io, struct pac_group, io);
+
+	journal->in_flight--;
+	if (status != 0) {
+		return;
+	}
+	for (uint32_t i = 0; i < io->dev_io.count; i++) {
+		first[i].written = true;
+	}
+	while (journal->written < journal->submitted &&
+	       group_of(journal,
+			PAC_MUTATE("records-in-order", journal->written + 1, journal->submitted))
+		       ->written) {
+		journal->written++;
+	}
+}
+
+/* Write the next closed records, as many as are neighbours both in memory and on the base. */
+static void
+records_submit(struct pac_journal *journal)
+{
+	uint64_t seq = journal->submitted + 1;
+	uint64_t count = journal->closed.seq - journal->submitted;
+	struct pac_disk_io *io = &group_of(journal, seq)->io;
+
+	count = PAC_MIN(count, journal->window - seq % journal->window);
+	count = PAC_MIN(count, journal->sb->layout.journal_blocks -
+				       seq % journal->sb->layout.journal_blocks);
+	journal->submitted += count;
+	journal->in_flight++;
+	io->done = records_written;
+	io->arg = journal;
+	pac_disk_write_run(journal->disk, io, pac_layout_record_block(&journal->sb->layout, seq),
+			   buffer_of(journal, seq), count);
+}
+
+const struct pac_group *
+pac_journal_take(struct pac_journal *journal)
+{
+	const struct pac_group *group = group_of(journal, journal->published.position.seq + 1);
+
+	journal->published =
+		(struct pac_mark){ { group->record.seq, group->record.mac }, group->entries };
+	return group;
+}
+
+bool
+pac_journal_poll(struct pac_journal *journal)
+{
+	bool write_back = journal->rt->opts.write_mode == PAC_WRITE_BACK, progress = false;
+
+	if (!pac_can_write(journal->rt) || journal->rt->lease.lapsed ||
+	    pac_base_is_overdue(journal->rt)) {
+		return false;
+	}
+	if (journal->open != NULL && (journal->in_flight < DEPTH || write_back)) {
+		group_close(journal);
+	}
+	while (journal->submitted < journal->closed.seq && journal->in_flight < DEPTH &&
+	       !PAC_MUTATE("erase-holds-journal",
+			   pac_is_paused(journal->rt, PAC_GATE_JOURNAL_WRITES), false)) {
+		records_submit(journal);
+		progress = true;
+	}
+
+	return progress;
+}

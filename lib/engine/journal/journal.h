@@ -1,0 +1,120 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The journal's writer. The update thread owns it.
+ *
+ * Changes are appended to the open group. A closed group is signed and written as one record.
+ * The publisher then takes the records in order.
+ */
+
+#ifndef PAC_JOURNAL_H
+#define PAC_JOURNAL_H
+
+#include "engine/device/disk.h"
+#include "engine/journal/pending.h"
+
+/* The most leaves whose entries the journal carries from one checkpoint to the next. */
+#define PAC_PARKED_LEAVES 16
+
+struct pac_group {
+	struct pac_record record;
+	/* The journal's entry count, up to and including this group. */
+	uint64_t entries;
+	bool written;
+	/* Its entries are parked, so publishing it changes no table. */
+	bool carries;
+	/* Writes this record, and perhaps the next ones with it. */
+	struct pac_disk_io io;
+};
+
+/* A position, and how many entries the volume has journaled up to there since it opened. */
+struct pac_mark {
+	struct pac_position position;
+	uint64_t entries;
+};
+
+struct pac_journal {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_disk *disk;
+
+	/* Record seq has element seq % window of each. */
+	struct pac_group *groups;
+	uint8_t *buffers;
+	uint32_t window;
+
+	struct pac_group *open; /* NULL while it would be empty */
+	uint64_t entries;
+	struct pac_position closed;
+	uint64_t submitted;
+	uint64_t written;
+	struct pac_mark published;
+	uint32_t in_flight;
+	/* The last record that carries parked entries. */
+	uint64_t carried;
+
+	uint64_t records;
+};
+
+/* Returns false without memory. */
+bool pac_journal_init(struct pac_journal *journal);
+void pac_journal_fini(struct pac_journal *journal);
+
+/* Continue the chain from here, with nothing in flight. */
+void pac_journal_restart(struct pac_journal *journal, const struct pac_position *position);
+
+/* Append a change, as pac_record_append() does. Returns false if it has to wait for room. */
+bool pac_journal_append(struct pac_journal *journal, uint64_t block, uint32_t count,
+			const struct pac_entry *entries);
+
+/* Close a record with these changes, which are parked. Returns false if it has to wait for room. */
+bool pac_journal_carry(struct pac_journal *journal, const struct pac_record *changes);
+
+/* Bit i says whether block + i has a change that is appended, and not yet published. */
+uint64_t pac_journal_staged_blocks(const struct pac_journal *journal, uint64_t block,
+				   uint32_t count);
+
+/* Count the next closed record as published, and return it. */
+const struct pac_group *pac_journal_take(struct pac_journal *journal);
+
+bool pac_journal_poll(struct pac_journal *journal);
+
+/* The record that holds the latest change. */
+static inline uint64_t
+pac_journal_last(const struct pac_journal *journal)
+{
+	return journal->closed.seq + (journal->open != NULL);
+}
+
+/* Entries that are appended, and not yet published. */
+static inline uint64_t
+pac_journal_staged(const struct pac_journal *journal)
+{
+	return journal->entries - journal->published.entries;
+}
+
+/* What the pending table will hold once everything appended is published. */
+static inline uint64_t
+pac_journal_backlog(const struct pac_journal *journal, const struct pac_pending *pending)
+{
+	return pac_pending_count(pending) + pac_journal_staged(journal);
+}
+
+/* How many leaves may be parked. Each takes one record to carry. */
+static inline uint32_t
+pac_parking_limit(const struct pac_layout *layout)
+{
+	return PAC_MIN(PAC_PARKED_LEAVES, layout->journal_blocks / 8);
+}
+
+/* The journal blocks that are kept for carrying: for a checkpoint, and for the open after a crash.
+ */
+static inline uint32_t
+pac_parking_reserve(const struct pac_layout *layout)
+{
+	return 2 * pac_parking_limit(layout);
+}
+
+#endif

@@ -1,0 +1,78 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * The first part of a scrub: is the metadata that the volume holds in memory also whole on the
+ * base? What is not is written again from memory. Tree pages that are not cached are left to the
+ * second part, whose lookups load them. The update thread owns this.
+ */
+
+#ifndef PAC_AUDIT_H
+#define PAC_AUDIT_H
+
+#include "crypto/hash.h"
+#include "engine/device/disk.h"
+#include "engine/ondisk/layout.h"
+#include "engine/runtime/step.h"
+
+enum pac_audit_part {
+	PAC_AUDIT_HEADERS,
+	PAC_AUDIT_MARKER,
+	PAC_AUDIT_LABEL,
+	PAC_AUDIT_MAPS, /* plus the map's id */
+	PAC_AUDIT_FRAMES = PAC_AUDIT_MAPS + PAC_MAPS,
+	PAC_AUDIT_PARTS,
+};
+
+enum pac_check_state {
+	PAC_CHECK_FREE,
+	PAC_CHECK_DUE,
+	PAC_CHECK_BUSY, /* it has I/O outstanding */
+	PAC_CHECK_BAD,
+};
+
+struct pac_check {
+	enum pac_check_state state;
+	enum pac_audit_part part;
+	uint64_t index;
+
+	/* As of the read: enough to tell afterwards whether the block was written meanwhile. */
+	uint64_t block;
+	uint64_t page;
+	uint64_t stamp;
+	struct pac_hash hash;
+	uint64_t epoch;
+
+	/* After a mismatch that a lost cache may explain: the flush to wait for, and what was read.
+	 */
+	uint64_t flush;
+	uint64_t flushed_block;
+	uint64_t flushed_stamp;
+};
+
+struct pac_audit {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_disk *disk;
+	struct pac_flusher *flusher;
+	struct pac_alarm *alarm;
+	struct pac_map *maps;
+	struct pac_tree *tree;
+	struct pac_drain *drain;
+	struct pac_checkpointer *checkpointer;
+	struct pac_task *task;
+
+	enum pac_audit_part part;
+	uint64_t index;
+	struct pac_check checks[PAC_DISK_CHECKS];
+	uint32_t paused;
+};
+
+/* Returns about how many steps it will take. */
+uint64_t pac_audit_begin(struct pac_audit *audit);
+
+/* With halt, it only waits for its I/O. */
+enum pac_step pac_audit_step(struct pac_audit *audit, bool halt);
+
+#endif

@@ -1,0 +1,45 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Re-encryption: rewrite the blocks that are under the previous volume key, wipe what else that key
+ * has left on the bases, and then drop it from the header.
+ *
+ * The entries say how far it has come, so after a restart it simply begins again.
+ */
+
+#ifndef PAC_REENCRYPT_H
+#define PAC_REENCRYPT_H
+
+#include "engine/maintenance/task.h"
+
+enum pac_reencryption_state {
+	PAC_REENCRYPTION_IDLE,
+	PAC_REENCRYPTION_DATA,
+	PAC_REENCRYPTION_WIPE,
+	PAC_REENCRYPTION_DROP,
+};
+
+struct pac_reencryption {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_amender *amender;
+	struct pac_wiper *wiper;
+
+	enum pac_reencryption_state state;
+	struct pac_task task;
+
+	struct pac_amendment drop;
+	bool dropping;
+};
+
+/* The task has been equipped. */
+void pac_reencrypt_start(struct pac_reencryption *reencryption);
+
+/* Start it if the header asks for it, the volume takes writes, and it is not running. */
+void pac_reencrypt_resume(struct pac_reencryption *reencryption);
+
+bool pac_reencrypt_poll(struct pac_reencryption *reencryption);
+
+#endif

@@ -1,0 +1,106 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The headers for a new user's key, a fresh volume key, and the end of the previous one. */
+
+#include "engine/maintenance/amend.h"
+#include "engine/maintenance/reencrypt.h"
+#include "engine/ondisk/keys.h"
+#include "engine/runtime/runtime.h"
+
+static int
+no_memory(struct pac_error *err)
+{
+	return pac_error_set(err, PAC_E_NO_MEMORY,
+			     "there is not enough memory to change the key: give the target more");
+}
+
+static void
+keys_copy(const struct pac_amender *amender, struct pac_keys *copy)
+{
+	*copy = *amender->sb->keys;
+	copy->replaced = NULL;
+}
+
+/* The journal's key changes too, or the old key's holder could still append records. */
+static bool
+volume_key_replace(struct pac_amender *amender, struct pac_keys *keys)
+{
+	memcpy(keys->kept.previous, keys->volume, PAC_KEY_SIZE);
+	pac_random(amender->rt, keys->volume, PAC_KEY_SIZE);
+	keys->number++;
+	keys->has_previous = true;
+	amender->journal_hasher = pac_keys_journal_hasher(keys);
+	return amender->journal_hasher != NULL &&
+	       pac_keys_derive_secret(keys, &amender->sb->header) == 0 &&
+	       pac_task_equip(&amender->reencryption->task);
+}
+
+int
+pac_rekey_plan(struct pac_amender *amender, const struct pac_amendment *amendment,
+	       struct pac_error *err)
+{
+	struct pac_keys *keys = amender->keys = pac_secret_alloc(sizeof(*keys));
+	int rc;
+
+	if (keys == NULL) {
+		return no_memory(err);
+	}
+	memcpy(keys->user, amendment->key, PAC_KEY_SIZE);
+	rc = pac_keys_unwrap(keys, &amender->sb->header);
+	if (rc == PAC_E_NO_MEMORY) {
+		return no_memory(err);
+	}
+	if (amendment->reencrypt && amender->sb->header.reencrypting) {
+		if (rc == 0) {
+			pac_reencrypt_resume(amender->reencryption);
+		}
+		/* Only a repeat of the call that began it has nothing more to do. */
+		if (rc == 0 &&
+		    PAC_MUTATE("reencrypt-is-no-repeat",
+			       !(amender->sb->header.reencrypting & PAC_REENCRYPTING_REKEYED),
+			       true)) {
+			return 0;
+		}
+		return pac_error_set(
+			err, PAC_E_BUSY,
+			"an earlier re-encryption has not finished: repeat this call when "
+			"it has; if it has failed, reencrypt with the present key restarts it");
+	}
+	if (rc == 0 &&
+	    (!amendment->reencrypt ||
+	     (amendment->if_new_key && !pac_header_is_rewrapped(&amender->sb->header)))) {
+		return 0;
+	}
+
+	keys_copy(amender, keys);
+	if (amendment->reencrypt && !volume_key_replace(amender, keys)) {
+		return no_memory(err);
+	}
+	memcpy(keys->user, amendment->key, PAC_KEY_SIZE);
+	amender->header.rewrapped = amender->sb->header.version >= 2 && !amendment->reencrypt;
+	rc = pac_keys_store(&amender->rt->host, keys, &amender->header, true);
+	pac_wipe(keys->user, PAC_KEY_SIZE);
+	if (!amendment->reencrypt) {
+		pac_keys_free(keys);
+		amender->keys = NULL;
+	}
+	return rc == 0 ? 0 : no_memory(err);
+}
+
+int
+pac_rekey_plan_drop(struct pac_amender *amender, struct pac_error *err)
+{
+	struct pac_keys *keys = amender->keys = pac_secret_alloc(sizeof(*keys));
+
+	if (keys == NULL) {
+		return no_memory(err);
+	}
+	keys_copy(amender, keys);
+	pac_wipe(keys->kept.previous, PAC_KEY_SIZE);
+	keys->has_previous = false;
+	return pac_keys_store(&amender->rt->host, keys, &amender->header, false) == 0 ?
+		       0 :
+		       no_memory(err);
+}

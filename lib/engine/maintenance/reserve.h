@@ -1,0 +1,57 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Room for metadata on a thin base that is full. The update thread owns this.
+ *
+ * A discard gives space back only after its record and perhaps a checkpoint are written, and those
+ * may need space first. So with discard_passdown the volume keeps some of its highest free places
+ * filled, about as many as the next checkpoint has pages. While a write of metadata keeps failing,
+ * it unmaps them, and then the other free places.
+ *
+ * The places stay free, and nothing is recorded about them.
+ */
+
+#ifndef PAC_RESERVE_H
+#define PAC_RESERVE_H
+
+#include "engine/device/disk.h"
+
+/* A unit is what one unmap can cover. A piece is one write. */
+#define PAC_RESERVE_UNITS 16
+#define PAC_RESERVE_PIECE 32
+
+struct pac_reserve {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_disk *disk;
+	struct pac_outage *outage;
+	struct pac_space *space;
+	struct pac_unmapper *unmapper;
+	struct pac_checkpointer *checkpointer;
+
+	/* How many pieces of each unit are filled, counting the units from the top. */
+	uint32_t filled[PAC_RESERVE_UNITS];
+	/* The span that those count from, and the pieces and units that they were enough for. */
+	uint64_t span;
+	uint64_t pieces;
+	uint64_t units;
+	/* After a failure, nothing is filled until the checkpoint of this number. */
+	uint64_t resume_at;
+	/* How many units the outage of this number has given back. */
+	uint64_t outage_number;
+	uint64_t released;
+
+	uint32_t count; /* of the write in flight */
+	uint64_t places[PAC_RESERVE_PIECE];
+	struct pac_disk_io io;
+	uint8_t *filler;
+};
+
+/* Returns false without memory. */
+bool pac_reserve_init(struct pac_reserve *reserve);
+void pac_reserve_fini(struct pac_reserve *reserve);
+bool pac_reserve_poll(struct pac_reserve *reserve);
+
+#endif

@@ -1,0 +1,48 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A scrub: the audit, a sweep that verifies the data, and perhaps a compaction. */
+
+#ifndef PAC_SCRUB_H
+#define PAC_SCRUB_H
+
+#include "engine/maintenance/task.h"
+
+enum pac_scrub_state {
+	PAC_SCRUB_IDLE,
+	PAC_SCRUB_HALT, /* the I/O of a scrub that was stopped ends; another may be waiting */
+	PAC_SCRUB_ANCHOR,
+	PAC_SCRUB_AUDIT,
+	PAC_SCRUB_DATA,
+	PAC_SCRUB_COMPACT,
+	PAC_SCRUB_SETTLE,
+};
+
+struct pac_scrub {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_swap *swap;
+	struct pac_tree *tree;
+	struct pac_space *space;
+	struct pac_checkpointer *checkpointer;
+	struct pac_audit *audit;
+	struct pac_compaction *compaction;
+
+	enum pac_scrub_state state;
+	struct pac_task task;
+	/* The anchor's count when its check began. */
+	uint64_t restorations;
+
+	/* The last record that the final checkpoint has to hold. */
+	uint64_t target;
+};
+
+/* As pac_volume_scrub_start() and pac_volume_scrub_stop(). */
+int pac_scrub_start(struct pac_scrub *scrub, const struct pac_scrub_options *opts,
+		    struct pac_error *err);
+void pac_scrub_stop(struct pac_scrub *scrub);
+
+bool pac_scrub_poll(struct pac_scrub *scrub);
+
+#endif

@@ -1,0 +1,255 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/maintenance/wipe.h"
+
+#include "engine/alloc/space.h"
+#include "engine/commit/checkpoint.h"
+#include "engine/maintenance/task.h"
+#include "engine/mapping/parking.h"
+#include "engine/merkle/map.h"
+#include "engine/merkle/tree.h"
+
+/* The wipe fails when one segment has had to begin again after so many resets. */
+#define MAX_SETBACKS 16
+
+/* The pause before a segment's next pass doubles up to this power of two, in milliseconds. */
+#define MAX_PAUSE_SHIFT 10
+
+static const struct pac_sweep g_wipe = { .kind = PAC_SWEEP_WIPE };
+
+/* After a crash, places may have been written beyond the reach that the anchor knows. */
+static uint64_t
+span_measure(const struct pac_wiper *wiper)
+{
+	uint64_t first = wiper->sb->layout.first_place,
+		 end = first + pac_space_high_water(wiper->space, &wiper->sb->anchored);
+	uint64_t margin = wiper->rt->opts.limits.wipe_margin;
+
+	for (uint32_t i = 0; i < wiper->sb->layout.region_count && margin > 0; i++) {
+		uint64_t start = PAC_MAX(end, wiper->sb->layout.regions[i].first_place);
+		uint64_t limit = wiper->sb->layout.regions[i].first_place +
+				 wiper->sb->layout.regions[i].places;
+
+		if (start < limit) {
+			end = PAC_MIN(start + margin, limit);
+			margin -= end - start;
+		}
+	}
+	return PAC_MIN(end - first, wiper->sb->layout.place_span);
+}
+
+static uint64_t
+area_size(const struct pac_wiper *wiper)
+{
+	return wiper->area == PAC_WIPE_PLACES ? wiper->span : pac_erase_size(wiper);
+}
+
+static void
+area_begin(struct pac_wiper *wiper, enum pac_wipe_area area)
+{
+	static const char *const phases[PAC_WIPE_AREAS] = { "wipe", "tree", "journal" };
+
+	wiper->area = area;
+	wiper->first = wiper->end = 0;
+	pac_task_phase(wiper->task, phases[area], area_size(wiper));
+}
+
+static void
+checkpoint_await(struct pac_wiper *wiper)
+{
+	pac_checkpoint_order(wiper->checkpointer);
+	wiper->state = PAC_WIPER_CHECKPOINT;
+}
+
+uint64_t
+pac_wiper_next(const struct pac_wiper *wiper, uint64_t index)
+{
+	for (uint64_t bit = index - wiper->first; bit < wiper->end - wiper->first;
+	     bit += 64 - bit % 64) {
+		uint64_t bits = wiper->left[bit / 64] >> bit % 64;
+
+		if (bits != 0) {
+			return wiper->first + bit + __builtin_ctzll(bits);
+		}
+	}
+	return wiper->end;
+}
+
+/* A place that the checkpoint names has new ciphertext, and a seal has made that durable. */
+static void
+used_places_tick_off(struct pac_wiper *wiper)
+{
+	const uint64_t *used = pac_map_words(&wiper->maps[PAC_MAP_PLACES]) + wiper->first / 64;
+
+	for (uint64_t word = 0; word < PAC_DIV_UP(wiper->end - wiper->first, 64); word++) {
+		wiper->left[word] &= ~used[word];
+	}
+}
+
+static void
+segment_survey(struct pac_wiper *wiper)
+{
+	wiper->end = PAC_MIN(wiper->first + wiper->rt->opts.limits.wipe_segment, area_size(wiper));
+	wiper->resets = pac_load(&wiper->rt->shared.resets);
+	wiper->regions = wiper->sb->layout.region_count;
+
+	memset(wiper->left, 0, PAC_DIV_UP(wiper->end - wiper->first, 64) * sizeof(uint64_t));
+	for (uint64_t bit = 0; bit < wiper->end - wiper->first; bit++) {
+		uint64_t index = wiper->first + bit;
+		bool listed = wiper->area != PAC_WIPE_PLACES ?
+				      pac_erase_is_dead(wiper, index) :
+				      pac_layout_has_place(&wiper->sb->layout,
+							   wiper->sb->layout.first_place + index);
+
+		wiper->left[bit / 64] |= (uint64_t)listed << bit % 64;
+	}
+	if (wiper->area == PAC_WIPE_PLACES) {
+		used_places_tick_off(wiper);
+	}
+}
+
+static void
+segment_next(struct pac_wiper *wiper)
+{
+	wiper->first = wiper->end;
+	wiper->passes = wiper->setbacks = 0;
+	if (wiper->first >= area_size(wiper)) {
+		if (wiper->area + 1 == PAC_WIPE_AREAS) {
+			wiper->state = PAC_WIPER_IDLE;
+			return;
+		}
+		area_begin(wiper, wiper->area + 1);
+	}
+	segment_survey(wiper);
+}
+
+/* The anchor has just taken a checkpoint, and the tree has not changed since. */
+static void
+checkpoint_stored(void *arg)
+{
+	struct pac_wiper *wiper = arg;
+	bool was_reset = PAC_MUTATE("wipe-outlives-resets",
+				    wiper->resets != pac_load(&wiper->rt->shared.resets), false);
+
+	if (wiper->state != PAC_WIPER_CHECKPOINT ||
+	    pac_checkpoint_is_ordered(wiper->checkpointer)) {
+		return;
+	}
+	wiper->state = PAC_WIPER_SURVEYED;
+	/* A growth gives the tree's pages new numbers, none of them lower than before. */
+	if (wiper->first < wiper->end &&
+	    (was_reset || wiper->regions != wiper->sb->layout.region_count)) {
+		wiper->setbacks += was_reset;
+		segment_survey(wiper);
+		return;
+	}
+	if (wiper->area == PAC_WIPE_PLACES) {
+		used_places_tick_off(wiper);
+	}
+	if (PAC_MUTATE("wipe-comes-back", pac_wiper_next(wiper, wiper->first) == wiper->end,
+		       true)) {
+		segment_next(wiper);
+	}
+}
+
+void
+pac_wiper_start(struct pac_wiper *wiper)
+{
+	wiper->checkpointer->on_stored = (struct pac_hook){ checkpoint_stored, wiper };
+	wiper->tree->on_write = pac_erase_spare_slot;
+	wiper->tree->on_write_arg = wiper;
+	wiper->span = span_measure(wiper);
+	area_begin(wiper, PAC_WIPE_PLACES);
+	checkpoint_await(wiper);
+}
+
+/* What a pass has missed is in a client's hands, and the pause gives that write time to end. */
+static void
+pass_begin(struct pac_wiper *wiper)
+{
+	struct pac_task *task = wiper->task;
+
+	/* A parked entry's place is neither free nor in the map, so no pass would tick it off. */
+	if (wiper->parking->leaves > 0) {
+		task->failed = true;
+		return;
+	}
+	if (wiper->setbacks >= MAX_SETBACKS) {
+		pac_health_show(
+			wiper->rt,
+			&(struct pac_error){
+				PAC_E_IO,
+				"the base keeps failing writes, or being reset, so old ciphertext "
+				"cannot be wiped: mend it, then repeat the rekey" });
+		task->failed = true;
+		return;
+	}
+	if (wiper->passes > 0) {
+		task->due = PAC_MAX(task->due,
+				    wiper->rt->now + (PAC_NS_PER_MS
+						      << PAC_MIN(wiper->passes, MAX_PAUSE_SHIFT)));
+	}
+	wiper->passes++;
+	wiper->state = PAC_WIPER_PASS;
+	wiper->eraser.index = wiper->first;
+	if (wiper->area == PAC_WIPE_PLACES) {
+		pac_task_sweep(task, &g_wipe, wiper, wiper->first, wiper->end);
+	}
+}
+
+/* A failed write may still bring old ciphertext to its place, until the base has been reset. */
+static void
+quarantine_end(struct pac_wiper *wiper)
+{
+	uint64_t index = wiper->first;
+
+	while ((index = pac_bitset_next(&wiper->space->quarantine, index)) < wiper->end) {
+		if (pac_wiper_is_left(wiper, index++)) {
+			PAC_OMIT("wipe-ends-quarantine", pac_disk_reset(wiper->disk, PAC_DEV_DATA));
+			return;
+		}
+	}
+}
+
+static enum pac_step
+pass_step(struct pac_wiper *wiper)
+{
+	struct pac_task *task = wiper->task;
+	bool places = wiper->area == PAC_WIPE_PLACES;
+	enum pac_step step = places ? pac_task_step(task) : pac_erase_step(wiper);
+	uint64_t reached = places ? task->cursor : wiper->eraser.index;
+
+	task->progress.done = PAC_MIN(PAC_MAX(task->progress.done, reached), task->progress.total);
+	if (step != PAC_STEP_DONE || task->halted) {
+		return step;
+	}
+	if (places) {
+		quarantine_end(wiper);
+	}
+	checkpoint_await(wiper);
+	return PAC_STEP_AGAIN;
+}
+
+enum pac_step
+pac_wiper_step(struct pac_wiper *wiper)
+{
+	struct pac_task *task = wiper->task;
+	enum pac_step step = PAC_STEP_DONE;
+
+	task->failed |= wiper->rt->state != PAC_STATE_ONLINE;
+	task->halted |= task->failed;
+	if (wiper->state == PAC_WIPER_PASS) {
+		step = pass_step(wiper);
+	} else if (wiper->state == PAC_WIPER_SURVEYED && !task->halted) {
+		pass_begin(wiper);
+		step = PAC_STEP_AGAIN;
+	} else if (wiper->state == PAC_WIPER_CHECKPOINT && !task->halted) {
+		step = PAC_STEP_WAIT;
+	}
+	if (step == PAC_STEP_DONE) {
+		wiper->state = PAC_WIPER_IDLE;
+	}
+	return step;
+}

@@ -1,0 +1,210 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/mapping/lookup.h"
+
+#include "engine/alloc/reuse.h"
+#include "engine/device/alarm.h"
+#include "engine/device/flush.h"
+#include "engine/mapping/drain.h"
+#include "engine/mapping/parking.h"
+#include "engine/merkle/map.h"
+#include "engine/merkle/tree.h"
+
+/* A reactor does not say when its lookup ends, so it is looked at again after this. */
+#define LOOK_AGAIN_NS 10000
+
+uint64_t
+pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
+	   struct pac_entry *entries)
+{
+	uint64_t missing;
+	/* A pending entry goes only after its leaf holds it, so this order overlooks none. */
+	uint64_t rest = pac_pending_read(lookup->pending, block, want, entries, &missing);
+
+	if (PAC_MUTATE("parked-are-found", rest != 0, false) &&
+	    pac_load(&lookup->parking->table.occupied)) {
+		uint64_t unknown;
+
+		rest = pac_pending_read(&lookup->parking->table, block, rest, entries, &unknown);
+		missing |= unknown;
+	}
+	while (rest != 0) {
+		uint32_t i = __builtin_ctzll(rest), first = (block + i) % PAC_LEAF_ENTRIES;
+		uint64_t leaf = (block + i) / PAC_LEAF_ENTRIES;
+		uint64_t here =
+			rest & pac_mask(i, PAC_MIN(PAC_LEAF_ENTRIES - first, PAC_CHANGE_BLOCKS));
+
+		PAC_PREEMPT(PAC_PREEMPT_READER);
+		if (!pac_map_has(&lookup->maps[PAC_MAP_LEAVES], leaf)) {
+			PAC_FOREACH_BIT(i, here) {
+				memset(&entries[i], 0, sizeof(*entries));
+			}
+		} else if (!pac_cache_read(&lookup->tree->cache, leaf, first, here >> i,
+					   &entries[i])) {
+			missing |= here;
+		}
+		rest &= ~here;
+	}
+	return missing;
+}
+
+static bool
+leaf_needs_fetch(const struct pac_lookup *lookup, uint64_t leaf)
+{
+	return leaf < lookup->sb->layout.leaves &&
+	       pac_map_has(&lookup->maps[PAC_MAP_LEAVES], leaf) &&
+	       pac_cache_find(&lookup->tree->cache, leaf) == NULL;
+}
+
+/* In a small cache, many would push each other out. */
+static uint32_t
+prefetch_leaves(const struct pac_lookup *lookup)
+{
+	return PAC_MIN(PAC_PREFETCH_LEAVES, lookup->tree->max_walking);
+}
+
+bool
+pac_lookup_wants_prefetch(const struct pac_lookup *lookup, uint64_t block)
+{
+	return leaf_needs_fetch(lookup, block / PAC_LEAF_ENTRIES + prefetch_leaves(lookup) / 2);
+}
+
+/* A failure is left for a read of that leaf to meet. */
+static void
+leaf_prefetched(struct pac_fetch *fetch, int status)
+{
+	struct pac_lookup *lookup = fetch->arg;
+
+	(void)status;
+	lookup->prefetching &= ~(1ULL << (fetch - lookup->prefetches));
+}
+
+static void
+leaves_prefetch(struct pac_lookup *lookup, uint64_t first)
+{
+	for (uint64_t leaf = first; leaf < first + prefetch_leaves(lookup); leaf++) {
+		uint32_t i = leaf % PAC_PREFETCH_LEAVES;
+
+		if (PAC_MUTATE("prefetch-slot-once", !(lookup->prefetching >> i & 1), true) &&
+		    leaf_needs_fetch(lookup, leaf)) {
+			lookup->prefetching |= 1ULL << i;
+			lookup->prefetches[i] = (struct pac_fetch){ .leaf = leaf,
+								    .done = leaf_prefetched,
+								    .arg = lookup };
+			pac_tree_fetch(lookup->tree, &lookup->prefetches[i]);
+			lookup->prefetched++;
+		}
+	}
+}
+
+static void
+leaf_fetched(struct pac_fetch *fetch, int status)
+{
+	struct pac_lookup *lookup = fetch->arg;
+	struct pac_op *op = PAC_OWNER(fetch, struct pac_op, fetch);
+
+	if (status == 0) {
+		pac_lookup_serve(lookup, op);
+	} else {
+		pac_op_reply(lookup->rt, op, status);
+	}
+}
+
+void
+pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
+{
+	uint32_t i;
+
+	if (pac_may_be_taken(lookup->rt)) {
+		if (!pac_lease_defer(lookup->rt, op)) {
+			/* A job must not take this for a block that cannot be read. */
+			pac_op_reply(lookup->rt, op, op->msg.port != NULL ? -EIO : -EAGAIN);
+		}
+		return;
+	}
+
+	op->missing = pac_lookup(lookup, op->block, op->missing, op->entries);
+	if (op->missing != 0) {
+		op->fetch.leaf = (op->block + __builtin_ctzll(op->missing)) / PAC_LEAF_ENTRIES;
+		op->fetch.done = leaf_fetched;
+		op->fetch.arg = lookup;
+		pac_tree_fetch(lookup->tree, &op->fetch);
+		return;
+	}
+
+	if (op->sampled) {
+		pac_drain_warm(lookup->drain, op->block / PAC_LEAF_ENTRIES);
+	}
+	if (op->prefetch) {
+		leaves_prefetch(lookup, (op->block + op->count) / PAC_LEAF_ENTRIES);
+	}
+	op->sampled = op->prefetch = false;
+
+	/* No entry is ever used twice. If it is unchanged, its place was its own all along. */
+	PAC_FOREACH_BIT(i, op->suspect) {
+		if (op->epoch != pac_flush_epoch(lookup->flusher)) {
+			op->epoch = pac_flush_epoch(lookup->flusher);
+			break;
+		}
+		if (PAC_MUTATE("entry-unchanged",
+			       memcmp(&op->entries[i], &op->suspect_entry,
+				      sizeof(op->suspect_entry)) == 0,
+			       true)) {
+			pac_op_reply(lookup->rt, op,
+				     pac_alarm_violation(lookup->alarm, op->block + i, 1, false,
+							 op->entries[i].place));
+			return;
+		}
+		/* The read has lost a race with the reuse of a place, perhaps not for the first
+		 * time. */
+		pac_reuse_pause(lookup->reuse);
+	}
+	/* The alarm for a lost block was raised when it was given up. */
+	pac_op_reply(lookup->rt, op, pac_op_wants_lost(op) ? -EBADMSG : 0);
+}
+
+uint64_t
+pac_lookup_next_leaf(const struct pac_lookup *lookup, uint64_t leaf, uint64_t limit)
+{
+	for (int generation = 0; generation < 2; generation++) {
+		uint64_t pending = pac_bitset_next(&lookup->pending->leaves[generation], leaf);
+
+		PAC_OMIT("discard-sees-pending", limit = PAC_MIN(limit, pending));
+	}
+	limit = PAC_MIN(limit, pac_parking_next(lookup->parking, leaf));
+	return pac_map_next(&lookup->maps[PAC_MAP_LEAVES], leaf, limit);
+}
+
+uint64_t
+pac_lookup_skip_blank(const struct pac_lookup *lookup, uint64_t block)
+{
+	uint64_t leaf =
+		pac_lookup_next_leaf(lookup, block / PAC_LEAF_ENTRIES, lookup->sb->layout.leaves);
+
+	return PAC_MIN(PAC_MAX(block, leaf * PAC_LEAF_ENTRIES), lookup->sb->header.blocks);
+}
+
+void
+pac_lookups_hold(struct pac_lookup *lookup, bool held)
+{
+	pac_tree_pause(lookup->tree, held);
+	__atomic_store_n(&lookup->rt->shared.detour, held || lookup->rt->state == PAC_STATE_FENCED,
+			 __ATOMIC_SEQ_CST);
+}
+
+bool
+pac_lookups_have_ended(struct pac_lookup *lookup)
+{
+	struct pac_port *port = __atomic_load_n(&lookup->rt->shared.ports, __ATOMIC_SEQ_CST);
+
+	for (; port != NULL; port = port->next) {
+		if (PAC_MUTATE("resize-waits-for-readers",
+			       __atomic_load_n(&port->looking, __ATOMIC_SEQ_CST), false)) {
+			pac_wake_at(lookup->rt, lookup->rt->now + LOOK_AGAIN_NS);
+			return false;
+		}
+	}
+	return PAC_MUTATE("resize-waits-for-walks", lookup->tree->walking == 0, true);
+}

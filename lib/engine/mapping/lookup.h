@@ -1,0 +1,59 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Finding the latest entry of a block: the newest pending one, a parked one, or its leaf's. */
+
+#ifndef PAC_LOOKUP_H
+#define PAC_LOOKUP_H
+
+#include "engine/runtime/op.h"
+
+/* How far ahead of a sequential read leaves are fetched: 6 MiB of data. */
+#define PAC_PREFETCH_LEAVES 16
+
+struct pac_lookup {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_flusher *flusher;
+	struct pac_alarm *alarm;
+	struct pac_map *maps;
+	struct pac_tree *tree;
+	struct pac_pending *pending;
+	struct pac_reuse *reuse;
+	struct pac_parking *parking;
+	struct pac_drain *drain;
+
+	/* The update thread's. A bit for each prefetch in use. */
+	uint64_t prefetching PAC_OWN_LINE;
+	struct pac_fetch prefetches[PAC_PREFETCH_LEAVES];
+	uint64_t prefetched;
+};
+
+/*
+ * On any thread: for each bit i of want, find the entry of block + i. Returns the bits that need
+ * the update thread. There, those are the ones whose leaf has to be fetched.
+ */
+uint64_t pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
+		    struct pac_entry *entries);
+
+/* On any thread: whether a sequential read that has reached block will soon miss a leaf. */
+bool pac_lookup_wants_prefetch(const struct pac_lookup *lookup, uint64_t block);
+
+/* Answer a PAC_MSG_LOOKUP. */
+void pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op);
+
+/* The first leaf from this one up to limit that may have a published entry, else limit. */
+uint64_t pac_lookup_next_leaf(const struct pac_lookup *lookup, uint64_t leaf, uint64_t limit);
+
+/*
+ * Hold back lookups that need the tables to stay where they are, or let them go on. The tables may
+ * be exchanged once those under way have ended.
+ */
+void pac_lookups_hold(struct pac_lookup *lookup, bool held);
+bool pac_lookups_have_ended(struct pac_lookup *lookup);
+
+/* As pac_volume_skip_blank(). */
+uint64_t pac_lookup_skip_blank(const struct pac_lookup *lookup, uint64_t block);
+
+#endif

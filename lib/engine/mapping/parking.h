@@ -1,0 +1,79 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Entries whose leaf is bad. The update thread owns this; reactors only read the table.
+ *
+ * A write completes before its leaf is read. If the leaf then proves bad, the entry can go nowhere,
+ * and giving the leaf's other blocks up is for the operator alone: the fault may pass. So the entry
+ * is parked. Lookups find it here, and every checkpoint carries it over: it goes into the journal
+ * again, behind the cut, and the checkpoint's seal covers that record. It leaves when its leaf
+ * loads.
+ */
+
+#ifndef PAC_PARKING_H
+#define PAC_PARKING_H
+
+#include "engine/journal/pending.h"
+#include "engine/runtime/step.h"
+
+struct pac_parking {
+	struct pac_runtime *rt;
+	const struct pac_superblock *sb;
+	struct pac_journal *journal;
+	struct pac_pending *pending;
+	struct pac_space *space;
+
+	/* It has one generation, which is older than both of the pending table's. */
+	struct pac_pending table;
+	uint32_t leaves;
+
+	/* While a checkpoint carries: the next leaf, and how many records that has taken. */
+	uint64_t carry_leaf;
+	uint32_t carried;
+};
+
+/* The first parked leaf from this one on, or PAC_BITSET_END. */
+static inline uint64_t
+pac_parking_next(const struct pac_parking *parking, uint64_t leaf)
+{
+	return parking->leaves > 0 ? pac_bitset_next(&parking->table.leaves[0], leaf) :
+				     PAC_BITSET_END;
+}
+
+static inline bool
+pac_parking_has(const struct pac_parking *parking, uint64_t leaf)
+{
+	return pac_parking_next(parking, leaf) == leaf;
+}
+
+/* Move a leaf's entries here from one generation of the pending table. False if there is no room.
+ */
+bool pac_parking_take(struct pac_parking *parking, uint64_t leaf, int generation);
+
+/* Remove the nodes of one leaf, which holds their entries now. */
+static inline void
+pac_parking_release(struct pac_parking *parking, struct pac_pending_node **nodes, uint32_t count)
+{
+	pac_pending_retire(&parking->table, nodes, count);
+	parking->leaves--;
+}
+
+/* Take over a set of leaves that suits a larger volume. */
+static inline void
+pac_parking_grow(struct pac_parking *parking, struct pac_bitset *leaves)
+{
+	pac_bitset_enlarge(&parking->table.leaves[0], leaves);
+}
+
+/* Begin to carry, once the drain has ended. Returns false if the journal has no room. */
+bool pac_parking_carry_begin(struct pac_parking *parking);
+
+/* It is done when the records that stand for the parked entries are written and published. */
+enum pac_step pac_parking_carry_step(struct pac_parking *parking);
+
+/* The place map knows only the entries in the tree. */
+void pac_parking_withhold_places(struct pac_parking *parking);
+
+#endif

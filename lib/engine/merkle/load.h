@@ -1,0 +1,84 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Bringing a page of the tree from the base into the cache, and what becomes of one that is bad.
+ * The update thread owns this.
+ *
+ * A bad branch is rebuilt, and then mended: written to its other slot, like a page that has
+ * changed. A bad leaf fails its fetch. Only a repair gives it up.
+ */
+
+#ifndef PAC_LOAD_H
+#define PAC_LOAD_H
+
+#include "engine/device/disk.h"
+#include "engine/merkle/cache.h"
+#include "engine/runtime/sector.h"
+#include "engine/runtime/step.h"
+
+struct pac_tree;
+
+/* What a load may do about a bad page. Each allows all that the one before does. */
+enum pac_load_mode {
+	PAC_LOAD_NORMAL,
+	/* One leaf is fetched at a time, with room to change its path, so a branch is mended at
+	 * once. */
+	PAC_LOAD_CHANGE,
+	/* A repair takes a bad page for an empty one, and given_up moves to the leaf behind it. */
+	PAC_LOAD_GIVE_UP,
+};
+
+struct pac_loader {
+	/* Pages that were read, and wait to be hashed together; for a DMT, with their outlines. */
+	struct pac_frame *arrived[PAC_DISK_READS];
+	struct pac_outline outlines[PAC_DISK_READS];
+	uint32_t arrived_count;
+	/* The flusher's epoch, and the last stamp from before it. */
+	uint64_t epoch;
+	uint64_t epoch_stamp;
+
+	/* Pages that wait to be mended. One that finds no room here is left for its next load. */
+	uint64_t to_mend[PAC_DISK_READS];
+	uint32_t to_mend_count;
+
+	/* The page map may be wrong anywhere, so a page that fails is looked for in both slots. */
+	bool searches;
+	enum pac_load_mode mode;
+	uint64_t given_up;
+};
+
+/* Give a page a frame, and start to load it. */
+struct pac_frame *pac_load_page(struct pac_tree *tree, uint64_t page, uint32_t level,
+				struct pac_frame *parent);
+
+/* Verify the pages that have arrived. */
+void pac_load_verify(struct pac_tree *tree);
+
+/* Load the root of the anchor's checkpoint. A failure stops the volume. */
+enum pac_step pac_load_root(struct pac_tree *tree, const struct pac_outline *outline);
+
+/* The sector of a frame that is damaged. */
+struct pac_bad_sector pac_load_sector(const struct pac_tree *tree, const struct pac_frame *frame);
+
+/* Refuse to give up a branch that cannot be rebuilt: most pages beneath it may well be good. */
+void pac_load_refuse_branch(struct pac_tree *tree, const struct pac_bad_sector *bad);
+
+/* Mend one page, if any waits for that. It counts as a change to one leaf. */
+bool pac_load_mend(struct pac_tree *tree);
+
+static inline void
+pac_load_set_mode(struct pac_loader *loader, enum pac_load_mode mode)
+{
+	loader->mode = mode;
+}
+
+/* The page map is right again. */
+static inline void
+pac_load_stop_searching(struct pac_loader *loader)
+{
+	loader->searches = false;
+}
+
+#endif

@@ -1,0 +1,66 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Making a bad branch again from the pages beneath it. The update thread owns this.
+ *
+ * The leaf map says which children the branch has, and the page map where they are. Nothing that is
+ * read here is trusted or cached: the result counts only if it has the branch's trusted hash. If it
+ * has not, a child may be bad too, so the next attempt starts one level further down.
+ */
+
+#ifndef PAC_REBUILD_H
+#define PAC_REBUILD_H
+
+#include "engine/merkle/cache.h"
+#include "engine/ondisk/branch.h"
+
+struct pac_tree;
+
+enum pac_rebuilt {
+	PAC_REBUILT_VERIFIED,
+	/* The page, if there is one, is what the leaves give, and has another hash. */
+	PAC_REBUILT_MISMATCH,
+	PAC_REBUILT_OUTAGE,
+};
+
+typedef void (*pac_rebuilt_fn)(struct pac_tree *tree, struct pac_frame *frame,
+			       enum pac_rebuilt outcome, const union pac_page *page);
+
+/* A branch that is being put together, or a page that was just read. */
+struct pac_draft {
+	union pac_page page;
+	uint64_t state[PAC_BRANCH_MAX_STATE / 8];
+	struct pac_outline outlines[PAC_BRANCH_NESTED_CHILDREN];
+	/* What the branch's own slot says of its shape. */
+	struct pac_outline hint;
+	uint64_t index;
+	uint32_t next_child;
+};
+
+struct pac_rebuilder {
+	/* Frames that are loading. The first is being worked on. */
+	TAILQ_HEAD(, pac_frame) queue;
+	pac_rebuilt_fn done;
+
+	/* The level of the present draft, or 0 between branches; and the level that is read. */
+	uint32_t level;
+	uint32_t bottom;
+	uint32_t in_flight;
+	bool outage;
+	uint64_t reads;
+	/* By level. The first is for pages that are read. */
+	struct pac_draft drafts[PAC_MAX_HEIGHT];
+
+	/* A page that took long to fail is not tried again before this time. */
+	uint64_t hopeless_page;
+	uint64_t hopeless_until;
+};
+
+/* done is the same for every frame, and is called from a poll. */
+void pac_rebuild_start(struct pac_tree *tree, struct pac_frame *frame, pac_rebuilt_fn done);
+
+bool pac_rebuild_poll(struct pac_tree *tree);
+
+#endif

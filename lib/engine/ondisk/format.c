@@ -1,0 +1,266 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/ondisk/format.h"
+
+#include "engine/ondisk/branch.h"
+
+static bool
+version_is_known(uint32_t version)
+{
+	return version >= 1 && version <= PAC_FORMAT_VERSION;
+}
+
+void
+pac_header_sign(struct pac_header *header)
+{
+	memcpy(header->magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE);
+	header->version = header->version ?: PAC_FORMAT_VERSION;
+	pac_sha256(header, offsetof(struct pac_header, digest), &header->digest);
+}
+
+bool
+pac_header_is_whole(const struct pac_header *header)
+{
+	struct pac_hash digest;
+
+	pac_sha256(header, offsetof(struct pac_header, digest), &digest);
+	return memcmp(header->magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 &&
+	       pac_hash_equal(&digest, &header->digest);
+}
+
+bool
+pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other)
+{
+	return pac_header_is_whole(header) &&
+	       memcmp(header->uuid, other->uuid, PAC_UUID_SIZE) == 0 &&
+	       (header->revision + 1 == other->revision || header->revision == other->revision + 1);
+}
+
+bool
+pac_header_is_rewrapped(const struct pac_header *header)
+{
+	if (header->version >= 2) {
+		return header->rewrapped;
+	}
+	/* Format 1 has only the count: a growth is one revision, and a whole re-encryption two. */
+	return header->revision + (header->reencrypting != 0) >
+	       header->growths + 2ULL * header->key_number;
+}
+
+void
+pac_header_upgrade(struct pac_header *header)
+{
+	if (header->version < 2) {
+		PAC_OMIT("upgrade-keeps-secret", header->secret_from = header->key_number + 1);
+		header->rewrapped = pac_header_is_rewrapped(header);
+	}
+	header->version = PAC_FORMAT_VERSION;
+}
+
+/* Whether a size is within the limits, and larger than the one before it. */
+static bool
+size_is_valid(const struct pac_size *size, const struct pac_size *before)
+{
+	return size->blocks > before->blocks && size->blocks <= PAC_MAX_BLOCKS &&
+	       size->places > PAC_MAX(size->blocks, before->places) &&
+	       size->places <= 2 * PAC_MAX_BLOCKS && size->journal_blocks >= 2 &&
+	       size->journal_blocks <= PAC_MAX_JOURNAL_BLOCKS;
+}
+
+static bool
+layout_build(const struct pac_header *header, uint32_t fanout, struct pac_layout *layout)
+{
+	const struct pac_size present = { header->blocks, header->places, header->journal_blocks,
+					  0 };
+	struct pac_size before = { 0 };
+
+	for (uint32_t i = 0; i <= header->growths; i++) {
+		const struct pac_size *size = i < header->growths ? &header->earlier[i] : &present;
+
+		if (!size_is_valid(size, &before)) {
+			return false;
+		}
+		if (i == 0) {
+			pac_layout_init(layout, size->blocks, size->places, size->journal_blocks,
+					fanout, header->features & PAC_FEATURE_TWO_BASES);
+		} else {
+			pac_layout_extend(layout, size);
+		}
+		before = *size;
+	}
+	return true;
+}
+
+int
+pac_header_parse(const struct pac_header *header, struct pac_layout *layout, struct pac_error *err)
+{
+	const struct pac_tree_kind *kind = pac_tree_kind(header->tree);
+	uint32_t fanout = kind != NULL ? kind->fanout(header->arity) : 0;
+
+	if (!version_is_known(header->version) || (header->features & ~PAC_FEATURE_TWO_BASES) ||
+	    header->cipher < PAC_CIPHER_AES_256_GCM || header->cipher > PAC_CIPHER_NONE ||
+	    fanout == 0) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the volume's format (version %u, features %#x, cipher %u, tree %u, "
+			"arity %u) is unknown to this bdev_pac: open it with a later release",
+			header->version, header->features, header->cipher, header->tree,
+			header->arity);
+	}
+	if (!pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
+	    header->generation_shift > 32 || header->spare_percent > 100 ||
+	    header->growths > PAC_MAX_GROWTHS || !layout_build(header, fanout, layout)) {
+		return pac_error_set(
+			err, PAC_E_HEADER,
+			"the volume's header has impossible sizes: restore the base and its "
+			"anchor from a backup");
+	}
+	return 0;
+}
+
+void
+pac_seal_sign(struct pac_seal *seal)
+{
+	memcpy(seal->magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE);
+	seal->version = seal->version ?: PAC_FORMAT_VERSION;
+	pac_sha256(seal, offsetof(struct pac_seal, digest), &seal->digest);
+}
+
+int
+pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
+{
+	uint32_t state = seal->state & ~PAC_SEAL_MOVING;
+	struct pac_hash digest;
+	bool whole;
+
+	pac_sha256(seal, offsetof(struct pac_seal, digest), &digest);
+	whole = memcmp(seal->magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE) == 0 &&
+		pac_hash_equal(&digest, &seal->digest);
+
+	if (whole && !version_is_known(seal->version)) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the anchor's format (version %u) is unknown to this bdev_pac: open "
+			"the volume with a later release",
+			seal->version);
+	}
+	if (!whole || state < PAC_SEAL_FORMATTING || state > PAC_SEAL_DESTROYING ||
+	    seal->sealed.seq > INT64_MAX || seal->sealed.seq < seal->checkpoint.cut.seq ||
+	    seal->sealed.seq - seal->checkpoint.cut.seq > PAC_MAX_JOURNAL_BLOCKS) {
+		return pac_error_set(
+			err, PAC_E_ANCHOR_DAMAGED,
+			"the anchor is damaged, or is not a bdev_pac anchor: check that the "
+			"anchor parameter names the right one");
+	}
+	return 0;
+}
+
+static struct pac_hash
+mac_of(struct pac_hasher *hasher, enum pac_domain domain, const void *data, uint32_t length)
+{
+	struct pac_hash_job job = { .domain = domain, .data = data, .length = length };
+
+	pac_hasher_run(hasher, &job, 1);
+	return job.hash;
+}
+
+void
+pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE],
+	       struct pac_hasher *hasher)
+{
+	memcpy(label->uuid, uuid, PAC_UUID_SIZE);
+	memcpy(label->magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE);
+	label->mac = mac_of(hasher, PAC_DOMAIN_LABEL, label, offsetof(struct pac_label, mac));
+}
+
+bool
+pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher)
+{
+	struct pac_hash mac =
+		mac_of(hasher, PAC_DOMAIN_LABEL, label, offsetof(struct pac_label, mac));
+
+	return pac_hash_equal(&mac, &label->mac);
+}
+
+void
+pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher)
+{
+	memcpy(marker->magic, PAC_MARKER_MAGIC, PAC_MAGIC_SIZE);
+	marker->mac = mac_of(hasher, PAC_DOMAIN_MARKER, marker, offsetof(struct pac_marker, mac));
+}
+
+bool
+pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher)
+{
+	struct pac_hash mac =
+		mac_of(hasher, PAC_DOMAIN_MARKER, marker, offsetof(struct pac_marker, mac));
+
+	return pac_hash_equal(&mac, &marker->mac);
+}
+
+bool
+pac_marker_is_for(const struct pac_marker *marker, const struct pac_checkpoint *checkpoint,
+		  struct pac_hasher *hasher)
+{
+	return pac_marker_verify(marker, hasher) &&
+	       memcmp(&marker->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
+}
+
+bool
+pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout)
+{
+	if (entry->place == 0 || entry->place == PAC_PLACE_LOST) {
+		return pac_is_zero(entry, offsetof(struct pac_entry, place));
+	}
+	return pac_layout_has_place(layout, entry->place);
+}
+
+struct pac_hash_job
+pac_page_job(uint32_t domain, uint32_t level, uint64_t index, const union pac_page *page)
+{
+	return (struct pac_hash_job){
+		.domain = domain,
+		.level = level,
+		.index = index,
+		.data = page,
+		.length = sizeof(*page),
+	};
+}
+
+bool
+pac_page_verify(const struct pac_hash_job *job, const struct pac_hash *expected,
+		const struct pac_layout *layout)
+{
+	const union pac_page *page = job->data;
+
+	if (!pac_hash_equal(&job->hash, expected)) {
+		return false;
+	}
+	if (job->domain == PAC_DOMAIN_TREE && job->level == 0) {
+		for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
+			if (!pac_entry_is_valid(&page->entries[i], layout)) {
+				return false;
+			}
+		}
+	}
+	return true;
+}
+
+void
+pac_header_describe(const struct pac_header *header, struct pac_info *info)
+{
+	*info = (struct pac_info){
+		.format = header->version,
+		.size = header->blocks * PAC_BLOCK_SIZE,
+		.block_size = header->block_size,
+		.spare_blocks = header->places - header->blocks,
+		.cipher = header->cipher,
+		.tree = header->tree,
+		.arity = header->arity,
+		.growths = header->growths,
+		.revision = header->revision,
+	};
+	memcpy(info->uuid, header->uuid, sizeof(info->uuid));
+}

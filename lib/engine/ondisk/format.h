@@ -1,0 +1,280 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * What is stored on the bases and in the anchor, apart from journal records, and the checks
+ * that untrusted bytes pass before anything uses them. docs/format.md describes each field.
+ *
+ * Every check takes a private copy, which a base cannot change under it.
+ */
+
+#ifndef PAC_FORMAT_H
+#define PAC_FORMAT_H
+
+#include "engine/ondisk/layout.h"
+#include "engine/stats.h"
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as they are");
+
+/* The newest. Every earlier one is read and written too. */
+#define PAC_FORMAT_VERSION 2
+#define PAC_MAGIC_SIZE	   8
+#define PAC_HEADER_MAGIC   "PACHEAD"
+#define PAC_LABEL_MAGIC	   "PACDATA"
+#define PAC_MARKER_MAGIC   "PACCKPT"
+#define PAC_SEAL_MAGIC	   "PACSEAL"
+
+/* What a keyed hash is of. */
+enum pac_domain {
+	PAC_DOMAIN_TREE = 1,
+	PAC_DOMAIN_RECORD,
+	PAC_DOMAIN_MARKER,
+	PAC_DOMAIN_LABEL,
+	PAC_DOMAIN_MAP, /* plus the map's id */
+};
+
+/* Where a block is, and what proves it. All zero for a block that reads as zeroes. */
+struct pac_entry {
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint32_t generation;
+	uint64_t place;
+};
+static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
+
+/* In a generation: the parity of the volume key that the data key was derived from. */
+#define PAC_GENERATION_PARITY (1u << 31)
+
+/* The place of a block that a repair gave up. The rest of its entry is zero. */
+#define PAC_PLACE_LOST UINT64_MAX
+
+/*
+ * The shape of a DMT's branch: its nodes in preorder, as a one for each node and a zero for each
+ * child. It is a hint for a rebuild, and no hash covers it. Format 1 stores none.
+ */
+struct pac_outline {
+	uint64_t bits[2];
+};
+
+union pac_page {
+	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the bottom of a map */
+	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* the bottom of the tree */
+	struct pac_hash children[PAC_MAX_FANOUT]; /* the rest of the tree */
+	struct {
+		struct pac_hash children[64];
+		uint8_t depths[64];
+		struct pac_outline outlines[64]; /* of the children, if those are branches */
+		uint8_t reserved[960];
+	} dmt; /* the rest of a DMT */
+	struct {
+		struct pac_hash children[PAC_MAP_ARITY];
+		uint64_t slots[4]; /* a bit for each child */
+	} map; /* the rest of a map */
+};
+static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
+
+#define PAC_FEATURE_TWO_BASES (1u << 0)
+#define PAC_KEY_SLOTS	      4
+
+/* In the header, while blocks may be under the previous volume key. */
+#define PAC_REENCRYPTING 1u
+/* And the user's key has changed since, so an earlier one unwraps the present volume key too. */
+#define PAC_REENCRYPTING_REKEYED 2u
+
+/* The volume key, encrypted under a user's key. */
+struct pac_key_slot {
+	uint32_t used;
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t wrapped[PAC_KEY_SIZE];
+	uint8_t reserved[32];
+};
+
+/* The keys that do not derive from the volume key, encrypted under one that does. */
+struct pac_kept_keys {
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint8_t tag[PAC_TAG_SIZE];
+	uint32_t reserved;
+	uint8_t wrapped[2 * PAC_KEY_SIZE];
+};
+
+struct pac_header {
+	char magic[PAC_MAGIC_SIZE];
+	uint32_t version;
+	uint32_t features; /* a reader must know every bit that is set */
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint64_t blocks;
+	uint64_t places;
+	uint32_t journal_blocks;
+	uint32_t block_size;
+	uint32_t cipher;
+	uint32_t tree;
+	uint32_t arity;
+	uint32_t generation_shift;
+	uint32_t spare_percent;
+	uint32_t growths;
+	uint64_t revision;
+	/* How often the volume key was replaced, and whether the one before is still in use. */
+	uint32_t key_number;
+	uint32_t reencrypting;
+	/* Since format 2: the first key_number whose anchor secret derives from its volume key. */
+	uint32_t secret_from;
+	/* Since format 2: 1 if an earlier user's key may have wrapped the present volume key too.
+	 */
+	uint32_t rewrapped;
+	uint8_t reserved1[24];
+	struct pac_key_slot key_slots[PAC_KEY_SLOTS];
+	struct pac_kept_keys kept;
+	/* The size before each growth. */
+	struct pac_size earlier[PAC_MAX_GROWTHS];
+	uint8_t reserved2[408];
+	struct pac_hash digest; /* SHA-256 of all before it */
+};
+static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");
+
+/* Marks the data base of a volume that has two. */
+struct pac_label {
+	char magic[PAC_MAGIC_SIZE];
+	uint8_t uuid[PAC_UUID_SIZE];
+	struct pac_hash mac;
+};
+static_assert(sizeof(struct pac_label) == 56, "on-disk size");
+
+/* A point in the journal. */
+struct pac_position {
+	uint64_t seq;
+	/* The MAC of record seq, or the epoch: the random value that an open starts the chain at.
+	 */
+	struct pac_hash chain;
+};
+
+/* The tree and the maps, holding exactly the records up to the cut. */
+struct pac_checkpoint {
+	uint64_t number;
+	struct pac_position cut;
+	struct pac_hash root;
+	struct pac_hash map_roots[PAC_MAPS];
+	uint64_t map_slots; /* a bit for each map's root */
+	uint64_t lost_blocks;
+};
+static_assert(sizeof(struct pac_checkpoint) == 192, "on-disk size");
+
+/*
+ * A checkpoint's copy on the base. It tells a disk that is behind from an anchor that is, and it
+ * has what an adoption needs to make a new anchor record.
+ */
+struct pac_marker {
+	char magic[PAC_MAGIC_SIZE];
+	uint64_t counter; /* the last acknowledged one when this was written */
+	uint64_t nonces;
+	uint64_t reach;
+	struct pac_hash header_digest;
+	struct pac_checkpoint checkpoint;
+	struct pac_hash mac;
+	struct pac_outline root_outline;
+};
+static_assert(sizeof(struct pac_marker) == 304, "on-disk size");
+
+enum pac_seal_state {
+	PAC_SEAL_FORMATTING = 1,
+	PAC_SEAL_READY,
+	/* Ready, and no record past the sealed position may be replayed. */
+	PAC_SEAL_JOURNAL_CLOSED,
+	/* The volume is gone, but its headers may not be wiped yet. */
+	PAC_SEAL_DESTROYING,
+};
+
+/* Beside a state: the record is being copied to another anchor, and opens nothing here. */
+#define PAC_SEAL_MOVING 0x100
+
+/* The owner has not closed the volume, and so may still write to the bases. */
+#define PAC_SEAL_OWNED (1u << 0)
+/* A client on another machine may count on writes that no seal covers. */
+#define PAC_SEAL_REMOTE (1u << 1)
+
+/* The anchor's record. It has the version of the header that it names. */
+struct pac_seal {
+	char magic[PAC_MAGIC_SIZE];
+	uint32_t version;
+	uint32_t state;
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint8_t owner[PAC_OWNER_SIZE]; /* random, from the latest open */
+	uint64_t counter; /* counts seals; a change of owner is not one */
+	uint64_t nonces; /* how many were handed out, which paces the key generations */
+	struct pac_hash header_digest;
+	struct pac_checkpoint checkpoint;
+	struct pac_position sealed;
+	uint64_t header_revision;
+	uint64_t reach; /* no place this far behind the first had been handed out */
+	/* Since format 2. */
+	uint32_t flags;
+	uint32_t reserved1;
+	uint8_t machine[PAC_MACHINE_SIZE]; /* the owner's */
+	/* Zeroes unless the state has PAC_SEAL_MOVING: the token of the move's destination. */
+	uint8_t move_token[PAC_OWNER_SIZE];
+	/* Where the owner's witness is. Zeroes if no local client depends on it. */
+	struct pac_witness_home home;
+	uint8_t reserved2[80];
+	struct pac_hash digest; /* SHA-256 of all before it */
+};
+static_assert(sizeof(struct pac_seal) == PAC_ANCHOR_SIZE, "on-disk size");
+
+/* The _sign functions fill in the magic and the digest or MAC. A version of 0 becomes the newest.
+ */
+
+void pac_header_sign(struct pac_header *header);
+
+/* Whether it has the magic and matches its own digest. Only an anchor makes it trusted. */
+bool pac_header_is_whole(const struct pac_header *header);
+
+/* Whether a header claims to come just before or after another, as an amendment leaves them. */
+bool pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other);
+
+/* Whether an earlier user's key may unwrap the volume key, from an earlier header. */
+bool pac_header_is_rewrapped(const struct pac_header *header);
+
+/* Convert a header of an earlier format. */
+void pac_header_upgrade(struct pac_header *header);
+
+/* Check a whole header's fields. Fails with PAC_E_UNSUPPORTED or PAC_E_HEADER. */
+int pac_header_parse(const struct pac_header *header, struct pac_layout *layout,
+		     struct pac_error *err);
+
+void pac_seal_sign(struct pac_seal *seal);
+
+/* Fails with PAC_E_ANCHOR_DAMAGED or PAC_E_UNSUPPORTED. */
+int pac_seal_parse(const struct pac_seal *seal, struct pac_error *err);
+
+void pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE],
+		    struct pac_hasher *hasher);
+bool pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher);
+
+void pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher);
+bool pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher);
+
+/* Whether it is genuine, and of this checkpoint. */
+bool pac_marker_is_for(const struct pac_marker *marker, const struct pac_checkpoint *checkpoint,
+		       struct pac_hasher *hasher);
+
+/* Whether an entry is zero, is lost, or names a place. */
+bool pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout);
+
+/* The job that hashes a page. A page that is all zero has the zero hash instead. */
+struct pac_hash_job pac_page_job(uint32_t domain, uint32_t level, uint64_t index,
+				 const union pac_page *page);
+
+/* Whether a page, hashed by its job, is the one that its parent names, and can be used. */
+bool pac_page_verify(const struct pac_hash_job *job, const struct pac_hash *expected,
+		     const struct pac_layout *layout);
+
+static inline bool
+pac_hash_is_zero(const struct pac_hash *hash)
+{
+	return pac_is_zero(hash, sizeof(*hash));
+}
+
+/* What a header says, for the host. */
+void pac_header_describe(const struct pac_header *header, struct pac_info *info);
+
+#endif

@@ -1,0 +1,129 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A volume's keys, and the encryption of its blocks. */
+
+#ifndef PAC_KEYS_H
+#define PAC_KEYS_H
+
+#include "crypto/key.h"
+#include "engine/ondisk/format.h"
+
+/*
+ * In secret memory. Constant once the volume uses it, so any thread may read it. A change of the
+ * volume key makes a new one.
+ */
+struct pac_keys {
+	uint8_t user[PAC_KEY_SIZE]; /* wiped once the volume key is known */
+	/* For the data and the journal. */
+	uint8_t volume[PAC_KEY_SIZE];
+	struct {
+		/* For the tree, whose safety does not rest on a secret. */
+		uint8_t lasting[PAC_KEY_SIZE];
+		/* The volume key before this one, while blocks may still need it. */
+		uint8_t previous[PAC_KEY_SIZE];
+	} kept;
+	uint8_t anchor_secret[PAC_ANCHOR_SECRET_SIZE];
+	uint32_t number; /* the header's key_number */
+	uint8_t uuid[PAC_UUID_SIZE];
+	/* Random for each open, so that restoring disk and anchor cannot repeat a nonce. */
+	uint8_t first_nonce[PAC_NONCE_SIZE];
+	uint32_t generation_shift;
+	enum pac_cipher_type cipher;
+	bool has_previous;
+	/* What this replaced. A delayed reactor may still be reading it. */
+	struct pac_keys *replaced;
+};
+
+#define PAC_CIPHER_KEYS 16
+
+/* One thread's expanded data keys, in secret memory. */
+struct pac_cipher {
+	const struct pac_keys *keys;
+	/* One more than the generation in each slot; 0 if it is empty. */
+	uint64_t held[PAC_CIPHER_KEYS];
+	struct pac_gcm_key expanded[PAC_CIPHER_KEYS];
+};
+
+/* Wipe and release these keys and those that they replaced. Accepts NULL. */
+void pac_keys_free(struct pac_keys *keys);
+
+/* Encrypt the volume key into a slot whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot);
+
+/* The same for the kept keys. */
+int pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept);
+
+/*
+ * Put the kept keys in a header, and with_slot the volume key too, under the user's. Returns 0 or
+ * PAC_E_NO_MEMORY.
+ */
+int pac_keys_store(const struct pac_host *host, struct pac_keys *keys, struct pac_header *header,
+		   bool with_slot);
+
+/*
+ * With the user's key, find the others in a header. Returns 0, PAC_E_WRONG_KEY or
+ * PAC_E_NO_MEMORY.
+ */
+int pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header);
+
+/* Format 1 derives the anchor's secret from the lasting key, and so does an upgrade until a rekey.
+ */
+bool pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_number);
+
+/* Fill in anchor_secret. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header);
+
+/* These return NULL without memory. */
+struct pac_hasher *pac_keys_tree_hasher(const struct pac_keys *keys);
+struct pac_hasher *pac_keys_journal_hasher(const struct pac_keys *keys);
+
+/* Whether a stored block is encrypted under the previous volume key. */
+static inline bool
+pac_keys_is_previous(const struct pac_keys *keys, uint32_t generation)
+{
+	return (generation & PAC_GENERATION_PARITY) != keys->number % 2 * PAC_GENERATION_PARITY;
+}
+
+/* Comes with the key for nonce number count, so that I/O need not derive it. NULL without memory.
+ */
+struct pac_cipher *pac_cipher_create(const struct pac_keys *keys, uint64_t count);
+void pac_cipher_free(struct pac_cipher *cipher);
+
+/* Go on with these keys, which are mostly the ones that it has. */
+static inline void
+pac_cipher_follow(struct pac_cipher *cipher, const struct pac_keys *keys)
+{
+	if (cipher->keys != keys) {
+		cipher->keys = keys;
+		memset(cipher->held, 0, sizeof(cipher->held));
+	}
+}
+
+/*
+ * Encrypt a block with nonce number count, which nobody else has been given, and fill in its
+ * entry apart from the place. Returns 0 or -ENOMEM.
+ */
+int pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
+		       struct pac_iov_cursor *src, void *dst, struct pac_entry *entry);
+
+/* Returns 0, -ENOMEM, or -EBADMSG with unverified bytes in dst. */
+int pac_cipher_decrypt(struct pac_cipher *cipher, const struct pac_entry *entry, uint64_t block,
+		       const void *src, struct pac_iov_cursor *dst);
+
+/* Whether a private copy of a block passes its entry. Returns 0, -ENOMEM or -EBADMSG. */
+static inline int
+pac_cipher_verify(struct pac_cipher *cipher, const struct pac_entry *entry, uint64_t block,
+		  const void *src)
+{
+	uint8_t plain[PAC_BLOCK_SIZE];
+	struct iovec iov = { plain, sizeof(plain) };
+	struct pac_iov_cursor dst = { .iov = &iov };
+	int rc = pac_cipher_decrypt(cipher, entry, block, src, &dst);
+
+	pac_wipe(plain, sizeof(plain));
+	return rc;
+}
+
+#endif

@@ -1,0 +1,127 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/ondisk/record.h"
+
+static size_t
+change_size(uint32_t entries)
+{
+	return sizeof(struct pac_change) + (size_t)entries * sizeof(struct pac_entry);
+}
+
+static uint32_t
+change_entries(const struct pac_change *change)
+{
+	return change->type == PAC_CHANGE_WRITE ? change->count : 0;
+}
+
+bool
+pac_record_fits(const struct pac_record *record, uint32_t entries)
+{
+	return record->length + change_size(entries) <= sizeof(record->changes);
+}
+
+void
+pac_record_append(struct pac_record *record, uint64_t block, uint32_t count,
+		  const struct pac_entry *entries)
+{
+	struct pac_change *change = (struct pac_change *)&record->changes[record->length];
+
+	assert(pac_record_fits(record, entries ? count : 0));
+	change->block = block;
+	change->count = count;
+	change->type = entries ? PAC_CHANGE_WRITE : PAC_CHANGE_ZERO;
+	if (entries != NULL) {
+		memcpy(change->entries, entries, count * sizeof(*entries));
+	}
+	record->length += change_size(change_entries(change));
+}
+
+static struct pac_hash
+record_mac(const struct pac_record *record, struct pac_hasher *hasher)
+{
+	struct pac_hash_job job = {
+		.domain = PAC_DOMAIN_RECORD,
+		.data = (const uint8_t *)record + sizeof(record->mac),
+		.length = pac_record_size(record) - sizeof(record->mac),
+	};
+
+	pac_hasher_run(hasher, &job, 1);
+	return job.hash;
+}
+
+void
+pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint64_t counter,
+		struct pac_position *position)
+{
+	record->seq = ++position->seq;
+	record->counter = counter;
+	record->previous = position->chain;
+	record->mac = position->chain = record_mac(record, hasher);
+}
+
+static bool
+change_is_valid(const struct pac_change *change, size_t room, const struct pac_layout *layout)
+{
+	if (room < sizeof(*change) || room < change_size(change_entries(change)) ||
+	    (change->type != PAC_CHANGE_WRITE && change->type != PAC_CHANGE_ZERO) ||
+	    change->count == 0 || change->count > PAC_CHANGE_BLOCKS ||
+	    change->block >= layout->blocks || change->count > layout->blocks - change->block) {
+		return false;
+	}
+	for (uint32_t i = 0; i < change_entries(change); i++) {
+		if (!pac_layout_has_place(layout, change->entries[i].place)) {
+			return false;
+		}
+	}
+	return true;
+}
+
+bool
+pac_record_verify(const struct pac_record *record, struct pac_hasher *hasher,
+		  const struct pac_layout *layout)
+{
+	const struct pac_change *change = NULL;
+	struct pac_hash mac;
+
+	if (record->length > sizeof(record->changes)) {
+		return false;
+	}
+	mac = record_mac(record, hasher);
+	if (PAC_MUTATE("verify-records", !pac_hash_equal(&mac, &record->mac), false)) {
+		return false;
+	}
+	while ((change = pac_record_next(record, change)) != NULL) {
+		size_t offset = (const uint8_t *)change - record->changes;
+
+		if (!change_is_valid(change, record->length - offset, layout)) {
+			return false;
+		}
+	}
+	return true;
+}
+
+const struct pac_change *
+pac_record_next(const struct pac_record *record, const struct pac_change *prev)
+{
+	const uint8_t *next = record->changes;
+
+	if (prev != NULL) {
+		next = (const uint8_t *)prev + change_size(change_entries(prev));
+	}
+	return next < record->changes + record->length ? (const struct pac_change *)next : NULL;
+}
+
+uint32_t
+pac_record_list(const struct pac_record *record,
+		const struct pac_change *changes[PAC_RECORD_CHANGES])
+{
+	const struct pac_change *change = NULL;
+	uint32_t count = 0;
+
+	while ((change = pac_record_next(record, change)) != NULL) {
+		changes[count++] = change;
+	}
+	return count;
+}

@@ -1,0 +1,74 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A journal record: one block that holds one group of changes. Its MAC covers the previous
+ * record's, so a position in the chain commits to every record before it.
+ */
+
+#ifndef PAC_RECORD_H
+#define PAC_RECORD_H
+
+#include "engine/ondisk/format.h"
+
+/* The most blocks in one change: 128 KiB that starts inside a block. */
+#define PAC_CHANGE_BLOCKS 33
+
+enum pac_change_type {
+	PAC_CHANGE_WRITE = 1, /* followed by count entries */
+	PAC_CHANGE_ZERO,
+};
+
+struct pac_change {
+	uint64_t block;
+	uint32_t count;
+	uint32_t type;
+	struct pac_entry entries[];
+};
+static_assert(sizeof(struct pac_change) == 16, "on-disk size");
+
+struct pac_record {
+	struct pac_hash mac; /* of all after it, up to the end of the changes */
+	uint64_t seq;
+	uint64_t counter; /* the last acknowledged one when this was signed */
+	struct pac_hash previous;
+	uint32_t length; /* bytes of changes */
+	uint32_t unsealed; /* how far seq was past the sealed position then */
+	uint8_t changes[PAC_BLOCK_SIZE - 88];
+};
+static_assert(sizeof(struct pac_record) == PAC_BLOCK_SIZE, "on-disk size");
+
+/* Whether a change with this many entries can be appended. */
+bool pac_record_fits(const struct pac_record *record, uint32_t entries);
+
+/* Append a write, or with no entries a change to zeroes. */
+void pac_record_append(struct pac_record *record, uint64_t block, uint32_t count,
+		       const struct pac_entry *entries);
+
+/* Make the record follow a position, which moves to it. */
+void pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint64_t counter,
+		     struct pac_position *position);
+
+/* Whether this volume wrote these bytes, at some time. The caller checks the chain. */
+bool pac_record_verify(const struct pac_record *record, struct pac_hasher *hasher,
+		       const struct pac_layout *layout);
+
+/* In a record that was built or verified: the first change, the one after prev, or NULL. */
+const struct pac_change *pac_record_next(const struct pac_record *record,
+					 const struct pac_change *prev);
+
+#define PAC_RECORD_CHANGES (PAC_BLOCK_SIZE / sizeof(struct pac_change))
+
+/* List the changes of such a record, and return how many they are. */
+uint32_t pac_record_list(const struct pac_record *record,
+			 const struct pac_change *changes[PAC_RECORD_CHANGES]);
+
+/* The bytes that have a meaning. The rest of the block is written as zeroes. */
+static inline size_t
+pac_record_size(const struct pac_record *record)
+{
+	return offsetof(struct pac_record, changes) + record->length;
+}
+
+#endif

@@ -1,0 +1,97 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/runtime/dispatch.h"
+
+#include "engine/runtime/runtime.h"
+
+void
+pac_port_add(struct pac_runtime *rt, struct pac_port *port, void *channel_ctx)
+{
+	port->ctx = channel_ctx;
+	STAILQ_INIT(&port->replies);
+	port->next = pac_load(&rt->shared.ports);
+	while (!__atomic_compare_exchange_n(&rt->shared.ports, &port->next, port, true,
+					    __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE)) {
+	}
+}
+
+void
+pac_port_remove(struct pac_runtime *rt, struct pac_port *port)
+{
+	struct pac_port *before = port;
+
+	if (!pac_exchange(&rt->shared.ports, &before, port->next)) {
+		while (before->next != port) {
+			before = before->next;
+		}
+		before->next = port->next;
+	}
+	rt->dispatcher.cache_hits += port->cache_hits;
+}
+
+void
+pac_dispatch(struct pac_runtime *rt, struct pac_msg *msg)
+{
+	rt->dispatcher.client_messages += msg->port != NULL;
+	rt->dispatcher.receive(rt->dispatcher.arg, msg);
+}
+
+void
+pac_op_release(struct pac_runtime *rt, struct pac_op *op)
+{
+	rt->dispatcher.release(rt->dispatcher.arg, op);
+}
+
+void
+pac_msg_reply(struct pac_runtime *rt, struct pac_msg *msg, int status)
+{
+	struct pac_port *port = msg->port;
+
+	msg->status = status;
+	if (port == NULL) {
+		msg->answered = true;
+		return;
+	}
+	if (STAILQ_EMPTY(&port->replies)) {
+		port->next_with_replies = rt->dispatcher.with_replies;
+		rt->dispatcher.with_replies = port;
+	}
+	STAILQ_INSERT_TAIL(&port->replies, msg, link);
+}
+
+void
+pac_op_reply(struct pac_runtime *rt, struct pac_op *op, int status)
+{
+	if (status != 0 && status != -EAGAIN) {
+		pac_op_release(rt, op);
+	}
+	pac_msg_reply(rt, &op->msg, status);
+}
+
+bool
+pac_ops_fail(struct pac_runtime *rt, struct pac_msg_queue *queue, int status)
+{
+	bool any = !STAILQ_EMPTY(queue);
+	struct pac_msg *msg;
+
+	while ((msg = pac_msg_pop(queue)) != NULL) {
+		pac_op_reply(rt, pac_op_of(msg), status);
+	}
+	return any;
+}
+
+void
+pac_mail_send(struct pac_runtime *rt)
+{
+	struct pac_port *port;
+
+	while ((port = rt->dispatcher.with_replies) != NULL) {
+		struct pac_msg *first = STAILQ_FIRST(&port->replies);
+
+		rt->dispatcher.with_replies = port->next_with_replies;
+		STAILQ_INIT(&port->replies);
+		rt->host.ops->reply(port->ctx, first);
+	}
+}

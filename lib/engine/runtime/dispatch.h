@@ -1,0 +1,66 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The update thread's end of the messages from channels: their delivery, and the replies. */
+
+#ifndef PAC_DISPATCH_H
+#define PAC_DISPATCH_H
+
+#include "engine/runtime/op.h"
+#include "engine/runtime/stock.h"
+
+struct pac_runtime;
+
+/* The part of a channel that the update thread sees. */
+struct pac_port {
+	/* The reactor's. looking is true during a lookup, and keeps the tables where they are. */
+	bool looking PAC_OWN_LINE;
+	uint64_t cache_hits;
+
+	struct pac_stock stocks[PAC_STOCKS];
+
+	/* The update thread's. */
+	struct pac_port *next PAC_OWN_LINE;
+	void *ctx;
+	struct pac_msg_queue replies;
+	struct pac_port *next_with_replies;
+	/* The places that it is known to have taken since each stock was last filled. */
+	uint32_t spent[PAC_STOCKS];
+};
+
+struct pac_dispatcher {
+	/* The volume sets these, since only it knows which part a message or a resource belongs to.
+	 */
+	void (*receive)(void *arg, struct pac_msg *msg);
+	void (*release)(void *arg, struct pac_op *op);
+	void *arg;
+
+	struct pac_port *with_replies;
+	uint64_t client_messages;
+	/* Those of channels that have closed. */
+	uint64_t cache_hits;
+};
+
+/* On a reactor: make a new channel known to the update thread. */
+void pac_port_add(struct pac_runtime *rt, struct pac_port *port, void *channel_ctx);
+void pac_port_remove(struct pac_runtime *rt, struct pac_port *port);
+
+/* Hand a message to the part that serves it. */
+void pac_dispatch(struct pac_runtime *rt, struct pac_msg *msg);
+
+void pac_msg_reply(struct pac_runtime *rt, struct pac_msg *msg, int status);
+
+/* Take back the places and the reservation that an op may have. */
+void pac_op_release(struct pac_runtime *rt, struct pac_op *op);
+
+/* Send an op back. If status ends it, it is released first. */
+void pac_op_reply(struct pac_runtime *rt, struct pac_op *op, int status);
+
+/* Fail every op in a queue. Returns whether there was any. */
+bool pac_ops_fail(struct pac_runtime *rt, struct pac_msg_queue *queue, int status);
+
+/* Hand the replies so far to the host, one message for each channel. */
+void pac_mail_send(struct pac_runtime *rt);
+
+#endif

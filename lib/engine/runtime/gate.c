@@ -1,0 +1,20 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/runtime/gate.h"
+
+#include "engine/runtime/runtime.h"
+
+void
+pac_gate_hold(struct pac_runtime *rt, uint32_t *held, uint32_t activities)
+{
+	struct pac_gate *gate = &rt->gate;
+	uint32_t changed = *held ^ activities, i;
+
+	PAC_FOREACH_BIT(i, changed) {
+		gate->holders[i] += activities >> i & 1 ? 1 : -1;
+		gate->paused = (gate->paused & ~(1u << i)) | (gate->holders[i] > 0) << i;
+	}
+	*held = activities;
+}

@@ -1,0 +1,191 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/runtime/health.h"
+
+#include "engine/runtime/runtime.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define TROUBLE_QUIET_NS (60 * PAC_NS_PER_S)
+
+#define DAMAGED_PAGE                                                                              \
+	"a page of the tree is damaged, so of the blocks beneath it only those that are written " \
+	"anew can be read; if the base does not heal, give up the others with pacctl recover "    \
+	"--mark-lost"
+
+static const struct {
+	int code;
+	const char *text;
+} g_troubles[PAC_TROUBLES] = {
+	[PAC_TROUBLE_READ] = { PAC_E_IO, "the base failed a read" },
+	[PAC_TROUBLE_DATA_WRITE] = { PAC_E_IO, "the base failed a write of data, or is full" },
+	[PAC_TROUBLE_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
+	[PAC_TROUBLE_FLUSH] = { PAC_E_IO, "the base failed a flush" },
+	[PAC_TROUBLE_RESET] = { PAC_E_IO, "the base failed a reset" },
+	[PAC_TROUBLE_UNMAP] = { PAC_E_IO,
+				"the base failed an unmap; unless it is having an outage, no "
+				"more are passed down" },
+	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
+	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
+	[PAC_TROUBLE_RECORD_GONE] = { PAC_E_ANCHOR_MISSING,
+				      "the anchor's record had been deleted, and is stored again: "
+				      "find out what deleted it" },
+	[PAC_TROUBLE_ALTERED_PAGE] = { PAC_E_BAD_PAGE, DAMAGED_PAGE },
+	[PAC_TROUBLE_UNREADABLE_PAGE] = { PAC_E_IO, DAMAGED_PAGE },
+	[PAC_TROUBLE_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
+						   "lease: mend its store, or the way to it" },
+};
+
+void
+pac_report(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
+{
+	char message[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	rt->host.ops->log(rt->host.ctx, level, message);
+}
+
+void
+pac_report_trouble(struct pac_runtime *rt, enum pac_trouble trouble, const char *detail)
+{
+	uint64_t now = rt->host.ops->now(rt->host.ctx);
+	struct pac_error err;
+
+	pac_error_set(&err, g_troubles[trouble].code, "%s%s%s", g_troubles[trouble].text,
+		      detail ? ": " : "", detail ? detail : "");
+	if (now >= rt->health.quiet_until[trouble]) {
+		pac_report(rt, PAC_LOG_ERROR, "%s", err.message);
+	}
+	rt->health.quiet_until[trouble] = now + TROUBLE_QUIET_NS;
+	if (pac_can_update_tree(rt)) {
+		rt->health.last_error = err;
+	}
+}
+
+void
+pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
+{
+	char reason[2 * sizeof(rt->health.last_error.message)];
+	va_list args;
+
+	if (state <= rt->state) {
+		return;
+	}
+	va_start(args, format);
+	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+
+	rt->state = state;
+	pac_error_set(&rt->health.last_error, code, "%s", reason);
+	pac_store(&rt->shared.stopped, true);
+	if (state == PAC_STATE_FENCED) {
+		pac_store(&rt->shared.detour, true);
+	}
+	/* An open that fails says so in its reply. */
+	if (rt->phase != PAC_PHASE_OPEN || pac_can_write(rt)) {
+		pac_report(rt, PAC_LOG_ERROR, "%s", rt->health.last_error.message);
+	}
+}
+
+void
+pac_stop_no_memory(struct pac_runtime *rt)
+{
+	pac_stop(rt, PAC_STATE_FAILED, PAC_E_NO_MEMORY,
+		 "there is not enough memory for the volume: lower cache_mib or queue_size, or "
+		 "give the target more");
+}
+
+void
+pac_stop_unreadable(struct pac_runtime *rt)
+{
+	pac_stop(rt, PAC_STATE_FAILED, PAC_E_IO,
+		 "the base keeps failing a read: mend it, then try again");
+}
+
+void
+pac_stop_rolled_back(struct pac_runtime *rt, const char *part)
+{
+	pac_stop(rt, PAC_STATE_FAILED, PAC_E_ROLLBACK,
+		 "rollback or tampering: the %s on the base is not the one that the anchor "
+		 "sealed (seal %" PRIu64 "); " PAC_ROLLBACK_ADVICE,
+		 part, rt->sb->anchored.counter);
+}
+
+void
+pac_stop_locked(struct pac_runtime *rt, int rc)
+{
+	if (rc == PAC_E_WRONG_KEY) {
+		PAC_REFUSE(
+			rt, rc,
+			"wrong key: it does not unlock this volume; name the key that the volume "
+			"was formatted or last rekeyed with");
+	} else {
+		pac_stop_no_memory(rt);
+	}
+}
+
+void
+pac_health_show(struct pac_runtime *rt, const struct pac_error *err)
+{
+	rt->health.last_error = *err;
+}
+
+void
+pac_health_set_outage(struct pac_runtime *rt, const struct pac_error *err)
+{
+	rt->health.outage = err;
+	pac_store(&rt->shared.stopped, err != NULL || !pac_can_update_tree(rt));
+}
+
+void
+pac_health_set_anchor_delay(struct pac_runtime *rt, const struct pac_error *err)
+{
+	rt->health.anchor_delay = err;
+}
+
+const struct pac_error *
+pac_seal_obstacle(const struct pac_runtime *rt)
+{
+	static const struct pac_error lapsed = {
+		PAC_E_ANCHOR_DOWN,
+		"the anchor has not confirmed the lease within lease_ms, so the volume does no "
+		"I/O: "
+		"mend its store, or the way to it",
+	};
+
+	if (!pac_can_write(rt)) {
+		return &rt->health.last_error;
+	}
+	if (rt->lease.lapsed) {
+		return &lapsed;
+	}
+	if (pac_base_is_overdue(rt)) {
+		return rt->health.outage;
+	}
+	return PAC_MUTATE("overdue-flush-fails", rt->health.anchor_delay, NULL);
+}
+
+const struct pac_error *
+pac_checkpoint_obstacle(const struct pac_runtime *rt)
+{
+	return pac_can_update_tree(rt) ? pac_seal_obstacle(rt) : &rt->health.last_error;
+}
+
+int
+pac_change_refusal(const struct pac_runtime *rt)
+{
+	if (rt->opts.read_only || rt->state == PAC_STATE_READ_ONLY ||
+	    rt->state == PAC_STATE_INSPECTED) {
+		return -EROFS;
+	}
+	return rt->state == PAC_STATE_ONLINE && !rt->lease.lapsed && !pac_base_is_overdue(rt) ?
+		       0 :
+		       -EIO;
+}

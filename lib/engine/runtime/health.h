@@ -1,0 +1,83 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Whether a volume works, why not, and the log that tells the operator. */
+
+#ifndef PAC_HEALTH_H
+#define PAC_HEALTH_H
+
+#include "engine/stats.h"
+
+struct pac_runtime;
+
+/* Failures that the volume outlives. */
+enum pac_trouble {
+	PAC_TROUBLE_READ,
+	PAC_TROUBLE_DATA_WRITE,
+	PAC_TROUBLE_META_WRITE,
+	PAC_TROUBLE_FLUSH,
+	PAC_TROUBLE_RESET,
+	PAC_TROUBLE_UNMAP,
+	PAC_TROUBLE_MEMORY,
+	PAC_TROUBLE_ANCHOR,
+	PAC_TROUBLE_RECORD_GONE,
+	PAC_TROUBLE_LEASE,
+	PAC_TROUBLE_ALTERED_PAGE,
+	PAC_TROUBLE_UNREADABLE_PAGE,
+	PAC_TROUBLES,
+};
+
+struct pac_health {
+	/* Why the state is not online, else the latest warning. */
+	struct pac_error last_error;
+	/* The errors for I/O while an outage, or a call to the anchor, is overdue. Else NULL. */
+	const struct pac_error *outage;
+	const struct pac_error *anchor_delay;
+
+	/* Until when each trouble counts as the one that was logged. */
+	uint64_t quiet_until[PAC_TROUBLES];
+	uint64_t sector_window_end;
+	uint32_t sectors_logged;
+
+	uint64_t io_errors;
+	uint64_t repaired_metadata;
+};
+
+#define PAC_ROLLBACK_ADVICE                                                                  \
+	"attach the current disk, restore disk and anchor from the same backup, or see the " \
+	"runbook for pacctl recover and adopt"
+
+#define PAC_REFUSE(rt, code, ...) pac_stop(rt, PAC_STATE_FAILED, code, __VA_ARGS__)
+
+/* Move to a worse state, for a reason. A state that is no worse changes nothing. */
+void pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
+
+void pac_report(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Show a trouble in the stats, and log it once for as long as it recurs. detail may be NULL. */
+void pac_report_trouble(struct pac_runtime *rt, enum pac_trouble trouble, const char *detail);
+
+/* Common reasons to fail a volume. rc is what pac_keys_unwrap() has returned. */
+void pac_stop_no_memory(struct pac_runtime *rt);
+void pac_stop_unreadable(struct pac_runtime *rt);
+void pac_stop_rolled_back(struct pac_runtime *rt, const char *part);
+void pac_stop_locked(struct pac_runtime *rt, int rc);
+
+/* Show an error in the stats, without a change of state. */
+void pac_health_show(struct pac_runtime *rt, const struct pac_error *err);
+
+/* An outage, or a call to the anchor, has become overdue; NULL ends that. err is not copied. */
+void pac_health_set_outage(struct pac_runtime *rt, const struct pac_error *err);
+void pac_health_set_anchor_delay(struct pac_runtime *rt, const struct pac_error *err);
+
+/* Why a seal, or a checkpoint, cannot be had now. NULL if it can. */
+const struct pac_error *pac_seal_obstacle(const struct pac_runtime *rt);
+const struct pac_error *pac_checkpoint_obstacle(const struct pac_runtime *rt);
+
+/* The error for a change that arrives now, or 0 if the volume takes changes. */
+int pac_change_refusal(const struct pac_runtime *rt);
+
+#endif

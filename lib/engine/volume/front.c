@@ -1,0 +1,438 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* What an open makes of the first blocks of the bases: the headers, the markers and the label. */
+
+#include "engine/ondisk/keys.h"
+#include "engine/volume/open.h"
+
+#include <inttypes.h>
+
+/* Where each block of the front is, and where its private copy goes. */
+struct front_block {
+	enum pac_dev dev;
+	uint32_t block;
+	void *copy;
+	size_t length;
+};
+
+#define FRONT_BLOCKS 5
+
+static struct front_block
+front_block(const struct pac_volume *vol, uint32_t i)
+{
+	struct pac_opening *opening = vol->opening;
+	enum pac_dev meta = vol->sb.layout.meta;
+
+	return (struct front_block[FRONT_BLOCKS]){
+		{ meta, PAC_HEADER_BLOCK(0), &opening->headers[0], PAC_BLOCK_SIZE },
+		{ meta, PAC_MARKER_BLOCK(0), &opening->markers[0], sizeof(struct pac_marker) },
+		{ meta, PAC_HEADER_BLOCK(1), &opening->headers[1], PAC_BLOCK_SIZE },
+		{ meta, PAC_MARKER_BLOCK(1), &opening->markers[1], sizeof(struct pac_marker) },
+		{ PAC_DEV_DATA, PAC_LABEL_BLOCK, &opening->label, sizeof(struct pac_label) },
+	}[i];
+}
+
+/* A block that cannot be read is taken for zeroes. */
+static void
+block_arrived(void *arg, uint64_t i, const void *buf)
+{
+	struct pac_volume *vol = arg;
+	struct front_block at = front_block(vol, i);
+
+	if (buf != NULL) {
+		memcpy(at.copy, buf, at.length);
+	} else if (pac_disk_is_mute(&vol->disk)) {
+		pac_stop_unreadable(&vol->rt);
+	} else {
+		memset(at.copy, 0, at.length);
+		vol->opening->unreadable[at.dev] |= 1u << at.block;
+	}
+}
+
+void
+pac_front_read(struct pac_volume *vol)
+{
+	struct pac_opening *opening = vol->opening;
+	enum pac_dev meta = vol->sb.layout.meta;
+
+	if (PAC_MIN(vol->rt.host.dev_blocks[PAC_DEV_DATA], vol->rt.host.dev_blocks[meta]) <
+	    PAC_FRONT_BLOCKS) {
+		PAC_REFUSE(&vol->rt, PAC_E_BASE_TOO_SMALL,
+			   "the base is too small to hold a volume: check the bdev's name");
+		return;
+	}
+	memset(opening->unreadable, 0, sizeof(opening->unreadable));
+	for (uint32_t i = 0; i < FRONT_BLOCKS; i++) {
+		pac_disk_read(&vol->disk, front_block(vol, i).dev, front_block(vol, i).block,
+			      block_arrived, vol, i);
+	}
+}
+
+/* Neither copy is the anchor's. What they are instead is untrusted, and only picks the message. */
+static void
+header_refuse(struct pac_volume *vol)
+{
+	const struct pac_opening *opening = vol->opening;
+	const struct pac_header *header =
+		&opening->headers[!pac_header_is_whole(&opening->headers[0])];
+	bool magic = memcmp(opening->headers[0].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 ||
+		     memcmp(opening->headers[1].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0;
+	struct pac_bad_sector bad = pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0));
+
+	if (!bad.unreadable) {
+		bad = pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1));
+	}
+	if (pac_header_is_whole(header) &&
+	    memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0) {
+		PAC_REFUSE(
+			&vol->rt, PAC_E_ANCHOR_FOREIGN,
+			"the anchor belongs to another volume than the one on the base: check that "
+			"the "
+			"anchor and the base bdev go together");
+	} else if (bad.unreadable) {
+		pac_sector_refuse(&vol->rt, &bad, "header", "restore the base from a backup");
+	} else if (pac_header_is_whole(header) &&
+		   header->revision > vol->sb.anchored.header_revision) {
+		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_BEHIND,
+			   "the anchor is behind its disk, whose header has changed since: use the "
+			   "current anchor, restore disk and anchor from the same backup, or trust "
+			   "the disk with pacctl adopt");
+	} else if (pac_header_is_whole(header) &&
+		   header->revision < vol->sb.anchored.header_revision) {
+		pac_stop_rolled_back(&vol->rt, "header");
+	} else if (magic) {
+		PAC_REFUSE(
+			&vol->rt, PAC_E_HEADER,
+			"the volume's header was tampered with: neither copy matches the anchor; "
+			"restore "
+			"the base from a backup");
+	} else if (vol->sb.layout.meta == PAC_DEV_DATA &&
+		   memcmp(opening->label.magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE) == 0) {
+		PAC_REFUSE(&vol->rt, PAC_E_INVALID,
+			   "this volume keeps its metadata on a second bdev: name it in "
+			   "meta_bdev_name");
+	} else {
+		PAC_REFUSE(
+			&vol->rt, PAC_E_NOT_A_VOLUME,
+			"the %s bdev holds no bdev_pac volume: it is the wrong one, or was wiped; "
+			"opening "
+			"never formats",
+			vol->sb.layout.meta == PAC_DEV_META ? "metadata" : "base");
+	}
+}
+
+static bool
+header_choose(struct pac_volume *vol)
+{
+	uint32_t good = 0;
+
+	for (int i = 0; i < 2; i++) {
+		const struct pac_header *header = &vol->opening->headers[i];
+
+		if (pac_header_is_whole(header) &&
+		    pac_hash_equal(&header->digest, &vol->sb.anchored.header_digest)) {
+			vol->sb.header = *header;
+			good++;
+		}
+	}
+	if (good == 0) {
+		header_refuse(vol);
+	}
+	return good > 0;
+}
+
+static void
+headers_note_damage(struct pac_volume *vol)
+{
+	for (int copy = 0; copy < 2; copy++) {
+		const struct pac_header *header = &vol->opening->headers[copy];
+		struct pac_bad_sector bad =
+			pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy));
+
+		if (memcmp(header, &vol->sb.header, sizeof(*header)) != 0 &&
+		    !pac_header_is_neighbour(header, &vol->sb.header)) {
+			pac_sector_repaired(&vol->rt, &bad, "one copy of the header");
+		}
+	}
+}
+
+/* The size that the call names, if the volume has ever had it: a saved config outlives growth. */
+static uint64_t
+size_to_match(const struct pac_header *header, uint64_t size_mib)
+{
+	for (uint32_t i = 0; i < header->growths; i++) {
+		if (header->earlier[i].blocks / PAC_MIB_BLOCKS == size_mib) {
+			return size_mib;
+		}
+	}
+	return header->blocks / PAC_MIB_BLOCKS;
+}
+
+/* Whether the call agrees with what was fixed at format. */
+static int
+options_match(const struct pac_volume *vol, struct pac_error *err)
+{
+	const struct pac_header *header = &vol->sb.header;
+	const struct pac_options *opts = &vol->rt.opts;
+	const struct {
+		const char *name;
+		uint64_t given, stored;
+		const char *const *words;
+	} fixed[] = {
+		{ "size_mib", opts->size_mib, size_to_match(header, opts->size_mib), NULL },
+		{ "block_size", opts->block_size, header->block_size, NULL },
+		{ "cipher", opts->cipher, header->cipher, pac_ciphers.words },
+		{ "tree", opts->tree, header->tree, pac_trees.words },
+		{ "arity", opts->arity, header->arity, NULL },
+	};
+
+	if ((vol->sb.layout.meta == PAC_DEV_META) != (vol->rt.host.dev_blocks[PAC_DEV_META] != 0)) {
+		return pac_error_set(
+			err, PAC_E_INVALID, "%s",
+			vol->sb.layout.meta == PAC_DEV_META ?
+				"the base bdev holds only this volume's metadata: name it in "
+				"meta_bdev_name, and the data's bdev as the base" :
+				"this volume was formatted on one bdev: name that as the base, "
+				"and leave out meta_bdev_name");
+	}
+	for (size_t i = 0; i < PAC_COUNTOF(fixed); i++) {
+		if (fixed[i].given == 0 || fixed[i].given == fixed[i].stored) {
+			continue;
+		}
+		if (fixed[i].words != NULL) {
+			return pac_error_set(
+				err, PAC_E_INVALID,
+				"%s is %s, but the volume was formatted with %s: leave it out",
+				fixed[i].name, fixed[i].words[fixed[i].given],
+				fixed[i].words[fixed[i].stored]);
+		}
+		return pac_error_set(err, PAC_E_INVALID,
+				     "%s is %" PRIu64 ", but the volume was formatted with %" PRIu64
+				     ": leave it out",
+				     fixed[i].name, fixed[i].given, fixed[i].stored);
+	}
+	if (!pac_is_zero(opts->uuid, PAC_UUID_SIZE) &&
+	    memcmp(opts->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"uuid is not that of the volume on the base: check the base bdev and "
+			"the anchor, or leave it out");
+	}
+	return pac_tuning_check(&opts->tuning, header->tree, err);
+}
+
+/* Take the layout and the keys from the header. A volume that was just formatted has them. */
+static void
+header_take(struct pac_volume *vol)
+{
+	struct pac_error err;
+	int rc;
+
+	if (!header_choose(vol) || vol->rt.opts.format) {
+		return;
+	}
+	if (pac_header_parse(&vol->sb.header, &vol->sb.layout, &err) != 0 ||
+	    options_match(vol, &err) != 0 ||
+	    pac_layout_check(&vol->sb.layout, vol->rt.host.dev_blocks, &err) != 0) {
+		PAC_REFUSE(&vol->rt, err.code, "%s", err.message);
+		return;
+	}
+
+	rc = pac_keys_unwrap(vol->sb.keys, &vol->sb.header);
+	if (rc != 0) {
+		pac_stop_locked(&vol->rt, rc);
+	} else {
+		pac_volume_equip(vol);
+	}
+}
+
+/*
+ * The header says which secret vouches for the anchor's record. If that is one which the holder of
+ * an earlier key may know, a MAC must vouch for the header.
+ */
+static bool
+header_needs_marker(const struct pac_volume *vol)
+{
+	return vol->swap.guarded &&
+	       pac_keys_secret_is_lasting(&vol->sb.header, vol->sb.header.key_number);
+}
+
+/* Any other marker that is genuine shows another state. One that is not shows only a bad sector. */
+static void
+markers_check(struct pac_volume *vol)
+{
+	struct pac_opening *opening = vol->opening;
+	const struct pac_checkpoint *checkpoint = &vol->sb.anchored.checkpoint;
+	const struct pac_marker *own = &opening->markers[checkpoint->number % 2];
+	struct pac_bad_sector bad =
+		pac_front_sector(vol, vol->sb.layout.meta, PAC_MARKER_BLOCK(checkpoint->number));
+	bool vouched = false;
+
+	for (int i = 0; i < 2; i++) {
+		const struct pac_marker *marker = &opening->markers[i];
+
+		if (pac_marker_verify(marker, vol->sb.journal_hasher)) {
+			pac_open_see_counter(vol, marker->counter);
+			vouched |= pac_hash_equal(&marker->header_digest, &vol->sb.header.digest);
+		}
+	}
+	opening->marker_is_bad = !pac_marker_verify(own, vol->sb.journal_hasher);
+	if (opening->marker_is_bad ?
+		    header_needs_marker(vol) && !vouched :
+		    memcmp(&own->checkpoint, checkpoint, sizeof(*checkpoint)) != 0 ||
+			    !pac_hash_equal(&own->header_digest, &vol->sb.header.digest)) {
+		pac_sector_refuse(&vol->rt, &bad, "checkpoint", PAC_ROLLBACK_ADVICE);
+	} else if (opening->marker_is_bad && pac_can_write(&vol->rt)) {
+		pac_sector_repaired(&vol->rt, &bad, "the checkpoint's marker");
+	} else {
+		opening->root_outline = own->root_outline;
+	}
+}
+
+static bool
+amendment_was_cut_short(const struct pac_volume *vol)
+{
+	return pac_header_is_neighbour(&vol->opening->headers[1], &vol->sb.header);
+}
+
+/* The open's checkpoint replaces it. It may be under another key, or have never been written. */
+static void
+spare_marker_note_damage(struct pac_volume *vol)
+{
+	uint64_t number = vol->sb.anchored.checkpoint.number + 1;
+	const struct pac_marker *marker = &vol->opening->markers[number % 2];
+	struct pac_bad_sector bad =
+		pac_front_sector(vol, vol->sb.layout.meta, PAC_MARKER_BLOCK(number));
+
+	if (bad.unreadable ||
+	    (number > 1 && !vol->sb.header.reencrypting && !amendment_was_cut_short(vol) &&
+	     !pac_marker_verify(marker, vol->sb.journal_hasher))) {
+		pac_sector_repaired(&vol->rt, &bad, "the previous checkpoint's marker");
+	}
+}
+
+void
+pac_front_check(struct pac_volume *vol)
+{
+	if (vol->rt.opts.adopt != PAC_ADOPT_NONE) {
+		pac_adopt_front(vol);
+	}
+	if (pac_can_write(&vol->rt)) {
+		header_take(vol);
+	}
+	if (pac_can_write(&vol->rt)) {
+		markers_check(vol);
+	}
+	if (pac_can_write(&vol->rt)) {
+		headers_note_damage(vol);
+		spare_marker_note_damage(vol);
+		vol->opening->label_is_bad =
+			vol->sb.layout.meta == PAC_DEV_META &&
+			!pac_label_verify(&vol->opening->label, vol->sb.tree_hasher);
+	}
+	/* A format has done both, or has no need to. An adoption does not believe the anchor. */
+	if (pac_can_write(&vol->rt) && !vol->rt.opts.format) {
+		pac_owner_accept(&vol->owner);
+	}
+	if (pac_can_write(&vol->rt) && !vol->rt.opts.format &&
+	    vol->rt.opts.adopt == PAC_ADOPT_NONE) {
+		PAC_OMIT("record-verified", pac_swap_verify(&vol->swap));
+	}
+}
+
+static void
+probe_arrived(void *arg, uint64_t dev, const void *buf)
+{
+	struct pac_volume *vol = arg;
+
+	if (buf != NULL) {
+		pac_disk_write(&vol->disk, dev, PAC_SPARE_BLOCK, buf, PAC_BLOCK_SIZE, NULL, NULL,
+			       0);
+	} else if (!pac_disk_is_mute(&vol->disk)) {
+		struct pac_bad_sector bad = { dev, PAC_SPARE_BLOCK, true };
+
+		pac_sector_repaired(&vol->rt, &bad, "a spare block");
+		pac_open_blank(vol, &bad);
+	}
+}
+
+void
+pac_front_probe(struct pac_volume *vol)
+{
+	for (enum pac_dev dev = 0; dev <= vol->sb.layout.meta; dev++) {
+		pac_disk_read(&vol->disk, dev, PAC_SPARE_BLOCK, probe_arrived, vol, dev);
+	}
+}
+
+/*
+ * An amendment may overwrite either copy only while the other is whole. A copy that reads as whole
+ * may be so on only one leg of a mirror, so both are written, the wrong one first.
+ */
+void
+pac_front_mend(struct pac_volume *vol, int turn)
+{
+	int first = memcmp(&vol->opening->headers[1], &vol->sb.header, PAC_BLOCK_SIZE) != 0;
+
+	pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(first ^ turn),
+		       &vol->sb.header, PAC_BLOCK_SIZE, NULL, NULL, 0);
+	if (turn == 0 && vol->opening->marker_is_bad) {
+		pac_checkpoint_mark(&vol->checkpointer, &vol->sb.anchored.checkpoint);
+	}
+	if (turn == 0 && vol->opening->label_is_bad) {
+		pac_label_write(&vol->disk, NULL, NULL, 0);
+	}
+}
+
+void
+pac_front_check_remains_were_read(struct pac_volume *vol)
+{
+	const struct pac_bad_sector sectors[] = {
+		pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0)),
+		pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1)),
+		pac_front_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK),
+	};
+
+	for (size_t i = 0; i < PAC_COUNTOF(sectors); i++) {
+		if (sectors[i].unreadable &&
+		    (sectors[i].dev != vol->sb.layout.meta || vol->destroyer.spare_headers)) {
+			PAC_REFUSE(&vol->rt, PAC_E_IO,
+				   "the volume is being destroyed, and %s: mend the base, or "
+				   "overwrite that sector, then try again",
+				   pac_sector_fault(&vol->rt, &sectors[i]).text);
+		}
+	}
+}
+
+/*
+ * While a header is whole the volume could still open, so the record that condemns it must be
+ * genuine. With the wrong key there is no secret, and only a store that needs none vouches for it.
+ */
+void
+pac_front_verify_remains(struct pac_volume *vol)
+{
+	bool whole = false;
+
+	for (int copy = 0; copy < 2; copy++) {
+		const struct pac_header *header = &vol->opening->headers[copy];
+		int rc;
+
+		if (!pac_header_is_whole(header) ||
+		    memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0) {
+			continue;
+		}
+		whole = true;
+		rc = pac_keys_unwrap(vol->sb.keys, header) ?:
+			     pac_keys_derive_secret(vol->sb.keys, header);
+		if (rc == PAC_E_NO_MEMORY) {
+			pac_stop_no_memory(&vol->rt);
+			return;
+		}
+	}
+	if (whole) {
+		pac_swap_doubt_key(&vol->swap, pac_is_zero(vol->sb.keys->anchor_secret,
+							   PAC_ANCHOR_SECRET_SIZE));
+		pac_swap_verify(&vol->swap);
+	}
+}

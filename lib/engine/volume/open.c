@@ -1,0 +1,446 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/volume/open.h"
+
+#include <inttypes.h>
+
+/* More seals than can follow the last one of which a base has a trace. */
+#define UNSEEN_SEALS 16
+
+static enum pac_step
+blanks_write(struct pac_volume *vol)
+{
+	struct pac_opening *opening = vol->opening;
+
+	if (!pac_volume_is_idle(vol)) {
+		return PAC_STEP_WAIT;
+	}
+	if (opening->blank_count == 0) {
+		return PAC_STEP_DONE;
+	}
+	for (int i = 0; i < PAC_DISK_WRITES && opening->blank_count > 0; i++) {
+		const struct pac_bad_sector *bad = &opening->blanks[--opening->blank_count];
+
+		pac_disk_write(&vol->disk, bad->dev, bad->block, "", 0, NULL, NULL, 0);
+	}
+	return PAC_STEP_WAIT;
+}
+
+static void
+anchor_check(struct pac_volume *vol)
+{
+	uint32_t state = vol->sb.anchored.state & ~PAC_SEAL_MOVING;
+	/* A move's destination is FORMATTING until it gets the record. Its source is whole. */
+	bool may_be_moving = state != PAC_SEAL_FORMATTING &&
+			     (vol->rt.opts.inspect || vol->rt.opts.adopt != PAC_ADOPT_NONE);
+
+	if (vol->sb.anchored.state != state && !may_be_moving) {
+		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_MOVED,
+			   "the volume was being moved from one anchor to another: repeat pacctl "
+			   "move-anchor, then name the new one");
+	} else if (state == PAC_SEAL_DESTROYING && vol->rt.opts.inspect) {
+		PAC_REFUSE(&vol->rt, PAC_E_DESTROYED,
+			   "the volume was destroyed: open it once more, to remove what is left");
+	} else if (state == PAC_SEAL_DESTROYING) {
+		vol->opening->finishes_destroy = true;
+	} else if (state == PAC_SEAL_FORMATTING && !vol->rt.opts.format) {
+		PAC_REFUSE(
+			&vol->rt, PAC_E_UNFINISHED,
+			"formatting this volume was interrupted, and it holds no data: format it "
+			"again");
+	}
+	vol->sb.anchored.state = state;
+}
+
+static enum pac_step
+maps_load(struct pac_volume *vol)
+{
+	enum pac_step step = PAC_STEP_DONE;
+
+	for (int id = 0; id < PAC_MAPS && step == PAC_STEP_DONE; id++) {
+		step = pac_map_load(&vol->maps[id]);
+	}
+	return step;
+}
+
+/* From here on, whoever had the volume before can seal nothing. */
+static void
+ownership_take(struct pac_volume *vol)
+{
+	struct pac_seal next = vol->sb.anchored;
+
+	/* An adoption trusts metadata that it has only read, and that the flush may have missed. */
+	if (vol->rt.opts.adopt != PAC_ADOPT_NONE && pac_load(&vol->rt.shared.resets) != 0) {
+		PAC_REFUSE(&vol->rt, PAC_E_IO, "the base was reset during the adoption: try again");
+		return;
+	}
+	/* So that the anchor that this one replaces is behind, should it turn up again. */
+	next.counter += vol->rt.opts.adopt != PAC_ADOPT_NONE ? UNSEEN_SEALS : 0;
+	/* A crash leaves nonces that no seal has counted. */
+	vol->rt.shared.nonces = next.nonces + 4ULL * vol->rt.opts.limits.unsealed_blocks;
+	PAC_OMIT("owner-before-writes", pac_owner_claim(&vol->owner, &next));
+}
+
+static void
+commit_begin(struct pac_volume *vol)
+{
+	vol->opening->committing = true;
+	pac_checkpoint_begin_epoch(&vol->checkpointer);
+}
+
+/* A slice of finding the free places, which for a large and full volume takes a second or more. */
+static bool
+space_survey(struct pac_volume *vol)
+{
+	const struct pac_map *used = &vol->maps[PAC_MAP_PLACES];
+	struct pac_space *space = &vol->space;
+
+	return !vol->rt.opts.inspect && vol->rt.state == PAC_STATE_OPENING &&
+	       pac_space_survey(space, &vol->sb.layout, pac_map_words(used),
+				pac_map_next(used, space->surveyed, space->span));
+}
+
+static void
+space_start(struct pac_volume *vol)
+{
+	pac_space_start(&vol->space, &vol->sb.layout, pac_map_words(&vol->maps[PAC_MAP_PLACES]),
+			vol->sb.anchored.sealed.seq);
+}
+
+/*
+ * What a repair or an adoption changes or takes on trust is safe only with its checkpoint. And one
+ * that carries parked entries moves the journal to the new epoch.
+ */
+static bool
+checkpoint_can_wait(const struct pac_volume *vol)
+{
+	const struct pac_options *opts = &vol->rt.opts;
+
+	return !opts->format && !opts->repair && opts->adopt == PAC_ADOPT_NONE && !opts->offline &&
+	       !pac_volume_may_be_stale(vol) &&
+	       (vol->parking.leaves == 0 || vol->rt.state == PAC_STATE_READ_ONLY);
+}
+
+/* A cache that is full of pages for which the base has no room leaves the rest to the checkpoint.
+ */
+static enum pac_step
+drain_step(struct pac_volume *vol)
+{
+	const struct pac_outage *outage = &vol->outage;
+
+	vol->recovery.drain_is_left = outage->on && outage->stuck > 0 &&
+				      outage->patience.left < outage->limit / 2 &&
+				      checkpoint_can_wait(vol);
+	return vol->recovery.drain_is_left ? PAC_STEP_DONE : pac_replay_drain(vol);
+}
+
+/* A bad leaf that turns up after that comes too late for relocate.c. */
+static void
+late_parking_stop(struct pac_volume *vol)
+{
+	if (vol->recovery.drain_is_left && vol->parking.leaves > 0) {
+		pac_drain_stop(&vol->drain, pac_parking_next(&vol->parking, 0));
+	}
+}
+
+bool
+pac_open_can_serve(const struct pac_volume *vol)
+{
+	return vol->rt.phase == PAC_PHASE_OPEN &&
+	       PAC_MUTATE("full-base-opens", vol->opening->committing, false) &&
+	       vol->sealer.has_sealed && pac_can_write(&vol->rt) && checkpoint_can_wait(vol);
+}
+
+/* With the drain done and sealed, the free places are known, and may be unmapped to make room. */
+static bool
+space_start_early(struct pac_volume *vol)
+{
+	if (vol->space.started || !vol->sealer.has_sealed || vol->rt.state != PAC_STATE_OPENING ||
+	    PAC_MUTATE("full-base-frees-late", vol->checkpointer.state == PAC_CHECKPOINT_DRAIN,
+		       false) ||
+	    vol->parking.leaves > 0) {
+		return false;
+	}
+	if (!space_survey(vol)) {
+		space_start(vol);
+	}
+	return true;
+}
+
+static enum pac_step
+commit_step(struct pac_volume *vol)
+{
+	bool sealed = vol->sealer.has_sealed, stopped;
+
+	late_parking_stop(vol);
+	stopped = vol->rt.state == PAC_STATE_READ_ONLY;
+	if (stopped ? sealed :
+		      vol->checkpointer.has_checkpointed || pac_base_is_overdue(&vol->rt)) {
+		return PAC_STEP_DONE;
+	}
+	/*
+	 * Bad pages have stopped the drain, and the entries stay pending; or the base may be full.
+	 * Sealing them, with the journal closed behind them, keeps what was dropped from coming
+	 * back, and needs no write.
+	 */
+	if (!sealed && (stopped || (vol->outage.on && checkpoint_can_wait(vol)))) {
+		pac_seal_close_journal(&vol->sealer);
+	}
+	return space_start_early(vol) || pac_volume_work(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
+}
+
+static void
+online_go(struct pac_volume *vol)
+{
+	vol->rt.state = PAC_STATE_ONLINE;
+	pac_journal_restart(&vol->journal, &vol->sb.anchored.sealed);
+	space_start(vol);
+	PAC_OMIT("parked-keep-places", pac_parking_withhold_places(&vol->parking));
+	pac_reencrypt_resume(&vol->reencryption);
+}
+
+bool
+pac_open_finish_late(struct pac_volume *vol)
+{
+	if (!pac_open_is_unfinished(&vol->rt) || vol->rt.phase == PAC_PHASE_OPEN) {
+		return false;
+	}
+	late_parking_stop(vol);
+	if (vol->rt.state != PAC_STATE_OPENING) {
+		return true;
+	}
+	/* No other checkpoint may begin before the journal has the new epoch. */
+	if (vol->checkpointer.has_checkpointed) {
+		pac_journal_restart(&vol->journal, &vol->sb.anchored.sealed);
+	}
+	if (space_start_early(vol)) {
+		return true;
+	}
+	if (PAC_MUTATE("full-base-new-epoch", !vol->checkpointer.has_checkpointed, false) ||
+	    !vol->space.started) {
+		return false;
+	}
+	online_go(vol);
+	return true;
+}
+
+static void
+service_begin(struct pac_volume *vol)
+{
+	const struct pac_recovery *found = &vol->recovery;
+
+	if (vol->rt.opts.inspect) {
+		vol->rt.state = PAC_STATE_INSPECTED;
+		vol->rt.shared.stopped = true;
+		pac_health_show(&vol->rt,
+				&(struct pac_error){ PAC_E_READ_ONLY,
+						     "the volume is only being inspected" });
+	} else if (vol->rt.state == PAC_STATE_OPENING && vol->checkpointer.has_checkpointed) {
+		online_go(vol);
+	}
+
+	pac_open_free(vol);
+	vol->recovery.overrides = vol->pending.overrides;
+
+	if (found->recovered_records > 0) {
+		pac_report(&vol->rt, PAC_LOG_NOTICE, "recovered %" PRIu64 " journal records",
+			   found->recovered_records);
+	}
+	if (found->dropped_records > 0) {
+		pac_report(&vol->rt, PAC_LOG_NOTICE,
+			   "dropped the last %" PRIu64 " unsealed journal records, of %" PRIu64
+			   " blocks, because data that they name is not on the base",
+			   found->dropped_records, found->dropped_blocks);
+	}
+	pac_volume_finish(vol, PAC_PHASE_SERVE, NULL);
+}
+
+static void
+anchor_load(struct pac_volume *vol)
+{
+	PAC_OMIT("reopen-fences-strays", pac_grant_fence_strays(&vol->granter));
+	pac_swap_load(&vol->swap);
+}
+
+static void
+remains_check(struct pac_volume *vol)
+{
+	pac_destroy_resume(vol, vol->opening->headers, &vol->opening->label);
+	pac_front_check_remains_were_read(vol);
+	if (!vol->rt.opts.force && pac_can_write(&vol->rt)) {
+		PAC_OMIT("destroy-verified", pac_front_verify_remains(vol));
+	}
+}
+
+static void
+last_owner_fence(struct pac_volume *vol)
+{
+	pac_owner_fence(&vol->owner);
+}
+
+static void
+destroy_report(struct pac_volume *vol)
+{
+	if (!vol->rt.opts.format) {
+		PAC_REFUSE(&vol->rt, PAC_E_DESTROYED,
+			   "the volume was being destroyed, and that is now finished%s: add format "
+			   "to make a new one",
+			   vol->destroyer.spare_headers ?
+				   " (this base had no header of it left; if it is the wrong one, "
+				   "wipe the first 128 KiB of the right one)" :
+				   "");
+	}
+}
+
+static void
+header_check(struct pac_volume *vol)
+{
+	pac_successor_take(vol);
+	pac_front_check(vol);
+}
+
+static enum pac_step
+root_load(struct pac_volume *vol)
+{
+	return pac_load_root(&vol->tree, &vol->opening->root_outline);
+}
+
+static void
+probe_flush(struct pac_volume *vol)
+{
+	PAC_OMIT("adopt-flushes", pac_flush(&vol->flusher));
+}
+
+static void
+first_header_write(struct pac_volume *vol)
+{
+	PAC_OMIT("open-mends-header", pac_front_mend(vol, 0));
+}
+
+static void
+header_flush(struct pac_volume *vol)
+{
+	pac_flush(&vol->flusher);
+}
+
+static void
+second_header_write(struct pac_volume *vol)
+{
+	PAC_OMIT("mend-both-headers", pac_front_mend(vol, 1));
+}
+
+static void
+clients_judge(struct pac_volume *vol)
+{
+	if (!vol->rt.opts.inspect) {
+		pac_owner_recovered(&vol->owner, vol->journal.published.position.seq);
+	}
+}
+
+/* The host may move the volume to another thread. I/O that an outage holds can go along. */
+static enum pac_step
+settle_step(struct pac_volume *vol)
+{
+	bool stuck = pac_base_is_overdue(&vol->rt) && vol->disk.in_flight == 0 &&
+		     !vol->disk.resetting && pac_swap_is_idle(&vol->swap);
+
+	if (!stuck && !pac_volume_is_idle(vol)) {
+		return PAC_STEP_WAIT;
+	}
+	return vol->checkpointer.has_checkpointed && space_survey(vol) ? PAC_STEP_AGAIN :
+									 PAC_STEP_DONE;
+}
+
+static bool
+finishes_destroy(const struct pac_volume *vol)
+{
+	return vol->opening->finishes_destroy;
+}
+
+static bool
+formats(const struct pac_volume *vol)
+{
+	return vol->rt.opts.format;
+}
+
+static bool
+writes(const struct pac_volume *vol)
+{
+	return !vol->rt.opts.inspect;
+}
+
+static const struct pac_volume_step g_steps[] = {
+	{ "load the anchor", .then = anchor_load },
+	{ "check its state", .then = anchor_check },
+
+	{ "read what a destroy has left", .then = pac_front_read, .only_if = finishes_destroy },
+	{ "check that", .then = remains_check, .only_if = finishes_destroy },
+	{ "fence the last owner", .then = last_owner_fence, .only_if = finishes_destroy },
+	{ "finish the destroy", pac_destroy_step, destroy_report, finishes_destroy },
+	{ "format", pac_create_step, .only_if = formats },
+
+	{ "read the headers", .then = pac_front_read },
+	{ "ask about an interrupted rekey", .then = pac_successor_ask },
+	{ "check the headers and the key", .then = header_check },
+	{ "read the journal", pac_replay_scan },
+	{ "load the maps", maps_load },
+	{ "load the root", root_load },
+	{ "rebuild bad pages of the maps", pac_remap_step },
+	{ "check the label", pac_label_step },
+	{ "verify the unsealed writes", pac_tail_verify },
+	{ "check the consent to a repair", pac_repair_check },
+	{ "make room for the replay", pac_replay_prepare },
+	{ "fence the last owner", .then = last_owner_fence, .only_if = writes },
+	{ "try a write", .then = pac_front_probe, .only_if = writes },
+	{ "try a flush", .then = probe_flush, .only_if = writes },
+
+	/* No byte was changed before this, unless by a destroy or a format. */
+	{ "take the anchor", .then = ownership_take, .only_if = writes },
+	{ "zero the bad sectors", blanks_write, .only_if = writes },
+	{ "write one header", .then = first_header_write, .only_if = writes },
+	{ "flush it", .then = header_flush, .only_if = writes },
+	{ "write the other header", .then = second_header_write, .only_if = writes },
+	{ "write the unsealed writes back", pac_tail_write_back, .only_if = writes },
+	{ "confirm the rebuilt slots", pac_remap_confirm, .only_if = writes },
+	{ "repair", pac_repair_step, .only_if = writes },
+	{ "replay the journal", pac_replay_publish, clients_judge },
+	{ "apply it to the tree", drain_step, .only_if = writes },
+	{ "resolve conflicts", pac_repair_untangle, .only_if = writes },
+	{ "relocate blocks", pac_relocate_step, commit_begin, writes },
+	{ "checkpoint", commit_step, .only_if = writes },
+	{ "find the free places", settle_step },
+	{ NULL },
+};
+
+const char *
+pac_open_step(const struct pac_volume *vol)
+{
+	return g_steps[vol->opening->cursor.step].name;
+}
+
+bool
+pac_open_poll(struct pac_volume *vol)
+{
+
+	enum pac_step step;
+
+	if (vol->owner.fence == PAC_FENCE_PENDING) {
+		return false;
+	}
+	if (!pac_can_write(&vol->rt)) {
+		if (!pac_volume_quiesce(vol)) {
+			return false;
+		}
+		pac_successor_explain(vol);
+		pac_volume_leave(vol, &vol->rt.health.last_error);
+		return true;
+	}
+
+	step = pac_steps_run(vol, g_steps, &vol->opening->cursor);
+	if (step == PAC_STEP_DONE) {
+		service_begin(vol);
+	}
+	return step == PAC_STEP_AGAIN;
+}

@@ -1,0 +1,296 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Formatting, opening and recovery. All that can refuse an open comes before the first change to
+ * a base or to the anchor. Recovery writes only spare slots, and bytes that are there already, so
+ * it can be interrupted.
+ */
+
+#ifndef PAC_OPEN_H
+#define PAC_OPEN_H
+
+#include "engine/volume/volume.h"
+
+/* The records that one poll goes through. Each may touch hundreds of pages of memory. */
+#define PAC_REPLAY_SLICE 16
+
+/* The journal since the checkpoint. Records are counted from the one after the cut. */
+struct pac_replay {
+	/* Private copies: what was verified is what is applied. */
+	struct pac_record *records;
+	/* Those that could not be read, and are taken for zeroes. */
+	struct pac_bitset unreadable;
+	uint32_t loaded;
+	uint32_t checked;
+	/* How many are in the chain, how many of those are kept, and how many are published. */
+	uint32_t chained;
+	uint32_t accepted;
+	uint32_t published;
+	/* How many of them the pending table has been measured for, and the nodes that they need.
+	 */
+	uint32_t prepared;
+	uint64_t nodes;
+	/* How many unsealed ones the choice of the prefix, and that of the entries, have been
+	 * through. */
+	uint32_t judged;
+	uint32_t sifted;
+
+	/* A pass over the unsealed data: the next entry, and how many are being read or written. */
+	uint32_t record;
+	const struct pac_change *change;
+	uint32_t entry;
+	uint32_t in_flight;
+	struct pac_cipher *cipher;
+	/* By their offset in records, in words: entries whose data failed, and those to be kept. */
+	struct pac_bitset failed;
+	struct pac_bitset kept;
+	struct pac_bitset blocks; /* scratch */
+	/* The present pass writes back what it has verified. */
+	bool writing_back;
+	/* How many unsealed records have been written back. */
+	uint32_t records_back;
+
+	/* The volume's own pending table, while a larger one stands in for it. */
+	struct pac_pending set_aside;
+};
+
+/* A visit to some of the leaves, in order. */
+struct pac_walk {
+	/* The first leaf to visit from this one on, or any beyond the last. */
+	uint64_t (*next)(const struct pac_volume *vol, uint64_t leaf);
+	/* frame is NULL if the leaf, or a page above it, is bad. */
+	void (*visit)(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame);
+	/* One leaf at a time. A visit that changes its leaf needs this, and PAC_LOAD_CHANGE. */
+	bool serial;
+	enum pac_load_mode loads;
+};
+
+struct pac_walker {
+	const struct pac_walk *walk;
+	/* Where the search for the next leaf starts. A serial walk may set it back. */
+	uint64_t leaf;
+	/* The I/Os that visits have started. The walk waits for them. */
+	uint32_t in_flight;
+	/* How many fetches have met a bad page, and the last of those pages. */
+	uint64_t bad_leaves;
+	struct pac_bad_sector last_bad;
+	uint32_t last_bad_level;
+	uint64_t fetching; /* a bit for each of these in use */
+	struct pac_fetch fetches[PAC_DISK_READS];
+};
+
+#define PAC_LABEL_SAMPLES 16
+
+/* Live blocks that may show a data base with a bad label to be the volume's. */
+struct pac_label_proof {
+	uint32_t count;
+	uint32_t in_flight;
+	bool proven;
+	uint64_t blocks[PAC_LABEL_SAMPLES];
+	struct pac_entry entries[PAC_LABEL_SAMPLES];
+};
+
+struct pac_move {
+	uint64_t block;
+	struct pac_entry entry;
+};
+
+struct pac_relocator {
+	/* The places of the replayed entries that are live. */
+	struct pac_bitset taken;
+	uint32_t searched;
+	uint64_t next_place;
+	bool copying;
+	/* Each shares its place with an entry that a parked one replaces. */
+	uint32_t count;
+	struct pac_move moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
+};
+
+struct pac_untangler {
+	/* Places that several entries name, and the blocks whose data is not there. */
+	struct pac_bitset contested;
+	struct pac_bitset losers;
+	/* The next block to look at, and the entry that is being tried. */
+	uint64_t block;
+	struct pac_entry entry;
+};
+
+/* Lives until the volume has opened. */
+struct pac_opening {
+	struct pac_cursor cursor;
+	/* In the table of a format, which is one step of the open. */
+	struct pac_cursor format;
+	/* The anchor says that a destroy was cut short. */
+	bool finishes_destroy;
+	/* All that is left is the open's checkpoint. */
+	bool committing;
+
+	struct pac_header headers[2];
+	struct pac_marker markers[2];
+	struct pac_label label;
+	/* Of the first blocks of each base, a bit for each that could not be read. */
+	uint32_t unreadable[PAC_DEVS];
+	/* From the marker, or zeroes if that is bad. */
+	struct pac_outline root_outline;
+	bool marker_is_bad;
+	bool label_is_bad;
+	/* The marker of a re-encryption that the anchor is being asked about, or NULL. */
+	const struct pac_marker *successor;
+	struct pac_replay replay;
+
+	struct pac_walker walker;
+	/* For each level, the page behind the last one whose slot was confirmed. */
+	uint64_t confirmed[PAC_MAX_HEIGHT];
+	struct pac_label_proof label_proof;
+	struct pac_untangler untangler;
+	struct pac_relocator relocator;
+
+	/* Bad sectors to write zeroes to: a disk heals a sector when it is written. */
+	struct pac_bad_sector *blanks;
+	uint32_t blank_count;
+};
+
+/* open.c */
+bool pac_open_poll(struct pac_volume *vol);
+
+/* The name of the step that an open has reached. */
+const char *pac_open_step(const struct pac_volume *vol);
+
+/* opening.c: what the steps share. */
+
+void pac_open_free(struct pac_volume *vol);
+/* A genuine marker or record was written when the anchor had acknowledged this counter. */
+void pac_open_see_counter(struct pac_volume *vol, uint64_t counter);
+
+/* Have a bad sector zeroed and flushed, once the open cannot be refused any more. */
+void pac_open_blank(struct pac_volume *vol, const struct pac_bad_sector *bad);
+
+/* walk.c. An outage stops the volume. */
+
+/* The next call after the end starts a walk anew. */
+enum pac_step pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk);
+
+/* For pac_walk.next: the leaves that have entries, and the first such one beneath each branch. */
+uint64_t pac_walk_stored(const struct pac_volume *vol, uint64_t leaf);
+uint64_t pac_walk_branches(const struct pac_volume *vol, uint64_t leaf);
+
+/* remap.c: rebuild the lost pages of the maps from the tree. A failure stops the volume. */
+enum pac_step pac_remap_step(struct pac_volume *vol);
+
+/* Once the open may write: make sure of the slots that the page map was given. */
+enum pac_step pac_remap_confirm(struct pac_volume *vol);
+
+/* label.c: accept a bad label only on the volume's own data base. A failure stops the volume. */
+enum pac_step pac_label_step(struct pac_volume *vol);
+
+/* front.c. A failure stops the volume. */
+
+/* Start to read the headers, the markers and the label. */
+void pac_front_read(struct pac_volume *vol);
+
+/* Check them against the anchor, and equip the volume. */
+void pac_front_check(struct pac_volume *vol);
+
+/* Start to write a spare block of each base as it is, to see whether the bases take writes. */
+void pac_front_probe(struct pac_volume *vol);
+
+/*
+ * Start to write one copy of the header, in turn 0 or 1, and with the first a marker or a label
+ * that was bad. A flush must come between the turns.
+ */
+void pac_front_mend(struct pac_volume *vol, int turn);
+
+/* A destroy spares what is not the volume's, and must not take a bad sector for that. */
+void pac_front_check_remains_were_read(struct pac_volume *vol);
+
+/* Start to verify a record that says DESTROYING, if the volume could still open without it. */
+void pac_front_verify_remains(struct pac_volume *vol);
+
+/* successor.c: a re-encryption may have changed the anchor's secret, and not yet its record. */
+void pac_successor_ask(struct pac_volume *vol);
+/* If so, put the record that was to follow in vol->sb.anchored. A failure stops the volume. */
+void pac_successor_take(struct pac_volume *vol);
+/* An open has failed. Do not blame the key or the anchor if a successor may have been unreadable.
+ */
+void pac_successor_explain(struct pac_volume *vol);
+
+/* adopt.c: make up the anchor's record from a header and a marker. */
+void pac_adopt_front(struct pac_volume *vol);
+
+/* repair.c: what the operator has asked for. A failure stops the volume. */
+
+/* Before anything is written: refuse if the repair needs a consent that it lacks. */
+enum pac_step pac_repair_check(struct pac_volume *vol);
+
+/* Before the replay: give up the leaves that are bad, or only mend the branches. */
+enum pac_step pac_repair_step(struct pac_volume *vol);
+
+/* After the drain, if entries may be stale: leave no place to two blocks, and make the place map
+ * anew. */
+enum pac_step pac_repair_untangle(struct pac_volume *vol);
+
+/* relocate.c: after the drain, move the blocks whose places a bad leaf still names. */
+enum pac_step pac_relocate_step(struct pac_volume *vol);
+
+/* holes.c: the chain of records ends before the sealed position. */
+
+/* For an adoption: move the sealed position past the end of the chain, if later records prove it.
+ */
+void pac_holes_find_sealed(struct pac_volume *vol);
+
+/* Put an empty record in place of each that is missing, or else stop the volume. */
+void pac_holes_bridge(struct pac_volume *vol);
+
+/* create.c: a slice of formatting. A failure stops the volume. */
+enum pac_step pac_create_step(struct pac_volume *vol);
+
+/* replay.c. A failure stops the volume. */
+
+/* Read the chain of records. It must reach the sealed position. */
+enum pac_step pac_replay_scan(struct pac_volume *vol);
+
+/* Make room for the accepted records. */
+enum pac_step pac_replay_prepare(struct pac_volume *vol);
+
+/* Publish the accepted records, and continue the journal behind them. */
+enum pac_step pac_replay_publish(struct pac_volume *vol);
+
+/* Put what is pending into the tree, or park it. Too many bad leaves end that, read-only. */
+enum pac_step pac_replay_drain(struct pac_volume *vol);
+
+void pac_replay_free(struct pac_volume *vol);
+
+/* tail.c: the unsealed records. A failure stops the volume. */
+
+/* Accept as many as leave no block with an entry whose data is not on the base. */
+enum pac_step pac_tail_verify(struct pac_volume *vol);
+
+/* Write those and their data again, which may accept fewer. */
+enum pac_step pac_tail_write_back(struct pac_volume *vol);
+
+/* The sector of a record, counted from the one after the cut. */
+static inline struct pac_bad_sector
+pac_replay_sector(const struct pac_volume *vol, uint32_t record)
+{
+	uint64_t seq = vol->sb.anchored.checkpoint.cut.seq + 1 + record;
+
+	return (struct pac_bad_sector){ vol->sb.layout.meta,
+					pac_layout_record_block(&vol->sb.layout, seq),
+					pac_bitset_has(&vol->opening->replay.unreadable, record) };
+}
+
+static inline struct pac_bad_sector
+pac_front_sector(const struct pac_volume *vol, enum pac_dev dev, uint64_t block)
+{
+	return (struct pac_bad_sector){ dev, block, vol->opening->unreadable[dev] >> block & 1 };
+}
+
+static inline uint32_t
+pac_replay_sealed(const struct pac_volume *vol)
+{
+	return vol->sb.anchored.sealed.seq - vol->sb.anchored.checkpoint.cut.seq;
+}
+
+#endif

@@ -1,0 +1,226 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Making the lost pages of the maps again. All three maps follow from the tree, whose root is
+ * trusted: the leaf map from the branches, the place map from the leaves, and the page map from the
+ * slot in which each page is found to have its hash.
+ *
+ * The pages are then dirty, and the open's checkpoint stores them.
+ */
+
+#include "engine/merkle/frame.h"
+#include "engine/volume/open.h"
+
+enum pass {
+	PASS_LEAF_MAP,
+	PASS_OTHER_MAPS,
+};
+
+/* One leaf beneath each branch that the lost part of the leaf map describes. */
+static uint64_t
+lost_branch_next(const struct pac_volume *vol, uint64_t leaf)
+{
+	leaf = PAC_DIV_UP(leaf, vol->sb.layout.fanout) * vol->sb.layout.fanout;
+	while (leaf < vol->sb.layout.leaves &&
+	       !pac_map_has_lost(&vol->maps[PAC_MAP_LEAVES], leaf)) {
+		leaf += PAC_MAP_BITS - leaf % PAC_MAP_BITS;
+	}
+	return leaf;
+}
+
+static void
+branch_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
+{
+	const struct pac_cache *cache = &vol->tree.cache;
+	const struct pac_frame *branch =
+		pac_cache_find(cache, vol->sb.layout.tree.first[1] + leaf / vol->sb.layout.fanout);
+	uint64_t count = PAC_MIN(vol->sb.layout.fanout, vol->sb.layout.leaves - leaf);
+
+	if (branch == NULL || branch->state != PAC_FRAME_READY) {
+		return;
+	}
+	/* Only the branch matters here. */
+	vol->opening->walker.bad_leaves -= frame == NULL;
+	for (uint32_t i = 0; i < count; i++) {
+		if (!pac_hash_is_zero(&pac_cache_page(cache, branch)->children[i])) {
+			pac_map_set(&vol->maps[PAC_MAP_LEAVES], leaf + i);
+		}
+	}
+}
+
+/* The fetch itself has found the slots of the leaf and of the pages above it. */
+static void
+leaf_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
+{
+	struct pac_map *places = &vol->maps[PAC_MAP_PLACES];
+
+	(void)leaf;
+	for (uint32_t i = 0; frame != NULL && places->damaged && i < PAC_LEAF_ENTRIES; i++) {
+		uint64_t place = pac_cache_page(&vol->tree.cache, frame)->entries[i].place;
+
+		if (place != 0 && place != PAC_PLACE_LOST) {
+			pac_map_set(places, place - vol->sb.layout.first_place);
+		}
+	}
+}
+
+static struct pac_bad_sector
+page_sector(struct pac_volume *vol, struct pac_map *map, uint64_t page)
+{
+	return (struct pac_bad_sector){ vol->sb.layout.meta, pac_map_stored(map, page).block,
+					pac_bitset_has(&map->unreadable, page) };
+}
+
+static bool
+page_has_its_hash(struct pac_map *map, uint64_t page)
+{
+	struct pac_hash hash = pac_map_stored(map, page).hash;
+
+	return pac_map_verify(map, page, &map->pages[page], &hash);
+}
+
+/*
+ * Two kinds of page hold slots that nothing else records: those of empty pages, and of pages that
+ * are the same in both. They may get another hash, and count if all that they describe has its own.
+ */
+static bool
+page_is_whole(struct pac_volume *vol, struct pac_map *map, uint64_t page)
+{
+	return page_has_its_hash(map, page) ||
+	       (vol->opening->walker.bad_leaves == 0 &&
+		(map->id == PAC_MAP_PAGES || page >= map->shape->first[1]));
+}
+
+#define FOREACH_LOST(page, map)                                               \
+	for (page = pac_bitset_next(&(map)->lost, 0); page != PAC_BITSET_END; \
+	     page = pac_bitset_next(&(map)->lost, page + 1))
+
+/* A map that stays damaged is left to a repair, or has slots that are yet to be confirmed. */
+static void
+map_judge(struct pac_volume *vol, struct pac_map *map)
+{
+	static const char *const names[PAC_MAPS] = { "page map", "leaf map", "place map" };
+	static const char *const pages[PAC_MAPS] = { "a page of the page map",
+						     "a page of the leaf map",
+						     "a page of the place map" };
+	struct pac_bad_sector bad;
+	uint64_t page;
+
+	FOREACH_LOST(page, map)
+	{
+		if (PAC_MUTATE("remap-is-verified", page_is_whole(vol, map, page), true)) {
+			continue;
+		}
+		bad = page_sector(vol, map, page);
+		/* A read that fails is no sign of tampering, and may yet succeed. */
+		if (!bad.unreadable && vol->opening->walker.last_bad.unreadable) {
+			bad = vol->opening->walker.last_bad;
+		}
+		if (!vol->rt.opts.repair) {
+			pac_sector_refuse(
+				&vol->rt, &bad, names[map->id],
+				"since the tree that could rebuild it is damaged too, "
+				"run pacctl recover --mark-lost, or " PAC_ROLLBACK_ADVICE);
+		}
+		return;
+	}
+	pac_map_set_damaged(map, false);
+	FOREACH_LOST(page, map)
+	{
+		bad = page_sector(vol, map, page);
+		pac_sector_repaired(&vol->rt, &bad, pages[map->id]);
+		/* After a crash the old page must not come back, and name slots that were reused.
+		 */
+		if (map->id == PAC_MAP_PAGES && !page_has_its_hash(map, page)) {
+			pac_open_blank(vol, &bad);
+			pac_map_set_damaged(map, true);
+		}
+	}
+}
+
+enum pac_step
+pac_remap_step(struct pac_volume *vol)
+{
+	static const struct pac_walk branches = { lost_branch_next, branch_visit };
+	static const struct pac_walk leaves = { pac_walk_stored, leaf_visit };
+	struct pac_map *maps = vol->maps;
+	enum pac_step step = PAC_STEP_DONE;
+
+	if (vol->opening->cursor.pass == PASS_LEAF_MAP) {
+		if (maps[PAC_MAP_LEAVES].damaged) {
+			step = pac_walk_step(vol, &branches);
+		}
+		if (step == PAC_STEP_DONE) {
+			map_judge(vol, &maps[PAC_MAP_LEAVES]);
+			vol->opening->cursor.pass++;
+		}
+		return step == PAC_STEP_WAIT ? step : PAC_STEP_AGAIN;
+	}
+
+	/* Only a repair goes on without the leaf map, and it visits every leaf. */
+	if (maps[PAC_MAP_LEAVES].damaged ||
+	    (!maps[PAC_MAP_PAGES].damaged && !maps[PAC_MAP_PLACES].damaged)) {
+		return PAC_STEP_DONE;
+	}
+	step = pac_walk_step(vol, &leaves);
+	if (step == PAC_STEP_DONE) {
+		map_judge(vol, &maps[PAC_MAP_PAGES]);
+		map_judge(vol, &maps[PAC_MAP_PLACES]);
+	}
+	return step;
+}
+
+/* The leaves whose slot was lost, and one beneath each other branch. */
+static uint64_t
+unconfirmed_next(const struct pac_volume *vol, uint64_t leaf)
+{
+	return leaf < vol->sb.layout.leaves && pac_map_has_lost(&vol->maps[PAC_MAP_PAGES], leaf) ?
+		       pac_walk_stored(vol, leaf) :
+		       pac_walk_branches(vol, leaf);
+}
+
+static void
+page_confirmed(void *arg, uint64_t tag, const void *buf)
+{
+	struct pac_volume *vol = arg;
+
+	(void)tag, (void)buf;
+	vol->opening->walker.in_flight--;
+}
+
+/*
+ * Slot 0 is tried first. If both slots hold a page, slot 0 may be the spare one, which only a cache
+ * or one leg of a mirror is known to have. So the page is written there again, as it is.
+ */
+static void
+path_confirm(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
+{
+	const struct pac_map *slots = &vol->maps[PAC_MAP_PAGES];
+	union pac_page scratch;
+
+	(void)leaf;
+	for (; frame != NULL && frame->page >= vol->opening->confirmed[frame->level];
+	     frame = frame->parent) {
+		vol->opening->confirmed[frame->level] = frame->page + 1;
+		if (pac_map_has_lost(slots, frame->page) && !pac_map_has(slots, frame->page) &&
+		    !pac_frame_is_zero(&vol->tree, frame)) {
+			vol->opening->walker.in_flight++;
+			pac_disk_write(&vol->disk, vol->sb.layout.meta,
+				       pac_frame_block(&vol->tree, frame),
+				       pac_frame_encode(&vol->tree, frame, &scratch),
+				       PAC_BLOCK_SIZE, page_confirmed, vol, 0);
+		}
+	}
+}
+
+enum pac_step
+pac_remap_confirm(struct pac_volume *vol)
+{
+	static const struct pac_walk paths = { unconfirmed_next, path_confirm, true };
+
+	return PAC_MUTATE("remap-confirms-slots", vol->maps[PAC_MAP_PAGES].damaged, false) ?
+		       pac_walk_step(vol, &paths) :
+		       PAC_STEP_DONE;
+}

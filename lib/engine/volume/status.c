@@ -1,0 +1,138 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The statistics, gathered from the parts that count them. The engine never reads them back. */
+
+#include "engine/volume/volume.h"
+
+const char *
+pac_state_name(enum pac_state state)
+{
+	static const char *const names[] = {
+		[PAC_STATE_OPENING] = "opening",     [PAC_STATE_ONLINE] = "online",
+		[PAC_STATE_READ_ONLY] = "read_only", [PAC_STATE_FAILED] = "failed",
+		[PAC_STATE_FENCED] = "fenced",	     [PAC_STATE_INSPECTED] = "inspected",
+	};
+
+	return names[state];
+}
+
+const char *
+pac_kept_out_name(enum pac_kept_out kept_out)
+{
+	static const char *const names[] = {
+		[PAC_KEPT_OUT_NONE] = "none",
+		[PAC_KEPT_OUT_REMOTE] = "remote",
+		[PAC_KEPT_OUT_ALL] = "all",
+	};
+
+	return names[kept_out];
+}
+
+const char *
+pac_task_state_name(enum pac_task_state state)
+{
+	static const char *const names[] = {
+		[PAC_TASK_NONE] = "none",	  [PAC_TASK_RUNNING] = "running",
+		[PAC_TASK_FINISHED] = "finished", [PAC_TASK_STOPPED] = "stopped",
+		[PAC_TASK_FAILED] = "failed",
+	};
+
+	return names[state];
+}
+
+void
+pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
+{
+	pac_header_describe(&vol->sb.header, info);
+}
+
+static void
+state_describe(const struct pac_volume *vol, struct pac_stats *stats)
+{
+	stats->state = vol->rt.state;
+	stats->last_error = vol->rt.health.last_error;
+	if (vol->rt.state == PAC_STATE_ONLINE && vol->rt.shared.kept_out != PAC_KEPT_OUT_NONE) {
+		pac_owner_explain(&vol->owner, &stats->last_error);
+	}
+	if (pac_base_is_overdue(&vol->rt) && pac_can_write(&vol->rt)) {
+		stats->state = PAC_STATE_FAILED;
+		stats->last_error = vol->outage.error;
+		stats->waits_for_base = true;
+	}
+	stats->anchor_healthy = vol->rt.state != PAC_STATE_FENCED &&
+				!pac_anchor_is_overdue(&vol->rt) && stats->lease_left_ms != 0 &&
+				(pac_swap_is_idle(&vol->swap) || vol->swap.pause == 0);
+}
+
+void
+pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
+{
+	const struct pac_sealer *sealer = &vol->sealer;
+	const struct pac_space *space = &vol->space;
+	uint64_t since = PAC_MIN(sealer->target_since, sealer->rest_since);
+
+	*stats = (struct pac_stats){
+		.kept_out = vol->owner.kept_out,
+		.seal_counter = vol->sb.anchored.counter,
+		.disk_counter = vol->recovery.disk_counter,
+		.anchor_counter = vol->recovery.anchor_counter,
+		.root = vol->sb.anchored.checkpoint.root,
+		.seals = sealer->seals,
+		.checkpoints = vol->checkpointer.checkpoints,
+		.unsealed_blocks = vol->journal.published.entries - sealer->sealed_entries,
+		.seal_latency_last_us = sealer->latency_last_us,
+		.seal_latency_max_us = sealer->latency_max_us,
+		.seal_latency_total_us = sealer->latency_total_us,
+		.anchor_errors = vol->swap.errors + vol->rt.lease.lapses,
+		.lease_left_ms = pac_lease_left_ms(&vol->rt),
+		.io_errors = vol->rt.health.io_errors,
+		.integrity_errors = vol->alarm.integrity_errors,
+		.lost_blocks = vol->tree.lost_blocks,
+		.repaired_metadata = vol->rt.health.repaired_metadata,
+		.parked_blocks = pac_pending_count(&vol->parking.table),
+		.violation_count = vol->alarm.violation_count,
+		.queue_depth = pac_pending_count(&vol->pending),
+		.overrides = vol->pending.overrides - vol->recovery.overrides,
+		.throttles = vol->admission.throttles,
+		.journal_records = vol->journal.records,
+		.free_blocks = pac_space_available(space),
+		.quarantined_blocks = space->quarantine_count,
+		.unmapped_blocks = vol->unmapper.unmapped_blocks,
+		.cache_hits = vol->rt.dispatcher.cache_hits,
+		.cache_misses = vol->tree.cache_misses,
+		.prefetches = vol->lookup.prefetched,
+		.splays = vol->tree.splays,
+		.hashes = vol->rt.hashes,
+		.data_bytes_written = vol->admission.written * PAC_BLOCK_SIZE,
+		.meta_bytes_written = vol->disk.meta_bytes_written,
+		.recovered_records = vol->recovery.recovered_records,
+		.dropped_records = vol->recovery.dropped_records,
+		.dropped_blocks = vol->recovery.dropped_blocks,
+		.unknown_records = vol->recovery.unknown_records,
+		.unverified_branches = vol->tree.unverified_branches,
+		.position = vol->journal.published.position.seq,
+	};
+	pac_volume_get_info(vol, &stats->info);
+	state_describe(vol, stats);
+	memcpy(stats->violations, vol->alarm.violations, sizeof(stats->violations));
+	if (since != PAC_NEVER) {
+		stats->unsealed_age_ms =
+			(vol->rt.host.ops->now(vol->rt.host.ctx) - since) / PAC_NS_PER_MS;
+	}
+	if (space->free_count > 0) {
+		stats->fragmentation_percent =
+			(space->free_count - space->run_count * PAC_RUN_BLOCKS) * 100 /
+			space->free_count;
+	}
+	pac_task_get_progress(&vol->scrub.task, &stats->scrub);
+	pac_task_get_progress(&vol->reencryption.task, &stats->reencrypt);
+	for (struct pac_port *port = pac_load(&vol->rt.shared.ports); port != NULL;
+	     port = port->next) {
+		stats->cache_hits += pac_load(&port->cache_hits);
+		for (int kind = 0; kind < PAC_STOCKS; kind++) {
+			stats->free_blocks += pac_stock_count(&port->stocks[kind]);
+		}
+	}
+}

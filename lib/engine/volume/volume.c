@@ -1,0 +1,199 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* The engine's interface. Most calls go straight to the part that serves them. */
+
+#include "engine/volume/volume.h"
+
+#include "engine/channel/channel.h"
+#include "engine/volume/open.h"
+
+struct pac_volume *
+pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
+		  const uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
+{
+	struct pac_volume *vol;
+
+	if (pac_gcm_init(err) != 0) {
+		return NULL;
+	}
+	vol = pac_zalloc_lines(1, sizeof(*vol));
+	if (vol != NULL) {
+		pac_runtime_init(&vol->rt, host, opts, &vol->sb);
+		vol->sb.layout.meta = host->dev_blocks[PAC_DEV_META] ? PAC_DEV_META : PAC_DEV_DATA;
+		vol->sb.next_header = &vol->sb.header;
+		pac_parts_connect(vol);
+		vol->sb.keys = pac_secret_alloc(sizeof(*vol->sb.keys));
+		vol->opening = pac_zalloc_lines(1, sizeof(*vol->opening));
+		if (vol->sb.keys != NULL && vol->opening != NULL && pac_parts_create(vol)) {
+			memcpy(vol->sb.keys->user, key, PAC_KEY_SIZE);
+			return vol;
+		}
+		pac_volume_free(vol);
+	}
+	pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the volume's buffers");
+	return NULL;
+}
+
+void
+pac_volume_free(struct pac_volume *vol)
+{
+	struct pac_port *port = vol->rt.shared.ports, *next;
+
+	for (; port != NULL; port = next) {
+		next = port->next;
+		pac_channel_free(PAC_OWNER(port, struct pac_channel, port));
+	}
+	pac_open_free(vol);
+	pac_parts_free(vol);
+	free(vol);
+}
+
+void
+pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg)
+{
+	assert(vol->rt.phase == PAC_PHASE_NEW);
+	vol->rt.phase = PAC_PHASE_OPEN;
+	vol->rt.transitioning = true;
+	vol->done = done;
+	vol->done_arg = arg;
+}
+
+bool
+pac_volume_poll(struct pac_volume *vol)
+{
+	bool progress;
+
+	if (vol->rt.phase == PAC_PHASE_NEW || vol->rt.phase == PAC_PHASE_ENDED) {
+		return false;
+	}
+	vol->rt.now = vol->rt.host.ops->now(vol->rt.host.ctx);
+	vol->rt.deadline = PAC_NEVER;
+
+	progress = pac_lease_poll(&vol->rt);
+	if (PAC_MUTATE("lease-wait-stands-still", vol->rt.lease.awaited, false)) {
+		return pac_swap_poll(&vol->swap);
+	}
+	progress |= pac_open_finish_late(vol);
+	progress |= pac_parts_poll_disk(vol, pac_open_can_serve(vol));
+	progress |= pac_flush_poll(&vol->flusher);
+	progress |= pac_alarm_poll(&vol->alarm);
+	progress |= pac_swap_poll(&vol->swap);
+	if (vol->rt.phase == PAC_PHASE_OPEN) {
+		return progress || pac_open_poll(vol);
+	}
+	if (vol->rt.phase <= PAC_PHASE_CLOSE) {
+		progress |= pac_volume_work(vol);
+	}
+	return progress || (vol->rt.transitioning && pac_close_poll(vol));
+}
+
+uint64_t
+pac_volume_deadline(const struct pac_volume *vol)
+{
+	return vol->rt.deadline;
+}
+
+void
+pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
+{
+	pac_dispatch(&vol->rt, msg);
+}
+
+void
+pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *outcome)
+{
+	pac_swap_done(&vol->swap, outcome);
+}
+
+void
+pac_volume_fence_done(struct pac_volume *vol, bool fenced, const struct pac_error *err)
+{
+	pac_owner_fence_done(&vol->owner, fenced, err);
+}
+
+void
+pac_volume_base_reset(struct pac_volume *vol)
+{
+	pac_note_base_reset(&vol->rt);
+}
+
+void
+pac_volume_hurry(struct pac_volume *vol)
+{
+	pac_outage_hurry(&vol->outage);
+}
+
+void
+pac_volume_clients_restarted(struct pac_volume *vol)
+{
+	pac_owner_clients_restarted(&vol->owner);
+}
+
+void
+pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy)
+{
+	pac_owner_bequeath(&vol->owner, legacy);
+}
+
+void
+pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy)
+{
+	pac_owner_inherit(&vol->owner, legacy);
+}
+
+void
+pac_volume_seal(struct pac_volume *vol, struct pac_request *req)
+{
+	pac_seal_request(&vol->sealer, req);
+}
+
+void
+pac_volume_reset(struct pac_volume *vol, struct pac_request *req)
+{
+	pac_grant_reset(&vol->granter, req);
+}
+
+void
+pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct pac_request *req)
+{
+	pac_tune_request(&vol->tuner, tuning, req);
+}
+
+void
+pac_volume_amend(struct pac_volume *vol, struct pac_amendment *amendment)
+{
+	pac_amend_request(&vol->amender, amendment);
+}
+
+int
+pac_volume_scrub_start(struct pac_volume *vol, const struct pac_scrub_options *opts,
+		       struct pac_error *err)
+{
+	return pac_scrub_start(&vol->scrub, opts, err);
+}
+
+void
+pac_volume_scrub_stop(struct pac_volume *vol)
+{
+	pac_scrub_stop(&vol->scrub);
+}
+
+uint64_t
+pac_volume_skip_blank(const struct pac_volume *vol, uint64_t block)
+{
+	return pac_lookup_skip_blank(&vol->lookup, block);
+}
+
+void
+pac_volume_anchor_secret(const struct pac_volume *vol, uint8_t secret[PAC_ANCHOR_SECRET_SIZE])
+{
+	memcpy(secret, vol->sb.keys->anchor_secret, PAC_ANCHOR_SECRET_SIZE);
+}
+
+struct pac_channel *
+pac_channel_open(struct pac_volume *vol, void *channel_ctx)
+{
+	return pac_channel_create(&vol->rt, &vol->lookup, channel_ctx);
+}

@@ -1,0 +1,168 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A volume: every part of the engine, and the state of its open and its close. Only this layer sees
+ * the whole. parts.c gives each part the others that it needs.
+ *
+ * A write passes through write.c, route.c, admit.c, journal.c, publish.c and seal.c, and later
+ * drain.c, tree.c and checkpoint.c. A read passes through read.c and lookup.c.
+ */
+
+#ifndef PAC_VOLUME_H
+#define PAC_VOLUME_H
+
+#include "engine/alloc/ceiling.h"
+#include "engine/alloc/grant.h"
+#include "engine/alloc/reuse.h"
+#include "engine/alloc/unmap.h"
+#include "engine/commit/admit.h"
+#include "engine/commit/checkpoint.h"
+#include "engine/commit/owner.h"
+#include "engine/commit/publish.h"
+#include "engine/commit/seal.h"
+#include "engine/device/alarm.h"
+#include "engine/device/flush.h"
+#include "engine/device/outage.h"
+#include "engine/device/swap.h"
+#include "engine/maintenance/amend.h"
+#include "engine/maintenance/audit.h"
+#include "engine/maintenance/compact.h"
+#include "engine/maintenance/reencrypt.h"
+#include "engine/maintenance/reserve.h"
+#include "engine/maintenance/scrub.h"
+#include "engine/maintenance/tune.h"
+#include "engine/maintenance/wipe.h"
+#include "engine/mapping/drain.h"
+#include "engine/mapping/lookup.h"
+#include "engine/mapping/parking.h"
+#include "engine/merkle/tree.h"
+#include "engine/volume/destroy.h"
+
+struct pac_opening;
+
+/* What the open found. */
+struct pac_recovery {
+	uint64_t disk_counter;
+	uint64_t anchor_counter;
+	uint64_t recovered_records;
+	uint64_t dropped_records;
+	uint64_t dropped_blocks;
+	uint64_t unknown_records;
+	/* The pending table's count from the replay, which the stats leave out. */
+	uint64_t overrides;
+	/* The open has gone on to its checkpoint with entries still pending. */
+	bool drain_is_left;
+};
+
+struct pac_volume {
+	struct pac_runtime rt;
+	struct pac_superblock sb;
+
+	/* device */
+	struct pac_disk disk;
+	struct pac_flusher flusher;
+	struct pac_outage outage;
+	struct pac_alarm alarm;
+	struct pac_swap swap;
+	/* merkle */
+	struct pac_map maps[PAC_MAPS];
+	struct pac_tree tree;
+	/* journal */
+	struct pac_journal journal;
+	struct pac_pending pending;
+	/* alloc */
+	struct pac_space space;
+	struct pac_ceiling ceiling;
+	struct pac_reuse reuse;
+	struct pac_granter granter;
+	struct pac_unmapper unmapper;
+	/* mapping */
+	struct pac_parking parking;
+	struct pac_drain drain;
+	struct pac_lookup lookup;
+	/* commit */
+	struct pac_admission admission;
+	struct pac_publisher publisher;
+	struct pac_checkpointer checkpointer;
+	struct pac_sealer sealer;
+	struct pac_owner owner;
+	/* maintenance */
+	struct pac_reserve reserve;
+	struct pac_tuner tuner;
+	struct pac_amender amender;
+	struct pac_reencryption reencryption;
+	struct pac_wiper wiper;
+	struct pac_scrub scrub;
+	struct pac_audit audit;
+	struct pac_compaction compaction;
+
+	/* Of the open or the close that was asked for. */
+	pac_done_fn done;
+	void *done_arg;
+	struct pac_error outcome;
+	struct pac_opening *opening;
+	struct pac_recovery recovery;
+	struct pac_stage stage;
+	struct pac_destroyer destroyer;
+};
+
+/* parts.c */
+
+void pac_parts_connect(struct pac_volume *vol);
+
+/* Make what needs no header. Returns false without memory. */
+bool pac_parts_create(struct pac_volume *vol);
+
+/* Make what depends on the header and the volume key. A failure stops the volume. */
+void pac_volume_equip(struct pac_volume *vol);
+
+void pac_parts_free(struct pac_volume *vol);
+
+/* One slice of the work on the bases' I/O. can_serve is as for pac_outage_poll(). */
+bool pac_parts_poll_disk(struct pac_volume *vol, bool can_serve);
+
+/* One slice of the work of an open volume, which recovery uses too. */
+bool pac_volume_work(struct pac_volume *vol);
+
+/* route.c: the dispatcher's two functions. */
+void pac_route_message(void *vol, struct pac_msg *msg);
+void pac_route_release(void *vol, struct pac_op *op);
+
+/* close.c */
+
+/* End an open or a close. */
+void pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struct pac_error *err);
+
+/* Called when a close has been asked for, or the volume is leaving, and there is no other work. */
+bool pac_close_poll(struct pac_volume *vol);
+
+/* End the open or the close with this outcome, once the bases and the lease are let go. */
+void pac_volume_leave(struct pac_volume *vol, const struct pac_error *err);
+
+/* Whether no I/O to a base is outstanding, or can still land. Asks for the resets that takes. */
+bool pac_volume_quiesce(struct pac_volume *vol);
+
+/*
+ * open.c: an open on a base that has no room for its checkpoint. Once what recovery has kept is
+ * sealed it can serve reads, and it is unfinished until the anchor has that checkpoint.
+ */
+bool pac_open_can_serve(const struct pac_volume *vol);
+bool pac_open_finish_late(struct pac_volume *vol);
+
+/* Whether the bases and the anchor have nothing outstanding. */
+static inline bool
+pac_volume_is_idle(const struct pac_volume *vol)
+{
+	return pac_disk_idle(&vol->disk) && pac_swap_is_idle(&vol->swap);
+}
+
+/* Whether the operator's consent has let recovery keep entries that may be stale. */
+static inline bool
+pac_volume_may_be_stale(const struct pac_volume *vol)
+{
+	return vol->recovery.unknown_records + vol->tree.unverified_branches > 0;
+}
+
+#endif
