@@ -26,7 +26,7 @@ struct subject {
 	/* How many nodes are above trace.leaves[slot]. It may load pages. */
 	uint32_t (*depth)(struct subject *subject, uint32_t slot);
 	void (*free)(struct subject *subject);
-	/* Only hashes, cache_misses and splays are used. */
+	/* Its counters. */
 	const uint64_t *hashes;
 	const uint64_t *misses;
 	const uint64_t *splays;
