@@ -8,7 +8,7 @@
 #define CTL_ANCHOR_H
 
 #include "anchor/anchor.h"
-#include "engine/format.h"
+#include "engine/ondisk/format.h"
 
 #include <semaphore.h>
 
