@@ -13,6 +13,7 @@
 #ifndef PAC_GRANT_H
 #define PAC_GRANT_H
 
+#include "engine/pac.h"
 #include "engine/runtime/dispatch.h"
 
 struct pac_granter {

@@ -4,94 +4,31 @@
 
 #include "engine/channel/channel.h"
 
+#include "engine/pac.h"
+#include "engine/runtime/runtime.h"
+
 /* Buffers are handed out from units of this many blocks, one word of free_buffers each. */
 #define UNIT_BLOCKS 64
-
-struct pac_channel *
-pac_channel_create(struct pac_runtime *rt, const struct pac_lookup *lookup, void *channel_ctx)
-{
-	const struct pac_limits *limits = &rt->opts.limits;
-	struct pac_channel *ch = pac_zalloc_lines(1, sizeof(*ch));
-
-	if (ch == NULL) {
-		return NULL;
-	}
-	ch->rt = rt;
-	ch->sb = rt->sb;
-	ch->lookup = lookup;
-	ch->ctx = channel_ctx;
-	ch->ops = aligned_alloc(PAC_CACHE_LINE, limits->channel_ops * sizeof(*ch->ops));
-	ch->buffers = pac_dma_alloc(rt, limits->channel_buffers * UNIT_BLOCKS);
-	ch->cipher = pac_cipher_create(pac_load(&ch->sb->keys), pac_load(&rt->shared.nonces));
-	if (ch->ops == NULL || ch->buffers == NULL || ch->cipher == NULL) {
-		pac_channel_free(ch);
-		return NULL;
-	}
-
-	STAILQ_INIT(&ch->free_ops);
-	STAILQ_INIT(&ch->reads);
-	STAILQ_INIT(&ch->changes);
-	STAILQ_INIT(&ch->zeroings);
-	STAILQ_INIT(&ch->buffer_waiters);
-	STAILQ_INIT(&ch->flushing);
-	STAILQ_INIT(&ch->to_flush);
-
-	for (uint32_t i = 0; i < limits->channel_ops; i++) {
-		ch->ops[i].msg.port = &ch->port;
-		STAILQ_INSERT_TAIL(&ch->free_ops, &ch->ops[i].msg, link);
-	}
-	ch->changes_allowed = limits->channel_ops - PAC_DIV_UP(limits->channel_ops, 4);
-	ch->zeroings_allowed = PAC_DIV_UP(ch->changes_allowed, 4);
-	memset(ch->free_buffers, 0xff, limits->channel_buffers * sizeof(uint64_t));
-	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH, .port = &ch->port };
-	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .port = &ch->port };
-
-	pac_port_add(rt, &ch->port, channel_ctx);
-	return ch;
-}
-
-void
-pac_channel_free(struct pac_channel *ch)
-{
-	pac_cipher_free(ch->cipher);
-	pac_dma_free(ch->rt, ch->buffers);
-	free(ch->ops);
-	free(ch);
-}
 
 static void
 msg_post(struct pac_msg *msg)
 {
-	const struct pac_host *host = &pac_channel_of(msg)->rt->host;
+	const struct pac_host *host = &pac_channel_of(msg)->path.rt->host;
 
 	host->ops->post(host->ctx, msg);
 }
 
-void
-pac_channel_close(struct pac_channel *ch)
+static void
+op_post(struct pac_op *op)
 {
-	msg_post(&ch->leave);
-}
-
-void
-pac_op_post(struct pac_op *op, enum pac_msg_type type)
-{
-	op->msg.type = type;
 	msg_post(&op->msg);
-}
-
-void
-pac_op_abandon(struct pac_op *op, int status)
-{
-	op->msg.status = status;
-	pac_op_post(op, PAC_MSG_ABANDON);
 }
 
 /* The lowest blocks that fit, since those are the likeliest to be in the CPU's cache. */
 static bool
 buffer_take(struct pac_channel *ch, struct pac_op *op)
 {
-	for (uint32_t unit = 0; unit < ch->rt->opts.limits.channel_buffers; unit++) {
+	for (uint32_t unit = 0; unit < ch->path.rt->opts.limits.channel_buffers; unit++) {
 		/* Bit i says whether the run blocks from i on are free. */
 		uint64_t starts = ch->free_buffers[unit];
 		uint32_t first;
@@ -112,29 +49,19 @@ buffer_take(struct pac_channel *ch, struct pac_op *op)
 }
 
 static void
-op_buffered(struct pac_op *op)
-{
-	if (op->wanted != 0) {
-		pac_read_buffered(op);
-	} else {
-		pac_write_encrypt(op);
-	}
-}
-
-void
-pac_op_need_buffer(struct pac_op *op)
+op_need_buffer(struct pac_op *op)
 {
 	struct pac_channel *ch = pac_channel_of(&op->msg);
 
 	if (op->buffer != NULL || (STAILQ_EMPTY(&ch->buffer_waiters) && buffer_take(ch, op))) {
-		op_buffered(op);
+		pac_op_resume(op);
 	} else {
 		STAILQ_INSERT_TAIL(&ch->buffer_waiters, &op->msg, link);
 	}
 }
 
-void
-pac_op_drop_buffer(struct pac_op *op)
+static void
+op_drop_buffer(struct pac_op *op)
 {
 	struct pac_channel *ch = pac_channel_of(&op->msg);
 	size_t first;
@@ -174,24 +101,60 @@ io_is_zeroing(const struct pac_io *io)
 	return io->type == PAC_IO_ZERO && io->length > PAC_ATOMIC_BYTES;
 }
 
+/* Whether a read carries a sequential stream into another leaf. */
+static bool
+read_streams_on(struct pac_channel *ch, const struct pac_op *op)
+{
+	uint64_t end = op->block + op->count;
+
+	/* Reads of parts of a block end in the block where the next begins. */
+	ch->read_streak =
+		op->block + 1 - ch->read_end <= 1 ? ch->read_streak + end - ch->read_end : 0;
+	ch->read_end = end;
+	return ch->read_streak >= PAC_LEAF_ENTRIES / 2 &&
+	       op->block / PAC_LEAF_ENTRIES != end / PAC_LEAF_ENTRIES;
+}
+
+static void
+read_start(struct pac_channel *ch, struct pac_op *op)
+{
+	op->sampled =
+		op->count > 0 && pac_chance(&ch->dice, pac_load(&ch->path.rt->shared.splay_odds));
+	op->prefetch = read_streams_on(ch, op);
+	op->wanted = pac_mask(0, op->count);
+	pac_read_lookup(op);
+}
+
+static void
+write_start(struct pac_channel *ch, struct pac_op *op)
+{
+	op->partial = (uint64_t)(op->head != 0) |
+		      (uint64_t)((op->head + op->length) % PAC_BLOCK_SIZE != 0) << (op->count - 1);
+
+	op->has_places =
+		pac_stock_take(&ch->port.stocks[pac_stock_kind(op->count)], op->places, op->count);
+	if (op->has_places) {
+		pac_write_prepare(op);
+	} else {
+		pac_op_post(op, PAC_MSG_PLACES, PAC_NEXT_PREPARE);
+	}
+}
+
 /* Start the next op of a queue's first I/O. This completes nothing, so it cannot recurse. */
 static void
 op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 {
+	static const enum pac_op_kind kinds[] = { [PAC_IO_READ] = PAC_OP_READ,
+						  [PAC_IO_WRITE] = PAC_OP_WRITE,
+						  [PAC_IO_ZERO] = PAC_OP_ZERO };
 	struct pac_op *op = pac_op_of(pac_msg_pop(&ch->free_ops));
 	struct pac_io *io = STAILQ_FIRST(queue);
 	uint64_t start = io->offset + io->issued, end = op_end_offset(io, start);
 
-	op->msg.status = 0;
+	pac_op_begin(op, kinds[io->type], start / PAC_BLOCK_SIZE,
+		     end > start ? PAC_DIV_UP(end, PAC_BLOCK_SIZE) - start / PAC_BLOCK_SIZE : 0);
 	op->io = io;
-	op->block = start / PAC_BLOCK_SIZE;
-	op->count = end > start ? PAC_DIV_UP(end, PAC_BLOCK_SIZE) - op->block : 0;
-	op->has_places = op->reserved = op->retried = op->writing = false;
-	op->sampled = op->prefetch = false;
-	op->partial = op->suspect = op->wanted = op->epoch = 0;
 	op->buffer = NULL;
-	op->failed_run = NULL;
-	op->strikes = 0;
 	op->cursor = io->cursor;
 	op->head = start % PAC_BLOCK_SIZE;
 	op->length = PAC_MIN(end - start, PAC_ATOMIC_BYTES);
@@ -205,18 +168,18 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	}
 
 	if (io->type == PAC_IO_READ) {
-		pac_read_start(op);
+		read_start(ch, op);
 		return;
 	}
 	ch->changes_allowed--;
 	ch->zeroings_allowed -= io_is_zeroing(io);
 	op->durable = PAC_MUTATE("fua-seals", io->fua, false) ||
 		      PAC_MUTATE("write-through-seals",
-				 ch->rt->opts.write_mode == PAC_WRITE_THROUGH, false);
+				 ch->path.rt->opts.write_mode == PAC_WRITE_THROUGH, false);
 	if (op->count == 0 || (io->type == PAC_IO_ZERO && (start | end) % PAC_BLOCK_SIZE == 0)) {
-		pac_op_post(op, PAC_MSG_ZERO);
+		pac_op_post(op, PAC_MSG_ZERO, PAC_NEXT_END);
 	} else {
-		pac_write_start(op);
+		write_start(ch, op);
 	}
 }
 
@@ -230,7 +193,7 @@ channel_advance(struct pac_channel *ch)
 	while ((msg = STAILQ_FIRST(&ch->buffer_waiters)) != NULL &&
 	       buffer_take(ch, pac_op_of(msg))) {
 		STAILQ_REMOVE_HEAD(&ch->buffer_waiters, link);
-		op_buffered(pac_op_of(msg));
+		pac_op_resume(pac_op_of(msg));
 	}
 
 	/* Changes go first: their share is bounded, so neither kind can starve the other. */
@@ -279,11 +242,12 @@ client_is_let_in(enum pac_kept_out kept_out, bool remote)
 int
 pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 {
-	if (io->type != PAC_IO_FLUSH && !io_is_in_range(ch->rt, io)) {
+	if (io->type != PAC_IO_FLUSH && !io_is_in_range(ch->path.rt, io)) {
 		return -EINVAL;
 	}
 	if (PAC_MUTATE("kept-out-refused",
-		       !client_is_let_in(pac_load(&ch->rt->shared.kept_out), io->remote), false)) {
+		       !client_is_let_in(pac_load(&ch->path.rt->shared.kept_out), io->remote),
+		       false)) {
 		return -EIO;
 	}
 	io->issued = 0;
@@ -319,8 +283,8 @@ remote_is_unrecorded(struct pac_runtime *rt, const struct pac_io *io)
 	return PAC_MUTATE("remote-sealed-first", true, false);
 }
 
-void
-pac_op_end(struct pac_op *op, int status)
+static void
+op_end(struct pac_op *op, int status)
 {
 	struct pac_channel *ch = pac_channel_of(&op->msg);
 	struct pac_io *io = op->io;
@@ -329,11 +293,11 @@ pac_op_end(struct pac_op *op, int status)
 	if (io->type != PAC_IO_READ) {
 		ch->changes_allowed++;
 		ch->zeroings_allowed += io_is_zeroing(io);
-		seal = op->durable || remote_is_unrecorded(ch->rt, io);
+		seal = op->durable || remote_is_unrecorded(ch->path.rt, io);
 	} else if (PAC_MUTATE("wipe-on-failure", status != 0, false)) {
 		pac_iov_zero(&op->cursor, op->length);
 	}
-	pac_op_drop_buffer(op);
+	op_drop_buffer(op);
 	STAILQ_INSERT_HEAD(&ch->free_ops, &op->msg, link);
 
 	if (io->status == 0) {
@@ -360,7 +324,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 		op->run_failed = true;
 		op->failed_run = dev_io;
 		if (op->writing) {
-			pac_note_falter(ch->rt);
+			pac_note_falter(ch->path.rt);
 		}
 	}
 	if (--op->runs_in_flight > 0) {
@@ -372,19 +336,17 @@ run_done(struct pac_dev_io *dev_io, int status)
 		} else {
 			ch->writes_ahead--;
 		}
-		pac_write_transferred(op);
-	} else {
+		op_drop_buffer(op);
+	} else if (op->failed_run != NULL && !op->run_failed) {
 		/* Only a read that now works counts: one that never does has met a bad sector. */
-		if (op->failed_run != NULL && !op->run_failed) {
-			pac_note_falter(ch->rt);
-		}
-		pac_read_transferred(op);
+		pac_note_falter(ch->path.rt);
 	}
+	pac_op_resume(op);
 	channel_advance(ch);
 }
 
-void
-pac_op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
+static void
+op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 {
 	struct pac_channel *ch = pac_channel_of(&op->msg);
 	struct pac_dev_io *run = NULL;
@@ -412,14 +374,20 @@ pac_op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 		op->iovs[iovs - 1].iov_len += PAC_BLOCK_SIZE;
 	}
 
+	/* As late as can be, since the process may be paused at any point. */
+	if (type == PAC_DEV_WRITE &&
+	    (PAC_MUTATE("fence-stops-writes", pac_load(&ch->path.rt->shared.stopped), false) ||
+	     PAC_MUTATE("lease-stops-data", !pac_lease_holds(ch->path.rt), false))) {
+		pac_op_abandon(op, -EROFS);
+		return;
+	}
 	assert(runs > 0);
 	op->writing = type == PAC_DEV_WRITE;
 	op->round = ch->round;
 	ch->writes_in_round += op->writing;
-	op->run_failed = false;
 	op->runs_in_flight = runs;
 	for (i = 0; i < runs; i++) {
-		ch->rt->host.ops->channel_submit(ch->ctx, &op->runs[i].dev_io);
+		ch->path.rt->host.ops->channel_submit(ch->ctx, &op->runs[i].dev_io);
 	}
 }
 
@@ -435,20 +403,6 @@ flush_replied(struct pac_channel *ch, int status)
 	}
 }
 
-static void
-op_replied(struct pac_op *op)
-{
-	int status = op->msg.status;
-
-	if (status == -EAGAIN || (status == 0 && op->msg.type == PAC_MSG_PLACES)) {
-		pac_write_placed(op);
-	} else if (status == 0 && op->msg.type == PAC_MSG_LOOKUP) {
-		pac_read_found(op);
-	} else {
-		pac_op_end(op, status);
-	}
-}
-
 void
 pac_channel_receive(struct pac_msg *msg)
 {
@@ -460,8 +414,68 @@ pac_channel_receive(struct pac_msg *msg)
 		if (msg->type == PAC_MSG_FLUSH) {
 			flush_replied(ch, msg->status);
 		} else {
-			op_replied(pac_op_of(msg));
+			pac_op_replied(pac_op_of(msg));
 		}
 	}
 	channel_advance(ch);
+}
+
+struct pac_channel *
+pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx)
+{
+	static const struct pac_path_ops path_ops = { op_post, op_need_buffer, op_transfer,
+						      op_end };
+	struct pac_runtime *rt = lookup->rt;
+	const struct pac_limits *limits = &rt->opts.limits;
+	struct pac_channel *ch = pac_zalloc_lines(1, sizeof(*ch));
+
+	if (ch == NULL) {
+		return NULL;
+	}
+	ch->path.rt = rt;
+	ch->ctx = channel_ctx;
+	ch->ops = aligned_alloc(PAC_CACHE_LINE, limits->channel_ops * sizeof(*ch->ops));
+	ch->buffers = pac_dma_alloc(rt, limits->channel_buffers * UNIT_BLOCKS);
+	if (ch->ops == NULL || ch->buffers == NULL ||
+	    !pac_path_init(&ch->path, lookup, &path_ops)) {
+		pac_channel_free(ch);
+		return NULL;
+	}
+
+	STAILQ_INIT(&ch->free_ops);
+	STAILQ_INIT(&ch->reads);
+	STAILQ_INIT(&ch->changes);
+	STAILQ_INIT(&ch->zeroings);
+	STAILQ_INIT(&ch->buffer_waiters);
+	STAILQ_INIT(&ch->flushing);
+	STAILQ_INIT(&ch->to_flush);
+
+	for (uint32_t i = 0; i < limits->channel_ops; i++) {
+		ch->ops[i].path = &ch->path;
+		ch->ops[i].msg.port = &ch->port;
+		STAILQ_INSERT_TAIL(&ch->free_ops, &ch->ops[i].msg, link);
+	}
+	ch->changes_allowed = limits->channel_ops - PAC_DIV_UP(limits->channel_ops, 4);
+	ch->zeroings_allowed = PAC_DIV_UP(ch->changes_allowed, 4);
+	memset(ch->free_buffers, 0xff, limits->channel_buffers * sizeof(uint64_t));
+	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH, .port = &ch->port };
+	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .port = &ch->port };
+
+	pac_port_add(rt, &ch->port, channel_ctx);
+	return ch;
+}
+
+void
+pac_channel_free(struct pac_channel *ch)
+{
+	pac_path_fini(&ch->path);
+	pac_dma_free(ch->path.rt, ch->buffers);
+	free(ch->ops);
+	free(ch);
+}
+
+void
+pac_channel_close(struct pac_channel *ch)
+{
+	msg_post(&ch->leave);
 }

@@ -3,9 +3,9 @@
  */
 
 /*
- * Reading, on a reactor.
+ * Reading.
  *
- * The base reads into the channel's buffer, and never sees the client's memory: in a confidential
+ * The base reads into the op's buffer, and never sees the client's memory: in a confidential
  * VM, Linux shows the host what a buffer holds before the read.
  *
  * Nothing stops a place from being replaced, freed and written again between the lookup and the
@@ -13,7 +13,9 @@
  * thread, and is a violation if the block's entry is still the same.
  */
 
-#include "engine/channel/channel.h"
+#include "engine/channel/path.h"
+#include "engine/ondisk/keys.h"
+#include "engine/runtime/runtime.h"
 
 /* The wanted blocks that have a place. The others read as zeroes. */
 static uint64_t
@@ -28,57 +30,38 @@ read_stored(const struct pac_op *op)
 	return stored;
 }
 
-/* Whether a read carries a sequential stream into another leaf. */
-static bool
-read_streams_on(const struct pac_op *op)
+/* On a reactor: find the entries that need no help from the update thread. */
+static void
+lookup_try(struct pac_op *op, struct pac_port *port)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
-	uint64_t end = op->block + op->count;
+	const struct pac_lookup *lookup = op->path->lookup;
+	const struct pac_runtime *rt = op->path->rt;
 
-	/* Reads of parts of a block end in the block where the next begins. */
-	ch->read_streak =
-		op->block + 1 - ch->read_end <= 1 ? ch->read_streak + end - ch->read_end : 0;
-	ch->read_end = end;
-	return ch->read_streak >= PAC_LEAF_ENTRIES / 2 &&
-	       op->block / PAC_LEAF_ENTRIES != end / PAC_LEAF_ENTRIES;
-}
-
-void
-pac_read_start(struct pac_op *op)
-{
-	struct pac_channel *ch = pac_channel_of(&op->msg);
-
-	op->sampled = op->count > 0 && pac_chance(&ch->dice, pac_load(&ch->rt->shared.splay_odds));
-	op->prefetch = read_streams_on(op);
-	op->wanted = pac_mask(0, op->count);
-	pac_read_lookup(op);
+	__atomic_store_n(&port->looking, true, __ATOMIC_SEQ_CST);
+	if (!PAC_MUTATE("fence-stops-reads", __atomic_load_n(&rt->shared.detour, __ATOMIC_SEQ_CST),
+			rt->state != PAC_STATE_FENCED && rt->shared.detour) &&
+	    PAC_MUTATE("lease-stops-reads", pac_lease_holds(rt), true)) {
+		op->missing = pac_lookup(lookup, op->block, op->wanted, op->entries);
+		op->prefetch =
+			op->prefetch && pac_lookup_wants_prefetch(lookup, op->block + op->count);
+	}
+	pac_store(&port->looking, false);
+	if (op->missing == 0) {
+		pac_store(&port->cache_hits, port->cache_hits + 1);
+	}
 }
 
 void
 pac_read_lookup(struct pac_op *op)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
-	const struct pac_runtime *rt = ch->rt;
-
-	__atomic_store_n(&ch->port.looking, true, __ATOMIC_SEQ_CST);
-	if (PAC_MUTATE("fence-stops-reads", __atomic_load_n(&rt->shared.detour, __ATOMIC_SEQ_CST),
-		       rt->state != PAC_STATE_FENCED && rt->shared.detour) ||
-	    PAC_MUTATE("lease-stops-reads", !pac_lease_holds(rt), false)) {
-		op->missing = op->wanted;
-	} else {
-		op->missing = pac_lookup(ch->lookup, op->block, op->wanted, op->entries);
-		op->prefetch = op->prefetch &&
-			       pac_lookup_wants_prefetch(ch->lookup, op->block + op->count);
+	op->missing = op->wanted;
+	if (op->msg.port != NULL) {
+		lookup_try(op, op->msg.port);
 	}
-	pac_store(&ch->port.looking, false);
-	if (op->missing == 0) {
-		pac_store(&ch->port.cache_hits, ch->port.cache_hits + 1);
-	}
-
 	/* A read of zeroes goes round too, as no I/O may complete while it is being submitted. */
 	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0 ||
 	    pac_op_wants_lost(op)) {
-		pac_op_post(op, PAC_MSG_LOOKUP);
+		pac_op_post(op, PAC_MSG_LOOKUP, PAC_NEXT_BUFFER);
 	} else {
 		pac_read_found(op);
 	}
@@ -89,25 +72,27 @@ pac_read_found(struct pac_op *op)
 {
 	uint64_t stored = read_stored(op);
 
-	op->suspect = 0;
-	if (stored == 0 && op->io->type == PAC_IO_READ) {
+	if (stored == 0 && op->kind == PAC_OP_READ) {
 		pac_iov_zero(&op->cursor, op->length);
-		pac_op_end(op, 0);
+		op->path->ops->end(op, 0);
+	} else if (stored != op->wanted && op->kind == PAC_OP_REWRITE) {
+		/* A block that was discarded meanwhile must not get a place again. */
+		op->path->ops->end(op, PAC_OP_POSTPONED);
 	} else {
-		pac_op_need_buffer(op);
+		pac_op_need_buffer(op, PAC_NEXT_READ);
 	}
 }
 
 void
-pac_read_buffered(struct pac_op *op)
+pac_read_blocks(struct pac_op *op)
 {
 	uint64_t stored = read_stored(op);
 
 	if (stored != 0) {
-		pac_op_transfer(op, PAC_DEV_READ, stored);
+		pac_op_transfer(op, PAC_DEV_READ, stored, PAC_NEXT_VERIFY);
 	} else {
 		op->run_failed = false;
-		pac_read_transferred(op);
+		pac_read_verify(op);
 	}
 }
 
@@ -119,17 +104,20 @@ block_open(struct pac_op *op, uint32_t i, struct pac_iov_cursor *dst)
 		pac_iov_zero(dst, PAC_BLOCK_SIZE);
 		return 0;
 	}
-	return pac_cipher_decrypt(pac_channel_of(&op->msg)->cipher, &op->entries[i], op->block + i,
+	return pac_cipher_decrypt(op->path->cipher, &op->entries[i], op->block + i,
 				  pac_op_ciphertext(op, i), dst);
 }
 
-/* A read's plaintext goes to the client. A write's stays in the channel, to be merged. */
+/*
+ * A read's plaintext goes to the client. A write's stays in private memory, to be merged, and a
+ * rewrite's is encrypted again at once.
+ */
 static int
 block_deliver(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
 {
 	struct iovec iov = { pac_op_edge(op, i), PAC_BLOCK_SIZE };
-	struct pac_iov_cursor edge = { .iov = &iov };
-	uint32_t offset, length = pac_op_part(op, i, &offset);
+	struct pac_iov_cursor edge = { .iov = &iov }, again = edge;
+	uint32_t offset = 0, length = op->io != NULL ? pac_op_part(op, i, &offset) : 0;
 	int rc;
 
 	if (length == PAC_BLOCK_SIZE) {
@@ -138,42 +126,54 @@ block_deliver(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
 	PAC_INJECT("merge-privately", iov.iov_base = pac_op_ciphertext(op, i));
 	rc = block_open(op, i, &edge);
 	PAC_INJECT("merge-privately", memcpy(pac_op_edge(op, i), iov.iov_base, PAC_BLOCK_SIZE));
-	if (rc == 0 && op->io->type == PAC_IO_READ) {
+	if (rc == 0 && op->kind == PAC_OP_READ) {
 		pac_iov_scatter(client, pac_op_edge(op, i) + offset, length);
+	} else if (PAC_MUTATE("rewrite-verifies", rc == 0, true) && op->kind == PAC_OP_REWRITE) {
+		rc = pac_write_block(op, i, &again);
 	}
 	return rc;
 }
 
-void
-pac_read_transferred(struct pac_op *op)
+/* A client needs only the first block that fails. A task lists them all. */
+static int
+blocks_deliver(struct pac_op *op, uint64_t *mismatches)
 {
 	struct pac_iov_cursor client = op->cursor;
-	int rc = op->run_failed ? -EIO : 0;
-	uint32_t i = 0;
+	uint32_t i;
 
 	/* After the lookup, so that the keys are no older than the entries. */
 	PAC_OMIT("readers-follow-keys",
-		 pac_cipher_follow(pac_channel_of(&op->msg)->cipher,
-				   pac_load(&pac_channel_of(&op->msg)->sb->keys)));
-	PAC_FOREACH_BIT(i, rc == 0 ? op->wanted : 0) {
-		rc = block_deliver(op, i, &client);
-		if (rc != 0) {
-			break;
+		 pac_cipher_follow(op->path->cipher, pac_load(&op->path->sb->keys)));
+	PAC_FOREACH_BIT(i, op->wanted) {
+		int rc = block_deliver(op, i, &client);
+
+		*mismatches |= (uint64_t)(rc == -EBADMSG) << i;
+		if (rc != 0 && (rc != -EBADMSG || op->io != NULL)) {
+			return rc;
 		}
 	}
+	return *mismatches != 0 ? -EBADMSG : 0;
+}
 
-	if (rc == 0 && op->io->type == PAC_IO_READ) {
-		pac_op_end(op, 0);
+void
+pac_read_verify(struct pac_op *op)
+{
+	uint64_t mismatches = 0;
+	int rc = op->run_failed ? -EIO : blocks_deliver(op, &mismatches);
+
+	if (rc == 0 && (op->kind == PAC_OP_READ || op->kind == PAC_OP_VERIFY)) {
+		op->path->ops->end(op, 0);
+	} else if (rc == 0 && op->kind == PAC_OP_REWRITE) {
+		pac_write_submit(op);
 	} else if (rc == 0) {
 		pac_write_encrypt(op);
 	} else if (!op->retried) {
 		op->retried = true;
 		pac_read_lookup(op);
 	} else if (rc == -EBADMSG) {
-		op->suspect = 1ULL << i;
-		op->suspect_entry = op->entries[i];
+		op->suspect = mismatches;
 		op->missing = op->wanted;
-		pac_op_post(op, PAC_MSG_LOOKUP);
+		pac_op_post(op, PAC_MSG_LOOKUP, PAC_NEXT_BUFFER);
 	} else {
 		pac_op_abandon(op, rc);
 	}

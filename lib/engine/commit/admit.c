@@ -189,7 +189,7 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 		 */
 		op->reserved = true;
 		LIST_INSERT_HEAD(&admission->reservations, op, reservation);
-		pac_publish_wait(admission->publisher, op, -EAGAIN);
+		pac_publish_wait(admission->publisher, op, PAC_OP_REDO);
 		return VERDICT_TAKEN;
 	}
 	/*
@@ -199,7 +199,7 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 	if (PAC_MUTATE("old-key-redone", op->key_number != admission->sb->keys->number, false) ||
 	    PAC_MUTATE("reset-redoes-write", op->resets != pac_load(&admission->rt->shared.resets),
 		       false)) {
-		pac_op_reply(admission->rt, op, -EAGAIN);
+		pac_op_reply(admission->rt, op, PAC_OP_REDO);
 		return VERDICT_TAKEN;
 	}
 	if (!change_append(admission, op->block, op->count, op->entries)) {

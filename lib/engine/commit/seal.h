@@ -11,6 +11,7 @@
 #define PAC_SEAL_H
 
 #include "engine/journal/journal.h"
+#include "engine/pac.h"
 #include "engine/runtime/op.h"
 
 enum pac_sealer_state {

@@ -140,10 +140,12 @@ op_retry(struct pac_outage *outage, struct pac_op *op)
 			 outage->on_write.quarantine(outage->on_write.arg, op));
 		pac_op_release(outage->rt, op);
 		op->msg.type = PAC_MSG_PLACES;
+		op->next = PAC_NEXT_PREPARE;
 	} else {
 		op->retried = false;
 		op->missing = op->wanted;
 		op->msg.type = PAC_MSG_LOOKUP;
+		op->next = PAC_NEXT_BUFFER;
 	}
 	pac_dispatch(outage->rt, &op->msg);
 }

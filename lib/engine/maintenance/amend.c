@@ -8,7 +8,6 @@
 #include "engine/device/flush.h"
 #include "engine/device/swap.h"
 #include "engine/maintenance/reencrypt.h"
-#include "engine/mapping/lookup.h"
 #include "engine/mapping/parking.h"
 #include "engine/merkle/tree.h"
 #include "engine/ondisk/keys.h"
@@ -149,7 +148,7 @@ amendments_obstructed(struct pac_amender *amender, const struct pac_error *obsta
 	struct pac_error err;
 
 	if (!has_switched(amender)) {
-		pac_lookups_hold(amender->lookup, false);
+
 		amendment_end(amender, obstacle);
 	} else if (amender->current != NULL) {
 		pac_error_set(&err, PAC_E_UNDECIDED,
@@ -284,8 +283,6 @@ parked_check(struct pac_amender *amender)
 	if (amender->parking->leaves > 0 &&
 	    amender->header.key_number != amender->sb->header.key_number) {
 		amendment_end(amender, &g_parked);
-	} else {
-		pac_lookups_hold(amender->lookup, true);
 	}
 }
 
@@ -301,7 +298,7 @@ spare_copy_write(struct pac_amender *amender)
 {
 	volume_switch(amender);
 	amender->sb->next_header = &amender->header;
-	pac_lookups_hold(amender->lookup, false);
+
 	copy_write(amender, 1, &amender->header);
 	PAC_INJECT("amend-spare-copy-first", copy_write(amender, 0, &amender->header));
 }
@@ -351,7 +348,7 @@ static const struct {
 	[PAC_AMENDER_REFRESH] = { copy_is_written, checkpoint_order, ALWAYS },
 	[PAC_AMENDER_EMPTY] = { journal_is_empty, parked_check, ALWAYS },
 	[PAC_AMENDER_SWITCH] = { lookups_have_ended, spare_copy_write,
-				 ALWAYS | PAC_GATE_CHECKPOINTS },
+				 ALWAYS | PAC_GATE_CHECKPOINTS | PAC_GATE_LOOKUPS },
 	[PAC_AMENDER_SPARE_COPY] = { copy_is_written, checkpoint_order,
 				     ALWAYS | PAC_GATE_CHECKPOINTS },
 	/* Records that this checkpoint carries can be read only under the new header. */
@@ -385,7 +382,10 @@ pac_amend_poll(struct pac_amender *amender)
 	if (!g_steps[state].is_over(amender)) {
 		return false;
 	}
-	step_enter(amender, state + 1 < PAC_COUNTOF(g_steps) ? state + 1 : PAC_AMENDER_IDLE);
+	amender->state = state + 1 < PAC_COUNTOF(g_steps) ? state + 1 : PAC_AMENDER_IDLE;
+	/* What the step has paused stays so until its action has run. That may end the amendment.
+	 */
 	g_steps[state].then(amender);
+	step_enter(amender, amender->state);
 	return true;
 }

@@ -82,12 +82,12 @@ fill_place(void *arg, uint64_t *places, uint32_t count)
 }
 
 static const struct pac_sweep g_evacuate = {
-	.kind = PAC_SWEEP_REWRITE,
+	.kind = PAC_OP_REWRITE,
 	.choose = evacuate_choose,
 };
 
 static const struct pac_sweep g_fill = {
-	.kind = PAC_SWEEP_REWRITE,
+	.kind = PAC_OP_REWRITE,
 	.choose = fill_choose,
 	.place = fill_place,
 };

@@ -3,27 +3,86 @@
  */
 
 /*
- * The work on one chunk.
- *
- *   verify    SURVEY -> READ
- *   rewrite   SURVEY, and for each piece: PLACES -> RESERVE -> LOOKUP -> READ -> WRITE -> COMMIT
- *   wipe      READ -> WRITE
- *
- * As for a client's read, a mismatch is a violation only if a RECHECK finds the entry unchanged.
+ * The work on one chunk. A job looks up the chunk's entries, and lets its sweep choose blocks. It
+ * verifies those in one op, or rewrites them in one op for each run of neighbours. What fails is
+ * listed as bad, and the rest is tried again.
  */
 
-#include "engine/alloc/grant.h"
-#include "engine/alloc/space.h"
-#include "engine/device/alarm.h"
 #include "engine/device/flush.h"
 #include "engine/device/outage.h"
 #include "engine/maintenance/task.h"
-#include "engine/maintenance/wipe.h"
-#include "engine/ondisk/keys.h"
-#include "engine/runtime/runtime.h"
+#include "engine/runtime/dispatch.h"
+#include "engine/runtime/health.h"
 
 /* A task gives up when the writes of one chunk have failed so often. */
 #define MAX_FAILURES 8
+
+static struct pac_job *
+job_of(struct pac_op *op)
+{
+	return PAC_OWNER(op, struct pac_job, op);
+}
+
+static void
+op_post(struct pac_op *op)
+{
+	pac_dispatch(op->path->rt, &op->msg);
+}
+
+/* The disk has repeated a read that fails, so the op does not. */
+static void
+run_done(struct pac_disk_io *io, int status)
+{
+	struct pac_job *job = io->arg;
+	struct pac_op *op = &job->op;
+
+	if (status != 0) {
+		job->transfer_failed |= pac_mask(io - job->runs, io->dev_io.count);
+		op->run_failed = PAC_MUTATE("rewrite-names-data", true, !op->writing);
+		op->msg.status = op->writing ? 0 : -EIO;
+	}
+	op->msg.answered = --op->runs_in_flight == 0;
+}
+
+static void
+op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
+{
+	struct pac_job *job = job_of(op);
+
+	op->writing = type == PAC_DEV_WRITE;
+	op->msg.status = 0;
+	op->msg.answered = mask == 0;
+	job->transferred = mask;
+	job->transfer_failed = 0;
+	if (!op->writing) {
+		op->epoch = pac_flush_epoch(job->task->flusher);
+		pac_task_charge(job->task, __builtin_popcountll(mask));
+	}
+	while (mask != 0) {
+		uint32_t first = __builtin_ctzll(mask), count = 1;
+		struct pac_disk_io *run = &job->runs[first];
+
+		while (mask >> (first + count) & 1 && (op->writing || !job->singly) &&
+		       op->entries[first + count].place == op->entries[first].place + count) {
+			count++;
+		}
+		mask &= ~pac_mask(first, count);
+		op->runs_in_flight++;
+		run->done = run_done;
+		run->arg = job;
+		pac_disk_transfer(job->task->disk, run, type, op->entries[first].place,
+				  pac_op_ciphertext(op, first), count);
+	}
+}
+
+static void
+op_end(struct pac_op *op, int status)
+{
+	job_of(op)->then(job_of(op), status);
+}
+
+/* Each job has its own buffer. */
+const struct pac_path_ops pac_job_path_ops = { op_post, pac_op_resume, op_transfer, op_end };
 
 void
 pac_job_start(struct pac_job *job, uint64_t chunk, uint32_t count)
@@ -36,10 +95,16 @@ pac_job_start(struct pac_job *job, uint64_t chunk, uint32_t count)
 	job->failures = 0;
 }
 
-static uint8_t *
-block_data(const struct pac_job *job, uint32_t i)
+void
+pac_job_note_write(struct pac_job *job, int status)
 {
-	return job->buffer + i * PAC_BLOCK_SIZE;
+	struct pac_task *task = job->task;
+
+	/* An anchor that is away is waited for, however often that happens. */
+	job->failures += status != 0 && pac_seal_obstacle(task->rt) == NULL;
+	task->failed |= job->failures == MAX_FAILURES;
+	task->halted |= task->failed;
+	job->state = PAC_JOB_TURN;
 }
 
 static void
@@ -55,142 +120,105 @@ blocks_give_up(struct pac_job *job, uint64_t mask)
 	todo_drop(job, mask);
 }
 
+/* After a lookup of mask: drop the blocks that have no data, or whose leaf is bad. */
 static void
-job_post(struct pac_task *task, struct pac_job *job, enum pac_job_state state,
-	 enum pac_msg_type type)
+entries_sift(struct pac_job *job, uint64_t mask, int status)
 {
-	job->state = state;
-	job->op.msg.type = type;
-	pac_dispatch(task->rt, &job->op.msg);
-}
+	const struct pac_op *op = &job->op;
+	uint64_t stored = 0, lost = 0;
+	uint32_t i;
 
-static void
-job_look_up(struct pac_task *task, struct pac_job *job, enum pac_job_state state, uint64_t mask)
-{
-	job->op.missing = mask;
-	job_post(task, job, state, PAC_MSG_LOOKUP);
-}
-
-/* Give up the op's places and its reservation, if it has them, and wait for the next turn. */
-static void
-op_release(struct pac_task *task, struct pac_job *job)
-{
-	pac_op_release(task->rt, &job->op);
-	job->state = PAC_JOB_TURN;
-}
-
-static void
-run_done(struct pac_disk_io *io, int status)
-{
-	const struct pac_job_run *run = PAC_OWNER(io, struct pac_job_run, io);
-
-	run->job->transfer_failed |= status != 0 ? run->mask : 0;
-	run->job->op.msg.answered = --run->job->runs_in_flight == 0;
-}
-
-/* Read or write the blocks in mask, between the buffer and the places in the op's entries. */
-static void
-job_transfer(struct pac_task *task, struct pac_job *job, enum pac_job_state state, uint64_t mask)
-{
-	const struct pac_entry *entries = job->op.entries;
-
-	job->state = state;
-	job->op.resets = pac_load(&task->rt->shared.resets);
-	job->transferred = mask;
-	job->transfer_failed = 0;
-	job->op.msg.answered = mask == 0;
-	while (mask != 0) {
-		struct pac_job_run *run = &job->runs[job->runs_in_flight++];
-		uint32_t first = __builtin_ctzll(mask), count = 1;
-
-		while (mask >> (first + count) & 1 && !(job->singly && state == PAC_JOB_READ) &&
-		       entries[first + count].place == entries[first].place + count) {
-			count++;
-		}
-		run->job = job;
-		run->mask = pac_mask(first, count);
-		run->io.done = run_done;
-		mask &= ~run->mask;
-		pac_disk_transfer(task->disk, &run->io,
-				  state == PAC_JOB_READ ? PAC_DEV_READ : PAC_DEV_WRITE,
-				  entries[first].place, block_data(job, first), count);
+	PAC_FOREACH_BIT(i, mask & ~op->missing) {
+		lost |= (uint64_t)(op->entries[i].place == PAC_PLACE_LOST) << i;
+		stored |= (uint64_t)(op->entries[i].place != 0) << i;
 	}
+	/* A leaf that could not be read during an outage is not known to be bad. */
+	if (status != PAC_OP_POSTPONED &&
+	    (status != -EIO || !PAC_MUTATE("outage-spares-job", job->task->outage->on, false))) {
+		blocks_give_up(job, op->missing);
+	}
+	/* A lost block needs no key. */
+	blocks_give_up(job, op->kind == PAC_OP_VERIFY ? lost : 0);
+	todo_drop(job, mask & ~op->missing & ~(stored & ~lost));
 }
 
 static void
-job_read(struct pac_task *task, struct pac_job *job, uint64_t mask)
+blocks_ended(struct pac_job *job, int status)
 {
-	pac_task_charge(job->task, __builtin_popcountll(mask));
-	job->op.epoch = pac_flush_epoch(task->flusher);
-	job_transfer(task, job, PAC_JOB_READ, mask);
-}
-
-static void
-wipe_begin(struct pac_task *task, struct pac_job *job)
-{
-	uint64_t first = task->sb->layout.first_place, left = 0;
+	struct pac_progress *progress = &job->task->progress;
 	struct pac_op *op = &job->op;
 
-	PAC_OMIT("wipe-recalls", pac_grant_recall_all(task->granter));
-	op->count = pac_space_lend_group(task->space, first + job->chunk, op->places);
-	op->has_places = true;
-	for (uint32_t i = 0; i < op->count; i++) {
-		op->entries[i].place = op->places[i];
-		left |= (uint64_t)pac_wiper_is_left(task->wiper, op->places[i] - first) << i;
+	pac_op_release(job->task->rt, op);
+	job->state = PAC_JOB_TURN;
+	if (status == 0) {
+		*(op->kind == PAC_OP_VERIFY ? &progress->verified_blocks :
+					      &progress->rewritten_blocks) +=
+			__builtin_popcountll(op->wanted);
+		todo_drop(job, op->wanted);
+	} else if (op->missing != 0 || status == PAC_OP_POSTPONED) {
+		entries_sift(job, op->wanted, status);
+	} else if (op->suspect != 0) {
+		PAC_MUTATE("scrub-lists", blocks_give_up(job, op->suspect),
+			   todo_drop(job, op->suspect));
+	} else if (op->run_failed && !op->writing) {
+		blocks_give_up(job, job->singly ? job->transfer_failed : 0);
+		job->singly = true;
+	} else {
+		pac_job_note_write(job, status);
 	}
-	job_read(task, job, left);
 }
 
 static void
-places_tick_off(struct pac_task *task, const struct pac_job *job, uint64_t mask)
+chunk_surveyed(struct pac_job *job, int status)
 {
-	uint32_t i;
+	struct pac_task *task = job->task;
+	struct pac_op *op = &job->op;
 
-	PAC_FOREACH_BIT(i, mask) {
-		pac_wiper_tick_off(task->wiper, job->op.places[i] - task->sb->layout.first_place);
+	job->state = PAC_JOB_TURN;
+	entries_sift(job, job->todo, status);
+	if ((job->todo & op->missing) != 0) {
+		return;
 	}
-}
-
-static void
-wipe_write(struct pac_task *task, struct pac_job *job)
-{
-	uint64_t stale =
-		PAC_MUTATE("wipe-blank-on-mirror", task->rt->host.mirrored[PAC_DEV_DATA], false) ?
-			job->transferred :
-			job->transfer_failed;
-	uint32_t i;
-
-	PAC_FOREACH_BIT(i, job->transferred) {
-		stale |= (uint64_t)!pac_is_zero(block_data(job, i), PAC_BLOCK_SIZE) << i;
+	if (!job->surveyed) {
+		job->surveyed = true;
+		job->todo = task->sweep->choose(task->arg, job->chunk, op->entries, job->todo);
 	}
-	places_tick_off(task, job, job->transferred & ~stale);
-	memset(job->buffer, PAC_FILLER, job->op.count * PAC_BLOCK_SIZE);
-	job_transfer(task, job, PAC_JOB_WRITE, stale);
+	if (op->kind == PAC_OP_VERIFY && job->todo != 0) {
+		job->state = PAC_JOB_BUSY;
+		job->then = blocks_ended;
+		op->missing = 0;
+		op->wanted = job->todo;
+		pac_read_found(op);
+	}
 }
 
 /* The places come first: an op that holds a reservation must not wait for a client's. */
 static void
-piece_begin(struct pac_task *task, struct pac_job *job)
+piece_begin(struct pac_job *job)
 {
-	const struct pac_sweep *sweep = job->task->sweep;
+	struct pac_task *task = job->task;
 	uint64_t piece = pac_first_piece(job->todo);
 	struct pac_op *op = &job->op;
 
-	op->block = job->chunk + __builtin_ctzll(piece);
-	op->count = __builtin_popcountll(piece);
-	if (sweep->place == NULL) {
-		job_post(task, job, PAC_JOB_PLACES, PAC_MSG_PLACES);
-	} else if (sweep->place(task->arg, op->places, op->count)) {
+	pac_op_begin(op, PAC_OP_REWRITE, job->chunk + __builtin_ctzll(piece),
+		     __builtin_popcountll(piece));
+	job->then = blocks_ended;
+	if (task->sweep->place == NULL) {
+		pac_op_post(op, PAC_MSG_PLACES, PAC_NEXT_LOCK);
+	} else if (task->sweep->place(task->arg, op->places, op->count)) {
 		op->has_places = true;
-		job_post(task, job, PAC_JOB_RESERVE, PAC_MSG_RESERVE);
+		op->next = PAC_NEXT_LOCK;
+		pac_op_resume(op);
 	} else {
-		job->task->halted = true;
+		task->halted = true;
+		job->state = PAC_JOB_TURN;
 	}
 }
 
 static bool
-turn_take(struct pac_task *task, struct pac_job *job)
+turn_take(struct pac_job *job)
 {
+	struct pac_task *task = job->task;
 	struct pac_op *op = &job->op;
 
 	if (job->todo == 0 || task->halted) {
@@ -209,231 +237,31 @@ turn_take(struct pac_task *task, struct pac_job *job)
 		return false;
 	}
 
-	op->block = job->chunk;
-	op->count = PAC_CHUNK_BLOCKS;
-	op->writing = false;
-	if (task->sweep->kind == PAC_SWEEP_WIPE) {
-		wipe_begin(task, job);
-	} else if (job->surveyed && task->sweep->kind == PAC_SWEEP_REWRITE) {
-		piece_begin(task, job);
+	job->state = PAC_JOB_BUSY;
+	pac_op_begin(op, task->sweep->kind, job->chunk, PAC_CHUNK_BLOCKS);
+	if (task->sweep->begin != NULL) {
+		task->sweep->begin(job);
+	} else if (job->surveyed && op->kind == PAC_OP_REWRITE) {
+		piece_begin(job);
 	} else {
 		op->prefetch = job->chunk % PAC_LEAF_ENTRIES == 0;
-		job_look_up(task, job, PAC_JOB_SURVEY, job->todo);
+		op->missing = job->todo;
+		job->then = chunk_surveyed;
+		pac_op_post(op, PAC_MSG_LOOKUP, PAC_NEXT_END);
 	}
 	return true;
 }
 
-/* After a lookup of mask: drop the blocks that have no data, and return the others. */
-static uint64_t
-entries_sift(struct pac_job *job, uint64_t mask)
-{
-	const struct pac_op *op = &job->op;
-	uint64_t unknown = op->msg.status != 0 ? op->missing : 0, stored = 0, lost = 0;
-	uint32_t i;
-
-	PAC_FOREACH_BIT(i, mask & ~unknown) {
-		lost |= (uint64_t)(op->entries[i].place == PAC_PLACE_LOST) << i;
-		stored |= (uint64_t)(op->entries[i].place != 0) << i;
-	}
-	/* A lost block needs no key. */
-	blocks_give_up(job, unknown | (job->task->sweep->kind == PAC_SWEEP_VERIFY ? lost : 0));
-	todo_drop(job, mask & ~(stored & ~lost));
-	return stored & ~lost;
-}
-
-static void
-chunk_surveyed(struct pac_task *task, struct pac_job *job)
-{
-	const struct pac_sweep *sweep = job->task->sweep;
-	uint64_t stored = entries_sift(job, job->todo);
-
-	if (!job->surveyed) {
-		job->surveyed = true;
-		job->todo = sweep->choose(task->arg, job->chunk, job->op.entries, stored);
-	}
-	if (sweep->kind == PAC_SWEEP_VERIFY) {
-		job_read(task, job, job->todo);
-	} else {
-		job->state = PAC_JOB_TURN;
-	}
-}
-
-/* Verify a block that was read, and for a rewrite encrypt it afresh. */
-static int
-block_pass(struct pac_task *task, struct pac_job *job, uint32_t i, void *plain)
-{
-	struct pac_cipher *cipher = job->task->cipher;
-	struct iovec iov = { plain, PAC_BLOCK_SIZE };
-	struct pac_iov_cursor dst = { .iov = &iov }, src = dst;
-	struct pac_op *op = &job->op;
-	int rc = pac_cipher_decrypt(cipher, &op->entries[i], op->block + i, block_data(job, i),
-				    &dst);
-
-	if (PAC_MUTATE("rewrite-verifies", rc != 0, false) ||
-	    job->task->sweep->kind == PAC_SWEEP_VERIFY) {
-		return rc;
-	}
-	op->entries[i].place = op->places[i];
-	return pac_cipher_encrypt(cipher,
-				  __atomic_fetch_add(&task->rt->shared.nonces, 1, __ATOMIC_ACQ_REL),
-				  op->block + i, &src, block_data(job, i), &op->entries[i]);
-}
-
-static void
-blocks_arrived(struct pac_task *task, struct pac_job *job)
-{
-	uint64_t good = job->transferred & ~job->transfer_failed;
-	uint8_t plain[PAC_BLOCK_SIZE] PAC_OWN_LINE;
-	uint32_t i;
-
-	pac_cipher_follow(task->cipher, task->sb->keys);
-	job->op.key_number = task->sb->keys->number;
-	job->suspects = 0;
-	PAC_FOREACH_BIT(i, good) {
-		int rc = block_pass(task, job, i, plain);
-
-		if (rc == -EBADMSG) {
-			job->suspects |= 1ULL << i;
-			job->suspect_entries[i] = job->op.entries[i];
-		} else if (rc != 0) {
-			pac_report_trouble(task->rt, PAC_TROUBLE_MEMORY, NULL);
-			task->failed = task->halted = true;
-		}
-		good &= ~((uint64_t)(rc != 0) << i);
-	}
-	pac_wipe(plain, sizeof(plain));
-
-	if (task->sweep->kind == PAC_SWEEP_VERIFY) {
-		task->progress.verified_blocks += __builtin_popcountll(good);
-		todo_drop(job, good);
-	} else if (good == job->transferred) {
-		job_transfer(task, job, PAC_JOB_WRITE, good);
-		return;
-	}
-
-	if (job->singly) {
-		blocks_give_up(job, job->transfer_failed);
-	}
-	job->singly |= job->transfer_failed != 0;
-	op_release(task, job);
-	if (job->suspects != 0) {
-		job_look_up(task, job, PAC_JOB_RECHECK, job->suspects);
-	}
-}
-
-/* A block whose entry has changed was written just now, and needs nothing more. */
-static void
-suspects_judge(struct pac_task *task, struct pac_job *job)
-{
-	const struct pac_op *op = &job->op;
-	uint32_t i;
-
-	job->state = PAC_JOB_TURN;
-	if (op->epoch != pac_flush_epoch(task->flusher)) {
-		return;
-	}
-	PAC_FOREACH_BIT(i, entries_sift(job, job->suspects)) {
-		if (PAC_MUTATE("scrub-rechecks",
-			       memcmp(&op->entries[i], &job->suspect_entries[i],
-				      sizeof(op->entries[i])) == 0,
-			       true)) {
-			pac_alarm_violation(task->alarm, op->block + i, 1, false,
-					    op->entries[i].place);
-			PAC_OMIT("scrub-lists", blocks_give_up(job, 1ULL << i));
-		}
-	}
-	todo_drop(job, job->suspects);
-}
-
-static void
-blocks_written(struct pac_task *task, struct pac_job *job)
-{
-	bool wipe = job->task->sweep->kind == PAC_SWEEP_WIPE;
-
-	/* The places of a failed wipe go into quarantine, and are left for the next pass. */
-	if (wipe) {
-		places_tick_off(task, job, job->transferred & ~job->transfer_failed);
-		job->todo = 0;
-	}
-	if (PAC_MUTATE("rewrite-names-data", job->transfer_failed != 0, false)) {
-		job->op.writing = true;
-		job->op.msg.status = -EIO;
-		job_post(task, job, PAC_JOB_COMMIT, PAC_MSG_ABANDON);
-	} else if (wipe) {
-		op_release(task, job);
-	} else {
-		job_post(task, job, PAC_JOB_COMMIT, PAC_MSG_COMMIT);
-	}
-}
-
-/* The update thread has answered a message that is not a lookup. */
-static void
-op_answered(struct pac_task *task, struct pac_job *job)
-{
-	uint64_t piece = pac_mask(0, job->op.count);
-	int status = job->op.msg.status;
-
-	if (status == -EAGAIN) {
-		job_look_up(task, job, PAC_JOB_LOOKUP, piece);
-	} else if (status != 0) {
-		/* An anchor that is away is waited for, however often that happens. */
-		job->failures += pac_seal_obstacle(task->rt) == NULL;
-		job->task->failed |= job->failures == MAX_FAILURES;
-		job->task->halted |= job->task->failed;
-		job->state = PAC_JOB_TURN;
-	} else if (job->state == PAC_JOB_PLACES) {
-		PAC_MUTATE("rewrite-reserves",
-			   job_post(task, job, PAC_JOB_RESERVE, PAC_MSG_RESERVE),
-			   job_look_up(task, job, PAC_JOB_LOOKUP, piece));
-	} else {
-		job->task->progress.rewritten_blocks += job->op.count;
-		todo_drop(job, piece);
-		job->state = PAC_JOB_TURN;
-	}
-}
-
-static void
-lookup_answered(struct pac_task *task, struct pac_job *job)
-{
-	uint64_t piece = pac_mask(0, job->op.count);
-
-	/* A leaf that could not be read during an outage is not known to be bad. */
-	if (job->op.msg.status == -EAGAIN ||
-	    (job->op.msg.status == -EIO &&
-	     PAC_MUTATE("outage-spares-job", task->outage->on, false))) {
-		op_release(task, job);
-	} else if (job->state == PAC_JOB_SURVEY) {
-		chunk_surveyed(task, job);
-	} else if (job->state == PAC_JOB_RECHECK) {
-		suspects_judge(task, job);
-	} else if (entries_sift(job, piece) == piece) {
-		job_read(task, job, piece);
-	} else {
-		op_release(task, job);
-	}
-}
-
 bool
-pac_job_poll(struct pac_task *task, struct pac_job *job)
+pac_job_poll(struct pac_job *job)
 {
 	if (job->state == PAC_JOB_TURN) {
-		return turn_take(task, job);
+		return turn_take(job);
 	}
 	if (!job->op.msg.answered) {
 		return false;
 	}
 	job->op.msg.answered = false;
-
-	if (job->state == PAC_JOB_WRITE) {
-		blocks_written(task, job);
-	} else if (job->state == PAC_JOB_READ && job->task->sweep->kind == PAC_SWEEP_WIPE) {
-		wipe_write(task, job);
-	} else if (job->state == PAC_JOB_READ) {
-		blocks_arrived(task, job);
-	} else if (job->op.msg.type == PAC_MSG_LOOKUP) {
-		lookup_answered(task, job);
-	} else {
-		op_answered(task, job);
-	}
+	pac_op_replied(&job->op);
 	return true;
 }

@@ -26,7 +26,7 @@ previous_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint
 }
 
 static const struct pac_sweep g_rewrite = {
-	.kind = PAC_SWEEP_REWRITE,
+	.kind = PAC_OP_REWRITE,
 	.choose = previous_choose,
 	.lists_bad = true,
 };

@@ -23,7 +23,7 @@ all_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint64_t 
 }
 
 static const struct pac_sweep g_verify = {
-	.kind = PAC_SWEEP_VERIFY,
+	.kind = PAC_OP_VERIFY,
 	.choose = all_choose,
 	.lists_bad = true,
 };

@@ -4,9 +4,6 @@
 
 #include "engine/maintenance/task.h"
 
-#include "engine/maintenance/wipe.h"
-#include "engine/mapping/lookup.h"
-#include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
 
 #define SAMPLE_NS (20 * PAC_NS_PER_MS)
@@ -22,14 +19,15 @@ pac_task_equip(struct pac_task *task)
 	}
 	task->jobs = pac_zalloc_lines(PAC_TASK_JOBS, sizeof(*task->jobs));
 	task->buffers = pac_dma_alloc(task->rt, PAC_TASK_JOBS * PAC_CHUNK_BLOCKS);
-	task->cipher = pac_cipher_create(task->sb->keys, pac_load(&task->rt->shared.nonces));
-	if (task->jobs == NULL || task->buffers == NULL || task->cipher == NULL) {
+	if (task->jobs == NULL || task->buffers == NULL ||
+	    !pac_path_init(&task->path, task->lookup, &pac_job_path_ops)) {
 		pac_task_fini(task);
 		return false;
 	}
 	for (size_t i = 0; i < PAC_TASK_JOBS; i++) {
 		task->jobs[i].task = task;
-		task->jobs[i].buffer = task->buffers + i * PAC_CHUNK_BLOCKS * PAC_BLOCK_SIZE;
+		task->jobs[i].op.path = &task->path;
+		task->jobs[i].op.buffer = task->buffers + i * PAC_CHUNK_BLOCKS * PAC_BLOCK_SIZE;
 	}
 	return true;
 }
@@ -39,10 +37,9 @@ pac_task_fini(struct pac_task *task)
 {
 	free(task->jobs);
 	pac_dma_free(task->rt, task->buffers);
-	pac_cipher_free(task->cipher);
+	pac_path_fini(&task->path);
 	task->jobs = NULL;
 	task->buffers = NULL;
-	task->cipher = NULL;
 }
 
 static uint64_t
@@ -163,7 +160,7 @@ bool
 pac_task_has_turn(struct pac_task *task)
 {
 	if (!pac_lease_holds(task->rt) ||
-	    (task->sweep->kind != PAC_SWEEP_VERIFY && pac_seal_obstacle(task->rt) != NULL)) {
+	    (task->sweep->kind != PAC_OP_VERIFY && pac_seal_obstacle(task->rt) != NULL)) {
 		return false;
 	}
 	return pac_is_due(task->rt, task->due);
@@ -181,19 +178,6 @@ pac_task_sweep(struct pac_task *task, const struct pac_sweep *sweep, void *arg, 
 	task->halted = false;
 }
 
-/* The first chunk from the cursor on that may have work. */
-static uint64_t
-chunk_find(const struct pac_task *task)
-{
-	uint64_t index;
-
-	if (task->sweep->kind != PAC_SWEEP_WIPE) {
-		return pac_lookup_skip_blank(task->lookup, task->cursor);
-	}
-	index = pac_wiper_next(task->wiper, task->cursor);
-	return index < task->end ? index - index % PAC_CHUNK_BLOCKS : index;
-}
-
 /* Give an idle job the next chunk, if there is one. */
 static bool
 chunk_hand_out(struct pac_task *task, struct pac_job *job)
@@ -201,7 +185,11 @@ chunk_hand_out(struct pac_task *task, struct pac_job *job)
 	uint32_t count;
 
 	if (!task->halted && task->cursor < task->end) {
-		task->cursor = PAC_MIN(chunk_find(task), task->end);
+		uint64_t next = task->sweep->next != NULL ?
+					task->sweep->next(task->arg, task->cursor) :
+					pac_lookup_skip_blank(task->lookup, task->cursor);
+
+		task->cursor = PAC_MIN(next, task->end);
 	}
 	if (task->halted || task->cursor >= task->end) {
 		return false;
@@ -220,21 +208,21 @@ pac_task_step(struct pac_task *task)
 	if (task->sweep == NULL) {
 		return PAC_STEP_DONE;
 	}
-	task->failed |= task->sweep->kind == PAC_SWEEP_VERIFY ?
-				task->rt->state >= PAC_STATE_FAILED :
-				task->rt->state != PAC_STATE_ONLINE;
+	task->failed |= task->sweep->kind == PAC_OP_VERIFY ? task->rt->state >= PAC_STATE_FAILED :
+							     task->rt->state != PAC_STATE_ONLINE;
 	task->halted |= task->failed;
 
 	for (struct pac_job *job = task->jobs; job < task->jobs + PAC_TASK_JOBS; job++) {
 		if (job->state == PAC_JOB_IDLE) {
 			progress |= chunk_hand_out(task, job);
 		}
-		while (pac_job_poll(task, job)) {
+		while (pac_job_poll(job)) {
 			progress = true;
 		}
 	}
 	if (task->jobs_busy == 0 && (task->halted || task->cursor >= task->end)) {
 		task->sweep = NULL;
+		pac_wipe(task->path.edges, sizeof(task->path.edges));
 		return PAC_STEP_DONE;
 	}
 	return progress ? PAC_STEP_AGAIN : PAC_STEP_WAIT;

@@ -6,33 +6,27 @@
  * Background work on the update thread: a scrub or a re-encryption. A task makes sweeps. A sweep
  * hands the volume out to jobs in aligned chunks, in order and at a limited rate.
  *
- * A job goes the way of a channel's op, by the same messages. One that rewrites blocks reserves
- * them first, so a client's write to them comes wholly before it or wholly after.
+ * A job sends its ops along the same data path as a channel. One that rewrites blocks reserves them
+ * first, so a client's write to them comes wholly before it or wholly after.
  */
 
 #ifndef PAC_TASK_H
 #define PAC_TASK_H
 
+#include "engine/channel/path.h"
 #include "engine/device/disk.h"
-#include "engine/runtime/op.h"
+#include "engine/pac.h"
 #include "engine/runtime/step.h"
 
 /* A chunk lies in one leaf, and fits in one change. */
 #define PAC_CHUNK_BLOCKS 32
 #define PAC_TASK_JOBS	 32
 
-enum pac_sweep_kind {
-	PAC_SWEEP_VERIFY,
-	PAC_SWEEP_REWRITE,
-	/* Its chunks are of places, counted from the first. It wipes the free ones that are left.
-	 */
-	PAC_SWEEP_WIPE,
-};
-
-struct pac_task;
+struct pac_job;
 
 struct pac_sweep {
-	enum pac_sweep_kind kind;
+	/* PAC_OP_VERIFY, or PAC_OP_REWRITE for any sweep that writes. */
+	enum pac_op_kind kind;
 	/* Which of a chunk's stored blocks to work on. Bit i and entries[i] are of block + i. */
 	uint64_t (*choose)(void *arg, uint64_t block, const struct pac_entry *entries,
 			   uint64_t stored);
@@ -40,26 +34,17 @@ struct pac_sweep {
 	bool (*place)(void *arg, uint64_t *places, uint32_t count);
 	/* Whether blocks that cannot be read go into the progress. */
 	bool lists_bad;
+
+	/* For a sweep of places rather than blocks: the next chunk with work, and how that begins.
+	 */
+	uint64_t (*next)(void *arg, uint64_t cursor);
+	void (*begin)(struct pac_job *job);
 };
 
-/* What a job waits for. */
 enum pac_job_state {
 	PAC_JOB_IDLE,
-	PAC_JOB_TURN, /* the rate, and the anchor, to allow its next op */
-	PAC_JOB_SURVEY,
-	PAC_JOB_PLACES,
-	PAC_JOB_RESERVE,
-	PAC_JOB_LOOKUP,
-	PAC_JOB_READ,
-	PAC_JOB_RECHECK,
-	PAC_JOB_WRITE,
-	PAC_JOB_COMMIT,
-};
-
-struct pac_job_run {
-	struct pac_disk_io io;
-	struct pac_job *job;
-	uint64_t mask;
+	PAC_JOB_TURN, /* it waits for the rate, and the anchor, to allow its next op */
+	PAC_JOB_BUSY,
 };
 
 struct pac_job {
@@ -67,6 +52,8 @@ struct pac_job {
 	struct pac_op op;
 	struct pac_task *task;
 	enum pac_job_state state;
+	/* Called when the op has ended. */
+	void (*then)(struct pac_job *job, int status);
 
 	uint64_t chunk;
 	/* The chunk's blocks that are left. It only ever shrinks, so every job ends. */
@@ -76,14 +63,11 @@ struct pac_job {
 	bool singly;
 	uint32_t failures;
 
-	uint8_t *buffer;
+	/* The blocks of the last transfer, those that failed, and an I/O for each that begins a
+	 * run. */
 	uint64_t transferred;
 	uint64_t transfer_failed;
-	uint32_t runs_in_flight;
-	struct pac_job_run runs[PAC_CHUNK_BLOCKS];
-	/* The blocks that failed verification, and the entries that they failed against. */
-	uint64_t suspects;
-	struct pac_entry suspect_entries[PAC_CHUNK_BLOCKS];
+	struct pac_disk_io runs[PAC_CHUNK_BLOCKS];
 };
 
 struct pac_task {
@@ -92,11 +76,7 @@ struct pac_task {
 	struct pac_disk *disk;
 	struct pac_flusher *flusher;
 	struct pac_outage *outage;
-	struct pac_alarm *alarm;
-	struct pac_space *space;
-	struct pac_granter *granter;
 	struct pac_lookup *lookup;
-	struct pac_wiper *wiper;
 
 	struct pac_progress progress;
 	uint64_t started;
@@ -121,7 +101,7 @@ struct pac_task {
 	struct pac_job *jobs;
 	uint32_t jobs_busy;
 	uint8_t *buffers;
-	struct pac_cipher *cipher;
+	struct pac_path path;
 };
 
 /* task.c */
@@ -151,9 +131,14 @@ void pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask);
 
 /* job.c */
 
+extern const struct pac_path_ops pac_job_path_ops;
+
+/* Count a write that has failed, if status says so. */
+void pac_job_note_write(struct pac_job *job, int status);
+
 void pac_job_start(struct pac_job *job, uint64_t chunk, uint32_t count);
 
 /* Returns whether it did anything. */
-bool pac_job_poll(struct pac_task *task, struct pac_job *job);
+bool pac_job_poll(struct pac_job *job);
 
 #endif

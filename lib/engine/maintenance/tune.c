@@ -139,7 +139,7 @@ empty_step(struct pac_tuner *tuner)
 	}
 	step = tables_empty(tuner);
 	if (step == PAC_STEP_DONE) {
-		pac_lookups_hold(tuner->lookup, true);
+
 		step_enter(tuner, PAC_TUNER_EXCHANGE);
 	}
 	return step != PAC_STEP_WAIT;
@@ -154,7 +154,7 @@ exchange_step(struct pac_tuner *tuner)
 	pac_tree_cache_exchange(tuner->tree, &tuner->cache);
 	pac_pending_exchange(tuner->pending, &tuner->new_pending);
 	tuning_adopt(tuner);
-	pac_lookups_hold(tuner->lookup, false);
+
 	step_enter(tuner, PAC_TUNER_ANSWER);
 	return true;
 }
@@ -177,7 +177,8 @@ static const struct {
 } g_steps[] = {
 	[PAC_TUNER_QUEUED] = { queued_step, PAC_GATE_HEADER_UPDATES },
 	[PAC_TUNER_EMPTY] = { empty_step, PAC_GATE_HEADER_UPDATES | PAC_GATE_CHANGES },
-	[PAC_TUNER_EXCHANGE] = { exchange_step, PAC_GATE_HEADER_UPDATES | PAC_GATE_CHANGES },
+	[PAC_TUNER_EXCHANGE] = { exchange_step,
+				 PAC_GATE_HEADER_UPDATES | PAC_GATE_CHANGES | PAC_GATE_LOOKUPS },
 	[PAC_TUNER_ANSWER] = { answer_step, PAC_GATE_HEADER_UPDATES },
 };
 

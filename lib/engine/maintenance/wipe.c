@@ -4,6 +4,7 @@
 
 #include "engine/maintenance/wipe.h"
 
+#include "engine/alloc/grant.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/checkpoint.h"
 #include "engine/maintenance/task.h"
@@ -17,7 +18,83 @@
 /* The pause before a segment's next pass doubles up to this power of two, in milliseconds. */
 #define MAX_PAUSE_SHIFT 10
 
-static const struct pac_sweep g_wipe = { .kind = PAC_SWEEP_WIPE };
+static uint64_t
+chunk_next(void *arg, uint64_t cursor)
+{
+	const struct pac_wiper *wiper = arg;
+	uint64_t index = pac_wiper_next(wiper, cursor);
+
+	return index < wiper->end ? index - index % PAC_CHUNK_BLOCKS : index;
+}
+
+static void
+places_tick_off(const struct pac_job *job, uint64_t mask)
+{
+	struct pac_wiper *wiper = job->task->arg;
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, mask) {
+		pac_wiper_tick_off(wiper, job->op.places[i] - wiper->sb->layout.first_place);
+	}
+}
+
+/* The places of a failed write go into quarantine, and are left for the next pass. */
+static void
+chunk_written(struct pac_job *job, int status)
+{
+	places_tick_off(job, job->transferred & ~job->transfer_failed);
+	job->todo = 0;
+	job->then = pac_job_note_write;
+	if (job->transfer_failed != 0) {
+		pac_op_abandon(&job->op, -EIO);
+	} else {
+		pac_op_release(job->task->rt, &job->op);
+		pac_job_note_write(job, status);
+	}
+}
+
+/* A block that could not be read may hold anything. */
+static void
+chunk_read(struct pac_job *job, int status)
+{
+	bool mirrored = PAC_MUTATE("wipe-blank-on-mirror",
+				   job->task->rt->host.mirrored[PAC_DEV_DATA], false);
+	uint64_t stale = mirrored ? job->transferred : job->transfer_failed;
+	struct pac_op *op = &job->op;
+	uint32_t i;
+
+	(void)status;
+	PAC_FOREACH_BIT(i, job->transferred) {
+		stale |= (uint64_t)!pac_is_zero(pac_op_ciphertext(op, i), PAC_BLOCK_SIZE) << i;
+	}
+	places_tick_off(job, job->transferred & ~stale);
+	memset(op->buffer, PAC_FILLER, op->count * PAC_BLOCK_SIZE);
+	job->then = chunk_written;
+	pac_op_transfer(op, PAC_DEV_WRITE, stale, PAC_NEXT_END);
+}
+
+/* Take the chunk's free places, and read those that are left to wipe. */
+static void
+chunk_begin(struct pac_job *job)
+{
+	struct pac_wiper *wiper = job->task->arg;
+	uint64_t first = wiper->sb->layout.first_place, left = 0;
+	struct pac_op *op = &job->op;
+
+	PAC_OMIT("wipe-recalls", pac_grant_recall_all(wiper->granter));
+	op->count = pac_space_lend_group(wiper->space, first + job->chunk, op->places);
+	op->has_places = true;
+	for (uint32_t i = 0; i < op->count; i++) {
+		op->entries[i].place = op->places[i];
+		left |= (uint64_t)pac_wiper_is_left(wiper, op->places[i] - first) << i;
+	}
+	job->then = chunk_read;
+	pac_op_transfer(op, PAC_DEV_READ, left, PAC_NEXT_END);
+}
+
+static const struct pac_sweep g_wipe = { .kind = PAC_OP_REWRITE,
+					 .next = chunk_next,
+					 .begin = chunk_begin };
 
 /* After a crash, places may have been written beyond the reach that the anchor knows. */
 static uint64_t

@@ -67,6 +67,7 @@ struct pac_wiper {
 	struct pac_tree *tree;
 	struct pac_journal *journal;
 	struct pac_space *space;
+	struct pac_granter *granter;
 	struct pac_parking *parking;
 	struct pac_checkpointer *checkpointer;
 	struct pac_task *task;

@@ -112,20 +112,44 @@ leaf_fetched(struct pac_fetch *fetch, int status)
 	}
 }
 
+/* No entry is ever used twice. So a suspect whose entry is unchanged had its place all along. */
+static void
+entries_find(struct pac_lookup *lookup, struct pac_op *op)
+{
+	struct pac_entry before[PAC_CHANGE_BLOCKS];
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, op->suspect) {
+		before[i] = op->entries[i];
+	}
+	op->missing = pac_lookup(lookup, op->block, op->missing, op->entries);
+	PAC_FOREACH_BIT(i, op->suspect & ~op->missing) {
+		if (PAC_MUTATE("entry-unchanged",
+			       memcmp(&op->entries[i], &before[i], sizeof(*before)) != 0, false)) {
+			/* The read has lost a race with the reuse of a place, and not for the first
+			 * time. */
+			op->suspect &= ~(1ULL << i);
+			pac_reuse_pause(lookup->reuse);
+		}
+	}
+}
+
 void
 pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
 {
 	uint32_t i;
+	int status;
 
 	if (pac_may_be_taken(lookup->rt)) {
 		if (!pac_lease_defer(lookup->rt, op)) {
-			/* A job must not take this for a block that cannot be read. */
-			pac_op_reply(lookup->rt, op, op->msg.port != NULL ? -EIO : -EAGAIN);
+
+			pac_op_reply(lookup->rt, op,
+				     op->msg.port != NULL ? -EIO : PAC_OP_POSTPONED);
 		}
 		return;
 	}
 
-	op->missing = pac_lookup(lookup, op->block, op->missing, op->entries);
+	entries_find(lookup, op);
 	if (op->missing != 0) {
 		op->fetch.leaf = (op->block + __builtin_ctzll(op->missing)) / PAC_LEAF_ENTRIES;
 		op->fetch.done = leaf_fetched;
@@ -142,27 +166,17 @@ pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
 	}
 	op->sampled = op->prefetch = false;
 
-	/* No entry is ever used twice. If it is unchanged, its place was its own all along. */
-	PAC_FOREACH_BIT(i, op->suspect) {
-		if (op->epoch != pac_flush_epoch(lookup->flusher)) {
-			op->epoch = pac_flush_epoch(lookup->flusher);
-			break;
-		}
-		if (PAC_MUTATE("entry-unchanged",
-			       memcmp(&op->entries[i], &op->suspect_entry,
-				      sizeof(op->suspect_entry)) == 0,
-			       true)) {
-			pac_op_reply(lookup->rt, op,
-				     pac_alarm_violation(lookup->alarm, op->block + i, 1, false,
-							 op->entries[i].place));
-			return;
-		}
-		/* The read has lost a race with the reuse of a place, perhaps not for the first
-		 * time. */
-		pac_reuse_pause(lookup->reuse);
+	if (op->suspect != 0 && op->epoch != pac_flush_epoch(lookup->flusher)) {
+		op->epoch = pac_flush_epoch(lookup->flusher);
+		op->suspect = 0;
 	}
 	/* The alarm for a lost block was raised when it was given up. */
-	pac_op_reply(lookup->rt, op, pac_op_wants_lost(op) ? -EBADMSG : 0);
+	status = pac_op_wants_lost(op) ? -EBADMSG : 0;
+	PAC_FOREACH_BIT(i, op->suspect) {
+		status = pac_alarm_violation(lookup->alarm, op->block + i, 1, false,
+					     op->entries[i].place);
+	}
+	pac_op_reply(lookup->rt, op, status);
 }
 
 uint64_t
@@ -184,14 +198,6 @@ pac_lookup_skip_blank(const struct pac_lookup *lookup, uint64_t block)
 		pac_lookup_next_leaf(lookup, block / PAC_LEAF_ENTRIES, lookup->sb->layout.leaves);
 
 	return PAC_MIN(PAC_MAX(block, leaf * PAC_LEAF_ENTRIES), lookup->sb->header.blocks);
-}
-
-void
-pac_lookups_hold(struct pac_lookup *lookup, bool held)
-{
-	pac_tree_pause(lookup->tree, held);
-	__atomic_store_n(&lookup->rt->shared.detour, held || lookup->rt->state == PAC_STATE_FENCED,
-			 __ATOMIC_SEQ_CST);
 }
 
 bool

@@ -46,11 +46,7 @@ void pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op);
 /* The first leaf from this one up to limit that may have a published entry, else limit. */
 uint64_t pac_lookup_next_leaf(const struct pac_lookup *lookup, uint64_t leaf, uint64_t limit);
 
-/*
- * Hold back lookups that need the tables to stay where they are, or let them go on. The tables may
- * be exchanged once those under way have ended.
- */
-void pac_lookups_hold(struct pac_lookup *lookup, bool held);
+/* With PAC_GATE_LOOKUPS paused: whether those under way have ended, so the tables may move. */
 bool pac_lookups_have_ended(struct pac_lookup *lookup);
 
 /* As pac_volume_skip_blank(). */

@@ -81,13 +81,6 @@ pac_tree_cache_exchange(struct pac_tree *tree, struct pac_cache *cache)
 }
 
 void
-pac_tree_pause(struct pac_tree *tree, bool paused)
-{
-	tree->paused = paused;
-	tree->stirred = true;
-}
-
-void
 pac_tree_fini(struct pac_tree *tree)
 {
 	pac_cache_fini(&tree->cache);
@@ -98,7 +91,6 @@ void
 pac_tree_fetch(struct pac_tree *tree, struct pac_fetch *fetch)
 {
 	STAILQ_INSERT_TAIL(&tree->queued, fetch, link);
-	tree->stirred = true;
 }
 
 struct pac_frame *
@@ -140,7 +132,8 @@ walk_step(struct pac_tree *tree, struct pac_fetch *fetch)
 static bool
 walk_can_start(const struct pac_tree *tree)
 {
-	return tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued) && !tree->paused;
+	return tree->walking < tree->max_walking && !STAILQ_EMPTY(&tree->queued) &&
+	       !pac_is_paused(tree->rt, PAC_GATE_LOOKUPS);
 }
 
 static void
@@ -161,7 +154,7 @@ walks_advance(struct pac_tree *tree)
 			i++;
 		}
 	}
-	tree->stirred = walk_can_start(tree);
+	tree->stirred = false;
 }
 
 static bool
@@ -436,7 +429,7 @@ bool
 pac_tree_poll(struct pac_tree *tree)
 {
 	uint32_t headroom = PAC_MAX(tree->sb->layout.tree.height, tree->max_dirty / 8);
-	bool progress = tree->stirred;
+	bool progress = tree->stirred |= walk_can_start(tree);
 
 	progress |= !TAILQ_EMPTY(&tree->rebuilder.queue) && pac_rebuild_poll(tree);
 	if (tree->stirred) {

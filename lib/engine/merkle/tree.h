@@ -46,7 +46,6 @@ struct pac_tree {
 	struct pac_fetch *walks[PAC_DISK_READS];
 	uint32_t walking;
 	bool stirred; /* some walk can move */
-	bool paused; /* no walk starts */
 
 	uint32_t dirty;
 	uint32_t writing;
@@ -94,9 +93,6 @@ void pac_tree_cache_exchange(struct pac_tree *tree, struct pac_cache *cache);
  */
 void pac_tree_grow(struct pac_tree *tree, struct pac_cache *cache, struct pac_bitset *moved,
 		   struct pac_layout *current, const struct pac_layout *layout);
-
-/* Hold back new fetches, or let them go on. */
-void pac_tree_pause(struct pac_tree *tree, bool paused);
 
 bool pac_tree_poll(struct pac_tree *tree);
 

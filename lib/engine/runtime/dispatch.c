@@ -64,7 +64,7 @@ pac_msg_reply(struct pac_runtime *rt, struct pac_msg *msg, int status)
 void
 pac_op_reply(struct pac_runtime *rt, struct pac_op *op, int status)
 {
-	if (status != 0 && status != -EAGAIN) {
+	if (status != 0 && status != PAC_OP_REDO) {
 		pac_op_release(rt, op);
 	}
 	pac_msg_reply(rt, &op->msg, status);

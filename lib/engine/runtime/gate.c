@@ -17,4 +17,10 @@ pac_gate_hold(struct pac_runtime *rt, uint32_t *held, uint32_t activities)
 		gate->paused = (gate->paused & ~(1u << i)) | (gate->holders[i] > 0) << i;
 	}
 	*held = activities;
+	if (changed & PAC_GATE_LOOKUPS) {
+		__atomic_store_n(&rt->shared.detour,
+				 pac_is_paused(rt, PAC_GATE_LOOKUPS) ||
+					 rt->state == PAC_STATE_FENCED,
+				 __ATOMIC_SEQ_CST);
+	}
 }

@@ -11,7 +11,10 @@
 #define PAC_OP_H
 
 #include "engine/ondisk/record.h"
-#include "engine/pac.h"
+
+#include <sys/queue.h>
+
+struct pac_path;
 
 enum pac_msg_type {
 	PAC_MSG_LOOKUP, /* find the entries of the blocks in missing */
@@ -24,11 +27,15 @@ enum pac_msg_type {
 	PAC_MSG_LEAVE, /* not an op, and not answered: free the channel */
 };
 
+/* Besides 0 and the errors that end an op, a reply can have these. */
+#define PAC_OP_REDO	 (-EAGAIN) /* a write starts again, with the places that it has */
+#define PAC_OP_POSTPONED (-ECANCELED) /* a task's op ends, and its blocks are not to blame */
+
 struct pac_msg {
 	enum pac_msg_type type;
-	/* In a reply: 0, an error that ends the op, or -EAGAIN for a write to be redone. */
+
 	int status;
-	/* NULL for a job, which is on the update thread itself. */
+	/* NULL for a task's op, which is on the update thread itself. Its reply sets answered. */
 	struct pac_port *port;
 	bool answered;
 	/* The record that it waits for, on the update thread. */
@@ -56,9 +63,31 @@ struct pac_run {
 	struct pac_op *op;
 };
 
+enum pac_op_kind {
+	PAC_OP_READ,
+	PAC_OP_WRITE,
+	PAC_OP_ZERO,
+	/* A task's kinds have no client: the plaintext is dropped, or is encrypted again. */
+	PAC_OP_VERIFY,
+	PAC_OP_REWRITE,
+};
+
+/* What an op does once the reply, the buffer or the I/O that it waits for has come. */
+enum pac_op_step {
+	PAC_NEXT_LOCK, /* a rewrite has its places, and reserves its blocks */
+	PAC_NEXT_PREPARE, /* a write has its places, and looks up the blocks that it must read */
+	PAC_NEXT_BUFFER, /* the entries are known */
+	PAC_NEXT_READ,
+	PAC_NEXT_VERIFY,
+	PAC_NEXT_ENCRYPT,
+	PAC_NEXT_COMMIT,
+	PAC_NEXT_END,
+};
+
 /* Bit i of a mask, and element i of an array, stand for block + i. */
 struct pac_op {
 	struct pac_msg msg PAC_OWN_LINE;
+	enum pac_op_step next;
 	uint64_t block;
 	uint64_t count; /* more than PAC_CHANGE_BLOCKS only for a change to zeroes */
 	bool has_places;
@@ -75,10 +104,10 @@ struct pac_op {
 	/* Those that it reads, and then those that it writes. */
 	struct pac_entry entries[PAC_CHANGE_BLOCKS];
 
-	/* For PAC_MSG_LOOKUP. A suspect failed verification against suspect_entry. */
+	/* For PAC_MSG_LOOKUP. A suspect block has failed verification against its entry. */
 	uint64_t missing;
 	uint64_t suspect;
-	struct pac_entry suspect_entry;
+
 	/* The flusher's epoch, as of some time before its last read. */
 	uint64_t epoch;
 	struct pac_fetch fetch;
@@ -90,7 +119,10 @@ struct pac_op {
 	bool reserved;
 	LIST_ENTRY(pac_op) reservation;
 
-	struct pac_io *io PAC_OWN_LINE;
+	struct pac_path *path PAC_OWN_LINE;
+	enum pac_op_kind kind;
+	/* NULL for a task's op. */
+	struct pac_io *io;
 	/* The client's bytes: where they start, how far into the first block, and how many. */
 	struct pac_iov_cursor cursor;
 	uint32_t head;

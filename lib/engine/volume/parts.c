@@ -59,16 +59,15 @@ pac_parts_connect(struct pac_volume *vol)
 		&vol->checkpointer, &vol->reencryption);
 	CONNECT(reencryption, rt, sb, &vol->amender, &vol->wiper);
 	CONNECT(wiper, rt, sb, &vol->disk, vol->maps, &vol->tree, &vol->journal, &vol->space,
-		&vol->parking, &vol->checkpointer, &vol->reencryption.task);
+		&vol->granter, &vol->parking, &vol->checkpointer, &vol->reencryption.task);
 	CONNECT(scrub, rt, sb, &vol->swap, &vol->tree, &vol->space, &vol->checkpointer, &vol->audit,
 		&vol->compaction);
 	CONNECT(audit, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->maps, &vol->tree,
 		&vol->drain, &vol->checkpointer, &vol->scrub.task);
 	CONNECT(compaction, rt, sb, &vol->space, &vol->granter, &vol->checkpointer,
 		&vol->scrub.task);
-	vol->scrub.task = (struct pac_task){ rt,	   sb,		&vol->disk,  &vol->flusher,
-					     &vol->outage, &vol->alarm, &vol->space, &vol->granter,
-					     &vol->lookup, &vol->wiper };
+	vol->scrub.task =
+		(struct pac_task){ rt, sb, &vol->disk, &vol->flusher, &vol->outage, &vol->lookup };
 	vol->reencryption.task = vol->scrub.task;
 }
 

@@ -30,7 +30,7 @@ write_held_back(struct pac_volume *vol, struct pac_op *op)
 	if (refusal != 0 || pac_load(&vol->rt.shared.stopped)) {
 		pac_op_reply(&vol->rt, op, refusal == -EROFS ? -EROFS : -EIO);
 	} else if (pac_lease_holds(&vol->rt)) {
-		pac_op_reply(&vol->rt, op, -EAGAIN);
+		pac_op_reply(&vol->rt, op, PAC_OP_REDO);
 	} else if (!pac_lease_defer(&vol->rt, op)) {
 		pac_op_reply(&vol->rt, op, -EIO);
 	}

@@ -37,10 +37,6 @@ pac_steps_run(struct pac_volume *vol, const struct pac_volume_step *steps,
 
 	while (steps[cursor->step].only_if != NULL && !steps[cursor->step].only_if(vol)) {
 		++cursor->step;
-#ifndef STAGE2
-		if (steps[cursor->step - 1].write != NULL)
-			return PAC_STEP_AGAIN;
-#endif
 	}
 	step = &steps[cursor->step];
 	if (step->write != NULL) {

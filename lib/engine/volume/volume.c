@@ -7,6 +7,7 @@
 #include "engine/volume/volume.h"
 
 #include "engine/channel/channel.h"
+#include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
 
 struct pac_volume *
@@ -195,5 +196,5 @@ pac_volume_anchor_secret(const struct pac_volume *vol, uint8_t secret[PAC_ANCHOR
 struct pac_channel *
 pac_channel_open(struct pac_volume *vol, void *channel_ctx)
 {
-	return pac_channel_create(&vol->rt, &vol->lookup, channel_ctx);
+	return pac_channel_create(&vol->lookup, channel_ctx);
 }

@@ -35,7 +35,6 @@
 #include "engine/maintenance/tune.h"
 #include "engine/maintenance/wipe.h"
 #include "engine/mapping/drain.h"
-#include "engine/mapping/lookup.h"
 #include "engine/mapping/parking.h"
 #include "engine/merkle/tree.h"
 #include "engine/volume/destroy.h"
