@@ -267,6 +267,7 @@ def spdk_rpc_plugin_initialize(
 
     stats = Method(subparsers, "bdev_pac_get_stats", "Print a volume's state and counters")
     stats.add("name", nargs="?", help="the volume (default: a list of all)")
+    Method(subparsers, "bdev_pac_describe_stats", "Say what each number in the stats means")
 
     add_upkeep_methods(subparsers)
     add_stack_methods(subparsers)

@@ -24,7 +24,6 @@ examples:
 
 Stats = Mapping[str, Any]
 
-BLOCK, MIB = 4096, 1 << 20
 STATES = ("waiting", "opening", "online", "read_only", "failed", "fenced", "closing")
 KEPT_OUT_CLIENTS = ("none", "remote", "all")
 TASKS = ("scrub", "reencrypt")
@@ -41,66 +40,20 @@ class Figure(NamedTuple):
     per: int = 1
 
 
-VOLUME_FIGURES = {
-    "last_error_code": Figure("last_error_code", "The code of the latest trouble, or 0"),
-    "format": Figure("format_version", "The version of the on-disk format"),
-    "size_mib": Figure("size_bytes", "The size that clients see", MIB),
-    "block_size": Figure("block_size_bytes", "The block size that clients see"),
-    "spare_blocks": Figure("spare_bytes", "Room on the base beyond the size", BLOCK),
-    "arity": Figure("tree_arity", "The children of a tree node"),
-    "growths": Figure("growths_total", "Growths since the format, of 127 at most"),
-    "header_revision": Figure("header_revision", "Rises with each change of the header"),
-    "seal_counter": Figure("anchor_seal_number", "The anchor's counter, which never restarts"),
-    "seals": Figure("seals_total", "Seals acknowledged"),
-    "checkpoints": Figure("checkpoints_total", "Checkpoints acknowledged"),
-    "unsealed_blocks": Figure("unsealed_bytes", "What a power loss could take now", BLOCK),
-    "unsealed_age_ms": Figure("unsealed_age_seconds", "The oldest unsealed write's age", per=1000),
-    "seal_latency_last_us": Figure("seal_last_duration_seconds", "The last seal", per=10**6),
-    "seal_latency_max_us": Figure("seal_max_duration_seconds", "The slowest seal", per=10**6),
-    "seal_latency_total_us": Figure("seal_duration_seconds_total", "Time sealing", per=10**6),
-    "key_healthy": Figure("key_healthy", "Whether the keyring still gives the key"),
-    "anchor_healthy": Figure("anchor_healthy", "Whether the anchor answers"),
-    "anchor_errors": Figure("anchor_errors_total", "Calls to the anchor that failed"),
-    "lease_left_ms": Figure("lease_left_seconds", "For how long the lease holds", per=1000),
-    "io_errors": Figure("io_errors_total", "Errors that a base reported"),
-    "integrity_errors": Figure("integrity_errors_total", "Reads that failed verification"),
-    "violation_count": Figure("recent_violations", "Violations that the stats list, 8 at most"),
-    "repaired_metadata": Figure("repaired_metadata_total", "Bad sectors that cost nothing"),
-    "parked_blocks": Figure("parked_bytes", "Written beneath a damaged leaf", BLOCK),
-    "lost_blocks": Figure("lost_bytes", "Given up by a repair, and not written since", BLOCK),
-    "queue_depth": Figure("queue_entries", "Entries in the pending table"),
-    "overrides": Figure("overrides_total", "Pending entries that newer ones replaced"),
-    "throttles": Figure("throttles_total", "Times that the high watermark was reached"),
-    "journal_records": Figure("journal_records_total", "Journal records written"),
-    "journal_position": Figure("journal_position", "The last record, which never restarts"),
-    "free_blocks": Figure("free_bytes", "Room that can be handed out now", BLOCK),
-    "fragmentation_percent": Figure("fragmentation_ratio", "Free room in no 32 KiB run", per=100),
-    "quarantined_blocks": Figure("quarantined_bytes", "Withheld after failed writes", BLOCK),
-    "unmapped_blocks": Figure("unmapped_bytes_total", "Unmapped on the base", BLOCK),
-    "cache_hits": Figure("cache_hits_total", "Lookups that a reactor did by itself"),
-    "cache_misses": Figure("cache_misses_total", "Tree pages read from the base"),
-    "prefetches": Figure("prefetches_total", "Leaves fetched ahead of sequential reads"),
-    "splays": Figure("splays_total", "Branches of a DMT reshaped"),
-    "hashes": Figure("hashes_total", "Pages and nodes hashed"),
-    "data_bytes_written": Figure("data_written_bytes_total", "Data sent to the base"),
-    "meta_bytes_written": Figure("meta_written_bytes_total", "Metadata sent to the bases"),
-    "recovered_records": Figure("recovered_records", "Journal records that opening replayed"),
-    "dropped_records": Figure("dropped_records", "Unsealed records that opening dropped"),
-    "dropped_blocks": Figure("dropped_bytes", "Unsealed writes that opening dropped", BLOCK),
-    "update_core": Figure("update_core", "Where the update thread is running"),
+# The last word of a statistic's name: Prometheus's unit for it, and the factors that convert it.
+UNITS = {
+    "blocks": ("bytes", 4096, 1),
+    "mib": ("bytes", 1 << 20, 1),
+    "ms": ("seconds", 1, 1000),
+    "us": ("seconds", 1, 10**6),
+    "percent": ("ratio", 1, 100),
 }
 
-# Each run of a task starts these again.
-TASK_FIGURES = {
-    "percent": Figure("task_progress_ratio", "How far the phase has come", per=100),
-    "done": Figure("task_steps_done", "The steps of the phase that are done"),
-    "total": Figure("task_steps", "The steps of the phase"),
-    "elapsed_ms": Figure("task_elapsed_seconds", "How long the task has run", per=1000),
-    "verified_blocks": Figure("task_verified_bytes", "Data that passed verification", BLOCK),
-    "rewritten_blocks": Figure("task_rewritten_bytes", "Data written again", BLOCK),
-    "bad_blocks": Figure("task_bad_bytes", "Data that cannot be read", BLOCK),
-    "bad_metadata": Figure("task_bad_metadata_pages", "Headers and pages that were wrong"),
-    "mended_metadata": Figure("task_mended_metadata_pages", "Headers and pages written again"),
+# The numbers that the module adds to the engine's, which bdev_pac_describe_stats lists.
+MODULE_FIGURES = {
+    "last_error_code": Figure("last_error_code", "The code of the latest error, or 0"),
+    "key_healthy": Figure("key_healthy", "Whether the keyring still gives the key"),
+    "update_core": Figure("update_core", "The core on which the update thread is running"),
 }
 
 UP = Figure("up", "Whether the target answered")
@@ -118,38 +71,48 @@ class TargetError(Exception):
     pass
 
 
-def fetch(server: str, timeout: float) -> Sequence[Stats]:
+def fetch(server: str, timeout: float, method: str) -> Any:
     try:
         with socket.socket(socket.AF_UNIX) as sock, sock.makefile("rb") as replies:
             sock.settimeout(timeout)
             sock.connect(server)
-            sock.sendall(b'{"jsonrpc": "2.0", "id": 1, "method": "bdev_pac_get_stats"}')
+            sock.sendall(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method}).encode())
             reply = json.loads(replies.readline())
     except (OSError, ValueError) as cause:
         raise TargetError(f"no answer: {cause}; check that the target runs there") from cause
     if "error" in reply:
-        raise TargetError(f"bdev_pac_get_stats failed: {reply['error']['message']}")
-    volumes: Sequence[Stats] = reply["result"]
-    return volumes
+        raise TargetError(f"{method} failed: {reply['error']['message']}")
+    return reply["result"]
+
+
+def figures_of(table: Stats, prefix: str = "") -> dict[str, Figure]:
+    """The metric for each number in one of the tables of bdev_pac_describe_stats."""
+    figures = {}
+    for key, row in table.items():
+        last = key.rpartition("_")[2]
+        unit, times, per = UNITS.get(last, (last, 1, 1))
+        name = prefix + (row["metric"] or key.removesuffix(last) + unit)
+        figures[key] = Figure(name + "_total" * row["counter"], row["description"], times, per)
+    return figures
 
 
 def numbers(figures: Mapping[str, Figure], stats: Stats, labels: dict[str, str]) -> list[Sample]:
     return [(figure, labels, stats[key]) for key, figure in figures.items() if key in stats]
 
 
-def task_samples(task: Stats, labels: dict[str, str]) -> Iterator[Sample]:
+def task_samples(task: Stats, tables: Stats, labels: dict[str, str]) -> Iterator[Sample]:
     for state in TASK_STATES:
         yield TASK_STATE, {**labels, "state": state}, task["state"] == state
     if task["phase"]:
         yield TASK_PHASE, {**labels, "phase": task["phase"]}, 1
-    yield from numbers(TASK_FIGURES, task, labels)
+    yield from numbers(figures_of(tables["progress"], "task_"), task, labels)
 
 
-def volume_samples(stats: Stats) -> Iterator[Sample]:
+def volume_samples(stats: Stats, tables: Stats) -> Iterator[Sample]:
     labels = {"volume": stats["name"]}
     for state in STATES:
         yield STATE, {**labels, "state": state}, stats["state"] == state
-    yield from numbers(VOLUME_FIGURES, stats, labels)
+    yield from numbers(MODULE_FIGURES | figures_of(tables["volume"]), stats, labels)
     if "uuid" not in stats:
         return
     for clients in KEPT_OUT_CLIENTS:
@@ -158,7 +121,7 @@ def volume_samples(stats: Stats) -> Iterator[Sample]:
     if stats["recent_violations"]:
         yield VIOLATION_AGE, labels, stats["recent_violations"][0]["age_ms"]
     for task in TASKS:
-        yield from task_samples(stats[task], {**labels, "task": task})
+        yield from task_samples(stats[task], tables, {**labels, "task": task})
 
 
 def families(samples: Sequence[Sample]) -> list[Metric]:
@@ -179,11 +142,14 @@ class TargetCollector(Collector):
 
     def collect(self) -> list[Metric]:
         try:
-            volumes = fetch(self._server, self._timeout)
+            tables = fetch(self._server, self._timeout, "bdev_pac_describe_stats")
+            volumes = fetch(self._server, self._timeout, "bdev_pac_get_stats")
         except TargetError as error:
             print(f"pac_exporter: {self._server}: {error}", file=sys.stderr)
             return families([(UP, {}, 0)])
-        return families([(UP, {}, 1), *(s for stats in volumes for s in volume_samples(stats))])
+        return families(
+            [(UP, {}, 1), *(s for each in volumes for s in volume_samples(each, tables))]
+        )
 
 
 def address(text: str) -> tuple[str, int]:

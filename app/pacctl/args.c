@@ -17,11 +17,12 @@
 #define OPERAND	   1
 #define FIRST_LONG 256
 
+/* A flag that is named after an option of the engine gets its type and default from there. */
 static const struct {
 	const char *name;
 	char letter;
 	const char *value; /* NULL for a flag */
-	const char *help;
+	const char *help; /* NULL for the engine's description, or its list of words */
 } g_options[CTL_OPTS] = {
 	[CTL_OPT_BASE] = { "base", 'b', "PATH", "the file or block device that holds the volume" },
 	[CTL_OPT_META] = { "meta", 'm', "PATH", "the second base, if the metadata has its own" },
@@ -29,12 +30,12 @@ static const struct {
 	[CTL_OPT_ANCHOR] = { "anchor", 'a', "URI",
 			     "file:/PATH, tpm2:INDEX or etcd://HOST:PORT/KEY" },
 	[CTL_OPT_TO] = { "to", 0, "URI", "the new anchor, which must not exist yet" },
-	[CTL_OPT_SIZE_MIB] = { "size-mib", 0, "N", "the size that clients see" },
-	[CTL_OPT_SPARE_PERCENT] = { "spare-percent", 0, "N", "room beyond the size (default: 5)" },
-	[CTL_OPT_TREE] = { "tree", 0, "KIND", "balanced (default) or dmt" },
+	[CTL_OPT_SIZE_MIB] = { "size-mib", 0, "N", NULL },
+	[CTL_OPT_SPARE_PERCENT] = { "spare-percent", 0, "N", NULL },
+	[CTL_OPT_TREE] = { "tree", 0, "KIND", NULL },
 	[CTL_OPT_ARITY] = { "arity", 0, "N", "of a balanced tree: 2, 4, ... 128 (default)" },
 	[CTL_OPT_TWO_BASES] = { "two-bases", 0, NULL, "the metadata will have its own base" },
-	[CTL_OPT_CIPHER] = { "cipher", 0, "NAME", "aes-256-gcm (default), aes-128-gcm or none" },
+	[CTL_OPT_CIPHER] = { "cipher", 0, "NAME", NULL },
 	[CTL_OPT_BLOCK_SIZE] = { "block-size", 0, "N", "as clients see it: 4096 (default) or 512" },
 	[CTL_OPT_UUID] = { "uuid", 0, "UUID", "the volume's identity (default: random)" },
 	[CTL_OPT_FORCE] = { "force", 0, NULL, "overwrite what is there" },
@@ -44,75 +45,77 @@ static const struct {
 	[CTL_OPT_ACCEPT_ROLLBACK] = { "accept-rollback", 0, NULL,
 				      "confirm that the state may be an old one" },
 	[CTL_OPT_PREVIOUS] = { "previous", 0, NULL, "start from the older of the two checkpoints" },
-	[CTL_OPT_BASE_FENCED] = { "base-fenced", 0, NULL,
-				  "confirm that the last owner can no longer write" },
-	[CTL_OPT_ANCHOR_TIMEOUT_MS] = { "anchor-timeout-ms", 0, "N",
-					"how long to wait for an anchor (default: 20000)" },
-	[CTL_OPT_LEASE_MS] = { "lease-ms", 0, "N", "of a network anchor (default: 10000)" },
+	[CTL_OPT_BASE_FENCED] = { "base-fenced", 0, NULL, NULL },
+	[CTL_OPT_ANCHOR_TIMEOUT_MS] = { "anchor-timeout-ms", 0, "N", NULL },
+	[CTL_OPT_LEASE_MS] = { "lease-ms", 0, "N", "of a network anchor" },
 	[CTL_OPT_JSON] = { "json", 0, NULL, "print the result or the error as one JSON object" },
 	[CTL_OPT_HELP] = { "help", 'h', NULL, "print this text" },
 };
 
+/* The engine's option of that name, or NULL. Each command gives --force its own meaning. */
+static const struct pac_field *
+option_field(enum ctl_option option)
+{
+	char name[32] = "";
+
+	for (size_t i = 0; g_options[option].name[i] != '\0'; i++) {
+		name[i] = g_options[option].name[i] == '-' ? '_' : g_options[option].name[i];
+	}
+	return option != CTL_OPT_FORCE ? pac_field_find(pac_option_fields, name) : NULL;
+}
+
+static const char *
+option_help(enum ctl_option option)
+{
+	return g_options[option].help ?: option_field(option)->description;
+}
+
 static int
-number_parse(enum ctl_option option, const char *text, uint32_t min, uint32_t *number,
-	     struct pac_error *err)
+number_parse(struct pac_options *opts, const struct pac_field *field, const char *flag,
+	     const char *text, struct pac_error *err)
 {
 	char *end;
 	uintmax_t value = strtoumax(text, &end, 10);
 
 	if (!isdigit((unsigned char)text[0]) || *end != '\0') {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "--%s needs a whole number, without a unit, not '%s'",
-				     g_options[option].name, text);
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, field->name,
+			"--%s needs a whole number, without a unit, not '%s'", flag, text);
 	}
-	if (value < min || value > UINT32_MAX) {
-		return pac_error_set(err, PAC_E_INVALID, "--%s cannot be as %s as %s",
-				     g_options[option].name, value < min ? "small" : "large", text);
+	/* The engine would take a zero for an option that was left out. */
+	if (value > UINT32_MAX || (value == 0 && (field->flags & PAC_FIELD_IN_HEADER))) {
+		return pac_error_set_parameter(err, PAC_E_INVALID, field->name,
+					       "--%s cannot be as %s as %s", flag,
+					       value == 0 ? "small" : "large", text);
 	}
-	*number = value;
+	pac_field_set(field, opts, value);
 	return 0;
 }
 
-/* To the engine a zero asks for the default, so none that the user wrote may reach it. */
 static int
 value_parse(struct pac_options *opts, enum ctl_option option, const char *text,
 	    struct pac_error *err)
 {
-	uint32_t size_mib = 0;
-	int rc;
+	const struct pac_field *field = option_field(option);
+	int value;
 
-	switch (option) {
-	case CTL_OPT_SIZE_MIB:
-		rc = number_parse(option, text, 1, &size_mib, err);
-		opts->size_mib = size_mib;
-		return rc;
-	case CTL_OPT_SPARE_PERCENT:
-		return number_parse(option, text, 0, &opts->spare_percent, err);
-	case CTL_OPT_ARITY:
-		return number_parse(option, text, 1, &opts->arity, err);
-	case CTL_OPT_BLOCK_SIZE:
-		return number_parse(option, text, 1, &opts->block_size, err);
-	case CTL_OPT_ANCHOR_TIMEOUT_MS:
-		return number_parse(option, text, 0, &opts->anchor_timeout_ms, err);
-	case CTL_OPT_LEASE_MS:
-		return number_parse(option, text, 0, &opts->lease_ms, err);
-	case CTL_OPT_TREE:
-		opts->tree = rc = pac_choice_parse(&pac_trees, text, err);
-		return PAC_MIN(rc, 0);
-	case CTL_OPT_CIPHER:
-		opts->cipher = rc = pac_choice_parse(&pac_ciphers, text, err);
-		return PAC_MIN(rc, 0);
-	case CTL_OPT_UUID:
+	if (field == NULL) {
+		return 0;
+	} else if (field->type == PAC_FIELD_UUID) {
 		if (uuid_parse(text, opts->uuid) != 0 || uuid_is_null(opts->uuid)) {
-			return pac_error_set(err, PAC_E_INVALID,
-					     "--uuid needs 32 hex digits, not all zero, grouped "
-					     "8-4-4-4-12, not '%s'",
-					     text);
+			return pac_error_set_parameter(
+				err, PAC_E_INVALID, field->name,
+				"--uuid needs 32 hex digits, not all zero, grouped "
+				"8-4-4-4-12, not '%s'",
+				text);
 		}
 		return 0;
-	default:
-		return 0;
+	} else if (field->type != PAC_FIELD_BOOL && field->choice == NULL) {
+		return number_parse(opts, field, g_options[option].name, text, err);
 	}
+	value = field->choice != NULL ? pac_choice_parse(field->choice, text, err) : true;
+	pac_field_set(field, opts, PAC_MAX(value, 0));
+	return PAC_MIN(value, 0);
 }
 
 static int
@@ -125,14 +128,10 @@ option_take(struct ctl_args *args, const struct ctl_command *command, enum ctl_o
 		return pac_error_set(err, PAC_E_INVALID, "%s does not take --%s", command->name,
 				     name);
 	}
-	if (g_options[option].value == NULL) {
-		args->text[option] = "";
-		return 0;
-	}
-	if (ctl_args_has(args, option)) {
+	if (g_options[option].value != NULL && ctl_args_has(args, option)) {
 		return pac_error_set(err, PAC_E_INVALID, "--%s is given twice", name);
 	}
-	args->text[option] = optarg;
+	args->text[option] = g_options[option].value != NULL ? optarg : "";
 	return value_parse(&args->opts, option, optarg, err);
 }
 
@@ -186,7 +185,7 @@ ctl_args_require(const struct ctl_args *args, uint32_t mask, struct pac_error *e
 		if (!ctl_args_has(args, option)) {
 			return pac_error_set(err, PAC_E_INVALID, "--%s %s is missing (%s)",
 					     g_options[option].name, g_options[option].value,
-					     g_options[option].help);
+					     option_help(option));
 		}
 	}
 	return 0;
@@ -221,12 +220,34 @@ ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int arg
 		rc = operand_take(args, command, argv[optind++], err);
 	}
 
-	args->opts.base_fenced = ctl_args_has(args, CTL_OPT_BASE_FENCED);
 	rc = rc ?: ctl_args_require(args, command->required, err);
 	if (rc == 0 && command->operand != NULL && args->operand == NULL) {
 		return pac_error_set(err, PAC_E_INVALID, "%s is missing", command->operand);
 	}
 	return rc ?: pac_options_check(&args->opts, err);
+}
+
+static void
+option_print_help(enum ctl_option option)
+{
+	const struct pac_field *field = option_field(option);
+
+	if (field != NULL && field->choice != NULL) {
+		const char *const *words = field->choice->words;
+		int first = words[0] == NULL, last = PAC_COUNTOF(field->choice->words) - 1;
+
+		while (words[last] == NULL) {
+			last--;
+		}
+		for (int i = first; i <= last; i++) {
+			printf("%s%s", words[i], i == field->preset ? " (default)" : "");
+			fputs(i == last ? "\n" : i == last - 1 ? " or " : ", ", stdout);
+		}
+	} else if (field != NULL && field->preset != 0 && !(field->flags & PAC_FIELD_IN_HEADER)) {
+		printf("%s (default: %.15g)\n", option_help(option), field->preset);
+	} else {
+		puts(option_help(option));
+	}
 }
 
 void
@@ -246,7 +267,8 @@ ctl_args_print_help(const struct ctl_command *command)
 		int width = printf("  %3s --%s %s", letter[1] != 0 ? letter : "",
 				   g_options[option].name, g_options[option].value ?: "");
 
-		printf("%*s%s\n", 29 - width, "", g_options[option].help);
+		printf("%*s", 29 - width, "");
+		option_print_help(option);
 	}
 	printf("\nExamples:\n%s", command->examples);
 }

@@ -137,19 +137,28 @@ ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE])
 	ctl_report_text("uuid", text);
 }
 
+/* Adds the statistics with these names, which must be numbers or choices. */
+static void
+report_stats(const struct pac_stats *stats, const char *const *names)
+{
+	for (; *names != NULL; names++) {
+		const struct pac_field *field = pac_field_find(pac_stat_fields, *names);
+		uint64_t value = pac_field_get(field, stats);
+
+		member_add(result(), *names,
+			   field->choice != NULL ? text_new(field->choice->words[value]) :
+						   json_object_new_uint64(value));
+	}
+}
+
+#define REPORT_STATS(stats, ...) report_stats(stats, (const char *[]){ __VA_ARGS__, NULL })
+
 void
 ctl_report_info(const struct pac_info *info)
 {
 	ctl_report_uuid(info->uuid);
-	ctl_report_number("format", info->format);
-	ctl_report_number("size_mib", info->size >> 20);
-	ctl_report_number("block_size", info->block_size);
-	ctl_report_number("spare_blocks", info->spare_blocks);
-	ctl_report_text("cipher", pac_ciphers.words[info->cipher]);
-	ctl_report_text("tree", pac_trees.words[info->tree]);
-	ctl_report_number("arity", info->arity);
-	ctl_report_number("growths", info->growths);
-	ctl_report_number("header_revision", info->revision);
+	REPORT_STATS(&(struct pac_stats){ .info = *info }, "format", "size_mib", "block_size",
+		     "spare_blocks", "cipher", "tree", "arity", "growths", "header_revision");
 }
 
 void
@@ -168,12 +177,8 @@ ctl_report_stale(const struct pac_stats *stats)
 void
 ctl_report_recovery(const struct pac_stats *stats)
 {
-	ctl_report_number("journal_position", stats->position);
-	ctl_report_number("recovered_records", stats->recovered_records);
-	ctl_report_number("dropped_records", stats->dropped_records);
-	ctl_report_number("dropped_blocks", stats->dropped_blocks);
-	ctl_report_number("lost_blocks", stats->lost_blocks);
-	ctl_report_number("repaired_metadata", stats->repaired_metadata);
+	REPORT_STATS(stats, "journal_position", "recovered_records", "dropped_records",
+		     "dropped_blocks", "lost_blocks", "repaired_metadata");
 	ctl_report_stale(stats);
 	/* Only an owner reads the last owner's witness. */
 	if (stats->state != PAC_STATE_INSPECTED) {

@@ -17,28 +17,54 @@ const struct pac_choice pac_seal_modes = { "seal_mode", { "journal", "root" } };
 const struct pac_choice pac_write_modes = { "write_mode",
 					    { "journaled", "write_back", "write_through" } };
 
-struct range {
-	const char *name;
-	uint64_t value, min, max;
+/*
+ * After the field come the flags, the description, the default, the range and the unit. A new
+ * option also needs a line in scripts/bdev_pac_rpc.py and a row in docs/rpc.md.
+ */
+#define OPTION(field, ...) PAC_FIELD(#field, pac_options, field, __VA_ARGS__)
+#define FIXED(field, ...)  OPTION(field, PAC_FIELD_IN_HEADER, __VA_ARGS__)
+#define SAVED(field, ...)  OPTION(field, PAC_FIELD_SAVED, __VA_ARGS__)
+#define TUNING(field, flags, ...)                    \
+	PAC_FIELD(#field, pac_options, tuning.field, \
+		  PAC_FIELD_SAVED | PAC_FIELD_TUNABLE | (flags), __VA_ARGS__)
+
+const struct pac_field pac_option_fields[] = {
+	OPTION(format, 0, "make a new, empty volume"),
+	OPTION(force, 0, "format even if the base is not blank"),
+	FIXED(size_mib, "the size that clients see", 0, 1, PAC_MAX_BLOCKS / PAC_MIB_BLOCKS, "MiB"),
+	FIXED(uuid, "the volume's identity"),
+	FIXED(block_size, "the block size that clients see", 4096, 512, 4096, "bytes"),
+	FIXED(cipher, "the cipher of the data", PAC_CIPHER_AES_256_GCM, .choice = &pac_ciphers),
+	FIXED(tree, "the kind of hash tree", PAC_TREE_BALANCED, .choice = &pac_trees),
+	FIXED(arity, "the children of a balanced tree's node", PAC_MAX_FANOUT, 2, PAC_MAX_FANOUT),
+	OPTION(spare_percent, 0, "room beyond the size", 5, 0, 100, "percent"),
+	OPTION(base_fenced, 0, "confirm that the last owner can no longer write"),
+	OPTION(clients_restarted, 0, "confirm that no client has outlived the last owner"),
+	SAVED(read_only, "refuse clients' writes"),
+	SAVED(discard_passdown, "unmap discarded space on the base"),
+	SAVED(update_mode, "when the root changes", PAC_UPDATE_ASYNC, .choice = &pac_update_modes),
+	SAVED(seal_mode, "what a flush waits for", PAC_SEAL_JOURNAL, .choice = &pac_seal_modes),
+	SAVED(write_mode, "what a write waits for", PAC_WRITE_JOURNALED,
+	      .choice = &pac_write_modes),
+	SAVED(anchor_timeout_ms, "how long to wait for an anchor", 20000, 1, 3600000, "ms"),
+	SAVED(lease_ms, "how long a network anchor's lease lasts", 10000, 1000, 3600000, "ms"),
+	TUNING(cache_mib, 0, "memory for verified tree pages", 64, 1, 1048576, "MiB"),
+	TUNING(queue_size, 0, "updates that may wait for the tree", 32768, 64, 1048576, "entries"),
+	TUNING(high_watermark, 0, "writers wait at this queue level", 100, 1, 100, "percent"),
+	TUNING(low_watermark, 0, "writers go on at this queue level", 25, 0, 99, "percent"),
+	TUNING(update_rate, 0, "tree updates each second, below the low watermark", 100000, 0,
+	       1000000000, "entries"),
+	TUNING(seal_interval_ms, 0, "seal once a write has been unsealed this long; 0 for never",
+	       5000, 0, 86400000, "ms"),
+	TUNING(splay_window, PAC_FIELD_DMT_ONLY, "whether the tree adapts to the workload", true),
+	TUNING(splay_probability, PAC_FIELD_DMT_ONLY, "the share of accesses sampled", 0.01, 0, 1),
+	{},
 };
 
 void
 pac_options_init(struct pac_options *opts)
 {
 	*opts = (struct pac_options){
-		.spare_percent = 5,
-		.anchor_timeout_ms = 20000,
-		.lease_ms = 10000,
-		.tuning = {
-			.cache_mib = 64,
-			.queue_size = 32768,
-			.high_watermark = 100,
-			.low_watermark = 25,
-			.update_rate = 100000,
-			.seal_interval_ms = 5000,
-			.splay_window = true,
-			.splay_probability = 0.01,
-		},
 		.limits = {
 			.format_version = PAC_FORMAT_VERSION,
 			.spare_floor = 1024,
@@ -58,6 +84,11 @@ pac_options_init(struct pac_options *opts)
 			.channel_buffers = 16,
 		},
 	};
+	PAC_FOREACH_FIELD(option, pac_option_fields) {
+		if (!(option->flags & PAC_FIELD_IN_HEADER)) {
+			pac_field_set(option, opts, option->preset);
+		}
+	}
 }
 
 enum pac_tree_type
@@ -75,15 +106,24 @@ pac_options_arity(const struct pac_options *opts)
 	return opts->tree == PAC_TREE_DMT ? 2 : PAC_MAX_FANOUT;
 }
 
+/* Checks the options that have all of these flags. */
 static int
-ranges_check(const struct range *ranges, size_t count, struct pac_error *err)
+ranges_check(const struct pac_options *opts, unsigned int flags, struct pac_error *err)
 {
-	for (const struct range *range = ranges; range < ranges + count; range++) {
-		if (range->value < range->min || range->value > range->max) {
-			return pac_error_set(err, PAC_E_INVALID,
-					     "%s is %" PRIu64 ", but must be from %" PRIu64
-					     " to %" PRIu64,
-					     range->name, range->value, range->min, range->max);
+	PAC_FOREACH_FIELD(option, pac_option_fields) {
+		long double value;
+
+		if (option->max == 0 || (option->flags & flags) != flags) {
+			continue;
+		}
+		value = pac_field_get(option, opts);
+		if (!(value >= option->min && value <= option->max) &&
+		    !(value == 0 && (option->flags & PAC_FIELD_IN_HEADER))) {
+			return pac_error_set_parameter(
+				err, PAC_E_INVALID, option->name,
+				"%s is %.*Lg, but must be from %" PRIu64 " to %" PRIu64,
+				option->name, option->type == PAC_FIELD_FRACTION ? 6 : 20, value,
+				option->min, option->max);
 		}
 	}
 	return 0;
@@ -92,32 +132,18 @@ ranges_check(const struct range *ranges, size_t count, struct pac_error *err)
 int
 pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree, struct pac_error *err)
 {
-	const struct range ranges[] = {
-		{ "cache_mib", tuning->cache_mib, 1, 1048576 },
-		{ "queue_size", tuning->queue_size, 64, 1048576 },
-		{ "high_watermark", tuning->high_watermark, 1, 100 },
-		{ "low_watermark", tuning->low_watermark, 0, 99 },
-		{ "update_rate", tuning->update_rate, 0, 1000000000 },
-		{ "seal_interval_ms", tuning->seal_interval_ms, 0, 86400000 },
-	};
-
-	if (ranges_check(ranges, PAC_COUNTOF(ranges), err) != 0) {
+	if (ranges_check(&(struct pac_options){ .tuning = *tuning }, PAC_FIELD_TUNABLE, err) != 0) {
 		return err->code;
 	}
 	if (tuning->low_watermark >= tuning->high_watermark) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "low_watermark",
 			"low_watermark is %u, but must be below high_watermark, which is %u",
 			tuning->low_watermark, tuning->high_watermark);
 	}
-	if (!(tuning->splay_probability >= 0 && tuning->splay_probability <= 1)) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "splay_probability is %g, but must be from 0 to 1",
-				     tuning->splay_probability);
-	}
 	if (tuning->splay_given && tree == PAC_TREE_BALANCED) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "splay_window",
 			"splay_window and splay_probability need tree=dmt, and this tree is "
 			"balanced: leave them out");
 	}
@@ -127,28 +153,22 @@ pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree, struc
 int
 pac_options_check(const struct pac_options *opts, struct pac_error *err)
 {
-	const struct range ranges[] = {
-		{ "size_mib", opts->size_mib ? opts->size_mib : 1, 1,
-		  PAC_MAX_BLOCKS / PAC_MIB_BLOCKS },
-		{ "spare_percent", opts->spare_percent, 0, 100 },
-		{ "anchor_timeout_ms", opts->anchor_timeout_ms, 1, 3600000 },
-		{ "lease_ms", opts->lease_ms, 1000, 3600000 },
-	};
-
-	if (ranges_check(ranges, PAC_COUNTOF(ranges), err) != 0 ||
+	/* These two take only some values of their range, so they come before the range check. */
+	if (opts->block_size != 0 && !pac_block_size_valid(opts->block_size)) {
+		return pac_error_set_parameter(err, PAC_E_INVALID, "block_size",
+					       "block_size is %u, but must be 512 or 4096",
+					       opts->block_size);
+	}
+	if (pac_tree_kind(pac_options_tree(opts))->fanout(pac_options_arity(opts)) == 0) {
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "arity", "arity is %u, but %s", opts->arity,
+			opts->tree == PAC_TREE_DMT ? "tree=dmt is binary: leave it out" :
+						     "must be 2, 4, 8, 16, 32, 64 or 128");
+	}
+	if (ranges_check(opts, 0, err) != 0 ||
 	    pac_tuning_check(&opts->tuning, opts->format ? pac_options_tree(opts) : opts->tree,
 			     err) != 0) {
 		return err->code;
-	}
-	if (opts->block_size != 0 && !pac_block_size_valid(opts->block_size)) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "block_size is %u, but must be 512 or 4096", opts->block_size);
-	}
-	if (pac_tree_kind(pac_options_tree(opts))->fanout(pac_options_arity(opts)) == 0) {
-		return pac_error_set(err, PAC_E_INVALID, "arity is %u, but %s", opts->arity,
-				     opts->tree == PAC_TREE_DMT ?
-					     "tree=dmt is binary: leave it out" :
-					     "must be 2, 4, 8, 16, 32, 64 or 128");
 	}
 	if (opts->format ? opts->inspect || opts->repair || opts->adopt != PAC_ADOPT_NONE :
 			   opts->inspect && opts->repair) {
@@ -158,8 +178,8 @@ pac_options_check(const struct pac_options *opts, struct pac_error *err)
 					     "an inspection writes nothing, so cannot repair");
 	}
 	if (opts->force && !opts->format) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "force",
 			"force has a meaning only with format: leave it out to open a volume");
 	}
 	return 0;
@@ -181,6 +201,7 @@ pac_choice_parse(const struct pac_choice *choice, const char *word, struct pac_e
 		length += snprintf(list + length, sizeof(list) - length, "%s%s", length ? ", " : "",
 				   choice->words[i]);
 	}
-	return pac_error_set(err, PAC_E_INVALID, "%s must be one of %s, not '%s'",
-			     choice->parameter, list, word);
+	return pac_error_set_parameter(err, PAC_E_INVALID, choice->parameter,
+				       "%s must be one of %s, not '%s'", choice->parameter, list,
+				       word);
 }

@@ -7,10 +7,8 @@
 #ifndef PAC_OPTIONS_H
 #define PAC_OPTIONS_H
 
+#include "engine/field.h"
 #include "util/error.h"
-
-#include <stdbool.h>
-#include <stdint.h>
 
 #define PAC_UUID_SIZE 16
 
@@ -86,18 +84,18 @@ struct pac_limits {
 /* What can change while I/O runs. */
 struct pac_tuning {
 	uint32_t cache_mib;
-	uint32_t queue_size; /* entries in the pending table */
-	uint32_t high_watermark; /* percent of queue_size */
+	uint32_t queue_size;
+	uint32_t high_watermark;
 	uint32_t low_watermark;
-	uint32_t update_rate; /* entries a second, below the low watermark */
-	uint32_t seal_interval_ms; /* 0 for no timed seals */
+	uint32_t update_rate;
+	uint32_t seal_interval_ms;
 	bool splay_window;
 	double splay_probability;
 	/* The operator named one of the last two, which only a DMT has a use for. */
 	bool splay_given;
 };
 
-/* The fields are the RPC's parameters, and docs/rpc.md describes them. */
+/* pac_option_fields describes the fields that users can set. */
 struct pac_options {
 	bool format;
 	bool force;
@@ -151,6 +149,8 @@ struct pac_options {
 	struct pac_limits limits;
 };
 
+extern const struct pac_field pac_option_fields[];
+
 void pac_options_init(struct pac_options *opts);
 
 /* Fails with PAC_E_INVALID, and names the parameter and its range. */
@@ -163,12 +163,6 @@ int pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree,
 /* The tree and the arity that a format with these options makes. */
 enum pac_tree_type pac_options_tree(const struct pac_options *opts);
 uint32_t pac_options_arity(const struct pac_options *opts);
-
-/* A parameter that is one of a few words. Each word's index is its value in the enum. */
-struct pac_choice {
-	const char *parameter;
-	const char *words[4];
-};
 
 extern const struct pac_choice pac_ciphers, pac_trees, pac_update_modes, pac_seal_modes,
 	pac_write_modes;

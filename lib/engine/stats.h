@@ -7,7 +7,6 @@
 #ifndef PAC_STATS_H
 #define PAC_STATS_H
 
-#include "crypto/hash.h"
 #include "engine/host.h"
 #include "engine/options.h"
 
@@ -53,7 +52,7 @@ struct pac_info {
 	enum pac_tree_type tree;
 	uint32_t arity;
 	uint32_t growths;
-	uint64_t revision; /* counts changes of the header */
+	uint64_t revision;
 };
 
 /* Neighbouring blocks. */
@@ -78,7 +77,7 @@ struct pac_progress {
 	enum pac_task_state state;
 	/* "metadata", "data" and "compact"; or "data" and "wipe"; "" unless it is running. */
 	const char *phase;
-	/* How far the phase has come. The ratio never falls within a phase. */
+	/* The ratio of these two never falls within a phase. */
 	uint64_t done;
 	uint64_t total;
 	uint64_t elapsed_ms;
@@ -90,14 +89,12 @@ struct pac_progress {
 	 */
 	uint64_t bad_metadata;
 	uint64_t mended_metadata;
-	/* Blocks that cannot be read, lost ones included. The list has the first that were found.
-	 */
-	uint64_t bad_blocks;
+	uint64_t bad_blocks; /* lost ones included; the list has the first that were found */
 	uint32_t bad_range_count;
 	struct pac_range bad_ranges[PAC_LISTED_RANGES];
 };
 
-/* Counts start at open. Blocks are 4 KiB. */
+/* Counts start at open. Blocks are 4 KiB. pac_stat_fields says what most fields mean. */
 struct pac_stats {
 	struct pac_info info;
 	enum pac_state state;
@@ -109,14 +106,14 @@ struct pac_stats {
 	/* While this is not NONE and the state is online, last_error has PAC_E_CLIENTS. */
 	enum pac_kept_out kept_out;
 
-	uint64_t seal_counter; /* in the anchor; never restarts */
+	uint64_t seal_counter; /* never restarts */
 	/*
 	 * After an open with adopt: the last seal that the adopted state on the base knows of, and
 	 * the counter that the anchor held, or 0 if it held none.
 	 */
 	uint64_t disk_counter;
 	uint64_t anchor_counter;
-	struct pac_hash root; /* of the last checkpoint */
+	struct pac_hash root;
 	uint64_t seals;
 	uint64_t checkpoints;
 	uint64_t unsealed_blocks;
@@ -131,46 +128,44 @@ struct pac_stats {
 	uint64_t lease_left_ms;
 	uint64_t io_errors;
 	uint64_t integrity_errors;
-	uint64_t lost_blocks; /* given up by a repair, and not written since; never restarts */
-	/* Bad sectors that cost nothing: what they held was rebuilt, or was not needed. */
+	uint64_t lost_blocks; /* never restarts */
 	uint64_t repaired_metadata;
-	/* Blocks beneath bad leaves that were written since, and so have only the journal's entry.
-	 */
 	uint64_t parked_blocks;
 	uint32_t violation_count;
 	struct pac_violation violations[PAC_RECENT_VIOLATIONS]; /* newest first */
 
-	uint64_t queue_depth; /* entries in the pending table */
+	uint64_t queue_depth;
 	uint64_t overrides;
-	uint64_t throttles; /* how often the high watermark was reached */
+	uint64_t throttles;
 	uint64_t journal_records;
 
-	uint64_t free_blocks; /* places that can be handed out now */
-	/* The share of the free places that lie in no aligned free run of 32 KiB. */
+	uint64_t free_blocks;
 	uint32_t fragmentation_percent;
-	uint64_t quarantined_blocks; /* places of failed writes */
-	uint64_t unmapped_blocks; /* passed down to the base */
+	uint64_t quarantined_blocks;
+	uint64_t unmapped_blocks;
 
 	uint64_t cache_hits;
 	uint64_t cache_misses;
-	uint64_t prefetches; /* leaves fetched ahead of sequential reads */
-	uint64_t splays; /* branches that a sample reshaped */
+	uint64_t prefetches;
+	uint64_t splays;
 	uint64_t hashes;
 	uint64_t data_bytes_written;
 	uint64_t meta_bytes_written;
 
-	/* What opening found in the journal, and the blocks of the unsealed writes it dropped. */
 	uint64_t recovered_records;
 	uint64_t dropped_records;
 	uint64_t dropped_blocks;
 	/* With accept_rollback: sealed records that were missing, and branches taken on trust. */
 	uint64_t unknown_records;
 	uint64_t unverified_branches;
-	uint64_t position; /* the last record that the volume holds; never restarts */
+	uint64_t position; /* never restarts */
 
 	struct pac_progress scrub;
 	struct pac_progress reencrypt;
 };
+
+/* The members of pac_stats and of pac_progress that bdev_pac_get_stats reports, in its order. */
+extern const struct pac_field pac_stat_fields[], pac_progress_fields[];
 
 const char *pac_state_name(enum pac_state state);
 const char *pac_kept_out_name(enum pac_kept_out kept_out);

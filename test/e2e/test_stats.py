@@ -58,21 +58,22 @@ def test_figures_follow_what_happens(volume):
     wait_for(lambda: volume.stats()["unsealed_age_ms"], "the write to age")
 
 
-def test_every_figure_is_documented_and_exported(volume, target):
-    volume.format()
-    stats, reference = volume.stats(), (SCRIPTS.parent / "docs" / "rpc.md").read_text()
-    methods = [name for name in target.call("rpc_get_methods") if name.startswith("bdev_pac_")]
-    documented = set(re.findall(r"`(\w+)`", reference))
-    assert {*methods, *stats, *stats["scrub"]} - documented == set()
+def test_every_method_and_code_is_documented(target):
+    reference = (SCRIPTS.parent / "docs" / "rpc.md").read_text()
+    methods = {name for name in target.call("rpc_get_methods") if name.startswith("bdev_pac_")}
     assert {code.value for code in Code} <= set(map(int, re.findall(r"\| (-\d+) \|", reference)))
+    assert methods - set(re.findall(r"`(\w+)`", reference)) == set()
 
+
+def test_every_number_is_exported(volume, target):
+    volume.format()
+    stats, described = volume.stats(), target.call("bdev_pac_describe_stats")
     for values, figures in [
-        (stats, pac_exporter.VOLUME_FIGURES),
-        (stats["scrub"], pac_exporter.TASK_FIGURES),
+        (stats, described["volume"] | pac_exporter.MODULE_FIGURES),
+        (stats["scrub"], described["progress"]),
     ]:
         numbers = {name for name, value in values.items() if isinstance(value, int)}
         assert numbers == figures.keys() - {"lease_left_ms"}
-        assert {f"pac_{figure.name}" for figure in figures.values()} - documented == set()
 
 
 def test_exporter_serves_a_target_and_outlives_it(folder, target):

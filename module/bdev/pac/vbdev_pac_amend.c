@@ -224,6 +224,7 @@ vbdev_pac_amend(struct vbdev_pac *pac, const struct vbdev_pac_args *args, vbdev_
 		void *arg, struct pac_error *err)
 {
 	struct vbdev_pac_amendment *amendment = calloc(1, sizeof(*amendment));
+	bool if_new_key = args->key_name && !vbdev_pac_params_find(args->params, "reencrypt");
 
 	if (amendment == NULL) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
@@ -239,9 +240,8 @@ vbdev_pac_amend(struct vbdev_pac *pac, const struct vbdev_pac_args *args, vbdev_
 	amendment->request.done = amendment_ended;
 	amendment->request.ctx = amendment;
 	/* A new key revokes the old one only if the data leaves the old volume key. */
-	amendment->request.amendment.if_new_key = args->key_name != NULL && !args->reencrypt.given;
-	amendment->request.amendment.reencrypt =
-		amendment->request.amendment.if_new_key || args->reencrypt.value;
+	amendment->request.amendment.if_new_key = if_new_key;
+	amendment->request.amendment.reencrypt = if_new_key || args->reencrypt;
 	amendment->request.amendment.size_mib = args->size_mib;
 	STAILQ_INSERT_TAIL(&pac->amendments, amendment, link);
 	amend_next(pac);

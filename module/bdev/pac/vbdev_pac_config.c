@@ -11,23 +11,28 @@
 /* How much of a wrong value an error shows. */
 #define MAX_SHOWN_LENGTH 64
 
-enum param_flags {
-	PARAM_REQUIRED = 1 << 0,
-	/* To the engine, zero means that the parameter was left out. */
-	PARAM_NOT_ZERO = 1 << 1,
+#define CONFIG(field, ...) PAC_FIELD(#field, vbdev_pac_config, field, __VA_ARGS__)
+#define ESSENTIAL	   (PAC_FIELD_REQUIRED | PAC_FIELD_SAVED)
+
+/* The parameters of bdev_pac_create that the engine never sees. pac_option_fields has the rest. */
+static const struct pac_field g_config_fields[] = {
+	CONFIG(name, ESSENTIAL, "the name of the new bdev"),
+	PAC_FIELD("base_bdev_name", vbdev_pac_config, base_names[PAC_DEV_DATA], ESSENTIAL,
+		  "the untrusted bdev that holds the data"),
+	PAC_FIELD("meta_bdev_name", vbdev_pac_config, base_names[PAC_DEV_META], PAC_FIELD_SAVED,
+		  "a second bdev, for everything but data"),
+	CONFIG(key_name, ESSENTIAL, "a 256-bit key in SPDK's keyring"),
+	CONFIG(anchor, ESSENTIAL, "the URI of the trusted store for seals"),
+	CONFIG(update_cpumask, PAC_FIELD_SAVED, "the cores on which the update thread may run"),
+	CONFIG(assume_durable, PAC_FIELD_SAVED, "confirm that base writes survive a power loss"),
+	CONFIG(wait_for_base, 0, "if a base is absent, return now and open when it appears"),
+	{},
 };
 
-struct param {
-	const char *name;
-	int (*decode)(const struct param *param, const struct spdk_json_val *val, void *field,
-		      struct pac_error *err);
-	size_t offset;
-	unsigned int flags;
-	const struct pac_choice *choice;
-};
+#define REFUSE(err, name, ...) pac_error_set_parameter(err, PAC_E_INVALID, name, __VA_ARGS__)
 
 static int
-refuse_value(const struct param *param, const struct spdk_json_val *val, const char *expected,
+refuse_value(const struct pac_field *field, const struct spdk_json_val *val, const char *expected,
 	     struct pac_error *err)
 {
 	const char *quote = val->type == SPDK_JSON_VAL_STRING ? "\"" : "";
@@ -42,228 +47,165 @@ refuse_value(const struct param *param, const struct spdk_json_val *val, const c
 		found = length > MAX_SHOWN_LENGTH ? "such a long value" : "text with a NUL in it";
 		length = strlen(found);
 	}
-	return pac_error_set(err, PAC_E_INVALID, "%s must be %s, not %s%.*s%s", param->name,
-			     expected, quote, (int)length, found, quote);
+	return REFUSE(err, field->name, "%s must be %s, not %s%.*s%s", field->name, expected, quote,
+		      (int)length, found, quote);
 }
 
 static int
-decode_string(const struct param *param, const struct spdk_json_val *val, void *field,
+decode_string(const struct pac_field *field, const struct spdk_json_val *val, char **text,
 	      struct pac_error *err)
 {
-	if (val->len == 0 || spdk_json_decode_string(val, field) != 0) {
-		return refuse_value(param, val, "a string that is not empty", err);
+	if (val->len == 0 || spdk_json_decode_string(val, text) != 0) {
+		return refuse_value(field, val, "a string that is not empty", err);
 	}
 	return 0;
 }
 
 static int
-decode_bool(const struct param *param, const struct spdk_json_val *val, void *field,
-	    struct pac_error *err)
-{
-	if (spdk_json_decode_bool(val, field) != 0) {
-		return refuse_value(param, val, "true or false", err);
-	}
-	return 0;
-}
-
-static int
-decode_optional_bool(const struct param *param, const struct spdk_json_val *val, void *field,
-		     struct pac_error *err)
-{
-	struct vbdev_pac_optional_bool *optional = field;
-
-	optional->given = true;
-	return decode_bool(param, val, &optional->value, err);
-}
-
-static int
-decode_number(const struct param *param, const struct spdk_json_val *val, uint64_t max,
-	      uint64_t *number, struct pac_error *err)
-{
-	if (val->type != SPDK_JSON_VAL_NUMBER) {
-		return refuse_value(param, val, "a number", err);
-	}
-	if (spdk_json_decode_uint64(val, number) != 0 || *number > max) {
-		return refuse_value(param, val, "a whole number that is neither negative nor huge",
-				    err);
-	}
-	if (*number == 0 && (param->flags & PARAM_NOT_ZERO)) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "%s cannot be 0: leave it out to get the default",
-				     param->name);
-	}
-	return 0;
-}
-
-static int
-decode_uint64(const struct param *param, const struct spdk_json_val *val, void *field,
-	      struct pac_error *err)
-{
-	return decode_number(param, val, UINT64_MAX, field, err);
-}
-
-static int
-decode_uint32(const struct param *param, const struct spdk_json_val *val, void *field,
-	      struct pac_error *err)
-{
-	uint64_t number = 0;
-	int rc = decode_number(param, val, UINT32_MAX, &number, err);
-
-	*(uint32_t *)field = number;
-	return rc;
-}
-
-static int
-decode_uuid(const struct param *param, const struct spdk_json_val *val, void *field,
-	    struct pac_error *err)
-{
-	struct spdk_uuid uuid;
-
-	SPDK_STATIC_ASSERT(sizeof(uuid) == PAC_UUID_SIZE, "Incorrect size");
-	if (spdk_json_decode_uuid(val, &uuid) != 0 || spdk_uuid_is_null(&uuid)) {
-		return refuse_value(
-			param, val,
-			"32 hex digits in groups of 8-4-4-4-12, at least one above zero", err);
-	}
-	memcpy(field, &uuid, sizeof(uuid));
-	return 0;
-}
-
-/* The field is the choice's enum. */
-static int
-decode_choice(const struct param *param, const struct spdk_json_val *val, void *field,
+decode_choice(const struct pac_field *field, const struct spdk_json_val *val, void *owner,
 	      struct pac_error *err)
 {
 	char *word = NULL;
-	int rc = decode_string(param, val, &word, err);
+	int rc = decode_string(field, val, &word, err);
 
-	if (rc == 0) {
-		rc = pac_choice_parse(param->choice, word, err);
-	}
+	rc = rc ?: pac_choice_parse(field->choice, word, err);
 	free(word);
-	if (rc < 0) {
-		return rc;
+	pac_field_set(field, owner, PAC_MAX(rc, 0));
+	return PAC_MIN(rc, 0);
+}
+
+static int
+decode_integer(const struct pac_field *field, const struct spdk_json_val *val, void *owner,
+	       struct pac_error *err)
+{
+	uint64_t number;
+
+	if (val->type != SPDK_JSON_VAL_NUMBER) {
+		return refuse_value(field, val, "a number", err);
 	}
-	*(unsigned int *)field = rc;
+	if (spdk_json_decode_uint64(val, &number) != 0 ||
+	    (field->type == PAC_FIELD_UINT32 && number > UINT32_MAX)) {
+		return refuse_value(field, val, "a whole number that is neither negative nor huge",
+				    err);
+	}
+	if (number == 0 && (field->flags & PAC_FIELD_IN_HEADER)) {
+		return REFUSE(err, field->name, "%s cannot be 0: leave it out to get the default",
+			      field->name);
+	}
+	pac_field_set(field, owner, number);
 	return 0;
 }
 
 static int
-decode_splay_window(const struct param *param, const struct spdk_json_val *val, void *field,
-		    struct pac_error *err)
+decode_field(const struct pac_field *field, const struct spdk_json_val *val, void *owner,
+	     struct pac_error *err)
 {
-	struct pac_tuning *tuning = field;
-
-	tuning->splay_given = true;
-	return decode_bool(param, val, &tuning->splay_window, err);
-}
-
-/* SPDK has no decoder for a fraction. */
-static int
-decode_splay_probability(const struct param *param, const struct spdk_json_val *val, void *field,
-			 struct pac_error *err)
-{
-	struct pac_tuning *tuning = field;
+	void *at = (char *)owner + field->offset;
 	char text[MAX_SHOWN_LENGTH + 1];
 
-	if (val->type != SPDK_JSON_VAL_NUMBER || val->len > MAX_SHOWN_LENGTH) {
-		return refuse_value(param, val, "a number from 0 to 1", err);
+	switch (field->type) {
+	case PAC_FIELD_STRING:
+		return decode_string(field, val, at, err);
+	case PAC_FIELD_BOOL:
+		if (spdk_json_decode_bool(val, at) != 0) {
+			return refuse_value(field, val, "true or false", err);
+		}
+		return 0;
+	case PAC_FIELD_UUID:
+		SPDK_STATIC_ASSERT(sizeof(struct spdk_uuid) == PAC_UUID_SIZE, "Incorrect size");
+		if (spdk_json_decode_uuid(val, at) != 0 || spdk_uuid_is_null(at)) {
+			return refuse_value(
+				field, val,
+				"32 hex digits in groups of 8-4-4-4-12, at least one above zero",
+				err);
+		}
+		return 0;
+	case PAC_FIELD_FRACTION:
+		/* SPDK has no decoder for a fraction. */
+		if (val->type != SPDK_JSON_VAL_NUMBER || val->len > MAX_SHOWN_LENGTH) {
+			return refuse_value(field, val, "a number from 0 to 1", err);
+		}
+		snprintf(text, sizeof(text), "%.*s", (int)val->len, (const char *)val->start);
+		pac_field_set(field, owner, strtod(text, NULL));
+		return 0;
+	default:
+		return field->choice != NULL ? decode_choice(field, val, owner, err) :
+					       decode_integer(field, val, owner, err);
 	}
-	snprintf(text, sizeof(text), "%.*s", (int)val->len, (const char *)val->start);
-	tuning->splay_given = true;
-	tuning->splay_probability = strtod(text, NULL);
-	return 0;
 }
 
-#define FIELD(member) offsetof(struct vbdev_pac_config, member)
+/* Visits the name of each member of an object, which may be NULL. The value follows the name. */
+#define FOREACH_MEMBER(key, object)                                                    \
+	for (const struct spdk_json_val *key = (object) != NULL ? (object) + 1 : NULL; \
+	     key != NULL && key->type != SPDK_JSON_VAL_OBJECT_END;                     \
+	     key += 1 + spdk_json_val_len(key + 1))
 
-/* The first are those of bdev_pac_set_options. */
-static const struct param g_params[] = {
-	{ "name", decode_string, FIELD(name), PARAM_REQUIRED, NULL },
-	{ "cache_mib", decode_uint32, FIELD(opts.tuning.cache_mib), 0, NULL },
-	{ "queue_size", decode_uint32, FIELD(opts.tuning.queue_size), 0, NULL },
-	{ "high_watermark", decode_uint32, FIELD(opts.tuning.high_watermark), 0, NULL },
-	{ "low_watermark", decode_uint32, FIELD(opts.tuning.low_watermark), 0, NULL },
-	{ "update_rate", decode_uint32, FIELD(opts.tuning.update_rate), 0, NULL },
-	{ "seal_interval_ms", decode_uint32, FIELD(opts.tuning.seal_interval_ms), 0, NULL },
-	{ "splay_window", decode_splay_window, FIELD(opts.tuning), 0, NULL },
-	{ "splay_probability", decode_splay_probability, FIELD(opts.tuning), 0, NULL },
-#define TUNING_PARAMS 9
-	{ "base_bdev_name", decode_string, FIELD(base_names[PAC_DEV_DATA]), PARAM_REQUIRED, NULL },
-	{ "key_name", decode_string, FIELD(key_name), PARAM_REQUIRED, NULL },
-	{ "anchor", decode_string, FIELD(anchor), PARAM_REQUIRED, NULL },
-	{ "meta_bdev_name", decode_string, FIELD(base_names[PAC_DEV_META]), 0, NULL },
-	{ "wait_for_base", decode_bool, FIELD(wait_for_base), 0, NULL },
-	{ "assume_durable", decode_bool, FIELD(assume_durable), 0, NULL },
-	{ "update_cpumask", decode_string, FIELD(update_cpumask), 0, NULL },
-	{ "format", decode_bool, FIELD(opts.format), 0, NULL },
-	{ "force", decode_bool, FIELD(opts.force), 0, NULL },
-	{ "size_mib", decode_uint64, FIELD(opts.size_mib), PARAM_NOT_ZERO, NULL },
-	{ "uuid", decode_uuid, FIELD(opts.uuid), 0, NULL },
-	{ "block_size", decode_uint32, FIELD(opts.block_size), PARAM_NOT_ZERO, NULL },
-	{ "spare_percent", decode_uint32, FIELD(opts.spare_percent), 0, NULL },
-	{ "cipher", decode_choice, FIELD(opts.cipher), 0, &pac_ciphers },
-	{ "tree", decode_choice, FIELD(opts.tree), 0, &pac_trees },
-	{ "arity", decode_uint32, FIELD(opts.arity), PARAM_NOT_ZERO, NULL },
-	{ "base_fenced", decode_bool, FIELD(opts.base_fenced), 0, NULL },
-	{ "clients_restarted", decode_bool, FIELD(opts.clients_restarted), 0, NULL },
-	{ "read_only", decode_bool, FIELD(opts.read_only), 0, NULL },
-	{ "discard_passdown", decode_bool, FIELD(opts.discard_passdown), 0, NULL },
-	{ "update_mode", decode_choice, FIELD(opts.update_mode), 0, &pac_update_modes },
-	{ "seal_mode", decode_choice, FIELD(opts.seal_mode), 0, &pac_seal_modes },
-	{ "write_mode", decode_choice, FIELD(opts.write_mode), 0, &pac_write_modes },
-	{ "anchor_timeout_ms", decode_uint32, FIELD(opts.anchor_timeout_ms), 0, NULL },
-	{ "lease_ms", decode_uint32, FIELD(opts.lease_ms), 0, NULL },
-};
-SPDK_STATIC_ASSERT(SPDK_COUNTOF(g_params) <= 64, "decode_params() keeps a bit for each");
-
-static int
-refuse_name(const struct spdk_json_val *name, struct pac_error *err)
+const struct spdk_json_val *
+vbdev_pac_params_find(const struct spdk_json_val *params, const char *name)
 {
-	for (size_t i = 0; i < SPDK_COUNTOF(g_params); i++) {
-		if (spdk_json_strequal(name, g_params[i].name)) {
-			return pac_error_set(
-				err, PAC_E_INVALID, "this call does not take %s: %s does",
-				g_params[i].name,
-				i < TUNING_PARAMS ? "bdev_pac_set_options" : "bdev_pac_create");
+	FOREACH_MEMBER(key, params) {
+		if (spdk_json_strequal(key, name)) {
+			return key;
 		}
 	}
-	return pac_error_set(err, PAC_E_INVALID, "there is no parameter '%.*s': check its spelling",
-			     (int)name->len, (const char *)name->start);
+	return NULL;
 }
 
-/* Like spdk_json_decode_object(), which cannot say what was wrong. */
-static int
-decode_params(const struct spdk_json_val *object, const struct param *params, size_t count,
-	      void *out, struct pac_error *err)
+static const struct pac_field *
+field_find(const struct pac_field *table, const struct spdk_json_val *key)
 {
-	uint32_t length = object != NULL ? object->len : 0;
-	uint64_t seen = 0;
-	size_t i;
+	PAC_FOREACH_FIELD(field, table) {
+		if (spdk_json_strequal(key, field->name)) {
+			return field;
+		}
+	}
+	return NULL;
+}
 
-	if (object != NULL && object->type != SPDK_JSON_VAL_OBJECT_BEGIN) {
+static int
+refuse_name(const struct spdk_json_val *key, struct pac_error *err)
+{
+	const struct pac_field *field =
+		field_find(pac_option_fields, key) ?: field_find(g_config_fields, key);
+
+	if (field == NULL) {
+		return REFUSE(err, NULL, "there is no parameter '%.*s': check its spelling",
+			      (int)key->len, (const char *)key->start);
+	}
+	return REFUSE(err, field->name, "this call does not take %s: %s does", field->name,
+		      field->flags & PAC_FIELD_TUNABLE ? "bdev_pac_set_options" :
+							 "bdev_pac_create");
+}
+
+int
+vbdev_pac_params_decode(const struct spdk_json_val *params, const struct pac_field *table,
+			void *owner, struct pac_options *opts, unsigned int flags,
+			struct pac_error *err)
+{
+	if (params != NULL && params->type != SPDK_JSON_VAL_OBJECT_BEGIN) {
 		return pac_error_set(err, PAC_E_INVALID, "params must be an object");
 	}
-	for (uint32_t at = 0; at < length; at += 1 + spdk_json_val_len(&object[at + 2])) {
-		const struct spdk_json_val *name = &object[at + 1];
+	FOREACH_MEMBER(key, params) {
+		const struct pac_field *own = field_find(table, key);
+		const struct pac_field *field = own ?: field_find(pac_option_fields, key);
 
-		for (i = 0; i < count && !spdk_json_strequal(name, params[i].name); i++) {
+		if (own == NULL && (field == NULL || opts == NULL || (~field->flags & flags))) {
+			return refuse_name(key, err);
 		}
-		if (i == count) {
-			return refuse_name(name, err);
+		if (vbdev_pac_params_find(params, field->name) != key) {
+			return REFUSE(err, field->name, "%s is given twice", field->name);
 		}
-		if (seen & SPDK_BIT(i)) {
-			return pac_error_set(err, PAC_E_INVALID, "%s is given twice",
-					     params[i].name);
-		}
-		seen |= SPDK_BIT(i);
-		if (params[i].decode(&params[i], name + 1, (char *)out + params[i].offset, err)) {
+		if (decode_field(field, key + 1, own != NULL ? owner : opts, err) != 0) {
 			return err->code;
 		}
+		if (field->flags & PAC_FIELD_DMT_ONLY) {
+			opts->tuning.splay_given = true;
+		}
 	}
-	for (i = 0; i < count; i++) {
-		if ((params[i].flags & PARAM_REQUIRED) && !(seen & SPDK_BIT(i))) {
-			return pac_error_set(err, PAC_E_INVALID, "%s is required", params[i].name);
+	PAC_FOREACH_FIELD(field, table) {
+		if ((field->flags & PAC_FIELD_REQUIRED) &&
+		    vbdev_pac_params_find(params, field->name) == NULL) {
+			return REFUSE(err, field->name, "%s is required", field->name);
 		}
 	}
 	return 0;
@@ -282,10 +224,10 @@ vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpus
 	struct spdk_cpuset cores, usable;
 
 	if (spdk_cpuset_parse(cpumask, config->update_cpumask) != 0) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "update_cpumask must be a mask such as 0x6 or a list such as "
-				     "[1,2], not \"%s\"",
-				     config->update_cpumask);
+		return REFUSE(err, "update_cpumask",
+			      "update_cpumask must be a mask such as 0x6 or a list such as "
+			      "[1,2], not \"%s\"",
+			      config->update_cpumask);
 	}
 	if (!vbdev_pac_has_reactors()) {
 		return 0;
@@ -294,10 +236,10 @@ vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpus
 	spdk_cpuset_copy(&usable, cpumask);
 	spdk_cpuset_and(&usable, &cores);
 	if (spdk_cpuset_count(cpumask) == 0 || !spdk_cpuset_equal(&usable, cpumask)) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "update_cpumask must name one or more of this application's "
-				     "cores, 0x%s, and no others, not \"%s\"",
-				     spdk_cpuset_fmt(&cores), config->update_cpumask);
+		return REFUSE(err, "update_cpumask",
+			      "update_cpumask must name one or more of this application's "
+			      "cores, 0x%s, and no others, not \"%s\"",
+			      spdk_cpuset_fmt(&cores), config->update_cpumask);
 	}
 	return 0;
 }
@@ -310,19 +252,19 @@ config_check(const struct vbdev_pac_config *config, struct pac_error *err)
 	struct spdk_cpuset cpumask;
 
 	if (strlen(config->name) > VBDEV_PAC_MAX_NAME_LENGTH) {
-		return pac_error_set(err, PAC_E_INVALID, "name must be at most %d bytes long",
-				     VBDEV_PAC_MAX_NAME_LENGTH);
+		return REFUSE(err, "name", "name must be at most %d bytes long",
+			      VBDEV_PAC_MAX_NAME_LENGTH);
 	}
 	if (strcmp(config->name, data) == 0 || (meta != NULL && strcmp(config->name, meta) == 0)) {
-		return pac_error_set(
-			err, PAC_E_CONFLICT,
+		return pac_error_set_parameter(
+			err, PAC_E_CONFLICT, "name",
 			"'%s' is the name of a base: choose another name for the volume",
 			config->name);
 	}
 	if (meta != NULL && strcmp(data, meta) == 0) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "meta_bdev_name must differ from base_bdev_name: leave it out "
-				     "to keep everything on one base");
+		return REFUSE(err, "meta_bdev_name",
+			      "meta_bdev_name must differ from base_bdev_name: leave it out "
+			      "to keep everything on one base");
 	}
 	if (config->update_cpumask != NULL && vbdev_pac_config_cpumask(config, &cpumask, err)) {
 		return err->code;
@@ -336,7 +278,7 @@ vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac_con
 {
 	memset(config, 0, sizeof(*config));
 	pac_options_init(&config->opts);
-	if (decode_params(params, g_params, SPDK_COUNTOF(g_params), config, err) ||
+	if (vbdev_pac_params_decode(params, g_config_fields, config, &config->opts, 0, err) ||
 	    config_check(config, err)) {
 		vbdev_pac_config_free(config);
 		return err->code;
@@ -347,105 +289,57 @@ vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac_con
 void
 vbdev_pac_config_free(struct vbdev_pac_config *config)
 {
-	free(config->name);
-	free(config->base_names[PAC_DEV_DATA]);
-	free(config->base_names[PAC_DEV_META]);
-	free(config->key_name);
-	free(config->anchor);
-	free(config->update_cpumask);
+	PAC_FOREACH_FIELD(field, g_config_fields) {
+		if (field->type == PAC_FIELD_STRING) {
+			free(*(char **)((char *)config + field->offset));
+		}
+	}
+}
+
+void
+vbdev_pac_write_field(struct spdk_json_write_ctx *w, const struct pac_field *field,
+		      const void *owner)
+{
+	const void *at = (const char *)owner + field->offset;
+	char text[32];
+
+	if (field->choice != NULL) {
+		spdk_json_write_named_string(w, field->name,
+					     field->choice->words[*(const uint32_t *)at]);
+	} else if (field->type == PAC_FIELD_STRING) {
+		if (*(char *const *)at != NULL) {
+			spdk_json_write_named_string(w, field->name, *(char *const *)at);
+		}
+	} else if (field->type == PAC_FIELD_UUID) {
+		spdk_json_write_named_uuid(w, field->name, at);
+	} else if (field->type == PAC_FIELD_HASH) {
+		spdk_json_write_named_bytearray(w, field->name, at, PAC_HASH_SIZE);
+	} else if (field->type == PAC_FIELD_BOOL) {
+		spdk_json_write_named_bool(w, field->name, *(const bool *)at);
+	} else if (field->type == PAC_FIELD_FRACTION) {
+		spdk_json_write_name(w, field->name);
+		spdk_json_write_val_raw(w, text,
+					snprintf(text, sizeof(text), "%.15g", *(const double *)at));
+	} else if (pac_field_get(field, owner) != PAC_NEVER) {
+		spdk_json_write_named_uint64(w, field->name, pac_field_get(field, owner));
+	}
+}
+
+static void
+write_saved(struct spdk_json_write_ctx *w, const struct pac_field *table, const void *owner,
+	    bool dmt)
+{
+	PAC_FOREACH_FIELD(field, table) {
+		if ((field->flags & PAC_FIELD_SAVED) &&
+		    (dmt || !(field->flags & PAC_FIELD_DMT_ONLY))) {
+			vbdev_pac_write_field(w, field, owner);
+		}
+	}
 }
 
 void
 vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_write_ctx *w)
 {
-	const struct pac_options *opts = &config->opts;
-	const struct pac_tuning *tuning = &opts->tuning;
-
-	spdk_json_write_named_string(w, "name", config->name);
-	spdk_json_write_named_string(w, "base_bdev_name", config->base_names[PAC_DEV_DATA]);
-	if (config->base_names[PAC_DEV_META] != NULL) {
-		spdk_json_write_named_string(w, "meta_bdev_name", config->base_names[PAC_DEV_META]);
-	}
-	spdk_json_write_named_string(w, "key_name", config->key_name);
-	spdk_json_write_named_string(w, "anchor", config->anchor);
-	if (config->update_cpumask != NULL) {
-		spdk_json_write_named_string(w, "update_cpumask", config->update_cpumask);
-	}
-	spdk_json_write_named_bool(w, "assume_durable", config->assume_durable);
-	spdk_json_write_named_bool(w, "read_only", opts->read_only);
-	spdk_json_write_named_bool(w, "discard_passdown", opts->discard_passdown);
-	spdk_json_write_named_string(w, "update_mode", pac_update_modes.words[opts->update_mode]);
-	spdk_json_write_named_string(w, "seal_mode", pac_seal_modes.words[opts->seal_mode]);
-	spdk_json_write_named_string(w, "write_mode", pac_write_modes.words[opts->write_mode]);
-	spdk_json_write_named_uint32(w, "anchor_timeout_ms", opts->anchor_timeout_ms);
-	spdk_json_write_named_uint32(w, "lease_ms", opts->lease_ms);
-	spdk_json_write_named_uint32(w, "cache_mib", tuning->cache_mib);
-	spdk_json_write_named_uint32(w, "queue_size", tuning->queue_size);
-	spdk_json_write_named_uint32(w, "high_watermark", tuning->high_watermark);
-	spdk_json_write_named_uint32(w, "low_watermark", tuning->low_watermark);
-	spdk_json_write_named_uint32(w, "update_rate", tuning->update_rate);
-	spdk_json_write_named_uint32(w, "seal_interval_ms", tuning->seal_interval_ms);
-	if (tuning->splay_given) {
-		char text[32];
-
-		spdk_json_write_named_bool(w, "splay_window", tuning->splay_window);
-		spdk_json_write_name(w, "splay_probability");
-		spdk_json_write_val_raw(
-			w, text, snprintf(text, sizeof(text), "%.15g", tuning->splay_probability));
-	}
-}
-
-int
-vbdev_pac_tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning, char **name,
-			struct pac_error *err)
-{
-	struct vbdev_pac_config config = { .opts.tuning = *tuning };
-
-	if (decode_params(params, g_params, TUNING_PARAMS, &config, err) != 0) {
-		vbdev_pac_config_free(&config);
-		return err->code;
-	}
-	*tuning = config.opts.tuning;
-	*name = config.name;
-	return 0;
-}
-
-#define ARG(member, decode, flags)                                                    \
-	{                                                                             \
-#member, decode, offsetof(struct vbdev_pac_args, member), flags, NULL \
-	}
-#define NAME	 ARG(name, decode_string, PARAM_REQUIRED)
-#define MAX_ARGS 3
-
-static const struct param g_args[][MAX_ARGS] = {
-	[VBDEV_PAC_ARGS_NAME] = { NAME },
-	[VBDEV_PAC_ARGS_STATS] = { ARG(name, decode_string, 0) },
-	[VBDEV_PAC_ARGS_DESTROY] = { NAME, ARG(uuid, decode_uuid, PARAM_REQUIRED) },
-	[VBDEV_PAC_ARGS_REKEY] = { NAME, ARG(key_name, decode_string, PARAM_REQUIRED),
-				   ARG(reencrypt, decode_optional_bool, 0) },
-	[VBDEV_PAC_ARGS_GROW] = { NAME, ARG(size_mib, decode_uint64, PARAM_NOT_ZERO) },
-	[VBDEV_PAC_ARGS_SCRUB] = { NAME, ARG(compact, decode_bool, 0),
-				   ARG(rate_mib, decode_uint32, 0) },
-	[VBDEV_PAC_ARGS_RETRY] = { NAME, ARG(base_fenced, decode_bool, 0),
-				   ARG(clients_restarted, decode_bool, 0) },
-};
-
-int
-vbdev_pac_args_decode(const struct spdk_json_val *params, enum vbdev_pac_args_kind kind,
-		      struct vbdev_pac_args *args, struct pac_error *err)
-{
-	size_t count = 0;
-
-	while (count < MAX_ARGS && g_args[kind][count].name != NULL) {
-		count++;
-	}
-	memset(args, 0, sizeof(*args));
-	return decode_params(params, g_args[kind], count, args, err);
-}
-
-void
-vbdev_pac_args_free(struct vbdev_pac_args *args)
-{
-	free(args->name);
-	free(args->key_name);
+	write_saved(w, g_config_fields, config, false);
+	write_saved(w, pac_option_fields, &config->opts, config->opts.tuning.splay_given);
 }

@@ -48,44 +48,35 @@ int vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_
  */
 void vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_write_ctx *w);
 
-/* Read the parameters of bdev_pac_set_options over tuning. After a success the caller frees name.
+/* Write a field as a member of an open object. A NULL string and PAC_NEVER are left out. */
+void vbdev_pac_write_field(struct spdk_json_write_ctx *w, const struct pac_field *field,
+			   const void *owner);
+
+/*
+ * Like spdk_json_decode_object(), which cannot say what was wrong. The table's fields go into
+ * owner. Unless opts is NULL, it takes those of the engine's options that have all of the flags.
+ * The caller frees the strings, after a failure too.
  */
-int vbdev_pac_tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning,
-			    char **name, struct pac_error *err);
+int vbdev_pac_params_decode(const struct spdk_json_val *params, const struct pac_field *table,
+			    void *owner, struct pac_options *opts, unsigned int flags,
+			    struct pac_error *err);
 
-/* Which parameters one of the other calls takes. */
-enum vbdev_pac_args_kind {
-	VBDEV_PAC_ARGS_NAME,
-	VBDEV_PAC_ARGS_STATS,
-	VBDEV_PAC_ARGS_DESTROY,
-	VBDEV_PAC_ARGS_REKEY,
-	VBDEV_PAC_ARGS_GROW,
-	VBDEV_PAC_ARGS_SCRUB,
-	VBDEV_PAC_ARGS_RETRY,
-};
+/* The name of the first member of params that gives this parameter, or NULL. */
+const struct spdk_json_val *vbdev_pac_params_find(const struct spdk_json_val *params,
+						  const char *name);
 
-/* For a parameter whose absence means neither true nor false. */
-struct vbdev_pac_optional_bool {
-	bool given;
-	bool value;
-};
-
-/* What was left out is zero. */
+/* The parameters of the other calls. What was left out is zero. */
 struct vbdev_pac_args {
 	char *name;
 	char *key_name;
 	struct spdk_uuid uuid;
 	uint64_t size_mib;
 	uint32_t rate_mib;
-	struct vbdev_pac_optional_bool reencrypt;
+	bool reencrypt;
 	bool compact;
 	bool base_fenced;
 	bool clients_restarted;
+	const struct spdk_json_val *params; /* valid until the RPC's handler returns */
 };
-
-/* After a failure too, args needs vbdev_pac_args_free(). */
-int vbdev_pac_args_decode(const struct spdk_json_val *params, enum vbdev_pac_args_kind kind,
-			  struct vbdev_pac_args *args, struct pac_error *err);
-void vbdev_pac_args_free(struct vbdev_pac_args *args);
 
 #endif

@@ -6,14 +6,11 @@
 
 #include "spdk/rpc.h"
 
-typedef void (*rpc_result_fn)(struct spdk_json_write_ctx *w, const struct pac_stats *stats);
-
 /* An RPC that waits for an update thread. It belongs to the app thread. */
 struct rpc_call {
 	struct spdk_jsonrpc_request *request;
 	struct vbdev_pac *pac;
 	struct vbdev_pac_request update;
-	rpc_result_fn write_result; /* NULL if the result is true */
 	struct spdk_uuid uuid; /* for destroy */
 
 	/* For stats: the reply so far, whether it lists all volumes, and the last one in it. */
@@ -39,18 +36,17 @@ rpc_send_outcome(void *ctx, const struct pac_error *err)
 }
 
 static void
-rpc_send_result(struct spdk_jsonrpc_request *request, const struct vbdev_pac_request *update,
-		rpc_result_fn write_result)
+rpc_send_result(void *ctx, const struct vbdev_pac_request *update)
 {
 	struct spdk_json_write_ctx *w;
 
-	if (update->err.code != 0 || write_result == NULL) {
-		rpc_send_outcome(request, update->err.code != 0 ? &update->err : NULL);
+	if (update->err.code != 0) {
+		rpc_send_error(ctx, &update->err);
 		return;
 	}
-	w = spdk_jsonrpc_begin_result(request);
-	write_result(w, &update->stats);
-	spdk_jsonrpc_end_result(request, w);
+	w = spdk_jsonrpc_begin_result(ctx);
+	vbdev_pac_write_result(w, update);
+	spdk_jsonrpc_end_result(ctx, w);
 }
 
 static void
@@ -58,7 +54,7 @@ rpc_call_done(void *ctx)
 {
 	struct rpc_call *call = ctx;
 
-	rpc_send_result(call->request, &call->update, call->write_result);
+	rpc_send_result(call->request, &call->update);
 	vbdev_pac_request_end(call->pac, &call->update);
 	free(call);
 }
@@ -105,28 +101,34 @@ typedef void (*rpc_volume_fn)(struct spdk_jsonrpc_request *request, struct vbdev
 
 static void
 rpc_with_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
-		enum vbdev_pac_args_kind kind, rpc_volume_fn fn)
+		const struct pac_field *fields, struct pac_options *opts, rpc_volume_fn fn)
 {
+	struct vbdev_pac_args args = { .params = params };
 	struct vbdev_pac *pac = NULL;
-	struct vbdev_pac_args args;
 	struct pac_error err;
 
-	if (vbdev_pac_args_decode(params, kind, &args, &err) != 0 ||
+	if (vbdev_pac_params_decode(params, fields, &args, opts, PAC_FIELD_TUNABLE, &err) != 0 ||
 	    (args.name != NULL && (pac = vbdev_pac_find(args.name, &err)) == NULL)) {
 		rpc_send_error(request, &err);
 	} else {
 		fn(request, pac, &args);
 	}
-	vbdev_pac_args_free(&args);
+	free(args.name);
+	free(args.key_name);
 }
 
-#define VOLUME_RPC_REGISTER(method, fn, kind)                         \
-	static void fn##_decode(struct spdk_jsonrpc_request *request, \
-				const struct spdk_json_val *params)   \
-	{                                                             \
-		rpc_with_volume(request, params, kind, fn);           \
-	}                                                             \
-	SPDK_RPC_REGISTER(method, fn##_decode, SPDK_RPC_RUNTIME)
+#define ARG(field, flags) PAC_FIELD(#field, vbdev_pac_args, field, flags)
+#define NAME		  ARG(name, PAC_FIELD_REQUIRED)
+
+/* The further arguments are the call's parameters. */
+#define VOLUME_RPC_REGISTER(method, fn, ...)                                  \
+	static void rpc_##method(struct spdk_jsonrpc_request *request,        \
+				 const struct spdk_json_val *params)          \
+	{                                                                     \
+		static const struct pac_field fields[] = { __VA_ARGS__, {} }; \
+		rpc_with_volume(request, params, fields, NULL, fn);           \
+	}                                                                     \
+	SPDK_RPC_REGISTER(#method, rpc_##method, SPDK_RPC_RUNTIME)
 
 static void
 rpc_create_done(void *ctx, const char *name, const struct pac_error *err)
@@ -162,7 +164,7 @@ rpc_delete(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 {
 	vbdev_pac_delete(pac, rpc_send_outcome, request);
 }
-VOLUME_RPC_REGISTER("bdev_pac_delete", rpc_delete, VBDEV_PAC_ARGS_NAME);
+VOLUME_RPC_REGISTER(bdev_pac_delete, rpc_delete, NAME);
 
 static void
 rpc_destroy_continue(void *ctx)
@@ -190,7 +192,8 @@ rpc_destroy(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		.uuid = args->uuid,
 	});
 }
-VOLUME_RPC_REGISTER("bdev_pac_destroy", rpc_destroy, VBDEV_PAC_ARGS_DESTROY);
+VOLUME_RPC_REGISTER(bdev_pac_destroy, rpc_destroy, NAME,
+		    PAC_FIELD("uuid", vbdev_pac_args, uuid.u.raw, PAC_FIELD_REQUIRED));
 
 static void
 rpc_seal(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
@@ -200,10 +203,9 @@ rpc_seal(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		.request = request,
 		.pac = pac,
 		.update.type = VBDEV_PAC_REQUEST_SEAL,
-		.write_result = vbdev_pac_write_seal,
 	});
 }
-VOLUME_RPC_REGISTER("bdev_pac_seal", rpc_seal, VBDEV_PAC_ARGS_NAME);
+VOLUME_RPC_REGISTER(bdev_pac_seal, rpc_seal, NAME);
 
 static void
 rpc_retry(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
@@ -211,7 +213,8 @@ rpc_retry(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 {
 	vbdev_pac_retry(pac, args, rpc_send_outcome, request);
 }
-VOLUME_RPC_REGISTER("bdev_pac_retry", rpc_retry, VBDEV_PAC_ARGS_RETRY);
+VOLUME_RPC_REGISTER(bdev_pac_retry, rpc_retry, NAME, ARG(base_fenced, 0),
+		    ARG(clients_restarted, 0));
 
 static void
 rpc_scrub_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
@@ -223,10 +226,9 @@ rpc_scrub_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		.pac = pac,
 		.update.type = VBDEV_PAC_REQUEST_SCRUB_START,
 		.update.scrub = { .rate_mib = args->rate_mib, .compact = args->compact },
-		.write_result = vbdev_pac_write_scrub,
 	});
 }
-VOLUME_RPC_REGISTER("bdev_pac_scrub_start", rpc_scrub_start, VBDEV_PAC_ARGS_SCRUB);
+VOLUME_RPC_REGISTER(bdev_pac_scrub_start, rpc_scrub_start, NAME, ARG(compact, 0), ARG(rate_mib, 0));
 
 static void
 rpc_scrub_stop(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
@@ -236,94 +238,71 @@ rpc_scrub_stop(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		.request = request,
 		.pac = pac,
 		.update.type = VBDEV_PAC_REQUEST_SCRUB_STOP,
-		.write_result = vbdev_pac_write_scrub,
 	});
 }
-VOLUME_RPC_REGISTER("bdev_pac_scrub_stop", rpc_scrub_stop, VBDEV_PAC_ARGS_NAME);
+VOLUME_RPC_REGISTER(bdev_pac_scrub_stop, rpc_scrub_stop, NAME);
 
+/* A rekey or a growth. */
 static void
 rpc_amend(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	  const struct vbdev_pac_args *args, vbdev_pac_amend_fn done)
+	  const struct vbdev_pac_args *args)
 {
 	struct pac_error err;
 
 	if (vbdev_pac_check_open(pac, &err) != 0 ||
-	    vbdev_pac_amend(pac, args, done, request, &err) != 0) {
+	    vbdev_pac_amend(pac, args, rpc_send_result, request, &err) != 0) {
 		rpc_send_error(request, &err);
 	}
 }
+VOLUME_RPC_REGISTER(bdev_pac_rekey, rpc_amend, NAME, ARG(key_name, PAC_FIELD_REQUIRED),
+		    ARG(reencrypt, 0));
+VOLUME_RPC_REGISTER(bdev_pac_grow, rpc_amend, NAME, ARG(size_mib, PAC_FIELD_IN_HEADER));
+
+static const struct pac_field g_name_only[] = { NAME, {} };
 
 static void
-rpc_rekey_done(void *ctx, const struct vbdev_pac_request *outcome)
+rpc_set_options(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+		const struct vbdev_pac_args *args)
 {
-	rpc_send_result(ctx, outcome, vbdev_pac_write_rekey);
-}
+	struct pac_options opts = { .tuning = *vbdev_pac_get_tuning(pac) };
+	struct vbdev_pac_args again = {};
+	struct pac_error err;
 
-static void
-rpc_rekey(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	  const struct vbdev_pac_args *args)
-{
-	rpc_amend(request, pac, args, rpc_rekey_done);
-}
-VOLUME_RPC_REGISTER("bdev_pac_rekey", rpc_rekey, VBDEV_PAC_ARGS_REKEY);
-
-static void
-rpc_grow_done(void *ctx, const struct vbdev_pac_request *outcome)
-{
-	rpc_send_result(ctx, outcome, vbdev_pac_write_size);
-}
-
-static void
-rpc_grow(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	 const struct vbdev_pac_args *args)
-{
-	rpc_amend(request, pac, args, rpc_grow_done);
-}
-VOLUME_RPC_REGISTER("bdev_pac_grow", rpc_grow, VBDEV_PAC_ARGS_GROW);
-
-/* The parameters are read twice: for the name, and then over that volume's present values. */
-static struct vbdev_pac *
-tuning_decode(const struct spdk_json_val *params, struct pac_tuning *tuning, struct pac_error *err)
-{
-	struct vbdev_pac *pac;
-	char *name;
-
-	if (vbdev_pac_tuning_decode(params, tuning, &name, err) != 0) {
-		return NULL;
+	/* Now that the volume is known, the parameters are read again, over its present values. */
+	if (vbdev_pac_params_decode(args->params, g_name_only, &again, &opts, 0, &err) != 0) {
+		rpc_send_error(request, &err);
+	} else if (vbdev_pac_is_tuning(pac)) {
+		spdk_jsonrpc_send_error_response_fmt(
+			request, PAC_E_BUSY,
+			"volume '%s' is still applying other options: try again",
+			vbdev_pac_get_name(pac));
+	} else {
+		rpc_call_start(&(struct rpc_call){
+			.request = request,
+			.pac = pac,
+			.update = { .type = VBDEV_PAC_REQUEST_TUNE, .tuning = opts.tuning },
+		});
 	}
-	pac = vbdev_pac_find(name, err);
-	free(name);
-	if (pac == NULL) {
-		return NULL;
-	}
-	if (vbdev_pac_is_tuning(pac)) {
-		pac_error_set(err, PAC_E_BUSY,
-			      "volume '%s' is still applying other options: try again",
-			      vbdev_pac_get_name(pac));
-		return NULL;
-	}
-	*tuning = *vbdev_pac_get_tuning(pac);
-	if (vbdev_pac_tuning_decode(params, tuning, &name, err) != 0) {
-		return NULL;
-	}
-	free(name);
-	return pac;
+	free(again.name);
 }
 
 static void
 rpc_bdev_pac_set_options(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	struct rpc_call call = { .request = request, .update.type = VBDEV_PAC_REQUEST_TUNE };
-	struct pac_error err;
-
-	call.pac = tuning_decode(params, &call.update.tuning, &err);
-	if (call.pac == NULL) {
-		rpc_send_error(request, &err);
-		return;
-	}
-	rpc_call_start(&call);
+	rpc_with_volume(request, params, g_name_only, &(struct pac_options){}, rpc_set_options);
 }
 SPDK_RPC_REGISTER("bdev_pac_set_options", rpc_bdev_pac_set_options, SPDK_RPC_RUNTIME);
+
+static void
+rpc_describe_stats(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+		   const struct vbdev_pac_args *args)
+{
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+
+	vbdev_pac_describe_stats(w);
+	spdk_jsonrpc_end_result(request, w);
+}
+VOLUME_RPC_REGISTER(bdev_pac_describe_stats, rpc_describe_stats, {});
 
 static struct vbdev_pac *
 rpc_stats_next(struct rpc_call *call)
@@ -380,4 +359,4 @@ rpc_get_stats(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	}
 	rpc_stats_continue(call, pac);
 }
-VOLUME_RPC_REGISTER("bdev_pac_get_stats", rpc_get_stats, VBDEV_PAC_ARGS_STATS);
+VOLUME_RPC_REGISTER(bdev_pac_get_stats, rpc_get_stats, ARG(name, 0));

@@ -9,16 +9,16 @@
 
 #include "vbdev_pac.h"
 
-/* Each of these writes one object. */
+/* Each of these writes one value. */
 
 /* update has ended, or is NULL for a volume that is not open, which has no engine to ask. */
 void vbdev_pac_write_stats(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
 			   const struct vbdev_pac_request *update);
 
-/* The results of calls. */
-void vbdev_pac_write_seal(struct spdk_json_write_ctx *w, const struct pac_stats *stats);
-void vbdev_pac_write_size(struct spdk_json_write_ctx *w, const struct pac_stats *stats);
-void vbdev_pac_write_scrub(struct spdk_json_write_ctx *w, const struct pac_stats *stats);
-void vbdev_pac_write_rekey(struct spdk_json_write_ctx *w, const struct pac_stats *stats);
+/* The result of a seal, a scrub's start or stop, a rekey, a growth or a tuning that succeeded. */
+void vbdev_pac_write_result(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *update);
+
+/* What each number in the statistics means. pac_exporter makes its metrics from this. */
+void vbdev_pac_describe_stats(struct spdk_json_write_ctx *w);
 
 #endif

@@ -13,7 +13,9 @@ is_refused(const struct pac_options *opts, const char *field)
 	const char *dot = strchr(field, '.'), *name = dot != NULL ? dot + 1 : field;
 	struct pac_error err = {};
 
-	return pac_options_check(opts, &err) == PAC_E_INVALID && strstr(err.message, name) != NULL;
+	return pac_options_check(opts, &err) == PAC_E_INVALID &&
+	       strstr(err.message, name) != NULL && err.parameter != NULL &&
+	       strstr(err.message, err.parameter) == err.message;
 }
 
 /* With the other options at their defaults, good is accepted, and bad is refused by name. */
@@ -47,6 +49,23 @@ test_ranges(void)
 	CHECK_EDGE(tuning.splay_probability, 0, -0.001);
 	CHECK_EDGE(tuning.splay_probability, 1, 1.001);
 	CHECK_EDGE(tuning.splay_probability, 0.5, NAN);
+}
+
+static void
+test_range_errors_give_the_exact_value(void)
+{
+	struct pac_options opts;
+	struct pac_error err;
+
+	pac_options_init(&opts);
+	opts.tuning.splay_probability = 1.01;
+	CU_ASSERT(pac_tuning_check(&opts.tuning, 0, &err) == PAC_E_INVALID);
+	CU_ASSERT_STRING_EQUAL(err.message, "splay_probability is 1.01, but must be from 0 to 1");
+	opts.size_mib = UINT64_MAX;
+	CU_ASSERT(pac_options_check(&opts, &err) == PAC_E_INVALID);
+	CU_ASSERT_STRING_EQUAL(
+		err.message, "size_mib is 18446744073709551615, but must be from 1 to 1073741824");
+	CU_ASSERT_STRING_EQUAL(err.parameter, "size_mib");
 }
 
 static void
@@ -148,6 +167,6 @@ test_choices(void)
 	}
 }
 
-UT_SUITE(UT_TEST(test_ranges), UT_TEST(test_options_that_depend_on_others),
-	 UT_TEST(test_defaults_are_safe), UT_TEST(test_splay_options_need_a_dmt),
-	 UT_TEST(test_arities), UT_TEST(test_choices));
+UT_SUITE(UT_TEST(test_ranges), UT_TEST(test_range_errors_give_the_exact_value),
+	 UT_TEST(test_options_that_depend_on_others), UT_TEST(test_defaults_are_safe),
+	 UT_TEST(test_splay_options_need_a_dmt), UT_TEST(test_arities), UT_TEST(test_choices));
