@@ -24,9 +24,13 @@ $(LINT_VENV)/done: | pkgdep-lint
 	$(Q)$(@D)/bin/pip --quiet --disable-pip-version-check install $(LINT_PINS)
 	$(Q)touch $@
 
-.PHONY: lint lint-layout lint-c lint-shell lint-python lint-types format
+.PHONY: lint lint-layers lint-layout lint-c lint-shell lint-python lint-types format
 
-lint: lint-layout lint-c lint-shell lint-python lint-types ## Check layout, and run static checks
+lint: lint-layers lint-layout lint-c lint-shell lint-python lint-types ## Run the static checks
+
+lint-layers:
+	$(call say,LINT,layers)
+	$(Q)scripts/check_layers.py lib
 
 lint-layout: $(LINT_VENV)/done | pkgdep-lint
 	$(call say,LINT,layout (make format fixes it))

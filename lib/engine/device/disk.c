@@ -34,7 +34,6 @@ pac_disk_init(struct pac_disk *disk)
 void
 pac_disk_fini(struct pac_disk *disk)
 {
-
 	pac_dma_free(disk->rt, disk->buffers);
 }
 
@@ -349,8 +348,10 @@ pac_disk_rewrite(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const 
 static void
 flush_done(struct pac_disk_io *io, int status)
 {
+	struct pac_disk *disk = io->disk;
+
 	(void)status;
-	io->disk->flushing--;
+	disk->flushing--;
 }
 
 void

@@ -38,7 +38,6 @@ pac_outage_init(struct pac_outage *outage)
 void
 pac_outage_fini(struct pac_outage *outage)
 {
-
 	pac_dma_free(outage->rt, outage->buffers);
 }
 
@@ -543,7 +542,6 @@ pac_outage_poll(struct pac_outage *outage, bool can_serve)
 		paused_release(outage);
 	}
 	if (pac_base_is_overdue(outage->rt)) {
-
 		progress |= pac_ops_fail(outage->rt, &outage->starved, -EIO);
 	}
 	return (outage->on && outage_step(outage, can_serve)) || progress;

@@ -148,7 +148,6 @@ amendments_obstructed(struct pac_amender *amender, const struct pac_error *obsta
 	struct pac_error err;
 
 	if (!has_switched(amender)) {
-
 		amendment_end(amender, obstacle);
 	} else if (amender->current != NULL) {
 		pac_error_set(&err, PAC_E_UNDECIDED,

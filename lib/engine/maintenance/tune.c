@@ -139,7 +139,6 @@ empty_step(struct pac_tuner *tuner)
 	}
 	step = tables_empty(tuner);
 	if (step == PAC_STEP_DONE) {
-
 		step_enter(tuner, PAC_TUNER_EXCHANGE);
 	}
 	return step != PAC_STEP_WAIT;

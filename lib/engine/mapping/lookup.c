@@ -142,7 +142,6 @@ pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
 
 	if (pac_may_be_taken(lookup->rt)) {
 		if (!pac_lease_defer(lookup->rt, op)) {
-
 			pac_op_reply(lookup->rt, op,
 				     op->msg.port != NULL ? -EIO : PAC_OP_POSTPONED);
 		}

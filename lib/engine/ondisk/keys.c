@@ -4,8 +4,6 @@
 
 #include "engine/ondisk/keys.h"
 
-#include "engine/channel/path.h"
-
 /* Binds a block's ciphertext to its volume and its address. */
 struct block_aad {
 	uint8_t uuid[PAC_UUID_SIZE];

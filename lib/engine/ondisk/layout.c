@@ -4,7 +4,6 @@
 
 #include "engine/ondisk/layout.h"
 
-#include "engine/merkle/map.h"
 #include "engine/ondisk/branch.h"
 
 #include <inttypes.h>

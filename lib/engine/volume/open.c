@@ -423,7 +423,6 @@ pac_open_step(const struct pac_volume *vol)
 bool
 pac_open_poll(struct pac_volume *vol)
 {
-
 	enum pac_step step;
 
 	if (vol->owner.fence == PAC_FENCE_PENDING) {

@@ -9,17 +9,16 @@
 #include "engine/volume/volume.h"
 
 /* Each part's structure begins with pointers to the parts that it uses. */
-#define CONNECT(part, ...)              \
-	vol->part = (struct pac_##part) \
-	{                               \
-		__VA_ARGS__             \
-	}
+#define CONNECT(part, ...) vol->part = ((typeof(vol->part)){ __VA_ARGS__ })
 
 void
 pac_parts_connect(struct pac_volume *vol)
 {
 	struct pac_runtime *rt = &vol->rt;
 	struct pac_superblock *sb = &vol->sb;
+	const struct pac_task task = {
+		rt, sb, &vol->disk, &vol->flusher, &vol->outage, &vol->lookup
+	};
 
 	rt->dispatcher = (struct pac_dispatcher){ pac_route_message, pac_route_release, vol };
 	CONNECT(disk, rt, sb, &vol->flusher, &vol->outage);
@@ -57,24 +56,20 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(amender, rt, sb, &vol->disk, &vol->flusher, &vol->swap, vol->maps, &vol->tree,
 		&vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
-	CONNECT(reencryption, rt, sb, &vol->amender, &vol->wiper);
+	CONNECT(reencryption, rt, sb, &vol->amender, &vol->wiper, .task = task);
 	CONNECT(wiper, rt, sb, &vol->disk, vol->maps, &vol->tree, &vol->journal, &vol->space,
 		&vol->granter, &vol->parking, &vol->checkpointer, &vol->reencryption.task);
 	CONNECT(scrub, rt, sb, &vol->swap, &vol->tree, &vol->space, &vol->checkpointer, &vol->audit,
-		&vol->compaction);
+		&vol->compaction, .task = task);
 	CONNECT(audit, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->maps, &vol->tree,
 		&vol->drain, &vol->checkpointer, &vol->scrub.task);
 	CONNECT(compaction, rt, sb, &vol->space, &vol->granter, &vol->checkpointer,
 		&vol->scrub.task);
-	vol->scrub.task =
-		(struct pac_task){ rt, sb, &vol->disk, &vol->flusher, &vol->outage, &vol->lookup };
-	vol->reencryption.task = vol->scrub.task;
 }
 
 bool
 pac_parts_create(struct pac_volume *vol)
 {
-
 	pac_grant_init(&vol->granter);
 	pac_publish_init(&vol->publisher);
 	pac_seal_init(&vol->sealer);
