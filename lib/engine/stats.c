@@ -94,3 +94,39 @@ const struct pac_field pac_progress_fields[] = {
 	PROGRESS(bad_blocks, "Data that cannot be read"),
 	{},
 };
+
+const char *
+pac_state_name(enum pac_state state)
+{
+	static const char *const names[] = {
+		[PAC_STATE_OPENING] = "opening",     [PAC_STATE_ONLINE] = "online",
+		[PAC_STATE_READ_ONLY] = "read_only", [PAC_STATE_FAILED] = "failed",
+		[PAC_STATE_FENCED] = "fenced",	     [PAC_STATE_INSPECTED] = "inspected",
+	};
+
+	return names[state];
+}
+
+const char *
+pac_kept_out_name(enum pac_kept_out kept_out)
+{
+	static const char *const names[] = {
+		[PAC_KEPT_OUT_NONE] = "none",
+		[PAC_KEPT_OUT_REMOTE] = "remote",
+		[PAC_KEPT_OUT_ALL] = "all",
+	};
+
+	return names[kept_out];
+}
+
+const char *
+pac_task_state_name(enum pac_task_state state)
+{
+	static const char *const names[] = {
+		[PAC_TASK_NONE] = "none",	  [PAC_TASK_RUNNING] = "running",
+		[PAC_TASK_FINISHED] = "finished", [PAC_TASK_STOPPED] = "stopped",
+		[PAC_TASK_FAILED] = "failed",
+	};
+
+	return names[state];
+}

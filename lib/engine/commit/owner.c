@@ -26,7 +26,7 @@ pac_owner_accept(struct pac_owner *owner)
 	pac_header_describe(&owner->sb->header, &info);
 	if (owner->rt->host.ops->accept != NULL &&
 	    owner->rt->host.ops->accept(owner->rt->host.ctx, &info, &err) != 0) {
-		PAC_REFUSE(owner->rt, err.code, "%s", err.message);
+		pac_fail(owner->rt, &err);
 	}
 }
 
@@ -108,7 +108,7 @@ last_owner_judge(struct pac_owner *owner)
 		}
 	}
 	if (found < 0) {
-		PAC_REFUSE(owner->rt, err.code, "%s", err.message);
+		pac_fail(owner->rt, &err);
 	}
 	if (found < 0 || !owner->swap->exists) {
 		return;
@@ -159,7 +159,7 @@ pac_owner_fence_done(struct pac_owner *owner, bool fenced, const struct pac_erro
 	assert(owner->fence == PAC_FENCE_PENDING);
 	owner->fence = PAC_FENCE_ENDED;
 	if (err != NULL) {
-		PAC_REFUSE(owner->rt, err->code, "%s", err->message);
+		pac_fail(owner->rt, err);
 	} else if (owner->foreign && PAC_MUTATE("takeover-needs-fence", !fenced, false) &&
 		   !owner->rt->opts.base_fenced) {
 		PAC_REFUSE(owner->rt, PAC_E_UNFENCED,
@@ -203,7 +203,7 @@ pac_owner_claim(struct pac_owner *owner, struct pac_seal *next)
 				   &(struct pac_witness){ 0 }),
 			&err);
 		if (owner->witness == NULL) {
-			PAC_REFUSE(owner->rt, err.code, "%s", err.message);
+			pac_fail(owner->rt, &err);
 			return;
 		}
 	}

@@ -217,14 +217,14 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 	}
 	flusher->lost_writes = true;
 	pac_count_io_errors(flusher->rt, 1);
-	pac_stop(flusher->rt, PAC_STATE_FAILED, PAC_E_IO,
-		 "%s %s in an outage, a reset or a reconnect (its block %" PRIu64
-		 "), so nothing more is sealed: call bdev_pac_retry, which keeps all that was "
-		 "sealed",
-		 pac_disk_name(flusher->rt, written->dev),
-		 buf != NULL ? "has lost unsealed writes" :
-			       "cannot show that it has kept the unsealed writes",
-		 written->entry.place);
+	PAC_REFUSE(flusher->rt, PAC_E_IO,
+		   "%s %s in an outage, a reset or a reconnect (its block %" PRIu64
+		   "), so nothing more is sealed: call bdev_pac_retry, which keeps all that was "
+		   "sealed",
+		   pac_disk_name(flusher->rt, written->dev),
+		   buf != NULL ? "has lost unsealed writes" :
+				 "cannot show that it has kept the unsealed writes",
+		   written->entry.place);
 }
 
 static bool

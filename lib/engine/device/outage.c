@@ -466,8 +466,8 @@ patience_ends(struct pac_outage *outage, bool can_serve)
 	    (a_base_is_mute(outage) || !can_serve || !pac_can_write(outage->rt))) {
 		outage->given_up = true;
 		outage->on = false;
-		pac_stop(outage->rt, PAC_STATE_FAILED, PAC_E_IO,
-			 "%s: mend it, then open the volume again", outage->cause.message);
+		PAC_REFUSE(outage->rt, PAC_E_IO, "%s: mend it, then open the volume again",
+			   outage->cause.message);
 		pac_health_set_outage(outage->rt, NULL);
 		return true;
 	}

@@ -160,7 +160,7 @@ call_succeeded(struct pac_swap *swap, const uint8_t *record)
 		swap->checking = false;
 		pac_hook_call(&swap->on_stored);
 	} else if (pac_seal_parse(&swap->sb->anchored, &err) != 0) {
-		pac_stop(swap->rt, PAC_STATE_FAILED, err.code, "%s", err.message);
+		pac_fail(swap->rt, &err);
 	}
 }
 
@@ -200,7 +200,7 @@ pac_swap_done(struct pac_swap *swap, const struct pac_anchor_call *outcome)
 		}
 		if (!load || err->code != PAC_E_ANCHOR_MISSING ||
 		    !(swap->rt->opts.format || swap->rt->opts.adopt != PAC_ADOPT_NONE)) {
-			pac_stop(swap->rt, PAC_STATE_FAILED, err->code, "%s", err->message);
+			pac_fail(swap->rt, err);
 		}
 	} else if (err->code == PAC_E_IN_USE) {
 		pac_stop(swap->rt, PAC_STATE_FENCED, err->code,
@@ -250,9 +250,9 @@ pac_swap_poll(struct pac_swap *swap)
 			delay_explain(swap, "mend its store");
 		}
 		if (swap->rt->phase == PAC_PHASE_OPEN) {
-			pac_stop(swap->rt, PAC_STATE_FAILED, PAC_E_ANCHOR_DOWN,
-				 "the anchor did not answer within anchor_timeout_ms: check its "
-				 "store, then try again");
+			PAC_REFUSE(swap->rt, PAC_E_ANCHOR_DOWN,
+				   "the anchor did not answer within anchor_timeout_ms: check its "
+				   "store, then try again");
 		} else if (swap->pause == 0) {
 			pac_report_trouble(swap->rt, PAC_TROUBLE_ANCHOR,
 					   "no answer within anchor_timeout_ms");

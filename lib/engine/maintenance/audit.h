@@ -11,7 +11,6 @@
 #ifndef PAC_AUDIT_H
 #define PAC_AUDIT_H
 
-#include "crypto/hash.h"
 #include "engine/device/disk.h"
 #include "engine/ondisk/layout.h"
 #include "engine/runtime/step.h"

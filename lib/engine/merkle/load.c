@@ -35,9 +35,8 @@ branch_advice(const struct pac_tree *tree, const char *otherwise)
 void
 pac_load_refuse_branch(struct pac_tree *tree, const struct pac_bad_sector *bad)
 {
-	pac_stop(tree->rt, PAC_STATE_FAILED, PAC_E_BAD_PAGE,
-		 "a branch of the tree cannot be rebuilt: %s; %s",
-		 pac_sector_fault(tree->rt, bad).text, branch_advice(tree, BRANCH_ADVICE));
+	PAC_REFUSE(tree->rt, PAC_E_BAD_PAGE, "a branch of the tree cannot be rebuilt: %s; %s",
+		   pac_sector_fault(tree->rt, bad).text, branch_advice(tree, BRANCH_ADVICE));
 }
 
 static void

@@ -69,53 +69,65 @@ pac_report_trouble(struct pac_runtime *rt, enum pac_trouble trouble, const char 
 	}
 }
 
-void
-pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
+static void
+state_worsen(struct pac_runtime *rt, enum pac_state state, const struct pac_error *err)
 {
-	char reason[2 * sizeof(rt->health.last_error.message)];
-	va_list args;
-
 	if (state <= rt->state) {
 		return;
 	}
-	va_start(args, format);
-	vsnprintf(reason, sizeof(reason), format, args);
-	va_end(args);
-
 	rt->state = state;
-	pac_error_set(&rt->health.last_error, code, "%s", reason);
+	rt->health.last_error = *err;
 	pac_store(&rt->shared.stopped, true);
 	if (state == PAC_STATE_FENCED) {
 		pac_store(&rt->shared.detour, true);
 	}
 	/* An open that fails says so in its reply. */
 	if (rt->phase != PAC_PHASE_OPEN || pac_can_write(rt)) {
-		pac_report(rt, PAC_LOG_ERROR, "%s", rt->health.last_error.message);
+		pac_report(rt, PAC_LOG_ERROR, "%s", err->message);
 	}
+}
+
+void
+pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
+{
+	struct pac_error err;
+	char reason[2 * sizeof(err.message)];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+	pac_error_set(&err, code, "%s", reason);
+	state_worsen(rt, state, &err);
+}
+
+void
+pac_fail(struct pac_runtime *rt, const struct pac_error *err)
+{
+	state_worsen(rt, PAC_STATE_FAILED, err);
 }
 
 void
 pac_stop_no_memory(struct pac_runtime *rt)
 {
-	pac_stop(rt, PAC_STATE_FAILED, PAC_E_NO_MEMORY,
-		 "there is not enough memory for the volume: lower cache_mib or queue_size, or "
-		 "give the target more");
+	PAC_REFUSE(rt, PAC_E_NO_MEMORY,
+		   "there is not enough memory for the volume: lower cache_mib or queue_size, or "
+		   "give the target more");
 }
 
 void
 pac_stop_unreadable(struct pac_runtime *rt)
 {
-	pac_stop(rt, PAC_STATE_FAILED, PAC_E_IO,
-		 "the base keeps failing a read: mend it, then try again");
+	PAC_REFUSE(rt, PAC_E_IO, "the base keeps failing a read: mend it, then try again");
 }
 
 void
 pac_stop_rolled_back(struct pac_runtime *rt, const char *part)
 {
-	pac_stop(rt, PAC_STATE_FAILED, PAC_E_ROLLBACK,
-		 "rollback or tampering: the %s on the base is not the one that the anchor "
-		 "sealed (seal %" PRIu64 "); " PAC_ROLLBACK_ADVICE,
-		 part, rt->sb->anchored.counter);
+	PAC_REFUSE(rt, PAC_E_ROLLBACK,
+		   "rollback or tampering: the %s on the base is not the one that the anchor "
+		   "sealed (seal %" PRIu64 "); " PAC_ROLLBACK_ADVICE,
+		   part, rt->sb->anchored.counter);
 }
 
 void

@@ -60,6 +60,9 @@ void pac_report(struct pac_runtime *rt, enum pac_log_level level, const char *fo
 /* Show a trouble in the stats, and log it once for as long as it recurs. detail may be NULL. */
 void pac_report_trouble(struct pac_runtime *rt, enum pac_trouble trouble, const char *detail);
 
+/* Fail the volume with an error that is already made. */
+void pac_fail(struct pac_runtime *rt, const struct pac_error *err);
+
 /* Common reasons to fail a volume. rc is what pac_keys_unwrap() has returned. */
 void pac_stop_no_memory(struct pac_runtime *rt);
 void pac_stop_unreadable(struct pac_runtime *rt);

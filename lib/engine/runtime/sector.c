@@ -89,14 +89,14 @@ pac_sector_refuse(struct pac_runtime *rt, const struct pac_bad_sector *bad, cons
 		  const char *advice)
 {
 	if (bad->unreadable) {
-		pac_stop(rt, PAC_STATE_FAILED, PAC_E_IO,
-			 "the volume needs its %s, and %s: mend the base and try again; or %s",
-			 what, pac_sector_fault(rt, bad).text, advice);
+		PAC_REFUSE(rt, PAC_E_IO,
+			   "the volume needs its %s, and %s: mend the base and try again; or %s",
+			   what, pac_sector_fault(rt, bad).text, advice);
 	} else {
-		pac_stop(rt, PAC_STATE_FAILED, PAC_E_ROLLBACK,
-			 "rollback or tampering: the %s in %s is not the one that the anchor "
-			 "sealed (seal %" PRIu64 "); %s",
-			 what, pac_sector_name(rt, bad->dev, bad->block).text,
-			 rt->sb->anchored.counter, advice);
+		PAC_REFUSE(rt, PAC_E_ROLLBACK,
+			   "rollback or tampering: the %s in %s is not the one that the anchor "
+			   "sealed (seal %" PRIu64 "); %s",
+			   what, pac_sector_name(rt, bad->dev, bad->block).text,
+			   rt->sb->anchored.counter, advice);
 	}
 }

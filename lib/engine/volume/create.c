@@ -19,14 +19,15 @@ format_plan(struct pac_volume *vol)
 	struct pac_error err;
 
 	if (vol->swap.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING) {
-		pac_stop(&vol->rt, PAC_STATE_FAILED, PAC_E_ANCHOR_TAKEN,
-			 "the anchor already belongs to a volume, which formatting would destroy: "
-			 "leave out format to open it, or name a new anchor");
+		PAC_REFUSE(
+			&vol->rt, PAC_E_ANCHOR_TAKEN,
+			"the anchor already belongs to a volume, which formatting would destroy: "
+			"leave out format to open it, or name a new anchor");
 		return;
 	}
 	if (pac_layout_plan(&vol->sb.layout, &vol->rt.opts, vol->rt.host.dev_blocks, &err) != 0 ||
 	    pac_footprint_check(&vol->sb.layout, &vol->rt.opts, &vol->rt.host, &err) != 0) {
-		pac_stop(&vol->rt, PAC_STATE_FAILED, err.code, "%s", err.message);
+		pac_fail(&vol->rt, &err);
 		return;
 	}
 	if (!vol->rt.opts.force) {

@@ -110,9 +110,11 @@ header_refuse(struct pac_volume *vol)
 			"the base from a backup");
 	} else if (vol->sb.layout.meta == PAC_DEV_DATA &&
 		   memcmp(opening->label.magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE) == 0) {
-		PAC_REFUSE(&vol->rt, PAC_E_INVALID,
-			   "this volume keeps its metadata on a second bdev: name it in "
-			   "meta_bdev_name");
+		pac_fail(&vol->rt, &(struct pac_error){ .code = PAC_E_INVALID,
+							.message = "this volume keeps its metadata "
+								   "on a second bdev: name it in "
+								   "meta_bdev_name",
+							.parameter = "meta_bdev_name" });
 	} else {
 		PAC_REFUSE(
 			&vol->rt, PAC_E_NOT_A_VOLUME,
@@ -189,8 +191,8 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 	};
 
 	if ((vol->sb.layout.meta == PAC_DEV_META) != (vol->rt.host.dev_blocks[PAC_DEV_META] != 0)) {
-		return pac_error_set(
-			err, PAC_E_INVALID, "%s",
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "meta_bdev_name", "%s",
 			vol->sb.layout.meta == PAC_DEV_META ?
 				"the base bdev holds only this volume's metadata: name it in "
 				"meta_bdev_name, and the data's bdev as the base" :
@@ -202,21 +204,22 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 			continue;
 		}
 		if (fixed[i].words != NULL) {
-			return pac_error_set(
-				err, PAC_E_INVALID,
+			return pac_error_set_parameter(
+				err, PAC_E_INVALID, fixed[i].name,
 				"%s is %s, but the volume was formatted with %s: leave it out",
 				fixed[i].name, fixed[i].words[fixed[i].given],
 				fixed[i].words[fixed[i].stored]);
 		}
-		return pac_error_set(err, PAC_E_INVALID,
-				     "%s is %" PRIu64 ", but the volume was formatted with %" PRIu64
-				     ": leave it out",
-				     fixed[i].name, fixed[i].given, fixed[i].stored);
+		return pac_error_set_parameter(err, PAC_E_INVALID, fixed[i].name,
+					       "%s is %" PRIu64
+					       ", but the volume was formatted with %" PRIu64
+					       ": leave it out",
+					       fixed[i].name, fixed[i].given, fixed[i].stored);
 	}
 	if (!pac_is_zero(opts->uuid, PAC_UUID_SIZE) &&
 	    memcmp(opts->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "uuid",
 			"uuid is not that of the volume on the base: check the base bdev and "
 			"the anchor, or leave it out");
 	}
@@ -236,7 +239,7 @@ header_take(struct pac_volume *vol)
 	if (pac_header_parse(&vol->sb.header, &vol->sb.layout, &err) != 0 ||
 	    options_match(vol, &err) != 0 ||
 	    pac_layout_check(&vol->sb.layout, vol->rt.host.dev_blocks, &err) != 0) {
-		PAC_REFUSE(&vol->rt, err.code, "%s", err.message);
+		pac_fail(&vol->rt, &err);
 		return;
 	}
 

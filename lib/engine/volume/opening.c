@@ -18,11 +18,12 @@ pac_open_see_counter(struct pac_volume *vol, uint64_t counter)
 		vol->sb.anchored.counter = counter;
 		return;
 	}
-	pac_stop(&vol->rt, PAC_STATE_FAILED, PAC_E_ANCHOR_BEHIND,
-		 "the anchor is behind its disk: it holds seal %" PRIu64 ", and the base knows of "
-		 "a later one; use the current anchor, restore disk and anchor from the same "
-		 "backup, or trust the disk with pacctl adopt",
-		 vol->sb.anchored.counter);
+	PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_BEHIND,
+		   "the anchor is behind its disk: it holds seal %" PRIu64
+		   ", and the base knows of "
+		   "a later one; use the current anchor, restore disk and anchor from the same "
+		   "backup, or trust the disk with pacctl adopt",
+		   vol->sb.anchored.counter);
 }
 
 void

@@ -85,7 +85,7 @@ pac_successor_take(struct pac_volume *vol)
 	}
 	if (answer->code != 0 &&
 	    PAC_MUTATE("successor-needs-secret", true, answer->code != PAC_E_ANCHOR_FOREIGN)) {
-		PAC_REFUSE(&vol->rt, answer->code, "%s", answer->message);
+		pac_fail(&vol->rt, answer);
 		return;
 	}
 	anchored->counter++;
