@@ -13,7 +13,7 @@
 #include <inttypes.h>
 
 struct export_job {
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	struct ctl_sink sink;
 	bool zero_bad;
 	struct ctl_ranges bad;
@@ -28,7 +28,7 @@ failure_is_local(const struct export_job *job, int rc)
 	struct pac_stats stats;
 
 	pac_volume_get_stats(job->volume.host.vol, &stats);
-	return (rc == CTL_E_DAMAGED || rc == PAC_E_IO) && stats.state == PAC_STATE_INSPECTED &&
+	return (rc == PAC_E_DAMAGED || rc == PAC_E_IO) && stats.state == PAC_STATE_INSPECTED &&
 	       stats.lease_left_ms != 0;
 }
 
@@ -38,8 +38,8 @@ chunk_salvage(struct export_job *job, uint64_t offset, size_t length, struct pac
 {
 	for (size_t at = 0; at < length; at += PAC_BLOCK_SIZE) {
 		const struct pac_range block = { (offset + at) / PAC_BLOCK_SIZE, 1 };
-		int rc = ctl_volume_io(&job->volume, PAC_IO_READ, offset + at, job->chunk + at,
-				       PAC_BLOCK_SIZE, err);
+		int rc = pac_posix_read(&job->volume, offset + at, job->chunk + at, PAC_BLOCK_SIZE,
+					err);
 
 		if (rc == 0) {
 			continue;
@@ -62,7 +62,7 @@ chunk_salvage(struct export_job *job, uint64_t offset, size_t length, struct pac
 static int
 chunk_read(struct export_job *job, uint64_t offset, size_t length, struct pac_error *err)
 {
-	if (ctl_volume_io(&job->volume, PAC_IO_READ, offset, job->chunk, length, err) == 0) {
+	if (pac_posix_read(&job->volume, offset, job->chunk, length, err) == 0) {
 		return 0;
 	}
 	return chunk_salvage(job, offset, length, err);
@@ -126,7 +126,7 @@ export_run(struct export_job *job, const struct ctl_args *args, struct pac_error
 		pac_volume_get_stats(job->volume.host.vol, &stats);
 		ctl_report_stale(&stats);
 	}
-	rc = ctl_volume_detach(&job->volume, rc, err);
+	rc = pac_posix_detach(&job->volume, rc, err);
 	rc = rc ?: ctl_sink_finish(&job->sink, err);
 	if (rc != 0) {
 		return rc;
@@ -135,7 +135,7 @@ export_run(struct export_job *job, const struct ctl_args *args, struct pac_error
 	ctl_report_number("data_bytes", job->data_bytes);
 	if (ctl_report_bad_blocks(&job->bad) > 0) {
 		return pac_error_set(
-			err, CTL_E_DAMAGED,
+			err, PAC_E_DAMAGED,
 			"the image was written, with zeroes in place of the blocks that "
 			"are listed");
 	}

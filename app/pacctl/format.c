@@ -32,7 +32,7 @@ int
 ctl_format(const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	int rc;
 
 	opts.format = true;
@@ -40,9 +40,9 @@ ctl_format(const struct ctl_args *args, struct pac_error *err)
 	rc = ctl_volume_attach(&volume, args, true, err);
 	rc = rc ?: pac_key_check_random(volume.key, err);
 	rc = rc ?: pac_key_file_sync(args->text[CTL_OPT_KEY_FILE], err);
-	rc = rc ?: ctl_volume_open(&volume, &volume.anchor, &opts, err);
+	rc = rc ?: pac_posix_open(&volume, &volume.anchor, &opts, err);
 	if (rc == 0) {
 		ctl_report_info(&volume.info);
 	}
-	return ctl_volume_detach(&volume, rc, err);
+	return pac_posix_detach(&volume, rc, err);
 }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 struct import_job {
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	const char *path;
 	int fd;
 	/* Only a file or a block device is seekable, and so has an origin and a size. */
@@ -41,7 +41,7 @@ source_open(struct import_job *job, const struct ctl_args *args, struct pac_erro
 	job->fd = strcmp(job->path, "-") == 0 ? dup(STDIN_FILENO) :
 						open(job->path, O_RDONLY | O_NOCTTY);
 	if (job->fd < 0 || fstat(job->fd, &file) != 0) {
-		return ctl_error_from_errno(err, "open", job->path);
+		return pac_error_from_errno(err, "open", job->path);
 	}
 	if (S_ISDIR(file.st_mode) || isatty(job->fd)) {
 		return pac_error_set(err, PAC_E_INVALID,
@@ -52,7 +52,7 @@ source_open(struct import_job *job, const struct ctl_args *args, struct pac_erro
 	if (job->seekable) {
 		if ((job->origin = lseek(job->fd, 0, SEEK_CUR)) < 0 ||
 		    (end = lseek(job->fd, 0, SEEK_END)) < 0) {
-			return ctl_error_from_errno(err, "seek in", job->path);
+			return pac_error_from_errno(err, "seek in", job->path);
 		}
 		job->size = PAC_MAX(end - job->origin, 0);
 	}
@@ -72,7 +72,7 @@ source_skip_hole(struct import_job *job, struct pac_error *err)
 	}
 	/* Any other error comes from a device, which knows of no holes. */
 	if (lseek(job->fd, job->origin + job->offset, SEEK_SET) < 0) {
-		return ctl_error_from_errno(err, "seek in", job->path);
+		return pac_error_from_errno(err, "seek in", job->path);
 	}
 	return 0;
 }
@@ -85,7 +85,7 @@ source_read(struct import_job *job, size_t *length, struct pac_error *err)
 		ssize_t got = read(job->fd, job->chunk + *length, CTL_CHUNK_BYTES - *length);
 
 		if (got < 0 && errno != EINTR) {
-			return ctl_error_from_errno(err, "read", job->path);
+			return pac_error_from_errno(err, "read", job->path);
 		}
 		*length += PAC_MAX(got, 0);
 		if (got == 0 || *length == CTL_CHUNK_BYTES) {
@@ -119,7 +119,7 @@ zeroes_store(struct import_job *job, uint64_t end, struct pac_error *err)
 	if (start == end) {
 		return 0;
 	}
-	return ctl_volume_io(&job->volume, PAC_IO_ZERO, start, NULL, end - start, err);
+	return pac_posix_zero(&job->volume, start, end - start, err);
 }
 
 static int
@@ -131,8 +131,8 @@ chunk_store(struct import_job *job, size_t length, struct pac_error *err)
 	for (size_t at = 0, run; (run = ctl_chunk_next_data(job->chunk, padded, &at)) > 0;
 	     at += run) {
 		if (zeroes_store(job, job->offset + at, err) != 0 ||
-		    ctl_volume_io(&job->volume, PAC_IO_WRITE, job->offset + at, job->chunk + at,
-				  run, err) != 0) {
+		    pac_posix_write(&job->volume, job->offset + at, job->chunk + at, run, err) !=
+			    0) {
 			return err->code;
 		}
 		job->settled += run;
@@ -162,12 +162,12 @@ static int
 import_check(struct import_job *job, const struct ctl_args *args, size_t *length,
 	     struct pac_error *err)
 {
-	struct ctl_volume *volume = &job->volume;
+	struct pac_posix *volume = &job->volume;
 	struct pac_options opts = args->opts;
 	int rc;
 
 	opts.inspect = true;
-	rc = ctl_volume_open(volume, &volume->anchor, &opts, err);
+	rc = pac_posix_open(volume, &volume->anchor, &opts, err);
 	rc = rc ?: size_check(job, job->size, err);
 	if (rc == 0 && !ctl_args_has(args, CTL_OPT_FORCE) &&
 	    pac_volume_skip_blank(volume->host.vol, 0) < volume->info.size / PAC_BLOCK_SIZE) {
@@ -180,7 +180,7 @@ import_check(struct import_job *job, const struct ctl_args *args, size_t *length
 				   "the image '%s' is empty, so the volume was left alone",
 				   job->path);
 	}
-	return ctl_volume_close(volume, rc, err);
+	return pac_posix_close(volume, rc, err);
 }
 
 /* length is that of the first chunk, which has been fetched. */
@@ -194,13 +194,13 @@ image_copy(struct import_job *job, size_t length, struct pac_error *err)
 		rc = rc ?: chunk_store(job, length, err);
 	}
 	rc = rc ?: zeroes_store(job, job->volume.info.size, err);
-	return rc ?: ctl_volume_io(&job->volume, PAC_IO_FLUSH, 0, NULL, 0, err);
+	return rc ?: pac_posix_flush(&job->volume, err);
 }
 
 static int
 import_run(struct import_job *job, const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_volume *volume = &job->volume;
+	struct pac_posix *volume = &job->volume;
 	struct pac_options opts = args->opts;
 	size_t length = 0;
 	int rc;
@@ -210,10 +210,10 @@ import_run(struct import_job *job, const struct ctl_args *args, struct pac_error
 	opts.tuning.seal_interval_ms = 0;
 	rc = ctl_volume_attach(volume, args, true, err);
 	rc = rc ?: import_check(job, args, &length, err);
-	rc = rc ?: ctl_volume_open(volume, &volume->anchor, &opts, err);
-	rc = rc ?: ctl_volume_check_online(volume, err);
+	rc = rc ?: pac_posix_open(volume, &volume->anchor, &opts, err);
+	rc = rc ?: pac_posix_check_online(volume, err);
 	rc = rc ?: image_copy(job, length, err);
-	return ctl_volume_detach(volume, rc, err);
+	return pac_posix_detach(volume, rc, err);
 }
 
 int

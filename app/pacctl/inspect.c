@@ -42,7 +42,7 @@ seal_state_name(const struct pac_seal *seal)
 }
 
 static int
-anchor_describe(struct ctl_anchor *anchor, struct pac_error *err)
+anchor_describe(struct pac_posix_anchor *anchor, struct pac_error *err)
 {
 	struct pac_seal seal;
 
@@ -59,11 +59,11 @@ anchor_describe(struct ctl_anchor *anchor, struct pac_error *err)
 static int
 info_of_anchor(const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_anchor anchor = {};
-	int rc = ctl_anchor_open(&anchor, args->text[CTL_OPT_ANCHOR], &args->opts, err);
+	struct pac_posix_anchor anchor = {};
+	int rc = pac_posix_anchor_open(&anchor, args->text[CTL_OPT_ANCHOR], &args->opts, err);
 
 	rc = rc ?: anchor_describe(&anchor, err);
-	ctl_anchor_close(&anchor);
+	pac_posix_anchor_close(&anchor);
 	return rc;
 }
 
@@ -96,7 +96,7 @@ header_describe(const struct pac_header *header, struct pac_error *err)
 
 /* What the base says of itself, which is all there is when the key or the anchor is lost. */
 static int
-base_describe(const struct ctl_device *base, struct pac_error *err)
+base_describe(const struct pac_posix_device *base, struct pac_error *err)
 {
 	union {
 		struct pac_header header;
@@ -106,8 +106,8 @@ base_describe(const struct ctl_device *base, struct pac_error *err)
 	int failure = 0;
 
 	for (int copy = 0; copy < 2 && base->size >= PAC_FRONT_BLOCKS * PAC_BLOCK_SIZE; copy++) {
-		int rc = ctl_device_transfer(base, false, &iov, 1,
-					     PAC_HEADER_BLOCK(copy) * PAC_BLOCK_SIZE);
+		int rc = pac_posix_device_transfer(base, false, &iov, 1,
+						   PAC_HEADER_BLOCK(copy) * PAC_BLOCK_SIZE);
 
 		if (rc != 0) {
 			failure = rc;
@@ -125,7 +125,7 @@ base_describe(const struct ctl_device *base, struct pac_error *err)
 	}
 	if (failure != 0) {
 		errno = -failure;
-		return ctl_error_from_errno(err, "read", base->path);
+		return pac_error_from_errno(err, "read", base->path);
 	}
 	return pac_error_set(err, PAC_E_NOT_A_VOLUME,
 			     "'%s' has no whole header of a bdev_pac volume: check the path",
@@ -135,16 +135,16 @@ base_describe(const struct ctl_device *base, struct pac_error *err)
 static int
 info_of_base(const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_device base = {};
-	int rc = ctl_device_open(&base, args->text[CTL_OPT_BASE], false, err);
+	struct pac_posix_device base = {};
+	int rc = pac_posix_device_open(&base, args->text[CTL_OPT_BASE], false, err);
 
 	rc = rc ?: base_describe(&base, err);
-	ctl_device_close(&base);
+	pac_posix_device_close(&base);
 	return rc;
 }
 
 static int
-volume_inspect(struct ctl_volume *volume, const struct ctl_args *args, struct pac_error *err)
+volume_inspect(struct pac_posix *volume, const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
 
@@ -162,7 +162,7 @@ ctl_info(const struct ctl_args *args, struct pac_error *err)
 	bool has_base = ctl_args_has(args, CTL_OPT_BASE);
 	bool whole = has_base == ctl_args_has(args, CTL_OPT_ANCHOR) ||
 		     ctl_args_has(args, CTL_OPT_KEY_FILE) || ctl_args_has(args, CTL_OPT_META);
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	int rc;
 
 	if (!whole) {
@@ -172,7 +172,7 @@ ctl_info(const struct ctl_args *args, struct pac_error *err)
 		if (rc == 0) {
 			format_report_lacks(&volume.info);
 		}
-		rc = ctl_volume_detach(&volume, rc, err);
+		rc = pac_posix_detach(&volume, rc, err);
 	}
 	if (rc == 0) {
 		ctl_report_flag("authenticated", whole);
@@ -183,9 +183,9 @@ ctl_info(const struct ctl_args *args, struct pac_error *err)
 int
 ctl_verify(const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	int rc = volume_inspect(&volume, args, err);
 
 	rc = rc ?: ctl_volume_scrub(&volume, err);
-	return ctl_volume_detach(&volume, rc, err);
+	return pac_posix_detach(&volume, rc, err);
 }

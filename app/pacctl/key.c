@@ -2,8 +2,6 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "key.h"
-
 #include "commands.h"
 #include "report.h"
 
@@ -12,40 +10,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
-
-/* One more than a key file may hold, so that a longer one is noticed. */
-#define READ_BYTES (PAC_KEY_FILE_MAX + 1)
-
-int
-ctl_key_read(const char *path, uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
-{
-	size_t length = 0;
-	uint8_t *bytes;
-	FILE *file;
-	int rc;
-
-	if (pac_process_guard(err) != 0) {
-		return err->code;
-	}
-	bytes = ctl_must(pac_secret_alloc(READ_BYTES));
-	file = fopen(path, "r");
-	if (file != NULL) {
-		/* A buffer would keep a copy. */
-		setbuf(file, NULL);
-		length = fread(bytes, 1, READ_BYTES, file);
-	}
-	if (file == NULL || ferror(file)) {
-		rc = pac_error_set(err, PAC_E_NO_KEY, "cannot read the key file '%s': %s", path,
-				   strerror(errno));
-	} else {
-		rc = pac_key_parse(bytes, length, key, err);
-	}
-	if (file != NULL) {
-		fclose(file);
-	}
-	pac_secret_free(bytes, READ_BYTES);
-	return rc;
-}
 
 static bool
 key_write(int fd)
@@ -92,10 +56,10 @@ ctl_keygen(const struct ctl_args *args, struct pac_error *err)
 				     path);
 	}
 	if (fd < 0) {
-		return ctl_error_from_errno(err, "create", path);
+		return pac_error_from_errno(err, "create", path);
 	}
 	rc = key_write(fd) ? pac_key_file_sync(path, err) :
-			     ctl_error_from_errno(err, "write", path);
+			     pac_error_from_errno(err, "write", path);
 	close(fd);
 	if (rc != 0) {
 		unlink(path);

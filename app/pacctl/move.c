@@ -40,7 +40,7 @@ enum move_step {
 };
 
 struct move_end {
-	struct ctl_anchor *anchor;
+	struct pac_posix_anchor *anchor;
 	bool exists;
 	struct pac_seal seal;
 };
@@ -138,7 +138,7 @@ move_locate(struct move *move, struct pac_error *err)
 
 /* Check that the record which the move keeps opens the volume with this key. */
 static int
-move_prove(struct move *move, struct ctl_volume *volume, const struct ctl_args *args,
+move_prove(struct move *move, struct pac_posix *volume, const struct ctl_args *args,
 	   struct pac_error *err)
 {
 	const struct move_end *current = move->next > MOVE_ACTIVATE ? &move->to : &move->from;
@@ -146,7 +146,7 @@ move_prove(struct move *move, struct ctl_volume *volume, const struct ctl_args *
 	int rc = 0;
 
 	opts.inspect = true;
-	if (ctl_volume_open(volume, current->anchor, &opts, err) != 0) {
+	if (pac_posix_open(volume, current->anchor, &opts, err) != 0) {
 		return err->code;
 	}
 	pac_volume_anchor_secret(volume->host.vol, move->secret);
@@ -154,7 +154,7 @@ move_prove(struct move *move, struct ctl_volume *volume, const struct ctl_args *
 		rc = pac_error_set(err, PAC_E_BUSY,
 				   "a rekey was interrupted: run pacctl recover, then repeat this");
 	}
-	return ctl_volume_close(volume, rc, err);
+	return pac_posix_close(volume, rc, err);
 }
 
 static int
@@ -171,7 +171,7 @@ move_step(struct move *move, struct pac_error *err)
 		seal = (struct pac_seal){ .version = seal.version, .state = RESERVED };
 		memcpy(seal.uuid, move->from.seal.uuid, PAC_UUID_SIZE);
 		if (getentropy(seal.owner, sizeof(seal.owner)) != 0) {
-			return ctl_error_from_errno(err, "call", "getentropy");
+			return pac_error_from_errno(err, "call", "getentropy");
 		}
 		return end_replace(move, &move->to, &seal, err);
 	case MOVE_RETIRE:
@@ -210,8 +210,8 @@ move_finish(struct move *move, struct pac_error *err)
 int
 ctl_move_anchor(const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_volume volume;
-	struct ctl_anchor destination = {};
+	struct pac_posix volume;
+	struct pac_posix_anchor destination = {};
 	struct move move = { .from.anchor = &volume.anchor, .to.anchor = &destination };
 	int rc;
 
@@ -219,13 +219,13 @@ ctl_move_anchor(const struct ctl_args *args, struct pac_error *err)
 		return pac_error_set(err, PAC_E_INVALID, "--anchor and --to are the same");
 	}
 	rc = ctl_volume_attach(&volume, args, false, err);
-	rc = rc ?: ctl_anchor_open(&destination, args->text[CTL_OPT_TO], &args->opts, err);
+	rc = rc ?: pac_posix_anchor_open(&destination, args->text[CTL_OPT_TO], &args->opts, err);
 	rc = rc ?: end_load(&move.from, err);
 	rc = rc ?: end_load(&move.to, err);
 	rc = rc ?: move_locate(&move, err);
 	rc = rc ?: move_prove(&move, &volume, args, err);
 	rc = rc ?: move_finish(&move, err);
 	pac_wipe(move.secret, sizeof(move.secret));
-	ctl_anchor_close(&destination);
-	return ctl_volume_detach(&volume, rc, err);
+	pac_posix_anchor_close(&destination);
+	return pac_posix_detach(&volume, rc, err);
 }

@@ -16,7 +16,7 @@
 
 /* Fails if the replay has met a bad leaf. */
 static int
-leaves_check(const struct ctl_volume *volume, struct pac_error *err)
+leaves_check(const struct pac_posix *volume, struct pac_error *err)
 {
 	struct pac_stats stats;
 
@@ -34,7 +34,7 @@ int
 ctl_recover(const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	int rc;
 
 	opts.repair = ctl_args_has(args, CTL_OPT_MARK_LOST);
@@ -43,12 +43,12 @@ ctl_recover(const struct ctl_args *args, struct pac_error *err)
 	rc = ctl_volume_start(&volume, args, &opts, err);
 	if (rc == 0) {
 		ctl_volume_report(&volume);
-		rc = ctl_volume_check_online(&volume, err);
+		rc = pac_posix_check_online(&volume, err);
 	}
 	if (rc == 0) {
 		rc = opts.repair ? ctl_volume_scrub(&volume, err) : leaves_check(&volume, err);
 	}
-	return ctl_volume_detach(&volume, rc, err);
+	return pac_posix_detach(&volume, rc, err);
 }
 
 /*
@@ -56,7 +56,7 @@ ctl_recover(const struct ctl_args *args, struct pac_error *err)
  * adopting would not mend, or would only hide.
  */
 static int
-adoption_assess(struct ctl_volume *volume, const struct ctl_args *args, bool *needed,
+adoption_assess(struct pac_posix *volume, const struct ctl_args *args, bool *needed,
 		struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
@@ -64,7 +64,7 @@ adoption_assess(struct ctl_volume *volume, const struct ctl_args *args, bool *ne
 	int rc;
 
 	opts.inspect = true;
-	rc = ctl_volume_open(volume, &volume->anchor, &opts, err);
+	rc = pac_posix_open(volume, &volume->anchor, &opts, err);
 	switch (rc) {
 	case 0:
 		rc = ctl_anchor_load(&volume->anchor, &seal, err);
@@ -75,7 +75,7 @@ adoption_assess(struct ctl_volume *volume, const struct ctl_args *args, bool *ne
 		} else {
 			ctl_volume_report(volume);
 		}
-		return ctl_volume_close(volume, rc, err);
+		return pac_posix_close(volume, rc, err);
 	case PAC_E_ANCHOR_MISSING:
 	case PAC_E_ANCHOR_BEHIND:
 	case PAC_E_ROLLBACK:
@@ -89,7 +89,7 @@ adoption_assess(struct ctl_volume *volume, const struct ctl_args *args, bool *ne
 
 /* The seal counter goes on from the anchor's, so it says nothing of how old the state is. */
 static void
-adoption_report(const struct ctl_volume *volume, bool preview)
+adoption_report(const struct pac_posix *volume, bool preview)
 {
 	struct pac_stats stats;
 
@@ -106,7 +106,7 @@ adoption_report(const struct ctl_volume *volume, bool preview)
 
 /* Without the confirmation it is a dry run, which shows what would be adopted. */
 static int
-adoption_make(struct ctl_volume *volume, const struct ctl_args *args, struct pac_error *err)
+adoption_make(struct pac_posix *volume, const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
 
@@ -115,7 +115,7 @@ adoption_make(struct ctl_volume *volume, const struct ctl_args *args, struct pac
 	if (!opts.inspect) {
 		ctl_warn(GIVEN_UP);
 	}
-	if (ctl_volume_open(volume, &volume->anchor, &opts, err) != 0) {
+	if (pac_posix_open(volume, &volume->anchor, &opts, err) != 0) {
 		return err->code;
 	}
 	adoption_report(volume, opts.inspect);
@@ -125,13 +125,13 @@ adoption_make(struct ctl_volume *volume, const struct ctl_args *args, struct pac
 				     GIVEN_UP " Nothing was changed. To go ahead, add "
 					      "--accept-rollback.");
 	}
-	return ctl_volume_check_online(volume, err);
+	return pac_posix_check_online(volume, err);
 }
 
 int
 ctl_adopt(const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	bool needed = false;
 	int rc = ctl_volume_attach(&volume, args, ctl_args_has(args, CTL_OPT_ACCEPT_ROLLBACK), err);
 
@@ -142,5 +142,5 @@ ctl_adopt(const struct ctl_args *args, struct pac_error *err)
 		ctl_warn("the anchor opens the volume as it is, so there is nothing to adopt");
 		ctl_report_flag("adopted", false);
 	}
-	return ctl_volume_detach(&volume, rc, err);
+	return pac_posix_detach(&volume, rc, err);
 }

@@ -36,7 +36,7 @@ static const struct {
 	{ "the base was rolled back, or both headers or a sealed record were altered",
 	  { PAC_E_ROLLBACK, PAC_E_HEADER } },
 	{ "the volume opens, but blocks or metadata are damaged",
-	  { CTL_E_DAMAGED, PAC_E_BAD_PAGE } },
+	  { PAC_E_DAMAGED, PAC_E_BAD_PAGE } },
 	{ "nothing was done, because it needs a confirmation or would overwrite something",
 	  { CTL_E_UNCONFIRMED, PAC_E_BASE_NOT_BLANK } },
 };
@@ -52,14 +52,6 @@ ctl_must(void *allocated)
 		exit(EXIT_FAILURE);
 	}
 	return allocated;
-}
-
-int
-ctl_error_from_errno(struct pac_error *err, const char *action, const char *path)
-{
-	int code = errno == ENOENT || errno == ENOTDIR ? PAC_E_NO_DEVICE : PAC_E_IO;
-
-	return pac_error_set(err, code, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
 static struct json_object *

@@ -7,10 +7,9 @@
 #ifndef CTL_REPORT_H
 #define CTL_REPORT_H
 
-#include "engine/pac.h"
+#include "posix/posix.h"
 
 /* Codes that only this program has, beside those of util/error.h. */
-#define CTL_E_DAMAGED	  (-ENODATA) /* some blocks or metadata failed verification */
 #define CTL_E_UNCONFIRMED (-ECANCELED) /* it needs --force or --accept-rollback */
 #define CTL_E_INTERRUPTED (-EINTR)
 
@@ -46,9 +45,6 @@ void ctl_report_yield_stdout(void);
 int ctl_report_finish(const struct pac_error *err, const char *command, bool json);
 
 void ctl_report_print_statuses(void);
-
-/* Fail with "cannot ACTION PATH: " and what errno says. */
-int ctl_error_from_errno(struct pac_error *err, const char *action, const char *path);
 
 /* Returns its argument, and ends the program if that is NULL. To a volume this is a kill. */
 void *ctl_must(void *allocated);

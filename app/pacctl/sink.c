@@ -30,7 +30,7 @@ struct ctl_sink_ops {
 static int
 sink_check(const struct ctl_sink *sink, bool succeeded, struct pac_error *err)
 {
-	return succeeded ? 0 : ctl_error_from_errno(err, "write", sink->name);
+	return succeeded ? 0 : pac_error_from_errno(err, "write", sink->name);
 }
 
 static int
@@ -39,8 +39,22 @@ sink_write_at(const struct ctl_sink *sink, uint64_t offset, const void *data, si
 {
 	const struct iovec iov = { (void *)data, length };
 
-	errno = -ctl_device_transfer(&sink->out, true, &iov, 1, offset);
+	errno = -pac_posix_device_transfer(&sink->out, true, &iov, 1, offset);
 	return sink_check(sink, errno == 0, err);
+}
+
+/* Make a new name durable. */
+static int
+folder_sync(const char *path, struct pac_error *err)
+{
+	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
+	int rc = fd >= 0 && fsync(fd) == 0 ? 0 :
+					     pac_error_from_errno(err, "sync the folder of", path);
+
+	if (fd >= 0) {
+		close(fd);
+	}
+	return rc;
 }
 
 /* The file has no name until it is whole, so a kill or a power loss leaves nothing of it. */
@@ -58,9 +72,9 @@ file_begin(struct ctl_sink *sink, struct pac_error *err)
 			sink->name);
 	}
 	if (fd < 0) {
-		return ctl_error_from_errno(err, "create", sink->name);
+		return pac_error_from_errno(err, "create", sink->name);
 	}
-	sink->out = (struct ctl_device){ .path = sink->name, .fd = fd };
+	sink->out = (struct pac_posix_device){ .path = sink->name, .fd = fd };
 	return 0;
 }
 
@@ -131,7 +145,7 @@ file_finish(struct ctl_sink *sink, struct pac_error *err)
 	rc = rc ?: file_name(sink, err);
 	/* The file's count of links has changed too. */
 	rc = rc ?: sink_check(sink, fsync(fd) == 0, err);
-	return rc ?: ctl_path_sync(sink->path, err);
+	return rc ?: folder_sync(sink->path, err);
 }
 
 static const struct ctl_sink_ops g_file_ops = { file_begin, file_write, file_zero, file_finish };
@@ -226,10 +240,10 @@ static int
 stream_open(struct ctl_sink *sink, int fd, struct pac_error *err)
 {
 	if (fd < 0) {
-		return ctl_error_from_errno(err, "open", sink->name);
+		return pac_error_from_errno(err, "open", sink->name);
 	}
 	sink->ops = &g_stream_ops;
-	sink->out = (struct ctl_device){ .path = sink->name, .fd = fd };
+	sink->out = (struct pac_posix_device){ .path = sink->name, .fd = fd };
 	if (isatty(fd)) {
 		return pac_error_set(err, PAC_E_INVALID,
 				     "'%s' is a terminal: name a file, or add a pipe", sink->name);
@@ -247,14 +261,14 @@ overwrite_open(struct ctl_sink *sink, const struct stat *file, struct pac_error 
 	}
 	if (S_ISBLK(file->st_mode)) {
 		sink->ops = &g_device_ops;
-		return ctl_device_open(&sink->out, sink->name, true, err);
+		return pac_posix_device_open(&sink->out, sink->name, true, err);
 	}
 	/* A symbolic link stays, and what it names is replaced. */
 	sink->path = realpath(sink->name, NULL);
 	if (sink->path == NULL) {
-		return ctl_error_from_errno(err, "resolve", sink->name);
+		return pac_error_from_errno(err, "resolve", sink->name);
 	}
-	return ctl_device_open(&sink->replaced, sink->name, false, err);
+	return pac_posix_device_open(&sink->replaced, sink->name, false, err);
 }
 
 int
@@ -269,7 +283,7 @@ ctl_sink_open(struct ctl_sink *sink, const struct ctl_args *args, struct pac_err
 		.chunk = ctl_must(calloc(1, CTL_CHUNK_BYTES)),
 	};
 	if (fstat(STDOUT_FILENO, &file) == 0 &&
-	    (strcmp(sink->name, "-") == 0 || ctl_path_is(sink->name, &file))) {
+	    (strcmp(sink->name, "-") == 0 || pac_posix_path_is(sink->name, &file))) {
 		ctl_report_yield_stdout();
 		return ctl_volume_check_distinct(args, &file, err) ?:
 			       stream_open(sink, dup(STDOUT_FILENO), err);
@@ -279,7 +293,7 @@ ctl_sink_open(struct ctl_sink *sink, const struct ctl_args *args, struct pac_err
 		return 0;
 	}
 	if (stat(sink->name, &file) != 0) {
-		return ctl_error_from_errno(err, "open", sink->name);
+		return pac_error_from_errno(err, "open", sink->name);
 	}
 	if (ctl_volume_check_distinct(args, &file, err) != 0) {
 		return err->code;
@@ -339,8 +353,8 @@ ctl_sink_finish(struct ctl_sink *sink, struct pac_error *err)
 void
 ctl_sink_close(struct ctl_sink *sink)
 {
-	ctl_device_close(&sink->out);
-	ctl_device_close(&sink->replaced);
+	pac_posix_device_close(&sink->out);
+	pac_posix_device_close(&sink->replaced);
 	free(sink->path);
 	free(sink->chunk);
 }

@@ -11,21 +11,21 @@
 #define CTL_SINK_H
 
 #include "args.h"
-#include "device.h"
+#include "posix/device.h"
 
 struct ctl_sink {
 	const struct ctl_sink_ops *ops;
 	const char *name;
 	bool force;
 	/* What is written to. */
-	struct ctl_device out;
+	struct pac_posix_device out;
 	/* Of the image; and how much of it has been written or skipped. */
 	uint64_t size;
 	uint64_t offset;
 
 	/* A file: the name that it will get, and the file that it will replace. */
 	char *path;
-	struct ctl_device replaced;
+	struct pac_posix_device replaced;
 	/* A device: the first chunk. A stream: zeroes. */
 	uint8_t *chunk;
 };

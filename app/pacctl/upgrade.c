@@ -8,13 +8,13 @@
 #include "volume.h"
 
 static int
-volume_upgrade(struct ctl_volume *volume, struct pac_error *err)
+volume_upgrade(struct pac_posix *volume, struct pac_error *err)
 {
 	struct pac_amendment amendment = { .upgrade = true };
 	uint32_t before = volume->info.format;
 	struct pac_error cause;
 
-	if (ctl_volume_amend(volume, &amendment, &cause) != 0) {
+	if (pac_posix_amend(volume, &amendment, &cause) != 0) {
 		return pac_error_set(err, cause.code, "%s: %s",
 				     cause.code == PAC_E_UNDECIDED ?
 					     "the upgrade is unfinished, so repeat this command" :
@@ -30,25 +30,25 @@ volume_upgrade(struct ctl_volume *volume, struct pac_error *err)
 
 /* In format 2, each branch of a DMT keeps a copy of its shape, which loading the branch makes. */
 static int
-shapes_copy(struct ctl_volume *volume, const struct ctl_args *args, struct pac_error *err)
+shapes_copy(struct pac_posix *volume, const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
+	int rc = pac_posix_close(volume, 0, err);
 
 	opts.visit_branches = true;
-	return ctl_volume_close(volume, 0, err) ?:
-		       ctl_volume_open(volume, &volume->anchor, &opts, err);
+	return rc ?: pac_posix_open(volume, &volume->anchor, &opts, err);
 }
 
 int
 ctl_upgrade(const struct ctl_args *args, struct pac_error *err)
 {
-	struct ctl_volume volume;
+	struct pac_posix volume;
 	int rc = ctl_volume_start(&volume, args, &args->opts, err);
 
-	rc = rc ?: ctl_volume_check_online(&volume, err);
+	rc = rc ?: pac_posix_check_online(&volume, err);
 	rc = rc ?: volume_upgrade(&volume, err);
 	if (rc == 0 && volume.info.tree == PAC_TREE_DMT) {
 		rc = shapes_copy(&volume, args, err);
 	}
-	return ctl_volume_detach(&volume, rc, err);
+	return pac_posix_detach(&volume, rc, err);
 }

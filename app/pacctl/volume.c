@@ -4,226 +4,68 @@
 
 #include "volume.h"
 
-#include "key.h"
 #include "progress.h"
 
-#include "crypto/key.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 #define FILE_SCHEME "file:"
 
-struct waiter {
-	bool done;
-	struct pac_error error;
-	struct pac_io io;
-	int status;
-};
-
-static void
-waiter_done(void *arg, const struct pac_error *err)
+int
+ctl_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
+		struct pac_error *err)
 {
-	struct waiter *waiter = arg;
-
-	waiter->done = true;
-	if (err != NULL) {
-		waiter->error = *err;
+	if (pac_posix_anchor_call(anchor, call, err) != 0 &&
+	    pac_error_is_about(err, "anchor_timeout_ms")) {
+		pac_error_set(err, err->code,
+			      "the anchor did not answer within --anchor-timeout-ms: check its "
+			      "store, then try again");
 	}
-}
-
-static void
-waiter_io_done(struct pac_io *io, int status)
-{
-	struct waiter *waiter = PAC_OWNER(io, struct waiter, io);
-
-	waiter->done = true;
-	waiter->status = status;
-}
-
-static void
-waiter_wait(struct ctl_volume *volume, const struct waiter *waiter)
-{
-	while (!waiter->done) {
-		if (!ctl_host_step(&volume->host) && !waiter->done) {
-			ctl_host_sleep(&volume->host);
-		}
-	}
-}
-
-static int
-base_attach(struct ctl_device *base, const char *path, bool writable, struct pac_error *err)
-{
-	if (ctl_device_open(base, path, writable, err) != 0) {
-		return err->code;
-	}
-	if (base->size < PAC_BLOCK_SIZE) {
-		return pac_error_set(err, PAC_E_BASE_TOO_SMALL,
-				     "'%s' has only %" PRIu64 " bytes: check the path. For a new "
-				     "volume, 'pacctl size' tells what it needs",
-				     path, base->size);
-	}
-	return 0;
+	return err->code;
 }
 
 int
-ctl_volume_attach(struct ctl_volume *volume, const struct ctl_args *args, bool writable,
+ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, struct pac_error *err)
+{
+	struct pac_anchor_call load = { .type = PAC_ANCHOR_LOAD };
+
+	if (ctl_anchor_call(anchor, &load, err) != 0) {
+		return err->code;
+	}
+	memcpy(seal, load.record, sizeof(*seal));
+	return pac_seal_parse(seal, err);
+}
+
+int
+ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool writable,
 		  struct pac_error *err)
 {
-	const char *base = args->text[CTL_OPT_BASE], *meta = args->text[CTL_OPT_META];
+	const struct pac_posix_params params = {
+		.base = args->text[CTL_OPT_BASE],
+		.meta = args->text[CTL_OPT_META],
+		.key_file = args->text[CTL_OPT_KEY_FILE],
+		.anchor = args->text[CTL_OPT_ANCHOR],
+		.writable = writable,
+		.warn = ctl_warn,
+	};
 	struct stat file;
-	int rc;
 
-	*volume = (struct ctl_volume){ .key = ctl_must(pac_secret_alloc(PAC_KEY_SIZE)) };
-	if (stat(base, &file) == 0 && ctl_path_is(meta, &file)) {
+	if (stat(params.base, &file) == 0 && pac_posix_path_is(params.meta, &file)) {
+		*volume = (struct pac_posix){};
 		return pac_error_set(
 			err, PAC_E_INVALID,
-			"--base and --meta are both '%s': for one base, leave out --meta", base);
+			"--base and --meta are both '%s': for one base, leave out --meta",
+			params.base);
 	}
-	rc = ctl_key_read(args->text[CTL_OPT_KEY_FILE], volume->key, err);
-	rc = rc ?: ctl_anchor_open(&volume->anchor, args->text[CTL_OPT_ANCHOR], &args->opts, err);
-	rc = rc ?: base_attach(&volume->bases[PAC_DEV_DATA], base, writable, err);
-	if (rc == 0 && meta != NULL) {
-		rc = base_attach(&volume->bases[PAC_DEV_META], meta, writable, err);
-	}
-	return rc;
-}
-
-static void
-engine_free(struct ctl_volume *volume)
-{
-	pac_volume_free(volume->host.vol);
-	volume->host.vol = NULL;
+	return pac_posix_attach(volume, &params, &args->opts, err);
 }
 
 int
-ctl_volume_open(struct ctl_volume *volume, struct ctl_anchor *anchor,
-		const struct pac_options *opts, struct pac_error *err)
-{
-	struct waiter waiter = {};
-
-	if (ctl_host_init(&volume->host, volume->bases, anchor, opts, volume->key, err) != 0) {
-		return err->code;
-	}
-	pac_volume_open(volume->host.vol, waiter_done, &waiter);
-	waiter_wait(volume, &waiter);
-	if (waiter.error.code != 0) {
-		engine_free(volume);
-		*err = waiter.error;
-		return err->code;
-	}
-	pac_volume_get_info(volume->host.vol, &volume->info);
-	return 0;
-}
-
-int
-ctl_volume_start(struct ctl_volume *volume, const struct ctl_args *args,
+ctl_volume_start(struct pac_posix *volume, const struct ctl_args *args,
 		 const struct pac_options *opts, struct pac_error *err)
 {
 	int rc = ctl_volume_attach(volume, args, !opts->inspect, err);
 
-	return rc ?: ctl_volume_open(volume, &volume->anchor, opts, err);
-}
-
-int
-ctl_volume_close(struct ctl_volume *volume, int rc, struct pac_error *err)
-{
-	struct waiter waiter = {};
-
-	if (volume->host.vol == NULL) {
-		return rc;
-	}
-	if (volume->channel != NULL) {
-		pac_channel_close(volume->channel);
-		volume->channel = NULL;
-	}
-	pac_volume_close(volume->host.vol, waiter_done, &waiter);
-	waiter_wait(volume, &waiter);
-	engine_free(volume);
-	if (rc == 0) {
-		*err = waiter.error;
-	}
-	return rc ?: err->code;
-}
-
-int
-ctl_volume_detach(struct ctl_volume *volume, int rc, struct pac_error *err)
-{
-	rc = ctl_volume_close(volume, rc, err);
-	ctl_anchor_close(&volume->anchor);
-	for (int dev = 0; dev < PAC_DEVS; dev++) {
-		ctl_device_close(&volume->bases[dev]);
-	}
-	pac_secret_free(volume->key, PAC_KEY_SIZE);
-	return rc;
-}
-
-int
-ctl_volume_check_online(const struct ctl_volume *volume, struct pac_error *err)
-{
-	struct pac_stats stats;
-
-	pac_volume_get_stats(volume->host.vol, &stats);
-	if (stats.state == PAC_STATE_ONLINE) {
-		return 0;
-	}
-	*err = stats.last_error;
-	return err->code;
-}
-
-static int
-io_fail(const struct ctl_volume *volume, int status, struct pac_error *err)
-{
-	struct pac_stats stats;
-
-	if (status == -EBADMSG) {
-		return pac_error_set(err, CTL_E_DAMAGED,
-				     "the volume is damaged: 'pacctl verify' lists the bad blocks");
-	}
-	pac_volume_get_stats(volume->host.vol, &stats);
-	if (stats.last_error.code == 0) {
-		return pac_error_set(err, PAC_E_IO, "the volume failed an I/O: %s",
-				     strerror(-status));
-	}
-	*err = stats.last_error;
-	return err->code;
-}
-
-int
-ctl_volume_io(struct ctl_volume *volume, enum pac_io_type type, uint64_t offset, void *buf,
-	      uint64_t length, struct pac_error *err)
-{
-	const struct iovec iov = { buf, length };
-	struct waiter waiter = {
-		.io = { .type = type,
-			.offset = offset,
-			.length = length,
-			.iov = &iov,
-			.done = waiter_io_done },
-	};
-
-	if (volume->channel == NULL) {
-		volume->channel = ctl_must(pac_channel_open(volume->host.vol, &volume->host));
-	}
-	waiter.status = pac_channel_submit(volume->channel, &waiter.io);
-	if (waiter.status == 0) {
-		waiter_wait(volume, &waiter);
-	}
-	return waiter.status == 0 ? 0 : io_fail(volume, waiter.status, err);
-}
-
-int
-ctl_volume_amend(struct ctl_volume *volume, struct pac_amendment *amendment, struct pac_error *err)
-{
-	struct waiter waiter = {};
-
-	amendment->request = (struct pac_request){ .done = waiter_done, .arg = &waiter };
-	pac_volume_amend(volume->host.vol, amendment);
-	waiter_wait(volume, &waiter);
-	pac_volume_get_info(volume->host.vol, &volume->info);
-	*err = waiter.error;
-	return err->code;
+	return rc ?: pac_posix_open(volume, &volume->anchor, opts, err);
 }
 
 static void
@@ -232,32 +74,15 @@ scrub_found(void *arg, const struct pac_range *range)
 	ctl_ranges_add(arg, range);
 }
 
-/* Returns once the scrub has ended, with the stats of that moment. */
 static int
-scrub_follow(struct ctl_volume *volume, struct pac_stats *stats, struct pac_error *err)
+scrub_watch(const struct pac_progress *progress, struct pac_error *err)
 {
-	for (;;) {
-		bool busy = ctl_host_step(&volume->host);
-
-		if (ctl_interrupt_check(err) != 0) {
-			pac_volume_scrub_stop(volume->host.vol);
-		}
-		pac_volume_get_stats(volume->host.vol, stats);
-		if (stats->scrub.state == PAC_TASK_FINISHED) {
-			return 0;
-		}
-		if (stats->scrub.state != PAC_TASK_RUNNING) {
-			return ctl_interrupt_check(err) ?: io_fail(volume, -EIO, err);
-		}
-		ctl_progress_show(stats->scrub.phase, stats->scrub.done, stats->scrub.total ?: 1);
-		if (!busy) {
-			ctl_host_sleep(&volume->host);
-		}
-	}
+	ctl_progress_show(progress->phase, progress->done, progress->total ?: 1);
+	return ctl_interrupt_check(err);
 }
 
 int
-ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
+ctl_volume_scrub(struct pac_posix *volume, struct pac_error *err)
 {
 	/* Static, because a scrub that is stopped still finishes the I/O that it has begun. */
 	static struct ctl_ranges bad;
@@ -265,10 +90,10 @@ ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
 	uint64_t bad_blocks, bad_metadata;
 	struct pac_stats stats;
 
-	if (pac_volume_scrub_start(volume->host.vol, &opts, err) != 0 ||
-	    scrub_follow(volume, &stats, err) != 0) {
-		return err->code;
+	if (pac_posix_scrub(volume, &opts, scrub_watch, err) != 0) {
+		return ctl_interrupt_check(err) ?: err->code;
 	}
+	pac_volume_get_stats(volume->host.vol, &stats);
 	ctl_report_number("verified_blocks", stats.scrub.verified_blocks);
 	ctl_report_number("bad_metadata", stats.scrub.bad_metadata);
 	ctl_report_number("mended_metadata", stats.scrub.mended_metadata);
@@ -278,12 +103,12 @@ ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
 		return 0;
 	}
 	if (bad_blocks == 0) {
-		return pac_error_set(err, CTL_E_DAMAGED,
+		return pac_error_set(err, PAC_E_DAMAGED,
 				     "some metadata is damaged, but every block can be read. Check "
 				     "the disk, and run 'pacctl recover'.");
 	}
 	return pac_error_set(
-		err, CTL_E_DAMAGED,
+		err, PAC_E_DAMAGED,
 		"the volume is damaged. %sBlocks that cannot be read must be written "
 		"again, from a backup.",
 		stats.state == PAC_STATE_INSPECTED &&
@@ -294,7 +119,7 @@ ctl_volume_scrub(struct ctl_volume *volume, struct pac_error *err)
 }
 
 void
-ctl_volume_report(const struct ctl_volume *volume)
+ctl_volume_report(const struct pac_posix *volume)
 {
 	struct pac_stats stats;
 
@@ -321,7 +146,7 @@ ctl_volume_check_distinct(const struct ctl_args *args, const struct stat *image,
 	};
 
 	for (size_t i = 0; i < PAC_COUNTOF(own); i++) {
-		if (ctl_path_is(own[i].path, image)) {
+		if (pac_posix_path_is(own[i].path, image)) {
 			return pac_error_set(err, PAC_E_INVALID,
 					     "the image '%s' is the volume's own %s: name another",
 					     args->operand, own[i].role);

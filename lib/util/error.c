@@ -6,6 +6,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 int
 pac_error_set_parameter(struct pac_error *err, int code, const char *parameter, const char *format,
@@ -29,4 +30,18 @@ pac_error_set_parameter(struct pac_error *err, int code, const char *parameter, 
 	err->code = code;
 	err->parameter = parameter;
 	return code;
+}
+
+bool
+pac_error_is_about(const struct pac_error *err, const char *parameter)
+{
+	return err->parameter != NULL && strcmp(err->parameter, parameter) == 0;
+}
+
+int
+pac_error_from_errno(struct pac_error *err, const char *action, const char *path)
+{
+	int code = errno == ENOENT || errno == ENOTDIR ? PAC_E_NO_DEVICE : PAC_E_IO;
+
+	return pac_error_set(err, code, "cannot %s '%s': %s", action, path, strerror(errno));
 }

@@ -8,6 +8,7 @@
 #define PAC_ERROR_H
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The codes are part of the interface: they are the JSON-RPC error codes. */
@@ -58,5 +59,10 @@ int pac_error_set_parameter(struct pac_error *err, int code, const char *paramet
 
 /* The same, for an error that is not about one parameter. */
 #define pac_error_set(err, code, ...) pac_error_set_parameter(err, code, NULL, __VA_ARGS__)
+
+bool pac_error_is_about(const struct pac_error *err, const char *parameter);
+
+/* Fail with "cannot ACTION PATH: " and what errno says. */
+int pac_error_from_errno(struct pac_error *err, const char *action, const char *path);
 
 #endif

@@ -22,11 +22,11 @@ test_parameter_lasts_until_the_next_error(void)
 
 	CU_ASSERT(pac_error_set_parameter(&err, PAC_E_INVALID, "arity", "%d is odd", 3) ==
 		  PAC_E_INVALID);
-	CU_ASSERT_STRING_EQUAL(err.parameter, "arity");
+	CU_ASSERT(pac_error_is_about(&err, "arity") && !pac_error_is_about(&err, "tree"));
 	CU_ASSERT_STRING_EQUAL(err.message, "3 is odd");
 
 	pac_error_set(&err, PAC_E_IO, "the disk failed");
-	CU_ASSERT_PTR_NULL(err.parameter);
+	CU_ASSERT(!pac_error_is_about(&err, "arity"));
 }
 
 static void

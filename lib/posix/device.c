@@ -3,19 +3,16 @@
  */
 
 /*
- * An anchor's owner keeps others out only if they name that anchor. When it is lost, or a copy is
- * named, the base itself has to show that a target has it. An open volume's base is locked, but
- * SPDK takes no lock for a base bdev alone, so this also looks for writers. Those on another
- * machine cannot be seen.
+ * Owning the anchor keeps out only programs that name the same anchor. If the anchor is lost, or a
+ * copy is named, the base itself must show that a target is using it. A target locks the base of an
+ * open volume, but SPDK does not lock a plain base bdev, so this file also looks for processes that
+ * have the base open for writing. It cannot see writers on other machines.
  */
 
-#include "device.h"
-
-#include "report.h"
+#include "posix/device.h"
 
 #include <fcntl.h>
 #include <glob.h>
-#include <libgen.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +26,7 @@
 	"base bdev too, as with bdev_aio_delete."
 
 bool
-ctl_path_is(const char *path, const struct stat *file)
+pac_posix_path_is(const char *path, const struct stat *file)
 {
 	struct stat named;
 
@@ -42,20 +39,7 @@ ctl_path_is(const char *path, const struct stat *file)
 	return named.st_dev == file->st_dev && named.st_ino == file->st_ino;
 }
 
-int
-ctl_path_sync(const char *path, struct pac_error *err)
-{
-	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
-	int rc = fd >= 0 && fsync(fd) == 0 ? 0 :
-					     ctl_error_from_errno(err, "sync the folder of", path);
-
-	if (fd >= 0) {
-		close(fd);
-	}
-	return rc;
-}
-
-/* A process that has it open for writing, or 0. Only root sees other users' processes. */
+/* Returns a process that has the file open for writing, or 0. Only root sees all processes. */
 static int
 writer_find(const struct stat *file)
 {
@@ -67,9 +51,9 @@ writer_find(const struct stat *file)
 		return 0;
 	}
 	for (size_t i = 0; i < links.gl_pathc && pid == 0; i++) {
-		/* The link's permissions are the descriptor's. */
+		/* The permissions of the link show how the descriptor was opened. */
 		if (lstat(links.gl_pathv[i], &link) == 0 && (link.st_mode & S_IWUSR) &&
-		    ctl_path_is(links.gl_pathv[i], file)) {
+		    pac_posix_path_is(links.gl_pathv[i], file)) {
 			pid = atoi(links.gl_pathv[i] + strlen("/proc/"));
 		}
 	}
@@ -124,7 +108,7 @@ writers_refuse(const char *path, const struct stat *file, struct pac_error *err)
  * reader's lock is shared, because NFS gives an exclusive one only to a writer.
  */
 static int
-device_claim(struct ctl_device *device, const char *path, int flags, bool block,
+device_claim(struct pac_posix_device *device, const char *path, int flags, bool block,
 	     struct pac_error *err)
 {
 	int fd = open(path, flags | (block ? O_EXCL : 0));
@@ -133,17 +117,16 @@ device_claim(struct ctl_device *device, const char *path, int flags, bool block,
 
 	if (fd >= 0 && (block || flock(fd, lock | LOCK_NB) == 0) &&
 	    (size = lseek(fd, 0, SEEK_END)) >= 0) {
-		*device = (struct ctl_device){ .path = path, .fd = fd, .size = size };
+		*device = (struct pac_posix_device){ .path = path, .fd = fd, .size = size };
 		return 0;
 	}
 	if (errno == EBUSY || errno == EWOULDBLOCK) {
 		pac_error_set(err, PAC_E_IN_USE,
 			      "'%s' is in use: it is mounted, or held by a target, another pacctl "
-			      "or some other "
-			      "program. Let that end first.",
+			      "or some other program. Let that end first.",
 			      path);
 	} else {
-		ctl_error_from_errno(err, "open", path);
+		pac_error_from_errno(err, "open", path);
 	}
 	if (fd >= 0) {
 		close(fd);
@@ -152,12 +135,13 @@ device_claim(struct ctl_device *device, const char *path, int flags, bool block,
 }
 
 int
-ctl_device_open(struct ctl_device *device, const char *path, bool writable, struct pac_error *err)
+pac_posix_device_open(struct pac_posix_device *device, const char *path, bool writable,
+		      struct pac_error *err)
 {
 	struct stat file;
 
 	if (stat(path, &file) != 0) {
-		return ctl_error_from_errno(err, "open", path);
+		return pac_error_from_errno(err, "open", path);
 	}
 	if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode)) {
 		return pac_error_set(err, PAC_E_INVALID,
@@ -168,14 +152,13 @@ ctl_device_open(struct ctl_device *device, const char *path, bool writable, stru
 		    0) {
 		return err->code;
 	}
-	/* What counts is on the disk, which another machine may have written since it was cached.
-	 */
+	/* Drop cached pages: another machine may have written to the disk since. */
 	posix_fadvise(device->fd, 0, 0, POSIX_FADV_DONTNEED);
 	return 0;
 }
 
 void
-ctl_device_close(struct ctl_device *device)
+pac_posix_device_close(struct pac_posix_device *device)
 {
 	if (device->path != NULL) {
 		close(device->fd);
@@ -184,8 +167,8 @@ ctl_device_close(struct ctl_device *device)
 }
 
 int
-ctl_device_transfer(const struct ctl_device *device, bool write, const struct iovec *iov,
-		    int iovcnt, uint64_t offset)
+pac_posix_device_transfer(const struct pac_posix_device *device, bool write,
+			  const struct iovec *iov, int iovcnt, uint64_t offset)
 {
 	for (const struct iovec *end = iov + iovcnt; iov < end; iov++) {
 		for (size_t done = 0; done < iov->iov_len;) {

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "anchor.h"
+#include "posix/anchor.h"
 
 #include "util/patience.h"
 
@@ -10,8 +10,8 @@
 #define NS_PER_S  1000000000ULL
 
 int
-ctl_anchor_open(struct ctl_anchor *anchor, const char *uri, const struct pac_options *opts,
-		struct pac_error *err)
+pac_posix_anchor_open(struct pac_posix_anchor *anchor, const char *uri,
+		      const struct pac_options *opts, struct pac_error *err)
 {
 	const struct pac_anchor_opts anchor_opts = { .lease_ms = opts->lease_ms,
 						     .timeout_ms = opts->anchor_timeout_ms };
@@ -27,14 +27,14 @@ ctl_anchor_open(struct ctl_anchor *anchor, const char *uri, const struct pac_opt
 				     "with it: name a file:, tpm2: or etcd:// anchor",
 				     uri);
 	}
-	*anchor = (struct ctl_anchor){ .store = store,
-				       .timeout_ns = opts->anchor_timeout_ms * NS_PER_MS };
+	*anchor = (struct pac_posix_anchor){ .store = store,
+					     .timeout_ns = opts->anchor_timeout_ms * NS_PER_MS };
 	sem_init(&anchor->answered, 0, 0);
 	return 0;
 }
 
 void
-ctl_anchor_close(struct ctl_anchor *anchor)
+pac_posix_anchor_close(struct pac_posix_anchor *anchor)
 {
 	struct pac_anchor_call release = { .type = PAC_ANCHOR_RELEASE };
 	struct pac_error ignored;
@@ -43,7 +43,7 @@ ctl_anchor_close(struct ctl_anchor *anchor)
 		return;
 	}
 	/* If this fails, the lease runs out by itself. */
-	ctl_anchor_call(anchor, &release, &ignored);
+	pac_posix_anchor_call(anchor, &release, &ignored);
 	pac_anchor_release(anchor->store);
 	sem_destroy(&anchor->answered);
 	anchor->store = NULL;
@@ -52,21 +52,21 @@ ctl_anchor_close(struct ctl_anchor *anchor)
 static void
 anchor_answered(void *arg, const struct pac_anchor_call *outcome)
 {
-	struct ctl_anchor *anchor = arg;
+	struct pac_posix_anchor *anchor = arg;
 
 	anchor->outcome = outcome;
 	sem_post(&anchor->answered);
 }
 
 void
-ctl_anchor_start(struct ctl_anchor *anchor, const struct pac_anchor_call *call)
+pac_posix_anchor_start(struct pac_posix_anchor *anchor, const struct pac_anchor_call *call)
 {
 	anchor->outstanding = true;
 	pac_anchor_submit(anchor->store, call, anchor_answered, anchor);
 }
 
 const struct pac_anchor_call *
-ctl_anchor_wait(struct ctl_anchor *anchor, uint64_t deadline)
+pac_posix_anchor_wait(struct pac_posix_anchor *anchor, uint64_t deadline)
 {
 	uint64_t now = pac_clock_ns();
 	struct timespec until;
@@ -89,38 +89,26 @@ ctl_anchor_wait(struct ctl_anchor *anchor, uint64_t deadline)
 }
 
 int
-ctl_anchor_call(struct ctl_anchor *anchor, struct pac_anchor_call *call, struct pac_error *err)
+pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
+		      struct pac_error *err)
 {
 	struct pac_patience patience = pac_patience_begin(pac_clock_ns(), anchor->timeout_ns);
 	const struct pac_anchor_call *outcome = NULL;
 
-	/* A call that is still outstanding has had its time already. */
+	/* An earlier call that is still outstanding has timed out, and no other can start. */
 	if (!anchor->outstanding) {
-		ctl_anchor_start(anchor, call);
+		pac_posix_anchor_start(anchor, call);
 		do {
-			outcome = ctl_anchor_wait(anchor, pac_patience_next(&patience));
+			outcome = pac_posix_anchor_wait(anchor, pac_patience_next(&patience));
 			pac_patience_look(&patience, pac_clock_ns(), 0);
 		} while (outcome == NULL && patience.left > 0);
 	}
 	if (outcome == NULL) {
-		return pac_error_set(
-			err, PAC_E_ANCHOR_DOWN,
-			"the anchor did not answer within --anchor-timeout-ms: check its "
-			"store, then try again");
+		return pac_error_set_parameter(
+			err, PAC_E_ANCHOR_DOWN, "anchor_timeout_ms",
+			"the anchor did not answer in time: check its store, then try again");
 	}
 	memcpy(call->record, outcome->record, sizeof(call->record));
 	*err = outcome->error;
 	return err->code;
-}
-
-int
-ctl_anchor_load(struct ctl_anchor *anchor, struct pac_seal *seal, struct pac_error *err)
-{
-	struct pac_anchor_call load = { .type = PAC_ANCHOR_LOAD };
-
-	if (ctl_anchor_call(anchor, &load, err) != 0) {
-		return err->code;
-	}
-	memcpy(seal, load.record, sizeof(*seal));
-	return pac_seal_parse(seal, err);
 }

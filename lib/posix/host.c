@@ -2,9 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "host.h"
-
-#include "progress.h"
+#include "posix/host.h"
 
 #include "machine/machine.h"
 
@@ -13,13 +11,13 @@
 #include <unistd.h>
 
 static int
-io_perform(const struct ctl_device *base, const struct pac_dev_io *io)
+io_perform(const struct pac_posix_device *base, const struct pac_dev_io *io)
 {
 	switch (io->type) {
 	case PAC_DEV_READ:
 	case PAC_DEV_WRITE:
-		return ctl_device_transfer(base, io->type == PAC_DEV_WRITE, io->iov, io->iovcnt,
-					   io->block * PAC_BLOCK_SIZE);
+		return pac_posix_device_transfer(base, io->type == PAC_DEV_WRITE, io->iov,
+						 io->iovcnt, io->block * PAC_BLOCK_SIZE);
 	case PAC_DEV_FLUSH:
 		return fdatasync(base->fd) == 0 ? 0 : -errno;
 	case PAC_DEV_RESET:
@@ -33,15 +31,15 @@ io_perform(const struct ctl_device *base, const struct pac_dev_io *io)
 static void
 host_submit(void *ctx, struct pac_dev_io *io)
 {
-	struct ctl_host *host = ctx;
-	const struct ctl_device *base = &host->bases[io->dev];
+	struct pac_posix_host *host = ctx;
+	const struct pac_posix_device *base = &host->bases[io->dev];
 	int status = io_perform(base, io);
 
-	/* The engine passes on that the base failed, but not why. */
-	if (status != 0 && status != host->told) {
-		ctl_warn("'%s', at byte %" PRIu64 ": %s", base->path, io->block * PAC_BLOCK_SIZE,
-			 strerror(-status));
-		host->told = status;
+	/* The engine reports that the base failed, but not the errno. */
+	if (status != 0 && status != host->last_warned) {
+		host->warn("'%s', at byte %" PRIu64 ": %s", base->path, io->block * PAC_BLOCK_SIZE,
+			   strerror(-status));
+		host->last_warned = status;
 	}
 	io->host_ctx = (void *)(intptr_t)status;
 	io->host_next = NULL;
@@ -50,14 +48,14 @@ host_submit(void *ctx, struct pac_dev_io *io)
 }
 
 static void
-mailbox_put(struct ctl_mailbox *box, struct pac_msg *msg)
+mailbox_put(struct pac_posix_mailbox *box, struct pac_msg *msg)
 {
 	assert(box->put - box->taken < PAC_CHANNEL_MSGS);
 	box->msgs[box->put++ % PAC_CHANNEL_MSGS] = msg;
 }
 
 static struct pac_msg *
-mailbox_take(struct ctl_mailbox *box)
+mailbox_take(struct pac_posix_mailbox *box)
 {
 	return box->taken != box->put ? box->msgs[box->taken++ % PAC_CHANNEL_MSGS] : NULL;
 }
@@ -65,25 +63,25 @@ mailbox_take(struct ctl_mailbox *box)
 static void
 host_post(void *ctx, struct pac_msg *msg)
 {
-	mailbox_put(&((struct ctl_host *)ctx)->posts, msg);
+	mailbox_put(&((struct pac_posix_host *)ctx)->posts, msg);
 }
 
 static void
 host_reply(void *ctx, struct pac_msg *msg)
 {
-	mailbox_put(&((struct ctl_host *)ctx)->replies, msg);
+	mailbox_put(&((struct pac_posix_host *)ctx)->replies, msg);
 }
 
-/* A command may need the anchor after the volume, so ctl_anchor_close() makes the release. */
+/* The caller may use the anchor after the volume closes, so a release is only acknowledged. */
 static void
 host_anchor(void *ctx, const struct pac_anchor_call *call)
 {
-	struct ctl_host *host = ctx;
+	struct pac_posix_host *host = ctx;
 
 	if (call->type == PAC_ANCHOR_RELEASE) {
 		host->release_asked = true;
 	} else {
-		ctl_anchor_start(host->anchor, call);
+		pac_posix_anchor_start(host->anchor, call);
 	}
 }
 
@@ -97,7 +95,7 @@ static void
 host_random(void *ctx, void *buf, size_t len)
 {
 	if (RAND_priv_bytes(buf, len) != 1) {
-		ctl_warn("OpenSSL has no random bytes");
+		((struct pac_posix_host *)ctx)->warn("OpenSSL has no random bytes");
 		exit(EXIT_FAILURE);
 	}
 }
@@ -114,16 +112,16 @@ host_dma_free(void *ctx, void *buf)
 	free(buf);
 }
 
-/* What the notices say is in the result. */
+/* Notices are dropped, because the statistics hold the same facts. */
 static void
 host_log(void *ctx, enum pac_log_level level, const char *message)
 {
 	if (level == PAC_LOG_ERROR) {
-		ctl_warn("%s", message);
+		((struct pac_posix_host *)ctx)->warn("%s", message);
 	}
 }
 
-/* It has been logged, and nobody else watches. */
+/* The engine has already logged the violation, and a tool has no events to send. */
 static void
 host_violation(void *ctx, const struct pac_violation *violation)
 {
@@ -144,9 +142,9 @@ static const struct pac_host_ops g_ops = {
 };
 
 int
-ctl_host_init(struct ctl_host *host, const struct ctl_device *bases, struct ctl_anchor *anchor,
-	      const struct pac_options *opts, const uint8_t key[PAC_KEY_SIZE],
-	      struct pac_error *err)
+pac_posix_host_init(struct pac_posix_host *host, const struct pac_posix_device *bases,
+		    struct pac_posix_anchor *anchor, const struct pac_options *opts,
+		    const uint8_t key[PAC_KEY_SIZE], pac_posix_warn_fn warn, struct pac_error *err)
 {
 	struct pac_options offline = *opts;
 	struct pac_host engine_host = {
@@ -159,9 +157,9 @@ ctl_host_init(struct ctl_host *host, const struct ctl_device *bases, struct ctl_
 		.lease_end = pac_anchor_lease_end(anchor->store),
 	};
 
-	*host = (struct ctl_host){ .bases = bases,
-				   .anchor = anchor,
-				   .finished_end = &host->finished };
+	*host = (struct pac_posix_host){
+		.bases = bases, .anchor = anchor, .warn = warn, .finished_end = &host->finished
+	};
 	if (pac_options_check(opts, err) != 0) {
 		return err->code;
 	}
@@ -172,11 +170,11 @@ ctl_host_init(struct ctl_host *host, const struct ctl_device *bases, struct ctl_
 }
 
 static bool
-anchor_deliver(struct ctl_host *host, uint64_t deadline)
+anchor_deliver(struct pac_posix_host *host, uint64_t deadline)
 {
 	static const struct pac_anchor_call released = { .type = PAC_ANCHOR_RELEASE };
 	const struct pac_anchor_call *outcome =
-		host->release_asked ? &released : ctl_anchor_wait(host->anchor, deadline);
+		host->release_asked ? &released : pac_posix_anchor_wait(host->anchor, deadline);
 
 	host->release_asked = false;
 	if (outcome != NULL) {
@@ -186,7 +184,7 @@ anchor_deliver(struct ctl_host *host, uint64_t deadline)
 }
 
 bool
-ctl_host_step(struct ctl_host *host)
+pac_posix_host_step(struct pac_posix_host *host)
 {
 	struct pac_dev_io *io = host->finished, *next;
 	bool busy = anchor_deliver(host, 0) || io != NULL;
@@ -209,7 +207,7 @@ ctl_host_step(struct ctl_host *host)
 }
 
 void
-ctl_host_sleep(struct ctl_host *host)
+pac_posix_host_sleep(struct pac_posix_host *host)
 {
 	anchor_deliver(host, pac_volume_deadline(host->vol));
 }

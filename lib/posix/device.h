@@ -1,0 +1,35 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* A file or block device that nothing else on this machine is writing to. */
+
+#ifndef PAC_POSIX_DEVICE_H
+#define PAC_POSIX_DEVICE_H
+
+#include "util/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+struct pac_posix_device {
+	const char *path; /* NULL unless it is open */
+	int fd;
+	uint64_t size;
+};
+
+/* Fails with PAC_E_IN_USE if the device is mounted, open for writing, or locked by a writer. */
+int pac_posix_device_open(struct pac_posix_device *device, const char *path, bool writable,
+			  struct pac_error *err);
+void pac_posix_device_close(struct pac_posix_device *device);
+
+/* Read or write all the bytes. Returns 0 or a negative errno. */
+int pac_posix_device_transfer(const struct pac_posix_device *device, bool write,
+			      const struct iovec *iov, int iovcnt, uint64_t offset);
+
+/* Whether the path, which may be NULL, leads to that file or block device. */
+bool pac_posix_path_is(const char *path, const struct stat *file);
+
+#endif

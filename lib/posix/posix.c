@@ -1,0 +1,308 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "posix/posix.h"
+
+#include "crypto/key.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct waiter {
+	bool done;
+	struct pac_error error;
+	struct pac_io io;
+	int status;
+};
+
+static void
+waiter_done(void *arg, const struct pac_error *err)
+{
+	struct waiter *waiter = arg;
+
+	waiter->done = true;
+	if (err != NULL) {
+		waiter->error = *err;
+	}
+}
+
+static void
+waiter_io_done(struct pac_io *io, int status)
+{
+	struct waiter *waiter = PAC_OWNER(io, struct waiter, io);
+
+	waiter->done = true;
+	waiter->status = status;
+}
+
+static void
+waiter_wait(struct pac_posix *volume, const struct waiter *waiter)
+{
+	while (!waiter->done) {
+		if (!pac_posix_host_step(&volume->host) && !waiter->done) {
+			pac_posix_host_sleep(&volume->host);
+		}
+	}
+}
+
+static int
+no_memory(struct pac_error *err)
+{
+	return pac_error_set(err, PAC_E_NO_MEMORY, "out of memory");
+}
+
+static int
+key_read(const char *path, uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
+{
+	/* One byte more than a key file may hold, so that a longer file is noticed. */
+	const size_t size = PAC_KEY_FILE_MAX + 1;
+	uint8_t *bytes = pac_secret_alloc(size);
+	size_t length = 0;
+	FILE *file;
+	int rc;
+
+	if (bytes == NULL) {
+		return no_memory(err);
+	}
+	file = fopen(path, "r");
+	if (file != NULL) {
+		/* A stdio buffer would keep a copy of the key. */
+		setbuf(file, NULL);
+		length = fread(bytes, 1, size, file);
+	}
+	if (file == NULL || ferror(file)) {
+		rc = pac_error_set(err, PAC_E_NO_KEY, "cannot read the key file '%s': %s", path,
+				   strerror(errno));
+	} else {
+		rc = pac_key_parse(bytes, length, key, err);
+	}
+	if (file != NULL) {
+		fclose(file);
+	}
+	pac_secret_free(bytes, size);
+	return rc;
+}
+
+static int
+base_attach(struct pac_posix_device *base, const char *path, bool writable, struct pac_error *err)
+{
+	if (pac_posix_device_open(base, path, writable, err) != 0) {
+		return err->code;
+	}
+	if (base->size < PAC_BLOCK_SIZE) {
+		return pac_error_set(err, PAC_E_BASE_TOO_SMALL,
+				     "'%s' has only %" PRIu64 " bytes: check the path. For a new "
+				     "volume, 'pacctl size' tells what it needs",
+				     path, base->size);
+	}
+	return 0;
+}
+
+int
+pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
+		 const struct pac_options *opts, struct pac_error *err)
+{
+	int rc;
+
+	*volume = (struct pac_posix){ .key = pac_secret_alloc(PAC_KEY_SIZE), .warn = params->warn };
+	rc = volume->key != NULL ? pac_process_guard(err) : no_memory(err);
+	rc = rc ?: key_read(params->key_file, volume->key, err);
+	rc = rc ?: pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);
+	rc = rc ?: base_attach(&volume->bases[PAC_DEV_DATA], params->base, params->writable, err);
+	if (rc == 0 && params->meta != NULL) {
+		rc = base_attach(&volume->bases[PAC_DEV_META], params->meta, params->writable, err);
+	}
+	return rc;
+}
+
+static void
+engine_free(struct pac_posix *volume)
+{
+	pac_volume_free(volume->host.vol);
+	volume->host.vol = NULL;
+}
+
+int
+pac_posix_open(struct pac_posix *volume, struct pac_posix_anchor *anchor,
+	       const struct pac_options *opts, struct pac_error *err)
+{
+	struct waiter waiter = {};
+
+	if (pac_posix_host_init(&volume->host, volume->bases, anchor, opts, volume->key,
+				volume->warn, err) != 0) {
+		return err->code;
+	}
+	pac_volume_open(volume->host.vol, waiter_done, &waiter);
+	waiter_wait(volume, &waiter);
+	if (waiter.error.code != 0) {
+		engine_free(volume);
+		*err = waiter.error;
+		return err->code;
+	}
+	pac_volume_get_info(volume->host.vol, &volume->info);
+	return 0;
+}
+
+int
+pac_posix_close(struct pac_posix *volume, int rc, struct pac_error *err)
+{
+	struct waiter waiter = {};
+
+	if (volume->host.vol == NULL) {
+		return rc;
+	}
+	if (volume->channel != NULL) {
+		pac_channel_close(volume->channel);
+		volume->channel = NULL;
+	}
+	pac_volume_close(volume->host.vol, waiter_done, &waiter);
+	waiter_wait(volume, &waiter);
+	engine_free(volume);
+	if (rc == 0) {
+		*err = waiter.error;
+	}
+	return rc ?: err->code;
+}
+
+int
+pac_posix_detach(struct pac_posix *volume, int rc, struct pac_error *err)
+{
+	rc = pac_posix_close(volume, rc, err);
+	pac_posix_anchor_close(&volume->anchor);
+	for (int dev = 0; dev < PAC_DEVS; dev++) {
+		pac_posix_device_close(&volume->bases[dev]);
+	}
+	pac_secret_free(volume->key, PAC_KEY_SIZE);
+	return rc;
+}
+
+int
+pac_posix_check_online(const struct pac_posix *volume, struct pac_error *err)
+{
+	struct pac_stats stats;
+
+	pac_volume_get_stats(volume->host.vol, &stats);
+	if (stats.state == PAC_STATE_ONLINE) {
+		return 0;
+	}
+	*err = stats.last_error;
+	return err->code;
+}
+
+static int
+io_fail(const struct pac_posix *volume, int status, struct pac_error *err)
+{
+	struct pac_stats stats;
+
+	if (status == -EINVAL) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "an I/O must be whole blocks of %u bytes inside the volume",
+				     volume->info.block_size);
+	}
+	if (status == -EBADMSG) {
+		return pac_error_set(err, PAC_E_DAMAGED,
+				     "the volume is damaged: 'pacctl verify' lists the bad blocks");
+	}
+	pac_volume_get_stats(volume->host.vol, &stats);
+	if (stats.last_error.code == 0) {
+		return pac_error_set(err, PAC_E_IO, "the volume failed an I/O: %s",
+				     strerror(-status));
+	}
+	*err = stats.last_error;
+	return err->code;
+}
+
+static int
+io_run(struct pac_posix *volume, enum pac_io_type type, uint64_t offset, void *buf, uint64_t length,
+       struct pac_error *err)
+{
+	const struct iovec iov = { buf, length };
+	struct waiter waiter = {
+		.io = { .type = type,
+			.offset = offset,
+			.length = length,
+			.iov = &iov,
+			.done = waiter_io_done },
+	};
+
+	if (volume->channel == NULL) {
+		volume->channel = pac_channel_open(volume->host.vol, &volume->host);
+	}
+	if (volume->channel == NULL) {
+		return no_memory(err);
+	}
+	waiter.status = pac_channel_submit(volume->channel, &waiter.io);
+	if (waiter.status == 0) {
+		waiter_wait(volume, &waiter);
+	}
+	return waiter.status == 0 ? 0 : io_fail(volume, waiter.status, err);
+}
+
+int
+pac_posix_read(struct pac_posix *volume, uint64_t offset, void *buf, uint64_t length,
+	       struct pac_error *err)
+{
+	return io_run(volume, PAC_IO_READ, offset, buf, length, err);
+}
+
+int
+pac_posix_write(struct pac_posix *volume, uint64_t offset, const void *buf, uint64_t length,
+		struct pac_error *err)
+{
+	return io_run(volume, PAC_IO_WRITE, offset, (void *)buf, length, err);
+}
+
+int
+pac_posix_zero(struct pac_posix *volume, uint64_t offset, uint64_t length, struct pac_error *err)
+{
+	return io_run(volume, PAC_IO_ZERO, offset, NULL, length, err);
+}
+
+int
+pac_posix_flush(struct pac_posix *volume, struct pac_error *err)
+{
+	return io_run(volume, PAC_IO_FLUSH, 0, NULL, 0, err);
+}
+
+int
+pac_posix_amend(struct pac_posix *volume, struct pac_amendment *amendment, struct pac_error *err)
+{
+	struct waiter waiter = {};
+
+	amendment->request = (struct pac_request){ .done = waiter_done, .arg = &waiter };
+	pac_volume_amend(volume->host.vol, amendment);
+	waiter_wait(volume, &waiter);
+	pac_volume_get_info(volume->host.vol, &volume->info);
+	*err = waiter.error;
+	return err->code;
+}
+
+int
+pac_posix_scrub(struct pac_posix *volume, const struct pac_scrub_options *opts,
+		pac_posix_watch_fn watch, struct pac_error *err)
+{
+	struct pac_stats stats;
+
+	if (pac_volume_scrub_start(volume->host.vol, opts, err) != 0) {
+		return err->code;
+	}
+	for (;;) {
+		bool busy = pac_posix_host_step(&volume->host);
+
+		pac_volume_get_stats(volume->host.vol, &stats);
+		if (stats.scrub.state == PAC_TASK_FINISHED) {
+			return 0;
+		}
+		if (stats.scrub.state != PAC_TASK_RUNNING) {
+			return io_fail(volume, -EIO, err);
+		}
+		if (watch(&stats.scrub, err) != 0) {
+			pac_volume_scrub_stop(volume->host.vol);
+			return err->code;
+		}
+		if (!busy) {
+			pac_posix_host_sleep(&volume->host);
+		}
+	}
+}

@@ -1,0 +1,83 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A volume in files or block devices, for programs without SPDK. Attach it, open it, do I/O, and
+ * detach it. Every call blocks, and returns 0 or the code in err.
+ *
+ * One thread at a time may use a volume. The engine runs only during these calls, so an idle volume
+ * seals nothing by itself: a write is certain to be durable only after a flush or a close.
+ */
+
+#ifndef PAC_POSIX_H
+#define PAC_POSIX_H
+
+#include "posix/host.h"
+
+#define PAC_E_DAMAGED (-ENODATA) /* some blocks or metadata failed verification */
+
+/* The paths of the bases must stay valid until the detach. Only meta may be NULL. */
+struct pac_posix_params {
+	const char *base;
+	const char *meta;
+	const char *key_file; /* may name a pipe */
+	const char *anchor; /* a URI */
+	bool writable; /* without it, the volume can be opened only with pac_options.inspect */
+	pac_posix_warn_fn warn;
+};
+
+/* It must not move while it is attached. */
+struct pac_posix {
+	uint8_t *key;
+	struct pac_posix_device bases[PAC_DEVS];
+	struct pac_posix_anchor anchor;
+	pac_posix_warn_fn warn;
+
+	/* These are valid while the volume is open. Pass host.vol to the engine's getters. */
+	struct pac_info info;
+	struct pac_posix_host host;
+	struct pac_channel *channel;
+};
+
+/*
+ * Read the key, and lock the bases. This calls pac_process_guard(), which affects the whole
+ * process. opts gives the anchor's timeouts. Detach the volume afterwards, even if this fails.
+ */
+int pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
+		     const struct pac_options *opts, struct pac_error *err);
+
+/* Open or format, usually under &volume->anchor. May be repeated after a close or a failure. */
+int pac_posix_open(struct pac_posix *volume, struct pac_posix_anchor *anchor,
+		   const struct pac_options *opts, struct pac_error *err);
+
+/* Close the volume if it is open. If rc is an earlier error, rc is returned and err is kept. */
+int pac_posix_close(struct pac_posix *volume, int rc, struct pac_error *err);
+
+/* Close as above, then give up the key, the bases and the anchor. Accepts a zeroed volume. */
+int pac_posix_detach(struct pac_posix *volume, int rc, struct pac_error *err);
+
+/* Fails, with the engine's reason, unless the volume takes writes. */
+int pac_posix_check_online(const struct pac_posix *volume, struct pac_error *err);
+
+/* Offsets and lengths are bytes, in multiples of info.block_size. Bad data is PAC_E_DAMAGED. */
+int pac_posix_read(struct pac_posix *volume, uint64_t offset, void *buf, uint64_t length,
+		   struct pac_error *err);
+int pac_posix_write(struct pac_posix *volume, uint64_t offset, const void *buf, uint64_t length,
+		    struct pac_error *err);
+int pac_posix_zero(struct pac_posix *volume, uint64_t offset, uint64_t length,
+		   struct pac_error *err);
+int pac_posix_flush(struct pac_posix *volume, struct pac_error *err);
+
+/* Change the header, and bring volume->info up to date. This fills in amendment->request. */
+int pac_posix_amend(struct pac_posix *volume, struct pac_amendment *amendment,
+		    struct pac_error *err);
+
+/* Called often during a scrub. It stops the scrub by failing with an error of its own. */
+typedef int (*pac_posix_watch_fn)(const struct pac_progress *progress, struct pac_error *err);
+
+/* Run a scrub to its end. The stats hold its findings. opts->arg must last until the close. */
+int pac_posix_scrub(struct pac_posix *volume, const struct pac_scrub_options *opts,
+		    pac_posix_watch_fn watch, struct pac_error *err);
+
+#endif
