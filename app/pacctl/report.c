@@ -286,7 +286,7 @@ status_of(int code)
 static void
 hint_print(const struct pac_error *err, const char *command)
 {
-	if (err->code == PAC_E_INVALID && strstr(err->message, "meta_bdev_name") != NULL) {
+	if (pac_error_is_about(err, "meta_bdev_name")) {
 		fputs("In pacctl, meta_bdev_name is --meta.\n", stderr);
 	} else if (err->code == PAC_E_UNFENCED) {
 		fputs("In pacctl, base_fenced is --base-fenced.\n", stderr);
