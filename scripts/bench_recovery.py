@@ -13,6 +13,7 @@ from pathlib import Path
 
 from harness.config import GIB, MIB
 from harness.fio import PAPER_LOAD, Fio, Options
+from harness.iostat import iostat
 from harness.jsonrpc import RpcError
 from harness.machine import own_runtime_dir
 from harness.nvme import Disk
@@ -72,7 +73,7 @@ def measure(folder: Path, size_gib: int, load: str, seconds: float) -> str:
     with Target() as target:
         volume.attach(target)
         format_time = timed(lambda: volume.format(size_mib=size_gib * GIB // MIB))
-        formatted = target.call("bdev_get_iostat", name=volume.base)["bdevs"][0]["bytes_written"]
+        formatted = iostat(target, volume.base)["bytes_written"]
         volume.close()
 
     written = kill_under_load(folder, volume, LOADS[load], seconds)

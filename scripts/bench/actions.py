@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from harness.config import BLOCK
+from harness.iostat import iostat
 
 from .plan import Action, Sample, Subject
 
@@ -62,7 +63,7 @@ def count_bytes(subject: Subject) -> Sample:
     """By the base's own count, and after a checkpoint, so that nothing is left owing."""
 
     def written(name: str) -> int:
-        return int(subject.fio.call("bdev_get_iostat", name=name)["bdevs"][0]["bytes_written"])
+        return int(iostat(subject.fio, name)["bytes_written"])
 
     subject.fio.call("bdev_pac_seal", name=subject.name)
     return {"extra_percent": 100 * (written(subject.base_name) / written(subject.name) - 1)}

@@ -12,6 +12,7 @@ import planted
 from bases import Stack
 from etcd import Link, paused
 from harness.config import BLOCK, call
+from harness.iostat import iostat
 from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, NvmeError
 from harness.paths import BUILD
@@ -43,7 +44,7 @@ def format_with_data(volume, target, **params):
 
 
 def queue_depth(target, base=bases.NAMESPACE):
-    return target.call("bdev_get_iostat", name=base)["bdevs"][0]["queue_depth"]
+    return iostat(target, base)["queue_depth"]
 
 
 def start_write(target, disk, kind="data", base=bases.NAMESPACE):

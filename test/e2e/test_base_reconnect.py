@@ -10,6 +10,7 @@ import bases
 import image
 from bases import Stack, assert_untroubled
 from harness.config import call
+from harness.iostat import iostat
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
 from harness.process import wait_for
@@ -156,7 +157,7 @@ def test_aborted_read_shows_a_neighbours_reset(folder, target):
             )  # fmt: skip
 
     def reads():
-        return target.call("bdev_get_iostat", name=volume.base)["bdevs"][0]["num_read_ops"]
+        return iostat(target, volume.base)["num_read_ops"]
 
     before = reads()
     delay_reads(600_000_000)

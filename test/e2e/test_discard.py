@@ -9,6 +9,7 @@ import pytest
 import bases
 from bases import Stack, assert_untroubled
 from harness.config import BLOCK, MIB
+from harness.iostat import iostat
 from harness.process import wait_for
 from harness.volume import Code
 from model import ZEROES, Load, Model, content
@@ -35,7 +36,7 @@ THIN = {
 
 
 def unmaps(volume):
-    (stats,) = volume.target.call("bdev_get_iostat", name=volume.params["base_bdev_name"])["bdevs"]
+    stats = iostat(volume.target, volume.params["base_bdev_name"])
     return stats["num_unmap_ops"]
 
 

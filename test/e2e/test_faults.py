@@ -10,6 +10,7 @@ import pytest
 
 import image
 from harness.config import BLOCK, MIB, aio_bdev, malloc_bdev, sparse_file
+from harness.iostat import iostat
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
 from harness.process import wait_for
@@ -46,7 +47,7 @@ def files_limited_to(target, size):
 
 
 def bytes_written(target, bdev):
-    return target.call("bdev_get_iostat", name=bdev)["bdevs"][0]["bytes_written"]
+    return iostat(target, bdev)["bytes_written"]
 
 
 def format_with_sealed_data(volume, **params):

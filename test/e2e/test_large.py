@@ -11,6 +11,7 @@ import time
 import pytest
 
 from harness.config import BLOCK, GIB, MIB, TIB, sparse_memory_file
+from harness.iostat import iostat
 from harness.paths import SCRIPTS
 from harness.process import TIMEOUT
 from harness.volume import Code, Volume
@@ -39,7 +40,7 @@ def holds(disk, blocks, version):
 
 
 def base_traffic(volume):
-    (counts,) = volume.target.call("bdev_get_iostat", name=volume.base)["bdevs"]
+    counts = iostat(volume.target, volume.base)
     return counts["bytes_read"], counts["bytes_written"]
 
 

@@ -10,6 +10,7 @@ import bases
 import image
 from bases import Stack, assert_untroubled
 from harness.config import BLOCK, call
+from harness.iostat import iostat
 from harness.nvme import NvmeError
 from harness.process import wait_for
 from model import content
@@ -38,7 +39,7 @@ def volume(folder, start):
 
 
 def queue_depth(target, base):
-    return target.call("bdev_get_iostat", name=base)["bdevs"][0]["queue_depth"]
+    return iostat(target, base)["queue_depth"]
 
 
 def lose(volume, base, io_type, num=1):

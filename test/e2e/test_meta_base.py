@@ -10,6 +10,7 @@ import bases
 import image
 from bases import Stack
 from harness.config import BLOCK, aio_bdev
+from harness.iostat import iostat
 from harness.nvme import NvmeError
 from harness.volume import Code
 from model import Load, Model, content
@@ -26,7 +27,7 @@ def split_volume(folder, target, name="pac", **params):
 
 
 def bytes_written(target, bdev):
-    return target.call("bdev_get_iostat", name=bdev)["bdevs"][0]["bytes_written"]
+    return iostat(target, bdev)["bytes_written"]
 
 
 def test_data_base_gets_data_and_nothing_else(folder, target):

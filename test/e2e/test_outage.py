@@ -11,6 +11,7 @@ import bases
 import image
 from bases import Stack
 from harness.config import BLOCK, MIB, call
+from harness.iostat import iostat
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
 from harness.process import ProcessError, wait_for
@@ -99,7 +100,7 @@ def await_probes(volume, base):
     """Until the volume has tried far more often than it would for a bad sector."""
 
     def failures():
-        (stats,) = volume.target.call("bdev_get_iostat", name=volume.bdevs[base])["bdevs"]
+        stats = iostat(volume.target, volume.bdevs[base])
         return sum(stats["io_error"].values())
 
     wait_for(lambda: failures() >= 24, "more tries")

@@ -11,6 +11,7 @@ import pytest
 from bases import assert_untroubled
 from etcd import Cluster, Link, paused
 from harness.config import MIB
+from harness.iostat import iostat
 from harness.process import TIMEOUT, wait_for
 from harness.volume import Volume
 from model import content
@@ -94,7 +95,7 @@ def test_io_waits_for_the_lease_after_a_pause(folder, target):
         commands += [disk.flush_command(), disk.unmap_command(2, 1000)]
 
         def base_io():
-            (stats,) = target.call("bdev_get_iostat", name=volume.base)["bdevs"]
+            stats = iostat(target, volume.base)
             return stats["num_read_ops"], stats["num_write_ops"]
 
         before = base_io()

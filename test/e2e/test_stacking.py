@@ -177,7 +177,7 @@ def test_volume_on_a_volume(folder, volume, target):
 
 def test_sixteen_volumes_share_two_update_cores(folder, start):
     """The reactors may sleep, because three that spin would crowd a machine with two CPUs."""
-    pools = call("iobuf_set_options", large_pool_count=1024)
+    pools = call("iobuf_set_options", small_pool_count=4096, large_pool_count=1024)
     target = start(reactors=3, calls=[pools], flags=["--interrupt-mode"])
     volumes = [Stack(folder, f"pac{index}") for index in range(16)]
     for volume in volumes:

@@ -7,6 +7,7 @@ import os
 import pytest
 
 from harness import config
+from harness.iostat import iostat
 from harness.jsonrpc import Request, RpcError
 from harness.paths import BUILD
 from harness.process import TIMEOUT
@@ -63,5 +64,5 @@ def resize_base(volume, size, base=None, path=None):
 
 
 def base_counts(volume):
-    (counts,) = volume.target.call("bdev_get_iostat", name=volume.base)["bdevs"]
+    counts = iostat(volume.target, volume.base)
     return counts
