@@ -108,6 +108,8 @@ apply() {
 	for file in "${!edits[@]}"; do
 		if [[ $(< "$tree/$file") != "${edits[$file]}" ]]; then
 			printf '%s\n' "${edits[$file]}" > "$tree/$file"
+			# SPDK would not make these lists of its libraries again.
+			rm -f "$tree"/build/lib/{libspdk.so*,pkgconfig/spdk_{bdev_modules,syslibs}.pc}
 		fi
 	done
 }

@@ -129,6 +129,13 @@ def test_it_is_one_library_that_shows_only_its_own_names(built):
     assert [name for name in names if not name.startswith("vbdev_pac_")] == []
 
 
+def test_a_tree_that_was_built_before_lists_it_for_other_programs(built):
+    for name, word in ("bdev_modules", "spdk_bdev_pac"), ("syslibs", "-lcurl"):
+        path = built / f"build/lib/pkgconfig/spdk_{name}.pc"
+        run("make", "-C", built / "module", path)
+        assert word in path.read_text().split()
+
+
 @pytest.mark.parametrize("with_crypto", ["y", "n"])
 def test_ipsec_mb_is_built_once_before_the_modules(built, with_crypto):
     make = ["make", "--dry-run", "MAKE=echo", f"CONFIG_IPSEC_MB={with_crypto}"]
