@@ -151,24 +151,36 @@ host_dma_free(void *ctx, void *buf)
 	spdk_dma_free(buf);
 }
 
-void
-vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *err)
+static void
+bases_append(const struct vbdev_pac_config *config, struct pac_error *err)
 {
 	const char *data = config->base_names[PAC_DEV_DATA],
 		   *meta = config->base_names[PAC_DEV_META];
 	const struct pac_error plain = *err;
 
-	if ((strstr(plain.message, "data base") == NULL &&
-	     strstr(plain.message, "the base") == NULL) ||
-	    strstr(plain.message, "base is '") != NULL) {
-		return;
-	}
 	if (meta == NULL) {
 		pac_error_set(err, plain.code, "%s (the base is '%s')", plain.message, data);
 	} else {
 		pac_error_set(err, plain.code,
 			      "%s (the data base is '%s', and the metadata base is '%s')",
 			      plain.message, data, meta);
+	}
+}
+
+void
+vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	switch (err->code) {
+	case PAC_E_IO:
+	case PAC_E_BASE_TOO_SMALL:
+	case PAC_E_NOT_A_VOLUME:
+	case PAC_E_HEADER:
+	case PAC_E_ROLLBACK:
+	case PAC_E_BAD_PAGE:
+	case PAC_E_ANCHOR_FOREIGN:
+	case PAC_E_ANCHOR_BEHIND:
+	case PAC_E_UNDECIDED:
+		bases_append(config, err);
 	}
 }
 
@@ -179,7 +191,9 @@ host_log(void *ctx, enum pac_log_level level, const char *message)
 	struct pac_error line;
 
 	pac_error_set(&line, 0, "%s", message);
-	vbdev_pac_name_bases(update->config, &line);
+	if (level == PAC_LOG_ERROR) {
+		bases_append(update->config, &line);
+	}
 	vbdev_pac_log(level == PAC_LOG_ERROR ? SPDK_LOG_ERROR : SPDK_LOG_NOTICE, __FILE__, __LINE__,
 		      "bdev_pac", "%s: %s", update->config->name, line.message);
 }

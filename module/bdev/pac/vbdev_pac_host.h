@@ -92,7 +92,7 @@ void vbdev_pac_host_share_info(struct vbdev_pac_update *update);
 void vbdev_pac_probe_bases(struct vbdev_pac_update *update, bool flush, pac_done_fn done,
 			   void *arg);
 
-/* If the engine's message speaks of a particular base, add which bdev that is. */
+/* The engine does not know the bases' names. Add them if the error's code may blame a base. */
 void vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *err);
 
 static inline void
