@@ -80,7 +80,7 @@ header_describe(const struct pac_header *header, struct pac_error *err)
 		.format = header->version,
 		.size = layout.blocks * PAC_BLOCK_SIZE,
 		.block_size = header->block_size,
-		.spare_blocks = layout.places - layout.blocks,
+		.spare_blocks = layout.pblocks - layout.blocks,
 		.cipher = header->cipher,
 		.tree = header->tree,
 		.arity = header->arity,
@@ -105,7 +105,8 @@ base_describe(const struct pac_posix_device *base, struct pac_error *err)
 	const struct iovec iov = { &block, sizeof(block) };
 	int failure = 0;
 
-	for (int copy = 0; copy < 2 && base->size >= PAC_FRONT_BLOCKS * PAC_BLOCK_SIZE; copy++) {
+	for (int copy = 0; copy < 2 && base->size >= PAC_HEADER_AREA_BLOCKS * PAC_BLOCK_SIZE;
+	     copy++) {
 		int rc = pac_posix_device_transfer(base, false, &iov, 1,
 						   PAC_HEADER_BLOCK(copy) * PAC_BLOCK_SIZE);
 

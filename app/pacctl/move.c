@@ -73,7 +73,7 @@ end_replace(const struct move *move, struct move_end *end, struct pac_seal *seal
 		memcpy(call.expected, &end->seal, sizeof(call.expected));
 	}
 	if (seal != NULL) {
-		pac_seal_sign(seal);
+		pac_seal_checksum(seal);
 		call.type = PAC_ANCHOR_SWAP;
 		call.create = !end->exists;
 		memcpy(call.record, seal, sizeof(call.record));

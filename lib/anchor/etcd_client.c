@@ -111,7 +111,7 @@ void
 pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err)
 {
 	client->patience =
-		pac_patience_begin(pac_clock_ns(), client->patience_ms * PAC_ETCD_NS_PER_MS);
+		pac_timeout_begin(pac_clock_ns(), client->patience_ms * PAC_ETCD_NS_PER_MS);
 	client->err = err;
 }
 
@@ -119,7 +119,7 @@ void
 pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us)
 {
 	usleep(us);
-	pac_patience_look(&client->patience, pac_clock_ns(), us * 1000ULL);
+	pac_timeout_look(&client->patience, pac_clock_ns(), us * 1000ULL);
 }
 
 const char *
@@ -349,8 +349,8 @@ pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const c
 
 		attempt_run(&attempt, client, method, request, harmless, limit_ms);
 		/* A member may hang up while this process is paused, so ask again after a pause. */
-		passing |= pac_patience_look(&client->patience, pac_clock_ns(),
-					     limit_ms * PAC_ETCD_NS_PER_MS);
+		passing |= pac_timeout_look(&client->patience, pac_clock_ns(),
+					    limit_ms * PAC_ETCD_NS_PER_MS);
 		if (attempt.fault == FAULT_NONE) {
 			return 0;
 		}

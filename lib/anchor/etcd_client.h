@@ -12,7 +12,7 @@
 
 #include "anchor/call.h"
 #include "anchor/etcd_uri.h"
-#include "util/patience.h"
+#include "util/timeout.h"
 
 #include <curl/curl.h>
 #include <json-c/json.h>
@@ -33,7 +33,7 @@ struct pac_etcd_client {
 	uint64_t first_wait_ms;
 
 	/* Of the present job. */
-	struct pac_patience patience;
+	struct pac_timeout patience;
 	struct pac_error *err;
 
 	/* The latest answer, which lasts until the next request. */

@@ -100,7 +100,7 @@ tpm2_step(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_
 
 static int
 tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_call *call,
-	     pac_tpm2_step_fn *step, struct pac_patience *patience)
+	     pac_tpm2_step_fn *step, struct pac_timeout *patience)
 {
 	int rc = pac_tpm2_link_open(link, &tpm->uri, &call->error);
 
@@ -114,7 +114,7 @@ tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anch
 static int
 tpm2_call(struct tpm2_store *tpm, struct pac_anchor_call *call, pac_tpm2_step_fn *step)
 {
-	struct pac_patience patience = pac_patience_begin(pac_clock_ns(), tpm->patience_ns);
+	struct pac_timeout patience = pac_timeout_begin(pac_clock_ns(), tpm->patience_ns);
 	uint32_t pause_us = FIRST_PAUSE_US;
 	bool was_owner = tpm->lock_fd >= 0;
 	struct pac_tpm2_link link;
@@ -122,12 +122,12 @@ tpm2_call(struct tpm2_store *tpm, struct pac_anchor_call *call, pac_tpm2_step_fn
 
 	while ((rc = tpm2_attempt(tpm, &link, call, step, &patience)) == PAC_E_ANCHOR_DOWN &&
 	       pac_tpm2_link_should_retry(&link)) {
-		pac_patience_look(&patience, pac_clock_ns(), 0);
+		pac_timeout_look(&patience, pac_clock_ns(), 0);
 		if (patience.left <= pause_us * NS_PER_US) {
 			break;
 		}
 		usleep(pause_us);
-		pac_patience_look(&patience, pac_clock_ns(), pause_us * NS_PER_US);
+		pac_timeout_look(&patience, pac_clock_ns(), pause_us * NS_PER_US);
 		pause_us = PAC_MIN(2 * pause_us, MAX_PAUSE_US);
 	}
 	if (rc != 0 && !was_owner) {

@@ -214,12 +214,12 @@ pac_tpm2_link_lock_index(struct pac_tpm2_link *link, int *fd)
 }
 
 int
-pac_tpm2_link_take_turn(struct pac_tpm2_link *link, struct pac_patience *patience)
+pac_tpm2_link_take_turn(struct pac_tpm2_link *link, struct pac_timeout *patience)
 {
 	int rc;
 
 	while ((rc = link_lock(link, 0, &link->turn_fd)) == PAC_E_IN_USE) {
-		pac_patience_look(patience, pac_clock_ns(), 0);
+		pac_timeout_look(patience, pac_clock_ns(), 0);
 		if (patience->left == 0) {
 			return pac_error_set(
 				link->err, PAC_E_ANCHOR_DOWN,

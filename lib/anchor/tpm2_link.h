@@ -16,7 +16,7 @@
 #define PAC_TPM2_LINK_H
 
 #include "anchor/tpm2_uri.h"
-#include "util/patience.h"
+#include "util/timeout.h"
 
 #include <stdbool.h>
 #include <tss2/tss2_esys.h>
@@ -65,7 +65,7 @@ int pac_tpm2_link_lock_index(struct pac_tpm2_link *link, int *fd);
  * Wait, while the patience lasts, for the other anchors on this host to finish with the
  * TPM, and keep them out until the link is closed. The functions below need that.
  */
-int pac_tpm2_link_take_turn(struct pac_tpm2_link *link, struct pac_patience *patience);
+int pac_tpm2_link_take_turn(struct pac_tpm2_link *link, struct pac_timeout *patience);
 
 /* Replace link->session, or for a policy link->policy. */
 TSS2_RC pac_tpm2_link_start_session(struct pac_tpm2_link *link, enum pac_tpm2_session kind);

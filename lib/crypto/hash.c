@@ -71,7 +71,7 @@ pac_hasher_free(struct pac_hasher *hasher)
 }
 
 static void
-hash_prefix_set(struct hash_prefix *prefix, const struct pac_hash_job *job)
+hash_prefix_set(struct hash_prefix *prefix, const struct pac_hash_request *job)
 {
 	prefix->domain = htole64(job->domain);
 	prefix->level = htole64(job->level);
@@ -80,7 +80,7 @@ hash_prefix_set(struct hash_prefix *prefix, const struct pac_hash_job *job)
 }
 
 void
-pac_hasher_run_serial(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint32_t count)
+pac_hasher_run_serial(struct pac_hasher *hasher, struct pac_hash_request *jobs, uint32_t count)
 {
 	struct hash_prefix *prefix = &hasher->prefixes[0];
 
@@ -118,7 +118,7 @@ hash_lanes_finish(struct pac_hasher *hasher)
 }
 
 void
-pac_hasher_run_lanes(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint32_t count)
+pac_hasher_run_lanes(struct pac_hasher *hasher, struct pac_hash_request *jobs, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
 		hash_prefix_set(&hasher->prefixes[i], &jobs[i]);
@@ -145,7 +145,7 @@ pac_hasher_run_lanes(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint3
 }
 
 void
-pac_hasher_run(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint32_t count)
+pac_hasher_run(struct pac_hasher *hasher, struct pac_hash_request *jobs, uint32_t count)
 {
 	assert(count <= PAC_HASH_BATCH);
 	if (count >= hasher->lanes_min) {

@@ -25,7 +25,7 @@ struct pac_hash {
 	uint8_t bytes[PAC_HASH_SIZE];
 };
 
-struct pac_hash_job {
+struct pac_hash_request {
 	uint32_t domain;
 	uint32_t level;
 	uint64_t index;
@@ -44,7 +44,7 @@ struct pac_hasher *pac_hasher_create(const uint8_t key[PAC_KEY_SIZE]);
 void pac_hasher_free(struct pac_hasher *hasher);
 
 /* Hash 0 to PAC_HASH_BATCH jobs, side by side where that is faster. Never allocates. */
-void pac_hasher_run(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint32_t count);
+void pac_hasher_run(struct pac_hasher *hasher, struct pac_hash_request *jobs, uint32_t count);
 
 /* Names what hashes a full batch on this CPU. */
 const char *pac_hash_kernel_name(void);

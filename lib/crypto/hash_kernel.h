@@ -10,9 +10,10 @@
 #include "crypto/hash.h"
 
 /* One job after another, through OpenSSL. */
-void pac_hasher_run_serial(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint32_t count);
+void pac_hasher_run_serial(struct pac_hasher *hasher, struct pac_hash_request *jobs,
+			   uint32_t count);
 
 /* Each job in a vector lane of its own, through isa-l_crypto. */
-void pac_hasher_run_lanes(struct pac_hasher *hasher, struct pac_hash_job *jobs, uint32_t count);
+void pac_hasher_run_lanes(struct pac_hasher *hasher, struct pac_hash_request *jobs, uint32_t count);
 
 #endif

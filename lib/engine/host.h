@@ -117,7 +117,7 @@ struct pac_host_ops {
 	void (*violation)(void *ctx, const struct pac_violation *violation);
 
 	/* The anchor has taken a new header: another size or key. May be NULL. */
-	void (*amended)(void *ctx);
+	void (*header_updated)(void *ctx);
 
 	/*
 	 * A format or an open knows which volume it has, and has written nothing. Returns 0, or

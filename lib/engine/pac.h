@@ -95,22 +95,22 @@ void pac_volume_base_reset(struct pac_volume *vol);
 void pac_volume_clients_restarted(struct pac_volume *vol);
 
 /* What clients have been told, for a host that opens a volume again while they stay connected. */
-struct pac_legacy {
+struct pac_handover {
 	uint8_t owner[PAC_OWNER_SIZE];
 	struct pac_witness witness;
 	bool unsealed; /* a completed write is in no seal */
-	bool strays[PAC_DEVS]; /* a failed write may still land */
+	bool late_writes[PAC_DEVS]; /* a failed write may still land */
 };
 
 /* After a close or a failed open. Only strays changes, unless the volume has owned the anchor. */
-void pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy);
+void pac_volume_hand_over(const struct pac_volume *vol, struct pac_handover *handover);
 
 /*
  * Before an open. Unless clients_restarted is given, it keeps every client out if they could see
  * older data than they wrote, with any anchor and whoever has had the volume in between. It uses
  * no base until those with strays have been reset.
  */
-void pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy);
+void pac_volume_take_over(struct pac_volume *vol, const struct pac_handover *handover);
 
 /* An operator's request to the update thread. The caller fills in done and arg. */
 struct pac_request {
@@ -131,11 +131,11 @@ void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
  * Change the tuning, wholly or not at all. One change may be outstanding. For a new cache_mib or
  * queue_size, writes wait while the tree is brought up to date, and the cache starts empty.
  */
-void pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning,
-		     struct pac_request *req);
+void pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tuning,
+			    struct pac_request *req);
 
 /* A change of the header. The caller fills it in, and keeps it until request.done. */
-struct pac_amendment {
+struct pac_header_update {
 	struct pac_request request;
 
 	/* Convert the volume to the newest format. The other fields are then unused. */
@@ -167,7 +167,7 @@ struct pac_amendment {
  * and after every open until it has finished. Repeating the call restarts one that has failed.
  * Another re-encryption fails with PAC_E_BUSY until then.
  */
-void pac_volume_amend(struct pac_volume *vol, struct pac_amendment *amendment);
+void pac_volume_update_header(struct pac_volume *vol, struct pac_header_update *update);
 
 struct pac_scrub_options {
 	/* MiB a second. With 0 there is no limit, but for PAC_BUSY_RATE_MIB while clients do I/O.

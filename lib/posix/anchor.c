@@ -4,7 +4,7 @@
 
 #include "posix/anchor.h"
 
-#include "util/patience.h"
+#include "util/timeout.h"
 
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S  1000000000ULL
@@ -92,15 +92,15 @@ int
 pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
 		      struct pac_error *err)
 {
-	struct pac_patience patience = pac_patience_begin(pac_clock_ns(), anchor->timeout_ns);
+	struct pac_timeout patience = pac_timeout_begin(pac_clock_ns(), anchor->timeout_ns);
 	const struct pac_anchor_call *outcome = NULL;
 
 	/* An earlier call that is still outstanding has timed out, and no other can start. */
 	if (!anchor->outstanding) {
 		pac_posix_anchor_start(anchor, call);
 		do {
-			outcome = pac_posix_anchor_wait(anchor, pac_patience_next(&patience));
-			pac_patience_look(&patience, pac_clock_ns(), 0);
+			outcome = pac_posix_anchor_wait(anchor, pac_timeout_next(&patience));
+			pac_timeout_look(&patience, pac_clock_ns(), 0);
 		} while (outcome == NULL && patience.left > 0);
 	}
 	if (outcome == NULL) {

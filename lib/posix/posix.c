@@ -266,12 +266,13 @@ pac_posix_flush(struct pac_posix *volume, struct pac_error *err)
 }
 
 int
-pac_posix_amend(struct pac_posix *volume, struct pac_amendment *amendment, struct pac_error *err)
+pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *amendment,
+			struct pac_error *err)
 {
 	struct waiter waiter = {};
 
 	amendment->request = (struct pac_request){ .done = waiter_done, .arg = &waiter };
-	pac_volume_amend(volume->host.vol, amendment);
+	pac_volume_update_header(volume->host.vol, amendment);
 	waiter_wait(volume, &waiter);
 	pac_volume_get_info(volume->host.vol, &volume->info);
 	*err = waiter.error;

@@ -167,7 +167,7 @@ host_format(struct host *host, const struct pac_options *opts)
 		errx(EXIT_FAILURE, "%s", error.message);
 	}
 	/* No data is written, so the file ends where the places begin. */
-	*host = (struct host){ .fd = file_create(layout.first_place) };
+	*host = (struct host){ .fd = file_create(layout.first_pblock) };
 	host_random(host, key, sizeof(key));
 	host->vol = pac_volume_create(&engine_host, opts, key, &error);
 	if (host->vol == NULL) {

@@ -12,7 +12,7 @@ struct engine {
 	struct subject subject;
 	struct host host;
 	const struct trace *trace;
-	uint64_t dice;
+	uint64_t rng;
 	uint64_t changes;
 };
 
@@ -20,7 +20,7 @@ static void
 leaf_change(struct engine *engine, struct pac_frame *leaf)
 {
 	struct pac_volume *vol = engine->host.vol;
-	struct pac_entry entry = { .place = vol->sb.layout.first_place };
+	struct pac_entry entry = { .pblock = vol->sb.layout.first_pblock };
 	union pac_page *page = pac_tree_change_begin(&vol->tree, leaf);
 
 	engine->changes++;
@@ -39,7 +39,7 @@ engine_access(struct subject *subject, const struct access *access)
 	if (access->type == ACCESS_UPDATE) {
 		leaf_change(engine, leaf);
 	}
-	if (pac_chance(&engine->dice, vol->rt.shared.splay_odds)) {
+	if (pac_chance(&engine->rng, vol->rt.shared.splay_odds)) {
 		pac_tree_warm(&vol->tree, leaf);
 	}
 	pac_tree_rehash(&vol->tree, leaf);
@@ -94,7 +94,7 @@ subject_engine(const struct trace *trace, const struct subject_options *options,
 	host_format(&engine->host, &opts);
 
 	engine->trace = trace;
-	engine->dice = options->seed;
+	engine->rng = options->seed;
 	engine->subject = (struct subject){
 		.access = engine_access,
 		.depth = engine_depth,

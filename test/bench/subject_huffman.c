@@ -72,7 +72,7 @@ nodes_join(struct node *nodes, size_t leaves)
 }
 
 static void
-job_run(struct huffman *huffman, struct pac_hash_job *job)
+job_run(struct huffman *huffman, struct pac_hash_request *job)
 {
 	huffman->stats.hashes++;
 	pac_hasher_run(huffman->hasher, job, 1);
@@ -82,7 +82,8 @@ static void
 huffman_access(struct subject *subject, const struct access *access)
 {
 	struct huffman *huffman = PAC_OWNER(subject, struct huffman, subject);
-	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, 0, access->leaf, &huffman->page);
+	struct pac_hash_request job =
+		pac_page_request(PAC_DOMAIN_TREE, 0, access->leaf, &huffman->page);
 	struct node *node = &huffman->nodes[access->slot];
 
 	if (!node->cached) {

@@ -15,7 +15,7 @@ struct generator {
 	struct trace *trace;
 	const struct workload *workload;
 	uint64_t units;
-	unsigned short dice[3];
+	unsigned short rng[3];
 };
 
 /* Spread the bits of a number over all 64. */
@@ -54,7 +54,7 @@ zipf_rank(struct generator *gen)
 	double low = area_to(1.5, theta) - 1, high = area_to(gen->units + 0.5, theta);
 
 	for (;;) {
-		double area = low + erand48(gen->dice) * (high - low);
+		double area = low + erand48(gen->rng) * (high - low);
 		double rank = fmin(fmax(round(area_end(area, theta)), 1), gen->units);
 
 		if (area >= area_to(rank + 0.5, theta) - pow(rank, -theta)) {
@@ -68,7 +68,7 @@ unit_next(struct generator *gen, enum workload_type type, uint32_t hot_set)
 {
 	switch (type) {
 	case WORKLOAD_UNIFORM:
-		return erand48(gen->dice) * gen->units;
+		return erand48(gen->rng) * gen->units;
 	case WORKLOAD_SEQUENTIAL:
 		return gen->trace->ios % gen->units;
 	default:
@@ -82,7 +82,7 @@ static void
 ios_add(struct generator *gen, enum workload_type type, uint32_t hot_set, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++) {
-		bool read = erand48(gen->dice) * 100 < gen->workload->read_percent;
+		bool read = erand48(gen->rng) * 100 < gen->workload->read_percent;
 
 		trace_add(gen->trace, read ? ACCESS_VERIFY : ACCESS_UPDATE,
 			  unit_next(gen, type, hot_set) * TRACE_UNIT, TRACE_UNIT);
@@ -124,7 +124,7 @@ trace_generate(struct trace *trace, const struct workload *workload)
 		.trace = trace,
 		.workload = workload,
 		.units = trace->size / TRACE_UNIT,
-		.dice = { state, state >> 16, state >> 32 },
+		.rng = { state, state >> 16, state >> 32 },
 	};
 
 	ios_add(&gen, workload->type, 0, trace->warmup_ios);

@@ -39,7 +39,7 @@ dmt_expected(uint32_t level, uint64_t index)
 		return zero;
 	}
 	block = pac_shape_block(&vol->sb.layout.tree, page,
-				pac_map_has(&vol->maps[PAC_MAP_PAGES], page));
+				pac_bitmap_has(&vol->bitmaps[PAC_BITMAP_SLOTS], page));
 	UT_REQUIRE(pread(g_host.fd, &stored, sizeof(stored), block * PAC_BLOCK_SIZE) ==
 		   sizeof(stored));
 	CU_ASSERT(memcmp(stored.dmt.children, below.dmt.children, sizeof(below.dmt.children)) == 0);
@@ -71,7 +71,7 @@ leaf_set(struct pac_frame *frame, uint64_t leaf, bool present)
 
 	g_leaf_hashes[leaf] = (struct pac_hash){};
 	if (present) {
-		page.entries[0].place = vol->sb.layout.first_place;
+		page.entries[0].pblock = vol->sb.layout.first_pblock;
 		ut_random_fill(page.entries[0].tag, PAC_TAG_SIZE);
 		g_leaf_hashes[leaf] = ref_hash(vol->sb.tree_hasher, 0, leaf, &page, sizeof(page));
 	}
@@ -135,7 +135,7 @@ check_tree(enum pac_tree_type tree, uint32_t arity, uint64_t leaves)
 	CU_ASSERT(tree != PAC_TREE_DMT || leaves < 64 || g_host.vol->tree.splays > 0);
 
 	for (uint64_t leaf = 0; leaf < leaves; leaf++) {
-		if (g_entries[leaf].place != 0) {
+		if (g_entries[leaf].pblock != 0) {
 			leaf_set(host_leaf(&g_host, leaf), leaf, false);
 		}
 	}

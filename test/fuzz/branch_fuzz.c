@@ -12,7 +12,7 @@ static const struct pac_tree_kind *g_kind;
 static struct pac_hash
 branch_hash(const struct pac_branch *branch)
 {
-	struct pac_hash_job job = g_kind->prepare(branch);
+	struct pac_hash_request job = g_kind->prepare(branch);
 	struct pac_hash hash;
 
 	pac_branch_hash(branch, &job, &hash);

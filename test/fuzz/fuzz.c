@@ -49,9 +49,9 @@ fuzz_flip(void *object, size_t object_size, const uint8_t *input, size_t size)
 }
 
 bool
-fuzz_is_place(uint64_t place)
+fuzz_is_pblock(uint64_t pblock)
 {
-	return place >= g_fuzz_layout.first_place && place < g_fuzz_layout.needs[PAC_DEV_DATA];
+	return pblock >= g_fuzz_layout.first_pblock && pblock < g_fuzz_layout.needs[PAC_DEV_DATA];
 }
 
 void

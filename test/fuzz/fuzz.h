@@ -29,7 +29,7 @@ void fuzz_patch(void *object, size_t object_size, const uint8_t *input, size_t s
 void fuzz_flip(void *object, size_t object_size, const uint8_t *input, size_t size);
 
 /* Whether this is one of the small volume's places. */
-bool fuzz_is_place(uint64_t place);
+bool fuzz_is_pblock(uint64_t pblock);
 
 /* Assert that a refusal has one of two codes, and a message. */
 void fuzz_check_error(int rc, const struct pac_error *err, int code, int other_code);

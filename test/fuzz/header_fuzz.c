@@ -17,28 +17,31 @@ check_shape(const struct pac_layout *layout, const struct pac_shape *shape, uint
 	for (uint32_t level = 0; level < shape->height; level++) {
 		uint64_t last = pac_shape_block(shape, shape->first[level + 1] - 1, true);
 
-		assert(pac_shape_block(shape, shape->first[level], false) >= PAC_FRONT_BLOCKS);
+		assert(pac_shape_block(shape, shape->first[level], false) >=
+		       PAC_HEADER_AREA_BLOCKS);
 		assert(last < layout->needs[layout->meta]);
-		assert(layout->meta == PAC_DEV_META || !pac_layout_has_place(layout, last));
+		assert(layout->meta == PAC_DEV_META || !pac_layout_has_pblock(layout, last));
 	}
 }
 
 static void
 check_layout(const struct pac_layout *layout)
 {
-	assert(layout->blocks > 0 && layout->places > layout->blocks);
+	assert(layout->blocks > 0 && layout->pblocks > layout->blocks);
 	assert(layout->journal_blocks >= 2 && layout->journal_blocks <= PAC_MAX_JOURNAL_BLOCKS);
 	assert(layout->journal_start + layout->journal_blocks <= layout->needs[layout->meta]);
 	check_shape(layout, &layout->tree, layout->blocks, PAC_LEAF_ENTRIES);
-	check_shape(layout, &layout->maps[PAC_MAP_PAGES], pac_shape_pages(&layout->tree),
-		    PAC_MAP_BITS);
-	check_shape(layout, &layout->maps[PAC_MAP_LEAVES], layout->leaves, PAC_MAP_BITS);
-	check_shape(layout, &layout->maps[PAC_MAP_PLACES], layout->place_span, PAC_MAP_BITS);
+	check_shape(layout, &layout->bitmaps[PAC_BITMAP_SLOTS], pac_shape_pages(&layout->tree),
+		    PAC_BITMAP_BITS);
+	check_shape(layout, &layout->bitmaps[PAC_BITMAP_LEAVES], layout->leaves, PAC_BITMAP_BITS);
+	check_shape(layout, &layout->bitmaps[PAC_BITMAP_ALLOCATED], layout->pblock_span,
+		    PAC_BITMAP_BITS);
 
-	assert(layout->first_place >= PAC_FRONT_BLOCKS && layout->place_span >= layout->places);
-	assert(layout->first_place + layout->place_span <= layout->needs[PAC_DEV_DATA]);
+	assert(layout->first_pblock >= PAC_HEADER_AREA_BLOCKS &&
+	       layout->pblock_span >= layout->pblocks);
+	assert(layout->first_pblock + layout->pblock_span <= layout->needs[PAC_DEV_DATA]);
 	/* Every byte of the volume and of its base has an address. */
-	assert(layout->places < layout->needs[PAC_DEV_DATA]);
+	assert(layout->pblocks < layout->needs[PAC_DEV_DATA]);
 	assert(layout->needs[PAC_DEV_DATA] <= INT64_MAX / PAC_BLOCK_SIZE);
 }
 
@@ -49,7 +52,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		.magic = PAC_HEADER_MAGIC,
 		.version = PAC_FORMAT_VERSION,
 		.blocks = 1000,
-		.places = 1ULL << 32,
+		.pblocks = 1ULL << 32,
 		.journal_blocks = 16,
 		.block_size = PAC_BLOCK_SIZE,
 		.cipher = PAC_CIPHER_AES_256_GCM,

@@ -12,8 +12,8 @@ static void
 record_build(struct pac_record *record, uint8_t choice)
 {
 	const struct pac_entry entries[2] = {
-		{ .place = g_fuzz_layout.first_place },
-		{ .place = g_fuzz_layout.first_place + g_fuzz_layout.places - 1 },
+		{ .pblock = g_fuzz_layout.first_pblock },
+		{ .pblock = g_fuzz_layout.first_pblock + g_fuzz_layout.pblocks - 1 },
 	};
 	bool writes = choice & 1, full = choice & 2;
 
@@ -37,7 +37,7 @@ check_changes(const struct pac_record *record)
 		assert(change->block < g_fuzz_layout.blocks);
 		assert(change->block + change->count <= g_fuzz_layout.blocks);
 		for (uint32_t i = 0; i < entries; i++) {
-			assert(fuzz_is_place(change->entries[i].place));
+			assert(fuzz_is_pblock(change->entries[i].pblock));
 		}
 		end = (const uint8_t *)&change->entries[entries];
 	}

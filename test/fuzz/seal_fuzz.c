@@ -7,15 +7,16 @@
 #include "fuzz.h"
 
 static void
-check_marker(const struct pac_seal *seal, const uint8_t *input, size_t size)
+check_ckpt_record(const struct pac_seal *seal, const uint8_t *input, size_t size)
 {
-	struct pac_marker marker = { .counter = seal->counter, .checkpoint = seal->checkpoint };
+	struct pac_ckpt_record ckpt_record = { .counter = seal->counter,
+					       .checkpoint = seal->checkpoint };
 
-	pac_marker_sign(&marker, g_fuzz_hasher);
-	assert(pac_marker_verify(&marker, g_fuzz_hasher));
+	pac_ckpt_record_sign(&ckpt_record, g_fuzz_hasher);
+	assert(pac_ckpt_record_verify(&ckpt_record, g_fuzz_hasher));
 	/* The outline is only a hint, which the root's hash checks. */
-	fuzz_flip(&marker, offsetof(struct pac_marker, root_outline), input, size);
-	assert(!pac_marker_verify(&marker, g_fuzz_hasher));
+	fuzz_flip(&ckpt_record, offsetof(struct pac_ckpt_record, root_outline), input, size);
+	assert(!pac_ckpt_record_verify(&ckpt_record, g_fuzz_hasher));
 }
 
 int
@@ -46,7 +47,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	/* Replay ends within one turn of the journal, and sequence numbers cannot wrap. */
 	assert(seal.checkpoint.cut.seq <= seal.sealed.seq && seal.sealed.seq <= INT64_MAX);
 	assert(seal.sealed.seq <= seal.checkpoint.cut.seq + PAC_MAX_JOURNAL_BLOCKS);
-	check_marker(&seal, input, size);
+	check_ckpt_record(&seal, input, size);
 
 	fuzz_flip(&seal, sizeof(seal), input, size);
 	assert(pac_seal_parse(&seal, &err) == PAC_E_ANCHOR_DAMAGED);

@@ -7,12 +7,12 @@
 #include "fuzz.h"
 
 static bool
-leaf_names_only_places(const union pac_page *page)
+leaf_names_only_pblocks(const union pac_page *page)
 {
-	static const struct pac_entry zero, lost = { .place = PAC_PLACE_LOST };
+	static const struct pac_entry zero, lost = { .pblock = PAC_PBLOCK_LOST };
 
 	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
-		if (!fuzz_is_place(page->entries[i].place) &&
+		if (!fuzz_is_pblock(page->entries[i].pblock) &&
 		    memcmp(&page->entries[i], &zero, sizeof(zero)) != 0 &&
 		    memcmp(&page->entries[i], &lost, sizeof(lost)) != 0) {
 			return false;
@@ -26,20 +26,20 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
 	uint32_t level = size > 0 && input[size - 1] % 8 == 1;
 	union pac_page page = {};
-	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, level, 0, &page);
+	struct pac_hash_request job = pac_page_request(PAC_DOMAIN_TREE, level, 0, &page);
 	struct pac_hash parent;
 	bool accepted;
 
 	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i += 3) {
-		page.entries[i].place = g_fuzz_layout.first_place;
-		page.entries[i + 1].place = g_fuzz_layout.first_place + g_fuzz_layout.places - 1;
+		page.entries[i].pblock = g_fuzz_layout.first_pblock;
+		page.entries[i + 1].pblock = g_fuzz_layout.first_pblock + g_fuzz_layout.pblocks - 1;
 	}
 	fuzz_patch(&page, sizeof(page), input, size);
 	pac_hasher_run(g_fuzz_hasher, &job, 1);
 	parent = job.hash;
 
 	accepted = pac_page_verify(&job, &parent, &g_fuzz_layout);
-	assert(accepted == (level > 0 || leaf_names_only_places(&page)));
+	assert(accepted == (level > 0 || leaf_names_only_pblocks(&page)));
 	assert(accepted || size > 0);
 
 	fuzz_flip(&page, sizeof(page), input, size);

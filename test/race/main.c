@@ -39,7 +39,7 @@ static struct {
 	uint64_t next_tuning;
 	uint64_t calls;
 	uint64_t resizes;
-	struct pac_amendment amendment;
+	struct pac_header_update update;
 	struct pac_stats stats;
 } g_operator;
 
@@ -156,21 +156,21 @@ static void
 upkeep_ask(void)
 {
 	const struct pac_scrub_options scrub = { .compact = g_round.opts.limits.spare_floor > 128 };
-	struct pac_amendment *amendment = &g_operator.amendment;
+	struct pac_header_update *update = &g_operator.update;
 	uint64_t mib = g_operator.stats.info.size / PAC_BLOCK_SIZE / 256 + 1;
 	struct pac_error err;
 
-	*amendment =
-		(struct pac_amendment){ .request = { .done = call_done, .arg = "an amendment" },
-					.dev_blocks = { RACE_BASE_BLOCKS } };
+	*update =
+		(struct pac_header_update){ .request = { .done = call_done, .arg = "an amendment" },
+					    .dev_blocks = { RACE_BASE_BLOCKS } };
 	if (race_below(&g_round.updater, 2) && mib <= 10) {
-		amendment->size_mib = mib;
+		update->size_mib = mib;
 	} else {
-		amendment->key = g_key;
-		amendment->reencrypt = true;
+		update->key = g_key;
+		update->reencrypt = true;
 	}
 	g_operator.waiting = true;
-	pac_volume_amend(g_round.vol, amendment);
+	pac_volume_update_header(g_round.vol, update);
 	if (pac_volume_scrub_start(g_round.vol, &scrub, &err) != 0) {
 		race_fail("%s", err.message);
 	}
@@ -199,7 +199,7 @@ operator_step(void)
 			      g_operator.tuning.queue_size != old.queue_size;
 	g_operator.waiting = true;
 	g_operator.request = (struct pac_request){ .done = call_done, .arg = "a tuning" };
-	pac_volume_tune(g_round.vol, &g_operator.tuning, &g_operator.request);
+	pac_volume_reconfigure(g_round.vol, &g_operator.tuning, &g_operator.request);
 }
 
 static void

@@ -101,19 +101,19 @@ io_choose(struct race_thread *thread, struct pac_io *io)
 	uint64_t size = g_round.opts.block_size, per_block = PAC_BLOCK_SIZE / size;
 	uint64_t hot =
 		race_load(&g_round.reads) / HOT_READS * HOT_STRIDE % (RACE_BLOCKS - 2 * HOT_BLOCKS);
-	uint64_t dice = race_below(thread, 100);
+	uint64_t rng = race_below(thread, 100);
 	uint64_t most = race_below(thread, 4) == 0 ? MAX_BYTES / size : 2 * per_block;
 	uint64_t count = 1 + race_below(thread, most);
 	uint64_t lba = race_below(thread, 3) == 0 ?
 			       race_below(thread, RACE_BLOCKS * per_block - count + 1) :
 			       hot * per_block + race_below(thread, HOT_BLOCKS * per_block);
 
-	if (dice < 2) {
+	if (rng < 2) {
 		io->type = PAC_IO_FLUSH;
 		return;
 	}
-	io->type = dice < 6 ? PAC_IO_ZERO : dice < 40 ? PAC_IO_WRITE : PAC_IO_READ;
-	io->fua = dice == 6;
+	io->type = rng < 6 ? PAC_IO_ZERO : rng < 40 ? PAC_IO_WRITE : PAC_IO_READ;
+	io->fua = rng == 6;
 	io->offset = lba * size;
 	io->length = count * size;
 }

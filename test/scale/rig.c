@@ -339,17 +339,17 @@ rig_destroy(void)
 }
 
 static int
-volume_amend(struct pac_amendment amendment)
+volume_update_header(struct pac_header_update update)
 {
-	amendment.request.done = request_done;
-	pac_volume_amend(g_rig.vol, &amendment);
+	update.request.done = request_done;
+	pac_volume_update_header(g_rig.vol, &update);
 	return request_await();
 }
 
 int
 rig_grow(uint64_t size_mib)
 {
-	return volume_amend((struct pac_amendment){
+	return volume_update_header((struct pac_header_update){
 		.size_mib = size_mib,
 		.dev_blocks = { [PAC_DEV_DATA] = BASE_BLOCKS },
 	});
@@ -362,7 +362,7 @@ rig_resize_cache(uint32_t cache_mib)
 	struct pac_tuning tuning = g_rig.vol->rt.opts.tuning;
 
 	tuning.cache_mib = cache_mib;
-	pac_volume_tune(g_rig.vol, &tuning, &req);
+	pac_volume_reconfigure(g_rig.vol, &tuning, &req);
 	return request_await();
 }
 
@@ -400,7 +400,8 @@ int
 rig_reencrypt(uint64_t slots)
 {
 	const struct pac_reencryption *reencryption = &g_rig.vol->reencryption;
-	int rc = volume_amend((struct pac_amendment){ .key = g_store.key, .reencrypt = true });
+	int rc = volume_update_header(
+		(struct pac_header_update){ .key = g_store.key, .reencrypt = true });
 
 	while (rc == 0 && reencryption->task.progress.state == PAC_TASK_RUNNING &&
 	       !(reencryption->wiper->area == PAC_WIPE_SLOTS &&
@@ -507,18 +508,18 @@ rig_discard_all(void)
 void
 rig_pretend_full(void)
 {
-	struct pac_map *map = &g_rig.vol->maps[PAC_MAP_PLACES];
-	uint64_t *words = (uint64_t *)map->pages, dice = 1;
+	struct pac_bitmap *bitmap = &g_rig.vol->bitmaps[PAC_BITMAP_ALLOCATED];
+	uint64_t *words = (uint64_t *)bitmap->pages, rng = 1;
 
-	for (uint64_t word = 0; word < g_rig.vol->sb.layout.regions[0].places / 64; word++) {
+	for (uint64_t word = 0; word < g_rig.vol->sb.layout.regions[0].pblocks / 64; word++) {
 		uint64_t holes = UINT64_MAX;
 
 		for (int i = 0; i < 4; i++) {
-			pac_chance(&dice, 0);
-			holes &= dice ^ dice >> 32;
+			pac_chance(&rng, 0);
+			holes &= rng ^ rng >> 32;
 		}
 		words[word] |= ~holes;
-		pac_bitset_add(&map->dirty, word * 64 / PAC_MAP_BITS);
+		pac_bitset_add(&bitmap->dirty, word * 64 / PAC_BITMAP_BITS);
 	}
 	pac_checkpoint_order(&g_rig.vol->checkpointer);
 }

@@ -57,7 +57,7 @@ test_capacity_costs_nothing(void)
 		UT_REQUIRE(rig_close() == 0 && was_light());
 		UT_REQUIRE(rig_open() == 0 && was_light());
 		CU_ASSERT(pac_space_available(&g_rig.vol->space) ==
-			  g_rig.vol->sb.layout.places - (2 * 10 * 2 - 2));
+			  g_rig.vol->sb.layout.pblocks - (2 * 10 * 2 - 2));
 		CU_ASSERT(rig_resize_cache(32) == 0 && was_light());
 		CU_ASSERT(rig_scrub(true) == 0 && was_light());
 		CU_ASSERT(rig_holds(&all, 2));
@@ -88,7 +88,7 @@ static void
 test_a_full_volume_opens_in_slices_and_keeps_to_its_footprint(void)
 {
 	const struct rig_scatter scatter = { 100, 2, RIG_TIB_MIBS * PAC_MIB_BLOCKS };
-	uint64_t available, places, footprint_mib, bit_pages;
+	uint64_t available, pblocks, footprint_mib, bit_pages;
 
 	begin();
 	g_rig.opts.tuning.cache_mib = 1;
@@ -101,19 +101,20 @@ test_a_full_volume_opens_in_slices_and_keeps_to_its_footprint(void)
 
 	g_rig.meter.surveys = 0;
 	UT_REQUIRE(rig_open() == 0);
-	places = g_rig.vol->sb.layout.places;
+	pblocks = g_rig.vol->sb.layout.pblocks;
 	available = pac_space_available(&g_rig.vol->space);
 	footprint_mib = pac_footprint(&g_rig.vol->sb.layout, &g_rig.opts) / RIG_MIB;
-	CU_ASSERT(g_rig.meter.surveys >= places >> 22);
-	CU_ASSERT(available > places / 20 && available < places / 12);
+	CU_ASSERT(g_rig.meter.surveys >= pblocks >> 22);
+	CU_ASSERT(available > pblocks / 20 && available < pblocks / 12);
 	CU_ASSERT(resident_mib() > footprint_mib * 3 / 4 && resident_mib() <= footprint_mib + 12);
 
 	/* Here the maps gain a level, and the tables are large enough to be remapped. */
-	bit_pages = g_rig.vol->sb.layout.maps[PAC_MAP_PLACES].first[1];
+	bit_pages = g_rig.vol->sb.layout.bitmaps[PAC_BITMAP_ALLOCATED].first[1];
 	UT_REQUIRE(rig_grow(64 * RIG_TIB_MIBS) == 0);
-	CU_ASSERT(pac_is_zero(&g_rig.vol->maps[PAC_MAP_PLACES].pages[bit_pages], PAC_BLOCK_SIZE));
+	CU_ASSERT(pac_is_zero(&g_rig.vol->bitmaps[PAC_BITMAP_ALLOCATED].pages[bit_pages],
+			      PAC_BLOCK_SIZE));
 	CU_ASSERT(resident_mib() <= footprint_mib + 12);
-	available += g_rig.vol->sb.layout.places - places;
+	available += g_rig.vol->sb.layout.pblocks - pblocks;
 	CU_ASSERT(pac_space_available(&g_rig.vol->space) == available);
 	UT_REQUIRE(rig_close() == 0 && rig_open() == 0);
 	CU_ASSERT(pac_space_available(&g_rig.vol->space) == available);

@@ -11,7 +11,7 @@
 #include "host.h"
 #include "machine.h"
 #include "medium.h"
-#include "places.h"
+#include "pblocks.h"
 #include "scheduler.h"
 #include "strays.h"
 #include "survivors.h"
@@ -265,7 +265,7 @@ apply_change(const struct pac_anchor_call *call)
 		memcpy(g_anchor_store.record, call->record, PAC_ANCHOR_SIZE);
 		memcpy(g_anchor_store.secret, call->secret, PAC_ANCHOR_SECRET_SIZE);
 		g_anchor.deleted = false;
-		places_anchor_changed(call->record);
+		pblocks_anchor_changed(call->record);
 	}
 	return store_holds(call->record);
 }
@@ -282,7 +282,7 @@ apply_secret(const struct pac_anchor_call *call)
 	}
 	SIM_TRACE("the anchor takes a new secret");
 	memcpy(g_anchor_store.secret, call->secret, PAC_ANCHOR_SECRET_SIZE);
-	places_anchor_changed(call->record);
+	pblocks_anchor_changed(call->record);
 	g_count.half_swaps++;
 	return true;
 }
@@ -316,7 +316,7 @@ forge(uint8_t *record)
 	} else {
 		seal.counter++;
 	}
-	pac_seal_sign(&seal);
+	pac_seal_checksum(&seal);
 	memcpy(record, &seal, sizeof(seal));
 	g_count.forged_records++;
 }
@@ -478,7 +478,7 @@ note_swap(const struct pac_anchor_call *call)
 			  g_sim.vol->rt.phase == PAC_PHASE_OPEN || survivors_admits(true) ||
 			  (seal.flags & PAC_SEAL_REMOTE),
 		  "survivor-misled", "after an upgrade, only the witness keeps remote clients out");
-	SIM_CHECK(seal.version < 2 || (seal.flags & PAC_SEAL_OWNED) || !strays_exist(),
+	SIM_CHECK(seal.version < 2 || (seal.flags & PAC_SEAL_OWNED) || !late_writes_exist(),
 		  "unfenced-write", "an owner lets go while a failed write can still land");
 	SIM_CHECK(!call->create || g_config.opts.adopt == PAC_ADOPT_NONE || medium_is_flushed(),
 		  "adopts-unflushed", "an adoption names a state that a power loss can take back");

@@ -14,7 +14,7 @@
 #include "medium.h"
 #include "model.h"
 #include "outages.h"
-#include "places.h"
+#include "pblocks.h"
 #include "sectors.h"
 #include "survivors.h"
 #include "trees.h"
@@ -188,7 +188,7 @@ resume_service(void)
 		  "an idle volume has stopped checking its anchor");
 	if (g_config.opts.tuning.seal_interval_ms != 0) {
 		model_seal(model_tick());
-		SIM_CHECK(places_all_in_checkpoint() || model_is_damaged() ||
+		SIM_CHECK(pblocks_all_in_checkpoint() || model_is_damaged() ||
 				  g_boot.stats.parked_blocks > 0,
 			  "timed-checkpoint",
 			  "an idle volume has records that no checkpoint holds");
@@ -224,14 +224,14 @@ audit_space(void)
 	/* A full base may fail the seal, and a re-encryption that fails ends with no checkpoint. */
 	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() && !full &&
 	    g_boot.stats.reencrypt.state != PAC_TASK_FAILED) {
-		bool carried = g_sim.vol->journal.carried > places_cut();
+		bool carried = g_sim.vol->journal.carried > pblocks_cut();
 
-		SIM_CHECK((places_all_in_checkpoint() || carried) && g_boot.stats.queue_depth == 0,
+		SIM_CHECK((pblocks_all_in_checkpoint() || carried) && g_boot.stats.queue_depth == 0,
 			  "root-barrier", "an operator's seal left records outside the checkpoint");
 		pac_volume_get_info(g_sim.vol, &info);
 		/* The entry that a parked one replaces keeps its place. */
 		if (g_boot.stats.parked_blocks == 0) {
-			places_audit(&info, &g_boot.stats);
+			pblocks_audit(&info, &g_boot.stats);
 		}
 	}
 	return true;
@@ -340,12 +340,12 @@ boot_stop(uint32_t losses)
 	g_count.prefetches += stats->prefetches;
 	g_count.splays += stats->splays;
 	g_count.scrubs += stats->scrub.state == PAC_TASK_FINISHED;
-	g_count.mended += stats->scrub.mended_metadata;
+	g_count.repaired += stats->scrub.mended_metadata;
 	g_count.compacted += stats->scrub.rewritten_blocks;
 	g_count.reencryptions += stats->reencrypt.state == PAC_TASK_FINISHED;
 	g_count.lost_blocks += stats->lost_blocks;
-	g_count.amendment_crashes +=
-		g_sim.vol != NULL && g_sim.vol->amender.state > PAC_AMENDER_SWITCH;
+	g_count.update_crashes +=
+		g_sim.vol != NULL && g_sim.vol->header_updater.state > PAC_UPDATER_SWITCH;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 
 	host_stop(losses & BOOT_MOVES);

@@ -9,7 +9,7 @@
 #include "config.h"
 #include "disk.h"
 #include "model.h"
-#include "places.h"
+#include "pblocks.h"
 #include "sectors.h"
 #include "scheduler.h"
 #include "survivors.h"
@@ -125,7 +125,7 @@ check_flush(const struct client_io *cio)
 	if (g_config.opts.seal_mode == PAC_SEAL_ROOT && g_sim.excuses == 0 &&
 	    g_sim.vol->parking.leaves == 0 && !upkeep_has_rewritten() &&
 	    g_changes_outstanding == 0 && g_last_change_end < cio->start) {
-		SIM_CHECK(places_all_in_checkpoint(), "root-barrier",
+		SIM_CHECK(pblocks_all_in_checkpoint(), "root-barrier",
 			  "a flush ended before its checkpoint");
 	}
 	model_seal(cio->start);

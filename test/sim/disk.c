@@ -12,7 +12,7 @@
 #include "medium.h"
 #include "model.h"
 #include "outages.h"
-#include "places.h"
+#include "pblocks.h"
 #include "sectors.h"
 #include "scheduler.h"
 #include "strays.h"
@@ -40,9 +40,9 @@ struct request {
 static struct {
 	TAILQ_HEAD(, request) requests;
 	/* The strays are those of an owner on another machine. */
-	bool foreign_strays;
+	bool foreign_late_writes;
 	/* Or those of an owner in the same process, which has told its heir. */
-	bool inherited_strays;
+	bool inherited_late_writes;
 
 	uint64_t tickets;
 	uint64_t writes;
@@ -70,11 +70,11 @@ disk_boot(bool inherits)
 {
 	memset(&g_disk, 0, sizeof(g_disk));
 	TAILQ_INIT(&g_disk.requests);
-	g_disk.foreign_strays = strays_exist() && !inherits;
-	g_disk.inherited_strays = inherits;
+	g_disk.foreign_late_writes = late_writes_exist() && !inherits;
+	g_disk.inherited_late_writes = inherits;
 	g_disk.leg = g_config.mirrored ? sim_below(MEDIUM_LEGS + 1) : 0;
 	g_disk.salt = sim_random();
-	places_boot();
+	pblocks_boot();
 	outages_boot();
 }
 
@@ -88,14 +88,15 @@ void
 disk_check_released(void)
 {
 	disk_check_idle();
-	SIM_CHECK(!strays_exist() || g_disk.reset_failed || g_disk.foreign_strays, "unfenced-write",
+	SIM_CHECK(!late_writes_exist() || g_disk.reset_failed || g_disk.foreign_late_writes,
+		  "unfenced-write",
 		  "a failed write can still land, under whoever opens the volume next");
 }
 
 bool
-disk_has_own_strays(void)
+disk_has_own_late_writes(void)
 {
-	return strays_exist() && !g_disk.foreign_strays;
+	return late_writes_exist() && !g_disk.foreign_late_writes;
 }
 
 uint64_t
@@ -113,7 +114,7 @@ disk_was_reset(void)
 bool
 disk_has_unfenced_write(enum pac_dev dev, uint64_t block)
 {
-	return g_disk.unfenced[dev] && strays_cover(dev, block);
+	return g_disk.unfenced[dev] && late_writes_cover(dev, block);
 }
 
 bool
@@ -150,27 +151,27 @@ trace_request(const struct request *req, const char *what)
 
 /* The same for a block throughout a boot. */
 static uint64_t
-block_dice(enum pac_dev dev, uint64_t block)
+block_rng(enum pac_dev dev, uint64_t block)
 {
 	return sim_mix(g_disk.salt + block * PAC_DEVS + dev);
 }
 
 static bool
-dice_hit(uint64_t dice, uint32_t odds)
+rng_hit(uint64_t rng, uint32_t odds)
 {
-	return odds != 0 && (dice >> 32) % odds == 0;
+	return odds != 0 && (rng >> 32) % odds == 0;
 }
 
 static bool
 is_spared(enum pac_dev dev, uint64_t block)
 {
-	return g_faults.deep && !places_is_deep(dev, block);
+	return g_faults.deep && !pblocks_is_deep(dev, block);
 }
 
 static bool
 is_bad_block(enum pac_dev dev, uint64_t block)
 {
-	return dice_hit(~block_dice(dev, block), g_faults.bad_block) && !is_spared(dev, block);
+	return rng_hit(~block_rng(dev, block), g_faults.bad_block) && !is_spared(dev, block);
 }
 
 /* What the base says that a block holds. scratch may hold the answer. */
@@ -179,7 +180,7 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 {
 	int leg = g_disk.leg < MEDIUM_LEGS ? g_disk.leg : sim_below(MEDIUM_LEGS);
 	const uint8_t *truth = medium_read_leg(dev, block, leg);
-	uint64_t dice = block_dice(dev, block);
+	uint64_t rng = block_rng(dev, block);
 
 	if (sectors_enabled()) {
 		return sectors_answer(dev, block, truth, scratch);
@@ -189,17 +190,17 @@ answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 	}
 	/* The owner that has taken the lease may have written anywhere, and that is no lie. */
 	if (anchor_lease_is_lost() && g_sim.vol->rt.phase != PAC_PHASE_OPEN && sim_one_in(2)) {
-		medium_forge(dev, block, dice, scratch);
+		medium_forge(dev, block, rng, scratch);
 		return scratch;
 	}
 
 	/* Few reads are of branches, and there are many ways to lie about one. */
 	if (sim_one_in(trees_is_branch(dev, block) ? PAC_MIN(g_faults.lie, 4) : g_faults.lie)) {
-		dice = sim_random();
-	} else if (!dice_hit(dice, g_faults.steady_lie)) {
+		rng = sim_random();
+	} else if (!rng_hit(rng, g_faults.steady_lie)) {
 		return truth;
 	}
-	medium_forge(dev, block, dice, scratch);
+	medium_forge(dev, block, rng, scratch);
 	if (memcmp(scratch, truth, PAC_BLOCK_SIZE) != 0) {
 		SIM_TRACE("lie about base %d block %" PRIu64, dev, block);
 		g_sim.excuses |= SIM_EXCUSE_LIE;
@@ -232,7 +233,7 @@ transfer(const struct request *req, uint32_t first, uint32_t end)
 			medium_write(io->dev, block, scratch, pac_mask(sector, count), req->ticket);
 			sectors_written(io->dev, block);
 			/* A failed write does the most harm just after the block's next one. */
-			strays_settle(io->dev, block, 1, 2);
+			late_writes_settle(io->dev, block, 1, 2);
 		}
 		first += count;
 	}
@@ -346,8 +347,8 @@ maybe_lose_cache(const struct request *req)
 	/* Each sign of an outage: a base that is away or just back, and a first failed write. */
 	if (odds == 0 && g_faults.outage != 0 &&
 	    ((req->thread == SIM_UPDATER && !failed && pac_outage_base_is_away(&vol->outage)) ||
-	     (is_change(req->io) && failed && !vol->rt.shared.faltered &&
-	      vol->flusher.falters < PAC_MAX_FALTERS))) {
+	     (is_change(req->io) && failed && !vol->rt.shared.transient_error &&
+	      vol->flusher.transient_errors < PAC_MAX_TRANSIENT_ERRORS))) {
 		odds = 6;
 	}
 	if (outages_may_lose_cache() && sim_one_in(odds)) {
@@ -373,7 +374,7 @@ complete(void *arg)
 	}
 	maybe_lose_cache(req);
 	/* After a reset, a lie looks like a lost write. */
-	if ((g_disk.was_reset || g_sim.vol->flusher.falters > 0) &&
+	if ((g_disk.was_reset || g_sim.vol->flusher.transient_errors > 0) &&
 	    (g_sim.excuses & SIM_EXCUSE_LIE)) {
 		g_sim.excuses |= SIM_EXCUSE_DISK;
 	}
@@ -414,7 +415,7 @@ execute_reset(const struct request *reset)
 {
 	struct request *req;
 
-	strays_settle(reset->io->dev, 0, UINT64_MAX, 1);
+	late_writes_settle(reset->io->dev, 0, UINT64_MAX, 1);
 	for (req = TAILQ_FIRST(&g_disk.requests); req != NULL; req = TAILQ_NEXT(req, link)) {
 		if (req != reset && !req->executed && req->io->dev == reset->io->dev) {
 			maybe_abort(req);
@@ -444,7 +445,7 @@ execute_transfer(struct request *req)
 		req->end = cut;
 	}
 	if (req->status != 0 && req->io->type == PAC_DEV_WRITE) {
-		strays_add(req->io);
+		late_writes_add(req->io);
 	}
 	return req->status != 0 || req->first == req->end;
 }
@@ -455,7 +456,7 @@ execute_unmap(const struct request *req)
 	medium_unmap(req->io->block, req->io->count, req->status == 0 && !sim_one_in(4),
 		     req->ticket);
 	if (req->status != 0) {
-		strays_add(req->io);
+		late_writes_add(req->io);
 	}
 }
 
@@ -486,7 +487,7 @@ execute(void *arg)
 	req->executed = true;
 	scheduler_add(req->thread, latency(req), complete, req);
 
-	strays_settle(req->io->dev, 0, UINT64_MAX, 100);
+	late_writes_settle(req->io->dev, 0, UINT64_MAX, 100);
 	if (g_disk.own_resets < MAX_OWN_RESETS &&
 	    sim_one_in(upkeep_odds(req->io, g_faults.base_reset, g_disk.own_resets > 0))) {
 		reset_unasked(req->io->dev);
@@ -505,7 +506,7 @@ static uint32_t
 write_error_odds(const struct request *req)
 {
 	bool is_data = req->io->dev == PAC_DEV_DATA &&
-		       pac_layout_has_place(header_layout(), req->io->block);
+		       pac_layout_has_pblock(header_layout(), req->io->block);
 
 	/* A wipe's own errors may go on for ever, and so would a rewrite that met them. */
 	if (is_data && g_sim.vol->flusher.state == PAC_FLUSHER_REWRITE) {
@@ -641,27 +642,27 @@ disk_submit(struct pac_dev_io *io)
 	if (is_change(io)) {
 		SIM_CHECK(anchor_is_owned() || is_probe(io), "write-before-owner",
 			  "a base is written before the anchor names its new owner");
-		SIM_CHECK(!g_disk.foreign_strays || !strays_exist(), "unfenced-takeover",
+		SIM_CHECK(!g_disk.foreign_late_writes || !late_writes_exist(), "unfenced-takeover",
 			  "a base is written while its last owner's writes can still land");
-		SIM_CHECK(!g_disk.inherited_strays || !strays_exist(), "unfenced-reopen",
+		SIM_CHECK(!g_disk.inherited_late_writes || !late_writes_exist(), "unfenced-reopen",
 			  "a base is written while the last open's failed writes can still land");
-		g_disk.foreign_strays = g_disk.inherited_strays = false;
+		g_disk.foreign_late_writes = g_disk.inherited_late_writes = false;
 		SIM_CHECK(!anchor_has_fenced(), "fenced",
 			  "a fenced volume starts a write to a base");
 		SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");
 		g_disk.writes += anchor_is_owned();
 	}
-	if (io == &g_sim.vol->reserve.io.dev_io) {
+	if (io == &g_sim.vol->headroom.io.dev_io) {
 		/* It may go as high as it likes, and only where an unmap may. */
-		places_check_unmap(io);
+		pblocks_check_unmap(io);
 		g_count.reserve_writes++;
 	} else if (io->type == PAC_DEV_WRITE) {
-		places_check_write(io);
+		pblocks_check_write(io);
 		sectors_check_write(io);
 		header_note_write(io);
 		trees_note_write(io);
 	} else if (io->type == PAC_DEV_UNMAP) {
-		places_check_unmap(io);
+		pblocks_check_unmap(io);
 		g_count.unmaps++;
 	} else if (io->type == PAC_DEV_FLUSH) {
 		req->flush_mark = medium_flush_start();
@@ -683,7 +684,7 @@ disk_stop(bool writes_linger)
 		bool open = is_change(req->io) && !req->executed;
 
 		if (open && writes_linger) {
-			strays_add(req->io);
+			late_writes_add(req->io);
 		} else if (open && req->io->type == PAC_DEV_WRITE && sim_one_in(2)) {
 			execute_transfer(req);
 		} else if (open && req->io->type == PAC_DEV_UNMAP && sim_one_in(2)) {
@@ -692,8 +693,8 @@ disk_stop(bool writes_linger)
 		TAILQ_REMOVE(&g_disk.requests, req, link);
 		free(req);
 	}
-	if (!writes_linger && !g_disk.foreign_strays) {
-		strays_settle_all();
+	if (!writes_linger && !g_disk.foreign_late_writes) {
+		late_writes_settle_all();
 	}
 	medium_restart();
 }
@@ -701,8 +702,8 @@ disk_stop(bool writes_linger)
 void
 disk_fence(void)
 {
-	strays_settle_all();
-	g_disk.foreign_strays = false;
+	late_writes_settle_all();
+	g_disk.foreign_late_writes = false;
 }
 
 void

@@ -13,7 +13,7 @@
 void disk_boot(bool inherits);
 
 /* Whether a failed write of this machine can still land. */
-bool disk_has_own_strays(void);
+bool disk_has_own_late_writes(void);
 
 /* The I/O completes on the calling thread. */
 void disk_submit(struct pac_dev_io *io);

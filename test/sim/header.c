@@ -87,16 +87,15 @@ header_key_is_fresh(void)
 }
 
 void
-header_note_amendment(void)
+header_note_update(void)
 {
-	const struct pac_amendment *amendment = g_sim.vol->amender.current;
+	const struct pac_header_update *update = g_sim.vol->header_updater.current;
 
 	g_lied_to_destroy |= g_destroying && (g_sim.excuses & SIM_EXCUSE_LIE);
 	g_reset_in_destroy |= g_destroying && ((g_faults.base_reset != 0 && disk_was_reset()) ||
 					       disk_has_lost_writes());
-	if (amendment != NULL) {
-		memcpy(g_asked_key, amendment->key != NULL ? amendment->key : g_config.key,
-		       PAC_KEY_SIZE);
+	if (update != NULL) {
+		memcpy(g_asked_key, update->key != NULL ? update->key : g_config.key, PAC_KEY_SIZE);
 	}
 }
 
@@ -118,13 +117,13 @@ check_wipe_order(const struct pac_dev_io *io)
 void
 header_note_write(const struct pac_dev_io *io)
 {
-	const struct pac_amender *amender = &g_sim.vol->amender;
+	const struct pac_header_updater *updater = &g_sim.vol->header_updater;
 	struct pac_error err;
 
 	check_wipe_order(io);
-	if (amender->state != PAC_AMENDER_SPARE_COPY || io->dev != g_current.layout.meta ||
+	if (updater->state != PAC_UPDATER_SPARE_COPY || io->dev != g_current.layout.meta ||
 	    (io->block != PAC_HEADER_BLOCK(0) && io->block != PAC_HEADER_BLOCK(1)) ||
-	    pac_hash_equal(&amender->header.digest, &g_next.header.digest)) {
+	    pac_hash_equal(&updater->header.digest, &g_next.header.digest)) {
 		return;
 	}
 	memcpy(&g_next.header, io->iov->iov_base, PAC_BLOCK_SIZE);
@@ -142,8 +141,8 @@ count_change(void)
 	g_count.upgrades += g_next.header.version > g_current.header.version;
 	g_count.growths += layout->blocks > old->blocks;
 	g_count.taller_trees += layout->tree.height > old->tree.height;
-	g_count.taller_maps +=
-		layout->maps[PAC_MAP_PLACES].height > old->maps[PAC_MAP_PLACES].height;
+	g_count.taller_bitmaps += layout->bitmaps[PAC_BITMAP_ALLOCATED].height >
+				  old->bitmaps[PAC_BITMAP_ALLOCATED].height;
 	g_count.moved_journals += layout->journal_start != old->journal_start;
 }
 
@@ -279,7 +278,7 @@ header_check_wiped(void)
 			  "the anchor's record goes while copy %d of the header has a key", copy);
 	}
 	/* A failed write can land at any time if the reset that was to stop it has failed too. */
-	if (pac_grant_has_stray_writes(&g_sim.vol->granter)) {
+	if (pac_alloc_has_late_writes(&g_sim.vol->allocator)) {
 		return;
 	}
 	/* What an earlier try left in a cache reads as blank, and a reset may bring it back. */

@@ -23,7 +23,7 @@ const uint8_t *header_old_key(void);
 bool header_key_is_fresh(void);
 
 /* Before each poll of the volume. */
-void header_note_amendment(void);
+void header_note_update(void);
 void header_note_write(const struct pac_dev_io *io);
 void header_anchor_changed(const struct pac_seal *seal);
 

@@ -41,8 +41,8 @@ static struct {
 /* After a close that could not fence its failed writes, the same process opens the volume again. */
 static struct {
 	bool is_left;
-	struct pac_legacy strays;
-} g_legacy;
+	struct pac_handover late_writes;
+} g_handover;
 
 static struct iovec *g_dma;
 static uint32_t g_dma_capacity;
@@ -73,11 +73,11 @@ poll_volume(void *arg)
 
 	(void)arg;
 	trees_check_frames();
-	header_note_amendment();
+	header_note_update();
 	upkeep_delay_erasure();
 	/* A task may order one at any moment, but seldom does at the worst. */
-	if (g_sim.vol->amender.state >= PAC_AMENDER_SWITCH &&
-	    g_sim.vol->amender.state != PAC_AMENDER_SEAL &&
+	if (g_sim.vol->header_updater.state >= PAC_UPDATER_SWITCH &&
+	    g_sim.vol->header_updater.state != PAC_UPDATER_SEAL &&
 	    g_sim.vol->rt.phase == PAC_PHASE_SERVE && sim_one_in(20)) {
 		pac_checkpoint_order(&g_sim.vol->checkpointer);
 	}
@@ -265,7 +265,7 @@ op_violation(void *ctx, const struct pac_violation *violation)
 }
 
 static void
-op_amended(void *ctx)
+op_header_updated(void *ctx)
 {
 	(void)ctx;
 	host_follow_size();
@@ -306,7 +306,7 @@ static struct pac_host_ops g_ops = {
 	.dma_free = op_dma_free,
 	.log = op_log,
 	.violation = op_violation,
-	.amended = op_amended,
+	.header_updated = op_header_updated,
 	.accept = op_accept,
 };
 
@@ -318,7 +318,7 @@ host_boot(struct pac_error *err)
 		.hides_resets = g_config.hides_resets,
 		.mirrored = { g_config.mirrored, g_config.mirrored },
 	};
-	bool inherits = g_legacy.is_left && strays_exist();
+	bool inherits = g_handover.is_left && late_writes_exist();
 
 	memset(&g_host, 0, sizeof(g_host));
 	g_host.extra_poll_odds = SIM_PICK(0, 0, 0, 3);
@@ -331,7 +331,7 @@ host_boot(struct pac_error *err)
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
 	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
 	if (g_sim.vol != NULL && inherits) {
-		pac_volume_inherit(g_sim.vol, &g_legacy.strays);
+		pac_volume_take_over(g_sim.vol, &g_handover.late_writes);
 	}
 	return g_sim.vol != NULL ? 0 : err->code;
 }
@@ -339,15 +339,16 @@ host_boot(struct pac_error *err)
 void
 host_stop(bool writes_linger)
 {
-	struct pac_legacy legacy = {};
+	struct pac_handover handover = {};
 
-	g_legacy.is_left = !writes_linger && g_sim.vol != NULL &&
-			   g_sim.vol->rt.phase == PAC_PHASE_ENDED && disk_has_own_strays();
-	if (g_legacy.is_left) {
-		pac_volume_bequeath(g_sim.vol, &legacy);
-		memcpy(g_legacy.strays.strays, legacy.strays, sizeof(legacy.strays));
+	g_handover.is_left = !writes_linger && g_sim.vol != NULL &&
+			     g_sim.vol->rt.phase == PAC_PHASE_ENDED && disk_has_own_late_writes();
+	if (g_handover.is_left) {
+		pac_volume_hand_over(g_sim.vol, &handover);
+		memcpy(g_handover.late_writes.late_writes, handover.late_writes,
+		       sizeof(handover.late_writes));
 	}
-	disk_stop(writes_linger || g_legacy.is_left);
+	disk_stop(writes_linger || g_handover.is_left);
 	anchor_stop();
 	if (g_sim.vol != NULL) {
 		pac_volume_free(g_sim.vol);

@@ -104,10 +104,10 @@ check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key
 {
 	/* The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared
 	 * here. */
-	if (block >= PAC_SPARE_BLOCK && block < PAC_FRONT_BLOCKS) {
+	if (block >= PAC_SPARE_BLOCK && block < PAC_HEADER_AREA_BLOCKS) {
 		return;
 	}
-	if (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) {
+	if (dev == PAC_DEV_DATA && pac_layout_has_pblock(header_layout(), block)) {
 		SIM_CHECK(!holds_old(&g_sectors, bytes, SIM_SECTOR, key_number),
 			  "reencrypt-leftover", "place %" PRIu64 " holds old ciphertext", block);
 	} else {

@@ -195,7 +195,7 @@ find_slot(enum pac_dev dev, uint64_t block, bool create)
 		return NULL;
 	}
 	g_medium.repaired |= g_config.opts.repair && g_sim.vol != NULL &&
-			     g_sim.vol->maps[PAC_MAP_LEAVES].damaged;
+			     g_sim.vol->bitmaps[PAC_BITMAP_LEAVES].damaged;
 	SIM_CHECK(g_medium.slot_count <
 			  (g_medium.repaired ? PAC_COUNTOF(g_medium.slots) : THIN_SLOTS),
 		  "thin-base", "the engine wrote far more blocks than the workload keeps alive");
@@ -574,18 +574,18 @@ medium_resync(void)
 }
 
 void
-medium_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
+medium_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged)
 {
 	const struct slot *slot = find_slot(dev, block, false);
-	uint64_t choice = sim_mix(dice + 1);
-	uint8_t sectors = dice & 0x300 ? MEDIUM_ALL_SECTORS : 1u << (dice >> 10) % 8;
+	uint64_t choice = sim_mix(rng + 1);
+	uint8_t sectors = rng & 0x300 ? MEDIUM_ALL_SECTORS : 1u << (rng >> 10) % 8;
 	const struct contents *source = NULL;
 
 	memcpy(forged, medium_read(dev, block), PAC_BLOCK_SIZE);
 	if (choice >> 62 != 0 && trees_forge(dev, block, sim_mix(choice), forged)) {
 		return;
 	}
-	switch (dice % 8) {
+	switch (rng % 8) {
 	case 0:
 		/* Records and headers have their meaning near the start. */
 		forged[choice % 256] ^= 1u << (choice >> 32) % 8;

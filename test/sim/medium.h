@@ -68,7 +68,7 @@ void medium_restart(void);
 uint8_t medium_some_sectors(void);
 
 /* Make up wrong contents for a block, the same for the same dice. They may happen to be right. */
-void medium_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged);
+void medium_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged);
 
 /* Alter a block that was written, or swap two, for good. */
 void medium_tamper(void);

@@ -10,7 +10,7 @@
 #include "disk.h"
 #include "host.h"
 #include "medium.h"
-#include "places.h"
+#include "pblocks.h"
 #include "scheduler.h"
 
 #include "engine/volume/volume.h"
@@ -79,7 +79,7 @@ process_pause(void *arg)
 
 	(void)arg;
 	/* The anchor has pauses of its own, which its model knows about. */
-	if (is_on() && g_sim.vol->swap.state == PAC_SWAP_IDLE) {
+	if (is_on() && g_sim.vol->anchor.state == PAC_CALL_IDLE) {
 		SIM_TRACE("the process is paused");
 		scheduler_pause(duration);
 		g_outage.end += duration;
@@ -121,7 +121,7 @@ needs_room(const struct pac_dev_io *io)
 {
 	for (uint32_t i = 0; io->type == PAC_DEV_WRITE && i < io->count; i++) {
 		if (!medium_was_written(io->dev, io->block + i) ||
-		    (g_outage.no_pages && places_page_at(io->dev, io->block + i) != UINT64_MAX)) {
+		    (g_outage.no_pages && pblocks_page_at(io->dev, io->block + i) != UINT64_MAX)) {
 			return true;
 		}
 	}
@@ -133,7 +133,7 @@ static uint32_t
 outage_odds(const struct pac_dev_io *io)
 {
 	bool by_job = io->type == PAC_DEV_WRITE && scheduler_thread() == SIM_UPDATER &&
-		      PAC_OWNER(io, struct pac_disk_io, dev_io)->of_places;
+		      PAC_OWNER(io, struct pac_disk_io, dev_io)->of_pblocks;
 
 	return by_job ? PAC_MIN(g_faults.outage, 3) : g_faults.outage;
 }

@@ -22,7 +22,7 @@
 #include "machine.h"
 #include "medium.h"
 #include "model.h"
-#include "places.h"
+#include "pblocks.h"
 #include "sectors.h"
 #include "scheduler.h"
 #include "survivors.h"
@@ -299,7 +299,7 @@ format_volume(bool force)
 	g_config.opts.read_only = false;
 	model_reset();
 	sectors_reset(sectors_enabled());
-	places_reset();
+	pblocks_reset();
 	medium_image_free(g_story.backup.image);
 	g_story.backup.image = NULL;
 	return bring_up();
@@ -422,7 +422,7 @@ restore_everything(void)
 	g_anchor_store = g_story.backup.anchor;
 	model_adopt(g_story.backup.stamps);
 	model_heal();
-	places_restore();
+	pblocks_restore();
 	g_count.full_restores++;
 }
 
@@ -436,7 +436,7 @@ take_backup(void)
 	backup->image = medium_save();
 	backup->anchor = g_anchor_store;
 	memcpy(backup->stamps, g_story.found, g_config.cells * sizeof(backup->stamps[0]));
-	places_save();
+	pblocks_save();
 }
 
 /* An inspection changes nothing, and sees what the recovery after it keeps. */
@@ -502,7 +502,7 @@ restart(void)
 		medium_resync();
 		g_anchor_store.exists = false;
 		g_config.opts.adopt = PAC_ADOPT_NEWEST;
-		places_lose_anchor();
+		pblocks_lose_anchor();
 		medium_image_free(g_story.backup.image);
 		g_story.backup.image = NULL;
 	} else if (sim_one_in(100)) {
@@ -544,7 +544,7 @@ audit(void)
 		upkeep_audit_scrub(g_story.found);
 	}
 	if (complete && g_sim.excuses == 0 && !g_sim.vol->sb.header.reencrypting &&
-	    g_sim.vol->amender.state == PAC_AMENDER_IDLE &&
+	    g_sim.vol->header_updater.state == PAC_UPDATER_IDLE &&
 	    (g_story.hazards & SIM_HAZARD_RESTORE) && sim_one_in(2)) {
 		take_backup();
 		return true;

@@ -9,7 +9,7 @@
 #include "header.h"
 #include "medium.h"
 #include "model.h"
-#include "places.h"
+#include "pblocks.h"
 #include "strays.h"
 
 #include "engine/volume/open.h"
@@ -31,7 +31,7 @@ static struct {
 	enum fault fault;
 	enum pac_dev dev;
 	uint64_t block;
-	uint64_t dice;
+	uint64_t rng;
 	/* The sealed record in it, or 0; and whether it is a branch whose shape may be lost. */
 	uint64_t record;
 	bool shapeless;
@@ -99,7 +99,7 @@ replayed_leaf_pick(void)
 {
 	const struct pac_layout *layout = header_layout();
 	const struct pac_record *record =
-		places_record_at(pac_layout_record_block(layout, places_cut() + sim_skewed(4)));
+		pblocks_record_at(pac_layout_record_block(layout, pblocks_cut() + sim_skewed(4)));
 	const struct pac_change *change = record != NULL ? pac_record_next(record, NULL) : NULL;
 
 	if (change == NULL) {
@@ -113,7 +113,7 @@ static void
 victim_pick(enum pac_dev *dev, uint64_t *block)
 {
 	const struct pac_layout *layout = header_layout();
-	const struct pac_shape *map = &layout->maps[sim_below(PAC_MAPS)];
+	const struct pac_shape *bitmap = &layout->bitmaps[sim_below(PAC_BITMAPS)];
 	uint64_t count = 0;
 
 	*dev = layout->meta;
@@ -125,23 +125,24 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 		*block = replayed_leaf_pick();
 		return;
 	case SIM_TARGET_SLOTS:
-		*block = page_pick(&layout->maps[PAC_MAP_PAGES], 0);
+		*block = page_pick(&layout->bitmaps[PAC_BITMAP_SLOTS], 0);
 		return;
 	case SIM_TARGET_ANY:
 		break;
 	}
 	switch (sim_below(8)) {
 	case 0:
-		*block = SIM_PICK(PAC_HEADER_BLOCK(0), PAC_HEADER_BLOCK(1), PAC_MARKER_BLOCK(0),
-				  PAC_MARKER_BLOCK(1), PAC_SPARE_BLOCK);
+		*block =
+			SIM_PICK(PAC_HEADER_BLOCK(0), PAC_HEADER_BLOCK(1), PAC_CKPT_RECORD_BLOCK(0),
+				 PAC_CKPT_RECORD_BLOCK(1), PAC_SPARE_BLOCK);
 		*dev = sim_one_in(3) ? PAC_DEV_DATA : *dev;
 		break;
 	case 1:
-		*block = pac_layout_record_block(layout, places_cut() + sim_skewed(16));
+		*block = pac_layout_record_block(layout, pblocks_cut() + sim_skewed(16));
 		break;
 	case 2:
 	case 3:
-		*block = page_pick(map, sim_below(map->height));
+		*block = page_pick(bitmap, sim_below(bitmap->height));
 		break;
 	case 4:
 		*block = page_pick(&layout->tree, sim_between(1, layout->tree.height - 1));
@@ -152,7 +153,7 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 		}
 		for (int tries = 0; tries < 8; tries++) {
 			medium_written_block(sim_below(count), dev, block);
-			if (places_page_at(*dev, *block) != UINT64_MAX) {
+			if (pblocks_page_at(*dev, *block) != UINT64_MAX) {
 				break;
 			}
 		}
@@ -181,41 +182,42 @@ is_spared(enum pac_dev dev, uint64_t block)
 	const struct pac_volume *vol = g_sim.vol;
 
 	/* Unsealed writes, which recovery may drop. A carried entry is one until its seal. */
-	if (dev == PAC_DEV_DATA && pac_layout_has_place(layout, block)) {
-		return places_block_at(block) == UINT64_MAX ||
-		       (g_sectors.bad_leaves > 0 && !places_journal_is_sealed());
+	if (dev == PAC_DEV_DATA && pac_layout_has_pblock(layout, block)) {
+		return pblocks_block_at(block) == UINT64_MAX ||
+		       (g_sectors.bad_leaves > 0 && !pblocks_journal_is_sealed());
 	}
 	if (dev == layout->meta && block - layout->journal_start < layout->journal_blocks) {
-		return places_record_at(block) == NULL && !places_journal_is_sealed();
+		return pblocks_record_at(block) == NULL && !pblocks_journal_is_sealed();
 	}
 	/* An amendment is between its two headers, or has been interrupted there. */
-	if (dev == layout->meta && block < PAC_FRONT_BLOCKS) {
-		const struct pac_marker *markers[2] = {
-			(const void *)medium_read_durable(dev, PAC_MARKER_BLOCK(0)),
-			(const void *)medium_read_durable(dev, PAC_MARKER_BLOCK(1)),
+	if (dev == layout->meta && block < PAC_HEADER_AREA_BLOCKS) {
+		const struct pac_ckpt_record *ckpt_records[2] = {
+			(const void *)medium_read_durable(dev, PAC_CKPT_RECORD_BLOCK(0)),
+			(const void *)medium_read_durable(dev, PAC_CKPT_RECORD_BLOCK(1)),
 		};
 
-		return (vol != NULL && vol->amender.state != PAC_AMENDER_IDLE) || strays_exist() ||
-		       medium_is_cached(dev, PAC_HEADER_BLOCK(0)) ||
+		return (vol != NULL && vol->header_updater.state != PAC_UPDATER_IDLE) ||
+		       late_writes_exist() || medium_is_cached(dev, PAC_HEADER_BLOCK(0)) ||
 		       medium_is_cached(dev, PAC_HEADER_BLOCK(1)) ||
 		       memcmp(medium_read(dev, PAC_HEADER_BLOCK(0)),
 			      medium_read(dev, PAC_HEADER_BLOCK(1)), PAC_BLOCK_SIZE) != 0 ||
 		       !legs_agree(dev, PAC_HEADER_BLOCK(0)) ||
 		       !legs_agree(dev, PAC_HEADER_BLOCK(1)) ||
 		       (!is_header(dev, block) && g_config.guarded &&
-			!pac_hash_equal(&markers[0]->header_digest, &markers[1]->header_digest));
+			!pac_hash_equal(&ckpt_records[0]->header_digest,
+					&ckpt_records[1]->header_digest));
 	}
 	/* Nothing shows which disk is the data base of a volume with no data. */
-	return dev != layout->meta && block == PAC_LABEL_BLOCK && places_live() == 0;
+	return dev != layout->meta && block == PAC_LABEL_BLOCK && pblocks_live() == 0;
 }
 
 static void
 cost_reckon(void)
 {
 	const struct pac_layout *layout = header_layout();
-	uint64_t page = places_page_at(g_sectors.dev, g_sectors.block);
+	uint64_t page = pblocks_page_at(g_sectors.dev, g_sectors.block);
 	const struct pac_record *record =
-		g_sectors.dev == layout->meta ? places_record_at(g_sectors.block) : NULL;
+		g_sectors.dev == layout->meta ? pblocks_record_at(g_sectors.block) : NULL;
 
 	if (page < layout->leaves) {
 		cost_add(page * PAC_LEAF_ENTRIES, PAC_LEAF_ENTRIES);
@@ -226,8 +228,9 @@ cost_reckon(void)
 	} else if (record != NULL) {
 		g_sectors.record = record->seq;
 		g_sectors.changes = *record;
-	} else if (g_sectors.dev == PAC_DEV_DATA && pac_layout_has_place(layout, g_sectors.block)) {
-		cost_add(places_block_at(g_sectors.block), 1);
+	} else if (g_sectors.dev == PAC_DEV_DATA &&
+		   pac_layout_has_pblock(layout, g_sectors.block)) {
+		cost_add(pblocks_block_at(g_sectors.block), 1);
 	}
 }
 
@@ -257,7 +260,7 @@ sectors_maybe_spoil(uint32_t odds)
 				   FAULT_GARBAGE);
 	g_sectors.dev = dev;
 	g_sectors.block = block;
-	g_sectors.dice = sim_random();
+	g_sectors.rng = sim_random();
 	cost_reckon();
 	SIM_TRACE("base %d block %" PRIu64 " goes bad, in way %d", dev, block, g_sectors.fault);
 	g_count.bad_sectors++;
@@ -273,7 +276,7 @@ sectors_fail(const struct pac_dev_io *io)
 const uint8_t *
 sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth, uint8_t *scratch)
 {
-	uint64_t dice = g_sectors.dice;
+	uint64_t rng = g_sectors.rng;
 
 	if (g_sectors.fault <= FAULT_UNREADABLE || dev != g_sectors.dev ||
 	    block != g_sectors.block) {
@@ -281,10 +284,10 @@ sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth, uint8_t *
 	}
 	memcpy(scratch, truth, PAC_BLOCK_SIZE);
 	if (g_sectors.fault == FAULT_FLIPPED) {
-		scratch[dice % (dice >> 63 ? 64 : PAC_BLOCK_SIZE)] ^= 1u << (dice >> 32) % 8;
+		scratch[rng % (rng >> 63 ? 64 : PAC_BLOCK_SIZE)] ^= 1u << (rng >> 32) % 8;
 	}
 	for (uint32_t i = 0; g_sectors.fault != FAULT_FLIPPED && i < PAC_BLOCK_SIZE; i++) {
-		scratch[i] = g_sectors.fault == FAULT_ZEROED ? 0 : sim_mix(dice + i);
+		scratch[i] = g_sectors.fault == FAULT_ZEROED ? 0 : sim_mix(rng + i);
 	}
 	g_sim.excuses |= SIM_EXCUSE_LIE;
 	return scratch;
@@ -295,7 +298,7 @@ sectors_check_write(const struct pac_dev_io *io)
 {
 	enum pac_dev meta = header_layout()->meta;
 
-	SIM_CHECK(g_sim.vol->amender.state != PAC_AMENDER_SPARE_COPY || io->dev != meta ||
+	SIM_CHECK(g_sim.vol->header_updater.state != PAC_UPDATER_SPARE_COPY || io->dev != meta ||
 			  io->block != PAC_HEADER_BLOCK(1) || sectors_are_good() ||
 			  g_sectors.dev != meta || g_sectors.block != PAC_HEADER_BLOCK(0),
 		  "sector-cost", "an amendment overwrites the only good copy of the header");
@@ -324,7 +327,7 @@ parking_may_be_full(void)
 
 	return g_sectors.bad_leaves > 0 &&
 	       (layout->journal_blocks < 8 * g_sectors.bad_leaves ||
-		layout->places - layout->blocks <
+		layout->pblocks - layout->blocks <
 			PAC_CHANGE_BLOCKS + 2 * PAC_LEAF_ENTRIES * g_sectors.bad_leaves);
 }
 
@@ -371,20 +374,20 @@ sectors_check_refusal(int code, const char *message)
 		return;
 	}
 	/* All data has been discarded since the label went bad. The operator would vouch for it. */
-	if (code == PAC_E_NOT_A_VOLUME && places_live() == 0 && g_sectors.dev == PAC_DEV_DATA &&
+	if (code == PAC_E_NOT_A_VOLUME && pblocks_live() == 0 && g_sectors.dev == PAC_DEV_DATA &&
 	    g_sectors.block == PAC_LABEL_BLOCK && !sectors_are_good()) {
 		sectors_heal();
 		return;
 	}
 	snprintf(name, sizeof(name), "sector %" PRIu64 " of", g_sectors.block);
-	SIM_CHECK((g_sectors.record > places_cut() || g_sectors.shapeless || unwritten) &&
+	SIM_CHECK((g_sectors.record > pblocks_cut() || g_sectors.shapeless || unwritten) &&
 			  !g_config.opts.accept_rollback,
 		  "sector-cost", "a bad sector keeps the volume shut: %s", message);
 	SIM_CHECK(strstr(message, name) != NULL && strstr(message, "--accept-rollback") != NULL,
 		  "sector-name", "a refusal does not name block %" PRIu64 " and its remedy: %s",
 		  g_sectors.block, message);
 	g_config.opts.accept_rollback = true;
-	if (g_sectors.record > places_cut()) {
+	if (g_sectors.record > pblocks_cut()) {
 		/* A stale entry may name a place that was written on only one leg of a mirror. */
 		medium_resync();
 		while ((change = pac_record_next(&g_sectors.changes, change)) != NULL) {
@@ -403,7 +406,7 @@ sectors_opening(void)
 	if (g_sectors.enabled && g_config.opts.repair) {
 		g_config.opts.accept_rollback |= g_sectors.shapeless;
 		if (!sectors_are_good() &&
-		    places_page_at(g_sectors.dev, g_sectors.block) != UINT64_MAX) {
+		    pblocks_page_at(g_sectors.dev, g_sectors.block) != UINT64_MAX) {
 			model_damage();
 		}
 	}

@@ -138,9 +138,9 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(stale_pages) X(moved_pages) X(stale_children) X(moved_children) X(forged_depths) \
 	X(prefetches) X(unmaps) X(unmap_errors) X(late_unmaps) X(tunings) X(bad_tunings) \
 	X(cache_resizes) X(queue_resizes) X(starved_resizes) X(failed_resizes) X(resizes_held) \
-	X(taker_preemptions) X(growths) X(taller_trees) X(taller_maps) X(moved_journals) X(rekeys) \
-	X(fresh_keys) X(undecided) X(amendment_crashes) X(reencryptions) X(resumed_reencryptions) \
-	X(wipe_audits) X(scrubs) X(stopped_scrubs) X(scrub_audits) X(scrubbed_bad) X(mended) \
+	X(taker_preemptions) X(growths) X(taller_trees) X(taller_bitmaps) X(moved_journals) X(rekeys) \
+	X(fresh_keys) X(undecided) X(update_crashes) X(reencryptions) X(resumed_reencryptions) \
+	X(wipe_audits) X(scrubs) X(stopped_scrubs) X(scrub_audits) X(scrubbed_bad) X(repaired) \
 	X(compacted) X(lapses) X(lost_leases) X(releases) X(destroys) X(finished_destroys) \
 	X(inspections) X(adoptions) X(repairs) X(lost_blocks) X(follow_ups) X(bad_ranges) \
 	X(own_resets) X(stranded_writes) X(split_reads) X(reboots) X(folder_changes) X(moves) X(fences) \

@@ -7,88 +7,92 @@
 #include "medium.h"
 
 /* A block of a write, or the range of an unmap. */
-struct stray {
+struct late_write {
 	enum pac_dev dev;
 	uint64_t block;
 	uint32_t count;
 	bool unmap;
 	uint8_t bytes[PAC_BLOCK_SIZE];
-	TAILQ_ENTRY(stray) link;
+	TAILQ_ENTRY(late_write) link;
 };
 
-static TAILQ_HEAD(, stray) g_strays = TAILQ_HEAD_INITIALIZER(g_strays);
+static TAILQ_HEAD(, late_write) g_late_writes = TAILQ_HEAD_INITIALIZER(g_late_writes);
 
 static void
-settle(struct stray *stray, uint8_t sectors)
+settle(struct late_write *late_write, uint8_t sectors)
 {
-	if (sectors != 0 && stray->unmap) {
-		SIM_TRACE("a stray unmap lands on blocks %" PRIu64 "+%u", stray->block,
-			  stray->count);
-		medium_unmap(stray->block, stray->count, sectors == MEDIUM_ALL_SECTORS, 0);
+	if (sectors != 0 && late_write->unmap) {
+		SIM_TRACE("a stray unmap lands on blocks %" PRIu64 "+%u", late_write->block,
+			  late_write->count);
+		medium_unmap(late_write->block, late_write->count, sectors == MEDIUM_ALL_SECTORS,
+			     0);
 		g_count.late_unmaps++;
 	} else if (sectors != 0) {
-		SIM_TRACE("a stray write lands on base %d block %" PRIu64, stray->dev,
-			  stray->block);
-		medium_write(stray->dev, stray->block, stray->bytes, sectors, 0);
+		SIM_TRACE("a stray write lands on base %d block %" PRIu64, late_write->dev,
+			  late_write->block);
+		medium_write(late_write->dev, late_write->block, late_write->bytes, sectors, 0);
 		g_count.late_writes++;
 	}
-	TAILQ_REMOVE(&g_strays, stray, link);
-	free(stray);
+	TAILQ_REMOVE(&g_late_writes, late_write, link);
+	free(late_write);
 }
 
 void
-strays_settle(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds)
+late_writes_settle(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds)
 {
-	struct stray *next;
+	struct late_write *next;
 
-	for (struct stray *stray = TAILQ_FIRST(&g_strays); stray != NULL; stray = next) {
-		next = TAILQ_NEXT(stray, link);
-		if (stray->dev == dev && sim_overlap(stray->block, stray->count, block, count) &&
+	for (struct late_write *late_write = TAILQ_FIRST(&g_late_writes); late_write != NULL;
+	     late_write = next) {
+		next = TAILQ_NEXT(late_write, link);
+		if (late_write->dev == dev &&
+		    sim_overlap(late_write->block, late_write->count, block, count) &&
 		    sim_one_in(odds)) {
-			settle(stray, medium_some_sectors());
+			settle(late_write, medium_some_sectors());
 		}
 	}
 }
 
 void
-strays_add(const struct pac_dev_io *io)
+late_writes_add(const struct pac_dev_io *io)
 {
 	struct pac_iov_cursor cursor = { io->iov, 0 };
 	bool unmap = io->type == PAC_DEV_UNMAP;
 
 	for (uint32_t i = 0; i < (unmap ? 1 : io->count); i++) {
-		struct stray *stray = sim_realloc(NULL, sizeof(*stray));
+		struct late_write *late_write = sim_realloc(NULL, sizeof(*late_write));
 
-		stray->dev = io->dev;
-		stray->block = io->block + i;
-		stray->count = unmap ? io->count : 1;
-		stray->unmap = unmap;
+		late_write->dev = io->dev;
+		late_write->block = io->block + i;
+		late_write->count = unmap ? io->count : 1;
+		late_write->unmap = unmap;
 		if (!unmap) {
-			pac_iov_gather(&cursor, stray->bytes, PAC_BLOCK_SIZE);
+			pac_iov_gather(&cursor, late_write->bytes, PAC_BLOCK_SIZE);
 		}
-		TAILQ_INSERT_TAIL(&g_strays, stray, link);
+		TAILQ_INSERT_TAIL(&g_late_writes, late_write, link);
 	}
 }
 
 void
-strays_settle_all(void)
+late_writes_settle_all(void)
 {
-	strays_settle(PAC_DEV_DATA, 0, UINT64_MAX, 1);
-	strays_settle(PAC_DEV_META, 0, UINT64_MAX, 1);
+	late_writes_settle(PAC_DEV_DATA, 0, UINT64_MAX, 1);
+	late_writes_settle(PAC_DEV_META, 0, UINT64_MAX, 1);
 }
 
 bool
-strays_exist(void)
+late_writes_exist(void)
 {
-	return !TAILQ_EMPTY(&g_strays);
+	return !TAILQ_EMPTY(&g_late_writes);
 }
 
 bool
-strays_cover(enum pac_dev dev, uint64_t block)
+late_writes_cover(enum pac_dev dev, uint64_t block)
 {
-	for (struct stray *stray = TAILQ_FIRST(&g_strays); stray != NULL;
-	     stray = TAILQ_NEXT(stray, link)) {
-		if (stray->dev == dev && sim_overlap(stray->block, stray->count, block, 1)) {
+	for (struct late_write *late_write = TAILQ_FIRST(&g_late_writes); late_write != NULL;
+	     late_write = TAILQ_NEXT(late_write, link)) {
+		if (late_write->dev == dev &&
+		    sim_overlap(late_write->block, late_write->count, block, 1)) {
 			return true;
 		}
 	}

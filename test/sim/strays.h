@@ -5,19 +5,19 @@
 /* Writes and unmaps that nobody waits for, and that may still land: failed ones, and a dead
  * owner's. */
 
-#ifndef SIM_STRAYS_H
-#define SIM_STRAYS_H
+#ifndef SIM_LATE_WRITES_H
+#define SIM_LATE_WRITES_H
 
 #include "sim.h"
 
 /* Copies what the I/O would write. */
-void strays_add(const struct pac_dev_io *io);
+void late_writes_add(const struct pac_dev_io *io);
 
-bool strays_exist(void);
-bool strays_cover(enum pac_dev dev, uint64_t block);
+bool late_writes_exist(void);
+bool late_writes_cover(enum pac_dev dev, uint64_t block);
 
 /* Each in a range of blocks lands or is dropped, with the given odds against. */
-void strays_settle(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds);
-void strays_settle_all(void);
+void late_writes_settle(enum pac_dev dev, uint64_t block, uint64_t count, uint32_t odds);
+void late_writes_settle_all(void);
 
 #endif

@@ -8,7 +8,7 @@
 #include "header.h"
 #include "medium.h"
 #include "model.h"
-#include "places.h"
+#include "pblocks.h"
 #include "scheduler.h"
 
 #include "engine/volume/volume.h"
@@ -31,13 +31,13 @@ fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
 {
 	const struct pac_volume *vol = g_sim.vol;
 	const struct pac_shape *shape = &vol->sb.layout.tree;
-	struct pac_hash_job job;
+	struct pac_hash_request job;
 
 	if (pac_is_zero(&fresh->page, sizeof(fresh->page))) {
 		return pac_hash_is_zero(expected);
 	}
 	if (level == 0) {
-		job = pac_page_job(PAC_DOMAIN_TREE, 0, index, &fresh->page);
+		job = pac_page_request(PAC_DOMAIN_TREE, 0, index, &fresh->page);
 	} else {
 		assert(vol->tree.kind->state_size <= sizeof(fresh->state));
 		fresh->branch = (struct pac_branch){
@@ -103,7 +103,7 @@ check_path(uint64_t block)
 }
 
 static void
-check_drained(uint64_t seq)
+check_applied(uint64_t seq)
 {
 	const struct pac_pending *pending = &g_sim.vol->pending;
 	struct pac_pending_node *nodes[PAC_LEAF_NODES];
@@ -138,7 +138,7 @@ trees_check_replies(struct pac_msg *first)
 		    (msg->type != PAC_MSG_COMMIT && msg->type != PAC_MSG_ZERO)) {
 			continue;
 		}
-		check_drained(msg->seq);
+		check_applied(msg->seq);
 		/* Hashing a path costs more than the write did. */
 		if (msg->type == PAC_MSG_COMMIT && sim_one_in(4)) {
 			check_path(pac_op_of(msg)->block);
@@ -171,13 +171,13 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 	/* After damage or an error, the medium may differ from what was rightly read. */
 	if (status == 0 && cache == &vol->tree.cache && !model_is_damaged() &&
 	    !(g_sim.excuses & SIM_EXCUSE_DISK) && !pac_is_zero(page, size)) {
-		bool slot = pac_map_has(&vol->maps[PAC_MAP_PAGES], frame->page);
+		bool slot = pac_bitmap_has(&vol->bitmaps[PAC_BITMAP_SLOTS], frame->page);
 		uint64_t block = pac_shape_block(&vol->sb.layout.tree, frame->page, slot);
 		uint64_t other = pac_shape_block(&vol->sb.layout.tree, frame->page, !slot);
 
 		/* Without the page map, a base that shows a page in its other slot has destroyed
 		 * it. */
-		if (pac_map_has_lost(&vol->maps[PAC_MAP_PAGES], frame->page) &&
+		if (pac_bitmap_has_lost(&vol->bitmaps[PAC_BITMAP_SLOTS], frame->page) &&
 		    memcmp(page, medium_read(vol->sb.layout.meta, block), size) != 0) {
 			block = other;
 			model_damage();
@@ -250,7 +250,7 @@ trees_check_stored(void)
 bool
 trees_is_branch(enum pac_dev dev, uint64_t block)
 {
-	uint64_t page = places_page_at(dev, block);
+	uint64_t page = pblocks_page_at(dev, block);
 
 	return page != UINT64_MAX && page >= header_layout()->leaves;
 }
@@ -296,10 +296,10 @@ forge_rotation(union pac_page *page, const uint8_t *children, uint32_t count, ui
 }
 
 static void
-forge_branch(union pac_page *page, const union pac_page *other, uint64_t dice)
+forge_branch(union pac_page *page, const union pac_page *other, uint64_t rng)
 {
 	uint32_t fanout = header_layout()->fanout, count = 0, child;
-	uint64_t choice = sim_mix(dice);
+	uint64_t choice = sim_mix(rng);
 	uint8_t children[PAC_MAX_FANOUT];
 	struct pac_hash moved;
 
@@ -314,16 +314,16 @@ forge_branch(union pac_page *page, const union pac_page *other, uint64_t dice)
 	child = children[choice % count];
 	choice >>= 16;
 
-	if (g_config.opts.tree == PAC_TREE_DMT && dice % 3 == 0) {
+	if (g_config.opts.tree == PAC_TREE_DMT && rng % 3 == 0) {
 		if (!forge_rotation(page, children, count, choice)) {
 			page->dmt.depths[child] += choice % 2 ? 1 : -1;
 		}
 		g_count.forged_depths++;
-	} else if (dice % 5 == 0) {
+	} else if (rng % 5 == 0) {
 		/* The root has room for children that it cannot have. */
 		page->children[fanout - 1] = page->children[child];
 		g_count.moved_children++;
-	} else if (dice % 2 == 0) {
+	} else if (rng % 2 == 0) {
 		page->children[child] = other->children[child];
 		g_count.stale_children++;
 	} else {
@@ -365,10 +365,10 @@ find_donor(uint64_t page, bool slot)
 }
 
 bool
-trees_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
+trees_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged)
 {
 	const struct pac_layout *layout = header_layout();
-	uint64_t page = places_page_at(dev, block);
+	uint64_t page = pblocks_page_at(dev, block);
 	union pac_page copy, other;
 	const uint8_t *donor;
 	bool slot;
@@ -380,11 +380,11 @@ trees_forge(enum pac_dev dev, uint64_t block, uint64_t dice, uint8_t *forged)
 	memcpy(&other, medium_read(dev, pac_shape_block(&layout->tree, page, !slot)),
 	       sizeof(other));
 
-	if (page >= layout->leaves && dice % 4 != 0) {
+	if (page >= layout->leaves && rng % 4 != 0) {
 		memcpy(&copy, forged, sizeof(copy));
-		forge_branch(&copy, &other, dice >> 8);
+		forge_branch(&copy, &other, rng >> 8);
 		memcpy(forged, &copy, sizeof(copy));
-	} else if (dice & 4 && (donor = find_donor(page, dice & 8)) != NULL) {
+	} else if (rng & 4 && (donor = find_donor(page, rng & 8)) != NULL) {
 		memcpy(forged, donor, PAC_BLOCK_SIZE);
 		g_count.moved_pages++;
 	} else {

@@ -129,7 +129,7 @@ tuning_run(void *arg)
 		  wanted->queue_size);
 
 	g_tuning.lacked_memory = false;
-	pac_volume_tune(g_sim.vol, wanted, &g_tuning.request);
+	pac_volume_reconfigure(g_sim.vol, wanted, &g_tuning.request);
 	host_wake();
 }
 
@@ -186,6 +186,6 @@ tuning_reader_resumes(const void *tables)
 {
 	SIM_CHECK(tables == g_sim.vol->tree.cache.frames, "resize-under-reader",
 		  "the cache was replaced while a reader was inside it");
-	g_count.resizes_held +=
-		g_sim.vol->tuner.state == PAC_TUNER_EXCHANGE && scheduler_thread() != SIM_UPDATER;
+	g_count.resizes_held += g_sim.vol->reconfig.state == PAC_RECONFIG_EXCHANGE &&
+				scheduler_thread() != SIM_UPDATER;
 }

@@ -11,7 +11,7 @@
 #include "invariants.h"
 #include "leftovers.h"
 #include "model.h"
-#include "places.h"
+#include "pblocks.h"
 #include "sectors.h"
 #include "workload.h"
 
@@ -22,7 +22,7 @@
 struct call {
 	bool used;
 	uint64_t asked_at;
-	struct pac_amendment amendment;
+	struct pac_header_update update;
 	uint8_t key[PAC_KEY_SIZE];
 };
 
@@ -30,15 +30,15 @@ static struct call g_calls[MAX_CALLS];
 static bool g_listed[MODEL_MAX_CELLS];
 
 static bool
-is_excused(const struct pac_amendment *amendment, int code)
+is_excused(const struct pac_header_update *update, int code)
 {
 	switch (code) {
 	case PAC_E_READ_ONLY:
 		return g_config.opts.read_only;
 	case PAC_E_BUSY:
-		return amendment->reencrypt && g_sim.vol->sb.header.reencrypting;
+		return update->reencrypt && g_sim.vol->sb.header.reencrypting;
 	case PAC_E_INVALID:
-		return amendment->size_mib * PAC_MIB_BLOCKS < g_config.blocks;
+		return update->size_mib * PAC_MIB_BLOCKS < g_config.blocks;
 	case PAC_E_NO_MEMORY:
 		return g_sim.excuses & SIM_EXCUSE_MEMORY;
 	default:
@@ -47,30 +47,29 @@ is_excused(const struct pac_amendment *amendment, int code)
 }
 
 static void
-amendment_done(void *arg, const struct pac_error *err)
+update_done(void *arg, const struct pac_error *err)
 {
 	struct call *call = arg;
-	const struct pac_amendment *amendment = &call->amendment;
+	const struct pac_header_update *update = &call->update;
 
 	SIM_TRACE("the amendment ends: %s", err ? err->message : "done");
 	if (err != NULL) {
-		SIM_CHECK(is_excused(amendment, err->code), "P4-needless-error", "%s",
-			  err->message);
+		SIM_CHECK(is_excused(update, err->code), "P4-needless-error", "%s", err->message);
 		g_count.undecided += err->code == PAC_E_UNDECIDED;
-	} else if (amendment->upgrade) {
+	} else if (update->upgrade) {
 		SIM_CHECK(anchor_format() == PAC_FORMAT_VERSION &&
 				  g_sim.vol->sb.header.version == PAC_FORMAT_VERSION,
 			  "amendment",
 			  "an upgrade has succeeded, and the volume has an old format");
-	} else if (amendment->key != NULL) {
+	} else if (update->key != NULL) {
 		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "amendment",
 			  "a rekey has succeeded, and the anchor names a header for another key");
 		header_check_copies();
-		SIM_CHECK(!amendment->reencrypt || header_key_is_fresh() || model_is_damaged(),
+		SIM_CHECK(!update->reencrypt || header_key_is_fresh() || model_is_damaged(),
 			  "stale-volume-key",
 			  "reencrypt has succeeded, and an earlier key unwraps the volume key");
 	} else {
-		SIM_CHECK(g_config.blocks == amendment->size_mib * PAC_MIB_BLOCKS, "amendment",
+		SIM_CHECK(g_config.blocks == update->size_mib * PAC_MIB_BLOCKS, "amendment",
 			  "a growth has succeeded, and the volume has another size");
 	}
 	call->used = false;
@@ -78,42 +77,42 @@ amendment_done(void *arg, const struct pac_error *err)
 }
 
 static void
-choose_growth(struct pac_amendment *amendment)
+choose_growth(struct pac_header_update *update)
 {
 	uint32_t *journal = &g_sim.vol->rt.opts.limits.journal_blocks;
 
-	amendment->size_mib = g_config.later_blocks[sim_below(SIM_GROWTHS)] / PAC_MIB_BLOCKS;
-	memcpy(amendment->dev_blocks, g_config.dev_blocks, sizeof(amendment->dev_blocks));
+	update->size_mib = g_config.later_blocks[sim_below(SIM_GROWTHS)] / PAC_MIB_BLOCKS;
+	memcpy(update->dev_blocks, g_config.dev_blocks, sizeof(update->dev_blocks));
 	*journal = PAC_MIN(g_sim.vol->sb.layout.journal_blocks * SIM_PICK(1, 1, 2), 128u);
 }
 
 static void
-amendment_ask(struct call *call, bool grow)
+update_ask(struct call *call, bool grow)
 {
-	struct pac_amendment *amendment = &call->amendment;
+	struct pac_header_update *update = &call->update;
 
-	*amendment = (struct pac_amendment){ .request = { .done = amendment_done, .arg = call } };
+	*update = (struct pac_header_update){ .request = { .done = update_done, .arg = call } };
 	if (sim_one_in(g_sim.vol->sb.header.version < PAC_FORMAT_VERSION ? 3 : 30)) {
 		SIM_TRACE("the operator asks for an upgrade");
-		amendment->upgrade = true;
-		pac_volume_amend(g_sim.vol, amendment);
+		update->upgrade = true;
+		pac_volume_update_header(g_sim.vol, update);
 		return;
 	}
 	if (grow) {
-		choose_growth(amendment);
+		choose_growth(update);
 	} else {
 		memcpy(call->key, g_config.key, PAC_KEY_SIZE);
 		call->key[1] += sim_below(2) * sim_random();
-		amendment->key = call->key;
-		amendment->reencrypt = !sim_one_in(3);
-		amendment->if_new_key = sim_one_in(3);
+		update->key = call->key;
+		update->reencrypt = !sim_one_in(3);
+		update->if_new_key = sim_one_in(3);
 	}
 	SIM_TRACE("the operator asks for %s, size_mib %" PRIu64,
-		  grow		       ? "growth" :
-		  amendment->reencrypt ? "a fresh key" :
-					 "a rekey",
-		  amendment->size_mib);
-	pac_volume_amend(g_sim.vol, amendment);
+		  grow		    ? "growth" :
+		  update->reencrypt ? "a fresh key" :
+				      "a rekey",
+		  update->size_mib);
+	pac_volume_update_header(g_sim.vol, update);
 }
 
 static bool
@@ -141,7 +140,7 @@ call_run(void *arg)
 	uint32_t what = sim_below(8);
 
 	if (what < 4) {
-		amendment_ask(call, what < 2);
+		update_ask(call, what < 2);
 	} else if (what < 7) {
 		opts.compact = !sim_one_in(3);
 		scrub_ask(&opts);
@@ -181,8 +180,8 @@ uint32_t
 upkeep_odds(const struct pac_dev_io *io, uint32_t odds, bool has_happened)
 {
 	bool wipes = io->type == PAC_DEV_WRITE && io->dev == PAC_DEV_DATA &&
-		     wipe_is_passing(PAC_WIPE_PLACES) &&
-		     pac_layout_has_place(header_layout(), io->block);
+		     wipe_is_passing(PAC_WIPE_PBLOCKS) &&
+		     pac_layout_has_pblock(header_layout(), io->block);
 
 	if (wipes && has_happened && workload_is_done()) {
 		return 4;
@@ -202,7 +201,7 @@ upkeep_delay_erasure(void)
 		    upkeep_is_done() && sim_one_in(2)) {
 			g_calls[0].used = true;
 			g_calls[0].asked_at = scheduler_now();
-			amendment_ask(&g_calls[0], true);
+			update_ask(&g_calls[0], true);
 		}
 	}
 }
@@ -316,8 +315,8 @@ upkeep_audit_scrub(const uint32_t *found)
 	}
 	SIM_CHECK(model_is_damaged() || g_config.opts.inspect ||
 			  (sectors_enabled() && progress->bad_blocks > 0) ||
-			  progress->verified_blocks == places_live(),
+			  progress->verified_blocks == pblocks_live(),
 		  "scrub-count", "a scrub has verified %" PRIu64 " of %u blocks",
-		  progress->verified_blocks, places_live());
+		  progress->verified_blocks, pblocks_live());
 	g_count.scrub_audits++;
 }

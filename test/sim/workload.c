@@ -280,11 +280,11 @@ follow_up(struct reactor *reactor, struct client_request *request)
 static enum action
 choose_action(void)
 {
-	uint32_t dice = sim_below(g_work.total_weight);
+	uint32_t rng = sim_below(g_work.total_weight);
 	enum action action = 0;
 
-	while (dice >= g_work.weights[action]) {
-		dice -= g_work.weights[action++];
+	while (rng >= g_work.weights[action]) {
+		rng -= g_work.weights[action++];
 	}
 	return action;
 }
@@ -296,7 +296,7 @@ choose_request(struct reactor *reactor, struct client_request *request)
 	enum action action = choose_action();
 
 	/* So that one asks for a seal just behind the records that an amendment carries. */
-	if (g_sim.vol->parking.leaves > 0 && g_sim.vol->amender.state != PAC_AMENDER_IDLE &&
+	if (g_sim.vol->parking.leaves > 0 && g_sim.vol->header_updater.state != PAC_UPDATER_IDLE &&
 	    !sim_one_in(50)) {
 		request->type = PAC_IO_FLUSH;
 		return true;

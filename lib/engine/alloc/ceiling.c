@@ -12,9 +12,9 @@
 #define SHARE 8
 
 static uint64_t
-places_taken(const struct pac_ceiling *ceiling)
+pblocks_taken(const struct pac_ceiling *ceiling)
 {
-	return ceiling->sb->layout.places - pac_space_available(ceiling->space);
+	return ceiling->sb->layout.pblocks - pac_space_available(ceiling->space);
 }
 
 /* No more than the live blocks: each entry that is not in the tree may yet replace a place. */
@@ -22,8 +22,8 @@ static uint64_t
 live_blocks(const struct pac_ceiling *ceiling)
 {
 	const struct pac_space *space = ceiling->space;
-	uint64_t taken = places_taken(ceiling),
-		 others = space->lent_count + space->quarantine_count + space->replaced_count +
+	uint64_t taken = pblocks_taken(ceiling),
+		 others = space->reserved_count + space->quarantine_count + space->replaced_count +
 			  pac_journal_backlog(ceiling->journal, ceiling->pending);
 
 	return taken - PAC_MIN(others, taken);
@@ -35,7 +35,7 @@ allowance(const struct pac_ceiling *ceiling, uint64_t live)
 {
 	const struct pac_limits *limits = &ceiling->rt->opts.limits;
 	const struct pac_layout *layout = &ceiling->sb->layout;
-	uint64_t spare = layout->places - layout->blocks;
+	uint64_t spare = layout->pblocks - layout->blocks;
 	uint64_t least = PAC_MAX(limits->unsealed_blocks / SHARE, limits->spare_floor);
 	uint64_t share = PAC_MAX(live / SHARE, (uint64_t)((double)live / layout->blocks * spare));
 
@@ -44,13 +44,13 @@ allowance(const struct pac_ceiling *ceiling, uint64_t live)
 
 /* How many places lie before this index. After a growth, metadata lies between them. */
 static uint64_t
-places_before(const struct pac_layout *layout, uint64_t index)
+pblocks_before(const struct pac_layout *layout, uint64_t index)
 {
-	uint64_t end = layout->first_place + index, count = 0;
+	uint64_t end = layout->first_pblock + index, count = 0;
 
-	for (uint32_t i = 0; i < layout->region_count && layout->regions[i].first_place < end;
+	for (uint32_t i = 0; i < layout->region_count && layout->regions[i].first_pblock < end;
 	     i++) {
-		count += PAC_MIN(end - layout->regions[i].first_place, layout->regions[i].places);
+		count += PAC_MIN(end - layout->regions[i].first_pblock, layout->regions[i].pblocks);
 	}
 	return count;
 }
@@ -63,25 +63,25 @@ pac_ceiling_update(struct pac_ceiling *ceiling)
 	}
 	ceiling->live_next = PAC_MAX(ceiling->live_next, live_blocks(ceiling));
 	ceiling->live = PAC_MAX(ceiling->live, ceiling->live_next);
-	ceiling->places = ceiling->live + allowance(ceiling, ceiling->live);
+	ceiling->pblocks = ceiling->live + allowance(ceiling, ceiling->live);
 	/* A place that was used before costs nothing more, unless the base has unmapped it. */
 	if (!ceiling->rt->opts.discard_passdown) {
-		ceiling->places =
-			PAC_MAX(ceiling->places,
-				places_before(&ceiling->sb->layout,
-					      pac_space_high_water(ceiling->space,
-								   &ceiling->sb->anchored)));
+		ceiling->pblocks =
+			PAC_MAX(ceiling->pblocks,
+				pblocks_before(&ceiling->sb->layout,
+					       pac_space_high_water(ceiling->space,
+								    &ceiling->sb->anchored)));
 	}
-	ceiling->allowance = ceiling->places - ceiling->live;
+	ceiling->allowance = ceiling->pblocks - ceiling->live;
 }
 
 uint64_t
 pac_ceiling_room(const struct pac_ceiling *ceiling)
 {
-	uint64_t most = ceiling->places;
+	uint64_t most = ceiling->pblocks;
 
 	return PAC_MIN(
-		PAC_MUTATE("ceiling", most - PAC_MIN(places_taken(ceiling), most), UINT64_MAX),
+		PAC_MUTATE("ceiling", most - PAC_MIN(pblocks_taken(ceiling), most), UINT64_MAX),
 		ceiling->space->free_count);
 }
 
@@ -96,20 +96,20 @@ run_is_low(const struct pac_ceiling *ceiling)
 	}
 	return index != PAC_BITSET_END &&
 	       (index < pac_space_high_water(ceiling->space, &ceiling->sb->anchored) ||
-		places_before(&ceiling->sb->layout, index) < ceiling->places);
+		pblocks_before(&ceiling->sb->layout, index) < ceiling->pblocks);
 }
 
 void
-pac_ceiling_lend(struct pac_ceiling *ceiling, enum pac_stock_kind kind, uint64_t *places,
-		 uint32_t count)
+pac_ceiling_reserve(struct pac_ceiling *ceiling, enum pac_pool_kind kind, uint64_t *pblocks,
+		    uint32_t count)
 {
-	while (kind == PAC_STOCK_RUNS && count > 0 &&
+	while (kind == PAC_POOL_RUNS && count > 0 &&
 	       PAC_MUTATE("runs-beneath-ceiling", run_is_low(ceiling), true)) {
 		uint32_t length = PAC_MIN(count, PAC_RUN_BLOCKS);
 
-		pac_space_lend(ceiling->space, PAC_STOCK_RUNS, places, length);
-		places += length;
+		pac_space_reserve(ceiling->space, PAC_POOL_RUNS, pblocks, length);
+		pblocks += length;
 		count -= length;
 	}
-	pac_space_lend(ceiling->space, PAC_STOCK_SINGLES, places, count);
+	pac_space_reserve(ceiling->space, PAC_POOL_SINGLES, pblocks, count);
 }

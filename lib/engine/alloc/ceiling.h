@@ -12,7 +12,7 @@
 #ifndef PAC_CEILING_H
 #define PAC_CEILING_H
 
-#include "engine/runtime/stock.h"
+#include "engine/runtime/pool.h"
 
 struct pac_ceiling {
 	struct pac_runtime *rt;
@@ -29,7 +29,7 @@ struct pac_ceiling {
 	uint64_t live_next;
 	/* Both as of the last update. */
 	uint64_t allowance;
-	uint64_t places;
+	uint64_t pblocks;
 };
 
 void pac_ceiling_update(struct pac_ceiling *ceiling);
@@ -37,9 +37,9 @@ void pac_ceiling_update(struct pac_ceiling *ceiling);
 /* How many places may be lent now. */
 uint64_t pac_ceiling_room(const struct pac_ceiling *ceiling);
 
-/* As pac_space_lend(), but with single places where a run would lie above the ceiling. */
-void pac_ceiling_lend(struct pac_ceiling *ceiling, enum pac_stock_kind kind, uint64_t *places,
-		      uint32_t count);
+/* As pac_space_reserve(), but with single places where a run would lie above the ceiling. */
+void pac_ceiling_reserve(struct pac_ceiling *ceiling, enum pac_pool_kind kind, uint64_t *pblocks,
+			 uint32_t count);
 
 static inline void
 pac_ceiling_seal_begun(struct pac_ceiling *ceiling)

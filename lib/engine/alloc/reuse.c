@@ -24,17 +24,17 @@ bool
 pac_reuse_is_early(const struct pac_reuse *reuse)
 {
 	return !reuse->rt->opts.discard_passdown && reuse->rt->now >= reuse->paused_until &&
-	       PAC_MUTATE("rewrite-holds-places", reuse->flusher->state != PAC_FLUSHER_REWRITE,
+	       PAC_MUTATE("rewrite-holds-pblocks", reuse->flusher->state != PAC_FLUSHER_REWRITE,
 			  true);
 }
 
 void
-pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *places, uint32_t count)
+pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *pblocks, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
-		uint64_t index = places[i] - reuse->sb->layout.first_place;
+		uint64_t index = pblocks[i] - reuse->sb->layout.first_pblock;
 
-		if (index < PAC_REUSE_PLACES) {
+		if (index < PAC_REUSE_PBLOCKS) {
 			reuse->unclaimed[index / 64] |= 1ULL << index % 64;
 			reuse->words = PAC_MAX(reuse->words, index / 64 + 1);
 		}
@@ -49,14 +49,14 @@ pac_reuse_seal_begun(struct pac_reuse *reuse)
 }
 
 void
-pac_reuse_replace(struct pac_reuse *reuse, uint64_t place, uint64_t seq, bool zero)
+pac_reuse_replace(struct pac_reuse *reuse, uint64_t pblock, uint64_t seq, bool zero)
 {
-	uint64_t index = place - reuse->sb->layout.first_place;
+	uint64_t index = pblock - reuse->sb->layout.first_pblock;
 
 	if (index / 64 < reuse->words && reuse->unclaimed[index / 64] >> index % 64 & 1 &&
 	    pac_reuse_is_early(reuse)) {
-		PAC_OMIT("reuse-tells-flusher", pac_flush_note_freed(reuse->flusher, place));
+		PAC_OMIT("reuse-tells-flusher", pac_flush_note_freed(reuse->flusher, pblock));
 		seq = 0;
 	}
-	pac_space_replace(reuse->space, place, seq, zero && reuse->rt->opts.discard_passdown);
+	pac_space_replace(reuse->space, pblock, seq, zero && reuse->rt->opts.discard_passdown);
 }

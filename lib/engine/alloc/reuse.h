@@ -17,7 +17,7 @@
 #include "util/util.h"
 
 /* Only the lowest GiB is followed. A volume with more live data has a large allowance anyway. */
-#define PAC_REUSE_PLACES (1u << 18)
+#define PAC_REUSE_PBLOCKS (1u << 18)
 
 struct pac_reuse {
 	struct pac_runtime *rt;
@@ -26,7 +26,7 @@ struct pac_reuse {
 	struct pac_space *space;
 
 	/* A bit for each place that was admitted since the latest seal began. */
-	uint64_t unclaimed[PAC_REUSE_PLACES / 64];
+	uint64_t unclaimed[PAC_REUSE_PBLOCKS / 64];
 	/* No bit is set from this word on. */
 	uint32_t words;
 	/* Until then every replaced place waits for a seal, so that a slow read can catch up. */
@@ -37,7 +37,7 @@ struct pac_reuse {
 bool pac_reuse_is_early(const struct pac_reuse *reuse);
 
 /* A write to these places has entered the journal. */
-void pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *places, uint32_t count);
+void pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *pblocks, uint32_t count);
 
 /* A read has lost a race with the reuse of a place. */
 void pac_reuse_pause(struct pac_reuse *reuse);
@@ -45,6 +45,6 @@ void pac_reuse_pause(struct pac_reuse *reuse);
 void pac_reuse_seal_begun(struct pac_reuse *reuse);
 
 /* A leaf's entry with this place is replaced by that of record seq, which may be a zero entry. */
-void pac_reuse_replace(struct pac_reuse *reuse, uint64_t place, uint64_t seq, bool zero);
+void pac_reuse_replace(struct pac_reuse *reuse, uint64_t pblock, uint64_t seq, bool zero);
 
 #endif

@@ -16,12 +16,12 @@
 #define SLICE_RUNS  1024
 #endif
 
-#define TRACT_WORDS (PAC_TRACT_PLACES / 64)
+#define ZONE_WORDS (PAC_ZONE_PBLOCKS / 64)
 
 static_assert(PAC_RUN_BLOCKS == 8, "a run is one byte of the free set");
 
 bool
-pac_space_reserve(struct pac_space *space, uint32_t max_replaced)
+pac_space_expand(struct pac_space *space, uint32_t max_replaced)
 {
 	struct pac_replaced *replaced;
 
@@ -39,15 +39,15 @@ pac_space_reserve(struct pac_space *space, uint32_t max_replaced)
 bool
 pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_t max_replaced)
 {
-	uint64_t span = layout->place_span;
+	uint64_t span = layout->pblock_span;
 
 	*space = (struct pac_space){
-		.first_place = layout->first_place,
+		.first_pblock = layout->first_pblock,
 		.span = span,
 		.first_blank = PAC_BITSET_END,
 	};
-	return pac_space_reserve(space, max_replaced) && pac_bitset_init(&space->free, span) &&
-	       pac_bitset_init(&space->blank, PAC_DIV_UP(span, PAC_TRACT_PLACES)) &&
+	return pac_space_expand(space, max_replaced) && pac_bitset_init(&space->free, span) &&
+	       pac_bitset_init(&space->blank, PAC_DIV_UP(span, PAC_ZONE_PBLOCKS)) &&
 	       pac_bitset_init(&space->runs, PAC_DIV_UP(span, PAC_RUN_BLOCKS)) &&
 	       pac_bitset_init(&space->quarantine, span) &&
 	       pac_bitset_init(&space->discarded, span);
@@ -75,9 +75,9 @@ full_bytes(uint64_t bits)
 }
 
 static bool
-word_is_fenced(const struct pac_space *space, uint64_t word)
+word_is_isolated(const struct pac_space *space, uint64_t word)
 {
-	return word - space->fence_word < space->fence_words;
+	return word - space->window_word < space->window_words;
 }
 
 /* The one place where the free set changes. The word is in no blank tract. */
@@ -86,13 +86,13 @@ word_put(struct pac_space *space, uint64_t word, uint64_t bits)
 {
 	uint64_t old = pac_bitset_word(&space->free, word);
 	uint64_t flipped = full_bytes(old) ^ full_bytes(bits);
-	bool fenced = word_is_fenced(space, word);
+	bool isolated = word_is_isolated(space, word);
 
-	*(fenced ? &space->fenced_count : &space->free_count) +=
+	*(isolated ? &space->isolated_count : &space->free_count) +=
 		__builtin_popcountll(bits) - __builtin_popcountll(old);
 	pac_bitset_put_word(&space->free, word, bits);
 	if (flipped != 0) {
-		*(fenced ? &space->fenced_runs : &space->run_count) +=
+		*(isolated ? &space->isolated_runs : &space->run_count) +=
 			__builtin_popcountll(full_bytes(bits)) -
 			__builtin_popcountll(full_bytes(old));
 		pac_bitset_put_word(&space->runs, word / 8,
@@ -113,23 +113,23 @@ word_free(struct pac_space *space, uint64_t word, uint64_t bits)
 static void
 first_blank_find(struct pac_space *space)
 {
-	uint64_t tract = pac_bitset_next(&space->blank, 0);
+	uint64_t zone = pac_bitset_next(&space->blank, 0);
 
-	space->first_blank = tract == PAC_BITSET_END ? tract : tract * PAC_TRACT_PLACES;
+	space->first_blank = zone == PAC_BITSET_END ? zone : zone * PAC_ZONE_PBLOCKS;
 }
 
 static void
-tracts_free(struct pac_space *space, uint64_t tract, uint64_t end)
+zones_free(struct pac_space *space, uint64_t zone, uint64_t end)
 {
-	space->free_count += (end - tract) * PAC_TRACT_PLACES;
-	space->run_count += (end - tract) * (PAC_TRACT_PLACES / PAC_RUN_BLOCKS);
-	while (tract < end) {
-		uint64_t count = PAC_MIN(end - tract, 64 - tract % 64);
+	space->free_count += (end - zone) * PAC_ZONE_PBLOCKS;
+	space->run_count += (end - zone) * (PAC_ZONE_PBLOCKS / PAC_RUN_BLOCKS);
+	while (zone < end) {
+		uint64_t count = PAC_MIN(end - zone, 64 - zone % 64);
 
-		pac_bitset_put_word(&space->blank, tract / 64,
-				    pac_bitset_word(&space->blank, tract / 64) |
-					    UINT64_MAX >> (64 - count) << tract % 64);
-		tract += count;
+		pac_bitset_put_word(&space->blank, zone / 64,
+				    pac_bitset_word(&space->blank, zone / 64) |
+					    UINT64_MAX >> (64 - count) << zone % 64);
+		zone += count;
 	}
 	first_blank_find(space);
 }
@@ -138,24 +138,24 @@ tracts_free(struct pac_space *space, uint64_t tract, uint64_t end)
 static uint64_t
 word_get(struct pac_space *space, uint64_t word)
 {
-	uint64_t tract = word / TRACT_WORDS;
+	uint64_t zone = word / ZONE_WORDS;
 
-	if (pac_bitset_has(&space->blank, tract)) {
-		PAC_OMIT("tract-opens-once", pac_bitset_remove(&space->blank, tract));
+	if (pac_bitset_has(&space->blank, zone)) {
+		PAC_OMIT("zone-opens-once", pac_bitset_remove(&space->blank, zone));
 		first_blank_find(space);
-		space->free_count -= PAC_TRACT_PLACES;
-		space->run_count -= PAC_TRACT_PLACES / PAC_RUN_BLOCKS;
-		for (uint64_t i = 0; i < TRACT_WORDS; i++) {
-			word_put(space, tract * TRACT_WORDS + i, UINT64_MAX);
+		space->free_count -= PAC_ZONE_PBLOCKS;
+		space->run_count -= PAC_ZONE_PBLOCKS / PAC_RUN_BLOCKS;
+		for (uint64_t i = 0; i < ZONE_WORDS; i++) {
+			word_put(space, zone * ZONE_WORDS + i, UINT64_MAX);
 		}
 	}
 	return pac_bitset_word(&space->free, word);
 }
 
 static void
-range_free(struct pac_space *space, uint64_t place, uint32_t count)
+range_free(struct pac_space *space, uint64_t pblock, uint32_t count)
 {
-	uint64_t index = place - space->first_place;
+	uint64_t index = pblock - space->first_pblock;
 
 	while (count > 0) {
 		uint32_t span = PAC_MIN(count, 32 - index % 32);
@@ -177,7 +177,7 @@ words_free(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t
 		index += count;
 		if (used != NULL && used[word] != 0) {
 			bits &= ~used[word];
-			space->reach = index;
+			space->high_water = index;
 		}
 		if (bits != 0) {
 			word_free(space, word, bits);
@@ -189,25 +189,25 @@ words_free(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t
 static void
 span_free(struct pac_space *space, uint64_t index, uint64_t end)
 {
-	uint64_t first = PAC_DIV_UP(index, PAC_TRACT_PLACES), last = end / PAC_TRACT_PLACES;
+	uint64_t first = PAC_DIV_UP(index, PAC_ZONE_PBLOCKS), last = end / PAC_ZONE_PBLOCKS;
 
 	if (first >= last) {
 		words_free(space, index, end, NULL);
 		return;
 	}
-	words_free(space, index, first * PAC_TRACT_PLACES, NULL);
-	tracts_free(space, first, last);
-	words_free(space, last * PAC_TRACT_PLACES, end, NULL);
+	words_free(space, index, first * PAC_ZONE_PBLOCKS, NULL);
+	zones_free(space, first, last);
+	words_free(space, last * PAC_ZONE_PBLOCKS, end, NULL);
 }
 
 /* The same, for a part of one tract, and but for the places that are used. */
 static void
-tract_survey(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
+zone_survey(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
 {
 	if (pac_is_zero(&used[index / 64], (PAC_DIV_UP(end, 64) - index / 64) * sizeof(*used))) {
 		span_free(space, index, end);
 	} else {
-		PAC_MUTATE("blank-tract-is-unused", words_free(space, index, end, used),
+		PAC_MUTATE("blank-zone-is-unused", words_free(space, index, end, used),
 			   span_free(space, index, end));
 	}
 }
@@ -223,20 +223,20 @@ pac_space_survey(struct pac_space *space, const struct pac_layout *layout, const
 		return false;
 	}
 	do {
-		uint64_t start = layout->regions[region].first_place - space->first_place;
+		uint64_t start = layout->regions[region].first_pblock - space->first_pblock;
 
 		index = PAC_MAX(index, start);
-		end = start + layout->regions[region++].places;
+		end = start + layout->regions[region++].pblocks;
 	} while (index >= end);
 
-	stop = PAC_MIN(next_used / PAC_TRACT_PLACES * PAC_TRACT_PLACES, end);
+	stop = PAC_MIN(next_used / PAC_ZONE_PBLOCKS * PAC_ZONE_PBLOCKS, end);
 	if (index < stop) {
 		span_free(space, index, stop);
 		index = stop;
 	} else {
-		for (uint32_t i = 0; i < SLICE_WORDS / TRACT_WORDS && index < end; i++) {
-			stop = PAC_MIN((index / PAC_TRACT_PLACES + 1) * PAC_TRACT_PLACES, end);
-			tract_survey(space, index, stop, used);
+		for (uint32_t i = 0; i < SLICE_WORDS / ZONE_WORDS && index < end; i++) {
+			stop = PAC_MIN((index / PAC_ZONE_PBLOCKS + 1) * PAC_ZONE_PBLOCKS, end);
+			zone_survey(space, index, stop, used);
 			index = stop;
 		}
 	}
@@ -255,12 +255,12 @@ pac_space_start(struct pac_space *space, const struct pac_layout *layout, const 
 }
 
 void
-pac_space_withhold(struct pac_space *space, uint64_t place)
+pac_space_withhold(struct pac_space *space, uint64_t pblock)
 {
-	uint64_t index = place - space->first_place;
+	uint64_t index = pblock - space->first_pblock;
 
 	word_put(space, index / 64, word_get(space, index / 64) & ~(1ULL << index % 64));
-	space->reach = PAC_MAX(space->reach, index + 1);
+	space->high_water = PAC_MAX(space->high_water, index + 1);
 }
 
 void
@@ -272,7 +272,7 @@ pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct p
 	pac_bitset_enlarge(&space->quarantine, &larger->quarantine);
 	pac_bitset_enlarge(&space->discarded, &larger->discarded);
 	space->span = larger->span;
-	span_free(space, space->span - layout->regions[layout->region_count - 1].places,
+	span_free(space, space->span - layout->regions[layout->region_count - 1].pblocks,
 		  space->span);
 }
 
@@ -283,8 +283,8 @@ lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit
 	for (;;) {
 		uint64_t member = pac_bitset_next(set, 0);
 
-		if (member != PAC_BITSET_END && word_is_fenced(space, member * unit / 64)) {
-			member = pac_bitset_next(set, (space->fence_word + space->fence_words) *
+		if (member != PAC_BITSET_END && word_is_isolated(space, member * unit / 64)) {
+			member = pac_bitset_next(set, (space->window_word + space->window_words) *
 							      (64 / unit));
 		}
 		if (space->first_blank == PAC_BITSET_END || member < space->first_blank / unit) {
@@ -295,13 +295,14 @@ lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit
 }
 
 void
-pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places, uint32_t count)
+pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pblocks,
+		  uint32_t count)
 {
 	assert(count <= space->free_count);
-	space->lent_count += count;
+	space->reserved_count += count;
 
 	while (count > 0) {
-		uint64_t run = kind == PAC_STOCK_RUNS ?
+		uint64_t run = kind == PAC_POOL_RUNS ?
 				       lowest_find(space, &space->runs, PAC_RUN_BLOCKS) :
 				       PAC_BITSET_END;
 		uint64_t word, bits, offered;
@@ -316,57 +317,57 @@ pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *plac
 		}
 		bits = pac_bitset_word(&space->free, word);
 		PAC_FOREACH_BIT(i, bits & offered) {
-			*places++ = space->first_place + word * 64 + i;
+			*pblocks++ = space->first_pblock + word * 64 + i;
 			bits &= ~(1ULL << i);
 			if (--count == 0) {
 				break;
 			}
 		}
 		word_put(space, word, bits);
-		space->reach = PAC_MAX(space->reach, word * 64 + 64);
+		space->high_water = PAC_MAX(space->high_water, word * 64 + 64);
 	}
 }
 
 uint32_t
-pac_space_lend_group(struct pac_space *space, uint64_t place, uint64_t *places)
+pac_space_reserve_group(struct pac_space *space, uint64_t pblock, uint64_t *pblocks)
 {
-	uint64_t index = place - space->first_place, word = index / 64;
+	uint64_t index = pblock - space->first_pblock, word = index / 64;
 	uint64_t bits = word_get(space, word), group = pac_mask(index % 64, 32);
 	uint32_t count = 0, i;
 
 	PAC_FOREACH_BIT(i, bits & group) {
-		places[count++] = space->first_place + word * 64 + i;
+		pblocks[count++] = space->first_pblock + word * 64 + i;
 	}
 	word_put(space, word, bits & ~group);
-	space->lent_count += count;
+	space->reserved_count += count;
 	return count;
 }
 
 bool
-pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length)
+pac_space_isolate(struct pac_space *space, uint64_t start, uint64_t length)
 {
 	uint64_t end = PAC_MIN((start + length) / 64, PAC_DIV_UP(space->span, 64));
 
-	if (space->fence_word != start / 64 || space->fence_words > length / 64) {
-		space->free_count += space->fenced_count;
-		space->run_count += space->fenced_runs;
-		space->fence_word = start / 64;
-		space->fence_words = space->fenced_count = space->fenced_runs = 0;
+	if (space->window_word != start / 64 || space->window_words > length / 64) {
+		space->free_count += space->isolated_count;
+		space->run_count += space->isolated_runs;
+		space->window_word = start / 64;
+		space->window_words = space->isolated_count = space->isolated_runs = 0;
 	}
-	for (uint32_t i = 0; space->fence_word + space->fence_words < end; i++) {
+	for (uint32_t i = 0; space->window_word + space->window_words < end; i++) {
 		uint64_t bits, count, runs;
 
 		if (i == SLICE_WORDS) {
 			return false;
 		}
-		bits = word_get(space, space->fence_word + space->fence_words);
+		bits = word_get(space, space->window_word + space->window_words);
 		count = __builtin_popcountll(bits);
 		runs = __builtin_popcountll(full_bytes(bits));
 		space->free_count -= count;
-		space->fenced_count += count;
+		space->isolated_count += count;
 		space->run_count -= runs;
-		space->fenced_runs += runs;
-		space->fence_words++;
+		space->isolated_runs += runs;
+		space->window_words++;
 	}
 	return true;
 }
@@ -376,7 +377,7 @@ static uint64_t
 gaps_in(const struct pac_space *space, uint64_t word, uint32_t count)
 {
 	unsigned __int128 bits =
-		word_is_fenced(space, word + 1) ? pac_bitset_word(&space->free, word + 1) : 0;
+		word_is_isolated(space, word + 1) ? pac_bitset_word(&space->free, word + 1) : 0;
 
 	bits = bits << 64 | pac_bitset_word(&space->free, word);
 	for (uint32_t length = 1, step; length < count; length += step) {
@@ -387,13 +388,14 @@ gaps_in(const struct pac_space *space, uint64_t word, uint32_t count)
 }
 
 bool
-pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places, uint32_t count)
+pac_space_reserve_isolated(struct pac_space *space, uint64_t *cursor, uint64_t *pblocks,
+			   uint32_t count)
 {
-	uint64_t index = PAC_MAX(*cursor, space->fence_word * 64), gaps;
+	uint64_t index = PAC_MAX(*cursor, space->window_word * 64), gaps;
 
 	for (uint32_t i = 0;; i++, index += 64 - index % 64) {
 		*cursor = index = pac_bitset_next(&space->free, index);
-		if (!word_is_fenced(space, index / 64)) {
+		if (!word_is_isolated(space, index / 64)) {
 			*cursor = PAC_BITSET_END;
 			return false;
 		}
@@ -407,26 +409,26 @@ pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *place
 	}
 	*cursor = index += __builtin_ctzll(gaps);
 	for (uint32_t i = 0; i < count; i++) {
-		places[i] = space->first_place + index + i;
-		pac_space_withhold(space, places[i]);
+		pblocks[i] = space->first_pblock + index + i;
+		pac_space_withhold(space, pblocks[i]);
 	}
-	space->lent_count += count;
+	space->reserved_count += count;
 	return true;
 }
 
 static bool
-place_is_free(struct pac_space *space, uint64_t place)
+pblock_is_free(struct pac_space *space, uint64_t pblock)
 {
-	uint64_t index = place - space->first_place;
+	uint64_t index = pblock - space->first_pblock;
 
-	return index < space->span && !word_is_fenced(space, index / 64) &&
+	return index < space->span && !word_is_isolated(space, index / 64) &&
 	       word_get(space, index / 64) >> index % 64 & 1;
 }
 
 uint32_t
-pac_space_lend_discarded(struct pac_space *space, uint64_t *places)
+pac_space_reserve_discarded(struct pac_space *space, uint64_t *pblocks)
 {
-	uint64_t index, place;
+	uint64_t index, pblock;
 	uint32_t count = 0;
 
 	do {
@@ -435,49 +437,49 @@ pac_space_lend_discarded(struct pac_space *space, uint64_t *places)
 			return 0;
 		}
 		pac_bitset_remove(&space->discarded, index);
-		place = space->first_place + index;
-	} while (PAC_MUTATE("unmap-only-free", !place_is_free(space, place), false));
+		pblock = space->first_pblock + index;
+	} while (PAC_MUTATE("unmap-only-free", !pblock_is_free(space, pblock), false));
 
-	while (place % PAC_UNMAP_BLOCKS != 0 &&
-	       (place_is_free(space, place - 1) ||
+	while (pblock % PAC_UNMAP_BLOCKS != 0 &&
+	       (pblock_is_free(space, pblock - 1) ||
 		PAC_MUTATE("unmap-free-neighbours", false,
-			   index > 0 && place == space->first_place + index))) {
-		place--;
+			   index > 0 && pblock == space->first_pblock + index))) {
+		pblock--;
 	}
 	do {
-		index = place - space->first_place;
+		index = pblock - space->first_pblock;
 		word_put(space, index / 64,
 			 pac_bitset_word(&space->free, index / 64) & ~(1ULL << index % 64));
 		pac_bitset_remove(&space->discarded, index);
-		places[count++] = place++;
-	} while (place % PAC_UNMAP_BLOCKS != 0 && place_is_free(space, place));
+		pblocks[count++] = pblock++;
+	} while (pblock % PAC_UNMAP_BLOCKS != 0 && pblock_is_free(space, pblock));
 
-	space->lent_count += count;
+	space->reserved_count += count;
 	return count;
 }
 
 void
 pac_space_use(struct pac_space *space, uint32_t count)
 {
-	assert(count <= space->lent_count);
-	space->lent_count -= count;
+	assert(count <= space->reserved_count);
+	space->reserved_count -= count;
 }
 
 void
-pac_space_give_back(struct pac_space *space, const uint64_t *places, uint32_t count)
+pac_space_give_back(struct pac_space *space, const uint64_t *pblocks, uint32_t count)
 {
 	pac_space_use(space, count);
 	for (uint32_t i = 0; i < count; i++) {
-		range_free(space, places[i], 1);
+		range_free(space, pblocks[i], 1);
 	}
 }
 
 void
-pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint32_t count)
+pac_space_quarantine(struct pac_space *space, const uint64_t *pblocks, uint32_t count)
 {
 	pac_space_use(space, count);
 	for (uint32_t i = 0; i < count; i++) {
-		pac_bitset_add(&space->quarantine, places[i] - space->first_place);
+		pac_bitset_add(&space->quarantine, pblocks[i] - space->first_pblock);
 	}
 	space->quarantine_count += count;
 }
@@ -497,9 +499,9 @@ pac_space_lift_quarantine(struct pac_space *space)
 static void
 replaced_free(struct pac_space *space, const struct pac_replaced *run)
 {
-	range_free(space, run->place, run->count);
+	range_free(space, run->pblock, run->count);
 	for (uint32_t i = 0; run->discarded && i < run->count; i++) {
-		pac_bitset_add(&space->discarded, run->place + i - space->first_place);
+		pac_bitset_add(&space->discarded, run->pblock + i - space->first_pblock);
 	}
 }
 
@@ -522,9 +524,9 @@ pac_space_poll(struct pac_space *space)
 }
 
 void
-pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded)
+pac_space_replace(struct pac_space *space, uint64_t pblock, uint64_t seq, bool discarded)
 {
-	const struct pac_replaced run = { place, seq, 1, discarded };
+	const struct pac_replaced run = { pblock, seq, 1, discarded };
 	struct pac_replaced *next;
 
 	if (!space->started) {
@@ -541,7 +543,7 @@ pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool di
 	next = &space->replaced[space->replaced_length];
 	space->replaced_count++;
 	if (space->replaced_length > 0 && next[-1].seq == seq && next[-1].discarded == discarded &&
-	    next[-1].place + next[-1].count == place) {
+	    next[-1].pblock + next[-1].count == pblock) {
 		next[-1].count++;
 	} else {
 		assert(space->replaced_length < space->replaced_capacity);

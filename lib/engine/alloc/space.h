@@ -18,7 +18,7 @@
 #define PAC_SPACE_H
 
 #include "engine/ondisk/format.h"
-#include "engine/runtime/stock.h"
+#include "engine/runtime/pool.h"
 #include "util/bitset.h"
 
 /* An unmap stays inside an aligned 4 MiB of the base, which is an lvol's cluster by default. */
@@ -26,21 +26,21 @@
 
 /* A tract is one page of the free set. The simulator's volumes are small, and so are its tracts. */
 #ifdef PAC_SIM
-#define PAC_TRACT_PLACES 128
+#define PAC_ZONE_PBLOCKS 128
 #else
-#define PAC_TRACT_PLACES 32768
+#define PAC_ZONE_PBLOCKS 32768
 #endif
 
 /* Neighbouring places that record seq replaced. */
 struct pac_replaced {
-	uint64_t place;
+	uint64_t pblock;
 	uint64_t seq;
 	uint32_t count;
 	bool discarded;
 };
 
 struct pac_space {
-	uint64_t first_place;
+	uint64_t first_pblock;
 	uint64_t span;
 	/* Until pac_space_start(), nothing is free and replacements are not followed. */
 	bool started;
@@ -59,16 +59,16 @@ struct pac_space {
 	/* These two include the blank tracts, and leave out what is fenced off. */
 	uint64_t free_count;
 	uint64_t run_count;
-	uint64_t lent_count;
+	uint64_t reserved_count;
 	uint64_t quarantine_count;
 	/* No place this far behind the first has been lent. */
-	uint64_t reach;
+	uint64_t high_water;
 
 	/* The window, in words of the free set, and what is free in it. It has no blank tract. */
-	uint64_t fence_word;
-	uint64_t fence_words;
-	uint64_t fenced_count;
-	uint64_t fenced_runs;
+	uint64_t window_word;
+	uint64_t window_words;
+	uint64_t isolated_count;
+	uint64_t isolated_runs;
 
 	uint64_t sealed_seq;
 	struct pac_replaced *replaced;
@@ -85,7 +85,7 @@ bool pac_space_init(struct pac_space *space, const struct pac_layout *layout,
 void pac_space_fini(struct pac_space *space);
 
 /* Raise max_replaced to at least this. Returns false, and changes nothing, without memory. */
-bool pac_space_reserve(struct pac_space *space, uint32_t max_replaced);
+bool pac_space_expand(struct pac_space *space, uint32_t max_replaced);
 
 /*
  * Do a slice of the work of pac_space_start() ahead of it, with a map that does not change until
@@ -99,7 +99,7 @@ void pac_space_start(struct pac_space *space, const struct pac_layout *layout, c
 		     uint64_t sealed_seq);
 
 /* Just after the start: an entry that the map does not know names this place. It may be in use. */
-void pac_space_withhold(struct pac_space *space, uint64_t place);
+void pac_space_withhold(struct pac_space *space, uint64_t pblock);
 
 /*
  * Take the size of a new space that was made for a layout with one more region, and free that
@@ -112,39 +112,39 @@ void pac_space_grow(struct pac_space *space, struct pac_space *larger,
 bool pac_space_poll(struct pac_space *space);
 
 /* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
-void pac_space_lend(struct pac_space *space, enum pac_stock_kind kind, uint64_t *places,
-		    uint32_t count);
+void pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pblocks,
+		       uint32_t count);
 
 /*
  * Lend a discarded place that is still free, with its free neighbours: a base can release only
  * whole units of its own. Returns how many, at most PAC_UNMAP_BLOCKS; 0 if there is none.
  */
-uint32_t pac_space_lend_discarded(struct pac_space *space, uint64_t *places);
+uint32_t pac_space_reserve_discarded(struct pac_space *space, uint64_t *pblocks);
 
 /*
  * Lend the free places, fenced or not, among the 32 from this one on, which is a multiple of 32
  * behind the first. Returns how many.
  */
-uint32_t pac_space_lend_group(struct pac_space *space, uint64_t place, uint64_t *places);
+uint32_t pac_space_reserve_group(struct pac_space *space, uint64_t pblock, uint64_t *pblocks);
 
 /*
  * Fence off a window, counted from the first place in multiples of 64, and lift the last fence. A
  * large window takes several calls. Returns whether the fence is complete.
  */
-bool pac_space_fence(struct pac_space *space, uint64_t start, uint64_t length);
+bool pac_space_isolate(struct pac_space *space, uint64_t start, uint64_t length);
 
 /*
  * Lend the first count neighbours, at most 64, behind the fence that lie at or after *cursor, which
  * counts from the first place and moves up to them. Returns false if a slice has found none:
  * *cursor is then where to go on, or PAC_BITSET_END.
  */
-bool pac_space_lend_fenced(struct pac_space *space, uint64_t *cursor, uint64_t *places,
-			   uint32_t count);
+bool pac_space_reserve_isolated(struct pac_space *space, uint64_t *cursor, uint64_t *pblocks,
+				uint32_t count);
 
 /* What becomes of lent places. */
 void pac_space_use(struct pac_space *space, uint32_t count);
-void pac_space_give_back(struct pac_space *space, const uint64_t *places, uint32_t count);
-void pac_space_quarantine(struct pac_space *space, const uint64_t *places, uint32_t count);
+void pac_space_give_back(struct pac_space *space, const uint64_t *pblocks, uint32_t count);
+void pac_space_quarantine(struct pac_space *space, const uint64_t *pblocks, uint32_t count);
 
 /* No quarantined place can be written any more. */
 void pac_space_lift_quarantine(struct pac_space *space);
@@ -153,13 +153,13 @@ void pac_space_lift_quarantine(struct pac_space *space);
  * The entry that named this place is replaced, and the place is free once record seq is sealed.
  * With discarded, it is then to be unmapped.
  */
-void pac_space_replace(struct pac_space *space, uint64_t place, uint64_t seq, bool discarded);
+void pac_space_replace(struct pac_space *space, uint64_t pblock, uint64_t seq, bool discarded);
 
 /* The places that are free or fenced off. */
 static inline uint64_t
 pac_space_available(const struct pac_space *space)
 {
-	return space->free_count + space->fenced_count;
+	return space->free_count + space->isolated_count;
 }
 
 /* The anchor acknowledged a seal of the records up to seq. Polls free what this does not. */
@@ -169,13 +169,13 @@ void pac_space_sealed(struct pac_space *space, uint64_t seq);
 static inline uint64_t
 pac_space_high_water(const struct pac_space *space, const struct pac_seal *anchored)
 {
-	return PAC_MAX(anchored->reach, space->reach);
+	return PAC_MAX(anchored->high_water, space->high_water);
 }
 
 static inline void
 pac_space_raise_high_water(struct pac_space *space, uint64_t index)
 {
-	space->reach = PAC_MAX(space->reach, index);
+	space->high_water = PAC_MAX(space->high_water, index);
 }
 
 /* Have the places from index up to end unmapped, as far as they are free. */

@@ -4,7 +4,7 @@
 
 #include "engine/alloc/unmap.h"
 
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/runtime/runtime.h"
 
 static void
@@ -15,13 +15,14 @@ unmap_done(struct pac_disk_io *io, int status)
 	PAC_INJECT("unmap-withholds", unmapper->count = 0; return );
 	if (status == 0) {
 		unmapper->unmapped_blocks += unmapper->count;
-		pac_space_give_back(unmapper->space, unmapper->places, unmapper->count);
+		pac_space_give_back(unmapper->space, unmapper->pblocks, unmapper->count);
 	} else {
 		/* Like a write that failed, it may still take effect. */
 		unmapper->given_up = true;
-		PAC_MUTATE("unmap-quarantine",
-			   pac_space_quarantine(unmapper->space, unmapper->places, unmapper->count),
-			   pac_space_give_back(unmapper->space, unmapper->places, unmapper->count));
+		PAC_MUTATE(
+			"unmap-quarantine",
+			pac_space_quarantine(unmapper->space, unmapper->pblocks, unmapper->count),
+			pac_space_give_back(unmapper->space, unmapper->pblocks, unmapper->count));
 	}
 	unmapper->count = 0;
 }
@@ -31,17 +32,17 @@ pac_unmap_poll(struct pac_unmapper *unmapper)
 {
 	/* Writes that wait for places come first. */
 	if (!unmapper->rt->opts.discard_passdown || unmapper->count > 0 || unmapper->given_up ||
-	    !pac_can_update_tree(unmapper->rt) || !STAILQ_EMPTY(&unmapper->granter->waiting)) {
+	    !pac_can_update_tree(unmapper->rt) || !STAILQ_EMPTY(&unmapper->allocator->waiting)) {
 		return false;
 	}
-	unmapper->count = pac_space_lend_discarded(unmapper->space, unmapper->places);
+	unmapper->count = pac_space_reserve_discarded(unmapper->space, unmapper->pblocks);
 	if (unmapper->count == 0) {
 		return false;
 	}
 	unmapper->io.done = unmap_done;
 	unmapper->io.arg = unmapper;
 	PAC_INJECT("unmap-withholds",
-		   pac_space_give_back(unmapper->space, unmapper->places, unmapper->count));
-	pac_disk_unmap(unmapper->disk, &unmapper->io, unmapper->places[0], unmapper->count);
+		   pac_space_give_back(unmapper->space, unmapper->pblocks, unmapper->count));
+	pac_disk_unmap(unmapper->disk, &unmapper->io, unmapper->pblocks[0], unmapper->count);
 	return true;
 }

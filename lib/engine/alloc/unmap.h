@@ -19,11 +19,11 @@ struct pac_unmapper {
 	struct pac_runtime *rt;
 	struct pac_disk *disk;
 	struct pac_space *space;
-	struct pac_granter *granter;
+	struct pac_allocator *allocator;
 
 	/* The places of the unmap in flight, which are neighbours. */
 	uint32_t count;
-	uint64_t places[PAC_UNMAP_BLOCKS];
+	uint64_t pblocks[PAC_UNMAP_BLOCKS];
 	struct pac_disk_io io;
 	/* After a failure no more are tried, since each would cost a reset. */
 	bool given_up;

@@ -119,7 +119,7 @@ static void
 read_start(struct pac_channel *ch, struct pac_op *op)
 {
 	op->sampled =
-		op->count > 0 && pac_chance(&ch->dice, pac_load(&ch->path.rt->shared.splay_odds));
+		op->count > 0 && pac_chance(&ch->rng, pac_load(&ch->path.rt->shared.splay_odds));
 	op->prefetch = read_streams_on(ch, op);
 	op->wanted = pac_mask(0, op->count);
 	pac_read_lookup(op);
@@ -131,12 +131,12 @@ write_start(struct pac_channel *ch, struct pac_op *op)
 	op->partial = (uint64_t)(op->head != 0) |
 		      (uint64_t)((op->head + op->length) % PAC_BLOCK_SIZE != 0) << (op->count - 1);
 
-	op->has_places =
-		pac_stock_take(&ch->port.stocks[pac_stock_kind(op->count)], op->places, op->count);
-	if (op->has_places) {
+	op->has_pblocks =
+		pac_pool_take(&ch->port.pools[pac_pool_kind(op->count)], op->pblocks, op->count);
+	if (op->has_pblocks) {
 		pac_write_prepare(op);
 	} else {
-		pac_op_post(op, PAC_MSG_PLACES, PAC_NEXT_PREPARE);
+		pac_op_post(op, PAC_MSG_PBLOCKS, PAC_NEXT_PREPARE);
 	}
 }
 
@@ -324,7 +324,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 		op->run_failed = true;
 		op->failed_run = dev_io;
 		if (op->writing) {
-			pac_note_falter(ch->path.rt);
+			pac_note_transient_error(ch->path.rt);
 		}
 	}
 	if (--op->runs_in_flight > 0) {
@@ -339,7 +339,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 		op_drop_buffer(op);
 	} else if (op->failed_run != NULL && !op->run_failed) {
 		/* Only a read that now works counts: one that never does has met a bad sector. */
-		pac_note_falter(ch->path.rt);
+		pac_note_transient_error(ch->path.rt);
 	}
 	pac_op_resume(op);
 	channel_advance(ch);
@@ -355,13 +355,13 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 	PAC_FOREACH_BIT(i, mask) {
 		uint8_t *data = pac_op_ciphertext(op, i);
 
-		if (run == NULL || run->block + run->count != op->entries[i].place) {
+		if (run == NULL || run->block + run->count != op->entries[i].pblock) {
 			op->runs[runs].op = op;
 			run = &op->runs[runs++].dev_io;
 			*run = (struct pac_dev_io){
 				.type = type,
 				.dev = PAC_DEV_DATA,
-				.block = op->entries[i].place,
+				.block = op->entries[i].pblock,
 				.iov = &op->iovs[iovs],
 				.done = run_done,
 			};

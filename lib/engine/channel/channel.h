@@ -26,7 +26,7 @@ struct pac_channel {
 	struct pac_op *ops;
 	uint8_t *buffers;
 	void *ctx;
-	uint64_t dice;
+	uint64_t rng;
 	/* Where the last read ended, and how many blocks led up to there without a gap. */
 	uint64_t read_end;
 	uint64_t read_streak;

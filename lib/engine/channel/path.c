@@ -31,11 +31,11 @@ pac_op_begin(struct pac_op *op, enum pac_op_kind kind, uint64_t block, uint64_t 
 	op->kind = kind;
 	op->block = block;
 	op->count = count;
-	op->has_places = op->reserved = op->retried = op->writing = op->run_failed = false;
+	op->has_pblocks = op->locked = op->retried = op->writing = op->run_failed = false;
 	op->sampled = op->prefetch = false;
-	op->partial = op->missing = op->suspect = op->wanted = op->epoch = 0;
+	op->partial = op->missing = op->suspect = op->wanted = op->rewrites = 0;
 	op->failed_run = NULL;
-	op->strikes = 0;
+	op->failed_tries = 0;
 }
 
 void
@@ -43,8 +43,8 @@ pac_op_resume(struct pac_op *op)
 {
 	switch (op->next) {
 	case PAC_NEXT_LOCK:
-		PAC_INJECT("rewrite-reserves", pac_write_prepare(op); return );
-		pac_op_post(op, PAC_MSG_RESERVE, PAC_NEXT_PREPARE);
+		PAC_INJECT("rewrite-locks", pac_write_prepare(op); return );
+		pac_op_post(op, PAC_MSG_LOCK, PAC_NEXT_PREPARE);
 		break;
 	case PAC_NEXT_PREPARE:
 		pac_write_prepare(op);

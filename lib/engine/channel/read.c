@@ -25,7 +25,7 @@ read_stored(const struct pac_op *op)
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, op->wanted) {
-		stored |= (uint64_t)(op->entries[i].place != 0) << i;
+		stored |= (uint64_t)(op->entries[i].pblock != 0) << i;
 	}
 	return stored;
 }
@@ -38,8 +38,9 @@ lookup_try(struct pac_op *op, struct pac_port *port)
 	const struct pac_runtime *rt = op->path->rt;
 
 	__atomic_store_n(&port->looking, true, __ATOMIC_SEQ_CST);
-	if (!PAC_MUTATE("fence-stops-reads", __atomic_load_n(&rt->shared.detour, __ATOMIC_SEQ_CST),
-			rt->state != PAC_STATE_FENCED && rt->shared.detour) &&
+	if (!PAC_MUTATE("fence-stops-reads",
+			__atomic_load_n(&rt->shared.lookups_paused, __ATOMIC_SEQ_CST),
+			rt->state != PAC_STATE_FENCED && rt->shared.lookups_paused) &&
 	    PAC_MUTATE("lease-stops-reads", pac_lease_holds(rt), true)) {
 		op->missing = pac_lookup(lookup, op->block, op->wanted, op->entries);
 		op->prefetch =
@@ -100,7 +101,7 @@ pac_read_blocks(struct pac_op *op)
 static int
 block_open(struct pac_op *op, uint32_t i, struct pac_iov_cursor *dst)
 {
-	if (op->entries[i].place == 0) {
+	if (op->entries[i].pblock == 0) {
 		pac_iov_zero(dst, PAC_BLOCK_SIZE);
 		return 0;
 	}

@@ -43,7 +43,7 @@ nonce_take(struct pac_path *path)
 int
 pac_write_block(struct pac_op *op, uint32_t i, struct pac_iov_cursor *src)
 {
-	op->entries[i].place = op->places[i];
+	op->entries[i].pblock = op->pblocks[i];
 	return pac_cipher_encrypt(op->path->cipher, nonce_take(op->path), op->block + i, src,
 				  pac_op_ciphertext(op, i), &op->entries[i]);
 }

@@ -4,7 +4,7 @@
 
 #include "engine/commit/admit.h"
 
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/alloc/reuse.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/checkpoint.h"
@@ -139,11 +139,11 @@ change_append(struct pac_admission *admission, uint64_t block, uint32_t count,
 }
 
 static bool
-range_is_reserved(const struct pac_admission *admission, uint64_t block, uint64_t count)
+range_is_locked(const struct pac_admission *admission, uint64_t block, uint64_t count)
 {
 	const struct pac_op *holder;
 
-	LIST_FOREACH(holder, &admission->reservations, reservation) {
+	LIST_FOREACH(holder, &admission->locks, lock) {
 		if (holder->block < block + count && block < holder->block + holder->count) {
 			return true;
 		}
@@ -152,10 +152,10 @@ range_is_reserved(const struct pac_admission *admission, uint64_t block, uint64_
 }
 
 void
-pac_admit_unreserve(struct pac_admission *admission, struct pac_op *op)
+pac_admit_unlock(struct pac_admission *admission, struct pac_op *op)
 {
-	op->reserved = false;
-	LIST_REMOVE(op, reservation);
+	op->locked = false;
+	LIST_REMOVE(op, lock);
 
 	/* The deferred are older than the rest, so they go to the front. */
 	STAILQ_CONCAT(&admission->deferred, &admission->queue);
@@ -178,17 +178,17 @@ write_is_stale(const struct pac_admission *admission, const struct pac_op *op)
 static enum verdict
 write_admit(struct pac_admission *admission, struct pac_op *op)
 {
-	if (!op->reserved &&
-	    PAC_MUTATE("reservation", range_is_reserved(admission, op->block, op->count), false)) {
+	if (!op->locked &&
+	    PAC_MUTATE("range-lock", range_is_locked(admission, op->block, op->count), false)) {
 		return VERDICT_DEFERRED;
 	}
-	if (!op->reserved &&
-	    (op->msg.type == PAC_MSG_RESERVE ||
+	if (!op->locked &&
+	    (op->msg.type == PAC_MSG_LOCK ||
 	     PAC_MUTATE("conditional-write", write_is_stale(admission, op), false))) {
 		/* It keeps its places, which no record names. It reads again once it can see all.
 		 */
-		op->reserved = true;
-		LIST_INSERT_HEAD(&admission->reservations, op, reservation);
+		op->locked = true;
+		LIST_INSERT_HEAD(&admission->locks, op, lock);
 		pac_publish_wait(admission->publisher, op, PAC_OP_REDO);
 		return VERDICT_TAKEN;
 	}
@@ -206,15 +206,15 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 		return VERDICT_BLOCKED;
 	}
 
-	if (op->reserved) {
-		pac_admit_unreserve(admission, op);
+	if (op->locked) {
+		pac_admit_unlock(admission, op);
 	}
-	op->has_places = false;
+	op->has_pblocks = false;
 	admission->written += op->count;
 	pac_flush_note_data(admission->flusher, op->block, op->count, op->entries);
-	pac_reuse_note_write(admission->reuse, op->places, op->count);
+	pac_reuse_note_write(admission->reuse, op->pblocks, op->count);
 	pac_space_use(admission->space, op->count);
-	pac_grant_spent(admission->granter, op);
+	pac_alloc_spent(admission->allocator, op);
 
 	pac_publish_wait(admission->publisher, op, 0);
 	return VERDICT_TAKEN;
@@ -232,7 +232,7 @@ zero_skip_blank(const struct pac_admission *admission, struct pac_op *op)
 	uint64_t end = op->block + op->count, leaf = op->block / PAC_LEAF_ENTRIES;
 	uint64_t limit = PAC_MIN(PAC_DIV_UP(end, PAC_LEAF_ENTRIES), leaf + ZERO_SEARCH_LEAVES);
 	uint64_t next =
-		admission->journal->published.position.seq < admission->publisher->forsaken ?
+		admission->journal->published.position.seq < admission->publisher->abandoned ?
 			leaf :
 			pac_lookup_next_leaf(admission->lookup, leaf, limit);
 
@@ -253,7 +253,7 @@ zero_admit(struct pac_admission *admission, struct pac_op *op)
 			return VERDICT_UNFINISHED;
 		}
 		count = PAC_MIN(op->count, PAC_MUTATE("small-zero-whole", ZERO_PIECE_BLOCKS, 8));
-		if (PAC_MUTATE("reservation-zeroes", range_is_reserved(admission, op->block, count),
+		if (PAC_MUTATE("range-lock-zeroes", range_is_locked(admission, op->block, count),
 			       false)) {
 			return piece > 0 ? VERDICT_UNFINISHED : VERDICT_DEFERRED;
 		}

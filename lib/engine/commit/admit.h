@@ -26,7 +26,7 @@ struct pac_admission {
 	struct pac_pending *pending;
 	struct pac_space *space;
 	struct pac_reuse *reuse;
-	struct pac_granter *granter;
+	struct pac_allocator *allocator;
 	struct pac_lookup *lookup;
 	struct pac_publisher *publisher;
 	struct pac_checkpointer *checkpointer;
@@ -53,7 +53,7 @@ struct pac_admission {
 	 */
 	uint64_t *changed_at;
 	uint32_t changed_mask;
-	LIST_HEAD(, pac_op) reservations;
+	LIST_HEAD(, pac_op) locks;
 	/* Changes that overlap a reservation. */
 	struct pac_msg_queue deferred;
 };
@@ -76,13 +76,13 @@ void pac_admit_fini(struct pac_admission *admission);
 void pac_admit_set_watermarks(struct pac_admission *admission, const struct pac_tuning *tuning);
 bool pac_admit_poll(struct pac_admission *admission);
 
-/* Queue a PAC_MSG_COMMIT, a PAC_MSG_ZERO or a PAC_MSG_RESERVE. */
+/* Queue a PAC_MSG_COMMIT, a PAC_MSG_ZERO or a PAC_MSG_LOCK. */
 void pac_admit_receive(struct pac_admission *admission, struct pac_op *op);
 
 /* Whether changes will soon have to wait, or already do, for lack of a seal. */
 bool pac_admit_wants_seal(const struct pac_admission *admission);
 
 /* End an op's reservation. */
-void pac_admit_unreserve(struct pac_admission *admission, struct pac_op *op);
+void pac_admit_unlock(struct pac_admission *admission, struct pac_op *op);
 
 #endif

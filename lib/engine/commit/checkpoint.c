@@ -5,9 +5,9 @@
 #include "engine/commit/checkpoint.h"
 
 #include "engine/alloc/space.h"
-#include "engine/mapping/drain.h"
+#include "engine/mapping/apply.h"
 #include "engine/mapping/parking.h"
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
 bool
@@ -91,8 +91,8 @@ checkpoint_begin(struct pac_checkpointer *checkpointer)
 	};
 	pac_bitset_empty(&checkpointer->touched);
 	checkpointer->touched_count = checkpointer->changed_at = 0;
-	pac_drain_cut(checkpointer->drain, pac_checkpoint_is_ordered(checkpointer));
-	step_enter(checkpointer, PAC_CHECKPOINT_DRAIN);
+	pac_apply_cut(checkpointer->applier, pac_checkpoint_is_ordered(checkpointer));
+	step_enter(checkpointer, PAC_CHECKPOINT_APPLY);
 }
 
 /* A new epoch, even after a clean close, so that no record outside the chain can ever join it. */
@@ -105,12 +105,12 @@ pac_checkpoint_begin_epoch(struct pac_checkpointer *checkpointer)
 }
 
 static void
-marker_written(void *arg, uint64_t tag, const void *buf)
+ckpt_record_written(void *arg, uint64_t tag, const void *buf)
 {
 	struct pac_checkpointer *checkpointer = arg;
 
 	(void)tag;
-	if (buf != NULL && checkpointer->state == PAC_CHECKPOINT_MARKER) {
+	if (buf != NULL && checkpointer->state == PAC_CHECKPOINT_CKPT_RECORD) {
 		step_enter(checkpointer, PAC_CHECKPOINT_READY);
 	}
 }
@@ -118,28 +118,29 @@ marker_written(void *arg, uint64_t tag, const void *buf)
 void
 pac_checkpoint_mark(struct pac_checkpointer *checkpointer, const struct pac_checkpoint *checkpoint)
 {
-	struct pac_marker marker = {
+	struct pac_ckpt_record ckpt_record = {
 		.counter = checkpointer->sb->anchored.counter,
 		.nonces = pac_load(&checkpointer->rt->shared.nonces),
-		.reach = pac_space_high_water(checkpointer->space, &checkpointer->sb->anchored),
+		.high_water =
+			pac_space_high_water(checkpointer->space, &checkpointer->sb->anchored),
 		.header_digest = checkpointer->sb->next_header->digest,
 		.checkpoint = *checkpoint,
 	};
 
 	if (checkpointer->sb->next_header->version >= 2) {
-		marker.root_outline = checkpointer->tree->root_outline;
+		ckpt_record.root_outline = checkpointer->tree->root_outline;
 	}
-	pac_marker_sign(&marker, checkpointer->sb->journal_hasher);
+	pac_ckpt_record_sign(&ckpt_record, checkpointer->sb->journal_hasher);
 	pac_disk_write(checkpointer->disk, checkpointer->sb->layout.meta,
-		       PAC_MARKER_BLOCK(checkpoint->number), &marker, sizeof(marker),
-		       marker_written, checkpointer, 0);
+		       PAC_CKPT_RECORD_BLOCK(checkpoint->number), &ckpt_record, sizeof(ckpt_record),
+		       ckpt_record_written, checkpointer, 0);
 }
 
 static bool
 idle_step(struct pac_checkpointer *checkpointer)
 {
 	if (!checkpoint_is_due(checkpointer) ||
-	    PAC_MUTATE("amend-bars-checkpoints",
+	    PAC_MUTATE("header-update-bars-checkpoints",
 		       pac_is_paused(checkpointer->rt, PAC_GATE_CHECKPOINTS), false)) {
 		return false;
 	}
@@ -148,13 +149,13 @@ idle_step(struct pac_checkpointer *checkpointer)
 }
 
 static bool
-drain_step(struct pac_checkpointer *checkpointer)
+apply_step(struct pac_checkpointer *checkpointer)
 {
-	if (!pac_drain_finish_cut(checkpointer->drain)) {
+	if (!pac_apply_finish_cut(checkpointer->applier)) {
 		return false;
 	}
 	if (!pac_parking_carry_begin(checkpointer->parking)) {
-		pac_drain_stop(checkpointer->drain, pac_parking_next(checkpointer->parking, 0));
+		pac_apply_stop(checkpointer->applier, pac_parking_next(checkpointer->parking, 0));
 	} else if (checkpointer->parking->leaves == 0) {
 		step_enter(checkpointer, PAC_CHECKPOINT_TREE);
 	} else {
@@ -188,23 +189,24 @@ tree_step(struct pac_checkpointer *checkpointer)
 	if (step == PAC_STEP_DONE) {
 		checkpointer->next.root = checkpointer->tree->root;
 		checkpointer->next.lost_blocks = checkpointer->tree->lost_blocks;
-		step_enter(checkpointer, PAC_CHECKPOINT_MAPS);
+		step_enter(checkpointer, PAC_CHECKPOINT_BITMAPS);
 	}
 	return step != PAC_STEP_WAIT;
 }
 
 static bool
-maps_step(struct pac_checkpointer *checkpointer)
+bitmaps_step(struct pac_checkpointer *checkpointer)
 {
 	enum pac_step step = PAC_STEP_DONE;
 
-	for (int id = 0; id < PAC_MAPS && step == PAC_STEP_DONE; id++) {
-		step = pac_map_save(&checkpointer->maps[id], &checkpointer->next);
+	for (int id = 0; id < PAC_BITMAPS && step == PAC_STEP_DONE; id++) {
+		step = pac_bitmap_save(&checkpointer->bitmaps[id], &checkpointer->next);
 	}
 	if (step == PAC_STEP_DONE) {
 		pac_checkpoint_mark(checkpointer, &checkpointer->next);
-		step_enter(checkpointer, PAC_MUTATE("wait-for-marker", PAC_CHECKPOINT_MARKER,
-						    PAC_CHECKPOINT_READY));
+		step_enter(checkpointer,
+			   PAC_MUTATE("wait-for-ckpt-record", PAC_CHECKPOINT_CKPT_RECORD,
+				      PAC_CHECKPOINT_READY));
 	}
 	return step != PAC_STEP_WAIT;
 }
@@ -215,11 +217,11 @@ static const struct {
 	uint32_t pauses;
 } g_steps[] = {
 	[PAC_CHECKPOINT_IDLE] = { idle_step, 0 },
-	[PAC_CHECKPOINT_DRAIN] = { drain_step, 0 },
+	[PAC_CHECKPOINT_APPLY] = { apply_step, 0 },
 	[PAC_CHECKPOINT_CARRY] = { carry_step, PAC_GATE_APPLY },
 	[PAC_CHECKPOINT_TREE] = { tree_step, PAC_GATE_APPLY },
-	[PAC_CHECKPOINT_MAPS] = { maps_step, PAC_GATE_APPLY | PAC_GATE_META_SCRUB },
-	[PAC_CHECKPOINT_MARKER] = { NULL, PAC_GATE_APPLY },
+	[PAC_CHECKPOINT_BITMAPS] = { bitmaps_step, PAC_GATE_APPLY | PAC_GATE_META_SCRUB },
+	[PAC_CHECKPOINT_CKPT_RECORD] = { NULL, PAC_GATE_APPLY },
 	[PAC_CHECKPOINT_READY] = { NULL, PAC_GATE_APPLY },
 };
 
@@ -258,7 +260,7 @@ pac_checkpoint_acknowledged(struct pac_checkpointer *checkpointer)
 }
 
 static void
-page_mended(void *arg)
+page_repaired(void *arg)
 {
 	struct pac_checkpointer *checkpointer = arg;
 
@@ -280,9 +282,9 @@ leaf_unparked(void *arg, uint64_t leaf)
 bool
 pac_checkpoint_init(struct pac_checkpointer *checkpointer)
 {
-	checkpointer->tree->on_mended = (struct pac_hook){ page_mended, checkpointer };
-	checkpointer->drain->on_unparked = leaf_unparked;
-	checkpointer->drain->on_unparked_arg = checkpointer;
+	checkpointer->tree->on_repaired = (struct pac_hook){ page_repaired, checkpointer };
+	checkpointer->applier->on_unparked = leaf_unparked;
+	checkpointer->applier->on_unparked_arg = checkpointer;
 	return pac_bitset_init(&checkpointer->touched, checkpointer->sb->layout.leaves);
 }
 

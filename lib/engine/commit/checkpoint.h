@@ -18,11 +18,11 @@
 /* After the drain, and until the anchor has the checkpoint, no leaf changes. */
 enum pac_checkpoint_state {
 	PAC_CHECKPOINT_IDLE,
-	PAC_CHECKPOINT_DRAIN,
+	PAC_CHECKPOINT_APPLY,
 	PAC_CHECKPOINT_CARRY,
 	PAC_CHECKPOINT_TREE,
-	PAC_CHECKPOINT_MAPS,
-	PAC_CHECKPOINT_MARKER,
+	PAC_CHECKPOINT_BITMAPS,
+	PAC_CHECKPOINT_CKPT_RECORD,
 	PAC_CHECKPOINT_READY,
 };
 
@@ -30,12 +30,12 @@ struct pac_checkpointer {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
-	struct pac_map *maps;
+	struct pac_bitmap *bitmaps;
 	struct pac_tree *tree;
 	struct pac_journal *journal;
 	struct pac_space *space;
 	struct pac_parking *parking;
-	struct pac_drain *drain;
+	struct pac_applier *applier;
 
 	/* The anchor has just taken a checkpoint, and the tree has not changed since. */
 	struct pac_hook on_stored;

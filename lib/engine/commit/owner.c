@@ -4,9 +4,9 @@
 
 #include "engine/commit/owner.h"
 
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/device/disk.h"
-#include "engine/device/swap.h"
+#include "engine/device/anchor_client.h"
 #include "engine/runtime/runtime.h"
 
 void
@@ -31,61 +31,61 @@ pac_owner_accept(struct pac_owner *owner)
 }
 
 void
-pac_owner_bequeath(const struct pac_owner *owner, struct pac_legacy *legacy)
+pac_owner_hand_over(const struct pac_owner *owner, struct pac_handover *handover)
 {
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
-		legacy->strays[dev] = pac_grant_has_strays_on(owner->granter, dev);
+		handover->late_writes[dev] = pac_alloc_has_late_writes_on(owner->allocator, dev);
 	}
 	if (!pac_is_zero(owner->id, PAC_OWNER_SIZE) &&
 	    memcmp(owner->sb->anchored.owner, owner->id, PAC_OWNER_SIZE) == 0) {
-		memcpy(legacy->owner, owner->id, PAC_OWNER_SIZE);
-		legacy->witness =
+		memcpy(handover->owner, owner->id, PAC_OWNER_SIZE);
+		handover->witness =
 			(struct pac_witness){ owner->completed, owner->sb->anchored.counter,
 					      owner->kept_out };
-		legacy->unsealed = owner->completed > owner->sb->anchored.sealed.seq;
+		handover->unsealed = owner->completed > owner->sb->anchored.sealed.seq;
 	}
 }
 
 void
-pac_owner_inherit(struct pac_owner *owner, const struct pac_legacy *legacy)
+pac_owner_take_over(struct pac_owner *owner, const struct pac_handover *handover)
 {
-	owner->legacy = *legacy;
+	owner->handover = *handover;
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
-		if (legacy->strays[dev]) {
-			pac_disk_inherit_stray(owner->disk, dev);
+		if (handover->late_writes[dev]) {
+			pac_disk_inherit_late_write(owner->disk, dev);
 		}
 	}
 }
 
 /* These clients are known to be there, so a restored backup is a loss too. */
 static void
-legacy_judge(struct pac_owner *owner, const struct pac_seal *held)
+handover_judge(struct pac_owner *owner, const struct pac_seal *held)
 {
-	const struct pac_legacy *legacy = &owner->legacy;
-	bool direct = memcmp(held->owner, legacy->owner, PAC_OWNER_SIZE) == 0;
+	const struct pac_handover *handover = &owner->handover;
+	bool direct = memcmp(held->owner, handover->owner, PAC_OWNER_SIZE) == 0;
 
-	if (pac_is_zero(legacy->owner, PAC_OWNER_SIZE)) {
+	if (pac_is_zero(handover->owner, PAC_OWNER_SIZE)) {
 		return;
 	}
-	if (held->counter < legacy->witness.counter || (!direct && legacy->unsealed)) {
+	if (held->counter < handover->witness.counter || (!direct && handover->unsealed)) {
 		owner->inherited.kept_out = PAC_KEPT_OUT_ALL;
 	} else if (direct) {
-		owner->inherited = legacy->witness;
+		owner->inherited = handover->witness;
 		owner->witness_lost = false;
 	} else {
 		owner->inherited.kept_out =
-			PAC_MAX(owner->inherited.kept_out, legacy->witness.kept_out);
+			PAC_MAX(owner->inherited.kept_out, handover->witness.kept_out);
 	}
 }
 
 uint64_t
 pac_owner_completed(const struct pac_owner *owner)
 {
-	const struct pac_seal *held = &owner->swap->held;
+	const struct pac_seal *held = &owner->anchor->held;
 	struct pac_witness witness;
 	struct pac_error err;
 
-	if (owner->rt->host.witnesses != NULL && owner->swap->exists &&
+	if (owner->rt->host.witnesses != NULL && owner->anchor->exists &&
 	    owner->rt->host.witnesses->read(held->owner, &witness, &err) == 1 &&
 	    witness.counter <= held->counter) {
 		return witness.position;
@@ -96,21 +96,21 @@ pac_owner_completed(const struct pac_owner *owner)
 static void
 last_owner_judge(struct pac_owner *owner)
 {
-	const struct pac_seal *held = &owner->swap->held;
+	const struct pac_seal *held = &owner->anchor->held;
 	struct pac_witness witness = {};
 	struct pac_error err = {};
 	int found = 0;
 
 	if (owner->rt->host.witnesses != NULL) {
 		found = owner->rt->host.witnesses->locate(&owner->home, &err);
-		if (found == 0 && owner->swap->exists) {
+		if (found == 0 && owner->anchor->exists) {
 			found = owner->rt->host.witnesses->read(held->owner, &witness, &err);
 		}
 	}
 	if (found < 0) {
 		pac_fail(owner->rt, &err);
 	}
-	if (found < 0 || !owner->swap->exists) {
+	if (found < 0 || !owner->anchor->exists) {
 		return;
 	}
 	/* A witness proves the machine too, whatever its name has become. */
@@ -131,7 +131,7 @@ last_owner_judge(struct pac_owner *owner)
 	} else if (held->flags & PAC_SEAL_REMOTE) {
 		PAC_OMIT("remote-kept-out", owner->inherited.kept_out = PAC_KEPT_OUT_REMOTE);
 	}
-	legacy_judge(owner, held);
+	handover_judge(owner, held);
 }
 
 void
@@ -170,7 +170,7 @@ pac_owner_fence_done(struct pac_owner *owner, bool fenced, const struct pac_erro
 }
 
 static void
-owner_sign(const struct pac_owner *owner, struct pac_seal *next)
+owner_fill_in(const struct pac_owner *owner, struct pac_seal *next)
 {
 	/* An offline tool has no clients, but passes on what it has inherited. */
 	bool relied_on = !owner->rt->opts.offline || owner->inherited.position != 0 ||
@@ -207,8 +207,8 @@ pac_owner_claim(struct pac_owner *owner, struct pac_seal *next)
 			return;
 		}
 	}
-	owner_sign(owner, next);
-	pac_swap_start(owner->swap, next);
+	owner_fill_in(owner, next);
+	pac_anchor_client_store(owner->anchor, next);
 }
 
 static void
@@ -234,7 +234,7 @@ pac_owner_recovered(struct pac_owner *owner, uint64_t position)
 	pac_owner_witness(owner, PAC_MIN(position, owner->inherited.position));
 	if (owner->rt->shared.kept_out != PAC_KEPT_OUT_NONE) {
 		pac_owner_explain(owner, &err);
-		pac_report(owner->rt, PAC_LOG_ERROR, "%s", err.message);
+		pac_log(owner->rt, PAC_LOG_ERROR, "%s", err.message);
 	}
 }
 
@@ -263,7 +263,7 @@ pac_owner_clients_restarted(struct pac_owner *owner)
 {
 	if (owner->kept_out != PAC_KEPT_OUT_NONE) {
 		kept_out_set(owner, PAC_KEPT_OUT_NONE);
-		pac_report(owner->rt, PAC_LOG_NOTICE, "the clients were restarted, and are let in");
+		pac_log(owner->rt, PAC_LOG_NOTICE, "the clients were restarted, and are let in");
 	}
 }
 
@@ -277,7 +277,7 @@ pac_owner_stamp(const struct pac_owner *owner, struct pac_seal *next)
 	/* Format 1 has not recorded whether those that are kept out include remote ones. */
 	bool unrecorded = owner->sb->anchored.version < 2 && owner->kept_out != PAC_KEPT_OUT_NONE;
 
-	owner_sign(owner, next);
+	owner_fill_in(owner, next);
 	if (next->version >= 2 && (PAC_MUTATE("upgrade-keeps-out", unrecorded, false) ||
 				   pac_load(&owner->rt->shared.remote_seen))) {
 		next->flags |= PAC_SEAL_REMOTE;
@@ -306,7 +306,8 @@ pac_owner_let_go(struct pac_owner *owner)
 {
 	struct pac_seal next = owner->sb->anchored;
 
-	if (PAC_MUTATE("strays-keep-owner", !pac_grant_has_stray_writes(owner->granter), true)) {
+	if (PAC_MUTATE("late-writes-keep-owner", !pac_alloc_has_late_writes(owner->allocator),
+		       true)) {
 		PAC_OMIT("close-lets-go", next.flags &= ~PAC_SEAL_OWNED);
 	}
 	if (owner->kept_out == PAC_KEPT_OUT_NONE) {
@@ -317,7 +318,7 @@ pac_owner_let_go(struct pac_owner *owner)
 	}
 	owner->letting_go = true;
 	PAC_INJECT("close-checks-anchor", if (next.version < 2) return );
-	pac_swap_start(owner->swap, &next);
+	pac_anchor_client_store(owner->anchor, &next);
 }
 
 /*
@@ -327,12 +328,12 @@ pac_owner_let_go(struct pac_owner *owner)
 static bool
 witness_is_needless(const struct pac_owner *owner)
 {
-	const struct pac_swap *swap = owner->swap;
+	const struct pac_anchor_client *anchor = owner->anchor;
 
-	if (swap->state != PAC_SWAP_IDLE || pac_anchor_is_overdue(owner->rt)) {
+	if (anchor->state != PAC_CALL_IDLE || pac_anchor_is_overdue(owner->rt)) {
 		return false;
 	}
-	if (!swap->exists || memcmp(swap->held.owner, owner->id, PAC_OWNER_SIZE) != 0) {
+	if (!anchor->exists || memcmp(anchor->held.owner, owner->id, PAC_OWNER_SIZE) != 0) {
 		return true;
 	}
 	return owner->letting_go && pac_can_write(owner->rt) &&
@@ -342,8 +343,8 @@ witness_is_needless(const struct pac_owner *owner)
 bool
 pac_owner_leave(struct pac_owner *owner, struct pac_error *outcome)
 {
-	if (owner->letting_go && !pac_swap_is_idle(owner->swap) &&
-	    pac_seal_obstacle(owner->rt) == NULL) {
+	if (owner->letting_go && !pac_anchor_client_is_idle(owner->anchor) &&
+	    pac_seal_blocking_error(owner->rt) == NULL) {
 		return false;
 	}
 	if (owner->letting_go && owner->rt->state == PAC_STATE_FENCED &&

@@ -32,8 +32,8 @@ struct pac_owner {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
-	struct pac_swap *swap;
-	struct pac_granter *granter;
+	struct pac_anchor_client *anchor;
+	struct pac_allocator *allocator;
 
 	struct pac_witness_home home;
 	/* Zero until the volume claims the anchor. */
@@ -43,7 +43,7 @@ struct pac_owner {
 	/* What the last owner's witness and record demand of this one. */
 	struct pac_witness inherited;
 	/* All zeroes, unless this process had the volume open before, under the same clients. */
-	struct pac_legacy legacy;
+	struct pac_handover handover;
 	/* The witness's position, also where the host keeps no witness. */
 	uint64_t completed;
 	/* That witness should exist, and is in a folder that this process does not have. */
@@ -60,8 +60,8 @@ struct pac_owner {
 void pac_owner_fini(struct pac_owner *owner);
 
 /* As the pac_volume_* functions of the same names. */
-void pac_owner_bequeath(const struct pac_owner *owner, struct pac_legacy *legacy);
-void pac_owner_inherit(struct pac_owner *owner, const struct pac_legacy *legacy);
+void pac_owner_hand_over(const struct pac_owner *owner, struct pac_handover *handover);
+void pac_owner_take_over(struct pac_owner *owner, const struct pac_handover *handover);
 void pac_owner_fence_done(struct pac_owner *owner, bool fenced, const struct pac_error *err);
 void pac_owner_clients_restarted(struct pac_owner *owner);
 

@@ -49,10 +49,10 @@ pac_publish_record(struct pac_publisher *publisher, const struct pac_record *rec
 
 			if (free_at == 0 && publisher->space->started) {
 				PAC_OMIT("reset-skips-freed",
-					 pac_flush_note_freed(publisher->flusher, old.places[i]));
+					 pac_flush_note_freed(publisher->flusher, old.pblocks[i]));
 			}
 			PAC_OMIT("override-frees",
-				 pac_space_replace(publisher->space, old.places[i], free_at,
+				 pac_space_replace(publisher->space, old.pblocks[i], free_at,
 						   zero && publisher->rt->opts.discard_passdown));
 		}
 		pac_checkpoint_touch(publisher->checkpointer, change);
@@ -119,7 +119,7 @@ pac_publish_poll(struct pac_publisher *publisher)
 
 	if (!pac_can_write(publisher->rt) || publisher->rt->lease.lapsed ||
 	    PAC_MUTATE("outage-fails-writes", pac_base_is_overdue(publisher->rt), false)) {
-		PAC_OMIT("zero-after-failed", publisher->forsaken = pac_journal_last(journal));
+		PAC_OMIT("zero-after-failed", publisher->abandoned = pac_journal_last(journal));
 		return pac_ops_fail(publisher->rt, &publisher->waiting, -EIO);
 	}
 

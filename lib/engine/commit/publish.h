@@ -31,7 +31,7 @@ struct pac_publisher {
 	struct pac_msg_queue waiting;
 	/* The last record with a change that was answered, with an error, before it was published.
 	 */
-	uint64_t forsaken;
+	uint64_t abandoned;
 };
 
 void pac_publish_init(struct pac_publisher *publisher);

@@ -5,14 +5,14 @@
 #include "engine/commit/seal.h"
 
 #include "engine/alloc/ceiling.h"
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/alloc/reuse.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/admit.h"
 #include "engine/commit/checkpoint.h"
 #include "engine/commit/owner.h"
 #include "engine/device/flush.h"
-#include "engine/device/swap.h"
+#include "engine/device/anchor_client.h"
 #include "engine/runtime/runtime.h"
 
 bool
@@ -81,7 +81,7 @@ flushes_answer(struct pac_sealer *sealer)
 
 	while ((msg = STAILQ_FIRST(&sealer->flushes)) != NULL) {
 		bool sealed = msg->seq <= PAC_MUTATE("flush-after-ack", anchored->sealed.seq,
-						     sealer->state == PAC_SEALER_SWAP ?
+						     sealer->state == PAC_SEALER_ANCHOR ?
 							     sealer->target.position.seq :
 							     anchored->sealed.seq) &&
 			      sealer->rt->state != PAC_STATE_FENCED && !sealer->rt->lease.lapsed;
@@ -91,7 +91,7 @@ flushes_answer(struct pac_sealer *sealer)
 			 PAC_MUTATE("root-mode-checkpoints",
 				    !pac_checkpoint_holds(sealer->checkpointer, msg->seq), false));
 
-		if (waits && pac_seal_obstacle(sealer->rt) == NULL) {
+		if (waits && pac_seal_blocking_error(sealer->rt) == NULL) {
 			break;
 		}
 		STAILQ_REMOVE_HEAD(&sealer->flushes, link);
@@ -112,7 +112,7 @@ request_answer(struct pac_sealer *sealer)
 	}
 	if (!pac_checkpoint_holds(sealer->checkpointer, req->target) ||
 	    sealer->rt->state == PAC_STATE_FENCED) {
-		err = pac_checkpoint_obstacle(sealer->rt);
+		err = pac_checkpoint_blocking_error(sealer->rt);
 		if (err == NULL) {
 			return false;
 		}
@@ -138,7 +138,7 @@ seal_is_due(struct pac_sealer *sealer)
 	}
 	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(sealer)) ||
 	       sealer->rt->phase == PAC_PHASE_CLOSE ||
-	       PAC_MUTATE("seal-when-short", pac_grant_wants_seal(sealer->granter), false) ||
+	       PAC_MUTATE("seal-when-short", pac_alloc_wants_seal(sealer->allocator), false) ||
 	       pac_admit_wants_seal(sealer->admission) ||
 	       (PAC_MUTATE("timed-seal", opts->tuning.seal_interval_ms != 0, false) &&
 		sealer->rest_since != PAC_NEVER &&
@@ -164,18 +164,18 @@ seal_begin(struct pac_sealer *sealer)
 	}
 	sealer->target_since = sealer->rest_since;
 	sealer->rest_since = PAC_NEVER;
-	PAC_OMIT("seal-claims-places", pac_reuse_seal_begun(sealer->reuse));
+	PAC_OMIT("seal-claims-pblocks", pac_reuse_seal_begun(sealer->reuse));
 	pac_ceiling_seal_begun(sealer->ceiling);
 }
 
 static void
-seal_swap(struct pac_sealer *sealer)
+seal_store(struct pac_sealer *sealer)
 {
 	struct pac_seal next = sealer->sb->anchored;
 
 	next.counter++;
 	next.nonces = pac_load(&sealer->rt->shared.nonces);
-	next.reach = pac_space_high_water(sealer->space, &sealer->sb->anchored);
+	next.high_water = pac_space_high_water(sealer->space, &sealer->sb->anchored);
 	next.sealed = sealer->target.position;
 	PAC_INJECT("target-before-flush",
 		   if (next.sealed.seq < sealer->journal->published.position.seq) next.sealed =
@@ -190,7 +190,7 @@ seal_swap(struct pac_sealer *sealer)
 		next.state = PAC_SEAL_JOURNAL_CLOSED;
 	}
 	pac_owner_stamp(sealer->owner, &next);
-	pac_swap_start(sealer->swap, &next);
+	pac_anchor_client_store(sealer->anchor, &next);
 	PAC_INJECT("free-after-ack", pac_space_sealed(sealer->space, next.sealed.seq));
 }
 
@@ -202,7 +202,7 @@ record_stored(void *arg)
 
 	pac_owner_acknowledged(sealer->owner);
 
-	if (sealer->state != PAC_SEALER_SWAP) {
+	if (sealer->state != PAC_SEALER_ANCHOR) {
 		return;
 	}
 	sealer->state = PAC_SEALER_IDLE;
@@ -258,7 +258,7 @@ seal_step(struct pac_sealer *sealer)
 		if (PAC_MUTATE("swap-after-flush",
 			       !pac_flush_has_ended(sealer->flusher, sealer->flush),
 			       sealer->disk->flushing > 1) ||
-		    !pac_swap_is_idle(sealer->swap)) {
+		    !pac_anchor_client_is_idle(sealer->anchor)) {
 			return false;
 		}
 		PAC_INJECT("checkpoint-before-flush",
@@ -266,8 +266,8 @@ seal_step(struct pac_sealer *sealer)
 				   sealer->checkpointer->state == PAC_CHECKPOINT_READY &&
 				   sealer->checkpointer->next.cut.seq <=
 					   sealer->target.position.seq);
-		seal_swap(sealer);
-		sealer->state = PAC_SEALER_SWAP;
+		seal_store(sealer);
+		sealer->state = PAC_SEALER_ANCHOR;
 		return true;
 	default:
 		return false;
@@ -295,7 +295,7 @@ void
 pac_seal_init(struct pac_sealer *sealer)
 {
 	sealer->target_since = sealer->rest_since = PAC_NEVER;
-	sealer->swap->on_stored = (struct pac_hook){ record_stored, sealer };
+	sealer->anchor->on_stored = (struct pac_hook){ record_stored, sealer };
 	STAILQ_INIT(&sealer->flushes);
 	STAILQ_INIT(&sealer->requests);
 }

@@ -20,7 +20,7 @@ enum pac_sealer_state {
 	PAC_SEALER_GATHER,
 	PAC_SEALER_JOURNAL,
 	PAC_SEALER_FLUSH,
-	PAC_SEALER_SWAP,
+	PAC_SEALER_ANCHOR,
 };
 
 struct pac_sealer {
@@ -28,12 +28,12 @@ struct pac_sealer {
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
 	struct pac_flusher *flusher;
-	struct pac_swap *swap;
+	struct pac_anchor_client *anchor;
 	struct pac_journal *journal;
 	struct pac_space *space;
 	struct pac_ceiling *ceiling;
 	struct pac_reuse *reuse;
-	struct pac_granter *granter;
+	struct pac_allocator *allocator;
 	struct pac_admission *admission;
 	struct pac_checkpointer *checkpointer;
 	struct pac_owner *owner;

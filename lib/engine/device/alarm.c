@@ -29,18 +29,17 @@ violation_announce(struct pac_alarm *alarm, struct pac_violation violation)
 	if (alarm->violations_logged < VIOLATIONS_IN_WINDOW) {
 		alarm->violations_logged++;
 		if (violation.in_tree) {
-			pac_report(
-				alarm->rt, PAC_LOG_ERROR,
+			pac_log(alarm->rt, PAC_LOG_ERROR,
 				"violation: the tree page above blocks %" PRIu64 " to %" PRIu64
 				" is not what was written, in %s",
 				violation.block, violation.block + violation.count - 1,
 				pac_sector_name(alarm->rt, alarm->sb->layout.meta, violation.sector)
 					.text);
 		} else {
-			pac_report(alarm->rt, PAC_LOG_ERROR,
-				   "violation: block %" PRIu64 " is not what was written, in %s",
-				   violation.block,
-				   pac_sector_name(alarm->rt, PAC_DEV_DATA, violation.sector).text);
+			pac_log(alarm->rt, PAC_LOG_ERROR,
+				"violation: block %" PRIu64 " is not what was written, in %s",
+				violation.block,
+				pac_sector_name(alarm->rt, PAC_DEV_DATA, violation.sector).text);
 		}
 		alarm->rt->host.ops->violation(alarm->rt->host.ctx, &violation);
 	}
@@ -68,8 +67,9 @@ pac_alarm_violation(struct pac_alarm *alarm, uint64_t block, uint64_t count, boo
 	struct pac_violation violation = { block, count, in_tree,
 					   alarm->rt->host.ops->now(alarm->rt->host.ctx), sector };
 	/* After a failed I/O a loss is the likelier cause, so that is what the reader is told. */
-	int status =
-		pac_load(&alarm->rt->shared.faltered) && !alarm->base_has_lied ? -EIO : -EBADMSG;
+	int status = pac_load(&alarm->rt->shared.transient_error) && !alarm->base_has_lied ?
+			     -EIO :
+			     -EBADMSG;
 
 	if (mismatch_is_excused(alarm)) {
 		pac_count_io_errors(alarm->rt, 1);
@@ -80,7 +80,7 @@ pac_alarm_violation(struct pac_alarm *alarm, uint64_t block, uint64_t count, boo
 		return -EBADMSG;
 	}
 	if (alarm->suspect_count == 0) {
-		alarm->epoch = pac_flush_epoch(alarm->flusher);
+		alarm->rewrites = pac_flush_rewrites(alarm->flusher);
 		alarm->flush = pac_flush(alarm->flusher);
 	}
 	if (alarm->suspect_count < PAC_COUNTOF(alarm->suspects)) {
@@ -100,7 +100,7 @@ pac_alarm_poll(struct pac_alarm *alarm)
 		return false;
 	}
 	alarm->suspect_count = 0;
-	if (alarm->flusher->lost_writes || alarm->epoch != pac_flush_epoch(alarm->flusher)) {
+	if (alarm->flusher->lost_writes || alarm->rewrites != pac_flush_rewrites(alarm->flusher)) {
 		pac_count_io_errors(alarm->rt, count);
 		return true;
 	}

@@ -26,7 +26,7 @@ struct pac_alarm {
 	bool base_has_lied;
 	/* Mismatches that wait for this flush to rule out a lost cache: how many, and the first. */
 	uint64_t flush;
-	uint64_t epoch;
+	uint64_t rewrites;
 	uint64_t suspect_count;
 	struct pac_violation suspects[PAC_RECENT_VIOLATIONS];
 };

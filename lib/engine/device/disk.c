@@ -53,7 +53,7 @@ pac_disk_is_mute(const struct pac_disk *disk)
 }
 
 void
-pac_disk_inherit_stray(struct pac_disk *disk, enum pac_dev dev)
+pac_disk_inherit_late_write(struct pac_disk *disk, enum pac_dev dev)
 {
 	disk->write_failed[dev] = true;
 }
@@ -74,7 +74,7 @@ io_is_refused(const struct pac_disk_io *io)
 static bool
 io_is_noted(const struct pac_disk_io *io)
 {
-	return io->dev_io.type == PAC_DEV_WRITE && !io->of_places && !io->rewrite && !io->probe;
+	return io->dev_io.type == PAC_DEV_WRITE && !io->of_pblocks && !io->rewrite && !io->probe;
 }
 
 static void
@@ -121,11 +121,11 @@ io_end(struct pac_disk_io *io, int status)
 static void
 failure_report(const struct pac_disk_io *io)
 {
-	static const enum pac_trouble troubles[] = {
-		[PAC_DEV_READ] = PAC_TROUBLE_READ,
-		[PAC_DEV_WRITE] = PAC_TROUBLE_META_WRITE,
-		[PAC_DEV_FLUSH] = PAC_TROUBLE_FLUSH,
-		[PAC_DEV_UNMAP] = PAC_TROUBLE_UNMAP,
+	static const enum pac_warning warnings[] = {
+		[PAC_DEV_READ] = PAC_WARNING_READ,
+		[PAC_DEV_WRITE] = PAC_WARNING_META_WRITE,
+		[PAC_DEV_FLUSH] = PAC_WARNING_FLUSH,
+		[PAC_DEV_UNMAP] = PAC_WARNING_UNMAP,
 	};
 	struct pac_disk *disk = io->disk;
 	char where[64];
@@ -133,8 +133,8 @@ failure_report(const struct pac_disk_io *io)
 	snprintf(where, sizeof(where), "block %" PRIu64 " of %s", io->dev_io.block,
 		 pac_disk_name(disk->rt, io->dev_io.dev));
 	pac_count_io_errors(disk->rt, 1);
-	pac_report_trouble(disk->rt, troubles[io->dev_io.type],
-			   io->dev_io.type == PAC_DEV_WRITE ? where : NULL);
+	pac_warn(disk->rt, warnings[io->dev_io.type],
+		 io->dev_io.type == PAC_DEV_WRITE ? where : NULL);
 }
 
 static void
@@ -144,14 +144,14 @@ io_failed(struct pac_disk_io *io)
 	enum pac_dev_io_type type = io->dev_io.type;
 
 	if (io_is_change(io)) {
-		pac_note_falter(disk->rt);
+		pac_note_transient_error(disk->rt);
 	}
-	if (io->of_places && type == PAC_DEV_WRITE) {
+	if (io->of_pblocks && type == PAC_DEV_WRITE) {
 		pac_outage_probe_writes(disk->outage);
 		io_end(io, -EIO);
 		return;
 	}
-	io->fences = disk->fences[io->dev_io.dev];
+	io->resets_done = disk->resets_done[io->dev_io.dev];
 	if (type == PAC_DEV_WRITE) {
 		disk->write_failed[io->dev_io.dev] = true;
 	} else if (type == PAC_DEV_FLUSH) {
@@ -169,9 +169,10 @@ io_failed(struct pac_disk_io *io)
 
 /* Whether an earlier try can still land. */
 static bool
-io_is_unfenced(const struct pac_disk_io *io)
+io_may_land_late(const struct pac_disk_io *io)
 {
-	return io_is_change(io) && io->has_failed && io->fences == io->disk->fences[io->dev_io.dev];
+	return io_is_change(io) && io->has_failed &&
+	       io->resets_done == io->disk->resets_done[io->dev_io.dev];
 }
 
 static void
@@ -179,7 +180,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 {
 	struct pac_disk_io *io = PAC_OWNER(dev_io, struct pac_disk_io, dev_io);
 	struct pac_disk *disk = io->disk;
-	bool ends = status == 0 && PAC_MUTATE("reset-before-retry", !io_is_unfenced(io), true);
+	bool ends = status == 0 && PAC_MUTATE("reset-before-retry", !io_may_land_late(io), true);
 
 	disk->in_flight--;
 	if (io_is_noted(io)) {
@@ -191,7 +192,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 	 */
 	if (ends && io->has_failed && dev_io->type == PAC_DEV_READ &&
 	    (disk->rt->opts.adopt == PAC_ADOPT_NONE || disk->rt->phase != PAC_PHASE_OPEN)) {
-		pac_note_falter(disk->rt);
+		pac_note_transient_error(disk->rt);
 	}
 	if (ends) {
 		io_end(io, 0);
@@ -213,7 +214,7 @@ io_start(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type typ
 {
 	io->disk = disk;
 	io->has_failed = false;
-	io->strikes = 0;
+	io->failed_tries = 0;
 	io->dev_io = (struct pac_dev_io){
 		.type = type,
 		.dev = dev,
@@ -245,11 +246,11 @@ pac_disk_read_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block,
 
 void
 pac_disk_transfer(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
-		  uint64_t place, void *buf, uint32_t count)
+		  uint64_t pblock, void *buf, uint32_t count)
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
-	io->of_places = io->patient = true;
-	io_start(disk, io, type, PAC_DEV_DATA, place);
+	io->of_pblocks = io->patient = true;
+	io_start(disk, io, type, PAC_DEV_DATA, pblock);
 }
 
 void
@@ -383,10 +384,10 @@ reset_done(struct pac_dev_io *reset, int status)
 	PAC_OMIT("own-reset-counts", pac_note_base_reset(disk->rt));
 	if (status == 0) {
 		disk->write_failed[reset->dev] = false;
-		disk->fences[reset->dev]++;
+		disk->resets_done[reset->dev]++;
 	} else {
 		pac_count_io_errors(disk->rt, 1);
-		pac_report_trouble(disk->rt, PAC_TROUBLE_RESET, NULL);
+		pac_warn(disk->rt, PAC_WARNING_RESET, NULL);
 	}
 	pac_outage_reset_done(disk->outage, reset->dev, status);
 }

@@ -37,13 +37,13 @@ struct pac_disk_io {
 	void *arg;
 	bool has_failed;
 	/* For a read: how often it has failed on a base that answered other reads. */
-	uint32_t strikes;
+	uint32_t failed_tries;
 	/* For a write: its base's count of fences when it last failed. */
-	uint64_t fences;
+	uint64_t resets_done;
 	/* No client waits for it, so it outlasts even an overdue outage. */
 	bool patient;
 	bool probe;
-	bool of_places;
+	bool of_pblocks;
 	/* The flusher's own write, which it neither holds back nor notes. */
 	bool rewrite;
 	STAILQ_ENTRY(pac_disk_io) link;
@@ -78,7 +78,7 @@ struct pac_disk {
 	/* Writes that wait for the flusher. */
 	struct pac_disk_queue gated;
 	bool write_failed[PAC_DEVS]; /* since the last reset */
-	uint64_t fences[PAC_DEVS]; /* resets that have succeeded */
+	uint64_t resets_done[PAC_DEVS]; /* resets that have succeeded */
 	bool reset_wanted[PAC_DEVS];
 	bool resetting;
 	struct pac_dev_io reset;
@@ -109,7 +109,7 @@ void pac_disk_write_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t 
  * account for, as a channel's is. The caller sets io->done.
  */
 void pac_disk_transfer(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
-		       uint64_t place, void *buf, uint32_t count);
+		       uint64_t pblock, void *buf, uint32_t count);
 
 /* Unmap blocks of the data base. Only an outage earns it another try. The caller sets io->done. */
 void pac_disk_unmap(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, uint32_t count);
@@ -143,7 +143,7 @@ bool pac_disk_is_mute(const struct pac_disk *disk);
 void pac_label_write(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag);
 
 /* An earlier open's write to this base has failed, and may still land. */
-void pac_disk_inherit_stray(struct pac_disk *disk, enum pac_dev dev);
+void pac_disk_inherit_late_write(struct pac_disk *disk, enum pac_dev dev);
 
 /* Whether no I/O is in flight, or waits for anything. */
 bool pac_disk_idle(const struct pac_disk *disk);

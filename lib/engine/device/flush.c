@@ -24,7 +24,7 @@ pac_flush_init(struct pac_flusher *flusher)
 }
 
 bool
-pac_flush_equip(struct pac_flusher *flusher)
+pac_flush_init_cipher(struct pac_flusher *flusher)
 {
 	flusher->cipher = pac_cipher_create(flusher->sb->keys, flusher->sb->anchored.nonces);
 	return flusher->cipher != NULL;
@@ -38,11 +38,12 @@ pac_flush_fini(struct pac_flusher *flusher)
 }
 
 static void
-falter_count(struct pac_flusher *flusher)
+transient_error_count(struct pac_flusher *flusher)
 {
-	if (pac_load(&flusher->rt->shared.faltered) && flusher->falters < PAC_MAX_FALTERS) {
-		pac_store(&flusher->rt->shared.faltered, false);
-		flusher->falters++;
+	if (pac_load(&flusher->rt->shared.transient_error) &&
+	    flusher->transient_errors < PAC_MAX_TRANSIENT_ERRORS) {
+		pac_store(&flusher->rt->shared.transient_error, false);
+		flusher->transient_errors++;
 		pac_note_base_reset(flusher->rt);
 	}
 }
@@ -57,7 +58,7 @@ reset_is_unchecked(const struct pac_flusher *flusher)
 static bool
 reset_may_be_hidden(const struct pac_flusher *flusher)
 {
-	return flusher->rt->host.hides_resets || pac_load(&flusher->rt->shared.faltered);
+	return flusher->rt->host.hides_resets || pac_load(&flusher->rt->shared.transient_error);
 }
 
 static bool
@@ -82,7 +83,7 @@ pac_flush_may_show_loss(const struct pac_flusher *flusher)
 }
 
 static struct pac_written *
-list_add(struct pac_flusher *flusher, enum pac_written_kind kind, enum pac_dev dev, uint64_t place)
+list_add(struct pac_flusher *flusher, enum pac_written_kind kind, enum pac_dev dev, uint64_t pblock)
 {
 	struct pac_written *written = &flusher->list[flusher->length];
 
@@ -90,7 +91,7 @@ list_add(struct pac_flusher *flusher, enum pac_written_kind kind, enum pac_dev d
 	flusher->length++;
 	written->kind = kind;
 	written->dev = dev;
-	written->entry.place = place;
+	written->entry.pblock = pblock;
 	return written;
 }
 
@@ -100,7 +101,7 @@ pac_flush_note_data(struct pac_flusher *flusher, uint64_t block, uint32_t count,
 {
 	for (uint32_t i = 0; i < count; i++) {
 		struct pac_written *written =
-			list_add(flusher, PAC_WRITTEN_DATA, PAC_DEV_DATA, entries[i].place);
+			list_add(flusher, PAC_WRITTEN_DATA, PAC_DEV_DATA, entries[i].pblock);
 
 		written->entry = entries[i];
 		written->block = block + i;
@@ -108,9 +109,9 @@ pac_flush_note_data(struct pac_flusher *flusher, uint64_t block, uint32_t count,
 }
 
 void
-pac_flush_note_freed(struct pac_flusher *flusher, uint64_t place)
+pac_flush_note_freed(struct pac_flusher *flusher, uint64_t pblock)
 {
-	list_add(flusher, PAC_WRITTEN_VOID, PAC_DEV_DATA, place);
+	list_add(flusher, PAC_WRITTEN_VOID, PAC_DEV_DATA, pblock);
 }
 
 /* A write that has failed may have landed in part. It is repeated, or the volume stops. */
@@ -140,7 +141,7 @@ address_compare(const struct pac_written *a, const struct pac_written *b)
 	if (a->dev != b->dev) {
 		return a->dev - b->dev;
 	}
-	return (a->entry.place > b->entry.place) - (a->entry.place < b->entry.place);
+	return (a->entry.pblock > b->entry.pblock) - (a->entry.pblock < b->entry.pblock);
 }
 
 static int
@@ -203,8 +204,8 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 
 	if (rc == 0) {
 		PAC_MUTATE("reset-rewrites",
-			   pac_disk_rewrite(flusher->disk, written->dev, written->entry.place, copy,
-					    block_rewritten, flusher),
+			   pac_disk_rewrite(flusher->disk, written->dev, written->entry.pblock,
+					    copy, block_rewritten, flusher),
 			   (void)flusher->in_flight--);
 		return;
 	}
@@ -212,7 +213,7 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 	if (rc == -ENOMEM) {
 		/* The reset stays unchecked, so the rewrite begins again. */
 		flusher->rewrite_resets = flusher->resets;
-		pac_report_trouble(flusher->rt, PAC_TROUBLE_MEMORY, NULL);
+		pac_warn(flusher->rt, PAC_WARNING_MEMORY, NULL);
 		return;
 	}
 	flusher->lost_writes = true;
@@ -224,7 +225,7 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 		   pac_disk_name(flusher->rt, written->dev),
 		   buf != NULL ? "has lost unsealed writes" :
 				 "cannot show that it has kept the unsealed writes",
-		   written->entry.place);
+		   written->entry.pblock);
 }
 
 static bool
@@ -238,7 +239,7 @@ rewrite_step(struct pac_flusher *flusher)
 
 		if (latest && written->kind != PAC_WRITTEN_VOID) {
 			flusher->in_flight++;
-			pac_disk_read_patiently(flusher->disk, written->dev, written->entry.place,
+			pac_disk_read_patiently(flusher->disk, written->dev, written->entry.pblock,
 						block_arrived, flusher, written - flusher->list);
 		}
 	}
@@ -266,12 +267,12 @@ static void
 flush_end(struct pac_flusher *flusher)
 {
 	flusher->state = PAC_FLUSHER_IDLE;
-	falter_count(flusher);
+	transient_error_count(flusher);
 	if (PAC_MUTATE("reset-spoils-flush", reset_is_unchecked(flusher), false) ||
 	    !pac_can_write(flusher->rt)) {
 		return;
 	}
-	flusher->falters = 0;
+	flusher->transient_errors = 0;
 	flusher->ended = flusher->begun;
 	flusher->length -= flusher->covered;
 	flusher->others -= flusher->others_covered;
@@ -297,7 +298,7 @@ work_begin(struct pac_flusher *flusher)
 		return false;
 	}
 	if (asked || crowded) {
-		falter_count(flusher);
+		transient_error_count(flusher);
 	}
 	if (reset_is_unchecked(flusher)) {
 		flusher->state = PAC_FLUSHER_SETTLE;

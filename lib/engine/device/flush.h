@@ -21,7 +21,7 @@
 #include "engine/ondisk/format.h"
 
 /* I/O that still fails after so many rewrites has met a full base, and must not starve flushes. */
-#define PAC_MAX_FALTERS 2
+#define PAC_MAX_TRANSIENT_ERRORS 2
 
 enum pac_written_kind {
 	PAC_WRITTEN_DATA,
@@ -65,7 +65,7 @@ struct pac_flusher {
 	uint64_t resets;
 	uint64_t rewrite_resets;
 	/* How often failed I/O has counted as a reset since the last good flush. */
-	uint32_t falters;
+	uint32_t transient_errors;
 	/* A base has lost writes, or may have, and has owned up to it. */
 	bool lost_writes;
 	/* The volume is letting go of its bases, so only flushes that are waited for begin. */
@@ -94,7 +94,7 @@ struct pac_flusher {
 
 /* These return false without memory. The second needs the volume key. */
 bool pac_flush_init(struct pac_flusher *flusher);
-bool pac_flush_equip(struct pac_flusher *flusher);
+bool pac_flush_init_cipher(struct pac_flusher *flusher);
 void pac_flush_fini(struct pac_flusher *flusher);
 
 bool pac_flush_poll(struct pac_flusher *flusher);
@@ -111,7 +111,7 @@ void pac_flush_note_data(struct pac_flusher *flusher, uint64_t block, uint32_t c
 			 const struct pac_entry *entries);
 
 /* A place is free before any seal has covered its data. */
-void pac_flush_note_freed(struct pac_flusher *flusher, uint64_t place);
+void pac_flush_note_freed(struct pac_flusher *flusher, uint64_t pblock);
 
 /* A try at a write goes to the base. */
 static inline void
@@ -138,7 +138,7 @@ bool pac_flush_may_show_loss(const struct pac_flusher *flusher);
  * this has changed since before the read.
  */
 static inline uint64_t
-pac_flush_epoch(const struct pac_flusher *flusher)
+pac_flush_rewrites(const struct pac_flusher *flusher)
 {
 	return flusher->resets;
 }

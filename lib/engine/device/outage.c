@@ -10,8 +10,8 @@
 #include <inttypes.h>
 
 /* How often an I/O is tried on a base that answers. A channel tries each of its reads twice. */
-#define READ_STRIKES 4
-#define OP_STRIKES   2
+#define READ_TRIES 4
+#define OP_TRIES   2
 
 #define READ_PROBES  4
 #define WRITE_PROBES 2
@@ -45,12 +45,12 @@ pac_outage_fini(struct pac_outage *outage)
 static void
 round_plan(struct pac_outage *outage)
 {
-	uint64_t waited = outage->limit - outage->patience.left;
+	uint64_t waited = outage->limit - outage->timeout.left;
 	uint64_t longest = outage->rt->opts.limits.outage_ms * PAC_NS_PER_MS / PAUSE_SHARE;
 	uint64_t pause = PAC_MAX(PAC_MIN(waited / 4, longest), PAC_NS_PER_MS);
 
 	outage->retry_at =
-		outage->patience.looked +
+		outage->timeout.looked +
 		(pac_base_is_overdue(outage->rt) && !outage->hurried ? OVERDUE_PAUSE_NS : pause);
 }
 
@@ -66,8 +66,8 @@ wait_begin(struct pac_outage *outage)
 	outage->hurried = wait_is_hurried(outage);
 	outage->limit = outage->rt->opts.limits.outage_ms * PAC_NS_PER_MS /
 			(outage->hurried ? HURRIED_SHARE : 1);
-	outage->patience =
-		pac_patience_begin(outage->rt->host.ops->now(outage->rt->host.ctx), outage->limit);
+	outage->timeout =
+		pac_timeout_begin(outage->rt->host.ops->now(outage->rt->host.ctx), outage->limit);
 	round_plan(outage);
 }
 
@@ -135,10 +135,10 @@ static void
 op_retry(struct pac_outage *outage, struct pac_op *op)
 {
 	if (op->writing) {
-		PAC_OMIT("outage-fresh-places",
+		PAC_OMIT("outage-fresh-pblocks",
 			 outage->on_write.quarantine(outage->on_write.arg, op));
 		pac_op_release(outage->rt, op);
-		op->msg.type = PAC_MSG_PLACES;
+		op->msg.type = PAC_MSG_PBLOCKS;
 		op->next = PAC_NEXT_PREPARE;
 	} else {
 		op->retried = false;
@@ -157,10 +157,10 @@ waiters_release(struct pac_outage *outage, struct pac_probe *probe, bool was_dow
 	struct pac_msg *msg;
 
 	while ((io = pac_disk_pop(&probe->ios)) != NULL) {
-		io->strikes = was_down ? 0 : io->strikes + 1;
+		io->failed_tries = was_down ? 0 : io->failed_tries + 1;
 		if (io->dev_io.type == PAC_DEV_UNMAP && !was_down) {
 			io_fail(outage, io, false);
-		} else if (io->strikes == READ_STRIKES) {
+		} else if (io->failed_tries == READ_TRIES) {
 			pac_sector_unreadable(outage->rt, &io->dev_io);
 			io_fail(outage, io, false);
 		} else {
@@ -170,9 +170,9 @@ waiters_release(struct pac_outage *outage, struct pac_probe *probe, bool was_dow
 	while ((msg = pac_msg_pop(&probe->ops)) != NULL) {
 		struct pac_op *op = pac_op_of(msg);
 
-		op->strikes = PAC_MUTATE("outage-client-waits", was_down ? 0 : op->strikes + 1,
-					 OP_STRIKES);
-		if (op->strikes == OP_STRIKES) {
+		op->failed_tries = PAC_MUTATE("outage-client-waits",
+					      was_down ? 0 : op->failed_tries + 1, OP_TRIES);
+		if (op->failed_tries == OP_TRIES) {
 			if (!op->writing) {
 				pac_sector_unreadable(outage->rt, op->failed_run);
 			}
@@ -202,7 +202,7 @@ probe_dev(const struct pac_outage *outage, const struct pac_probe *probe)
 static uint64_t
 probe_block(struct pac_outage *outage, const struct pac_probe *probe)
 {
-	uint64_t dice;
+	uint64_t rng;
 
 	if (probe_writes(outage, probe) || probe->tried == 0) {
 		return PAC_SPARE_BLOCK + probe->tried;
@@ -210,8 +210,8 @@ probe_block(struct pac_outage *outage, const struct pac_probe *probe)
 	if (probe->tried <= 2) {
 		return PAC_HEADER_BLOCK(probe->tried - 1);
 	}
-	pac_random(outage->rt, &dice, sizeof(dice));
-	return dice % outage->rt->host.dev_blocks[probe_dev(outage, probe)];
+	pac_random(outage->rt, &rng, sizeof(rng));
+	return rng % outage->rt->host.dev_blocks[probe_dev(outage, probe)];
 }
 
 static void probe_done(struct pac_disk_io *io, int status);
@@ -447,18 +447,18 @@ clock_advance(struct pac_outage *outage)
 	if (outage->hurried != wait_is_hurried(outage)) {
 		wait_begin(outage);
 	}
-	pac_patience_look(&outage->patience, PAC_MAX(outage->rt->now, outage->patience.looked),
-			  PAC_MUTATE("outage-skips-pause", 0, PAC_NEVER / 2));
-	if (outage->patience.left > 0) {
-		pac_wake_at(outage->rt, pac_patience_next(&outage->patience));
+	pac_timeout_look(&outage->timeout, PAC_MAX(outage->rt->now, outage->timeout.looked),
+			 PAC_MUTATE("outage-skips-pause", 0, PAC_NEVER / 2));
+	if (outage->timeout.left > 0) {
+		pac_wake_at(outage->rt, pac_timeout_next(&outage->timeout));
 	}
 }
 
 /* Returns whether the wait has just become too long. */
 static bool
-patience_ends(struct pac_outage *outage, bool can_serve)
+timeout_ends(struct pac_outage *outage, bool can_serve)
 {
-	if (PAC_MUTATE("outage-write-waits", outage->patience.left > 0, false)) {
+	if (PAC_MUTATE("outage-write-waits", outage->timeout.left > 0, false)) {
 		return false;
 	}
 	if (PAC_MUTATE("outage-ends-close", outage->hurried,
@@ -478,7 +478,7 @@ patience_ends(struct pac_outage *outage, bool can_serve)
 	pac_error_set(&outage->error, PAC_E_IO,
 		      "%s, so I/O fails: mend it, and the volume comes back by itself",
 		      outage->cause.message);
-	pac_report(outage->rt, PAC_LOG_ERROR, "%s", outage->error.message);
+	pac_log(outage->rt, PAC_LOG_ERROR, "%s", outage->error.message);
 	return true;
 }
 
@@ -489,8 +489,8 @@ settling_begin(struct pac_outage *outage)
 	paused_release(outage);
 	outage->settling = true;
 	if (pac_can_write(outage->rt) && !outage->rt->opts.inspect) {
-		PAC_OMIT("outage-frees-places",
-			 outage->on_write.fence_strays(outage->on_write.arg));
+		PAC_OMIT("outage-frees-pblocks",
+			 outage->on_write.cancel_late_writes(outage->on_write.arg));
 		outage->flush = pac_flush(outage->flusher);
 	}
 }
@@ -499,8 +499,7 @@ static void
 outage_end(struct pac_outage *outage)
 {
 	if (pac_can_write(outage->rt)) {
-		pac_report(outage->rt, PAC_LOG_NOTICE,
-			   "the base works again, and has lost nothing");
+		pac_log(outage->rt, PAC_LOG_NOTICE, "the base works again, and has lost nothing");
 	}
 	PAC_OMIT("outage-ends", pac_health_set_outage(outage->rt, NULL));
 	outage->on = false;
@@ -511,7 +510,7 @@ outage_step(struct pac_outage *outage, bool can_serve)
 {
 	clock_advance(outage);
 	if (anything_waits(outage)) {
-		if (patience_ends(outage, can_serve)) {
+		if (timeout_ends(outage, can_serve)) {
 			return true;
 		}
 		if (!pac_is_due(outage->rt, outage->retry_at)) {

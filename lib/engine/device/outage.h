@@ -21,7 +21,7 @@
 #include "engine/device/disk.h"
 #include "engine/runtime/op.h"
 #include "engine/runtime/step.h"
-#include "util/patience.h"
+#include "util/timeout.h"
 
 enum pac_probe_id {
 	PAC_PROBE_DATA_READ = PAC_DEV_DATA,
@@ -53,7 +53,7 @@ struct pac_outage_hooks {
 	/* A reset of the data base has ended. */
 	void (*reset_done)(void *arg, int status);
 	/* Ask for the resets that keep failed writes from landing. */
-	void (*fence_strays)(void *arg);
+	void (*cancel_late_writes)(void *arg);
 	void *arg;
 };
 
@@ -82,7 +82,7 @@ struct pac_outage {
 	struct pac_error error; /* while overdue */
 
 	uint64_t limit;
-	struct pac_patience patience;
+	struct pac_timeout timeout;
 	uint64_t retry_at;
 	/* Nothing waits, and this flush is to end it. */
 	bool settling;

@@ -70,12 +70,12 @@ static bool
 group_open(struct pac_journal *journal, bool carries)
 {
 	uint64_t seq = journal->closed.seq + 1;
-	uint32_t reserve = carries ? 0 : pac_parking_reserve(&journal->sb->layout);
+	uint32_t kept = carries ? 0 : pac_journal_carry_blocks(&journal->sb->layout);
 
 	/* A block of the ring is free once a checkpoint in the anchor covers its record. */
 	if (seq - PAC_MUTATE("ring-after-checkpoint", journal->sb->anchored.checkpoint.cut.seq,
 			     journal->sb->anchored.sealed.seq) >
-		    journal->sb->layout.journal_blocks - reserve ||
+		    journal->sb->layout.journal_blocks - kept ||
 	    seq - PAC_MIN(journal->written, journal->published.position.seq) > journal->window) {
 		return false;
 	}

@@ -112,7 +112,7 @@ pac_parking_limit(const struct pac_layout *layout)
 /* The journal blocks that are kept for carrying: for a checkpoint, and for the open after a crash.
  */
 static inline uint32_t
-pac_parking_reserve(const struct pac_layout *layout)
+pac_journal_carry_blocks(const struct pac_layout *layout)
 {
 	return 2 * pac_parking_limit(layout);
 }

@@ -56,11 +56,10 @@ bucket_of(const struct pac_pending *pending, uint64_t block)
 
 static struct pac_pending_node *
 node_find(const struct pac_pending *pending, const struct pac_pending_bucket *bucket,
-	  uint64_t block, uint8_t generation)
+	  uint64_t block, uint8_t batch)
 {
 	for (uint32_t n = bucket->head; n != 0; n = pending->nodes[n].next) {
-		if (pending->nodes[n].block == block &&
-		    pending->nodes[n].generation == generation) {
+		if (pending->nodes[n].block == block && pending->nodes[n].batch == batch) {
 			return &pending->nodes[n];
 		}
 	}
@@ -81,7 +80,7 @@ node_add(struct pac_pending *pending, struct pac_pending_bucket *bucket, uint64_
 	}
 
 	node = &pending->nodes[n];
-	node->generation = pending->current;
+	node->batch = pending->current;
 	node->seq = 0;
 	pac_store(&node->block, block);
 	pac_store(&node->mask, 0);
@@ -122,12 +121,12 @@ pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
 		for (uint32_t i = first; i < first + span; i++, done++) {
 			if (node->mask >> i & 1) {
 				pending->overrides++;
-				if (node->entries[i].place != 0) {
+				if (node->entries[i].pblock != 0) {
 					overridden->unclaimed |=
 						(uint64_t)(node->unclaimed >> i & 1)
 						<< overridden->count;
-					overridden->places[overridden->count++] =
-						node->entries[i].place;
+					overridden->pblocks[overridden->count++] =
+						node->entries[i].pblock;
 				}
 			} else {
 				pending->count[pending->current]++;
@@ -207,7 +206,7 @@ pac_pending_read(const struct pac_pending *pending, uint64_t block, uint64_t wan
 }
 
 uint32_t
-pac_pending_find(const struct pac_pending *pending, uint8_t generation, uint64_t leaf,
+pac_pending_find(const struct pac_pending *pending, uint8_t batch, uint64_t leaf,
 		 struct pac_pending_node *nodes[PAC_LEAF_NODES])
 {
 	uint32_t count = 0;
@@ -215,7 +214,7 @@ pac_pending_find(const struct pac_pending *pending, uint8_t generation, uint64_t
 	for (uint32_t i = 0; i < PAC_LEAF_NODES; i++) {
 		uint64_t block = leaf * PAC_LEAF_ENTRIES + i * PAC_NODE_BLOCKS;
 
-		nodes[count] = node_find(pending, bucket_of(pending, block), block, generation);
+		nodes[count] = node_find(pending, bucket_of(pending, block), block, batch);
 		count += nodes[count] != NULL;
 	}
 	return count;
@@ -239,9 +238,8 @@ pac_pending_retire(struct pac_pending *pending, struct pac_pending_node **nodes,
 
 		pac_store(&node->next, pending->free_nodes);
 		pending->free_nodes = n;
-		pending->count[node->generation] -= __builtin_popcount(node->mask);
-		pac_bitset_remove(&pending->leaves[node->generation],
-				  node->block / PAC_LEAF_ENTRIES);
+		pending->count[node->batch] -= __builtin_popcount(node->mask);
+		pac_bitset_remove(&pending->leaves[node->batch], node->block / PAC_LEAF_ENTRIES);
 	}
 	if (pac_pending_count(pending) == 0) {
 		pac_store(&pending->occupied, false);

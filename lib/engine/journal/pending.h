@@ -24,7 +24,7 @@ struct pac_pending_node {
 	uint64_t block; /* the first that it can hold */
 	uint32_t next; /* in the bucket, or in the free list; 0 ends it */
 	uint8_t mask; /* which entries it holds */
-	uint8_t generation;
+	uint8_t batch;
 	/* Which entries are newer than the latest seal that had begun at record seq. */
 	uint8_t unclaimed;
 	uint64_t seq; /* the last record that changed it */
@@ -40,7 +40,7 @@ struct pac_pending_bucket {
 /* The places of the entries that one change overrode. */
 struct pac_overridden {
 	uint32_t count;
-	uint64_t places[PAC_CHANGE_BLOCKS];
+	uint64_t pblocks[PAC_CHANGE_BLOCKS];
 	/* A bit for each whose entry came after the target of every seal that has begun. */
 	uint64_t unclaimed;
 };
@@ -85,7 +85,7 @@ uint64_t pac_pending_read(const struct pac_pending *pending, uint64_t block, uin
 			  struct pac_entry *entries, uint64_t *unknown);
 
 /* Find a leaf's nodes in one generation, and return how many they are. */
-uint32_t pac_pending_find(const struct pac_pending *pending, uint8_t generation, uint64_t leaf,
+uint32_t pac_pending_find(const struct pac_pending *pending, uint8_t batch, uint64_t leaf,
 			  struct pac_pending_node *nodes[PAC_LEAF_NODES]);
 
 /* Remove all that pac_pending_find() returned, once the leaf holds their entries. */

@@ -4,7 +4,7 @@
 
 #include "engine/maintenance/compact.h"
 
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/checkpoint.h"
 #include "engine/runtime/runtime.h"
@@ -22,7 +22,7 @@ scattered_blocks(const struct pac_entry *entries, uint64_t stored)
 	for (uint64_t piece; stored != 0; stored &= ~piece) {
 		piece = pac_first_piece(stored);
 		PAC_FOREACH_BIT(i, piece & piece >> 1) {
-			scattered |= entries[i + 1].place != entries[i].place + 1 ? piece : 0;
+			scattered |= entries[i + 1].pblock != entries[i].pblock + 1 ? piece : 0;
 		}
 	}
 	return scattered;
@@ -55,7 +55,7 @@ evacuate_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint
 
 	(void)block;
 	PAC_FOREACH_BIT(i, scattered_blocks(entries, stored)) {
-		uint64_t index = entries[i].place - compaction->sb->layout.first_place;
+		uint64_t index = entries[i].pblock - compaction->sb->layout.first_pblock;
 
 		inside |= (uint64_t)(index >= compaction->window && index < compaction->window_end)
 			  << i;
@@ -71,11 +71,11 @@ fill_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint64_t
 }
 
 static bool
-fill_place(void *arg, uint64_t *places, uint32_t count)
+fill_pblock(void *arg, uint64_t *pblocks, uint32_t count)
 {
 	struct pac_compaction *compaction = arg;
-	bool found =
-		pac_space_lend_fenced(compaction->space, &compaction->gaps[count], places, count);
+	bool found = pac_space_reserve_isolated(compaction->space, &compaction->gaps[count],
+						pblocks, count);
 
 	compaction->searching = !found && compaction->gaps[count] != PAC_BITSET_END;
 	return found;
@@ -89,29 +89,29 @@ static const struct pac_sweep g_evacuate = {
 static const struct pac_sweep g_fill = {
 	.kind = PAC_OP_REWRITE,
 	.choose = fill_choose,
-	.place = fill_place,
+	.pblock = fill_pblock,
 };
 
 /* The places outside a window of this size hold the whole volume, with room for clients. */
 static uint64_t
 largest_window(const struct pac_compaction *compaction)
 {
-	uint64_t spare = compaction->sb->layout.places - compaction->sb->layout.blocks;
+	uint64_t spare = compaction->sb->layout.pblocks - compaction->sb->layout.blocks;
 
 	return (spare - PAC_MIN(spare, PAC_MAX(spare / 4, 2 * PAC_CHANGE_BLOCKS))) / 64 * 64;
 }
 
 static uint64_t
-used_places(const struct pac_compaction *compaction)
+used_pblocks(const struct pac_compaction *compaction)
 {
-	return compaction->sb->layout.places - pac_space_available(compaction->space);
+	return compaction->sb->layout.pblocks - pac_space_available(compaction->space);
 }
 
 /* One that is larger than what is in use would only spread a thin base. */
 static uint64_t
 window_size(const struct pac_compaction *compaction)
 {
-	return PAC_MIN(largest_window(compaction), used_places(compaction) / 64 * 64 + 64);
+	return PAC_MIN(largest_window(compaction), used_pblocks(compaction) / 64 * 64 + 64);
 }
 
 int
@@ -121,7 +121,7 @@ pac_compact_check(const struct pac_compaction *compaction, struct pac_error *err
 		return pac_error_set(err, PAC_E_READ_ONLY,
 				     "the volume was opened with read_only: leave out compact");
 	}
-	if (used_places(compaction) > MAX_ROUNDS * largest_window(compaction)) {
+	if (used_pblocks(compaction) > MAX_ROUNDS * largest_window(compaction)) {
 		return pac_error_set(
 			err, PAC_E_INVALID,
 			"the volume has too little spare space to be compacted in "
@@ -137,28 +137,28 @@ window_choose(struct pac_compaction *compaction)
 	compaction->window = compaction->window_end;
 	compaction->window_end += window_size(compaction);
 	if (compaction->cursor >= compaction->task->end ||
-	    compaction->window >= compaction->sb->layout.place_span ||
+	    compaction->window >= compaction->sb->layout.pblock_span ||
 	    compaction->window == compaction->window_end || !compaction->task->options.compact) {
 		return PAC_STEP_DONE;
 	}
 	/* The fence makes writes jump ahead, and a crash must not forget how far. */
-	if (compaction->sb->anchored.reach < compaction->window_end) {
+	if (compaction->sb->anchored.high_water < compaction->window_end) {
 		pac_space_raise_high_water(compaction->space, compaction->window_end);
 		pac_checkpoint_order(compaction->checkpointer);
 	}
-	compaction->state = PAC_COMPACTION_FENCE;
+	compaction->state = PAC_COMPACTION_ISOLATE;
 	return PAC_STEP_AGAIN;
 }
 
 static enum pac_step
-window_fence(struct pac_compaction *compaction)
+window_isolate(struct pac_compaction *compaction)
 {
-	if (compaction->sb->anchored.reach < compaction->window_end) {
+	if (compaction->sb->anchored.high_water < compaction->window_end) {
 		return PAC_STEP_WAIT;
 	}
-	if (pac_space_fence(compaction->space, compaction->window,
-			    compaction->window_end - compaction->window)) {
-		pac_grant_recall_all(compaction->granter);
+	if (pac_space_isolate(compaction->space, compaction->window,
+			      compaction->window_end - compaction->window)) {
+		pac_alloc_recall_all(compaction->allocator);
 		pac_task_sweep(compaction->task, &g_evacuate, compaction, compaction->cursor,
 			       compaction->task->end);
 		compaction->state = PAC_COMPACTION_EVACUATE;
@@ -204,7 +204,7 @@ window_filled(struct pac_compaction *compaction)
 
 /* Each runs once the sweep that is under way, if any, has ended. */
 static enum pac_step (*const g_steps[])(struct pac_compaction *compaction) = {
-	[PAC_COMPACTION_CHOOSE] = window_choose,      [PAC_COMPACTION_FENCE] = window_fence,
+	[PAC_COMPACTION_CHOOSE] = window_choose,      [PAC_COMPACTION_ISOLATE] = window_isolate,
 	[PAC_COMPACTION_EVACUATE] = window_evacuated, [PAC_COMPACTION_SETTLE] = window_settle,
 	[PAC_COMPACTION_FILL] = window_filled,
 };

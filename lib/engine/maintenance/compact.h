@@ -18,7 +18,7 @@
 
 enum pac_compaction_state {
 	PAC_COMPACTION_CHOOSE,
-	PAC_COMPACTION_FENCE,
+	PAC_COMPACTION_ISOLATE,
 	PAC_COMPACTION_EVACUATE,
 	PAC_COMPACTION_SETTLE,
 	PAC_COMPACTION_FILL,
@@ -28,7 +28,7 @@ struct pac_compaction {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_space *space;
-	struct pac_granter *granter;
+	struct pac_allocator *allocator;
 	struct pac_checkpointer *checkpointer;
 	struct pac_task *task;
 

@@ -18,7 +18,7 @@
 #include "engine/journal/journal.h"
 #include "engine/maintenance/task.h"
 #include "engine/maintenance/wipe.h"
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 #include "engine/runtime/runtime.h"
 
 static uint64_t
@@ -75,7 +75,7 @@ page_is_stored(const struct pac_wiper *wiper, uint64_t page)
 	}
 	first = (page - shape->first[level]) * leaves;
 	end = PAC_MIN(first + leaves, wiper->sb->layout.leaves);
-	return pac_map_next(&wiper->maps[PAC_MAP_LEAVES], first, end) < end;
+	return pac_bitmap_next(&wiper->bitmaps[PAC_BITMAP_LEAVES], first, end) < end;
 }
 
 static bool
@@ -98,7 +98,7 @@ pac_erase_is_dead(const struct pac_wiper *wiper, uint64_t index)
 		return !record_is_needed(wiper, index_block(wiper, index));
 	}
 	return page < pac_shape_pages(&wiper->sb->layout.tree) &&
-	       (index_slot(index) != pac_map_has(&wiper->maps[PAC_MAP_PAGES], page) ||
+	       (index_slot(index) != pac_bitmap_has(&wiper->bitmaps[PAC_BITMAP_SLOTS], page) ||
 		PAC_MUTATE("erase-empty-pages", !page_is_stored(wiper, page), false));
 }
 
@@ -223,7 +223,7 @@ pac_erase_step(struct pac_wiper *wiper)
 	if (eraser->index == wiper->end) {
 		return PAC_STEP_DONE;
 	}
-	if (pac_seal_obstacle(wiper->rt) != NULL || !pac_is_due(wiper->rt, task->due)) {
+	if (pac_seal_blocking_error(wiper->rt) != NULL || !pac_is_due(wiper->rt, task->due)) {
 		return PAC_STEP_WAIT;
 	}
 	window_read(wiper);

@@ -6,7 +6,7 @@
 
 #include "engine/journal/pending.h"
 #include "engine/merkle/cache.h"
-#include "engine/runtime/stock.h"
+#include "engine/runtime/pool.h"
 
 #include <inttypes.h>
 
@@ -31,8 +31,8 @@ uint64_t
 pac_footprint(const struct pac_layout *layout, const struct pac_options *opts)
 {
 	/* A place is in the place map, in the free set, and perhaps in that of the discarded. */
-	uint64_t bits = layout->places * (2 + opts->discard_passdown) +
-			layout->places / PAC_RUN_BLOCKS +
+	uint64_t bits = layout->pblocks * (2 + opts->discard_passdown) +
+			layout->pblocks / PAC_RUN_BLOCKS +
 			pac_shape_pages(&layout->tree) * BITS_PER_PAGE;
 
 	/* The levels above the bits add a 63rd at most. */

@@ -55,7 +55,7 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 	job->transferred = mask;
 	job->transfer_failed = 0;
 	if (!op->writing) {
-		op->epoch = pac_flush_epoch(job->task->flusher);
+		op->rewrites = pac_flush_rewrites(job->task->flusher);
 		pac_task_charge(job->task, __builtin_popcountll(mask));
 	}
 	while (mask != 0) {
@@ -63,14 +63,14 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 		struct pac_disk_io *run = &job->runs[first];
 
 		while (mask >> (first + count) & 1 && (op->writing || !job->singly) &&
-		       op->entries[first + count].place == op->entries[first].place + count) {
+		       op->entries[first + count].pblock == op->entries[first].pblock + count) {
 			count++;
 		}
 		mask &= ~pac_mask(first, count);
 		op->runs_in_flight++;
 		run->done = run_done;
 		run->arg = job;
-		pac_disk_transfer(job->task->disk, run, type, op->entries[first].place,
+		pac_disk_transfer(job->task->disk, run, type, op->entries[first].pblock,
 				  pac_op_ciphertext(op, first), count);
 	}
 }
@@ -101,7 +101,7 @@ pac_job_note_write(struct pac_job *job, int status)
 	struct pac_task *task = job->task;
 
 	/* An anchor that is away is waited for, however often that happens. */
-	job->failures += status != 0 && pac_seal_obstacle(task->rt) == NULL;
+	job->failures += status != 0 && pac_seal_blocking_error(task->rt) == NULL;
 	task->failed |= job->failures == MAX_FAILURES;
 	task->halted |= task->failed;
 	job->state = PAC_JOB_TURN;
@@ -129,8 +129,8 @@ entries_sift(struct pac_job *job, uint64_t mask, int status)
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, mask & ~op->missing) {
-		lost |= (uint64_t)(op->entries[i].place == PAC_PLACE_LOST) << i;
-		stored |= (uint64_t)(op->entries[i].place != 0) << i;
+		lost |= (uint64_t)(op->entries[i].pblock == PAC_PBLOCK_LOST) << i;
+		stored |= (uint64_t)(op->entries[i].pblock != 0) << i;
 	}
 	/* A leaf that could not be read during an outage is not known to be bad. */
 	if (status != PAC_OP_POSTPONED &&
@@ -203,10 +203,10 @@ piece_begin(struct pac_job *job)
 	pac_op_begin(op, PAC_OP_REWRITE, job->chunk + __builtin_ctzll(piece),
 		     __builtin_popcountll(piece));
 	job->then = blocks_ended;
-	if (task->sweep->place == NULL) {
-		pac_op_post(op, PAC_MSG_PLACES, PAC_NEXT_LOCK);
-	} else if (task->sweep->place(task->arg, op->places, op->count)) {
-		op->has_places = true;
+	if (task->sweep->pblock == NULL) {
+		pac_op_post(op, PAC_MSG_PBLOCKS, PAC_NEXT_LOCK);
+	} else if (task->sweep->pblock(task->arg, op->pblocks, op->count)) {
+		op->has_pblocks = true;
 		op->next = PAC_NEXT_LOCK;
 		pac_op_resume(op);
 	} else {

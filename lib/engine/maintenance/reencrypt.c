@@ -4,7 +4,7 @@
 
 #include "engine/maintenance/reencrypt.h"
 
-#include "engine/maintenance/amend.h"
+#include "engine/maintenance/header_update.h"
 #include "engine/maintenance/wipe.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
@@ -57,14 +57,14 @@ reencryption_end(struct pac_reencryption *reencryption, enum pac_task_state stat
 	pac_task_end(&reencryption->task, state);
 	reencryption->state = PAC_REENCRYPTION_IDLE;
 	if (state == PAC_TASK_FINISHED) {
-		pac_report(reencryption->rt, PAC_LOG_NOTICE, "re-encryption has finished");
+		pac_log(reencryption->rt, PAC_LOG_NOTICE, "re-encryption has finished");
 	} else if (state == PAC_TASK_FAILED) {
-		pac_report(reencryption->rt, PAC_LOG_ERROR,
-			   "re-encryption has failed, so the previous key stays in use: %s, then "
-			   "repeat the rekey",
-			   reencryption->task.progress.bad_blocks > 0 ?
-				   "write or discard the bad blocks that the stats list" :
-				   "mend what last_error in the stats names");
+		pac_log(reencryption->rt, PAC_LOG_ERROR,
+			"re-encryption has failed, so the previous key stays in use: %s, then "
+			"repeat the rekey",
+			reencryption->task.progress.bad_blocks > 0 ?
+				"write or discard the bad blocks that the stats list" :
+				"mend what last_error in the stats names");
 	}
 }
 
@@ -81,13 +81,13 @@ drop_done(void *arg, const struct pac_error *err)
 static bool
 drop_ask(struct pac_reencryption *reencryption)
 {
-	if (pac_seal_obstacle(reencryption->rt) != NULL ||
-	    reencryption->amender->state != PAC_AMENDER_IDLE) {
+	if (pac_seal_blocking_error(reencryption->rt) != NULL ||
+	    reencryption->header_updater->state != PAC_UPDATER_IDLE) {
 		return false;
 	}
 	reencryption->dropping = true;
 	reencryption->drop.request = (struct pac_request){ .done = drop_done, .arg = reencryption };
-	pac_amend_request(reencryption->amender, &reencryption->drop);
+	pac_header_update_request(reencryption->header_updater, &reencryption->drop);
 	return true;
 }
 

@@ -24,13 +24,13 @@ enum pac_reencryption_state {
 struct pac_reencryption {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
-	struct pac_amender *amender;
+	struct pac_header_updater *header_updater;
 	struct pac_wiper *wiper;
 
 	enum pac_reencryption_state state;
 	struct pac_task task;
 
-	struct pac_amendment drop;
+	struct pac_header_update drop;
 	bool dropping;
 };
 

@@ -4,7 +4,7 @@
 
 /* The headers for a new user's key, a fresh volume key, and the end of the previous one. */
 
-#include "engine/maintenance/amend.h"
+#include "engine/maintenance/header_update.h"
 #include "engine/maintenance/reencrypt.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
@@ -17,49 +17,49 @@ no_memory(struct pac_error *err)
 }
 
 static void
-keys_copy(const struct pac_amender *amender, struct pac_keys *copy)
+keys_copy(const struct pac_header_updater *updater, struct pac_keys *copy)
 {
-	*copy = *amender->sb->keys;
+	*copy = *updater->sb->keys;
 	copy->replaced = NULL;
 }
 
 /* The journal's key changes too, or the old key's holder could still append records. */
 static bool
-volume_key_replace(struct pac_amender *amender, struct pac_keys *keys)
+volume_key_replace(struct pac_header_updater *updater, struct pac_keys *keys)
 {
 	memcpy(keys->kept.previous, keys->volume, PAC_KEY_SIZE);
-	pac_random(amender->rt, keys->volume, PAC_KEY_SIZE);
+	pac_random(updater->rt, keys->volume, PAC_KEY_SIZE);
 	keys->number++;
 	keys->has_previous = true;
-	amender->journal_hasher = pac_keys_journal_hasher(keys);
-	return amender->journal_hasher != NULL &&
-	       pac_keys_derive_secret(keys, &amender->sb->header) == 0 &&
-	       pac_task_equip(&amender->reencryption->task);
+	updater->journal_hasher = pac_keys_journal_hasher(keys);
+	return updater->journal_hasher != NULL &&
+	       pac_keys_derive_secret(keys, &updater->sb->header) == 0 &&
+	       pac_task_init(&updater->reencryption->task);
 }
 
 int
-pac_rekey_plan(struct pac_amender *amender, const struct pac_amendment *amendment,
+pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 	       struct pac_error *err)
 {
-	struct pac_keys *keys = amender->keys = pac_secret_alloc(sizeof(*keys));
+	struct pac_keys *keys = updater->keys = pac_secret_alloc(sizeof(*keys));
 	int rc;
 
 	if (keys == NULL) {
 		return no_memory(err);
 	}
-	memcpy(keys->user, amendment->key, PAC_KEY_SIZE);
-	rc = pac_keys_unwrap(keys, &amender->sb->header);
+	memcpy(keys->user, update->key, PAC_KEY_SIZE);
+	rc = pac_keys_unwrap(keys, &updater->sb->header);
 	if (rc == PAC_E_NO_MEMORY) {
 		return no_memory(err);
 	}
-	if (amendment->reencrypt && amender->sb->header.reencrypting) {
+	if (update->reencrypt && updater->sb->header.reencrypting) {
 		if (rc == 0) {
-			pac_reencrypt_resume(amender->reencryption);
+			pac_reencrypt_resume(updater->reencryption);
 		}
 		/* Only a repeat of the call that began it has nothing more to do. */
 		if (rc == 0 &&
 		    PAC_MUTATE("reencrypt-is-no-repeat",
-			       !(amender->sb->header.reencrypting & PAC_REENCRYPTING_REKEYED),
+			       !(updater->sb->header.reencrypting & PAC_REENCRYPTING_REKEYED),
 			       true)) {
 			return 0;
 		}
@@ -68,39 +68,38 @@ pac_rekey_plan(struct pac_amender *amender, const struct pac_amendment *amendmen
 			"an earlier re-encryption has not finished: repeat this call when "
 			"it has; if it has failed, reencrypt with the present key restarts it");
 	}
-	if (rc == 0 &&
-	    (!amendment->reencrypt ||
-	     (amendment->if_new_key && !pac_header_is_rewrapped(&amender->sb->header)))) {
+	if (rc == 0 && (!update->reencrypt ||
+			(update->if_new_key && !pac_header_is_rewrapped(&updater->sb->header)))) {
 		return 0;
 	}
 
-	keys_copy(amender, keys);
-	if (amendment->reencrypt && !volume_key_replace(amender, keys)) {
+	keys_copy(updater, keys);
+	if (update->reencrypt && !volume_key_replace(updater, keys)) {
 		return no_memory(err);
 	}
-	memcpy(keys->user, amendment->key, PAC_KEY_SIZE);
-	amender->header.rewrapped = amender->sb->header.version >= 2 && !amendment->reencrypt;
-	rc = pac_keys_store(&amender->rt->host, keys, &amender->header, true);
+	memcpy(keys->user, update->key, PAC_KEY_SIZE);
+	updater->header.rewrapped = updater->sb->header.version >= 2 && !update->reencrypt;
+	rc = pac_keys_store(&updater->rt->host, keys, &updater->header, true);
 	pac_wipe(keys->user, PAC_KEY_SIZE);
-	if (!amendment->reencrypt) {
+	if (!update->reencrypt) {
 		pac_keys_free(keys);
-		amender->keys = NULL;
+		updater->keys = NULL;
 	}
 	return rc == 0 ? 0 : no_memory(err);
 }
 
 int
-pac_rekey_plan_drop(struct pac_amender *amender, struct pac_error *err)
+pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err)
 {
-	struct pac_keys *keys = amender->keys = pac_secret_alloc(sizeof(*keys));
+	struct pac_keys *keys = updater->keys = pac_secret_alloc(sizeof(*keys));
 
 	if (keys == NULL) {
 		return no_memory(err);
 	}
-	keys_copy(amender, keys);
+	keys_copy(updater, keys);
 	pac_wipe(keys->kept.previous, PAC_KEY_SIZE);
 	keys->has_previous = false;
-	return pac_keys_store(&amender->rt->host, keys, &amender->header, false) == 0 ?
+	return pac_keys_store(&updater->rt->host, keys, &updater->header, false) == 0 ?
 		       0 :
 		       no_memory(err);
 }

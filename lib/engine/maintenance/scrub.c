@@ -6,8 +6,8 @@
 
 #include "engine/alloc/space.h"
 #include "engine/commit/checkpoint.h"
-#include "engine/device/swap.h"
-#include "engine/maintenance/audit.h"
+#include "engine/device/anchor_client.h"
+#include "engine/maintenance/meta_scrub.h"
 #include "engine/maintenance/compact.h"
 #include "engine/merkle/tree.h"
 
@@ -34,7 +34,7 @@ damage_found(void *arg)
 	struct pac_scrub *scrub = arg;
 	struct pac_progress *progress = &scrub->task.progress;
 
-	if (scrub->state >= PAC_SCRUB_AUDIT) {
+	if (scrub->state >= PAC_SCRUB_METADATA) {
 		progress->bad_metadata++;
 		progress->mended_metadata += pac_can_update_tree(scrub->rt);
 	}
@@ -54,7 +54,7 @@ pac_scrub_start(struct pac_scrub *scrub, const struct pac_scrub_options *opts,
 	if (opts->compact && pac_compact_check(scrub->compaction, err) != 0) {
 		return err->code;
 	}
-	if (!pac_task_equip(task)) {
+	if (!pac_task_init(task)) {
 		return pac_error_set(
 			err, PAC_E_NO_MEMORY,
 			"there is no memory for a scrub's buffers: give the target more");
@@ -78,11 +78,11 @@ scrub_end(struct pac_scrub *scrub, enum pac_task_state state)
 	pac_task_end(&scrub->task, state);
 	scrub->task.halted = true;
 	scrub->state = PAC_SCRUB_HALT;
-	pac_report(scrub->rt, PAC_LOG_NOTICE,
-		   "scrub %s: %" PRIu64 " blocks are good and %" PRIu64 " bad; %" PRIu64
-		   " blocks of metadata were bad",
-		   pac_task_state_name(state), progress->verified_blocks, progress->bad_blocks,
-		   progress->bad_metadata);
+	pac_log(scrub->rt, PAC_LOG_NOTICE,
+		"scrub %s: %" PRIu64 " blocks are good and %" PRIu64 " bad; %" PRIu64
+		" blocks of metadata were bad",
+		pac_task_state_name(state), progress->verified_blocks, progress->bad_blocks,
+		progress->bad_metadata);
 }
 
 void
@@ -96,7 +96,7 @@ pac_scrub_stop(struct pac_scrub *scrub)
 static enum pac_step
 halt_run(struct pac_scrub *scrub)
 {
-	enum pac_step step = pac_audit_step(scrub->audit, true);
+	enum pac_step step = pac_meta_scrub_step(scrub->meta_scrub, true);
 
 	return step == PAC_STEP_DONE ? pac_task_step(&scrub->task) : step;
 }
@@ -105,13 +105,13 @@ halt_run(struct pac_scrub *scrub)
 static void
 halt_end(struct pac_scrub *scrub)
 {
-	pac_space_fence(scrub->space, 0, 0);
+	pac_space_isolate(scrub->space, 0, 0);
 	scrub->state = PAC_SCRUB_IDLE;
 	if (scrub->task.progress.state == PAC_TASK_RUNNING) {
 		pac_task_begin(&scrub->task);
-		pac_task_phase(&scrub->task, "metadata", pac_audit_begin(scrub->audit));
-		scrub->restorations = scrub->swap->restorations;
-		pac_swap_check_soon(scrub->swap);
+		pac_task_phase(&scrub->task, "metadata", pac_meta_scrub_begin(scrub->meta_scrub));
+		scrub->restorations = scrub->anchor->restorations;
+		pac_anchor_client_check_soon(scrub->anchor);
 		scrub->state = PAC_SCRUB_ANCHOR;
 	}
 }
@@ -119,8 +119,8 @@ halt_end(struct pac_scrub *scrub)
 static enum pac_step
 anchor_run(struct pac_scrub *scrub)
 {
-	return pac_step_when(!(scrub->swap->check_wanted || scrub->swap->checking) ||
-			     pac_seal_obstacle(scrub->rt) != NULL);
+	return pac_step_when(!(scrub->anchor->check_wanted || scrub->anchor->checking) ||
+			     pac_seal_blocking_error(scrub->rt) != NULL);
 }
 
 static void
@@ -128,15 +128,15 @@ anchor_end(struct pac_scrub *scrub)
 {
 	struct pac_progress *progress = &scrub->task.progress;
 
-	progress->mended_metadata = scrub->swap->restorations - scrub->restorations;
+	progress->mended_metadata = scrub->anchor->restorations - scrub->restorations;
 	progress->bad_metadata = progress->mended_metadata + pac_anchor_is_overdue(scrub->rt);
-	scrub->state = PAC_SCRUB_AUDIT;
+	scrub->state = PAC_SCRUB_METADATA;
 }
 
 static enum pac_step
-audit_run(struct pac_scrub *scrub)
+metadata_run(struct pac_scrub *scrub)
 {
-	return pac_audit_step(scrub->audit, false);
+	return pac_meta_scrub_step(scrub->meta_scrub, false);
 }
 
 static void
@@ -161,7 +161,7 @@ data_run(struct pac_scrub *scrub)
 static void
 settle_begin(struct pac_scrub *scrub)
 {
-	pac_space_fence(scrub->space, 0, 0);
+	pac_space_isolate(scrub->space, 0, 0);
 	scrub->target = pac_checkpoint_request(scrub->checkpointer);
 	scrub->state = PAC_SCRUB_SETTLE;
 }
@@ -189,7 +189,7 @@ settle_run(struct pac_scrub *scrub)
 	return pac_step_when(!pac_can_update_tree(scrub->rt) ||
 			     (pac_checkpoint_holds(scrub->checkpointer, scrub->target) &&
 			      !pac_checkpoint_is_ordered(scrub->checkpointer) &&
-			      scrub->tree->loader.to_mend_count == 0));
+			      scrub->tree->loader.to_repair_count == 0));
 }
 
 static void
@@ -204,7 +204,7 @@ static const struct {
 } g_steps[] = {
 	[PAC_SCRUB_HALT] = { halt_run, halt_end },
 	[PAC_SCRUB_ANCHOR] = { anchor_run, anchor_end },
-	[PAC_SCRUB_AUDIT] = { audit_run, data_begin },
+	[PAC_SCRUB_METADATA] = { metadata_run, data_begin },
 	[PAC_SCRUB_DATA] = { data_run, data_end },
 	[PAC_SCRUB_COMPACT] = { compact_run, settle_begin },
 	[PAC_SCRUB_SETTLE] = { settle_run, settle_end },

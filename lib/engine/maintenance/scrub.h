@@ -13,7 +13,7 @@ enum pac_scrub_state {
 	PAC_SCRUB_IDLE,
 	PAC_SCRUB_HALT, /* the I/O of a scrub that was stopped ends; another may be waiting */
 	PAC_SCRUB_ANCHOR,
-	PAC_SCRUB_AUDIT,
+	PAC_SCRUB_METADATA,
 	PAC_SCRUB_DATA,
 	PAC_SCRUB_COMPACT,
 	PAC_SCRUB_SETTLE,
@@ -22,11 +22,11 @@ enum pac_scrub_state {
 struct pac_scrub {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
-	struct pac_swap *swap;
+	struct pac_anchor_client *anchor;
 	struct pac_tree *tree;
 	struct pac_space *space;
 	struct pac_checkpointer *checkpointer;
-	struct pac_audit *audit;
+	struct pac_meta_scrub *meta_scrub;
 	struct pac_compaction *compaction;
 
 	enum pac_scrub_state state;

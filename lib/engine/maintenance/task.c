@@ -12,7 +12,7 @@
 #define SLACK_NS (10 * PAC_NS_PER_MS)
 
 bool
-pac_task_equip(struct pac_task *task)
+pac_task_init(struct pac_task *task)
 {
 	if (task->jobs != NULL) {
 		return true;
@@ -160,7 +160,7 @@ bool
 pac_task_has_turn(struct pac_task *task)
 {
 	if (!pac_lease_holds(task->rt) ||
-	    (task->sweep->kind != PAC_OP_VERIFY && pac_seal_obstacle(task->rt) != NULL)) {
+	    (task->sweep->kind != PAC_OP_VERIFY && pac_seal_blocking_error(task->rt) != NULL)) {
 		return false;
 	}
 	return pac_is_due(task->rt, task->due);

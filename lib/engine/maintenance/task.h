@@ -31,7 +31,7 @@ struct pac_sweep {
 	uint64_t (*choose)(void *arg, uint64_t block, const struct pac_entry *entries,
 			   uint64_t stored);
 	/* If not NULL: lend the places for a rewrite, or return false, which halts the sweep. */
-	bool (*place)(void *arg, uint64_t *places, uint32_t count);
+	bool (*pblock)(void *arg, uint64_t *pblocks, uint32_t count);
 	/* Whether blocks that cannot be read go into the progress. */
 	bool lists_bad;
 
@@ -107,7 +107,7 @@ struct pac_task {
 /* task.c */
 
 /* Give a task its memory, which it keeps, unless it has it. Returns false without memory. */
-bool pac_task_equip(struct pac_task *task);
+bool pac_task_init(struct pac_task *task);
 void pac_task_fini(struct pac_task *task);
 
 void pac_task_begin(struct pac_task *task);

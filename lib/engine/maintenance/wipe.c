@@ -4,12 +4,12 @@
 
 #include "engine/maintenance/wipe.h"
 
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/checkpoint.h"
 #include "engine/maintenance/task.h"
 #include "engine/mapping/parking.h"
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
 /* The wipe fails when one segment has had to begin again after so many resets. */
@@ -28,13 +28,13 @@ chunk_next(void *arg, uint64_t cursor)
 }
 
 static void
-places_tick_off(const struct pac_job *job, uint64_t mask)
+pblocks_tick_off(const struct pac_job *job, uint64_t mask)
 {
 	struct pac_wiper *wiper = job->task->arg;
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, mask) {
-		pac_wiper_tick_off(wiper, job->op.places[i] - wiper->sb->layout.first_place);
+		pac_wiper_tick_off(wiper, job->op.pblocks[i] - wiper->sb->layout.first_pblock);
 	}
 }
 
@@ -42,7 +42,7 @@ places_tick_off(const struct pac_job *job, uint64_t mask)
 static void
 chunk_written(struct pac_job *job, int status)
 {
-	places_tick_off(job, job->transferred & ~job->transfer_failed);
+	pblocks_tick_off(job, job->transferred & ~job->transfer_failed);
 	job->todo = 0;
 	job->then = pac_job_note_write;
 	if (job->transfer_failed != 0) {
@@ -67,7 +67,7 @@ chunk_read(struct pac_job *job, int status)
 	PAC_FOREACH_BIT(i, job->transferred) {
 		stale |= (uint64_t)!pac_is_zero(pac_op_ciphertext(op, i), PAC_BLOCK_SIZE) << i;
 	}
-	places_tick_off(job, job->transferred & ~stale);
+	pblocks_tick_off(job, job->transferred & ~stale);
 	memset(op->buffer, PAC_FILLER, op->count * PAC_BLOCK_SIZE);
 	job->then = chunk_written;
 	pac_op_transfer(op, PAC_DEV_WRITE, stale, PAC_NEXT_END);
@@ -78,15 +78,15 @@ static void
 chunk_begin(struct pac_job *job)
 {
 	struct pac_wiper *wiper = job->task->arg;
-	uint64_t first = wiper->sb->layout.first_place, left = 0;
+	uint64_t first = wiper->sb->layout.first_pblock, left = 0;
 	struct pac_op *op = &job->op;
 
-	PAC_OMIT("wipe-recalls", pac_grant_recall_all(wiper->granter));
-	op->count = pac_space_lend_group(wiper->space, first + job->chunk, op->places);
-	op->has_places = true;
+	PAC_OMIT("wipe-recalls", pac_alloc_recall_all(wiper->allocator));
+	op->count = pac_space_reserve_group(wiper->space, first + job->chunk, op->pblocks);
+	op->has_pblocks = true;
 	for (uint32_t i = 0; i < op->count; i++) {
-		op->entries[i].place = op->places[i];
-		left |= (uint64_t)pac_wiper_is_left(wiper, op->places[i] - first) << i;
+		op->entries[i].pblock = op->pblocks[i];
+		left |= (uint64_t)pac_wiper_is_left(wiper, op->pblocks[i] - first) << i;
 	}
 	job->then = chunk_read;
 	pac_op_transfer(op, PAC_DEV_READ, left, PAC_NEXT_END);
@@ -100,27 +100,27 @@ static const struct pac_sweep g_wipe = { .kind = PAC_OP_REWRITE,
 static uint64_t
 span_measure(const struct pac_wiper *wiper)
 {
-	uint64_t first = wiper->sb->layout.first_place,
+	uint64_t first = wiper->sb->layout.first_pblock,
 		 end = first + pac_space_high_water(wiper->space, &wiper->sb->anchored);
 	uint64_t margin = wiper->rt->opts.limits.wipe_margin;
 
 	for (uint32_t i = 0; i < wiper->sb->layout.region_count && margin > 0; i++) {
-		uint64_t start = PAC_MAX(end, wiper->sb->layout.regions[i].first_place);
-		uint64_t limit = wiper->sb->layout.regions[i].first_place +
-				 wiper->sb->layout.regions[i].places;
+		uint64_t start = PAC_MAX(end, wiper->sb->layout.regions[i].first_pblock);
+		uint64_t limit = wiper->sb->layout.regions[i].first_pblock +
+				 wiper->sb->layout.regions[i].pblocks;
 
 		if (start < limit) {
 			end = PAC_MIN(start + margin, limit);
 			margin -= end - start;
 		}
 	}
-	return PAC_MIN(end - first, wiper->sb->layout.place_span);
+	return PAC_MIN(end - first, wiper->sb->layout.pblock_span);
 }
 
 static uint64_t
 area_size(const struct pac_wiper *wiper)
 {
-	return wiper->area == PAC_WIPE_PLACES ? wiper->span : pac_erase_size(wiper);
+	return wiper->area == PAC_WIPE_PBLOCKS ? wiper->span : pac_erase_size(wiper);
 }
 
 static void
@@ -156,9 +156,10 @@ pac_wiper_next(const struct pac_wiper *wiper, uint64_t index)
 
 /* A place that the checkpoint names has new ciphertext, and a seal has made that durable. */
 static void
-used_places_tick_off(struct pac_wiper *wiper)
+used_pblocks_tick_off(struct pac_wiper *wiper)
 {
-	const uint64_t *used = pac_map_words(&wiper->maps[PAC_MAP_PLACES]) + wiper->first / 64;
+	const uint64_t *used =
+		pac_bitmap_words(&wiper->bitmaps[PAC_BITMAP_ALLOCATED]) + wiper->first / 64;
 
 	for (uint64_t word = 0; word < PAC_DIV_UP(wiper->end - wiper->first, 64); word++) {
 		wiper->left[word] &= ~used[word];
@@ -175,15 +176,15 @@ segment_survey(struct pac_wiper *wiper)
 	memset(wiper->left, 0, PAC_DIV_UP(wiper->end - wiper->first, 64) * sizeof(uint64_t));
 	for (uint64_t bit = 0; bit < wiper->end - wiper->first; bit++) {
 		uint64_t index = wiper->first + bit;
-		bool listed = wiper->area != PAC_WIPE_PLACES ?
+		bool listed = wiper->area != PAC_WIPE_PBLOCKS ?
 				      pac_erase_is_dead(wiper, index) :
-				      pac_layout_has_place(&wiper->sb->layout,
-							   wiper->sb->layout.first_place + index);
+				      pac_layout_has_pblock(&wiper->sb->layout,
+							    wiper->sb->layout.first_pblock + index);
 
 		wiper->left[bit / 64] |= (uint64_t)listed << bit % 64;
 	}
-	if (wiper->area == PAC_WIPE_PLACES) {
-		used_places_tick_off(wiper);
+	if (wiper->area == PAC_WIPE_PBLOCKS) {
+		used_pblocks_tick_off(wiper);
 	}
 }
 
@@ -222,8 +223,8 @@ checkpoint_stored(void *arg)
 		segment_survey(wiper);
 		return;
 	}
-	if (wiper->area == PAC_WIPE_PLACES) {
-		used_places_tick_off(wiper);
+	if (wiper->area == PAC_WIPE_PBLOCKS) {
+		used_pblocks_tick_off(wiper);
 	}
 	if (PAC_MUTATE("wipe-comes-back", pac_wiper_next(wiper, wiper->first) == wiper->end,
 		       true)) {
@@ -238,7 +239,7 @@ pac_wiper_start(struct pac_wiper *wiper)
 	wiper->tree->on_write = pac_erase_spare_slot;
 	wiper->tree->on_write_arg = wiper;
 	wiper->span = span_measure(wiper);
-	area_begin(wiper, PAC_WIPE_PLACES);
+	area_begin(wiper, PAC_WIPE_PBLOCKS);
 	checkpoint_await(wiper);
 }
 
@@ -271,7 +272,7 @@ pass_begin(struct pac_wiper *wiper)
 	wiper->passes++;
 	wiper->state = PAC_WIPER_PASS;
 	wiper->eraser.index = wiper->first;
-	if (wiper->area == PAC_WIPE_PLACES) {
+	if (wiper->area == PAC_WIPE_PBLOCKS) {
 		pac_task_sweep(task, &g_wipe, wiper, wiper->first, wiper->end);
 	}
 }
@@ -294,15 +295,15 @@ static enum pac_step
 pass_step(struct pac_wiper *wiper)
 {
 	struct pac_task *task = wiper->task;
-	bool places = wiper->area == PAC_WIPE_PLACES;
-	enum pac_step step = places ? pac_task_step(task) : pac_erase_step(wiper);
-	uint64_t reached = places ? task->cursor : wiper->eraser.index;
+	bool pblocks = wiper->area == PAC_WIPE_PBLOCKS;
+	enum pac_step step = pblocks ? pac_task_step(task) : pac_erase_step(wiper);
+	uint64_t reached = pblocks ? task->cursor : wiper->eraser.index;
 
 	task->progress.done = PAC_MIN(PAC_MAX(task->progress.done, reached), task->progress.total);
 	if (step != PAC_STEP_DONE || task->halted) {
 		return step;
 	}
-	if (places) {
+	if (pblocks) {
 		quarantine_end(wiper);
 	}
 	checkpoint_await(wiper);

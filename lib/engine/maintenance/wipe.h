@@ -28,7 +28,7 @@
 #define PAC_ERASE_BLOCKS PAC_DISK_RUN_BLOCKS
 
 enum pac_wipe_area {
-	PAC_WIPE_PLACES,
+	PAC_WIPE_PBLOCKS,
 	PAC_WIPE_SLOTS,
 	PAC_WIPE_JOURNALS,
 	PAC_WIPE_AREAS,
@@ -63,11 +63,11 @@ struct pac_wiper {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
-	struct pac_map *maps;
+	struct pac_bitmap *bitmaps;
 	struct pac_tree *tree;
 	struct pac_journal *journal;
 	struct pac_space *space;
-	struct pac_granter *granter;
+	struct pac_allocator *allocator;
 	struct pac_parking *parking;
 	struct pac_checkpointer *checkpointer;
 	struct pac_task *task;

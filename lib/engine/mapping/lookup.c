@@ -7,9 +7,9 @@
 #include "engine/alloc/reuse.h"
 #include "engine/device/alarm.h"
 #include "engine/device/flush.h"
-#include "engine/mapping/drain.h"
+#include "engine/mapping/apply.h"
 #include "engine/mapping/parking.h"
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
 /* A reactor does not say when its lookup ends, so it is looked at again after this. */
@@ -37,7 +37,7 @@ pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
 			rest & pac_mask(i, PAC_MIN(PAC_LEAF_ENTRIES - first, PAC_CHANGE_BLOCKS));
 
 		PAC_PREEMPT(PAC_PREEMPT_READER);
-		if (!pac_map_has(&lookup->maps[PAC_MAP_LEAVES], leaf)) {
+		if (!pac_bitmap_has(&lookup->bitmaps[PAC_BITMAP_LEAVES], leaf)) {
 			PAC_FOREACH_BIT(i, here) {
 				memset(&entries[i], 0, sizeof(*entries));
 			}
@@ -54,7 +54,7 @@ static bool
 leaf_needs_fetch(const struct pac_lookup *lookup, uint64_t leaf)
 {
 	return leaf < lookup->sb->layout.leaves &&
-	       pac_map_has(&lookup->maps[PAC_MAP_LEAVES], leaf) &&
+	       pac_bitmap_has(&lookup->bitmaps[PAC_BITMAP_LEAVES], leaf) &&
 	       pac_cache_find(&lookup->tree->cache, leaf) == NULL;
 }
 
@@ -158,22 +158,22 @@ pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
 	}
 
 	if (op->sampled) {
-		pac_drain_warm(lookup->drain, op->block / PAC_LEAF_ENTRIES);
+		pac_apply_warm(lookup->applier, op->block / PAC_LEAF_ENTRIES);
 	}
 	if (op->prefetch) {
 		leaves_prefetch(lookup, (op->block + op->count) / PAC_LEAF_ENTRIES);
 	}
 	op->sampled = op->prefetch = false;
 
-	if (op->suspect != 0 && op->epoch != pac_flush_epoch(lookup->flusher)) {
-		op->epoch = pac_flush_epoch(lookup->flusher);
+	if (op->suspect != 0 && op->rewrites != pac_flush_rewrites(lookup->flusher)) {
+		op->rewrites = pac_flush_rewrites(lookup->flusher);
 		op->suspect = 0;
 	}
 	/* The alarm for a lost block was raised when it was given up. */
 	status = pac_op_wants_lost(op) ? -EBADMSG : 0;
 	PAC_FOREACH_BIT(i, op->suspect) {
 		status = pac_alarm_violation(lookup->alarm, op->block + i, 1, false,
-					     op->entries[i].place);
+					     op->entries[i].pblock);
 	}
 	pac_op_reply(lookup->rt, op, status);
 }
@@ -181,13 +181,13 @@ pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
 uint64_t
 pac_lookup_next_leaf(const struct pac_lookup *lookup, uint64_t leaf, uint64_t limit)
 {
-	for (int generation = 0; generation < 2; generation++) {
-		uint64_t pending = pac_bitset_next(&lookup->pending->leaves[generation], leaf);
+	for (int batch = 0; batch < 2; batch++) {
+		uint64_t pending = pac_bitset_next(&lookup->pending->leaves[batch], leaf);
 
 		PAC_OMIT("discard-sees-pending", limit = PAC_MIN(limit, pending));
 	}
 	limit = PAC_MIN(limit, pac_parking_next(lookup->parking, leaf));
-	return pac_map_next(&lookup->maps[PAC_MAP_LEAVES], leaf, limit);
+	return pac_bitmap_next(&lookup->bitmaps[PAC_BITMAP_LEAVES], leaf, limit);
 }
 
 uint64_t

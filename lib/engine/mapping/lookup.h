@@ -17,12 +17,12 @@ struct pac_lookup {
 	const struct pac_superblock *sb;
 	struct pac_flusher *flusher;
 	struct pac_alarm *alarm;
-	struct pac_map *maps;
+	struct pac_bitmap *bitmaps;
 	struct pac_tree *tree;
 	struct pac_pending *pending;
 	struct pac_reuse *reuse;
 	struct pac_parking *parking;
-	struct pac_drain *drain;
+	struct pac_applier *applier;
 
 	/* The update thread's. A bit for each prefetch in use. */
 	uint64_t prefetching PAC_OWN_LINE;

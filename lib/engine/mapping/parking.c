@@ -24,7 +24,7 @@ has_room(const struct pac_parking *parking, uint64_t leaf, struct pac_pending_no
 			&parking->table, nodes[n]->block, nodes[n]->mask, scratch, &unknown));
 	}
 	return 2 * entries + PAC_CHANGE_BLOCKS <=
-		       parking->sb->layout.places - parking->sb->layout.blocks &&
+		       parking->sb->layout.pblocks - parking->sb->layout.blocks &&
 	       (pac_parking_has(parking, leaf) ||
 		parking->leaves < pac_parking_limit(&parking->sb->layout));
 }
@@ -39,18 +39,18 @@ node_park(struct pac_parking *parking, const struct pac_pending_node *node)
 		pac_pending_put(&parking->table, node->block + i, 1, &node->entries[i], node->seq,
 				node->seq, &old);
 		if (old.count > 0) {
-			pac_space_replace(parking->space, old.places[0], node->seq,
-					  node->entries[i].place == 0 &&
+			pac_space_replace(parking->space, old.pblocks[0], node->seq,
+					  node->entries[i].pblock == 0 &&
 						  parking->rt->opts.discard_passdown);
 		}
 	}
 }
 
 bool
-pac_parking_take(struct pac_parking *parking, uint64_t leaf, int generation)
+pac_parking_take(struct pac_parking *parking, uint64_t leaf, int batch)
 {
 	struct pac_pending_node *nodes[PAC_LEAF_NODES];
-	uint32_t count = pac_pending_find(parking->pending, generation, leaf, nodes);
+	uint32_t count = pac_pending_find(parking->pending, batch, leaf, nodes);
 
 	if (!has_room(parking, leaf, nodes, count)) {
 		return false;
@@ -88,7 +88,7 @@ piece_append(const struct pac_parking *parking, struct pac_record *record, uint6
 	       ~PAC_MUTATE("carry-spares-staged",
 			   pac_journal_staged_blocks(parking->journal, block, PIECE_BLOCKS), 0);
 	PAC_FOREACH_BIT(i, mask) {
-		zeroes |= (uint64_t)(entries[i].place == 0) << i;
+		zeroes |= (uint64_t)(entries[i].pblock == 0) << i;
 	}
 	while (mask != 0) {
 		uint32_t first = __builtin_ctzll(mask);
@@ -128,7 +128,7 @@ pac_parking_carry_step(struct pac_parking *parking)
 }
 
 void
-pac_parking_withhold_places(struct pac_parking *parking)
+pac_parking_withhold_pblocks(struct pac_parking *parking)
 {
 	struct pac_pending_node *nodes[PAC_LEAF_NODES];
 	uint32_t i;
@@ -137,9 +137,9 @@ pac_parking_withhold_places(struct pac_parking *parking)
 	     leaf++) {
 		for (uint32_t n = pac_pending_find(&parking->table, 0, leaf, nodes); n-- > 0;) {
 			PAC_FOREACH_BIT(i, nodes[n]->mask) {
-				if (nodes[n]->entries[i].place != 0) {
+				if (nodes[n]->entries[i].pblock != 0) {
 					pac_space_withhold(parking->space,
-							   nodes[n]->entries[i].place);
+							   nodes[n]->entries[i].pblock);
 				}
 			}
 		}

@@ -50,7 +50,7 @@ pac_parking_has(const struct pac_parking *parking, uint64_t leaf)
 
 /* Move a leaf's entries here from one generation of the pending table. False if there is no room.
  */
-bool pac_parking_take(struct pac_parking *parking, uint64_t leaf, int generation);
+bool pac_parking_take(struct pac_parking *parking, uint64_t leaf, int batch);
 
 /* Remove the nodes of one leaf, which holds their entries now. */
 static inline void
@@ -74,6 +74,6 @@ bool pac_parking_carry_begin(struct pac_parking *parking);
 enum pac_step pac_parking_carry_step(struct pac_parking *parking);
 
 /* The place map knows only the entries in the tree. */
-void pac_parking_withhold_places(struct pac_parking *parking);
+void pac_parking_withhold_pblocks(struct pac_parking *parking);
 
 #endif

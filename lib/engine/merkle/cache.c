@@ -92,7 +92,7 @@ pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level, struct pa
 	}
 
 	frame->state = PAC_FRAME_LOADING;
-	frame->in_other_slot = frame->unreadable = frame->damaged = frame->needs_mending = false;
+	frame->in_other_slot = frame->unreadable = frame->damaged = frame->needs_repair = false;
 	frame->level = level;
 	frame->parent = parent;
 	if (parent != NULL) {

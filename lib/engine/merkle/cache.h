@@ -44,7 +44,7 @@ struct pac_frame {
 	/* Its load has failed for the page's own sake, and not in an outage. */
 	bool damaged;
 	/* It is to be written again: its slot is bad, or its parent lacks its outline. */
-	bool needs_mending;
+	bool needs_repair;
 	uint8_t state;
 	uint8_t level;
 	uint8_t dirty_children;

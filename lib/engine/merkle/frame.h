@@ -7,7 +7,7 @@
 #ifndef PAC_FRAME_H
 #define PAC_FRAME_H
 
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
 /* A page of this level has 2^shift leaves beneath it. */
@@ -22,7 +22,7 @@ static inline uint64_t
 pac_page_block(const struct pac_tree *tree, uint64_t page)
 {
 	return pac_shape_block(&tree->sb->layout.tree, page,
-			       pac_map_has(&tree->maps[PAC_MAP_PAGES], page));
+			       pac_bitmap_has(&tree->bitmaps[PAC_BITMAP_SLOTS], page));
 }
 
 /* The outlines of a page's children, in a cache that has any. The page is of level 2 or more. */
@@ -153,14 +153,14 @@ pac_frame_outline(struct pac_tree *tree, const struct pac_frame *frame)
 }
 
 /* The last step in hashing a page that is not zero. */
-static inline struct pac_hash_job
-pac_frame_job(struct pac_tree *tree, const struct pac_frame *frame)
+static inline struct pac_hash_request
+pac_frame_request(struct pac_tree *tree, const struct pac_frame *frame)
 {
 	struct pac_branch branch;
 
 	if (frame->level == 0) {
-		return pac_page_job(PAC_DOMAIN_TREE, 0, frame->page,
-				    pac_cache_page(&tree->cache, frame));
+		return pac_page_request(PAC_DOMAIN_TREE, 0, frame->page,
+					pac_cache_page(&tree->cache, frame));
 	}
 	branch = pac_frame_branch(tree, frame);
 	/* cppcheck-suppress returnDanglingLifetime ; the job points into the cache */

@@ -40,13 +40,13 @@ pac_load_refuse_branch(struct pac_tree *tree, const struct pac_bad_sector *bad)
 }
 
 static void
-epoch_follow(struct pac_tree *tree)
+rewrites_follow(struct pac_tree *tree)
 {
 	struct pac_loader *loader = &tree->loader;
 
-	if (loader->epoch != pac_flush_epoch(tree->flusher)) {
-		loader->epoch = pac_flush_epoch(tree->flusher);
-		loader->epoch_stamp = tree->stamps;
+	if (loader->rewrites != pac_flush_rewrites(tree->flusher)) {
+		loader->rewrites = pac_flush_rewrites(tree->flusher);
+		loader->rewrites_stamp = tree->stamps;
 	}
 }
 
@@ -54,46 +54,46 @@ epoch_follow(struct pac_tree *tree)
 static bool
 read_is_outdated(struct pac_tree *tree, const struct pac_frame *frame)
 {
-	epoch_follow(tree);
-	return frame->stamp <= tree->loader.epoch_stamp;
+	rewrites_follow(tree);
+	return frame->stamp <= tree->loader.rewrites_stamp;
 }
 
 static void
 page_read(struct pac_tree *tree, struct pac_frame *frame)
 {
-	epoch_follow(tree);
+	rewrites_follow(tree);
 	frame->stamp = ++tree->stamps;
 	pac_disk_read(tree->disk, tree->sb->layout.meta, pac_frame_block(tree, frame), page_arrived,
 		      tree, frame - tree->cache.frames);
 }
 
 static void
-mending_ask(struct pac_tree *tree, struct pac_frame *frame)
+repair_ask(struct pac_tree *tree, struct pac_frame *frame)
 {
 	struct pac_loader *loader = &tree->loader;
 
 	if (loader->mode >= PAC_LOAD_CHANGE) {
 		pac_tree_touch(tree, frame);
-	} else if (loader->to_mend_count < PAC_COUNTOF(loader->to_mend)) {
-		frame->needs_mending = true;
-		loader->to_mend[loader->to_mend_count++] = frame->page;
+	} else if (loader->to_repair_count < PAC_COUNTOF(loader->to_repair)) {
+		frame->needs_repair = true;
+		loader->to_repair[loader->to_repair_count++] = frame->page;
 	}
 }
 
 bool
-pac_load_mend(struct pac_tree *tree)
+pac_load_repair(struct pac_tree *tree)
 {
 	struct pac_loader *loader = &tree->loader;
 	struct pac_frame *frame;
 
-	if (loader->to_mend_count == 0) {
+	if (loader->to_repair_count == 0) {
 		return false;
 	}
-	frame = pac_cache_find(&tree->cache, loader->to_mend[--loader->to_mend_count]);
-	if (frame != NULL && frame->needs_mending) {
+	frame = pac_cache_find(&tree->cache, loader->to_repair[--loader->to_repair_count]);
+	if (frame != NULL && frame->needs_repair) {
 		pac_tree_touch(tree, frame);
 		tree->reshaped = true;
-		pac_hook_call(&tree->on_mended);
+		pac_hook_call(&tree->on_repaired);
 	}
 	return true;
 }
@@ -148,8 +148,8 @@ page_fail(struct pac_tree *tree, struct pac_frame *frame)
 static bool
 trust_is_allowed(const struct pac_tree *tree, const struct pac_frame *frame)
 {
-	return tree->rt->opts.accept_rollback && !tree->maps[PAC_MAP_PAGES].damaged &&
-	       !tree->maps[PAC_MAP_LEAVES].damaged &&
+	return tree->rt->opts.accept_rollback && !tree->bitmaps[PAC_BITMAP_SLOTS].damaged &&
+	       !tree->bitmaps[PAC_BITMAP_LEAVES].damaged &&
 	       (tree->rt->opts.inspect || tree->loader.mode >= PAC_LOAD_CHANGE ||
 		frame->parent == NULL);
 }
@@ -160,7 +160,7 @@ branch_rebuilt(struct pac_tree *tree, struct pac_frame *frame, enum pac_rebuilt 
 {
 	struct pac_bad_sector bad = pac_load_sector(tree, frame);
 
-	tree->stirred = true;
+	tree->runnable = true;
 	if (outcome == PAC_REBUILT_OUTAGE ||
 	    (outcome == PAC_REBUILT_MISMATCH && pac_may_be_taken(tree->rt))) {
 		pac_cache_settle(&tree->cache, frame, -EIO);
@@ -175,9 +175,9 @@ branch_rebuilt(struct pac_tree *tree, struct pac_frame *frame, enum pac_rebuilt 
 		page_repaired(tree, frame);
 	} else if (page != NULL && trust_is_allowed(tree, frame)) {
 		tree->unverified_branches++;
-		pac_report(tree->rt, PAC_LOG_ERROR,
-			   "a branch of the tree is made from the pages beneath it, on trust: %s",
-			   pac_sector_fault(tree->rt, &bad).text);
+		pac_log(tree->rt, PAC_LOG_ERROR,
+			"a branch of the tree is made from the pages beneath it, on trust: %s",
+			pac_sector_fault(tree->rt, &bad).text);
 	} else {
 		page_fail(tree, frame);
 		return;
@@ -189,21 +189,21 @@ branch_rebuilt(struct pac_tree *tree, struct pac_frame *frame, enum pac_rebuilt 
 		tree->root_outline = tree->kind->outline(page);
 	}
 	pac_cache_settle(&tree->cache, frame, 0);
-	mending_ask(tree, frame);
+	repair_ask(tree, frame);
 }
 
 static void
 page_reject(struct pac_tree *tree, struct pac_frame *frame)
 {
-	struct pac_map *slots = &tree->maps[PAC_MAP_PAGES];
+	struct pac_bitmap *slots = &tree->bitmaps[PAC_BITMAP_SLOTS];
 
 	if (read_is_outdated(tree, frame)) {
 		page_read(tree, frame);
 		return;
 	}
 	if (tree->loader.searches ||
-	    PAC_MUTATE("remap-finds-slots", pac_map_has_lost(slots, frame->page), false)) {
-		pac_map_toggle(slots, frame->page);
+	    PAC_MUTATE("remap-finds-slots", pac_bitmap_has_lost(slots, frame->page), false)) {
+		pac_bitmap_toggle(slots, frame->page);
 		frame->in_other_slot = !frame->in_other_slot;
 	}
 	if (frame->in_other_slot) {
@@ -228,7 +228,7 @@ page_arrived(void *arg, uint64_t tag, const void *buf)
 	struct pac_frame *frame = &tree->cache.frames[tag];
 	union pac_page *page = pac_cache_page(&tree->cache, frame);
 
-	tree->stirred = true;
+	tree->runnable = true;
 	if (buf == NULL && pac_disk_is_mute(tree->disk)) {
 		pac_cache_settle(&tree->cache, frame, -EIO);
 		return;
@@ -286,7 +286,7 @@ outline_check(struct pac_tree *tree, struct pac_frame *frame, const struct pac_o
 		pac_sector_repaired(tree->rt, &bad, "the copy of a branch's shape");
 		pac_hook_call(&tree->on_damage);
 	}
-	mending_ask(tree, frame);
+	repair_ask(tree, frame);
 }
 
 /* The moment at which a page from the base becomes trusted. */
@@ -294,7 +294,7 @@ void
 pac_load_verify(struct pac_tree *tree)
 {
 	struct pac_loader *loader = &tree->loader;
-	struct pac_hash_job jobs[PAC_HASH_BATCH];
+	struct pac_hash_request reqs[PAC_HASH_BATCH];
 
 	while (loader->arrived_count > 0) {
 		uint32_t count = PAC_MIN(loader->arrived_count, PAC_HASH_BATCH);
@@ -302,12 +302,12 @@ pac_load_verify(struct pac_tree *tree)
 		struct pac_frame **frames = &loader->arrived[first];
 
 		for (uint32_t i = 0; i < count; i++) {
-			jobs[i] = pac_frame_job(tree, frames[i]);
+			reqs[i] = pac_frame_request(tree, frames[i]);
 		}
-		pac_hash_pages(tree->rt, jobs, count);
+		pac_hash_pages(tree->rt, reqs, count);
 		for (uint32_t i = 0; i < count; i++) {
 			if (PAC_MUTATE("verify-pages",
-				       pac_page_verify(&jobs[i], pac_frame_hash(tree, frames[i]),
+				       pac_page_verify(&reqs[i], pac_frame_hash(tree, frames[i]),
 						       &tree->sb->layout),
 				       true)) {
 				pac_cache_settle(&tree->cache, frames[i], 0);

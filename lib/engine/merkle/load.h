@@ -36,12 +36,12 @@ struct pac_loader {
 	struct pac_outline outlines[PAC_DISK_READS];
 	uint32_t arrived_count;
 	/* The flusher's epoch, and the last stamp from before it. */
-	uint64_t epoch;
-	uint64_t epoch_stamp;
+	uint64_t rewrites;
+	uint64_t rewrites_stamp;
 
 	/* Pages that wait to be mended. One that finds no room here is left for its next load. */
-	uint64_t to_mend[PAC_DISK_READS];
-	uint32_t to_mend_count;
+	uint64_t to_repair[PAC_DISK_READS];
+	uint32_t to_repair_count;
 
 	/* The page map may be wrong anywhere, so a page that fails is looked for in both slots. */
 	bool searches;
@@ -66,7 +66,7 @@ struct pac_bad_sector pac_load_sector(const struct pac_tree *tree, const struct 
 void pac_load_refuse_branch(struct pac_tree *tree, const struct pac_bad_sector *bad);
 
 /* Mend one page, if any waits for that. It counts as a change to one leaf. */
-bool pac_load_mend(struct pac_tree *tree);
+bool pac_load_repair(struct pac_tree *tree);
 
 static inline void
 pac_load_set_mode(struct pac_loader *loader, enum pac_load_mode mode)

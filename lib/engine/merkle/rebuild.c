@@ -32,7 +32,8 @@ draft_branch(struct pac_tree *tree, struct pac_draft *draft, uint32_t level)
 static bool
 draft_hash(struct pac_tree *tree, struct pac_draft *draft, uint32_t level, struct pac_hash *hash)
 {
-	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, 0, draft->index, &draft->page);
+	struct pac_hash_request req =
+		pac_page_request(PAC_DOMAIN_TREE, 0, draft->index, &draft->page);
 	struct pac_branch branch;
 
 	if (pac_page_is_zero(tree, &draft->page, level)) {
@@ -43,10 +44,10 @@ draft_hash(struct pac_tree *tree, struct pac_draft *draft, uint32_t level, struc
 		if (!tree->kind->decode(&branch)) {
 			return false;
 		}
-		job = tree->kind->prepare(&branch);
+		req = tree->kind->prepare(&branch);
 	}
-	pac_hash_pages(tree->rt, &job, 1);
-	*hash = job.hash;
+	pac_hash_pages(tree->rt, &req, 1);
+	*hash = req.hash;
 	return true;
 }
 
@@ -141,8 +142,8 @@ child_next(struct pac_tree *tree, uint64_t *index)
 	struct pac_draft *draft = &tree->rebuilder.drafts[level];
 	uint64_t first = draft->index * tree->sb->layout.fanout;
 	uint64_t end = PAC_MIN((first + tree->sb->layout.fanout) << shift, tree->sb->layout.leaves);
-	uint64_t leaf = pac_map_next(&tree->maps[PAC_MAP_LEAVES],
-				     (first + draft->next_child) << shift, end);
+	uint64_t leaf = pac_bitmap_next(&tree->bitmaps[PAC_BITMAP_LEAVES],
+					(first + draft->next_child) << shift, end);
 
 	*index = leaf >> shift;
 	draft->next_child = leaf < end ? *index - first + 1 : tree->sb->layout.fanout;

@@ -154,7 +154,7 @@ walks_advance(struct pac_tree *tree)
 			i++;
 		}
 	}
-	tree->stirred = false;
+	tree->runnable = false;
 }
 
 static bool
@@ -174,7 +174,7 @@ pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame)
 {
 	frame->changed = true;
 	frame->stale = PAC_MUTATE("change-makes-stale", true, frame->stale || !frame->dirty);
-	frame->needs_mending = false;
+	frame->needs_repair = false;
 	if (!frame->dirty) {
 		TAILQ_INSERT_TAIL(&tree->writable, frame, link);
 	}
@@ -261,16 +261,16 @@ void
 pac_tree_rehash(struct pac_tree *tree, struct pac_frame *leaf)
 {
 	for (struct pac_frame *frame = leaf; frame != NULL; frame = frame->parent) {
-		struct pac_hash_job job = { .hash = g_zero_hash };
+		struct pac_hash_request req = { .hash = g_zero_hash };
 
 		if (!frame->stale) {
 			continue;
 		}
 		if (!pac_frame_is_zero(tree, frame)) {
-			job = pac_frame_job(tree, frame);
-			pac_hash_pages(tree->rt, &job, 1);
+			req = pac_frame_request(tree, frame);
+			pac_hash_pages(tree->rt, &req, 1);
 		}
-		hash_pass_up(tree, frame, &job.hash);
+		hash_pass_up(tree, frame, &req.hash);
 	}
 }
 
@@ -317,11 +317,12 @@ pac_tree_matches(struct pac_tree *tree, const struct pac_frame *frame, const voi
 
 /* The pages above the leaves have higher numbers in the new shape, and their slots stay. */
 static void
-slots_renumber(struct pac_map *map, const struct pac_shape *old, const struct pac_shape *shape)
+slots_renumber(struct pac_bitmap *bitmap, const struct pac_shape *old,
+	       const struct pac_shape *shape)
 {
 	for (uint32_t level = old->height - 1; level > 0; level--) {
-		pac_map_shift(map, old->first[level], old->first[level + 1],
-			      shape->first[level] - old->first[level]);
+		pac_bitmap_shift(bitmap, old->first[level], old->first[level + 1],
+				 shape->first[level] - old->first[level]);
 	}
 }
 
@@ -338,7 +339,7 @@ pac_tree_grow(struct pac_tree *tree, struct pac_cache *cache, struct pac_bitset 
 	assert(tree->dirty == 0 && tree->walking == 0);
 	pac_frame_encode(tree, tree->top, &old_top);
 	PAC_OMIT("grow-keeps-slots",
-		 slots_renumber(&tree->maps[PAC_MAP_PAGES], &tree->sb->layout.tree, shape));
+		 slots_renumber(&tree->bitmaps[PAC_BITMAP_SLOTS], &tree->sb->layout.tree, shape));
 	*current = *layout;
 	pac_bitset_enlarge(&tree->moved, moved);
 	PAC_SWAP(tree->cache, *cache);
@@ -375,11 +376,11 @@ page_write(struct pac_tree *tree, struct pac_frame *frame)
 		    "pages-to-spare-slots",
 		    PAC_MUTATE("pages-move-once", pac_bitset_add(&tree->moved, frame->page), true),
 		    false)) {
-		pac_map_toggle(&tree->maps[PAC_MAP_PAGES], frame->page);
+		pac_bitmap_toggle(&tree->bitmaps[PAC_BITMAP_SLOTS], frame->page);
 	}
 	if (tree->on_write != NULL) {
 		tree->on_write(tree->on_write_arg, frame->page,
-			       pac_map_has(&tree->maps[PAC_MAP_PAGES], frame->page));
+			       pac_bitmap_has(&tree->bitmaps[PAC_BITMAP_SLOTS], frame->page));
 	}
 	tree->writing++;
 	pac_disk_write(tree->disk, tree->sb->layout.meta, pac_frame_block(tree, frame), page,
@@ -391,7 +392,7 @@ static bool
 batch_write(struct pac_tree *tree)
 {
 	struct pac_frame *frames[PAC_HASH_BATCH];
-	struct pac_hash_job jobs[PAC_HASH_BATCH];
+	struct pac_hash_request reqs[PAC_HASH_BATCH];
 	uint32_t count = 0;
 
 	if (TAILQ_EMPTY(&tree->writable) || tree->writing + PAC_HASH_BATCH > PAC_DISK_WRITES ||
@@ -414,13 +415,13 @@ batch_write(struct pac_tree *tree)
 		page_write(tree, frame);
 		if (frame->stale) {
 			frames[count] = frame;
-			jobs[count++] = pac_frame_job(tree, frame);
+			reqs[count++] = pac_frame_request(tree, frame);
 		}
 	}
 
-	pac_hash_pages(tree->rt, jobs, count);
+	pac_hash_pages(tree->rt, reqs, count);
 	for (uint32_t i = 0; i < count; i++) {
-		hash_pass_up(tree, frames[i], &jobs[i].hash);
+		hash_pass_up(tree, frames[i], &reqs[i].hash);
 	}
 	return true;
 }
@@ -429,10 +430,10 @@ bool
 pac_tree_poll(struct pac_tree *tree)
 {
 	uint32_t headroom = PAC_MAX(tree->sb->layout.tree.height, tree->max_dirty / 8);
-	bool progress = tree->stirred |= walk_can_start(tree);
+	bool progress = tree->runnable |= walk_can_start(tree);
 
 	progress |= !TAILQ_EMPTY(&tree->rebuilder.queue) && pac_rebuild_poll(tree);
-	if (tree->stirred) {
+	if (tree->runnable) {
 		pac_load_verify(tree);
 		walks_advance(tree);
 	}

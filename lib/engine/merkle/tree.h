@@ -24,7 +24,7 @@ struct pac_tree {
 	struct pac_disk *disk;
 	struct pac_flusher *flusher;
 	struct pac_alarm *alarm;
-	struct pac_map *maps;
+	struct pac_bitmap *bitmaps;
 
 	struct pac_cache cache;
 
@@ -45,7 +45,7 @@ struct pac_tree {
 	STAILQ_HEAD(, pac_fetch) queued;
 	struct pac_fetch *walks[PAC_DISK_READS];
 	uint32_t walking;
-	bool stirred; /* some walk can move */
+	bool runnable; /* some walk can move */
 
 	uint32_t dirty;
 	uint32_t writing;
@@ -70,7 +70,7 @@ struct pac_tree {
 	/* Loading a page has found damage that costs nothing. */
 	struct pac_hook on_damage;
 	/* Such a page has been marked for writing, which takes a checkpoint to complete. */
-	struct pac_hook on_mended;
+	struct pac_hook on_repaired;
 	/* A page is about to be written to this slot. May be NULL. */
 	void (*on_write)(void *arg, uint64_t page, bool slot);
 	void *on_write_arg;

@@ -56,7 +56,7 @@ struct pac_tree_kind {
 	void (*child_changed)(const struct pac_branch *branch, uint32_t child);
 
 	/* Hash the changed nodes but the top one, and return its job. Some child is not zero. */
-	struct pac_hash_job (*prepare)(const struct pac_branch *branch);
+	struct pac_hash_request (*prepare)(const struct pac_branch *branch);
 
 	/* How many nodes of this branch are above a child that is not zero. */
 	uint32_t (*depth)(const struct pac_branch *branch, uint32_t child);
@@ -86,11 +86,11 @@ pac_branch_node(const struct pac_branch *branch, uint32_t node)
 }
 
 static inline void
-pac_branch_hash(const struct pac_branch *branch, struct pac_hash_job *job, struct pac_hash *out)
+pac_branch_hash(const struct pac_branch *branch, struct pac_hash_request *req, struct pac_hash *out)
 {
 	(*branch->hash_count)++;
-	pac_hasher_run(branch->hasher, job, 1);
-	pac_store_words(out, &job->hash, sizeof(*out));
+	pac_hasher_run(branch->hasher, req, 1);
+	pac_store_words(out, &req->hash, sizeof(*out));
 }
 
 #endif

@@ -71,7 +71,7 @@ balanced_child_changed(const struct pac_branch *branch, uint32_t child)
 	}
 }
 
-static struct pac_hash_job
+static struct pac_hash_request
 balanced_prepare(const struct pac_branch *branch)
 {
 	static const struct pac_hash zero;
@@ -79,26 +79,26 @@ balanced_prepare(const struct pac_branch *branch)
 	uint32_t page_nodes = balanced_fanout(arity);
 	const struct pac_hash *below = branch->page->children;
 	stale_t *stale = branch->state;
-	struct pac_hash_job job = {
+	struct pac_hash_request req = {
 		.domain = PAC_DOMAIN_TREE,
 		.level = (branch->level - 1) * levels_of(page_nodes, arity),
 		.length = arity * sizeof(struct pac_hash),
 	};
 
 	for (uint32_t count = branch_span(branch) / arity;; count /= arity) {
-		job.level++;
+		req.level++;
 		page_nodes /= arity;
 		if (count == 1) {
 			break;
 		}
 		PAC_FOREACH_BIT(node, *stale >> first & pac_mask(0, count)) {
-			job.index = branch->index * page_nodes + node;
-			job.data = &below[node * arity];
-			if (pac_is_zero(job.data, job.length)) {
+			req.index = branch->index * page_nodes + node;
+			req.data = &below[node * arity];
+			if (pac_is_zero(req.data, req.length)) {
 				pac_store_words(pac_branch_node(branch, first + node), &zero,
 						sizeof(zero));
 			} else {
-				pac_branch_hash(branch, &job,
+				pac_branch_hash(branch, &req,
 						pac_branch_node(branch, first + node));
 			}
 		}
@@ -107,9 +107,9 @@ balanced_prepare(const struct pac_branch *branch)
 	}
 
 	*stale = 0;
-	job.index = branch->index;
-	job.data = below;
-	return job;
+	req.index = branch->index;
+	req.data = below;
+	return req;
 }
 
 static uint32_t

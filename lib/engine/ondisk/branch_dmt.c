@@ -527,7 +527,7 @@ dmt_arrange(union pac_page *page, const struct pac_outline *outline)
 }
 
 /* The job of a node, or of a child that is alone in its branch. Hashes the stale nodes beneath. */
-static struct pac_hash_job
+static struct pac_hash_request
 node_prepare(const struct pac_branch *branch, uint8_t node, struct node_input *input)
 {
 	struct shape *shape = &((struct dmt *)branch->state)->shape;
@@ -538,9 +538,9 @@ node_prepare(const struct pac_branch *branch, uint8_t node, struct node_input *i
 
 		if (!IS_CHILD(id) && shape->stale >> id & 1) {
 			struct node_input below;
-			struct pac_hash_job job = node_prepare(branch, id, &below);
+			struct pac_hash_request req = node_prepare(branch, id, &below);
 
-			pac_branch_hash(branch, &job, pac_branch_node(branch, id));
+			pac_branch_hash(branch, &req, pac_branch_node(branch, id));
 			shape->stale &= ~(1ULL << id);
 		}
 		input->hashes[side] = IS_CHILD(id) ? branch->page->children[id - WIDTH] :
@@ -548,7 +548,7 @@ node_prepare(const struct pac_branch *branch, uint8_t node, struct node_input *i
 		PAC_OMIT("ranges-are-hashed", input->ranges[side][0] = edge_of(shape, id, 0));
 		PAC_OMIT("ranges-are-hashed", input->ranges[side][1] = edge_of(shape, id, 1));
 	}
-	return (struct pac_hash_job){
+	return (struct pac_hash_request){
 		.domain = PAC_DOMAIN_TREE,
 		.level = branch->level,
 		.index = branch->index,
@@ -558,7 +558,7 @@ node_prepare(const struct pac_branch *branch, uint8_t node, struct node_input *i
 }
 
 /* The top node's hash is kept by the branch's parent, so here it stays stale. */
-static struct pac_hash_job
+static struct pac_hash_request
 dmt_prepare(const struct pac_branch *branch)
 {
 	struct dmt *dmt = branch->state;

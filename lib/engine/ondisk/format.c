@@ -13,7 +13,7 @@ version_is_known(uint32_t version)
 }
 
 void
-pac_header_sign(struct pac_header *header)
+pac_header_checksum(struct pac_header *header)
 {
 	memcpy(header->magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE);
 	header->version = header->version ?: PAC_FORMAT_VERSION;
@@ -64,15 +64,15 @@ static bool
 size_is_valid(const struct pac_size *size, const struct pac_size *before)
 {
 	return size->blocks > before->blocks && size->blocks <= PAC_MAX_BLOCKS &&
-	       size->places > PAC_MAX(size->blocks, before->places) &&
-	       size->places <= 2 * PAC_MAX_BLOCKS && size->journal_blocks >= 2 &&
+	       size->pblocks > PAC_MAX(size->blocks, before->pblocks) &&
+	       size->pblocks <= 2 * PAC_MAX_BLOCKS && size->journal_blocks >= 2 &&
 	       size->journal_blocks <= PAC_MAX_JOURNAL_BLOCKS;
 }
 
 static bool
 layout_build(const struct pac_header *header, uint32_t fanout, struct pac_layout *layout)
 {
-	const struct pac_size present = { header->blocks, header->places, header->journal_blocks,
+	const struct pac_size present = { header->blocks, header->pblocks, header->journal_blocks,
 					  0 };
 	struct pac_size before = { 0 };
 
@@ -83,7 +83,7 @@ layout_build(const struct pac_header *header, uint32_t fanout, struct pac_layout
 			return false;
 		}
 		if (i == 0) {
-			pac_layout_init(layout, size->blocks, size->places, size->journal_blocks,
+			pac_layout_init(layout, size->blocks, size->pblocks, size->journal_blocks,
 					fanout, header->features & PAC_FEATURE_TWO_BASES);
 		} else {
 			pac_layout_extend(layout, size);
@@ -121,7 +121,7 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 }
 
 void
-pac_seal_sign(struct pac_seal *seal)
+pac_seal_checksum(struct pac_seal *seal)
 {
 	memcpy(seal->magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE);
 	seal->version = seal->version ?: PAC_FORMAT_VERSION;
@@ -160,10 +160,10 @@ pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
 static struct pac_hash
 mac_of(struct pac_hasher *hasher, enum pac_domain domain, const void *data, uint32_t length)
 {
-	struct pac_hash_job job = { .domain = domain, .data = data, .length = length };
+	struct pac_hash_request req = { .domain = domain, .data = data, .length = length };
 
-	pac_hasher_run(hasher, &job, 1);
-	return job.hash;
+	pac_hasher_run(hasher, &req, 1);
+	return req.hash;
 }
 
 void
@@ -185,42 +185,43 @@ pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher)
 }
 
 void
-pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher)
+pac_ckpt_record_sign(struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher)
 {
-	memcpy(marker->magic, PAC_MARKER_MAGIC, PAC_MAGIC_SIZE);
-	marker->mac = mac_of(hasher, PAC_DOMAIN_MARKER, marker, offsetof(struct pac_marker, mac));
+	memcpy(ckpt_record->magic, PAC_CKPT_RECORD_MAGIC, PAC_MAGIC_SIZE);
+	ckpt_record->mac = mac_of(hasher, PAC_DOMAIN_CKPT_RECORD, ckpt_record,
+				  offsetof(struct pac_ckpt_record, mac));
 }
 
 bool
-pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher)
+pac_ckpt_record_verify(const struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher)
 {
-	struct pac_hash mac =
-		mac_of(hasher, PAC_DOMAIN_MARKER, marker, offsetof(struct pac_marker, mac));
+	struct pac_hash mac = mac_of(hasher, PAC_DOMAIN_CKPT_RECORD, ckpt_record,
+				     offsetof(struct pac_ckpt_record, mac));
 
-	return pac_hash_equal(&mac, &marker->mac);
+	return pac_hash_equal(&mac, &ckpt_record->mac);
 }
 
 bool
-pac_marker_is_for(const struct pac_marker *marker, const struct pac_checkpoint *checkpoint,
-		  struct pac_hasher *hasher)
+pac_ckpt_record_is_for(const struct pac_ckpt_record *ckpt_record,
+		       const struct pac_checkpoint *checkpoint, struct pac_hasher *hasher)
 {
-	return pac_marker_verify(marker, hasher) &&
-	       memcmp(&marker->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
+	return pac_ckpt_record_verify(ckpt_record, hasher) &&
+	       memcmp(&ckpt_record->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
 }
 
 bool
 pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout)
 {
-	if (entry->place == 0 || entry->place == PAC_PLACE_LOST) {
-		return pac_is_zero(entry, offsetof(struct pac_entry, place));
+	if (entry->pblock == 0 || entry->pblock == PAC_PBLOCK_LOST) {
+		return pac_is_zero(entry, offsetof(struct pac_entry, pblock));
 	}
-	return pac_layout_has_place(layout, entry->place);
+	return pac_layout_has_pblock(layout, entry->pblock);
 }
 
-struct pac_hash_job
-pac_page_job(uint32_t domain, uint32_t level, uint64_t index, const union pac_page *page)
+struct pac_hash_request
+pac_page_request(uint32_t domain, uint32_t level, uint64_t index, const union pac_page *page)
 {
-	return (struct pac_hash_job){
+	return (struct pac_hash_request){
 		.domain = domain,
 		.level = level,
 		.index = index,
@@ -230,15 +231,15 @@ pac_page_job(uint32_t domain, uint32_t level, uint64_t index, const union pac_pa
 }
 
 bool
-pac_page_verify(const struct pac_hash_job *job, const struct pac_hash *expected,
+pac_page_verify(const struct pac_hash_request *req, const struct pac_hash *expected,
 		const struct pac_layout *layout)
 {
-	const union pac_page *page = job->data;
+	const union pac_page *page = req->data;
 
-	if (!pac_hash_equal(&job->hash, expected)) {
+	if (!pac_hash_equal(&req->hash, expected)) {
 		return false;
 	}
-	if (job->domain == PAC_DOMAIN_TREE && job->level == 0) {
+	if (req->domain == PAC_DOMAIN_TREE && req->level == 0) {
 		for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
 			if (!pac_entry_is_valid(&page->entries[i], layout)) {
 				return false;
@@ -255,7 +256,7 @@ pac_header_describe(const struct pac_header *header, struct pac_info *info)
 		.format = header->version,
 		.size = header->blocks * PAC_BLOCK_SIZE,
 		.block_size = header->block_size,
-		.spare_blocks = header->places - header->blocks,
+		.spare_blocks = header->pblocks - header->blocks,
 		.cipher = header->cipher,
 		.tree = header->tree,
 		.arity = header->arity,

@@ -18,20 +18,20 @@
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as they are");
 
 /* The newest. Every earlier one is read and written too. */
-#define PAC_FORMAT_VERSION 2
-#define PAC_MAGIC_SIZE	   8
-#define PAC_HEADER_MAGIC   "PACHEAD"
-#define PAC_LABEL_MAGIC	   "PACDATA"
-#define PAC_MARKER_MAGIC   "PACCKPT"
-#define PAC_SEAL_MAGIC	   "PACSEAL"
+#define PAC_FORMAT_VERSION    2
+#define PAC_MAGIC_SIZE	      8
+#define PAC_HEADER_MAGIC      "PACHEAD"
+#define PAC_LABEL_MAGIC	      "PACDATA"
+#define PAC_CKPT_RECORD_MAGIC "PACCKPT"
+#define PAC_SEAL_MAGIC	      "PACSEAL"
 
 /* What a keyed hash is of. */
 enum pac_domain {
 	PAC_DOMAIN_TREE = 1,
 	PAC_DOMAIN_RECORD,
-	PAC_DOMAIN_MARKER,
+	PAC_DOMAIN_CKPT_RECORD,
 	PAC_DOMAIN_LABEL,
-	PAC_DOMAIN_MAP, /* plus the map's id */
+	PAC_DOMAIN_BITMAP, /* plus the map's id */
 };
 
 /* Where a block is, and what proves it. All zero for a block that reads as zeroes. */
@@ -39,7 +39,7 @@ struct pac_entry {
 	uint8_t tag[PAC_TAG_SIZE];
 	uint8_t nonce[PAC_NONCE_SIZE];
 	uint32_t generation;
-	uint64_t place;
+	uint64_t pblock;
 };
 static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 
@@ -47,7 +47,7 @@ static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 #define PAC_GENERATION_PARITY (1u << 31)
 
 /* The place of a block that a repair gave up. The rest of its entry is zero. */
-#define PAC_PLACE_LOST UINT64_MAX
+#define PAC_PBLOCK_LOST UINT64_MAX
 
 /*
  * The shape of a DMT's branch: its nodes in preorder, as a one for each node and a zero for each
@@ -68,9 +68,9 @@ union pac_page {
 		uint8_t reserved[960];
 	} dmt; /* the rest of a DMT */
 	struct {
-		struct pac_hash children[PAC_MAP_ARITY];
+		struct pac_hash children[PAC_BITMAP_ARITY];
 		uint64_t slots[4]; /* a bit for each child */
-	} map; /* the rest of a map */
+	} bitmap; /* the rest of a map */
 };
 static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
 
@@ -105,7 +105,7 @@ struct pac_header {
 	uint32_t features; /* a reader must know every bit that is set */
 	uint8_t uuid[PAC_UUID_SIZE];
 	uint64_t blocks;
-	uint64_t places;
+	uint64_t pblocks;
 	uint32_t journal_blocks;
 	uint32_t block_size;
 	uint32_t cipher;
@@ -154,8 +154,8 @@ struct pac_checkpoint {
 	uint64_t number;
 	struct pac_position cut;
 	struct pac_hash root;
-	struct pac_hash map_roots[PAC_MAPS];
-	uint64_t map_slots; /* a bit for each map's root */
+	struct pac_hash bitmap_roots[PAC_BITMAPS];
+	uint64_t bitmap_slots; /* a bit for each map's root */
 	uint64_t lost_blocks;
 };
 static_assert(sizeof(struct pac_checkpoint) == 192, "on-disk size");
@@ -164,17 +164,17 @@ static_assert(sizeof(struct pac_checkpoint) == 192, "on-disk size");
  * A checkpoint's copy on the base. It tells a disk that is behind from an anchor that is, and it
  * has what an adoption needs to make a new anchor record.
  */
-struct pac_marker {
+struct pac_ckpt_record {
 	char magic[PAC_MAGIC_SIZE];
 	uint64_t counter; /* the last acknowledged one when this was written */
 	uint64_t nonces;
-	uint64_t reach;
+	uint64_t high_water;
 	struct pac_hash header_digest;
 	struct pac_checkpoint checkpoint;
 	struct pac_hash mac;
 	struct pac_outline root_outline;
 };
-static_assert(sizeof(struct pac_marker) == 304, "on-disk size");
+static_assert(sizeof(struct pac_ckpt_record) == 304, "on-disk size");
 
 enum pac_seal_state {
 	PAC_SEAL_FORMATTING = 1,
@@ -206,7 +206,7 @@ struct pac_seal {
 	struct pac_checkpoint checkpoint;
 	struct pac_position sealed;
 	uint64_t header_revision;
-	uint64_t reach; /* no place this far behind the first had been handed out */
+	uint64_t high_water; /* no place this far behind the first had been handed out */
 	/* Since format 2. */
 	uint32_t flags;
 	uint32_t reserved1;
@@ -223,7 +223,7 @@ static_assert(sizeof(struct pac_seal) == PAC_ANCHOR_SIZE, "on-disk size");
 /* The _sign functions fill in the magic and the digest or MAC. A version of 0 becomes the newest.
  */
 
-void pac_header_sign(struct pac_header *header);
+void pac_header_checksum(struct pac_header *header);
 
 /* Whether it has the magic and matches its own digest. Only an anchor makes it trusted. */
 bool pac_header_is_whole(const struct pac_header *header);
@@ -241,7 +241,7 @@ void pac_header_upgrade(struct pac_header *header);
 int pac_header_parse(const struct pac_header *header, struct pac_layout *layout,
 		     struct pac_error *err);
 
-void pac_seal_sign(struct pac_seal *seal);
+void pac_seal_checksum(struct pac_seal *seal);
 
 /* Fails with PAC_E_ANCHOR_DAMAGED or PAC_E_UNSUPPORTED. */
 int pac_seal_parse(const struct pac_seal *seal, struct pac_error *err);
@@ -250,22 +250,22 @@ void pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE],
 		    struct pac_hasher *hasher);
 bool pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher);
 
-void pac_marker_sign(struct pac_marker *marker, struct pac_hasher *hasher);
-bool pac_marker_verify(const struct pac_marker *marker, struct pac_hasher *hasher);
+void pac_ckpt_record_sign(struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher);
+bool pac_ckpt_record_verify(const struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher);
 
 /* Whether it is genuine, and of this checkpoint. */
-bool pac_marker_is_for(const struct pac_marker *marker, const struct pac_checkpoint *checkpoint,
-		       struct pac_hasher *hasher);
+bool pac_ckpt_record_is_for(const struct pac_ckpt_record *ckpt_record,
+			    const struct pac_checkpoint *checkpoint, struct pac_hasher *hasher);
 
 /* Whether an entry is zero, is lost, or names a place. */
 bool pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout);
 
 /* The job that hashes a page. A page that is all zero has the zero hash instead. */
-struct pac_hash_job pac_page_job(uint32_t domain, uint32_t level, uint64_t index,
-				 const union pac_page *page);
+struct pac_hash_request pac_page_request(uint32_t domain, uint32_t level, uint64_t index,
+					 const union pac_page *page);
 
 /* Whether a page, hashed by its job, is the one that its parent names, and can be used. */
-bool pac_page_verify(const struct pac_hash_job *job, const struct pac_hash *expected,
+bool pac_page_verify(const struct pac_hash_request *req, const struct pac_hash *expected,
 		     const struct pac_layout *layout);
 
 static inline bool

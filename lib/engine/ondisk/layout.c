@@ -71,7 +71,7 @@ pac_shape_block(const struct pac_shape *shape, uint64_t page, bool slot)
 static void
 metadata_add(struct pac_layout *layout, uint32_t journal_blocks)
 {
-	uint64_t *end = &layout->needs[layout->meta], bits[PAC_MAPS];
+	uint64_t *end = &layout->needs[layout->meta], bits[PAC_BITMAPS];
 	uint32_t region = layout->region_count++;
 
 	if (journal_blocks != layout->journal_blocks) {
@@ -82,54 +82,54 @@ metadata_add(struct pac_layout *layout, uint32_t journal_blocks)
 	layout->leaves = PAC_DIV_UP(layout->blocks, PAC_LEAF_ENTRIES);
 	*end = shape_extend(&layout->tree, region, *end, layout->leaves);
 
-	bits[PAC_MAP_PAGES] = pac_shape_pages(&layout->tree);
-	bits[PAC_MAP_LEAVES] = layout->leaves;
-	bits[PAC_MAP_PLACES] = layout->place_span;
-	for (int id = 0; id < PAC_MAPS; id++) {
-		*end = shape_extend(&layout->maps[id], region, *end,
-				    PAC_DIV_UP(bits[id], PAC_MAP_BITS));
+	bits[PAC_BITMAP_SLOTS] = pac_shape_pages(&layout->tree);
+	bits[PAC_BITMAP_LEAVES] = layout->leaves;
+	bits[PAC_BITMAP_ALLOCATED] = layout->pblock_span;
+	for (int id = 0; id < PAC_BITMAPS; id++) {
+		*end = shape_extend(&layout->bitmaps[id], region, *end,
+				    PAC_DIV_UP(bits[id], PAC_BITMAP_BITS));
 	}
 }
 
 void
-pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
+pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t pblocks,
 		uint32_t journal_blocks, uint32_t fanout, bool two_bases)
 {
 	*layout = (struct pac_layout){
 		.blocks = blocks,
-		.places = places,
-		.place_span = places,
+		.pblocks = pblocks,
+		.pblock_span = pblocks,
 		.fanout = fanout,
 		.meta = two_bases ? PAC_DEV_META : PAC_DEV_DATA,
 		/* The root is never a leaf. */
 		.tree = { .fanout = fanout, .min_height = 2 },
 	};
-	for (int id = 0; id < PAC_MAPS; id++) {
-		layout->maps[id].fanout = PAC_MAP_ARITY;
+	for (int id = 0; id < PAC_BITMAPS; id++) {
+		layout->bitmaps[id].fanout = PAC_BITMAP_ARITY;
 	}
-	layout->needs[PAC_DEV_DATA] = layout->needs[layout->meta] = PAC_FRONT_BLOCKS;
+	layout->needs[PAC_DEV_DATA] = layout->needs[layout->meta] = PAC_HEADER_AREA_BLOCKS;
 	metadata_add(layout, journal_blocks);
 
-	layout->first_place =
-		PAC_DIV_UP(layout->needs[PAC_DEV_DATA], PAC_FRONT_BLOCKS) * PAC_FRONT_BLOCKS;
-	layout->regions[0].first_place = layout->first_place;
-	layout->regions[0].places = places;
-	layout->needs[PAC_DEV_DATA] = layout->first_place + places;
+	layout->first_pblock = PAC_DIV_UP(layout->needs[PAC_DEV_DATA], PAC_HEADER_AREA_BLOCKS) *
+			       PAC_HEADER_AREA_BLOCKS;
+	layout->regions[0].first_pblock = layout->first_pblock;
+	layout->regions[0].pblocks = pblocks;
+	layout->needs[PAC_DEV_DATA] = layout->first_pblock + pblocks;
 }
 
 /* The places come first, because the size of the place map depends on where they end. */
 void
 pac_layout_extend(struct pac_layout *layout, const struct pac_size *size)
 {
-	uint64_t added = size->places - layout->places;
+	uint64_t added = size->pblocks - layout->pblocks;
 
 	assert(layout->region_count <= PAC_MAX_GROWTHS);
-	layout->regions[layout->region_count].first_place = layout->needs[PAC_DEV_DATA];
-	layout->regions[layout->region_count].places = added;
+	layout->regions[layout->region_count].first_pblock = layout->needs[PAC_DEV_DATA];
+	layout->regions[layout->region_count].pblocks = added;
 	layout->needs[PAC_DEV_DATA] += added;
-	layout->place_span = layout->needs[PAC_DEV_DATA] - layout->first_place;
+	layout->pblock_span = layout->needs[PAC_DEV_DATA] - layout->first_pblock;
 	layout->blocks = size->blocks;
-	layout->places = size->places;
+	layout->pblocks = size->pblocks;
 	metadata_add(layout, size->journal_blocks);
 }
 
@@ -201,7 +201,7 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan,
 		/* A journal that is left behind is wasted, so it has to be worth it. */
 		const struct pac_size size = {
 			.blocks = blocks,
-			.places = blocks + PAC_MAX(spare, old->places - old->blocks),
+			.pblocks = blocks + PAC_MAX(spare, old->pblocks - old->blocks),
 			.journal_blocks =
 				journal >= 2 * old->journal_blocks ? journal : old->journal_blocks,
 		};

@@ -20,10 +20,10 @@
 #define PAC_MAX_BLOCKS (1ULL << 38) /* 1 PiB */
 
 /* The start of each base. */
-#define PAC_FRONT_BLOCKS       32
-#define PAC_HEADER_BLOCK(copy) ((copy)*16)
-#define PAC_MARKER_BLOCK(num)  (8 + (num) % 2 * 16)
-#define PAC_LABEL_BLOCK	       0
+#define PAC_HEADER_AREA_BLOCKS	   32
+#define PAC_HEADER_BLOCK(copy)	   ((copy)*16)
+#define PAC_CKPT_RECORD_BLOCK(num) (8 + (num) % 2 * 16)
+#define PAC_LABEL_BLOCK		   0
 /* It holds nothing, on either base, and shares no 16 KiB sector with a block that does. */
 #define PAC_SPARE_BLOCK 28
 
@@ -36,21 +36,21 @@
 /* A multiple of 32, so that an aligned write of up to 128 KiB touches one leaf. */
 #define PAC_LEAF_ENTRIES 96
 #define PAC_MAX_FANOUT	 128
-#define PAC_MAP_ARITY	 127
-#define PAC_MAP_BITS	 (PAC_BLOCK_SIZE * 8)
+#define PAC_BITMAP_ARITY 127
+#define PAC_BITMAP_BITS	 (PAC_BLOCK_SIZE * 8)
 #define PAC_MAX_HEIGHT	 9
 
-enum pac_map_id {
-	PAC_MAP_PAGES, /* for each tree page, which slot holds it */
-	PAC_MAP_LEAVES, /* for each leaf, whether it has an entry */
-	PAC_MAP_PLACES, /* for each place, whether an entry names it */
-	PAC_MAPS,
+enum pac_bitmap_id {
+	PAC_BITMAP_SLOTS, /* for each tree page, which slot holds it */
+	PAC_BITMAP_LEAVES, /* for each leaf, whether it has an entry */
+	PAC_BITMAP_ALLOCATED, /* for each place, whether an entry names it */
+	PAC_BITMAPS,
 };
 
 /* The size of a volume, after its format or a growth. The header stores these. */
 struct pac_size {
 	uint64_t blocks;
-	uint64_t places;
+	uint64_t pblocks;
 	uint32_t journal_blocks;
 	uint32_t reserved;
 };
@@ -74,7 +74,7 @@ struct pac_shape {
 
 struct pac_layout {
 	uint64_t blocks;
-	uint64_t places;
+	uint64_t pblocks;
 	uint32_t journal_blocks;
 	/* The children of a tree page. */
 	uint32_t fanout;
@@ -84,25 +84,25 @@ struct pac_layout {
 	uint64_t leaves;
 	uint64_t journal_start;
 	/* A place is named by its block on the data base, so 0 is never one. */
-	uint64_t first_place;
+	uint64_t first_pblock;
 	/* From the first place to the last. After a growth, metadata may lie between them. */
-	uint64_t place_span;
+	uint64_t pblock_span;
 	/* The blocks needed on each base. */
 	uint64_t needs[PAC_DEVS];
 
 	uint32_t region_count;
 	struct {
-		uint64_t first_place;
-		uint64_t places;
+		uint64_t first_pblock;
+		uint64_t pblocks;
 		/* Those of the journal that it adds, just before its slots; or 0. */
 		uint32_t journal_blocks;
 	} regions[PAC_MAX_GROWTHS + 1];
-	struct pac_shape maps[PAC_MAPS];
+	struct pac_shape bitmaps[PAC_BITMAPS];
 	struct pac_shape tree;
 };
 
 /* The sizes are within the limits that pac_header_parse() enforces. */
-void pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t places,
+void pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t pblocks,
 		     uint32_t journal_blocks, uint32_t fanout, bool two_bases);
 
 /* Add a region. The size has more blocks and more places, and is within the same limits. */
@@ -150,10 +150,10 @@ uint64_t pac_layout_journals_size(const struct pac_layout *layout);
 uint64_t pac_layout_journals_block(const struct pac_layout *layout, uint64_t index);
 
 static inline bool
-pac_layout_has_place(const struct pac_layout *layout, uint64_t place)
+pac_layout_has_pblock(const struct pac_layout *layout, uint64_t pblock)
 {
 	for (uint32_t i = 0; i < layout->region_count; i++) {
-		if (place - layout->regions[i].first_place < layout->regions[i].places) {
+		if (pblock - layout->regions[i].first_pblock < layout->regions[i].pblocks) {
 			return true;
 		}
 	}

@@ -41,14 +41,14 @@ pac_record_append(struct pac_record *record, uint64_t block, uint32_t count,
 static struct pac_hash
 record_mac(const struct pac_record *record, struct pac_hasher *hasher)
 {
-	struct pac_hash_job job = {
+	struct pac_hash_request req = {
 		.domain = PAC_DOMAIN_RECORD,
 		.data = (const uint8_t *)record + sizeof(record->mac),
 		.length = pac_record_size(record) - sizeof(record->mac),
 	};
 
-	pac_hasher_run(hasher, &job, 1);
-	return job.hash;
+	pac_hasher_run(hasher, &req, 1);
+	return req.hash;
 }
 
 void
@@ -71,7 +71,7 @@ change_is_valid(const struct pac_change *change, size_t room, const struct pac_l
 		return false;
 	}
 	for (uint32_t i = 0; i < change_entries(change); i++) {
-		if (!pac_layout_has_place(layout, change->entries[i].place)) {
+		if (!pac_layout_has_pblock(layout, change->entries[i].pblock)) {
 			return false;
 		}
 	}

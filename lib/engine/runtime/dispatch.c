@@ -83,7 +83,7 @@ pac_ops_fail(struct pac_runtime *rt, struct pac_msg_queue *queue, int status)
 }
 
 void
-pac_mail_send(struct pac_runtime *rt)
+pac_replies_send(struct pac_runtime *rt)
 {
 	struct pac_port *port;
 

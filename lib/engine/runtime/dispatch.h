@@ -8,7 +8,7 @@
 #define PAC_DISPATCH_H
 
 #include "engine/runtime/op.h"
-#include "engine/runtime/stock.h"
+#include "engine/runtime/pool.h"
 
 struct pac_runtime;
 
@@ -18,7 +18,7 @@ struct pac_port {
 	bool looking PAC_OWN_LINE;
 	uint64_t cache_hits;
 
-	struct pac_stock stocks[PAC_STOCKS];
+	struct pac_pool pools[PAC_POOLS];
 
 	/* The update thread's. */
 	struct pac_port *next PAC_OWN_LINE;
@@ -26,7 +26,7 @@ struct pac_port {
 	struct pac_msg_queue replies;
 	struct pac_port *next_with_replies;
 	/* The places that it is known to have taken since each stock was last filled. */
-	uint32_t spent[PAC_STOCKS];
+	uint32_t spent[PAC_POOLS];
 };
 
 struct pac_dispatcher {
@@ -61,6 +61,6 @@ void pac_op_reply(struct pac_runtime *rt, struct pac_op *op, int status);
 bool pac_ops_fail(struct pac_runtime *rt, struct pac_msg_queue *queue, int status);
 
 /* Hand the replies so far to the host, one message for each channel. */
-void pac_mail_send(struct pac_runtime *rt);
+void pac_replies_send(struct pac_runtime *rt);
 
 #endif

@@ -10,7 +10,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define TROUBLE_QUIET_NS (60 * PAC_NS_PER_S)
+#define WARNING_QUIET_NS (60 * PAC_NS_PER_S)
 
 #define DAMAGED_PAGE                                                                              \
 	"a page of the tree is damaged, so of the blocks beneath it only those that are written " \
@@ -20,28 +20,28 @@
 static const struct {
 	int code;
 	const char *text;
-} g_troubles[PAC_TROUBLES] = {
-	[PAC_TROUBLE_READ] = { PAC_E_IO, "the base failed a read" },
-	[PAC_TROUBLE_DATA_WRITE] = { PAC_E_IO, "the base failed a write of data, or is full" },
-	[PAC_TROUBLE_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
-	[PAC_TROUBLE_FLUSH] = { PAC_E_IO, "the base failed a flush" },
-	[PAC_TROUBLE_RESET] = { PAC_E_IO, "the base failed a reset" },
-	[PAC_TROUBLE_UNMAP] = { PAC_E_IO,
+} g_warnings[PAC_WARNINGS] = {
+	[PAC_WARNING_READ] = { PAC_E_IO, "the base failed a read" },
+	[PAC_WARNING_DATA_WRITE] = { PAC_E_IO, "the base failed a write of data, or is full" },
+	[PAC_WARNING_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
+	[PAC_WARNING_FLUSH] = { PAC_E_IO, "the base failed a flush" },
+	[PAC_WARNING_RESET] = { PAC_E_IO, "the base failed a reset" },
+	[PAC_WARNING_UNMAP] = { PAC_E_IO,
 				"the base failed an unmap; unless it is having an outage, no "
 				"more are passed down" },
-	[PAC_TROUBLE_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
-	[PAC_TROUBLE_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
-	[PAC_TROUBLE_RECORD_GONE] = { PAC_E_ANCHOR_MISSING,
+	[PAC_WARNING_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
+	[PAC_WARNING_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
+	[PAC_WARNING_RECORD_GONE] = { PAC_E_ANCHOR_MISSING,
 				      "the anchor's record had been deleted, and is stored again: "
 				      "find out what deleted it" },
-	[PAC_TROUBLE_ALTERED_PAGE] = { PAC_E_BAD_PAGE, DAMAGED_PAGE },
-	[PAC_TROUBLE_UNREADABLE_PAGE] = { PAC_E_IO, DAMAGED_PAGE },
-	[PAC_TROUBLE_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
+	[PAC_WARNING_ALTERED_PAGE] = { PAC_E_BAD_PAGE, DAMAGED_PAGE },
+	[PAC_WARNING_UNREADABLE_PAGE] = { PAC_E_IO, DAMAGED_PAGE },
+	[PAC_WARNING_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
 						   "lease: mend its store, or the way to it" },
 };
 
 void
-pac_report(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
+pac_log(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
 {
 	char message[1024];
 	va_list args;
@@ -53,17 +53,17 @@ pac_report(struct pac_runtime *rt, enum pac_log_level level, const char *format,
 }
 
 void
-pac_report_trouble(struct pac_runtime *rt, enum pac_trouble trouble, const char *detail)
+pac_warn(struct pac_runtime *rt, enum pac_warning warning, const char *detail)
 {
 	uint64_t now = rt->host.ops->now(rt->host.ctx);
 	struct pac_error err;
 
-	pac_error_set(&err, g_troubles[trouble].code, "%s%s%s", g_troubles[trouble].text,
+	pac_error_set(&err, g_warnings[warning].code, "%s%s%s", g_warnings[warning].text,
 		      detail ? ": " : "", detail ? detail : "");
-	if (now >= rt->health.quiet_until[trouble]) {
-		pac_report(rt, PAC_LOG_ERROR, "%s", err.message);
+	if (now >= rt->health.quiet_until[warning]) {
+		pac_log(rt, PAC_LOG_ERROR, "%s", err.message);
 	}
-	rt->health.quiet_until[trouble] = now + TROUBLE_QUIET_NS;
+	rt->health.quiet_until[warning] = now + WARNING_QUIET_NS;
 	if (pac_can_update_tree(rt)) {
 		rt->health.last_error = err;
 	}
@@ -79,11 +79,11 @@ state_worsen(struct pac_runtime *rt, enum pac_state state, const struct pac_erro
 	rt->health.last_error = *err;
 	pac_store(&rt->shared.stopped, true);
 	if (state == PAC_STATE_FENCED) {
-		pac_store(&rt->shared.detour, true);
+		pac_store(&rt->shared.lookups_paused, true);
 	}
 	/* An open that fails says so in its reply. */
 	if (rt->phase != PAC_PHASE_OPEN || pac_can_write(rt)) {
-		pac_report(rt, PAC_LOG_ERROR, "%s", err->message);
+		pac_log(rt, PAC_LOG_ERROR, "%s", err->message);
 	}
 }
 
@@ -163,7 +163,7 @@ pac_health_set_anchor_delay(struct pac_runtime *rt, const struct pac_error *err)
 }
 
 const struct pac_error *
-pac_seal_obstacle(const struct pac_runtime *rt)
+pac_seal_blocking_error(const struct pac_runtime *rt)
 {
 	static const struct pac_error lapsed = {
 		PAC_E_ANCHOR_DOWN,
@@ -185,9 +185,9 @@ pac_seal_obstacle(const struct pac_runtime *rt)
 }
 
 const struct pac_error *
-pac_checkpoint_obstacle(const struct pac_runtime *rt)
+pac_checkpoint_blocking_error(const struct pac_runtime *rt)
 {
-	return pac_can_update_tree(rt) ? pac_seal_obstacle(rt) : &rt->health.last_error;
+	return pac_can_update_tree(rt) ? pac_seal_blocking_error(rt) : &rt->health.last_error;
 }
 
 int

@@ -12,20 +12,20 @@
 struct pac_runtime;
 
 /* Failures that the volume outlives. */
-enum pac_trouble {
-	PAC_TROUBLE_READ,
-	PAC_TROUBLE_DATA_WRITE,
-	PAC_TROUBLE_META_WRITE,
-	PAC_TROUBLE_FLUSH,
-	PAC_TROUBLE_RESET,
-	PAC_TROUBLE_UNMAP,
-	PAC_TROUBLE_MEMORY,
-	PAC_TROUBLE_ANCHOR,
-	PAC_TROUBLE_RECORD_GONE,
-	PAC_TROUBLE_LEASE,
-	PAC_TROUBLE_ALTERED_PAGE,
-	PAC_TROUBLE_UNREADABLE_PAGE,
-	PAC_TROUBLES,
+enum pac_warning {
+	PAC_WARNING_READ,
+	PAC_WARNING_DATA_WRITE,
+	PAC_WARNING_META_WRITE,
+	PAC_WARNING_FLUSH,
+	PAC_WARNING_RESET,
+	PAC_WARNING_UNMAP,
+	PAC_WARNING_MEMORY,
+	PAC_WARNING_ANCHOR,
+	PAC_WARNING_RECORD_GONE,
+	PAC_WARNING_LEASE,
+	PAC_WARNING_ALTERED_PAGE,
+	PAC_WARNING_UNREADABLE_PAGE,
+	PAC_WARNINGS,
 };
 
 struct pac_health {
@@ -36,7 +36,7 @@ struct pac_health {
 	const struct pac_error *anchor_delay;
 
 	/* Until when each trouble counts as the one that was logged. */
-	uint64_t quiet_until[PAC_TROUBLES];
+	uint64_t quiet_until[PAC_WARNINGS];
 	uint64_t sector_window_end;
 	uint32_t sectors_logged;
 
@@ -54,11 +54,11 @@ struct pac_health {
 void pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
 	__attribute__((format(printf, 4, 5)));
 
-void pac_report(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
+void pac_log(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
 /* Show a trouble in the stats, and log it once for as long as it recurs. detail may be NULL. */
-void pac_report_trouble(struct pac_runtime *rt, enum pac_trouble trouble, const char *detail);
+void pac_warn(struct pac_runtime *rt, enum pac_warning warning, const char *detail);
 
 /* Fail the volume with an error that is already made. */
 void pac_fail(struct pac_runtime *rt, const struct pac_error *err);
@@ -77,8 +77,8 @@ void pac_health_set_outage(struct pac_runtime *rt, const struct pac_error *err);
 void pac_health_set_anchor_delay(struct pac_runtime *rt, const struct pac_error *err);
 
 /* Why a seal, or a checkpoint, cannot be had now. NULL if it can. */
-const struct pac_error *pac_seal_obstacle(const struct pac_runtime *rt);
-const struct pac_error *pac_checkpoint_obstacle(const struct pac_runtime *rt);
+const struct pac_error *pac_seal_blocking_error(const struct pac_runtime *rt);
+const struct pac_error *pac_checkpoint_blocking_error(const struct pac_runtime *rt);
 
 /* The error for a change that arrives now, or 0 if the volume takes changes. */
 int pac_change_refusal(const struct pac_runtime *rt);

@@ -53,10 +53,10 @@ wait_goes_on(struct pac_runtime *rt)
 		return false;
 	}
 	if (PAC_MUTATE("lease-wait-ends", !lease->awaited, true)) {
-		lease->patience = pac_patience_begin(rt->now, longest_ms * PAC_NS_PER_MS);
+		lease->timeout = pac_timeout_begin(rt->now, longest_ms * PAC_NS_PER_MS);
 	}
-	pac_patience_look(&lease->patience, rt->now, 0);
-	return !pac_is_due(rt, pac_patience_next(&lease->patience));
+	pac_timeout_look(&lease->timeout, rt->now, 0);
+	return !pac_is_due(rt, pac_timeout_next(&lease->timeout));
 }
 
 bool
@@ -75,7 +75,7 @@ pac_lease_poll(struct pac_runtime *rt)
 	lease->lapsed = over;
 	if (!lease->lapsed) {
 		if (was_lapsed && rt->state != PAC_STATE_FENCED) {
-			pac_report(rt, PAC_LOG_NOTICE, "the anchor has confirmed the lease again");
+			pac_log(rt, PAC_LOG_NOTICE, "the anchor has confirmed the lease again");
 		}
 	} else if (end == PAC_LEASE_LOST) {
 		pac_stop(rt, PAC_STATE_FENCED, PAC_E_IN_USE,
@@ -90,7 +90,7 @@ pac_lease_poll(struct pac_runtime *rt)
 	} else {
 		if (!was_lapsed) {
 			lease->lapses++;
-			pac_report_trouble(rt, PAC_TROUBLE_LEASE, NULL);
+			pac_warn(rt, PAC_WARNING_LEASE, NULL);
 		}
 		pac_wake_at(rt, rt->now + LOOK_AGAIN_NS);
 	}

@@ -15,7 +15,7 @@
 #define PAC_LEASE_H
 
 #include "engine/runtime/op.h"
-#include "util/patience.h"
+#include "util/timeout.h"
 
 struct pac_runtime;
 
@@ -25,7 +25,7 @@ struct pac_lease {
 	/* As of this poll, and never both. While it is awaited, only calls to the anchor go on. */
 	bool awaited;
 	bool lapsed;
-	struct pac_patience patience;
+	struct pac_timeout timeout;
 	uint64_t lapses;
 	/* Clients' messages that met the lease's end. They are received again after the wait. */
 	struct pac_msg_queue deferred;

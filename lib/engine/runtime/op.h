@@ -18,10 +18,10 @@ struct pac_path;
 
 enum pac_msg_type {
 	PAC_MSG_LOOKUP, /* find the entries of the blocks in missing */
-	PAC_MSG_PLACES, /* the stock was too short: grant places, in turn */
+	PAC_MSG_PBLOCKS, /* the stock was too short: grant places, in turn */
 	PAC_MSG_COMMIT, /* the data is written: journal and publish the entries */
 	PAC_MSG_ZERO, /* journal and publish zero entries */
-	PAC_MSG_RESERVE, /* reserve the blocks, and answer once their last change is published */
+	PAC_MSG_LOCK, /* reserve the blocks, and answer once their last change is published */
 	PAC_MSG_ABANDON, /* the op has failed: account for it */
 	PAC_MSG_FLUSH, /* not an op: seal what is published */
 	PAC_MSG_LEAVE, /* not an op, and not answered: free the channel */
@@ -90,7 +90,7 @@ struct pac_op {
 	enum pac_op_step next;
 	uint64_t block;
 	uint64_t count; /* more than PAC_CHANGE_BLOCKS only for a change to zeroes */
-	bool has_places;
+	bool has_pblocks;
 	/* Its I/O is sealed before it completes. */
 	bool durable;
 	/* The number of the volume key that it encrypted with. */
@@ -109,15 +109,15 @@ struct pac_op {
 	uint64_t suspect;
 
 	/* The flusher's epoch, as of some time before its last read. */
-	uint64_t epoch;
+	uint64_t rewrites;
 	struct pac_fetch fetch;
 	/* It was sampled to warm the tree; it continues a sequential read that needs leaves soon.
 	 */
 	bool sampled;
 	bool prefetch;
 	/* No other change to its blocks is admitted until it ends. */
-	bool reserved;
-	LIST_ENTRY(pac_op) reservation;
+	bool locked;
+	LIST_ENTRY(pac_op) lock;
 
 	struct pac_path *path PAC_OWN_LINE;
 	enum pac_op_kind kind;
@@ -138,9 +138,9 @@ struct pac_op {
 	bool run_failed;
 	const struct pac_dev_io *failed_run;
 	/* How often it has failed on a base that answered other I/O. */
-	uint8_t strikes;
+	uint8_t failed_tries;
 
-	uint64_t places[PAC_CHANGE_BLOCKS];
+	uint64_t pblocks[PAC_CHANGE_BLOCKS];
 	struct iovec iovs[PAC_CHANGE_BLOCKS];
 	struct pac_run runs[PAC_CHANGE_BLOCKS];
 };
@@ -158,7 +158,7 @@ pac_op_wants_lost(const struct pac_op *op)
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, op->wanted) {
-		if (op->entries[i].place == PAC_PLACE_LOST) {
+		if (op->entries[i].pblock == PAC_PBLOCK_LOST) {
 			return true;
 		}
 	}

@@ -39,7 +39,7 @@ struct pac_shared {
 	 * then loads this, and the update thread does the reverse, both in sequential consistency,
 	 * so one of them sees the other.
 	 */
-	bool detour;
+	bool lookups_paused;
 	/* Reactors start no data write: their places may be another owner's by now. */
 	bool stopped;
 	/* The bytes that clients may address, and their unit. */
@@ -52,7 +52,7 @@ struct pac_shared {
 	/* How often a base may have lost its cache. Any thread adds to it. */
 	uint64_t resets;
 	/* A failed I/O has yet to be counted among them. Any thread sets it. */
-	bool faltered;
+	bool transient_error;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
 	/* How many nonces were handed out. Channels add to it. */
@@ -139,7 +139,7 @@ pac_is_due(struct pac_runtime *rt, uint64_t time)
 
 /* Hash pages of the tree or of a map. */
 static inline void
-pac_hash_pages(struct pac_runtime *rt, struct pac_hash_job *jobs, uint32_t count)
+pac_hash_pages(struct pac_runtime *rt, struct pac_hash_request *jobs, uint32_t count)
 {
 	rt->hashes += count;
 	pac_hasher_run(rt->sb->tree_hasher, jobs, count);
@@ -166,9 +166,9 @@ pac_note_base_reset(struct pac_runtime *rt)
 
 /* On any thread: a base has failed an I/O, and that may have been a short outage. */
 static inline void
-pac_note_falter(struct pac_runtime *rt)
+pac_note_transient_error(struct pac_runtime *rt)
 {
-	PAC_OMIT("falter-is-a-reset", pac_store(&rt->shared.faltered, true));
+	PAC_OMIT("transient-error-is-a-reset", pac_store(&rt->shared.transient_error, true));
 }
 
 /* On any thread. Zeroed: it may have held plaintext, and a base sees what it is to read into. */

@@ -66,7 +66,7 @@ pac_sector_unreadable(struct pac_runtime *rt, const struct pac_dev_io *io)
 			      name.text, io->count - 1);
 	}
 	if (log_has_room(rt)) {
-		pac_report(rt, PAC_LOG_ERROR, "%s", err.message);
+		pac_log(rt, PAC_LOG_ERROR, "%s", err.message);
 	}
 	if (pac_can_update_tree(rt) || rt->state == PAC_STATE_INSPECTED) {
 		rt->health.last_error = err;
@@ -78,9 +78,9 @@ pac_sector_repaired(struct pac_runtime *rt, const struct pac_bad_sector *bad, co
 {
 	rt->health.repaired_metadata++;
 	if (log_has_room(rt)) {
-		pac_report(rt, PAC_LOG_ERROR, "%s is damaged, and %s: %s", what,
-			   rt->opts.inspect ? "can be repaired" : "is being repaired",
-			   pac_sector_fault(rt, bad).text);
+		pac_log(rt, PAC_LOG_ERROR, "%s is damaged, and %s: %s", what,
+			rt->opts.inspect ? "can be repaired" : "is being repaired",
+			pac_sector_fault(rt, bad).text);
 	}
 }
 

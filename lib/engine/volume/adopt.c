@@ -29,10 +29,10 @@ header_try(struct pac_volume *vol, const struct pac_header *header,
 		return PAC_E_NO_MEMORY;
 	}
 	for (int i = 0; i < 2; i++) {
-		const struct pac_marker *marker = &vol->opening->markers[i];
+		const struct pac_ckpt_record *ckpt_record = &vol->opening->ckpt_records[i];
 
-		if (pac_marker_verify(marker, hasher) &&
-		    pac_hash_equal(&marker->header_digest, &header->digest)) {
+		if (pac_ckpt_record_verify(ckpt_record, hasher) &&
+		    pac_hash_equal(&ckpt_record->header_digest, &header->digest)) {
 			headers[i] = header;
 		}
 	}
@@ -42,19 +42,18 @@ header_try(struct pac_volume *vol, const struct pac_header *header,
 
 static void
 record_make(struct pac_volume *vol, const struct pac_header *header,
-	    const struct pac_marker *marker)
+	    const struct pac_ckpt_record *ckpt_record)
 {
-	const struct pac_seal *held = &vol->swap.held;
+	const struct pac_seal *held = &vol->anchor.held;
 
-	if (vol->swap.exists && memcmp(held->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
+	if (vol->anchor.exists && memcmp(held->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_TAKEN,
 			   "the anchor belongs to another volume, which adopting would destroy: "
 			   "name this volume's anchor, or a new one");
 		return;
 	}
 	if (held->header_revision > header->revision) {
-		pac_report(
-			&vol->rt, PAC_LOG_ERROR,
+		pac_log(&vol->rt, PAC_LOG_ERROR,
 			"the base has an older header than the anchor knew, so adopting it undoes "
 			"later rekeys: if an earlier key was exposed, its holder may have forged "
 			"this state, and the volume must be re-encrypted again");
@@ -65,23 +64,23 @@ record_make(struct pac_volume *vol, const struct pac_header *header,
 		.state = PAC_SEAL_READY,
 		.flags = header->version >= 2 ? held->flags : 0,
 		.counter = held->counter,
-		.nonces = PAC_MAX(held->nonces, marker->nonces),
+		.nonces = PAC_MAX(held->nonces, ckpt_record->nonces),
 		.header_digest = header->digest,
-		.checkpoint = marker->checkpoint,
-		.sealed = marker->checkpoint.cut,
+		.checkpoint = ckpt_record->checkpoint,
+		.sealed = ckpt_record->checkpoint.cut,
 		.header_revision = header->revision,
-		.reach = PAC_MAX(held->reach, marker->reach),
+		.high_water = PAC_MAX(held->high_water, ckpt_record->high_water),
 	};
 	memcpy(vol->sb.anchored.uuid, header->uuid, PAC_UUID_SIZE);
 	/* A marker is written for the next seal. */
-	vol->recovery.disk_counter = marker->counter + 1;
+	vol->recovery.disk_counter = ckpt_record->counter + 1;
 	vol->recovery.anchor_counter = held->counter;
 }
 
 void
-pac_adopt_front(struct pac_volume *vol)
+pac_adopt_header_area(struct pac_volume *vol)
 {
-	const struct pac_marker *markers = vol->opening->markers;
+	const struct pac_ckpt_record *ckpt_records = vol->opening->ckpt_records;
 	const struct pac_header *headers[2] = { NULL, NULL };
 	bool whole = false, unlocked = false;
 	int chosen;
@@ -105,8 +104,9 @@ pac_adopt_front(struct pac_volume *vol)
 		return;
 	}
 
-	chosen = headers[0] == NULL || (headers[1] != NULL && markers[1].checkpoint.number >
-								      markers[0].checkpoint.number);
+	chosen = headers[0] == NULL ||
+		 (headers[1] != NULL &&
+		  ckpt_records[1].checkpoint.number > ckpt_records[0].checkpoint.number);
 	chosen ^= vol->rt.opts.adopt == PAC_ADOPT_PREVIOUS;
 	if (!unlocked) {
 		pac_stop_locked(&vol->rt, PAC_E_WRONG_KEY);
@@ -116,6 +116,6 @@ pac_adopt_front(struct pac_volume *vol)
 			   "nothing to adopt: restore it from a backup",
 			   headers[!chosen] != NULL ? "previous checkpoint" : "checkpoint");
 	} else {
-		record_make(vol, headers[chosen], &markers[chosen]);
+		record_make(vol, headers[chosen], &ckpt_records[chosen]);
 	}
 }

@@ -44,7 +44,7 @@ pac_volume_quiesce(struct pac_volume *vol)
 	/* The next open takes the places and slots of failed writes for free. */
 	if (PAC_MUTATE("reset-before-close", !vol->flusher.winding_down, false)) {
 		pac_flush_wind_down(&vol->flusher, true);
-		pac_grant_fence_strays(&vol->granter);
+		pac_alloc_cancel_late_writes(&vol->allocator);
 		pac_parts_poll_disk(vol, false);
 	}
 	return pac_disk_idle(&vol->disk);
@@ -63,8 +63,8 @@ pac_volume_leave(struct pac_volume *vol, const struct pac_error *err)
 static bool
 users_have_left(const struct pac_volume *vol)
 {
-	return pac_load(&vol->rt.shared.ports) == NULL && vol->tuner.request == NULL &&
-	       vol->amender.current == NULL && STAILQ_EMPTY(&vol->amender.queue) &&
+	return pac_load(&vol->rt.shared.ports) == NULL && vol->reconfig.request == NULL &&
+	       vol->header_updater.current == NULL && STAILQ_EMPTY(&vol->header_updater.queue) &&
 	       vol->scrub.state == PAC_SCRUB_IDLE &&
 	       vol->reencryption.state == PAC_REENCRYPTION_IDLE;
 }
@@ -75,31 +75,31 @@ work_is_left(const struct pac_volume *vol)
 {
 	bool checkpointed = pac_checkpoint_is_current(&vol->checkpointer) &&
 			    !pac_checkpoint_is_ordered(&vol->checkpointer) &&
-			    vol->amender.state == PAC_AMENDER_IDLE;
+			    vol->header_updater.state == PAC_UPDATER_IDLE;
 
-	return vol->sealer.state != PAC_SEALER_IDLE || !pac_swap_is_idle(&vol->swap) ||
+	return vol->sealer.state != PAC_SEALER_IDLE || !pac_anchor_client_is_idle(&vol->anchor) ||
 	       (pac_can_update_tree(&vol->rt) && !checkpointed);
 }
 
 static bool
 close_step(struct pac_volume *vol)
 {
-	const struct pac_error *obstacle = pac_seal_obstacle(&vol->rt);
+	const struct pac_error *blocking = pac_seal_blocking_error(&vol->rt);
 	struct pac_error err;
 
-	if ((obstacle == NULL && work_is_left(vol)) || !pac_volume_quiesce(vol)) {
+	if ((blocking == NULL && work_is_left(vol)) || !pac_volume_quiesce(vol)) {
 		return false;
 	}
 	if (!vol->destroyer.asked) {
-		if (obstacle == NULL && pac_seal_is_current(&vol->sealer)) {
+		if (blocking == NULL && pac_seal_is_current(&vol->sealer)) {
 			pac_owner_let_go(&vol->owner);
 		}
 		pac_volume_leave(vol, pac_seal_is_current(&vol->sealer) || vol->rt.opts.inspect ?
 					      NULL :
-					      obstacle);
-	} else if (obstacle != NULL) {
-		pac_error_set(&err, obstacle->code, "the volume is closed, but not destroyed: %s",
-			      obstacle->message);
+					      blocking);
+	} else if (blocking != NULL) {
+		pac_error_set(&err, blocking->code, "the volume is closed, but not destroyed: %s",
+			      blocking->message);
 		pac_volume_leave(vol, &err);
 	} else {
 		vol->rt.phase = PAC_PHASE_DESTROY;
@@ -111,15 +111,15 @@ close_step(struct pac_volume *vol)
 static bool
 destroy_step(struct pac_volume *vol)
 {
-	const struct pac_error *obstacle = pac_seal_obstacle(&vol->rt);
+	const struct pac_error *blocking = pac_seal_blocking_error(&vol->rt);
 	struct pac_error err;
 	enum pac_step step;
 
-	if (obstacle != NULL) {
+	if (blocking != NULL) {
 		pac_error_set(&err, PAC_E_UNDECIDED,
 			      "the volume is closed, and may or may not be destroyed; opening it "
 			      "tells which, and finishes the work: %s",
-			      obstacle->message);
+			      blocking->message);
 		pac_volume_leave(vol, &err);
 		return true;
 	}
@@ -147,7 +147,7 @@ pac_close_poll(struct pac_volume *vol)
 	default:
 		/* The next owner starts only when nothing of this one's can reach a base. */
 		if (pac_volume_quiesce(vol) && pac_owner_leave(&vol->owner, &vol->outcome) &&
-		    pac_swap_release(&vol->swap)) {
+		    pac_anchor_client_release(&vol->anchor)) {
 			pac_volume_finish(vol, PAC_PHASE_ENDED,
 					  vol->outcome.code != 0 ? &vol->outcome : NULL);
 		}

@@ -18,7 +18,7 @@ format_plan(struct pac_volume *vol)
 {
 	struct pac_error err;
 
-	if (vol->swap.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING) {
+	if (vol->anchor.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING) {
 		PAC_REFUSE(
 			&vol->rt, PAC_E_ANCHOR_TAKEN,
 			"the anchor already belongs to a volume, which formatting would destroy: "
@@ -56,7 +56,7 @@ uuid_choose(const struct pac_volume *vol, uint8_t uuid[PAC_UUID_SIZE])
 {
 	if (!pac_is_zero(vol->rt.opts.uuid, PAC_UUID_SIZE)) {
 		memcpy(uuid, vol->rt.opts.uuid, PAC_UUID_SIZE);
-	} else if (vol->swap.exists) {
+	} else if (vol->anchor.exists) {
 		/* So that the traces of every interrupted try can be recognised. */
 		memcpy(uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE);
 	} else {
@@ -76,7 +76,7 @@ header_make(struct pac_volume *vol)
 		.version = vol->rt.opts.limits.format_version,
 		.features = vol->sb.layout.meta == PAC_DEV_META ? PAC_FEATURE_TWO_BASES : 0,
 		.blocks = vol->sb.layout.blocks,
-		.places = vol->sb.layout.places,
+		.pblocks = vol->sb.layout.pblocks,
 		.journal_blocks = vol->sb.layout.journal_blocks,
 		.block_size = vol->rt.opts.block_size ? vol->rt.opts.block_size : PAC_BLOCK_SIZE,
 		.cipher = vol->rt.opts.cipher ? vol->rt.opts.cipher : PAC_CIPHER_AES_256_GCM,
@@ -97,8 +97,8 @@ header_make(struct pac_volume *vol)
 		pac_stop_no_memory(&vol->rt);
 		return false;
 	}
-	pac_header_sign(header);
-	pac_volume_equip(vol);
+	pac_header_checksum(header);
+	pac_parts_init(vol);
 	return pac_can_write(&vol->rt);
 }
 
@@ -153,7 +153,7 @@ format_commit(struct pac_volume *vol)
 	struct pac_seal seal = vol->sb.anchored;
 
 	seal.state = PAC_SEAL_READY;
-	pac_swap_start(&vol->swap, &seal);
+	pac_anchor_client_store(&vol->anchor, &seal);
 }
 
 static bool

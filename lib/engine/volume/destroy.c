@@ -51,7 +51,7 @@ anchor_mark(struct pac_volume *vol)
 
 	memcpy(vol->destroyer.owned, vol->sb.layout.needs, sizeof(vol->destroyer.owned));
 	PAC_OMIT("destroy-marks-first", next.state = PAC_SEAL_DESTROYING);
-	pac_swap_start(&vol->swap, &next);
+	pac_anchor_client_store(&vol->anchor, &next);
 }
 
 /* However much larger a base is, the volume's part of its end lies in the volume's own end. */
@@ -93,7 +93,7 @@ stubs_wipe(struct pac_volume *vol)
 static void
 record_remove(struct pac_volume *vol)
 {
-	pac_swap_remove(&vol->swap);
+	pac_anchor_client_remove(&vol->anchor);
 }
 
 static bool

@@ -41,7 +41,7 @@ block_is_ours(const struct pac_volume *vol, uint64_t block, const void *buf)
 	const struct pac_label *label = buf;
 	const uint8_t *uuid = vol->sb.anchored.uuid;
 
-	if (!vol->swap.exists) {
+	if (!vol->anchor.exists) {
 		return false;
 	}
 	if (block == PAC_LABEL_BLOCK && has_magic(buf, PAC_LABEL_MAGIC)) {
@@ -56,9 +56,10 @@ block_is_ours(const struct pac_volume *vol, uint64_t block, const void *buf)
 
 /* A marker has no uuid. That of another volume comes with its headers, which are not excused. */
 static bool
-is_first_marker(const struct pac_volume *vol, uint64_t block, const void *buf)
+is_first_ckpt_record(const struct pac_volume *vol, uint64_t block, const void *buf)
 {
-	return vol->swap.exists && block == PAC_MARKER_BLOCK(0) && has_magic(buf, PAC_MARKER_MAGIC);
+	return vol->anchor.exists && block == PAC_CKPT_RECORD_BLOCK(0) &&
+	       has_magic(buf, PAC_CKPT_RECORD_MAGIC);
 }
 
 static void
@@ -113,7 +114,8 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 		pac_disk_write(&vol->disk, dev, block, "", 0, block_cleared, ends, 0);
 	} else if (buf == NULL) {
 		pac_stop_unreadable(&vol->rt);
-	} else if (PAC_MUTATE("format-knows-marker", !is_first_marker(vol, block, buf), true)) {
+	} else if (PAC_MUTATE("format-knows-ckpt-record", !is_first_ckpt_record(vol, block, buf),
+			      true)) {
 		data_note(ends, dev, block * PAC_BLOCK_SIZE + offset);
 	}
 }

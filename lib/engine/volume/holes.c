@@ -24,7 +24,7 @@ void
 pac_holes_find_sealed(struct pac_volume *vol)
 {
 	const struct pac_replay *replay = &vol->opening->replay;
-	const struct pac_position *held = &vol->swap.held.sealed;
+	const struct pac_position *held = &vol->anchor.held.sealed;
 	uint32_t sealed = 0;
 
 	for (uint32_t index = replay->chained; index < replay->loaded; index++) {
@@ -61,8 +61,8 @@ hole_fill(struct pac_volume *vol, uint32_t index, const struct pac_hash *mac)
 	struct pac_bad_sector bad = pac_replay_sector(vol, index);
 
 	if (vol->recovery.unknown_records++ < PAC_LISTED_RANGES) {
-		pac_report(&vol->rt, PAC_LOG_ERROR, "a sealed journal record is given up: %s",
-			   pac_sector_fault(&vol->rt, &bad).text);
+		pac_log(&vol->rt, PAC_LOG_ERROR, "a sealed journal record is given up: %s",
+			pac_sector_fault(&vol->rt, &bad).text);
 	}
 	vol->opening->replay.records[index] = (struct pac_record){
 		.mac = *mac,

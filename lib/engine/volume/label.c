@@ -36,8 +36,8 @@ sample_offer(struct pac_volume *vol, uint64_t block, const struct pac_entry *ent
 {
 	struct pac_label_proof *proof = &vol->opening->label_proof;
 
-	if (proof->count < PAC_LABEL_SAMPLES && entry != NULL && entry->place != 0 &&
-	    entry->place != PAC_PLACE_LOST &&
+	if (proof->count < PAC_LABEL_SAMPLES && entry != NULL && entry->pblock != 0 &&
+	    entry->pblock != PAC_PBLOCK_LOST &&
 	    !pac_bitset_has(&vol->opening->replay.blocks, block)) {
 		proof->blocks[proof->count] = block;
 		proof->entries[proof->count++] = *entry;
@@ -116,7 +116,7 @@ static void
 label_judge(struct pac_volume *vol)
 {
 	const struct pac_label_proof *proof = &vol->opening->label_proof;
-	struct pac_bad_sector bad = pac_front_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK);
+	struct pac_bad_sector bad = pac_header_area_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK);
 
 	/* A volume with no data has no proof to give. The wrong disk would be readable. */
 	if (proof->proven || label_is_nearly_right(vol) || (proof->count == 0 && bad.unreadable) ||
@@ -162,7 +162,7 @@ pac_label_step(struct pac_volume *vol)
 	case PASS_READ:
 		for (; proof->in_flight < proof->count; proof->in_flight++) {
 			pac_disk_read(&vol->disk, PAC_DEV_DATA,
-				      proof->entries[proof->in_flight].place, sample_arrived, vol,
+				      proof->entries[proof->in_flight].pblock, sample_arrived, vol,
 				      proof->in_flight);
 		}
 		break;

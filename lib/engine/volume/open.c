@@ -55,12 +55,12 @@ anchor_check(struct pac_volume *vol)
 }
 
 static enum pac_step
-maps_load(struct pac_volume *vol)
+bitmaps_load(struct pac_volume *vol)
 {
 	enum pac_step step = PAC_STEP_DONE;
 
-	for (int id = 0; id < PAC_MAPS && step == PAC_STEP_DONE; id++) {
-		step = pac_map_load(&vol->maps[id]);
+	for (int id = 0; id < PAC_BITMAPS && step == PAC_STEP_DONE; id++) {
+		step = pac_bitmap_load(&vol->bitmaps[id]);
 	}
 	return step;
 }
@@ -94,18 +94,19 @@ commit_begin(struct pac_volume *vol)
 static bool
 space_survey(struct pac_volume *vol)
 {
-	const struct pac_map *used = &vol->maps[PAC_MAP_PLACES];
+	const struct pac_bitmap *used = &vol->bitmaps[PAC_BITMAP_ALLOCATED];
 	struct pac_space *space = &vol->space;
 
 	return !vol->rt.opts.inspect && vol->rt.state == PAC_STATE_OPENING &&
-	       pac_space_survey(space, &vol->sb.layout, pac_map_words(used),
-				pac_map_next(used, space->surveyed, space->span));
+	       pac_space_survey(space, &vol->sb.layout, pac_bitmap_words(used),
+				pac_bitmap_next(used, space->surveyed, space->span));
 }
 
 static void
 space_start(struct pac_volume *vol)
 {
-	pac_space_start(&vol->space, &vol->sb.layout, pac_map_words(&vol->maps[PAC_MAP_PLACES]),
+	pac_space_start(&vol->space, &vol->sb.layout,
+			pac_bitmap_words(&vol->bitmaps[PAC_BITMAP_ALLOCATED]),
 			vol->sb.anchored.sealed.seq);
 }
 
@@ -126,22 +127,22 @@ checkpoint_can_wait(const struct pac_volume *vol)
 /* A cache that is full of pages for which the base has no room leaves the rest to the checkpoint.
  */
 static enum pac_step
-drain_step(struct pac_volume *vol)
+apply_step(struct pac_volume *vol)
 {
 	const struct pac_outage *outage = &vol->outage;
 
-	vol->recovery.drain_is_left = outage->on && outage->stuck > 0 &&
-				      outage->patience.left < outage->limit / 2 &&
+	vol->recovery.apply_is_left = outage->on && outage->stuck > 0 &&
+				      outage->timeout.left < outage->limit / 2 &&
 				      checkpoint_can_wait(vol);
-	return vol->recovery.drain_is_left ? PAC_STEP_DONE : pac_replay_drain(vol);
+	return vol->recovery.apply_is_left ? PAC_STEP_DONE : pac_replay_apply(vol);
 }
 
 /* A bad leaf that turns up after that comes too late for relocate.c. */
 static void
 late_parking_stop(struct pac_volume *vol)
 {
-	if (vol->recovery.drain_is_left && vol->parking.leaves > 0) {
-		pac_drain_stop(&vol->drain, pac_parking_next(&vol->parking, 0));
+	if (vol->recovery.apply_is_left && vol->parking.leaves > 0) {
+		pac_apply_stop(&vol->applier, pac_parking_next(&vol->parking, 0));
 	}
 }
 
@@ -158,7 +159,7 @@ static bool
 space_start_early(struct pac_volume *vol)
 {
 	if (vol->space.started || !vol->sealer.has_sealed || vol->rt.state != PAC_STATE_OPENING ||
-	    PAC_MUTATE("full-base-frees-late", vol->checkpointer.state == PAC_CHECKPOINT_DRAIN,
+	    PAC_MUTATE("full-base-frees-late", vol->checkpointer.state == PAC_CHECKPOINT_APPLY,
 		       false) ||
 	    vol->parking.leaves > 0) {
 		return false;
@@ -188,7 +189,7 @@ commit_step(struct pac_volume *vol)
 	if (!sealed && (stopped || (vol->outage.on && checkpoint_can_wait(vol)))) {
 		pac_seal_close_journal(&vol->sealer);
 	}
-	return space_start_early(vol) || pac_volume_work(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
+	return space_start_early(vol) || pac_parts_poll(vol) ? PAC_STEP_AGAIN : PAC_STEP_WAIT;
 }
 
 static void
@@ -197,7 +198,7 @@ online_go(struct pac_volume *vol)
 	vol->rt.state = PAC_STATE_ONLINE;
 	pac_journal_restart(&vol->journal, &vol->sb.anchored.sealed);
 	space_start(vol);
-	PAC_OMIT("parked-keep-places", pac_parking_withhold_places(&vol->parking));
+	PAC_OMIT("parked-keep-pblocks", pac_parking_withhold_pblocks(&vol->parking));
 	pac_reencrypt_resume(&vol->reencryption);
 }
 
@@ -245,14 +246,14 @@ service_begin(struct pac_volume *vol)
 	vol->recovery.overrides = vol->pending.overrides;
 
 	if (found->recovered_records > 0) {
-		pac_report(&vol->rt, PAC_LOG_NOTICE, "recovered %" PRIu64 " journal records",
-			   found->recovered_records);
+		pac_log(&vol->rt, PAC_LOG_NOTICE, "recovered %" PRIu64 " journal records",
+			found->recovered_records);
 	}
 	if (found->dropped_records > 0) {
-		pac_report(&vol->rt, PAC_LOG_NOTICE,
-			   "dropped the last %" PRIu64 " unsealed journal records, of %" PRIu64
-			   " blocks, because data that they name is not on the base",
-			   found->dropped_records, found->dropped_blocks);
+		pac_log(&vol->rt, PAC_LOG_NOTICE,
+			"dropped the last %" PRIu64 " unsealed journal records, of %" PRIu64
+			" blocks, because data that they name is not on the base",
+			found->dropped_records, found->dropped_blocks);
 	}
 	pac_volume_finish(vol, PAC_PHASE_SERVE, NULL);
 }
@@ -260,17 +261,17 @@ service_begin(struct pac_volume *vol)
 static void
 anchor_load(struct pac_volume *vol)
 {
-	PAC_OMIT("reopen-fences-strays", pac_grant_fence_strays(&vol->granter));
-	pac_swap_load(&vol->swap);
+	PAC_OMIT("reopen-fences-late-writes", pac_alloc_cancel_late_writes(&vol->allocator));
+	pac_anchor_client_load(&vol->anchor);
 }
 
 static void
 remains_check(struct pac_volume *vol)
 {
 	pac_destroy_resume(vol, vol->opening->headers, &vol->opening->label);
-	pac_front_check_remains_were_read(vol);
+	pac_header_area_check_remains_were_read(vol);
 	if (!vol->rt.opts.force && pac_can_write(&vol->rt)) {
-		PAC_OMIT("destroy-verified", pac_front_verify_remains(vol));
+		PAC_OMIT("destroy-verified", pac_header_area_verify_remains(vol));
 	}
 }
 
@@ -298,7 +299,7 @@ static void
 header_check(struct pac_volume *vol)
 {
 	pac_successor_take(vol);
-	pac_front_check(vol);
+	pac_header_area_check(vol);
 }
 
 static enum pac_step
@@ -316,7 +317,7 @@ probe_flush(struct pac_volume *vol)
 static void
 first_header_write(struct pac_volume *vol)
 {
-	PAC_OMIT("open-mends-header", pac_front_mend(vol, 0));
+	PAC_OMIT("open-mends-header", pac_header_area_repair(vol, 0));
 }
 
 static void
@@ -328,7 +329,7 @@ header_flush(struct pac_volume *vol)
 static void
 second_header_write(struct pac_volume *vol)
 {
-	PAC_OMIT("mend-both-headers", pac_front_mend(vol, 1));
+	PAC_OMIT("repair-both-headers", pac_header_area_repair(vol, 1));
 }
 
 static void
@@ -344,7 +345,7 @@ static enum pac_step
 settle_step(struct pac_volume *vol)
 {
 	bool stuck = pac_base_is_overdue(&vol->rt) && vol->disk.in_flight == 0 &&
-		     !vol->disk.resetting && pac_swap_is_idle(&vol->swap);
+		     !vol->disk.resetting && pac_anchor_client_is_idle(&vol->anchor);
 
 	if (!stuck && !pac_volume_is_idle(vol)) {
 		return PAC_STEP_WAIT;
@@ -375,17 +376,18 @@ static const struct pac_volume_step g_steps[] = {
 	{ "load the anchor", .then = anchor_load },
 	{ "check its state", .then = anchor_check },
 
-	{ "read what a destroy has left", .then = pac_front_read, .only_if = finishes_destroy },
+	{ "read what a destroy has left", .then = pac_header_area_read,
+	  .only_if = finishes_destroy },
 	{ "check that", .then = remains_check, .only_if = finishes_destroy },
 	{ "fence the last owner", .then = last_owner_fence, .only_if = finishes_destroy },
 	{ "finish the destroy", pac_destroy_step, destroy_report, finishes_destroy },
 	{ "format", pac_create_step, .only_if = formats },
 
-	{ "read the headers", .then = pac_front_read },
+	{ "read the headers", .then = pac_header_area_read },
 	{ "ask about an interrupted rekey", .then = pac_successor_ask },
 	{ "check the headers and the key", .then = header_check },
 	{ "read the journal", pac_replay_scan },
-	{ "load the maps", maps_load },
+	{ "load the maps", bitmaps_load },
 	{ "load the root", root_load },
 	{ "rebuild bad pages of the maps", pac_remap_step },
 	{ "check the label", pac_label_step },
@@ -393,7 +395,7 @@ static const struct pac_volume_step g_steps[] = {
 	{ "check the consent to a repair", pac_repair_check },
 	{ "make room for the replay", pac_replay_prepare },
 	{ "fence the last owner", .then = last_owner_fence, .only_if = writes },
-	{ "try a write", .then = pac_front_probe, .only_if = writes },
+	{ "try a write", .then = pac_header_area_probe, .only_if = writes },
 	{ "try a flush", .then = probe_flush, .only_if = writes },
 
 	/* No byte was changed before this, unless by a destroy or a format. */
@@ -406,8 +408,8 @@ static const struct pac_volume_step g_steps[] = {
 	{ "confirm the rebuilt slots", pac_remap_confirm, .only_if = writes },
 	{ "repair", pac_repair_step, .only_if = writes },
 	{ "replay the journal", pac_replay_publish, clients_judge },
-	{ "apply it to the tree", drain_step, .only_if = writes },
-	{ "resolve conflicts", pac_repair_untangle, .only_if = writes },
+	{ "apply it to the tree", apply_step, .only_if = writes },
+	{ "resolve conflicts", pac_repair_conflicts, .only_if = writes },
 	{ "relocate blocks", pac_relocate_step, commit_begin, writes },
 	{ "checkpoint", commit_step, .only_if = writes },
 	{ "find the free places", settle_step },

@@ -101,14 +101,14 @@ struct pac_relocator {
 	/* The places of the replayed entries that are live. */
 	struct pac_bitset taken;
 	uint32_t searched;
-	uint64_t next_place;
+	uint64_t next_pblock;
 	bool copying;
 	/* Each shares its place with an entry that a parked one replaces. */
 	uint32_t count;
 	struct pac_move moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
 };
 
-struct pac_untangler {
+struct pac_conflicts {
 	/* Places that several entries name, and the blocks whose data is not there. */
 	struct pac_bitset contested;
 	struct pac_bitset losers;
@@ -128,23 +128,23 @@ struct pac_opening {
 	bool committing;
 
 	struct pac_header headers[2];
-	struct pac_marker markers[2];
+	struct pac_ckpt_record ckpt_records[2];
 	struct pac_label label;
 	/* Of the first blocks of each base, a bit for each that could not be read. */
 	uint32_t unreadable[PAC_DEVS];
 	/* From the marker, or zeroes if that is bad. */
 	struct pac_outline root_outline;
-	bool marker_is_bad;
+	bool ckpt_record_is_bad;
 	bool label_is_bad;
 	/* The marker of a re-encryption that the anchor is being asked about, or NULL. */
-	const struct pac_marker *successor;
+	const struct pac_ckpt_record *successor;
 	struct pac_replay replay;
 
 	struct pac_walker walker;
 	/* For each level, the page behind the last one whose slot was confirmed. */
 	uint64_t confirmed[PAC_MAX_HEIGHT];
 	struct pac_label_proof label_proof;
-	struct pac_untangler untangler;
+	struct pac_conflicts conflicts;
 	struct pac_relocator relocator;
 
 	/* Bad sectors to write zeroes to: a disk heals a sector when it is written. */
@@ -176,7 +176,8 @@ enum pac_step pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk)
 uint64_t pac_walk_stored(const struct pac_volume *vol, uint64_t leaf);
 uint64_t pac_walk_branches(const struct pac_volume *vol, uint64_t leaf);
 
-/* remap.c: rebuild the lost pages of the maps from the tree. A failure stops the volume. */
+/* rebuild_bitmaps.c: rebuild the lost pages of the maps from the tree. A failure stops the volume.
+ */
 enum pac_step pac_remap_step(struct pac_volume *vol);
 
 /* Once the open may write: make sure of the slots that the page map was given. */
@@ -185,28 +186,28 @@ enum pac_step pac_remap_confirm(struct pac_volume *vol);
 /* label.c: accept a bad label only on the volume's own data base. A failure stops the volume. */
 enum pac_step pac_label_step(struct pac_volume *vol);
 
-/* front.c. A failure stops the volume. */
+/* header_area.c. A failure stops the volume. */
 
 /* Start to read the headers, the markers and the label. */
-void pac_front_read(struct pac_volume *vol);
+void pac_header_area_read(struct pac_volume *vol);
 
 /* Check them against the anchor, and equip the volume. */
-void pac_front_check(struct pac_volume *vol);
+void pac_header_area_check(struct pac_volume *vol);
 
 /* Start to write a spare block of each base as it is, to see whether the bases take writes. */
-void pac_front_probe(struct pac_volume *vol);
+void pac_header_area_probe(struct pac_volume *vol);
 
 /*
  * Start to write one copy of the header, in turn 0 or 1, and with the first a marker or a label
  * that was bad. A flush must come between the turns.
  */
-void pac_front_mend(struct pac_volume *vol, int turn);
+void pac_header_area_repair(struct pac_volume *vol, int turn);
 
 /* A destroy spares what is not the volume's, and must not take a bad sector for that. */
-void pac_front_check_remains_were_read(struct pac_volume *vol);
+void pac_header_area_check_remains_were_read(struct pac_volume *vol);
 
 /* Start to verify a record that says DESTROYING, if the volume could still open without it. */
-void pac_front_verify_remains(struct pac_volume *vol);
+void pac_header_area_verify_remains(struct pac_volume *vol);
 
 /* successor.c: a re-encryption may have changed the anchor's secret, and not yet its record. */
 void pac_successor_ask(struct pac_volume *vol);
@@ -217,7 +218,7 @@ void pac_successor_take(struct pac_volume *vol);
 void pac_successor_explain(struct pac_volume *vol);
 
 /* adopt.c: make up the anchor's record from a header and a marker. */
-void pac_adopt_front(struct pac_volume *vol);
+void pac_adopt_header_area(struct pac_volume *vol);
 
 /* repair.c: what the operator has asked for. A failure stops the volume. */
 
@@ -229,7 +230,7 @@ enum pac_step pac_repair_step(struct pac_volume *vol);
 
 /* After the drain, if entries may be stale: leave no place to two blocks, and make the place map
  * anew. */
-enum pac_step pac_repair_untangle(struct pac_volume *vol);
+enum pac_step pac_repair_conflicts(struct pac_volume *vol);
 
 /* relocate.c: after the drain, move the blocks whose places a bad leaf still names. */
 enum pac_step pac_relocate_step(struct pac_volume *vol);
@@ -258,7 +259,7 @@ enum pac_step pac_replay_prepare(struct pac_volume *vol);
 enum pac_step pac_replay_publish(struct pac_volume *vol);
 
 /* Put what is pending into the tree, or park it. Too many bad leaves end that, read-only. */
-enum pac_step pac_replay_drain(struct pac_volume *vol);
+enum pac_step pac_replay_apply(struct pac_volume *vol);
 
 void pac_replay_free(struct pac_volume *vol);
 
@@ -282,7 +283,7 @@ pac_replay_sector(const struct pac_volume *vol, uint32_t record)
 }
 
 static inline struct pac_bad_sector
-pac_front_sector(const struct pac_volume *vol, enum pac_dev dev, uint64_t block)
+pac_header_area_sector(const struct pac_volume *vol, enum pac_dev dev, uint64_t block)
 {
 	return (struct pac_bad_sector){ dev, block, vol->opening->unreadable[dev] >> block & 1 };
 }

@@ -46,8 +46,8 @@ pac_open_free(struct pac_volume *vol)
 {
 	if (vol->opening != NULL) {
 		pac_replay_free(vol);
-		pac_bitset_fini(&vol->opening->untangler.contested);
-		pac_bitset_fini(&vol->opening->untangler.losers);
+		pac_bitset_fini(&vol->opening->conflicts.contested);
+		pac_bitset_fini(&vol->opening->conflicts.losers);
 		pac_bitset_fini(&vol->opening->relocator.taken);
 		free(vol->opening->blanks);
 		free(vol->opening);

@@ -25,67 +25,67 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(flusher, rt, sb, &vol->disk, &vol->outage);
 	CONNECT(outage, rt, &vol->disk, &vol->flusher);
 	CONNECT(alarm, rt, sb, &vol->flusher);
-	CONNECT(swap, rt, sb);
-	CONNECT(tree, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->maps);
+	CONNECT(anchor, rt, sb);
+	CONNECT(tree, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->bitmaps);
 	CONNECT(journal, rt, sb, &vol->disk);
 	CONNECT(ceiling, rt, sb, &vol->journal, &vol->pending, &vol->space);
 	CONNECT(reuse, rt, sb, &vol->flusher, &vol->space);
-	CONNECT(granter, rt, sb, &vol->disk, &vol->outage, &vol->journal, &vol->pending,
+	CONNECT(allocator, rt, sb, &vol->disk, &vol->outage, &vol->journal, &vol->pending,
 		&vol->space, &vol->ceiling);
-	CONNECT(unmapper, rt, &vol->disk, &vol->space, &vol->granter);
+	CONNECT(unmapper, rt, &vol->disk, &vol->space, &vol->allocator);
 	CONNECT(parking, rt, sb, &vol->journal, &vol->pending, &vol->space);
-	CONNECT(drain, rt, sb, &vol->alarm, vol->maps, &vol->tree, &vol->pending, &vol->reuse,
-		&vol->granter, &vol->parking);
-	CONNECT(lookup, rt, sb, &vol->flusher, &vol->alarm, vol->maps, &vol->tree, &vol->pending,
-		&vol->reuse, &vol->parking, &vol->drain);
+	CONNECT(applier, rt, sb, &vol->alarm, vol->bitmaps, &vol->tree, &vol->pending, &vol->reuse,
+		&vol->allocator, &vol->parking);
+	CONNECT(lookup, rt, sb, &vol->flusher, &vol->alarm, vol->bitmaps, &vol->tree, &vol->pending,
+		&vol->reuse, &vol->parking, &vol->applier);
 	CONNECT(admission, rt, sb, &vol->flusher, &vol->journal, &vol->pending, &vol->space,
-		&vol->reuse, &vol->granter, &vol->lookup, &vol->publisher, &vol->checkpointer,
+		&vol->reuse, &vol->allocator, &vol->lookup, &vol->publisher, &vol->checkpointer,
 		&vol->sealer);
 	CONNECT(publisher, rt, sb, &vol->flusher, &vol->journal, &vol->pending, &vol->space,
 		&vol->reuse, &vol->checkpointer, &vol->sealer, &vol->owner);
-	CONNECT(checkpointer, rt, sb, &vol->disk, vol->maps, &vol->tree, &vol->journal, &vol->space,
-		&vol->parking, &vol->drain);
-	CONNECT(sealer, rt, sb, &vol->disk, &vol->flusher, &vol->swap, &vol->journal, &vol->space,
-		&vol->ceiling, &vol->reuse, &vol->granter, &vol->admission, &vol->checkpointer,
+	CONNECT(checkpointer, rt, sb, &vol->disk, vol->bitmaps, &vol->tree, &vol->journal,
+		&vol->space, &vol->parking, &vol->applier);
+	CONNECT(sealer, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, &vol->journal, &vol->space,
+		&vol->ceiling, &vol->reuse, &vol->allocator, &vol->admission, &vol->checkpointer,
 		&vol->owner);
-	CONNECT(owner, rt, sb, &vol->disk, &vol->swap, &vol->granter);
-	CONNECT(reserve, rt, sb, &vol->disk, &vol->outage, &vol->space, &vol->unmapper,
+	CONNECT(owner, rt, sb, &vol->disk, &vol->anchor, &vol->allocator);
+	CONNECT(headroom, rt, sb, &vol->disk, &vol->outage, &vol->space, &vol->unmapper,
 		&vol->checkpointer);
-	CONNECT(tuner, rt, sb, &vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->drain,
-		&vol->lookup, &vol->admission, &vol->checkpointer);
-	CONNECT(amender, rt, sb, &vol->disk, &vol->flusher, &vol->swap, vol->maps, &vol->tree,
-		&vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
+	CONNECT(reconfig, rt, sb, &vol->tree, &vol->journal, &vol->pending, &vol->space,
+		&vol->applier, &vol->lookup, &vol->admission, &vol->checkpointer);
+	CONNECT(header_updater, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, vol->bitmaps,
+		&vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
-	CONNECT(reencryption, rt, sb, &vol->amender, &vol->wiper, .task = task);
-	CONNECT(wiper, rt, sb, &vol->disk, vol->maps, &vol->tree, &vol->journal, &vol->space,
-		&vol->granter, &vol->parking, &vol->checkpointer, &vol->reencryption.task);
-	CONNECT(scrub, rt, sb, &vol->swap, &vol->tree, &vol->space, &vol->checkpointer, &vol->audit,
-		&vol->compaction, .task = task);
-	CONNECT(audit, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->maps, &vol->tree,
-		&vol->drain, &vol->checkpointer, &vol->scrub.task);
-	CONNECT(compaction, rt, sb, &vol->space, &vol->granter, &vol->checkpointer,
+	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->wiper, .task = task);
+	CONNECT(wiper, rt, sb, &vol->disk, vol->bitmaps, &vol->tree, &vol->journal, &vol->space,
+		&vol->allocator, &vol->parking, &vol->checkpointer, &vol->reencryption.task);
+	CONNECT(scrub, rt, sb, &vol->anchor, &vol->tree, &vol->space, &vol->checkpointer,
+		&vol->meta_scrub, &vol->compaction, .task = task);
+	CONNECT(meta_scrub, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->bitmaps,
+		&vol->tree, &vol->applier, &vol->checkpointer, &vol->scrub.task);
+	CONNECT(compaction, rt, sb, &vol->space, &vol->allocator, &vol->checkpointer,
 		&vol->scrub.task);
 }
 
 bool
 pac_parts_create(struct pac_volume *vol)
 {
-	pac_grant_init(&vol->granter);
+	pac_alloc_init(&vol->allocator);
 	pac_publish_init(&vol->publisher);
 	pac_seal_init(&vol->sealer);
-	pac_amend_init(&vol->amender);
+	pac_header_update_init(&vol->header_updater);
 	return pac_disk_init(&vol->disk) && pac_outage_init(&vol->outage) &&
-	       pac_reserve_init(&vol->reserve) && pac_flush_init(&vol->flusher);
+	       pac_headroom_init(&vol->headroom) && pac_flush_init(&vol->flusher);
 }
 
 static bool
-parts_init(struct pac_volume *vol)
+tables_make(struct pac_volume *vol)
 {
 	const struct pac_options *opts = &vol->rt.opts;
 	const struct pac_layout *layout = &vol->sb.layout;
 
-	for (int id = 0; id < PAC_MAPS; id++) {
-		if (!pac_map_init(&vol->maps[id], id, layout, &vol->disk)) {
+	for (int id = 0; id < PAC_BITMAPS; id++) {
+		if (!pac_bitmap_init(&vol->bitmaps[id], id, layout, &vol->disk)) {
 			return false;
 		}
 	}
@@ -93,20 +93,20 @@ parts_init(struct pac_volume *vol)
 	vol->sb.journal_hasher = pac_keys_journal_hasher(vol->sb.keys);
 	return vol->sb.tree_hasher != NULL && vol->sb.journal_hasher != NULL &&
 	       pac_keys_derive_secret(vol->sb.keys, &vol->sb.header) == 0 &&
-	       pac_flush_equip(&vol->flusher) &&
+	       pac_flush_init_cipher(&vol->flusher) &&
 	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
 	       pac_pending_init(&vol->parking.table, PAC_PARKED_LEAVES * PAC_LEAF_NODES,
 				layout->leaves) &&
 	       pac_tree_init(&vol->tree) &&
 	       pac_space_init(&vol->space, layout,
-			      pac_tune_max_replaced(&vol->tuner, &opts->tuning)) &&
+			      pac_reconfig_max_replaced(&vol->reconfig, &opts->tuning)) &&
 	       pac_checkpoint_init(&vol->checkpointer) && pac_journal_init(&vol->journal) &&
 	       pac_admit_init(&vol->admission) &&
-	       (!vol->sb.header.reencrypting || pac_task_equip(&vol->reencryption.task));
+	       (!vol->sb.header.reencrypting || pac_task_init(&vol->reencryption.task));
 }
 
 void
-pac_volume_equip(struct pac_volume *vol)
+pac_parts_init(struct pac_volume *vol)
 {
 	pac_wipe(vol->sb.keys->user, sizeof(vol->sb.keys->user));
 	PAC_OMIT("random-nonce-start", pac_random(&vol->rt, vol->sb.keys->first_nonce,
@@ -116,18 +116,18 @@ pac_volume_equip(struct pac_volume *vol)
 	vol->rt.shared.size = vol->sb.header.blocks * PAC_BLOCK_SIZE;
 	vol->rt.shared.block_size = vol->sb.header.block_size;
 
-	if (!parts_init(vol)) {
+	if (!tables_make(vol)) {
 		pac_stop_no_memory(&vol->rt);
 		return;
 	}
-	pac_tune_apply(&vol->tuner);
+	pac_reconfig_apply(&vol->reconfig);
 }
 
 void
 pac_parts_free(struct pac_volume *vol)
 {
-	for (int id = 0; id < PAC_MAPS; id++) {
-		pac_map_fini(&vol->maps[id]);
+	for (int id = 0; id < PAC_BITMAPS; id++) {
+		pac_bitmap_fini(&vol->bitmaps[id]);
 	}
 	pac_pending_fini(&vol->pending);
 	pac_pending_fini(&vol->parking.table);
@@ -136,12 +136,12 @@ pac_parts_free(struct pac_volume *vol)
 	pac_checkpoint_fini(&vol->checkpointer);
 	pac_journal_fini(&vol->journal);
 	pac_admit_fini(&vol->admission);
-	pac_tune_fini(&vol->tuner);
-	pac_amend_fini(&vol->amender);
+	pac_reconfig_fini(&vol->reconfig);
+	pac_header_update_fini(&vol->header_updater);
 	pac_task_fini(&vol->scrub.task);
 	pac_task_fini(&vol->reencryption.task);
 	pac_flush_fini(&vol->flusher);
-	pac_reserve_fini(&vol->reserve);
+	pac_headroom_fini(&vol->headroom);
 	pac_outage_fini(&vol->outage);
 	pac_disk_fini(&vol->disk);
 	pac_owner_fini(&vol->owner);
@@ -153,7 +153,7 @@ pac_parts_free(struct pac_volume *vol)
 bool
 pac_parts_poll_disk(struct pac_volume *vol, bool can_serve)
 {
-	bool progress = pac_reserve_poll(&vol->reserve);
+	bool progress = pac_headroom_poll(&vol->headroom);
 
 	progress |= pac_outage_poll(&vol->outage, can_serve);
 	return pac_disk_poll(&vol->disk) || progress;
@@ -164,32 +164,32 @@ static uint32_t
 backlog_allowed(const struct pac_volume *vol)
 {
 	bool awaited = vol->rt.phase == PAC_PHASE_OPEN || vol->admission.throttled ||
-		       PAC_MUTATE("resize-drains", pac_tune_resizing(&vol->tuner), false);
+		       PAC_MUTATE("resize-drains", pac_reconfig_resizing(&vol->reconfig), false);
 
 	return awaited ? 0 : vol->admission.low;
 }
 
 /* Clients first, and their replies before any work on the tree. */
 bool
-pac_volume_work(struct pac_volume *vol)
+pac_parts_poll(struct pac_volume *vol)
 {
 	bool progress = pac_admit_poll(&vol->admission);
 
 	progress |= pac_journal_poll(&vol->journal);
 	progress |= pac_publish_poll(&vol->publisher);
-	progress |= pac_grant_poll(&vol->granter);
+	progress |= pac_alloc_poll(&vol->allocator);
 	progress |= pac_seal_poll(&vol->sealer);
-	pac_mail_send(&vol->rt);
+	pac_replies_send(&vol->rt);
 
 	progress |= pac_checkpoint_poll(&vol->checkpointer);
-	progress |= pac_drain_poll(&vol->drain, backlog_allowed(vol));
+	progress |= pac_apply_poll(&vol->applier, backlog_allowed(vol));
 	progress |= pac_tree_poll(&vol->tree);
-	progress |= pac_tune_poll(&vol->tuner);
-	progress |= pac_amend_poll(&vol->amender);
+	progress |= pac_reconfig_poll(&vol->reconfig);
+	progress |= pac_header_update_poll(&vol->header_updater);
 	progress |= pac_reencrypt_poll(&vol->reencryption);
 	progress |= pac_scrub_poll(&vol->scrub);
 	progress |= pac_unmap_poll(&vol->unmapper);
 	progress |= pac_space_poll(&vol->space);
-	pac_mail_send(&vol->rt);
+	pac_replies_send(&vol->rt);
 	return progress;
 }

@@ -22,17 +22,17 @@ enum pass {
 };
 
 static uint64_t
-place_index(const struct pac_volume *vol, const struct pac_entry *entry)
+pblock_index(const struct pac_volume *vol, const struct pac_entry *entry)
 {
-	return entry->place - vol->sb.layout.first_place;
+	return entry->pblock - vol->sb.layout.first_pblock;
 }
 
 /* The map has the parity of the tree's entries that name a place. A parked one is not among them.
  */
 static bool
-place_is_shared(const struct pac_volume *vol, uint64_t block, const struct pac_entry *entry)
+pblock_is_shared(const struct pac_volume *vol, uint64_t block, const struct pac_entry *entry)
 {
-	return pac_map_has(&vol->maps[PAC_MAP_PLACES], place_index(vol, entry)) ==
+	return pac_bitmap_has(&vol->bitmaps[PAC_BITMAP_ALLOCATED], pblock_index(vol, entry)) ==
 	       pac_parking_has(&vol->parking, block / PAC_LEAF_ENTRIES);
 }
 
@@ -53,9 +53,9 @@ record_search(struct pac_volume *vol, const struct pac_record *record)
 			    change->type != PAC_CHANGE_WRITE) {
 				continue;
 			}
-			pac_bitset_add(&relocator->taken, place_index(vol, &change->entries[i]));
-			if (PAC_MUTATE("shared-places-move",
-				       place_is_shared(vol, block, &change->entries[i]), false) &&
+			pac_bitset_add(&relocator->taken, pblock_index(vol, &change->entries[i]));
+			if (PAC_MUTATE("shared-pblocks-move",
+				       pblock_is_shared(vol, block, &change->entries[i]), false) &&
 			    relocator->count < PAC_COUNTOF(relocator->moves)) {
 				relocator->moves[relocator->count++] =
 					(struct pac_move){ block, change->entries[i] };
@@ -66,20 +66,20 @@ record_search(struct pac_volume *vol, const struct pac_record *record)
 
 /* The lowest place that the sealed state does not need, or 0. */
 static uint64_t
-place_find(struct pac_volume *vol)
+pblock_find(struct pac_volume *vol)
 {
 	struct pac_relocator *relocator = &vol->opening->relocator;
-	const uint64_t *used = pac_map_words(&vol->maps[PAC_MAP_PLACES]);
-	uint64_t *index = &relocator->next_place;
+	const uint64_t *used = pac_bitmap_words(&vol->bitmaps[PAC_BITMAP_ALLOCATED]);
+	uint64_t *index = &relocator->next_pblock;
 
-	while (*index < vol->sb.layout.place_span) {
+	while (*index < vol->sb.layout.pblock_span) {
 		uint64_t word = used[*index / 64] | pac_bitset_word(&relocator->taken, *index / 64);
-		uint64_t place = vol->sb.layout.first_place + *index;
+		uint64_t pblock = vol->sb.layout.first_pblock + *index;
 		bool in_use = word >> *index % 64 & 1;
 
 		*index += word == UINT64_MAX ? 64 - *index % 64 : 1;
-		if (!in_use && pac_layout_has_place(&vol->sb.layout, place)) {
-			return place;
+		if (!in_use && pac_layout_has_pblock(&vol->sb.layout, pblock)) {
+			return pblock;
 		}
 	}
 	return 0;
@@ -109,8 +109,8 @@ original_arrived(void *arg, uint64_t tag, const void *buf)
 			       pac_cipher_verify(vol->opening->replay.cipher, &move->entry,
 						 move->block, memcpy(copy, buf, sizeof(copy)));
 
-	if (rc == 0 && (move->entry.place = place_find(vol)) != 0) {
-		pac_disk_write(&vol->disk, PAC_DEV_DATA, move->entry.place, copy, sizeof(copy),
+	if (rc == 0 && (move->entry.pblock = pblock_find(vol)) != 0) {
+		pac_disk_write(&vol->disk, PAC_DEV_DATA, move->entry.pblock, copy, sizeof(copy),
 			       copy_written, vol, tag);
 		return;
 	}
@@ -118,7 +118,7 @@ original_arrived(void *arg, uint64_t tag, const void *buf)
 	if (rc == -ENOMEM) {
 		pac_stop_no_memory(&vol->rt);
 	} else {
-		pac_drain_stop(&vol->drain, pac_parking_next(&vol->parking, 0));
+		pac_apply_stop(&vol->applier, pac_parking_next(&vol->parking, 0));
 	}
 }
 
@@ -145,7 +145,7 @@ static enum pac_step
 copy_step(struct pac_volume *vol)
 {
 	struct pac_relocator *relocator = &vol->opening->relocator;
-	enum pac_step step = relocator->copying ? PAC_STEP_WAIT : pac_replay_drain(vol);
+	enum pac_step step = relocator->copying ? PAC_STEP_WAIT : pac_replay_apply(vol);
 	struct pac_move *move;
 
 	if (step != PAC_STEP_DONE || relocator->count == 0 || !pac_can_update_tree(&vol->rt)) {
@@ -153,7 +153,7 @@ copy_step(struct pac_volume *vol)
 	}
 	move = &relocator->moves[--relocator->count];
 	relocator->copying = true;
-	pac_disk_read(&vol->disk, PAC_DEV_DATA, move->entry.place, original_arrived, vol,
+	pac_disk_read(&vol->disk, PAC_DEV_DATA, move->entry.pblock, original_arrived, vol,
 		      relocator->count);
 	return PAC_STEP_WAIT;
 }
@@ -168,7 +168,7 @@ pac_relocate_step(struct pac_volume *vol)
 		if (vol->parking.leaves == 0 || !pac_can_update_tree(&vol->rt)) {
 			return PAC_STEP_DONE;
 		}
-		if (!pac_bitset_init(&opening->relocator.taken, vol->sb.layout.place_span)) {
+		if (!pac_bitset_init(&opening->relocator.taken, vol->sb.layout.pblock_span)) {
 			pac_stop_no_memory(&vol->rt);
 		}
 		pac_bitset_empty(&opening->replay.blocks);

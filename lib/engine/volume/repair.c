@@ -12,7 +12,7 @@
 #include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
 
-enum untangle_pass {
+enum conflicts_pass {
 	PASS_BEGIN,
 	PASS_FIND,
 	PASS_TRY,
@@ -24,32 +24,33 @@ block_give_up(struct pac_volume *vol, struct pac_frame *leaf, uint32_t i)
 {
 	union pac_page *page = pac_tree_change_begin(&vol->tree, leaf);
 
-	page->entries[i] = (struct pac_entry){ .place = PAC_PLACE_LOST };
+	page->entries[i] = (struct pac_entry){ .pblock = PAC_PBLOCK_LOST };
 	pac_tree_change_end(leaf);
 }
 
 static void
-census_begin(struct pac_volume *vol)
+recount_begin(struct pac_volume *vol)
 {
-	pac_map_clear(&vol->maps[PAC_MAP_PLACES]);
+	pac_bitmap_clear(&vol->bitmaps[PAC_BITMAP_ALLOCATED]);
 	pac_tree_count_lost(&vol->tree, -vol->tree.lost_blocks);
 }
 
 /* Enter a leaf's places in the map. One that is there already goes into contested, if given. */
 static void
-census_take(struct pac_volume *vol, const struct pac_frame *leaf, struct pac_bitset *contested)
+recount_take(struct pac_volume *vol, const struct pac_frame *leaf, struct pac_bitset *contested)
 {
 	const union pac_page *page = pac_cache_page(&vol->tree.cache, leaf);
-	struct pac_map *places = &vol->maps[PAC_MAP_PLACES];
+	struct pac_bitmap *pblocks = &vol->bitmaps[PAC_BITMAP_ALLOCATED];
 
 	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
-		uint64_t place = page->entries[i].place, index = place - vol->sb.layout.first_place;
+		uint64_t pblock = page->entries[i].pblock,
+			 index = pblock - vol->sb.layout.first_pblock;
 
-		if (place == PAC_PLACE_LOST) {
+		if (pblock == PAC_PBLOCK_LOST) {
 			pac_tree_count_lost(&vol->tree, 1);
-		} else if (place != 0 && !pac_map_has(places, index)) {
-			PAC_OMIT("repair-keeps-places", pac_map_toggle(places, index));
-		} else if (place != 0 && contested != NULL) {
+		} else if (pblock != 0 && !pac_bitmap_has(pblocks, index)) {
+			PAC_OMIT("repair-keeps-pblocks", pac_bitmap_toggle(pblocks, index));
+		} else if (pblock != 0 && contested != NULL) {
 			pac_bitset_add(contested, index);
 		}
 	}
@@ -68,9 +69,9 @@ leaf_repair(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 	for (uint32_t i = 0; leaf < vol->tree.loader.given_up && i < count; i++) {
 		PAC_OMIT("repair-marks-lost", block_give_up(vol, frame, i));
 	}
-	census_take(vol, frame, NULL);
+	recount_take(vol, frame, NULL);
 	if (pac_is_zero(pac_cache_page(&vol->tree.cache, frame), PAC_BLOCK_SIZE)) {
-		pac_map_toggle(&vol->maps[PAC_MAP_LEAVES], leaf);
+		pac_bitmap_toggle(&vol->bitmaps[PAC_BITMAP_LEAVES], leaf);
 	}
 }
 
@@ -84,14 +85,14 @@ branch_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 static void
 repair_begin(struct pac_volume *vol)
 {
-	struct pac_map *leaves = &vol->maps[PAC_MAP_LEAVES];
+	struct pac_bitmap *leaves = &vol->bitmaps[PAC_BITMAP_LEAVES];
 
 	for (uint64_t leaf = 0; leaves->damaged && leaf < vol->sb.layout.leaves; leaf++) {
-		if (pac_map_has_lost(leaves, leaf)) {
-			pac_map_set(leaves, leaf);
+		if (pac_bitmap_has_lost(leaves, leaf)) {
+			pac_bitmap_set(leaves, leaf);
 		}
 	}
-	census_begin(vol);
+	recount_begin(vol);
 }
 
 enum pac_step
@@ -106,7 +107,7 @@ pac_repair_step(struct pac_volume *vol)
 	if (vol->opening->cursor.pass == 0) {
 		vol->opening->cursor.pass++;
 		/* A root that was taken on trust must not wait for its turn. */
-		if (vol->tree.top->needs_mending) {
+		if (vol->tree.top->needs_repair) {
 			pac_tree_touch(&vol->tree, vol->tree.top);
 		}
 		if (vol->rt.opts.repair) {
@@ -120,15 +121,15 @@ pac_repair_step(struct pac_volume *vol)
 	}
 	if (step == PAC_STEP_DONE) {
 		pac_load_stop_searching(&vol->tree.loader);
-		for (int id = 0; id < PAC_MAPS; id++) {
-			pac_map_set_damaged(&vol->maps[id], false);
+		for (int id = 0; id < PAC_BITMAPS; id++) {
+			pac_bitmap_set_damaged(&vol->bitmaps[id], false);
 		}
 	}
 	return step;
 }
 
 static void
-untangle_refuse(struct pac_volume *vol, const struct pac_bad_sector *bad)
+conflicts_refuse(struct pac_volume *vol, const struct pac_bad_sector *bad)
 {
 	PAC_REFUSE(&vol->rt, PAC_E_BAD_PAGE,
 		   "the tree is damaged too, since %s: run pacctl recover with both "
@@ -139,35 +140,35 @@ untangle_refuse(struct pac_volume *vol, const struct pac_bad_sector *bad)
 static void
 leaf_count(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
-	struct pac_untangler *untangler = &vol->opening->untangler;
+	struct pac_conflicts *conflicts = &vol->opening->conflicts;
 	uint64_t block = leaf * PAC_LEAF_ENTRIES;
 
 	if (frame == NULL) {
-		untangle_refuse(vol, &vol->opening->walker.last_bad);
+		conflicts_refuse(vol, &vol->opening->walker.last_bad);
 		return;
 	}
-	for (; (block = pac_bitset_next(&untangler->losers, block)) / PAC_LEAF_ENTRIES == leaf;
+	for (; (block = pac_bitset_next(&conflicts->losers, block)) / PAC_LEAF_ENTRIES == leaf;
 	     block++) {
 		block_give_up(vol, frame, block % PAC_LEAF_ENTRIES);
 	}
-	census_take(vol, frame, &untangler->contested);
+	recount_take(vol, frame, &conflicts->contested);
 }
 
 static void
 claim_arrived(void *arg, uint64_t block, const void *buf)
 {
 	struct pac_volume *vol = arg;
-	struct pac_untangler *untangler = &vol->opening->untangler;
+	struct pac_conflicts *conflicts = &vol->opening->conflicts;
 	uint8_t copy[PAC_BLOCK_SIZE];
 	int rc = buf == NULL ? -EBADMSG :
-			       pac_cipher_verify(vol->opening->replay.cipher, &untangler->entry,
+			       pac_cipher_verify(vol->opening->replay.cipher, &conflicts->entry,
 						 block, memcpy(copy, buf, sizeof(copy)));
 
 	vol->opening->walker.in_flight--;
 	if (buf == NULL && pac_disk_is_mute(&vol->disk)) {
 		pac_stop_unreadable(&vol->rt);
 	} else if (rc == -EBADMSG) {
-		pac_bitset_add(&untangler->losers, block);
+		pac_bitset_add(&conflicts->losers, block);
 	} else if (rc != 0) {
 		pac_stop_no_memory(&vol->rt);
 	}
@@ -177,38 +178,38 @@ claim_arrived(void *arg, uint64_t block, const void *buf)
 static void
 leaf_try(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
-	struct pac_untangler *untangler = &vol->opening->untangler;
+	struct pac_conflicts *conflicts = &vol->opening->conflicts;
 
 	if (frame == NULL) {
-		untangle_refuse(vol, &vol->opening->walker.last_bad);
+		conflicts_refuse(vol, &vol->opening->walker.last_bad);
 		return;
 	}
-	untangler->block = PAC_MAX(untangler->block, leaf * PAC_LEAF_ENTRIES);
-	while (untangler->block / PAC_LEAF_ENTRIES == leaf) {
-		uint64_t block = untangler->block++, place;
+	conflicts->block = PAC_MAX(conflicts->block, leaf * PAC_LEAF_ENTRIES);
+	while (conflicts->block / PAC_LEAF_ENTRIES == leaf) {
+		uint64_t block = conflicts->block++, pblock;
 
-		untangler->entry =
+		conflicts->entry =
 			pac_cache_page(&vol->tree.cache, frame)->entries[block % PAC_LEAF_ENTRIES];
-		place = untangler->entry.place;
-		if (place != 0 && place != PAC_PLACE_LOST &&
-		    pac_bitset_has(&untangler->contested, place - vol->sb.layout.first_place)) {
+		pblock = conflicts->entry.pblock;
+		if (pblock != 0 && pblock != PAC_PBLOCK_LOST &&
+		    pac_bitset_has(&conflicts->contested, pblock - vol->sb.layout.first_pblock)) {
 			vol->opening->walker.in_flight++;
 			vol->opening->walker.leaf = leaf;
-			pac_disk_read(&vol->disk, PAC_DEV_DATA, place, claim_arrived, vol, block);
+			pac_disk_read(&vol->disk, PAC_DEV_DATA, pblock, claim_arrived, vol, block);
 			return;
 		}
 	}
 }
 
 static enum pac_step
-untangle_begin(struct pac_volume *vol)
+conflicts_begin(struct pac_volume *vol)
 {
-	struct pac_untangler *untangler = &vol->opening->untangler;
+	struct pac_conflicts *conflicts = &vol->opening->conflicts;
 
 	if (!pac_can_update_tree(&vol->rt) || vol->parking.leaves > 0) {
-		untangle_refuse(vol, &vol->drain.last_bad);
-	} else if (!pac_bitset_init(&untangler->contested, vol->sb.layout.place_span) ||
-		   !pac_bitset_init(&untangler->losers, vol->sb.layout.blocks)) {
+		conflicts_refuse(vol, &vol->applier.last_bad);
+	} else if (!pac_bitset_init(&conflicts->contested, vol->sb.layout.pblock_span) ||
+		   !pac_bitset_init(&conflicts->losers, vol->sb.layout.blocks)) {
 		pac_stop_no_memory(&vol->rt);
 	}
 	return PAC_STEP_DONE;
@@ -219,7 +220,7 @@ untangle_begin(struct pac_volume *vol)
  * would then free the other one's place. The data's tag shows whose it is.
  */
 enum pac_step
-pac_repair_untangle(struct pac_volume *vol)
+pac_repair_conflicts(struct pac_volume *vol)
 {
 	static const struct pac_walk count = { pac_walk_stored, leaf_count, true, PAC_LOAD_CHANGE };
 	static const struct pac_walk try = { pac_walk_stored, leaf_try, true };
@@ -230,16 +231,16 @@ pac_repair_untangle(struct pac_volume *vol)
 		return PAC_STEP_DONE;
 	}
 	step = opening->cursor.pass == PASS_BEGIN ?
-		       untangle_begin(vol) :
+		       conflicts_begin(vol) :
 		       pac_walk_step(vol, opening->cursor.pass == PASS_TRY ? &try : &count);
 	if (step != PAC_STEP_DONE || !pac_can_write(&vol->rt) ||
 	    opening->cursor.pass == PASS_SETTLE ||
 	    (opening->cursor.pass == PASS_FIND &&
-	     pac_bitset_next(&opening->untangler.contested, 0) == PAC_BITSET_END)) {
+	     pac_bitset_next(&opening->conflicts.contested, 0) == PAC_BITSET_END)) {
 		return step;
 	}
 	if (++opening->cursor.pass != PASS_TRY) {
-		census_begin(vol);
+		recount_begin(vol);
 	}
 	return PAC_STEP_AGAIN;
 }
@@ -258,7 +259,7 @@ leaf_check(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
 	(void)leaf;
 	if (frame == NULL && vol->opening->walker.last_bad_level == 0) {
-		untangle_refuse(vol, &vol->opening->walker.last_bad);
+		conflicts_refuse(vol, &vol->opening->walker.last_bad);
 	}
 }
 

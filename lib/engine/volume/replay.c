@@ -98,7 +98,7 @@ chain_end_check(struct pac_volume *vol)
 }
 
 static void
-unused_blocks_mend(struct pac_volume *vol)
+unused_blocks_repair(struct pac_volume *vol)
 {
 	const struct pac_replay *replay = &vol->opening->replay;
 	uint64_t index = replay->chained;
@@ -137,7 +137,7 @@ scan_finish(struct pac_volume *vol)
 	} else {
 		PAC_OMIT("witnessed-records-stay", chain_end_check(vol));
 	}
-	unused_blocks_mend(vol);
+	unused_blocks_repair(vol);
 	replay->accepted = replay->record = sealed;
 }
 
@@ -250,16 +250,16 @@ pac_replay_publish(struct pac_volume *vol)
 }
 
 enum pac_step
-pac_replay_drain(struct pac_volume *vol)
+pac_replay_apply(struct pac_volume *vol)
 {
-	bool progress = pac_drain_poll(&vol->drain, 0);
+	bool progress = pac_apply_poll(&vol->applier, 0);
 
 	progress |= pac_tree_poll(&vol->tree);
 	if (progress) {
 		return PAC_STEP_AGAIN;
 	}
-	return !pac_can_update_tree(&vol->rt) ||
-			       (pac_pending_count(&vol->pending) == 0 && vol->drain.fetching == 0) ?
+	return !pac_can_update_tree(&vol->rt) || (pac_pending_count(&vol->pending) == 0 &&
+						  vol->applier.fetching == 0) ?
 		       PAC_STEP_DONE :
 		       PAC_STEP_WAIT;
 }

@@ -12,12 +12,12 @@ pac_route_release(void *arg, struct pac_op *op)
 {
 	struct pac_volume *vol = arg;
 
-	if (op->has_places) {
-		op->has_places = false;
-		pac_space_give_back(&vol->space, op->places, op->count);
+	if (op->has_pblocks) {
+		op->has_pblocks = false;
+		pac_space_give_back(&vol->space, op->pblocks, op->count);
 	}
-	if (op->reserved) {
-		pac_admit_unreserve(&vol->admission, op);
+	if (op->locked) {
+		pac_admit_unlock(&vol->admission, op);
 	}
 }
 
@@ -44,17 +44,16 @@ op_abandoned(struct pac_volume *vol, struct pac_op *op)
 		return;
 	}
 	if (op->msg.status == -ENOMEM) {
-		pac_report_trouble(&vol->rt, PAC_TROUBLE_MEMORY, NULL);
+		pac_warn(&vol->rt, PAC_WARNING_MEMORY, NULL);
 	} else {
 		pac_count_io_errors(&vol->rt, 1);
-		pac_report_trouble(&vol->rt,
-				   op->writing ? PAC_TROUBLE_DATA_WRITE : PAC_TROUBLE_READ, NULL);
+		pac_warn(&vol->rt, op->writing ? PAC_WARNING_DATA_WRITE : PAC_WARNING_READ, NULL);
 	}
 
 	if (op->msg.status == -EIO && op->msg.port != NULL) {
 		pac_outage_hold_op(&vol->outage, op);
 	} else if (op->writing) {
-		pac_grant_write_failed(&vol->granter, op);
+		pac_alloc_write_failed(&vol->allocator, op);
 	} else {
 		pac_op_reply(&vol->rt, op, -EIO);
 	}
@@ -69,12 +68,12 @@ pac_route_message(void *arg, struct pac_msg *msg)
 	case PAC_MSG_LOOKUP:
 		pac_lookup_serve(&vol->lookup, pac_op_of(msg));
 		break;
-	case PAC_MSG_PLACES:
-		pac_grant_receive(&vol->granter, pac_op_of(msg));
+	case PAC_MSG_PBLOCKS:
+		pac_alloc_receive(&vol->allocator, pac_op_of(msg));
 		break;
 	case PAC_MSG_COMMIT:
 	case PAC_MSG_ZERO:
-	case PAC_MSG_RESERVE:
+	case PAC_MSG_LOCK:
 		pac_admit_receive(&vol->admission, pac_op_of(msg));
 		break;
 	case PAC_MSG_ABANDON:
@@ -85,7 +84,7 @@ pac_route_message(void *arg, struct pac_msg *msg)
 		break;
 	case PAC_MSG_LEAVE:
 		pac_port_remove(&vol->rt, msg->port);
-		PAC_OMIT("close-returns-places", pac_grant_recall(&vol->granter, msg->port));
+		PAC_OMIT("close-returns-pblocks", pac_alloc_recall(&vol->allocator, msg->port));
 		pac_channel_free(pac_channel_of(msg));
 		break;
 	}

@@ -27,7 +27,7 @@ state_describe(const struct pac_volume *vol, struct pac_stats *stats)
 	}
 	stats->anchor_healthy = vol->rt.state != PAC_STATE_FENCED &&
 				!pac_anchor_is_overdue(&vol->rt) && stats->lease_left_ms != 0 &&
-				(pac_swap_is_idle(&vol->swap) || vol->swap.pause == 0);
+				(pac_anchor_client_is_idle(&vol->anchor) || vol->anchor.pause == 0);
 }
 
 void
@@ -49,7 +49,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		.seal_latency_last_us = sealer->latency_last_us,
 		.seal_latency_max_us = sealer->latency_max_us,
 		.seal_latency_total_us = sealer->latency_total_us,
-		.anchor_errors = vol->swap.errors + vol->rt.lease.lapses,
+		.anchor_errors = vol->anchor.errors + vol->rt.lease.lapses,
 		.lease_left_ms = pac_lease_left_ms(&vol->rt),
 		.io_errors = vol->rt.health.io_errors,
 		.integrity_errors = vol->alarm.integrity_errors,
@@ -95,8 +95,8 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	for (struct pac_port *port = pac_load(&vol->rt.shared.ports); port != NULL;
 	     port = port->next) {
 		stats->cache_hits += pac_load(&port->cache_hits);
-		for (int kind = 0; kind < PAC_STOCKS; kind++) {
-			stats->free_blocks += pac_stock_count(&port->stocks[kind]);
+		for (int kind = 0; kind < PAC_POOLS; kind++) {
+			stats->free_blocks += pac_pool_count(&port->pools[kind]);
 		}
 	}
 }

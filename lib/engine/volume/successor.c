@@ -14,12 +14,12 @@
 #include "engine/volume/open.h"
 
 static bool
-marker_follows(const struct pac_marker *marker, const struct pac_header *header,
-	       const struct pac_seal *seal)
+ckpt_record_follows(const struct pac_ckpt_record *ckpt_record, const struct pac_header *header,
+		    const struct pac_seal *seal)
 {
-	return pac_hash_equal(&marker->header_digest, &header->digest) &&
-	       marker->checkpoint.number == seal->checkpoint.number + 1 &&
-	       memcmp(&marker->checkpoint.cut, &seal->sealed, sizeof(seal->sealed)) == 0;
+	return pac_hash_equal(&ckpt_record->header_digest, &header->digest) &&
+	       ckpt_record->checkpoint.number == seal->checkpoint.number + 1 &&
+	       memcmp(&ckpt_record->checkpoint.cut, &seal->sealed, sizeof(seal->sealed)) == 0;
 }
 
 /*
@@ -42,22 +42,22 @@ pac_successor_ask(struct pac_volume *vol)
 {
 	struct pac_opening *opening = vol->opening;
 	const struct pac_header *header = &opening->headers[1];
-	const struct pac_marker *marker =
-		&opening->markers[(vol->sb.anchored.checkpoint.number + 1) % 2];
+	const struct pac_ckpt_record *ckpt_record =
+		&opening->ckpt_records[(vol->sb.anchored.checkpoint.number + 1) % 2];
 	struct pac_hasher *hasher;
 	int rc;
 
-	if (!vol->swap.guarded || vol->rt.opts.format || vol->rt.opts.adopt != PAC_ADOPT_NONE ||
+	if (!vol->anchor.guarded || vol->rt.opts.format || vol->rt.opts.adopt != PAC_ADOPT_NONE ||
 	    !pac_header_is_whole(header) || header->version < 2 ||
 	    header->reencrypting != PAC_REENCRYPTING || header->key_number < header->secret_from ||
-	    !marker_follows(marker, header, &vol->sb.anchored) ||
+	    !ckpt_record_follows(ckpt_record, header, &vol->sb.anchored) ||
 	    header->revision != vol->sb.anchored.header_revision + 1 ||
 	    PAC_MUTATE("successor-has-new-key", key_is_kept(vol, header), false)) {
 		return;
 	}
 	rc = pac_keys_unwrap(vol->sb.keys, header) ?: pac_keys_derive_secret(vol->sb.keys, header);
 	if (rc == PAC_E_WRONG_KEY) {
-		pac_swap_doubt_key(&vol->swap, true);
+		pac_anchor_client_doubt_key(&vol->anchor, true);
 		return;
 	}
 	hasher = rc == 0 ? pac_keys_journal_hasher(vol->sb.keys) : NULL;
@@ -65,9 +65,9 @@ pac_successor_ask(struct pac_volume *vol)
 		pac_stop_no_memory(&vol->rt);
 		return;
 	}
-	if (pac_marker_verify(marker, hasher)) {
-		PAC_OMIT("half-swap-finished", opening->successor = marker);
-		pac_swap_ask(&vol->swap, false);
+	if (pac_ckpt_record_verify(ckpt_record, hasher)) {
+		PAC_OMIT("half-swap-finished", opening->successor = ckpt_record);
+		pac_anchor_client_ask(&vol->anchor, false);
 	}
 	pac_hasher_free(hasher);
 }
@@ -75,11 +75,11 @@ pac_successor_ask(struct pac_volume *vol)
 void
 pac_successor_take(struct pac_volume *vol)
 {
-	const struct pac_marker *marker = vol->opening->successor;
-	const struct pac_error *answer = &vol->swap.answer;
+	const struct pac_ckpt_record *ckpt_record = vol->opening->successor;
+	const struct pac_error *answer = &vol->anchor.answer;
 	struct pac_seal *anchored = &vol->sb.anchored;
 
-	if (marker == NULL ||
+	if (ckpt_record == NULL ||
 	    PAC_MUTATE("successor-needs-secret", answer->code == PAC_E_ANCHOR_FOREIGN, false)) {
 		return;
 	}
@@ -89,9 +89,9 @@ pac_successor_take(struct pac_volume *vol)
 		return;
 	}
 	anchored->counter++;
-	anchored->nonces = PAC_MAX(anchored->nonces, marker->nonces);
-	anchored->checkpoint = marker->checkpoint;
-	anchored->header_digest = marker->header_digest;
+	anchored->nonces = PAC_MAX(anchored->nonces, ckpt_record->nonces);
+	anchored->checkpoint = ckpt_record->checkpoint;
+	anchored->header_digest = ckpt_record->header_digest;
 	anchored->header_revision++;
 }
 
@@ -99,13 +99,15 @@ void
 pac_successor_explain(struct pac_volume *vol)
 {
 	struct pac_error cause = vol->rt.health.last_error, err;
-	struct pac_bad_sector bad = pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1));
+	struct pac_bad_sector bad =
+		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1));
 
 	if (!bad.unreadable) {
-		bad = pac_front_sector(vol, vol->sb.layout.meta,
-				       PAC_MARKER_BLOCK(vol->sb.anchored.checkpoint.number + 1));
+		bad = pac_header_area_sector(
+			vol, vol->sb.layout.meta,
+			PAC_CKPT_RECORD_BLOCK(vol->sb.anchored.checkpoint.number + 1));
 	}
-	if (bad.unreadable && vol->swap.guarded &&
+	if (bad.unreadable && vol->anchor.guarded &&
 	    (cause.code == PAC_E_WRONG_KEY || cause.code == PAC_E_ANCHOR_FOREIGN)) {
 		pac_error_set(
 			&err, PAC_E_IO,

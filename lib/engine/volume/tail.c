@@ -81,7 +81,7 @@ data_arrived(void *arg, uint64_t tag, const void *buf)
 		pac_stop_no_memory(&vol->rt);
 	} else if (replay->writing_back) {
 		PAC_OMIT("tail-data-back",
-			 block_write(vol, PAC_DEV_DATA, entry->place, copy, sizeof(copy)));
+			 block_write(vol, PAC_DEV_DATA, entry->pblock, copy, sizeof(copy)));
 	}
 }
 
@@ -106,7 +106,7 @@ pass_step(struct pac_volume *vol, uint32_t end)
 		if (!replay->writing_back ||
 		    pac_bitset_has(&replay->kept, entry_number(replay, entry))) {
 			replay->in_flight++;
-			pac_disk_read(&vol->disk, PAC_DEV_DATA, entry->place, data_arrived, vol,
+			pac_disk_read(&vol->disk, PAC_DEV_DATA, entry->pblock, data_arrived, vol,
 				      (change->block + i) * ENTRY_NUMBERS +
 					      entry_number(replay, entry));
 		}

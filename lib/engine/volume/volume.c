@@ -74,18 +74,18 @@ pac_volume_poll(struct pac_volume *vol)
 
 	progress = pac_lease_poll(&vol->rt);
 	if (PAC_MUTATE("lease-wait-stands-still", vol->rt.lease.awaited, false)) {
-		return pac_swap_poll(&vol->swap);
+		return pac_anchor_client_poll(&vol->anchor);
 	}
 	progress |= pac_open_finish_late(vol);
 	progress |= pac_parts_poll_disk(vol, pac_open_can_serve(vol));
 	progress |= pac_flush_poll(&vol->flusher);
 	progress |= pac_alarm_poll(&vol->alarm);
-	progress |= pac_swap_poll(&vol->swap);
+	progress |= pac_anchor_client_poll(&vol->anchor);
 	if (vol->rt.phase == PAC_PHASE_OPEN) {
 		return progress || pac_open_poll(vol);
 	}
 	if (vol->rt.phase <= PAC_PHASE_CLOSE) {
-		progress |= pac_volume_work(vol);
+		progress |= pac_parts_poll(vol);
 	}
 	return progress || (vol->rt.transitioning && pac_close_poll(vol));
 }
@@ -105,7 +105,7 @@ pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
 void
 pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *outcome)
 {
-	pac_swap_done(&vol->swap, outcome);
+	pac_anchor_client_done(&vol->anchor, outcome);
 }
 
 void
@@ -133,15 +133,15 @@ pac_volume_clients_restarted(struct pac_volume *vol)
 }
 
 void
-pac_volume_bequeath(const struct pac_volume *vol, struct pac_legacy *legacy)
+pac_volume_hand_over(const struct pac_volume *vol, struct pac_handover *handover)
 {
-	pac_owner_bequeath(&vol->owner, legacy);
+	pac_owner_hand_over(&vol->owner, handover);
 }
 
 void
-pac_volume_inherit(struct pac_volume *vol, const struct pac_legacy *legacy)
+pac_volume_take_over(struct pac_volume *vol, const struct pac_handover *handover)
 {
-	pac_owner_inherit(&vol->owner, legacy);
+	pac_owner_take_over(&vol->owner, handover);
 }
 
 void
@@ -153,19 +153,20 @@ pac_volume_seal(struct pac_volume *vol, struct pac_request *req)
 void
 pac_volume_reset(struct pac_volume *vol, struct pac_request *req)
 {
-	pac_grant_reset(&vol->granter, req);
+	pac_alloc_reset(&vol->allocator, req);
 }
 
 void
-pac_volume_tune(struct pac_volume *vol, const struct pac_tuning *tuning, struct pac_request *req)
+pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tuning,
+		       struct pac_request *req)
 {
-	pac_tune_request(&vol->tuner, tuning, req);
+	pac_reconfig_request(&vol->reconfig, tuning, req);
 }
 
 void
-pac_volume_amend(struct pac_volume *vol, struct pac_amendment *amendment)
+pac_volume_update_header(struct pac_volume *vol, struct pac_header_update *update)
 {
-	pac_amend_request(&vol->amender, amendment);
+	pac_header_update_request(&vol->header_updater, update);
 }
 
 int

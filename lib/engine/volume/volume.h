@@ -7,14 +7,14 @@
  * the whole. parts.c gives each part the others that it needs.
  *
  * A write passes through write.c, route.c, admit.c, journal.c, publish.c and seal.c, and later
- * drain.c, tree.c and checkpoint.c. A read passes through read.c and lookup.c.
+ * apply.c, tree.c and checkpoint.c. A read passes through read.c and lookup.c.
  */
 
 #ifndef PAC_VOLUME_H
 #define PAC_VOLUME_H
 
 #include "engine/alloc/ceiling.h"
-#include "engine/alloc/grant.h"
+#include "engine/alloc/allocator.h"
 #include "engine/alloc/reuse.h"
 #include "engine/alloc/unmap.h"
 #include "engine/commit/admit.h"
@@ -25,16 +25,16 @@
 #include "engine/device/alarm.h"
 #include "engine/device/flush.h"
 #include "engine/device/outage.h"
-#include "engine/device/swap.h"
-#include "engine/maintenance/amend.h"
-#include "engine/maintenance/audit.h"
+#include "engine/device/anchor_client.h"
+#include "engine/maintenance/header_update.h"
+#include "engine/maintenance/meta_scrub.h"
 #include "engine/maintenance/compact.h"
 #include "engine/maintenance/reencrypt.h"
-#include "engine/maintenance/reserve.h"
+#include "engine/maintenance/headroom.h"
 #include "engine/maintenance/scrub.h"
-#include "engine/maintenance/tune.h"
+#include "engine/maintenance/reconfigure.h"
 #include "engine/maintenance/wipe.h"
-#include "engine/mapping/drain.h"
+#include "engine/mapping/apply.h"
 #include "engine/mapping/parking.h"
 #include "engine/merkle/tree.h"
 #include "engine/volume/destroy.h"
@@ -52,7 +52,7 @@ struct pac_recovery {
 	/* The pending table's count from the replay, which the stats leave out. */
 	uint64_t overrides;
 	/* The open has gone on to its checkpoint with entries still pending. */
-	bool drain_is_left;
+	bool apply_is_left;
 };
 
 struct pac_volume {
@@ -64,9 +64,9 @@ struct pac_volume {
 	struct pac_flusher flusher;
 	struct pac_outage outage;
 	struct pac_alarm alarm;
-	struct pac_swap swap;
+	struct pac_anchor_client anchor;
 	/* merkle */
-	struct pac_map maps[PAC_MAPS];
+	struct pac_bitmap bitmaps[PAC_BITMAPS];
 	struct pac_tree tree;
 	/* journal */
 	struct pac_journal journal;
@@ -75,11 +75,11 @@ struct pac_volume {
 	struct pac_space space;
 	struct pac_ceiling ceiling;
 	struct pac_reuse reuse;
-	struct pac_granter granter;
+	struct pac_allocator allocator;
 	struct pac_unmapper unmapper;
 	/* mapping */
 	struct pac_parking parking;
-	struct pac_drain drain;
+	struct pac_applier applier;
 	struct pac_lookup lookup;
 	/* commit */
 	struct pac_admission admission;
@@ -88,13 +88,13 @@ struct pac_volume {
 	struct pac_sealer sealer;
 	struct pac_owner owner;
 	/* maintenance */
-	struct pac_reserve reserve;
-	struct pac_tuner tuner;
-	struct pac_amender amender;
+	struct pac_headroom headroom;
+	struct pac_reconfig reconfig;
+	struct pac_header_updater header_updater;
 	struct pac_reencryption reencryption;
 	struct pac_wiper wiper;
 	struct pac_scrub scrub;
-	struct pac_audit audit;
+	struct pac_meta_scrub meta_scrub;
 	struct pac_compaction compaction;
 
 	/* Of the open or the close that was asked for. */
@@ -115,7 +115,7 @@ void pac_parts_connect(struct pac_volume *vol);
 bool pac_parts_create(struct pac_volume *vol);
 
 /* Make what depends on the header and the volume key. A failure stops the volume. */
-void pac_volume_equip(struct pac_volume *vol);
+void pac_parts_init(struct pac_volume *vol);
 
 void pac_parts_free(struct pac_volume *vol);
 
@@ -123,7 +123,7 @@ void pac_parts_free(struct pac_volume *vol);
 bool pac_parts_poll_disk(struct pac_volume *vol, bool can_serve);
 
 /* One slice of the work of an open volume, which recovery uses too. */
-bool pac_volume_work(struct pac_volume *vol);
+bool pac_parts_poll(struct pac_volume *vol);
 
 /* route.c: the dispatcher's two functions. */
 void pac_route_message(void *vol, struct pac_msg *msg);
@@ -154,7 +154,7 @@ bool pac_open_finish_late(struct pac_volume *vol);
 static inline bool
 pac_volume_is_idle(const struct pac_volume *vol)
 {
-	return pac_disk_idle(&vol->disk) && pac_swap_is_idle(&vol->swap);
+	return pac_disk_idle(&vol->disk) && pac_anchor_client_is_idle(&vol->anchor);
 }
 
 /* Whether the operator's consent has let recovery keep entries that may be stale. */

@@ -9,7 +9,7 @@
 uint64_t
 pac_walk_stored(const struct pac_volume *vol, uint64_t leaf)
 {
-	return pac_map_next(&vol->maps[PAC_MAP_LEAVES], leaf, vol->sb.layout.leaves);
+	return pac_bitmap_next(&vol->bitmaps[PAC_BITMAP_LEAVES], leaf, vol->sb.layout.leaves);
 }
 
 uint64_t

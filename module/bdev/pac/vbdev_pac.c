@@ -111,7 +111,7 @@ volume_urgency(void *ctx)
 
 static const struct vbdev_pac_update_ops g_update_ops = {
 	.accept = vbdev_pac_accept,
-	.amended = vbdev_pac_amended,
+	.header_updated = vbdev_pac_amended,
 	.urgency = volume_urgency,
 };
 

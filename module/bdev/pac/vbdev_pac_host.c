@@ -229,7 +229,8 @@ host_amended(void *ctx)
 	struct vbdev_pac_update *update = ctx;
 
 	vbdev_pac_host_share_info(update);
-	spdk_thread_send_msg(spdk_thread_get_app_thread(), update->ops->amended, update->ctx);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), update->ops->header_updated,
+			     update->ctx);
 }
 
 static void
@@ -371,7 +372,7 @@ const struct pac_host_ops g_pac_host_ops = {
 	.dma_free = host_dma_free,
 	.log = host_log,
 	.violation = host_violation,
-	.amended = host_amended,
+	.header_updated = host_amended,
 	.accept = host_accept,
 	.fence = host_fence,
 };

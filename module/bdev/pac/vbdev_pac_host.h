@@ -64,7 +64,7 @@ struct vbdev_pac_update {
 	struct seat app_seat;
 	struct vbdev_pac_fence fence;
 	struct vbdev_pac_watchdog watchdog;
-	struct pac_legacy legacy; /* from one open to the next */
+	struct pac_handover legacy; /* from one open to the next */
 	bool flush_refused[PAC_DEVS]; /* and logged; the engine keeps repeating it */
 
 	/* The update thread's. */

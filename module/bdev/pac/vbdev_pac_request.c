@@ -92,11 +92,11 @@ request_serve(void *ctx)
 		pac_volume_reset(update->volume, &request->engine);
 		break;
 	case VBDEV_PAC_REQUEST_TUNE:
-		pac_volume_tune(update->volume, &request->tuning, &request->engine);
+		pac_volume_reconfigure(update->volume, &request->tuning, &request->engine);
 		break;
 	case VBDEV_PAC_REQUEST_AMEND:
 		request->amendment.request = request->engine;
-		pac_volume_amend(update->volume, &request->amendment);
+		pac_volume_update_header(update->volume, &request->amendment);
 		break;
 	case VBDEV_PAC_REQUEST_SCRUB_START:
 		rc = pac_volume_scrub_start(update->volume, &request->scrub, &err);

@@ -179,7 +179,7 @@ update_let_go(void *ctx)
 	struct vbdev_pac_update *update = ctx;
 
 	if (update->volume != NULL) {
-		pac_volume_bequeath(update->volume, &update->legacy);
+		pac_volume_hand_over(update->volume, &update->legacy);
 	}
 	vbdev_pac_watchdog_stop(&update->watchdog, update_unwatched, update);
 }
@@ -452,7 +452,7 @@ vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor
 		return;
 	}
 	seat_take(&update->app_seat);
-	pac_volume_inherit(update->volume, &update->legacy);
+	pac_volume_take_over(update->volume, &update->legacy);
 	pac_volume_open(update->volume, update_opened, update);
 }
 

@@ -46,7 +46,7 @@ struct vbdev_pac_request {
 	void *ctx;
 	union {
 		struct pac_tuning tuning;
-		struct pac_amendment amendment;
+		struct pac_header_update amendment;
 		struct pac_scrub_options scrub;
 		bool clients_restarted; /* for a retry */
 	};

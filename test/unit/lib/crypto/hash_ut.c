@@ -10,7 +10,7 @@
 
 #define DATA_MAX 5000
 
-static void (*const g_paths[])(struct pac_hasher *, struct pac_hash_job *, uint32_t) = {
+static void (*const g_paths[])(struct pac_hasher *, struct pac_hash_request *, uint32_t) = {
 	pac_hasher_run_serial,
 	pac_hasher_run_lanes,
 	pac_hasher_run,
@@ -40,14 +40,14 @@ static void
 test_keyed_known_answer(void)
 {
 	const char *answer = "8cb8e65ec94dd729336200219b638fc0e1319992592c03cda13b7f3947e2762f";
-	const struct pac_hash_job job = {
+	const struct pac_hash_request job = {
 		.domain = 1,
 		.level = 2,
 		.index = 0x0807060504030201,
 		.data = "abc",
 		.length = 3,
 	};
-	struct pac_hash_job jobs[PAC_HASH_BATCH];
+	struct pac_hash_request jobs[PAC_HASH_BATCH];
 	struct pac_hasher *hasher;
 	uint8_t key[PAC_KEY_SIZE];
 
@@ -72,7 +72,7 @@ test_keyed_known_answer(void)
 }
 
 static bool
-matches_definition(const uint8_t key[PAC_KEY_SIZE], const struct pac_hash_job *job)
+matches_definition(const uint8_t key[PAC_KEY_SIZE], const struct pac_hash_request *job)
 {
 	uint64_t fields[] = { htole64(job->domain), htole64(job->level), htole64(job->index),
 			      htole64(job->length) };
@@ -98,7 +98,7 @@ test_mixed_batches_match_definition(void)
 	UT_REQUIRE(hasher != NULL);
 	for (size_t round = 0; round < 900; round++) {
 		uint32_t count = 1 + ut_random_below(PAC_HASH_BATCH);
-		struct pac_hash_job jobs[PAC_HASH_BATCH];
+		struct pac_hash_request jobs[PAC_HASH_BATCH];
 
 		ut_random_fill(jobs, sizeof(jobs));
 		for (uint32_t i = 0; i < count; i++) {

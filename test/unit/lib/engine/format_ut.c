@@ -20,7 +20,7 @@
 static const struct pac_header g_header = {
 	.version = PAC_FORMAT_VERSION,
 	.blocks = 1000,
-	.places = 1100,
+	.pblocks = 1100,
 	.journal_blocks = 16,
 	.block_size = 4096,
 	.cipher = PAC_CIPHER_AES_256_GCM,
@@ -54,7 +54,7 @@ test_header_digest(void)
 
 	CU_ASSERT(!pac_header_is_whole(&header));
 	header = g_header;
-	pac_header_sign(&header);
+	pac_header_checksum(&header);
 	CHECK_EVERY_BYTE_COUNTS(header, pac_header_is_whole(&header));
 }
 
@@ -72,7 +72,7 @@ test_header_fields(void)
 	struct pac_error err;
 
 	CHECK_HEADER(block_size, 512, 0);
-	CU_ASSERT(layout.blocks == 1000 && layout.places == 1100 && layout.journal_blocks == 16);
+	CU_ASSERT(layout.blocks == 1000 && layout.pblocks == 1100 && layout.journal_blocks == 16);
 	CU_ASSERT(layout.meta == PAC_DEV_DATA);
 	CHECK_HEADER(features, PAC_FEATURE_TWO_BASES, 0);
 	CU_ASSERT(layout.meta == PAC_DEV_META);
@@ -96,8 +96,8 @@ test_header_fields(void)
 	CHECK_HEADER(tree, PAC_TREE_DMT, PAC_E_UNSUPPORTED);
 
 	CHECK_HEADER(blocks, 0, PAC_E_HEADER);
-	CHECK_HEADER(places, g_header.blocks, PAC_E_HEADER);
-	CHECK_HEADER(places, UINT64_MAX, PAC_E_HEADER);
+	CHECK_HEADER(pblocks, g_header.blocks, PAC_E_HEADER);
+	CHECK_HEADER(pblocks, UINT64_MAX, PAC_E_HEADER);
 	CHECK_HEADER(journal_blocks, 1, PAC_E_HEADER);
 	CHECK_HEADER(journal_blocks, PAC_MAX_JOURNAL_BLOCKS + 1, PAC_E_HEADER);
 	CHECK_HEADER(block_size, 1024, PAC_E_HEADER);
@@ -110,7 +110,7 @@ test_seal_digest(void)
 	struct pac_seal seal = g_seal;
 	struct pac_error err;
 
-	pac_seal_sign(&seal);
+	pac_seal_checksum(&seal);
 	CHECK_EVERY_BYTE_COUNTS(seal, pac_seal_parse(&seal, &err) != PAC_E_ANCHOR_DAMAGED);
 
 	seal.version++;
@@ -122,7 +122,7 @@ test_seal_digest(void)
 	do {                                                      \
 		struct pac_seal seal = g_seal;                    \
 		seal.field = (value);                             \
-		pac_seal_sign(&seal);                             \
+		pac_seal_checksum(&seal);                         \
 		CU_ASSERT(pac_seal_parse(&seal, &err) == (code)); \
 	} while (0)
 
@@ -142,13 +142,13 @@ test_seal_fields(void)
 }
 
 static void
-test_label_and_marker_macs(void)
+test_label_and_ckpt_record_macs(void)
 {
 	struct pac_hasher *hasher = random_hasher(), *other = random_hasher();
 	union {
-		struct pac_marker whole;
-		uint8_t covered[offsetof(struct pac_marker, root_outline)];
-	} marker;
+		struct pac_ckpt_record whole;
+		uint8_t covered[offsetof(struct pac_ckpt_record, root_outline)];
+	} ckpt_record;
 	struct pac_label label;
 
 	ut_random_fill(&label, sizeof(label));
@@ -156,14 +156,15 @@ test_label_and_marker_macs(void)
 	CHECK_EVERY_BYTE_COUNTS(label, pac_label_verify(&label, hasher));
 	CU_ASSERT(!pac_label_verify(&label, other));
 
-	ut_random_fill(&marker, sizeof(marker));
-	pac_marker_sign(&marker.whole, hasher);
-	CHECK_EVERY_BYTE_COUNTS(marker.covered, pac_marker_verify(&marker.whole, hasher));
-	CU_ASSERT(!pac_marker_verify(&marker.whole, other));
+	ut_random_fill(&ckpt_record, sizeof(ckpt_record));
+	pac_ckpt_record_sign(&ckpt_record.whole, hasher);
+	CHECK_EVERY_BYTE_COUNTS(ckpt_record.covered,
+				pac_ckpt_record_verify(&ckpt_record.whole, hasher));
+	CU_ASSERT(!pac_ckpt_record_verify(&ckpt_record.whole, other));
 	/* The outline is only a hint, and a marker of format 1 ends before it. */
-	CU_ASSERT(sizeof(marker.covered) == 288);
-	marker.whole.root_outline = (struct pac_outline){};
-	CU_ASSERT(pac_marker_verify(&marker.whole, hasher));
+	CU_ASSERT(sizeof(ckpt_record.covered) == 288);
+	ckpt_record.whole.root_outline = (struct pac_outline){};
+	CU_ASSERT(pac_ckpt_record_verify(&ckpt_record.whole, hasher));
 
 	pac_hasher_free(hasher);
 	pac_hasher_free(other);
@@ -171,7 +172,8 @@ test_label_and_marker_macs(void)
 
 /* Whether a page verifies at a position, under a parent that names its hash there or elsewhere. */
 static bool
-page_verifies(struct pac_hasher *hasher, struct pac_hash_job job, const struct pac_hash *expected)
+page_verifies(struct pac_hasher *hasher, struct pac_hash_request job,
+	      const struct pac_hash *expected)
 {
 	struct pac_layout layout;
 
@@ -184,32 +186,35 @@ static void
 test_page_is_bound_to_its_position(void)
 {
 	struct pac_hasher *hasher = random_hasher();
-	struct pac_hash_job job;
+	struct pac_hash_request job;
 	union pac_page page;
 
 	ut_random_fill(&page, sizeof(page));
-	job = pac_page_job(PAC_DOMAIN_TREE, 1, 5, &page);
+	job = pac_page_request(PAC_DOMAIN_TREE, 1, 5, &page);
 	pac_hasher_run(hasher, &job, 1);
 	CHECK_EVERY_BYTE_COUNTS(page, page_verifies(hasher, job, &job.hash));
-	CU_ASSERT(!page_verifies(hasher, pac_page_job(PAC_DOMAIN_MAP, 1, 5, &page), &job.hash));
-	CU_ASSERT(!page_verifies(hasher, pac_page_job(PAC_DOMAIN_TREE, 2, 5, &page), &job.hash));
-	CU_ASSERT(!page_verifies(hasher, pac_page_job(PAC_DOMAIN_TREE, 1, 6, &page), &job.hash));
+	CU_ASSERT(!page_verifies(hasher, pac_page_request(PAC_DOMAIN_BITMAP, 1, 5, &page),
+				 &job.hash));
+	CU_ASSERT(
+		!page_verifies(hasher, pac_page_request(PAC_DOMAIN_TREE, 2, 5, &page), &job.hash));
+	CU_ASSERT(
+		!page_verifies(hasher, pac_page_request(PAC_DOMAIN_TREE, 1, 6, &page), &job.hash));
 	pac_hasher_free(hasher);
 }
 
 static void
-test_leaf_names_only_places(void)
+test_leaf_names_only_pblocks(void)
 {
 	struct pac_hasher *hasher = random_hasher();
 	union pac_page page = {};
-	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_TREE, 0, 0, &page);
+	struct pac_hash_request job = pac_page_request(PAC_DOMAIN_TREE, 0, 0, &page);
 	struct pac_entry *last = &page.entries[PAC_LEAF_ENTRIES - 1];
 
-	last->place = PAC_FRONT_BLOCKS;
+	last->pblock = PAC_HEADER_AREA_BLOCKS;
 	CU_ASSERT(page_verifies(hasher, job, NULL));
-	last->place = PAC_FRONT_BLOCKS - 1;
+	last->pblock = PAC_HEADER_AREA_BLOCKS - 1;
 	CU_ASSERT(!page_verifies(hasher, job, NULL));
-	last->place = PAC_FRONT_BLOCKS + 1100;
+	last->pblock = PAC_HEADER_AREA_BLOCKS + 1100;
 	CU_ASSERT(!page_verifies(hasher, job, NULL));
 	*last = (struct pac_entry){ .generation = 1 };
 	CU_ASSERT(!page_verifies(hasher, job, NULL));
@@ -246,5 +251,5 @@ test_upgrade_remembers_a_rekey_that_kept_the_volume_key(void)
 
 UT_SUITE(UT_TEST(test_upgrade_remembers_a_rekey_that_kept_the_volume_key),
 	 UT_TEST(test_header_digest), UT_TEST(test_header_fields), UT_TEST(test_seal_digest),
-	 UT_TEST(test_seal_fields), UT_TEST(test_label_and_marker_macs),
-	 UT_TEST(test_page_is_bound_to_its_position), UT_TEST(test_leaf_names_only_places));
+	 UT_TEST(test_seal_fields), UT_TEST(test_label_and_ckpt_record_macs),
+	 UT_TEST(test_page_is_bound_to_its_position), UT_TEST(test_leaf_names_only_pblocks));

@@ -29,28 +29,28 @@ claim_shape(const struct pac_layout *layout, const struct pac_shape *shape)
 static void
 check_no_block_has_two_uses(const struct pac_layout *layout)
 {
-	uint64_t seq = ut_random() / 2, places = 0;
+	uint64_t seq = ut_random() / 2, pblocks = 0;
 	bool ok = true;
 
 	for (int i = 0; i < 2; i++) {
 		CU_ASSERT(claim(layout, layout->meta, PAC_HEADER_BLOCK(i)));
-		CU_ASSERT(claim(layout, layout->meta, PAC_MARKER_BLOCK(seq + i)));
+		CU_ASSERT(claim(layout, layout->meta, PAC_CKPT_RECORD_BLOCK(seq + i)));
 	}
 	CU_ASSERT(layout->meta == PAC_DEV_DATA || claim(layout, PAC_DEV_DATA, PAC_LABEL_BLOCK));
 	for (uint32_t i = 0; i < layout->journal_blocks; i++) {
 		ok &= claim(layout, layout->meta, pac_layout_record_block(layout, seq + i));
 	}
 	CU_ASSERT(claim_shape(layout, &layout->tree));
-	for (int id = 0; id < PAC_MAPS; id++) {
-		CU_ASSERT(claim_shape(layout, &layout->maps[id]));
+	for (int id = 0; id < PAC_BITMAPS; id++) {
+		CU_ASSERT(claim_shape(layout, &layout->bitmaps[id]));
 	}
 	for (uint64_t block = 0; block <= layout->needs[PAC_DEV_DATA]; block++) {
-		if (pac_layout_has_place(layout, block)) {
+		if (pac_layout_has_pblock(layout, block)) {
 			ok &= claim(layout, PAC_DEV_DATA, block);
-			places++;
+			pblocks++;
 		}
 	}
-	CU_ASSERT(ok && places == layout->places);
+	CU_ASSERT(ok && pblocks == layout->pblocks);
 }
 
 static bool
@@ -74,18 +74,18 @@ grow_at_random(struct pac_layout *layout)
 	uint64_t added = 1 + ut_random_below(1 << ut_random_below(18));
 	const struct pac_size size = {
 		.blocks = old.blocks + added,
-		.places = old.places + added + ut_random_below(100),
+		.pblocks = old.pblocks + added + ut_random_below(100),
 		.journal_blocks = old.journal_blocks << ut_random_below(2),
 	};
 
 	pac_layout_extend(layout, &size);
 	CU_ASSERT(shape_has_not_moved(&old.tree, &layout->tree));
-	for (int id = 0; id < PAC_MAPS; id++) {
-		CU_ASSERT(shape_has_not_moved(&old.maps[id], &layout->maps[id]));
+	for (int id = 0; id < PAC_BITMAPS; id++) {
+		CU_ASSERT(shape_has_not_moved(&old.bitmaps[id], &layout->bitmaps[id]));
 	}
-	CU_ASSERT(layout->first_place == old.first_place);
-	CU_ASSERT(pac_layout_has_place(layout, layout->first_place + layout->place_span - 1));
-	CU_ASSERT(!pac_layout_has_place(layout, layout->first_place + layout->place_span));
+	CU_ASSERT(layout->first_pblock == old.first_pblock);
+	CU_ASSERT(pac_layout_has_pblock(layout, layout->first_pblock + layout->pblock_span - 1));
+	CU_ASSERT(!pac_layout_has_pblock(layout, layout->first_pblock + layout->pblock_span));
 }
 
 static void
@@ -132,17 +132,18 @@ check_one_root_covers_everything(uint32_t fanout)
 
 		for (size_t i = 0; i < PAC_COUNTOF(sizes); i++) {
 			struct pac_layout layout;
-			const struct pac_shape *maps = layout.maps;
+			const struct pac_shape *bitmaps = layout.bitmaps;
 
 			pac_layout_init(&layout, sizes[i], 2 * sizes[i], 2, fanout, false);
 			CU_ASSERT(layout.tree.height >= 2 && layout.leaves == layout.tree.first[1]);
 			CU_ASSERT(shape_covers(&layout.tree, sizes[i], PAC_LEAF_ENTRIES, fanout));
-			CU_ASSERT(shape_covers(&maps[PAC_MAP_PAGES], pac_shape_pages(&layout.tree),
-					       PAC_MAP_BITS, PAC_MAP_ARITY));
-			CU_ASSERT(shape_covers(&maps[PAC_MAP_LEAVES], layout.leaves, PAC_MAP_BITS,
-					       PAC_MAP_ARITY));
-			CU_ASSERT(shape_covers(&maps[PAC_MAP_PLACES], layout.places, PAC_MAP_BITS,
-					       PAC_MAP_ARITY));
+			CU_ASSERT(shape_covers(&bitmaps[PAC_BITMAP_SLOTS],
+					       pac_shape_pages(&layout.tree), PAC_BITMAP_BITS,
+					       PAC_BITMAP_ARITY));
+			CU_ASSERT(shape_covers(&bitmaps[PAC_BITMAP_LEAVES], layout.leaves,
+					       PAC_BITMAP_BITS, PAC_BITMAP_ARITY));
+			CU_ASSERT(shape_covers(&bitmaps[PAC_BITMAP_ALLOCATED], layout.pblocks,
+					       PAC_BITMAP_BITS, PAC_BITMAP_ARITY));
 		}
 	}
 }
@@ -176,7 +177,7 @@ test_plan_takes_all_that_fits(void)
 		CU_ASSERT(layout.needs[PAC_DEV_DATA] <= dev_blocks[PAC_DEV_DATA]);
 		CU_ASSERT(layout.needs[PAC_DEV_META] <= dev_blocks[PAC_DEV_META]);
 		CU_ASSERT(layout.fanout == pac_tree_balanced.fanout(opts.arity));
-		spare = layout.places - layout.blocks;
+		spare = layout.pblocks - layout.blocks;
 		CU_ASSERT(spare >= layout.blocks * opts.spare_percent / 100);
 		CU_ASSERT(spare >= opts.limits.spare_floor);
 

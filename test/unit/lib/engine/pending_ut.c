@@ -44,11 +44,11 @@ put_random(uint64_t seq)
 		bool *held = &g_plain.held[current][block + i];
 		struct pac_entry *entry = &g_plain.entries[current][block + i];
 
-		if (*held && entry->place != 0) {
+		if (*held && entry->pblock != 0) {
 			bool unclaimed = g_plain.seqs[current][block + i] > g_plain.claimed;
 
 			expected_unclaimed |= (uint64_t)unclaimed << expected_count;
-			expected[expected_count++] = entry->place;
+			expected[expected_count++] = entry->pblock;
 		}
 		g_plain.seqs[current][block + i] = seq;
 		g_plain.overrides += *held;
@@ -60,7 +60,7 @@ put_random(uint64_t seq)
 			&overridden);
 	CU_ASSERT(overridden.count == expected_count && overridden.unclaimed == expected_unclaimed);
 	for (uint32_t i = 0; i < expected_count; i++) {
-		CU_ASSERT(overridden.places[i] == expected[i]);
+		CU_ASSERT(overridden.pblocks[i] == expected[i]);
 	}
 	if (ut_random_below(4) == 0) {
 		g_plain.claimed = seq;
@@ -69,7 +69,7 @@ put_random(uint64_t seq)
 
 /* The old generation drains first, as in a checkpoint. */
 static void
-drain_a_leaf(void)
+apply_a_leaf(void)
 {
 	uint8_t generation = g_plain.current ^ (g_plain.count[g_plain.current ^ 1] > 0);
 	uint64_t leaf = pac_bitset_next(&g_pending.leaves[generation], ut_random_below(LEAVES));
@@ -129,7 +129,7 @@ test_matches_plain_arrays(void)
 		uint64_t count = pac_pending_count(&g_pending);
 
 		if (count + SPAN > CAPACITY || (count > 0 && ut_random_below(4) == 0)) {
-			drain_a_leaf();
+			apply_a_leaf();
 		} else if (g_plain.count[g_plain.current ^ 1] == 0 && ut_random_below(3) == 0) {
 			pac_pending_cut(&g_pending);
 			g_plain.current ^= 1;
@@ -186,7 +186,7 @@ test_reader_never_sees_a_torn_or_missing_entry(void)
 			interrupted++;
 		} else {
 			faults += memcmp(&entry, (uint8_t *)&entry + 8, sizeof(entry) - 8) != 0;
-			faults += entry.place < before;
+			faults += entry.pblock < before;
 		}
 	}
 	setitimer(ITIMER_REAL, &stop, NULL);

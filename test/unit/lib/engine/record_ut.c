@@ -51,8 +51,8 @@ record_fill(struct pac_record *record, uint32_t write_percent)
 		change->is_write = ut_random_below(100) < write_percent;
 		entries = change->is_write ? change->count : 0;
 		for (uint32_t i = 0; i < entries; i++) {
-			change->entries[i].place =
-				g_layout.first_place + ut_random_below(g_layout.places);
+			change->entries[i].pblock =
+				g_layout.first_pblock + ut_random_below(g_layout.pblocks);
 		}
 		if (!pac_record_fits(record, entries)) {
 			CU_ASSERT(pac_record_size(record) + sizeof(struct pac_change) +
@@ -136,15 +136,15 @@ test_mac_covers_every_byte(void)
 
 /* Whether a well-signed record of one change is accepted, with its last bytes cut off. */
 static bool
-is_accepted(uint64_t block, uint32_t count, uint64_t place, size_t cut)
+is_accepted(uint64_t block, uint32_t count, uint64_t pblock, size_t cut)
 {
 	struct pac_entry entries[PAC_CHANGE_BLOCKS + 1];
 	struct pac_position position = {};
 	struct pac_record record = {};
 
 	for (uint32_t i = 0; i < PAC_COUNTOF(entries); i++) {
-		entries[i] =
-			(struct pac_entry){ .place = i + 1 < count ? g_layout.first_place : place };
+		entries[i] = (struct pac_entry){ .pblock = i + 1 < count ? g_layout.first_pblock :
+									   pblock };
 	}
 	pac_record_append(&record, block, count, entries);
 	record.length -= cut;
@@ -155,19 +155,19 @@ is_accepted(uint64_t block, uint32_t count, uint64_t place, size_t cut)
 static void
 test_signed_nonsense_is_refused(void)
 {
-	uint64_t place;
+	uint64_t pblock;
 
 	volume_start();
-	place = g_layout.first_place;
-	CU_ASSERT(is_accepted(BLOCKS - 2, 2, place, 0));
-	CU_ASSERT(!is_accepted(BLOCKS - 1, 2, place, 0));
-	CU_ASSERT(!is_accepted(UINT64_MAX, 2, place, 0));
-	CU_ASSERT(!is_accepted(0, 0, place, 0));
-	CU_ASSERT(!is_accepted(0, PAC_CHANGE_BLOCKS + 1, place, 0));
-	CU_ASSERT(!is_accepted(0, 2, place - 1, 0));
-	CU_ASSERT(!is_accepted(0, 2, place + g_layout.places, 0));
-	CU_ASSERT(!is_accepted(0, 1, place, 1));
-	CU_ASSERT(!is_accepted(0, 1, place, sizeof(struct pac_entry) + 1));
+	pblock = g_layout.first_pblock;
+	CU_ASSERT(is_accepted(BLOCKS - 2, 2, pblock, 0));
+	CU_ASSERT(!is_accepted(BLOCKS - 1, 2, pblock, 0));
+	CU_ASSERT(!is_accepted(UINT64_MAX, 2, pblock, 0));
+	CU_ASSERT(!is_accepted(0, 0, pblock, 0));
+	CU_ASSERT(!is_accepted(0, PAC_CHANGE_BLOCKS + 1, pblock, 0));
+	CU_ASSERT(!is_accepted(0, 2, pblock - 1, 0));
+	CU_ASSERT(!is_accepted(0, 2, pblock + g_layout.pblocks, 0));
+	CU_ASSERT(!is_accepted(0, 1, pblock, 1));
+	CU_ASSERT(!is_accepted(0, 1, pblock, sizeof(struct pac_entry) + 1));
 }
 
 UT_SUITE(UT_TEST(test_changes_come_back_in_order), UT_TEST(test_records_form_a_chain),

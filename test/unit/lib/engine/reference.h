@@ -13,7 +13,7 @@
 static inline struct pac_hash
 ref_hash(struct pac_hasher *hasher, uint32_t level, uint64_t index, const void *data, size_t length)
 {
-	struct pac_hash_job job = {
+	struct pac_hash_request job = {
 		.domain = PAC_DOMAIN_TREE,
 		.level = level,
 		.index = index,

@@ -5,22 +5,22 @@
 #include "ut.h"
 #include "engine/alloc/space.h"
 
-#define PLACES 1203
-#define BATCH  40
+#define PBLOCKS 1203
+#define BATCH	40
 
 enum state {
 	FREE,
-	LENT,
+	RESERVED,
 	NAMED,
 	REPLACED,
 	QUARANTINED
 };
 
 /* The state that each place should be in, and the record that replaced it. */
-static uint8_t g_states[PLACES];
-static uint64_t g_replaced_by[PLACES];
+static uint8_t g_states[PBLOCKS];
+static uint64_t g_replaced_by[PBLOCKS];
 /* A discard replaced the place, and the base has not been told. */
-static bool g_discarded[PLACES];
+static bool g_discarded[PBLOCKS];
 static uint64_t g_seq, g_sealed;
 
 static struct pac_layout g_layout;
@@ -31,7 +31,7 @@ count_in(enum state state)
 {
 	uint64_t count = 0;
 
-	for (uint64_t i = 0; i < PLACES; i++) {
+	for (uint64_t i = 0; i < PBLOCKS; i++) {
 		count += g_states[i] == state;
 	}
 	return count;
@@ -40,16 +40,16 @@ count_in(enum state state)
 static void
 space_start(uint32_t used_percent)
 {
-	uint64_t used[PAC_DIV_UP(PLACES, 64)] = {};
+	uint64_t used[PAC_DIV_UP(PBLOCKS, 64)] = {};
 
-	for (uint64_t i = 0; i < PLACES; i++) {
+	for (uint64_t i = 0; i < PBLOCKS; i++) {
 		g_states[i] = ut_random_below(100) < used_percent ? NAMED : FREE;
 		used[i / 64] |= (uint64_t)(g_states[i] == NAMED) << i % 64;
 	}
 	memset(g_discarded, 0, sizeof(g_discarded));
 	g_seq = g_sealed = 10;
-	pac_layout_init(&g_layout, PLACES - 100, PLACES, 16, PAC_MAX_FANOUT, false);
-	UT_REQUIRE(pac_space_init(&g_space, &g_layout, PLACES));
+	pac_layout_init(&g_layout, PBLOCKS - 100, PBLOCKS, 16, PAC_MAX_FANOUT, false);
+	UT_REQUIRE(pac_space_init(&g_space, &g_layout, PBLOCKS));
 	pac_space_start(&g_space, &g_layout, used, g_sealed);
 }
 
@@ -59,23 +59,23 @@ lowest_free(uint32_t length)
 {
 	uint64_t i = 0;
 
-	while (i + length <= PLACES && !pac_is_zero(&g_states[i], length)) {
+	while (i + length <= PBLOCKS && !pac_is_zero(&g_states[i], length)) {
 		i += length;
 	}
-	return i + length <= PLACES ? i : PLACES;
+	return i + length <= PBLOCKS ? i : PBLOCKS;
 }
 
 static void
-lend_random(void)
+reserve_random(void)
 {
-	enum pac_stock_kind kind = ut_random_below(PAC_STOCKS);
+	enum pac_pool_kind kind = ut_random_below(PAC_POOLS);
 	uint32_t count = ut_random_below(PAC_MIN(BATCH, g_space.free_count) + 1);
-	uint64_t places[BATCH], next = 0, run_left = 0;
+	uint64_t pblocks[BATCH], next = 0, run_left = 0;
 
-	pac_space_lend(&g_space, kind, places, count);
+	pac_space_reserve(&g_space, kind, pblocks, count);
 	for (uint32_t i = 0; i < count; i++) {
-		if (run_left == 0 && kind == PAC_STOCK_RUNS &&
-		    lowest_free(PAC_RUN_BLOCKS) < PLACES) {
+		if (run_left == 0 && kind == PAC_POOL_RUNS &&
+		    lowest_free(PAC_RUN_BLOCKS) < PBLOCKS) {
 			next = lowest_free(PAC_RUN_BLOCKS);
 			run_left = PAC_RUN_BLOCKS;
 		}
@@ -84,21 +84,21 @@ lend_random(void)
 		} else {
 			next = lowest_free(1);
 		}
-		UT_REQUIRE(next < PLACES && places[i] == g_layout.first_place + next);
-		g_states[next++] = LENT;
+		UT_REQUIRE(next < PBLOCKS && pblocks[i] == g_layout.first_pblock + next);
+		g_states[next++] = RESERVED;
 	}
 }
 
 /* Move some neighbouring places from one state to another, and return how many. */
 static uint32_t
-move_some(enum state from, enum state to, uint64_t places[BATCH])
+move_some(enum state from, enum state to, uint64_t pblocks[BATCH])
 {
 	uint32_t count = 0, most = ut_random_below(BATCH);
 
-	for (uint64_t i = ut_random_below(PLACES), n = 0; n < PLACES && count < most; n++) {
-		if (g_states[(i + n) % PLACES] == from) {
-			g_states[(i + n) % PLACES] = to;
-			places[count++] = g_layout.first_place + (i + n) % PLACES;
+	for (uint64_t i = ut_random_below(PBLOCKS), n = 0; n < PBLOCKS && count < most; n++) {
+		if (g_states[(i + n) % PBLOCKS] == from) {
+			g_states[(i + n) % PBLOCKS] = to;
+			pblocks[count++] = g_layout.first_pblock + (i + n) % PBLOCKS;
 		}
 	}
 	return count;
@@ -108,21 +108,21 @@ move_some(enum state from, enum state to, uint64_t places[BATCH])
 static void
 replace_random(void)
 {
-	uint64_t places[BATCH], seq = ++g_seq;
+	uint64_t pblocks[BATCH], seq = ++g_seq;
 	uint32_t count;
 
 	seq -= ut_random_below(4);
-	count = move_some(NAMED, seq <= g_sealed ? FREE : REPLACED, places);
+	count = move_some(NAMED, seq <= g_sealed ? FREE : REPLACED, pblocks);
 	for (uint32_t i = 0; i < count; i++) {
-		g_replaced_by[places[i] - g_layout.first_place] = seq;
-		pac_space_replace(&g_space, places[i], seq, false);
+		g_replaced_by[pblocks[i] - g_layout.first_pblock] = seq;
+		pac_space_replace(&g_space, pblocks[i], seq, false);
 	}
 }
 
 static void
 free_where(enum state state)
 {
-	for (uint64_t i = 0; i < PLACES; i++) {
+	for (uint64_t i = 0; i < PBLOCKS; i++) {
 		if (g_states[i] == state && (state != REPLACED || g_replaced_by[i] <= g_sealed)) {
 			g_states[i] = FREE;
 		}
@@ -132,20 +132,20 @@ free_where(enum state state)
 static void
 step_random(void)
 {
-	uint64_t places[BATCH];
+	uint64_t pblocks[BATCH];
 
 	switch (ut_random_below(12)) {
 	case 0 ... 3:
-		lend_random();
+		reserve_random();
 		break;
 	case 4 ... 5:
-		pac_space_use(&g_space, move_some(LENT, NAMED, places));
+		pac_space_use(&g_space, move_some(RESERVED, NAMED, pblocks));
 		break;
 	case 6:
-		pac_space_give_back(&g_space, places, move_some(LENT, FREE, places));
+		pac_space_give_back(&g_space, pblocks, move_some(RESERVED, FREE, pblocks));
 		break;
 	case 7:
-		pac_space_quarantine(&g_space, places, move_some(LENT, QUARANTINED, places));
+		pac_space_quarantine(&g_space, pblocks, move_some(RESERVED, QUARANTINED, pblocks));
 		break;
 	case 8 ... 9:
 		replace_random();
@@ -162,14 +162,14 @@ step_random(void)
 }
 
 static void
-test_matches_a_state_for_each_place(void)
+test_matches_a_state_for_each_pblock(void)
 {
 	for (uint32_t used_percent = 0; used_percent <= 100; used_percent += 20) {
 		space_start(used_percent);
 		for (int step = 0; step < 2000; step++) {
 			step_random();
 			UT_REQUIRE(g_space.free_count == count_in(FREE));
-			UT_REQUIRE(g_space.lent_count == count_in(LENT));
+			UT_REQUIRE(g_space.reserved_count == count_in(RESERVED));
 			UT_REQUIRE(g_space.replaced_count == count_in(REPLACED));
 			UT_REQUIRE(g_space.quarantine_count == count_in(QUARANTINED));
 		}
@@ -181,8 +181,8 @@ static void
 test_neighbours_wait_for_their_own_seals(void)
 {
 	space_start(100);
-	pac_space_replace(&g_space, g_layout.first_place, 11, false);
-	pac_space_replace(&g_space, g_layout.first_place + 1, 12, false);
+	pac_space_replace(&g_space, g_layout.first_pblock, 11, false);
+	pac_space_replace(&g_space, g_layout.first_pblock + 1, 12, false);
 	CU_ASSERT(g_space.free_count == 0);
 	pac_space_sealed(&g_space, 11);
 	CU_ASSERT(g_space.free_count == 1);
@@ -194,25 +194,25 @@ test_neighbours_wait_for_their_own_seals(void)
 static uint64_t
 unit_of(uint64_t index)
 {
-	return (g_layout.first_place + index) / PAC_UNMAP_BLOCKS;
+	return (g_layout.first_pblock + index) / PAC_UNMAP_BLOCKS;
 }
 
 /* The whole free stretch around the lowest discarded place, within one unit of the base. */
 static void
 check_lends_discarded(void)
 {
-	uint64_t places[PAC_UNMAP_BLOCKS], first = 0, end;
-	uint32_t count = pac_space_lend_discarded(&g_space, places);
+	uint64_t pblocks[PAC_UNMAP_BLOCKS], first = 0, end;
+	uint32_t count = pac_space_reserve_discarded(&g_space, pblocks);
 
-	while (first < PLACES && !(g_discarded[first] && g_states[first] == FREE)) {
+	while (first < PBLOCKS && !(g_discarded[first] && g_states[first] == FREE)) {
 		first++;
 	}
-	if (first == PLACES) {
+	if (first == PBLOCKS) {
 		UT_REQUIRE(count == 0);
 		return;
 	}
 	for (end = first;
-	     end < PLACES && g_states[end] == FREE && unit_of(end) == unit_of(first);) {
+	     end < PBLOCKS && g_states[end] == FREE && unit_of(end) == unit_of(first);) {
 		end++;
 	}
 	while (first > 0 && g_states[first - 1] == FREE && unit_of(first - 1) == unit_of(first)) {
@@ -220,38 +220,38 @@ check_lends_discarded(void)
 	}
 	UT_REQUIRE(count == end - first);
 	for (uint32_t i = 0; i < count; i++) {
-		CU_ASSERT(places[i] == g_layout.first_place + first + i);
-		g_states[first + i] = LENT;
+		CU_ASSERT(pblocks[i] == g_layout.first_pblock + first + i);
+		g_states[first + i] = RESERVED;
 		g_discarded[first + i] = false;
 	}
 }
 
 static void
-test_discarded_places_are_lent_once_sealed(void)
+test_discarded_pblocks_are_reserved_once_sealed(void)
 {
 	for (uint32_t used_percent = 1; used_percent <= 100; used_percent += 9) {
-		uint64_t places[BATCH];
+		uint64_t pblocks[BATCH];
 
 		space_start(used_percent);
-		for (uint64_t i = 0; i < PLACES; i++) {
+		for (uint64_t i = 0; i < PBLOCKS; i++) {
 			if (g_states[i] == NAMED && ut_random_below(4) != 0) {
 				g_states[i] = REPLACED;
 				g_replaced_by[i] = g_sealed + ut_random_below(3);
 				g_discarded[i] = ut_random_below(2);
-				pac_space_replace(&g_space, g_layout.first_place + i,
+				pac_space_replace(&g_space, g_layout.first_pblock + i,
 						  g_replaced_by[i], g_discarded[i]);
 			}
 		}
 		for (int seal = 0; seal < 3; seal++) {
 			free_where(REPLACED);
 			/* Some are written again before the base can be told. */
-			lend_random();
-			pac_space_use(&g_space, move_some(LENT, NAMED, places));
-			for (int i = 0; i < PLACES / 4; i++) {
+			reserve_random();
+			pac_space_use(&g_space, move_some(RESERVED, NAMED, pblocks));
+			for (int i = 0; i < PBLOCKS / 4; i++) {
 				check_lends_discarded();
 			}
 			CU_ASSERT(g_space.free_count == count_in(FREE));
-			CU_ASSERT(g_space.lent_count == count_in(LENT));
+			CU_ASSERT(g_space.reserved_count == count_in(RESERVED));
 			pac_space_sealed(&g_space, ++g_sealed);
 		}
 		pac_space_fini(&g_space);
@@ -259,25 +259,25 @@ test_discarded_places_are_lent_once_sealed(void)
 }
 
 static void
-test_unmapped_places_are_not_unmapped_again(void)
+test_unmapped_pblocks_are_not_unmapped_again(void)
 {
-	uint64_t places[PAC_UNMAP_BLOCKS], lent = 0;
+	uint64_t pblocks[PAC_UNMAP_BLOCKS], reserved = 0;
 	uint32_t count, unmaps = 0;
 
 	space_start(100);
-	for (uint64_t i = 0; i < PLACES; i++) {
-		pac_space_replace(&g_space, g_layout.first_place + i, g_sealed, true);
+	for (uint64_t i = 0; i < PBLOCKS; i++) {
+		pac_space_replace(&g_space, g_layout.first_pblock + i, g_sealed, true);
 	}
-	while (unmaps < 10 && (count = pac_space_lend_discarded(&g_space, places)) > 0) {
-		pac_space_give_back(&g_space, places, count);
-		lent += count;
+	while (unmaps < 10 && (count = pac_space_reserve_discarded(&g_space, pblocks)) > 0) {
+		pac_space_give_back(&g_space, pblocks, count);
+		reserved += count;
 		unmaps++;
 	}
-	CU_ASSERT(unmaps == 2 && lent == PLACES && g_space.free_count == PLACES);
+	CU_ASSERT(unmaps == 2 && reserved == PBLOCKS && g_space.free_count == PBLOCKS);
 	pac_space_fini(&g_space);
 }
 
-UT_SUITE(UT_TEST(test_matches_a_state_for_each_place),
+UT_SUITE(UT_TEST(test_matches_a_state_for_each_pblock),
 	 UT_TEST(test_neighbours_wait_for_their_own_seals),
-	 UT_TEST(test_discarded_places_are_lent_once_sealed),
-	 UT_TEST(test_unmapped_places_are_not_unmapped_again));
+	 UT_TEST(test_discarded_pblocks_are_reserved_once_sealed),
+	 UT_TEST(test_unmapped_pblocks_are_not_unmapped_again));

@@ -12,29 +12,28 @@
  * Never use this for the end of a lease, which other machines count in real time.
  */
 
-#ifndef PAC_PATIENCE_H
-#define PAC_PATIENCE_H
+#ifndef PAC_TIMEOUT_H
+#define PAC_TIMEOUT_H
 
 #include "util/util.h"
 
-#define PAC_PATIENCE_MIN_TICK 10000000ULL
-#define PAC_PATIENCE_MAX_TICK 250000000ULL
+#define PAC_TIMEOUT_MIN_TICK 10000000ULL
+#define PAC_TIMEOUT_MAX_TICK 250000000ULL
 
-struct pac_patience {
+struct pac_timeout {
 	/* As of the last look. */
 	uint64_t left;
 	uint64_t looked;
 	uint64_t tick;
 };
 
-static inline struct pac_patience
-pac_patience_begin(uint64_t now, uint64_t timeout)
+static inline struct pac_timeout
+pac_timeout_begin(uint64_t now, uint64_t timeout)
 {
-	return (struct pac_patience){
+	return (struct pac_timeout){
 		.left = timeout,
 		.looked = now,
-		.tick = PAC_MIN(PAC_MAX(timeout / 16, PAC_PATIENCE_MIN_TICK),
-				PAC_PATIENCE_MAX_TICK),
+		.tick = PAC_MIN(PAC_MAX(timeout / 16, PAC_TIMEOUT_MIN_TICK), PAC_TIMEOUT_MAX_TICK),
 	};
 }
 
@@ -43,7 +42,7 @@ pac_patience_begin(uint64_t now, uint64_t timeout)
  * Returns whether there was a pause.
  */
 static inline bool
-pac_patience_look(struct pac_patience *patience, uint64_t now, uint64_t blocked)
+pac_timeout_look(struct pac_timeout *patience, uint64_t now, uint64_t blocked)
 {
 	uint64_t gap = now - patience->looked;
 	bool paused = gap > blocked + 2 * patience->tick;
@@ -55,7 +54,7 @@ pac_patience_look(struct pac_patience *patience, uint64_t now, uint64_t blocked)
 
 /* When the next look is due. */
 static inline uint64_t
-pac_patience_next(const struct pac_patience *patience)
+pac_timeout_next(const struct pac_timeout *patience)
 {
 	return patience->looked + PAC_MIN(patience->left, patience->tick);
 }

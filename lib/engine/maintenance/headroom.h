@@ -13,16 +13,16 @@
  * The places stay free, and nothing is recorded about them.
  */
 
-#ifndef PAC_RESERVE_H
-#define PAC_RESERVE_H
+#ifndef PAC_HEADROOM_H
+#define PAC_HEADROOM_H
 
 #include "engine/device/disk.h"
 
 /* A unit is what one unmap can cover. A piece is one write. */
-#define PAC_RESERVE_UNITS 16
-#define PAC_RESERVE_PIECE 32
+#define PAC_HEADROOM_UNITS 16
+#define PAC_HEADROOM_PIECE 32
 
-struct pac_reserve {
+struct pac_headroom {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
@@ -32,7 +32,7 @@ struct pac_reserve {
 	struct pac_checkpointer *checkpointer;
 
 	/* How many pieces of each unit are filled, counting the units from the top. */
-	uint32_t filled[PAC_RESERVE_UNITS];
+	uint32_t filled[PAC_HEADROOM_UNITS];
 	/* The span that those count from, and the pieces and units that they were enough for. */
 	uint64_t span;
 	uint64_t pieces;
@@ -44,14 +44,14 @@ struct pac_reserve {
 	uint64_t released;
 
 	uint32_t count; /* of the write in flight */
-	uint64_t places[PAC_RESERVE_PIECE];
+	uint64_t pblocks[PAC_HEADROOM_PIECE];
 	struct pac_disk_io io;
 	uint8_t *filler;
 };
 
 /* Returns false without memory. */
-bool pac_reserve_init(struct pac_reserve *reserve);
-void pac_reserve_fini(struct pac_reserve *reserve);
-bool pac_reserve_poll(struct pac_reserve *reserve);
+bool pac_headroom_init(struct pac_headroom *headroom);
+void pac_headroom_fini(struct pac_headroom *headroom);
+bool pac_headroom_poll(struct pac_headroom *headroom);
 
 #endif

@@ -18,7 +18,7 @@ static union pac_page g_pages[PAGES];
 static union pac_page g_blocks[2 * PAGES];
 static struct pac_dev_io *g_reads;
 
-static const struct pac_shape *const g_shape = &g_vol.sb.layout.maps[PAC_MAP_PAGES];
+static const struct pac_shape *const g_shape = &g_vol.sb.layout.bitmaps[PAC_BITMAP_SLOTS];
 
 static void
 host_submit(void *ctx, struct pac_dev_io *io)
@@ -42,7 +42,7 @@ volume_set_up(void)
 {
 	static const struct pac_host_ops ops = { .submit = host_submit,
 						 .dma_alloc = host_dma_alloc };
-	uint64_t blocks = (uint64_t)PAC_MAP_BITS * PAC_LEAF_ENTRIES;
+	uint64_t blocks = (uint64_t)PAC_BITMAP_BITS * PAC_LEAF_ENTRIES;
 	bool ok;
 
 	pac_runtime_init(&g_vol.rt, &(struct pac_host){ .ops = &ops }, &(struct pac_options){},
@@ -61,8 +61,8 @@ page_store(uint64_t page, bool slot, struct pac_hash *hash)
 {
 	union pac_page *block =
 		&g_blocks[pac_shape_block(g_shape, page, slot) - g_shape->regions[0].start];
-	struct pac_hash_job job = pac_page_job(PAC_DOMAIN_MAP + PAC_MAP_PAGES, page == ROOT,
-					       page % ROOT, &g_pages[page]);
+	struct pac_hash_request job = pac_page_request(PAC_DOMAIN_BITMAP + PAC_BITMAP_SLOTS,
+						       page == ROOT, page % ROOT, &g_pages[page]);
 
 	if (pac_hash_is_zero(hash)) {
 		memset(&g_pages[page], 0, PAC_BLOCK_SIZE);
@@ -76,32 +76,32 @@ page_store(uint64_t page, bool slot, struct pac_hash *hash)
 
 /* Sign the patched map. stored[i] becomes the block of page i, or NULL if it needs none. */
 static void
-map_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *stored[PAGES])
+bitmap_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *stored[PAGES])
 {
 	struct pac_checkpoint *checkpoint = &g_vol.sb.anchored.checkpoint;
 	union pac_page *root = &g_pages[ROOT];
 
 	memset(g_blocks, 0xa5, sizeof(g_blocks));
 	memset(g_pages, 0, sizeof(g_pages));
-	root->map.children[0].bytes[0] = 1;
+	root->bitmap.children[0].bytes[0] = 1;
 	fuzz_patch(root, sizeof(*root), input, size);
-	fuzz_patch(root->map.slots, sizeof(root->map.slots), input, size / 2);
+	fuzz_patch(root->bitmap.slots, sizeof(root->bitmap.slots), input, size / 2);
 	for (uint64_t page = 0; page < ROOT; page++) {
 		fuzz_patch(&g_pages[page], PAC_BLOCK_SIZE, input, size >> page);
-		stored[page] =
-			page_store(page, root->map.slots[0] >> page & 1, &root->map.children[page]);
+		stored[page] = page_store(page, root->bitmap.slots[0] >> page & 1,
+					  &root->bitmap.children[page]);
 	}
 
-	checkpoint->map_slots = (uint64_t)root_slot << PAC_MAP_PAGES;
-	checkpoint->map_roots[PAC_MAP_PAGES] = (struct pac_hash){ { 1 } };
-	stored[ROOT] = page_store(ROOT, root_slot, &checkpoint->map_roots[PAC_MAP_PAGES]);
+	checkpoint->bitmap_slots = (uint64_t)root_slot << PAC_BITMAP_SLOTS;
+	checkpoint->bitmap_roots[PAC_BITMAP_SLOTS] = (struct pac_hash){ { 1 } };
+	stored[ROOT] = page_store(ROOT, root_slot, &checkpoint->bitmap_roots[PAC_BITMAP_SLOTS]);
 }
 
 static void
-map_load(struct pac_map *map)
+bitmap_load(struct pac_bitmap *bitmap)
 {
 	g_vol.rt.state = PAC_STATE_OPENING;
-	while (g_vol.rt.state == PAC_STATE_OPENING && pac_map_load(map) != PAC_STEP_DONE) {
+	while (g_vol.rt.state == PAC_STATE_OPENING && pac_bitmap_load(bitmap) != PAC_STEP_DONE) {
 		assert(g_reads != NULL);
 		while (g_reads != NULL) {
 			struct pac_dev_io *io = g_reads;
@@ -120,30 +120,30 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	/* The last byte chooses the root's slot, and a page to alter once it is signed, or none. */
 	uint8_t choice = size > 0 ? input[size - 1] : 0;
 	union pac_page *stored[PAGES], *altered;
-	struct pac_map map;
+	struct pac_bitmap bitmap;
 	bool ok;
 
 	if (g_vol.rt.host.ops == NULL) {
 		volume_set_up();
 	}
-	map_store(input, size, choice & 1, stored);
+	bitmap_store(input, size, choice & 1, stored);
 	altered = choice & 2 ? stored[choice / 4 % PAGES] : NULL;
 	if (altered != NULL) {
 		fuzz_flip(altered, PAC_BLOCK_SIZE, input, size);
 	}
 
-	ok = pac_map_init(&map, PAC_MAP_PAGES, &g_vol.sb.layout, &g_vol.disk);
+	ok = pac_bitmap_init(&bitmap, PAC_BITMAP_SLOTS, &g_vol.sb.layout, &g_vol.disk);
 	assert(ok);
-	map_load(&map);
+	bitmap_load(&bitmap);
 	if (altered != NULL) {
 		uint64_t page = choice / 4 % PAGES;
 
-		assert(map.damaged && pac_bitset_has(&map.lost, page));
-		assert(pac_is_zero(&map.pages[page], PAC_BLOCK_SIZE));
+		assert(bitmap.damaged && pac_bitset_has(&bitmap.lost, page));
+		assert(pac_is_zero(&bitmap.pages[page], PAC_BLOCK_SIZE));
 	} else {
-		assert(!map.damaged);
-		assert(memcmp(map.pages, g_pages, sizeof(g_pages)) == 0);
+		assert(!bitmap.damaged);
+		assert(memcmp(bitmap.pages, g_pages, sizeof(g_pages)) == 0);
 	}
-	pac_map_fini(&map);
+	pac_bitmap_fini(&bitmap);
 	return 0;
 }

@@ -12,36 +12,36 @@
  * no record is ever read under another layout or key than it was written with.
  */
 
-#ifndef PAC_AMEND_H
-#define PAC_AMEND_H
+#ifndef PAC_HEADER_UPDATE_H
+#define PAC_HEADER_UPDATE_H
 
 #include "engine/alloc/space.h"
 #include "engine/journal/pending.h"
 #include "engine/merkle/cache.h"
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 #include "engine/pac.h"
 
-enum pac_amender_state {
-	PAC_AMENDER_IDLE,
+enum pac_updater_state {
+	PAC_UPDATER_IDLE,
 	/* A store that would not take the new secret could seal nothing after the switch. */
-	PAC_AMENDER_ASK,
-	PAC_AMENDER_CONSENT,
-	PAC_AMENDER_PUBLISH, /* what was admitted is on its way to the pending table */
-	PAC_AMENDER_REFRESH, /* the first copy is written again as it is */
-	PAC_AMENDER_EMPTY,
-	PAC_AMENDER_SWITCH, /* lookups wait too, until those under way have ended */
+	PAC_UPDATER_ASK,
+	PAC_UPDATER_CONSENT,
+	PAC_UPDATER_PUBLISH, /* what was admitted is on its way to the pending table */
+	PAC_UPDATER_REFRESH, /* the first copy is written again as it is */
+	PAC_UPDATER_EMPTY,
+	PAC_UPDATER_SWITCH, /* lookups wait too, until those under way have ended */
 
 	/* There is no way back from here on. */
-	PAC_AMENDER_SPARE_COPY,
-	PAC_AMENDER_SEAL,
-	PAC_AMENDER_MAIN_COPY,
-	PAC_AMENDER_FLUSH,
+	PAC_UPDATER_SPARE_COPY,
+	PAC_UPDATER_SEAL,
+	PAC_UPDATER_MAIN_COPY,
+	PAC_UPDATER_FLUSH,
 };
 
 /* What a larger volume needs in place of what it has; after the switch, what it had. */
 struct pac_growth {
 	struct pac_layout layout;
-	struct pac_map maps[PAC_MAPS];
+	struct pac_bitmap bitmaps[PAC_BITMAPS];
 	struct pac_cache cache;
 	struct pac_pending pending;
 	struct pac_space space;
@@ -50,13 +50,13 @@ struct pac_growth {
 	struct pac_bitset parked;
 };
 
-struct pac_amender {
+struct pac_header_updater {
 	struct pac_runtime *rt;
 	struct pac_superblock *sb;
 	struct pac_disk *disk;
 	struct pac_flusher *flusher;
-	struct pac_swap *swap;
-	struct pac_map *maps;
+	struct pac_anchor_client *anchor;
+	struct pac_bitmap *bitmaps;
 	struct pac_tree *tree;
 	struct pac_journal *journal;
 	struct pac_pending *pending;
@@ -66,11 +66,11 @@ struct pac_amender {
 	struct pac_checkpointer *checkpointer;
 	struct pac_reencryption *reencryption;
 
-	enum pac_amender_state state;
+	enum pac_updater_state state;
 	uint32_t paused;
 	STAILQ_HEAD(, pac_request) queue;
 	/* NULL once it has been answered. */
-	struct pac_amendment *current;
+	struct pac_header_update *current;
 	bool by_operator;
 	bool writing;
 	uint64_t flush;
@@ -82,14 +82,15 @@ struct pac_amender {
 	struct pac_hasher *journal_hasher;
 };
 
-/* amend.c */
+/* header_update.c */
 
-/* As pac_volume_amend(). */
-void pac_amend_request(struct pac_amender *amender, struct pac_amendment *amendment);
+/* As pac_volume_update_header(). */
+void pac_header_update_request(struct pac_header_updater *updater,
+			       struct pac_header_update *update);
 
-void pac_amend_init(struct pac_amender *amender);
-bool pac_amend_poll(struct pac_amender *amender);
-void pac_amend_fini(struct pac_amender *amender);
+void pac_header_update_init(struct pac_header_updater *updater);
+bool pac_header_update_poll(struct pac_header_updater *updater);
+void pac_header_update_fini(struct pac_header_updater *updater);
 
 /*
  * The plans change the amender's copy of the header, unless there is nothing to do, and make what
@@ -97,15 +98,15 @@ void pac_amend_fini(struct pac_amender *amender);
  */
 
 /* grow.c */
-int pac_grow_plan(struct pac_amender *amender, const struct pac_amendment *amendment,
+int pac_grow_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 		  struct pac_error *err);
-void pac_grow_switch(struct pac_amender *amender, struct pac_growth *growth);
+void pac_grow_switch(struct pac_header_updater *updater, struct pac_growth *growth);
 void pac_grow_free(struct pac_growth *growth);
 
 /* rekey.c */
-int pac_rekey_plan(struct pac_amender *amender, const struct pac_amendment *amendment,
+int pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 		   struct pac_error *err);
 /* Drop the previous volume key. */
-int pac_rekey_plan_drop(struct pac_amender *amender, struct pac_error *err);
+int pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err);
 
 #endif

@@ -10,22 +10,22 @@
  * Above it, with update_mode=sync, and whenever something waits for it, it runs as fast as it can.
  */
 
-#ifndef PAC_DRAIN_H
-#define PAC_DRAIN_H
+#ifndef PAC_APPLY_H
+#define PAC_APPLY_H
 
 #include "engine/runtime/sector.h"
 
-#define PAC_DRAIN_FETCHES 32
+#define PAC_APPLY_FETCHES 32
 
-struct pac_drain {
+struct pac_applier {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_alarm *alarm;
-	struct pac_map *maps;
+	struct pac_bitmap *bitmaps;
 	struct pac_tree *tree;
 	struct pac_pending *pending;
 	struct pac_reuse *reuse;
-	struct pac_granter *granter;
+	struct pac_allocator *allocator;
 	struct pac_parking *parking;
 
 	/* A parked leaf has loaded, and holds its entries now. */
@@ -47,36 +47,36 @@ struct pac_drain {
 	uint64_t retry_at;
 	/* After a fetch that proved nothing, as in an outage, the sweep waits until then. */
 	uint64_t paused_until;
-	uint64_t dice;
-	struct pac_fetch fetches[PAC_DRAIN_FETCHES];
+	uint64_t rng;
+	struct pac_fetch fetches[PAC_APPLY_FETCHES];
 };
 
 /* It keeps to update_rate only while no more than backlog entries are pending. */
-bool pac_drain_poll(struct pac_drain *drain, uint32_t backlog);
+bool pac_apply_poll(struct pac_applier *applier, uint32_t backlog);
 
 /*
  * Cut the pending table for a checkpoint, and apply only what lies before the cut. The parked
  * leaves are tried again too, if that is urgent or was long ago.
  */
-void pac_drain_cut(struct pac_drain *drain, bool urgent);
+void pac_apply_cut(struct pac_applier *applier, bool urgent);
 
 /* Returns whether all that has been done. If so, the later entries are next. */
-bool pac_drain_finish_cut(struct pac_drain *drain);
+bool pac_apply_finish_cut(struct pac_applier *applier);
 
 /* Forget the time that earlier work has cost, since update_rate has changed. */
 static inline void
-pac_drain_restart_rate(struct pac_drain *drain)
+pac_apply_restart_rate(struct pac_applier *applier)
 {
-	drain->due = 0;
+	applier->due = 0;
 }
 
 /* The entries of a bad leaf cannot be parked, so the volume becomes read-only. */
-void pac_drain_stop(struct pac_drain *drain, uint64_t leaf);
+void pac_apply_stop(struct pac_applier *applier, uint64_t leaf);
 
 /* Whether something else may change one cached page, and those above it, just now. */
-bool pac_drain_allows_change(const struct pac_drain *drain);
+bool pac_apply_allows_change(const struct pac_applier *applier);
 
 /* A reactor sampled a read of this leaf. Does nothing if the tree cannot change just now. */
-void pac_drain_warm(struct pac_drain *drain, uint64_t leaf);
+void pac_apply_warm(struct pac_applier *applier, uint64_t leaf);
 
 #endif

@@ -3,7 +3,7 @@
  */
 
 #include "ut.h"
-#include "engine/merkle/map.h"
+#include "engine/merkle/bitmap.h"
 
 #define BITS 1000
 
@@ -18,24 +18,24 @@ test_shift_matches_a_plain_array(void)
 		uint64_t shift =
 			ut_random_below(2) ? ut_random_below(300) : 64 * ut_random_below(3);
 		/* The bits lie on both sides of the end of a page. */
-		uint64_t base = PAC_MAP_BITS - 320;
+		uint64_t base = PAC_BITMAP_BITS - 320;
 		bool plain[BITS] = {};
-		struct pac_map map;
+		struct pac_bitmap bitmap;
 
-		UT_REQUIRE(pac_map_init(&map, PAC_MAP_PLACES, &g_layout, NULL));
+		UT_REQUIRE(pac_bitmap_init(&bitmap, PAC_BITMAP_ALLOCATED, &g_layout, NULL));
 		for (uint64_t i = 0; i < BITS; i++) {
 			if ((i < end || i >= end + shift) && ut_random_below(2)) {
-				pac_map_toggle(&map, base + i);
+				pac_bitmap_toggle(&bitmap, base + i);
 				plain[i >= first && i < end ? i + shift : i] = true;
 			}
 		}
-		pac_map_shift(&map, base + first, base + end, shift);
+		pac_bitmap_shift(&bitmap, base + first, base + end, shift);
 		for (uint64_t i = 0, next = 0; i < BITS; i++) {
 			for (next = PAC_MAX(next, i); next < BITS && !plain[next]; next++) {
 			}
-			UT_REQUIRE(pac_map_next(&map, base + i, base + BITS) == base + next);
+			UT_REQUIRE(pac_bitmap_next(&bitmap, base + i, base + BITS) == base + next);
 		}
-		pac_map_fini(&map);
+		pac_bitmap_fini(&bitmap);
 	}
 }
 

@@ -10,13 +10,13 @@
  * Only the places beneath the ceiling count.
  */
 
-#ifndef PAC_GRANT_H
-#define PAC_GRANT_H
+#ifndef PAC_ALLOCATOR_H
+#define PAC_ALLOCATOR_H
 
 #include "engine/pac.h"
 #include "engine/runtime/dispatch.h"
 
-struct pac_granter {
+struct pac_allocator {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
@@ -33,40 +33,40 @@ struct pac_granter {
 	bool reset_failed;
 };
 
-void pac_grant_init(struct pac_granter *granter);
-bool pac_grant_poll(struct pac_granter *granter);
+void pac_alloc_init(struct pac_allocator *allocator);
+bool pac_alloc_poll(struct pac_allocator *allocator);
 
 /* An op's places came from its channel's stock, or would have: refill that if it is due. */
-void pac_grant_spent(struct pac_granter *granter, const struct pac_op *op);
+void pac_alloc_spent(struct pac_allocator *allocator, const struct pac_op *op);
 
 /* Take back a channel's stocks, or every channel's. */
-void pac_grant_recall(struct pac_granter *granter, struct pac_port *port);
-void pac_grant_recall_all(struct pac_granter *granter);
+void pac_alloc_recall(struct pac_allocator *allocator, struct pac_port *port);
+void pac_alloc_recall_all(struct pac_allocator *allocator);
 
 /* Quarantine the places of a write that the base failed, and answer it. */
-void pac_grant_write_failed(struct pac_granter *granter, struct pac_op *op);
+void pac_alloc_write_failed(struct pac_allocator *allocator, struct pac_op *op);
 
 /* Whether the drain should hurry, because it is what finds most replaced places. */
-bool pac_grant_wants_drain(const struct pac_granter *granter);
+bool pac_alloc_wants_apply(const struct pac_allocator *allocator);
 
 /* Whether a seal is worth its cost for the places that it frees. */
-bool pac_grant_wants_seal(const struct pac_granter *granter);
+bool pac_alloc_wants_seal(const struct pac_allocator *allocator);
 
-/* Queue a PAC_MSG_PLACES. */
+/* Queue a PAC_MSG_PBLOCKS. */
 static inline void
-pac_grant_receive(struct pac_granter *granter, struct pac_op *op)
+pac_alloc_receive(struct pac_allocator *allocator, struct pac_op *op)
 {
-	STAILQ_INSERT_TAIL(&granter->waiting, &op->msg, link);
+	STAILQ_INSERT_TAIL(&allocator->waiting, &op->msg, link);
 }
 
 /* As pac_volume_reset(). */
-void pac_grant_reset(struct pac_granter *granter, struct pac_request *req);
+void pac_alloc_reset(struct pac_allocator *allocator, struct pac_request *req);
 
 /* Whether a write has failed, and no reset since has kept it from landing: on one base, or any. */
-bool pac_grant_has_strays_on(const struct pac_granter *granter, enum pac_dev dev);
-bool pac_grant_has_stray_writes(const struct pac_granter *granter);
+bool pac_alloc_has_late_writes_on(const struct pac_allocator *allocator, enum pac_dev dev);
+bool pac_alloc_has_late_writes(const struct pac_allocator *allocator);
 
 /* Ask for a reset of each base on which a failed write can still land. */
-void pac_grant_fence_strays(struct pac_granter *granter);
+void pac_alloc_cancel_late_writes(struct pac_allocator *allocator);
 
 #endif

@@ -8,66 +8,66 @@
  * the help of its reactor, which may be idle or delayed.
  */
 
-#ifndef PAC_STOCK_H
-#define PAC_STOCK_H
+#ifndef PAC_POOL_H
+#define PAC_POOL_H
 
 #include "engine/shared.h"
 
-#define PAC_STOCK_SIZE 1024
+#define PAC_POOL_SIZE 1024
 
 /* Writes of this many blocks or more are given runs of at least this length, while some last. */
 #define PAC_RUN_BLOCKS 8
 
-enum pac_stock_kind {
-	PAC_STOCK_SINGLES,
-	PAC_STOCK_RUNS,
-	PAC_STOCKS,
+enum pac_pool_kind {
+	PAC_POOL_SINGLES,
+	PAC_POOL_RUNS,
+	PAC_POOLS,
 };
 
-struct pac_stock {
+struct pac_pool {
 	uint64_t head PAC_OWN_LINE;
 	uint64_t tail PAC_OWN_LINE;
-	uint64_t places[PAC_STOCK_SIZE] PAC_OWN_LINE;
+	uint64_t pblocks[PAC_POOL_SIZE] PAC_OWN_LINE;
 };
 
-static inline enum pac_stock_kind
-pac_stock_kind(uint32_t blocks)
+static inline enum pac_pool_kind
+pac_pool_kind(uint32_t blocks)
 {
-	return blocks >= PAC_RUN_BLOCKS ? PAC_STOCK_RUNS : PAC_STOCK_SINGLES;
+	return blocks >= PAC_RUN_BLOCKS ? PAC_POOL_RUNS : PAC_POOL_SINGLES;
 }
 
 /* On the update thread. The reactor may take more at any moment. */
 static inline uint32_t
-pac_stock_count(const struct pac_stock *stock)
+pac_pool_count(const struct pac_pool *pool)
 {
-	return stock->tail - pac_load(&stock->head);
+	return pool->tail - pac_load(&pool->head);
 }
 
 /* On the update thread, which has seen that there is room. */
 static inline void
-pac_stock_add(struct pac_stock *stock, const uint64_t *places, uint32_t count)
+pac_pool_add(struct pac_pool *pool, const uint64_t *pblocks, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
-		pac_store(&stock->places[(stock->tail + i) % PAC_STOCK_SIZE], places[i]);
+		pac_store(&pool->pblocks[(pool->tail + i) % PAC_POOL_SIZE], pblocks[i]);
 	}
-	pac_store(&stock->tail, stock->tail + count);
+	pac_store(&pool->tail, pool->tail + count);
 }
 
 /* On either thread: take count places, or none if there are too few or the other side won. */
 static inline bool
-pac_stock_take(struct pac_stock *stock, uint64_t *places, uint32_t count)
+pac_pool_take(struct pac_pool *pool, uint64_t *pblocks, uint32_t count)
 {
-	uint64_t head = pac_load(&stock->head);
+	uint64_t head = pac_load(&pool->head);
 
-	if (pac_load(&stock->tail) - head < count) {
+	if (pac_load(&pool->tail) - head < count) {
 		return false;
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		places[i] = pac_load(&stock->places[(head + i) % PAC_STOCK_SIZE]);
+		pblocks[i] = pac_load(&pool->pblocks[(head + i) % PAC_POOL_SIZE]);
 	}
 	PAC_PREEMPT(PAC_PREEMPT_TAKER);
-	PAC_INJECT("stock-swap", head = stock->head);
-	return pac_exchange(&stock->head, &head, head + count);
+	PAC_INJECT("pool-swap", head = pool->head);
+	return pac_exchange(&pool->head, &head, head + count);
 }
 
 #endif

@@ -7,7 +7,7 @@
 #include "ut.h"
 #include "engine/alloc/space.h"
 
-#define SPAN  (16 * PAC_TRACT_PLACES)
+#define SPAN  (16 * PAC_ZONE_PBLOCKS)
 #define BATCH 1024
 
 static struct pac_layout g_layout;
@@ -19,17 +19,17 @@ static uint64_t g_window, g_window_end;
 static void
 region_free(uint32_t region)
 {
-	memset(&g_free[g_layout.regions[region].first_place - g_layout.first_place], true,
-	       g_layout.regions[region].places);
+	memset(&g_free[g_layout.regions[region].first_pblock - g_layout.first_pblock], true,
+	       g_layout.regions[region].pblocks);
 }
 
 static void
 layout_extend(void)
 {
-	uint64_t added = 1 + ut_random_below(4 * PAC_TRACT_PLACES);
+	uint64_t added = 1 + ut_random_below(4 * PAC_ZONE_PBLOCKS);
 
 	pac_layout_extend(&g_layout, &(struct pac_size){ g_layout.blocks + added,
-							 g_layout.places + added, 16, 0 });
+							 g_layout.pblocks + added, 16, 0 });
 	region_free(g_layout.region_count - 1);
 }
 
@@ -37,18 +37,18 @@ static void
 space_start(void)
 {
 	static uint64_t used[SPAN / 64];
-	uint64_t places = 2000 + ut_random_below(4 * PAC_TRACT_PLACES), next_used = 0;
+	uint64_t pblocks = 2000 + ut_random_below(4 * PAC_ZONE_PBLOCKS), next_used = 0;
 
 	memset(used, 0, sizeof(used));
 	memset(g_free, 0, sizeof(g_free));
 	g_window = g_window_end = 0;
-	pac_layout_init(&g_layout, places - 100, places, 16, PAC_MAX_FANOUT, false);
+	pac_layout_init(&g_layout, pblocks - 100, pblocks, 16, PAC_MAX_FANOUT, false);
 	region_free(0);
 	layout_extend();
 	for (int stretch = 0; stretch < 3; stretch++) {
-		uint64_t first = stretch == 0 ? 0 : ut_random_below(g_layout.place_span);
+		uint64_t first = stretch == 0 ? 0 : ut_random_below(g_layout.pblock_span);
 
-		for (uint64_t i = first; i < first + PAC_TRACT_PLACES - 3000; i++) {
+		for (uint64_t i = first; i < first + PAC_ZONE_PBLOCKS - 3000; i++) {
 			if (g_free[i] && ut_random_below(30) != 0) {
 				g_free[i] = false;
 				used[i / 64] |= 1ULL << i % 64;
@@ -91,62 +91,62 @@ counts_check(void)
 		counts[is_fenced(i)] += g_free[i];
 		runs += i % PAC_RUN_BLOCKS == 0 && are_free(i, PAC_RUN_BLOCKS, false);
 	}
-	UT_REQUIRE(g_space.free_count == counts[0] && g_space.fenced_count == counts[1] &&
+	UT_REQUIRE(g_space.free_count == counts[0] && g_space.isolated_count == counts[1] &&
 		   g_space.run_count == runs);
 }
 
 static void
-places_take(const uint64_t *places, uint64_t index, uint32_t count)
+pblocks_take(const uint64_t *pblocks, uint64_t index, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
-		UT_REQUIRE(places[i] == g_layout.first_place + index + i);
+		UT_REQUIRE(pblocks[i] == g_layout.first_pblock + index + i);
 		g_free[index + i] = false;
 	}
 }
 
 static void
-lend_lowest(enum pac_stock_kind kind)
+reserve_lowest(enum pac_pool_kind kind)
 {
-	uint32_t unit = kind == PAC_STOCK_RUNS ? PAC_RUN_BLOCKS : 1;
-	uint64_t places[BATCH], index = 0;
+	uint32_t unit = kind == PAC_POOL_RUNS ? PAC_RUN_BLOCKS : 1;
+	uint64_t pblocks[BATCH], index = 0;
 
 	for (int batch = 0; batch < 8 && g_space.run_count >= BATCH; batch++) {
-		pac_space_lend(&g_space, kind, places, BATCH);
+		pac_space_reserve(&g_space, kind, pblocks, BATCH);
 		for (uint32_t i = 0; i < BATCH; i += unit) {
 			while (!are_free(index, unit, false)) {
 				index += unit;
 			}
-			places_take(&places[i], index, unit);
+			pblocks_take(&pblocks[i], index, unit);
 		}
 	}
 }
 
 static void
-lend_fenced(void)
+reserve_fenced(void)
 {
 	uint32_t count = 1 + ut_random_below(32);
-	uint64_t cursor = ut_random_below(g_window_end + 1), index = cursor, places[32];
+	uint64_t cursor = ut_random_below(g_window_end + 1), index = cursor, pblocks[32];
 
 	while (index < g_window_end && !are_free(index, count, true)) {
 		index++;
 	}
-	UT_REQUIRE(pac_space_lend_fenced(&g_space, &cursor, places, count) ==
+	UT_REQUIRE(pac_space_reserve_isolated(&g_space, &cursor, pblocks, count) ==
 		   (index < g_window_end));
 	if (index < g_window_end) {
-		places_take(places, index, count);
+		pblocks_take(pblocks, index, count);
 	}
 }
 
 static void
-lend_group(void)
+reserve_group(void)
 {
-	uint64_t first = ut_random_below(g_space.span) / 32 * 32, places[32];
-	uint32_t count = pac_space_lend_group(&g_space, g_layout.first_place + first, places),
+	uint64_t first = ut_random_below(g_space.span) / 32 * 32, pblocks[32];
+	uint32_t count = pac_space_reserve_group(&g_space, g_layout.first_pblock + first, pblocks),
 		 n = 0;
 
 	for (uint64_t i = first; i < first + 32; i++) {
 		if (g_free[i]) {
-			places_take(&places[n++], i, 1);
+			pblocks_take(&pblocks[n++], i, 1);
 		}
 	}
 	UT_REQUIRE(count == n);
@@ -156,8 +156,8 @@ static void
 fence_move(void)
 {
 	g_window = ut_random_below(g_space.span) / 64 * 64;
-	g_window_end = g_window + ut_random_below(2 * PAC_TRACT_PLACES) / 64 * 64;
-	while (!pac_space_fence(&g_space, g_window, g_window_end - g_window)) {
+	g_window_end = g_window + ut_random_below(2 * PAC_ZONE_PBLOCKS) / 64 * 64;
+	while (!pac_space_isolate(&g_space, g_window, g_window_end - g_window)) {
 	}
 	g_window_end = PAC_MIN(g_window_end, PAC_DIV_UP(g_space.span, 64) * 64);
 }
@@ -172,9 +172,9 @@ replace_and_seal(void)
 		uint64_t index = ut_random_below(g_space.span);
 
 		if (!g_free[index] &&
-		    pac_layout_has_place(&g_layout, g_layout.first_place + index)) {
+		    pac_layout_has_pblock(&g_layout, g_layout.first_pblock + index)) {
 			g_free[index] = true;
-			pac_space_replace(&g_space, g_layout.first_place + index, seq, false);
+			pac_space_replace(&g_space, g_layout.first_pblock + index, seq, false);
 		}
 	}
 	pac_space_sealed(&g_space, seq);
@@ -195,7 +195,7 @@ grow(void)
 }
 
 static void
-test_matches_a_flag_for_each_place(void)
+test_matches_a_flag_for_each_pblock(void)
 {
 	for (int round = 0; round < 12; round++) {
 		space_start();
@@ -203,11 +203,11 @@ test_matches_a_flag_for_each_place(void)
 			uint64_t index = ut_random_below(g_space.span);
 
 			counts_check();
-			pac_space_withhold(&g_space, g_layout.first_place + index);
+			pac_space_withhold(&g_space, g_layout.first_pblock + index);
 			g_free[index] = false;
-			lend_lowest(step % PAC_STOCKS);
-			lend_group();
-			lend_fenced();
+			reserve_lowest(step % PAC_POOLS);
+			reserve_group();
+			reserve_fenced();
 			if (step % 3 == 1) {
 				fence_move();
 			} else if (step % 6 == 2) {
@@ -223,11 +223,11 @@ test_matches_a_flag_for_each_place(void)
 static void
 test_a_full_list_makes_room_from_what_is_sealed(void)
 {
-	static uint64_t used[PAC_TRACT_PLACES / 64];
-	const uint32_t most = PAC_TRACT_PLACES / 4;
+	static uint64_t used[PAC_ZONE_PBLOCKS / 64];
+	const uint32_t most = PAC_ZONE_PBLOCKS / 4;
 
 	memset(used, 0xff, sizeof(used));
-	pac_layout_init(&g_layout, PAC_TRACT_PLACES - 100, PAC_TRACT_PLACES, 16, PAC_MAX_FANOUT,
+	pac_layout_init(&g_layout, PAC_ZONE_PBLOCKS - 100, PAC_ZONE_PBLOCKS, 16, PAC_MAX_FANOUT,
 			false);
 	UT_REQUIRE(pac_space_init(&g_space, &g_layout, most));
 	pac_space_start(&g_space, &g_layout, used, 0);
@@ -236,7 +236,7 @@ test_a_full_list_makes_room_from_what_is_sealed(void)
 			pac_space_sealed(&g_space, 1);
 			CU_ASSERT(g_space.free_count > 0 && g_space.free_count < most);
 		}
-		pac_space_replace(&g_space, g_layout.first_place + 2 * i, 1 + i / most, false);
+		pac_space_replace(&g_space, g_layout.first_pblock + 2 * i, 1 + i / most, false);
 	}
 	while (pac_space_poll(&g_space)) {
 	}
@@ -251,7 +251,7 @@ static void
 test_a_large_window_is_fenced_and_searched_in_slices(void)
 {
 	const uint64_t span = 1u << 23;
-	uint64_t *used = malloc(span / 8), cursor = 0, places[4];
+	uint64_t *used = malloc(span / 8), cursor = 0, pblocks[4];
 	uint32_t fences = 1, searches = 1;
 
 	UT_REQUIRE(used != NULL);
@@ -261,18 +261,19 @@ test_a_large_window_is_fenced_and_searched_in_slices(void)
 	UT_REQUIRE(pac_space_init(&g_space, &g_layout, 0));
 	pac_space_start(&g_space, &g_layout, used, 0);
 
-	for (; !pac_space_fence(&g_space, 0, span); fences++) {
+	for (; !pac_space_isolate(&g_space, 0, span); fences++) {
 	}
-	CU_ASSERT(fences > 2 && g_space.free_count == 0 && g_space.fenced_count == span / 2 + 2);
-	for (; !pac_space_lend_fenced(&g_space, &cursor, places, 4); searches++) {
+	CU_ASSERT(fences > 2 && g_space.free_count == 0 && g_space.isolated_count == span / 2 + 2);
+	for (; !pac_space_reserve_isolated(&g_space, &cursor, pblocks, 4); searches++) {
 		UT_REQUIRE(cursor != PAC_BITSET_END && searches < 100);
 	}
-	CU_ASSERT(searches > 2 && places[0] == g_layout.first_place + span - 4);
-	CU_ASSERT(!pac_space_lend_fenced(&g_space, &cursor, places, 4) && cursor == PAC_BITSET_END);
+	CU_ASSERT(searches > 2 && pblocks[0] == g_layout.first_pblock + span - 4);
+	CU_ASSERT(!pac_space_reserve_isolated(&g_space, &cursor, pblocks, 4) &&
+		  cursor == PAC_BITSET_END);
 	pac_space_fini(&g_space);
 	free(used);
 }
 
 UT_SUITE(UT_TEST(test_a_large_window_is_fenced_and_searched_in_slices),
-	 UT_TEST(test_matches_a_flag_for_each_place),
+	 UT_TEST(test_matches_a_flag_for_each_pblock),
 	 UT_TEST(test_a_full_list_makes_room_from_what_is_sealed));

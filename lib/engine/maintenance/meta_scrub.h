@@ -8,20 +8,20 @@
  * second part, whose lookups load them. The update thread owns this.
  */
 
-#ifndef PAC_AUDIT_H
-#define PAC_AUDIT_H
+#ifndef PAC_META_SCRUB_H
+#define PAC_META_SCRUB_H
 
 #include "engine/device/disk.h"
 #include "engine/ondisk/layout.h"
 #include "engine/runtime/step.h"
 
-enum pac_audit_part {
-	PAC_AUDIT_HEADERS,
-	PAC_AUDIT_MARKER,
-	PAC_AUDIT_LABEL,
-	PAC_AUDIT_MAPS, /* plus the map's id */
-	PAC_AUDIT_FRAMES = PAC_AUDIT_MAPS + PAC_MAPS,
-	PAC_AUDIT_PARTS,
+enum pac_meta_scrub_part {
+	PAC_META_SCRUB_HEADERS,
+	PAC_META_SCRUB_CKPT_RECORD,
+	PAC_META_SCRUB_LABEL,
+	PAC_META_SCRUB_BITMAPS, /* plus the map's id */
+	PAC_META_SCRUB_FRAMES = PAC_META_SCRUB_BITMAPS + PAC_BITMAPS,
+	PAC_META_SCRUB_PARTS,
 };
 
 enum pac_check_state {
@@ -33,7 +33,7 @@ enum pac_check_state {
 
 struct pac_check {
 	enum pac_check_state state;
-	enum pac_audit_part part;
+	enum pac_meta_scrub_part part;
 	uint64_t index;
 
 	/* As of the read: enough to tell afterwards whether the block was written meanwhile. */
@@ -41,7 +41,7 @@ struct pac_check {
 	uint64_t page;
 	uint64_t stamp;
 	struct pac_hash hash;
-	uint64_t epoch;
+	uint64_t rewrites;
 
 	/* After a mismatch that a lost cache may explain: the flush to wait for, and what was read.
 	 */
@@ -50,28 +50,28 @@ struct pac_check {
 	uint64_t flushed_stamp;
 };
 
-struct pac_audit {
+struct pac_meta_scrub {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
 	struct pac_flusher *flusher;
 	struct pac_alarm *alarm;
-	struct pac_map *maps;
+	struct pac_bitmap *bitmaps;
 	struct pac_tree *tree;
-	struct pac_drain *drain;
+	struct pac_applier *applier;
 	struct pac_checkpointer *checkpointer;
 	struct pac_task *task;
 
-	enum pac_audit_part part;
+	enum pac_meta_scrub_part part;
 	uint64_t index;
 	struct pac_check checks[PAC_DISK_CHECKS];
 	uint32_t paused;
 };
 
 /* Returns about how many steps it will take. */
-uint64_t pac_audit_begin(struct pac_audit *audit);
+uint64_t pac_meta_scrub_begin(struct pac_meta_scrub *meta_scrub);
 
 /* With halt, it only waits for its I/O. */
-enum pac_step pac_audit_step(struct pac_audit *audit, bool halt);
+enum pac_step pac_meta_scrub_step(struct pac_meta_scrub *meta_scrub, bool halt);
 
 #endif

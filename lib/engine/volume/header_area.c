@@ -10,26 +10,28 @@
 #include <inttypes.h>
 
 /* Where each block of the front is, and where its private copy goes. */
-struct front_block {
+struct header_area_block {
 	enum pac_dev dev;
 	uint32_t block;
 	void *copy;
 	size_t length;
 };
 
-#define FRONT_BLOCKS 5
+#define HEADER_AREA_BLOCKS 5
 
-static struct front_block
-front_block(const struct pac_volume *vol, uint32_t i)
+static struct header_area_block
+header_area_block(const struct pac_volume *vol, uint32_t i)
 {
 	struct pac_opening *opening = vol->opening;
 	enum pac_dev meta = vol->sb.layout.meta;
 
-	return (struct front_block[FRONT_BLOCKS]){
+	return (struct header_area_block[HEADER_AREA_BLOCKS]){
 		{ meta, PAC_HEADER_BLOCK(0), &opening->headers[0], PAC_BLOCK_SIZE },
-		{ meta, PAC_MARKER_BLOCK(0), &opening->markers[0], sizeof(struct pac_marker) },
+		{ meta, PAC_CKPT_RECORD_BLOCK(0), &opening->ckpt_records[0],
+		  sizeof(struct pac_ckpt_record) },
 		{ meta, PAC_HEADER_BLOCK(1), &opening->headers[1], PAC_BLOCK_SIZE },
-		{ meta, PAC_MARKER_BLOCK(1), &opening->markers[1], sizeof(struct pac_marker) },
+		{ meta, PAC_CKPT_RECORD_BLOCK(1), &opening->ckpt_records[1],
+		  sizeof(struct pac_ckpt_record) },
 		{ PAC_DEV_DATA, PAC_LABEL_BLOCK, &opening->label, sizeof(struct pac_label) },
 	}[i];
 }
@@ -39,7 +41,7 @@ static void
 block_arrived(void *arg, uint64_t i, const void *buf)
 {
 	struct pac_volume *vol = arg;
-	struct front_block at = front_block(vol, i);
+	struct header_area_block at = header_area_block(vol, i);
 
 	if (buf != NULL) {
 		memcpy(at.copy, buf, at.length);
@@ -52,21 +54,21 @@ block_arrived(void *arg, uint64_t i, const void *buf)
 }
 
 void
-pac_front_read(struct pac_volume *vol)
+pac_header_area_read(struct pac_volume *vol)
 {
 	struct pac_opening *opening = vol->opening;
 	enum pac_dev meta = vol->sb.layout.meta;
 
 	if (PAC_MIN(vol->rt.host.dev_blocks[PAC_DEV_DATA], vol->rt.host.dev_blocks[meta]) <
-	    PAC_FRONT_BLOCKS) {
+	    PAC_HEADER_AREA_BLOCKS) {
 		PAC_REFUSE(&vol->rt, PAC_E_BASE_TOO_SMALL,
 			   "the base is too small to hold a volume: check the bdev's name");
 		return;
 	}
 	memset(opening->unreadable, 0, sizeof(opening->unreadable));
-	for (uint32_t i = 0; i < FRONT_BLOCKS; i++) {
-		pac_disk_read(&vol->disk, front_block(vol, i).dev, front_block(vol, i).block,
-			      block_arrived, vol, i);
+	for (uint32_t i = 0; i < HEADER_AREA_BLOCKS; i++) {
+		pac_disk_read(&vol->disk, header_area_block(vol, i).dev,
+			      header_area_block(vol, i).block, block_arrived, vol, i);
 	}
 }
 
@@ -79,10 +81,11 @@ header_refuse(struct pac_volume *vol)
 		&opening->headers[!pac_header_is_whole(&opening->headers[0])];
 	bool magic = memcmp(opening->headers[0].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 ||
 		     memcmp(opening->headers[1].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0;
-	struct pac_bad_sector bad = pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0));
+	struct pac_bad_sector bad =
+		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0));
 
 	if (!bad.unreadable) {
-		bad = pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1));
+		bad = pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1));
 	}
 	if (pac_header_is_whole(header) &&
 	    memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0) {
@@ -151,7 +154,7 @@ headers_note_damage(struct pac_volume *vol)
 	for (int copy = 0; copy < 2; copy++) {
 		const struct pac_header *header = &vol->opening->headers[copy];
 		struct pac_bad_sector bad =
-			pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy));
+			pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy));
 
 		if (memcmp(header, &vol->sb.header, sizeof(*header)) != 0 &&
 		    !pac_header_is_neighbour(header, &vol->sb.header)) {
@@ -247,7 +250,7 @@ header_take(struct pac_volume *vol)
 	if (rc != 0) {
 		pac_stop_locked(&vol->rt, rc);
 	} else {
-		pac_volume_equip(vol);
+		pac_parts_init(vol);
 	}
 }
 
@@ -256,38 +259,39 @@ header_take(struct pac_volume *vol)
  * an earlier key may know, a MAC must vouch for the header.
  */
 static bool
-header_needs_marker(const struct pac_volume *vol)
+header_needs_ckpt_record(const struct pac_volume *vol)
 {
-	return vol->swap.guarded &&
+	return vol->anchor.guarded &&
 	       pac_keys_secret_is_lasting(&vol->sb.header, vol->sb.header.key_number);
 }
 
 /* Any other marker that is genuine shows another state. One that is not shows only a bad sector. */
 static void
-markers_check(struct pac_volume *vol)
+ckpt_records_check(struct pac_volume *vol)
 {
 	struct pac_opening *opening = vol->opening;
 	const struct pac_checkpoint *checkpoint = &vol->sb.anchored.checkpoint;
-	const struct pac_marker *own = &opening->markers[checkpoint->number % 2];
-	struct pac_bad_sector bad =
-		pac_front_sector(vol, vol->sb.layout.meta, PAC_MARKER_BLOCK(checkpoint->number));
+	const struct pac_ckpt_record *own = &opening->ckpt_records[checkpoint->number % 2];
+	struct pac_bad_sector bad = pac_header_area_sector(
+		vol, vol->sb.layout.meta, PAC_CKPT_RECORD_BLOCK(checkpoint->number));
 	bool vouched = false;
 
 	for (int i = 0; i < 2; i++) {
-		const struct pac_marker *marker = &opening->markers[i];
+		const struct pac_ckpt_record *ckpt_record = &opening->ckpt_records[i];
 
-		if (pac_marker_verify(marker, vol->sb.journal_hasher)) {
-			pac_open_see_counter(vol, marker->counter);
-			vouched |= pac_hash_equal(&marker->header_digest, &vol->sb.header.digest);
+		if (pac_ckpt_record_verify(ckpt_record, vol->sb.journal_hasher)) {
+			pac_open_see_counter(vol, ckpt_record->counter);
+			vouched |=
+				pac_hash_equal(&ckpt_record->header_digest, &vol->sb.header.digest);
 		}
 	}
-	opening->marker_is_bad = !pac_marker_verify(own, vol->sb.journal_hasher);
-	if (opening->marker_is_bad ?
-		    header_needs_marker(vol) && !vouched :
+	opening->ckpt_record_is_bad = !pac_ckpt_record_verify(own, vol->sb.journal_hasher);
+	if (opening->ckpt_record_is_bad ?
+		    header_needs_ckpt_record(vol) && !vouched :
 		    memcmp(&own->checkpoint, checkpoint, sizeof(*checkpoint)) != 0 ||
 			    !pac_hash_equal(&own->header_digest, &vol->sb.header.digest)) {
 		pac_sector_refuse(&vol->rt, &bad, "checkpoint", PAC_ROLLBACK_ADVICE);
-	} else if (opening->marker_is_bad && pac_can_write(&vol->rt)) {
+	} else if (opening->ckpt_record_is_bad && pac_can_write(&vol->rt)) {
 		pac_sector_repaired(&vol->rt, &bad, "the checkpoint's marker");
 	} else {
 		opening->root_outline = own->root_outline;
@@ -295,42 +299,42 @@ markers_check(struct pac_volume *vol)
 }
 
 static bool
-amendment_was_cut_short(const struct pac_volume *vol)
+header_update_was_cut_short(const struct pac_volume *vol)
 {
 	return pac_header_is_neighbour(&vol->opening->headers[1], &vol->sb.header);
 }
 
 /* The open's checkpoint replaces it. It may be under another key, or have never been written. */
 static void
-spare_marker_note_damage(struct pac_volume *vol)
+spare_ckpt_record_note_damage(struct pac_volume *vol)
 {
 	uint64_t number = vol->sb.anchored.checkpoint.number + 1;
-	const struct pac_marker *marker = &vol->opening->markers[number % 2];
+	const struct pac_ckpt_record *ckpt_record = &vol->opening->ckpt_records[number % 2];
 	struct pac_bad_sector bad =
-		pac_front_sector(vol, vol->sb.layout.meta, PAC_MARKER_BLOCK(number));
+		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_CKPT_RECORD_BLOCK(number));
 
 	if (bad.unreadable ||
-	    (number > 1 && !vol->sb.header.reencrypting && !amendment_was_cut_short(vol) &&
-	     !pac_marker_verify(marker, vol->sb.journal_hasher))) {
+	    (number > 1 && !vol->sb.header.reencrypting && !header_update_was_cut_short(vol) &&
+	     !pac_ckpt_record_verify(ckpt_record, vol->sb.journal_hasher))) {
 		pac_sector_repaired(&vol->rt, &bad, "the previous checkpoint's marker");
 	}
 }
 
 void
-pac_front_check(struct pac_volume *vol)
+pac_header_area_check(struct pac_volume *vol)
 {
 	if (vol->rt.opts.adopt != PAC_ADOPT_NONE) {
-		pac_adopt_front(vol);
+		pac_adopt_header_area(vol);
 	}
 	if (pac_can_write(&vol->rt)) {
 		header_take(vol);
 	}
 	if (pac_can_write(&vol->rt)) {
-		markers_check(vol);
+		ckpt_records_check(vol);
 	}
 	if (pac_can_write(&vol->rt)) {
 		headers_note_damage(vol);
-		spare_marker_note_damage(vol);
+		spare_ckpt_record_note_damage(vol);
 		vol->opening->label_is_bad =
 			vol->sb.layout.meta == PAC_DEV_META &&
 			!pac_label_verify(&vol->opening->label, vol->sb.tree_hasher);
@@ -341,7 +345,7 @@ pac_front_check(struct pac_volume *vol)
 	}
 	if (pac_can_write(&vol->rt) && !vol->rt.opts.format &&
 	    vol->rt.opts.adopt == PAC_ADOPT_NONE) {
-		PAC_OMIT("record-verified", pac_swap_verify(&vol->swap));
+		PAC_OMIT("record-verified", pac_anchor_client_verify(&vol->anchor));
 	}
 }
 
@@ -362,7 +366,7 @@ probe_arrived(void *arg, uint64_t dev, const void *buf)
 }
 
 void
-pac_front_probe(struct pac_volume *vol)
+pac_header_area_probe(struct pac_volume *vol)
 {
 	for (enum pac_dev dev = 0; dev <= vol->sb.layout.meta; dev++) {
 		pac_disk_read(&vol->disk, dev, PAC_SPARE_BLOCK, probe_arrived, vol, dev);
@@ -374,13 +378,13 @@ pac_front_probe(struct pac_volume *vol)
  * may be so on only one leg of a mirror, so both are written, the wrong one first.
  */
 void
-pac_front_mend(struct pac_volume *vol, int turn)
+pac_header_area_repair(struct pac_volume *vol, int turn)
 {
 	int first = memcmp(&vol->opening->headers[1], &vol->sb.header, PAC_BLOCK_SIZE) != 0;
 
 	pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(first ^ turn),
 		       &vol->sb.header, PAC_BLOCK_SIZE, NULL, NULL, 0);
-	if (turn == 0 && vol->opening->marker_is_bad) {
+	if (turn == 0 && vol->opening->ckpt_record_is_bad) {
 		pac_checkpoint_mark(&vol->checkpointer, &vol->sb.anchored.checkpoint);
 	}
 	if (turn == 0 && vol->opening->label_is_bad) {
@@ -389,12 +393,12 @@ pac_front_mend(struct pac_volume *vol, int turn)
 }
 
 void
-pac_front_check_remains_were_read(struct pac_volume *vol)
+pac_header_area_check_remains_were_read(struct pac_volume *vol)
 {
 	const struct pac_bad_sector sectors[] = {
-		pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0)),
-		pac_front_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1)),
-		pac_front_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK),
+		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0)),
+		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1)),
+		pac_header_area_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK),
 	};
 
 	for (size_t i = 0; i < PAC_COUNTOF(sectors); i++) {
@@ -413,7 +417,7 @@ pac_front_check_remains_were_read(struct pac_volume *vol)
  * genuine. With the wrong key there is no secret, and only a store that needs none vouches for it.
  */
 void
-pac_front_verify_remains(struct pac_volume *vol)
+pac_header_area_verify_remains(struct pac_volume *vol)
 {
 	bool whole = false;
 
@@ -434,8 +438,8 @@ pac_front_verify_remains(struct pac_volume *vol)
 		}
 	}
 	if (whole) {
-		pac_swap_doubt_key(&vol->swap, pac_is_zero(vol->sb.keys->anchor_secret,
-							   PAC_ANCHOR_SECRET_SIZE));
-		pac_swap_verify(&vol->swap);
+		pac_anchor_client_doubt_key(&vol->anchor, pac_is_zero(vol->sb.keys->anchor_secret,
+								      PAC_ANCHOR_SECRET_SIZE));
+		pac_anchor_client_verify(&vol->anchor);
 	}
 }

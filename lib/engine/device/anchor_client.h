@@ -13,27 +13,27 @@
  * has used for a while gets a check, which is a swap of the record for itself.
  */
 
-#ifndef PAC_SWAP_H
-#define PAC_SWAP_H
+#ifndef PAC_ANCHOR_CLIENT_H
+#define PAC_ANCHOR_CLIENT_H
 
 #include "engine/ondisk/format.h"
 #include "engine/runtime/step.h"
-#include "util/patience.h"
+#include "util/timeout.h"
 
-enum pac_swap_state {
-	PAC_SWAP_IDLE,
-	PAC_SWAP_CALLING,
-	PAC_SWAP_PAUSED,
+enum pac_call_state {
+	PAC_CALL_IDLE,
+	PAC_CALL_OUTSTANDING,
+	PAC_CALL_PAUSED,
 };
 
-struct pac_swap {
+struct pac_anchor_client {
 	struct pac_runtime *rt;
 	struct pac_superblock *sb;
 
 	/* The anchor has taken a record, which is now the superblock's. */
 	struct pac_hook on_stored;
 
-	enum pac_swap_state state;
+	enum pac_call_state state;
 	uint64_t errors;
 	struct pac_anchor_call call;
 	/* Whether the anchor holds a record, and which. Opening may work from another. */
@@ -52,7 +52,7 @@ struct pac_swap {
 	bool asking;
 	struct pac_error answer;
 	uint64_t started;
-	struct pac_patience patience;
+	struct pac_timeout timeout;
 	uint64_t retry_at;
 	uint64_t pause;
 	/* The error for I/O once the anchor is overdue, with the store's own remedy if it has named
@@ -61,43 +61,44 @@ struct pac_swap {
 };
 
 /* These have ended when the state is idle again, and worked unless the volume has stopped. */
-void pac_swap_load(struct pac_swap *swap);
-void pac_swap_verify(struct pac_swap *swap);
-void pac_swap_start(struct pac_swap *swap, struct pac_seal *next);
-void pac_swap_remove(struct pac_swap *swap);
+void pac_anchor_client_load(struct pac_anchor_client *anchor);
+void pac_anchor_client_verify(struct pac_anchor_client *anchor);
+void pac_anchor_client_store(struct pac_anchor_client *anchor, struct pac_seal *next);
+void pac_anchor_client_remove(struct pac_anchor_client *anchor);
 
 /*
  * A verify whose failure stops nothing, with this value of pac_anchor_call.new_secret. It is not
  * repeated, and once the state is idle again its outcome is in answer.
  */
-void pac_swap_ask(struct pac_swap *swap, bool new_secret);
+void pac_anchor_client_ask(struct pac_anchor_client *anchor, bool new_secret);
 
 /* Hand a lease over, if there is one. Returns whether that has ended, or is given up. */
-bool pac_swap_release(struct pac_swap *swap);
+bool pac_anchor_client_release(struct pac_anchor_client *anchor);
 
-bool pac_swap_poll(struct pac_swap *swap);
+bool pac_anchor_client_poll(struct pac_anchor_client *anchor);
 
 /* The outcome of the call that is outstanding. */
-void pac_swap_done(struct pac_swap *swap, const struct pac_anchor_call *outcome);
+void pac_anchor_client_done(struct pac_anchor_client *anchor,
+			    const struct pac_anchor_call *outcome);
 
 /* Have the next check begin without waiting for its time. */
 static inline void
-pac_swap_check_soon(struct pac_swap *swap)
+pac_anchor_client_check_soon(struct pac_anchor_client *anchor)
 {
-	swap->check_wanted = true;
+	anchor->check_wanted = true;
 }
 
 /* With doubt, a store that refuses a verify is put down to the user's key. */
 static inline void
-pac_swap_doubt_key(struct pac_swap *swap, bool doubt)
+pac_anchor_client_doubt_key(struct pac_anchor_client *anchor, bool doubt)
 {
-	swap->key_in_doubt = doubt;
+	anchor->key_in_doubt = doubt;
 }
 
 static inline bool
-pac_swap_is_idle(const struct pac_swap *swap)
+pac_anchor_client_is_idle(const struct pac_anchor_client *anchor)
 {
-	return swap->state == PAC_SWAP_IDLE;
+	return anchor->state == PAC_CALL_IDLE;
 }
 
 #endif

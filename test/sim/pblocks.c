@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "places.h"
+#include "pblocks.h"
 
 #include "config.h"
 #include "header.h"
@@ -16,12 +16,12 @@
 #define BLOCK_SLOTS 8192
 
 /* The engine prefers low places, and the workload keeps few blocks alive. */
-#define MAX_PLACES 32768
+#define MAX_PBLOCKS 32768
 
 struct mapping {
 	/* Each is 0 for none, or else one more than the block, or than the place's index. */
 	uint32_t block;
-	uint32_t place;
+	uint32_t pblock;
 };
 
 static struct sealed_state {
@@ -31,8 +31,8 @@ static struct sealed_state {
 	uint64_t adopted;
 	uint32_t blocks;
 	uint32_t live;
-	struct mapping map[BLOCK_SLOTS];
-	bool needed[MAX_PLACES];
+	struct mapping bitmap[BLOCK_SLOTS];
+	bool needed[MAX_PBLOCKS];
 } g_sealed, g_saved;
 
 /* The last record that was sent to each block of the journal. */
@@ -53,7 +53,7 @@ static struct pac_move g_moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
 static uint32_t g_move_count;
 
 void
-places_reset(void)
+pblocks_reset(void)
 {
 	g_ceiling = g_edges = 0;
 	memset(&g_sealed, 0, sizeof(g_sealed));
@@ -64,63 +64,63 @@ places_reset(void)
 }
 
 void
-places_boot(void)
+pblocks_boot(void)
 {
 	g_newest = g_move_count = 0;
 	memset(g_sent, 0, sizeof(g_sent));
 }
 
 void
-places_lose_anchor(void)
+pblocks_lose_anchor(void)
 {
 	g_sealed.adopted = g_sealed.seq;
 }
 
 void
-places_save(void)
+pblocks_save(void)
 {
 	g_saved = g_sealed;
 	header_save();
 }
 
 void
-places_restore(void)
+pblocks_restore(void)
 {
 	g_sealed = g_saved;
 	header_restore();
 }
 
 static uint32_t
-place_index(uint64_t place)
+pblock_index(uint64_t pblock)
 {
-	SIM_CHECK(place - header_layout()->first_place < MAX_PLACES, "thin-base",
-		  "place %" PRIu64 " is used while far lower ones must be free", place);
-	return place - header_layout()->first_place;
+	SIM_CHECK(pblock - header_layout()->first_pblock < MAX_PBLOCKS, "thin-base",
+		  "place %" PRIu64 " is used while far lower ones must be free", pblock);
+	return pblock - header_layout()->first_pblock;
 }
 
 /* A place of 0 makes the block zero. */
 static void
-map_block(uint64_t block, uint64_t place)
+bitmap_block(uint64_t block, uint64_t pblock)
 {
-	struct mapping *mapping = &g_sealed.map[sim_mix(block) % BLOCK_SLOTS];
+	struct mapping *mapping = &g_sealed.bitmap[sim_mix(block) % BLOCK_SLOTS];
 
 	while (mapping->block != 0 && mapping->block != block + 1) {
-		mapping = &g_sealed.map[(mapping - g_sealed.map + 1) % BLOCK_SLOTS];
+		mapping = &g_sealed.bitmap[(mapping - g_sealed.bitmap + 1) % BLOCK_SLOTS];
 	}
-	if (mapping->place != 0) {
-		g_sealed.needed[mapping->place - 1] = false;
+	if (mapping->pblock != 0) {
+		g_sealed.needed[mapping->pblock - 1] = false;
 		g_sealed.live--;
-		mapping->place = 0;
+		mapping->pblock = 0;
 	}
-	if (place == 0) {
+	if (pblock == 0) {
 		return;
 	}
 	g_sealed.blocks += mapping->block == 0;
 	assert(g_sealed.blocks < BLOCK_SLOTS);
-	*mapping = (struct mapping){ block + 1, place_index(place) + 1 };
-	SIM_CHECK(!g_sealed.needed[mapping->place - 1], "place-twice",
-		  "place %" PRIu64 " is sealed for two blocks", place);
-	g_sealed.needed[mapping->place - 1] = true;
+	*mapping = (struct mapping){ block + 1, pblock_index(pblock) + 1 };
+	SIM_CHECK(!g_sealed.needed[mapping->pblock - 1], "place-twice",
+		  "place %" PRIu64 " is sealed for two blocks", pblock);
+	g_sealed.needed[mapping->pblock - 1] = true;
 	g_sealed.live++;
 }
 
@@ -134,8 +134,9 @@ apply_record(uint64_t seq)
 		  "record %" PRIu64 " is sealed, but is not in the journal", seq);
 	while ((change = pac_record_next(record, change)) != NULL) {
 		for (uint32_t i = 0; i < change->count; i++) {
-			map_block(change->block + i,
-				  change->type == PAC_CHANGE_WRITE ? change->entries[i].place : 0);
+			bitmap_block(change->block + i, change->type == PAC_CHANGE_WRITE ?
+								change->entries[i].pblock :
+								0);
 		}
 	}
 }
@@ -154,14 +155,14 @@ check_carried(const struct pac_seal *seal)
 		SIM_CHECK(seal->sealed.seq >= vol->journal.carried, "carry-unsealed",
 			  "a checkpoint is sealed without the parked entries");
 	} else {
-		SIM_CHECK(vol->amender.state != PAC_AMENDER_SEAL ||
+		SIM_CHECK(vol->header_updater.state != PAC_UPDATER_SEAL ||
 				  seal->sealed.seq == vol->sb.anchored.sealed.seq,
 			  "carry-header", "records under the next header are sealed with this one");
 	}
 }
 
 void
-places_anchor_changed(const uint8_t *record)
+pblocks_anchor_changed(const uint8_t *record)
 {
 	struct pac_seal seal;
 
@@ -187,7 +188,8 @@ places_anchor_changed(const uint8_t *record)
 		  "the sealed position fell from %" PRIu64 " to %" PRIu64, g_sealed.seq,
 		  seal.sealed.seq);
 	for (; g_move_count > 0 && seal.state == PAC_SEAL_READY; g_move_count--) {
-		map_block(g_moves[g_move_count - 1].block, g_moves[g_move_count - 1].entry.place);
+		bitmap_block(g_moves[g_move_count - 1].block,
+			     g_moves[g_move_count - 1].entry.pblock);
 		g_count.relocations++;
 	}
 	while (g_sealed.seq < seal.sealed.seq) {
@@ -280,22 +282,22 @@ most_live(void)
  * writes, place is 0: the allowance of their boot counts too.
  */
 static void
-check_thin(uint64_t place)
+check_thin(uint64_t pblock)
 {
 	const struct pac_limits *limits = &g_config.opts.limits;
 	const struct pac_layout *layout = header_layout();
 	/* A parked block keeps its old place too. */
 	uint64_t live = most_live() + pac_pending_count(&g_sim.vol->parking.table), number = 0;
 	uint64_t share =
-		PAC_MAX(live / 8, live * (layout->places - layout->blocks) / layout->blocks);
+		PAC_MAX(live / 8, live * (layout->pblocks - layout->blocks) / layout->blocks);
 
 	g_ceiling =
 		PAC_MAX(g_ceiling,
 			live + share + PAC_MAX(limits->unsealed_blocks / 8, limits->spare_floor));
-	for (uint32_t i = 0; i < layout->region_count && layout->regions[i].first_place <= place;
+	for (uint32_t i = 0; i < layout->region_count && layout->regions[i].first_pblock <= pblock;
 	     i++) {
-		number +=
-			PAC_MIN(place - layout->regions[i].first_place, layout->regions[i].places);
+		number += PAC_MIN(pblock - layout->regions[i].first_pblock,
+				  layout->regions[i].pblocks);
 	}
 	SIM_CHECK(number - PAC_MIN(number, 64) <= g_ceiling, "thin-base",
 		  "%" PRIu64 " places lie below one that is written, and %" PRIu64
@@ -316,7 +318,7 @@ note_new_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 }
 
 void
-places_check_write(const struct pac_dev_io *io)
+pblocks_check_write(const struct pac_dev_io *io)
 {
 	const struct pac_layout *layout = header_layout();
 	const struct pac_opening *opening = g_sim.vol->opening;
@@ -329,7 +331,7 @@ places_check_write(const struct pac_dev_io *io)
 	}
 	check_thin(scheduler_thread() != SIM_UPDATER ? io->block + io->count - 1 : 0);
 	if (opening != NULL && opening->relocator.copying && io->dev == PAC_DEV_DATA &&
-	    io->block == opening->relocator.moves[opening->relocator.count].entry.place) {
+	    io->block == opening->relocator.moves[opening->relocator.count].entry.pblock) {
 		g_moves[g_move_count++] = opening->relocator.moves[opening->relocator.count];
 	}
 	for (uint32_t i = 0; i < io->count; i++) {
@@ -337,11 +339,11 @@ places_check_write(const struct pac_dev_io *io)
 		uint64_t block = io->block + i;
 
 		pac_iov_skip(&cursor, i * PAC_BLOCK_SIZE);
-		SIM_CHECK(scheduler_thread() == SIM_UPDATER || pac_layout_has_place(layout, block),
+		SIM_CHECK(scheduler_thread() == SIM_UPDATER || pac_layout_has_pblock(layout, block),
 			  "outside-volume", "data goes to block %" PRIu64 ", which is no place yet",
 			  block);
-		if (io->dev == PAC_DEV_DATA && pac_layout_has_place(layout, block)) {
-			SIM_CHECK(!g_sealed.needed[place_index(block)] ||
+		if (io->dev == PAC_DEV_DATA && pac_layout_has_pblock(layout, block)) {
+			SIM_CHECK(!g_sealed.needed[pblock_index(block)] ||
 					  is_rewrite(io->dev, block, cursor),
 				  "overwrites-sealed",
 				  "a write to place %" PRIu64 ", which holds a sealed block",
@@ -362,7 +364,7 @@ check_record_spared(const struct pac_record *record, const struct pac_dev_io *un
 
 	while ((change = pac_record_next(record, change)) != NULL) {
 		for (uint32_t i = 0; change->type == PAC_CHANGE_WRITE && i < change->count; i++) {
-			SIM_CHECK(change->entries[i].place - unmap->block >= unmap->count,
+			SIM_CHECK(change->entries[i].pblock - unmap->block >= unmap->count,
 				  "unmaps-live",
 				  "an unmap of a place that record %" PRIu64 " names", record->seq);
 		}
@@ -370,21 +372,21 @@ check_record_spared(const struct pac_record *record, const struct pac_dev_io *un
 }
 
 void
-places_check_unmap(const struct pac_dev_io *io)
+pblocks_check_unmap(const struct pac_dev_io *io)
 {
 	SIM_CHECK(g_config.opts.discard_passdown && io->dev == PAC_DEV_DATA && io->count > 0 &&
-			  pac_layout_has_place(&g_sim.vol->sb.layout, io->block) &&
-			  pac_layout_has_place(&g_sim.vol->sb.layout, io->block + io->count - 1),
+			  pac_layout_has_pblock(&g_sim.vol->sb.layout, io->block) &&
+			  pac_layout_has_pblock(&g_sim.vol->sb.layout, io->block + io->count - 1),
 		  "host-contract", "an unmap of base %d blocks %" PRIu64 "+%u", io->dev, io->block,
 		  io->count);
 	if (model_is_damaged()) {
 		return;
 	}
-	for (uint64_t place = io->block; place < io->block + io->count; place++) {
-		uint64_t index = place - header_layout()->first_place;
+	for (uint64_t pblock = io->block; pblock < io->block + io->count; pblock++) {
+		uint64_t index = pblock - header_layout()->first_pblock;
 
-		SIM_CHECK(index >= MAX_PLACES || !g_sealed.needed[index], "unmaps-sealed",
-			  "an unmap of place %" PRIu64 ", which holds a sealed block", place);
+		SIM_CHECK(index >= MAX_PBLOCKS || !g_sealed.needed[index], "unmaps-sealed",
+			  "an unmap of place %" PRIu64 ", which holds a sealed block", pblock);
 	}
 	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
 		uint64_t slot = seq % header_layout()->journal_blocks;
@@ -396,7 +398,7 @@ places_check_unmap(const struct pac_dev_io *io)
 }
 
 bool
-places_all_in_checkpoint(void)
+pblocks_all_in_checkpoint(void)
 {
 	return g_sealed.cut == g_sealed.seq;
 }
@@ -414,7 +416,7 @@ level_pages(const struct pac_shape *shape, uint32_t region, uint32_t level)
 }
 
 uint64_t
-places_page_at(enum pac_dev dev, uint64_t block)
+pblocks_page_at(enum pac_dev dev, uint64_t block)
 {
 	const struct pac_shape *shape = &header_layout()->tree;
 
@@ -437,25 +439,25 @@ places_page_at(enum pac_dev dev, uint64_t block)
 }
 
 bool
-places_is_deep(enum pac_dev dev, uint64_t block)
+pblocks_is_deep(enum pac_dev dev, uint64_t block)
 {
-	return (dev == PAC_DEV_DATA && pac_layout_has_place(header_layout(), block)) ||
-	       places_page_at(dev, block) < pac_shape_pages(&header_layout()->tree) - 1;
+	return (dev == PAC_DEV_DATA && pac_layout_has_pblock(header_layout(), block)) ||
+	       pblocks_page_at(dev, block) < pac_shape_pages(&header_layout()->tree) - 1;
 }
 
 uint64_t
-places_block_at(uint64_t place)
+pblocks_block_at(uint64_t pblock)
 {
 	for (uint32_t i = 0; i < BLOCK_SLOTS; i++) {
-		if (g_sealed.map[i].place == place - header_layout()->first_place + 1) {
-			return g_sealed.map[i].block - 1;
+		if (g_sealed.bitmap[i].pblock == pblock - header_layout()->first_pblock + 1) {
+			return g_sealed.bitmap[i].block - 1;
 		}
 	}
 	return UINT64_MAX;
 }
 
 const struct pac_record *
-places_record_at(uint64_t block)
+pblocks_record_at(uint64_t block)
 {
 	uint64_t slot = block - header_layout()->journal_start;
 
@@ -466,13 +468,13 @@ places_record_at(uint64_t block)
 }
 
 uint64_t
-places_cut(void)
+pblocks_cut(void)
 {
 	return g_sealed.cut;
 }
 
 bool
-places_journal_is_sealed(void)
+pblocks_journal_is_sealed(void)
 {
 	for (uint32_t i = 0; i < header_layout()->journal_blocks; i++) {
 		if (g_records[i].seq > g_sealed.seq) {
@@ -483,20 +485,20 @@ places_journal_is_sealed(void)
 }
 
 uint32_t
-places_live(void)
+pblocks_live(void)
 {
 	return g_sealed.live;
 }
 
 void
-places_audit(const struct pac_info *info, const struct pac_stats *stats)
+pblocks_audit(const struct pac_info *info, const struct pac_stats *stats)
 {
-	uint64_t places = info->size / PAC_BLOCK_SIZE + info->spare_blocks;
+	uint64_t pblocks = info->size / PAC_BLOCK_SIZE + info->spare_blocks;
 
-	SIM_CHECK(stats->free_blocks + stats->quarantined_blocks + g_sealed.live == places,
+	SIM_CHECK(stats->free_blocks + stats->quarantined_blocks + g_sealed.live == pblocks,
 		  "place-leak",
 		  "of %" PRIu64 " places, %u are in use, %" PRIu64 " free and %" PRIu64
 		  " quarantined",
-		  places, g_sealed.live, stats->free_blocks, stats->quarantined_blocks);
+		  pblocks, g_sealed.live, stats->free_blocks, stats->quarantined_blocks);
 	g_count.space_audits++;
 }

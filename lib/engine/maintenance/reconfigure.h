@@ -10,34 +10,35 @@
  * ones hold nothing that is not on the base, and no reactor is looking into them.
  */
 
-#ifndef PAC_TUNE_H
-#define PAC_TUNE_H
+#ifndef PAC_RECONFIGURE_H
+#define PAC_RECONFIGURE_H
 
 #include "engine/journal/pending.h"
 #include "engine/merkle/cache.h"
 #include "engine/pac.h"
 
-enum pac_tuner_state {
-	PAC_TUNER_IDLE,
-	PAC_TUNER_QUEUED, /* behind an amendment, which may change the layout */
-	PAC_TUNER_EMPTY, /* changes wait, while the tree takes in the pending ones and is written */
-	PAC_TUNER_EXCHANGE, /* lookups wait too, until those under way have ended */
-	PAC_TUNER_ANSWER,
+enum pac_reconfig_state {
+	PAC_RECONFIG_IDLE,
+	PAC_RECONFIG_QUEUED, /* behind an amendment, which may change the layout */
+	PAC_RECONFIG_EMPTY, /* changes wait, while the tree takes in the pending ones and is written
+			     */
+	PAC_RECONFIG_EXCHANGE, /* lookups wait too, until those under way have ended */
+	PAC_RECONFIG_ANSWER,
 };
 
-struct pac_tuner {
+struct pac_reconfig {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_tree *tree;
 	struct pac_journal *journal;
 	struct pac_pending *pending;
 	struct pac_space *space;
-	struct pac_drain *drain;
+	struct pac_applier *applier;
 	struct pac_lookup *lookup;
 	struct pac_admission *admission;
 	struct pac_checkpointer *checkpointer;
 
-	enum pac_tuner_state state;
+	enum pac_reconfig_state state;
 	uint32_t paused;
 	struct pac_request *request;
 	struct pac_error err;
@@ -48,22 +49,23 @@ struct pac_tuner {
 };
 
 /* Derive from tuner->rt->opts.tuning what the other parts use. */
-void pac_tune_apply(struct pac_tuner *tuner);
+void pac_reconfig_apply(struct pac_reconfig *reconfig);
 
-/* As pac_volume_tune(). */
-void pac_tune_request(struct pac_tuner *tuner, const struct pac_tuning *tuning,
-		      struct pac_request *req);
+/* As pac_volume_reconfigure(). */
+void pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning *tuning,
+			  struct pac_request *req);
 
-bool pac_tune_poll(struct pac_tuner *tuner);
-void pac_tune_fini(struct pac_tuner *tuner);
+bool pac_reconfig_poll(struct pac_reconfig *reconfig);
+void pac_reconfig_fini(struct pac_reconfig *reconfig);
 
 /* The most places that can wait for a seal. */
-uint32_t pac_tune_max_replaced(const struct pac_tuner *tuner, const struct pac_tuning *tuning);
+uint32_t pac_reconfig_max_replaced(const struct pac_reconfig *reconfig,
+				   const struct pac_tuning *tuning);
 
 static inline bool
-pac_tune_resizing(const struct pac_tuner *tuner)
+pac_reconfig_resizing(const struct pac_reconfig *reconfig)
 {
-	return tuner->state == PAC_TUNER_EMPTY || tuner->state == PAC_TUNER_EXCHANGE;
+	return reconfig->state == PAC_RECONFIG_EMPTY || reconfig->state == PAC_RECONFIG_EXCHANGE;
 }
 
 #endif

@@ -7,54 +7,54 @@
  * were written and the record that the anchor holds. Only this part reads the journal.
  */
 
-#ifndef SIM_PLACES_H
-#define SIM_PLACES_H
+#ifndef SIM_PBLOCKS_H
+#define SIM_PBLOCKS_H
 
 #include "sim.h"
 
 /* A volume is about to be formatted. */
-void places_reset(void);
+void pblocks_reset(void);
 
 /* A process starts. */
-void places_boot(void);
+void pblocks_boot(void);
 
 /* The next open will go by this record. */
-void places_anchor_changed(const uint8_t *record);
-void places_lose_anchor(void);
+void pblocks_anchor_changed(const uint8_t *record);
+void pblocks_lose_anchor(void);
 
 /* Fail if a write, as it is submitted, would change something sealed. */
-void places_check_write(const struct pac_dev_io *io);
+void pblocks_check_write(const struct pac_dev_io *io);
 
 /* Fail if an unmap covers anything but places, or one that a record names and may need. */
-void places_check_unmap(const struct pac_dev_io *io);
+void pblocks_check_unmap(const struct pac_dev_io *io);
 
 /* Whether the anchor's checkpoint covers all that is sealed. */
-bool places_all_in_checkpoint(void);
+bool pblocks_all_in_checkpoint(void);
 
 /* The tree page that a block is a slot of, or UINT64_MAX. */
-uint64_t places_page_at(enum pac_dev dev, uint64_t block);
+uint64_t pblocks_page_at(enum pac_dev dev, uint64_t block);
 
 /* How many blocks the sealed state stores. */
-uint32_t places_live(void);
+uint32_t pblocks_live(void);
 
 /* The sealed block in a place, or UINT64_MAX. */
-uint64_t places_block_at(uint64_t place);
+uint64_t pblocks_block_at(uint64_t pblock);
 
 /* The sealed record behind the cut that a block of the metadata base holds, or NULL. */
-const struct pac_record *places_record_at(uint64_t block);
-uint64_t places_cut(void);
+const struct pac_record *pblocks_record_at(uint64_t block);
+uint64_t pblocks_cut(void);
 
 /* Whether the journal holds no record behind the sealed position. */
-bool places_journal_is_sealed(void);
+bool pblocks_journal_is_sealed(void);
 
 /* Whether a block is a place, or a slot of a tree page other than the root. */
-bool places_is_deep(enum pac_dev dev, uint64_t block);
+bool pblocks_is_deep(enum pac_dev dev, uint64_t block);
 
 /* With everything sealed and no channel open, fail unless each place is in use or free. */
-void places_audit(const struct pac_info *info, const struct pac_stats *stats);
+void pblocks_audit(const struct pac_info *info, const struct pac_stats *stats);
 
 /* Follow a backup of the bases and the anchor, and its restore. */
-void places_save(void);
-void places_restore(void);
+void pblocks_save(void);
+void pblocks_restore(void);
 
 #endif

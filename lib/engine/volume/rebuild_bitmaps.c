@@ -14,8 +14,8 @@
 #include "engine/volume/open.h"
 
 enum pass {
-	PASS_LEAF_MAP,
-	PASS_OTHER_MAPS,
+	PASS_LEAF_BITMAP,
+	PASS_OTHER_BITMAPS,
 };
 
 /* One leaf beneath each branch that the lost part of the leaf map describes. */
@@ -24,8 +24,8 @@ lost_branch_next(const struct pac_volume *vol, uint64_t leaf)
 {
 	leaf = PAC_DIV_UP(leaf, vol->sb.layout.fanout) * vol->sb.layout.fanout;
 	while (leaf < vol->sb.layout.leaves &&
-	       !pac_map_has_lost(&vol->maps[PAC_MAP_LEAVES], leaf)) {
-		leaf += PAC_MAP_BITS - leaf % PAC_MAP_BITS;
+	       !pac_bitmap_has_lost(&vol->bitmaps[PAC_BITMAP_LEAVES], leaf)) {
+		leaf += PAC_BITMAP_BITS - leaf % PAC_BITMAP_BITS;
 	}
 	return leaf;
 }
@@ -45,7 +45,7 @@ branch_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 	vol->opening->walker.bad_leaves -= frame == NULL;
 	for (uint32_t i = 0; i < count; i++) {
 		if (!pac_hash_is_zero(&pac_cache_page(cache, branch)->children[i])) {
-			pac_map_set(&vol->maps[PAC_MAP_LEAVES], leaf + i);
+			pac_bitmap_set(&vol->bitmaps[PAC_BITMAP_LEAVES], leaf + i);
 		}
 	}
 }
@@ -54,31 +54,31 @@ branch_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 static void
 leaf_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
-	struct pac_map *places = &vol->maps[PAC_MAP_PLACES];
+	struct pac_bitmap *pblocks = &vol->bitmaps[PAC_BITMAP_ALLOCATED];
 
 	(void)leaf;
-	for (uint32_t i = 0; frame != NULL && places->damaged && i < PAC_LEAF_ENTRIES; i++) {
-		uint64_t place = pac_cache_page(&vol->tree.cache, frame)->entries[i].place;
+	for (uint32_t i = 0; frame != NULL && pblocks->damaged && i < PAC_LEAF_ENTRIES; i++) {
+		uint64_t pblock = pac_cache_page(&vol->tree.cache, frame)->entries[i].pblock;
 
-		if (place != 0 && place != PAC_PLACE_LOST) {
-			pac_map_set(places, place - vol->sb.layout.first_place);
+		if (pblock != 0 && pblock != PAC_PBLOCK_LOST) {
+			pac_bitmap_set(pblocks, pblock - vol->sb.layout.first_pblock);
 		}
 	}
 }
 
 static struct pac_bad_sector
-page_sector(struct pac_volume *vol, struct pac_map *map, uint64_t page)
+page_sector(struct pac_volume *vol, struct pac_bitmap *bitmap, uint64_t page)
 {
-	return (struct pac_bad_sector){ vol->sb.layout.meta, pac_map_stored(map, page).block,
-					pac_bitset_has(&map->unreadable, page) };
+	return (struct pac_bad_sector){ vol->sb.layout.meta, pac_bitmap_stored(bitmap, page).block,
+					pac_bitset_has(&bitmap->unreadable, page) };
 }
 
 static bool
-page_has_its_hash(struct pac_map *map, uint64_t page)
+page_has_its_hash(struct pac_bitmap *bitmap, uint64_t page)
 {
-	struct pac_hash hash = pac_map_stored(map, page).hash;
+	struct pac_hash hash = pac_bitmap_stored(bitmap, page).hash;
 
-	return pac_map_verify(map, page, &map->pages[page], &hash);
+	return pac_bitmap_verify(bitmap, page, &bitmap->pages[page], &hash);
 }
 
 /*
@@ -86,56 +86,56 @@ page_has_its_hash(struct pac_map *map, uint64_t page)
  * are the same in both. They may get another hash, and count if all that they describe has its own.
  */
 static bool
-page_is_whole(struct pac_volume *vol, struct pac_map *map, uint64_t page)
+page_is_whole(struct pac_volume *vol, struct pac_bitmap *bitmap, uint64_t page)
 {
-	return page_has_its_hash(map, page) ||
+	return page_has_its_hash(bitmap, page) ||
 	       (vol->opening->walker.bad_leaves == 0 &&
-		(map->id == PAC_MAP_PAGES || page >= map->shape->first[1]));
+		(bitmap->id == PAC_BITMAP_SLOTS || page >= bitmap->shape->first[1]));
 }
 
-#define FOREACH_LOST(page, map)                                               \
-	for (page = pac_bitset_next(&(map)->lost, 0); page != PAC_BITSET_END; \
-	     page = pac_bitset_next(&(map)->lost, page + 1))
+#define FOREACH_LOST(page, bitmap)                                               \
+	for (page = pac_bitset_next(&(bitmap)->lost, 0); page != PAC_BITSET_END; \
+	     page = pac_bitset_next(&(bitmap)->lost, page + 1))
 
 /* A map that stays damaged is left to a repair, or has slots that are yet to be confirmed. */
 static void
-map_judge(struct pac_volume *vol, struct pac_map *map)
+bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 {
-	static const char *const names[PAC_MAPS] = { "page map", "leaf map", "place map" };
-	static const char *const pages[PAC_MAPS] = { "a page of the page map",
-						     "a page of the leaf map",
-						     "a page of the place map" };
+	static const char *const names[PAC_BITMAPS] = { "page map", "leaf map", "place map" };
+	static const char *const pages[PAC_BITMAPS] = { "a page of the page map",
+							"a page of the leaf map",
+							"a page of the place map" };
 	struct pac_bad_sector bad;
 	uint64_t page;
 
-	FOREACH_LOST(page, map)
+	FOREACH_LOST(page, bitmap)
 	{
-		if (PAC_MUTATE("remap-is-verified", page_is_whole(vol, map, page), true)) {
+		if (PAC_MUTATE("remap-is-verified", page_is_whole(vol, bitmap, page), true)) {
 			continue;
 		}
-		bad = page_sector(vol, map, page);
+		bad = page_sector(vol, bitmap, page);
 		/* A read that fails is no sign of tampering, and may yet succeed. */
 		if (!bad.unreadable && vol->opening->walker.last_bad.unreadable) {
 			bad = vol->opening->walker.last_bad;
 		}
 		if (!vol->rt.opts.repair) {
 			pac_sector_refuse(
-				&vol->rt, &bad, names[map->id],
+				&vol->rt, &bad, names[bitmap->id],
 				"since the tree that could rebuild it is damaged too, "
 				"run pacctl recover --mark-lost, or " PAC_ROLLBACK_ADVICE);
 		}
 		return;
 	}
-	pac_map_set_damaged(map, false);
-	FOREACH_LOST(page, map)
+	pac_bitmap_set_damaged(bitmap, false);
+	FOREACH_LOST(page, bitmap)
 	{
-		bad = page_sector(vol, map, page);
-		pac_sector_repaired(&vol->rt, &bad, pages[map->id]);
+		bad = page_sector(vol, bitmap, page);
+		pac_sector_repaired(&vol->rt, &bad, pages[bitmap->id]);
 		/* After a crash the old page must not come back, and name slots that were reused.
 		 */
-		if (map->id == PAC_MAP_PAGES && !page_has_its_hash(map, page)) {
+		if (bitmap->id == PAC_BITMAP_SLOTS && !page_has_its_hash(bitmap, page)) {
 			pac_open_blank(vol, &bad);
-			pac_map_set_damaged(map, true);
+			pac_bitmap_set_damaged(bitmap, true);
 		}
 	}
 }
@@ -145,29 +145,29 @@ pac_remap_step(struct pac_volume *vol)
 {
 	static const struct pac_walk branches = { lost_branch_next, branch_visit };
 	static const struct pac_walk leaves = { pac_walk_stored, leaf_visit };
-	struct pac_map *maps = vol->maps;
+	struct pac_bitmap *bitmaps = vol->bitmaps;
 	enum pac_step step = PAC_STEP_DONE;
 
-	if (vol->opening->cursor.pass == PASS_LEAF_MAP) {
-		if (maps[PAC_MAP_LEAVES].damaged) {
+	if (vol->opening->cursor.pass == PASS_LEAF_BITMAP) {
+		if (bitmaps[PAC_BITMAP_LEAVES].damaged) {
 			step = pac_walk_step(vol, &branches);
 		}
 		if (step == PAC_STEP_DONE) {
-			map_judge(vol, &maps[PAC_MAP_LEAVES]);
+			bitmap_judge(vol, &bitmaps[PAC_BITMAP_LEAVES]);
 			vol->opening->cursor.pass++;
 		}
 		return step == PAC_STEP_WAIT ? step : PAC_STEP_AGAIN;
 	}
 
 	/* Only a repair goes on without the leaf map, and it visits every leaf. */
-	if (maps[PAC_MAP_LEAVES].damaged ||
-	    (!maps[PAC_MAP_PAGES].damaged && !maps[PAC_MAP_PLACES].damaged)) {
+	if (bitmaps[PAC_BITMAP_LEAVES].damaged ||
+	    (!bitmaps[PAC_BITMAP_SLOTS].damaged && !bitmaps[PAC_BITMAP_ALLOCATED].damaged)) {
 		return PAC_STEP_DONE;
 	}
 	step = pac_walk_step(vol, &leaves);
 	if (step == PAC_STEP_DONE) {
-		map_judge(vol, &maps[PAC_MAP_PAGES]);
-		map_judge(vol, &maps[PAC_MAP_PLACES]);
+		bitmap_judge(vol, &bitmaps[PAC_BITMAP_SLOTS]);
+		bitmap_judge(vol, &bitmaps[PAC_BITMAP_ALLOCATED]);
 	}
 	return step;
 }
@@ -176,7 +176,8 @@ pac_remap_step(struct pac_volume *vol)
 static uint64_t
 unconfirmed_next(const struct pac_volume *vol, uint64_t leaf)
 {
-	return leaf < vol->sb.layout.leaves && pac_map_has_lost(&vol->maps[PAC_MAP_PAGES], leaf) ?
+	return leaf < vol->sb.layout.leaves &&
+			       pac_bitmap_has_lost(&vol->bitmaps[PAC_BITMAP_SLOTS], leaf) ?
 		       pac_walk_stored(vol, leaf) :
 		       pac_walk_branches(vol, leaf);
 }
@@ -197,15 +198,15 @@ page_confirmed(void *arg, uint64_t tag, const void *buf)
 static void
 path_confirm(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
-	const struct pac_map *slots = &vol->maps[PAC_MAP_PAGES];
+	const struct pac_bitmap *slots = &vol->bitmaps[PAC_BITMAP_SLOTS];
 	union pac_page scratch;
 
 	(void)leaf;
 	for (; frame != NULL && frame->page >= vol->opening->confirmed[frame->level];
 	     frame = frame->parent) {
 		vol->opening->confirmed[frame->level] = frame->page + 1;
-		if (pac_map_has_lost(slots, frame->page) && !pac_map_has(slots, frame->page) &&
-		    !pac_frame_is_zero(&vol->tree, frame)) {
+		if (pac_bitmap_has_lost(slots, frame->page) &&
+		    !pac_bitmap_has(slots, frame->page) && !pac_frame_is_zero(&vol->tree, frame)) {
 			vol->opening->walker.in_flight++;
 			pac_disk_write(&vol->disk, vol->sb.layout.meta,
 				       pac_frame_block(&vol->tree, frame),
@@ -220,7 +221,7 @@ pac_remap_confirm(struct pac_volume *vol)
 {
 	static const struct pac_walk paths = { unconfirmed_next, path_confirm, true };
 
-	return PAC_MUTATE("remap-confirms-slots", vol->maps[PAC_MAP_PAGES].damaged, false) ?
+	return PAC_MUTATE("remap-confirms-slots", vol->bitmaps[PAC_BITMAP_SLOTS].damaged, false) ?
 		       pac_walk_step(vol, &paths) :
 		       PAC_STEP_DONE;
 }

@@ -1,0 +1,201 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "engine/maintenance/reconfigure.h"
+
+#include "engine/alloc/space.h"
+#include "engine/commit/admit.h"
+#include "engine/commit/checkpoint.h"
+#include "engine/mapping/apply.h"
+#include "engine/mapping/lookup.h"
+#include "engine/merkle/tree.h"
+
+static void step_enter(struct pac_reconfig *reconfig, enum pac_reconfig_state state);
+
+void
+pac_reconfig_apply(struct pac_reconfig *reconfig)
+{
+	const struct pac_tuning *tuning = &reconfig->rt->opts.tuning;
+
+	bool splays = reconfig->tree->kind->warm != NULL && tuning->splay_window &&
+		      !reconfig->rt->opts.read_only;
+
+	pac_admit_set_watermarks(reconfig->admission, tuning);
+	pac_apply_restart_rate(reconfig->applier);
+	pac_store(&reconfig->rt->shared.splay_odds,
+		  splays ? (uint64_t)(tuning->splay_probability * 0x1p32) : 0);
+}
+
+/*
+ * Each unsealed write replaces one place, and so may each entry that shares a pending node with
+ * one. Discards have a limit of their own, which those that are pending may pass.
+ */
+uint32_t
+pac_reconfig_max_replaced(const struct pac_reconfig *reconfig, const struct pac_tuning *tuning)
+{
+	return 2 * (reconfig->rt->opts.limits.unsealed_blocks + tuning->queue_size) +
+	       pac_admit_discard_limit(&reconfig->rt->opts.limits) +
+	       PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES;
+}
+
+void
+pac_reconfig_fini(struct pac_reconfig *reconfig)
+{
+	pac_cache_fini(&reconfig->cache);
+	memset(&reconfig->cache, 0, sizeof(reconfig->cache));
+	pac_pending_fini(&reconfig->new_pending);
+}
+
+static bool
+tables_make(struct pac_reconfig *reconfig)
+{
+	return pac_tree_cache_init(reconfig->tree, &reconfig->sb->layout.tree, &reconfig->cache,
+				   reconfig->tuning.cache_mib) &&
+	       pac_pending_init(&reconfig->new_pending, reconfig->tuning.queue_size,
+				reconfig->sb->layout.leaves) &&
+	       pac_space_expand(reconfig->space,
+				pac_reconfig_max_replaced(reconfig, &reconfig->tuning));
+}
+
+static void
+tuning_adopt(struct pac_reconfig *reconfig)
+{
+	reconfig->rt->opts.tuning = reconfig->tuning;
+	pac_reconfig_apply(reconfig);
+}
+
+static void
+tuning_start(struct pac_reconfig *reconfig)
+{
+	const struct pac_tuning *old = &reconfig->rt->opts.tuning, *tuning = &reconfig->tuning;
+
+	step_enter(reconfig, PAC_RECONFIG_ANSWER);
+	if (tuning->cache_mib == old->cache_mib && tuning->queue_size == old->queue_size) {
+		tuning_adopt(reconfig);
+	} else if (tables_make(reconfig)) {
+		step_enter(reconfig, PAC_RECONFIG_EMPTY);
+	} else {
+		pac_error_set(
+			&reconfig->err, PAC_E_NO_MEMORY,
+			"there is not enough memory for that cache_mib and queue_size beside the "
+			"present ones: choose less");
+	}
+}
+
+void
+pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning *tuning,
+		     struct pac_request *req)
+{
+	assert(reconfig->state == PAC_RECONFIG_IDLE);
+	reconfig->request = req;
+	reconfig->tuning = *tuning;
+	reconfig->err.code = 0;
+	PAC_INJECT("tuning-is-checked",
+		   reconfig->rt->opts.tuning.update_rate = tuning->update_rate);
+	step_enter(reconfig,
+		   pac_tuning_check(tuning, reconfig->sb->header.tree, &reconfig->err) == 0 ?
+			   PAC_RECONFIG_QUEUED :
+			   PAC_RECONFIG_ANSWER);
+}
+
+/* A running checkpoint is left to finish, since it writes the tree itself. */
+static enum pac_step
+tables_empty(struct pac_reconfig *reconfig)
+{
+	if (reconfig->checkpointer->state != PAC_CHECKPOINT_IDLE ||
+	    PAC_MUTATE("resize-waits-for-staged", pac_journal_staged(reconfig->journal) > 0,
+		       false) ||
+	    PAC_MUTATE("resize-waits-for-pending", pac_pending_count(reconfig->pending) > 0,
+		       false)) {
+		return PAC_STEP_WAIT;
+	}
+	return PAC_MUTATE("resize-waits-for-pages", pac_tree_save(reconfig->tree), PAC_STEP_DONE);
+}
+
+static bool
+tuning_blocked(struct pac_reconfig *reconfig)
+{
+	const struct pac_error *blocking = pac_checkpoint_blocking_error(reconfig->rt);
+
+	if (blocking != NULL) {
+		reconfig->err = *blocking;
+		step_enter(reconfig, PAC_RECONFIG_ANSWER);
+	}
+	return blocking != NULL;
+}
+
+static bool
+queued_step(struct pac_reconfig *reconfig)
+{
+	if (pac_is_paused(reconfig->rt, PAC_GATE_RECONFIGURE)) {
+		return tuning_blocked(reconfig);
+	}
+	tuning_start(reconfig);
+	return true;
+}
+
+static bool
+empty_step(struct pac_reconfig *reconfig)
+{
+	enum pac_step step;
+
+	if (PAC_MUTATE("resize-gives-up", tuning_blocked(reconfig), false)) {
+		return true;
+	}
+	step = tables_empty(reconfig);
+	if (step == PAC_STEP_DONE) {
+		step_enter(reconfig, PAC_RECONFIG_EXCHANGE);
+	}
+	return step != PAC_STEP_WAIT;
+}
+
+static bool
+exchange_step(struct pac_reconfig *reconfig)
+{
+	if (!pac_lookups_have_ended(reconfig->lookup)) {
+		return false;
+	}
+	pac_tree_cache_exchange(reconfig->tree, &reconfig->cache);
+	pac_pending_exchange(reconfig->pending, &reconfig->new_pending);
+	tuning_adopt(reconfig);
+
+	step_enter(reconfig, PAC_RECONFIG_ANSWER);
+	return true;
+}
+
+static bool
+answer_step(struct pac_reconfig *reconfig)
+{
+	struct pac_request *req = reconfig->request;
+
+	pac_reconfig_fini(reconfig);
+	step_enter(reconfig, PAC_RECONFIG_IDLE);
+	reconfig->request = NULL;
+	req->done(req->arg, reconfig->err.code != 0 ? &reconfig->err : NULL);
+	return true;
+}
+
+static const struct {
+	bool (*run)(struct pac_reconfig *reconfig);
+	uint32_t pauses;
+} g_steps[] = {
+	[PAC_RECONFIG_QUEUED] = { queued_step, PAC_GATE_HEADER_UPDATES },
+	[PAC_RECONFIG_EMPTY] = { empty_step, PAC_GATE_HEADER_UPDATES | PAC_GATE_CHANGES },
+	[PAC_RECONFIG_EXCHANGE] = { exchange_step,
+				    PAC_GATE_HEADER_UPDATES | PAC_GATE_CHANGES | PAC_GATE_LOOKUPS },
+	[PAC_RECONFIG_ANSWER] = { answer_step, PAC_GATE_HEADER_UPDATES },
+};
+
+static void
+step_enter(struct pac_reconfig *reconfig, enum pac_reconfig_state state)
+{
+	reconfig->state = state;
+	pac_gate_hold(reconfig->rt, &reconfig->paused, g_steps[state].pauses);
+}
+
+bool
+pac_reconfig_poll(struct pac_reconfig *reconfig)
+{
+	return reconfig->state != PAC_RECONFIG_IDLE && g_steps[reconfig->state].run(reconfig);
+}
