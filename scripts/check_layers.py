@@ -65,7 +65,9 @@ def circles(uses: dict[Path, set[Path]]) -> Iterator[str]:
         for others in reached.values():
             if via in others:
                 others |= reached[via]
-    groups = {frozenset(o for o in others if path in reached[o]) for path, others in reached.items()}
+    groups = {
+        frozenset(o for o in others if path in reached[o]) for path, others in reached.items()
+    }
     for group in groups:
         if len(group) > LONGEST_CIRCLE:
             yield f"these call each other in a circle: {', '.join(sorted(map(str, group)))}"

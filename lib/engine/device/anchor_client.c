@@ -247,7 +247,7 @@ pac_anchor_client_poll(struct pac_anchor_client *anchor)
 	    pac_is_due(anchor->rt, pac_timeout_next(&anchor->timeout))) {
 		pac_health_set_anchor_delay(anchor->rt, &anchor->delay);
 		if (anchor->pause == 0) {
-			delay_explain(anchor, "mend its store");
+			delay_explain(anchor, "fix its store");
 		}
 		if (anchor->rt->phase == PAC_PHASE_OPEN) {
 			PAC_REFUSE(anchor->rt, PAC_E_ANCHOR_DOWN,

@@ -466,7 +466,7 @@ timeout_ends(struct pac_outage *outage, bool can_serve)
 	    (a_base_is_mute(outage) || !can_serve || !pac_can_write(outage->rt))) {
 		outage->given_up = true;
 		outage->on = false;
-		PAC_REFUSE(outage->rt, PAC_E_IO, "%s: mend it, then open the volume again",
+		PAC_REFUSE(outage->rt, PAC_E_IO, "%s: fix it, then open the volume again",
 			   outage->cause.message);
 		pac_health_set_outage(outage->rt, NULL);
 		return true;
@@ -476,7 +476,7 @@ timeout_ends(struct pac_outage *outage, bool can_serve)
 	}
 	pac_health_set_outage(outage->rt, &outage->error);
 	pac_error_set(&outage->error, PAC_E_IO,
-		      "%s, so I/O fails: mend it, and the volume comes back by itself",
+		      "%s, so I/O fails: fix it, and the volume comes back by itself",
 		      outage->cause.message);
 	pac_log(outage->rt, PAC_LOG_ERROR, "%s", outage->error.message);
 	return true;

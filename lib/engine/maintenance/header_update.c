@@ -152,7 +152,7 @@ updates_blocked(struct pac_header_updater *updater, const struct pac_error *bloc
 	} else if (updater->current != NULL) {
 		pac_error_set(&err, PAC_E_UNDECIDED,
 			      "the change may or may not take effect, so keep both keys if it is a "
-			      "rekey, and repeat the call once this is mended: %s",
+			      "rekey, and repeat the call once this is fixed: %s",
 			      blocking->message);
 		answer(updater, &err);
 	} else if (!STAILQ_EMPTY(&updater->queue)) {

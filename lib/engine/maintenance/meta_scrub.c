@@ -161,8 +161,9 @@ check_arrived(void *arg, uint64_t tag, const void *buf)
 {
 	struct pac_meta_scrub *meta_scrub = arg;
 	static const char *const names[PAC_META_SCRUB_PARTS] = {
-		"a copy of the header",	     "the checkpoint's marker", "the data base's label",
-		"a page of the page map",    "a page of the leaf map",	"a page of the place map",
+		"a copy of the header",	     "the checkpoint record",
+		"the data base's label",     "a page of the slot bitmap",
+		"a page of the leaf bitmap", "a page of the allocation bitmap",
 		"a cached page of the tree",
 	};
 	struct pac_check *check = &meta_scrub->checks[tag];

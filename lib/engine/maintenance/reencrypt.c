@@ -64,7 +64,7 @@ reencryption_end(struct pac_reencryption *reencryption, enum pac_task_state stat
 			"repeat the rekey",
 			reencryption->task.progress.bad_blocks > 0 ?
 				"write or discard the bad blocks that the stats list" :
-				"mend what last_error in the stats names");
+				"fix what last_error in the stats names");
 	}
 }
 

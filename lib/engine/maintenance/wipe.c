@@ -260,7 +260,7 @@ pass_begin(struct pac_wiper *wiper)
 			&(struct pac_error){
 				PAC_E_IO,
 				"the base keeps failing writes, or being reset, so old ciphertext "
-				"cannot be wiped: mend it, then repeat the rekey" });
+				"cannot be wiped: fix it, then repeat the rekey" });
 		task->failed = true;
 		return;
 	}

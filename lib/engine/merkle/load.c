@@ -12,8 +12,9 @@
 	"a DMT of format 1 keeps no copy of a branch's shape: pacctl recover --accept-rollback " \
 	"keeps the blocks beneath it, without proof that they are the latest"
 
-#define BRANCH_ADVICE                                                                              \
-	"a page beneath it or a map is damaged too: pacctl recover --accept-rollback --mark-lost " \
+#define BRANCH_ADVICE                                                                     \
+	"a page beneath it or a bitmap is damaged too: pacctl recover --accept-rollback " \
+	"--mark-lost "                                                                    \
 	"keeps what it can beneath it, without proof that those blocks are the latest"
 
 static void page_arrived(void *arg, uint64_t tag, const void *buf);

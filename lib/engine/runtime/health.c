@@ -37,7 +37,7 @@ static const struct {
 	[PAC_WARNING_ALTERED_PAGE] = { PAC_E_BAD_PAGE, DAMAGED_PAGE },
 	[PAC_WARNING_UNREADABLE_PAGE] = { PAC_E_IO, DAMAGED_PAGE },
 	[PAC_WARNING_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
-						   "lease: mend its store, or the way to it" },
+						   "lease: fix its store, or the way to it" },
 };
 
 void
@@ -118,7 +118,7 @@ pac_stop_no_memory(struct pac_runtime *rt)
 void
 pac_stop_unreadable(struct pac_runtime *rt)
 {
-	PAC_REFUSE(rt, PAC_E_IO, "the base keeps failing a read: mend it, then try again");
+	PAC_REFUSE(rt, PAC_E_IO, "the base keeps failing a read: fix it, then try again");
 }
 
 void
@@ -169,7 +169,7 @@ pac_seal_blocking_error(const struct pac_runtime *rt)
 		PAC_E_ANCHOR_DOWN,
 		"the anchor has not confirmed the lease within lease_ms, so the volume does no "
 		"I/O: "
-		"mend its store, or the way to it",
+		"fix its store, or the way to it",
 	};
 
 	if (!pac_can_write(rt)) {

@@ -85,7 +85,7 @@ pac_lease_poll(struct pac_runtime *rt)
 	} else if (rt->transitioning) {
 		/* An open or a close waits no longer. */
 		pac_stop(rt, PAC_STATE_FENCED, PAC_E_ANCHOR_DOWN,
-			 "the anchor has not confirmed the lease within lease_ms: mend its "
+			 "the anchor has not confirmed the lease within lease_ms: fix its "
 			 "store, or the way to it, then call bdev_pac_retry");
 	} else {
 		if (!was_lapsed) {

@@ -90,7 +90,7 @@ pac_sector_refuse(struct pac_runtime *rt, const struct pac_bad_sector *bad, cons
 {
 	if (bad->unreadable) {
 		PAC_REFUSE(rt, PAC_E_IO,
-			   "the volume needs its %s, and %s: mend the base and try again; or %s",
+			   "the volume needs its %s, and %s: fix the base and try again; or %s",
 			   what, pac_sector_fault(rt, bad).text, advice);
 	} else {
 		PAC_REFUSE(rt, PAC_E_ROLLBACK,

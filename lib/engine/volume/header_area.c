@@ -292,7 +292,7 @@ ckpt_records_check(struct pac_volume *vol)
 			    !pac_hash_equal(&own->header_digest, &vol->sb.header.digest)) {
 		pac_sector_refuse(&vol->rt, &bad, "checkpoint", PAC_ROLLBACK_ADVICE);
 	} else if (opening->ckpt_record_is_bad && pac_can_write(&vol->rt)) {
-		pac_sector_repaired(&vol->rt, &bad, "the checkpoint's marker");
+		pac_sector_repaired(&vol->rt, &bad, "the checkpoint record");
 	} else {
 		opening->root_outline = own->root_outline;
 	}
@@ -316,7 +316,7 @@ spare_ckpt_record_note_damage(struct pac_volume *vol)
 	if (bad.unreadable ||
 	    (number > 1 && !vol->sb.header.reencrypting && !header_update_was_cut_short(vol) &&
 	     !pac_ckpt_record_verify(ckpt_record, vol->sb.journal_hasher))) {
-		pac_sector_repaired(&vol->rt, &bad, "the previous checkpoint's marker");
+		pac_sector_repaired(&vol->rt, &bad, "the previous checkpoint record");
 	}
 }
 
@@ -405,7 +405,7 @@ pac_header_area_check_remains_were_read(struct pac_volume *vol)
 		if (sectors[i].unreadable &&
 		    (sectors[i].dev != vol->sb.layout.meta || vol->destroyer.spare_headers)) {
 			PAC_REFUSE(&vol->rt, PAC_E_IO,
-				   "the volume is being destroyed, and %s: mend the base, or "
+				   "the volume is being destroyed, and %s: fix the base, or "
 				   "overwrite that sector, then try again",
 				   pac_sector_fault(&vol->rt, &sectors[i]).text);
 		}

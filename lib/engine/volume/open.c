@@ -387,9 +387,9 @@ static const struct pac_volume_step g_steps[] = {
 	{ "ask about an interrupted rekey", .then = pac_successor_ask },
 	{ "check the headers and the key", .then = header_check },
 	{ "read the journal", pac_replay_scan },
-	{ "load the maps", bitmaps_load },
+	{ "load the bitmaps", bitmaps_load },
 	{ "load the root", root_load },
-	{ "rebuild bad pages of the maps", pac_remap_step },
+	{ "rebuild bad pages of the bitmaps", pac_remap_step },
 	{ "check the label", pac_label_step },
 	{ "verify the unsealed writes", pac_tail_verify },
 	{ "check the consent to a repair", pac_repair_check },
@@ -412,7 +412,7 @@ static const struct pac_volume_step g_steps[] = {
 	{ "resolve conflicts", pac_repair_conflicts, .only_if = writes },
 	{ "relocate blocks", pac_relocate_step, commit_begin, writes },
 	{ "checkpoint", commit_step, .only_if = writes },
-	{ "find the free places", settle_step },
+	{ "find the free physical blocks", settle_step },
 	{ NULL },
 };
 

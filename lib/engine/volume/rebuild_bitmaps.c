@@ -101,10 +101,11 @@ page_is_whole(struct pac_volume *vol, struct pac_bitmap *bitmap, uint64_t page)
 static void
 bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 {
-	static const char *const names[PAC_BITMAPS] = { "page map", "leaf map", "place map" };
-	static const char *const pages[PAC_BITMAPS] = { "a page of the page map",
-							"a page of the leaf map",
-							"a page of the place map" };
+	static const char *const names[PAC_BITMAPS] = { "slot bitmap", "leaf bitmap",
+							"allocation bitmap" };
+	static const char *const pages[PAC_BITMAPS] = { "a page of the slot bitmap",
+							"a page of the leaf bitmap",
+							"a page of the allocation bitmap" };
 	struct pac_bad_sector bad;
 	uint64_t page;
 

@@ -111,7 +111,7 @@ pac_successor_explain(struct pac_volume *vol)
 	    (cause.code == PAC_E_WRONG_KEY || cause.code == PAC_E_ANCHOR_FOREIGN)) {
 		pac_error_set(
 			&err, PAC_E_IO,
-			"%s, and an interrupted rekey may need it: mend the base; otherwise, %s",
+			"%s, and an interrupted rekey may need it: fix the base; otherwise, %s",
 			pac_sector_fault(&vol->rt, &bad).text, cause.message);
 		pac_health_show(&vol->rt, &err);
 	}

@@ -71,7 +71,7 @@ destroy_check(const struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 	if (!stats->anchor_healthy) {
 		return pac_error_set(
 			err, PAC_E_ANCHOR_DOWN,
-			"the anchor of volume '%s' does not answer: mend its store, then try again",
+			"the anchor of volume '%s' does not answer: fix its store, then try again",
 			name);
 	}
 	return 0;

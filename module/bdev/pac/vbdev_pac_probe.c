@@ -58,7 +58,7 @@ probe_answered(struct pac_dev_io *io, int status)
 		pac_error_set(
 			&err, PAC_E_IO,
 			"base '%s' still fails %s, so volume '%s' could not open, and is left "
-			"as it is: mend the base, then repeat this call",
+			"as it is: fix the base, then repeat this call",
 			spdk_bdev_get_name(bases[io->dev].bdev), read ? "reads" : "flushes",
 			probe->update->config->name);
 		probe_end(probe, &err);

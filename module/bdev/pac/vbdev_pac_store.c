@@ -150,7 +150,7 @@ vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected, bool 
 	store = vbdev_pac_lvol_store_on(stores, base);
 	if (!protected && store == NULL) {
 		bar_store(base,
-			  "the stores cannot be listed: mend that, and start the target again");
+			  "the stores cannot be listed: fix that, and start the target again");
 	} else if (!protected && expected != NULL &&
 		   (expected[0] == '\0' || strcmp(store->name, expected) != 0)) {
 		bar_store(base,
