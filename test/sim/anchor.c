@@ -6,14 +6,14 @@
 
 #include "client.h"
 #include "config.h"
-#include "disk.h"
+#include "contract.h"
 #include "header.h"
 #include "host.h"
+#include "late_writes.h"
 #include "machine.h"
 #include "medium.h"
 #include "pblocks.h"
 #include "scheduler.h"
-#include "strays.h"
 #include "survivors.h"
 #include "upkeep.h"
 
@@ -532,7 +532,7 @@ anchor_submit(const struct pac_anchor_call *call)
 	if (call->type == PAC_ANCHOR_REMOVE) {
 		header_check_wiped();
 	} else if (call->type == PAC_ANCHOR_RELEASE) {
-		disk_check_released();
+		contract_check_released();
 	} else if (call->type == PAC_ANCHOR_SWAP) {
 		note_swap(call);
 	}

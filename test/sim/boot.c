@@ -5,7 +5,9 @@
 #include "boot.h"
 
 #include "anchor.h"
+#include "cache_loss.h"
 #include "config.h"
+#include "contract.h"
 #include "disk.h"
 #include "header.h"
 #include "host.h"
@@ -49,7 +51,7 @@ call_done(void *arg, const struct pac_error *err)
 		disk_check_idle();
 		g_count.unfinished_opens += pac_base_is_overdue(&g_sim.vol->rt);
 	} else {
-		disk_check_released();
+		contract_check_released();
 	}
 	if (err != NULL && err->code == PAC_E_IO && !g_boot.closing) {
 		outages_check_refusal(err->message);
@@ -193,7 +195,7 @@ resume_service(void)
 			  "timed-checkpoint",
 			  "an idle volume has records that no checkpoint holds");
 	}
-	if (!(g_sim.excuses & (SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR)) || disk_has_lost_writes()) {
+	if (!(g_sim.excuses & (SIM_EXCUSE_DISK | SIM_EXCUSE_ANCHOR)) || cache_loss_happened()) {
 		return true;
 	}
 	SIM_TRACE("==== the faults have stopped");
@@ -351,7 +353,7 @@ boot_stop(uint32_t losses)
 	host_stop(losses & BOOT_MOVES);
 	workload_stop();
 	if (losses & BOOT_LOSES_CACHE) {
-		disk_lose_power();
+		cache_loss_power_off();
 	}
 	if (losses & BOOT_LOSES_MEMORY) {
 		machine_reboot();

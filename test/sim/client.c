@@ -6,12 +6,12 @@
 
 #include "anchor.h"
 #include "buffer.h"
+#include "cache_loss.h"
 #include "config.h"
-#include "disk.h"
 #include "model.h"
 #include "pblocks.h"
-#include "sectors.h"
 #include "scheduler.h"
+#include "sectors.h"
 #include "survivors.h"
 #include "tuning.h"
 #include "upkeep.h"
@@ -83,7 +83,7 @@ check_status(const struct client_io *cio, int status)
 	}
 	/* Until the host knows of a reset, a lost write looks like a lie. No alarm is raised. */
 	SIM_CHECK(status != -EBADMSG || (g_sim.excuses & SIM_EXCUSE_LIE) ||
-			  (g_config.hides_resets && disk_has_lost_writes()),
+			  (g_config.hides_resets && cache_loss_happened()),
 		  "P4-false-alarm", "a %s found a violation on an honest base", g_type_names[type]);
 	SIM_CHECK(g_sim.excuses & causes, "P4-needless-error", "a %s failed with %d for no reason",
 		  g_type_names[type], status);

@@ -2,18 +2,20 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The bases as devices: I/O that takes time, fails and lies as g_faults says. */
+/* The bases as devices: I/O that takes time, and fails as g_faults says. */
 
 #ifndef SIM_DISK_H
 #define SIM_DISK_H
 
 #include "sim.h"
 
-/* With inherits, the writes that can still land are those of the same process. */
-void disk_boot(bool inherits);
+/* With handed_over, the late writes are those of an earlier open in the same process. */
+void disk_boot(bool handed_over);
 
-/* Whether a failed write of this machine can still land. */
-bool disk_has_own_late_writes(void);
+const char *disk_type_name(const struct pac_dev_io *io);
+
+/* Whether the I/O is a write or an unmap. */
+bool disk_is_change(const struct pac_dev_io *io);
 
 /* The I/O completes on the calling thread. */
 void disk_submit(struct pac_dev_io *io);
@@ -25,11 +27,8 @@ void disk_submit(struct pac_dev_io *io);
 void disk_stop(bool writes_linger);
 void disk_fence(void);
 
-void disk_lose_power(void);
-
-/* Since the boot: whether a base was reset, and whether a cache has lost something. */
+/* Since the boot: whether a base was reset, and whether a reset has failed. */
 bool disk_was_reset(void);
-bool disk_has_lost_writes(void);
 bool disk_has_failed_reset(void);
 /* Whether I/O has failed other than in an outage. */
 bool disk_has_had_errors(void);
@@ -39,10 +38,7 @@ bool disk_has_unfenced_write(enum pac_dev dev, uint64_t block);
 
 void disk_check_idle(void);
 
-/* An open or a close has ended: fail if the engine could still change a base. */
-void disk_check_released(void);
-
-/* Since the boot, and apart from those that probe a base. */
+/* How many writes and unmaps there were since the boot, apart from those that probe a base. */
 uint64_t disk_writes(void);
 
 #endif

@@ -5,6 +5,7 @@
 #include "header.h"
 
 #include "anchor.h"
+#include "cache_loss.h"
 #include "config.h"
 #include "disk.h"
 #include "leftovers.h"
@@ -93,7 +94,7 @@ header_note_update(void)
 
 	g_lied_to_destroy |= g_destroying && (g_sim.excuses & SIM_EXCUSE_LIE);
 	g_reset_in_destroy |= g_destroying && ((g_faults.base_reset != 0 && disk_was_reset()) ||
-					       disk_has_lost_writes());
+					       cache_loss_happened());
 	if (update != NULL) {
 		memcpy(g_asked_key, update->key != NULL ? update->key : g_config.key, PAC_KEY_SIZE);
 	}

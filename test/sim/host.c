@@ -10,8 +10,8 @@
 #include "disk.h"
 #include "header.h"
 #include "invariants.h"
+#include "late_writes.h"
 #include "machine.h"
-#include "strays.h"
 #include "model.h"
 #include "trees.h"
 #include "upkeep.h"
@@ -342,7 +342,7 @@ host_stop(bool writes_linger)
 	struct pac_handover handover = {};
 
 	g_handover.is_left = !writes_linger && g_sim.vol != NULL &&
-			     g_sim.vol->rt.phase == PAC_PHASE_ENDED && disk_has_own_late_writes();
+			     g_sim.vol->rt.phase == PAC_PHASE_ENDED && late_writes_are_local();
 	if (g_handover.is_left) {
 		pac_volume_hand_over(g_sim.vol, &handover);
 		memcpy(g_handover.late_writes.late_writes, handover.late_writes,

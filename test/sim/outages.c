@@ -5,6 +5,7 @@
 #include "outages.h"
 
 #include "boot.h"
+#include "cache_loss.h"
 #include "client.h"
 #include "config.h"
 #include "disk.h"
@@ -179,7 +180,7 @@ outages_note_bad_read(void)
 static bool
 are_the_only_faults(void)
 {
-	return g_outage.count > 0 && !g_outage.bad_read && !disk_has_lost_writes() &&
+	return g_outage.count > 0 && !g_outage.bad_read && !cache_loss_happened() &&
 	       !(g_sim.excuses & ~SIM_EXCUSE_DISK) && !disk_has_had_errors();
 }
 
@@ -200,7 +201,7 @@ outages_check_refusal(const char *message)
 void
 outages_check_at_rest(const struct pac_stats *stats)
 {
-	bool lost = g_outage.bad_read || disk_has_lost_writes() || (g_sim.excuses & SIM_EXCUSE_LIE);
+	bool lost = g_outage.bad_read || cache_loss_happened() || (g_sim.excuses & SIM_EXCUSE_LIE);
 
 	SIM_CHECK(stats->state != PAC_STATE_FAILED || lost, "outage-return",
 		  "the volume stays failed, though its bases work and have lost nothing: %s",

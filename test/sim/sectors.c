@@ -7,10 +7,10 @@
 #include "anchor.h"
 #include "config.h"
 #include "header.h"
+#include "late_writes.h"
 #include "medium.h"
 #include "model.h"
 #include "pblocks.h"
-#include "strays.h"
 
 #include "engine/volume/open.h"
 

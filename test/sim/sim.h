@@ -6,23 +6,26 @@
  * A deterministic host for the engine, with a model of its promises. One OS thread plays every
  * part, and every choice comes from one generator, so a seed replays a run exactly.
  *
- *   scenario.c   what happens to a volume: format, serve, crash, tamper, recover, verify
- *   config.c     the volume's shape and options, and each boot's faults
- *   scheduler.c  threads, events and the clock
- *   host.c       the engine's pac_host_ops, and the polling contract
- *   disk.c       I/O to the bases, with its errors and lies; medium.c holds their bytes
- *   outages.c    bases that fail for a while, and what may come of that
- *   strays.c     writes that land after they have failed, or after their owner's end
- *   sectors.c    bad sectors that last, and what each may cost
- *   anchor.c     the anchor and its faults
- *   machine.c    the witnesses, moves to another machine, and the fence
- *   workload.c   the clients; buffer.c makes their iovecs and contents
- *   tuning.c     the operator's changes to the tuning
- *   upkeep.c     rekeys, growth and scrubs; header.c follows what the anchor makes of them
- *   model.c      what a read may return; recovery.c, what a restart may hold
- *   survivors.c  what clients that outlive the process may find
- *   invariants.c nonces, plaintext and allocations; places.c, what the sealed state needs
- *   trees.c      the hashes and the height of the tree, and lies about its pages
+ *   scenario.c     what happens to a volume: format, serve, crash, tamper, recover, verify
+ *   config.c       the volume's shape and options, and each boot's faults
+ *   scheduler.c    threads, events and the clock
+ *   host.c         the engine's pac_host_ops, and the polling contract
+ *   disk.c         I/O to the bases, with its errors; medium.c holds their bytes
+ *   lies.c         what a read of a base returns
+ *   cache_loss.c   when a base loses its cache
+ *   contract.c     what I/O the engine may submit
+ *   outages.c      bases that fail for a while, and what may come of that
+ *   late_writes.c  writes that land after they have failed, or after their owner's end
+ *   sectors.c      bad sectors that last, and what each may cost
+ *   anchor.c       the anchor and its faults
+ *   machine.c      the witnesses, moves to another machine, and the fence
+ *   workload.c     the clients; buffer.c makes their iovecs and contents
+ *   tuning.c       the operator's changes to the tuning
+ *   upkeep.c       rekeys, growth and scrubs; header.c follows what the anchor makes of them
+ *   model.c        what a read may return; recovery.c, what a restart may hold
+ *   survivors.c    what clients that outlive the process may find
+ *   invariants.c   nonces, plaintext and allocations; pblocks.c, what the sealed state needs
+ *   trees.c        the hashes and the height of the tree, and lies about its pages
  *
  * This header has what they all use. Nothing here is thread-safe.
  */
