@@ -33,7 +33,7 @@ static struct {
 	struct pac_anchor_call call;
 	bool outstanding;
 	bool executed;
-	/* A swap that was reported as failed, and that the store may still apply. */
+	/* An anchor write that was reported as failed, and that the store may still apply. */
 	struct pac_anchor_call late;
 	bool has_late;
 	uint64_t down_until;
@@ -44,7 +44,10 @@ static struct {
 	bool owned;
 	bool forges;
 	bool aimed;
-	/* Until a swap restores it. At a crash the store gets it back, or the story would end. */
+	/*
+	 * Until an anchor write restores it. At a crash the store gets it back, or the story would
+	 * end.
+	 */
 	bool deleted;
 	bool was_deleted;
 	uint32_t checks;
@@ -137,13 +140,14 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 
 	if (g_config.leased && g_anchor.lease_end == PAC_NEVER && !g_sim.vol->rt.lease.awaited &&
 	    sim_one_in(g_faults.lease_lapse)) {
-		/* The audit after an open has no faults. */
+		/* The full read after an open has no faults. */
 		notice = g_sim.vol->rt.phase == PAC_PHASE_OPEN ?
 				 0 :
 				 sim_skewed(most_notice_us) * SIM_US;
 		g_anchor.lease_end = scheduler_now() + notice;
 		g_anchor.lapse_end = g_anchor.lease_end + sim_skewed(longest_us) * SIM_US;
-		/* This is how long the engine waits, so some lapses outlast that and some do not.
+		/*
+		 * This is how long the engine waits, so some lapses outlast that and some do not.
 		 */
 		g_sim.vol->rt.opts.lease_ms = SIM_PICK(0, 0, 1, 100);
 		if (sim_one_in(16)) {
@@ -241,7 +245,7 @@ knows_secret(const struct pac_anchor_call *call)
 }
 
 static bool
-may_swap(const struct pac_anchor_call *call)
+may_write(const struct pac_anchor_call *call)
 {
 	return call->create || call->new_secret || knows_secret(call);
 }
@@ -256,7 +260,7 @@ apply_change(const struct pac_anchor_call *call)
 		g_anchor_store.exists &= !store_holds(call->expected);
 		return !g_anchor_store.exists;
 	}
-	if (!may_swap(call)) {
+	if (!may_write(call)) {
 		return false;
 	}
 	if (call->create ? !g_anchor_store.exists : store_holds(call->expected)) {
@@ -270,7 +274,7 @@ apply_change(const struct pac_anchor_call *call)
 	return store_holds(call->record);
 }
 
-/* The first half of a swap that changes the secret. It decides the outcome. */
+/* The first half of an anchor write that changes the secret. It decides the outcome. */
 static bool
 apply_secret(const struct pac_anchor_call *call)
 {
@@ -283,7 +287,7 @@ apply_secret(const struct pac_anchor_call *call)
 	SIM_TRACE("the anchor takes a new secret");
 	memcpy(g_anchor_store.secret, call->secret, PAC_ANCHOR_SECRET_SIZE);
 	pblocks_anchor_changed(call->record);
-	g_count.half_swaps++;
+	g_count.half_anchor_writes++;
 	return true;
 }
 
@@ -331,18 +335,19 @@ answer(struct pac_anchor_call *call)
 		g_count.releases++;
 	} else if (call->type == PAC_ANCHOR_VERIFY) {
 		if (memcmp(call->secret, g_anchor_store.secret, PAC_ANCHOR_SECRET_SIZE) != 0) {
-			pac_error_set(&call->error, PAC_E_ANCHOR_FOREIGN, "the secret is another");
+			pac_error_set(&call->error, PAC_E_ANCHOR_FOREIGN,
+				      "the secret does not match");
 		} else if (!store_holds(call->expected)) {
 			pac_error_set(&call->error, PAC_E_ANCHOR_DAMAGED, "the record is forged");
 		}
 	} else if (is_change(call)) {
-		SIM_CHECK(call->type == PAC_ANCHOR_REMOVE || may_swap(call), "anchor-secret",
-			  "a swap lacks the secret that the store demands");
+		SIM_CHECK(call->type == PAC_ANCHOR_REMOVE || may_write(call), "anchor-secret",
+			  "an anchor write lacks the secret that the store demands");
 		call->restored = g_anchor.deleted && !g_anchor.taken;
 		g_count.restored_records += call->restored;
 		if (!apply_change(call)) {
-			SIM_CHECK(g_anchor.taken, "anchor-swap",
-				  "a swap expects a record that the anchor does not hold");
+			SIM_CHECK(g_anchor.taken, "anchor-write",
+				  "an anchor write expects a record that the anchor does not hold");
 			pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
 		}
 	} else if (g_anchor.taken) {
@@ -388,7 +393,7 @@ static void
 long_overdue(void *arg)
 {
 	(void)arg;
-	/* What waits for a base has that long a patience. */
+	/* This is the timeout of whatever waits for a base. */
 	if (!g_sim.vol->outage.on) {
 		client_check_ended(g_anchor.asked_at + timeout_ns());
 		upkeep_check_ended(g_anchor.asked_at + timeout_ns());
@@ -469,7 +474,7 @@ execute(void *arg)
 }
 
 static void
-note_swap(const struct pac_anchor_call *call)
+note_write(const struct pac_anchor_call *call)
 {
 	struct pac_seal seal;
 
@@ -479,7 +484,7 @@ note_swap(const struct pac_anchor_call *call)
 			  (seal.flags & PAC_SEAL_REMOTE),
 		  "survivor-misled", "after an upgrade, only the witness keeps remote clients out");
 	SIM_CHECK(seal.version < 2 || (seal.flags & PAC_SEAL_OWNED) || !late_writes_exist(),
-		  "unfenced-write", "an owner lets go while a failed write can still land");
+		  "late-write", "an owner lets go while a failed write can still land");
 	SIM_CHECK(!call->create || g_config.opts.adopt == PAC_ADOPT_NONE || medium_is_flushed(),
 		  "adopts-unflushed", "an adoption names a state that a power loss can take back");
 	if (memcmp(call->expected, call->record, PAC_ANCHOR_SIZE) == 0) {
@@ -526,7 +531,7 @@ process_maybe_pause(void)
 void
 anchor_submit(const struct pac_anchor_call *call)
 {
-	static const char *const names[] = { "load", "swap", "verify", "remove", "release" };
+	static const char *const names[] = { "load", "write", "verify", "remove", "release" };
 
 	SIM_TRACE("anchor %s", names[call->type]);
 	if (call->type == PAC_ANCHOR_REMOVE) {
@@ -534,7 +539,7 @@ anchor_submit(const struct pac_anchor_call *call)
 	} else if (call->type == PAC_ANCHOR_RELEASE) {
 		contract_check_released();
 	} else if (call->type == PAC_ANCHOR_SWAP) {
-		note_swap(call);
+		note_write(call);
 	}
 	SIM_CHECK(!g_anchor.outstanding, "host-contract", "two anchor calls are outstanding");
 	if (!g_anchor.unanswered) {

@@ -13,7 +13,7 @@
 struct anchor_store {
 	bool exists;
 	uint8_t record[PAC_ANCHOR_SIZE];
-	/* What it demands for a swap, as a TPM does. */
+	/* What it demands for a write, as a TPM does. */
 	uint8_t secret[PAC_ANCHOR_SECRET_SIZE];
 };
 
@@ -22,14 +22,17 @@ extern struct anchor_store g_anchor_store;
 void anchor_boot(void);
 void anchor_submit(const struct pac_anchor_call *call);
 
-/* The process ends. A swap that is on its way is applied or not. */
+/* The process ends. An anchor write that is on its way is applied or not. */
 void anchor_stop(void);
 
-/* Whether the engine has been told that a swap worked; or else that it has a destroy to finish. */
+/*
+ * Whether the engine has been told that an anchor write worked; or else that it has a destroy to
+ * finish.
+ */
 bool anchor_is_claimed(void);
 bool anchor_is_owned(void);
 
-/* Whether to crash between the halves of a swap that changes the secret. */
+/* Whether to crash between the halves of an anchor write that changes the secret. */
 void anchor_aim_crash(bool aim);
 
 /* The version of the store's record, or 0. */

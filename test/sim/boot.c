@@ -97,7 +97,7 @@ follow_plan(struct crash_plan crash)
 {
 	scheduler_crash_after(crash.after, crash.anchor_only);
 	trees_aim_crash(crash.in_rotation);
-	anchor_aim_crash(crash.in_swap);
+	anchor_aim_crash(crash.in_anchor_write);
 }
 
 int
@@ -152,17 +152,17 @@ boot_error(void)
 }
 
 bool
-boot_audit(uint32_t *found)
+boot_full_read(uint32_t *found)
 {
-	SIM_TRACE("==== audit");
+	SIM_TRACE("==== read every cell");
 	config_choose_faults(0, false);
 	follow_plan((struct crash_plan){ .after = PAC_NEVER });
 	if (!survivors_admits(false)) {
 		survivors_restart();
 	}
 	workload_hold_channels(true);
-	workload_start_audit(found);
-	scheduler_run(workload_is_done, "the audit");
+	workload_start_full_read(found);
+	scheduler_run(workload_is_done, "the full read");
 	for (uint32_t i = 0; i < g_config.cells; i++) {
 		if (found[i] == MODEL_UNREAD) {
 			return false;
@@ -206,9 +206,9 @@ resume_service(void)
 	return scheduler_run(workload_is_done, "the clients' I/O");
 }
 
-/* Once the channels are closed and all is sealed, every place is in use or free. */
+/* Once the channels are closed and all is sealed, every physical block is in use or free. */
 static bool
-audit_space(void)
+check_space(void)
 {
 	struct pac_info info;
 	bool full = outages_base_is_full();
@@ -231,9 +231,9 @@ audit_space(void)
 		SIM_CHECK((pblocks_all_in_checkpoint() || carried) && g_boot.stats.queue_depth == 0,
 			  "root-barrier", "an operator's seal left records outside the checkpoint");
 		pac_volume_get_info(g_sim.vol, &info);
-		/* The entry that a parked one replaces keeps its place. */
+		/* The entry that a parked one replaces keeps its physical block. */
 		if (g_boot.stats.parked_blocks == 0) {
-			pblocks_audit(&info, &g_boot.stats);
+			pblocks_check_space(&info, &g_boot.stats);
 		}
 	}
 	return true;
@@ -309,7 +309,7 @@ boot_serve(uint32_t requests, bool fill, struct crash_plan crash)
 	if (!scheduler_run(workload_is_done, "the clients' I/O")) {
 		return false;
 	}
-	if (!sim_one_in(4) && (!resume_service() || (sim_one_in(2) && !audit_space()))) {
+	if (!sim_one_in(4) && (!resume_service() || (sim_one_in(2) && !check_space()))) {
 		return false;
 	}
 	/* A crash of an idle volume shows whether the timer has sealed. */
@@ -346,7 +346,7 @@ boot_stop(uint32_t losses)
 	g_count.compacted += stats->scrub.rewritten_blocks;
 	g_count.reencryptions += stats->reencrypt.state == PAC_TASK_FINISHED;
 	g_count.lost_blocks += stats->lost_blocks;
-	g_count.update_crashes +=
+	g_count.header_update_crashes +=
 		g_sim.vol != NULL && g_sim.vol->header_updater.state > PAC_UPDATER_SWITCH;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 

@@ -2,14 +2,14 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* One life of the process: open, audit, serve, and an end, clean or not. */
+/* One life of the process: open, read everything, serve, and an end, clean or not. */
 
 #ifndef SIM_BOOT_H
 #define SIM_BOOT_H
 
 #include "sim.h"
 
-/* In place of an error code: the moment to crash came first. */
+/* Instead of an error code: the moment to crash came first. */
 #define BOOT_CRASHED 1
 
 /* The boundary to crash at, counted from the start of a step, or PAC_NEVER. */
@@ -19,7 +19,7 @@ struct crash_plan {
 	/* Crash sooner, if the pages of a rotation are being written. */
 	bool in_rotation;
 	/* Or if the anchor has a new secret and not yet the record that goes with it. */
-	bool in_swap;
+	bool in_anchor_write;
 };
 
 /* Start a process and open the volume, under g_faults. Returns 0, BOOT_CRASHED or an error. */
@@ -31,14 +31,16 @@ const char *boot_error(void);
 /* When the open or the close that is under way was asked for, or PAC_NEVER. */
 uint64_t boot_call_began(void);
 
-/* Read every cell, with no faults, after letting local clients in.
- * Returns whether all could be read. */
-bool boot_audit(uint32_t *found);
+/*
+ * Read every cell, with no faults, after letting local clients in. Returns whether all could be
+ * read.
+ */
+bool boot_full_read(uint32_t *found);
 
 /* Run a workload under g_faults, and close the volume. Returns false if the crash came first. */
 bool boot_serve(uint32_t requests, bool fill, struct crash_plan crash);
 
-/* Whether boot_serve() asked for a destroy in place of its close. */
+/* Whether boot_serve() asked for a destroy instead of its close. */
 bool boot_began_destroy(void);
 
 /* What ends with the process. */

@@ -11,7 +11,7 @@
 
 #define BUFFER_MAX_IOVS 48
 
-/* In place of a stamp. */
+/* Instead of a stamp. */
 #define BUFFER_UNTOUCHED (UINT32_MAX - 1)
 #define BUFFER_GARBAGE	 (UINT32_MAX - 2)
 #define BUFFER_ALIASED	 (UINT32_MAX - 3)

@@ -107,8 +107,10 @@ flushes_are_ending(enum sim_thread thread)
 	       (thread == SIM_UPDATER && anchor_maybe_lose_lease());
 }
 
-/* A volume whose flushes are ending seldom reads back unflushed writes, so chance alone would miss
- * this case. */
+/*
+ * A volume whose flushes are ending seldom reads back unflushed writes, so chance alone would miss
+ * this case.
+ */
 void
 cache_loss_maybe_reconnect(const struct pac_dev_io *io, enum sim_thread thread)
 {

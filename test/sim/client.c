@@ -139,10 +139,10 @@ check_seal_age(const struct client_io *cio)
 	uint64_t limit = (opts->tuning.seal_interval_ms + opts->limits.seal_grace_ms) * SIM_MS;
 
 	if (g_unsealed.seq <= g_sim.vol->sb.anchored.sealed.seq ||
-	    g_unsealed.tunings != g_count.tunings || !tuning_is_done()) {
+	    g_unsealed.tunings != g_count.reconfigs || !tuning_is_done()) {
 		g_unsealed.seq = g_sim.vol->journal.published.position.seq;
 		g_unsealed.since = scheduler_now();
-		g_unsealed.tunings = g_count.tunings;
+		g_unsealed.tunings = g_count.reconfigs;
 	}
 	SIM_CHECK(opts->tuning.seal_interval_ms == 0 ||
 			  cio->submitted_at <= g_unsealed.since + limit,
@@ -276,7 +276,7 @@ submit_admitted(struct pac_channel *ch, const struct client_request *request)
 	}
 	SIM_TRACE("client %s of %" PRIu64 "+%" PRIu64 "%s%s, stamp %u, at tick %u",
 		  g_type_names[io->type], request->lba, request->count, io->fua ? " with FUA" : "",
-		  io->remote ? " from afar" : "", stamp, cio->start);
+		  io->remote ? " from a remote client" : "", stamp, cio->start);
 
 	cio->submitting = true;
 	rc = pac_channel_submit(ch, io);

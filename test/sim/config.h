@@ -25,9 +25,9 @@ enum sim_target {
 	SIM_TARGET_ANY,
 	/* A branch of a DMT that has been splayed. */
 	SIM_TARGET_SHAPES,
-	/* A leaf that the journal changes, and whose old places have been reused. */
+	/* A leaf that the journal changes, and whose old physical blocks have been reused. */
 	SIM_TARGET_LEAVES,
-	/* The page map of a mirror, whose checkpoints write many pages that have not changed. */
+	/* The slot bitmap of a mirror, whose checkpoints write many pages that have not changed. */
 	SIM_TARGET_SLOTS,
 };
 
@@ -102,7 +102,8 @@ enum sim_hazard {
 	SIM_HAZARD_TAMPER = 1 << 4,
 	SIM_HAZARD_RESTORE = 1 << 5,
 	SIM_HAZARD_RESETS = 1 << 6,
-	/* Many lapses of the lease, which fail writes at every stage and leave the volume online.
+	/*
+	 * Many lapses of the lease, which fail writes at every stage and leave the volume online.
 	 */
 	SIM_HAZARD_LAPSES = 1 << 7,
 	/* Only on its own: lasting bad sectors. */

@@ -74,7 +74,7 @@ contract_check_change(const struct pac_dev_io *io)
 		  "a base is written before the anchor names its new owner");
 	SIM_CHECK(!late_writes_exist_from(LATE_WRITES_FOREIGN), "unfenced-takeover",
 		  "a base is written while its last owner's writes can still land");
-	SIM_CHECK(!late_writes_exist_from(LATE_WRITES_HANDED_OVER), "unfenced-reopen",
+	SIM_CHECK(!late_writes_exist_from(LATE_WRITES_HANDED_OVER), "late-write-reopen",
 		  "a base is written while the last open's failed writes can still land");
 	SIM_CHECK(!anchor_has_fenced(), "fenced", "a fenced volume starts a write to a base");
 	SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");
@@ -84,6 +84,6 @@ void
 contract_check_released(void)
 {
 	disk_check_idle();
-	SIM_CHECK(!late_writes_are_local() || disk_has_failed_reset(), "unfenced-write",
+	SIM_CHECK(!late_writes_are_local() || disk_has_failed_reset(), "late-write",
 		  "a failed write can still land, under whoever opens the volume next");
 }

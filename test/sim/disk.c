@@ -44,7 +44,7 @@ static struct {
 	bool was_reset;
 	/* Whether any reset has failed, and whether each base's last one has. */
 	bool reset_failed;
-	bool unfenced[PAC_DEVS];
+	bool last_reset_failed[PAC_DEVS];
 	bool has_had_errors;
 	/* For how many more writes the bases have no room for a block that was never written. */
 	uint32_t full_for;
@@ -95,9 +95,9 @@ disk_was_reset(void)
 }
 
 bool
-disk_has_unfenced_write(enum pac_dev dev, uint64_t block)
+disk_has_uncancelled_write(enum pac_dev dev, uint64_t block)
 {
-	return g_disk.unfenced[dev] && late_writes_cover(dev, block);
+	return g_disk.last_reset_failed[dev] && late_writes_cover(dev, block);
 }
 
 bool
@@ -373,7 +373,7 @@ choose_outcome(struct request *req)
 			fail(req, -EIO, &g_count.reset_errors);
 		}
 		g_disk.reset_failed |= req->status != 0;
-		g_disk.unfenced[req->io->dev] = req->status != 0;
+		g_disk.last_reset_failed[req->io->dev] = req->status != 0;
 		break;
 	}
 }
@@ -401,9 +401,9 @@ disk_submit(struct pac_dev_io *io)
 		g_disk.writes += anchor_is_owned();
 	}
 	if (io == &g_sim.vol->headroom.io.dev_io) {
-		/* It may go as high as it likes, and only where an unmap may. */
+		/* Headroom may lie above the ceiling, but only where an unmap may go. */
 		pblocks_check_unmap(io);
-		g_count.reserve_writes++;
+		g_count.headroom_writes++;
 	} else if (io->type == PAC_DEV_WRITE) {
 		pblocks_check_write(io);
 		sectors_check_write(io);

@@ -21,8 +21,8 @@ bool disk_is_change(const struct pac_dev_io *io);
 void disk_submit(struct pac_dev_io *io);
 
 /*
- * The process ends. Writes in flight and failed ones land or not: now, or if they linger at any
- * time until a fence. Needs the engine's buffers.
+ * The process ends. Writes in flight and failed ones land or are dropped now. With writes_linger,
+ * they may land at any time until a fence. The engine's buffers must still exist.
  */
 void disk_stop(bool writes_linger);
 void disk_fence(void);
@@ -34,7 +34,7 @@ bool disk_has_failed_reset(void);
 bool disk_has_had_errors(void);
 
 /* Whether a failed write can still land on this block, because a reset has failed too. */
-bool disk_has_unfenced_write(enum pac_dev dev, uint64_t block);
+bool disk_has_uncancelled_write(enum pac_dev dev, uint64_t block);
 
 void disk_check_idle(void);
 

@@ -23,15 +23,16 @@ struct version {
 	bool key_is_fresh;
 	/* A base had lied to the boot that wrote it, and so may have hidden blocks from a wipe. */
 	bool after_lie;
-	/* The anchor's secret, if a re-encryption that must replace it is under way; else zeroes.
+	/*
+	 * The anchor's secret, if a re-encryption that must replace it is under way; else zeroes.
 	 */
 	uint8_t old_secret[PAC_ANCHOR_SECRET_SIZE];
 };
 
-/* The next is the last that an amendment has sent to the base. */
+/* The next header is the last one that a header update has sent to the base. */
 static struct version g_current, g_next, g_saved;
 static uint8_t g_old_key[PAC_KEY_SIZE];
-/* An amendment may have been answered, as undecided, before its header is written. */
+/* A header update may have been answered, as undecided, before its header is written. */
 static uint8_t g_asked_key[PAC_KEY_SIZE];
 
 /* What the anchor demanded before its latest change. */
@@ -40,13 +41,13 @@ static uint8_t g_last_secret[PAC_ANCHOR_SECRET_SIZE];
 /* Whether the anchor has a destroy's mark, and whether a base has lied, or been reset, since. */
 static bool g_destroying, g_lied_to_destroy, g_reset_in_destroy;
 /* The blocks of the ends on which a failed write could still land when the anchor got that mark. */
-static bool g_unfenced[PAC_DEVS][2 * MAX_END_BLOCKS];
+static bool g_uncancelled[PAC_DEVS][2 * MAX_END_BLOCKS];
 
 static void
 past_forget(void)
 {
 	g_destroying = g_lied_to_destroy = g_reset_in_destroy = false;
-	memset(g_unfenced, 0, sizeof(g_unfenced));
+	memset(g_uncancelled, 0, sizeof(g_uncancelled));
 	memset(&g_next.header, 0, sizeof(g_next.header));
 	memset(g_old_key, 0, sizeof(g_old_key));
 }
@@ -201,11 +202,11 @@ end_block(enum pac_dev dev, uint64_t index)
 }
 
 static void
-unfenced_note(void)
+note_uncancelled(void)
 {
 	for (enum pac_dev dev = 0; dev <= g_current.layout.meta; dev++) {
 		for (uint64_t i = 0; i < 2 * g_config.opts.limits.end_blocks; i++) {
-			g_unfenced[dev][i] = disk_has_unfenced_write(dev, end_block(dev, i));
+			g_uncancelled[dev][i] = disk_has_uncancelled_write(dev, end_block(dev, i));
 		}
 	}
 }
@@ -214,7 +215,7 @@ void
 header_anchor_changed(const struct pac_seal *seal)
 {
 	if (!g_destroying && seal->state == PAC_SEAL_DESTROYING) {
-		unfenced_note();
+		note_uncancelled();
 	}
 	g_destroying = seal->state == PAC_SEAL_DESTROYING;
 	if (pac_hash_equal(&seal->header_digest, &g_next.header.digest) &&
@@ -232,7 +233,7 @@ header_check_copies(void)
 			medium_read_durable(g_current.layout.meta, PAC_HEADER_BLOCK(copy));
 
 		SIM_CHECK(memcmp(stored, &g_sim.vol->sb.header, PAC_BLOCK_SIZE) == 0, "old-header",
-			  "a rekey or an open has succeeded, and copy %d of the header is another",
+			  "a rekey or an open has succeeded, and copy %d of the header differs",
 			  copy);
 	}
 }
@@ -254,7 +255,7 @@ check_ends(enum pac_dev dev)
 	for (uint64_t i = 0; i < 2 * g_config.opts.limits.end_blocks; i++) {
 		uint64_t block = end_block(dev, i);
 
-		SIM_CHECK(g_unfenced[dev][i] || is_blank(medium_read_durable(dev, block)),
+		SIM_CHECK(g_uncancelled[dev][i] || is_blank(medium_read_durable(dev, block)),
 			  "destroy-wipes",
 			  "the anchor's record goes while base %d block %" PRIu64 " is not blank",
 			  dev, block);

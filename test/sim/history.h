@@ -32,7 +32,8 @@ struct version {
 	uint32_t stamp;
 	/* When a read first returned it. */
 	uint32_t seen;
-	/* When a read first showed that it had been replaced, and by which write if that is clear.
+	/*
+	 * When a read first showed that it had been replaced, and by which write if that is clear.
 	 */
 	uint32_t gone;
 	uint32_t replaced_by;

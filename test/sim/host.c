@@ -38,10 +38,14 @@ static struct {
 	uint32_t dma_buffers;
 } g_host;
 
-/* After a close that could not fence its failed writes, the same process opens the volume again. */
+/*
+ * After a close that could not cancel its failed writes by a reset, the same process opens the
+ * volume again.
+ */
 static struct {
-	bool is_left;
-	struct pac_handover late_writes;
+	bool is_pending;
+	/* Only its late_writes are filled in. */
+	struct pac_handover state;
 } g_handover;
 
 static struct iovec *g_dma;
@@ -318,20 +322,20 @@ host_boot(struct pac_error *err)
 		.hides_resets = g_config.hides_resets,
 		.mirrored = { g_config.mirrored, g_config.mirrored },
 	};
-	bool inherits = g_handover.is_left && late_writes_exist();
+	bool handed_over = g_handover.is_pending && late_writes_exist();
 
 	memset(&g_host, 0, sizeof(g_host));
 	g_host.extra_poll_odds = SIM_PICK(0, 0, 0, 3);
 	scheduler_boot();
-	disk_boot(inherits);
+	disk_boot(handed_over);
 	anchor_boot();
 	invariants_boot();
 	machine_boot(&host, &g_ops);
 	host.lease_end = anchor_lease_end();
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
 	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
-	if (g_sim.vol != NULL && inherits) {
-		pac_volume_take_over(g_sim.vol, &g_handover.late_writes);
+	if (g_sim.vol != NULL && handed_over) {
+		pac_volume_take_over(g_sim.vol, &g_handover.state);
 	}
 	return g_sim.vol != NULL ? 0 : err->code;
 }
@@ -341,14 +345,14 @@ host_stop(bool writes_linger)
 {
 	struct pac_handover handover = {};
 
-	g_handover.is_left = !writes_linger && g_sim.vol != NULL &&
-			     g_sim.vol->rt.phase == PAC_PHASE_ENDED && late_writes_are_local();
-	if (g_handover.is_left) {
+	g_handover.is_pending = !writes_linger && g_sim.vol != NULL &&
+				g_sim.vol->rt.phase == PAC_PHASE_ENDED && late_writes_are_local();
+	if (g_handover.is_pending) {
 		pac_volume_hand_over(g_sim.vol, &handover);
-		memcpy(g_handover.late_writes.late_writes, handover.late_writes,
+		memcpy(g_handover.state.late_writes, handover.late_writes,
 		       sizeof(handover.late_writes));
 	}
-	disk_stop(writes_linger || g_handover.is_left);
+	disk_stop(writes_linger || g_handover.is_pending);
 	anchor_stop();
 	if (g_sim.vol != NULL) {
 		pac_volume_free(g_sim.vol);

@@ -170,16 +170,16 @@ static bool
 allocation_fails(void)
 {
 	const struct pac_volume *vol = g_sim.vol;
-	bool tunes = vol != NULL && vol->reconfig.state == PAC_RECONFIG_ANSWER;
+	bool reconfigures = vol != NULL && vol->reconfig.state == PAC_RECONFIG_ANSWER;
 	bool updates_header = vol != NULL && vol->header_updater.state == PAC_UPDATER_IDLE &&
 			      vol->header_updater.current;
-	bool allowed = g_allocation_depth > 0 || tunes || updates_header;
+	bool allowed = g_allocation_depth > 0 || reconfigures || updates_header;
 
 	SIM_CHECK(allowed || vol == NULL, "allocation", "the engine allocates while it serves I/O");
 	if (!allowed || !sim_one_in(g_faults.allocation)) {
 		return false;
 	}
-	if (tunes && g_allocation_depth == 0 && !updates_header) {
+	if (reconfigures && g_allocation_depth == 0 && !updates_header) {
 		tuning_note_no_memory();
 	}
 	SIM_TRACE("an allocation fails");

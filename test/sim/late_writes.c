@@ -39,11 +39,11 @@ static void
 settle(struct late_write *late, uint8_t sectors)
 {
 	if (sectors != 0 && late->unmap) {
-		SIM_TRACE("a stray unmap lands on blocks %" PRIu64 "+%u", late->block, late->count);
+		SIM_TRACE("a late unmap lands on blocks %" PRIu64 "+%u", late->block, late->count);
 		medium_unmap(late->block, late->count, sectors == MEDIUM_ALL_SECTORS, 0);
 		g_count.late_unmaps++;
 	} else if (sectors != 0) {
-		SIM_TRACE("a stray write lands on base %d block %" PRIu64, late->dev, late->block);
+		SIM_TRACE("a late write lands on base %d block %" PRIu64, late->dev, late->block);
 		medium_write(late->dev, late->block, late->bytes, sectors, 0);
 		g_count.late_writes++;
 	}

@@ -102,14 +102,17 @@ holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t ke
 static void
 check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key_number)
 {
-	/* The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared
-	 * here. */
+	/*
+	 * The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared
+	 * here.
+	 */
 	if (block >= PAC_SPARE_BLOCK && block < PAC_HEADER_AREA_BLOCKS) {
 		return;
 	}
 	if (dev == PAC_DEV_DATA && pac_layout_has_pblock(header_layout(), block)) {
 		SIM_CHECK(!holds_old(&g_sectors, bytes, SIM_SECTOR, key_number),
-			  "reencrypt-leftover", "place %" PRIu64 " holds old ciphertext", block);
+			  "reencrypt-leftover", "physical block %" PRIu64 " holds old ciphertext",
+			  block);
 	} else {
 		SIM_CHECK(!holds_old(&g_tags, bytes, sizeof(uint64_t), key_number), "old-tag",
 			  "base %d block %" PRIu64 " holds an old tag", dev, block);
@@ -126,5 +129,5 @@ leftovers_check(uint32_t key_number)
 		check_block(dev, block, medium_read_durable(dev, block), key_number);
 		check_block(dev, block, medium_read(dev, block), key_number);
 	}
-	g_count.wipe_audits++;
+	g_count.wipe_checks++;
 }

@@ -29,15 +29,15 @@ lies_boot(void)
 
 /* A random number that stays the same for a block throughout a boot. */
 static uint64_t
-block_seed(enum pac_dev dev, uint64_t block)
+block_draw(enum pac_dev dev, uint64_t block)
 {
 	return sim_mix(g_lies.salt + block * PAC_DEVS + dev);
 }
 
 static bool
-seed_hits(uint64_t seed, uint32_t odds)
+draw_hits(uint64_t draw, uint32_t odds)
 {
-	return odds != 0 && (seed >> 32) % odds == 0;
+	return odds != 0 && (draw >> 32) % odds == 0;
 }
 
 static bool
@@ -49,7 +49,7 @@ is_spared(enum pac_dev dev, uint64_t block)
 bool
 lies_is_bad_block(enum pac_dev dev, uint64_t block)
 {
-	return seed_hits(~block_seed(dev, block), g_faults.bad_block) && !is_spared(dev, block);
+	return draw_hits(~block_draw(dev, block), g_faults.bad_block) && !is_spared(dev, block);
 }
 
 const uint8_t *
@@ -57,7 +57,7 @@ lies_answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 {
 	int leg = g_lies.leg < MEDIUM_LEGS ? g_lies.leg : sim_below(MEDIUM_LEGS);
 	const uint8_t *truth = medium_read_leg(dev, block, leg);
-	uint64_t seed = block_seed(dev, block);
+	uint64_t draw = block_draw(dev, block);
 
 	if (sectors_enabled()) {
 		return sectors_answer(dev, block, truth, scratch);
@@ -67,17 +67,17 @@ lies_answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 	}
 	/* The owner that has taken the lease may have written anywhere, and that is no lie. */
 	if (anchor_lease_is_lost() && g_sim.vol->rt.phase != PAC_PHASE_OPEN && sim_one_in(2)) {
-		medium_forge(dev, block, seed, scratch);
+		medium_forge(dev, block, draw, scratch);
 		return scratch;
 	}
 
 	/* Few reads are of branches, and there are many ways to lie about one. */
 	if (sim_one_in(trees_is_branch(dev, block) ? PAC_MIN(g_faults.lie, 4) : g_faults.lie)) {
-		seed = sim_random();
-	} else if (!seed_hits(seed, g_faults.steady_lie)) {
+		draw = sim_random();
+	} else if (!draw_hits(draw, g_faults.steady_lie)) {
 		return truth;
 	}
-	medium_forge(dev, block, seed, scratch);
+	medium_forge(dev, block, draw, scratch);
 	if (memcmp(scratch, truth, PAC_BLOCK_SIZE) != 0) {
 		SIM_TRACE("lie about base %d block %" PRIu64, dev, block);
 		g_sim.excuses |= SIM_EXCUSE_LIE;

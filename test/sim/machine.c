@@ -159,12 +159,13 @@ static const struct pac_witness_ops g_witness_ops = {
 static void
 fence_ends(void *arg)
 {
-	static const struct pac_error error = { PAC_E_IO, "the base has failed a reservation" };
+	static const struct pac_error error = { PAC_E_IO,
+						"the base has failed an NVMe reservation" };
 	bool fails = sim_one_in(g_faults.reset_error);
 
 	(void)arg;
 	g_site.fenced = !fails && !sim_one_in(4);
-	SIM_TRACE("the fence %s", fails ? "fails" : g_site.fenced ? "holds" : "is not to be had");
+	SIM_TRACE("the fence %s", fails ? "fails" : g_site.fenced ? "holds" : "is not available");
 	if (g_site.fenced) {
 		g_count.fences += g_site.foreign;
 		disk_fence();

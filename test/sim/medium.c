@@ -56,7 +56,7 @@ static struct {
 	struct slot slots[INDEX_SIZE / 2];
 	uint32_t slot_count;
 	uint32_t index[INDEX_SIZE];
-	/* A repair that has lost the leaf map may write every leaf, and so pass THIN_SLOTS. */
+	/* A repair that has lost the leaf bitmap may write every leaf, and so pass THIN_SLOTS. */
 	bool repaired;
 
 	/*
@@ -574,18 +574,18 @@ medium_resync(void)
 }
 
 void
-medium_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged)
+medium_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged)
 {
 	const struct slot *slot = find_slot(dev, block, false);
-	uint64_t choice = sim_mix(rng + 1);
-	uint8_t sectors = rng & 0x300 ? MEDIUM_ALL_SECTORS : 1u << (rng >> 10) % 8;
+	uint64_t choice = sim_mix(draw + 1);
+	uint8_t sectors = draw & 0x300 ? MEDIUM_ALL_SECTORS : 1u << (draw >> 10) % 8;
 	const struct contents *source = NULL;
 
 	memcpy(forged, medium_read(dev, block), PAC_BLOCK_SIZE);
 	if (choice >> 62 != 0 && trees_forge(dev, block, sim_mix(choice), forged)) {
 		return;
 	}
-	switch (rng % 8) {
+	switch (draw % 8) {
 	case 0:
 		/* Records and headers have their meaning near the start. */
 		forged[choice % 256] ^= 1u << (choice >> 32) % 8;

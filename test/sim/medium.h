@@ -67,8 +67,8 @@ void medium_restart(void);
 /* A random choice of the sectors that the device writes whole. */
 uint8_t medium_some_sectors(void);
 
-/* Make up wrong contents for a block, the same for the same dice. They may happen to be right. */
-void medium_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged);
+/* Make up wrong contents for a block, the same for the same draw. They may happen to be right. */
+void medium_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged);
 
 /* Alter a block that was written, or swap two, for good. */
 void medium_tamper(void);

@@ -17,7 +17,7 @@
 #define MODEL_MAX_CELLS 4096
 #define MODEL_NO_CELL	UINT32_MAX
 
-/* In place of a stamp: the read failed. */
+/* Instead of a stamp: the read failed. */
 #define MODEL_UNREAD UINT32_MAX
 
 /* In a set of clients: those on the volume's machine, and those on another. */

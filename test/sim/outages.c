@@ -19,7 +19,7 @@
 #define KIND(type) (1u << PAC_DEV_##type)
 #define KIND_FULL  (1u << 8)
 
-/* An open or a close has a tenth of this much patience, which still outlasts a short outage. */
+/* An open or a close has a tenth of this as its timeout, which still outlasts a short outage. */
 #define PATIENT_MS   25000
 #define MAX_SHORT_US 300000
 
@@ -51,7 +51,7 @@ outages_boot(void)
 	memset(&g_outage, 0, sizeof(g_outage));
 }
 
-/* A base stays full when the other faults stop, so that an audit reads from it. */
+/* A base stays full when the other faults stop, so that the full read meets it. */
 static bool
 is_on(void)
 {
@@ -219,8 +219,8 @@ outages_check_at_rest(const struct pac_stats *stats)
 		SIM_CHECK(stats->scrub.state != PAC_TASK_FAILED &&
 				  stats->reencrypt.state != PAC_TASK_FAILED,
 			  "outage-task", "an outage has ruined a task");
-		SIM_CHECK(stats->quarantined_blocks == 0 || g_outage.one_was_brief, "outage-places",
-			  "an outage has left places in quarantine");
+		SIM_CHECK(stats->quarantined_blocks == 0 || g_outage.one_was_brief,
+			  "outage-pblocks", "an outage has left physical blocks in quarantine");
 		g_count.outlived_outages++;
 	}
 }

@@ -15,11 +15,14 @@
 #define MAX_JOURNAL 128
 #define BLOCK_SLOTS 8192
 
-/* The engine prefers low places, and the workload keeps few blocks alive. */
+/* The engine prefers low physical blocks, and the workload keeps few blocks alive. */
 #define MAX_PBLOCKS 32768
 
 struct mapping {
-	/* Each is 0 for none, or else one more than the block, or than the place's index. */
+	/*
+	 * Each is 0 for none, or else one more than the block, or than the index of the physical
+	 * block.
+	 */
 	uint32_t block;
 	uint32_t pblock;
 };
@@ -42,13 +45,19 @@ static struct pac_record g_records[MAX_JOURNAL];
 static uint64_t g_newest;
 static bool g_sent[MAX_JOURNAL];
 
-/* The most places that any boot was allowed, or PAC_NEVER once a compaction has had its way. */
+/*
+ * The most physical blocks that any boot was allowed, or PAC_NEVER once a compaction has lifted the
+ * limit.
+ */
 static uint64_t g_ceiling;
 
-/* No fewer than the blocks outside the windows that zeroing a part of them has given a place. */
+/*
+ * An upper bound on the blocks outside the windows that have a physical block because a part of
+ * them was zeroed.
+ */
 static uint64_t g_edges;
 
-/* The blocks that this open has copied to other places. Its checkpoint makes that so. */
+/* The blocks that this open has copied to other physical blocks. Its checkpoint makes that so. */
 static struct pac_move g_moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
 static uint32_t g_move_count;
 
@@ -94,11 +103,11 @@ static uint32_t
 pblock_index(uint64_t pblock)
 {
 	SIM_CHECK(pblock - header_layout()->first_pblock < MAX_PBLOCKS, "thin-base",
-		  "place %" PRIu64 " is used while far lower ones must be free", pblock);
+		  "physical block %" PRIu64 " is used while far lower ones must be free", pblock);
 	return pblock - header_layout()->first_pblock;
 }
 
-/* A place of 0 makes the block zero. */
+/* With pblock 0, the block reads as zeroes. */
 static void
 bitmap_block(uint64_t block, uint64_t pblock)
 {
@@ -118,8 +127,8 @@ bitmap_block(uint64_t block, uint64_t pblock)
 	g_sealed.blocks += mapping->block == 0;
 	assert(g_sealed.blocks < BLOCK_SLOTS);
 	*mapping = (struct mapping){ block + 1, pblock_index(pblock) + 1 };
-	SIM_CHECK(!g_sealed.needed[mapping->pblock - 1], "place-twice",
-		  "place %" PRIu64 " is sealed for two blocks", pblock);
+	SIM_CHECK(!g_sealed.needed[mapping->pblock - 1], "pblock-twice",
+		  "physical block %" PRIu64 " is sealed for two blocks", pblock);
 	g_sealed.needed[mapping->pblock - 1] = true;
 	g_sealed.live++;
 }
@@ -278,15 +287,15 @@ most_live(void)
 }
 
 /*
- * A client's data stays within the live blocks and the allowance, to the next 64 places. For other
- * writes, place is 0: the allowance of their boot counts too.
+ * A client's data stays within the live blocks and the allowance, to the next 64 physical blocks.
+ * For other writes, pblock is 0: the allowance of their boot counts too.
  */
 static void
 check_thin(uint64_t pblock)
 {
 	const struct pac_limits *limits = &g_config.opts.limits;
 	const struct pac_layout *layout = header_layout();
-	/* A parked block keeps its old place too. */
+	/* A parked block keeps its old physical block too. */
 	uint64_t live = most_live() + pac_pending_count(&g_sim.vol->parking.table), number = 0;
 	uint64_t share =
 		PAC_MAX(live / 8, live * (layout->pblocks - layout->blocks) / layout->blocks);
@@ -300,7 +309,7 @@ check_thin(uint64_t pblock)
 				  layout->regions[i].pblocks);
 	}
 	SIM_CHECK(number - PAC_MIN(number, 64) <= g_ceiling, "thin-base",
-		  "%" PRIu64 " places lie below one that is written, and %" PRIu64
+		  "%" PRIu64 " physical blocks lie below one that is written, and %" PRIu64
 		  " blocks are live",
 		  number, live);
 }
@@ -340,13 +349,15 @@ pblocks_check_write(const struct pac_dev_io *io)
 
 		pac_iov_skip(&cursor, i * PAC_BLOCK_SIZE);
 		SIM_CHECK(scheduler_thread() == SIM_UPDATER || pac_layout_has_pblock(layout, block),
-			  "outside-volume", "data goes to block %" PRIu64 ", which is no place yet",
+			  "outside-volume",
+			  "data goes to block %" PRIu64 ", which is not in the data area yet",
 			  block);
 		if (io->dev == PAC_DEV_DATA && pac_layout_has_pblock(layout, block)) {
 			SIM_CHECK(!g_sealed.needed[pblock_index(block)] ||
 					  is_rewrite(io->dev, block, cursor),
 				  "overwrites-sealed",
-				  "a write to place %" PRIu64 ", which holds a sealed block",
+				  "a write to physical block %" PRIu64
+				  ", which holds a sealed block",
 				  block);
 		} else if (io->dev == layout->meta &&
 			   block - layout->journal_start < layout->journal_blocks) {
@@ -366,7 +377,8 @@ check_record_spared(const struct pac_record *record, const struct pac_dev_io *un
 		for (uint32_t i = 0; change->type == PAC_CHANGE_WRITE && i < change->count; i++) {
 			SIM_CHECK(change->entries[i].pblock - unmap->block >= unmap->count,
 				  "unmaps-live",
-				  "an unmap of a place that record %" PRIu64 " names", record->seq);
+				  "an unmap of a physical block that record %" PRIu64 " names",
+				  record->seq);
 		}
 	}
 }
@@ -386,7 +398,8 @@ pblocks_check_unmap(const struct pac_dev_io *io)
 		uint64_t index = pblock - header_layout()->first_pblock;
 
 		SIM_CHECK(index >= MAX_PBLOCKS || !g_sealed.needed[index], "unmaps-sealed",
-			  "an unmap of place %" PRIu64 ", which holds a sealed block", pblock);
+			  "an unmap of physical block %" PRIu64 ", which holds a sealed block",
+			  pblock);
 	}
 	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
 		uint64_t slot = seq % header_layout()->journal_blocks;
@@ -491,14 +504,14 @@ pblocks_live(void)
 }
 
 void
-pblocks_audit(const struct pac_info *info, const struct pac_stats *stats)
+pblocks_check_space(const struct pac_info *info, const struct pac_stats *stats)
 {
 	uint64_t pblocks = info->size / PAC_BLOCK_SIZE + info->spare_blocks;
 
 	SIM_CHECK(stats->free_blocks + stats->quarantined_blocks + g_sealed.live == pblocks,
-		  "place-leak",
-		  "of %" PRIu64 " places, %u are in use, %" PRIu64 " free and %" PRIu64
+		  "pblock-leak",
+		  "of %" PRIu64 " physical blocks, %u are in use, %" PRIu64 " free and %" PRIu64
 		  " quarantined",
 		  pblocks, g_sealed.live, stats->free_blocks, stats->quarantined_blocks);
-	g_count.space_audits++;
+	g_count.space_checks++;
 }

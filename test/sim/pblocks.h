@@ -25,7 +25,7 @@ void pblocks_lose_anchor(void);
 /* Fail if a write, as it is submitted, would change something sealed. */
 void pblocks_check_write(const struct pac_dev_io *io);
 
-/* Fail if an unmap covers anything but places, or one that a record names and may need. */
+/* Fail if an unmap covers anything but physical blocks, or one that a record names and may need. */
 void pblocks_check_unmap(const struct pac_dev_io *io);
 
 /* Whether the anchor's checkpoint covers all that is sealed. */
@@ -37,7 +37,7 @@ uint64_t pblocks_page_at(enum pac_dev dev, uint64_t block);
 /* How many blocks the sealed state stores. */
 uint32_t pblocks_live(void);
 
-/* The sealed block in a place, or UINT64_MAX. */
+/* The sealed block in a physical block, or UINT64_MAX. */
 uint64_t pblocks_block_at(uint64_t pblock);
 
 /* The sealed record behind the cut that a block of the metadata base holds, or NULL. */
@@ -47,11 +47,11 @@ uint64_t pblocks_cut(void);
 /* Whether the journal holds no record behind the sealed position. */
 bool pblocks_journal_is_sealed(void);
 
-/* Whether a block is a place, or a slot of a tree page other than the root. */
+/* Whether a block is in the data area, or is a slot of a tree page other than the root. */
 bool pblocks_is_deep(enum pac_dev dev, uint64_t block);
 
-/* With everything sealed and no channel open, fail unless each place is in use or free. */
-void pblocks_audit(const struct pac_info *info, const struct pac_stats *stats);
+/* With everything sealed and no channel open, fail unless each physical block is in use or free. */
+void pblocks_check_space(const struct pac_info *info, const struct pac_stats *stats);
 
 /* Follow a backup of the bases and the anchor, and its restore. */
 void pblocks_save(void);

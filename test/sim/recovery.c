@@ -103,8 +103,10 @@ check_cells(const uint32_t *found, cell_check_fn fn, const char *check)
 			const struct cell *cell = &g_history.cells[window->before + i];
 			uint32_t stamp = found[window->before + i];
 
-			/* A block that a repair left unreadable and stale may come back as
-			 * anything. */
+			/*
+			 * A block that a repair left unreadable and stale may come back as
+			 * anything.
+			 */
 			if (stamp != MODEL_UNREAD && cell->versions[0].stamp != MODEL_UNREAD &&
 			    (cell->count > 1 || cell->versions[0].stamp != stamp)) {
 				fn(cell, stamp, check, window->first + i);

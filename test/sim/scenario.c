@@ -41,7 +41,7 @@
 
 static const struct crash_plan g_no_crash = { .after = PAC_NEVER };
 
-/* Taken of an idle volume, just after an audit. */
+/* Taken of an idle volume, just after a full read. */
 struct backup {
 	struct medium_image *image;
 	struct anchor_store anchor;
@@ -84,7 +84,7 @@ plan_crash(uint32_t odds, uint64_t boundaries)
 		plan.after = sim_below(plan.anchor_only ? 3 + boundaries / 16 : boundaries);
 		plan.after += plan.anchor_only;
 		plan.in_rotation = sim_one_in(3);
-		plan.in_swap = sim_one_in(2);
+		plan.in_anchor_write = sim_one_in(2);
 	}
 	if (g_sweep.active && g_story.steps++ == g_sweep.step) {
 		/* What led up to this step was counted the first time. */
@@ -104,7 +104,10 @@ choose_losses(void)
 	uint32_t losses = SIM_PICK(0, 0, memory, cache, cache, cache, cache | memory,
 				   cache | memory, cache | memory, cache | memory);
 
-	/* Adoption takes the newest marker, which only a flush makes safe from a power loss. */
+	/*
+	 * Adoption takes the newest checkpoint record, which only a flush makes safe from a power
+	 * loss.
+	 */
 	if (g_config.opts.adopt != PAC_ADOPT_NONE) {
 		losses &= ~cache;
 	}
@@ -400,11 +403,13 @@ open_with_old_anchor(void)
 	}
 	SIM_CHECK(!g_story.backup.provably_old, "anchor-behind",
 		  "the volume opened with an anchor that its journal shows to be behind");
-	/* An amendment whose seal was the last looks like one that a crash has cut short. */
+	/* A header update whose seal was the last looks like one that a crash has cut short. */
 	header_restore();
-	/* A later write may have spoilt a page on one leg only, and audits need steady answers. */
+	/*
+	 * A later write may have spoilt a page on one leg only, and full reads need steady answers.
+	 */
 	medium_resync();
-	if (!boot_audit(g_story.found)) {
+	if (!boot_full_read(g_story.found)) {
 		boot_stop(0);
 		return false;
 	}
@@ -449,13 +454,13 @@ open_after_inspection(void)
 	medium_resync();
 	g_config.opts.inspect = true;
 	SIM_CHECK(open_calmly() == 0, "P3-reopen", "an inspection failed: %s", boot_error());
-	boot_audit(seen);
+	boot_full_read(seen);
 	check_unchanged("inspection-wrote");
 	boot_stop(0);
 	g_config.opts.inspect = false;
 
 	SIM_CHECK(open_calmly() == 0, "P3-reopen", "the open failed: %s", boot_error());
-	boot_audit(g_story.found);
+	boot_full_read(g_story.found);
 	SIM_CHECK(memcmp(seen, g_story.found, g_config.cells * sizeof(seen[0])) == 0, "inspection",
 		  "an inspection saw another state than recovery kept");
 	g_count.inspections++;
@@ -513,12 +518,12 @@ restart(void)
 
 /* Returns whether a backup was taken. */
 static bool
-audit(void)
+verify_contents(void)
 {
 	static uint32_t fresh[MODEL_MAX_CELLS];
 	bool complete, stale = sectors_have_left_stale();
 
-	/* An audit warms the cache, so it is sometimes left to the next boot. */
+	/* A full read warms the cache, so it is sometimes left to the next boot. */
 	if (!stale && model_is_certain() && !g_sweep.crashed && sim_one_in(3)) {
 		return false;
 	}
@@ -527,11 +532,14 @@ audit(void)
 		model_postpone();
 		return false;
 	}
-	/* After a repair, a stale entry may name a place that differs between a mirror's legs. */
+	/*
+	 * After a repair, a stale entry may name a physical block that differs between a mirror's
+	 * legs.
+	 */
 	if (sectors_enabled() && model_is_damaged()) {
 		medium_resync();
 	}
-	complete = boot_audit(g_story.found);
+	complete = boot_full_read(g_story.found);
 	SIM_CHECK(complete || model_is_damaged() || sectors_enabled(), "healed",
 		  "a block cannot be read, though the bases hold what was written");
 	memcpy(fresh, g_story.found, sizeof(fresh));
@@ -541,7 +549,7 @@ audit(void)
 		model_adopt(g_story.found);
 	}
 	if (sim_one_in(complete ? 20 : 2)) {
-		upkeep_audit_scrub(g_story.found);
+		upkeep_check_scrub(g_story.found);
 	}
 	if (complete && g_sim.excuses == 0 && !g_sim.vol->sb.header.reencrypting &&
 	    g_sim.vol->header_updater.state == PAC_UPDATER_IDLE &&
@@ -561,7 +569,7 @@ choose_requests(void)
 	if (sim_one_in(10)) {
 		return 0;
 	}
-	/* It takes a while until places are reused. */
+	/* It takes a while until physical blocks are reused. */
 	if (g_config.target == SIM_TARGET_LEAVES && sim_one_in(2)) {
 		return sim_between(50, 150);
 	}
@@ -620,7 +628,7 @@ tell_story(uint32_t boots)
 	open = format_volume(false);
 	for (uint32_t boot = 0; open; boot++) {
 		bool last = boot == boots || g_sweep.reached;
-		bool backed_up = audit();
+		bool backed_up = verify_contents();
 
 		if (last) {
 			boot_stop(0);
@@ -647,7 +655,8 @@ sweep(void)
 		g_sweep.reached = g_sweep.crashed = false;
 		g_sweep.counts = g_count;
 		tell_story(UINT32_MAX);
-		/* Each story starts afresh, so a step with a long wipe is swept ever more thinly.
+		/*
+		 * Each story starts afresh, so a step with a long wipe is swept ever more thinly.
 		 */
 		g_sweep.boundary += 1 + g_sweep.boundary / 256 * (g_sweep.boundary / 256);
 	} while (g_sweep.crashed);

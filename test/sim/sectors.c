@@ -31,7 +31,7 @@ static struct {
 	enum fault fault;
 	enum pac_dev dev;
 	uint64_t block;
-	uint64_t rng;
+	uint64_t draw;
 	/* The sealed record in it, or 0; and whether it is a branch whose shape may be lost. */
 	uint64_t record;
 	bool shapeless;
@@ -189,7 +189,7 @@ is_spared(enum pac_dev dev, uint64_t block)
 	if (dev == layout->meta && block - layout->journal_start < layout->journal_blocks) {
 		return pblocks_record_at(block) == NULL && !pblocks_journal_is_sealed();
 	}
-	/* An amendment is between its two headers, or has been interrupted there. */
+	/* A header update is between its two headers, or has been interrupted there. */
 	if (dev == layout->meta && block < PAC_HEADER_AREA_BLOCKS) {
 		const struct pac_ckpt_record *ckpt_records[2] = {
 			(const void *)medium_read_durable(dev, PAC_CKPT_RECORD_BLOCK(0)),
@@ -260,7 +260,7 @@ sectors_maybe_spoil(uint32_t odds)
 				   FAULT_GARBAGE);
 	g_sectors.dev = dev;
 	g_sectors.block = block;
-	g_sectors.rng = sim_random();
+	g_sectors.draw = sim_random();
 	cost_reckon();
 	SIM_TRACE("base %d block %" PRIu64 " goes bad, in way %d", dev, block, g_sectors.fault);
 	g_count.bad_sectors++;
@@ -276,7 +276,7 @@ sectors_fail(const struct pac_dev_io *io)
 const uint8_t *
 sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth, uint8_t *scratch)
 {
-	uint64_t rng = g_sectors.rng;
+	uint64_t draw = g_sectors.draw;
 
 	if (g_sectors.fault <= FAULT_UNREADABLE || dev != g_sectors.dev ||
 	    block != g_sectors.block) {
@@ -284,10 +284,10 @@ sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth, uint8_t *
 	}
 	memcpy(scratch, truth, PAC_BLOCK_SIZE);
 	if (g_sectors.fault == FAULT_FLIPPED) {
-		scratch[rng % (rng >> 63 ? 64 : PAC_BLOCK_SIZE)] ^= 1u << (rng >> 32) % 8;
+		scratch[draw % (draw >> 63 ? 64 : PAC_BLOCK_SIZE)] ^= 1u << (draw >> 32) % 8;
 	}
 	for (uint32_t i = 0; g_sectors.fault != FAULT_FLIPPED && i < PAC_BLOCK_SIZE; i++) {
-		scratch[i] = g_sectors.fault == FAULT_ZEROED ? 0 : sim_mix(rng + i);
+		scratch[i] = g_sectors.fault == FAULT_ZEROED ? 0 : sim_mix(draw + i);
 	}
 	g_sim.excuses |= SIM_EXCUSE_LIE;
 	return scratch;
@@ -301,7 +301,7 @@ sectors_check_write(const struct pac_dev_io *io)
 	SIM_CHECK(g_sim.vol->header_updater.state != PAC_UPDATER_SPARE_COPY || io->dev != meta ||
 			  io->block != PAC_HEADER_BLOCK(1) || sectors_are_good() ||
 			  g_sectors.dev != meta || g_sectors.block != PAC_HEADER_BLOCK(0),
-		  "sector-cost", "an amendment overwrites the only good copy of the header");
+		  "sector-cost", "a header update overwrites the only good copy of the header");
 }
 
 void
@@ -382,13 +382,16 @@ sectors_check_refusal(int code, const char *message)
 	snprintf(name, sizeof(name), "sector %" PRIu64 " of", g_sectors.block);
 	SIM_CHECK((g_sectors.record > pblocks_cut() || g_sectors.shapeless || unwritten) &&
 			  !g_config.opts.accept_rollback,
-		  "sector-cost", "a bad sector keeps the volume shut: %s", message);
+		  "sector-cost", "a bad sector keeps the volume from opening: %s", message);
 	SIM_CHECK(strstr(message, name) != NULL && strstr(message, "--accept-rollback") != NULL,
 		  "sector-name", "a refusal does not name block %" PRIu64 " and its remedy: %s",
 		  g_sectors.block, message);
 	g_config.opts.accept_rollback = true;
 	if (g_sectors.record > pblocks_cut()) {
-		/* A stale entry may name a place that was written on only one leg of a mirror. */
+		/*
+		 * A stale entry may name a physical block that was written on only one leg of a
+		 * mirror.
+		 */
 		medium_resync();
 		while ((change = pac_record_next(&g_sectors.changes, change)) != NULL) {
 			cost_add(change->block, change->count);
@@ -398,8 +401,10 @@ sectors_check_refusal(int code, const char *message)
 	}
 }
 
-/* The model knows nothing of what a repair gives up, or of a page that it takes from its spare
- * slot. */
+/*
+ * The model knows nothing of what a repair gives up, or of a page that it takes from its spare
+ * slot.
+ */
 void
 sectors_opening(void)
 {

@@ -4,7 +4,7 @@
 
 /*
  * Lasting bad sectors, and what each may cost. One is bad at a time, across crashes, until it is
- * written or the next one takes its place. The medium keeps what was written, so the other checks
+ * written or the next one replaces it. The medium keeps what was written, so the other checks
  * still see the truth.
  *
  *   a data block             that block
@@ -30,7 +30,7 @@ void sectors_maybe_spoil(uint32_t odds);
 void sectors_heal(void);
 bool sectors_are_good(void);
 
-/* For the disk: whether a read fails, what it returns in place of truth, and a block's write. */
+/* For the disk: whether a read fails, what it returns instead of truth, and a block's write. */
 bool sectors_fail(const struct pac_dev_io *io);
 const uint8_t *sectors_answer(enum pac_dev dev, uint64_t block, const uint8_t *truth,
 			      uint8_t *scratch);
@@ -48,7 +48,8 @@ void sectors_check_refusal(int code, const char *message);
 void sectors_opening(void);
 void sectors_opened(void);
 
-/* Whether a repair has gone without a record, and hide that record's cells from the next judgement.
+/*
+ * Whether a repair has gone without a record, and hide that record's cells from the next judgement.
  */
 bool sectors_have_left_stale(void);
 void sectors_mask_stale(uint32_t *found);

@@ -126,34 +126,32 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(seeds) X(crashes) X(kills) X(power_losses) X(swept_crashes) X(format_crashes) \
 	X(recovery_crashes) X(clean_closes) X(read_only_opens) X(reads) X(writes) \
 	X(partial_writes) X(large_writes) X(fua_writes) X(zeroes) X(huge_zeroes) X(flushes) \
-	X(aliased_reads) X(concurrent_reads) X(seal_requests) X(reset_requests) \
-	X(channel_closes) X(reader_preemptions) X(updater_preemptions) X(stalls) \
-	X(dropped_sectors) X(torn_blocks) X(read_errors) X(write_errors) X(flush_errors) \
-	X(reset_errors) X(lost_caches) X(full_base) X(resets) X(late_writes) \
-	X(failed_allocations) X(failed_derivations) X(lies) X(tamperings) X(violations) \
-	X(refused_opens) X(anchor_failures) X(anchor_ambiguous) X(anchor_late) X(anchor_overdue) \
-	X(takeovers) X(disk_restores) X(anchor_restores) X(full_restores) X(failed_ios) \
-	X(resumed_service) X(turned_read_only) X(unsealed_kept) X(unsealed_dropped) \
+	X(aliased_reads) X(concurrent_reads) X(seal_requests) X(reset_requests) X(channel_closes) \
+	X(reader_preemptions) X(updater_preemptions) X(stalls) X(dropped_sectors) X(torn_blocks) \
+	X(read_errors) X(write_errors) X(flush_errors) X(reset_errors) X(lost_caches) X(full_base) \
+	X(resets) X(late_writes) X(failed_allocations) X(failed_derivations) X(lies) X(tamperings) \
+	X(violations) X(refused_opens) X(anchor_failures) X(anchor_ambiguous) X(anchor_late) \
+	X(anchor_overdue) X(takeovers) X(disk_restores) X(anchor_restores) X(full_restores) \
+	X(failed_ios) X(resumed_service) X(turned_read_only) X(unsealed_kept) X(unsealed_dropped) \
 	X(replayed_records) X(dropped_records) X(seals) X(checkpoints) X(overrides) X(throttles) \
-	X(cache_misses) X(space_audits) X(nonces) X(mac_nonces) X(arity_2) X(arity_4) \
-	X(arity_8) X(arity_16) X(arity_32) X(arity_64) X(arity_128) X(dmt) X(aes_256) X(aes_128) \
-	X(no_cipher) X(sync_roots) X(splays) X(rotation_crashes) X(height_audits) X(tall_trees) \
-	X(stale_pages) X(moved_pages) X(stale_children) X(moved_children) X(forged_depths) \
-	X(prefetches) X(unmaps) X(unmap_errors) X(late_unmaps) X(tunings) X(bad_tunings) \
-	X(cache_resizes) X(queue_resizes) X(starved_resizes) X(failed_resizes) X(resizes_held) \
-	X(taker_preemptions) X(growths) X(taller_trees) X(taller_bitmaps) X(moved_journals) X(rekeys) \
-	X(fresh_keys) X(undecided) X(update_crashes) X(reencryptions) X(resumed_reencryptions) \
-	X(wipe_audits) X(scrubs) X(stopped_scrubs) X(scrub_audits) X(scrubbed_bad) X(repaired) \
+	X(cache_misses) X(space_checks) X(nonces) X(mac_nonces) X(arity_2) X(arity_4) X(arity_8) \
+	X(arity_16) X(arity_32) X(arity_64) X(arity_128) X(dmt) X(aes_256) X(aes_128) X(no_cipher) \
+	X(sync_roots) X(splays) X(rotation_crashes) X(height_checks) X(tall_trees) X(stale_pages) \
+	X(moved_pages) X(stale_children) X(moved_children) X(forged_depths) X(prefetches) \
+	X(unmaps) X(unmap_errors) X(late_unmaps) X(reconfigs) X(bad_reconfigs) X(cache_resizes) \
+	X(queue_resizes) X(starved_resizes) X(failed_resizes) X(resizes_held) X(taker_preemptions) \
+	X(growths) X(taller_trees) X(taller_bitmaps) X(moved_journals) X(rekeys) X(fresh_keys) \
+	X(undecided) X(header_update_crashes) X(reencryptions) X(resumed_reencryptions) \
+	X(wipe_checks) X(scrubs) X(stopped_scrubs) X(scrub_checks) X(scrubbed_bad) X(repaired) \
 	X(compacted) X(lapses) X(lost_leases) X(releases) X(destroys) X(finished_destroys) \
 	X(inspections) X(adoptions) X(repairs) X(lost_blocks) X(follow_ups) X(bad_ranges) \
-	X(own_resets) X(stranded_writes) X(split_reads) X(reboots) X(folder_changes) X(moves) X(fences) \
-	X(unfenced_opens) X(rejections) X(local_survivors) X(remote_survivors) X(kept_out_remote) \
-	X(kept_out_all) X(wronged_clients) X(format_1_opens) X(upgrades) X(new_secrets) \
-	X(forged_records) X(restored_records) X(anchor_checks) X(half_swaps) \
-	X(bad_sectors) X(repaired_sectors) X(parked_states) X(trusted_branches) X(bridged_holes) \
-	X(relocations) \
-	X(short_outages) X(long_outages) X(paused_outages) X(outlived_outages) X(unfinished_opens) \
-	X(reserve_writes)
+	X(own_resets) X(stranded_writes) X(split_reads) X(reboots) X(folder_changes) X(moves) \
+	X(fences) X(unfenced_opens) X(rejections) X(local_survivors) X(remote_survivors) \
+	X(kept_out_remote) X(kept_out_all) X(wronged_clients) X(format_1_opens) X(upgrades) \
+	X(new_secrets) X(forged_records) X(restored_records) X(anchor_checks) \
+	X(half_anchor_writes) X(bad_sectors) X(repaired_sectors) X(parked_states) \
+	X(trusted_branches) X(bridged_holes) X(relocations) X(short_outages) X(long_outages) \
+	X(paused_outages) X(outlived_outages) X(unfinished_opens) X(headroom_writes)
 /* clang-format on */
 
 struct sim_counts {

@@ -12,7 +12,8 @@
 static struct {
 	/* Those that have written, and have run ever since. */
 	uint32_t alive;
-	/* Those of them that the last open let in, and those that are known to have lost a write.
+	/*
+	 * Those of them that the last open let in, and those that are known to have lost a write.
 	 */
 	uint32_t exposed;
 	uint32_t wronged;
@@ -21,7 +22,8 @@ static struct {
 	/* The anchor may say that there are remote clients. */
 	bool flagged;
 	bool witness_lost;
-	/* The anchor may say that local clients depend on a witness, and that one may be elsewhere.
+	/*
+	 * The anchor may say that local clients depend on a witness, and that one may be elsewhere.
 	 */
 	bool witness_needed;
 	bool witness_elsewhere;

@@ -15,7 +15,9 @@
 /* A volume is about to be formatted. */
 void survivors_reset(void);
 
-/* The operator has put an older or a new anchor in place, and has restarted all clients for it. */
+/*
+ * The operator has put an older or a new anchor in its store, and has restarted all clients for it.
+ */
 void survivors_forget(void);
 
 /* Before an open: perhaps restart the clients, and say so in its options. */
@@ -28,7 +30,7 @@ void survivors_restart(void);
 bool survivors_admits(bool remote);
 void survivors_note_change(bool remote);
 
-/* An audit has shown that these clients, as MODEL_LOCAL and MODEL_REMOTE, have lost a write. */
+/* A full read has shown that these clients, as MODEL_LOCAL and MODEL_REMOTE, have lost a write. */
 void survivors_judge(uint32_t losers);
 
 /* The volume has closed, and the anchor knows. */

@@ -175,8 +175,10 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 		uint64_t block = pac_shape_block(&vol->sb.layout.tree, frame->page, slot);
 		uint64_t other = pac_shape_block(&vol->sb.layout.tree, frame->page, !slot);
 
-		/* Without the page map, a base that shows a page in its other slot has destroyed
-		 * it. */
+		/*
+		 * Without the slot bitmap, a base that shows a page in its other slot has destroyed
+		 * it.
+		 */
 		if (pac_bitmap_has_lost(&vol->bitmaps[PAC_BITMAP_SLOTS], frame->page) &&
 		    memcmp(page, medium_read(vol->sb.layout.meta, block), size) != 0) {
 			block = other;
@@ -243,7 +245,7 @@ trees_check_stored(void)
 	}
 	SIM_CHECK(height <= 2 * binary, "dmt-height",
 		  "a path has %u nodes, where the balanced binary tree's has %u", height, binary);
-	g_count.height_audits++;
+	g_count.height_checks++;
 	g_count.tall_trees += height > binary;
 }
 
@@ -296,10 +298,10 @@ forge_rotation(union pac_page *page, const uint8_t *children, uint32_t count, ui
 }
 
 static void
-forge_branch(union pac_page *page, const union pac_page *other, uint64_t rng)
+forge_branch(union pac_page *page, const union pac_page *other, uint64_t draw)
 {
 	uint32_t fanout = header_layout()->fanout, count = 0, child;
-	uint64_t choice = sim_mix(rng);
+	uint64_t choice = sim_mix(draw);
 	uint8_t children[PAC_MAX_FANOUT];
 	struct pac_hash moved;
 
@@ -314,16 +316,16 @@ forge_branch(union pac_page *page, const union pac_page *other, uint64_t rng)
 	child = children[choice % count];
 	choice >>= 16;
 
-	if (g_config.opts.tree == PAC_TREE_DMT && rng % 3 == 0) {
+	if (g_config.opts.tree == PAC_TREE_DMT && draw % 3 == 0) {
 		if (!forge_rotation(page, children, count, choice)) {
 			page->dmt.depths[child] += choice % 2 ? 1 : -1;
 		}
 		g_count.forged_depths++;
-	} else if (rng % 5 == 0) {
+	} else if (draw % 5 == 0) {
 		/* The root has room for children that it cannot have. */
 		page->children[fanout - 1] = page->children[child];
 		g_count.moved_children++;
-	} else if (rng % 2 == 0) {
+	} else if (draw % 2 == 0) {
 		page->children[child] = other->children[child];
 		g_count.stale_children++;
 	} else {
@@ -365,7 +367,7 @@ find_donor(uint64_t page, bool slot)
 }
 
 bool
-trees_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged)
+trees_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged)
 {
 	const struct pac_layout *layout = header_layout();
 	uint64_t page = pblocks_page_at(dev, block);
@@ -380,11 +382,11 @@ trees_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged)
 	memcpy(&other, medium_read(dev, pac_shape_block(&layout->tree, page, !slot)),
 	       sizeof(other));
 
-	if (page >= layout->leaves && rng % 4 != 0) {
+	if (page >= layout->leaves && draw % 4 != 0) {
 		memcpy(&copy, forged, sizeof(copy));
-		forge_branch(&copy, &other, rng >> 8);
+		forge_branch(&copy, &other, draw >> 8);
 		memcpy(forged, &copy, sizeof(copy));
-	} else if (rng & 4 && (donor = find_donor(page, rng & 8)) != NULL) {
+	} else if (draw & 4 && (donor = find_donor(page, draw & 8)) != NULL) {
 		memcpy(forged, donor, PAC_BLOCK_SIZE);
 		g_count.moved_pages++;
 	} else {

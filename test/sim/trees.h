@@ -29,6 +29,6 @@ void trees_note_write(const struct pac_dev_io *io);
 bool trees_in_rotation(void);
 
 /* Alter a copy of a block as one who knows the tree would. Returns false if it is no tree page. */
-bool trees_forge(enum pac_dev dev, uint64_t block, uint64_t rng, uint8_t *forged);
+bool trees_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged);
 
 #endif

@@ -19,7 +19,7 @@ static struct {
 	const char *spoiled;
 	bool lacked_memory;
 	uint32_t frames_before;
-	/* More than queue_size, if recovery could not drain what it replayed. */
+	/* More than queue_size, if recovery could not apply what it replayed. */
 	uint32_t nodes_before;
 } g_tuning;
 
@@ -69,10 +69,10 @@ check_outcome(const struct pac_error *err)
 	if (g_tuning.spoiled != NULL) {
 		SIM_CHECK(err != NULL && err->code == PAC_E_INVALID &&
 				  strstr(err->message, g_tuning.spoiled) != NULL,
-			  "tuning", "a bad %s was not refused by name", g_tuning.spoiled);
-		g_count.bad_tunings++;
+			  "reconfig", "a bad %s was not refused by name", g_tuning.spoiled);
+		g_count.bad_reconfigs++;
 	} else if (g_tuning.lacked_memory) {
-		SIM_CHECK(err != NULL && err->code == PAC_E_NO_MEMORY, "tuning",
+		SIM_CHECK(err != NULL && err->code == PAC_E_NO_MEMORY, "reconfig",
 			  "a resize did not report that it had no memory");
 		g_count.starved_resizes++;
 	} else if (err != NULL) {
@@ -91,10 +91,10 @@ tuning_done(void *arg, const struct pac_error *err)
 	bool same_queue = err != NULL || g_tuning.wanted.queue_size == current->queue_size;
 
 	(void)arg;
-	SIM_TRACE("the tuning ends: %s", err ? err->message : "done");
+	SIM_TRACE("the reconfiguration ends: %s", err ? err->message : "done");
 	check_outcome(err);
 	if (err == NULL) {
-		g_count.tunings++;
+		g_count.reconfigs++;
 		g_count.cache_resizes += vol->tree.cache.capacity != g_tuning.frames_before;
 		g_count.queue_resizes += !same_queue;
 		*current = g_tuning.wanted;
@@ -105,7 +105,8 @@ tuning_done(void *arg, const struct pac_error *err)
 			  (!same_cache ||
 			   vol->tree.cache.capacity ==
 				   PAC_MAX(g_tuning.frames_before, 2 * vol->sb.layout.tree.height)),
-		  "tuning", "%s", err ? "a refused change took effect" : "a change had no effect");
+		  "reconfig", "%s",
+		  err ? "a refused change took effect" : "a change had no effect");
 	g_tuning.outstanding = false;
 	scheduler_progress();
 }

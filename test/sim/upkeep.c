@@ -47,29 +47,29 @@ is_excused(const struct pac_header_update *update, int code)
 }
 
 static void
-update_done(void *arg, const struct pac_error *err)
+header_update_done(void *arg, const struct pac_error *err)
 {
 	struct call *call = arg;
 	const struct pac_header_update *update = &call->update;
 
-	SIM_TRACE("the amendment ends: %s", err ? err->message : "done");
+	SIM_TRACE("the header update ends: %s", err ? err->message : "done");
 	if (err != NULL) {
 		SIM_CHECK(is_excused(update, err->code), "P4-needless-error", "%s", err->message);
 		g_count.undecided += err->code == PAC_E_UNDECIDED;
 	} else if (update->upgrade) {
 		SIM_CHECK(anchor_format() == PAC_FORMAT_VERSION &&
 				  g_sim.vol->sb.header.version == PAC_FORMAT_VERSION,
-			  "amendment",
+			  "header-update",
 			  "an upgrade has succeeded, and the volume has an old format");
 	} else if (update->key != NULL) {
-		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "amendment",
+		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "header-update",
 			  "a rekey has succeeded, and the anchor names a header for another key");
 		header_check_copies();
 		SIM_CHECK(!update->reencrypt || header_key_is_fresh() || model_is_damaged(),
 			  "stale-volume-key",
 			  "reencrypt has succeeded, and an earlier key unwraps the volume key");
 	} else {
-		SIM_CHECK(g_config.blocks == update->size_mib * PAC_MIB_BLOCKS, "amendment",
+		SIM_CHECK(g_config.blocks == update->size_mib * PAC_MIB_BLOCKS, "header-update",
 			  "a growth has succeeded, and the volume has another size");
 	}
 	call->used = false;
@@ -87,11 +87,12 @@ choose_growth(struct pac_header_update *update)
 }
 
 static void
-update_ask(struct call *call, bool grow)
+ask_header_update(struct call *call, bool grow)
 {
 	struct pac_header_update *update = &call->update;
 
-	*update = (struct pac_header_update){ .request = { .done = update_done, .arg = call } };
+	*update = (struct pac_header_update){ .request = { .done = header_update_done,
+							   .arg = call } };
 	if (sim_one_in(g_sim.vol->sb.header.version < PAC_FORMAT_VERSION ? 3 : 30)) {
 		SIM_TRACE("the operator asks for an upgrade");
 		update->upgrade = true;
@@ -140,7 +141,7 @@ call_run(void *arg)
 	uint32_t what = sim_below(8);
 
 	if (what < 4) {
-		update_ask(call, what < 2);
+		ask_header_update(call, what < 2);
 	} else if (what < 7) {
 		opts.compact = !sim_one_in(3);
 		scrub_ask(&opts);
@@ -197,11 +198,11 @@ upkeep_delay_erasure(void)
 	if (wipe_is_passing(PAC_WIPE_SLOTS) && task->due < scheduler_now() &&
 	    g_sim.vol->wiper.eraser.state == PAC_ERASER_READ && sim_one_in(3)) {
 		task->due = scheduler_now() + sim_skewed(100) * SIM_MS;
-		if (g_sim.vol->done == NULL && workload_is_done() && !workload_is_audit() &&
+		if (g_sim.vol->done == NULL && workload_is_done() && !workload_is_full_read() &&
 		    upkeep_is_done() && sim_one_in(2)) {
 			g_calls[0].used = true;
 			g_calls[0].asked_at = scheduler_now();
-			update_ask(&g_calls[0], true);
+			ask_header_update(&g_calls[0], true);
 		}
 	}
 }
@@ -228,7 +229,7 @@ upkeep_check_ended(uint64_t time)
 {
 	for (int i = 0; i < MAX_CALLS; i++) {
 		SIM_CHECK(!g_calls[i].used || g_calls[i].asked_at >= time, "anchor-timeout",
-			  "an amendment still waits for an anchor that is overdue");
+			  "a header update still waits for an anchor that is overdue");
 	}
 }
 
@@ -299,7 +300,7 @@ scrub_has_ended(void)
 }
 
 void
-upkeep_audit_scrub(const uint32_t *found)
+upkeep_check_scrub(const uint32_t *found)
 {
 	const struct pac_scrub_options opts = { .bad = range_listed };
 	const struct pac_progress *progress = &g_sim.vol->scrub.task.progress;
@@ -318,5 +319,5 @@ upkeep_audit_scrub(const uint32_t *found)
 			  progress->verified_blocks == pblocks_live(),
 		  "scrub-count", "a scrub has verified %" PRIu64 " of %u blocks",
 		  progress->verified_blocks, pblocks_live());
-	g_count.scrub_audits++;
+	g_count.scrub_checks++;
 }

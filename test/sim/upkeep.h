@@ -17,7 +17,7 @@ bool upkeep_is_done(void);
 /* Whether a task may have made changes of its own in this boot. */
 bool upkeep_has_rewritten(void);
 
-/* Fail if an amendment that was asked for before this time has not ended. */
+/* Fail if a header update that was asked for before this time has not ended. */
 void upkeep_check_ended(uint64_t time);
 
 /* Drop what has not been asked for yet. */
@@ -29,12 +29,13 @@ void upkeep_stop(void);
 /* Judge the tasks' progress. If the volume is at rest, they must have ended. */
 void upkeep_check(const struct pac_stats *stats, bool at_rest);
 
-/* Scrub a volume that has just been audited. It must find what the audit has found. */
-void upkeep_audit_scrub(const uint32_t *found);
+/* Scrub a volume just after a full read. The scrub must find what the full read has found. */
+void upkeep_check_scrub(const uint32_t *found);
 
 /*
- * The odds of a fault for this I/O. The wipe's writes of places are few, so they get more. Most
- * come when the clients are done and the faults are off, so one that has happened goes on for them.
+ * The odds of a fault for this I/O. The wipe's writes of physical blocks are few, so they get more.
+ * Most come when the clients are done and the faults are off, so one that has happened goes on for
+ * them.
  */
 uint32_t upkeep_odds(const struct pac_dev_io *io, uint32_t odds, bool has_happened);
 

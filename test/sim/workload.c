@@ -27,7 +27,7 @@ enum action {
 	ACTION_SEAL,
 	ACTION_RESET,
 	ACTION_LEAVE,
-	ACTION_TUNE,
+	ACTION_RECONFIG,
 	ACTION_UPKEEP,
 	ACTION_STREAM,
 	ACTION_BURST,
@@ -76,7 +76,7 @@ static struct {
 	uint32_t hot_odds;
 	uint32_t move_odds;
 
-	/* A pass over the windows in order: a fill, or with found an audit. */
+	/* A pass over the windows in order: a fill, or a full read if found is set. */
 	uint32_t pass_cell;
 	uint32_t pass_end;
 	uint32_t *found;
@@ -207,7 +207,7 @@ choose_range(struct client_request *request)
 	}
 }
 
-/* Take the next piece of a pass. The second pass of an audit asks only for what is missing. */
+/* Take the next piece of a pass. The second pass of a full read asks only for what is missing. */
 static bool
 choose_pass_range(struct client_request *request)
 {
@@ -280,11 +280,11 @@ follow_up(struct reactor *reactor, struct client_request *request)
 static enum action
 choose_action(void)
 {
-	uint32_t rng = sim_below(g_work.total_weight);
+	uint32_t pick = sim_below(g_work.total_weight);
 	enum action action = 0;
 
-	while (rng >= g_work.weights[action]) {
-		rng -= g_work.weights[action++];
+	while (pick >= g_work.weights[action]) {
+		pick -= g_work.weights[action++];
 	}
 	return action;
 }
@@ -295,7 +295,7 @@ choose_request(struct reactor *reactor, struct client_request *request)
 {
 	enum action action = choose_action();
 
-	/* So that one asks for a seal just behind the records that an amendment carries. */
+	/* So that one asks for a seal just behind the records that a header update carries. */
 	if (g_sim.vol->parking.leaves > 0 && g_sim.vol->header_updater.state != PAC_UPDATER_IDLE &&
 	    !sim_one_in(50)) {
 		request->type = PAC_IO_FLUSH;
@@ -321,7 +321,7 @@ choose_request(struct reactor *reactor, struct client_request *request)
 		return true;
 	}
 	switch (action) {
-	case ACTION_TUNE:
+	case ACTION_RECONFIG:
 		if (!g_work.winding_down) {
 			tuning_start();
 		}
@@ -336,7 +336,7 @@ choose_request(struct reactor *reactor, struct client_request *request)
 		reactor->burst_lba = g_config.windows[sim_below(g_config.window_count)].first;
 		return false;
 	case ACTION_ADMIT:
-		/* Only an audit lets everybody in, since it must first see what was kept. */
+		/* Only a full read lets everybody in, since it must first see what was kept. */
 		if (survivors_admits(false) && !g_work.winding_down) {
 			survivors_restart();
 		}
@@ -453,7 +453,7 @@ choose_mix(void)
 	weights[ACTION_SEAL] = SIM_PICK(0, 0, 2);
 	weights[ACTION_RESET] = SIM_PICK(0, 0, 2);
 	weights[ACTION_LEAVE] = SIM_PICK(0, 0, 3);
-	weights[ACTION_TUNE] = SIM_PICK(0, 0, 3, 15);
+	weights[ACTION_RECONFIG] = SIM_PICK(0, 0, 3, 15);
 	weights[ACTION_UPKEEP] = SIM_PICK(0, 0, 3, 12);
 	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
 	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
@@ -498,7 +498,7 @@ workload_start(uint32_t requests, bool fill)
 }
 
 void
-workload_start_audit(uint32_t *found)
+workload_start_full_read(uint32_t *found)
 {
 	g_work.found = found;
 	g_work.second_pass = false;
@@ -509,7 +509,7 @@ workload_start_audit(uint32_t *found)
 }
 
 bool
-workload_is_audit(void)
+workload_is_full_read(void)
 {
 	return g_work.found != NULL;
 }

@@ -13,8 +13,8 @@
 void workload_start(uint32_t requests, bool fill);
 
 /* Read every cell into found. Where a read fails, its blocks are tried one by one. */
-void workload_start_audit(uint32_t *found);
-bool workload_is_audit(void);
+void workload_start_full_read(uint32_t *found);
+bool workload_is_full_read(void);
 
 /* Have the operator ask for a seal, or a reset. */
 void workload_start_request(bool seal);
