@@ -12,6 +12,7 @@
 #include "invariants.h"
 #include "late_writes.h"
 #include "machine.h"
+#include "outages.h"
 #include "model.h"
 #include "trees.h"
 #include "upkeep.h"
@@ -90,7 +91,7 @@ poll_volume(void *arg)
 		g_host.timer_set = false;
 		scheduler_cancel(timer_fired, NULL);
 	}
-	if (pac_volume_poll(g_sim.vol) || sim_one_in(g_host.extra_poll_odds)) {
+	if (outages_poll_volume() || sim_one_in(g_host.extra_poll_odds)) {
 		host_wake();
 		return;
 	}

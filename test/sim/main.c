@@ -75,6 +75,8 @@ mutant_switch_on(const char *name)
 {
 	extern struct pac_mutant __start_pac_mutants[] __attribute__((weak));
 	extern struct pac_mutant __stop_pac_mutants[] __attribute__((weak));
+	/* For the command that replays a failure. */
+	static char program[512];
 	bool found = false;
 
 	for (struct pac_mutant *site = __start_pac_mutants; site != __stop_pac_mutants; site++) {
@@ -86,6 +88,8 @@ mutant_switch_on(const char *name)
 		fprintf(stderr, "this build has no mutant named '%s'\n", name);
 		exit(2);
 	}
+	snprintf(program, sizeof(program), "%s --mutant %s", g_sim.program, name);
+	g_sim.program = program;
 }
 
 static struct plan

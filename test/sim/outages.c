@@ -198,6 +198,22 @@ outages_check_refusal(const char *message)
 		  "full-base", "a volume on a full base does not open: %s", message);
 }
 
+/* A later reset for another reason usually frees the quarantine too, and would hide a fault here.
+ */
+bool
+outages_poll_volume(void)
+{
+	struct pac_volume *vol = g_sim.vol;
+	bool owes_reset = !vol->outage.settling && vol->space.quarantine_count > 0;
+	bool progress = pac_volume_poll(vol);
+
+	SIM_CHECK(!owes_reset || !vol->outage.settling || !pac_can_write(&vol->rt) ||
+			  pac_disk_reset_pending(&vol->disk),
+		  "outage-pblocks",
+		  "an outage is ending, and no reset frees the physical blocks in quarantine");
+	return progress;
+}
+
 void
 outages_check_at_rest(const struct pac_stats *stats)
 {

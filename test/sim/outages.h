@@ -30,6 +30,9 @@ void outages_note_bad_read(void);
 /* An open has failed with an I/O error. */
 void outages_check_refusal(const char *message);
 
+/* Call pac_volume_poll(), and check what it does if it finds an outage over. */
+bool outages_poll_volume(void);
+
 /* The faults have stopped, and nothing is left to happen. */
 void outages_check_at_rest(const struct pac_stats *stats);
 
