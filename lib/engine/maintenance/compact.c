@@ -9,10 +9,10 @@
 #include "engine/commit/checkpoint.h"
 #include "engine/runtime/runtime.h"
 
-/* Each round reads the leaves again. */
+/* Each round reads the leaves again, so a compaction that needs more rounds is refused. */
 #define MAX_ROUNDS 256
 
-/* The stored blocks of a chunk whose stored neighbours do not all have neighbouring places. */
+/* A chunk's runs of stored blocks that are not physically contiguous, as a mask. */
 static uint64_t
 scattered_blocks(const struct pac_entry *entries, uint64_t stored)
 {
@@ -56,9 +56,9 @@ evacuate_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint
 	(void)block;
 	PAC_FOREACH_BIT(i, scattered_blocks(entries, stored)) {
 		uint64_t index = entries[i].pblock - compaction->sb->layout.first_pblock;
+		bool in_window = index >= compaction->window && index < compaction->window_end;
 
-		inside |= (uint64_t)(index >= compaction->window && index < compaction->window_end)
-			  << i;
+		inside |= (uint64_t)in_window << i;
 	}
 	return inside;
 }
@@ -71,7 +71,7 @@ fill_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint64_t
 }
 
 static bool
-fill_pblock(void *arg, uint64_t *pblocks, uint32_t count)
+fill_reserve(void *arg, uint64_t *pblocks, uint32_t count)
 {
 	struct pac_compaction *compaction = arg;
 	bool found = pac_space_reserve_isolated(compaction->space, &compaction->gaps[count],
@@ -89,10 +89,10 @@ static const struct pac_sweep g_evacuate = {
 static const struct pac_sweep g_fill = {
 	.kind = PAC_OP_REWRITE,
 	.choose = fill_choose,
-	.pblock = fill_pblock,
+	.reserve = fill_reserve,
 };
 
-/* The places outside a window of this size hold the whole volume, with room for clients. */
+/* The physical blocks outside such a window can hold the whole volume, with room for clients. */
 static uint64_t
 largest_window(const struct pac_compaction *compaction)
 {
@@ -107,7 +107,7 @@ used_pblocks(const struct pac_compaction *compaction)
 	return compaction->sb->layout.pblocks - pac_space_available(compaction->space);
 }
 
-/* One that is larger than what is in use would only spread a thin base. */
+/* A window larger than the space in use would only make a thin base fill up more. */
 static uint64_t
 window_size(const struct pac_compaction *compaction)
 {
@@ -122,13 +122,20 @@ pac_compact_check(const struct pac_compaction *compaction, struct pac_error *err
 				     "the volume was opened with read_only: leave out compact");
 	}
 	if (used_pblocks(compaction) > MAX_ROUNDS * largest_window(compaction)) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
-			"the volume has too little spare space to be compacted in "
-			"reasonable time, which takes a spare_percent of 1 or more: leave "
-			"out compact, or copy it with pacctl export and import");
+		return pac_error_set(err, PAC_E_INVALID,
+				     "the volume has too little spare space to be compacted in "
+				     "reasonable time, which takes a spare_percent of 1 or more: "
+				     "leave out compact, or copy it with pacctl export and import");
 	}
 	return 0;
+}
+
+static void
+sweep_start(struct pac_compaction *compaction, const struct pac_sweep *sweep)
+{
+	struct pac_task *task = compaction->task;
+
+	pac_task_sweep(task, sweep, compaction, compaction->cursor, task->end);
 }
 
 static enum pac_step
@@ -141,7 +148,7 @@ window_choose(struct pac_compaction *compaction)
 	    compaction->window == compaction->window_end || !compaction->task->options.compact) {
 		return PAC_STEP_DONE;
 	}
-	/* The fence makes writes jump ahead, and a crash must not forget how far. */
+	/* Isolation makes writes jump past the window, and a crash must not forget how far. */
 	if (compaction->sb->anchored.high_water < compaction->window_end) {
 		pac_space_raise_high_water(compaction->space, compaction->window_end);
 		pac_checkpoint_order(compaction->checkpointer);
@@ -159,8 +166,7 @@ window_isolate(struct pac_compaction *compaction)
 	if (pac_space_isolate(compaction->space, compaction->window,
 			      compaction->window_end - compaction->window)) {
 		pac_alloc_recall_all(compaction->allocator);
-		pac_task_sweep(compaction->task, &g_evacuate, compaction, compaction->cursor,
-			       compaction->task->end);
+		sweep_start(compaction, &g_evacuate);
 		compaction->state = PAC_COMPACTION_EVACUATE;
 	}
 	return PAC_STEP_AGAIN;
@@ -182,8 +188,7 @@ window_settle(struct pac_compaction *compaction)
 		return PAC_STEP_WAIT;
 	}
 	memset(compaction->gaps, 0, sizeof(compaction->gaps));
-	pac_task_sweep(compaction->task, &g_fill, compaction, compaction->cursor,
-		       compaction->task->end);
+	sweep_start(compaction, &g_fill);
 	compaction->state = PAC_COMPACTION_FILL;
 	return PAC_STEP_AGAIN;
 }
@@ -194,15 +199,14 @@ window_filled(struct pac_compaction *compaction)
 	compaction->cursor = compaction->task->cursor;
 	if (compaction->searching) {
 		compaction->searching = false;
-		pac_task_sweep(compaction->task, &g_fill, compaction, compaction->cursor,
-			       compaction->task->end);
+		sweep_start(compaction, &g_fill);
 	} else {
 		compaction->state = PAC_COMPACTION_CHOOSE;
 	}
 	return PAC_STEP_AGAIN;
 }
 
-/* Each runs once the sweep that is under way, if any, has ended. */
+/* Each step runs once the sweep that is under way, if any, has ended. */
 static enum pac_step (*const g_steps[])(struct pac_compaction *compaction) = {
 	[PAC_COMPACTION_CHOOSE] = window_choose,      [PAC_COMPACTION_ISOLATE] = window_isolate,
 	[PAC_COMPACTION_EVACUATE] = window_evacuated, [PAC_COMPACTION_SETTLE] = window_settle,

@@ -3,16 +3,15 @@
  */
 
 /*
- * The wipe's passes over metadata, which remove old tags, and the old hashes that were made of
- * them.
+ * The wipe's passes over metadata, which remove old tags and the hashes that were made from them.
  *
- * A slot that a survey finds dead is needed again only once the tree has written it, and the tree
- * says so first. A block of the journal is needed from the writing of its record until a checkpoint
- * covers that. So both are looked at again when the eraser writes, and the tree or the journal then
- * waits for those writes.
+ * A slot that a survey finds dead is needed again only once the tree writes it, and the tree
+ * announces that first. A journal block is needed from the writing of its record until a checkpoint
+ * covers the record. So the eraser checks each block again just before overwriting it, and the tree
+ * or the journal waits for the eraser's writes.
  *
- * The indexes of slots go through slot 0 of 64 pages, then slot 1 of the same, and so on. Those of
- * the journals go through every journal that the volume has had, the oldest first.
+ * In the area of slots, indexes run through slot 0 of 64 pages, then slot 1 of the same pages, and
+ * so on. In the area of journals, they run through every journal of the volume, oldest first.
  */
 
 #include "engine/journal/journal.h"
@@ -34,7 +33,7 @@ index_slot(uint64_t index)
 }
 
 void
-pac_erase_spare_slot(void *arg, uint64_t page, bool slot)
+pac_erase_keep_slot(void *arg, uint64_t page, bool slot)
 {
 	struct pac_wiper *wiper = arg;
 
@@ -81,8 +80,8 @@ page_is_stored(const struct pac_wiper *wiper, uint64_t page)
 static bool
 record_is_needed(const struct pac_wiper *wiper, uint64_t block)
 {
-	uint64_t size = wiper->sb->layout.journal_blocks,
-		 slot = block - wiper->sb->layout.journal_start;
+	uint64_t size = wiper->sb->layout.journal_blocks;
+	uint64_t slot = block - wiper->sb->layout.journal_start;
 	uint64_t oldest = wiper->sb->anchored.checkpoint.cut.seq + 1;
 
 	return slot < size &&
@@ -102,7 +101,7 @@ pac_erase_is_dead(const struct pac_wiper *wiper, uint64_t index)
 		PAC_MUTATE("erase-empty-pages", !page_is_stored(wiper, page), false));
 }
 
-/* A write that fails for good has stopped the volume. */
+/* Only a read's status matters: a write that fails for good has stopped the volume. */
 static void
 io_done(struct pac_disk_io *io, int status)
 {
@@ -122,7 +121,7 @@ io_take(struct pac_eraser *eraser)
 	return io;
 }
 
-/* Read from the eraser's index, which is left, to the last of its neighbours that is left too. */
+/* Read from the eraser's index up to the last adjacent block that is also left to wipe. */
 static void
 window_read(struct pac_wiper *wiper)
 {
@@ -148,7 +147,7 @@ window_read(struct pac_wiper *wiper)
 
 /* The blocks of the window that are still dead, and are not known to hold zeroes. */
 static uint64_t
-window_sift(struct pac_wiper *wiper)
+window_find_stale(struct pac_wiper *wiper)
 {
 	const struct pac_eraser *eraser = &wiper->eraser;
 	const uint8_t *buffer = wiper->task->buffers;
@@ -159,8 +158,9 @@ window_sift(struct pac_wiper *wiper)
 	uint32_t i;
 
 	PAC_FOREACH_BIT(i, eraser->mask) {
-		if (PAC_MUTATE("erase-spares-slots", pac_wiper_is_left(wiper, eraser->index + i),
-			       true) &&
+		bool left = pac_wiper_is_left(wiper, eraser->index + i);
+
+		if (PAC_MUTATE("erase-spares-slots", left, true) &&
 		    PAC_MUTATE("erase-spares-records", !record_is_needed(wiper, eraser->block + i),
 			       true) &&
 		    (unknown || !pac_is_zero(buffer + i * PAC_BLOCK_SIZE, PAC_BLOCK_SIZE))) {
@@ -175,10 +175,10 @@ static void
 window_write(struct pac_wiper *wiper)
 {
 	struct pac_eraser *eraser = &wiper->eraser;
-	uint64_t stale = window_sift(wiper);
+	uint64_t stale = window_find_stale(wiper);
 
 	eraser->state = PAC_ERASER_WRITE;
-	/* These writes could land on top of any that began now. */
+	/* The eraser's writes could land on top of any write to the area that began now. */
 	pac_gate_hold(wiper->rt, &eraser->paused,
 		      wiper->area == PAC_WIPE_SLOTS ? PAC_GATE_TREE_WRITES :
 						      PAC_GATE_JOURNAL_WRITES);

@@ -12,10 +12,10 @@
 
 #define MIB (1ULL << 20)
 
-/* Two maps, the pending table's two sets, and those of the touched leaves and the moved pages. */
+/* Two bitmaps, the pending table's two sets, and the sets of touched leaves and moved pages. */
 #define BITS_PER_PAGE 6
 
-/* The part that the tuning decides. */
+/* The part of the footprint that the tuning decides. */
 static uint64_t
 tuned_bytes(const struct pac_layout *layout, const struct pac_tuning *tuning)
 {
@@ -30,12 +30,12 @@ tuned_bytes(const struct pac_layout *layout, const struct pac_tuning *tuning)
 uint64_t
 pac_footprint(const struct pac_layout *layout, const struct pac_options *opts)
 {
-	/* A place is in the place map, in the free set, and perhaps in that of the discarded. */
+	/* A physical block has a bit in its bitmap, the free set and perhaps the discarded set. */
 	uint64_t bits = layout->pblocks * (2 + opts->discard_passdown) +
 			layout->pblocks / PAC_RUN_BLOCKS +
 			pac_shape_pages(&layout->tree) * BITS_PER_PAGE;
 
-	/* The levels above the bits add a 63rd at most. */
+	/* The summary levels above the bits add at most a 63rd. */
 	return (bits + bits / 63) / 8 + tuned_bytes(layout, &opts->tuning);
 }
 
@@ -51,16 +51,15 @@ pac_footprint_check(const struct pac_layout *layout, const struct pac_options *o
 	if (needed <= share) {
 		return 0;
 	}
-	/* The rest is in proportion to the size. A hundredth allows for rounding. */
+	/* The rest of the footprint grows with the size. A hundredth allows for rounding. */
 	if (tuned < share) {
 		fitting = 0.99 * mib * (share - tuned) / (needed - tuned);
 	}
 	return pac_error_set(err, PAC_E_NO_MEMORY,
-			     "a volume of %" PRIu64
-			     " MiB needs %llu MiB of memory once it is full, %llu of them "
-			     "for cache_mib and queue_size, but may have only %llu, which is 7/8 "
-			     "of the limit of the machine or the cgroup: add memory, or keep "
-			     "size_mib to %" PRIu64,
+			     "a volume of %" PRIu64 " MiB needs %llu MiB of memory once it is "
+			     "full, %llu of them for cache_mib and queue_size, but may have only "
+			     "%llu, which is 7/8 of the limit of the machine or the cgroup: add "
+			     "memory, or keep size_mib to %" PRIu64,
 			     mib, PAC_DIV_UP(needed, MIB), PAC_DIV_UP(tuned, MIB), share / MIB,
 			     fitting);
 }

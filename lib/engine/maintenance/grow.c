@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Growth: a new region on the bases, and larger tables in memory. header_update.c has the order. */
+/* Growth: a new region on the bases, and larger tables in memory. header_update.c drives it. */
 
 #include "engine/commit/checkpoint.h"
 #include "engine/maintenance/header_update.h"
@@ -75,7 +75,7 @@ pac_grow_plan(struct pac_header_updater *updater, const struct pac_header_update
 	if (growth->layout.blocks == header->blocks) {
 		return 0;
 	}
-	/* The tables take memory only as they fill, so making them proves nothing. */
+	/* Tables take memory only as they fill, so allocating them does not prove they fit. */
 	if (pac_footprint_check(&growth->layout, &opts, &updater->rt->host, err) != 0) {
 		return err->code;
 	}
@@ -97,7 +97,6 @@ pac_grow_switch(struct pac_header_updater *updater, struct pac_growth *growth)
 	for (int id = 0; id < PAC_BITMAPS; id++) {
 		pac_bitmap_enlarge(&updater->bitmaps[id], &growth->bitmaps[id]);
 	}
-
 	pac_checkpoint_grow(updater->checkpointer, &growth->touched);
 	pac_parking_grow(updater->parking, &growth->parked);
 	pac_pending_exchange(updater->pending, &growth->pending);

@@ -16,8 +16,7 @@
 static const struct pac_error g_parked = {
 	PAC_E_BAD_PAGE,
 	"a page of the tree is damaged, so the blocks beneath it cannot be re-encrypted: give them "
-	"up "
-	"with pacctl recover --mark-lost, or rekey without re-encryption",
+	"up with pacctl recover --mark-lost, or rekey without re-encryption",
 };
 
 static void step_enter(struct pac_header_updater *updater, enum pac_updater_state state);
@@ -46,12 +45,6 @@ pac_header_update_fini(struct pac_header_updater *updater)
 	updater->journal_hasher = NULL;
 }
 
-static bool
-has_switched(const struct pac_header_updater *updater)
-{
-	return updater->state > PAC_UPDATER_SWITCH;
-}
-
 static struct pac_header_update *
 queue_pop(struct pac_header_updater *updater)
 {
@@ -62,7 +55,7 @@ queue_pop(struct pac_header_updater *updater)
 }
 
 static void
-answer(struct pac_header_updater *updater, const struct pac_error *err)
+request_answer(struct pac_header_updater *updater, const struct pac_error *err)
 {
 	struct pac_header_update *update = updater->current;
 
@@ -77,7 +70,7 @@ update_end(struct pac_header_updater *updater, const struct pac_error *err)
 {
 	pac_header_update_fini(updater);
 	step_enter(updater, PAC_UPDATER_IDLE);
-	answer(updater, err);
+	request_answer(updater, err);
 }
 
 static int
@@ -127,8 +120,7 @@ update_begin(struct pac_header_updater *updater)
 
 	if (update_plan(updater, updater->current, &err) != 0) {
 		update_end(updater, &err);
-	} else if (memcmp(&updater->header, &updater->sb->header, sizeof(updater->sb->header)) ==
-		   0) {
+	} else if (memcmp(&updater->header, &updater->sb->header, sizeof(updater->header)) == 0) {
 		update_end(updater, NULL);
 	} else if (blocking != NULL) {
 		update_end(updater, blocking);
@@ -141,30 +133,30 @@ update_begin(struct pac_header_updater *updater)
 	return true;
 }
 
-/* An amendment that has switched goes on if the obstacle passes, but nobody waits for that. */
+/* An update that has switched resumes if the blocking error clears, but no caller waits for it. */
 static bool
 updates_blocked(struct pac_header_updater *updater, const struct pac_error *blocking)
 {
 	struct pac_error err;
 
-	if (!has_switched(updater)) {
+	if (updater->state <= PAC_UPDATER_SWITCH) {
 		update_end(updater, blocking);
 	} else if (updater->current != NULL) {
 		pac_error_set(&err, PAC_E_UNDECIDED,
 			      "the change may or may not take effect, so keep both keys if it is a "
 			      "rekey, and repeat the call once this is fixed: %s",
 			      blocking->message);
-		answer(updater, &err);
+		request_answer(updater, &err);
 	} else if (!STAILQ_EMPTY(&updater->queue)) {
 		updater->current = queue_pop(updater);
-		answer(updater, blocking);
+		request_answer(updater, blocking);
 	} else {
 		return false;
 	}
 	return true;
 }
 
-/* A failure has stopped the volume, and that is an obstacle. */
+/* A failed write has stopped the volume, which the next poll sees as a blocking error. */
 static void
 copy_written(void *arg, uint64_t tag, const void *buf)
 {
@@ -201,7 +193,7 @@ volume_switch(struct pac_header_updater *updater)
 	pac_header_update_fini(updater);
 }
 
-/* The anchor names the new header. */
+/* Called once the anchor names the new header. */
 static void
 header_take(struct pac_header_updater *updater)
 {
@@ -231,7 +223,7 @@ anchor_ask(struct pac_header_updater *updater)
 }
 
 static void
-answer_check(struct pac_header_updater *updater)
+consent_check(struct pac_header_updater *updater)
 {
 	if (updater->anchor->answer.code != 0) {
 		update_end(updater, &updater->anchor->answer);
@@ -245,7 +237,7 @@ all_is_published(struct pac_header_updater *updater)
 			  pac_journal_staged(updater->journal) == 0, true);
 }
 
-/* It is about to be the only copy, and may have gone bad since the open. */
+/* The first copy is about to be the only one, and may have gone bad since the open. */
 static void
 main_copy_refresh(struct pac_header_updater *updater)
 {
@@ -270,7 +262,7 @@ checkpoint_is_sealed(struct pac_header_updater *updater)
 	return !pac_checkpoint_is_ordered(updater->checkpointer);
 }
 
-/* A parked leaf that heals may have started another checkpoint. */
+/* A parked leaf that became readable may have started another checkpoint. */
 static bool
 journal_is_empty(struct pac_header_updater *updater)
 {
@@ -325,7 +317,7 @@ flush_has_ended(struct pac_header_updater *updater)
 static void
 update_finish(struct pac_header_updater *updater)
 {
-	/* So that each marker vouches for the header, should the other one go bad. */
+	/* So that either checkpoint record vouches for the header, should the other go bad. */
 	if (updater->anchor->guarded &&
 	    pac_keys_secret_is_lasting(&updater->sb->header, updater->sb->header.key_number)) {
 		pac_checkpoint_order(updater->checkpointer);
@@ -336,14 +328,14 @@ update_finish(struct pac_header_updater *updater)
 /* What every step pauses. */
 #define ALWAYS (PAC_GATE_CHANGES | PAC_GATE_RECONFIGURE | PAC_GATE_META_SCRUB)
 
-/* The steps run in this order. Each waits until it is over, and then starts the next one's work. */
+/* The steps run in this order. Once is_over() holds, then() starts the next step's work. */
 static const struct {
 	bool (*is_over)(struct pac_header_updater *updater);
 	void (*then)(struct pac_header_updater *updater);
 	uint32_t pauses;
 } g_steps[] = {
 	[PAC_UPDATER_ASK] = { anchor_is_idle, anchor_ask, ALWAYS },
-	[PAC_UPDATER_CONSENT] = { anchor_is_idle, answer_check, ALWAYS },
+	[PAC_UPDATER_CONSENT] = { anchor_is_idle, consent_check, ALWAYS },
 	[PAC_UPDATER_PUBLISH] = { all_is_published, main_copy_refresh, ALWAYS },
 	[PAC_UPDATER_REFRESH] = { copy_is_written, checkpoint_order, ALWAYS },
 	[PAC_UPDATER_EMPTY] = { journal_is_empty, parked_check, ALWAYS },
@@ -357,7 +349,7 @@ static const struct {
 	[PAC_UPDATER_FLUSH] = { flush_has_ended, update_finish, ALWAYS | PAC_GATE_CHECKPOINTS },
 };
 
-/* A request that is queued stops a scrub's checks too, or those could keep it waiting. */
+/* A queued request pauses the metadata scrub too, whose checks could otherwise starve it. */
 static void
 step_enter(struct pac_header_updater *updater, enum pac_updater_state state)
 {
@@ -383,8 +375,7 @@ pac_header_update_poll(struct pac_header_updater *updater)
 		return false;
 	}
 	updater->state = state + 1 < PAC_COUNTOF(g_steps) ? state + 1 : PAC_UPDATER_IDLE;
-	/* What the step has paused stays so until its action has run. That may end the amendment.
-	 */
+	/* The step's pauses last until its then() has run, which may end the update. */
 	g_steps[state].then(updater);
 	step_enter(updater, updater->state);
 	return true;

@@ -3,13 +3,12 @@
  */
 
 /*
- * Changing the header of an open volume: its size, its keys or its format. The update thread owns
- * this.
+ * Header updates change an open volume's size, keys or format. The update thread owns this.
  *
  * Changes wait, and a checkpoint empties the journal. The volume then switches in memory, writes
  * the header's second copy, and makes another checkpoint, whose seal names the new header. Only
- * then is the first copy replaced. So the base always has the header that the anchor names, and
- * no record is ever read under another layout or key than it was written with.
+ * then is the first copy replaced. So the base always has the header that the anchor names, and no
+ * record is ever read under another layout or key than it was written with.
  */
 
 #ifndef PAC_HEADER_UPDATE_H
@@ -23,13 +22,13 @@
 
 enum pac_updater_state {
 	PAC_UPDATER_IDLE,
-	/* A store that would not take the new secret could seal nothing after the switch. */
+	/* Ask if the anchor would take the new secret. If not, no seal could follow the switch. */
 	PAC_UPDATER_ASK,
 	PAC_UPDATER_CONSENT,
-	PAC_UPDATER_PUBLISH, /* what was admitted is on its way to the pending table */
-	PAC_UPDATER_REFRESH, /* the first copy is written again as it is */
-	PAC_UPDATER_EMPTY,
-	PAC_UPDATER_SWITCH, /* lookups wait too, until those under way have ended */
+	PAC_UPDATER_PUBLISH, /* admitted changes are on their way to the pending table */
+	PAC_UPDATER_REFRESH, /* the first copy is rewritten unchanged */
+	PAC_UPDATER_EMPTY, /* a checkpoint empties the journal */
+	PAC_UPDATER_SWITCH, /* new lookups wait too, until the running ones have ended */
 
 	/* There is no way back from here on. */
 	PAC_UPDATER_SPARE_COPY,
@@ -38,7 +37,7 @@ enum pac_updater_state {
 	PAC_UPDATER_FLUSH,
 };
 
-/* What a larger volume needs in place of what it has; after the switch, what it had. */
+/* The tables for the larger volume. After the switch, the tables that they replaced. */
 struct pac_growth {
 	struct pac_layout layout;
 	struct pac_bitmap bitmaps[PAC_BITMAPS];
@@ -69,7 +68,7 @@ struct pac_header_updater {
 	enum pac_updater_state state;
 	uint32_t paused;
 	STAILQ_HEAD(, pac_request) queue;
-	/* NULL once it has been answered. */
+	/* NULL once the request has been answered. */
 	struct pac_header_update *current;
 	bool by_operator;
 	bool writing;
@@ -84,17 +83,17 @@ struct pac_header_updater {
 
 /* header_update.c */
 
+void pac_header_update_init(struct pac_header_updater *updater);
+void pac_header_update_fini(struct pac_header_updater *updater);
+bool pac_header_update_poll(struct pac_header_updater *updater);
+
 /* As pac_volume_update_header(). */
 void pac_header_update_request(struct pac_header_updater *updater,
 			       struct pac_header_update *update);
 
-void pac_header_update_init(struct pac_header_updater *updater);
-bool pac_header_update_poll(struct pac_header_updater *updater);
-void pac_header_update_fini(struct pac_header_updater *updater);
-
 /*
- * The plans change the amender's copy of the header, unless there is nothing to do, and make what
- * the switch needs. They return 0 or the code in err.
+ * Each plan changes updater->header, unless there is nothing to do, and allocates what the switch
+ * needs. It returns 0 or the code in err.
  */
 
 /* grow.c */

@@ -9,27 +9,30 @@
 #include "engine/device/outage.h"
 #include "engine/runtime/runtime.h"
 
-/* A unit may not begin with a whole piece. */
+/* A unit may start in the middle of a piece, which costs one piece. */
 #define UNIT_PIECES (PAC_UNMAP_BLOCKS / PAC_HEADROOM_PIECE - 1)
 
-/* A base may allocate a whole unit for one piece. So one is begun for so many that were used. */
+/* A base may allocate a whole unit for one piece, so begin one unit per this many used by data. */
 #define USED_PER_UNIT 8
 
-/* The units outside the reserve that are given back at a time. Most have no free place. */
+/* How many units below the headroom are unmapped at a time. Most of them have no free block. */
 #define LOW_UNITS 64
 
-/* Where a unit starts, counted from the first place; or 0 if data has been that high. */
+static uint64_t
+high_water(const struct pac_headroom *headroom)
+{
+	return pac_space_high_water(headroom->space, &headroom->sb->anchored);
+}
+
+/* Where a unit starts in the data area, or 0 if allocation has reached the unit. */
 static uint64_t
 unit_index(const struct pac_headroom *headroom, uint32_t unit)
 {
-	const struct pac_layout *layout = &headroom->sb->layout;
-	uint64_t top = (layout->first_pblock + layout->pblock_span) / PAC_UNMAP_BLOCKS;
+	uint64_t first = headroom->sb->layout.first_pblock;
+	uint64_t top = (first + headroom->sb->layout.pblock_span) / PAC_UNMAP_BLOCKS;
 	uint64_t start = (top - PAC_MIN(top, unit + 1)) * PAC_UNMAP_BLOCKS;
 
-	return start > layout->first_pblock + pac_space_high_water(headroom->space,
-								   &headroom->sb->anchored) ?
-		       start - layout->first_pblock :
-		       0;
+	return start > first + high_water(headroom) ? start - first : 0;
 }
 
 static void
@@ -67,23 +70,20 @@ piece_fill(struct pac_headroom *headroom, uint32_t unit)
 bool
 pac_headroom_poll(struct pac_headroom *headroom)
 {
+	struct pac_runtime *rt = headroom->rt;
 	uint64_t blocks, pieces, units;
 
-	if (headroom->filler == NULL || headroom->count > 0 || headroom->rt->transitioning ||
-	    headroom->rt->phase != PAC_PHASE_SERVE || pac_change_refusal(headroom->rt) != 0 ||
-	    headroom->outage->on ||
+	if (headroom->filler == NULL || headroom->count > 0 || rt->transitioning ||
+	    rt->phase != PAC_PHASE_SERVE || pac_change_refusal(rt) != 0 || headroom->outage->on ||
 	    headroom->sb->anchored.checkpoint.number < headroom->resume_at ||
-	    pac_growth_is_unsealed(headroom->sb) ||
-	    pac_space_high_water(headroom->space, &headroom->sb->anchored) == 0) {
+	    pac_growth_is_unsealed(headroom->sb) || high_water(headroom) == 0) {
 		return false;
 	}
-	/* The leaves, their branches, and then the maps and some records. */
-	blocks = headroom->checkpointer->touched_count * 9 / 8 +
-		 headroom->rt->opts.limits.spare_floor / 4;
+	/* The touched leaves, their branches, and then the bitmaps and some records. */
+	blocks = headroom->checkpointer->touched_count * 9 / 8 + rt->opts.limits.spare_floor / 4;
 	pieces = PAC_DIV_UP(blocks, PAC_HEADROOM_PIECE);
 	units = PAC_MAX(PAC_DIV_UP(pieces, UNIT_PIECES),
-			pac_space_high_water(headroom->space, &headroom->sb->anchored) /
-				(USED_PER_UNIT * PAC_UNMAP_BLOCKS));
+			high_water(headroom) / (USED_PER_UNIT * PAC_UNMAP_BLOCKS));
 	units = PAC_MIN(units, PAC_HEADROOM_UNITS);
 	if (headroom->span != headroom->sb->layout.pblock_span) {
 		headroom->span = headroom->sb->layout.pblock_span;
@@ -108,8 +108,8 @@ pac_headroom_poll(struct pac_headroom *headroom)
 }
 
 /*
- * Have some more free places unmapped, unless the last ones still wait for that. An earlier owner
- * may have filled any unit.
+ * Queue more free physical blocks for unmapping, unless the last ones are still queued. Every unit
+ * is released, because an earlier owner may have filled any of them.
  */
 static void
 units_release(void *arg)
@@ -136,11 +136,10 @@ units_release(void *arg)
 	}
 	index = (headroom->released - PAC_HEADROOM_UNITS) * PAC_UNMAP_BLOCKS;
 	headroom->released += LOW_UNITS;
-	/* A unit that data has reached may still have pieces further up. */
+	/* A unit that data has reached may still have filled pieces further up. */
 	pac_space_discard(space, index,
 			  PAC_MIN(PAC_MIN(index + LOW_UNITS * PAC_UNMAP_BLOCKS, space->span),
-				  pac_space_high_water(headroom->space, &headroom->sb->anchored) +
-					  PAC_UNMAP_BLOCKS));
+				  high_water(headroom) + PAC_UNMAP_BLOCKS));
 }
 
 bool

@@ -6,11 +6,11 @@
  * Room for metadata on a thin base that is full. The update thread owns this.
  *
  * A discard gives space back only after its record and perhaps a checkpoint are written, and those
- * may need space first. So with discard_passdown the volume keeps some of its highest free places
- * filled, about as many as the next checkpoint has pages. While a write of metadata keeps failing,
- * it unmaps them, and then the other free places.
+ * writes may need space first. So with discard_passdown the volume keeps some of its highest free
+ * physical blocks filled, about as many as the next checkpoint has pages. While a write of metadata
+ * keeps failing, the volume unmaps this headroom, and then the other free physical blocks.
  *
- * The places stay free, and nothing is recorded about them.
+ * The filled blocks stay free, and nothing is stored about them.
  */
 
 #ifndef PAC_HEADROOM_H
@@ -33,13 +33,13 @@ struct pac_headroom {
 
 	/* How many pieces of each unit are filled, counting the units from the top. */
 	uint32_t filled[PAC_HEADROOM_UNITS];
-	/* The span that those count from, and the pieces and units that they were enough for. */
+	/* The pblock_span that filled refers to, and the pieces and units last found to suffice. */
 	uint64_t span;
 	uint64_t pieces;
 	uint64_t units;
-	/* After a failure, nothing is filled until the checkpoint of this number. */
+	/* After a failed write, nothing is filled until the checkpoint with this number. */
 	uint64_t resume_at;
-	/* How many units the outage of this number has given back. */
+	/* The latest outage, and how many units have been released during it. */
 	uint64_t outage_number;
 	uint64_t released;
 

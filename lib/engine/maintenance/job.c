@@ -3,9 +3,9 @@
  */
 
 /*
- * The work on one chunk. A job looks up the chunk's entries, and lets its sweep choose blocks. It
- * verifies those in one op, or rewrites them in one op for each run of neighbours. What fails is
- * listed as bad, and the rest is tried again.
+ * The work on one chunk. A job looks up the chunk's entries, and lets its sweep choose blocks. The
+ * job verifies the chosen blocks in one op, or rewrites them in one op for each run of neighbours.
+ * Blocks that fail are listed as bad, and the rest are tried again.
  */
 
 #include "engine/device/flush.h"
@@ -14,7 +14,7 @@
 #include "engine/runtime/dispatch.h"
 #include "engine/runtime/health.h"
 
-/* A task gives up when the writes of one chunk have failed so often. */
+/* A task gives up when the writes of one chunk have failed this many times. */
 #define MAX_FAILURES 8
 
 static struct pac_job *
@@ -29,7 +29,7 @@ op_post(struct pac_op *op)
 	pac_dispatch(op->path->rt, &op->msg);
 }
 
-/* The disk has repeated a read that fails, so the op does not. */
+/* The disk layer has already retried a failed read, so the op does not retry it. */
 static void
 run_done(struct pac_disk_io *io, int status)
 {
@@ -81,7 +81,7 @@ op_end(struct pac_op *op, int status)
 	job_of(op)->then(job_of(op), status);
 }
 
-/* Each job has its own buffer. */
+/* Each job has its own buffer, so an op that asks for one resumes at once. */
 const struct pac_path_ops pac_job_path_ops = { op_post, pac_op_resume, op_transfer, op_end };
 
 void
@@ -100,7 +100,7 @@ pac_job_note_write(struct pac_job *job, int status)
 {
 	struct pac_task *task = job->task;
 
-	/* An anchor that is away is waited for, however often that happens. */
+	/* A failure does not count while seals are blocked: the job waits for the anchor. */
 	job->failures += status != 0 && pac_seal_blocking_error(task->rt) == NULL;
 	task->failed |= job->failures == MAX_FAILURES;
 	task->halted |= task->failed;
@@ -122,7 +122,7 @@ blocks_give_up(struct pac_job *job, uint64_t mask)
 
 /* After a lookup of mask: drop the blocks that have no data, or whose leaf is bad. */
 static void
-entries_sift(struct pac_job *job, uint64_t mask, int status)
+entries_filter(struct pac_job *job, uint64_t mask, int status)
 {
 	const struct pac_op *op = &job->op;
 	uint64_t stored = 0, lost = 0;
@@ -137,7 +137,7 @@ entries_sift(struct pac_job *job, uint64_t mask, int status)
 	    (status != -EIO || !PAC_MUTATE("outage-spares-job", job->task->outage->on, false))) {
 		blocks_give_up(job, op->missing);
 	}
-	/* A lost block needs no key. */
+	/* A lost block is bad to a scrub. A rewrite skips it, since it needs no key. */
 	blocks_give_up(job, op->kind == PAC_OP_VERIFY ? lost : 0);
 	todo_drop(job, mask & ~op->missing & ~(stored & ~lost));
 }
@@ -156,7 +156,7 @@ blocks_ended(struct pac_job *job, int status)
 			__builtin_popcountll(op->wanted);
 		todo_drop(job, op->wanted);
 	} else if (op->missing != 0 || status == PAC_OP_POSTPONED) {
-		entries_sift(job, op->wanted, status);
+		entries_filter(job, op->wanted, status);
 	} else if (op->suspect != 0) {
 		PAC_MUTATE("scrub-lists", blocks_give_up(job, op->suspect),
 			   todo_drop(job, op->suspect));
@@ -175,7 +175,7 @@ chunk_surveyed(struct pac_job *job, int status)
 	struct pac_op *op = &job->op;
 
 	job->state = PAC_JOB_TURN;
-	entries_sift(job, job->todo, status);
+	entries_filter(job, job->todo, status);
 	if ((job->todo & op->missing) != 0) {
 		return;
 	}
@@ -192,7 +192,7 @@ chunk_surveyed(struct pac_job *job, int status)
 	}
 }
 
-/* The places come first: an op that holds a reservation must not wait for a client's. */
+/* Physical blocks come first: an op that holds a range lock must not wait for a client's blocks. */
 static void
 piece_begin(struct pac_job *job)
 {
@@ -203,9 +203,9 @@ piece_begin(struct pac_job *job)
 	pac_op_begin(op, PAC_OP_REWRITE, job->chunk + __builtin_ctzll(piece),
 		     __builtin_popcountll(piece));
 	job->then = blocks_ended;
-	if (task->sweep->pblock == NULL) {
+	if (task->sweep->reserve == NULL) {
 		pac_op_post(op, PAC_MSG_PBLOCKS, PAC_NEXT_LOCK);
-	} else if (task->sweep->pblock(task->arg, op->pblocks, op->count)) {
+	} else if (task->sweep->reserve(task->arg, op->pblocks, op->count)) {
 		op->has_pblocks = true;
 		op->next = PAC_NEXT_LOCK;
 		pac_op_resume(op);

@@ -3,9 +3,9 @@
  */
 
 /*
- * The first part of a scrub: is the metadata that the volume holds in memory also whole on the
- * base? What is not is written again from memory. Tree pages that are not cached are left to the
- * second part, whose lookups load them. The update thread owns this.
+ * The metadata scrub, the first part of a scrub. It reads back the metadata that the volume holds
+ * in memory, and rewrites from memory whatever differs on the base. Tree pages that are not cached
+ * are left to the scrub of the data, whose lookups load them. The update thread owns this.
  */
 
 #ifndef PAC_META_SCRUB_H
@@ -19,7 +19,7 @@ enum pac_meta_scrub_part {
 	PAC_META_SCRUB_HEADERS,
 	PAC_META_SCRUB_CKPT_RECORD,
 	PAC_META_SCRUB_LABEL,
-	PAC_META_SCRUB_BITMAPS, /* plus the map's id */
+	PAC_META_SCRUB_BITMAPS, /* plus the bitmap's id */
 	PAC_META_SCRUB_FRAMES = PAC_META_SCRUB_BITMAPS + PAC_BITMAPS,
 	PAC_META_SCRUB_PARTS,
 };
@@ -27,7 +27,7 @@ enum pac_meta_scrub_part {
 enum pac_check_state {
 	PAC_CHECK_FREE,
 	PAC_CHECK_DUE,
-	PAC_CHECK_BUSY, /* it has I/O outstanding */
+	PAC_CHECK_BUSY, /* I/O is outstanding */
 	PAC_CHECK_BAD,
 };
 
@@ -36,15 +36,14 @@ struct pac_check {
 	enum pac_meta_scrub_part part;
 	uint64_t index;
 
-	/* As of the read: enough to tell afterwards whether the block was written meanwhile. */
+	/* Taken at the read, to tell afterwards whether the block was written meanwhile. */
 	uint64_t block;
 	uint64_t page;
 	uint64_t stamp;
 	struct pac_hash hash;
 	uint64_t rewrites;
 
-	/* After a mismatch that a lost cache may explain: the flush to wait for, and what was read.
-	 */
+	/* If a lost cache may explain a mismatch: the flush to wait for, and what was read. */
 	uint64_t flush;
 	uint64_t flushed_block;
 	uint64_t flushed_stamp;
@@ -68,10 +67,10 @@ struct pac_meta_scrub {
 	uint32_t paused;
 };
 
-/* Returns about how many steps it will take. */
+/* Returns roughly how many blocks there are to check. */
 uint64_t pac_meta_scrub_begin(struct pac_meta_scrub *meta_scrub);
 
-/* With halt, it only waits for its I/O. */
+/* With halt, starts nothing new and only waits for outstanding I/O. */
 enum pac_step pac_meta_scrub_step(struct pac_meta_scrub *meta_scrub, bool halt);
 
 #endif

@@ -17,7 +17,6 @@ void
 pac_reconfig_apply(struct pac_reconfig *reconfig)
 {
 	const struct pac_tuning *tuning = &reconfig->rt->opts.tuning;
-
 	bool splays = reconfig->tree->kind->warm != NULL && tuning->splay_window &&
 		      !reconfig->rt->opts.read_only;
 
@@ -28,8 +27,8 @@ pac_reconfig_apply(struct pac_reconfig *reconfig)
 }
 
 /*
- * Each unsealed write replaces one place, and so may each entry that shares a pending node with
- * one. Discards have a limit of their own, which those that are pending may pass.
+ * Each unsealed write replaces one physical block, and so may each entry that shares a pending node
+ * with such a write. Discards have a limit of their own, which pending discards may exceed.
  */
 uint32_t
 pac_reconfig_max_replaced(const struct pac_reconfig *reconfig, const struct pac_tuning *tuning)
@@ -76,10 +75,9 @@ tuning_start(struct pac_reconfig *reconfig)
 	} else if (tables_make(reconfig)) {
 		step_enter(reconfig, PAC_RECONFIG_EMPTY);
 	} else {
-		pac_error_set(
-			&reconfig->err, PAC_E_NO_MEMORY,
-			"there is not enough memory for that cache_mib and queue_size beside the "
-			"present ones: choose less");
+		pac_error_set(&reconfig->err, PAC_E_NO_MEMORY,
+			      "there is not enough memory for that cache_mib and queue_size beside "
+			      "the present ones: choose less");
 	}
 }
 
@@ -159,7 +157,6 @@ exchange_step(struct pac_reconfig *reconfig)
 	pac_tree_cache_exchange(reconfig->tree, &reconfig->cache);
 	pac_pending_exchange(reconfig->pending, &reconfig->new_pending);
 	tuning_adopt(reconfig);
-
 	step_enter(reconfig, PAC_RECONFIG_ANSWER);
 	return true;
 }

@@ -5,9 +5,9 @@
 /*
  * Changing the tuning while I/O runs. The update thread owns this.
  *
- * Most values just take effect. A new size for the cache or the pending table takes new ones,
- * which are made first, so that a lack of memory changes nothing. They are put in when the old
- * ones hold nothing that is not on the base, and no reactor is looking into them.
+ * Most values just take effect. A new size needs a new cache and pending table, which are allocated
+ * first, so that a lack of memory changes nothing. They replace the old tables once everything in
+ * the old tables is on the base, and no reactor is reading them.
  */
 
 #ifndef PAC_RECONFIGURE_H
@@ -19,10 +19,9 @@
 
 enum pac_reconfig_state {
 	PAC_RECONFIG_IDLE,
-	PAC_RECONFIG_QUEUED, /* behind an amendment, which may change the layout */
-	PAC_RECONFIG_EMPTY, /* changes wait, while the tree takes in the pending ones and is written
-			     */
-	PAC_RECONFIG_EXCHANGE, /* lookups wait too, until those under way have ended */
+	PAC_RECONFIG_QUEUED, /* behind a header update, which may change the layout */
+	PAC_RECONFIG_EMPTY, /* changes wait, while pending entries are applied and written */
+	PAC_RECONFIG_EXCHANGE, /* new lookups wait too, until the running ones have ended */
 	PAC_RECONFIG_ANSWER,
 };
 
@@ -43,12 +42,12 @@ struct pac_reconfig {
 	struct pac_request *request;
 	struct pac_error err;
 	struct pac_tuning tuning;
-	/* The new ones, and after the exchange the old. */
+	/* The new tables. After the exchange, the old ones. */
 	struct pac_cache cache;
 	struct pac_pending new_pending;
 };
 
-/* Derive from tuner->rt->opts.tuning what the other parts use. */
+/* Pass the values in rt->opts.tuning on to the parts that use them. */
 void pac_reconfig_apply(struct pac_reconfig *reconfig);
 
 /* As pac_volume_reconfigure(). */
@@ -58,7 +57,7 @@ void pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning
 bool pac_reconfig_poll(struct pac_reconfig *reconfig);
 void pac_reconfig_fini(struct pac_reconfig *reconfig);
 
-/* The most places that can wait for a seal. */
+/* The most replaced physical blocks that can be waiting for a seal. */
 uint32_t pac_reconfig_max_replaced(const struct pac_reconfig *reconfig,
 				   const struct pac_tuning *tuning);
 

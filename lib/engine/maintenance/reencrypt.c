@@ -12,15 +12,14 @@
 static uint64_t
 previous_choose(void *arg, uint64_t block, const struct pac_entry *entries, uint64_t stored)
 {
-	const struct pac_reencryption *reencryption = arg;
+	const struct pac_reencryption *reenc = arg;
+	const struct pac_keys *keys = reenc->sb->keys;
 	uint64_t previous = 0;
 	uint32_t i;
 
 	(void)block;
 	PAC_FOREACH_BIT(i, stored) {
-		previous |= (uint64_t)pac_keys_is_previous(reencryption->sb->keys,
-							   entries[i].generation)
-			    << i;
+		previous |= (uint64_t)pac_keys_is_previous(keys, entries[i].generation) << i;
 	}
 	return previous;
 }
@@ -32,37 +31,37 @@ static const struct pac_sweep g_rewrite = {
 };
 
 void
-pac_reencrypt_start(struct pac_reencryption *reencryption)
+pac_reencrypt_start(struct pac_reencryption *reenc)
 {
-	struct pac_task *task = &reencryption->task;
+	struct pac_task *task = &reenc->task;
 
 	pac_task_begin(task);
-	pac_task_phase(task, "data", reencryption->sb->header.blocks);
-	pac_task_sweep(task, &g_rewrite, reencryption, 0, reencryption->sb->header.blocks);
-	reencryption->state = PAC_REENCRYPTION_DATA;
+	pac_task_phase(task, "data", reenc->sb->header.blocks);
+	pac_task_sweep(task, &g_rewrite, reenc, 0, reenc->sb->header.blocks);
+	reenc->state = PAC_REENCRYPTION_DATA;
 }
 
 void
-pac_reencrypt_resume(struct pac_reencryption *reencryption)
+pac_reencrypt_resume(struct pac_reencryption *reenc)
 {
-	if (reencryption->sb->header.reencrypting && reencryption->state == PAC_REENCRYPTION_IDLE &&
-	    reencryption->rt->state == PAC_STATE_ONLINE && !reencryption->rt->opts.read_only) {
-		pac_reencrypt_start(reencryption);
+	if (reenc->sb->header.reencrypting && reenc->state == PAC_REENCRYPTION_IDLE &&
+	    reenc->rt->state == PAC_STATE_ONLINE && !reenc->rt->opts.read_only) {
+		pac_reencrypt_start(reenc);
 	}
 }
 
 static void
-reencryption_end(struct pac_reencryption *reencryption, enum pac_task_state state)
+reencryption_end(struct pac_reencryption *reenc, enum pac_task_state state)
 {
-	pac_task_end(&reencryption->task, state);
-	reencryption->state = PAC_REENCRYPTION_IDLE;
+	pac_task_end(&reenc->task, state);
+	reenc->state = PAC_REENCRYPTION_IDLE;
 	if (state == PAC_TASK_FINISHED) {
-		pac_log(reencryption->rt, PAC_LOG_NOTICE, "re-encryption has finished");
+		pac_log(reenc->rt, PAC_LOG_NOTICE, "re-encryption has finished");
 	} else if (state == PAC_TASK_FAILED) {
-		pac_log(reencryption->rt, PAC_LOG_ERROR,
+		pac_log(reenc->rt, PAC_LOG_ERROR,
 			"re-encryption has failed, so the previous key stays in use: %s, then "
 			"repeat the rekey",
-			reencryption->task.progress.bad_blocks > 0 ?
+			reenc->task.progress.bad_blocks > 0 ?
 				"write or discard the bad blocks that the stats list" :
 				"fix what last_error in the stats names");
 	}
@@ -71,72 +70,72 @@ reencryption_end(struct pac_reencryption *reencryption, enum pac_task_state stat
 static void
 drop_done(void *arg, const struct pac_error *err)
 {
-	struct pac_reencryption *reencryption = arg;
+	struct pac_reencryption *reenc = arg;
 
-	reencryption->dropping = false;
-	reencryption->task.failed |= err != NULL && err->code == PAC_E_NO_MEMORY;
+	reenc->dropping = false;
+	reenc->task.failed |= err != NULL && err->code == PAC_E_NO_MEMORY;
 }
 
-/* Ask until the header has changed. An amendment that is undecided may yet change it. */
+/* Ask for the drop until the header has changed. An undecided update may still change it. */
 static bool
-drop_ask(struct pac_reencryption *reencryption)
+drop_ask(struct pac_reencryption *reenc)
 {
-	if (pac_seal_blocking_error(reencryption->rt) != NULL ||
-	    reencryption->header_updater->state != PAC_UPDATER_IDLE) {
+	if (pac_seal_blocking_error(reenc->rt) != NULL ||
+	    reenc->header_updater->state != PAC_UPDATER_IDLE) {
 		return false;
 	}
-	reencryption->dropping = true;
-	reencryption->drop.request = (struct pac_request){ .done = drop_done, .arg = reencryption };
-	pac_header_update_request(reencryption->header_updater, &reencryption->drop);
+	reenc->dropping = true;
+	reenc->drop.request = (struct pac_request){ .done = drop_done, .arg = reenc };
+	pac_header_update_request(reenc->header_updater, &reenc->drop);
 	return true;
 }
 
-/* Leave a state whose work has ended. Returns false if it has to wait. */
+/* Leave a state whose work has ended. Returns false if the next state has to wait. */
 static bool
-state_advance(struct pac_reencryption *reencryption)
+state_advance(struct pac_reencryption *reenc)
 {
-	if (reencryption->state == PAC_REENCRYPTION_DROP) {
-		return drop_ask(reencryption);
+	if (reenc->state == PAC_REENCRYPTION_DROP) {
+		return drop_ask(reenc);
 	}
-	if (reencryption->state == PAC_REENCRYPTION_DATA) {
-		pac_wiper_start(reencryption->wiper);
-		reencryption->state = PAC_REENCRYPTION_WIPE;
+	if (reenc->state == PAC_REENCRYPTION_DATA) {
+		pac_wiper_start(reenc->wiper);
+		reenc->state = PAC_REENCRYPTION_WIPE;
 	} else {
-		reencryption->state = PAC_REENCRYPTION_DROP;
+		reenc->state = PAC_REENCRYPTION_DROP;
 	}
 	return true;
 }
 
 bool
-pac_reencrypt_poll(struct pac_reencryption *reencryption)
+pac_reencrypt_poll(struct pac_reencryption *reenc)
 {
-	struct pac_task *task = &reencryption->task;
+	struct pac_task *task = &reenc->task;
 	enum pac_step step;
 
-	if (reencryption->state == PAC_REENCRYPTION_IDLE || reencryption->dropping) {
+	if (reenc->state == PAC_REENCRYPTION_IDLE || reenc->dropping) {
 		return false;
 	}
-	task->halted |= reencryption->rt->transitioning;
-	if (reencryption->state == PAC_REENCRYPTION_DATA) {
+	task->halted |= reenc->rt->transitioning;
+	if (reenc->state == PAC_REENCRYPTION_DATA) {
 		step = pac_task_step(task);
 		task->progress.done = PAC_MAX(task->progress.done, task->cursor);
 	} else {
-		step = pac_wiper_step(reencryption->wiper);
+		step = pac_wiper_step(reenc->wiper);
 	}
 	if (step != PAC_STEP_DONE) {
 		return step == PAC_STEP_AGAIN;
 	}
 
-	if (!reencryption->sb->header.reencrypting) {
-		reencryption_end(reencryption, PAC_TASK_FINISHED);
-	} else if (reencryption->rt->transitioning) {
-		reencryption_end(reencryption, PAC_TASK_STOPPED);
+	if (!reenc->sb->header.reencrypting) {
+		reencryption_end(reenc, PAC_TASK_FINISHED);
+	} else if (reenc->rt->transitioning) {
+		reencryption_end(reenc, PAC_TASK_STOPPED);
 	} else if (task->failed ||
 		   PAC_MUTATE("bad-blocks-keep-key", task->progress.bad_blocks > 0, false) ||
-		   reencryption->rt->state != PAC_STATE_ONLINE) {
-		reencryption_end(reencryption, PAC_TASK_FAILED);
+		   reenc->rt->state != PAC_STATE_ONLINE) {
+		reencryption_end(reenc, PAC_TASK_FAILED);
 	} else {
-		return state_advance(reencryption);
+		return state_advance(reenc);
 	}
 	return true;
 }

@@ -4,9 +4,9 @@
 
 /*
  * Re-encryption: rewrite the blocks that are under the previous volume key, wipe what else that key
- * has left on the bases, and then drop it from the header.
+ * has left on the bases, and then drop the key from the header.
  *
- * The entries say how far it has come, so after a restart it simply begins again.
+ * The entries show which blocks are done, so after a restart the sweep simply begins again.
  */
 
 #ifndef PAC_REENCRYPT_H
@@ -34,10 +34,10 @@ struct pac_reencryption {
 	bool dropping;
 };
 
-/* The task has been equipped. */
+/* pac_task_init() must have succeeded for the re-encryption's task. */
 void pac_reencrypt_start(struct pac_reencryption *reencryption);
 
-/* Start it if the header asks for it, the volume takes writes, and it is not running. */
+/* Start if the header asks for a re-encryption, none is running, and the volume takes writes. */
 void pac_reencrypt_resume(struct pac_reencryption *reencryption);
 
 bool pac_reencrypt_poll(struct pac_reencryption *reencryption);

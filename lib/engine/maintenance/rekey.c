@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The headers for a new user's key, a fresh volume key, and the end of the previous one. */
+/* Plans the header for a new user's key, a fresh volume key, or dropping the previous key. */
 
 #include "engine/maintenance/header_update.h"
 #include "engine/maintenance/reencrypt.h"
@@ -41,6 +41,7 @@ int
 pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 	       struct pac_error *err)
 {
+	const struct pac_header *old = &updater->sb->header;
 	struct pac_keys *keys = updater->keys = pac_secret_alloc(sizeof(*keys));
 	int rc;
 
@@ -48,28 +49,26 @@ pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_updat
 		return no_memory(err);
 	}
 	memcpy(keys->user, update->key, PAC_KEY_SIZE);
-	rc = pac_keys_unwrap(keys, &updater->sb->header);
+	rc = pac_keys_unwrap(keys, old);
 	if (rc == PAC_E_NO_MEMORY) {
 		return no_memory(err);
 	}
-	if (update->reencrypt && updater->sb->header.reencrypting) {
+	if (update->reencrypt && old->reencrypting) {
 		if (rc == 0) {
 			pac_reencrypt_resume(updater->reencryption);
 		}
-		/* Only a repeat of the call that began it has nothing more to do. */
-		if (rc == 0 &&
-		    PAC_MUTATE("reencrypt-is-no-repeat",
-			       !(updater->sb->header.reencrypting & PAC_REENCRYPTING_REKEYED),
-			       true)) {
+		/* Only a repeat of the call that began the re-encryption has nothing more to do. */
+		if (rc == 0 && PAC_MUTATE("reencrypt-is-no-repeat",
+					  !(old->reencrypting & PAC_REENCRYPTING_REKEYED), true)) {
 			return 0;
 		}
-		return pac_error_set(
-			err, PAC_E_BUSY,
-			"an earlier re-encryption has not finished: repeat this call when "
-			"it has; if it has failed, reencrypt with the present key restarts it");
+		return pac_error_set(err, PAC_E_BUSY,
+				     "an earlier re-encryption has not finished: repeat this call "
+				     "when it has; if it has failed, reencrypt with the present "
+				     "key restarts it");
 	}
-	if (rc == 0 && (!update->reencrypt ||
-			(update->if_new_key && !pac_header_is_rewrapped(&updater->sb->header)))) {
+	if (rc == 0 &&
+	    (!update->reencrypt || (update->if_new_key && !pac_header_is_rewrapped(old)))) {
 		return 0;
 	}
 
@@ -78,7 +77,7 @@ pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_updat
 		return no_memory(err);
 	}
 	memcpy(keys->user, update->key, PAC_KEY_SIZE);
-	updater->header.rewrapped = updater->sb->header.version >= 2 && !update->reencrypt;
+	updater->header.rewrapped = old->version >= 2 && !update->reencrypt;
 	rc = pac_keys_store(&updater->rt->host, keys, &updater->header, true);
 	pac_wipe(keys->user, PAC_KEY_SIZE);
 	if (!update->reencrypt) {
@@ -99,7 +98,8 @@ pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err)
 	keys_copy(updater, keys);
 	pac_wipe(keys->kept.previous, PAC_KEY_SIZE);
 	keys->has_previous = false;
-	return pac_keys_store(&updater->rt->host, keys, &updater->header, false) == 0 ?
-		       0 :
-		       no_memory(err);
+	if (pac_keys_store(&updater->rt->host, keys, &updater->header, false) != 0) {
+		return no_memory(err);
+	}
+	return 0;
 }

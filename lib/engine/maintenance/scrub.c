@@ -101,7 +101,7 @@ halt_run(struct pac_scrub *scrub)
 	return step == PAC_STEP_DONE ? pac_task_step(&scrub->task) : step;
 }
 
-/* Another scrub may have been waiting for the end of the last one's I/O. */
+/* A new scrub may have been waiting for the last one's I/O to end. */
 static void
 halt_end(struct pac_scrub *scrub)
 {

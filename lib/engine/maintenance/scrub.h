@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A scrub: the audit, a sweep that verifies the data, and perhaps a compaction. */
+/* A scrub: the metadata scrub, a sweep that verifies the data, and perhaps a compaction. */
 
 #ifndef PAC_SCRUB_H
 #define PAC_SCRUB_H
@@ -11,7 +11,7 @@
 
 enum pac_scrub_state {
 	PAC_SCRUB_IDLE,
-	PAC_SCRUB_HALT, /* the I/O of a scrub that was stopped ends; another may be waiting */
+	PAC_SCRUB_HALT, /* a stopped scrub's I/O is ending; a new scrub may be waiting */
 	PAC_SCRUB_ANCHOR,
 	PAC_SCRUB_METADATA,
 	PAC_SCRUB_DATA,
@@ -31,7 +31,7 @@ struct pac_scrub {
 
 	enum pac_scrub_state state;
 	struct pac_task task;
-	/* The anchor's count when its check began. */
+	/* The anchor client's count of restorations when the check of the anchor began. */
 	uint64_t restorations;
 
 	/* The last record that the final checkpoint has to hold. */

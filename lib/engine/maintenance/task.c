@@ -8,7 +8,7 @@
 
 #define SAMPLE_NS (20 * PAC_NS_PER_MS)
 
-/* A host that wakes the update thread this late costs a task none of its rate. */
+/* If the host wakes the update thread up to this late, a task loses none of its rate. */
 #define SLACK_NS (10 * PAC_NS_PER_MS)
 
 bool
@@ -74,11 +74,11 @@ pac_task_phase(struct pac_task *task, const char *phase, uint64_t total)
 void
 pac_task_get_progress(const struct pac_task *task, struct pac_progress *progress)
 {
+	const struct pac_host *host = &task->rt->host;
+
 	*progress = task->progress;
 	if (progress->state == PAC_TASK_RUNNING) {
-		progress->elapsed_ms =
-			(task->rt->host.ops->now(task->rt->host.ctx) - task->started) /
-			PAC_NS_PER_MS;
+		progress->elapsed_ms = (host->ops->now(host->ctx) - task->started) / PAC_NS_PER_MS;
 	} else {
 		progress->phase = "";
 	}
@@ -94,7 +94,7 @@ pac_task_end(struct pac_task *task, enum pac_task_state state)
 	}
 }
 
-/* Keep the list in order, with neighbours joined. */
+/* Add a range to the list of bad ranges, which stays sorted, with neighbours joined. */
 static void
 range_list(struct pac_progress *progress, struct pac_range range)
 {
@@ -121,12 +121,12 @@ pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask)
 	if (!task->sweep->lists_bad || task->halted) {
 		return;
 	}
-	for (uint64_t piece; mask != 0; mask &= ~piece) {
-		struct pac_range range;
+	while (mask != 0) {
+		uint64_t piece = pac_first_piece(mask);
+		struct pac_range range = { block + __builtin_ctzll(piece),
+					   __builtin_popcountll(piece) };
 
-		piece = pac_first_piece(mask);
-		range = (struct pac_range){ block + __builtin_ctzll(piece),
-					    __builtin_popcountll(piece) };
+		mask &= ~piece;
 		task->progress.bad_blocks += range.count;
 		range_list(&task->progress, range);
 		if (task->options.bad != NULL) {
@@ -159,11 +159,9 @@ pac_task_charge(struct pac_task *task, uint32_t blocks)
 bool
 pac_task_has_turn(struct pac_task *task)
 {
-	if (!pac_lease_holds(task->rt) ||
-	    (task->sweep->kind != PAC_OP_VERIFY && pac_seal_blocking_error(task->rt) != NULL)) {
-		return false;
-	}
-	return pac_is_due(task->rt, task->due);
+	return pac_lease_holds(task->rt) &&
+	       (task->sweep->kind == PAC_OP_VERIFY || pac_seal_blocking_error(task->rt) == NULL) &&
+	       pac_is_due(task->rt, task->due);
 }
 
 void
@@ -182,16 +180,16 @@ pac_task_sweep(struct pac_task *task, const struct pac_sweep *sweep, void *arg, 
 static bool
 chunk_hand_out(struct pac_task *task, struct pac_job *job)
 {
+	uint64_t next;
 	uint32_t count;
 
-	if (!task->halted && task->cursor < task->end) {
-		uint64_t next = task->sweep->next != NULL ?
-					task->sweep->next(task->arg, task->cursor) :
-					pac_lookup_skip_blank(task->lookup, task->cursor);
-
-		task->cursor = PAC_MIN(next, task->end);
-	}
 	if (task->halted || task->cursor >= task->end) {
+		return false;
+	}
+	next = task->sweep->next != NULL ? task->sweep->next(task->arg, task->cursor) :
+					   pac_lookup_skip_blank(task->lookup, task->cursor);
+	task->cursor = PAC_MIN(next, task->end);
+	if (task->cursor == task->end) {
 		return false;
 	}
 	count = PAC_MIN(PAC_CHUNK_BLOCKS, task->end - task->cursor);

@@ -6,8 +6,8 @@
  * Background work on the update thread: a scrub or a re-encryption. A task makes sweeps. A sweep
  * hands the volume out to jobs in aligned chunks, in order and at a limited rate.
  *
- * A job sends its ops along the same data path as a channel. One that rewrites blocks reserves them
- * first, so a client's write to them comes wholly before it or wholly after.
+ * A job sends its ops along the same data path as a channel. A job that rewrites blocks takes a
+ * range lock first, so a client's write to those blocks comes wholly before or wholly after.
  */
 
 #ifndef PAC_TASK_H
@@ -27,28 +27,27 @@ struct pac_job;
 struct pac_sweep {
 	/* PAC_OP_VERIFY, or PAC_OP_REWRITE for any sweep that writes. */
 	enum pac_op_kind kind;
-	/* Which of a chunk's stored blocks to work on. Bit i and entries[i] are of block + i. */
+	/* Picks the stored blocks of a chunk to work on. Bit i and entries[i] are for block + i. */
 	uint64_t (*choose)(void *arg, uint64_t block, const struct pac_entry *entries,
 			   uint64_t stored);
-	/* If not NULL: lend the places for a rewrite, or return false, which halts the sweep. */
-	bool (*pblock)(void *arg, uint64_t *pblocks, uint32_t count);
-	/* Whether blocks that cannot be read go into the progress. */
+	/* Optional: reserves physical blocks for a rewrite, or returns false to halt the sweep. */
+	bool (*reserve)(void *arg, uint64_t *pblocks, uint32_t count);
+	/* Whether blocks that cannot be read are listed in the progress. */
 	bool lists_bad;
 
-	/* For a sweep of places rather than blocks: the next chunk with work, and how that begins.
-	 */
+	/* For a sweep over physical blocks: find the next chunk with work, and begin that work. */
 	uint64_t (*next)(void *arg, uint64_t cursor);
 	void (*begin)(struct pac_job *job);
 };
 
 enum pac_job_state {
 	PAC_JOB_IDLE,
-	PAC_JOB_TURN, /* it waits for the rate, and the anchor, to allow its next op */
+	PAC_JOB_TURN, /* waiting for the rate limit, and the anchor, to allow the next op */
 	PAC_JOB_BUSY,
 };
 
 struct pac_job {
-	/* Masks count from op.block, but for todo. */
+	/* Every mask counts from op.block, except todo, which counts from chunk. */
 	struct pac_op op;
 	struct pac_task *task;
 	enum pac_job_state state;
@@ -56,15 +55,14 @@ struct pac_job {
 	void (*then)(struct pac_job *job, int status);
 
 	uint64_t chunk;
-	/* The chunk's blocks that are left. It only ever shrinks, so every job ends. */
+	/* The chunk's blocks that are left. This mask only ever shrinks, so every job ends. */
 	uint64_t todo;
 	bool surveyed;
 	/* A read has failed, so each block is read by itself. */
 	bool singly;
 	uint32_t failures;
 
-	/* The blocks of the last transfer, those that failed, and an I/O for each that begins a
-	 * run. */
+	/* The last transfer: its blocks, those that failed, and each run's I/O by first block. */
 	uint64_t transferred;
 	uint64_t transfer_failed;
 	struct pac_disk_io runs[PAC_CHUNK_BLOCKS];
@@ -85,7 +83,7 @@ struct pac_task {
 
 	const struct pac_sweep *sweep;
 	void *arg;
-	/* The next chunk. When a sweep that was halted has ended, the first that is unfinished. */
+	/* The next chunk. After a halted sweep has ended, the first unfinished chunk. */
 	uint64_t cursor;
 	uint64_t end;
 	bool halted;
@@ -93,7 +91,7 @@ struct pac_task {
 
 	/* When the rate next allows an op. */
 	uint64_t due;
-	/* How much clients had done when that was last looked at, and whether it had changed. */
+	/* The last sample of clients' activity: its time, its count, and whether that had grown. */
 	uint64_t sampled_at;
 	uint64_t activity;
 	bool clients_busy;
@@ -106,7 +104,7 @@ struct pac_task {
 
 /* task.c */
 
-/* Give a task its memory, which it keeps, unless it has it. Returns false without memory. */
+/* Allocate a task's memory, unless the task has it already. Returns false without memory. */
 bool pac_task_init(struct pac_task *task);
 void pac_task_fini(struct pac_task *task);
 
@@ -119,26 +117,26 @@ void pac_task_get_progress(const struct pac_task *task, struct pac_progress *pro
 void pac_task_sweep(struct pac_task *task, const struct pac_sweep *sweep, void *arg, uint64_t first,
 		    uint64_t end);
 
-/* It is done when it has reached its end, was halted, or has failed, and no job is busy. */
+/* Done when no job is busy, and the sweep has reached its end, was halted, or has failed. */
 enum pac_step pac_task_step(struct pac_task *task);
 
-/* For jobs: whether an op may start now, and what it has cost. */
+/* For jobs: whether an op may start now, and counting an op's blocks against the rate. */
 bool pac_task_has_turn(struct pac_task *task);
 void pac_task_charge(struct pac_task *task, uint32_t blocks);
 
-/* For each bit i of mask, block + i cannot be read. */
+/* For each bit i of mask, report that block + i cannot be read. */
 void pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask);
 
 /* job.c */
 
 extern const struct pac_path_ops pac_job_path_ops;
 
-/* Count a write that has failed, if status says so. */
-void pac_job_note_write(struct pac_job *job, int status);
-
 void pac_job_start(struct pac_job *job, uint64_t chunk, uint32_t count);
 
-/* Returns whether it did anything. */
+/* Returns whether the job did anything. */
 bool pac_job_poll(struct pac_job *job);
+
+/* End a write. If status is an error, it counts towards the job's failed tries. */
+void pac_job_note_write(struct pac_job *job, int status);
 
 #endif

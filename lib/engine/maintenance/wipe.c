@@ -12,11 +12,11 @@
 #include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
-/* The wipe fails when one segment has had to begin again after so many resets. */
-#define MAX_SETBACKS 16
+/* The wipe fails when resets have made one segment begin again this many times. */
+#define MAX_RESTARTS 16
 
-/* The pause before a segment's next pass doubles up to this power of two, in milliseconds. */
-#define MAX_PAUSE_SHIFT 10
+/* The delay before a segment's next pass doubles up to this power of two, in milliseconds. */
+#define MAX_DELAY_SHIFT 10
 
 static uint64_t
 chunk_next(void *arg, uint64_t cursor)
@@ -38,7 +38,7 @@ pblocks_tick_off(const struct pac_job *job, uint64_t mask)
 	}
 }
 
-/* The places of a failed write go into quarantine, and are left for the next pass. */
+/* The physical blocks of a failed write go into quarantine, and are left for the next pass. */
 static void
 chunk_written(struct pac_job *job, int status)
 {
@@ -73,7 +73,7 @@ chunk_read(struct pac_job *job, int status)
 	pac_op_transfer(op, PAC_DEV_WRITE, stale, PAC_NEXT_END);
 }
 
-/* Take the chunk's free places, and read those that are left to wipe. */
+/* Reserve the chunk's free physical blocks, and read the ones that are left to wipe. */
 static void
 chunk_begin(struct pac_job *job)
 {
@@ -96,25 +96,25 @@ static const struct pac_sweep g_wipe = { .kind = PAC_OP_REWRITE,
 					 .next = chunk_next,
 					 .begin = chunk_begin };
 
-/* After a crash, places may have been written beyond the reach that the anchor knows. */
+/* After a crash, blocks may have been written beyond the sealed high-water mark. */
 static uint64_t
 span_measure(const struct pac_wiper *wiper)
 {
-	uint64_t first = wiper->sb->layout.first_pblock,
-		 end = first + pac_space_high_water(wiper->space, &wiper->sb->anchored);
+	const struct pac_layout *layout = &wiper->sb->layout;
+	uint64_t first = layout->first_pblock;
+	uint64_t end = first + pac_space_high_water(wiper->space, &wiper->sb->anchored);
 	uint64_t margin = wiper->rt->opts.limits.wipe_margin;
 
-	for (uint32_t i = 0; i < wiper->sb->layout.region_count && margin > 0; i++) {
-		uint64_t start = PAC_MAX(end, wiper->sb->layout.regions[i].first_pblock);
-		uint64_t limit = wiper->sb->layout.regions[i].first_pblock +
-				 wiper->sb->layout.regions[i].pblocks;
+	for (uint32_t i = 0; i < layout->region_count && margin > 0; i++) {
+		uint64_t start = PAC_MAX(end, layout->regions[i].first_pblock);
+		uint64_t limit = layout->regions[i].first_pblock + layout->regions[i].pblocks;
 
 		if (start < limit) {
 			end = PAC_MIN(start + margin, limit);
 			margin -= end - start;
 		}
 	}
-	return PAC_MIN(end - first, wiper->sb->layout.pblock_span);
+	return PAC_MIN(end - first, layout->pblock_span);
 }
 
 static uint64_t
@@ -154,7 +154,7 @@ pac_wiper_next(const struct pac_wiper *wiper, uint64_t index)
 	return wiper->end;
 }
 
-/* A place that the checkpoint names has new ciphertext, and a seal has made that durable. */
+/* A physical block that the checkpoint uses has new ciphertext, which a seal has made durable. */
 static void
 used_pblocks_tick_off(struct pac_wiper *wiper)
 {
@@ -192,7 +192,7 @@ static void
 segment_next(struct pac_wiper *wiper)
 {
 	wiper->first = wiper->end;
-	wiper->passes = wiper->setbacks = 0;
+	wiper->passes = wiper->restarts = 0;
 	if (wiper->first >= area_size(wiper)) {
 		if (wiper->area + 1 == PAC_WIPE_AREAS) {
 			wiper->state = PAC_WIPER_IDLE;
@@ -219,7 +219,7 @@ checkpoint_stored(void *arg)
 	/* A growth gives the tree's pages new numbers, none of them lower than before. */
 	if (wiper->first < wiper->end &&
 	    (was_reset || wiper->regions != wiper->sb->layout.region_count)) {
-		wiper->setbacks += was_reset;
+		wiper->restarts += was_reset;
 		segment_survey(wiper);
 		return;
 	}
@@ -236,38 +236,37 @@ void
 pac_wiper_start(struct pac_wiper *wiper)
 {
 	wiper->checkpointer->on_stored = (struct pac_hook){ checkpoint_stored, wiper };
-	wiper->tree->on_write = pac_erase_spare_slot;
+	wiper->tree->on_write = pac_erase_keep_slot;
 	wiper->tree->on_write_arg = wiper;
 	wiper->span = span_measure(wiper);
 	area_begin(wiper, PAC_WIPE_PBLOCKS);
 	checkpoint_await(wiper);
 }
 
-/* What a pass has missed is in a client's hands, and the pause gives that write time to end. */
+/* A client's write holds any block that a pass missed. The delay gives that write time to end. */
 static void
 pass_begin(struct pac_wiper *wiper)
 {
+	static const struct pac_error too_many_resets = {
+		PAC_E_IO,
+		"the base keeps failing writes, or being reset, so old ciphertext cannot be wiped: "
+		"fix it, then repeat the rekey",
+	};
+	uint64_t delay = PAC_NS_PER_MS << PAC_MIN(wiper->passes, MAX_DELAY_SHIFT);
 	struct pac_task *task = wiper->task;
 
-	/* A parked entry's place is neither free nor in the map, so no pass would tick it off. */
+	/* A parked entry's block is neither free nor in the bitmap, so no pass would finish it. */
 	if (wiper->parking->leaves > 0) {
 		task->failed = true;
 		return;
 	}
-	if (wiper->setbacks >= MAX_SETBACKS) {
-		pac_health_show(
-			wiper->rt,
-			&(struct pac_error){
-				PAC_E_IO,
-				"the base keeps failing writes, or being reset, so old ciphertext "
-				"cannot be wiped: fix it, then repeat the rekey" });
+	if (wiper->restarts >= MAX_RESTARTS) {
+		pac_health_show(wiper->rt, &too_many_resets);
 		task->failed = true;
 		return;
 	}
 	if (wiper->passes > 0) {
-		task->due = PAC_MAX(task->due,
-				    wiper->rt->now + (PAC_NS_PER_MS
-						      << PAC_MIN(wiper->passes, MAX_PAUSE_SHIFT)));
+		task->due = PAC_MAX(task->due, wiper->rt->now + delay);
 	}
 	wiper->passes++;
 	wiper->state = PAC_WIPER_PASS;
@@ -277,7 +276,7 @@ pass_begin(struct pac_wiper *wiper)
 	}
 }
 
-/* A failed write may still bring old ciphertext to its place, until the base has been reset. */
+/* Until the base is reset, a late write may still bring old ciphertext to a quarantined block. */
 static void
 quarantine_end(struct pac_wiper *wiper)
 {

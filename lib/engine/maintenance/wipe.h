@@ -3,17 +3,17 @@
  */
 
 /*
- * The wipe, which removes what the previous volume key has left on the bases: old ciphertext in
- * places, and old tags in the tree's slots and in the journals. The update thread owns this. It
- * begins when no entry is under that key any more.
+ * The wipe removes what the previous volume key has left on the bases: old ciphertext in physical
+ * blocks, and old tags in the tree's slots and in the journals. The wipe begins when no entry is
+ * under that key any more. The update thread owns this.
  *
- * Each of those areas is wiped in segments. A survey, at a moment when the tree is the anchor's,
- * lists the blocks of a segment that the checkpoint does not use. A pass overwrites those that it
- * can get hold of. The next checkpoint flushes that, and is the moment for the next survey. The
- * segment is finished when nothing is left, and begins again if a base may have lost its cache.
+ * Each of the three areas is wiped in segments. Right after a checkpoint, a survey lists the blocks
+ * of a segment that the checkpoint does not use. A pass overwrites the listed blocks that are
+ * available. The next checkpoint flushes these writes, and is the moment for the next survey. A
+ * segment is finished when no block is left, and begins again if a base may have lost its cache.
  *
- * A block that reads as zeroes is left alone, so that a thin base stays thin. That does not hold on
- * a mirror, where a crash can leave a block's first write on the leg that is not read. Blocks are
+ * A block that reads as zeroes is skipped, so that a thin base stays thin. On a mirror nothing is
+ * skipped, because a crash can leave a block's first write on the leg that is not read. Blocks are
  * filled with ones: zeroes might stay in a cache, and the next wipe would take the block for blank.
  */
 
@@ -24,7 +24,7 @@
 #include "engine/options.h"
 #include "engine/runtime/step.h"
 
-/* Neighbouring blocks of metadata that are read together. They are in one word of left. */
+/* Adjacent blocks of metadata that are read together. Their bits are in one word of left. */
 #define PAC_ERASE_BLOCKS PAC_DISK_RUN_BLOCKS
 
 enum pac_wipe_area {
@@ -74,31 +74,31 @@ struct pac_wiper {
 
 	enum pac_wiper_state state;
 	enum pac_wipe_area area;
-	/* How far behind the first place the previous key may have written. */
+	/* How many blocks into the data area the previous key may have written. */
 	uint64_t span;
 
 	/* The segment, in the area's indexes. It is empty before an area's first survey. */
 	uint64_t first;
 	uint64_t end;
-	/* The volume's resets and regions when the segment began. */
+	/* The volume's counts of resets and of regions when the segment began. */
 	uint64_t resets;
 	uint32_t regions;
 	uint32_t passes;
-	uint32_t setbacks;
+	uint32_t restarts;
 	/* Bit i: the block with index first + i may still hold something old. */
 	uint64_t left[PAC_MAX_WIPE_SEGMENT / 64];
 
 	struct pac_eraser eraser;
 };
 
-/* wipe.c. It works for the re-encryption's task, and with that task's memory. */
+/* wipe.c. The wiper works for the re-encryption's task, and uses that task's memory. */
 
 void pac_wiper_start(struct pac_wiper *wiper);
 
-/* It is done when all is wiped, or the task has halted, and none of its I/O is outstanding. */
+/* Done when no I/O is outstanding, and everything is wiped or the task has halted. */
 enum pac_step pac_wiper_step(struct pac_wiper *wiper);
 
-/* The lowest index from this one on that is left, else the segment's end. */
+/* The lowest index from this one on that is left to wipe, or else the segment's end. */
 uint64_t pac_wiper_next(const struct pac_wiper *wiper, uint64_t index);
 
 static inline bool
@@ -123,12 +123,12 @@ pac_wiper_tick_off(struct pac_wiper *wiper, uint64_t index)
 
 uint64_t pac_erase_size(const struct pac_wiper *wiper);
 
-/* Whether the block with this index exists, and the checkpoint has no use for it. */
+/* Whether the block with this index exists, and the checkpoint does not use it. */
 bool pac_erase_is_dead(const struct pac_wiper *wiper, uint64_t index);
 
 enum pac_step pac_erase_step(struct pac_wiper *wiper);
 
-/* The tree is about to write this slot, which is then not to be erased. */
-void pac_erase_spare_slot(void *wiper, uint64_t page, bool slot);
+/* The tree is about to write this slot, so the eraser must leave the slot alone. */
+void pac_erase_keep_slot(void *wiper, uint64_t page, bool slot);
 
 #endif
