@@ -3,17 +3,17 @@
  */
 
 /*
- * Adoption: the operator trusts the base in place of an anchor. The record that is made up here
- * goes through every check of an open, and reaches the anchor only if it passes them.
+ * Adoption: the operator trusts the base in place of an anchor. The anchor record that is built
+ * here goes through every check of an open, and reaches the anchor only if it passes them.
  *
- * A marker's MAC needs the volume key, and covers the header's digest. So what is adopted is a
- * state that the volume did have. Only that it is the latest is taken on trust.
+ * A checkpoint record's MAC needs the volume key, and covers the header's digest. So the adopted
+ * state is one that the volume did have. Only that it is the latest is taken on trust.
  */
 
 #include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
 
-/* Set headers[i] if marker i is genuine and is of this header. Returns as pac_keys_unwrap(). */
+/* Set headers[i] if checkpoint record i is genuine and for header. Returns as pac_keys_unwrap(). */
 static int
 header_try(struct pac_volume *vol, const struct pac_header *header,
 	   const struct pac_header *headers[2])
@@ -29,10 +29,10 @@ header_try(struct pac_volume *vol, const struct pac_header *header,
 		return PAC_E_NO_MEMORY;
 	}
 	for (int i = 0; i < 2; i++) {
-		const struct pac_ckpt_record *ckpt_record = &vol->opening->ckpt_records[i];
+		const struct pac_ckpt_record *ckpt = &vol->opening->ckpt_records[i];
 
-		if (pac_ckpt_record_verify(ckpt_record, hasher) &&
-		    pac_hash_equal(&ckpt_record->header_digest, &header->digest)) {
+		if (pac_ckpt_record_verify(ckpt, hasher) &&
+		    pac_hash_equal(&ckpt->header_digest, &header->digest)) {
 			headers[i] = header;
 		}
 	}
@@ -42,7 +42,7 @@ header_try(struct pac_volume *vol, const struct pac_header *header,
 
 static void
 record_make(struct pac_volume *vol, const struct pac_header *header,
-	    const struct pac_ckpt_record *ckpt_record)
+	    const struct pac_ckpt_record *ckpt)
 {
 	const struct pac_seal *held = &vol->anchor.held;
 
@@ -58,29 +58,29 @@ record_make(struct pac_volume *vol, const struct pac_header *header,
 			"later rekeys: if an earlier key was exposed, its holder may have forged "
 			"this state, and the volume must be re-encrypted again");
 	}
-	/* The journal's scan raises the counter and the sealed position to what it can prove. */
+	/* The journal's scan raises the counter and the sealed position as far as records prove. */
 	vol->sb.anchored = (struct pac_seal){
 		.version = header->version,
 		.state = PAC_SEAL_READY,
 		.flags = header->version >= 2 ? held->flags : 0,
 		.counter = held->counter,
-		.nonces = PAC_MAX(held->nonces, ckpt_record->nonces),
+		.nonces = PAC_MAX(held->nonces, ckpt->nonces),
 		.header_digest = header->digest,
-		.checkpoint = ckpt_record->checkpoint,
-		.sealed = ckpt_record->checkpoint.cut,
+		.checkpoint = ckpt->checkpoint,
+		.sealed = ckpt->checkpoint.cut,
 		.header_revision = header->revision,
-		.high_water = PAC_MAX(held->high_water, ckpt_record->high_water),
+		.high_water = PAC_MAX(held->high_water, ckpt->high_water),
 	};
 	memcpy(vol->sb.anchored.uuid, header->uuid, PAC_UUID_SIZE);
-	/* A marker is written for the next seal. */
-	vol->recovery.disk_counter = ckpt_record->counter + 1;
+	/* A checkpoint record is written ahead of the seal that carries it. */
+	vol->recovery.disk_counter = ckpt->counter + 1;
 	vol->recovery.anchor_counter = held->counter;
 }
 
 void
 pac_adopt_header_area(struct pac_volume *vol)
 {
-	const struct pac_ckpt_record *ckpt_records = vol->opening->ckpt_records;
+	const struct pac_ckpt_record *ckpts = vol->opening->ckpt_records;
 	const struct pac_header *headers[2] = { NULL, NULL };
 	bool whole = false, unlocked = false;
 	int chosen;
@@ -105,8 +105,7 @@ pac_adopt_header_area(struct pac_volume *vol)
 	}
 
 	chosen = headers[0] == NULL ||
-		 (headers[1] != NULL &&
-		  ckpt_records[1].checkpoint.number > ckpt_records[0].checkpoint.number);
+		 (headers[1] != NULL && ckpts[1].checkpoint.number > ckpts[0].checkpoint.number);
 	chosen ^= vol->rt.opts.adopt == PAC_ADOPT_PREVIOUS;
 	if (!unlocked) {
 		pac_stop_locked(&vol->rt, PAC_E_WRONG_KEY);
@@ -116,6 +115,6 @@ pac_adopt_header_area(struct pac_volume *vol)
 			   "nothing to adopt: restore it from a backup",
 			   headers[!chosen] != NULL ? "previous checkpoint" : "checkpoint");
 	} else {
-		record_make(vol, headers[chosen], &ckpt_records[chosen]);
+		record_make(vol, headers[chosen], &ckpts[chosen]);
 	}
 }

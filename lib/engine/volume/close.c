@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The end of a volume's service: the last checkpoint, perhaps its destruction, and its lease. */
+/* Closing a volume: the last checkpoint, perhaps a destroy, and the release of the anchor. */
 
 #include "engine/volume/volume.h"
 
@@ -41,7 +41,7 @@ pac_volume_quiesce(struct pac_volume *vol)
 	if (!pac_disk_idle(&vol->disk)) {
 		return false;
 	}
-	/* The next open takes the places and slots of failed writes for free. */
+	/* The next open will reuse the physical blocks and slots that failed writes may reach. */
 	if (PAC_MUTATE("reset-before-close", !vol->flusher.winding_down, false)) {
 		pac_flush_wind_down(&vol->flusher, true);
 		pac_alloc_cancel_late_writes(&vol->allocator);
@@ -59,7 +59,7 @@ pac_volume_leave(struct pac_volume *vol, const struct pac_error *err)
 	vol->rt.phase = PAC_PHASE_LEAVE;
 }
 
-/* Whether clients, the operator and the tasks have nothing more to come. */
+/* Whether every channel has closed, and no request or background task is left. */
 static bool
 users_have_left(const struct pac_volume *vol)
 {
@@ -69,7 +69,7 @@ users_have_left(const struct pac_volume *vol)
 	       vol->reencryption.state == PAC_REENCRYPTION_IDLE;
 }
 
-/* The seal and the checkpoint start by themselves. */
+/* The last seal and checkpoint start by themselves, so a close only waits for them. */
 static bool
 work_is_left(const struct pac_volume *vol)
 {
@@ -145,7 +145,7 @@ pac_close_poll(struct pac_volume *vol)
 	case PAC_PHASE_DESTROY:
 		return destroy_step(vol);
 	default:
-		/* The next owner starts only when nothing of this one's can reach a base. */
+		/* The next owner may start only when no write of this owner can reach a base. */
 		if (pac_volume_quiesce(vol) && pac_owner_leave(&vol->owner, &vol->outcome) &&
 		    pac_anchor_client_release(&vol->anchor)) {
 			pac_volume_finish(vol, PAC_PHASE_ENDED,

@@ -19,10 +19,9 @@ format_plan(struct pac_volume *vol)
 	struct pac_error err;
 
 	if (vol->anchor.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING) {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_ANCHOR_TAKEN,
-			"the anchor already belongs to a volume, which formatting would destroy: "
-			"leave out format to open it, or name a new anchor");
+		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_TAKEN,
+			   "the anchor already belongs to a volume, which formatting would "
+			   "destroy: leave out format to open it, or name a new anchor");
 		return;
 	}
 	if (pac_layout_plan(&vol->sb.layout, &vol->rt.opts, vol->rt.host.dev_blocks, &err) != 0 ||
@@ -67,8 +66,8 @@ uuid_choose(const struct pac_volume *vol, uint8_t uuid[PAC_UUID_SIZE])
 	}
 }
 
-static bool
-header_make(struct pac_volume *vol)
+static void
+format_prepare(struct pac_volume *vol)
 {
 	struct pac_header *header = &vol->sb.header;
 
@@ -87,7 +86,7 @@ header_make(struct pac_volume *vol)
 	};
 	uuid_choose(vol, header->uuid);
 	memcpy(vol->sb.keys->uuid, header->uuid, PAC_UUID_SIZE);
-	/* Finishing a destroy may have unwrapped the keys of the volume before. */
+	/* Finishing a destroy may have unwrapped the previous volume's keys. */
 	vol->sb.keys->number = 0;
 	vol->sb.keys->has_previous = false;
 	memset(&vol->sb.keys->kept, 0, sizeof(vol->sb.keys->kept));
@@ -95,17 +94,11 @@ header_make(struct pac_volume *vol)
 	pac_random(&vol->rt, vol->sb.keys->kept.lasting, PAC_KEY_SIZE);
 	if (pac_keys_store(&vol->rt.host, vol->sb.keys, header, true) != 0) {
 		pac_stop_no_memory(&vol->rt);
-		return false;
+		return;
 	}
 	pac_header_checksum(header);
 	pac_parts_init(vol);
-	return pac_can_write(&vol->rt);
-}
-
-static void
-format_prepare(struct pac_volume *vol)
-{
-	if (header_make(vol)) {
+	if (pac_can_write(&vol->rt)) {
 		pac_owner_accept(&vol->owner);
 	}
 	if (pac_can_write(&vol->rt)) {
@@ -133,7 +126,7 @@ ends_clear(struct pac_volume *vol)
 	pac_ends_start(&vol->stage.ends, PAC_ENDS_CLEAR, vol->rt.host.dev_blocks);
 }
 
-/* An empty tree and empty maps have zero hashes and no pages, so this is all there is. */
+/* An empty tree and empty bitmaps have zero hashes and no pages, so nothing else is written. */
 static void
 format_write(struct pac_volume *vol)
 {

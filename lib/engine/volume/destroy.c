@@ -6,7 +6,7 @@
 
 #include "engine/volume/volume.h"
 
-/* The base may be too small for the layout, or be one of two that was given alone. */
+/* Learn the volume's extent. A base may be too small, or be one of two that was given alone. */
 static void
 owned_learn(struct pac_volume *vol, const struct pac_header *header)
 {
@@ -14,7 +14,7 @@ owned_learn(struct pac_volume *vol, const struct pac_header *header)
 	struct pac_layout layout;
 	struct pac_error err;
 
-	/* Only a record with the header's uuid has been verified. */
+	/* The anchor record has been verified only if it has the header's uuid. */
 	if (!pac_header_is_whole(header) ||
 	    memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0 ||
 	    !pac_hash_equal(&header->digest, &vol->sb.anchored.header_digest) ||
@@ -54,7 +54,7 @@ anchor_mark(struct pac_volume *vol)
 	pac_anchor_client_store(&vol->anchor, &next);
 }
 
-/* However much larger a base is, the volume's part of its end lies in the volume's own end. */
+/* On a base of any size, the volume's blocks in the base's end lie in the volume's own end. */
 static void
 ends_clear(struct pac_volume *vol)
 {
@@ -64,13 +64,7 @@ ends_clear(struct pac_volume *vol)
 	}
 }
 
-static void
-block_wipe(struct pac_volume *vol, enum pac_dev dev, uint64_t block)
-{
-	pac_disk_write(&vol->disk, dev, block, "", 0, NULL, NULL, 0);
-}
-
-/* The keys are in the headers and nowhere else, so this ends the data too. */
+/* The keys are only in the headers, so this makes the data unreadable too. */
 static void
 keys_wipe(struct pac_volume *vol)
 {
@@ -83,10 +77,11 @@ static void
 stubs_wipe(struct pac_volume *vol)
 {
 	for (int copy = 0; copy < 2 && !vol->destroyer.spare_headers; copy++) {
-		block_wipe(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy));
+		pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy), "", 0, NULL,
+			       NULL, 0);
 	}
 	if (vol->sb.layout.meta == PAC_DEV_META && !vol->destroyer.spare_label) {
-		block_wipe(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK);
+		pac_disk_write(&vol->disk, PAC_DEV_DATA, PAC_LABEL_BLOCK, "", 0, NULL, NULL, 0);
 	}
 }
 

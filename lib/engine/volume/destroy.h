@@ -13,11 +13,9 @@
 
 #include "engine/volume/steps.h"
 
-struct pac_volume;
-
 struct pac_destroyer {
 	bool asked;
-	/* An open has found the mark in the anchor. */
+	/* An open has found the anchor record marked DESTROYING. */
 	bool resumed;
 	struct pac_cursor cursor;
 
@@ -28,13 +26,13 @@ struct pac_destroyer {
 };
 
 /*
- * For an open that finds the anchor's mark: choose what is left to wipe, from what the bases have
- * in the blocks of the two headers and of the label.
+ * For an open that finds the anchor record marked DESTROYING: choose what is left to wipe, from
+ * what the bases hold in the blocks of the two headers and of the label.
  */
 void pac_destroy_resume(struct pac_volume *vol, const struct pac_header headers[2],
 			const struct pac_label *label);
 
-/* The caller looks out for the volume's stopping, and for an anchor that is overdue. */
+/* The caller must check whether the volume has stopped, or the anchor is overdue. */
 enum pac_step pac_destroy_step(struct pac_volume *vol);
 
 #endif

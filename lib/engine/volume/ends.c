@@ -47,14 +47,11 @@ block_is_ours(const struct pac_volume *vol, uint64_t block, const void *buf)
 	if (block == PAC_LABEL_BLOCK && has_magic(buf, PAC_LABEL_MAGIC)) {
 		return memcmp(label->uuid, uuid, PAC_UUID_SIZE) == 0;
 	}
-	if (block == PAC_HEADER_BLOCK(0) || block == PAC_HEADER_BLOCK(1)) {
-		return has_magic(buf, PAC_HEADER_MAGIC) &&
-		       memcmp(header->uuid, uuid, PAC_UUID_SIZE) == 0;
-	}
-	return false;
+	return (block == PAC_HEADER_BLOCK(0) || block == PAC_HEADER_BLOCK(1)) &&
+	       has_magic(buf, PAC_HEADER_MAGIC) && memcmp(header->uuid, uuid, PAC_UUID_SIZE) == 0;
 }
 
-/* A marker has no uuid. That of another volume comes with its headers, which are not excused. */
+/* A checkpoint record has no uuid, but another volume's would come with that volume's headers. */
 static bool
 is_first_ckpt_record(const struct pac_volume *vol, uint64_t block, const void *buf)
 {
@@ -82,7 +79,7 @@ block_cleared(void *arg, uint64_t tag, const void *buf)
 	ends->in_flight--;
 }
 
-/* Whether a header or the label belongs here. A later stage overwrites those in any case. */
+/* Whether a header or the label belongs here. A later step overwrites those in any case. */
 static bool
 block_names_volume(const struct pac_volume *vol, enum pac_dev dev, uint64_t block)
 {
@@ -120,9 +117,9 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 	}
 }
 
-/* Move to a block that lies in an end, unless it is one. Returns false if none is left. */
+/* Advance the cursor to a block in an end, if it is not at one. Returns false if none is left. */
 static bool
-cursor_settle(struct pac_ends *ends, uint64_t end_blocks)
+cursor_advance(struct pac_ends *ends, uint64_t end_blocks)
 {
 	for (; ends->dev < PAC_DEVS; ends->dev++, ends->block = 0) {
 		uint64_t size = ends->sizes[ends->dev];
@@ -144,7 +141,7 @@ pac_ends_step(struct pac_volume *vol)
 	struct pac_ends *ends = &vol->stage.ends;
 
 	while (ends->in_flight < PAC_DISK_READS && !ends->found &&
-	       cursor_settle(ends, vol->rt.opts.limits.end_blocks)) {
+	       cursor_advance(ends, vol->rt.opts.limits.end_blocks)) {
 		ends->in_flight++;
 		pac_disk_read(&vol->disk, ends->dev, ends->block, block_arrived, vol,
 			      ends->block * PAC_DEVS + ends->dev);

@@ -3,12 +3,12 @@
  */
 
 /*
- * The two ends of each base, where file systems, partition tables and image formats keep their
- * own headers. A format takes a base whose ends are blank for unused, and a destroy leaves them so.
+ * The two ends of each base, where file systems, partition tables and image formats keep their own
+ * headers. A format treats a base with blank ends as unused, and a destroy leaves the ends blank.
  *
- * A sector is blank if it is all zeroes or all ones, which is how new disks read. A pass takes no
- * notice of the headers and the label of the volume that the anchor names. A check also excuses the
- * marker that an interrupted format may have written.
+ * A sector is blank if it is all zeroes or all ones, which is how new disks read. A pass ignores
+ * the headers and the label of the volume that the anchor names. A check also ignores the
+ * checkpoint record that an interrupted format may have written.
  */
 
 #ifndef PAC_ENDS_H
@@ -19,8 +19,8 @@
 
 /*
  * A stub is the start of a header, up to the uuid, followed by zeroes. It holds no key, and lies in
- * one sector. A header is written over a stub, and wiped to a stub first, so that a torn write
- * leaves nothing that cannot be recognised as the volume's.
+ * one sector. A format writes a stub before the header, and a destroy writes one before the zeroes,
+ * so that whatever a torn write leaves can be recognised as the volume's.
  */
 #define PAC_HEADER_STUB_SIZE (offsetof(struct pac_header, uuid) + PAC_UUID_SIZE)
 
@@ -28,7 +28,7 @@ struct pac_volume;
 
 enum pac_ends_action {
 	PAC_ENDS_CHECK, /* stop at the first data */
-	PAC_ENDS_CLEAR, /* zero each block that has data, so that a thin base stays thin */
+	PAC_ENDS_CLEAR, /* zero only the blocks with data, so that a thin base stays thin */
 };
 
 struct pac_ends {
@@ -40,7 +40,7 @@ struct pac_ends {
 	uint64_t block;
 	uint32_t in_flight;
 
-	/* Whether a check has found data, and the first byte of its lowest sector. */
+	/* Whether a check has found data, and where the lowest sector with data starts. */
 	bool found;
 	enum pac_dev found_dev;
 	uint64_t found_offset;
@@ -50,7 +50,7 @@ struct pac_ends {
 void pac_ends_start(struct pac_ends *ends, enum pac_ends_action action,
 		    const uint64_t sizes[PAC_DEVS]);
 
-/* Nothing else may use the bases meanwhile. It does not flush. A failure stops the volume. */
+/* A slice of a pass, with no flush. Nothing else may use the bases. A failure stops the volume. */
 enum pac_step pac_ends_step(struct pac_volume *vol);
 
 /* Start to replace both copies of the header with stubs for the anchor's volume. */

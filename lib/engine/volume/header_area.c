@@ -2,30 +2,30 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* What an open makes of the first blocks of the bases: the headers, the markers and the label. */
+/* An open's work on the header area: the headers, the checkpoint records and the label. */
 
 #include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
 
 #include <inttypes.h>
 
-/* Where each block of the front is, and where its private copy goes. */
-struct header_area_block {
+/* Where a block of the header area is, and where its private copy goes. */
+struct area_block {
 	enum pac_dev dev;
 	uint32_t block;
 	void *copy;
 	size_t length;
 };
 
-#define HEADER_AREA_BLOCKS 5
+#define BLOCKS_TO_READ 5
 
-static struct header_area_block
-header_area_block(const struct pac_volume *vol, uint32_t i)
+static struct area_block
+area_block(const struct pac_volume *vol, uint32_t i)
 {
 	struct pac_opening *opening = vol->opening;
 	enum pac_dev meta = vol->sb.layout.meta;
 
-	return (struct header_area_block[HEADER_AREA_BLOCKS]){
+	return (struct area_block[BLOCKS_TO_READ]){
 		{ meta, PAC_HEADER_BLOCK(0), &opening->headers[0], PAC_BLOCK_SIZE },
 		{ meta, PAC_CKPT_RECORD_BLOCK(0), &opening->ckpt_records[0],
 		  sizeof(struct pac_ckpt_record) },
@@ -41,7 +41,7 @@ static void
 block_arrived(void *arg, uint64_t i, const void *buf)
 {
 	struct pac_volume *vol = arg;
-	struct header_area_block at = header_area_block(vol, i);
+	struct area_block at = area_block(vol, i);
 
 	if (buf != NULL) {
 		memcpy(at.copy, buf, at.length);
@@ -66,13 +66,14 @@ pac_header_area_read(struct pac_volume *vol)
 		return;
 	}
 	memset(opening->unreadable, 0, sizeof(opening->unreadable));
-	for (uint32_t i = 0; i < HEADER_AREA_BLOCKS; i++) {
-		pac_disk_read(&vol->disk, header_area_block(vol, i).dev,
-			      header_area_block(vol, i).block, block_arrived, vol, i);
+	for (uint32_t i = 0; i < BLOCKS_TO_READ; i++) {
+		struct area_block at = area_block(vol, i);
+
+		pac_disk_read(&vol->disk, at.dev, at.block, block_arrived, vol, i);
 	}
 }
 
-/* Neither copy is the anchor's. What they are instead is untrusted, and only picks the message. */
+/* Neither copy matches the anchor. Their contents are untrusted, and only choose the message. */
 static void
 header_refuse(struct pac_volume *vol)
 {
@@ -81,36 +82,29 @@ header_refuse(struct pac_volume *vol)
 		&opening->headers[!pac_header_is_whole(&opening->headers[0])];
 	bool magic = memcmp(opening->headers[0].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 ||
 		     memcmp(opening->headers[1].magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0;
-	struct pac_bad_sector bad =
-		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0));
+	bool whole = pac_header_is_whole(header);
+	struct pac_bad_sector bad = pac_meta_sector(vol, PAC_HEADER_BLOCK(0));
 
 	if (!bad.unreadable) {
-		bad = pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1));
+		bad = pac_meta_sector(vol, PAC_HEADER_BLOCK(1));
 	}
-	if (pac_header_is_whole(header) &&
-	    memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0) {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_ANCHOR_FOREIGN,
-			"the anchor belongs to another volume than the one on the base: check that "
-			"the "
-			"anchor and the base bdev go together");
+	if (whole && memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0) {
+		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_FOREIGN,
+			   "the anchor belongs to another volume than the one on the base: check "
+			   "that the anchor and the base bdev go together");
 	} else if (bad.unreadable) {
 		pac_sector_refuse(&vol->rt, &bad, "header", "restore the base from a backup");
-	} else if (pac_header_is_whole(header) &&
-		   header->revision > vol->sb.anchored.header_revision) {
+	} else if (whole && header->revision > vol->sb.anchored.header_revision) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_BEHIND,
 			   "the anchor is behind its disk, whose header has changed since: use the "
 			   "current anchor, restore disk and anchor from the same backup, or trust "
 			   "the disk with pacctl adopt");
-	} else if (pac_header_is_whole(header) &&
-		   header->revision < vol->sb.anchored.header_revision) {
+	} else if (whole && header->revision < vol->sb.anchored.header_revision) {
 		pac_stop_rolled_back(&vol->rt, "header");
 	} else if (magic) {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_HEADER,
-			"the volume's header was tampered with: neither copy matches the anchor; "
-			"restore "
-			"the base from a backup");
+		PAC_REFUSE(&vol->rt, PAC_E_HEADER,
+			   "the volume's header was tampered with: neither copy matches the "
+			   "anchor; restore the base from a backup");
 	} else if (vol->sb.layout.meta == PAC_DEV_DATA &&
 		   memcmp(opening->label.magic, PAC_LABEL_MAGIC, PAC_MAGIC_SIZE) == 0) {
 		pac_fail(&vol->rt, &(struct pac_error){ .code = PAC_E_INVALID,
@@ -119,12 +113,10 @@ header_refuse(struct pac_volume *vol)
 								   "meta_bdev_name",
 							.parameter = "meta_bdev_name" });
 	} else {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_NOT_A_VOLUME,
-			"the %s bdev holds no bdev_pac volume: it is the wrong one, or was wiped; "
-			"opening "
-			"never formats",
-			vol->sb.layout.meta == PAC_DEV_META ? "metadata" : "base");
+		PAC_REFUSE(&vol->rt, PAC_E_NOT_A_VOLUME,
+			   "the %s bdev holds no bdev_pac volume: it is the wrong one, or was "
+			   "wiped; opening never formats",
+			   vol->sb.layout.meta == PAC_DEV_META ? "metadata" : "base");
 	}
 }
 
@@ -153,8 +145,7 @@ headers_note_damage(struct pac_volume *vol)
 {
 	for (int copy = 0; copy < 2; copy++) {
 		const struct pac_header *header = &vol->opening->headers[copy];
-		struct pac_bad_sector bad =
-			pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy));
+		struct pac_bad_sector bad = pac_meta_sector(vol, PAC_HEADER_BLOCK(copy));
 
 		if (memcmp(header, &vol->sb.header, sizeof(*header)) != 0 &&
 		    !pac_header_is_neighbour(header, &vol->sb.header)) {
@@ -163,7 +154,7 @@ headers_note_damage(struct pac_volume *vol)
 	}
 }
 
-/* The size that the call names, if the volume has ever had it: a saved config outlives growth. */
+/* size_mib if the volume has ever had that size, since a saved config outlives a growth. */
 static uint64_t
 size_to_match(const struct pac_header *header, uint64_t size_mib)
 {
@@ -175,7 +166,7 @@ size_to_match(const struct pac_header *header, uint64_t size_mib)
 	return header->blocks / PAC_MIB_BLOCKS;
 }
 
-/* Whether the call agrees with what was fixed at format. */
+/* Whether the options agree with what was fixed at format. */
 static int
 options_match(const struct pac_volume *vol, struct pac_error *err)
 {
@@ -255,8 +246,8 @@ header_take(struct pac_volume *vol)
 }
 
 /*
- * The header says which secret vouches for the anchor's record. If that is one which the holder of
- * an earlier key may know, a MAC must vouch for the header.
+ * The header says which secret vouches for the anchor record. If the holder of an earlier key may
+ * know that secret, a checkpoint record's MAC must vouch for the header.
  */
 static bool
 header_needs_ckpt_record(const struct pac_volume *vol)
@@ -265,24 +256,22 @@ header_needs_ckpt_record(const struct pac_volume *vol)
 	       pac_keys_secret_is_lasting(&vol->sb.header, vol->sb.header.key_number);
 }
 
-/* Any other marker that is genuine shows another state. One that is not shows only a bad sector. */
+/* A genuine checkpoint record that differs shows another state. A spoilt one is a bad sector. */
 static void
 ckpt_records_check(struct pac_volume *vol)
 {
 	struct pac_opening *opening = vol->opening;
 	const struct pac_checkpoint *checkpoint = &vol->sb.anchored.checkpoint;
 	const struct pac_ckpt_record *own = &opening->ckpt_records[checkpoint->number % 2];
-	struct pac_bad_sector bad = pac_header_area_sector(
-		vol, vol->sb.layout.meta, PAC_CKPT_RECORD_BLOCK(checkpoint->number));
+	struct pac_bad_sector bad = pac_meta_sector(vol, PAC_CKPT_RECORD_BLOCK(checkpoint->number));
 	bool vouched = false;
 
 	for (int i = 0; i < 2; i++) {
-		const struct pac_ckpt_record *ckpt_record = &opening->ckpt_records[i];
+		const struct pac_ckpt_record *ckpt = &opening->ckpt_records[i];
 
-		if (pac_ckpt_record_verify(ckpt_record, vol->sb.journal_hasher)) {
-			pac_open_see_counter(vol, ckpt_record->counter);
-			vouched |=
-				pac_hash_equal(&ckpt_record->header_digest, &vol->sb.header.digest);
+		if (pac_ckpt_record_verify(ckpt, vol->sb.journal_hasher)) {
+			pac_open_see_counter(vol, ckpt->counter);
+			vouched |= pac_hash_equal(&ckpt->header_digest, &vol->sb.header.digest);
 		}
 	}
 	opening->ckpt_record_is_bad = !pac_ckpt_record_verify(own, vol->sb.journal_hasher);
@@ -298,24 +287,19 @@ ckpt_records_check(struct pac_volume *vol)
 	}
 }
 
-static bool
-header_update_was_cut_short(const struct pac_volume *vol)
-{
-	return pac_header_is_neighbour(&vol->opening->headers[1], &vol->sb.header);
-}
-
-/* The open's checkpoint replaces it. It may be under another key, or have never been written. */
+/* The open's checkpoint replaces the spare record, which may be under another key, or unwritten. */
 static void
 spare_ckpt_record_note_damage(struct pac_volume *vol)
 {
 	uint64_t number = vol->sb.anchored.checkpoint.number + 1;
-	const struct pac_ckpt_record *ckpt_record = &vol->opening->ckpt_records[number % 2];
-	struct pac_bad_sector bad =
-		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_CKPT_RECORD_BLOCK(number));
+	const struct pac_ckpt_record *ckpt = &vol->opening->ckpt_records[number % 2];
+	struct pac_bad_sector bad = pac_meta_sector(vol, PAC_CKPT_RECORD_BLOCK(number));
+	bool update_was_cut_short =
+		pac_header_is_neighbour(&vol->opening->headers[1], &vol->sb.header);
 
 	if (bad.unreadable ||
-	    (number > 1 && !vol->sb.header.reencrypting && !header_update_was_cut_short(vol) &&
-	     !pac_ckpt_record_verify(ckpt_record, vol->sb.journal_hasher))) {
+	    (number > 1 && !vol->sb.header.reencrypting && !update_was_cut_short &&
+	     !pac_ckpt_record_verify(ckpt, vol->sb.journal_hasher))) {
 		pac_sector_repaired(&vol->rt, &bad, "the previous checkpoint record");
 	}
 }
@@ -339,7 +323,7 @@ pac_header_area_check(struct pac_volume *vol)
 			vol->sb.layout.meta == PAC_DEV_META &&
 			!pac_label_verify(&vol->opening->label, vol->sb.tree_hasher);
 	}
-	/* A format has done both, or has no need to. An adoption does not believe the anchor. */
+	/* A format has done both, or has no need to. An adoption does not trust the anchor. */
 	if (pac_can_write(&vol->rt) && !vol->rt.opts.format) {
 		pac_owner_accept(&vol->owner);
 	}
@@ -374,8 +358,8 @@ pac_header_area_probe(struct pac_volume *vol)
 }
 
 /*
- * An amendment may overwrite either copy only while the other is whole. A copy that reads as whole
- * may be so on only one leg of a mirror, so both are written, the wrong one first.
+ * A header update may overwrite either copy only while the other is whole. A copy that reads as
+ * whole may be so on only one leg of a mirror, so both are written, the bad one first.
  */
 void
 pac_header_area_repair(struct pac_volume *vol, int turn)
@@ -393,11 +377,11 @@ pac_header_area_repair(struct pac_volume *vol, int turn)
 }
 
 void
-pac_header_area_check_remains_were_read(struct pac_volume *vol)
+pac_header_area_check_remains(struct pac_volume *vol)
 {
 	const struct pac_bad_sector sectors[] = {
-		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(0)),
-		pac_header_area_sector(vol, vol->sb.layout.meta, PAC_HEADER_BLOCK(1)),
+		pac_meta_sector(vol, PAC_HEADER_BLOCK(0)),
+		pac_meta_sector(vol, PAC_HEADER_BLOCK(1)),
 		pac_header_area_sector(vol, PAC_DEV_DATA, PAC_LABEL_BLOCK),
 	};
 
@@ -413,8 +397,8 @@ pac_header_area_check_remains_were_read(struct pac_volume *vol)
 }
 
 /*
- * While a header is whole the volume could still open, so the record that condemns it must be
- * genuine. With the wrong key there is no secret, and only a store that needs none vouches for it.
+ * While a header is whole the volume could still open, so a record that says DESTROYING must be
+ * genuine. The wrong key gives no secret, and only an anchor that needs none then vouches for it.
  */
 void
 pac_header_area_verify_remains(struct pac_volume *vol)

@@ -3,14 +3,14 @@
  */
 
 /*
- * Sealed records that are missing from the journal. The records before a hole chain forwards from
- * the cut, and those behind it backwards from the anchor. Nothing says which blocks a missing
- * record changed, so going on without it needs the operator's consent.
+ * Holes: sealed records that are missing from the journal. The records before a hole chain forwards
+ * from the cut, and the records after it backwards from the anchor. Nothing says which blocks a
+ * missing record changed, so going on without the record needs the operator's consent.
  */
 
 #include "engine/volume/open.h"
 
-/* Whether the volume wrote this record, at this place in some chain. */
+/* Whether the volume wrote this record, at this position in some chain. */
 static bool
 record_is_genuine(const struct pac_volume *vol, uint32_t index)
 {
@@ -24,11 +24,13 @@ void
 pac_holes_find_sealed(struct pac_volume *vol)
 {
 	const struct pac_replay *replay = &vol->opening->replay;
+	const struct pac_record *records = replay->records;
 	const struct pac_position *held = &vol->anchor.held.sealed;
+	struct pac_position *found = &vol->sb.anchored.sealed;
 	uint32_t sealed = 0;
 
 	for (uint32_t index = replay->chained; index < replay->loaded; index++) {
-		const struct pac_record *record = &replay->records[index];
+		const struct pac_record *record = &records[index];
 
 		if (!record_is_genuine(vol, index)) {
 			continue;
@@ -42,16 +44,14 @@ pac_holes_find_sealed(struct pac_volume *vol)
 	/* The chain value of a missing record is in the one after it. */
 	while (sealed > replay->chained && !record_is_genuine(vol, sealed - 1)) {
 		if (sealed < replay->loaded && record_is_genuine(vol, sealed)) {
-			vol->sb.anchored.sealed =
-				(struct pac_position){ replay->records[sealed].seq - 1,
-						       replay->records[sealed].previous };
+			*found = (struct pac_position){ records[sealed].seq - 1,
+							records[sealed].previous };
 			return;
 		}
 		sealed--;
 	}
 	if (sealed > replay->chained) {
-		vol->sb.anchored.sealed = (struct pac_position){ replay->records[sealed - 1].seq,
-								 replay->records[sealed - 1].mac };
+		*found = (struct pac_position){ records[sealed - 1].seq, records[sealed - 1].mac };
 	}
 }
 
@@ -82,10 +82,9 @@ pac_holes_bridge(struct pac_volume *vol)
 	    vol->rt.opts.adopt == PAC_ADOPT_NONE) {
 		struct pac_bad_sector bad = pac_replay_sector(vol, replay->chained);
 
-		pac_sector_refuse(
-			&vol->rt, &bad, "journal",
-			"pacctl recover --accept-rollback keeps every other record, though "
-			"any block may then be stale; or " PAC_ROLLBACK_ADVICE);
+		pac_sector_refuse(&vol->rt, &bad, "journal",
+				  "pacctl recover --accept-rollback keeps every other record, "
+				  "though any block may then be stale; or " PAC_ROLLBACK_ADVICE);
 		return;
 	}
 	for (uint32_t index = sealed; index-- > replay->chained;) {

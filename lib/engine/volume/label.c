@@ -17,7 +17,7 @@ enum pass {
 	PASS_JUDGE,
 };
 
-/* Half of the MAC is proof enough, so one flipped bit never needs more. */
+/* Half of the MAC is proof enough, so a label with one flipped bit needs no other proof. */
 static bool
 label_is_nearly_right(struct pac_volume *vol)
 {
@@ -30,7 +30,7 @@ label_is_nearly_right(struct pac_volume *vol)
 	       memcmp(found->mac.bytes + half, label.mac.bytes + half, half) == 0;
 }
 
-/* replay.blocks has the blocks whose latest sealed entry has been seen. */
+/* Take an entry as a sample, unless replay.blocks shows that a later sealed entry replaced it. */
 static void
 sample_offer(struct pac_volume *vol, uint64_t block, const struct pac_entry *entry)
 {
@@ -56,10 +56,10 @@ records_sample(struct pac_volume *vol)
 			const struct pac_change *change = changes[--n];
 
 			for (uint32_t i = 0; i < change->count; i++) {
+				bool writes = change->type == PAC_CHANGE_WRITE;
+
 				sample_offer(vol, change->block + i,
-					     change->type == PAC_CHANGE_WRITE ?
-						     &change->entries[i] :
-						     NULL);
+					     writes ? &change->entries[i] : NULL);
 				pac_bitset_add(&replay->blocks, change->block + i);
 			}
 		}
@@ -123,19 +123,18 @@ label_judge(struct pac_volume *vol)
 	    (volume_is_empty(vol) && vol->rt.opts.repair)) {
 		pac_sector_repaired(&vol->rt, &bad, "the data base's label");
 	} else if (volume_is_empty(vol)) {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_NOT_A_VOLUME,
-			"the volume is empty, so only its label shows which base is its own, and "
-			"%s: check both names. If they are right, run pacctl recover --mark-lost",
-			pac_sector_fault(&vol->rt, &bad).text);
+		PAC_REFUSE(&vol->rt, PAC_E_NOT_A_VOLUME,
+			   "the volume is empty, so only its label shows which base is its own, "
+			   "and %s: check both names. If they are right, run pacctl recover "
+			   "--mark-lost",
+			   pac_sector_fault(&vol->rt, &bad).text);
 	} else if (bad.unreadable) {
 		pac_sector_refuse(&vol->rt, &bad, "data base's label",
 				  "check the names of both bases");
 	} else {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_NOT_A_VOLUME,
-			"the base bdev does not hold the data that goes with this metadata bdev: "
-			"check both names");
+		PAC_REFUSE(&vol->rt, PAC_E_NOT_A_VOLUME,
+			   "the base bdev does not hold the data that goes with this metadata "
+			   "bdev: check both names");
 	}
 }
 

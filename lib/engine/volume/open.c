@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-/* More seals than can follow the last one of which a base has a trace. */
+/* More seals than can follow the last seal that left a trace on a base. */
 #define UNSEEN_SEALS 16
 
 static enum pac_step
@@ -32,7 +32,7 @@ static void
 anchor_check(struct pac_volume *vol)
 {
 	uint32_t state = vol->sb.anchored.state & ~PAC_SEAL_MOVING;
-	/* A move's destination is FORMATTING until it gets the record. Its source is whole. */
+	/* A move's destination is FORMATTING until it gets the record. The source is whole. */
 	bool may_be_moving = state != PAC_SEAL_FORMATTING &&
 			     (vol->rt.opts.inspect || vol->rt.opts.adopt != PAC_ADOPT_NONE);
 
@@ -46,10 +46,9 @@ anchor_check(struct pac_volume *vol)
 	} else if (state == PAC_SEAL_DESTROYING) {
 		vol->opening->finishes_destroy = true;
 	} else if (state == PAC_SEAL_FORMATTING && !vol->rt.opts.format) {
-		PAC_REFUSE(
-			&vol->rt, PAC_E_UNFINISHED,
-			"formatting this volume was interrupted, and it holds no data: format it "
-			"again");
+		PAC_REFUSE(&vol->rt, PAC_E_UNFINISHED,
+			   "formatting this volume was interrupted, and it holds no data: "
+			   "format it again");
 	}
 	vol->sb.anchored.state = state;
 }
@@ -65,7 +64,7 @@ bitmaps_load(struct pac_volume *vol)
 	return step;
 }
 
-/* From here on, whoever had the volume before can seal nothing. */
+/* From here on, the previous owner can seal nothing. */
 static void
 ownership_take(struct pac_volume *vol)
 {
@@ -76,7 +75,7 @@ ownership_take(struct pac_volume *vol)
 		PAC_REFUSE(&vol->rt, PAC_E_IO, "the base was reset during the adoption: try again");
 		return;
 	}
-	/* So that the anchor that this one replaces is behind, should it turn up again. */
+	/* An adoption skips ahead, so that the old anchor is behind, should it turn up again. */
 	next.counter += vol->rt.opts.adopt != PAC_ADOPT_NONE ? UNSEEN_SEALS : 0;
 	/* A crash leaves nonces that no seal has counted. */
 	vol->rt.shared.nonces = next.nonces + 4ULL * vol->rt.opts.limits.unsealed_blocks;
@@ -90,7 +89,7 @@ commit_begin(struct pac_volume *vol)
 	pac_checkpoint_begin_epoch(&vol->checkpointer);
 }
 
-/* A slice of finding the free places, which for a large and full volume takes a second or more. */
+/* A slice of finding the free physical blocks. A large, full volume takes a second or more. */
 static bool
 space_survey(struct pac_volume *vol)
 {
@@ -111,8 +110,8 @@ space_start(struct pac_volume *vol)
 }
 
 /*
- * What a repair or an adoption changes or takes on trust is safe only with its checkpoint. And one
- * that carries parked entries moves the journal to the new epoch.
+ * What a repair or an adoption changes or takes on trust is safe only with its checkpoint. A
+ * checkpoint that carries parked entries cannot wait either: it moves the journal to the new epoch.
  */
 static bool
 checkpoint_can_wait(const struct pac_volume *vol)
@@ -124,8 +123,7 @@ checkpoint_can_wait(const struct pac_volume *vol)
 	       (vol->parking.leaves == 0 || vol->rt.state == PAC_STATE_READ_ONLY);
 }
 
-/* A cache that is full of pages for which the base has no room leaves the rest to the checkpoint.
- */
+/* If the cache fills with pages that the base has no room for, the checkpoint applies the rest. */
 static enum pac_step
 apply_step(struct pac_volume *vol)
 {
@@ -137,7 +135,7 @@ apply_step(struct pac_volume *vol)
 	return vol->recovery.apply_is_left ? PAC_STEP_DONE : pac_replay_apply(vol);
 }
 
-/* A bad leaf that turns up after that comes too late for relocate.c. */
+/* A bad leaf that the checkpoint finds while it applies the rest comes too late for relocate.c. */
 static void
 late_parking_stop(struct pac_volume *vol)
 {
@@ -154,7 +152,7 @@ pac_open_can_serve(const struct pac_volume *vol)
 	       vol->sealer.has_sealed && pac_can_write(&vol->rt) && checkpoint_can_wait(vol);
 }
 
-/* With the drain done and sealed, the free places are known, and may be unmapped to make room. */
+/* Once all is applied and sealed, the free blocks are known, and can be unmapped to make room. */
 static bool
 space_start_early(struct pac_volume *vol)
 {
@@ -182,9 +180,9 @@ commit_step(struct pac_volume *vol)
 		return PAC_STEP_DONE;
 	}
 	/*
-	 * Bad pages have stopped the drain, and the entries stay pending; or the base may be full.
-	 * Sealing them, with the journal closed behind them, keeps what was dropped from coming
-	 * back, and needs no write.
+	 * Either bad pages keep the entries from being applied, or the base may be full. Sealing
+	 * the entries, with the journal closed behind them, keeps the dropped records from coming
+	 * back, and needs no write to the base.
 	 */
 	if (!sealed && (stopped || (vol->outage.on && checkpoint_can_wait(vol)))) {
 		pac_seal_close_journal(&vol->sealer);
@@ -193,7 +191,7 @@ commit_step(struct pac_volume *vol)
 }
 
 static void
-online_go(struct pac_volume *vol)
+go_online(struct pac_volume *vol)
 {
 	vol->rt.state = PAC_STATE_ONLINE;
 	pac_journal_restart(&vol->journal, &vol->sb.anchored.sealed);
@@ -223,7 +221,7 @@ pac_open_finish_late(struct pac_volume *vol)
 	    !vol->space.started) {
 		return false;
 	}
-	online_go(vol);
+	go_online(vol);
 	return true;
 }
 
@@ -239,7 +237,7 @@ service_begin(struct pac_volume *vol)
 				&(struct pac_error){ PAC_E_READ_ONLY,
 						     "the volume is only being inspected" });
 	} else if (vol->rt.state == PAC_STATE_OPENING && vol->checkpointer.has_checkpointed) {
-		online_go(vol);
+		go_online(vol);
 	}
 
 	pac_open_free(vol);
@@ -269,7 +267,7 @@ static void
 remains_check(struct pac_volume *vol)
 {
 	pac_destroy_resume(vol, vol->opening->headers, &vol->opening->label);
-	pac_header_area_check_remains_were_read(vol);
+	pac_header_area_check_remains(vol);
 	if (!vol->rt.opts.force && pac_can_write(&vol->rt)) {
 		PAC_OMIT("destroy-verified", pac_header_area_verify_remains(vol));
 	}
@@ -340,7 +338,7 @@ clients_judge(struct pac_volume *vol)
 	}
 }
 
-/* The host may move the volume to another thread. I/O that an outage holds can go along. */
+/* The host may move the volume to another thread. I/O that an outage holds can move with it. */
 static enum pac_step
 settle_step(struct pac_volume *vol)
 {
@@ -374,11 +372,11 @@ writes(const struct pac_volume *vol)
 
 static const struct pac_volume_step g_steps[] = {
 	{ "load the anchor", .then = anchor_load },
-	{ "check its state", .then = anchor_check },
+	{ "check the anchor's state", .then = anchor_check },
 
 	{ "read what a destroy has left", .then = pac_header_area_read,
 	  .only_if = finishes_destroy },
-	{ "check that", .then = remains_check, .only_if = finishes_destroy },
+	{ "check what is left", .then = remains_check, .only_if = finishes_destroy },
 	{ "fence the last owner", .then = last_owner_fence, .only_if = finishes_destroy },
 	{ "finish the destroy", pac_destroy_step, destroy_report, finishes_destroy },
 	{ "format", pac_create_step, .only_if = formats },
@@ -389,7 +387,7 @@ static const struct pac_volume_step g_steps[] = {
 	{ "read the journal", pac_replay_scan },
 	{ "load the bitmaps", bitmaps_load },
 	{ "load the root", root_load },
-	{ "rebuild bad pages of the bitmaps", pac_remap_step },
+	{ "rebuild bad pages of the bitmaps", pac_rebuild_bitmaps_step },
 	{ "check the label", pac_label_step },
 	{ "verify the unsealed writes", pac_tail_verify },
 	{ "check the consent to a repair", pac_repair_check },
@@ -402,13 +400,13 @@ static const struct pac_volume_step g_steps[] = {
 	{ "take the anchor", .then = ownership_take, .only_if = writes },
 	{ "zero the bad sectors", blanks_write, .only_if = writes },
 	{ "write one header", .then = first_header_write, .only_if = writes },
-	{ "flush it", .then = header_flush, .only_if = writes },
+	{ "flush that header", .then = header_flush, .only_if = writes },
 	{ "write the other header", .then = second_header_write, .only_if = writes },
 	{ "write the unsealed writes back", pac_tail_write_back, .only_if = writes },
-	{ "confirm the rebuilt slots", pac_remap_confirm, .only_if = writes },
+	{ "confirm the rebuilt slots", pac_rebuild_bitmaps_confirm, .only_if = writes },
 	{ "repair", pac_repair_step, .only_if = writes },
 	{ "replay the journal", pac_replay_publish, clients_judge },
-	{ "apply it to the tree", apply_step, .only_if = writes },
+	{ "apply the journal to the tree", apply_step, .only_if = writes },
 	{ "resolve conflicts", pac_repair_conflicts, .only_if = writes },
 	{ "relocate blocks", pac_relocate_step, commit_begin, writes },
 	{ "checkpoint", commit_step, .only_if = writes },

@@ -3,9 +3,9 @@
  */
 
 /*
- * Formatting, opening and recovery. All that can refuse an open comes before the first change to
- * a base or to the anchor. Recovery writes only spare slots, and bytes that are there already, so
- * it can be interrupted.
+ * Formatting, opening and recovery. Every check that can refuse an open comes before the first
+ * change to a base or to the anchor. Recovery writes only to spare slots, free physical blocks and
+ * bad sectors, or writes bytes that are there already, so it can be interrupted.
  */
 
 #ifndef PAC_OPEN_H
@@ -20,22 +20,20 @@
 struct pac_replay {
 	/* Private copies: what was verified is what is applied. */
 	struct pac_record *records;
-	/* Those that could not be read, and are taken for zeroes. */
+	/* The records that could not be read, and are taken for zeroes. */
 	struct pac_bitset unreadable;
 	uint32_t loaded;
 	uint32_t checked;
-	/* How many are in the chain, how many of those are kept, and how many are published. */
+	/* How many records are in the chain, how many of them are kept, and how many published. */
 	uint32_t chained;
 	uint32_t accepted;
 	uint32_t published;
-	/* How many of them the pending table has been measured for, and the nodes that they need.
-	 */
+	/* How many records the pending table has been sized for, and the nodes that they need. */
 	uint32_t prepared;
 	uint64_t nodes;
-	/* How many unsealed ones the choice of the prefix, and that of the entries, have been
-	 * through. */
+	/* Unsealed records done so far in choosing the prefix, and the entries to write back. */
 	uint32_t judged;
-	uint32_t sifted;
+	uint32_t selected;
 
 	/* A pass over the unsealed data: the next entry, and how many are being read or written. */
 	uint32_t record;
@@ -43,7 +41,7 @@ struct pac_replay {
 	uint32_t entry;
 	uint32_t in_flight;
 	struct pac_cipher *cipher;
-	/* By their offset in records, in words: entries whose data failed, and those to be kept. */
+	/* By entry_number() in tail.c: entries whose data failed, and entries to write back. */
 	struct pac_bitset failed;
 	struct pac_bitset kept;
 	struct pac_bitset blocks; /* scratch */
@@ -58,7 +56,7 @@ struct pac_replay {
 
 /* A visit to some of the leaves, in order. */
 struct pac_walk {
-	/* The first leaf to visit from this one on, or any beyond the last. */
+	/* The first leaf to visit from this one on, or any number beyond the last leaf. */
 	uint64_t (*next)(const struct pac_volume *vol, uint64_t leaf);
 	/* frame is NULL if the leaf, or a page above it, is bad. */
 	void (*visit)(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame);
@@ -69,7 +67,7 @@ struct pac_walk {
 
 struct pac_walker {
 	const struct pac_walk *walk;
-	/* Where the search for the next leaf starts. A serial walk may set it back. */
+	/* Where the search for the next leaf starts. A serial walk's visit may set it back. */
 	uint64_t leaf;
 	/* The I/Os that visits have started. The walk waits for them. */
 	uint32_t in_flight;
@@ -77,13 +75,13 @@ struct pac_walker {
 	uint64_t bad_leaves;
 	struct pac_bad_sector last_bad;
 	uint32_t last_bad_level;
-	uint64_t fetching; /* a bit for each of these in use */
+	uint64_t fetching; /* a bit for each element of fetches in use */
 	struct pac_fetch fetches[PAC_DISK_READS];
 };
 
 #define PAC_LABEL_SAMPLES 16
 
-/* Live blocks that may show a data base with a bad label to be the volume's. */
+/* Live blocks that may prove that a data base with a bad label is the volume's. */
 struct pac_label_proof {
 	uint32_t count;
 	uint32_t in_flight;
@@ -98,18 +96,18 @@ struct pac_move {
 };
 
 struct pac_relocator {
-	/* The places of the replayed entries that are live. */
+	/* The physical blocks of the replayed entries that are live. */
 	struct pac_bitset taken;
 	uint32_t searched;
 	uint64_t next_pblock;
 	bool copying;
-	/* Each shares its place with an entry that a parked one replaces. */
+	/* Each of these shares its physical block with an old entry that a parked one replaces. */
 	uint32_t count;
 	struct pac_move moves[PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES];
 };
 
 struct pac_conflicts {
-	/* Places that several entries name, and the blocks whose data is not there. */
+	/* Physical blocks that several entries name, and the blocks whose data is not there. */
 	struct pac_bitset contested;
 	struct pac_bitset losers;
 	/* The next block to look at, and the entry that is being tried. */
@@ -120,7 +118,7 @@ struct pac_conflicts {
 /* Lives until the volume has opened. */
 struct pac_opening {
 	struct pac_cursor cursor;
-	/* In the table of a format, which is one step of the open. */
+	/* The cursor in the steps of a format, which together are one step of the open. */
 	struct pac_cursor format;
 	/* The anchor says that a destroy was cut short. */
 	bool finishes_destroy;
@@ -130,18 +128,18 @@ struct pac_opening {
 	struct pac_header headers[2];
 	struct pac_ckpt_record ckpt_records[2];
 	struct pac_label label;
-	/* Of the first blocks of each base, a bit for each that could not be read. */
+	/* For each base, a bit for each block of the header area that could not be read. */
 	uint32_t unreadable[PAC_DEVS];
-	/* From the marker, or zeroes if that is bad. */
+	/* From the checkpoint record, or zeroes if that is bad. */
 	struct pac_outline root_outline;
 	bool ckpt_record_is_bad;
 	bool label_is_bad;
-	/* The marker of a re-encryption that the anchor is being asked about, or NULL. */
+	/* The checkpoint record of a re-encryption that the anchor is asked about, or NULL. */
 	const struct pac_ckpt_record *successor;
 	struct pac_replay replay;
 
 	struct pac_walker walker;
-	/* For each level, the page behind the last one whose slot was confirmed. */
+	/* For each level, the page after the last one whose slot was confirmed. */
 	uint64_t confirmed[PAC_MAX_HEIGHT];
 	struct pac_label_proof label_proof;
 	struct pac_conflicts conflicts;
@@ -161,7 +159,8 @@ const char *pac_open_step(const struct pac_volume *vol);
 /* opening.c: what the steps share. */
 
 void pac_open_free(struct pac_volume *vol);
-/* A genuine marker or record was written when the anchor had acknowledged this counter. */
+
+/* Note the anchor's counter as a genuine checkpoint record or journal record has stored it. */
 void pac_open_see_counter(struct pac_volume *vol, uint64_t counter);
 
 /* Have a bad sector zeroed and flushed, once the open cannot be refused any more. */
@@ -169,42 +168,41 @@ void pac_open_blank(struct pac_volume *vol, const struct pac_bad_sector *bad);
 
 /* walk.c. An outage stops the volume. */
 
-/* The next call after the end starts a walk anew. */
+/* A slice of a walk. The next call after the end starts a new walk. */
 enum pac_step pac_walk_step(struct pac_volume *vol, const struct pac_walk *walk);
 
-/* For pac_walk.next: the leaves that have entries, and the first such one beneath each branch. */
+/* For pac_walk.next: every leaf that has entries, or the first such leaf beneath each branch. */
 uint64_t pac_walk_stored(const struct pac_volume *vol, uint64_t leaf);
 uint64_t pac_walk_branches(const struct pac_volume *vol, uint64_t leaf);
 
-/* rebuild_bitmaps.c: rebuild the lost pages of the maps from the tree. A failure stops the volume.
- */
-enum pac_step pac_remap_step(struct pac_volume *vol);
+/* rebuild_bitmaps.c: rebuild the bitmaps' lost pages from the tree. A failure stops the volume. */
+enum pac_step pac_rebuild_bitmaps_step(struct pac_volume *vol);
 
-/* Once the open may write: make sure of the slots that the page map was given. */
-enum pac_step pac_remap_confirm(struct pac_volume *vol);
+/* Once the open may write: confirm the slots that the rebuilt slot bitmap names. */
+enum pac_step pac_rebuild_bitmaps_confirm(struct pac_volume *vol);
 
 /* label.c: accept a bad label only on the volume's own data base. A failure stops the volume. */
 enum pac_step pac_label_step(struct pac_volume *vol);
 
 /* header_area.c. A failure stops the volume. */
 
-/* Start to read the headers, the markers and the label. */
+/* Start to read the headers, the checkpoint records and the label. */
 void pac_header_area_read(struct pac_volume *vol);
 
-/* Check them against the anchor, and equip the volume. */
+/* Check what was read against the anchor, and initialize the volume's parts. */
 void pac_header_area_check(struct pac_volume *vol);
 
-/* Start to write a spare block of each base as it is, to see whether the bases take writes. */
+/* Start to rewrite a spare block of each base unchanged, to see whether the bases take writes. */
 void pac_header_area_probe(struct pac_volume *vol);
 
 /*
- * Start to write one copy of the header, in turn 0 or 1, and with the first a marker or a label
- * that was bad. A flush must come between the turns.
+ * Start to write one copy of the header, in turn 0 or 1. Turn 0 also rewrites a bad checkpoint
+ * record or label. A flush must come between the turns.
  */
 void pac_header_area_repair(struct pac_volume *vol, int turn);
 
-/* A destroy spares what is not the volume's, and must not take a bad sector for that. */
-void pac_header_area_check_remains_were_read(struct pac_volume *vol);
+/* A destroy spares blocks that are not the volume's. Refuse if a bad sector hides whose one is. */
+void pac_header_area_check_remains(struct pac_volume *vol);
 
 /* Start to verify a record that says DESTROYING, if the volume could still open without it. */
 void pac_header_area_verify_remains(struct pac_volume *vol);
@@ -213,11 +211,10 @@ void pac_header_area_verify_remains(struct pac_volume *vol);
 void pac_successor_ask(struct pac_volume *vol);
 /* If so, put the record that was to follow in vol->sb.anchored. A failure stops the volume. */
 void pac_successor_take(struct pac_volume *vol);
-/* An open has failed. Do not blame the key or the anchor if a successor may have been unreadable.
- */
+/* After a failed open: do not blame the key or the anchor if a bad sector may hide a successor. */
 void pac_successor_explain(struct pac_volume *vol);
 
-/* adopt.c: make up the anchor's record from a header and a marker. */
+/* adopt.c: build an anchor record from a header and a checkpoint record. */
 void pac_adopt_header_area(struct pac_volume *vol);
 
 /* repair.c: what the operator has asked for. A failure stops the volume. */
@@ -225,23 +222,21 @@ void pac_adopt_header_area(struct pac_volume *vol);
 /* Before anything is written: refuse if the repair needs a consent that it lacks. */
 enum pac_step pac_repair_check(struct pac_volume *vol);
 
-/* Before the replay: give up the leaves that are bad, or only mend the branches. */
+/* Before the replay: give up the leaves that are bad, or only repair the branches. */
 enum pac_step pac_repair_step(struct pac_volume *vol);
 
-/* After the drain, if entries may be stale: leave no place to two blocks, and make the place map
- * anew. */
+/* After the apply, if entries may be stale: let no two share a physical block, and recount. */
 enum pac_step pac_repair_conflicts(struct pac_volume *vol);
 
-/* relocate.c: after the drain, move the blocks whose places a bad leaf still names. */
+/* relocate.c: after the apply, move the blocks whose physical blocks a bad leaf still names. */
 enum pac_step pac_relocate_step(struct pac_volume *vol);
 
 /* holes.c: the chain of records ends before the sealed position. */
 
-/* For an adoption: move the sealed position past the end of the chain, if later records prove it.
- */
+/* For an adoption: move the sealed position past the chain's end, as far as later records prove. */
 void pac_holes_find_sealed(struct pac_volume *vol);
 
-/* Put an empty record in place of each that is missing, or else stop the volume. */
+/* Put an empty record in place of each missing one, or else stop the volume. */
 void pac_holes_bridge(struct pac_volume *vol);
 
 /* create.c: a slice of formatting. A failure stops the volume. */
@@ -255,20 +250,20 @@ enum pac_step pac_replay_scan(struct pac_volume *vol);
 /* Make room for the accepted records. */
 enum pac_step pac_replay_prepare(struct pac_volume *vol);
 
-/* Publish the accepted records, and continue the journal behind them. */
+/* Publish the accepted records, and continue the journal after them. */
 enum pac_step pac_replay_publish(struct pac_volume *vol);
 
-/* Put what is pending into the tree, or park it. Too many bad leaves end that, read-only. */
+/* Apply the pending entries, or park them. Too many bad leaves make the volume read-only. */
 enum pac_step pac_replay_apply(struct pac_volume *vol);
 
 void pac_replay_free(struct pac_volume *vol);
 
 /* tail.c: the unsealed records. A failure stops the volume. */
 
-/* Accept as many as leave no block with an entry whose data is not on the base. */
+/* Accept the longest prefix that leaves no block with an entry whose data is not on the base. */
 enum pac_step pac_tail_verify(struct pac_volume *vol);
 
-/* Write those and their data again, which may accept fewer. */
+/* Write the accepted records and their data again. This may shorten the prefix. */
 enum pac_step pac_tail_write_back(struct pac_volume *vol);
 
 /* The sector of a record, counted from the one after the cut. */
@@ -288,6 +283,13 @@ pac_header_area_sector(const struct pac_volume *vol, enum pac_dev dev, uint64_t 
 	return (struct pac_bad_sector){ dev, block, vol->opening->unreadable[dev] >> block & 1 };
 }
 
+static inline struct pac_bad_sector
+pac_meta_sector(const struct pac_volume *vol, uint64_t block)
+{
+	return pac_header_area_sector(vol, vol->sb.layout.meta, block);
+}
+
+/* How many of the records after the cut are sealed. */
 static inline uint32_t
 pac_replay_sealed(const struct pac_volume *vol)
 {

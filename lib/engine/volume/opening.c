@@ -19,9 +19,8 @@ pac_open_see_counter(struct pac_volume *vol, uint64_t counter)
 		return;
 	}
 	PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_BEHIND,
-		   "the anchor is behind its disk: it holds seal %" PRIu64
-		   ", and the base knows of "
-		   "a later one; use the current anchor, restore disk and anchor from the same "
+		   "the anchor is behind its disk: it holds seal %" PRIu64 ", and the base knows "
+		   "of a later one; use the current anchor, restore disk and anchor from the same "
 		   "backup, or trust the disk with pacctl adopt",
 		   vol->sb.anchored.counter);
 }

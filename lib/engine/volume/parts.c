@@ -2,8 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The parts of a volume: what each is given, how they are made, and the order in which they work.
- */
+/* The parts of a volume: what each is given, how they are made, and the order of their work. */
 
 #include "engine/ondisk/keys.h"
 #include "engine/volume/volume.h"
@@ -159,7 +158,7 @@ pac_parts_poll_disk(struct pac_volume *vol, bool can_serve)
 	return pac_disk_poll(&vol->disk) || progress;
 }
 
-/* How many entries may stay pending. None, while anybody waits for room in the table. */
+/* How many entries may stay pending: none, while anything waits for room in the table. */
 static uint32_t
 backlog_allowed(const struct pac_volume *vol)
 {
@@ -169,7 +168,7 @@ backlog_allowed(const struct pac_volume *vol)
 	return awaited ? 0 : vol->admission.low;
 }
 
-/* Clients first, and their replies before any work on the tree. */
+/* Clients come first, and their replies go out before any work on the tree. */
 bool
 pac_parts_poll(struct pac_volume *vol)
 {

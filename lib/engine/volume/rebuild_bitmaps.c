@@ -3,11 +3,11 @@
  */
 
 /*
- * Making the lost pages of the maps again. All three maps follow from the tree, whose root is
- * trusted: the leaf map from the branches, the place map from the leaves, and the page map from the
- * slot in which each page is found to have its hash.
+ * Rebuilding the lost pages of the bitmaps. All three bitmaps follow from the tree, whose root is
+ * trusted: the leaf bitmap from the branches, the allocation bitmap from the leaves, and the slot
+ * bitmap from the slot in which each page matches its hash.
  *
- * The pages are then dirty, and the open's checkpoint stores them.
+ * The rebuilt pages are dirty, and the open's checkpoint stores them.
  */
 
 #include "engine/merkle/frame.h"
@@ -18,7 +18,7 @@ enum pass {
 	PASS_OTHER_BITMAPS,
 };
 
-/* One leaf beneath each branch that the lost part of the leaf map describes. */
+/* One leaf beneath each branch that the lost part of the leaf bitmap describes. */
 static uint64_t
 lost_branch_next(const struct pac_volume *vol, uint64_t leaf)
 {
@@ -82,8 +82,9 @@ page_has_its_hash(struct pac_bitmap *bitmap, uint64_t page)
 }
 
 /*
- * Two kinds of page hold slots that nothing else records: those of empty pages, and of pages that
- * are the same in both. They may get another hash, and count if all that they describe has its own.
+ * The slot bitmap's pages and the bitmaps' upper pages record slots that cannot be rebuilt: those
+ * of empty pages, and of pages that are the same in both slots. So such a page may come out with
+ * another hash, and is accepted if everything that it describes matches its own hash.
  */
 static bool
 page_is_whole(struct pac_volume *vol, struct pac_bitmap *bitmap, uint64_t page)
@@ -93,11 +94,7 @@ page_is_whole(struct pac_volume *vol, struct pac_bitmap *bitmap, uint64_t page)
 		(bitmap->id == PAC_BITMAP_SLOTS || page >= bitmap->shape->first[1]));
 }
 
-#define FOREACH_LOST(page, bitmap)                                               \
-	for (page = pac_bitset_next(&(bitmap)->lost, 0); page != PAC_BITSET_END; \
-	     page = pac_bitset_next(&(bitmap)->lost, page + 1))
-
-/* A map that stays damaged is left to a repair, or has slots that are yet to be confirmed. */
+/* A bitmap that stays damaged is left to a repair, or has slots that are yet to be confirmed. */
 static void
 bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 {
@@ -109,8 +106,7 @@ bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 	struct pac_bad_sector bad;
 	uint64_t page;
 
-	FOREACH_LOST(page, bitmap)
-	{
+	for (page = 0; (page = pac_bitset_next(&bitmap->lost, page)) != PAC_BITSET_END; page++) {
 		if (PAC_MUTATE("remap-is-verified", page_is_whole(vol, bitmap, page), true)) {
 			continue;
 		}
@@ -122,18 +118,16 @@ bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 		if (!vol->rt.opts.repair) {
 			pac_sector_refuse(
 				&vol->rt, &bad, names[bitmap->id],
-				"since the tree that could rebuild it is damaged too, "
-				"run pacctl recover --mark-lost, or " PAC_ROLLBACK_ADVICE);
+				"since the tree that could rebuild it is damaged too, run "
+				"pacctl recover --mark-lost, or " PAC_ROLLBACK_ADVICE);
 		}
 		return;
 	}
 	pac_bitmap_set_damaged(bitmap, false);
-	FOREACH_LOST(page, bitmap)
-	{
+	for (page = 0; (page = pac_bitset_next(&bitmap->lost, page)) != PAC_BITSET_END; page++) {
 		bad = page_sector(vol, bitmap, page);
 		pac_sector_repaired(&vol->rt, &bad, pages[bitmap->id]);
-		/* After a crash the old page must not come back, and name slots that were reused.
-		 */
+		/* The old page must not come back after a crash: it may name reused slots. */
 		if (bitmap->id == PAC_BITMAP_SLOTS && !page_has_its_hash(bitmap, page)) {
 			pac_open_blank(vol, &bad);
 			pac_bitmap_set_damaged(bitmap, true);
@@ -142,7 +136,7 @@ bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 }
 
 enum pac_step
-pac_remap_step(struct pac_volume *vol)
+pac_rebuild_bitmaps_step(struct pac_volume *vol)
 {
 	static const struct pac_walk branches = { lost_branch_next, branch_visit };
 	static const struct pac_walk leaves = { pac_walk_stored, leaf_visit };
@@ -160,7 +154,7 @@ pac_remap_step(struct pac_volume *vol)
 		return step == PAC_STEP_WAIT ? step : PAC_STEP_AGAIN;
 	}
 
-	/* Only a repair goes on without the leaf map, and it visits every leaf. */
+	/* Only a repair goes on without the leaf bitmap, and a repair visits every leaf. */
 	if (bitmaps[PAC_BITMAP_LEAVES].damaged ||
 	    (!bitmaps[PAC_BITMAP_SLOTS].damaged && !bitmaps[PAC_BITMAP_ALLOCATED].damaged)) {
 		return PAC_STEP_DONE;
@@ -177,10 +171,10 @@ pac_remap_step(struct pac_volume *vol)
 static uint64_t
 unconfirmed_next(const struct pac_volume *vol, uint64_t leaf)
 {
-	return leaf < vol->sb.layout.leaves &&
-			       pac_bitmap_has_lost(&vol->bitmaps[PAC_BITMAP_SLOTS], leaf) ?
-		       pac_walk_stored(vol, leaf) :
-		       pac_walk_branches(vol, leaf);
+	bool lost = leaf < vol->sb.layout.leaves &&
+		    pac_bitmap_has_lost(&vol->bitmaps[PAC_BITMAP_SLOTS], leaf);
+
+	return lost ? pac_walk_stored(vol, leaf) : pac_walk_branches(vol, leaf);
 }
 
 static void
@@ -194,7 +188,7 @@ page_confirmed(void *arg, uint64_t tag, const void *buf)
 
 /*
  * Slot 0 is tried first. If both slots hold a page, slot 0 may be the spare one, which only a cache
- * or one leg of a mirror is known to have. So the page is written there again, as it is.
+ * or one leg of a mirror is known to have. So the page is written to slot 0 again, unchanged.
  */
 static void
 path_confirm(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
@@ -218,7 +212,7 @@ path_confirm(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 }
 
 enum pac_step
-pac_remap_confirm(struct pac_volume *vol)
+pac_rebuild_bitmaps_confirm(struct pac_volume *vol)
 {
 	static const struct pac_walk paths = { unconfirmed_next, path_confirm, true };
 

@@ -3,12 +3,12 @@
  */
 
 /*
- * Recovery beside a bad leaf. Before the crash the leaf was in the cache, so the places of its old
- * entries were freed, and other blocks may have them now. But the old entries stay in the tree for
- * as long as the new ones are parked, and the place map has room for only one user of a place.
+ * Recovery when a leaf is bad. Before the crash the leaf was cached, so the physical blocks of its
+ * old entries were freed, and other blocks may use them now. But the old entries stay in the tree
+ * while the new ones are parked, and the allocation bitmap can count only one user of a block.
  *
- * So each block that shares a place with such an entry is copied to a free one. Its ciphertext and
- * its tag do not depend on the place. The open's checkpoint stores the new entries.
+ * So each block that shares a physical block with such an old entry is copied to a free one. Its
+ * ciphertext and tag do not depend on where it lies. The open's checkpoint stores the new entries.
  */
 
 #include "engine/ondisk/keys.h"
@@ -27,8 +27,7 @@ pblock_index(const struct pac_volume *vol, const struct pac_entry *entry)
 	return entry->pblock - vol->sb.layout.first_pblock;
 }
 
-/* The map has the parity of the tree's entries that name a place. A parked one is not among them.
- */
+/* A block's bit is the parity of the tree's entries that name it. Parked entries do not count. */
 static bool
 pblock_is_shared(const struct pac_volume *vol, uint64_t block, const struct pac_entry *entry)
 {
@@ -36,7 +35,7 @@ pblock_is_shared(const struct pac_volume *vol, uint64_t block, const struct pac_
 	       pac_parking_has(&vol->parking, block / PAC_LEAF_ENTRIES);
 }
 
-/* replay.blocks has the blocks that later records change. */
+/* Find the entries that must move. replay.blocks has the blocks that later records change. */
 static void
 record_search(struct pac_volume *vol, const struct pac_record *record)
 {
@@ -47,24 +46,25 @@ record_search(struct pac_volume *vol, const struct pac_record *record)
 		const struct pac_change *change = changes[--n];
 
 		for (uint32_t i = 0; i < change->count; i++) {
+			const struct pac_entry *entry = &change->entries[i];
 			uint64_t block = change->block + i;
 
 			if (!pac_bitset_add(&vol->opening->replay.blocks, block) ||
 			    change->type != PAC_CHANGE_WRITE) {
 				continue;
 			}
-			pac_bitset_add(&relocator->taken, pblock_index(vol, &change->entries[i]));
-			if (PAC_MUTATE("shared-pblocks-move",
-				       pblock_is_shared(vol, block, &change->entries[i]), false) &&
+			pac_bitset_add(&relocator->taken, pblock_index(vol, entry));
+			if (PAC_MUTATE("shared-pblocks-move", pblock_is_shared(vol, block, entry),
+				       false) &&
 			    relocator->count < PAC_COUNTOF(relocator->moves)) {
 				relocator->moves[relocator->count++] =
-					(struct pac_move){ block, change->entries[i] };
+					(struct pac_move){ block, *entry };
 			}
 		}
 	}
 }
 
-/* The lowest place that the sealed state does not need, or 0. */
+/* The lowest physical block that the sealed state does not need, or 0. */
 static uint64_t
 pblock_find(struct pac_volume *vol)
 {
@@ -132,7 +132,7 @@ search_step(struct pac_volume *vol)
 		record_search(vol, &replay->records[replay->accepted - ++relocator->searched]);
 	}
 	if (relocator->searched == replay->accepted) {
-		/* A place that the kept records have replaced is free only once they are sealed. */
+		/* Physical blocks that the kept records replaced are free only after a seal. */
 		if (relocator->count > 0) {
 			pac_seal_close_journal(&vol->sealer);
 		}

@@ -3,10 +3,10 @@
  */
 
 /*
- * Repair, at the operator's request. The blocks beneath a page that is bad become lost: reading one
- * fails until it is written again, so none can be taken for zeroes.
+ * Repair, at the operator's request. The blocks beneath a bad page become lost: reading one fails
+ * until it is written again, so none can be mistaken for zeroes.
  *
- * It changes the tree and the maps as the drain does, and the open's checkpoint stores the result.
+ * A repair changes the tree and the bitmaps as apply.c does, and the open's checkpoint stores them.
  */
 
 #include "engine/ondisk/keys.h"
@@ -35,16 +35,16 @@ recount_begin(struct pac_volume *vol)
 	pac_tree_count_lost(&vol->tree, -vol->tree.lost_blocks);
 }
 
-/* Enter a leaf's places in the map. One that is there already goes into contested, if given. */
+/* Set a leaf's physical blocks in the bitmap. Any that is set already joins contested, if given. */
 static void
-recount_take(struct pac_volume *vol, const struct pac_frame *leaf, struct pac_bitset *contested)
+recount_leaf(struct pac_volume *vol, const struct pac_frame *leaf, struct pac_bitset *contested)
 {
 	const union pac_page *page = pac_cache_page(&vol->tree.cache, leaf);
 	struct pac_bitmap *pblocks = &vol->bitmaps[PAC_BITMAP_ALLOCATED];
 
 	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
-		uint64_t pblock = page->entries[i].pblock,
-			 index = pblock - vol->sb.layout.first_pblock;
+		uint64_t pblock = page->entries[i].pblock;
+		uint64_t index = pblock - vol->sb.layout.first_pblock;
 
 		if (pblock == PAC_PBLOCK_LOST) {
 			pac_tree_count_lost(&vol->tree, 1);
@@ -69,19 +69,20 @@ leaf_repair(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 	for (uint32_t i = 0; leaf < vol->tree.loader.given_up && i < count; i++) {
 		PAC_OMIT("repair-marks-lost", block_give_up(vol, frame, i));
 	}
-	recount_take(vol, frame, NULL);
+	recount_leaf(vol, frame, NULL);
 	if (pac_is_zero(pac_cache_page(&vol->tree.cache, frame), PAC_BLOCK_SIZE)) {
 		pac_bitmap_toggle(&vol->bitmaps[PAC_BITMAP_LEAVES], leaf);
 	}
 }
 
+/* Loading a branch is what repairs it, so the visit has nothing to do. */
 static void
 branch_visit(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
 	(void)vol, (void)leaf, (void)frame;
 }
 
-/* Without the leaf map, any leaf may have had entries. */
+/* Where the leaf bitmap is lost, any leaf may have had entries. */
 static void
 repair_begin(struct pac_volume *vol)
 {
@@ -106,7 +107,7 @@ pac_repair_step(struct pac_volume *vol)
 
 	if (vol->opening->cursor.pass == 0) {
 		vol->opening->cursor.pass++;
-		/* A root that was taken on trust must not wait for its turn. */
+		/* A root that was taken on trust is rewritten without waiting for its turn. */
 		if (vol->tree.top->needs_repair) {
 			pac_tree_touch(&vol->tree, vol->tree.top);
 		}
@@ -151,7 +152,7 @@ leaf_count(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 	     block++) {
 		block_give_up(vol, frame, block % PAC_LEAF_ENTRIES);
 	}
-	recount_take(vol, frame, &conflicts->contested);
+	recount_leaf(vol, frame, &conflicts->contested);
 }
 
 static void
@@ -174,7 +175,7 @@ claim_arrived(void *arg, uint64_t block, const void *buf)
 	}
 }
 
-/* Read the leaf's next block with a contested place, and come back for the others. */
+/* Read the leaf's next block whose physical block is contested, and come back for the others. */
 static void
 leaf_try(struct pac_volume *vol, uint64_t leaf, struct pac_frame *frame)
 {
@@ -216,8 +217,8 @@ conflicts_begin(struct pac_volume *vol)
 }
 
 /*
- * A stale entry may name a place that another block has had since. Overwriting the stale block
- * would then free the other one's place. The data's tag shows whose it is.
+ * A stale entry may name a physical block that another block has used since. Overwriting the stale
+ * block would then free the other block's data. The tag shows which block the data belongs to.
  */
 enum pac_step
 pac_repair_conflicts(struct pac_volume *vol)

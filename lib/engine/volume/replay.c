@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Recovery's use of the journal: the sealed records must be there, and the rest may be. */
+/* Recovery's use of the journal: the sealed records must be there, and unsealed ones may be. */
 
 #include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
@@ -32,7 +32,7 @@ chain_extend(struct pac_volume *vol)
 		if (!pac_record_verify(record, vol->sb.journal_hasher, &vol->sb.layout)) {
 			continue;
 		}
-		/* In the chain or not: a record of a later epoch shows the same. */
+		/* A record outside the chain, as of a later epoch, proves its counter too. */
 		PAC_OMIT("anchor-behind", pac_open_see_counter(vol, record->counter));
 		if (replay->checked == replay->chained && record->seq == end.seq + 1 &&
 		    PAC_MUTATE("record-chain", pac_hash_equal(&record->previous, &end.chain),
@@ -42,7 +42,7 @@ chain_extend(struct pac_volume *vol)
 	}
 }
 
-/* What the records show to have been sealed must be kept, even if some of its data is bad. */
+/* For an adoption: keep what the records show to have been sealed, even if some data is bad. */
 static void
 sealed_infer(struct pac_volume *vol)
 {
@@ -76,7 +76,7 @@ record_arrived(void *arg, uint64_t index, const void *buf)
 	}
 }
 
-/* The fault may pass, so writes that are known to have completed are not given up unasked. */
+/* A read error may pass, so writes that are known to have completed are not given up unasked. */
 static void
 chain_end_check(struct pac_volume *vol)
 {
@@ -101,15 +101,14 @@ static void
 unused_blocks_repair(struct pac_volume *vol)
 {
 	const struct pac_replay *replay = &vol->opening->replay;
-	uint64_t index = replay->chained;
+	uint64_t index = pac_bitset_next(&replay->unreadable, replay->chained);
 
-	for (; pac_can_write(&vol->rt) &&
-	       (index = pac_bitset_next(&replay->unreadable, index)) != PAC_BITSET_END;
-	     index++) {
+	while (index != PAC_BITSET_END && pac_can_write(&vol->rt)) {
 		struct pac_bad_sector bad = pac_replay_sector(vol, index);
 
 		pac_sector_repaired(&vol->rt, &bad, "an unused block of the journal");
 		pac_open_blank(vol, &bad);
+		index = pac_bitset_next(&replay->unreadable, index + 1);
 	}
 }
 
@@ -168,7 +167,7 @@ pac_replay_scan(struct pac_volume *vol)
 	}
 
 	chain_extend(vol);
-	/* An adoption needs the highest counter, which may be anywhere, and so may a hole's end. */
+	/* An adoption's highest counter, and the end of a hole, may be anywhere in the journal. */
 	if ((replay->chained < replay->loaded && !adopts && !vol->rt.opts.accept_rollback) ||
 	    replay->loaded == end) {
 		if (adopts) {
@@ -186,7 +185,7 @@ pac_replay_scan(struct pac_volume *vol)
 	return PAC_STEP_WAIT;
 }
 
-/* If bad pages stop the drain, the entries stay in the pending table. */
+/* The pending table must fit every entry, in case bad pages keep them from being applied. */
 enum pac_step
 pac_replay_prepare(struct pac_volume *vol)
 {
@@ -258,10 +257,8 @@ pac_replay_apply(struct pac_volume *vol)
 	if (progress) {
 		return PAC_STEP_AGAIN;
 	}
-	return !pac_can_update_tree(&vol->rt) || (pac_pending_count(&vol->pending) == 0 &&
-						  vol->applier.fetching == 0) ?
-		       PAC_STEP_DONE :
-		       PAC_STEP_WAIT;
+	return pac_step_when(!pac_can_update_tree(&vol->rt) ||
+			     (pac_pending_count(&vol->pending) == 0 && vol->applier.fetching == 0));
 }
 
 void

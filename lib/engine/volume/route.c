@@ -21,7 +21,7 @@ pac_route_release(void *arg, struct pac_op *op)
 	}
 }
 
-/* A reactor has found the volume stopped or the lease over, and has written nothing. */
+/* A reactor has found the volume stopped or the lease run out, and has written nothing. */
 static void
 write_held_back(struct pac_volume *vol, struct pac_op *op)
 {

@@ -41,9 +41,10 @@ pac_steps_run(struct pac_volume *vol, const struct pac_volume_step *steps,
 	step = &steps[cursor->step];
 	if (step->write != NULL) {
 		result = stage_run(vol, step->write);
+	} else if (step->run != NULL) {
+		result = step->run(vol);
 	} else {
-		result =
-			step->run != NULL ? step->run(vol) : pac_step_when(pac_volume_is_idle(vol));
+		result = pac_step_when(pac_volume_is_idle(vol));
 	}
 	if (!pac_can_write(&vol->rt)) {
 		return PAC_STEP_AGAIN;

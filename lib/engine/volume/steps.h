@@ -9,18 +9,16 @@
 
 #include "engine/volume/ends.h"
 
-struct pac_volume;
-
 /* A failure in any of the functions stops the volume, and no later step runs. */
 struct pac_volume_step {
 	const char *name;
-	/* Called until it is done. Without it, the step waits for the bases and the anchor. */
+	/* Called until it returns done. If NULL, the step waits for the bases and the anchor. */
 	enum pac_step (*run)(struct pac_volume *vol);
-	/* Called once, after that. */
+	/* Called once, when the step is done. */
 	void (*then)(struct pac_volume *vol);
 	/* If given, the step is skipped unless this holds. */
 	bool (*only_if)(const struct pac_volume *vol);
-	/* In place of run: starts writes, or a pass over the ends. The step flushes them too. */
+	/* Instead of run: starts writes, or a pass over the ends. The step then flushes. */
 	void (*write)(struct pac_volume *vol);
 };
 

@@ -3,16 +3,16 @@
  */
 
 /*
- * Recovery's choice among the unsealed records.
+ * Recovery's choice among the unsealed records, which are the journal's tail.
  *
- * What it keeps is then written again, byte for byte. A read shows only that some cache, or one leg
- * of a mirror, has a block. The flush before the next seal covers what was written.
+ * What recovery keeps is then written again, byte for byte, because a read shows only that some
+ * cache, or one leg of a mirror, has a block. The flush before the next seal covers these writes.
  */
 
 #include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
 
-/* An entry's number is its offset among the records, in words. It fits in a tag with a block. */
+/* An entry's number is its offset in the records, in words. One I/O tag holds it and a block. */
 #define ENTRY_NUMBERS ((uint64_t)PAC_MAX_JOURNAL_BLOCKS * PAC_BLOCK_SIZE / 8)
 
 static uint64_t
@@ -40,7 +40,7 @@ block_write(struct pac_volume *vol, enum pac_dev dev, uint64_t block, const void
 
 /*
  * A write that the witness knows to have completed is kept, so that its bad sector costs one block.
- * Any other may have been torn by a power loss. An outage proves neither.
+ * Any other write may have been torn by a power loss. An outage proves nothing either way.
  */
 static void
 data_unreadable(struct pac_volume *vol, const struct pac_entry *entry)
@@ -95,6 +95,7 @@ pass_step(struct pac_volume *vol, uint32_t end)
 		const struct pac_change *change = replay->change;
 		const struct pac_entry *entry;
 		uint32_t i = replay->entry++;
+		uint64_t number;
 
 		if (change == NULL || change->type != PAC_CHANGE_WRITE || i == change->count) {
 			replay->change = pac_record_next(&replay->records[replay->record], change);
@@ -103,32 +104,31 @@ pass_step(struct pac_volume *vol, uint32_t end)
 			continue;
 		}
 		entry = &change->entries[i];
-		if (!replay->writing_back ||
-		    pac_bitset_has(&replay->kept, entry_number(replay, entry))) {
+		number = entry_number(replay, entry);
+		if (!replay->writing_back || pac_bitset_has(&replay->kept, number)) {
 			replay->in_flight++;
 			pac_disk_read(&vol->disk, PAC_DEV_DATA, entry->pblock, data_arrived, vol,
-				      (change->block + i) * ENTRY_NUMBERS +
-					      entry_number(replay, entry));
+				      (change->block + i) * ENTRY_NUMBERS + number);
 		}
 	}
 	return replay->in_flight == 0;
 }
 
 /*
- * Find the longest prefix in which no block's latest entry has failed. One that a later record of
- * the prefix replaces may fail, because its place may have been written again. This is a slice
- * of that, and returns whether it was the last.
+ * A slice of finding the longest prefix in which no block's latest entry has failed. An entry that
+ * a later record of the prefix replaces may fail, because its physical block may have been reused.
+ * Returns whether this was the last slice.
  */
 static bool
 prefix_accept(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
-	struct pac_bitset *unreadable = &replay->blocks;
+	struct pac_bitset *bad = &replay->blocks;
 	uint32_t first = pac_replay_sealed(vol) + replay->judged;
 	uint32_t end = PAC_MIN(first + PAC_REPLAY_SLICE, replay->chained);
 
 	if (replay->judged == 0) {
-		pac_bitset_empty(unreadable);
+		pac_bitset_empty(bad);
 		replay->accepted = PAC_MUTATE("sealed-never-dropped", pac_replay_sealed(vol), 0);
 	}
 	for (uint32_t record = first; record < end; record++) {
@@ -139,17 +139,17 @@ prefix_accept(struct pac_volume *vol)
 				if (change->type == PAC_CHANGE_WRITE &&
 				    pac_bitset_has(&replay->failed,
 						   entry_number(replay, &change->entries[i]))) {
-					pac_bitset_add(unreadable, change->block + i);
-				} else if (pac_bitset_has(unreadable, change->block + i)) {
+					pac_bitset_add(bad, change->block + i);
+				} else if (pac_bitset_has(bad, change->block + i)) {
 					PAC_OMIT("replaced-may-fail",
-						 pac_bitset_remove(unreadable, change->block + i));
+						 pac_bitset_remove(bad, change->block + i));
 				}
 			}
 		}
-		if (pac_bitset_next(unreadable, 0) == PAC_BITSET_END) {
+		if (pac_bitset_next(bad, 0) == PAC_BITSET_END) {
 			replay->accepted = record + 1;
 		}
-		PAC_INJECT("stop-at-failure", pac_bitset_empty(unreadable));
+		PAC_INJECT("stop-at-failure", pac_bitset_empty(bad));
 	}
 	replay->judged = end < replay->chained ? replay->judged + PAC_REPLAY_SLICE : 0;
 	return replay->judged == 0;
@@ -164,7 +164,7 @@ pac_tail_verify(struct pac_volume *vol)
 	return prefix_accept(vol) ? PAC_STEP_DONE : PAC_STEP_AGAIN;
 }
 
-/* Keep the entries of a record that no later one replaces. replay->blocks has the later blocks. */
+/* Keep a record's entries that no later one replaces. replay->blocks has the later blocks. */
 static void
 record_keep(struct pac_replay *replay, const struct pac_record *record)
 {
@@ -184,30 +184,30 @@ record_keep(struct pac_replay *replay, const struct pac_record *record)
 }
 
 /*
- * A slice of choosing what to write back. That is only each block's latest entry: an earlier one's
- * place may be another's on one leg of a mirror.
+ * A slice of choosing what to write back: only each block's latest entry. On one leg of a mirror,
+ * an earlier entry's physical block may already belong to another block.
  */
 static void
 write_back_begin(struct pac_volume *vol)
 {
 	struct pac_replay *replay = &vol->opening->replay;
 
-	if (replay->sifted == 0) {
+	if (replay->selected == 0) {
 		pac_bitset_empty(&replay->blocks);
 		pac_bitset_empty(&replay->kept);
 	}
-	for (int i = 0; replay->accepted - replay->sifted > pac_replay_sealed(vol); i++) {
+	for (int i = 0; replay->accepted - replay->selected > pac_replay_sealed(vol); i++) {
 		if (i == PAC_REPLAY_SLICE) {
 			return;
 		}
-		record_keep(replay, &replay->records[replay->accepted - ++replay->sifted]);
+		record_keep(replay, &replay->records[replay->accepted - ++replay->selected]);
 	}
-	replay->sifted = 0;
+	replay->selected = 0;
 	replay->record = pac_replay_sealed(vol);
 	replay->writing_back = true;
 }
 
-/* A block that passed before may now come from the other leg. The prefix then ends before it. */
+/* A block that passed before may now be read from another leg and fail, which cuts the prefix. */
 static enum pac_step
 data_write_back(struct pac_volume *vol)
 {
@@ -224,7 +224,7 @@ data_write_back(struct pac_volume *vol)
 		return PAC_STEP_AGAIN;
 	}
 	replay->writing_back = false;
-	/* The pass has ended behind the prefix that it began with. */
+	/* If the prefix has become shorter than the pass that just ended, make another pass. */
 	return replay->accepted == replay->record ? PAC_STEP_DONE : PAC_STEP_AGAIN;
 }
 

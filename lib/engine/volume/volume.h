@@ -4,7 +4,7 @@
 
 /*
  * A volume: every part of the engine, and the state of its open and its close. Only this layer sees
- * the whole. parts.c gives each part the others that it needs.
+ * the whole. parts.c gives each part pointers to the others that it needs.
  *
  * A write passes through write.c, route.c, admit.c, journal.c, publish.c and seal.c, and later
  * apply.c, tree.c and checkpoint.c. A read passes through read.c and lookup.c.
@@ -13,8 +13,8 @@
 #ifndef PAC_VOLUME_H
 #define PAC_VOLUME_H
 
-#include "engine/alloc/ceiling.h"
 #include "engine/alloc/allocator.h"
+#include "engine/alloc/ceiling.h"
 #include "engine/alloc/reuse.h"
 #include "engine/alloc/unmap.h"
 #include "engine/commit/admit.h"
@@ -23,16 +23,16 @@
 #include "engine/commit/publish.h"
 #include "engine/commit/seal.h"
 #include "engine/device/alarm.h"
+#include "engine/device/anchor_client.h"
 #include "engine/device/flush.h"
 #include "engine/device/outage.h"
-#include "engine/device/anchor_client.h"
-#include "engine/maintenance/header_update.h"
-#include "engine/maintenance/meta_scrub.h"
 #include "engine/maintenance/compact.h"
-#include "engine/maintenance/reencrypt.h"
+#include "engine/maintenance/header_update.h"
 #include "engine/maintenance/headroom.h"
-#include "engine/maintenance/scrub.h"
+#include "engine/maintenance/meta_scrub.h"
 #include "engine/maintenance/reconfigure.h"
+#include "engine/maintenance/reencrypt.h"
+#include "engine/maintenance/scrub.h"
 #include "engine/maintenance/wipe.h"
 #include "engine/mapping/apply.h"
 #include "engine/mapping/parking.h"
@@ -49,7 +49,7 @@ struct pac_recovery {
 	uint64_t dropped_records;
 	uint64_t dropped_blocks;
 	uint64_t unknown_records;
-	/* The pending table's count from the replay, which the stats leave out. */
+	/* The pending table's count of overrides during the replay, which the stats leave out. */
 	uint64_t overrides;
 	/* The open has gone on to its checkpoint with entries still pending. */
 	bool apply_is_left;
@@ -97,7 +97,7 @@ struct pac_volume {
 	struct pac_meta_scrub meta_scrub;
 	struct pac_compaction compaction;
 
-	/* Of the open or the close that was asked for. */
+	/* The callback and the outcome of the open or the close that is under way. */
 	pac_done_fn done;
 	void *done_arg;
 	struct pac_error outcome;
@@ -111,10 +111,10 @@ struct pac_volume {
 
 void pac_parts_connect(struct pac_volume *vol);
 
-/* Make what needs no header. Returns false without memory. */
+/* Set up what needs no header. Returns false without memory. */
 bool pac_parts_create(struct pac_volume *vol);
 
-/* Make what depends on the header and the volume key. A failure stops the volume. */
+/* Set up what depends on the header and the volume key. A failure stops the volume. */
 void pac_parts_init(struct pac_volume *vol);
 
 void pac_parts_free(struct pac_volume *vol);
@@ -137,15 +137,15 @@ void pac_volume_finish(struct pac_volume *vol, enum pac_phase phase, const struc
 /* Called when a close has been asked for, or the volume is leaving, and there is no other work. */
 bool pac_close_poll(struct pac_volume *vol);
 
-/* End the open or the close with this outcome, once the bases and the lease are let go. */
+/* End the open or the close with this outcome, once the bases and the lease are released. */
 void pac_volume_leave(struct pac_volume *vol, const struct pac_error *err);
 
-/* Whether no I/O to a base is outstanding, or can still land. Asks for the resets that takes. */
+/* Whether no I/O to a base is outstanding or can still land. Starts any resets that this needs. */
 bool pac_volume_quiesce(struct pac_volume *vol);
 
 /*
- * open.c: an open on a base that has no room for its checkpoint. Once what recovery has kept is
- * sealed it can serve reads, and it is unfinished until the anchor has that checkpoint.
+ * open.c: an open on a base that has no room for the open's checkpoint. The volume can serve reads
+ * once the recovered state is sealed. The open is unfinished until the anchor has that checkpoint.
  */
 bool pac_open_can_serve(const struct pac_volume *vol);
 bool pac_open_finish_late(struct pac_volume *vol);
