@@ -67,7 +67,7 @@ struct vbdev_pac_update_ops {
 	/* Before an open writes anything. Returns 0, or refuses the open with the code in err. */
 	int (*accept)(void *ctx, const struct pac_info *info, struct pac_error *err);
 	/* The anchor has taken a new header. */
-	spdk_msg_fn amended;
+	spdk_msg_fn header_updated;
 	enum vbdev_pac_urgency (*urgency)(void *ctx);
 };
 
