@@ -10,7 +10,7 @@
 #include "engine/journal/journal.h"
 #include "engine/runtime/runtime.h"
 
-/* The places that are sure to come free with a drain and a seal. */
+/* How many physical blocks are sure to be free after applying all entries and sealing. */
 static uint64_t
 spare_pblocks(const struct pac_allocator *allocator)
 {
@@ -18,7 +18,7 @@ spare_pblocks(const struct pac_allocator *allocator)
 		       allocator->ceiling->allowance);
 }
 
-/* A crash may take a growth back. Data in its places would then lie where no wipe looks. */
+/* A crash may undo a growth. Data in the added blocks would then lie where no wipe looks. */
 static bool
 growth_is_unsealed(const struct pac_allocator *allocator)
 {
@@ -37,7 +37,7 @@ pac_alloc_wants_seal(const struct pac_allocator *allocator)
 {
 	uint64_t replaced = allocator->space->replaced_count;
 
-	/* The last seal's places are still being freed. */
+	/* The blocks that the last seal released are still being freed. */
 	if (allocator->space->unswept > 0) {
 		return false;
 	}
@@ -50,8 +50,8 @@ pac_alloc_wants_seal(const struct pac_allocator *allocator)
 }
 
 /*
- * A hot block goes round all the places in a stock, and a flush has to write each of them back. So
- * a stock of runs is only as large as a usual queue of such writes.
+ * A hot logical block cycles through every physical block in a pool, and a flush makes the base
+ * write each one back. So a pool of runs is only as large as a usual queue of such writes.
  */
 static uint32_t
 pool_size(uint32_t blocks)
@@ -66,14 +66,14 @@ pac_alloc_spent(struct pac_allocator *allocator, const struct pac_op *op)
 	enum pac_pool_kind kind = pac_pool_kind(op->count);
 	struct pac_port *port = op->msg.port;
 	/* A share of what is free, so that idle channels do not hold what others need. */
-	uint32_t target = PAC_MIN(pool_size(op->count), pac_ceiling_room(allocator->ceiling) / 4),
-		 count;
+	uint32_t target = PAC_MIN(pool_size(op->count), pac_ceiling_room(allocator->ceiling) / 4);
+	uint32_t count;
 	uint64_t pblocks[PAC_POOL_SIZE];
 
 	if (port == NULL || growth_is_unsealed(allocator)) {
 		return;
 	}
-	/* Looking at the stock takes a cache line from its reactor, so that is done seldom. */
+	/* Reading the pool takes a cache line from its reactor, so do it seldom. */
 	port->spent[kind] += op->count;
 	if ((op->msg.type != PAC_MSG_PBLOCKS && port->spent[kind] < target / 8) ||
 	    !STAILQ_EMPTY(&allocator->waiting)) {
@@ -145,7 +145,7 @@ reset_done(void *arg, int status)
 	if (PAC_MUTATE("reset-must-succeed", status == 0, true)) {
 		pac_space_lift_quarantine(allocator->space);
 	} else {
-		/* They may need the places in quarantine. */
+		/* The waiting writes may need the quarantined blocks. */
 		pac_outage_pause_ops(allocator->outage, &allocator->waiting);
 	}
 }
@@ -165,11 +165,11 @@ resets_finish(struct pac_allocator *allocator)
 {
 	static const struct pac_error failure = { PAC_E_IO, "the base failed a reset" };
 	struct pac_request *req = STAILQ_FIRST(&allocator->resets);
+	struct pac_msg_queue *failed = &allocator->failed;
 
-	if (!allocator->disk->resetting && !STAILQ_EMPTY(&allocator->failed)) {
-		while (!STAILQ_EMPTY(&allocator->failed)) {
-			pac_alloc_write_failed(allocator,
-					       pac_op_of(pac_msg_pop(&allocator->failed)));
+	if (!allocator->disk->resetting && !STAILQ_EMPTY(failed)) {
+		while (!STAILQ_EMPTY(failed)) {
+			pac_alloc_write_failed(allocator, pac_op_of(pac_msg_pop(failed)));
 		}
 		return true;
 	}
@@ -201,7 +201,7 @@ waiting_serve(struct pac_allocator *allocator)
 	return progress;
 }
 
-/* Whether waiting writes depend on the places of failed ones. */
+/* Whether the waiting writes depend on the quarantined blocks. */
 static bool
 quarantine_starves(const struct pac_allocator *allocator)
 {

@@ -3,11 +3,11 @@
  */
 
 /*
- * Handing places to channels. The update thread owns this.
+ * The allocator hands physical blocks to channels. The update thread owns this.
  *
- * While there are plenty, each channel has stocks. When a write finds too few, all stocks are
- * recalled, and writes are served in order, each in full, as the drain and seals free places.
- * Only the places beneath the ceiling count.
+ * While blocks are plentiful, each channel has pools of them. When a write finds too few, all pools
+ * are recalled, and writes are served in order, each in full, as applying and sealing free blocks.
+ * Only the blocks beneath the ceiling count.
  */
 
 #ifndef PAC_ALLOCATOR_H
@@ -27,7 +27,7 @@ struct pac_allocator {
 	struct pac_ceiling *ceiling;
 
 	struct pac_msg_queue waiting;
-	/* Writes that failed while a reset was running, which may not have fenced them. */
+	/* Writes that failed while a reset was running. That reset may not cancel them. */
 	struct pac_msg_queue failed;
 	STAILQ_HEAD(, pac_request) resets;
 	bool reset_failed;
@@ -36,20 +36,20 @@ struct pac_allocator {
 void pac_alloc_init(struct pac_allocator *allocator);
 bool pac_alloc_poll(struct pac_allocator *allocator);
 
-/* An op's places came from its channel's stock, or would have: refill that if it is due. */
+/* Count an op's physical blocks against its channel's pool, and refill the pool when due. */
 void pac_alloc_spent(struct pac_allocator *allocator, const struct pac_op *op);
 
-/* Take back a channel's stocks, or every channel's. */
+/* Take back a channel's pools, or every channel's. */
 void pac_alloc_recall(struct pac_allocator *allocator, struct pac_port *port);
 void pac_alloc_recall_all(struct pac_allocator *allocator);
 
-/* Quarantine the places of a write that the base failed, and answer it. */
+/* Quarantine the physical blocks of a write that the base failed, and answer the write. */
 void pac_alloc_write_failed(struct pac_allocator *allocator, struct pac_op *op);
 
-/* Whether the drain should hurry, because it is what finds most replaced places. */
+/* Whether the applier should hurry. Applying entries is what finds most replaced blocks. */
 bool pac_alloc_wants_apply(const struct pac_allocator *allocator);
 
-/* Whether a seal is worth its cost for the places that it frees. */
+/* Whether a seal is worth its cost for the physical blocks that it frees. */
 bool pac_alloc_wants_seal(const struct pac_allocator *allocator);
 
 /* Queue a PAC_MSG_PBLOCKS. */
@@ -62,7 +62,7 @@ pac_alloc_receive(struct pac_allocator *allocator, struct pac_op *op)
 /* As pac_volume_reset(). */
 void pac_alloc_reset(struct pac_allocator *allocator, struct pac_request *req);
 
-/* Whether a write has failed, and no reset since has kept it from landing: on one base, or any. */
+/* Whether a failed write may still land, as no reset has cancelled it: on one base, or on any. */
 bool pac_alloc_has_late_writes_on(const struct pac_allocator *allocator, enum pac_dev dev);
 bool pac_alloc_has_late_writes(const struct pac_allocator *allocator);
 

@@ -8,7 +8,7 @@
 #include "engine/journal/journal.h"
 #include "engine/runtime/runtime.h"
 
-/* The allowance is this part of the unsealed limit, and at least this part of the live blocks. */
+/* The allowance is at least 1/SHARE of the unsealed limit, plus 1/SHARE of the live blocks. */
 #define SHARE 8
 
 static uint64_t
@@ -17,19 +17,19 @@ pblocks_taken(const struct pac_ceiling *ceiling)
 	return ceiling->sb->layout.pblocks - pac_space_available(ceiling->space);
 }
 
-/* No more than the live blocks: each entry that is not in the tree may yet replace a place. */
+/* A lower bound: each entry that is not in the tree may yet replace a physical block. */
 static uint64_t
 live_blocks(const struct pac_ceiling *ceiling)
 {
 	const struct pac_space *space = ceiling->space;
-	uint64_t taken = pblocks_taken(ceiling),
-		 others = space->reserved_count + space->quarantine_count + space->replaced_count +
+	uint64_t taken = pblocks_taken(ceiling);
+	uint64_t others = space->reserved_count + space->quarantine_count + space->replaced_count +
 			  pac_journal_backlog(ceiling->journal, ceiling->pending);
 
 	return taken - PAC_MIN(others, taken);
 }
 
-/* It is never less than the spare places of a volume that is full. */
+/* On a full volume, the allowance covers at least all the spare blocks. */
 static uint64_t
 allowance(const struct pac_ceiling *ceiling, uint64_t live)
 {
@@ -42,7 +42,7 @@ allowance(const struct pac_ceiling *ceiling, uint64_t live)
 	return least + share;
 }
 
-/* How many places lie before this index. After a growth, metadata lies between them. */
+/* How many physical blocks lie before index. After a growth, metadata lies among them. */
 static uint64_t
 pblocks_before(const struct pac_layout *layout, uint64_t index)
 {
@@ -64,13 +64,12 @@ pac_ceiling_update(struct pac_ceiling *ceiling)
 	ceiling->live_next = PAC_MAX(ceiling->live_next, live_blocks(ceiling));
 	ceiling->live = PAC_MAX(ceiling->live, ceiling->live_next);
 	ceiling->pblocks = ceiling->live + allowance(ceiling, ceiling->live);
-	/* A place that was used before costs nothing more, unless the base has unmapped it. */
+	/* A block that was used before costs nothing more, unless the base has unmapped it. */
 	if (!ceiling->rt->opts.discard_passdown) {
-		ceiling->pblocks =
-			PAC_MAX(ceiling->pblocks,
-				pblocks_before(&ceiling->sb->layout,
-					       pac_space_high_water(ceiling->space,
-								    &ceiling->sb->anchored)));
+		uint64_t mark = pac_space_high_water(ceiling->space, &ceiling->sb->anchored);
+		uint64_t used_before = pblocks_before(&ceiling->sb->layout, mark);
+
+		ceiling->pblocks = PAC_MAX(ceiling->pblocks, used_before);
 	}
 	ceiling->allowance = ceiling->pblocks - ceiling->live;
 }
@@ -78,18 +77,16 @@ pac_ceiling_update(struct pac_ceiling *ceiling)
 uint64_t
 pac_ceiling_room(const struct pac_ceiling *ceiling)
 {
-	uint64_t most = ceiling->pblocks;
+	uint64_t room = ceiling->pblocks - PAC_MIN(pblocks_taken(ceiling), ceiling->pblocks);
 
-	return PAC_MIN(
-		PAC_MUTATE("ceiling", most - PAC_MIN(pblocks_taken(ceiling), most), UINT64_MAX),
-		ceiling->space->free_count);
+	return PAC_MIN(PAC_MUTATE("ceiling", room, UINT64_MAX), ceiling->space->free_count);
 }
 
 static bool
 run_is_low(const struct pac_ceiling *ceiling)
 {
-	uint64_t run = pac_bitset_next(&ceiling->space->runs, 0),
-		 index = ceiling->space->first_blank;
+	uint64_t run = pac_bitset_next(&ceiling->space->runs, 0);
+	uint64_t index = ceiling->space->first_blank;
 
 	if (run != PAC_BITSET_END) {
 		index = PAC_MIN(index, run * PAC_RUN_BLOCKS);

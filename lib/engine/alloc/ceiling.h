@@ -3,10 +3,10 @@
  */
 
 /*
- * How many places may be taken at once: the live blocks, and an allowance for old versions that
- * wait for a seal and for writes on their way. Low places go first, so this bounds what a thin base
- * has to allocate. At its ceiling a volume drains and seals as a full one does. The update thread
- * owns this.
+ * The ceiling is how many physical blocks may be in use at once: the live blocks, plus an allowance
+ * for old versions that wait for a seal and for writes in flight. Low blocks are allocated first,
+ * so the ceiling bounds how much of a thin base is filled. At its ceiling a volume applies and
+ * seals as a full one does. The update thread owns this.
  */
 
 #ifndef PAC_CEILING_H
@@ -23,21 +23,21 @@ struct pac_ceiling {
 
 	/*
 	 * The most blocks known to have been live since the last acknowledged seal began, and since
-	 * the latest seal began. A discard lowers the ceiling only once its places are free.
+	 * the latest seal began. So a discard lowers the ceiling only once its blocks are free.
 	 */
 	uint64_t live;
 	uint64_t live_next;
-	/* Both as of the last update. */
+	/* The allowance and the ceiling itself, as of the last pac_ceiling_update(). */
 	uint64_t allowance;
 	uint64_t pblocks;
 };
 
 void pac_ceiling_update(struct pac_ceiling *ceiling);
 
-/* How many places may be lent now. */
+/* How many physical blocks may be reserved now. */
 uint64_t pac_ceiling_room(const struct pac_ceiling *ceiling);
 
-/* As pac_space_reserve(), but with single places where a run would lie above the ceiling. */
+/* As pac_space_reserve(), but with single blocks where a run would lie above the ceiling. */
 void pac_ceiling_reserve(struct pac_ceiling *ceiling, enum pac_pool_kind kind, uint64_t *pblocks,
 			 uint32_t count);
 

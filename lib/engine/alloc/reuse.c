@@ -17,8 +17,8 @@ pac_reuse_pause(struct pac_reuse *reuse)
 }
 
 /*
- * The place may not be unmapped: recovery could still keep the old entry, and an unmapped place may
- * read back for a while. Nor may a channel have it while the flusher is writing its data again.
+ * A block freed early must not be unmapped: it may read back for a while, so recovery could keep
+ * its old entry. Nor may a channel get the block while the flusher is rewriting its data.
  */
 bool
 pac_reuse_is_early(const struct pac_reuse *reuse)

@@ -3,12 +3,12 @@
  */
 
 /*
- * Freeing a replaced place without a seal. The update thread owns this.
+ * Freeing a replaced physical block early, without a seal. The update thread owns this.
  *
  * If a block was written and replaced since the latest seal began, every later seal covers both
- * records, so none will hold the first version. The pending table knows this of its own entries.
- * This knows it of those that the drain has put in a leaf, so that a small hot set stays beneath
- * the ceiling without seals.
+ * records, so no seal will hold the first version: that version is unclaimed. The pending table
+ * tracks which of its own entries are unclaimed. This part does so for entries that have been
+ * applied to a leaf, so that a small hot set stays beneath the ceiling without seals.
  */
 
 #ifndef PAC_REUSE_H
@@ -16,7 +16,7 @@
 
 #include "util/util.h"
 
-/* Only the lowest GiB is followed. A volume with more live data has a large allowance anyway. */
+/* Only the lowest GiB is tracked. A volume with more live data has a large allowance anyway. */
 #define PAC_REUSE_PBLOCKS (1u << 18)
 
 struct pac_reuse {
@@ -25,26 +25,26 @@ struct pac_reuse {
 	struct pac_flusher *flusher;
 	struct pac_space *space;
 
-	/* A bit for each place that was admitted since the latest seal began. */
+	/* A bit for each physical block whose write was admitted since the latest seal began. */
 	uint64_t unclaimed[PAC_REUSE_PBLOCKS / 64];
 	/* No bit is set from this word on. */
 	uint32_t words;
-	/* Until then every replaced place waits for a seal, so that a slow read can catch up. */
+	/* Until this time nothing is freed early, so that a slow read can catch up. */
 	uint64_t paused_until;
 };
 
-/* Whether the place of a version that no seal has claimed may be reused at once. */
+/* Whether the physical block of an unclaimed version may be reused at once. */
 bool pac_reuse_is_early(const struct pac_reuse *reuse);
 
-/* A write to these places has entered the journal. */
+/* A write to these physical blocks has entered the journal. */
 void pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *pblocks, uint32_t count);
 
-/* A read has lost a race with the reuse of a place. */
+/* Stop freeing early for a while, because a read has lost a race with the reuse of its block. */
 void pac_reuse_pause(struct pac_reuse *reuse);
 
 void pac_reuse_seal_begun(struct pac_reuse *reuse);
 
-/* A leaf's entry with this place is replaced by that of record seq, which may be a zero entry. */
+/* Record seq replaces a leaf's entry that named pblock. zero says that the new entry is zero. */
 void pac_reuse_replace(struct pac_reuse *reuse, uint64_t pblock, uint64_t seq, bool zero);
 
 #endif

@@ -5,8 +5,8 @@
 #include "engine/alloc/space.h"
 
 /*
- * A slice looks at so many words of the free set, or at so many replaced runs, each of which may be
- * the first to touch a page of it. Either takes a few milliseconds at most.
+ * One slice of work covers this many words of the free set, or this many replaced runs, and takes a
+ * few milliseconds at most. Runs cost more: each may be the first to touch a page of the set.
  */
 #ifdef PAC_SIM
 #define SLICE_WORDS 4
@@ -23,10 +23,9 @@ static_assert(PAC_RUN_BLOCKS == 8, "a run is one byte of the free set");
 bool
 pac_space_expand(struct pac_space *space, uint32_t max_replaced)
 {
-	struct pac_replaced *replaced;
-
 	if (max_replaced > space->replaced_capacity) {
-		replaced = realloc(space->replaced, max_replaced * sizeof(*replaced));
+		void *replaced = realloc(space->replaced, max_replaced * sizeof(*space->replaced));
+
 		if (replaced == NULL) {
 			return false;
 		}
@@ -41,11 +40,8 @@ pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_
 {
 	uint64_t span = layout->pblock_span;
 
-	*space = (struct pac_space){
-		.first_pblock = layout->first_pblock,
-		.span = span,
-		.first_blank = PAC_BITSET_END,
-	};
+	*space = (struct pac_space){ .first_pblock = layout->first_pblock, .span = span };
+	space->first_blank = PAC_BITSET_END;
 	return pac_space_expand(space, max_replaced) && pac_bitset_init(&space->free, span) &&
 	       pac_bitset_init(&space->blank, PAC_DIV_UP(span, PAC_ZONE_PBLOCKS)) &&
 	       pac_bitset_init(&space->runs, PAC_DIV_UP(span, PAC_RUN_BLOCKS)) &&
@@ -80,24 +76,23 @@ word_is_isolated(const struct pac_space *space, uint64_t word)
 	return word - space->window_word < space->window_words;
 }
 
-/* The one place where the free set changes. The word is in no blank tract. */
+/* Every change to the free set goes through here. The word must not be in a blank zone. */
 static void
 word_put(struct pac_space *space, uint64_t word, uint64_t bits)
 {
 	uint64_t old = pac_bitset_word(&space->free, word);
-	uint64_t flipped = full_bytes(old) ^ full_bytes(bits);
+	uint64_t old_runs = full_bytes(old), runs = full_bytes(bits);
 	bool isolated = word_is_isolated(space, word);
 
 	*(isolated ? &space->isolated_count : &space->free_count) +=
 		__builtin_popcountll(bits) - __builtin_popcountll(old);
 	pac_bitset_put_word(&space->free, word, bits);
-	if (flipped != 0) {
+	if (runs != old_runs) {
+		uint64_t flip = (runs ^ old_runs) << word % 8 * 8, at = word / 8;
+
 		*(isolated ? &space->isolated_runs : &space->run_count) +=
-			__builtin_popcountll(full_bytes(bits)) -
-			__builtin_popcountll(full_bytes(old));
-		pac_bitset_put_word(&space->runs, word / 8,
-				    pac_bitset_word(&space->runs, word / 8) ^
-					    flipped << word % 8 * 8);
+			__builtin_popcountll(runs) - __builtin_popcountll(old_runs);
+		pac_bitset_put_word(&space->runs, at, pac_bitset_word(&space->runs, at) ^ flip);
 	}
 }
 
@@ -111,7 +106,7 @@ word_free(struct pac_space *space, uint64_t word, uint64_t bits)
 }
 
 static void
-first_blank_find(struct pac_space *space)
+first_blank_update(struct pac_space *space)
 {
 	uint64_t zone = pac_bitset_next(&space->blank, 0);
 
@@ -131,10 +126,10 @@ zones_free(struct pac_space *space, uint64_t zone, uint64_t end)
 					    UINT64_MAX >> (64 - count) << zone % 64);
 		zone += count;
 	}
-	first_blank_find(space);
+	first_blank_update(space);
 }
 
-/* A word of the free set, whose tract is put into the sets first if it is blank. */
+/* A word of the free set. If its zone is blank, the zone is first entered block by block. */
 static uint64_t
 word_get(struct pac_space *space, uint64_t word)
 {
@@ -142,7 +137,7 @@ word_get(struct pac_space *space, uint64_t word)
 
 	if (pac_bitset_has(&space->blank, zone)) {
 		PAC_OMIT("zone-opens-once", pac_bitset_remove(&space->blank, zone));
-		first_blank_find(space);
+		first_blank_update(space);
 		space->free_count -= PAC_ZONE_PBLOCKS;
 		space->run_count -= PAC_ZONE_PBLOCKS / PAC_RUN_BLOCKS;
 		for (uint64_t i = 0; i < ZONE_WORDS; i++) {
@@ -166,7 +161,7 @@ range_free(struct pac_space *space, uint64_t pblock, uint32_t count)
 	}
 }
 
-/* Free the places from index up to end, but for those whose bit is set in used, if given. */
+/* Free the blocks from index up to end, except those whose bit is set in used, if given. */
 static void
 words_free(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
 {
@@ -185,7 +180,7 @@ words_free(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t
 	}
 }
 
-/* Free all the places from index up to end, as blank tracts where that can be. */
+/* Free all the blocks from index up to end. Whole zones become blank. */
 static void
 span_free(struct pac_space *space, uint64_t index, uint64_t end)
 {
@@ -200,7 +195,7 @@ span_free(struct pac_space *space, uint64_t index, uint64_t end)
 	words_free(space, last * PAC_ZONE_PBLOCKS, end, NULL);
 }
 
-/* The same, for a part of one tract, and but for the places that are used. */
+/* Free the unused blocks from index up to end, which lie in one zone. */
 static void
 zone_survey(struct pac_space *space, uint64_t index, uint64_t end, const uint64_t *used)
 {
@@ -260,7 +255,7 @@ pac_space_withhold(struct pac_space *space, uint64_t pblock)
 	uint64_t index = pblock - space->first_pblock;
 
 	word_put(space, index / 64, word_get(space, index / 64) & ~(1ULL << index % 64));
-	space->high_water = PAC_MAX(space->high_water, index + 1);
+	pac_space_raise_high_water(space, index + 1);
 }
 
 void
@@ -276,7 +271,7 @@ pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct p
 		  space->span);
 }
 
-/* The lowest member outside the fence of a set in which each stands for unit places. */
+/* The lowest member of a set outside the isolated window. Each member stands for unit blocks. */
 static inline uint64_t
 lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit)
 {
@@ -302,13 +297,11 @@ pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pb
 	space->reserved_count += count;
 
 	while (count > 0) {
-		uint64_t run = kind == PAC_POOL_RUNS ?
-				       lowest_find(space, &space->runs, PAC_RUN_BLOCKS) :
-				       PAC_BITSET_END;
-		uint64_t word, bits, offered;
+		uint64_t run, word, bits, offered;
 		uint32_t i;
 
-		if (run != PAC_BITSET_END) {
+		if (kind == PAC_POOL_RUNS &&
+		    (run = lowest_find(space, &space->runs, PAC_RUN_BLOCKS)) != PAC_BITSET_END) {
 			word = run / 8;
 			offered = pac_mask(run % 8 * 8, PAC_RUN_BLOCKS);
 		} else {
@@ -324,7 +317,7 @@ pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pb
 			}
 		}
 		word_put(space, word, bits);
-		space->high_water = PAC_MAX(space->high_water, word * 64 + 64);
+		pac_space_raise_high_water(space, word * 64 + 64);
 	}
 }
 
@@ -372,9 +365,9 @@ pac_space_isolate(struct pac_space *space, uint64_t start, uint64_t length)
 	return true;
 }
 
-/* Bit i of the result says whether count places from the word's i-th on are free and fenced. */
+/* Bit i of the result says whether count blocks from the word's bit i on are free and isolated. */
 static uint64_t
-gaps_in(const struct pac_space *space, uint64_t word, uint32_t count)
+free_run_starts(const struct pac_space *space, uint64_t word, uint32_t count)
 {
 	unsigned __int128 bits =
 		word_is_isolated(space, word + 1) ? pac_bitset_word(&space->free, word + 1) : 0;
@@ -391,7 +384,7 @@ bool
 pac_space_reserve_isolated(struct pac_space *space, uint64_t *cursor, uint64_t *pblocks,
 			   uint32_t count)
 {
-	uint64_t index = PAC_MAX(*cursor, space->window_word * 64), gaps;
+	uint64_t index = PAC_MAX(*cursor, space->window_word * 64), starts;
 
 	for (uint32_t i = 0;; i++, index += 64 - index % 64) {
 		*cursor = index = pac_bitset_next(&space->free, index);
@@ -399,15 +392,15 @@ pac_space_reserve_isolated(struct pac_space *space, uint64_t *cursor, uint64_t *
 			*cursor = PAC_BITSET_END;
 			return false;
 		}
-		gaps = gaps_in(space, index / 64, count) >> index % 64;
-		if (gaps != 0) {
+		starts = free_run_starts(space, index / 64, count) >> index % 64;
+		if (starts != 0) {
 			break;
 		}
 		if (i == SLICE_WORDS) {
 			return false;
 		}
 	}
-	*cursor = index += __builtin_ctzll(gaps);
+	*cursor = index += __builtin_ctzll(starts);
 	for (uint32_t i = 0; i < count; i++) {
 		pblocks[i] = space->first_pblock + index + i;
 		pac_space_withhold(space, pblocks[i]);

@@ -3,15 +3,15 @@
  */
 
 /*
- * Which places are free. The update thread owns this. A place goes round a cycle:
+ * Which physical blocks are free. The update thread owns this. Each block goes round a cycle:
  *
- *   free -> lent to a channel -> named by an entry -> replaced -> free, once no seal needs it
+ *   free -> reserved for a write -> named by an entry -> replaced -> free, once no seal needs it
  *
- * A lent place may also be given back, or be quarantined because a write to it failed and may
- * still land. For a compaction, the free places in one window are fenced off from the others.
+ * A reserved block may also be given back, or be quarantined because a write to it failed and may
+ * still land. A compaction isolates the free blocks in one window from ordinary allocation.
  *
- * Places are grouped in tracts. One that is wholly free is blank: it is in no set but that of the
- * blank tracts until it is first needed. So time and memory follow what has been written.
+ * A wholly free zone of blocks stays blank until it is needed: one bit stands for all its blocks.
+ * So time and memory follow what has been written. A block's index counts from first_pblock.
  */
 
 #ifndef PAC_SPACE_H
@@ -24,14 +24,14 @@
 /* An unmap stays inside an aligned 4 MiB of the base, which is an lvol's cluster by default. */
 #define PAC_UNMAP_BLOCKS 1024
 
-/* A tract is one page of the free set. The simulator's volumes are small, and so are its tracts. */
+/* A zone is 4 KiB of the free set. The simulator has small volumes, and so small zones. */
 #ifdef PAC_SIM
 #define PAC_ZONE_PBLOCKS 128
 #else
 #define PAC_ZONE_PBLOCKS 32768
 #endif
 
-/* Neighbouring places that record seq replaced. */
+/* A run of physical blocks that record seq replaced. */
 struct pac_replaced {
 	uint64_t pblock;
 	uint64_t seq;
@@ -42,29 +42,29 @@ struct pac_replaced {
 struct pac_space {
 	uint64_t first_pblock;
 	uint64_t span;
-	/* Until pac_space_start(), nothing is free and replacements are not followed. */
+	/* Until pac_space_start(), nothing is allocated and replacements are ignored. */
 	bool started;
-	/* How far behind the first place the survey has come. */
+	/* The index that pac_space_survey() has reached. */
 	uint64_t surveyed;
 
-	/* The blank tracts, and how far behind the first place the lowest of them starts. */
+	/* The blank zones, and the index at which the lowest one starts. */
 	struct pac_bitset blank;
 	uint64_t first_blank;
 	struct pac_bitset free;
-	/* The aligned groups of PAC_RUN_BLOCKS places that are wholly free. */
+	/* The aligned groups of PAC_RUN_BLOCKS blocks that are wholly free. */
 	struct pac_bitset runs;
 	struct pac_bitset quarantine;
-	/* Places that a discard freed, and that the base has not been told about. */
+	/* Blocks that a discard freed, and that are not yet unmapped on the base. */
 	struct pac_bitset discarded;
-	/* These two include the blank tracts, and leave out what is fenced off. */
+	/* These two include the blank zones, and leave out the isolated window. */
 	uint64_t free_count;
 	uint64_t run_count;
 	uint64_t reserved_count;
 	uint64_t quarantine_count;
-	/* No place this far behind the first has been lent. */
+	/* No block at or above this index has been allocated. */
 	uint64_t high_water;
 
-	/* The window, in words of the free set, and what is free in it. It has no blank tract. */
+	/* The isolated window, in words of the free set, and what is free in it. Never blank. */
 	uint64_t window_word;
 	uint64_t window_words;
 	uint64_t isolated_count;
@@ -75,11 +75,11 @@ struct pac_space {
 	uint32_t replaced_capacity;
 	uint32_t replaced_length;
 	uint64_t replaced_count;
-	/* So many at the start of the list have not been looked at since the last seal. */
+	/* How many runs at the start of replaced have not been checked since the last seal. */
 	uint32_t unswept;
 };
 
-/* At most max_replaced places wait for a seal at once. Returns false without memory. */
+/* At most max_replaced runs wait for a seal at once. Returns false without memory. */
 bool pac_space_init(struct pac_space *space, const struct pac_layout *layout,
 		    uint32_t max_replaced);
 void pac_space_fini(struct pac_space *space);
@@ -88,84 +88,84 @@ void pac_space_fini(struct pac_space *space);
 bool pac_space_expand(struct pac_space *space, uint32_t max_replaced);
 
 /*
- * Do a slice of the work of pac_space_start() ahead of it, with a map that does not change until
- * then. No bit of used is set from space->surveyed up to next_used. Returns false if none was left.
+ * Do a slice of pac_space_start()'s work in advance; used must not change until the start. No bit
+ * of used is set from space->surveyed up to next_used. Returns false if no work was left.
  */
 bool pac_space_survey(struct pac_space *space, const struct pac_layout *layout,
 		      const uint64_t *used, uint64_t next_used);
 
-/* Free every place whose bit in used is clear. All records up to sealed_seq are in that map. */
+/* Free each block whose bit is clear in used, the allocation bitmap as of record sealed_seq. */
 void pac_space_start(struct pac_space *space, const struct pac_layout *layout, const uint64_t *used,
 		     uint64_t sealed_seq);
 
-/* Just after the start: an entry that the map does not know names this place. It may be in use. */
+/* Take a block out of the free set, if it is there. For an entry that the bitmap lacks. */
 void pac_space_withhold(struct pac_space *space, uint64_t pblock);
 
 /*
- * Take the size of a new space that was made for a layout with one more region, and free that
- * region's places. The other space is then to be freed.
+ * Take the size of larger, which was made for a layout with one more region, and free the new
+ * region's blocks. The caller then calls pac_space_fini() on larger.
  */
 void pac_space_grow(struct pac_space *space, struct pac_space *larger,
 		    const struct pac_layout *layout);
 
-/* Free a slice of the places that the last seal has left. Returns false if there was none. */
-bool pac_space_poll(struct pac_space *space);
-
-/* Lend count places, of which there are enough. Low ones go first, to keep a thin base small. */
+/* Reserve count blocks; enough must be free. Low ones go first, to keep a thin base small. */
 void pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pblocks,
 		       uint32_t count);
 
 /*
- * Lend a discarded place that is still free, with its free neighbours: a base can release only
- * whole units of its own. Returns how many, at most PAC_UNMAP_BLOCKS; 0 if there is none.
+ * Reserve a discarded block that is still free, with its free neighbours, because a base can
+ * release only whole units of its own. Returns how many, from 0 to PAC_UNMAP_BLOCKS.
  */
 uint32_t pac_space_reserve_discarded(struct pac_space *space, uint64_t *pblocks);
 
 /*
- * Lend the free places, fenced or not, among the 32 from this one on, which is a multiple of 32
- * behind the first. Returns how many.
+ * Reserve the free blocks, isolated or not, among the 32 from pblock on. The index of pblock must
+ * be a multiple of 32. Returns how many.
  */
 uint32_t pac_space_reserve_group(struct pac_space *space, uint64_t pblock, uint64_t *pblocks);
 
 /*
- * Fence off a window, counted from the first place in multiples of 64, and lift the last fence. A
- * large window takes several calls. Returns whether the fence is complete.
+ * Isolate a window in place of the previous one. start is an index; start and length are multiples
+ * of 64. A large window takes several calls. Returns whether the whole window is isolated.
  */
 bool pac_space_isolate(struct pac_space *space, uint64_t start, uint64_t length);
 
 /*
- * Lend the first count neighbours, at most 64, behind the fence that lie at or after *cursor, which
- * counts from the first place and moves up to them. Returns false if a slice has found none:
- * *cursor is then where to go on, or PAC_BITSET_END.
+ * Reserve the first run of count free blocks, at most 64, in the window at or after index *cursor,
+ * and move *cursor to the run. Returns false if one slice of the search found no run: *cursor then
+ * says where to go on, or is PAC_BITSET_END.
  */
 bool pac_space_reserve_isolated(struct pac_space *space, uint64_t *cursor, uint64_t *pblocks,
 				uint32_t count);
 
-/* What becomes of lent places. */
+/* A reserved block ends up in one of three ways: named by an entry, free, or quarantined. */
 void pac_space_use(struct pac_space *space, uint32_t count);
 void pac_space_give_back(struct pac_space *space, const uint64_t *pblocks, uint32_t count);
 void pac_space_quarantine(struct pac_space *space, const uint64_t *pblocks, uint32_t count);
 
-/* No quarantined place can be written any more. */
+/* Free the quarantined blocks, once no late write can reach them. */
 void pac_space_lift_quarantine(struct pac_space *space);
 
 /*
- * The entry that named this place is replaced, and the place is free once record seq is sealed.
- * With discarded, it is then to be unmapped.
+ * The entry that named pblock has been replaced. Free the block once record seq is sealed. With
+ * discarded, the block is then also unmapped.
  */
 void pac_space_replace(struct pac_space *space, uint64_t pblock, uint64_t seq, bool discarded);
 
-/* The places that are free or fenced off. */
+/* The anchor acknowledged a seal of the records up to seq. Begin to free what they replaced. */
+void pac_space_sealed(struct pac_space *space, uint64_t seq);
+
+/* Free a slice of the replaced blocks that are sealed. Returns false if no work was left. */
+bool pac_space_poll(struct pac_space *space);
+
+/* The free blocks, including the isolated ones. */
 static inline uint64_t
 pac_space_available(const struct pac_space *space)
 {
 	return space->free_count + space->isolated_count;
 }
 
-/* The anchor acknowledged a seal of the records up to seq. Polls free what this does not. */
-void pac_space_sealed(struct pac_space *space, uint64_t seq);
-
-/* High-water mark of allocation, from the first place. After a crash it may be too low. */
+/* High-water mark of allocation, as an index. After a crash it may be too low. */
 static inline uint64_t
 pac_space_high_water(const struct pac_space *space, const struct pac_seal *anchored)
 {
@@ -178,7 +178,7 @@ pac_space_raise_high_water(struct pac_space *space, uint64_t index)
 	space->high_water = PAC_MAX(space->high_water, index);
 }
 
-/* Have the places from index up to end unmapped, as far as they are free. */
+/* Ask for an unmap of the free blocks from index up to end. */
 static inline void
 pac_space_discard(struct pac_space *space, uint64_t index, uint64_t end)
 {

@@ -11,18 +11,18 @@ static void
 unmap_done(struct pac_disk_io *io, int status)
 {
 	struct pac_unmapper *unmapper = io->arg;
+	struct pac_space *space = unmapper->space;
 
 	PAC_INJECT("unmap-withholds", unmapper->count = 0; return );
 	if (status == 0) {
 		unmapper->unmapped_blocks += unmapper->count;
-		pac_space_give_back(unmapper->space, unmapper->pblocks, unmapper->count);
+		pac_space_give_back(space, unmapper->pblocks, unmapper->count);
 	} else {
-		/* Like a write that failed, it may still take effect. */
+		/* Like a failed write, a failed unmap may still take effect. */
 		unmapper->given_up = true;
-		PAC_MUTATE(
-			"unmap-quarantine",
-			pac_space_quarantine(unmapper->space, unmapper->pblocks, unmapper->count),
-			pac_space_give_back(unmapper->space, unmapper->pblocks, unmapper->count));
+		PAC_MUTATE("unmap-quarantine",
+			   pac_space_quarantine(space, unmapper->pblocks, unmapper->count),
+			   pac_space_give_back(space, unmapper->pblocks, unmapper->count));
 	}
 	unmapper->count = 0;
 }
@@ -30,7 +30,7 @@ unmap_done(struct pac_disk_io *io, int status)
 bool
 pac_unmap_poll(struct pac_unmapper *unmapper)
 {
-	/* Writes that wait for places come first. */
+	/* Writes that wait for physical blocks come first. */
 	if (!unmapper->rt->opts.discard_passdown || unmapper->count > 0 || unmapper->given_up ||
 	    !pac_can_update_tree(unmapper->rt) || !STAILQ_EMPTY(&unmapper->allocator->waiting)) {
 		return false;

@@ -5,8 +5,8 @@
 /*
  * Passing discards down to the data base. The update thread owns this.
  *
- * A discarded place is unmapped only once it is free, which takes a seal, and it is withheld
- * from writes until the unmap has ended.
+ * A discarded physical block is unmapped only once it is free, which takes a seal. The block is
+ * withheld from writes until the unmap has ended.
  */
 
 #ifndef PAC_UNMAP_H
@@ -21,11 +21,11 @@ struct pac_unmapper {
 	struct pac_space *space;
 	struct pac_allocator *allocator;
 
-	/* The places of the unmap in flight, which are neighbours. */
+	/* The consecutive physical blocks of the unmap in flight. */
 	uint32_t count;
 	uint64_t pblocks[PAC_UNMAP_BLOCKS];
 	struct pac_disk_io io;
-	/* After a failure no more are tried, since each would cost a reset. */
+	/* After one unmap has failed no more are tried, since each failure costs a reset. */
 	bool given_up;
 	uint64_t unmapped_blocks;
 };
