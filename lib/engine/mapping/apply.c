@@ -13,16 +13,16 @@
 
 #include <inttypes.h>
 
-/* Short, so that the ring is served between slices. */
+/* A slice is short, so that requests from reactors are served between slices. */
 #define SLICE_LEAVES 8
 
-/* The background drain wakes up about this often, not once for each leaf. */
+/* When keeping to update_rate, the applier wakes up about this often, not once for each leaf. */
 #define TICK_NS PAC_NS_PER_MS
 
 #define PAUSE_NS (50 * PAC_NS_PER_MS)
 #define RETRY_NS (60 * PAC_NS_PER_S)
 
-/* The generation that may be applied now, or -1. A checkpoint holds exactly the old one. */
+/* The batch that may be applied now, or -1. A checkpoint holds exactly the old batch. */
 static int
 batch_to_apply(const struct pac_applier *applier)
 {
@@ -34,26 +34,25 @@ batch_to_apply(const struct pac_applier *applier)
 	return applier->pending->current ^ applier->after_cut;
 }
 
-/* The bits are toggled, not set: a replay may meet a place's two users in either order. */
+/* Bits are toggled, not set: a replay may meet two uses of a physical block in either order. */
 static void
-entry_apply(struct pac_applier *applier, struct pac_entry *slot, const struct pac_entry *entry,
+entry_apply(struct pac_applier *applier, struct pac_entry *old, const struct pac_entry *entry,
 	    uint64_t seq)
 {
-	struct pac_bitmap *pblocks = &applier->bitmaps[PAC_BITMAP_ALLOCATED];
+	struct pac_bitmap *used = &applier->bitmaps[PAC_BITMAP_ALLOCATED];
+	uint64_t first = applier->sb->layout.first_pblock;
 
-	if (slot->pblock == PAC_PBLOCK_LOST) {
+	if (old->pblock == PAC_PBLOCK_LOST) {
 		pac_tree_count_lost(applier->tree, -1);
-	} else if (slot->pblock != 0) {
-		pac_bitmap_toggle(pblocks, slot->pblock - applier->sb->layout.first_pblock);
-		pac_reuse_replace(applier->reuse, slot->pblock, seq, entry->pblock == 0);
+	} else if (old->pblock != 0) {
+		pac_bitmap_toggle(used, old->pblock - first);
+		pac_reuse_replace(applier->reuse, old->pblock, seq, entry->pblock == 0);
 	}
-	if (PAC_MUTATE("toggle-bits", entry->pblock != 0,
-		       entry->pblock != 0 &&
-			       !pac_bitmap_has(pblocks,
-					       entry->pblock - applier->sb->layout.first_pblock))) {
-		pac_bitmap_toggle(pblocks, entry->pblock - applier->sb->layout.first_pblock);
+	if (entry->pblock != 0 &&
+	    PAC_MUTATE("toggle-bits", true, !pac_bitmap_has(used, entry->pblock - first))) {
+		pac_bitmap_toggle(used, entry->pblock - first);
 	}
-	pac_store_words(slot, entry, sizeof(*entry));
+	pac_store_words(old, entry, sizeof(*entry));
 }
 
 static void
@@ -98,32 +97,32 @@ nodes_apply(struct pac_applier *applier, union pac_page *page, struct pac_pendin
 	uint32_t i;
 
 	for (uint32_t n = 0; n < count; n++) {
-		struct pac_entry *slots = &page->entries[nodes[n]->block % PAC_LEAF_ENTRIES];
+		struct pac_entry *entries = &page->entries[nodes[n]->block % PAC_LEAF_ENTRIES];
 
 		PAC_FOREACH_BIT(i, nodes[n]->mask) {
-			entry_apply(applier, &slots[i], &nodes[n]->entries[i], nodes[n]->seq);
+			entry_apply(applier, &entries[i], &nodes[n]->entries[i], nodes[n]->seq);
 		}
 	}
 }
 
-/* Update a leaf and retire its pending entries in one step, so no place is reported twice. */
+/* Update a leaf and retire its pending entries in one step, so no block is freed twice. */
 static void
 leaf_apply(struct pac_applier *applier, struct pac_frame *leaf, int batch)
 {
+	const struct pac_runtime *rt = applier->rt;
 	struct pac_pending_node *nodes[PAC_LEAF_NODES], *parked[PAC_LEAF_NODES];
 	uint32_t count = pac_pending_find(applier->pending, batch, leaf->page, nodes);
-	uint32_t parked_count =
-		pac_parking_has(applier->parking, leaf->page) ?
-			pac_pending_find(&applier->parking->table, 0, leaf->page, parked) :
-			0;
+	uint32_t parked_count = 0;
 	uint64_t before = pac_pending_count(applier->pending);
 	struct pac_bitmap *leaves = &applier->bitmaps[PAC_BITMAP_LEAVES];
 	union pac_page *page;
 
+	if (pac_parking_has(applier->parking, leaf->page)) {
+		parked_count = pac_pending_find(&applier->parking->table, 0, leaf->page, parked);
+	}
 	if (count + parked_count == 0) {
 		return;
 	}
-
 	PAC_INJECT("retire-after-leaf", pac_pending_retire(applier->pending, nodes, count));
 	page = pac_tree_change_begin(applier->tree, leaf);
 	PAC_OMIT("parked-reach-leaf", nodes_apply(applier, page, parked, parked_count));
@@ -132,22 +131,20 @@ leaf_apply(struct pac_applier *applier, struct pac_frame *leaf, int batch)
 	if (pac_bitmap_has(leaves, leaf->page) == pac_is_zero(page, sizeof(*page))) {
 		pac_bitmap_toggle(leaves, leaf->page);
 	}
-	/* The older entries go first, or a lookup could find them in place of the newer. */
+	/* Remove the parked entries first, or a lookup could find them in place of newer ones. */
 	if (parked_count > 0) {
 		pac_parking_release(applier->parking, parked, parked_count);
 		applier->on_unparked(applier->on_unparked_arg, leaf->page);
 	}
 	PAC_OMIT("retire-after-leaf", pac_pending_retire(applier->pending, nodes, count));
-	leaf_settle(applier, leaf, pac_chance(&applier->rng, applier->rt->shared.splay_odds));
+	leaf_settle(applier, leaf, pac_chance(&applier->rng, rt->shared.splay_odds));
 
-	if (applier->rt->opts.tuning.update_rate != 0) {
+	if (rt->opts.tuning.update_rate != 0) {
 		uint64_t cost = (before - pac_pending_count(applier->pending)) * PAC_NS_PER_S /
-				applier->rt->opts.tuning.update_rate;
+				rt->opts.tuning.update_rate;
 
 		/* Neither idle time nor work done in a hurry is carried forward. */
-		applier->due = PAC_MIN(PAC_MAX(applier->due, applier->rt->now),
-				       applier->rt->now + TICK_NS) +
-			       cost;
+		applier->due = PAC_MIN(PAC_MAX(applier->due, rt->now), rt->now + TICK_NS) + cost;
 	}
 }
 
@@ -157,25 +154,25 @@ pac_apply_stop(struct pac_applier *applier, uint64_t leaf)
 	const struct pac_bad_sector *bad = &applier->last_bad;
 
 	pac_stop(applier->rt, PAC_STATE_READ_ONLY, bad->unreadable ? PAC_E_IO : PAC_E_BAD_PAGE,
-		 "the tree above block %" PRIu64 " is damaged, since %s, and there is no "
-		 "room for more writes beneath bad pages, so the volume is read-only: call "
-		 "bdev_pac_retry once the base returns what was written, or give up the "
-		 "blocks beneath them with pacctl recover --mark-lost",
+		 "the tree above block %" PRIu64 " is damaged, since %s, "
+		 "and there is no room for more writes beneath bad pages, so the volume is "
+		 "read-only: call bdev_pac_retry once the base returns what was written, "
+		 "or give up the blocks beneath them with pacctl recover --mark-lost",
 		 leaf * PAC_LEAF_ENTRIES, pac_sector_fault(applier->rt, bad).text);
 }
 
 static void
 leaf_park(struct pac_applier *applier, uint64_t leaf, int batch)
 {
+	const struct pac_bad_sector *bad = &applier->last_bad;
 	bool known = pac_parking_has(applier->parking, leaf);
 
 	if (!pac_parking_take(applier->parking, leaf, batch)) {
 		pac_apply_stop(applier, leaf);
 	} else if (!known) {
 		pac_warn(applier->rt,
-			 applier->last_bad.unreadable ? PAC_WARNING_UNREADABLE_PAGE :
-							PAC_WARNING_ALTERED_PAGE,
-			 pac_sector_fault(applier->rt, &applier->last_bad).text);
+			 bad->unreadable ? PAC_WARNING_UNREADABLE_PAGE : PAC_WARNING_ALTERED_PAGE,
+			 pac_sector_fault(applier->rt, bad).text);
 	}
 }
 
@@ -187,13 +184,13 @@ leaf_fetched(struct pac_fetch *fetch, int status)
 	bool pending = batch >= 0 && pac_bitset_has(&applier->pending->leaves[batch], fetch->leaf);
 
 	applier->fetching &= ~(1ULL << (fetch - applier->fetches));
-	/* A checkpoint that needs no more leaves goes on. The sweep comes back to this one. */
+	/* A checkpoint that does not need this leaf goes on. The sweep returns to the leaf. */
 	if (!pending &&
 	    (batch < 0 || status != 0 || !pac_parking_has(applier->parking, fetch->leaf))) {
 		return;
 	}
 
-	/* It may yet prove to be a lost write. The sweep comes back after the verdict. */
+	/* The mismatch may yet prove to be a lost write. Wait for the alarm to decide. */
 	if (status == -EBADMSG &&
 	    PAC_MUTATE("hidden-reset-no-bad-page", !applier->alarm->base_has_lied, false)) {
 		return;
@@ -206,7 +203,7 @@ leaf_fetched(struct pac_fetch *fetch, int status)
 	} else if (!fetch->frame->damaged && applier->rt->phase == PAC_PHASE_OPEN) {
 		pac_stop_unreadable(applier->rt);
 	} else if (!fetch->frame->damaged || (status == -EIO && !fetch->frame->unreadable)) {
-		/* In an outage, or with a mismatch that a lost cache may explain. */
+		/* The base is in an outage, or a lost cache may explain the mismatch. */
 		applier->paused_until = applier->rt->now + PAUSE_NS;
 	} else {
 		applier->last_bad = pac_load_sector(applier->tree, fetch->frame);
@@ -228,8 +225,8 @@ leaf_is_fetching(const struct pac_applier *applier, uint64_t leaf)
 }
 
 /*
- * Apply or fetch a leaf. Returns false if that has to wait. Without fetch its entries are parked,
- * unless there is no room: the leaf may have healed, so it is read before the volume stops.
+ * Apply or fetch a leaf. Returns false if the leaf has to wait. Without fetch, its entries are
+ * parked. If they do not fit, the leaf is read before the volume stops, in case it has healed.
  */
 static bool
 leaf_step(struct pac_applier *applier, uint64_t leaf, int batch, bool fetch)
@@ -237,7 +234,7 @@ leaf_step(struct pac_applier *applier, uint64_t leaf, int batch, bool fetch)
 	uint32_t fetching = __builtin_popcountll(applier->fetching);
 	struct pac_frame *frame;
 
-	/* Room is kept for the leaves on their way, so that none is fetched in vain. */
+	/* Keep room for the leaves that are being fetched, so that none is fetched in vain. */
 	if (!pac_tree_can_change(applier->tree, fetching + 1) || leaf_is_fetching(applier, leaf)) {
 		return false;
 	}
@@ -300,7 +297,7 @@ pac_apply_finish_cut(struct pac_applier *applier)
 	return !applier->after_cut;
 }
 
-/* Try the next parked leaf, or else take the chance if a read has loaded one. */
+/* Retry the next parked leaf. Between retries, apply any that a read has happened to load. */
 static bool
 parked_step(struct pac_applier *applier, int batch)
 {
@@ -323,7 +320,7 @@ parked_step(struct pac_applier *applier, int batch)
 }
 
 static bool
-apply_is_allowed(struct pac_applier *applier, uint32_t backlog)
+rate_allows(struct pac_applier *applier, uint32_t backlog)
 {
 	if (applier->after_cut || pac_pending_count(applier->pending) > backlog ||
 	    PAC_MUTATE("sync-drains-at-once", applier->rt->opts.update_mode == PAC_UPDATE_SYNC,
@@ -347,18 +344,16 @@ pac_apply_poll(struct pac_applier *applier, uint32_t backlog)
 	uint32_t steps = 0;
 	int batch = batch_to_apply(applier);
 
-	/* A page that has just failed would only fail again before the verdict. */
-	if (applier->alarm->suspect_count > 0 && !applier->alarm->base_has_lied) {
-		return false;
-	}
-	if (batch < 0 || !pac_is_due(applier->rt, applier->paused_until)) {
+	/* Until the alarm has judged a mismatch, the same page would only fail again. */
+	if ((applier->alarm->suspect_count > 0 && !applier->alarm->base_has_lied) || batch < 0 ||
+	    !pac_is_due(applier->rt, applier->paused_until)) {
 		return false;
 	}
 	steps += applier->tree->loader.to_repair_count > 0 && pac_apply_allows_change(applier) &&
 		 pac_load_repair(applier->tree);
 	steps += (applier->parking->leaves > 0 || applier->retrying) && parked_step(applier, batch);
 	while (pac_can_update_tree(applier->rt) && steps < SLICE_LEAVES &&
-	       applier->pending->count[batch] > 0 && apply_is_allowed(applier, backlog) &&
+	       applier->pending->count[batch] > 0 && rate_allows(applier, backlog) &&
 	       sweep_step(applier, batch)) {
 		steps++;
 	}

@@ -3,11 +3,11 @@
  */
 
 /*
- * The drain moves pending entries into the tree, a leaf at a time, sweeping in block order so
+ * The applier moves pending entries into the tree, a leaf at a time. It sweeps in block order, so
  * that neighbouring leaves share their ancestors. The update thread owns it.
  *
- * Below the low watermark it keeps to update_rate, which gives overrides time to save it work.
- * Above it, with update_mode=sync, and whenever something waits for it, it runs as fast as it can.
+ * Below the low watermark the applier keeps to update_rate, so entries have time to be overridden.
+ * Above it, with update_mode=sync, and whenever something waits for it, it runs at full speed.
  */
 
 #ifndef PAC_APPLY_H
@@ -28,39 +28,39 @@ struct pac_applier {
 	struct pac_allocator *allocator;
 	struct pac_parking *parking;
 
-	/* A parked leaf has loaded, and holds its entries now. */
+	/* Called when a leaf has loaded at last, and has taken in its parked entries. */
 	void (*on_unparked)(void *arg, uint64_t leaf);
 	void *on_unparked_arg;
 
 	/* A checkpoint waits for the entries before its cut, and only those are applied. */
 	bool after_cut;
-	/* The page that has most recently kept an entry from its leaf. */
+	/* The bad page that most recently kept an entry from its leaf. */
 	struct pac_bad_sector last_bad;
 	uint64_t cursor;
-	/* When the background rate next allows a leaf. */
+	/* When update_rate next allows a leaf to be applied. */
 	uint64_t due;
-	/* A bit for each fetch in use. */
+	/* A bit for each element of fetches that is in use. */
 	uint64_t fetching;
-	/* The next parked leaf to try again, if retrying; and when that is next worth its while. */
+	/* A pass that retries the parked leaves: its next leaf, and when another pass is due. */
 	bool retrying;
 	uint64_t retry_leaf;
 	uint64_t retry_at;
-	/* After a fetch that proved nothing, as in an outage, the sweep waits until then. */
+	/* After a fetch that proved nothing, as in an outage, the sweep waits until this time. */
 	uint64_t paused_until;
 	uint64_t rng;
 	struct pac_fetch fetches[PAC_APPLY_FETCHES];
 };
 
-/* It keeps to update_rate only while no more than backlog entries are pending. */
+/* The applier keeps to update_rate only while at most backlog entries are pending. */
 bool pac_apply_poll(struct pac_applier *applier, uint32_t backlog);
 
 /*
- * Cut the pending table for a checkpoint, and apply only what lies before the cut. The parked
- * leaves are tried again too, if that is urgent or was long ago.
+ * Start a new batch for a checkpoint, and apply only the old batch from now on. Also retry the
+ * parked leaves, if urgent is set or the last try was long ago.
  */
 void pac_apply_cut(struct pac_applier *applier, bool urgent);
 
-/* Returns whether all that has been done. If so, the later entries are next. */
+/* Returns whether the work of pac_apply_cut() is done. If so, the new batch is next. */
 bool pac_apply_finish_cut(struct pac_applier *applier);
 
 /* Forget the time that earlier work has cost, since update_rate has changed. */
@@ -70,10 +70,10 @@ pac_apply_restart_rate(struct pac_applier *applier)
 	applier->due = 0;
 }
 
-/* The entries of a bad leaf cannot be parked, so the volume becomes read-only. */
+/* Make the volume read-only, because the entries of a bad leaf cannot be parked. */
 void pac_apply_stop(struct pac_applier *applier, uint64_t leaf);
 
-/* Whether something else may change one cached page, and those above it, just now. */
+/* Whether the caller may change one cached page, and the pages above it, just now. */
 bool pac_apply_allows_change(const struct pac_applier *applier);
 
 /* A reactor sampled a read of this leaf. Does nothing if the tree cannot change just now. */

@@ -12,7 +12,7 @@
 #include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
-/* A reactor does not say when its lookup ends, so it is looked at again after this. */
+/* A reactor does not signal the end of its lookup, so the update thread polls this often. */
 #define LOOK_AGAIN_NS 10000
 
 uint64_t
@@ -20,7 +20,7 @@ pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
 	   struct pac_entry *entries)
 {
 	uint64_t missing;
-	/* A pending entry goes only after its leaf holds it, so this order overlooks none. */
+	/* An entry stays pending until its leaf holds it, so this order overlooks no entry. */
 	uint64_t rest = pac_pending_read(lookup->pending, block, want, entries, &missing);
 
 	if (PAC_MUTATE("parked-are-found", rest != 0, false) &&
@@ -58,9 +58,9 @@ leaf_needs_fetch(const struct pac_lookup *lookup, uint64_t leaf)
 	       pac_cache_find(&lookup->tree->cache, leaf) == NULL;
 }
 
-/* In a small cache, many would push each other out. */
+/* How many leaves to prefetch. In a small cache, too many would evict each other. */
 static uint32_t
-prefetch_leaves(const struct pac_lookup *lookup)
+prefetch_depth(const struct pac_lookup *lookup)
 {
 	return PAC_MIN(PAC_PREFETCH_LEAVES, lookup->tree->max_walking);
 }
@@ -68,10 +68,10 @@ prefetch_leaves(const struct pac_lookup *lookup)
 bool
 pac_lookup_wants_prefetch(const struct pac_lookup *lookup, uint64_t block)
 {
-	return leaf_needs_fetch(lookup, block / PAC_LEAF_ENTRIES + prefetch_leaves(lookup) / 2);
+	return leaf_needs_fetch(lookup, block / PAC_LEAF_ENTRIES + prefetch_depth(lookup) / 2);
 }
 
-/* A failure is left for a read of that leaf to meet. */
+/* A failure is ignored here. A read that needs the leaf will meet the failure itself. */
 static void
 leaf_prefetched(struct pac_fetch *fetch, int status)
 {
@@ -84,7 +84,7 @@ leaf_prefetched(struct pac_fetch *fetch, int status)
 static void
 leaves_prefetch(struct pac_lookup *lookup, uint64_t first)
 {
-	for (uint64_t leaf = first; leaf < first + prefetch_leaves(lookup); leaf++) {
+	for (uint64_t leaf = first; leaf < first + prefetch_depth(lookup); leaf++) {
 		uint32_t i = leaf % PAC_PREFETCH_LEAVES;
 
 		if (PAC_MUTATE("prefetch-slot-once", !(lookup->prefetching >> i & 1), true) &&
@@ -112,7 +112,7 @@ leaf_fetched(struct pac_fetch *fetch, int status)
 	}
 }
 
-/* No entry is ever used twice. So a suspect whose entry is unchanged had its place all along. */
+/* No entry is used twice. So if a suspect has the same entry, its block was never reused. */
 static void
 entries_find(struct pac_lookup *lookup, struct pac_op *op)
 {
@@ -126,8 +126,7 @@ entries_find(struct pac_lookup *lookup, struct pac_op *op)
 	PAC_FOREACH_BIT(i, op->suspect & ~op->missing) {
 		if (PAC_MUTATE("entry-unchanged",
 			       memcmp(&op->entries[i], &before[i], sizeof(*before)) != 0, false)) {
-			/* The read has lost a race with the reuse of a place, and not for the first
-			 * time. */
+			/* The read has lost more than one race with the reuse of a block. */
 			op->suspect &= ~(1ULL << i);
 			pac_reuse_pause(lookup->reuse);
 		}
@@ -169,7 +168,7 @@ pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op)
 		op->rewrites = pac_flush_rewrites(lookup->flusher);
 		op->suspect = 0;
 	}
-	/* The alarm for a lost block was raised when it was given up. */
+	/* The alarm for a lost block was raised when a repair gave the block up. */
 	status = pac_op_wants_lost(op) ? -EBADMSG : 0;
 	PAC_FOREACH_BIT(i, op->suspect) {
 		status = pac_alarm_violation(lookup->alarm, op->block + i, 1, false,

@@ -24,15 +24,15 @@ struct pac_lookup {
 	struct pac_parking *parking;
 	struct pac_applier *applier;
 
-	/* The update thread's. A bit for each prefetch in use. */
+	/* Only the update thread uses these. A bit for each element of prefetches in use. */
 	uint64_t prefetching PAC_OWN_LINE;
 	struct pac_fetch prefetches[PAC_PREFETCH_LEAVES];
 	uint64_t prefetched;
 };
 
 /*
- * On any thread: for each bit i of want, find the entry of block + i. Returns the bits that need
- * the update thread. There, those are the ones whose leaf has to be fetched.
+ * On any thread: for each bit i of want, find the entry of block + i. Returns the bits left for the
+ * update thread. On the update thread, these are the blocks whose leaf must be fetched.
  */
 uint64_t pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
 		    struct pac_entry *entries);
@@ -46,10 +46,10 @@ void pac_lookup_serve(struct pac_lookup *lookup, struct pac_op *op);
 /* The first leaf from this one up to limit that may have a published entry, else limit. */
 uint64_t pac_lookup_next_leaf(const struct pac_lookup *lookup, uint64_t leaf, uint64_t limit);
 
-/* With PAC_GATE_LOOKUPS paused: whether those under way have ended, so the tables may move. */
-bool pac_lookups_have_ended(struct pac_lookup *lookup);
-
 /* As pac_volume_skip_blank(). */
 uint64_t pac_lookup_skip_blank(const struct pac_lookup *lookup, uint64_t block);
+
+/* With PAC_GATE_LOOKUPS paused: whether all lookups have ended, so that the tables may move. */
+bool pac_lookups_have_ended(struct pac_lookup *lookup);
 
 #endif

@@ -8,14 +8,15 @@
 #include "engine/journal/journal.h"
 #include "engine/runtime/runtime.h"
 
-/* A leaf is a few of these, and each is no more than one change. */
+/* A leaf is carried in pieces of this size, so that no run is too long for one change. */
 #define PIECE_BLOCKS 32
 
-/* The entry that a parked one replaces keeps its place, so each takes one of the spare places. */
+/* The entry in the bad leaf keeps its physical block, so each parked entry takes a spare one. */
 static bool
 has_room(const struct pac_parking *parking, uint64_t leaf, struct pac_pending_node **nodes,
 	 uint32_t count)
 {
+	const struct pac_layout *layout = &parking->sb->layout;
 	uint64_t entries = pac_pending_count(&parking->table), unknown;
 	struct pac_entry scratch[PAC_NODE_BLOCKS];
 
@@ -23,10 +24,8 @@ has_room(const struct pac_parking *parking, uint64_t leaf, struct pac_pending_no
 		entries += __builtin_popcountll(pac_pending_read(
 			&parking->table, nodes[n]->block, nodes[n]->mask, scratch, &unknown));
 	}
-	return 2 * entries + PAC_CHANGE_BLOCKS <=
-		       parking->sb->layout.pblocks - parking->sb->layout.blocks &&
-	       (pac_parking_has(parking, leaf) ||
-		parking->leaves < pac_parking_limit(&parking->sb->layout));
+	return 2 * entries + PAC_CHANGE_BLOCKS <= layout->pblocks - layout->blocks &&
+	       (pac_parking_has(parking, leaf) || parking->leaves < pac_parking_limit(layout));
 }
 
 static void
@@ -74,7 +73,7 @@ pac_parking_carry_begin(struct pac_parking *parking)
 	return used + parking->leaves <= parking->sb->layout.journal_blocks;
 }
 
-/* A block that has changed since the cut has a record behind it already, and a newer one. */
+/* Blocks that changed since the cut are left out: each has a newer record after the cut. */
 static void
 piece_append(const struct pac_parking *parking, struct pac_record *record, uint64_t block)
 {

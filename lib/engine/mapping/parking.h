@@ -5,11 +5,10 @@
 /*
  * Entries whose leaf is bad. The update thread owns this; reactors only read the table.
  *
- * A write completes before its leaf is read. If the leaf then proves bad, the entry can go nowhere,
- * and giving the leaf's other blocks up is for the operator alone: the fault may pass. So the entry
- * is parked. Lookups find it here, and every checkpoint carries it over: it goes into the journal
- * again, behind the cut, and the checkpoint's seal covers that record. It leaves when its leaf
- * loads.
+ * A write completes before its leaf is read. If the leaf then proves bad, the entry cannot be
+ * applied. Only the operator may give up the leaf's other blocks, since the fault may pass. So the
+ * entry is parked here, where lookups find it, until its leaf loads. Every checkpoint carries the
+ * entry over: it is journaled again after the cut, and the checkpoint's seal covers that record.
  */
 
 #ifndef PAC_PARKING_H
@@ -25,11 +24,11 @@ struct pac_parking {
 	struct pac_pending *pending;
 	struct pac_space *space;
 
-	/* It has one generation, which is older than both of the pending table's. */
+	/* Only batch 0 is used. Its entries are older than any in the pending table. */
 	struct pac_pending table;
 	uint32_t leaves;
 
-	/* While a checkpoint carries: the next leaf, and how many records that has taken. */
+	/* While a checkpoint carries entries: the next leaf, and the records appended so far. */
 	uint64_t carry_leaf;
 	uint32_t carried;
 };
@@ -48,11 +47,10 @@ pac_parking_has(const struct pac_parking *parking, uint64_t leaf)
 	return pac_parking_next(parking, leaf) == leaf;
 }
 
-/* Move a leaf's entries here from one generation of the pending table. False if there is no room.
- */
+/* Park a leaf's entries from one batch of the pending table. Returns false without room. */
 bool pac_parking_take(struct pac_parking *parking, uint64_t leaf, int batch);
 
-/* Remove the nodes of one leaf, which holds their entries now. */
+/* Remove the parked nodes of one leaf, once the leaf holds their entries. */
 static inline void
 pac_parking_release(struct pac_parking *parking, struct pac_pending_node **nodes, uint32_t count)
 {
@@ -67,13 +65,13 @@ pac_parking_grow(struct pac_parking *parking, struct pac_bitset *leaves)
 	pac_bitset_enlarge(&parking->table.leaves[0], leaves);
 }
 
-/* Begin to carry, once the drain has ended. Returns false if the journal has no room. */
+/* Begin to carry, once the old batch is applied. Returns false if the journal has no room. */
 bool pac_parking_carry_begin(struct pac_parking *parking);
 
-/* It is done when the records that stand for the parked entries are written and published. */
+/* Carry one leaf. Done once all the carrying records are written and published. */
 enum pac_step pac_parking_carry_step(struct pac_parking *parking);
 
-/* The place map knows only the entries in the tree. */
+/* Keep the parked entries' physical blocks from being allocated: the bitmap does not list them. */
 void pac_parking_withhold_pblocks(struct pac_parking *parking);
 
 #endif
