@@ -22,10 +22,10 @@
 #define ZERO_SEARCH_LEAVES 65536
 
 enum verdict {
-	VERDICT_TAKEN, /* the journal has the op now */
-	VERDICT_BLOCKED, /* there is no room, and nothing may overtake it */
-	VERDICT_DEFERRED,
-	VERDICT_UNFINISHED,
+	VERDICT_TAKEN, /* the op is answered, or the publisher will answer it */
+	VERDICT_BLOCKED, /* there is no room, and nothing may overtake the op */
+	VERDICT_DEFERRED, /* the op overlaps a range lock */
+	VERDICT_UNFINISHED, /* a zeroing has had its turn */
 };
 
 bool
@@ -72,7 +72,7 @@ pac_admit_receive(struct pac_admission *admission, struct pac_op *op)
 	STAILQ_INSERT_TAIL(large ? &admission->zeroings : &admission->queue, &op->msg, link);
 }
 
-/* No less than the unsealed blocks with data, among the journal's first so many entries. */
+/* An upper bound on the unsealed blocks of data, up to the given count of journal entries. */
 static uint64_t
 unsealed_writes(const struct pac_admission *admission, uint64_t entries)
 {
@@ -96,7 +96,7 @@ pac_admit_wants_seal(const struct pac_admission *admission)
 		admission->space->unswept == 0);
 }
 
-/* Recovery has to read the data of every unsealed write. Zeroes only leave places to be freed. */
+/* Recovery must read the data of every unsealed write. Discards only leave blocks to be freed. */
 static bool
 change_needs_seal(const struct pac_admission *admission, uint32_t count,
 		  const struct pac_entry *entries)
@@ -116,7 +116,7 @@ change_append(struct pac_admission *admission, uint64_t block, uint32_t count,
 	struct pac_journal *journal = admission->journal;
 
 	if (!admission->throttled &&
-	    pac_journal_backlog(admission->journal, admission->pending) + count > admission->high) {
+	    pac_journal_backlog(journal, admission->pending) + count > admission->high) {
 		admission->throttled = true;
 		admission->throttles++;
 	}
@@ -125,15 +125,12 @@ change_append(struct pac_admission *admission, uint64_t block, uint32_t count,
 		       false) ||
 	    PAC_MUTATE("overdue-seal-waits", pac_seal_is_overdue(admission->sealer), false) ||
 	    change_needs_seal(admission, count, entries) ||
-	    !pac_journal_append(admission->journal, block, count, entries)) {
+	    !pac_journal_append(journal, block, count, entries)) {
 		return false;
 	}
 
-	if (admission->changed_at != NULL) {
-		for (uint32_t i = 0; i < count; i++) {
-			admission->changed_at[(block + i) & admission->changed_mask] =
-				journal->entries;
-		}
+	for (uint32_t i = 0; admission->changed_at != NULL && i < count; i++) {
+		admission->changed_at[(block + i) & admission->changed_mask] = journal->entries;
 	}
 	return true;
 }
@@ -157,7 +154,7 @@ pac_admit_unlock(struct pac_admission *admission, struct pac_op *op)
 	op->locked = false;
 	LIST_REMOVE(op, lock);
 
-	/* The deferred are older than the rest, so they go to the front. */
+	/* The deferred changes are older than the queued ones, so they go to the front. */
 	STAILQ_CONCAT(&admission->deferred, &admission->queue);
 	STAILQ_CONCAT(&admission->queue, &admission->deferred);
 }
@@ -185,16 +182,15 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 	if (!op->locked &&
 	    (op->msg.type == PAC_MSG_LOCK ||
 	     PAC_MUTATE("conditional-write", write_is_stale(admission, op), false))) {
-		/* It keeps its places, which no record names. It reads again once it can see all.
-		 */
+		/* Retry with the same physical blocks, once all earlier changes are published. */
 		op->locked = true;
 		LIST_INSERT_HEAD(&admission->locks, op, lock);
 		pac_publish_wait(admission->publisher, op, PAC_OP_REDO);
 		return VERDICT_TAKEN;
 	}
 	/*
-	 * Re-encryption counts on there being no new entry under the previous key. And data that a
-	 * reset may have lost is best written again while the op still has it.
+	 * Re-encryption relies on no new entry being under the previous key. And data that a reset
+	 * may have lost is best written again while the op still has the plaintext.
 	 */
 	if (PAC_MUTATE("old-key-redone", op->key_number != admission->sb->keys->number, false) ||
 	    PAC_MUTATE("reset-redoes-write", op->resets != pac_load(&admission->rt->shared.resets),
@@ -221,10 +217,9 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 }
 
 /*
- * Move a change to zeroes past leaves that have no published entry, and return whether it has
- * reached one that has. A write there that is not yet published has not ended either, so it may
- * count as the later of the two. While one that has failed is still to be published, nothing is
- * skipped.
+ * Move a zeroing past leaves with no published entry. Returns whether it has reached a leaf with
+ * one. An unpublished write to a skipped leaf has not completed, so it may count as the later
+ * change. A failed write has completed, so nothing is skipped while one is yet to be published.
  */
 static bool
 zero_skip_blank(const struct pac_admission *admission, struct pac_op *op)
@@ -247,7 +242,7 @@ zero_admit(struct pac_admission *admission, struct pac_op *op)
 	for (int piece = 0; op->count > 0; piece++) {
 		uint32_t count;
 
-		/* A small one stays whole, so that it is atomic. */
+		/* A small discard stays whole, so that it is atomic. */
 		if (piece == ZERO_TURN_PIECES ||
 		    (op->count > ZERO_PIECE_BLOCKS && !zero_skip_blank(admission, op))) {
 			return VERDICT_UNFINISHED;
@@ -268,8 +263,8 @@ zero_admit(struct pac_admission *admission, struct pac_op *op)
 }
 
 /*
- * The drain stands still until the anchor has taken a checkpoint. What is left of the pending table
- * is then for the small changes.
+ * The applier stands still until the anchor has taken a checkpoint. Meanwhile the room that is left
+ * in the pending table is kept for small changes.
  */
 static bool
 zeroing_gives_way(const struct pac_admission *admission)
@@ -278,9 +273,9 @@ zeroing_gives_way(const struct pac_admission *admission)
 	       pac_journal_backlog(admission->journal, admission->pending) > admission->low;
 }
 
-/* The room that the queue waits for may take a seal. */
+/* Making room may take a seal, so a blocked queue fails if the anchor is overdue. */
 static bool
-queue_wait(struct pac_admission *admission, struct pac_msg_queue *queue)
+queue_time_out(struct pac_admission *admission, struct pac_msg_queue *queue)
 {
 	return pac_anchor_is_overdue(admission->rt) && pac_ops_fail(admission->rt, queue, -EIO);
 }
@@ -300,8 +295,8 @@ zeroing_admit(struct pac_admission *admission)
 		STAILQ_INSERT_HEAD(&admission->zeroings, msg, link);
 	}
 	if (verdict == VERDICT_BLOCKED || verdict == VERDICT_DEFERRED) {
-		return PAC_MUTATE("discard-times-out", queue_wait(admission, &admission->zeroings),
-				  false);
+		return PAC_MUTATE("discard-times-out",
+				  queue_time_out(admission, &admission->zeroings), false);
 	}
 	admission->zeroing_next = false;
 	return true;
@@ -320,7 +315,7 @@ queue_admit(struct pac_admission *admission)
 
 		if (verdict == VERDICT_BLOCKED) {
 			STAILQ_INSERT_HEAD(&admission->queue, msg, link);
-			return queue_wait(admission, &admission->queue) || progress;
+			return queue_time_out(admission, &admission->queue) || progress;
 		}
 		if (verdict == VERDICT_DEFERRED) {
 			STAILQ_INSERT_TAIL(&admission->deferred, msg, link);
@@ -334,24 +329,23 @@ queue_admit(struct pac_admission *admission)
 bool
 pac_admit_poll(struct pac_admission *admission)
 {
-	int refusal = pac_change_refusal(admission->rt);
+	struct pac_runtime *rt = admission->rt;
+	int refusal = pac_change_refusal(rt);
 	bool progress;
 
 	if (refusal != 0) {
-		/* A job that waits for the base keeps its reservation. */
-		progress = pac_base_is_overdue(admission->rt) &&
-			   pac_ops_fail(admission->rt, &admission->deferred, -EIO);
+		/* A task's op keeps its range lock during an outage, so fail what waits for it. */
+		progress = pac_base_is_overdue(rt) && pac_ops_fail(rt, &admission->deferred, -EIO);
 		progress |= PAC_MUTATE("discard-is-refused",
-				       pac_ops_fail(admission->rt, &admission->zeroings, refusal),
-				       false);
-		return pac_ops_fail(admission->rt, &admission->queue, refusal) || progress;
+				       pac_ops_fail(rt, &admission->zeroings, refusal), false);
+		return pac_ops_fail(rt, &admission->queue, refusal) || progress;
 	}
 	if (admission->throttled &&
 	    pac_journal_backlog(admission->journal, admission->pending) <= admission->low) {
 		admission->throttled = false;
 	}
 
-	/* When room is short, it goes to the kind that has waited. */
+	/* When room is short, zeroings and other changes take turns to go first. */
 	if (admission->zeroing_next) {
 		progress = zeroing_admit(admission);
 		return queue_admit(admission) || progress;

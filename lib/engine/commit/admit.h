@@ -3,14 +3,14 @@
  */
 
 /*
- * Admission: the order in which changes enter the journal, and when they have to wait. The
- * update thread owns this.
+ * Admission: the order in which changes enter the journal, and when they have to wait. The update
+ * thread owns this.
  *
- * A write of part of a block is conditional. If the block has changed since the write read it,
- * the write is redone, with a reservation on its blocks that makes the second try the last.
+ * A write of part of a block is conditional. If the block has changed since the write read it, the
+ * write is redone under a range lock, which makes the second try the last.
  *
- * A large change to zeroes enters in pieces. It takes turns with the other changes, and whenever
- * it has to wait for a seal it leaves them room to go on.
+ * A zeroing, which is a large discard, enters in pieces. It takes turns with the other changes, and
+ * leaves them room to go on whenever it has to wait for a seal.
  */
 
 #ifndef PAC_ADMIT_H
@@ -33,37 +33,36 @@ struct pac_admission {
 	struct pac_sealer *sealer;
 
 	struct pac_msg_queue queue;
-	/* Large changes to zeroes, of which only the first is worked on, and whose turn is next. */
+	/* Only the first zeroing is worked on. zeroing_next says that it goes before queue. */
 	struct pac_msg_queue zeroings;
 	bool zeroing_next;
 
-	/* The blocks of all admitted writes. */
+	/* How many blocks of data have been admitted. */
 	uint64_t written;
 
-	/* The watermarks in entries. Once throttled, changes wait for the low one. */
+	/* The watermarks, in entries. Once throttled, changes wait for the backlog to reach low. */
 	uint32_t high;
 	uint32_t low;
 	bool throttled;
 	uint64_t throttles;
 
 	/*
-	 * By block number, modulo a power of two: the journal's entry count after the latest
-	 * change. Blocks that share an element cost a needless redo at worst. NULL if all writes
-	 * are whole.
+	 * The journal's entry count after each block's latest change, at block & changed_mask.
+	 * Blocks that share an element cost a needless redo at worst. NULL if no write is partial.
 	 */
 	uint64_t *changed_at;
 	uint32_t changed_mask;
 	LIST_HEAD(, pac_op) locks;
-	/* Changes that overlap a reservation. */
+	/* Changes that overlap a range lock. */
 	struct pac_msg_queue deferred;
 };
 
-/* Changes to zeroes wait for a seal once so many runs of replaced places do. */
+/* Discards wait for a seal once this many runs of replaced blocks are waiting to be freed. */
 static inline uint32_t
 pac_admit_discard_limit(const struct pac_limits *limits)
 {
 #ifdef PAC_SIM
-	/* Its volumes hold few blocks. */
+	/* The simulator's volumes hold few blocks. */
 	return limits->unsealed_blocks / 2;
 #else
 	return 16 * limits->unsealed_blocks;
@@ -82,7 +81,7 @@ void pac_admit_receive(struct pac_admission *admission, struct pac_op *op);
 /* Whether changes will soon have to wait, or already do, for lack of a seal. */
 bool pac_admit_wants_seal(const struct pac_admission *admission);
 
-/* End an op's reservation. */
+/* Release an op's range lock. */
 void pac_admit_unlock(struct pac_admission *admission, struct pac_op *op);
 
 #endif

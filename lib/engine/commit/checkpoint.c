@@ -10,6 +10,8 @@
 #include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
 
+static void step_enter(struct pac_checkpointer *checkpointer, enum pac_checkpoint_state state);
+
 bool
 pac_checkpoint_holds(const struct pac_checkpointer *checkpointer, uint64_t seq)
 {
@@ -27,22 +29,11 @@ pac_checkpoint_is_current(const struct pac_checkpointer *checkpointer)
 static bool
 timer_is_due(struct pac_checkpointer *checkpointer)
 {
-	uint64_t interval_ms = checkpointer->rt->opts.tuning.seal_interval_ms;
+	const struct pac_options *opts = &checkpointer->rt->opts;
+	uint64_t delay_ms = PAC_MAX(opts->tuning.seal_interval_ms, opts->limits.checkpoint_ms);
 
-	return interval_ms != 0 && checkpointer->changed_at != 0 &&
-	       pac_is_due(
-		       checkpointer->rt,
-		       checkpointer->changed_at +
-			       PAC_MAX(interval_ms, checkpointer->rt->opts.limits.checkpoint_ms) *
-				       PAC_NS_PER_MS);
-}
-
-static void
-timer_start(struct pac_checkpointer *checkpointer)
-{
-	if (checkpointer->changed_at == 0 && checkpointer->touched_count > 0) {
-		checkpointer->changed_at = PAC_MAX(checkpointer->rt->now, 1);
-	}
+	return opts->tuning.seal_interval_ms != 0 && checkpointer->changed_at != 0 &&
+	       pac_is_due(checkpointer->rt, checkpointer->changed_at + delay_ms * PAC_NS_PER_MS);
 }
 
 static bool
@@ -79,8 +70,6 @@ pac_checkpoint_is_ordered(const struct pac_checkpointer *checkpointer)
 	return checkpointer->ordered > checkpointer->sb->anchored.checkpoint.number;
 }
 
-static void step_enter(struct pac_checkpointer *checkpointer, enum pac_checkpoint_state state);
-
 /* Take the cut at the last published record. */
 static void
 checkpoint_begin(struct pac_checkpointer *checkpointer)
@@ -95,7 +84,7 @@ checkpoint_begin(struct pac_checkpointer *checkpointer)
 	step_enter(checkpointer, PAC_CHECKPOINT_APPLY);
 }
 
-/* A new epoch, even after a clean close, so that no record outside the chain can ever join it. */
+/* Even a clean close is followed by a new epoch, so that no dropped record can join the chain. */
 void
 pac_checkpoint_begin_epoch(struct pac_checkpointer *checkpointer)
 {
@@ -118,21 +107,21 @@ ckpt_record_written(void *arg, uint64_t tag, const void *buf)
 void
 pac_checkpoint_mark(struct pac_checkpointer *checkpointer, const struct pac_checkpoint *checkpoint)
 {
-	struct pac_ckpt_record ckpt_record = {
-		.counter = checkpointer->sb->anchored.counter,
+	const struct pac_superblock *sb = checkpointer->sb;
+	struct pac_ckpt_record record = {
+		.counter = sb->anchored.counter,
 		.nonces = pac_load(&checkpointer->rt->shared.nonces),
-		.high_water =
-			pac_space_high_water(checkpointer->space, &checkpointer->sb->anchored),
-		.header_digest = checkpointer->sb->next_header->digest,
+		.high_water = pac_space_high_water(checkpointer->space, &sb->anchored),
+		.header_digest = sb->next_header->digest,
 		.checkpoint = *checkpoint,
 	};
 
-	if (checkpointer->sb->next_header->version >= 2) {
-		ckpt_record.root_outline = checkpointer->tree->root_outline;
+	if (sb->next_header->version >= 2) {
+		record.root_outline = checkpointer->tree->root_outline;
 	}
-	pac_ckpt_record_sign(&ckpt_record, checkpointer->sb->journal_hasher);
-	pac_disk_write(checkpointer->disk, checkpointer->sb->layout.meta,
-		       PAC_CKPT_RECORD_BLOCK(checkpoint->number), &ckpt_record, sizeof(ckpt_record),
+	pac_ckpt_record_sign(&record, sb->journal_hasher);
+	pac_disk_write(checkpointer->disk, sb->layout.meta,
+		       PAC_CKPT_RECORD_BLOCK(checkpoint->number), &record, sizeof(record),
 		       ckpt_record_written, checkpointer, 0);
 }
 
@@ -159,8 +148,7 @@ apply_step(struct pac_checkpointer *checkpointer)
 	} else if (checkpointer->parking->leaves == 0) {
 		step_enter(checkpointer, PAC_CHECKPOINT_TREE);
 	} else {
-		/* An open's checkpoint starts a new epoch, which the carried records must follow.
-		 */
+		/* At an open, the carried records must follow the checkpoint's new epoch. */
 		if (checkpointer->rt->phase == PAC_PHASE_OPEN) {
 			pac_journal_restart(checkpointer->journal, &checkpointer->next.cut);
 		}
@@ -180,7 +168,7 @@ carry_step(struct pac_checkpointer *checkpointer)
 	return step != PAC_STEP_WAIT;
 }
 
-/* Before the maps, since writing a page changes the page map. */
+/* The tree goes before the bitmaps, since writing a page changes the slot bitmap. */
 static bool
 tree_step(struct pac_checkpointer *checkpointer)
 {
@@ -238,7 +226,9 @@ pac_checkpoint_poll(struct pac_checkpointer *checkpointer)
 	if (!pac_can_update_tree(checkpointer->rt)) {
 		return false;
 	}
-	timer_start(checkpointer);
+	if (checkpointer->changed_at == 0 && checkpointer->touched_count > 0) {
+		checkpointer->changed_at = PAC_MAX(checkpointer->rt->now, 1);
+	}
 	return g_steps[checkpointer->state].run != NULL &&
 	       g_steps[checkpointer->state].run(checkpointer);
 }
@@ -247,11 +237,9 @@ void
 pac_checkpoint_acknowledged(struct pac_checkpointer *checkpointer)
 {
 	uint64_t cut = checkpointer->sb->anchored.checkpoint.cut.seq;
+	uint64_t last = checkpointer->journal->carried;
 
-	checkpointer->settled =
-		checkpointer->journal->carried == cut + checkpointer->parking->carried ?
-			checkpointer->journal->carried :
-			0;
+	checkpointer->settled = last == cut + checkpointer->parking->carried ? last : 0;
 	pac_tree_checkpointed(checkpointer->tree);
 	step_enter(checkpointer, PAC_CHECKPOINT_IDLE);
 	checkpointer->has_checkpointed = true;
@@ -269,7 +257,7 @@ page_repaired(void *arg)
 	}
 }
 
-/* The leaf has changed with no new record, so the records that carried its entries count again. */
+/* A leaf took in its parked entries with no new record, so another checkpoint is needed. */
 static void
 leaf_unparked(void *arg, uint64_t leaf)
 {

@@ -3,10 +3,10 @@
  */
 
 /*
- * A checkpoint puts the records up to a cut into the tree and the maps, and writes those to
- * their spare slots. The next seal then carries it to the anchor, which frees the journal up to
- * the cut. It needs no places, and journal space only to carry parked entries. The update thread
- * owns this.
+ * A checkpoint puts the records up to a cut into the tree and the bitmaps, and writes the changed
+ * pages to their spare slots. The next seal carries the checkpoint to the anchor, which frees the
+ * journal up to the cut. A checkpoint needs no physical blocks, and needs journal space only to
+ * carry parked entries. The update thread owns this.
  */
 
 #ifndef PAC_CHECKPOINT_H
@@ -15,7 +15,7 @@
 #include "engine/journal/journal.h"
 #include "engine/runtime/step.h"
 
-/* After the drain, and until the anchor has the checkpoint, no leaf changes. */
+/* From the end of PAC_CHECKPOINT_APPLY until the anchor has the checkpoint, no leaf changes. */
 enum pac_checkpoint_state {
 	PAC_CHECKPOINT_IDLE,
 	PAC_CHECKPOINT_APPLY,
@@ -37,7 +37,7 @@ struct pac_checkpointer {
 	struct pac_parking *parking;
 	struct pac_applier *applier;
 
-	/* The anchor has just taken a checkpoint, and the tree has not changed since. */
+	/* Called when the anchor has taken a checkpoint, before the tree changes again. */
 	struct pac_hook on_stored;
 
 	enum pac_checkpoint_state state;
@@ -47,7 +47,7 @@ struct pac_checkpointer {
 	uint64_t wanted;
 	/* The number of a checkpoint that is to be made even if there is no record for it. */
 	uint64_t ordered;
-	/* If only carried records follow the anchor's cut, the last of them; else 0. */
+	/* If the only records after the anchored cut carry parked entries, the last one; else 0. */
 	uint64_t settled;
 	/* When the timer first saw a change since the last cut, or 0. */
 	uint64_t changed_at;
@@ -64,6 +64,7 @@ struct pac_checkpointer {
 /* Returns false without memory. */
 bool pac_checkpoint_init(struct pac_checkpointer *checkpointer);
 void pac_checkpoint_fini(struct pac_checkpointer *checkpointer);
+bool pac_checkpoint_poll(struct pac_checkpointer *checkpointer);
 
 /* Begin an open's checkpoint, which gives the journal a new epoch. */
 void pac_checkpoint_begin_epoch(struct pac_checkpointer *checkpointer);
@@ -75,7 +76,7 @@ pac_checkpoint_want(struct pac_checkpointer *checkpointer, uint64_t seq)
 	checkpointer->wanted = PAC_MAX(checkpointer->wanted, seq);
 }
 
-/* The same for all that is published. Returns the ticket to give to pac_checkpoint_holds(). */
+/* Ask for a checkpoint of all that is published. Returns a ticket for pac_checkpoint_holds(). */
 static inline uint64_t
 pac_checkpoint_request(struct pac_checkpointer *checkpointer)
 {
@@ -89,10 +90,10 @@ pac_checkpoint_grow(struct pac_checkpointer *checkpointer, struct pac_bitset *to
 	pac_bitset_enlarge(&checkpointer->touched, touched);
 }
 
-/* Ask for a checkpoint that begins from now on. */
+/* Order a checkpoint that begins after this call, even if there is no new record. */
 void pac_checkpoint_order(struct pac_checkpointer *checkpointer);
 
-/* Whether the anchor has yet to take one that was asked for so. */
+/* Whether the anchor has yet to take the checkpoint that pac_checkpoint_order() asked for. */
 bool pac_checkpoint_is_ordered(const struct pac_checkpointer *checkpointer);
 
 /* Whether the anchor's checkpoint, with what it has carried, holds the records up to seq. */
@@ -101,10 +102,9 @@ bool pac_checkpoint_holds(const struct pac_checkpointer *checkpointer, uint64_t 
 /* Whether another checkpoint would store nothing new. */
 bool pac_checkpoint_is_current(const struct pac_checkpointer *checkpointer);
 
-bool pac_checkpoint_poll(struct pac_checkpointer *checkpointer);
 void pac_checkpoint_acknowledged(struct pac_checkpointer *checkpointer);
 
-/* Write a checkpoint's marker. */
+/* Write a checkpoint's record to the header area. */
 void pac_checkpoint_mark(struct pac_checkpointer *checkpointer,
 			 const struct pac_checkpoint *checkpoint);
 

@@ -5,8 +5,8 @@
 #include "engine/commit/owner.h"
 
 #include "engine/alloc/allocator.h"
-#include "engine/device/disk.h"
 #include "engine/device/anchor_client.h"
+#include "engine/device/disk.h"
 #include "engine/runtime/runtime.h"
 
 void
@@ -20,12 +20,12 @@ pac_owner_fini(struct pac_owner *owner)
 void
 pac_owner_accept(struct pac_owner *owner)
 {
+	const struct pac_host *host = &owner->rt->host;
 	struct pac_info info;
 	struct pac_error err;
 
 	pac_header_describe(&owner->sb->header, &info);
-	if (owner->rt->host.ops->accept != NULL &&
-	    owner->rt->host.ops->accept(owner->rt->host.ctx, &info, &err) != 0) {
+	if (host->ops->accept != NULL && host->ops->accept(host->ctx, &info, &err) != 0) {
 		pac_fail(owner->rt, &err);
 	}
 }
@@ -57,7 +57,7 @@ pac_owner_take_over(struct pac_owner *owner, const struct pac_handover *handover
 	}
 }
 
-/* These clients are known to be there, so a restored backup is a loss too. */
+/* After a handover the clients are still connected, so even a restored backup is a loss. */
 static void
 handover_judge(struct pac_owner *owner, const struct pac_seal *held)
 {
@@ -113,7 +113,7 @@ last_owner_judge(struct pac_owner *owner)
 	if (found < 0 || !owner->anchor->exists) {
 		return;
 	}
-	/* A witness proves the machine too, whatever its name has become. */
+	/* Finding the witness proves that this is the same machine, even if it was renamed. */
 	owner->foreign = held->flags & PAC_SEAL_OWNED && !found &&
 			 memcmp(held->machine, owner->rt->host.machine, PAC_MACHINE_SIZE) != 0;
 	if (owner->rt->opts.clients_restarted || owner->rt->opts.format) {
@@ -163,16 +163,16 @@ pac_owner_fence_done(struct pac_owner *owner, bool fenced, const struct pac_erro
 	} else if (owner->foreign && PAC_MUTATE("takeover-needs-fence", !fenced, false) &&
 		   !owner->rt->opts.base_fenced) {
 		PAC_REFUSE(owner->rt, PAC_E_UNFENCED,
-			   "the volume's last owner, on another machine, never closed it, and this "
-			   "base cannot shut out its late writes: stop that machine or detach the "
-			   "disk from it, then add base_fenced");
+			   "the volume's last owner, on another machine, never closed it, "
+			   "and this base cannot shut out its late writes: "
+			   "stop that machine or detach the disk from it, then add base_fenced");
 	}
 }
 
 static void
 owner_fill_in(const struct pac_owner *owner, struct pac_seal *next)
 {
-	/* An offline tool has no clients, but passes on what it has inherited. */
+	/* An offline tool has no clients, but passes on what the last owner demanded. */
 	bool relied_on = !owner->rt->opts.offline || owner->inherited.position != 0 ||
 			 owner->kept_out == PAC_KEPT_OUT_ALL;
 
@@ -184,7 +184,7 @@ owner_fill_in(const struct pac_owner *owner, struct pac_seal *next)
 	}
 }
 
-/* The witness comes first, with the last one's demands, since this open may be interrupted too. */
+/* The witness is made first, with the last owner's demands, in case this open is interrupted. */
 void
 pac_owner_claim(struct pac_owner *owner, struct pac_seal *next)
 {
@@ -225,12 +225,10 @@ kept_out_set(struct pac_owner *owner, enum pac_kept_out kept_out)
 void
 pac_owner_recovered(struct pac_owner *owner, uint64_t position)
 {
+	bool lost = PAC_MUTATE("witness-judged", position < owner->inherited.position, false);
 	struct pac_error err;
 
-	kept_out_set(owner,
-		     PAC_MUTATE("witness-judged", position < owner->inherited.position, false) ?
-			     PAC_KEPT_OUT_ALL :
-			     owner->kept_out);
+	kept_out_set(owner, lost ? PAC_KEPT_OUT_ALL : owner->kept_out);
 	pac_owner_witness(owner, PAC_MIN(position, owner->inherited.position));
 	if (owner->rt->shared.kept_out != PAC_KEPT_OUT_NONE) {
 		pac_owner_explain(owner, &err);
@@ -268,13 +266,13 @@ pac_owner_clients_restarted(struct pac_owner *owner)
 }
 
 /*
- * The first seal covers what recovery has kept. From then on the last owner's remote clients matter
- * only while they are kept out.
+ * The first seal covers what recovery has kept. From then on, the last owner's remote clients
+ * matter only while they are kept out.
  */
 void
 pac_owner_stamp(const struct pac_owner *owner, struct pac_seal *next)
 {
-	/* Format 1 has not recorded whether those that are kept out include remote ones. */
+	/* Format 1 does not record whether any of the clients that are kept out are remote. */
 	bool unrecorded = owner->sb->anchored.version < 2 && owner->kept_out != PAC_KEPT_OUT_NONE;
 
 	owner_fill_in(owner, next);
@@ -300,7 +298,7 @@ pac_owner_acknowledged(struct pac_owner *owner)
 					    pac_load(&owner->rt->shared.remote_seen)));
 }
 
-/* With format 1 the record stays as it is, so this is only a check of the anchor. */
+/* With format 1 the record does not change, so the write only checks who owns the anchor. */
 void
 pac_owner_let_go(struct pac_owner *owner)
 {
@@ -322,8 +320,8 @@ pac_owner_let_go(struct pac_owner *owner)
 }
 
 /*
- * The witnesses of earlier owners stay until the machine restarts. A copy of the anchor may still
- * name one, and opening the copy must not take the original's protection away.
+ * Earlier owners' witnesses stay until the machine restarts. A copy of the anchor may still name
+ * such a witness, and opening the copy must not take away the original's protection.
  */
 static bool
 witness_is_needless(const struct pac_owner *owner)

@@ -5,14 +5,14 @@
 /*
  * What one owner of a volume leaves for the next. The update thread owns this.
  *
- * Its writes may still be on their way when it ends. So the anchor says whether it has let go, and
- * on which machine it ran, and an owner on another machine needs the bases fenced.
+ * An owner's writes may still be in flight when it ends. So the anchor says whether the owner let
+ * go, and on which machine it ran. If it did not, an owner on another machine must fence the bases.
  *
- * Its clients may outlive it, and never learn of the restart. So it keeps a witness of the writes
- * that it has completed, and a recovery that falls short of the witness keeps every client out. The
- * witness ends with the machine, as local clients do. For remote ones the anchor has a flag. It
- * also says where the witness is, so that one which is merely out of reach does not pass for a
- * reboot.
+ * Clients may outlive an owner, and never learn of the restart. So the owner keeps a witness of the
+ * writes that it has completed, and a recovery that falls short of the witness keeps every client
+ * out. The witness ends with the machine, as local clients do. For remote clients the anchor has a
+ * flag. The anchor also says where the witness is, so that an unreachable witness is not mistaken
+ * for a reboot.
  */
 
 #ifndef PAC_OWNER_H
@@ -38,22 +38,22 @@ struct pac_owner {
 	struct pac_witness_home home;
 	/* Zero until the volume claims the anchor. */
 	uint8_t id[PAC_OWNER_SIZE];
-	/* NULL until then, and if the host keeps none. */
+	/* NULL until the claim, and if the host keeps no witnesses. */
 	struct pac_witness *witness;
-	/* What the last owner's witness and record demand of this one. */
+	/* What the last owner's witness and anchor record demand of this owner. */
 	struct pac_witness inherited;
 	/* All zeroes, unless this process had the volume open before, under the same clients. */
 	struct pac_handover handover;
-	/* The witness's position, also where the host keeps no witness. */
+	/* The last record with a completed write, even if the host keeps no witnesses. */
 	uint64_t completed;
-	/* That witness should exist, and is in a folder that this process does not have. */
+	/* The last owner's witness should exist, but in a folder that this process lacks. */
 	bool witness_lost;
 	enum pac_kept_out kept_out;
 
 	enum pac_fence_state fence;
 	/* The last owner ran on another machine, and never let go. */
 	bool foreign;
-	/* The swap that lets go has begun. */
+	/* The anchor write that gives up ownership has begun. */
 	bool letting_go;
 };
 
@@ -65,22 +65,21 @@ void pac_owner_take_over(struct pac_owner *owner, const struct pac_handover *han
 void pac_owner_fence_done(struct pac_owner *owner, bool fenced, const struct pac_error *err);
 void pac_owner_clients_restarted(struct pac_owner *owner);
 
-/* Opening calls these in order. A failure stops the volume. */
+/* An open calls the next five in order. A failure stops the volume. */
 
 /* Ask the host whether it takes the volume in owner->sb->header. */
 void pac_owner_accept(struct pac_owner *owner);
 
-/* The last record in which the last owner is known to have completed a write, or 0. Changes
- * nothing. */
+/* The last record in which the last owner is known to have completed a write, or 0. */
 uint64_t pac_owner_completed(const struct pac_owner *owner);
 
-/* Learn about the last owner, and start to shut it out, unless this open has done so. */
+/* Learn about the last owner, and start to fence it, unless this open has done so. */
 void pac_owner_fence(struct pac_owner *owner);
 
-/* Start the swap that stores this record, with this owner in it. */
+/* Put this owner into next, and start to write next to the anchor. */
 void pac_owner_claim(struct pac_owner *owner, struct pac_seal *next);
 
-/* Recovery keeps the records up to this one. */
+/* Recovery keeps the records up to position. Keep clients out if completed writes are missing. */
 void pac_owner_recovered(struct pac_owner *owner, uint64_t position);
 
 /* Fill in the owner's part of a seal's record. */
@@ -89,12 +88,12 @@ void pac_owner_stamp(const struct pac_owner *owner, struct pac_seal *next);
 /* The anchor has taken the record that is now owner->sb->anchored. */
 void pac_owner_acknowledged(struct pac_owner *owner);
 
-/* Start the last swap of a close. Everything is sealed, and the bases are idle. */
+/* Start the last anchor write of a close. Everything must be sealed, and the bases idle. */
 void pac_owner_let_go(struct pac_owner *owner);
 
 /*
- * Returns whether that swap has ended or is given up. If it met another owner, that error replaces
- * the outcome. Removes a witness that nobody needs.
+ * Returns whether the write of pac_owner_let_go() has ended or is given up. If the write met
+ * another owner, that error replaces *outcome. Removes the witness if nobody needs it.
  */
 bool pac_owner_leave(struct pac_owner *owner, struct pac_error *outcome);
 

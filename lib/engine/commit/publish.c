@@ -43,8 +43,7 @@ pac_publish_record(struct pac_publisher *publisher, const struct pac_record *rec
 					   publisher->sb->anchored.sealed.seq),
 				&old);
 		for (uint32_t i = 0; i < old.count; i++) {
-			/* No seal will ever hold an unclaimed entry, since each later one covers
-			 * this record. */
+			/* No seal will hold an unclaimed entry, so its block can go at once. */
 			uint64_t free_at = early && old.unclaimed >> i & 1 ? 0 : record->seq;
 
 			if (free_at == 0 && publisher->space->started) {
@@ -79,9 +78,9 @@ groups_publish(struct pac_publisher *publisher, uint64_t last)
 }
 
 /*
- * Whether the tree has yet to take in what was published. Nothing more is published meanwhile,
- * so that the wait ends. A tree that cannot be updated holds up nothing, and nor does one that
- * waits for the journal to carry parked entries.
+ * With update_mode=sync: whether published entries have yet to reach the tree. Nothing more is
+ * published meanwhile, so that the wait ends. Writes do not wait for a tree that cannot be updated,
+ * nor while a checkpoint waits for the journal to carry parked entries.
  */
 static bool
 root_lags(const struct pac_publisher *publisher)
@@ -95,12 +94,11 @@ root_lags(const struct pac_publisher *publisher)
 static bool
 ops_answer(struct pac_publisher *publisher)
 {
-	struct pac_journal *journal = publisher->journal;
 	struct pac_msg *msg;
 	bool progress = false;
 
 	while ((msg = STAILQ_FIRST(&publisher->waiting)) != NULL &&
-	       msg->seq <= journal->published.position.seq) {
+	       msg->seq <= publisher->journal->published.position.seq) {
 		STAILQ_REMOVE_HEAD(&publisher->waiting, link);
 		if (msg->status == 0 && msg->port != NULL && !pac_op_of(msg)->durable) {
 			PAC_OMIT("witness-writes", pac_owner_witness(publisher->owner, msg->seq));
@@ -115,7 +113,7 @@ bool
 pac_publish_poll(struct pac_publisher *publisher)
 {
 	struct pac_journal *journal = publisher->journal;
-	bool write_back = publisher->rt->opts.write_mode == PAC_WRITE_BACK, progress = false;
+	bool write_back = publisher->rt->opts.write_mode == PAC_WRITE_BACK, progress;
 
 	if (!pac_can_write(publisher->rt) || publisher->rt->lease.lapsed ||
 	    PAC_MUTATE("outage-fails-writes", pac_base_is_overdue(publisher->rt), false)) {
@@ -123,12 +121,12 @@ pac_publish_poll(struct pac_publisher *publisher)
 		return pac_ops_fail(publisher->rt, &publisher->waiting, -EIO);
 	}
 
-	/* The tree may be waiting for the anchor, and the journal has the writes already. */
+	/* An overdue anchor may hold up the tree, so the wait ends: the journal has the writes. */
 	if (PAC_MUTATE("sync-keeps-waiting", root_lags(publisher), false) &&
 	    PAC_MUTATE("sync-spares-overdue", !pac_anchor_is_overdue(publisher->rt), true)) {
-		return progress;
+		return false;
 	}
-	progress |= ops_answer(publisher);
+	progress = ops_answer(publisher);
 	progress |= groups_publish(publisher, PAC_MUTATE("publish-after-record", write_back, true) ?
 						      journal->closed.seq :
 						      journal->written);

@@ -4,10 +4,10 @@
 
 /*
  * Publishing puts a journal record's entries in the pending table, where reads find them, and
- * completes its writes. The update thread owns this.
+ * completes the record's writes. The update thread owns this.
  *
- * A record is published when it and all before it are written; with write_back, as soon as it is
- * closed. With update_mode=sync, its writes also wait until its entries are in the tree.
+ * A record is published once it and all earlier records are written; with write_back, as soon as it
+ * is closed. With update_mode=sync, its writes also wait until its entries are in the tree.
  */
 
 #ifndef PAC_PUBLISH_H
@@ -29,8 +29,7 @@ struct pac_publisher {
 
 	/* Ops that are answered when their record is published. */
 	struct pac_msg_queue waiting;
-	/* The last record with a change that was answered, with an error, before it was published.
-	 */
+	/* The last record with a change that was failed before it was published. */
 	uint64_t abandoned;
 };
 

@@ -4,15 +4,15 @@
 
 #include "engine/commit/seal.h"
 
-#include "engine/alloc/ceiling.h"
 #include "engine/alloc/allocator.h"
+#include "engine/alloc/ceiling.h"
 #include "engine/alloc/reuse.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/admit.h"
 #include "engine/commit/checkpoint.h"
 #include "engine/commit/owner.h"
-#include "engine/device/flush.h"
 #include "engine/device/anchor_client.h"
+#include "engine/device/flush.h"
 #include "engine/runtime/runtime.h"
 
 bool
@@ -24,15 +24,15 @@ pac_seal_is_current(const struct pac_sealer *sealer)
 bool
 pac_seal_is_overdue(const struct pac_sealer *sealer)
 {
+	const struct pac_runtime *rt = sealer->rt;
 	uint64_t since = PAC_MIN(sealer->target_since, sealer->rest_since);
-	uint64_t interval_ms = sealer->rt->opts.tuning.seal_interval_ms;
+	uint64_t interval_ms = rt->opts.tuning.seal_interval_ms;
 
 	return interval_ms != 0 && since != PAC_NEVER &&
-	       sealer->rt->now > since + (interval_ms + sealer->rt->opts.limits.seal_grace_ms) *
-						 PAC_NS_PER_MS;
+	       rt->now > since + (interval_ms + rt->opts.limits.seal_grace_ms) * PAC_NS_PER_MS;
 }
 
-/* With a tree that cannot be updated, a seal is the most that a flush can have. */
+/* If the tree cannot be updated, a flush has to make do with a plain seal. */
 static bool
 flush_needs_checkpoint(const struct pac_sealer *sealer)
 {
@@ -48,9 +48,8 @@ pac_seal_flush(struct pac_sealer *sealer, struct pac_msg *msg)
 }
 
 /*
- * A large change to zeroes gets little done during a checkpoint, and would need one seal for each
- * pending table's worth if they followed each other without a gap. So it gets as long as the last
- * seal took.
+ * A zeroing gets little done during a checkpoint. With checkpoints back to back, it would need a
+ * seal for each pending table's worth of entries. So it gets a gap as long as the last seal took.
  */
 static void
 flushes_want_checkpoint(struct pac_sealer *sealer)
@@ -125,25 +124,23 @@ request_answer(struct pac_sealer *sealer)
 static bool
 seal_is_due(struct pac_sealer *sealer)
 {
-	const struct pac_options *opts = &sealer->rt->opts;
+	struct pac_runtime *rt = sealer->rt;
+	uint64_t interval_ms = rt->opts.tuning.seal_interval_ms;
 
 	if (sealer->checkpointer->state == PAC_CHECKPOINT_READY || sealer->close_journal) {
 		return true;
 	}
-
-	if (sealer->rt->phase == PAC_PHASE_OPEN || pac_seal_is_current(sealer) ||
-	    PAC_MUTATE("carry-needs-its-header", pac_is_paused(sealer->rt, PAC_GATE_SEALS),
-		       false)) {
+	if (rt->phase == PAC_PHASE_OPEN || pac_seal_is_current(sealer) ||
+	    PAC_MUTATE("carry-needs-its-header", pac_is_paused(rt, PAC_GATE_SEALS), false)) {
 		return false;
 	}
 	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(sealer)) ||
-	       sealer->rt->phase == PAC_PHASE_CLOSE ||
+	       rt->phase == PAC_PHASE_CLOSE ||
 	       PAC_MUTATE("seal-when-short", pac_alloc_wants_seal(sealer->allocator), false) ||
 	       pac_admit_wants_seal(sealer->admission) ||
-	       (PAC_MUTATE("timed-seal", opts->tuning.seal_interval_ms != 0, false) &&
+	       (PAC_MUTATE("timed-seal", interval_ms != 0, false) &&
 		sealer->rest_since != PAC_NEVER &&
-		pac_is_due(sealer->rt,
-			   sealer->rest_since + opts->tuning.seal_interval_ms * PAC_NS_PER_MS));
+		pac_is_due(rt, sealer->rest_since + interval_ms * PAC_NS_PER_MS));
 }
 
 static void
@@ -159,7 +156,7 @@ seal_begin(struct pac_sealer *sealer)
 	/* Only a checkpoint that is written by now will be covered by this seal's flush. */
 	sealer->with_checkpoint = sealer->checkpointer->state == PAC_CHECKPOINT_READY;
 	if (sealer->with_checkpoint && cut->seq == sealer->target.position.seq) {
-		/* The same position, or a new epoch in its stead. */
+		/* The same position, except that at an open the cut has the new epoch. */
 		sealer->target.position = *cut;
 	}
 	sealer->target_since = sealer->rest_since;
@@ -194,14 +191,13 @@ seal_store(struct pac_sealer *sealer)
 	PAC_INJECT("free-after-ack", pac_space_sealed(sealer->space, next.sealed.seq));
 }
 
-/* The anchor has taken a record. That ends the seal, unless it was some other swap. */
+/* The anchor has taken a record. If the sealer wrote the record, the running seal is complete. */
 static void
 record_stored(void *arg)
 {
 	struct pac_sealer *sealer = arg;
 
 	pac_owner_acknowledged(sealer->owner);
-
 	if (sealer->state != PAC_SEALER_ANCHOR) {
 		return;
 	}
@@ -237,8 +233,7 @@ seal_step(struct pac_sealer *sealer)
 		sealer->state = PAC_SEALER_GATHER;
 		return true;
 	case PAC_SEALER_GATHER:
-		/* In sync mode publishing waits for the tree, which may be waiting for this seal.
-		 */
+		/* Written is enough: in sync mode, publishing may be waiting for this seal. */
 		if (sealer->journal->published.position.seq < sealer->gather_seq &&
 		    sealer->journal->written < sealer->gather_seq) {
 			return false;

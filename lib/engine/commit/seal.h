@@ -3,7 +3,7 @@
  */
 
 /*
- * Sealing: wait for the records up to the target, flush the bases, swap the anchor record. I/O
+ * Sealing: wait for the records up to the target, flush the bases, write the anchor record. I/O
  * goes on meanwhile, and flushes that arrive share the next seal. The update thread owns this.
  */
 
@@ -16,7 +16,7 @@
 
 enum pac_sealer_state {
 	PAC_SEALER_IDLE,
-	/* The records being written are waited for, so that their flushes need no second seal. */
+	/* Wait for the records being written, so that their flushes need no second seal. */
 	PAC_SEALER_GATHER,
 	PAC_SEALER_JOURNAL,
 	PAC_SEALER_FLUSH,
@@ -41,24 +41,23 @@ struct pac_sealer {
 	enum pac_sealer_state state;
 	uint64_t gather_seq;
 	struct pac_mark target;
-	/* No more than the admitted writes' blocks up to the target. */
+	/* A lower bound on the admitted blocks of data up to the target. */
 	uint64_t target_written;
 	bool with_checkpoint;
 	uint64_t flush;
 	uint64_t started;
 
 	uint64_t sealed_entries;
-	/* No more than the admitted writes' blocks that are sealed. */
+	/* A lower bound on the admitted blocks of data that are sealed. */
 	uint64_t sealed_written;
 	/* When the oldest record of the running seal, and the oldest after it, was published. */
 	uint64_t target_since;
 	uint64_t rest_since;
-	/* Until then, flushes ask for no checkpoint while a large change to zeroes is under way. */
+	/* Until this time, flushes ask for no checkpoint while a zeroing is under way. */
 	uint64_t zeroing_until;
-	/* Seal now, and mark the journal closed. */
 	bool close_journal;
 
-	/* Both in the order of their targets. */
+	/* Both queues are in the order of their targets. */
 	struct pac_msg_queue flushes;
 	STAILQ_HEAD(, pac_request) requests;
 	/* The target of the latest flush. */
@@ -87,7 +86,7 @@ bool pac_seal_is_current(const struct pac_sealer *sealer);
 /* As pac_volume_seal(). */
 void pac_seal_request(struct pac_sealer *sealer, struct pac_request *req);
 
-/* Seal now, and mark the journal closed: no record behind the seal is ever replayed. */
+/* Seal now, and mark the journal closed: no record after the seal is ever replayed. */
 static inline void
 pac_seal_close_journal(struct pac_sealer *sealer)
 {
