@@ -24,12 +24,12 @@ op_post(struct pac_op *op)
 	msg_post(&op->msg);
 }
 
-/* The lowest blocks that fit, since those are the likeliest to be in the CPU's cache. */
+/* Take the lowest blocks that fit, since they are the likeliest to be in the CPU's cache. */
 static bool
 buffer_take(struct pac_channel *ch, struct pac_op *op)
 {
 	for (uint32_t unit = 0; unit < ch->path.rt->opts.limits.channel_buffers; unit++) {
-		/* Bit i says whether the run blocks from i on are free. */
+		/* Bit i says whether run blocks in a row are free, from block i on. */
 		uint64_t starts = ch->free_buffers[unit];
 		uint32_t first;
 
@@ -74,8 +74,8 @@ op_drop_buffer(struct pac_op *op)
 }
 
 /*
- * Where an I/O's next op ends. A small I/O is one op, which makes it atomic. A large change to
- * zeroes is one op too, apart from ends that lie inside blocks.
+ * Where an I/O's next op ends. A small I/O is one op, which makes it atomic. A zeroing is one op
+ * too, apart from any partial block at either end.
  */
 static uint64_t
 op_end_offset(const struct pac_io *io, uint64_t start)
@@ -103,11 +103,11 @@ io_is_zeroing(const struct pac_io *io)
 
 /* Whether a read carries a sequential stream into another leaf. */
 static bool
-read_streams_on(struct pac_channel *ch, const struct pac_op *op)
+read_continues_stream(struct pac_channel *ch, const struct pac_op *op)
 {
 	uint64_t end = op->block + op->count;
 
-	/* Reads of parts of a block end in the block where the next begins. */
+	/* A read of part of a block may begin in the block where the last read ended. */
 	ch->read_streak =
 		op->block + 1 - ch->read_end <= 1 ? ch->read_streak + end - ch->read_end : 0;
 	ch->read_end = end;
@@ -120,7 +120,7 @@ read_start(struct pac_channel *ch, struct pac_op *op)
 {
 	op->sampled =
 		op->count > 0 && pac_chance(&ch->rng, pac_load(&ch->path.rt->shared.splay_odds));
-	op->prefetch = read_streams_on(ch, op);
+	op->prefetch = read_continues_stream(ch, op);
 	op->wanted = pac_mask(0, op->count);
 	pac_read_lookup(op);
 }
@@ -183,12 +183,11 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	}
 }
 
-/* Hand out what has become free. Every way into the channel ends here. */
+/* Hand out the buffers and ops that have become free. Every entry into the channel ends here. */
 static void
 channel_advance(struct pac_channel *ch)
 {
 	struct pac_msg *msg;
-	bool started = true;
 
 	while ((msg = STAILQ_FIRST(&ch->buffer_waiters)) != NULL &&
 	       buffer_take(ch, pac_op_of(msg))) {
@@ -196,8 +195,8 @@ channel_advance(struct pac_channel *ch)
 		pac_op_resume(pac_op_of(msg));
 	}
 
-	/* Changes go first: their share is bounded, so neither kind can starve the other. */
-	while (started && !STAILQ_EMPTY(&ch->free_ops)) {
+	/* Changes go first. Their share of ops is bounded, so neither they nor reads can starve. */
+	while (!STAILQ_EMPTY(&ch->free_ops)) {
 		if (!STAILQ_EMPTY(&ch->zeroings) && ch->zeroings_allowed > 0 &&
 		    ch->changes_allowed > 0) {
 			op_start(ch, &ch->zeroings);
@@ -206,7 +205,7 @@ channel_advance(struct pac_channel *ch)
 		} else if (!STAILQ_EMPTY(&ch->reads)) {
 			op_start(ch, &ch->reads);
 		} else {
-			started = false;
+			break;
 		}
 	}
 
@@ -270,8 +269,8 @@ pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 }
 
 /*
- * A remote client may outlive this machine, and the witness with it. So its writes are sealed until
- * the anchor tells the next owner that there is such a client.
+ * A remote client may outlive this machine and its witness. So such a client's writes are sealed
+ * one by one, until the anchor tells the next owner that a remote client exists.
  */
 static bool
 remote_is_unrecorded(struct pac_runtime *rt, const struct pac_io *io)
@@ -338,7 +337,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 		}
 		op_drop_buffer(op);
 	} else if (op->failed_run != NULL && !op->run_failed) {
-		/* Only a read that now works counts: one that never does has met a bad sector. */
+		/* Only a retry that works shows a transient error. Otherwise it is a bad sector. */
 		pac_note_transient_error(ch->path.rt);
 	}
 	pac_op_resume(op);
@@ -374,7 +373,7 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 		op->iovs[iovs - 1].iov_len += PAC_BLOCK_SIZE;
 	}
 
-	/* As late as can be, since the process may be paused at any point. */
+	/* Check ownership as late as possible, since the process may be paused at any point. */
 	if (type == PAC_DEV_WRITE &&
 	    (PAC_MUTATE("fence-stops-writes", pac_load(&ch->path.rt->shared.stopped), false) ||
 	     PAC_MUTATE("lease-stops-data", !pac_lease_holds(ch->path.rt), false))) {

@@ -3,11 +3,11 @@
  */
 
 /*
- * A reactor's access to a volume. It cuts each I/O into ops of at most 128 KiB, gives them buffers,
- * and sends them along the data path.
+ * A reactor's access to a volume. A channel cuts each I/O into ops of at most 128 KiB, gives them
+ * buffers, and sends them along the data path.
  *
- * An op takes places first and a buffer second, and one that holds a buffer waits only for a
- * device, so ops cannot wait for each other in a circle.
+ * An op takes physical blocks first and a buffer second, and an op that holds a buffer waits only
+ * for a device. So ops cannot wait for each other in a circle.
  */
 
 #ifndef PAC_CHANNEL_H
@@ -21,7 +21,7 @@
 STAILQ_HEAD(pac_io_queue, pac_io);
 
 struct pac_channel {
-	/* All but the port is the reactor's. */
+	/* The reactor owns every field but the port. */
 	struct pac_path path;
 	struct pac_op *ops;
 	uint8_t *buffers;
@@ -31,9 +31,9 @@ struct pac_channel {
 	uint64_t read_end;
 	uint64_t read_streak;
 	struct pac_msg_queue free_ops;
-	/* Changes may wait for long, so they leave some ops to reads. */
+	/* How many more ops changes may take. Changes can wait long, so reads keep some ops. */
 	uint32_t changes_allowed;
-	/* And large changes to zeroes, which take longest, leave most of those to the others. */
+	/* The same for zeroings (large discards), which leave most of these ops to writes. */
 	uint32_t zeroings_allowed;
 	struct pac_io_queue reads;
 	struct pac_io_queue changes;
@@ -41,12 +41,12 @@ struct pac_channel {
 	/* A bit for each free block of the buffers. */
 	uint64_t free_buffers[64];
 	struct pac_msg_queue buffer_waiters;
-	/* One flush is with the update thread at a time, for the I/Os that came before it left. */
+	/* One flush message is out at a time. It serves flushing; to_flush waits for the next. */
 	struct pac_io_queue flushing;
 	struct pac_io_queue to_flush;
 	/*
-	 * It leaves behind the data writes that were in flight, so that one seal serves the flushes
-	 * that follow those too. Writes started in an earlier round are the ones that it waits for.
+	 * The message is held until the data writes in flight have ended, so that one seal serves
+	 * their flushes too. Each message starts a round; writes_ahead counts the earlier writes.
 	 */
 	uint32_t round;
 	uint32_t writes_in_round;
@@ -68,7 +68,7 @@ pac_channel_of(const struct pac_msg *msg)
 /* Returns NULL without memory. */
 struct pac_channel *pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx);
 
-/* On the update thread, once the channel has left. */
+/* On the update thread, once the channel has sent PAC_MSG_LEAVE. */
 void pac_channel_free(struct pac_channel *ch);
 
 #endif

@@ -6,9 +6,9 @@
  * The data path: the steps by which an op reads and verifies blocks, or encrypts and writes them.
  * Channels and background tasks both use it, and differ only in the four pac_path_ops.
  *
- *   read, verify   look up entries -> read the places -> decrypt and verify
- *   write          take places -> encrypt -> write the places -> commit
- *   rewrite        take places -> reserve the blocks -> read, as above -> encrypt, and so on
+ *   read, verify   look up entries -> read the physical blocks -> decrypt and verify
+ *   write          take physical blocks -> encrypt -> write them -> commit
+ *   rewrite        take physical blocks -> take a range lock -> read -> write, as above
  *
  * A write of part of a block reads that block, as above, before it encrypts.
  */
@@ -24,8 +24,8 @@ struct pac_path_ops {
 	/* Give the op a buffer, perhaps at once. pac_op_resume() follows. */
 	void (*buffer)(struct pac_op *op);
 	/*
-	 * Read or write the blocks in mask, between the op's buffer and the places in its entries,
-	 * and set run_failed. pac_op_resume() follows.
+	 * Read or write the blocks in mask, between the op's buffer and the physical blocks that
+	 * its entries name. Set run_failed on an error. pac_op_resume() follows.
 	 */
 	void (*transfer)(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask);
 	void (*end)(struct pac_op *op, int status);
@@ -52,8 +52,7 @@ bool pac_path_init(struct pac_path *path, const struct pac_lookup *lookup,
 		   const struct pac_path_ops *ops);
 void pac_path_fini(struct pac_path *path);
 
-/* Make a free op ready for count blocks. Its path, its port and its buffer are the caller's to set.
- */
+/* Make a free op ready for count blocks. The caller sets its path, port and buffer. */
 void pac_op_begin(struct pac_op *op, enum pac_op_kind kind, uint64_t block, uint64_t count);
 
 /* Take the step in op->next. */
@@ -109,7 +108,7 @@ void pac_write_commit(struct pac_op *op);
 /* Encrypt block i into the op's buffer, and make its entry. Returns 0 or -ENOMEM. */
 int pac_write_block(struct pac_op *op, uint32_t i, struct pac_iov_cursor *src);
 
-/* Write the blocks, which are all encrypted. */
+/* Write the op's blocks, once all of them are encrypted. */
 void pac_write_submit(struct pac_op *op);
 
 static inline uint8_t *

@@ -3,23 +3,21 @@
  */
 
 /*
- * Reading.
+ * Reading. The base reads into the op's buffer, and never sees the client's memory: in a
+ * confidential VM, Linux shows the host what a buffer holds before the read.
  *
- * The base reads into the op's buffer, and never sees the client's memory: in a confidential
- * VM, Linux shows the host what a buffer holds before the read.
- *
- * Nothing stops a place from being replaced, freed and written again between the lookup and the
- * read. So a mismatch is first only a reason to read again. A second one is shown to the update
- * thread, and is a violation if the block's entry is still the same.
+ * A physical block may be replaced, freed and written again between the lookup and the read. So a
+ * first mismatch is only a reason to read again. A second mismatch goes to the update thread, and
+ * is a violation if the block's entry is still the same.
  */
 
 #include "engine/channel/path.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
 
-/* The wanted blocks that have a place. The others read as zeroes. */
+/* The wanted blocks that have a physical block. The others read as zeroes. */
 static uint64_t
-read_stored(const struct pac_op *op)
+stored_blocks(const struct pac_op *op)
 {
 	uint64_t stored = 0;
 	uint32_t i;
@@ -59,8 +57,8 @@ pac_read_lookup(struct pac_op *op)
 	if (op->msg.port != NULL) {
 		lookup_try(op, op->msg.port);
 	}
-	/* A read of zeroes goes round too, as no I/O may complete while it is being submitted. */
-	if (op->missing != 0 || op->sampled || op->prefetch || read_stored(op) == 0 ||
+	/* Even a read of zeroes is posted, as no I/O may complete while it is being submitted. */
+	if (op->missing != 0 || op->sampled || op->prefetch || stored_blocks(op) == 0 ||
 	    pac_op_wants_lost(op)) {
 		pac_op_post(op, PAC_MSG_LOOKUP, PAC_NEXT_BUFFER);
 	} else {
@@ -71,13 +69,13 @@ pac_read_lookup(struct pac_op *op)
 void
 pac_read_found(struct pac_op *op)
 {
-	uint64_t stored = read_stored(op);
+	uint64_t stored = stored_blocks(op);
 
 	if (stored == 0 && op->kind == PAC_OP_READ) {
 		pac_iov_zero(&op->cursor, op->length);
 		op->path->ops->end(op, 0);
 	} else if (stored != op->wanted && op->kind == PAC_OP_REWRITE) {
-		/* A block that was discarded meanwhile must not get a place again. */
+		/* A block that was discarded meanwhile must not be stored again. */
 		op->path->ops->end(op, PAC_OP_POSTPONED);
 	} else {
 		pac_op_need_buffer(op, PAC_NEXT_READ);
@@ -87,7 +85,7 @@ pac_read_found(struct pac_op *op)
 void
 pac_read_blocks(struct pac_op *op)
 {
-	uint64_t stored = read_stored(op);
+	uint64_t stored = stored_blocks(op);
 
 	if (stored != 0) {
 		pac_op_transfer(op, PAC_DEV_READ, stored, PAC_NEXT_VERIFY);
@@ -110,8 +108,8 @@ block_open(struct pac_op *op, uint32_t i, struct pac_iov_cursor *dst)
 }
 
 /*
- * A read's plaintext goes to the client. A write's stays in private memory, to be merged, and a
- * rewrite's is encrypted again at once.
+ * A read's plaintext goes to the client. For a partial write it stays in private memory, to be
+ * merged. For a rewrite it is encrypted again at once.
  */
 static int
 block_deliver(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
@@ -135,14 +133,14 @@ block_deliver(struct pac_op *op, uint32_t i, struct pac_iov_cursor *client)
 	return rc;
 }
 
-/* A client needs only the first block that fails. A task lists them all. */
+/* A client's op stops at the first block that fails. A task's op lists every mismatch. */
 static int
 blocks_deliver(struct pac_op *op, uint64_t *mismatches)
 {
 	struct pac_iov_cursor client = op->cursor;
 	uint32_t i;
 
-	/* After the lookup, so that the keys are no older than the entries. */
+	/* Load the keys after the lookup, so that they are no older than the entries. */
 	PAC_OMIT("readers-follow-keys",
 		 pac_cipher_follow(op->path->cipher, pac_load(&op->path->sb->keys)));
 	PAC_FOREACH_BIT(i, op->wanted) {

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Writing: a block's new version goes to a free place, under a fresh nonce. */
+/* Writing: a block's new version goes to a free physical block, under a fresh nonce. */
 
 #include "engine/channel/path.h"
 #include "engine/ondisk/keys.h"
@@ -20,7 +20,7 @@ pac_write_prepare(struct pac_op *op)
 		pac_op_need_buffer(op, PAC_NEXT_ENCRYPT);
 		return;
 	}
-	/* Loaded before the lookup, so whatever the lookup misses counts as newer. */
+	/* Loaded before the lookup, so that any change that the lookup misses counts as newer. */
 	PAC_OMIT("seen-before-lookup",
 		 op->seen = pac_load(&op->path->rt->shared.published_entries));
 	pac_read_lookup(op);
