@@ -15,6 +15,8 @@
 static void
 violation_announce(struct pac_alarm *alarm, struct pac_violation violation)
 {
+	struct pac_runtime *rt = alarm->rt;
+
 	alarm->base_has_lied = true;
 	alarm->integrity_errors++;
 	alarm->violation_count = PAC_MIN(alarm->violation_count + 1, PAC_RECENT_VIOLATIONS);
@@ -26,26 +28,25 @@ violation_announce(struct pac_alarm *alarm, struct pac_violation violation)
 		alarm->violation_window_end = violation.time_ns + VIOLATION_WINDOW_NS;
 		alarm->violations_logged = 0;
 	}
-	if (alarm->violations_logged < VIOLATIONS_IN_WINDOW) {
-		alarm->violations_logged++;
-		if (violation.in_tree) {
-			pac_log(alarm->rt, PAC_LOG_ERROR,
-				"violation: the tree page above blocks %" PRIu64 " to %" PRIu64
-				" is not what was written, in %s",
-				violation.block, violation.block + violation.count - 1,
-				pac_sector_name(alarm->rt, alarm->sb->layout.meta, violation.sector)
-					.text);
-		} else {
-			pac_log(alarm->rt, PAC_LOG_ERROR,
-				"violation: block %" PRIu64 " is not what was written, in %s",
-				violation.block,
-				pac_sector_name(alarm->rt, PAC_DEV_DATA, violation.sector).text);
-		}
-		alarm->rt->host.ops->violation(alarm->rt->host.ctx, &violation);
+	if (alarm->violations_logged >= VIOLATIONS_IN_WINDOW) {
+		return;
 	}
+	alarm->violations_logged++;
+	if (violation.in_tree) {
+		pac_log(rt, PAC_LOG_ERROR,
+			"violation: the tree page above blocks %" PRIu64 " to %" PRIu64
+			" is not what was written, in %s",
+			violation.block, violation.block + violation.count - 1,
+			pac_sector_name(rt, alarm->sb->layout.meta, violation.sector).text);
+	} else {
+		pac_log(rt, PAC_LOG_ERROR,
+			"violation: block %" PRIu64 " is not what was written, in %s",
+			violation.block, pac_sector_name(rt, PAC_DEV_DATA, violation.sector).text);
+	}
+	rt->host.ops->violation(rt->host.ctx, &violation);
 }
 
-/* An honest base may have lost writes, or taken another owner's. That is no alarm. */
+/* An honest base may have lost writes, or taken another owner's writes. Neither is a violation. */
 static bool
 mismatch_is_excused(const struct pac_alarm *alarm)
 {
@@ -64,15 +65,14 @@ int
 pac_alarm_violation(struct pac_alarm *alarm, uint64_t block, uint64_t count, bool in_tree,
 		    uint64_t sector)
 {
-	struct pac_violation violation = { block, count, in_tree,
-					   alarm->rt->host.ops->now(alarm->rt->host.ctx), sector };
-	/* After a failed I/O a loss is the likelier cause, so that is what the reader is told. */
-	int status = pac_load(&alarm->rt->shared.transient_error) && !alarm->base_has_lied ?
-			     -EIO :
-			     -EBADMSG;
+	struct pac_runtime *rt = alarm->rt;
+	struct pac_violation violation = { block, count, in_tree, rt->host.ops->now(rt->host.ctx),
+					   sector };
+	/* After a transient error a lost write is likelier than tampering, so report -EIO. */
+	bool likely_lost = pac_load(&rt->shared.transient_error) && !alarm->base_has_lied;
 
 	if (mismatch_is_excused(alarm)) {
-		pac_count_io_errors(alarm->rt, 1);
+		pac_count_io_errors(rt, 1);
 		return -EIO;
 	}
 	if (PAC_MUTATE("hidden-reset-no-alarm", !pac_flush_may_show_loss(alarm->flusher), true)) {
@@ -87,7 +87,7 @@ pac_alarm_violation(struct pac_alarm *alarm, uint64_t block, uint64_t count, boo
 		alarm->suspects[alarm->suspect_count] = violation;
 	}
 	alarm->suspect_count++;
-	return status;
+	return likely_lost ? -EIO : -EBADMSG;
 }
 
 bool

@@ -24,14 +24,14 @@ struct pac_alarm {
 	uint32_t violations_logged;
 	/* A violation has been announced since the open. */
 	bool base_has_lied;
-	/* Mismatches that wait for this flush to rule out a lost cache: how many, and the first. */
+	/* Suspects are mismatches that wait for this flush to rule out a lost cache. */
 	uint64_t flush;
-	uint64_t rewrites;
+	uint64_t rewrites; /* pac_flush_rewrites() at the first suspect */
 	uint64_t suspect_count;
-	struct pac_violation suspects[PAC_RECENT_VIOLATIONS];
+	struct pac_violation suspects[PAC_RECENT_VIOLATIONS]; /* the earliest ones */
 };
 
-/* Every failed verification of an open volume ends here. Returns the error for the client. */
+/* Report a failed verification on an open volume. Returns the error for the client. */
 int pac_alarm_violation(struct pac_alarm *alarm, uint64_t block, uint64_t count, bool in_tree,
 			uint64_t sector);
 
@@ -40,7 +40,7 @@ bool pac_alarm_is_certain(const struct pac_alarm *alarm);
 
 bool pac_alarm_poll(struct pac_alarm *alarm);
 
-/* Count metadata that was altered on a base, and that costs no block. */
+/* Count metadata that was altered on a base, but whose damage makes no block unreadable. */
 static inline void
 pac_alarm_count(struct pac_alarm *alarm, bool altered)
 {

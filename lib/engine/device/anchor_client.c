@@ -11,8 +11,8 @@
 #define MAX_PAUSE_NS   (500 * PAC_NS_PER_MS)
 
 /*
- * A re-encryption's keys are in memory before its header is on the base. The store must not come
- * to demand their secret until the seal that names that header, whose flush has made it durable.
+ * A re-encryption's keys are in memory before its header is on the base. The store must keep the
+ * old secret until the seal that names the new header, whose flush has made the header durable.
  */
 static void
 secrets_fill(const struct pac_anchor_client *anchor, struct pac_anchor_call *call)
@@ -47,8 +47,8 @@ static void
 delay_explain(struct pac_anchor_client *anchor, const char *remedy)
 {
 	pac_error_set(&anchor->delay, PAC_E_ANCHOR_DOWN,
-		      "the anchor has not answered within anchor_timeout_ms, so the latest writes "
-		      "are not sealed: %s",
+		      "the anchor has not answered within anchor_timeout_ms, "
+		      "so the latest writes are not sealed: %s",
 		      remedy);
 }
 
@@ -87,13 +87,13 @@ pac_anchor_client_ask(struct pac_anchor_client *anchor, bool new_secret)
 	call_start(anchor, PAC_ANCHOR_VERIFY);
 }
 
-/* Whether the record that is to be replaced may be stored under a secret that nobody has now. */
+/* Whether the anchor's current record may be stored under a secret that nobody has any more. */
 static bool
 secret_is_lost(const struct pac_anchor_client *anchor, const struct pac_seal *next)
 {
 	const struct pac_seal *held = &anchor->held;
 
-	/* Each try at a format has keys of its own. An adoption may cross a re-encryption. */
+	/* Each try at a format has its own keys. An adoption may be across a re-encryption. */
 	return next->state == PAC_SEAL_FORMATTING ||
 	       (anchor->rt->opts.adopt != PAC_ADOPT_NONE && anchor->rt->phase == PAC_PHASE_OPEN &&
 		PAC_MAX(held->version, next->version) >= 2 &&
@@ -167,51 +167,52 @@ call_succeeded(struct pac_anchor_client *anchor, const uint8_t *record)
 void
 pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor_call *outcome)
 {
+	struct pac_runtime *rt = anchor->rt;
 	const struct pac_error *err = &outcome->error;
 	bool load = anchor->call.type == PAC_ANCHOR_LOAD;
 
 	assert(anchor->state == PAC_CALL_OUTSTANDING);
 	anchor->state = PAC_CALL_IDLE;
-	anchor->rt->now = anchor->rt->host.ops->now(anchor->rt->host.ctx);
+	rt->now = rt->host.ops->now(rt->host.ctx);
 
 	if (anchor->call.type == PAC_ANCHOR_RELEASE) {
-		/* If it has failed, the lease runs out by itself. */
+		/* If the release has failed, the lease runs out by itself. */
 		return;
 	}
 	if (anchor->asking) {
 		anchor->answer = *err;
 		anchor->asking = false;
-		pac_health_set_anchor_delay(anchor->rt, NULL);
+		pac_health_set_anchor_delay(rt, NULL);
 	} else if (err->code == 0 || PAC_MUTATE("unknown-is-no-ack", false,
 						!load && err->code == PAC_E_ANCHOR_DOWN)) {
 		anchor->guarded |= load && outcome->guarded;
 		if (anchor->call.type == PAC_ANCHOR_SWAP && outcome->restored) {
 			anchor->restorations++;
 			anchor->errors++;
-			pac_warn(anchor->rt, PAC_WARNING_RECORD_GONE, NULL);
+			pac_warn(rt, PAC_WARNING_RECORD_GONE, NULL);
 		}
 		call_succeeded(anchor, load ? outcome->record : anchor->call.record);
 	} else if (anchor->call.type == PAC_ANCHOR_VERIFY && err->code == PAC_E_ANCHOR_FOREIGN &&
 		   anchor->key_in_doubt) {
-		pac_stop_locked(anchor->rt, PAC_E_WRONG_KEY);
-	} else if (anchor->rt->phase == PAC_PHASE_OPEN) {
+		pac_stop_locked(rt, PAC_E_WRONG_KEY);
+	} else if (rt->phase == PAC_PHASE_OPEN) {
 		if (err->code == PAC_E_ANCHOR_DOWN) {
-			pac_health_set_anchor_delay(anchor->rt, &anchor->delay);
+			pac_health_set_anchor_delay(rt, &anchor->delay);
 		}
 		if (!load || err->code != PAC_E_ANCHOR_MISSING ||
-		    !(anchor->rt->opts.format || anchor->rt->opts.adopt != PAC_ADOPT_NONE)) {
-			pac_fail(anchor->rt, err);
+		    !(rt->opts.format || rt->opts.adopt != PAC_ADOPT_NONE)) {
+			pac_fail(rt, err);
 		}
 	} else if (err->code == PAC_E_IN_USE) {
-		pac_stop(anchor->rt, PAC_STATE_FENCED, err->code,
+		pac_stop(rt, PAC_STATE_FENCED, err->code,
 			 "the volume has lost its anchor, and serves no more I/O: %s",
 			 err->message);
 	} else {
 		anchor->errors++;
-		pac_warn(anchor->rt, PAC_WARNING_ANCHOR, err->message);
+		pac_warn(rt, PAC_WARNING_ANCHOR, err->message);
 		delay_explain(anchor, err->message);
 		anchor->pause = PAC_MIN(PAC_MAX(2 * anchor->pause, FIRST_PAUSE_NS), MAX_PAUSE_NS);
-		anchor->retry_at = anchor->rt->now + anchor->pause;
+		anchor->retry_at = rt->now + anchor->pause;
 		anchor->state = PAC_CALL_PAUSED;
 	}
 }
@@ -219,13 +220,14 @@ pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor
 static bool
 check_start(struct pac_anchor_client *anchor)
 {
-	uint64_t interval = anchor->rt->opts.limits.anchor_check_ms * PAC_NS_PER_MS;
+	struct pac_runtime *rt = anchor->rt;
+	uint64_t interval = rt->opts.limits.anchor_check_ms * PAC_NS_PER_MS;
 	struct pac_seal same;
 
-	if (anchor->rt->phase != PAC_PHASE_SERVE || anchor->rt->lease.awaited ||
-	    pac_seal_blocking_error(anchor->rt) != NULL ||
+	if (rt->phase != PAC_PHASE_SERVE || rt->lease.awaited ||
+	    pac_seal_blocking_error(rt) != NULL ||
 	    !(anchor->check_wanted || (PAC_MUTATE("idle-checks-anchor", interval != 0, false) &&
-				       pac_is_due(anchor->rt, anchor->started + interval)))) {
+				       pac_is_due(rt, anchor->started + interval)))) {
 		return false;
 	}
 	anchor->check_wanted = false;
@@ -238,28 +240,28 @@ check_start(struct pac_anchor_client *anchor)
 bool
 pac_anchor_client_poll(struct pac_anchor_client *anchor)
 {
+	struct pac_runtime *rt = anchor->rt;
+
 	if (anchor->state == PAC_CALL_IDLE) {
 		return check_start(anchor);
 	}
-	pac_timeout_look(&anchor->timeout, anchor->rt->now,
+	pac_timeout_look(&anchor->timeout, rt->now,
 			 PAC_MUTATE("pause-is-no-delay", 0, PAC_NEVER / 2));
-	if (!pac_anchor_is_overdue(anchor->rt) &&
-	    pac_is_due(anchor->rt, pac_timeout_next(&anchor->timeout))) {
-		pac_health_set_anchor_delay(anchor->rt, &anchor->delay);
+	if (!pac_anchor_is_overdue(rt) && pac_is_due(rt, pac_timeout_next(&anchor->timeout))) {
+		pac_health_set_anchor_delay(rt, &anchor->delay);
 		if (anchor->pause == 0) {
 			delay_explain(anchor, "fix its store");
 		}
-		if (anchor->rt->phase == PAC_PHASE_OPEN) {
-			PAC_REFUSE(anchor->rt, PAC_E_ANCHOR_DOWN,
-				   "the anchor did not answer within anchor_timeout_ms: check its "
-				   "store, then try again");
+		if (rt->phase == PAC_PHASE_OPEN) {
+			PAC_REFUSE(rt, PAC_E_ANCHOR_DOWN,
+				   "the anchor did not answer within anchor_timeout_ms: "
+				   "check its store, then try again");
 		} else if (anchor->pause == 0) {
-			pac_warn(anchor->rt, PAC_WARNING_ANCHOR,
-				 "no answer within anchor_timeout_ms");
+			pac_warn(rt, PAC_WARNING_ANCHOR, "no answer within anchor_timeout_ms");
 		}
 		return true;
 	}
-	if (anchor->state == PAC_CALL_PAUSED && pac_is_due(anchor->rt, anchor->retry_at)) {
+	if (anchor->state == PAC_CALL_PAUSED && pac_is_due(rt, anchor->retry_at)) {
 		call_send(anchor);
 		return true;
 	}

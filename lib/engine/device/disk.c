@@ -70,9 +70,9 @@ io_is_refused(const struct pac_disk_io *io)
 	return io->dev_io.type != PAC_DEV_READ && !pac_can_write(io->disk->rt);
 }
 
-/* The flusher learns of data when it is admitted, and of every other write from here. */
+/* Whether disk.c reports this write to the flusher. Data is reported at admission instead. */
 static bool
-io_is_noted(const struct pac_disk_io *io)
+io_is_listed(const struct pac_disk_io *io)
 {
 	return io->dev_io.type == PAC_DEV_WRITE && !io->of_pblocks && !io->rewrite && !io->probe;
 }
@@ -81,6 +81,7 @@ static void
 io_issue(struct pac_disk_io *io)
 {
 	struct pac_disk *disk = io->disk;
+	struct pac_flusher *flusher = disk->flusher;
 
 	if (pac_disk_reset_pending(disk) || io_is_refused(io)) {
 		STAILQ_INSERT_TAIL(&disk->held, io, link);
@@ -91,14 +92,13 @@ io_issue(struct pac_disk_io *io)
 		STAILQ_INSERT_TAIL(&disk->suspended, io, link);
 		return;
 	}
-	if (io_is_noted(io)) {
-		if (PAC_MUTATE("rewrite-holds-writes", !pac_flush_allows_write(disk->flusher),
-			       disk->flusher->others + disk->flusher->writing >=
-				       disk->flusher->max_others)) {
+	if (io_is_listed(io)) {
+		if (PAC_MUTATE("rewrite-holds-writes", !pac_flush_allows_write(flusher),
+			       flusher->others + flusher->writing >= flusher->max_others)) {
 			STAILQ_INSERT_TAIL(&disk->gated, io, link);
 			return;
 		}
-		pac_flush_note_submit(disk->flusher, &io->dev_io);
+		pac_flush_note_submit(flusher, &io->dev_io);
 		disk->meta_bytes_written += io->iov.iov_len;
 	}
 	disk->in_flight++;
@@ -119,7 +119,7 @@ io_end(struct pac_disk_io *io, int status)
 }
 
 static void
-failure_report(const struct pac_disk_io *io)
+io_report_failure(const struct pac_disk_io *io)
 {
 	static const enum pac_warning warnings[] = {
 		[PAC_DEV_READ] = PAC_WARNING_READ,
@@ -162,12 +162,12 @@ io_failed(struct pac_disk_io *io)
 		return;
 	}
 	if (!io->has_failed) {
-		failure_report(io);
+		io_report_failure(io);
 	}
 	pac_outage_hold(disk->outage, io);
 }
 
-/* Whether an earlier try can still land. */
+/* Whether an earlier, failed try of this I/O can still land. */
 static bool
 io_may_land_late(const struct pac_disk_io *io)
 {
@@ -183,12 +183,12 @@ io_done(struct pac_dev_io *dev_io, int status)
 	bool ends = status == 0 && PAC_MUTATE("reset-before-retry", !io_may_land_late(io), true);
 
 	disk->in_flight--;
-	if (io_is_noted(io)) {
+	if (io_is_listed(io)) {
 		pac_flush_note_write(disk->flusher, dev_io, ends, io->has_failed);
 	}
 	/*
-	 * A read counts only now, since one that fails for good has met a bad sector. An adoption
-	 * is refused after any reset, so one weak sector would bar it for ever.
+	 * A failed read is a transient error only if a retry works; otherwise it met a bad sector.
+	 * An adoption is exempt: any reset refuses it, so one weak sector would bar it for ever.
 	 */
 	if (ends && io->has_failed && dev_io->type == PAC_DEV_READ &&
 	    (disk->rt->opts.adopt == PAC_ADOPT_NONE || disk->rt->phase != PAC_PHASE_OPEN)) {
@@ -201,7 +201,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 	} else if (disk->outage->reset_owed[dev_io->dev]) {
 		pac_outage_pause(disk->outage, io);
 	} else {
-		/* Not at each try: a reset holds up all the base's users, and costs a rewrite. */
+		/* Reset only after a good try: a reset stalls all users, and costs a rewrite. */
 		disk->write_failed[dev_io->dev] = true;
 		pac_disk_reset(disk, dev_io->dev);
 		pac_disk_retry(io);
@@ -284,16 +284,15 @@ block_done(struct pac_disk_io *io, int status)
 static struct pac_disk_io *
 block_get(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag)
 {
-	struct pac_disk_io *io = STAILQ_FIRST(&disk->free_blocks);
+	struct pac_disk_io *io = pac_disk_pop(&disk->free_blocks);
 	struct pac_block_io *block;
 
 	assert(io != NULL);
-	STAILQ_REMOVE_HEAD(&disk->free_blocks, link);
 	io->done = block_done;
+	io->arg = arg;
 	io->rewrite = io->patient = false;
 	block = PAC_OWNER(io, struct pac_block_io, io);
 	block->done = done;
-	io->arg = arg;
 	block->tag = tag;
 	return io;
 }
@@ -404,10 +403,8 @@ pac_disk_poll(struct pac_disk *disk)
 	if (pac_flush_allows_write(disk->flusher) || !pac_can_write(disk->rt)) {
 		STAILQ_CONCAT(&disk->held, &disk->gated);
 	}
-	io = STAILQ_FIRST(&disk->held);
-
 	if (pac_disk_reset_pending(disk)) {
-		/* A reset would abort what is in flight. */
+		/* A reset would abort the I/O in flight. */
 		if (disk->resetting || disk->in_flight > 0) {
 			return false;
 		}
@@ -421,11 +418,10 @@ pac_disk_poll(struct pac_disk *disk)
 		disk->rt->host.ops->submit(disk->rt->host.ctx, &disk->reset);
 		return true;
 	}
+	io = pac_disk_pop(&disk->held);
 	if (io == NULL) {
 		return false;
 	}
-
-	STAILQ_REMOVE_HEAD(&disk->held, link);
 	if (io_is_refused(io)) {
 		io_end(io, -EIO);
 	} else {

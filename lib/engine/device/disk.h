@@ -5,10 +5,10 @@
 /*
  * The update thread's I/O to the bases, and what happens when it fails.
  *
- * What fails waits in outage.c for its next try. A write is repeated with identical bytes, and ends
- * only with a try that follows a reset: one that failed could otherwise land later, on top of
- * something newer. It fails only once the volume has stopped writing. A failed flush counts as a
- * reset, since the base may have dropped its cache and the next flush would not say so.
+ * A failed I/O waits in outage.c for its next try. A failed write may still land later, on top of
+ * newer data. So the write is repeated with identical bytes, and completes only with a try that
+ * follows a reset. The caller sees an error only once the volume has stopped writing. A failed
+ * flush counts as a reset: the base may have dropped its cache, and the next flush would not tell.
  */
 
 #ifndef PAC_DISK_H
@@ -18,12 +18,12 @@
 
 #include <sys/queue.h>
 
-/* Single blocks in transit. The users share them out by these limits. */
+/* Buffers for single-block I/O. Each kind of user keeps to its own limit. */
 #define PAC_DISK_READS	  64
 #define PAC_DISK_WRITES	  64
 #define PAC_DISK_CHECKS	  16
 #define PAC_DISK_REBUILDS 16
-/* A read keeps its block until the write that follows it has one, so these take one more. */
+/* A rewrite takes its write's buffer before it frees its read's, so there is one buffer more. */
 #define PAC_DISK_REWRITES 32
 
 /* The longest write of metadata, apart from the journal's. */
@@ -38,21 +38,21 @@ struct pac_disk_io {
 	bool has_failed;
 	/* For a read: how often it has failed on a base that answered other reads. */
 	uint32_t failed_tries;
-	/* For a write: its base's count of fences when it last failed. */
+	/* For a write: the base's resets_done when the write last failed. */
 	uint64_t resets_done;
-	/* No client waits for it, so it outlasts even an overdue outage. */
+	/* No client waits for this I/O, so it goes on waiting even in an overdue outage. */
 	bool patient;
 	bool probe;
 	bool of_pblocks;
-	/* The flusher's own write, which it neither holds back nor notes. */
+	/* A rewrite by the flusher, which the flusher neither holds back nor lists. */
 	bool rewrite;
 	STAILQ_ENTRY(pac_disk_io) link;
 };
 STAILQ_HEAD(pac_disk_queue, pac_disk_io);
 
 /*
- * buf is NULL after an error. It is the device's to change: copy it before checking it. After a
- * failed read, pac_disk_is_mute() tells a base that answers nothing from a bad sector.
+ * buf is NULL after an error. The device can still change buf, so copy it before checking it. After
+ * a failed read, pac_disk_is_mute() tells a base that answers nothing from a bad sector.
  */
 typedef void (*pac_block_fn)(void *arg, uint64_t tag, const void *buf);
 
@@ -70,13 +70,13 @@ struct pac_disk {
 
 	uint32_t in_flight;
 
-	/* What waits for a reset, or to be failed because the volume has stopped writing. */
+	/* I/O for the poll to submit after any reset, or to fail if writing has stopped. */
 	struct pac_disk_queue held;
 	/* Writes that wait for the lease to be confirmed. */
 	struct pac_disk_queue suspended;
-
 	/* Writes that wait for the flusher. */
 	struct pac_disk_queue gated;
+
 	bool write_failed[PAC_DEVS]; /* since the last reset */
 	uint64_t resets_done[PAC_DEVS]; /* resets that have succeeded */
 	bool reset_wanted[PAC_DEVS];
@@ -98,26 +98,26 @@ bool pac_disk_init(struct pac_disk *disk);
 void pac_disk_fini(struct pac_disk *disk);
 bool pac_disk_poll(struct pac_disk *disk);
 
-/* Move count blocks between DMA memory and the metadata base. The caller sets io->done. */
+/* Read or write count blocks of the metadata base. buf is DMA memory. The caller sets io->done. */
 void pac_disk_read_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, void *buf,
 		       uint32_t count);
 void pac_disk_write_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, void *buf,
 			uint32_t count);
 
 /*
- * Read or write neighbouring places. A write has one try, and its failure is the caller's to
- * account for, as a channel's is. The caller sets io->done.
+ * Read or write neighbouring physical blocks. A write has one try, and if it fails, the caller must
+ * quarantine the blocks, as for a channel's write. The caller sets io->done.
  */
 void pac_disk_transfer(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
 		       uint64_t pblock, void *buf, uint32_t count);
 
-/* Unmap blocks of the data base. Only an outage earns it another try. The caller sets io->done. */
+/* Unmap blocks of the data base, with retries only after an outage. The caller sets io->done. */
 void pac_disk_unmap(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, uint32_t count);
 
 void pac_disk_read(struct pac_disk *disk, enum pac_dev dev, uint64_t block, pac_block_fn done,
 		   void *arg, uint64_t tag);
 
-/* The same for work that no client waits for. It lasts through any outage of an open volume. */
+/* A read that no client waits for. It waits out any outage of an open volume. */
 void pac_disk_read_patiently(struct pac_disk *disk, enum pac_dev dev, uint64_t block,
 			     pac_block_fn done, void *arg, uint64_t tag);
 
@@ -125,13 +125,13 @@ void pac_disk_read_patiently(struct pac_disk *disk, enum pac_dev dev, uint64_t b
 void pac_disk_write(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
 		    size_t len, pac_block_fn done, void *arg, uint64_t tag);
 
-/* These two are the flusher's. Others call pac_flush(). */
+/* Only the flusher calls these two functions. Other parts call pac_flush(). */
 void pac_disk_rewrite(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
 		      pac_block_fn done, void *arg);
-/* Flush every base. It has ended when flushing is 0, and worked if the volume still writes. */
+/* The flush has ended when disk->flushing is 0, and has worked if the volume can still write. */
 void pac_disk_flush_bases(struct pac_disk *disk);
 
-/* These two are for outage.c. A probe has one try. The caller sets io->done. */
+/* Only outage.c calls these two functions. A probe has one try. The caller sets io->done. */
 void pac_disk_probe(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
 		    enum pac_dev dev, uint64_t block, void *buf);
 void pac_disk_retry(struct pac_disk_io *io);
@@ -145,10 +145,10 @@ void pac_label_write(struct pac_disk *disk, pac_block_fn done, void *arg, uint64
 /* An earlier open's write to this base has failed, and may still land. */
 void pac_disk_inherit_late_write(struct pac_disk *disk, enum pac_dev dev);
 
-/* Whether no I/O is in flight, or waits for anything. */
+/* Whether no I/O is in flight or waiting. */
 bool pac_disk_idle(const struct pac_disk *disk);
 
-/* Ask for a reset, unless one is running. */
+/* Ask for a reset of a base, unless that base is being reset already. */
 void pac_disk_reset(struct pac_disk *disk, enum pac_dev dev);
 
 static inline bool

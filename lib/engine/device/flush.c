@@ -38,7 +38,7 @@ pac_flush_fini(struct pac_flusher *flusher)
 }
 
 static void
-transient_error_count(struct pac_flusher *flusher)
+transient_error_to_reset(struct pac_flusher *flusher)
 {
 	if (pac_load(&flusher->rt->shared.transient_error) &&
 	    flusher->transient_errors < PAC_MAX_TRANSIENT_ERRORS) {
@@ -70,10 +70,10 @@ flush_can_follow(const struct pac_flusher *flusher)
 bool
 pac_flush_has_doubts(const struct pac_flusher *flusher)
 {
-	bool never_shown = reset_may_be_hidden(flusher) && !flush_can_follow(flusher);
+	bool stays_hidden = reset_may_be_hidden(flusher) && !flush_can_follow(flusher);
 
 	return flusher->length > 0 &&
-	       (flusher->disk->resetting || reset_is_unchecked(flusher) || never_shown);
+	       (flusher->disk->resetting || reset_is_unchecked(flusher) || stays_hidden);
 }
 
 bool
@@ -114,7 +114,7 @@ pac_flush_note_freed(struct pac_flusher *flusher, uint64_t pblock)
 	list_add(flusher, PAC_WRITTEN_VOID, PAC_DEV_DATA, pblock);
 }
 
-/* A write that has failed may have landed in part. It is repeated, or the volume stops. */
+/* A failed write may have landed in part. The write is repeated, or the volume stops. */
 void
 pac_flush_note_write(struct pac_flusher *flusher, const struct pac_dev_io *io, bool succeeded,
 		     bool repeated)
@@ -183,7 +183,7 @@ written_verify(struct pac_flusher *flusher, const struct pac_written *written, c
 			  pac_cipher_verify(cipher, &written->entry, written->block, bytes), 0);
 }
 
-/* A failure has stopped the volume. */
+/* A rewrite fails only if the volume has stopped, so there is no error to handle. */
 static void
 block_rewritten(void *arg, uint64_t tag, const void *buf)
 {
@@ -220,8 +220,8 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 	pac_count_io_errors(flusher->rt, 1);
 	PAC_REFUSE(flusher->rt, PAC_E_IO,
 		   "%s %s in an outage, a reset or a reconnect (its block %" PRIu64
-		   "), so nothing more is sealed: call bdev_pac_retry, which keeps all that was "
-		   "sealed",
+		   "), so nothing more is sealed: "
+		   "call bdev_pac_retry, which keeps all that was sealed",
 		   pac_disk_name(flusher->rt, written->dev),
 		   buf != NULL ? "has lost unsealed writes" :
 				 "cannot show that it has kept the unsealed writes",
@@ -267,7 +267,7 @@ static void
 flush_end(struct pac_flusher *flusher)
 {
 	flusher->state = PAC_FLUSHER_IDLE;
-	transient_error_count(flusher);
+	transient_error_to_reset(flusher);
 	if (PAC_MUTATE("reset-spoils-flush", reset_is_unchecked(flusher), false) ||
 	    !pac_can_write(flusher->rt)) {
 		return;
@@ -291,14 +291,12 @@ work_begin(struct pac_flusher *flusher)
 		flusher->ended = flusher->wanted;
 		return asked;
 	}
-	if (flusher->winding_down && !asked && STAILQ_EMPTY(&flusher->disk->gated)) {
-		return false;
-	}
-	if (PAC_MUTATE("outage-holds-flush", pac_outage_base_is_away(flusher->outage), false)) {
+	if ((flusher->winding_down && !asked && STAILQ_EMPTY(&flusher->disk->gated)) ||
+	    PAC_MUTATE("outage-holds-flush", pac_outage_base_is_away(flusher->outage), false)) {
 		return false;
 	}
 	if (asked || crowded) {
-		transient_error_count(flusher);
+		transient_error_to_reset(flusher);
 	}
 	if (reset_is_unchecked(flusher)) {
 		flusher->state = PAC_FLUSHER_SETTLE;
@@ -311,19 +309,17 @@ work_begin(struct pac_flusher *flusher)
 bool
 pac_flush_poll(struct pac_flusher *flusher)
 {
-	const struct pac_disk *disk = flusher->disk;
-
 	switch (flusher->state) {
 	case PAC_FLUSHER_IDLE:
 		return work_begin(flusher);
 	case PAC_FLUSHER_FLUSH:
-		if (disk->flushing > 0) {
+		if (flusher->disk->flushing > 0) {
 			return false;
 		}
 		flush_end(flusher);
 		return true;
 	case PAC_FLUSHER_SETTLE:
-		if (flusher->writing > 0 || pac_disk_reset_pending(disk)) {
+		if (flusher->writing > 0 || pac_disk_reset_pending(flusher->disk)) {
 			return false;
 		}
 		rewrite_begin(flusher);

@@ -16,7 +16,7 @@
 #define READ_PROBES  4
 #define WRITE_PROBES 2
 
-/* As fractions of outage_ms: the wait of those who give up, and the longest pause. */
+/* As divisors of outage_ms: the timeout of a hurried wait, and the longest pause. */
 #define HURRIED_SHARE 10
 #define PAUSE_SHARE   50
 
@@ -41,17 +41,16 @@ pac_outage_fini(struct pac_outage *outage)
 	pac_dma_free(outage->rt, outage->buffers);
 }
 
-/* The pauses grow with the wait, so a blip costs little more than its own length. */
+/* The pauses grow with the wait, so a brief outage costs little more than its own length. */
 static void
 round_plan(struct pac_outage *outage)
 {
 	uint64_t waited = outage->limit - outage->timeout.left;
 	uint64_t longest = outage->rt->opts.limits.outage_ms * PAC_NS_PER_MS / PAUSE_SHARE;
 	uint64_t pause = PAC_MAX(PAC_MIN(waited / 4, longest), PAC_NS_PER_MS);
+	bool overdue = pac_base_is_overdue(outage->rt) && !outage->hurried;
 
-	outage->retry_at =
-		outage->timeout.looked +
-		(pac_base_is_overdue(outage->rt) && !outage->hurried ? OVERDUE_PAUSE_NS : pause);
+	outage->retry_at = outage->timeout.looked + (overdue ? OVERDUE_PAUSE_NS : pause);
 }
 
 static bool
@@ -101,7 +100,7 @@ pac_outage_is_ruled_out(const struct pac_outage *outage)
 }
 
 static bool
-a_base_is_mute(const struct pac_outage *outage)
+any_base_is_mute(const struct pac_outage *outage)
 {
 	return outage->probes[PAC_PROBE_DATA_READ].down || outage->probes[PAC_PROBE_META_READ].down;
 }
@@ -109,7 +108,7 @@ a_base_is_mute(const struct pac_outage *outage)
 bool
 pac_outage_base_is_away(const struct pac_outage *outage)
 {
-	return a_base_is_mute(outage) || outage->probes[PAC_PROBE_DATA_WRITE].down;
+	return any_base_is_mute(outage) || outage->probes[PAC_PROBE_DATA_WRITE].down;
 }
 
 static void
@@ -117,7 +116,7 @@ io_fail(struct pac_outage *outage, struct pac_disk_io *io, bool by_outage)
 {
 	outage->mute = by_outage;
 	io->done(io, -EIO);
-	outage->mute = a_base_is_mute(outage);
+	outage->mute = any_base_is_mute(outage);
 }
 
 static void
@@ -130,7 +129,7 @@ op_fail(struct pac_outage *outage, struct pac_op *op)
 	}
 }
 
-/* The failed write may still land, so the next goes to other places. */
+/* A failed write may still land, so its retry goes to other physical blocks. */
 static void
 op_retry(struct pac_outage *outage, struct pac_op *op)
 {
@@ -149,7 +148,7 @@ op_retry(struct pac_outage *outage, struct pac_op *op)
 	pac_dispatch(outage->rt, &op->msg);
 }
 
-/* The base answers. If it had been down, the failures so far say nothing about any sector. */
+/* A probe has succeeded. If the base was down before, earlier failures prove no bad sector. */
 static void
 waiters_release(struct pac_outage *outage, struct pac_probe *probe, bool was_down)
 {
@@ -184,7 +183,7 @@ waiters_release(struct pac_outage *outage, struct pac_probe *probe, bool was_dow
 }
 
 static bool
-probe_writes(const struct pac_outage *outage, const struct pac_probe *probe)
+is_write_probe(const struct pac_outage *outage, const struct pac_probe *probe)
 {
 	return probe == &outage->probes[PAC_PROBE_DATA_WRITE];
 }
@@ -196,15 +195,15 @@ probe_dev(const struct pac_outage *outage, const struct pac_probe *probe)
 }
 
 /*
- * Any of these may be a bad sector itself. Every open writes the spare block, so even a full base
- * has room for it. Its neighbours hold nothing either.
+ * A probe tries several blocks, since any one may be a bad sector. Every open writes the spare
+ * block, so even a full base has room for it. The blocks after the spare block hold nothing either.
  */
 static uint64_t
 probe_block(struct pac_outage *outage, const struct pac_probe *probe)
 {
 	uint64_t rng;
 
-	if (probe_writes(outage, probe) || probe->tried == 0) {
+	if (is_write_probe(outage, probe) || probe->tried == 0) {
 		return PAC_SPARE_BLOCK + probe->tried;
 	}
 	if (probe->tried <= 2) {
@@ -225,7 +224,7 @@ probe_send(struct pac_outage *outage, struct pac_probe *probe)
 	probe->io.done = probe_done;
 	probe->io.arg = outage;
 	pac_disk_probe(outage->disk, &probe->io,
-		       probe_writes(outage, probe) ? PAC_DEV_WRITE : PAC_DEV_READ,
+		       is_write_probe(outage, probe) ? PAC_DEV_WRITE : PAC_DEV_READ,
 		       probe_dev(outage, probe), probe_block(outage, probe),
 		       memset(buf, 0, PAC_BLOCK_SIZE));
 }
@@ -235,7 +234,7 @@ probe_done(struct pac_disk_io *io, int status)
 {
 	struct pac_probe *probe = PAC_OWNER(io, struct pac_probe, io);
 	struct pac_outage *outage = io->arg;
-	bool writes = probe_writes(outage, probe), was_down = probe->down;
+	bool writes = is_write_probe(outage, probe), was_down = probe->down;
 
 	if (status != 0 && ++probe->tried < (writes ? WRITE_PROBES : READ_PROBES)) {
 		probe_send(outage, probe);
@@ -244,7 +243,7 @@ probe_done(struct pac_disk_io *io, int status)
 	probe->busy = probe->wanted = false;
 	probe->tried = 0;
 	probe->down = PAC_MUTATE("outage-is-no-sector", status != 0, false);
-	outage->mute = a_base_is_mute(outage);
+	outage->mute = any_base_is_mute(outage);
 	/* A base that is away may lose its cache, at any time until it is back. */
 	if (PAC_MUTATE("outage-is-a-reset", probe->down != was_down, false)) {
 		pac_note_base_reset(outage->rt);
@@ -253,9 +252,9 @@ probe_done(struct pac_disk_io *io, int status)
 		pac_error_set(&outage->cause, PAC_E_IO, "%s fails every %s",
 			      pac_disk_name(outage->rt, io->dev_io.dev), writes ? "write" : "read");
 		outage_note(outage);
-		return;
+	} else {
+		waiters_release(outage, probe, was_down);
 	}
-	waiters_release(outage, probe, was_down);
 }
 
 /* A read or an unmap that has failed waits only if a probe fails too. */
@@ -276,7 +275,6 @@ void
 pac_outage_hold(struct pac_outage *outage, struct pac_disk_io *io)
 {
 	const struct pac_dev_io *dev_io = &io->dev_io;
-
 	const char *base = pac_disk_name(outage->rt, dev_io->dev);
 	bool first = !outage->on;
 
@@ -299,7 +297,7 @@ pac_outage_hold(struct pac_outage *outage, struct pac_disk_io *io)
 			      dev_io->block);
 	}
 	outage_note(outage);
-	/* One failure is most likely all there is, and a reset may be what the base needs. */
+	/* A first failure is probably the only one, and a reset may be all that the base needs. */
 	if (first && dev_io->type == PAC_DEV_WRITE) {
 		pac_disk_reset(outage->disk, dev_io->dev);
 		pac_disk_retry(io);
@@ -353,7 +351,7 @@ ops_fail(struct pac_outage *outage, struct pac_probe *probe)
 	return any;
 }
 
-/* Clients get their errors. What has no client behind it waits on, unless this is for good. */
+/* Fail the waiters that have a client. Patient I/O goes on waiting, unless for_good is set. */
 static bool
 waiters_fail(struct pac_outage *outage, struct pac_probe *probe, bool for_good)
 {
@@ -377,7 +375,7 @@ waiters_fail(struct pac_outage *outage, struct pac_probe *probe, bool for_good)
 static bool
 probe_poll(struct pac_outage *outage, struct pac_probe *probe)
 {
-	if (probe_writes(outage, probe) && !pac_can_write(outage->rt)) {
+	if (is_write_probe(outage, probe) && !pac_can_write(outage->rt)) {
 		probe->down = false;
 		return waiters_fail(outage, probe, true);
 	}
@@ -400,10 +398,8 @@ probe_poll(struct pac_outage *outage, struct pac_probe *probe)
 static void
 paused_release(struct pac_outage *outage)
 {
-	struct pac_disk_io *io;
-
-	while ((io = pac_disk_pop(&outage->paused)) != NULL) {
-		pac_disk_retry(io);
+	while (!STAILQ_EMPTY(&outage->paused)) {
+		pac_disk_retry(pac_disk_pop(&outage->paused));
 	}
 	while (!STAILQ_EMPTY(&outage->starved)) {
 		pac_dispatch(outage->rt, pac_msg_pop(&outage->starved));
@@ -423,10 +419,9 @@ round_begin(struct pac_outage *outage)
 		pac_hook_call(&outage->on_full);
 	}
 	paused_release(outage);
-	for (struct pac_probe *probe = outage->probes; probe < outage->probes + PAC_PROBES;
-	     probe++) {
-		if (probe->down && !probe->busy) {
-			probe_send(outage, probe);
+	for (int id = 0; id < PAC_PROBES; id++) {
+		if (outage->probes[id].down && !outage->probes[id].busy) {
+			probe_send(outage, &outage->probes[id]);
 		}
 	}
 	round_plan(outage);
@@ -440,7 +435,7 @@ anything_waits(const struct pac_outage *outage)
 	       pac_open_is_unfinished(outage->rt);
 }
 
-/* A close waits afresh, since the base may have been mended just before it. */
+/* A close restarts the timeout, since the base may have been fixed just before the close. */
 static void
 clock_advance(struct pac_outage *outage)
 {
@@ -454,16 +449,16 @@ clock_advance(struct pac_outage *outage)
 	}
 }
 
-/* Returns whether the wait has just become too long. */
+/* Give up, or make the outage overdue, if the timeout has run out. Returns whether it did. */
 static bool
-timeout_ends(struct pac_outage *outage, bool can_serve)
+timeout_expire(struct pac_outage *outage, bool can_serve)
 {
 	if (PAC_MUTATE("outage-write-waits", outage->timeout.left > 0, false)) {
 		return false;
 	}
 	if (PAC_MUTATE("outage-ends-close", outage->hurried,
 		       outage->hurried && outage->rt->phase == PAC_PHASE_OPEN) &&
-	    (a_base_is_mute(outage) || !can_serve || !pac_can_write(outage->rt))) {
+	    (any_base_is_mute(outage) || !can_serve || !pac_can_write(outage->rt))) {
 		outage->given_up = true;
 		outage->on = false;
 		PAC_REFUSE(outage->rt, PAC_E_IO, "%s: fix it, then open the volume again",
@@ -482,7 +477,7 @@ timeout_ends(struct pac_outage *outage, bool can_serve)
 	return true;
 }
 
-/* The reset frees the places of failed writes, and the flush has the rewrite done first. */
+/* The reset ends the quarantine of failed writes. The flush begins with a rewrite. */
 static void
 settling_begin(struct pac_outage *outage)
 {
@@ -510,7 +505,7 @@ outage_step(struct pac_outage *outage, bool can_serve)
 {
 	clock_advance(outage);
 	if (anything_waits(outage)) {
-		if (timeout_ends(outage, can_serve)) {
+		if (timeout_expire(outage, can_serve)) {
 			return true;
 		}
 		if (!pac_is_due(outage->rt, outage->retry_at)) {

@@ -5,14 +5,14 @@
 /*
  * Waiting for a base that fails. The update thread owns this.
  *
- * A failed read, unmap or write of data starts a probe of other blocks. If the base answers
- * that, the fault is the sector's or the base is full, and the I/O soon ends with an error.
- * Otherwise it waits. A write of metadata or a flush always waits, and keeps its bytes.
+ * A failed read, unmap or write of data starts a probe of other blocks. If the probe succeeds, the
+ * fault is a bad sector or a full base, and the I/O soon ends with an error. Otherwise the I/O
+ * waits. A failed flush or write of metadata always waits, and the write keeps its buffer.
  *
- * An outage lasts from the first wait until a good flush that nothing waits behind, so all that was
- * written before it has been verified and written again. After outage_ms it is overdue: clients
- * get errors, and everything else goes on waiting. An open, a close and an offline tool give up
- * instead, and sooner. But an open that lacks only its checkpoint ends with the outage overdue.
+ * An outage lasts from the first wait until a good flush with no I/O left waiting, so all earlier
+ * writes have been verified and written again. After outage_ms the outage is overdue: clients get
+ * errors, and all other I/O goes on waiting. An open, a close and an offline tool give up instead,
+ * and sooner. But an open that lacks only its checkpoint completes, with the outage overdue.
  */
 
 #ifndef PAC_OUTAGE_H
@@ -33,20 +33,20 @@ enum pac_probe_id {
 struct pac_probe {
 	struct pac_disk_io io;
 	bool busy;
-	/* How many blocks the present probe has tried. */
+	/* How many blocks the current probe has tried. */
 	uint32_t tried;
-	/* All of the last one's failed. */
+	/* The last probe failed on every block that it tried. */
 	bool down;
-	/* A job has failed, and does not wait here. */
+	/* A background write has failed and needs a probe, but does not wait in these queues. */
 	bool wanted;
-	/* What waits for the verdict, or for the base. */
+	/* I/O and ops that wait for the probe's result, or for the base to come back. */
 	struct pac_disk_queue ios;
 	struct pac_msg_queue ops;
 };
 
 /* What an outage needs from the allocator, which sets these. */
 struct pac_outage_hooks {
-	/* A write is to be tried again, in other places. */
+	/* A write is to be tried again, in other physical blocks. */
 	void (*quarantine)(void *arg, struct pac_op *op);
 	/* A write has failed for good. */
 	void (*fail)(void *arg, struct pac_op *op);
@@ -67,14 +67,14 @@ struct pac_outage {
 	struct pac_hook on_full;
 
 	bool on;
-	/* Counts outages. */
+	/* The number of outages so far. */
 	uint64_t number;
 	/* A base answers nothing, so a read that has failed says nothing about its sector. */
 	bool mute;
 
 	/* Nothing waits any more, so any failure is final. */
 	bool given_up;
-	/* It holds up an open, a close or an offline tool. */
+	/* The outage holds up an open, a close or an offline tool, so the timeout is shorter. */
 	bool hurried;
 	bool close_follows;
 
@@ -84,15 +84,15 @@ struct pac_outage {
 	uint64_t limit;
 	struct pac_timeout timeout;
 	uint64_t retry_at;
-	/* Nothing waits, and this flush is to end it. */
+	/* No I/O waits any more, and the outage ends when this flush does. */
 	bool settling;
 	uint64_t flush;
 
-	/* For the next round of tries: writes and flushes, resets, and ops that need places. */
+	/* For the next round of tries: writes and flushes, resets, and ops short of space. */
 	struct pac_disk_queue paused;
 	bool reset_owed[PAC_DEVS];
 	struct pac_msg_queue starved;
-	/* The writes and flushes that have failed and not ended, wherever they are. */
+	/* How many writes and flushes have failed and not yet ended, in any queue or in flight. */
 	uint32_t stuck;
 
 	uint8_t *buffers;
@@ -103,7 +103,7 @@ struct pac_outage {
 bool pac_outage_init(struct pac_outage *outage);
 void pac_outage_fini(struct pac_outage *outage);
 
-/* With can_serve, an open that the outage holds up is worth ending without its checkpoint. */
+/* can_serve says that an open which the outage holds up may complete without its checkpoint. */
 bool pac_outage_poll(struct pac_outage *outage, bool can_serve);
 
 /* A close is to follow, so I/O waits no longer than a close does. */
@@ -120,7 +120,7 @@ pac_outage_probe_writes(struct pac_outage *outage)
 	outage->probes[PAC_PROBE_DATA_WRITE].wanted = true;
 }
 
-/* Keep an I/O, or ops that wait for places, until the next round of tries. */
+/* Keep an I/O, or ops that wait for physical blocks, until the next round of tries. */
 static inline void
 pac_outage_pause(struct pac_outage *outage, struct pac_disk_io *io)
 {
@@ -133,19 +133,19 @@ pac_outage_pause_ops(struct pac_outage *outage, struct pac_msg_queue *ops)
 	STAILQ_CONCAT(&outage->starved, ops);
 }
 
-/* Take an I/O of the update thread that has failed. */
+/* Take over a failed I/O of the update thread. */
 void pac_outage_hold(struct pac_outage *outage, struct pac_disk_io *io);
 
 /* An I/O of the update thread has ended, whether or not it was ever held. */
 void pac_outage_forget(struct pac_outage *outage, const struct pac_disk_io *io);
 
-/* Take a client's op whose read or write has failed. It is sent back for another try, or fails. */
+/* Take over a client's op whose read or write has failed. The op is later retried, or fails. */
 void pac_outage_hold_op(struct pac_outage *outage, struct pac_op *op);
 
-/* A reset has ended. One that has failed is repeated if anything needs it. */
+/* A reset has ended. A failed reset is repeated if a failed write or a waiting op needs it. */
 void pac_outage_reset_done(struct pac_outage *outage, enum pac_dev dev, int status);
 
-/* Whether a base has failed all of its last probe, of reads or of writes. */
+/* Whether the last probe of a base, by reads or by writes, failed on every block. */
 bool pac_outage_base_is_away(const struct pac_outage *outage);
 
 /* Whether there is no outage, and no failure that may prove to be one. */
