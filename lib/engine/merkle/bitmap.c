@@ -7,7 +7,7 @@
 #include "engine/runtime/runtime.h"
 #include "util/table.h"
 
-/* Where a page's parent, or the map itself, keeps the page's hash and slot. */
+/* Where a page's hash and slot are kept: in its parent, or for the root in struct pac_bitmap. */
 struct page_ref {
 	uint32_t level;
 	uint64_t index;
@@ -64,9 +64,9 @@ page_ref(struct pac_bitmap *bitmap, uint64_t page)
 	return ref;
 }
 
-/* Whether a page and its siblings are not stored, as far as the hash of their parent shows. */
+/* Whether the hash of a page's parent shows that neither the page nor any sibling is stored. */
 static bool
-family_is_blank(struct pac_bitmap *bitmap, const struct page_ref *ref)
+siblings_are_blank(struct pac_bitmap *bitmap, const struct page_ref *ref)
 {
 	return PAC_MUTATE("search-sees-stored-pages",
 			  pac_hash_is_zero(page_ref(bitmap, ref->parent).hash), ref->level == 0) &&
@@ -164,7 +164,7 @@ pac_bitmap_load(struct pac_bitmap *bitmap)
 		    bitmap->in_flight > 0) {
 			break;
 		}
-		if (family_is_blank(bitmap, &ref)) {
+		if (siblings_are_blank(bitmap, &ref)) {
 			bitmap->cursor -= ref.index % PAC_BITMAP_ARITY;
 		} else if (!pac_hash_is_zero(ref.hash)) {
 			bitmap->in_flight++;
@@ -242,7 +242,7 @@ pac_bitmap_enlarge(struct pac_bitmap *bitmap, struct pac_bitmap *larger)
 	larger->pages = pac_table_enlarge(bitmap->pages, larger->pages);
 	bitmap->pages = NULL;
 	if (!pac_hash_is_zero(&bitmap->root)) {
-		/* It is the root still, or the first child of a new page. */
+		/* The old root is still the root, or is the first child of a new page. */
 		struct page_ref ref = page_ref(larger, shape->first[old->height - 1]);
 
 		*ref.hash = bitmap->root;
@@ -251,7 +251,7 @@ pac_bitmap_enlarge(struct pac_bitmap *bitmap, struct pac_bitmap *larger)
 			PAC_OMIT("grow-roots-bitmaps", pac_bitset_add(&larger->dirty, ref.parent));
 		}
 	}
-	/* The pages above the bits get higher numbers. A parent moves before its children. */
+	/* The pages of hashes get higher numbers. A parent moves before its children. */
 	for (uint32_t level = old->height - 1; level > 0; level--) {
 		uint64_t shift = shape->first[level] - old->first[level];
 
@@ -276,7 +276,7 @@ pac_bitmap_next_page(const struct pac_bitmap *bitmap, uint64_t page, uint64_t en
 	while (page < end) {
 		struct page_ref ref = page_ref((struct pac_bitmap *)bitmap, page);
 
-		if (family_is_blank((struct pac_bitmap *)bitmap, &ref)) {
+		if (siblings_are_blank((struct pac_bitmap *)bitmap, &ref)) {
 			page = PAC_MIN(page + PAC_BITMAP_ARITY - ref.index % PAC_BITMAP_ARITY,
 				       bitmap->shape->first[ref.level + 1]);
 		} else if (pac_hash_is_zero(ref.hash)) {

@@ -3,11 +3,11 @@
  */
 
 /*
- * A bitmap that is wholly in memory, and is stored with each checkpoint under a small hash tree
- * of its own. A page has two slots, and its parent says which one holds it. A changed page goes
- * to the other, so the last checkpoint stays whole. A page of zeroes is not stored.
+ * A bitmap that is wholly in memory, and is stored with each checkpoint under a small hash tree of
+ * its own. A page has two slots, and its parent says which slot holds it. A changed page goes to
+ * the spare slot, so the last checkpoint stays whole. A page of zeroes is not stored.
  *
- * The update thread owns a map. Any thread may call pac_bitmap_has().
+ * The update thread owns the bitmaps. Any thread may call pac_bitmap_has().
  */
 
 #ifndef PAC_BITMAP_H
@@ -20,7 +20,7 @@
 #include "util/bitset.h"
 
 struct pac_bitmap {
-	/* In the shape's order, so the bits come first. */
+	/* In the shape's order, so the pages of bits come first, and then the pages of hashes. */
 	union pac_page *pages PAC_OWN_LINE;
 
 	enum pac_bitmap_id id PAC_OWN_LINE;
@@ -32,11 +32,10 @@ struct pac_bitmap {
 	/* While loading: the pages from this one up have been asked for. */
 	uint64_t cursor;
 	uint32_t in_flight;
-	/* While opening: pages that were bad and are taken for zeroes, and whether there are any.
-	 */
+	/* While opening: the bad pages, which are treated as zeroes, and whether there are any. */
 	struct pac_bitset lost;
 	bool damaged;
-	struct pac_bitset unreadable;
+	struct pac_bitset unreadable; /* the lost pages whose read failed */
 };
 
 /* Where a page was last saved, and its hash: zero if it is not stored. */
@@ -50,19 +49,18 @@ bool pac_bitmap_init(struct pac_bitmap *bitmap, enum pac_bitmap_id id,
 		     const struct pac_layout *layout, struct pac_disk *disk);
 void pac_bitmap_fini(struct pac_bitmap *bitmap);
 
-/* Read and verify the anchor's checkpoint of the map. A bad page is lost; an outage stops the
- * volume. */
+/* Load and verify the stored bitmap. A bad page is marked lost; an outage stops the volume. */
 enum pac_step pac_bitmap_load(struct pac_bitmap *bitmap);
 
 /*
- * Write what changed, and put the new root in the checkpoint. No bit may change meanwhile, and
- * the next save may start only once the anchor holds this one.
+ * Write the changed pages, and put the new root in the checkpoint. No bit may change meanwhile, and
+ * the next save may start only once the anchor holds this checkpoint.
  */
 enum pac_step pac_bitmap_save(struct pac_bitmap *bitmap, struct pac_checkpoint *checkpoint);
 
 /*
- * Move a map that has no unsaved change into a larger, empty one, whose shape the caller then puts
- * in place of the old. The other map is then to be freed.
+ * Move a bitmap with no unsaved change into the memory of a larger, empty bitmap. The caller then
+ * overwrites *bitmap->shape with the larger shape, and frees larger, which holds the leftovers.
  */
 void pac_bitmap_enlarge(struct pac_bitmap *bitmap, struct pac_bitmap *larger);
 
@@ -82,15 +80,12 @@ pac_bitmap_touch(struct pac_bitmap *bitmap, uint64_t page)
 	pac_bitset_add(&bitmap->dirty, page);
 }
 
-/* Whether the pages that were lost are still in doubt. */
+/* Set whether the lost pages are still in doubt. */
 static inline void
 pac_bitmap_set_damaged(struct pac_bitmap *bitmap, bool damaged)
 {
 	bitmap->damaged = damaged;
 }
-
-/* Clear every bit. */
-void pac_bitmap_clear(struct pac_bitmap *bitmap);
 
 static inline const uint64_t *
 pac_bitmap_words(const struct pac_bitmap *bitmap)
@@ -121,16 +116,18 @@ pac_bitmap_set(struct pac_bitmap *bitmap, uint64_t bit)
 	}
 }
 
-/* Move the bits from first up to end higher by shift. Those that they move onto are clear. */
+void pac_bitmap_clear(struct pac_bitmap *bitmap);
+
+/* Move the bits in [first, end) up by shift. Bits that they land on, past end, must be clear. */
 void pac_bitmap_shift(struct pac_bitmap *bitmap, uint64_t first, uint64_t end, uint64_t shift);
 
 /*
- * The lowest page from this one up to end that is stored or dirty, else end. All others hold
- * zeroes, and are not looked at.
+ * The lowest page in [page, end) that is stored or dirty, else end. All other pages hold zeroes,
+ * and their memory is not touched.
  */
 uint64_t pac_bitmap_next_page(const struct pac_bitmap *bitmap, uint64_t page, uint64_t end);
 
-/* The lowest set bit from from up to end, else end. */
+/* The lowest set bit in [from, end), else end. */
 uint64_t pac_bitmap_next(const struct pac_bitmap *bitmap, uint64_t from, uint64_t end);
 
 #endif

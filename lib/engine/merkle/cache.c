@@ -6,7 +6,7 @@
 
 #include "util/table.h"
 
-/* Few chains then have a second frame. */
+/* Enough buckets that few chains have a second frame. */
 #define BUCKETS_PER_FRAME 4
 
 bool

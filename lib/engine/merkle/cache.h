@@ -23,33 +23,33 @@ enum pac_frame_state {
 };
 
 struct pac_frame {
-	/* Shared with reactors. The version is odd unless the frame is ready and at rest. */
+	/* Shared with reactors. The version is odd unless the frame is ready and not changing. */
 	uint64_t version;
 	uint64_t page;
 	uint32_t next; /* in its bucket */
 	bool referenced;
 
-	/* Changes whenever its page is loaded or written. */
+	/* Changes whenever the page is loaded or written. */
 	uint64_t stamp;
-	/* It, or a page beneath it, is newer than the base. It cannot be evicted. */
+	/* The page, or one beneath it, is newer than on the base. The frame cannot be evicted. */
 	bool dirty;
-	/* Its bytes differ from those last sent to the base. */
+	/* The page's bytes differ from those last sent to the base. */
 	bool changed;
-	/* Its hash, where its parent keeps it, is out of date. */
+	/* The page's hash in its parent is out of date. */
 	bool stale;
 	bool writing;
-	/* While it is loading: its other slot is being tried; a slot could not be read. */
+	/* While loading: the page's other slot is being tried; a slot could not be read. */
 	bool in_other_slot;
 	bool unreadable;
-	/* Its load has failed for the page's own sake, and not in an outage. */
+	/* The load has failed because the page is bad, and not because of an outage. */
 	bool damaged;
-	/* It is to be written again: its slot is bad, or its parent lacks its outline. */
+	/* The page is to be written again: its slot is bad, or its parent lacks its outline. */
 	bool needs_repair;
 	uint8_t state;
 	uint8_t level;
 	uint8_t dirty_children;
-	int status; /* why it is bad */
-	/* Its cached children, and the fetches that stand on it. */
+	int status; /* why the load failed */
+	/* Counts the cached children, and the fetches that have reached this frame. */
 	uint32_t pins;
 	struct pac_frame *parent;
 	TAILQ_ENTRY(pac_frame) link;
@@ -57,8 +57,8 @@ struct pac_frame {
 
 struct pac_cache {
 	/*
-	 * What reactors read. A hash table finds a page's frame, so that no memory depends on the
-	 * size of the tree. Its chains name a frame by one more than its number, and end with 0.
+	 * Reactors read these fields. A hash table finds a page's frame, so that no memory depends
+	 * on the size of the tree. A link in a chain is a frame's index plus one, and 0 ends it.
 	 */
 	uint32_t *buckets PAC_OWN_LINE;
 	uint32_t bucket_bits;
@@ -71,8 +71,7 @@ struct pac_cache {
 	/* For each frame, what the kind of tree keeps beside a branch. */
 	uint8_t *states;
 	size_t state_size;
-	/* For each page from level 2 up, the outlines of its children. NULL if the kind has none.
-	 */
+	/* For each page from level 2 up, its children's outlines. NULL if the tree has none. */
 	struct pac_outline *outlines;
 };
 
@@ -87,7 +86,7 @@ void pac_cache_fini(struct pac_cache *cache);
 struct pac_frame *pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level,
 				 struct pac_frame *parent);
 
-/* End a frame's loading: with 0 its bytes are trusted from here on, else it is forgotten. */
+/* End a frame's loading. With status 0 the page is now trusted; otherwise it is forgotten. */
 void pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int status);
 
 /*
@@ -97,7 +96,7 @@ void pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int stat
 bool pac_cache_read(const struct pac_cache *cache, uint64_t leaf, uint32_t first, uint64_t want,
 		    struct pac_entry *entries);
 
-/* Neighbouring pages have neighbouring buckets, and those of a small tree share none. */
+/* Neighbouring pages have neighbouring buckets. In a small tree no two pages share a bucket. */
 static inline uint32_t *
 pac_cache_bucket(const struct pac_cache *cache, uint64_t page)
 {
@@ -106,7 +105,7 @@ pac_cache_bucket(const struct pac_cache *cache, uint64_t page)
 	return &cache->buckets[(page + scattered) & pac_mask(0, cache->bucket_bits)];
 }
 
-/* A page's frame, loading or ready, or NULL. A reactor may miss one while its chain changes. */
+/* A page's frame, loading or ready, or NULL. A reactor may miss a frame while its chain changes. */
 static inline struct pac_frame *
 pac_cache_find(const struct pac_cache *cache, uint64_t page)
 {

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* How a cached page relates to its parent, its slots and its hash. For the tree's own files. */
+/* How a cached page relates to its parent, its slots and its hash. Private to this folder. */
 
 #ifndef PAC_FRAME_H
 #define PAC_FRAME_H
@@ -25,7 +25,7 @@ pac_page_block(const struct pac_tree *tree, uint64_t page)
 			       pac_bitmap_has(&tree->bitmaps[PAC_BITMAP_SLOTS], page));
 }
 
-/* The outlines of a page's children, in a cache that has any. The page is of level 2 or more. */
+/* The outlines of a page's children. The cache must keep outlines, and the level be 2 or more. */
 static inline struct pac_outline *
 pac_outlines_of(const struct pac_tree *tree, const struct pac_cache *cache, uint64_t page)
 {
@@ -39,7 +39,7 @@ pac_level_has_outlines(const struct pac_tree *tree, uint32_t level)
 	return level >= 2 && tree->kind->outline != NULL && tree->sb->header.version >= 2;
 }
 
-/* A branch, apart from its memory. */
+/* Describe the branch at this position. The caller fills in page, state and outlines. */
 static inline struct pac_branch
 pac_branch_at(struct pac_tree *tree, uint32_t level, uint64_t index)
 {
@@ -114,7 +114,7 @@ pac_frame_decode(struct pac_tree *tree, const struct pac_frame *frame)
 	return tree->kind->decode(&branch);
 }
 
-/* A frame's page as the base holds it, perhaps in scratch. */
+/* A frame's page as the base stores it. A branch is encoded into scratch. */
 static inline const union pac_page *
 pac_frame_encode(struct pac_tree *tree, const struct pac_frame *frame, union pac_page *scratch)
 {
@@ -152,7 +152,7 @@ pac_frame_outline(struct pac_tree *tree, const struct pac_frame *frame)
 	       pac_frame_child(tree, frame);
 }
 
-/* The last step in hashing a page that is not zero. */
+/* The request for the last step in hashing a page, which must not be zero. */
 static inline struct pac_hash_request
 pac_frame_request(struct pac_tree *tree, const struct pac_frame *frame)
 {
@@ -163,7 +163,7 @@ pac_frame_request(struct pac_tree *tree, const struct pac_frame *frame)
 					pac_cache_page(&tree->cache, frame));
 	}
 	branch = pac_frame_branch(tree, frame);
-	/* cppcheck-suppress returnDanglingLifetime ; the job points into the cache */
+	/* cppcheck-suppress returnDanglingLifetime ; the request points into the cache */
 	return tree->kind->prepare(&branch);
 }
 

@@ -12,10 +12,10 @@
 	"a DMT of format 1 keeps no copy of a branch's shape: pacctl recover --accept-rollback " \
 	"keeps the blocks beneath it, without proof that they are the latest"
 
-#define BRANCH_ADVICE                                                                     \
-	"a page beneath it or a bitmap is damaged too: pacctl recover --accept-rollback " \
-	"--mark-lost "                                                                    \
-	"keeps what it can beneath it, without proof that those blocks are the latest"
+#define BRANCH_ADVICE                                                                 \
+	"a page beneath it or a bitmap is damaged too: "                              \
+	"pacctl recover --accept-rollback --mark-lost keeps what it can beneath it, " \
+	"without proof that those blocks are the latest"
 
 static void page_arrived(void *arg, uint64_t tag, const void *buf);
 
@@ -51,7 +51,7 @@ rewrites_follow(struct pac_tree *tree)
 	}
 }
 
-/* Whether a rewrite has ended since the page was read. It may have mended what was wrong. */
+/* Whether the flusher has ended a rewrite since the page was read, which may have repaired it. */
 static bool
 read_is_outdated(struct pac_tree *tree, const struct pac_frame *frame)
 {
@@ -69,7 +69,7 @@ page_read(struct pac_tree *tree, struct pac_frame *frame)
 }
 
 static void
-repair_ask(struct pac_tree *tree, struct pac_frame *frame)
+repair_request(struct pac_tree *tree, struct pac_frame *frame)
 {
 	struct pac_loader *loader = &tree->loader;
 
@@ -111,11 +111,10 @@ page_repaired(struct pac_tree *tree, const struct pac_frame *frame)
 	pac_hook_call(&tree->on_damage);
 }
 
-/* Nothing can stand in for the page. */
+/* The page is bad, and cannot be rebuilt. */
 static void
 page_fail(struct pac_tree *tree, struct pac_frame *frame)
 {
-	struct pac_loader *loader = &tree->loader;
 	uint64_t leaves = 1ULL << pac_level_shift(tree, frame->level);
 	uint64_t block = pac_frame_index(tree, frame) * leaves * PAC_LEAF_ENTRIES;
 	uint64_t count = PAC_MIN(leaves * PAC_LEAF_ENTRIES, tree->sb->layout.blocks - block);
@@ -130,21 +129,22 @@ page_fail(struct pac_tree *tree, struct pac_frame *frame)
 		status = pac_alarm_violation(tree->alarm, block, count, true, bad.block);
 	}
 
-	if (loader->mode != PAC_LOAD_GIVE_UP) {
+	if (tree->loader.mode != PAC_LOAD_GIVE_UP) {
 		pac_cache_settle(&tree->cache, frame, status);
 	} else if (frame->level > 0 && !tree->rt->opts.accept_rollback) {
 		pac_load_refuse_branch(tree, &bad);
 		pac_cache_settle(&tree->cache, frame, status);
 	} else {
-		loader->given_up = (pac_frame_index(tree, frame) + 1) * leaves;
+		tree->loader.given_up = (pac_frame_index(tree, frame) + 1) * leaves;
 		pac_frame_blank(tree, frame);
 		pac_tree_touch(tree, frame);
 	}
 }
 
 /*
- * The maps say which pages beneath a branch count, so they must be known. And a branch that is
- * taken on trust must be written at once, unless nothing ever is: its parent has another hash.
+ * Whether a rebuilt branch that fails its hash may be taken on trust. The bitmaps must be whole, as
+ * they say which pages lie beneath it. And the branch must be written at once, unless nothing is
+ * ever written, because its parent holds a different hash.
  */
 static bool
 trust_is_allowed(const struct pac_tree *tree, const struct pac_frame *frame)
@@ -190,7 +190,7 @@ branch_rebuilt(struct pac_tree *tree, struct pac_frame *frame, enum pac_rebuilt 
 		tree->root_outline = tree->kind->outline(page);
 	}
 	pac_cache_settle(&tree->cache, frame, 0);
-	repair_ask(tree, frame);
+	repair_request(tree, frame);
 }
 
 static void
@@ -224,7 +224,6 @@ static void
 page_arrived(void *arg, uint64_t tag, const void *buf)
 {
 	struct pac_tree *tree = arg;
-
 	struct pac_loader *loader = &tree->loader;
 	struct pac_frame *frame = &tree->cache.frames[tag];
 	union pac_page *page = pac_cache_page(&tree->cache, frame);
@@ -267,7 +266,7 @@ pac_load_page(struct pac_tree *tree, uint64_t page, uint32_t level, struct pac_f
 	return frame;
 }
 
-/* Writing a branch puts its outline into its parent. After an upgrade, parents have none. */
+/* Repair a branch whose outline in its parent is wrong, or is missing as after an upgrade. */
 static void
 outline_check(struct pac_tree *tree, struct pac_frame *frame, const struct pac_outline *outline)
 {
@@ -287,7 +286,7 @@ outline_check(struct pac_tree *tree, struct pac_frame *frame, const struct pac_o
 		pac_sector_repaired(tree->rt, &bad, "the copy of a branch's shape");
 		pac_hook_call(&tree->on_damage);
 	}
-	repair_ask(tree, frame);
+	repair_request(tree, frame);
 }
 
 /* The moment at which a page from the base becomes trusted. */

@@ -6,7 +6,7 @@
 
 #include "engine/merkle/frame.h"
 
-/* A rebuild that fails after so many reads is not repeated for a while. */
+/* A rebuild that fails after this many reads is not repeated for a while. */
 #define COSTLY_READS 4096
 #define HOPELESS_NS  (60 * PAC_NS_PER_S)
 
@@ -34,13 +34,13 @@ draft_hash(struct pac_tree *tree, struct pac_draft *draft, uint32_t level, struc
 {
 	struct pac_hash_request req =
 		pac_page_request(PAC_DOMAIN_TREE, 0, draft->index, &draft->page);
-	struct pac_branch branch;
 
 	if (pac_page_is_zero(tree, &draft->page, level)) {
 		return false;
 	}
 	if (level > 0) {
-		branch = draft_branch(tree, draft, level);
+		struct pac_branch branch = draft_branch(tree, draft, level);
+
 		if (!tree->kind->decode(&branch)) {
 			return false;
 		}
@@ -51,9 +51,9 @@ draft_hash(struct pac_tree *tree, struct pac_draft *draft, uint32_t level, struc
 	return true;
 }
 
-/* A child that is malformed gets a hash that no page has, so that it never passes for empty. */
+/* Put a child's hash into its parent. A malformed child gets all ones, so it never looks empty. */
 static void
-child_enter(struct pac_tree *tree, struct pac_draft *child, uint32_t level)
+child_add(struct pac_tree *tree, struct pac_draft *child, uint32_t level)
 {
 	struct pac_draft *parent = &tree->rebuilder.drafts[level + 1];
 	uint32_t number = child->index % tree->sb->layout.fanout;
@@ -69,11 +69,10 @@ child_enter(struct pac_tree *tree, struct pac_draft *child, uint32_t level)
 static struct pac_draft *
 arrival_take(struct pac_tree *tree, const void *buf)
 {
-	struct pac_rebuilder *rebuilder = &tree->rebuilder;
-	struct pac_draft *draft = &rebuilder->drafts[0];
+	struct pac_draft *draft = &tree->rebuilder.drafts[0];
 
-	rebuilder->in_flight--;
-	rebuilder->outage |= buf == NULL && pac_disk_is_mute(tree->disk);
+	tree->rebuilder.in_flight--;
+	tree->rebuilder.outage |= buf == NULL && pac_disk_is_mute(tree->disk);
 	if (buf != NULL) {
 		memcpy(&draft->page, buf, PAC_BLOCK_SIZE);
 	} else {
@@ -89,7 +88,7 @@ child_arrived(void *arg, uint64_t index, const void *buf)
 	struct pac_draft *child = arrival_take(tree, buf);
 
 	child->index = index;
-	child_enter(tree, child, tree->rebuilder.bottom);
+	child_add(tree, child, tree->rebuilder.bottom);
 }
 
 static void
@@ -105,13 +104,11 @@ hint_arrived(void *arg, uint64_t index, const void *buf)
 static void
 page_read(struct pac_tree *tree, uint32_t level, uint64_t index, pac_block_fn done)
 {
-	struct pac_rebuilder *rebuilder = &tree->rebuilder;
+	uint64_t block = pac_page_block(tree, tree->sb->layout.tree.first[level] + index);
 
-	rebuilder->in_flight++;
-	rebuilder->reads++;
-	pac_disk_read(tree->disk, tree->sb->layout.meta,
-		      pac_page_block(tree, tree->sb->layout.tree.first[level] + index), done, tree,
-		      index);
+	tree->rebuilder.in_flight++;
+	tree->rebuilder.reads++;
+	pac_disk_read(tree->disk, tree->sb->layout.meta, block, done, tree, index);
 }
 
 static void
@@ -134,7 +131,7 @@ attempt_begin(struct pac_tree *tree, const struct pac_frame *frame, uint32_t bot
 	draft_begin(tree, frame->level, pac_frame_index(tree, frame), !frame->unreadable);
 }
 
-/* Take the index of the present draft's next child. Returns false if it has no more. */
+/* Get the index of the current draft's next child. Returns false if there are no more. */
 static bool
 child_next(struct pac_tree *tree, uint64_t *index)
 {
@@ -167,17 +164,17 @@ draft_arrange(struct pac_tree *tree, struct pac_draft *draft, uint32_t level,
 }
 
 /*
- * Arrange a draft by the first of the outlines that it fits, and with which it has the expected
- * hash if one is given. Returns whether there was one. Otherwise it is left balanced.
+ * Arrange a draft by the first outline that fits, and that gives the expected hash if there is one.
+ * Returns whether any did. If none did, the draft is left balanced.
  */
 static bool
 draft_finish(struct pac_tree *tree, uint32_t level, const struct pac_outline *kept,
 	     const struct pac_hash *expected)
 {
 	struct pac_draft *draft = &tree->rebuilder.drafts[level];
-	const struct pac_outline *outlines[] = { PAC_MUTATE("outlines-are-kept", kept, NULL) ?:
-							 &draft->hint,
-						 &draft->hint, NULL };
+	const struct pac_outline *best =
+		PAC_MUTATE("outlines-are-kept", kept, NULL) ?: &draft->hint;
+	const struct pac_outline *outlines[] = { best, &draft->hint, NULL };
 	bool fits = false;
 
 	for (size_t i = 0; i < PAC_COUNTOF(outlines) && !fits; i++) {
@@ -187,7 +184,7 @@ draft_finish(struct pac_tree *tree, uint32_t level, const struct pac_outline *ke
 		fits = draft_hash(tree, draft, level, &hash) &&
 		       (expected == NULL ||
 			PAC_MUTATE("rebuild-is-verified", pac_hash_equal(&hash, expected), true));
-		/* Hashing has put the nodes' hashes into the page. */
+		/* Arrange again, because hashing has put the nodes' hashes into the page. */
 		draft_arrange(tree, draft, level, outlines[i]);
 	}
 	return fits;
@@ -257,7 +254,7 @@ pac_rebuild_poll(struct pac_tree *tree)
 		attempt_end(tree, frame);
 	} else {
 		draft_finish(tree, level, NULL, NULL);
-		child_enter(tree, &rebuilder->drafts[level], level);
+		child_add(tree, &rebuilder->drafts[level], level);
 		rebuilder->level++;
 	}
 	return true;

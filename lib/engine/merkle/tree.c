@@ -11,20 +11,19 @@ bool
 pac_tree_cache_init(const struct pac_tree *tree, const struct pac_shape *shape,
 		    struct pac_cache *cache, uint32_t cache_mib)
 {
+	uint64_t pages = pac_shape_pages(shape);
 	size_t state_size = tree->kind->state_size;
 	uint64_t frames = (uint64_t)cache_mib * tree->rt->opts.limits.mib_pages * PAC_BLOCK_SIZE /
 			  (PAC_BLOCK_SIZE + state_size);
 
-	if (!pac_cache_init(cache, PAC_MAX(frames, 2 * shape->height), pac_shape_pages(shape),
-			    state_size)) {
+	if (!pac_cache_init(cache, PAC_MAX(frames, 2 * shape->height), pages, state_size)) {
 		return false;
 	}
 	if (tree->kind->outline == NULL || shape->height <= 2) {
 		return true;
 	}
-	cache->outlines =
-		pac_table_alloc_sparse((pac_shape_pages(shape) - shape->first[2]) * shape->fanout,
-				       sizeof(*cache->outlines));
+	cache->outlines = pac_table_alloc_sparse((pages - shape->first[2]) * shape->fanout,
+						 sizeof(*cache->outlines));
 	return cache->outlines != NULL;
 }
 
@@ -34,7 +33,7 @@ limits_set(struct pac_tree *tree, uint32_t height)
 	uint32_t frames = tree->cache.capacity;
 
 	tree->max_walking = PAC_MIN(PAC_MAX(frames / 4 / height, 1), PAC_DISK_READS);
-	/* Leaving more clean than the walks need keeps the search for a victim short. */
+	/* Keeping more frames clean than the walks need keeps the search for a victim short. */
 	tree->max_dirty = frames - PAC_MAX(tree->max_walking * height, frames / 8);
 }
 
@@ -101,7 +100,7 @@ pac_tree_leaf(const struct pac_tree *tree, uint64_t leaf)
 	return frame != NULL && frame->state == PAC_FRAME_READY ? frame : NULL;
 }
 
-/* Go down as far as the cache allows. Returns whether the fetch has ended. */
+/* Walk down as far as the cache allows. Returns whether the fetch has ended. */
 static bool
 walk_step(struct pac_tree *tree, struct pac_fetch *fetch)
 {
@@ -208,7 +207,7 @@ pac_tree_change_end(struct pac_frame *leaf)
 	pac_version_step(&leaf->version);
 }
 
-/* The base holds what was last captured of this page. */
+/* The base holds the page as it was when its last write began. */
 static void
 page_stored(struct pac_tree *tree, struct pac_frame *frame)
 {
@@ -245,13 +244,12 @@ static const struct pac_hash g_zero_hash;
 static void
 hash_pass_up(struct pac_tree *tree, struct pac_frame *frame, const struct pac_hash *hash)
 {
-	struct pac_branch branch;
-
 	frame->stale = false;
 	pac_store_words(pac_frame_hash(tree, frame), hash, sizeof(*hash));
 	if (frame->parent != NULL) {
+		struct pac_branch branch = pac_frame_branch(tree, frame->parent);
+
 		pac_tree_touch(tree, frame->parent);
-		branch = pac_frame_branch(tree, frame->parent);
 		PAC_INJECT("child-makes-stale", if (tree->kind->warm == NULL) return );
 		tree->kind->child_changed(&branch, pac_frame_child(tree, frame));
 	}
@@ -315,7 +313,7 @@ pac_tree_matches(struct pac_tree *tree, const struct pac_frame *frame, const voi
 	return memcmp(pac_frame_encode(tree, frame, &scratch), bytes, sizeof(scratch)) == 0;
 }
 
-/* The pages above the leaves have higher numbers in the new shape, and their slots stay. */
+/* Branches have higher page numbers in the new shape, and each branch keeps its slot bit. */
 static void
 slots_renumber(struct pac_bitmap *bitmap, const struct pac_shape *old,
 	       const struct pac_shape *shape)
@@ -326,7 +324,7 @@ slots_renumber(struct pac_bitmap *bitmap, const struct pac_shape *old,
 	}
 }
 
-/* The old top page is the only one whose hash depends on the size. It may get ancestors. */
+/* Only the old top page has a hash that depends on the tree's size. That page may get ancestors. */
 void
 pac_tree_grow(struct pac_tree *tree, struct pac_cache *cache, struct pac_bitset *moved,
 	      struct pac_layout *current, const struct pac_layout *layout)
@@ -367,27 +365,28 @@ page_write(struct pac_tree *tree, struct pac_frame *frame)
 {
 	union pac_page scratch;
 	const union pac_page *page = pac_frame_encode(tree, frame, &scratch);
+	struct pac_outline *outline = pac_frame_outline(tree, frame);
+	struct pac_bitmap *slots = &tree->bitmaps[PAC_BITMAP_SLOTS];
 
-	if (pac_frame_outline(tree, frame) != NULL) {
-		*pac_frame_outline(tree, frame) = tree->kind->outline(page);
+	if (outline != NULL) {
+		*outline = tree->kind->outline(page);
 	}
 	/* The slot that the last checkpoint uses is never written. */
 	if (PAC_MUTATE(
 		    "pages-to-spare-slots",
 		    PAC_MUTATE("pages-move-once", pac_bitset_add(&tree->moved, frame->page), true),
 		    false)) {
-		pac_bitmap_toggle(&tree->bitmaps[PAC_BITMAP_SLOTS], frame->page);
+		pac_bitmap_toggle(slots, frame->page);
 	}
 	if (tree->on_write != NULL) {
-		tree->on_write(tree->on_write_arg, frame->page,
-			       pac_bitmap_has(&tree->bitmaps[PAC_BITMAP_SLOTS], frame->page));
+		tree->on_write(tree->on_write_arg, frame->page, pac_bitmap_has(slots, frame->page));
 	}
 	tree->writing++;
 	pac_disk_write(tree->disk, tree->sb->layout.meta, pac_frame_block(tree, frame), page,
 		       sizeof(*page), page_written, tree, frame - tree->cache.frames);
 }
 
-/* Hash and write some of the writable pages. Returns whether it could. */
+/* Hash and write some of the writable pages. Returns false if none could be written. */
 static bool
 batch_write(struct pac_tree *tree)
 {
@@ -429,7 +428,7 @@ batch_write(struct pac_tree *tree)
 bool
 pac_tree_poll(struct pac_tree *tree)
 {
-	uint32_t headroom = PAC_MAX(tree->sb->layout.tree.height, tree->max_dirty / 8);
+	uint32_t margin = PAC_MAX(tree->sb->layout.tree.height, tree->max_dirty / 8);
 	bool progress = tree->runnable |= walk_can_start(tree);
 
 	progress |= !TAILQ_EMPTY(&tree->rebuilder.queue) && pac_rebuild_poll(tree);
@@ -437,7 +436,7 @@ pac_tree_poll(struct pac_tree *tree)
 		pac_load_verify(tree);
 		walks_advance(tree);
 	}
-	if (tree->dirty - tree->writing + headroom > tree->max_dirty &&
+	if (tree->dirty - tree->writing + margin > tree->max_dirty &&
 	    pac_can_update_tree(tree->rt)) {
 		progress |= batch_write(tree);
 	}

@@ -3,12 +3,12 @@
  */
 
 /*
- * The Merkle tree's pages, between the cache and the base. The update thread owns it. The rest
- * of the engine asks for leaves and changes them; branch.h has what differs between trees.
+ * The Merkle tree's pages, between the cache and the base. The update thread owns the tree. Other
+ * parts ask for leaves and change them. What differs between kinds of tree is in ondisk/branch.h.
  *
- * A cached page is trusted, and so its parent stays cached. A changed page is hashed only when
- * it is written, which is when the cache is short of clean frames, and at a checkpoint, unless
- * pac_tree_rehash() is called sooner.
+ * A cached page is trusted, and its parent stays cached. A changed page is hashed only when it is
+ * written, unless pac_tree_rehash() is called sooner. Pages are written when the cache is short of
+ * clean frames, and at a checkpoint.
  */
 
 #ifndef PAC_TREE_H
@@ -35,9 +35,9 @@ struct pac_tree {
 	struct pac_outline root_outline;
 
 	/*
-	 * Only so many fetches walk at once, and only so many frames are dirty, that each walk
-	 * finds a frame for its whole path. So reads go on even when nothing can be written.
-	 * Reactors read max_walking, which changes only with the cache.
+	 * A fetch walks from the root down to its leaf. These limits on walks and on dirty frames
+	 * let every walk find frames for its whole path, so reads go on even when nothing can be
+	 * written. Reactors read max_walking, which changes only with the cache.
 	 */
 	uint32_t max_walking;
 	uint32_t max_dirty;
@@ -53,25 +53,24 @@ struct pac_tree {
 	TAILQ_HEAD(, pac_frame) writable;
 	/* Pages that have moved to their other slot since the last checkpoint. */
 	struct pac_bitset moved;
-	/* A splay or a mending has changed the tree since the last checkpoint. */
+	/* A splay or a repair has changed the tree since the last checkpoint. */
 	bool reshaped;
 	uint64_t stamps;
 
 	struct pac_loader loader;
 	struct pac_rebuilder rebuilder;
 
-	/* Entries that a repair gave up, and that were not written since. Checkpoints store this.
-	 */
+	/* Blocks that a repair gave up, and that were not written since. Checkpoints store this. */
 	uint64_t lost_blocks;
 	uint64_t unverified_branches;
 	uint64_t cache_misses;
 	uint64_t splays;
 
-	/* Loading a page has found damage that costs nothing. */
+	/* Called when a load has found damage that loses no data. */
 	struct pac_hook on_damage;
-	/* Such a page has been marked for writing, which takes a checkpoint to complete. */
+	/* Called when a page is marked for repair by rewriting, which a checkpoint completes. */
 	struct pac_hook on_repaired;
-	/* A page is about to be written to this slot. May be NULL. */
+	/* Called just before a page is written to this slot. May be NULL. */
 	void (*on_write)(void *arg, uint64_t page, bool slot);
 	void *on_write_arg;
 };
@@ -84,12 +83,12 @@ void pac_tree_fini(struct pac_tree *tree);
 bool pac_tree_cache_init(const struct pac_tree *tree, const struct pac_shape *shape,
 			 struct pac_cache *cache, uint32_t cache_mib);
 
-/* Exchange the tree's cache for an empty one. No page is dirty, and nobody is reading any. */
+/* Exchange the tree's cache for an empty one. No page may be dirty, or in use by a reader. */
 void pac_tree_cache_exchange(struct pac_tree *tree, struct pac_cache *cache);
 
 /*
- * The same, just after a checkpoint, for a cache and a set of moved pages that suit a larger
- * layout. That layout replaces the current one midway. The maps have been enlarged already.
+ * Exchange the cache and the set of moved pages for ones that suit a larger layout, and copy that
+ * layout to *current. Call just after a checkpoint, and after enlarging the bitmaps.
  */
 void pac_tree_grow(struct pac_tree *tree, struct pac_cache *cache, struct pac_bitset *moved,
 		   struct pac_layout *current, const struct pac_layout *layout);
@@ -108,7 +107,7 @@ bool pac_tree_can_change(const struct pac_tree *tree, uint32_t leaves);
 union pac_page *pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf);
 void pac_tree_change_end(struct pac_frame *leaf);
 
-/* So many more entries are lost, or with a negative number so many fewer. */
+/* Adjust the count of lost blocks, up or down. */
 static inline void
 pac_tree_count_lost(struct pac_tree *tree, int64_t change)
 {
@@ -118,7 +117,7 @@ pac_tree_count_lost(struct pac_tree *tree, int64_t change)
 /* Bring the hashes from a cached leaf to the root up to date. */
 void pac_tree_rehash(struct pac_tree *tree, struct pac_frame *leaf);
 
-/* A sampled access to a cached leaf, which may lift it. It counts as a change to one leaf. */
+/* Note a sampled access to a cached leaf, which may lift it. Counts as a change to one leaf. */
 void pac_tree_warm(struct pac_tree *tree, struct pac_frame *leaf);
 
 /* How many nodes are above a cached leaf whose hash is not zero. */
@@ -130,13 +129,13 @@ uint64_t pac_tree_stored_at(const struct pac_tree *tree, const struct pac_frame 
 /* Whether these are the bytes that a clean frame's page has on the base. */
 bool pac_tree_matches(struct pac_tree *tree, const struct pac_frame *frame, const void *bytes);
 
-/* Have a cached page written again. It counts as a change to one leaf. */
+/* Have a cached page written again. Counts as a change to one leaf. */
 void pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame);
 
 /* Write every dirty page. For a checkpoint, no leaf may change until the anchor holds the root. */
 enum pac_step pac_tree_save(struct pac_tree *tree);
 
-/* The anchor holds the saved root, so the slots that it does not use are spare. */
+/* The anchor holds the saved root, so the slots that this root does not use are spare. */
 void pac_tree_checkpointed(struct pac_tree *tree);
 
 #endif
