@@ -6,8 +6,8 @@
 
 #include "engine/runtime/runtime.h"
 
-/* Journal writes in flight. While that many are, the open group keeps growing. */
-#define DEPTH 2
+/* The most journal writes in flight. At this limit, the open group keeps growing. */
+#define MAX_IN_FLIGHT 2
 
 bool
 pac_journal_init(struct pac_journal *journal)
@@ -15,7 +15,6 @@ pac_journal_init(struct pac_journal *journal)
 	journal->window = journal->rt->opts.limits.journal_window;
 	journal->groups = calloc(journal->window, sizeof(*journal->groups));
 	journal->buffers = pac_dma_alloc(journal->rt, journal->window);
-
 	return journal->groups != NULL && journal->buffers != NULL;
 }
 
@@ -51,7 +50,7 @@ group_close(struct pac_journal *journal)
 {
 	struct pac_group *group = journal->open;
 	size_t size = pac_record_size(&group->record);
-	uint8_t *buffer;
+	uint8_t *buffer = buffer_of(journal, journal->closed.seq + 1);
 
 	group->record.unsealed = journal->closed.seq + 1 - journal->sb->anchored.sealed.seq;
 	pac_record_sign(&group->record, journal->sb->journal_hasher, journal->sb->anchored.counter,
@@ -60,8 +59,6 @@ group_close(struct pac_journal *journal)
 	group->written = false;
 	journal->open = NULL;
 	journal->records++;
-
-	buffer = buffer_of(journal, journal->closed.seq);
 	memcpy(buffer, &group->record, size);
 	memset(buffer + size, 0, PAC_BLOCK_SIZE - size);
 }
@@ -69,13 +66,14 @@ group_close(struct pac_journal *journal)
 static bool
 group_open(struct pac_journal *journal, bool carries)
 {
+	const struct pac_superblock *sb = journal->sb;
 	uint64_t seq = journal->closed.seq + 1;
-	uint32_t kept = carries ? 0 : pac_journal_carry_blocks(&journal->sb->layout);
-
+	uint32_t kept = carries ? 0 : pac_journal_carry_blocks(&sb->layout);
 	/* A block of the ring is free once a checkpoint in the anchor covers its record. */
-	if (seq - PAC_MUTATE("ring-after-checkpoint", journal->sb->anchored.checkpoint.cut.seq,
-			     journal->sb->anchored.sealed.seq) >
-		    journal->sb->layout.journal_blocks - kept ||
+	uint64_t covered = PAC_MUTATE("ring-after-checkpoint", sb->anchored.checkpoint.cut.seq,
+				      sb->anchored.sealed.seq);
+
+	if (seq - covered > sb->layout.journal_blocks - kept ||
 	    seq - PAC_MIN(journal->written, journal->published.position.seq) > journal->window) {
 		return false;
 	}
@@ -120,14 +118,13 @@ pac_journal_carry(struct pac_journal *journal, const struct pac_record *changes)
 uint64_t
 pac_journal_staged_blocks(const struct pac_journal *journal, uint64_t block, uint32_t count)
 {
-	uint64_t mask = 0;
+	uint64_t published = journal->published.position.seq, mask = 0;
 
-	for (uint64_t seq = pac_journal_last(journal); seq > journal->published.position.seq;
-	     seq--) {
+	for (uint64_t seq = pac_journal_last(journal); seq > published; seq--) {
+		const struct pac_record *record = &group_of(journal, seq)->record;
 		const struct pac_change *change = NULL;
 
-		while ((change = pac_record_next(&group_of(journal, seq)->record, change)) !=
-		       NULL) {
+		while ((change = pac_record_next(record, change)) != NULL) {
 			uint64_t first = PAC_MAX(block, change->block);
 			uint64_t end = PAC_MIN(block + count, change->block + change->count);
 
@@ -162,18 +159,18 @@ records_written(struct pac_disk_io *io, int status)
 static void
 records_submit(struct pac_journal *journal)
 {
+	const struct pac_layout *layout = &journal->sb->layout;
 	uint64_t seq = journal->submitted + 1;
 	uint64_t count = journal->closed.seq - journal->submitted;
 	struct pac_disk_io *io = &group_of(journal, seq)->io;
 
 	count = PAC_MIN(count, journal->window - seq % journal->window);
-	count = PAC_MIN(count, journal->sb->layout.journal_blocks -
-				       seq % journal->sb->layout.journal_blocks);
+	count = PAC_MIN(count, layout->journal_blocks - seq % layout->journal_blocks);
 	journal->submitted += count;
 	journal->in_flight++;
 	io->done = records_written;
 	io->arg = journal;
-	pac_disk_write_run(journal->disk, io, pac_layout_record_block(&journal->sb->layout, seq),
+	pac_disk_write_run(journal->disk, io, pac_layout_record_block(layout, seq),
 			   buffer_of(journal, seq), count);
 }
 
@@ -196,15 +193,14 @@ pac_journal_poll(struct pac_journal *journal)
 	    pac_base_is_overdue(journal->rt)) {
 		return false;
 	}
-	if (journal->open != NULL && (journal->in_flight < DEPTH || write_back)) {
+	if (journal->open != NULL && (journal->in_flight < MAX_IN_FLIGHT || write_back)) {
 		group_close(journal);
 	}
-	while (journal->submitted < journal->closed.seq && journal->in_flight < DEPTH &&
+	while (journal->submitted < journal->closed.seq && journal->in_flight < MAX_IN_FLIGHT &&
 	       !PAC_MUTATE("erase-holds-journal",
 			   pac_is_paused(journal->rt, PAC_GATE_JOURNAL_WRITES), false)) {
 		records_submit(journal);
 		progress = true;
 	}
-
 	return progress;
 }

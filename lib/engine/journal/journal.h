@@ -5,8 +5,8 @@
 /*
  * The journal's writer. The update thread owns it.
  *
- * Changes are appended to the open group. A closed group is signed and written as one record.
- * The publisher then takes the records in order.
+ * Changes are appended to the open group. A closed group gets its MAC and is written as one record.
+ * The publisher (commit/publish.c) then takes the records in order.
  */
 
 #ifndef PAC_JOURNAL_H
@@ -23,7 +23,7 @@ struct pac_group {
 	/* The journal's entry count, up to and including this group. */
 	uint64_t entries;
 	bool written;
-	/* Its entries are parked, so publishing it changes no table. */
+	/* The group carries parked entries past a checkpoint, so publishing it changes no table. */
 	bool carries;
 	/* Writes this record, and perhaps the next ones with it. */
 	struct pac_disk_io io;
@@ -40,12 +40,12 @@ struct pac_journal {
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
 
-	/* Record seq has element seq % window of each. */
+	/* Record number seq uses element seq % window of each array. */
 	struct pac_group *groups;
 	uint8_t *buffers;
 	uint32_t window;
 
-	struct pac_group *open; /* NULL while it would be empty */
+	struct pac_group *open; /* NULL until there is a change to put in it */
 	uint64_t entries;
 	struct pac_position closed;
 	uint64_t submitted;
@@ -62,14 +62,14 @@ struct pac_journal {
 bool pac_journal_init(struct pac_journal *journal);
 void pac_journal_fini(struct pac_journal *journal);
 
-/* Continue the chain from here, with nothing in flight. */
+/* Continue the chain from this position. Nothing may be in flight. */
 void pac_journal_restart(struct pac_journal *journal, const struct pac_position *position);
 
 /* Append a change, as pac_record_append() does. Returns false if it has to wait for room. */
 bool pac_journal_append(struct pac_journal *journal, uint64_t block, uint32_t count,
 			const struct pac_entry *entries);
 
-/* Close a record with these changes, which are parked. Returns false if it has to wait for room. */
+/* Append a record of parked changes, and close it. Returns false if it has to wait for room. */
 bool pac_journal_carry(struct pac_journal *journal, const struct pac_record *changes);
 
 /* Bit i says whether block + i has a change that is appended, and not yet published. */
@@ -95,22 +95,21 @@ pac_journal_staged(const struct pac_journal *journal)
 	return journal->entries - journal->published.entries;
 }
 
-/* What the pending table will hold once everything appended is published. */
+/* How many entries the pending table may hold once every appended change is published. */
 static inline uint64_t
 pac_journal_backlog(const struct pac_journal *journal, const struct pac_pending *pending)
 {
 	return pac_pending_count(pending) + pac_journal_staged(journal);
 }
 
-/* How many leaves may be parked. Each takes one record to carry. */
+/* How many leaves may have parked entries. Carrying one leaf's entries takes one record. */
 static inline uint32_t
 pac_parking_limit(const struct pac_layout *layout)
 {
 	return PAC_MIN(PAC_PARKED_LEAVES, layout->journal_blocks / 8);
 }
 
-/* The journal blocks that are kept for carrying: for a checkpoint, and for the open after a crash.
- */
+/* Journal blocks kept for parked entries: for a checkpoint, and for the open after a crash. */
 static inline uint32_t
 pac_journal_carry_blocks(const struct pac_layout *layout)
 {

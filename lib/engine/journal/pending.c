@@ -45,7 +45,7 @@ pac_pending_exchange(struct pac_pending *pending, struct pac_pending *other)
 	PAC_SWAP(*pending, *other);
 }
 
-/* A leaf's buckets are neighbours, so that draining it touches few cache lines. */
+/* A leaf's buckets are neighbours, so that applying its entries touches few cache lines. */
 static struct pac_pending_bucket *
 bucket_of(const struct pac_pending *pending, uint64_t block)
 {
@@ -119,18 +119,15 @@ pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count,
 			node->unclaimed = 0;
 		}
 		for (uint32_t i = first; i < first + span; i++, done++) {
-			if (node->mask >> i & 1) {
-				pending->overrides++;
-				if (node->entries[i].pblock != 0) {
-					overridden->unclaimed |=
-						(uint64_t)(node->unclaimed >> i & 1)
-						<< overridden->count;
-					overridden->pblocks[overridden->count++] =
-						node->entries[i].pblock;
-				}
-			} else {
-				pending->count[pending->current]++;
+			bool held = node->mask >> i & 1;
+			uint64_t unclaimed = node->unclaimed >> i & 1;
+
+			if (held && node->entries[i].pblock != 0) {
+				overridden->unclaimed |= unclaimed << overridden->count;
+				overridden->pblocks[overridden->count++] = node->entries[i].pblock;
 			}
+			pending->overrides += held;
+			pending->count[pending->current] += !held;
 			pac_store_words(&node->entries[i], entries ? &entries[done] : &zero,
 					sizeof(zero));
 		}

@@ -3,11 +3,11 @@
  */
 
 /*
- * The pending table: entries that are published, and not yet in the tree. The update thread
- * owns it; reactors call only pac_pending_read().
+ * The pending table: entries that are published, and not yet in the tree. The update thread owns
+ * the table; reactors call only pac_pending_read().
  *
- * It holds up to two generations. New entries go to the current one. While a checkpoint drains
- * the old one, a block may have an entry in each.
+ * The table holds up to two batches. New entries go to the current batch. While a checkpoint
+ * applies the old batch, a block may have an entry in each.
  */
 
 #ifndef PAC_PENDING_H
@@ -21,32 +21,32 @@
 #define PAC_LEAF_NODES	(PAC_LEAF_ENTRIES / PAC_NODE_BLOCKS)
 
 struct pac_pending_node {
-	uint64_t block; /* the first that it can hold */
+	uint64_t block; /* the first block of the node's range */
 	uint32_t next; /* in the bucket, or in the free list; 0 ends it */
 	uint8_t mask; /* which entries it holds */
 	uint8_t batch;
-	/* Which entries are newer than the latest seal that had begun at record seq. */
+	/* Which entries are newer than the target of every seal that had begun at record seq. */
 	uint8_t unclaimed;
 	uint64_t seq; /* the last record that changed it */
 	struct pac_entry entries[PAC_NODE_BLOCKS];
 };
 
-/* Its nodes are chained newest first, under one version. */
+/* A bucket's nodes are chained newest first. One version number covers them all. */
 struct pac_pending_bucket {
 	uint64_t version;
 	uint32_t head;
 };
 
-/* The places of the entries that one change overrode. */
+/* The physical blocks of the entries that one change overrode. */
 struct pac_overridden {
 	uint32_t count;
 	uint64_t pblocks[PAC_CHANGE_BLOCKS];
-	/* A bit for each whose entry came after the target of every seal that has begun. */
+	/* Bit i: the entry of pblocks[i] came after the target of every seal that has begun. */
 	uint64_t unclaimed;
 };
 
 struct pac_pending {
-	/* What reactors read. It changes rarely. */
+	/* Reactors read these fields, which rarely change. */
 	struct pac_pending_bucket *buckets PAC_OWN_LINE;
 	struct pac_pending_node *nodes; /* counted from 1 */
 	uint32_t bucket_mask;
@@ -56,17 +56,17 @@ struct pac_pending {
 	uint32_t nodes_touched;
 	uint32_t free_nodes;
 	uint8_t current;
-	/* For each generation: its entries, and the leaves that they belong to. */
+	/* For each batch: how many entries it has, and the leaves that they belong to. */
 	uint64_t count[2];
 	struct pac_bitset leaves[2];
 	uint64_t overrides;
 };
 
-/* Room for capacity nodes, so for that many entries at least. Returns false without memory. */
+/* Make room for capacity nodes, so at least that many entries. Returns false without memory. */
 bool pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t leaves);
 void pac_pending_fini(struct pac_pending *pending);
 
-/* Exchange a table that holds nothing, and that nobody is reading, for a new one. */
+/* Exchange an empty table for a new one. Nobody may be reading it. */
 void pac_pending_exchange(struct pac_pending *pending, struct pac_pending *other);
 
 /*
@@ -84,15 +84,15 @@ void pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count
 uint64_t pac_pending_read(const struct pac_pending *pending, uint64_t block, uint64_t want,
 			  struct pac_entry *entries, uint64_t *unknown);
 
-/* Find a leaf's nodes in one generation, and return how many they are. */
+/* Find a leaf's nodes in one batch, and return their number. */
 uint32_t pac_pending_find(const struct pac_pending *pending, uint8_t batch, uint64_t leaf,
 			  struct pac_pending_node *nodes[PAC_LEAF_NODES]);
 
-/* Remove all that pac_pending_find() returned, once the leaf holds their entries. */
+/* Remove the nodes that pac_pending_find() returned, once the leaf holds their entries. */
 void pac_pending_retire(struct pac_pending *pending, struct pac_pending_node **nodes,
 			uint32_t count);
 
-/* Make the current generation the old one. There must be no old one. */
+/* Make the current batch the old one. The previous old batch must be empty. */
 void pac_pending_cut(struct pac_pending *pending);
 
 static inline uint64_t
