@@ -36,7 +36,7 @@ uint64_t pac_bitset_next(const struct pac_bitset *set, uint64_t from);
 
 void pac_bitset_empty(struct pac_bitset *set);
 
-/* Give a set the size of a larger, new one, which is used up. It copies no large set. */
+/* Enlarge set to the size of larger, a new set that is consumed. Large sets are not copied. */
 void pac_bitset_enlarge(struct pac_bitset *set, struct pac_bitset *larger);
 
 static inline uint64_t

@@ -17,7 +17,7 @@ struct pac_iov_cursor {
 	size_t offset;
 };
 
-/* Move over the next contiguous bytes, at least one and at most max, and return them. */
+/* Advance over the next contiguous bytes, at least one and at most max, and return them. */
 static inline struct iovec
 pac_iov_next(struct pac_iov_cursor *cursor, size_t max)
 {
@@ -52,7 +52,7 @@ pac_iov_zero(struct pac_iov_cursor *cursor, size_t len)
 	}
 }
 
-/* In these two, both sides may be the very same bytes. */
+/* In a scatter or a gather, the source and the destination may be the very same bytes. */
 static inline void
 pac_iov_scatter(struct pac_iov_cursor *cursor, const uint8_t *src, size_t len)
 {

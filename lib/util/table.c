@@ -14,23 +14,23 @@
 /* From this size on a table is mapped, since malloc() has to clear memory that it reuses. */
 #define MAPPED_SIZE (128u << 10)
 
-/* Unmapping this much takes about a millisecond, for which other threads can map nothing. */
+/* Unmapping this much takes about a millisecond, during which no other thread can map memory. */
 #define PIECE_SIZE (8u << 20)
 
-/* It lies just before its table, which for a mapped one starts at the second page. */
+/* A head lies just before its table. A mapped table starts at the second page of its mapping. */
 struct head {
 	size_t size;
-	/* The length of the mapping, or 0. */
+	/* The length of the mapping, or 0 for a table on the heap. */
 	size_t mapped;
-	struct head *next_doomed;
+	struct head *next_freed;
 } PAC_OWN_LINE;
 
-/* The tables that are yet to be unmapped. A thread runs for as long as there are any. */
+/* Freed tables that wait to be unmapped. A thread runs for as long as there are any. */
 static struct {
 	pthread_mutex_t lock;
 	struct head *first;
 	bool running;
-} g_doomed = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} g_freed = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static struct head *
 head_of(void *table)
@@ -74,7 +74,7 @@ table_alloc(size_t size, bool sparse)
 		return NULL;
 	}
 	if (sparse) {
-		/* It fails on a kernel that has no huge pages. */
+		/* This fails, harmlessly, on a kernel that has no huge pages. */
 		madvise(mapping, mapped, MADV_NOHUGEPAGE);
 	}
 	return table_in(mapping, size, mapped);
@@ -121,29 +121,29 @@ pac_table_enlarge(void *table, void *larger)
 }
 
 static struct head *
-doomed_pop(void)
+freed_pop(void)
 {
 	struct head *head;
 
-	pthread_mutex_lock(&g_doomed.lock);
-	head = g_doomed.first;
-	g_doomed.running = head != NULL;
+	pthread_mutex_lock(&g_freed.lock);
+	head = g_freed.first;
+	g_freed.running = head != NULL;
 	if (head != NULL) {
-		g_doomed.first = head->next_doomed;
+		g_freed.first = head->next_freed;
 	}
-	pthread_mutex_unlock(&g_doomed.lock);
+	pthread_mutex_unlock(&g_freed.lock);
 	return head;
 }
 
 static void *
-doomed_unmap(void *arg)
+freed_unmap(void *arg)
 {
 	struct head *head;
 	cpu_set_t all;
 
-	/* It may have been started by a thread that is tied to a reactor's core. */
+	/* This thread may have inherited an affinity to a reactor's core. */
 	sched_setaffinity(0, sizeof(all), memset(&all, 0xff, sizeof(all)));
-	while ((head = doomed_pop()) != NULL) {
+	while ((head = freed_pop()) != NULL) {
 		uint8_t *mapping = mapping_of(head);
 
 		for (size_t offset = 0, end = head->mapped; offset < end; offset += PIECE_SIZE) {
@@ -163,7 +163,7 @@ thread_start(void)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	started = pthread_create(&thread, NULL, doomed_unmap, NULL) == 0;
+	started = pthread_create(&thread, NULL, freed_unmap, NULL) == 0;
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	if (started) {
 		pthread_detach(thread);
@@ -171,19 +171,19 @@ thread_start(void)
 	return started;
 }
 
-/* Returns false if there can be no thread. */
+/* Returns false if the thread cannot be started. */
 static bool
-doomed_push(struct head *head)
+freed_push(struct head *head)
 {
 	bool running;
 
-	pthread_mutex_lock(&g_doomed.lock);
-	running = g_doomed.running = g_doomed.running || thread_start();
+	pthread_mutex_lock(&g_freed.lock);
+	running = g_freed.running = g_freed.running || thread_start();
 	if (running) {
-		head->next_doomed = g_doomed.first;
-		g_doomed.first = head;
+		head->next_freed = g_freed.first;
+		g_freed.first = head;
 	}
-	pthread_mutex_unlock(&g_doomed.lock);
+	pthread_mutex_unlock(&g_freed.lock);
 	return running;
 }
 
@@ -198,7 +198,7 @@ pac_table_free(void *table)
 	head = head_of(table);
 	if (head->mapped == 0) {
 		free(head);
-	} else if (head->mapped <= PIECE_SIZE || !doomed_push(head)) {
+	} else if (head->mapped <= PIECE_SIZE || !freed_push(head)) {
 		munmap(mapping_of(head), head->mapped);
 	}
 }

@@ -4,7 +4,7 @@
 
 /*
  * Memory for tables that may take gigabytes. A table starts as zeroes, is aligned to a cache line,
- * and is resident only where it has been written. No call takes time in proportion to its size.
+ * and is resident only where it has been written. No call takes longer for a larger table.
  */
 
 #ifndef PAC_TABLE_H
@@ -16,14 +16,14 @@
 void *pac_table_alloc(size_t count, size_t size);
 
 /*
- * For one that may stay nearly empty, and so may be larger than the machine's memory. It gets no
- * huge pages. Returns NULL without address space.
+ * For a table that may stay nearly empty, and so may be larger than the machine's memory. The table
+ * gets no huge pages. Returns NULL if there is not enough address space.
  */
 void *pac_table_alloc_sparse(size_t count, size_t size);
 
 /*
- * Make one table of two: it has the contents of the first, and the size of the second, which has
- * never been written. Nobody may be reading either. Cannot fail.
+ * Returns a table with the contents of table and the size of larger, which must never have been
+ * written. Both arguments are consumed, so nobody may be reading either. Cannot fail.
  */
 void *pac_table_enlarge(void *table, void *larger);
 

@@ -5,9 +5,9 @@
 /*
  * A timeout that leaves out the time for which the process was paused.
  *
- * No clock of the system stops for a SIGSTOP or a frozen cgroup. So the waiter looks at the clock
- * at least once in each tick, and takes a much longer gap for a pause. Such a gap counts as two
- * ticks, so the wait ends even if every look comes late. Times are in nanoseconds.
+ * No system clock stops for a SIGSTOP or a frozen cgroup. So the waiter looks at the clock at least
+ * once in each tick, and treats a much longer gap as a pause. Such a gap counts as two ticks, so
+ * the wait ends even if every look comes late. Times are in nanoseconds.
  *
  * Never use this for the end of a lease, which other machines count in real time.
  */
@@ -21,42 +21,42 @@
 #define PAC_TIMEOUT_MAX_TICK 250000000ULL
 
 struct pac_timeout {
-	/* As of the last look. */
+	/* The time left at the last look at the clock, and when that look was. */
 	uint64_t left;
 	uint64_t looked;
 	uint64_t tick;
 };
 
 static inline struct pac_timeout
-pac_timeout_begin(uint64_t now, uint64_t timeout)
+pac_timeout_begin(uint64_t now, uint64_t duration)
 {
 	return (struct pac_timeout){
-		.left = timeout,
+		.left = duration,
 		.looked = now,
-		.tick = PAC_MIN(PAC_MAX(timeout / 16, PAC_TIMEOUT_MIN_TICK), PAC_TIMEOUT_MAX_TICK),
+		.tick = PAC_MIN(PAC_MAX(duration / 16, PAC_TIMEOUT_MIN_TICK), PAC_TIMEOUT_MAX_TICK),
 	};
 }
 
 /*
- * Count the time since the last look, of which the waiter meant to block for up to blocked.
- * Returns whether there was a pause.
+ * Count the time since the last look. blocked is the longest that the waiter meant to block during
+ * that time. Returns whether the process was paused.
  */
 static inline bool
-pac_timeout_look(struct pac_timeout *patience, uint64_t now, uint64_t blocked)
+pac_timeout_look(struct pac_timeout *timeout, uint64_t now, uint64_t blocked)
 {
-	uint64_t gap = now - patience->looked;
-	bool paused = gap > blocked + 2 * patience->tick;
+	uint64_t gap = now - timeout->looked;
+	bool paused = gap > blocked + 2 * timeout->tick;
 
-	patience->left -= PAC_MIN(paused ? 2 * patience->tick : gap, patience->left);
-	patience->looked = now;
+	timeout->left -= PAC_MIN(paused ? 2 * timeout->tick : gap, timeout->left);
+	timeout->looked = now;
 	return paused;
 }
 
 /* When the next look is due. */
 static inline uint64_t
-pac_timeout_next(const struct pac_timeout *patience)
+pac_timeout_next(const struct pac_timeout *timeout)
 {
-	return patience->looked + PAC_MIN(patience->left, patience->tick);
+	return timeout->looked + PAC_MIN(timeout->left, timeout->tick);
 }
 
 #endif

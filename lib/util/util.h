@@ -78,7 +78,7 @@ pac_zalloc_lines(size_t count, size_t size)
 	return mem ? memset(mem, 0, count * size) : NULL;
 }
 
-/* The lowest neighbouring bits of a mask that is not zero. */
+/* The lowest run of consecutive set bits in a mask that is not zero. */
 static inline uint64_t
 pac_first_piece(uint64_t mask)
 {
