@@ -3,12 +3,12 @@
  */
 
 /*
- * The tree interface. A branch is a tree page above the leaves. It holds its children's hashes,
- * in block order, and a kind of tree says how those combine into the branch's own hash.
+ * The interface to the kinds of tree. A branch is a tree page above the leaves. A branch holds its
+ * children's hashes in block order, and the kind says how they combine into the branch's hash.
  *
- * Every kind so shares one cache, one way to write pages back, and one recovery. A page is
- * verified whole before any of it is used or written again, so a base that lies about one node
- * cannot get that lie sealed by way of the node's neighbours.
+ * So all kinds share one cache, one way to write pages back, and one recovery. A page is verified
+ * whole before any of it is used or written again, so a base that lies about one node cannot get
+ * the lie sealed along with the node's neighbours.
  */
 
 #ifndef PAC_BRANCH_H
@@ -17,23 +17,22 @@
 #include "engine/ondisk/format.h"
 #include "engine/shared.h"
 
-/* A kind with nodes inside a page has at most this many children, and keeps the nodes' hashes
- * behind theirs, in memory only. */
+/* The most children of a branch with inner nodes. In memory, the nodes' hashes follow them. */
 #define PAC_BRANCH_NESTED_CHILDREN 64
 
 #define PAC_BRANCH_MAX_STATE 1024
 
 /* One cached branch, as a kind sees it. */
 struct pac_branch {
-	/* Change it only with pac_store_words(). */
+	/* Reactors may be reading the page, so change it only with pac_store_words(). */
 	union pac_page *page;
-	/* The kind's own, of its state_size. */
+	/* Private to the kind, with state_size bytes. */
 	void *state;
-	/* Those of its children, or NULL if its page stores none. */
+	/* The children's outlines, or NULL if the page stores none. */
 	struct pac_outline *outlines;
 	uint32_t level;
 	uint64_t index;
-	/* How many children it can have: the fan-out, or for the root as many as there are. */
+	/* The most children: the fan-out, or for the root the number of pages just below it. */
 	uint32_t width;
 	uint32_t arity;
 	struct pac_hasher *hasher;
@@ -43,10 +42,10 @@ struct pac_branch {
 struct pac_tree_kind {
 	size_t state_size;
 
-	/* The children of a branch, a power of two; 0 if the kind has no such arity. */
+	/* The number of children of a branch, a power of two; 0 if the kind has no such arity. */
 	uint32_t (*fanout)(uint32_t arity);
 
-	/* Take in a page from the base, not yet verified, or one of zeroes. False if malformed. */
+	/* Set up the state from the page, which is unverified or all zeroes. False if malformed. */
 	bool (*decode)(const struct pac_branch *branch);
 
 	/* Make the page for the base. */
@@ -55,21 +54,21 @@ struct pac_tree_kind {
 	/* A child's hash has changed in the page. It may have become zero, or ceased to be. */
 	void (*child_changed)(const struct pac_branch *branch, uint32_t child);
 
-	/* Hash the changed nodes but the top one, and return its job. Some child is not zero. */
+	/* Hash the changed nodes below the top, and return the top's request. Needs a child. */
 	struct pac_hash_request (*prepare)(const struct pac_branch *branch);
 
 	/* How many nodes of this branch are above a child that is not zero. */
 	uint32_t (*depth)(const struct pac_branch *branch, uint32_t child);
 
-	/* A sampled access to a child. Returns whether the shape changed. NULL if it never does. */
+	/* Count a sampled access to a child. Returns whether the shape changed. May be NULL. */
 	bool (*warm)(const struct pac_branch *branch, uint32_t child);
 
-	/* These two are NULL if the children's hashes alone fix the branch. */
+	/* outline and arrange are NULL if the children's hashes alone determine the branch. */
 
 	/* The outline of a page as the base holds it. The page may be malformed. */
 	struct pac_outline (*outline)(const union pac_page *page);
 
-	/* Shape a page that has only its children: by an outline, or balanced. Decode it next. */
+	/* Shape a page that has only child hashes, by an outline or balanced. Call decode next. */
 	void (*arrange)(union pac_page *page, const struct pac_outline *outline);
 };
 

@@ -9,7 +9,7 @@
 
 #include "engine/ondisk/branch.h"
 
-/* A bit for each node below the page's top one, lowest level first: its hash is out of date. */
+/* A bit for each node below the top one, lowest level first. Set if the node's hash is stale. */
 typedef uint64_t stale_t;
 
 static uint32_t
@@ -21,7 +21,7 @@ balanced_fanout(uint32_t arity)
 	return arity <= 8 ? PAC_BRANCH_NESTED_CHILDREN : arity;
 }
 
-/* The children beneath the top node. */
+/* The number of children that the top node spans: the width, rounded up to a power of arity. */
 static uint32_t
 branch_span(const struct pac_branch *branch)
 {
@@ -92,14 +92,14 @@ balanced_prepare(const struct pac_branch *branch)
 			break;
 		}
 		PAC_FOREACH_BIT(node, *stale >> first & pac_mask(0, count)) {
+			struct pac_hash *hash = pac_branch_node(branch, first + node);
+
 			req.index = branch->index * page_nodes + node;
 			req.data = &below[node * arity];
 			if (pac_is_zero(req.data, req.length)) {
-				pac_store_words(pac_branch_node(branch, first + node), &zero,
-						sizeof(zero));
+				pac_store_words(hash, &zero, sizeof(zero));
 			} else {
-				pac_branch_hash(branch, &req,
-						pac_branch_node(branch, first + node));
+				pac_branch_hash(branch, &req, hash);
 			}
 		}
 		below = pac_branch_node(branch, first);

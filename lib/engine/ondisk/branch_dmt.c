@@ -3,12 +3,12 @@
  */
 
 /*
- * The Dynamic Merkle Tree. Each branch is a binary splay tree over its children that are not
- * zero, so the whole is one binary tree over the leaves, in block order, that grows as they are
+ * The Dynamic Merkle Tree. Each branch is a binary splay tree over its nonzero children. Together
+ * the branches form one binary tree over the leaves, in block order, which grows as leaves are
  * first written. A hot leaf rises in each branch above it.
  *
- * Rotations stay inside a page, whose nodes were all verified when it was loaded. No branch is
- * ever more than twice as deep as a balanced one, and so no path is.
+ * Rotations stay inside a page, whose nodes were all verified when it was loaded. No branch is ever
+ * more than twice as deep as a balanced one, so no path is more than twice as long.
  */
 
 #include "engine/ondisk/branch.h"
@@ -21,13 +21,13 @@
 #define NONE	     0xff
 #define MAX_DEPTH    12
 
-/* When the samples add up to this, all are halved, so that a hot set is forgotten. */
+/* When the samples add up to this, all heat is halved, so that an old hot set is forgotten. */
 #define HEAT_LIMIT 255
 
-/* So many samples of one child are put down to chance. */
+/* This many samples of one child are put down to chance. */
 #define HEAT_NOISE 2
 
-/* A child with no sample may yet be accessed. One sample weighs as much as this many of them. */
+/* A child with no sample may still be accessed, so it weighs 1. Each sample weighs this much. */
 #define SAMPLE_WEIGHT 8
 
 /* What a node's hash covers. The ranges fix both the shape and each child's position. */
@@ -38,8 +38,8 @@ struct node_input {
 static_assert(sizeof(struct node_input) == 68, "hashed as it is");
 
 struct shape {
-	uint64_t children; /* a bit for each that is in the tree */
-	uint64_t nodes; /* a bit for each in use */
+	uint64_t children; /* a bit for each child that is in the tree */
+	uint64_t nodes; /* a bit for each node in use */
 	uint64_t stale;
 	uint8_t top;
 	uint8_t down[WIDTH][2];
@@ -54,7 +54,6 @@ struct dmt {
 	uint32_t heat_total;
 	struct node_input top_input;
 };
-
 static_assert(sizeof(struct dmt) <= PAC_BRANCH_MAX_STATE, "a rebuild has room for it");
 
 static uint32_t
@@ -76,7 +75,7 @@ depth_limit(const struct pac_branch *branch)
 	return PAC_MUTATE("dmt-grows-no-list", 2 * log2_up(branch->width), WIDTH);
 }
 
-/* The first child beneath something for side 0, and the last for side 1. */
+/* The first child (side 0) or the last child (side 1) beneath a node. A child is its own edge. */
 static uint8_t
 edge_of(const struct shape *shape, uint8_t id, int side)
 {
@@ -132,7 +131,7 @@ substitute(struct shape *shape, uint8_t old, uint8_t id)
 	attach(shape, parent, parent != NONE && side_of(shape, old), id);
 }
 
-/* Something beneath a node has changed: so have it and all above it. */
+/* After a change beneath a node: update its range and its ancestors', and mark them all stale. */
 static void
 refresh(struct shape *shape, uint8_t node)
 {
@@ -238,20 +237,18 @@ splay(struct shape *shape, uint8_t node, uint32_t goal)
 	for (; depth >= goal + 2; depth -= 2) {
 		bool zig_zig = side_of(shape, node) == side_of(shape, shape->up[node]);
 
-		/* Otherwise zig-zag. */
-		rotate(shape, zig_zig ? shape->up[node] : node);
+		rotate(shape, zig_zig ? shape->up[node] : node); /* zig-zig, or zig-zag */
 		rotate(shape, node);
 	}
 	if (depth > goal) {
-		/* Zig. */
-		rotate(shape, node);
+		rotate(shape, node); /* zig */
 	}
 }
 
 /*
- * Lift a child to a depth of 2 or more. Splaying its parent alone could leave it behind, since
- * order forbids swapping it to the outer side. So the node that parts it from its other
- * neighbour is splayed first, and its parent then rises beneath that one with the child.
+ * Lift a child to a depth of 2 or more. Splaying only its parent could leave the child deep, since
+ * block order forbids swapping the child to the outer side. So first splay the node that separates
+ * the child from its other neighbour. The parent then rises beneath that node, with the child.
  */
 static void
 child_lift(struct shape *shape, uint32_t c, uint32_t goal)
@@ -294,7 +291,7 @@ depth_earned(const struct dmt *dmt, uint32_t c)
 	return log2_up(PAC_DIV_UP(dmt->heat_total + prior, dmt->heat[c] - HEAT_NOISE)) + 1;
 }
 
-/* What a shape would hash if the samples came again; UINT32_MAX if it is too deep. */
+/* The hashing that a shape would cost if the samples came again; UINT32_MAX if it is too deep. */
 static uint32_t
 shape_cost(const struct pac_branch *branch, const struct shape *shape)
 {
@@ -312,7 +309,7 @@ shape_cost(const struct pac_branch *branch, const struct shape *shape)
 	return cost;
 }
 
-/* Take a shape if it costs less than the present one, whose cost is given and kept up to date. */
+/* Switch to a shape if it is cheaper than *cost, the present shape's cost, and update *cost. */
 static void
 shape_offer(const struct pac_branch *branch, const struct shape *shape, uint32_t *cost)
 {
@@ -324,7 +321,7 @@ shape_offer(const struct pac_branch *branch, const struct shape *shape, uint32_t
 	}
 }
 
-/* Offer a shape with a child splayed to the depth that it has earned, and to the two beside it. */
+/* Offer the shapes that splay a child to its earned depth, and to one level more and less. */
 static void
 lifts_offer(const struct pac_branch *branch, const struct shape *start, uint32_t c, uint32_t earned,
 	    uint32_t *cost)
@@ -340,9 +337,9 @@ lifts_offer(const struct pac_branch *branch, const struct shape *start, uint32_t
 }
 
 /*
- * A child that is deeper than it has earned is splayed, both in the present shape and in the
- * balanced one, which undoes the splays of a hot set that has gone. Only a result that is cheaper
- * is kept, so hot children do not keep displacing each other.
+ * A child that lies deeper than it has earned is splayed, both in the present shape and in the
+ * balanced one. Starting from the balanced shape undoes the splays for a hot set that has gone.
+ * Only a cheaper result is kept, so hot children do not keep displacing each other.
  */
 static bool
 dmt_warm(const struct pac_branch *branch, uint32_t c)
@@ -392,7 +389,7 @@ dmt_child_changed(const struct pac_branch *branch, uint32_t c)
 	}
 }
 
-/* Only the children that are there have an outline, and only in a page that stores any. */
+/* Copy out the outlines. Fails if an absent child has one, or if the page should store none. */
 static bool
 outlines_decode(const struct pac_branch *branch, uint64_t children)
 {
@@ -469,11 +466,11 @@ dmt_encode(const struct pac_branch *branch, union pac_page *out)
 }
 
 /*
- * A child at depth d fills 2^-d of the tree. This is the depth of the subtree that begins behind
- * the part that is filled, which is counted in units of 2^-MAX_DEPTH.
+ * A child at depth d fills 2^-d of the tree. Given how much the children so far have filled, in
+ * units of 2^-MAX_DEPTH, returns the depth of the root of the subtree that comes next.
  */
 static uint32_t
-depth_behind(uint32_t filled)
+depth_after(uint32_t filled)
 {
 	return MAX_DEPTH - __builtin_ctz(filled | 1u << MAX_DEPTH);
 }
@@ -490,7 +487,7 @@ dmt_outline(const union pac_page *page)
 		if (depth == 0) {
 			continue;
 		}
-		for (uint32_t d = depth_behind(filled); d < depth && bit < 2 * WIDTH; d++, bit++) {
+		for (uint32_t d = depth_after(filled); d < depth && bit < 2 * WIDTH; d++, bit++) {
 			outline.bits[bit / 64] |= 1ULL << bit % 64;
 		}
 		bit++;
@@ -512,8 +509,7 @@ dmt_arrange(union pac_page *page, const struct pac_outline *outline)
 		}
 	}
 	PAC_FOREACH_BIT(c, balanced.children) {
-		uint32_t depth =
-			outline != NULL ? depth_behind(filled) : depth_of(&balanced, CHILD(c));
+		uint32_t depth = outline ? depth_after(filled) : depth_of(&balanced, CHILD(c));
 
 		for (; outline != NULL && depth < MAX_DEPTH && bit < 2 * WIDTH &&
 		       outline->bits[bit / 64] >> bit % 64 & 1;
@@ -526,7 +522,7 @@ dmt_arrange(union pac_page *page, const struct pac_outline *outline)
 	}
 }
 
-/* The job of a node, or of a child that is alone in its branch. Hashes the stale nodes beneath. */
+/* The hash request for a node, or for a branch's only child. Hashes the stale nodes beneath. */
 static struct pac_hash_request
 node_prepare(const struct pac_branch *branch, uint8_t node, struct node_input *input)
 {

@@ -44,7 +44,7 @@ pac_header_is_rewrapped(const struct pac_header *header)
 	if (header->version >= 2) {
 		return header->rewrapped;
 	}
-	/* Format 1 has only the count: a growth is one revision, and a whole re-encryption two. */
+	/* Format 1 has only revisions to go by: a growth takes one, a whole re-encryption two. */
 	return header->revision + (header->reencrypting != 0) >
 	       header->growths + 2ULL * header->key_number;
 }
@@ -72,12 +72,11 @@ size_is_valid(const struct pac_size *size, const struct pac_size *before)
 static bool
 layout_build(const struct pac_header *header, uint32_t fanout, struct pac_layout *layout)
 {
-	const struct pac_size present = { header->blocks, header->pblocks, header->journal_blocks,
-					  0 };
+	const struct pac_size last = { header->blocks, header->pblocks, header->journal_blocks, 0 };
 	struct pac_size before = { 0 };
 
 	for (uint32_t i = 0; i <= header->growths; i++) {
-		const struct pac_size *size = i < header->growths ? &header->earlier[i] : &present;
+		const struct pac_size *size = i < header->growths ? &header->earlier[i] : &last;
 
 		if (!size_is_valid(size, &before)) {
 			return false;
@@ -112,10 +111,9 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 	if (!pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
 	    header->generation_shift > 32 || header->spare_percent > 100 ||
 	    header->growths > PAC_MAX_GROWTHS || !layout_build(header, fanout, layout)) {
-		return pac_error_set(
-			err, PAC_E_HEADER,
-			"the volume's header has impossible sizes: restore the base and its "
-			"anchor from a backup");
+		return pac_error_set(err, PAC_E_HEADER,
+				     "the volume's header has impossible sizes: restore the base "
+				     "and its anchor from a backup");
 	}
 	return 0;
 }
@@ -140,19 +138,17 @@ pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
 		pac_hash_equal(&digest, &seal->digest);
 
 	if (whole && !version_is_known(seal->version)) {
-		return pac_error_set(
-			err, PAC_E_UNSUPPORTED,
-			"the anchor's format (version %u) is unknown to this bdev_pac: open "
-			"the volume with a later release",
-			seal->version);
+		return pac_error_set(err, PAC_E_UNSUPPORTED,
+				     "the anchor's format (version %u) is unknown to this "
+				     "bdev_pac: open the volume with a later release",
+				     seal->version);
 	}
 	if (!whole || state < PAC_SEAL_FORMATTING || state > PAC_SEAL_DESTROYING ||
 	    seal->sealed.seq > INT64_MAX || seal->sealed.seq < seal->checkpoint.cut.seq ||
 	    seal->sealed.seq - seal->checkpoint.cut.seq > PAC_MAX_JOURNAL_BLOCKS) {
-		return pac_error_set(
-			err, PAC_E_ANCHOR_DAMAGED,
-			"the anchor is damaged, or is not a bdev_pac anchor: check that the "
-			"anchor parameter names the right one");
+		return pac_error_set(err, PAC_E_ANCHOR_DAMAGED,
+				     "the anchor is damaged, or is not a bdev_pac anchor: check "
+				     "that the anchor parameter names the right one");
 	}
 	return 0;
 }
@@ -185,28 +181,28 @@ pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher)
 }
 
 void
-pac_ckpt_record_sign(struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher)
+pac_ckpt_record_sign(struct pac_ckpt_record *record, struct pac_hasher *hasher)
 {
-	memcpy(ckpt_record->magic, PAC_CKPT_RECORD_MAGIC, PAC_MAGIC_SIZE);
-	ckpt_record->mac = mac_of(hasher, PAC_DOMAIN_CKPT_RECORD, ckpt_record,
-				  offsetof(struct pac_ckpt_record, mac));
+	memcpy(record->magic, PAC_CKPT_RECORD_MAGIC, PAC_MAGIC_SIZE);
+	record->mac = mac_of(hasher, PAC_DOMAIN_CKPT_RECORD, record,
+			     offsetof(struct pac_ckpt_record, mac));
 }
 
 bool
-pac_ckpt_record_verify(const struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher)
+pac_ckpt_record_verify(const struct pac_ckpt_record *record, struct pac_hasher *hasher)
 {
-	struct pac_hash mac = mac_of(hasher, PAC_DOMAIN_CKPT_RECORD, ckpt_record,
+	struct pac_hash mac = mac_of(hasher, PAC_DOMAIN_CKPT_RECORD, record,
 				     offsetof(struct pac_ckpt_record, mac));
 
-	return pac_hash_equal(&mac, &ckpt_record->mac);
+	return pac_hash_equal(&mac, &record->mac);
 }
 
 bool
-pac_ckpt_record_is_for(const struct pac_ckpt_record *ckpt_record,
+pac_ckpt_record_is_for(const struct pac_ckpt_record *record,
 		       const struct pac_checkpoint *checkpoint, struct pac_hasher *hasher)
 {
-	return pac_ckpt_record_verify(ckpt_record, hasher) &&
-	       memcmp(&ckpt_record->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
+	return pac_ckpt_record_verify(record, hasher) &&
+	       memcmp(&record->checkpoint, checkpoint, sizeof(*checkpoint)) == 0;
 }
 
 bool

@@ -17,7 +17,7 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as they are");
 
-/* The newest. Every earlier one is read and written too. */
+/* The newest version. Every earlier one is read and written too. */
 #define PAC_FORMAT_VERSION    2
 #define PAC_MAGIC_SIZE	      8
 #define PAC_HEADER_MAGIC      "PACHEAD"
@@ -25,16 +25,16 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as 
 #define PAC_CKPT_RECORD_MAGIC "PACCKPT"
 #define PAC_SEAL_MAGIC	      "PACSEAL"
 
-/* What a keyed hash is of. */
+/* What kind of object a keyed hash covers. */
 enum pac_domain {
 	PAC_DOMAIN_TREE = 1,
 	PAC_DOMAIN_RECORD,
 	PAC_DOMAIN_CKPT_RECORD,
 	PAC_DOMAIN_LABEL,
-	PAC_DOMAIN_BITMAP, /* plus the map's id */
+	PAC_DOMAIN_BITMAP, /* plus the enum pac_bitmap_id */
 };
 
-/* Where a block is, and what proves it. All zero for a block that reads as zeroes. */
+/* Locates and verifies one logical block. All zero for a block that reads as zeroes. */
 struct pac_entry {
 	uint8_t tag[PAC_TAG_SIZE];
 	uint8_t nonce[PAC_NONCE_SIZE];
@@ -43,10 +43,10 @@ struct pac_entry {
 };
 static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 
-/* In a generation: the parity of the volume key that the data key was derived from. */
+/* This bit of a generation is the parity of the key_number that the data key derives from. */
 #define PAC_GENERATION_PARITY (1u << 31)
 
-/* The place of a block that a repair gave up. The rest of its entry is zero. */
+/* The physical block of a lost block, which a repair gave up. The rest of the entry is zero. */
 #define PAC_PBLOCK_LOST UINT64_MAX
 
 /*
@@ -58,28 +58,28 @@ struct pac_outline {
 };
 
 union pac_page {
-	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the bottom of a map */
-	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* the bottom of the tree */
-	struct pac_hash children[PAC_MAX_FANOUT]; /* the rest of the tree */
+	uint64_t words[PAC_BLOCK_SIZE / 8]; /* the lowest level of a bitmap */
+	struct pac_entry entries[PAC_LEAF_ENTRIES]; /* a leaf */
+	struct pac_hash children[PAC_MAX_FANOUT]; /* a branch of a balanced tree */
 	struct {
 		struct pac_hash children[64];
 		uint8_t depths[64];
 		struct pac_outline outlines[64]; /* of the children, if those are branches */
 		uint8_t reserved[960];
-	} dmt; /* the rest of a DMT */
+	} dmt; /* a branch of a DMT */
 	struct {
 		struct pac_hash children[PAC_BITMAP_ARITY];
-		uint64_t slots[4]; /* a bit for each child */
-	} bitmap; /* the rest of a map */
+		uint64_t slots[4]; /* a bit for each child: the slot that holds it */
+	} bitmap; /* the upper levels of a bitmap */
 };
 static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
 
 #define PAC_FEATURE_TWO_BASES (1u << 0)
 #define PAC_KEY_SLOTS	      4
 
-/* In the header, while blocks may be under the previous volume key. */
+/* Flags in the header's reencrypting. Some blocks may still be under the previous volume key. */
 #define PAC_REENCRYPTING 1u
-/* And the user's key has changed since, so an earlier one unwraps the present volume key too. */
+/* The user's key changed meanwhile, so an earlier one unwraps the present volume key too. */
 #define PAC_REENCRYPTING_REKEYED 2u
 
 /* The volume key, encrypted under a user's key. */
@@ -91,7 +91,7 @@ struct pac_key_slot {
 	uint8_t reserved[32];
 };
 
-/* The keys that do not derive from the volume key, encrypted under one that does. */
+/* The lasting key and the previous volume key, under a key that derives from the volume key. */
 struct pac_kept_keys {
 	uint8_t nonce[PAC_NONCE_SIZE];
 	uint8_t tag[PAC_TAG_SIZE];
@@ -115,13 +115,12 @@ struct pac_header {
 	uint32_t spare_percent;
 	uint32_t growths;
 	uint64_t revision;
-	/* How often the volume key was replaced, and whether the one before is still in use. */
+	/* How often the volume key was replaced, and whether the previous one is still in use. */
 	uint32_t key_number;
 	uint32_t reencrypting;
 	/* Since format 2: the first key_number whose anchor secret derives from its volume key. */
 	uint32_t secret_from;
-	/* Since format 2: 1 if an earlier user's key may have wrapped the present volume key too.
-	 */
+	/* Since format 2: 1 if an earlier user's key may have wrapped this volume key too. */
 	uint32_t rewrapped;
 	uint8_t reserved1[24];
 	struct pac_key_slot key_slots[PAC_KEY_SLOTS];
@@ -144,29 +143,28 @@ static_assert(sizeof(struct pac_label) == 56, "on-disk size");
 /* A point in the journal. */
 struct pac_position {
 	uint64_t seq;
-	/* The MAC of record seq, or the epoch: the random value that an open starts the chain at.
-	 */
+	/* The MAC of record seq, or the epoch: the random value at which an open starts a chain. */
 	struct pac_hash chain;
 };
 
-/* The tree and the maps, holding exactly the records up to the cut. */
+/* The state of the tree and the bitmaps, with exactly the records up to the cut applied. */
 struct pac_checkpoint {
 	uint64_t number;
 	struct pac_position cut;
 	struct pac_hash root;
 	struct pac_hash bitmap_roots[PAC_BITMAPS];
-	uint64_t bitmap_slots; /* a bit for each map's root */
+	uint64_t bitmap_slots; /* a bit for each bitmap: the slot that holds its root */
 	uint64_t lost_blocks;
 };
 static_assert(sizeof(struct pac_checkpoint) == 192, "on-disk size");
 
 /*
- * A checkpoint's copy on the base. It tells a disk that is behind from an anchor that is, and it
- * has what an adoption needs to make a new anchor record.
+ * A checkpoint's copy on the base. It shows whether the disk or the anchor is out of date, and has
+ * what an adoption needs to make a new anchor record.
  */
 struct pac_ckpt_record {
 	char magic[PAC_MAGIC_SIZE];
-	uint64_t counter; /* the last acknowledged one when this was written */
+	uint64_t counter; /* of the last seal that was acknowledged when this was written */
 	uint64_t nonces;
 	uint64_t high_water;
 	struct pac_hash header_digest;
@@ -185,7 +183,7 @@ enum pac_seal_state {
 	PAC_SEAL_DESTROYING,
 };
 
-/* Beside a state: the record is being copied to another anchor, and opens nothing here. */
+/* A flag in the state: the record is being moved to another anchor, and opens nothing here. */
 #define PAC_SEAL_MOVING 0x100
 
 /* The owner has not closed the volume, and so may still write to the bases. */
@@ -206,29 +204,28 @@ struct pac_seal {
 	struct pac_checkpoint checkpoint;
 	struct pac_position sealed;
 	uint64_t header_revision;
-	uint64_t high_water; /* no place this far behind the first had been handed out */
+	uint64_t high_water; /* of allocation, in blocks from the start of the data area */
 	/* Since format 2. */
 	uint32_t flags;
 	uint32_t reserved1;
 	uint8_t machine[PAC_MACHINE_SIZE]; /* the owner's */
 	/* Zeroes unless the state has PAC_SEAL_MOVING: the token of the move's destination. */
 	uint8_t move_token[PAC_OWNER_SIZE];
-	/* Where the owner's witness is. Zeroes if no local client depends on it. */
+	/* Where the owner's witness is. Zeroes if no local client depends on the witness. */
 	struct pac_witness_home home;
 	uint8_t reserved2[80];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_seal) == PAC_ANCHOR_SIZE, "on-disk size");
 
-/* The _sign functions fill in the magic and the digest or MAC. A version of 0 becomes the newest.
- */
-
+/* Fill in the magic and the digest. A version of 0 becomes the newest. */
 void pac_header_checksum(struct pac_header *header);
+void pac_seal_checksum(struct pac_seal *seal);
 
-/* Whether it has the magic and matches its own digest. Only an anchor makes it trusted. */
+/* Whether a header has the magic and matches its own digest. Only an anchor makes it trusted. */
 bool pac_header_is_whole(const struct pac_header *header);
 
-/* Whether a header claims to come just before or after another, as an amendment leaves them. */
+/* Whether a header claims to be one revision before or after another, as in a header update. */
 bool pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other);
 
 /* Whether an earlier user's key may unwrap the volume key, from an earlier header. */
@@ -241,7 +238,8 @@ void pac_header_upgrade(struct pac_header *header);
 int pac_header_parse(const struct pac_header *header, struct pac_layout *layout,
 		     struct pac_error *err);
 
-void pac_seal_checksum(struct pac_seal *seal);
+/* What a header says, for the host. */
+void pac_header_describe(const struct pac_header *header, struct pac_info *info);
 
 /* Fails with PAC_E_ANCHOR_DAMAGED or PAC_E_UNSUPPORTED. */
 int pac_seal_parse(const struct pac_seal *seal, struct pac_error *err);
@@ -250,21 +248,22 @@ void pac_label_make(struct pac_label *label, const uint8_t uuid[PAC_UUID_SIZE],
 		    struct pac_hasher *hasher);
 bool pac_label_verify(const struct pac_label *label, struct pac_hasher *hasher);
 
-void pac_ckpt_record_sign(struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher);
-bool pac_ckpt_record_verify(const struct pac_ckpt_record *ckpt_record, struct pac_hasher *hasher);
+/* Fill in the magic and the MAC. */
+void pac_ckpt_record_sign(struct pac_ckpt_record *record, struct pac_hasher *hasher);
+bool pac_ckpt_record_verify(const struct pac_ckpt_record *record, struct pac_hasher *hasher);
 
-/* Whether it is genuine, and of this checkpoint. */
-bool pac_ckpt_record_is_for(const struct pac_ckpt_record *ckpt_record,
+/* Whether a checkpoint record is genuine, and describes this checkpoint. */
+bool pac_ckpt_record_is_for(const struct pac_ckpt_record *record,
 			    const struct pac_checkpoint *checkpoint, struct pac_hasher *hasher);
 
-/* Whether an entry is zero, is lost, or names a place. */
+/* Whether an entry is zero, is lost, or names a physical block of the volume. */
 bool pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout);
 
-/* The job that hashes a page. A page that is all zero has the zero hash instead. */
+/* The request that hashes a page. A page that is all zero has the zero hash instead. */
 struct pac_hash_request pac_page_request(uint32_t domain, uint32_t level, uint64_t index,
 					 const union pac_page *page);
 
-/* Whether a page, hashed by its job, is the one that its parent names, and can be used. */
+/* Given a page's completed request: whether the page has the expected hash, and is valid. */
 bool pac_page_verify(const struct pac_hash_request *req, const struct pac_hash *expected,
 		     const struct pac_layout *layout);
 
@@ -273,8 +272,5 @@ pac_hash_is_zero(const struct pac_hash *hash)
 {
 	return pac_is_zero(hash, sizeof(*hash));
 }
-
-/* What a header says, for the host. */
-void pac_header_describe(const struct pac_header *header, struct pac_info *info);
 
 #endif

@@ -154,10 +154,10 @@ pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_number)
 int
 pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header)
 {
-	return pac_key_derive(pac_keys_secret_is_lasting(header, keys->number) ?
-				      keys->kept.lasting :
-				      keys->volume,
-			      keys->uuid, sizeof(keys->uuid), "anchor", 0, keys->anchor_secret);
+	bool lasting = pac_keys_secret_is_lasting(header, keys->number);
+
+	return pac_key_derive(lasting ? keys->kept.lasting : keys->volume, keys->uuid,
+			      sizeof(keys->uuid), "anchor", 0, keys->anchor_secret);
 }
 
 static struct pac_hasher *
@@ -198,7 +198,7 @@ static const struct pac_gcm_key *
 cipher_key(struct pac_cipher *cipher, uint32_t generation)
 {
 	const struct pac_keys *keys = cipher->keys;
-	/* The two parities of a generation are in use together, and so are kept apart. */
+	/* A re-encryption uses both parities of a generation at once, so their slots differ. */
 	uint32_t slot = (generation + generation / PAC_GENERATION_PARITY * PAC_CIPHER_KEYS / 2) %
 			PAC_CIPHER_KEYS;
 

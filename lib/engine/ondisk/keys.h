@@ -11,8 +11,8 @@
 #include "engine/ondisk/format.h"
 
 /*
- * In secret memory. Constant once the volume uses it, so any thread may read it. A change of the
- * volume key makes a new one.
+ * Lives in secret memory. Constant once the volume uses it, so any thread may read it. A new volume
+ * key comes in a new struct.
  */
 struct pac_keys {
 	uint8_t user[PAC_KEY_SIZE]; /* wiped once the volume key is known */
@@ -32,7 +32,7 @@ struct pac_keys {
 	uint32_t generation_shift;
 	enum pac_cipher_type cipher;
 	bool has_previous;
-	/* What this replaced. A delayed reactor may still be reading it. */
+	/* The keys that these replaced. A delayed reactor may still be reading them. */
 	struct pac_keys *replaced;
 };
 
@@ -52,23 +52,19 @@ void pac_keys_free(struct pac_keys *keys);
 /* Encrypt the volume key into a slot whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot);
 
-/* The same for the kept keys. */
+/* Encrypt the kept keys into kept, whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept);
 
-/*
- * Put the kept keys in a header, and with_slot the volume key too, under the user's. Returns 0 or
- * PAC_E_NO_MEMORY.
- */
+/* Wrap the kept keys into a header, and with_slot the volume key too. 0 or PAC_E_NO_MEMORY. */
 int pac_keys_store(const struct pac_host *host, struct pac_keys *keys, struct pac_header *header,
 		   bool with_slot);
 
-/*
- * With the user's key, find the others in a header. Returns 0, PAC_E_WRONG_KEY or
- * PAC_E_NO_MEMORY.
- */
+/* Unwrap a header's keys with the user's key. Returns 0, PAC_E_WRONG_KEY or PAC_E_NO_MEMORY. */
 int pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header);
 
-/* Format 1 derives the anchor's secret from the lasting key, and so does an upgrade until a rekey.
+/*
+ * Whether the anchor's secret derives from the lasting key: in format 1, and after an upgrade until
+ * the volume key is replaced.
  */
 bool pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_number);
 
@@ -86,12 +82,11 @@ pac_keys_is_previous(const struct pac_keys *keys, uint32_t generation)
 	return (generation & PAC_GENERATION_PARITY) != keys->number % 2 * PAC_GENERATION_PARITY;
 }
 
-/* Comes with the key for nonce number count, so that I/O need not derive it. NULL without memory.
- */
+/* Derives the key for nonce number count now, so that I/O need not. NULL without memory. */
 struct pac_cipher *pac_cipher_create(const struct pac_keys *keys, uint64_t count);
 void pac_cipher_free(struct pac_cipher *cipher);
 
-/* Go on with these keys, which are mostly the ones that it has. */
+/* Switch the cipher to these keys, if they have replaced the ones that it has. */
 static inline void
 pac_cipher_follow(struct pac_cipher *cipher, const struct pac_keys *keys)
 {
@@ -102,8 +97,8 @@ pac_cipher_follow(struct pac_cipher *cipher, const struct pac_keys *keys)
 }
 
 /*
- * Encrypt a block with nonce number count, which nobody else has been given, and fill in its
- * entry apart from the place. Returns 0 or -ENOMEM.
+ * Encrypt a block with nonce number count, which nobody else has been given, and fill in its entry
+ * except for the physical block. Returns 0 or -ENOMEM.
  */
 int pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 		       struct pac_iov_cursor *src, void *dst, struct pac_entry *entry);

@@ -10,7 +10,7 @@
 
 #define MIN_JOURNAL_BLOCKS 256
 
-/* Count the pages of each level above so many at the bottom. Returns the height. */
+/* Count the pages of each level, given the number at the bottom. Returns the height. */
 static uint32_t
 levels_count(const struct pac_shape *shape, uint64_t bottom, uint64_t counts[PAC_MAX_HEIGHT])
 {
@@ -67,7 +67,7 @@ pac_shape_block(const struct pac_shape *shape, uint64_t page, bool slot)
 	return block;
 }
 
-/* Put the newest region's journal, if it has one, and its pages behind the other metadata. */
+/* Put the newest region's journal, if it has one, and its pages after the other metadata. */
 static void
 metadata_add(struct pac_layout *layout, uint32_t journal_blocks)
 {
@@ -117,7 +117,7 @@ pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t pblocks,
 	layout->needs[PAC_DEV_DATA] = layout->first_pblock + pblocks;
 }
 
-/* The places come first, because the size of the place map depends on where they end. */
+/* The physical blocks come first, because the allocation bitmap's size depends on their end. */
 void
 pac_layout_extend(struct pac_layout *layout, const struct pac_size *size)
 {
@@ -198,7 +198,7 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan,
 		pac_layout_init(layout, blocks, blocks + spare, journal, fanout,
 				plan->dev_blocks[PAC_DEV_META] != 0);
 	} else {
-		/* A journal that is left behind is wasted, so it has to be worth it. */
+		/* A new journal wastes the old one's blocks, so it must be twice as large. */
 		const struct pac_size size = {
 			.blocks = blocks,
 			.pblocks = blocks + PAC_MAX(spare, old->pblocks - old->blocks),
@@ -214,7 +214,7 @@ plan_size(struct pac_layout *layout, uint64_t blocks, const struct plan *plan,
 	return pac_layout_check(layout, plan->dev_blocks, err);
 }
 
-/* The size asked for, else the largest number of MiB that fits, else the least. */
+/* Plan for size_mib if it is given, else for the most MiB that fit, else for least_mib. */
 static int
 plan_fit(struct pac_layout *layout, uint64_t least_mib, const struct plan *plan,
 	 struct pac_error *err)
@@ -265,11 +265,10 @@ pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
 				     PAC_MAX_BLOCKS / PAC_MIB_BLOCKS);
 	}
 	if (old->region_count > PAC_MAX_GROWTHS && mib * PAC_MIB_BLOCKS != old->blocks) {
-		return pac_error_set(
-			err, PAC_E_INVALID,
-			"the volume has grown %d times, which is the limit: copy it to a "
-			"larger one with pacctl export and import",
-			PAC_MAX_GROWTHS);
+		return pac_error_set(err, PAC_E_INVALID,
+				     "the volume has grown %d times, which is the limit: copy it "
+				     "to a larger one with pacctl export and import",
+				     PAC_MAX_GROWTHS);
 	}
 	return plan_fit(layout, old->blocks / PAC_MIB_BLOCKS, &plan, err);
 }

@@ -5,9 +5,9 @@
 /*
  * Where everything is on the bases, in 4 KiB blocks. docs/format.md has the picture.
  *
- * No hash or MAC covers an address that is computed here, and only these functions compute one.
- * Format lays out the first region. Each growth adds one behind the others, with the further
- * places and pages, so nothing ever moves.
+ * No hash or MAC covers an address that is computed here, and only these functions compute one. A
+ * format lays out the first region. Each growth adds a region after the others, with the additional
+ * physical blocks and pages, so nothing ever moves.
  */
 
 #ifndef PAC_LAYOUT_H
@@ -19,15 +19,15 @@
 #define PAC_MIB_BLOCKS (1024 * 1024 / PAC_BLOCK_SIZE)
 #define PAC_MAX_BLOCKS (1ULL << 38) /* 1 PiB */
 
-/* The start of each base. */
+/* The header area, at the start of each base. */
 #define PAC_HEADER_AREA_BLOCKS	   32
 #define PAC_HEADER_BLOCK(copy)	   ((copy)*16)
 #define PAC_CKPT_RECORD_BLOCK(num) (8 + (num) % 2 * 16)
 #define PAC_LABEL_BLOCK		   0
-/* It holds nothing, on either base, and shares no 16 KiB sector with a block that does. */
+/* This block holds nothing on either base, and shares no 16 KiB sector with a block in use. */
 #define PAC_SPARE_BLOCK 28
 
-/* The byte that overwrites a block which is to hold nothing, and is not to read as blank. */
+/* The byte that fills a block which must hold nothing, but must not read as blank. */
 #define PAC_FILLER 0xff
 
 #define PAC_MAX_JOURNAL_BLOCKS 16384
@@ -43,7 +43,7 @@
 enum pac_bitmap_id {
 	PAC_BITMAP_SLOTS, /* for each tree page, which slot holds it */
 	PAC_BITMAP_LEAVES, /* for each leaf, whether it has an entry */
-	PAC_BITMAP_ALLOCATED, /* for each place, whether an entry names it */
+	PAC_BITMAP_ALLOCATED, /* for each physical block, whether an entry names it */
 	PAC_BITMAPS,
 };
 
@@ -55,7 +55,7 @@ struct pac_size {
 	uint32_t reserved;
 };
 
-/* The pages of the tree or of a map. They are numbered level by level, from the bottom. */
+/* The pages of the tree or of a bitmap. They are numbered level by level, from the bottom. */
 struct pac_shape {
 	uint32_t height;
 	/* The number of each level's first page; first[height] is the total. */
@@ -66,8 +66,7 @@ struct pac_shape {
 	struct {
 		/* The pages of level 0, in this region and those before it. */
 		uint64_t bottom;
-		/* The first of two arrays of slots, each with a block for every page that it adds.
-		 */
+		/* Where two arrays of slots start. Each has a block for every page added here. */
 		uint64_t start;
 	} regions[PAC_MAX_GROWTHS + 1];
 };
@@ -83,9 +82,9 @@ struct pac_layout {
 
 	uint64_t leaves;
 	uint64_t journal_start;
-	/* A place is named by its block on the data base, so 0 is never one. */
+	/* A physical block's number is its address on the data base, so it is never 0. */
 	uint64_t first_pblock;
-	/* From the first place to the last. After a growth, metadata may lie between them. */
+	/* From the first physical block to the last. After a growth, metadata may lie between. */
 	uint64_t pblock_span;
 	/* The blocks needed on each base. */
 	uint64_t needs[PAC_DEVS];
@@ -94,7 +93,7 @@ struct pac_layout {
 	struct {
 		uint64_t first_pblock;
 		uint64_t pblocks;
-		/* Those of the journal that it adds, just before its slots; or 0. */
+		/* The size of the journal that the region adds, just before its slots; or 0. */
 		uint32_t journal_blocks;
 	} regions[PAC_MAX_GROWTHS + 1];
 	struct pac_shape bitmaps[PAC_BITMAPS];
@@ -105,7 +104,7 @@ struct pac_layout {
 void pac_layout_init(struct pac_layout *layout, uint64_t blocks, uint64_t pblocks,
 		     uint32_t journal_blocks, uint32_t fanout, bool two_bases);
 
-/* Add a region. The size has more blocks and more places, and is within the same limits. */
+/* Add a region. size has more logical and physical blocks, and is within the same limits. */
 void pac_layout_extend(struct pac_layout *layout, const struct pac_size *size);
 
 /* Lay out a new volume. Fails with PAC_E_BASE_TOO_SMALL. */
@@ -113,8 +112,8 @@ int pac_layout_plan(struct pac_layout *layout, const struct pac_options *opts,
 		    const uint64_t dev_blocks[PAC_DEVS], struct pac_error *err);
 
 /*
- * Lay out a volume that has grown to opts->size_mib, or to all that fits, which may be no more
- * than it has. Fails with PAC_E_INVALID or PAC_E_BASE_TOO_SMALL.
+ * Lay out a volume that grows to opts->size_mib, or if that is 0 to all that fits, which may be its
+ * present size. Fails with PAC_E_INVALID or PAC_E_BASE_TOO_SMALL.
  */
 int pac_layout_plan_growth(struct pac_layout *layout, const struct pac_layout *old,
 			   const struct pac_options *opts, const uint64_t dev_blocks[PAC_DEVS],

@@ -153,7 +153,7 @@ pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree, struc
 int
 pac_options_check(const struct pac_options *opts, struct pac_error *err)
 {
-	/* These two take only some values of their range, so they come before the range check. */
+	/* These two allow only some values in their range, so check them before the ranges. */
 	if (opts->block_size != 0 && !pac_block_size_valid(opts->block_size)) {
 		return pac_error_set_parameter(err, PAC_E_INVALID, "block_size",
 					       "block_size is %u, but must be 512 or 4096",

@@ -3,8 +3,8 @@
  */
 
 /*
- * A journal record: one block that holds one group of changes. Its MAC covers the previous
- * record's, so a position in the chain commits to every record before it.
+ * A journal record: one block that holds one group of changes. A record's MAC covers the previous
+ * record's MAC, so a position in the chain commits to every record before it.
  */
 
 #ifndef PAC_RECORD_H
@@ -31,10 +31,10 @@ static_assert(sizeof(struct pac_change) == 16, "on-disk size");
 struct pac_record {
 	struct pac_hash mac; /* of all after it, up to the end of the changes */
 	uint64_t seq;
-	uint64_t counter; /* the last acknowledged one when this was signed */
+	uint64_t counter; /* of the last seal that was acknowledged when this was signed */
 	struct pac_hash previous;
 	uint32_t length; /* bytes of changes */
-	uint32_t unsealed; /* how far seq was past the sealed position then */
+	uint32_t unsealed; /* how far seq was past the sealed position at that time */
 	uint8_t changes[PAC_BLOCK_SIZE - 88];
 };
 static_assert(sizeof(struct pac_record) == PAC_BLOCK_SIZE, "on-disk size");
@@ -42,11 +42,11 @@ static_assert(sizeof(struct pac_record) == PAC_BLOCK_SIZE, "on-disk size");
 /* Whether a change with this many entries can be appended. */
 bool pac_record_fits(const struct pac_record *record, uint32_t entries);
 
-/* Append a write, or with no entries a change to zeroes. */
+/* Append a write, or a change to zeroes if entries is NULL. */
 void pac_record_append(struct pac_record *record, uint64_t block, uint32_t count,
 		       const struct pac_entry *entries);
 
-/* Make the record follow a position, which moves to it. */
+/* Sign the record as the next one after a position, and advance the position to the record. */
 void pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint64_t counter,
 		     struct pac_position *position);
 
@@ -54,13 +54,13 @@ void pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint6
 bool pac_record_verify(const struct pac_record *record, struct pac_hasher *hasher,
 		       const struct pac_layout *layout);
 
-/* In a record that was built or verified: the first change, the one after prev, or NULL. */
+/* The change after prev, or the first if prev is NULL. For a built or verified record only. */
 const struct pac_change *pac_record_next(const struct pac_record *record,
 					 const struct pac_change *prev);
 
 #define PAC_RECORD_CHANGES (PAC_BLOCK_SIZE / sizeof(struct pac_change))
 
-/* List the changes of such a record, and return how many they are. */
+/* List the changes of a built or verified record, and return their number. */
 uint32_t pac_record_list(const struct pac_record *record,
 			 const struct pac_change *changes[PAC_RECORD_CHANGES]);
 

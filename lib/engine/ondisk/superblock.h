@@ -4,7 +4,7 @@
 
 /*
  * What identifies an open volume: its header, layout and keys, and the record in its anchor. Every
- * part reads this. Only an open, a header update and the anchor client change it.
+ * part may read the superblock. Only an open, a header update and the anchor client change it.
  */
 
 #ifndef PAC_SUPERBLOCK_H
