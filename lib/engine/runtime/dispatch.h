@@ -14,31 +14,30 @@ struct pac_runtime;
 
 /* The part of a channel that the update thread sees. */
 struct pac_port {
-	/* The reactor's. looking is true during a lookup, and keeps the tables where they are. */
+	/* The reactor writes these. While looking is true, the shared tables must not move. */
 	bool looking PAC_OWN_LINE;
 	uint64_t cache_hits;
 
 	struct pac_pool pools[PAC_POOLS];
 
-	/* The update thread's. */
+	/* The update thread owns the rest. */
 	struct pac_port *next PAC_OWN_LINE;
 	void *ctx;
 	struct pac_msg_queue replies;
 	struct pac_port *next_with_replies;
-	/* The places that it is known to have taken since each stock was last filled. */
+	/* The physical blocks that the channel is known to have taken since each pool's refill. */
 	uint32_t spent[PAC_POOLS];
 };
 
 struct pac_dispatcher {
-	/* The volume sets these, since only it knows which part a message or a resource belongs to.
-	 */
+	/* Set by the volume, which alone knows the part that a message or a resource belongs to. */
 	void (*receive)(void *arg, struct pac_msg *msg);
 	void (*release)(void *arg, struct pac_op *op);
 	void *arg;
 
 	struct pac_port *with_replies;
 	uint64_t client_messages;
-	/* Those of channels that have closed. */
+	/* The cache hits of channels that have closed. */
 	uint64_t cache_hits;
 };
 
@@ -51,10 +50,10 @@ void pac_dispatch(struct pac_runtime *rt, struct pac_msg *msg);
 
 void pac_msg_reply(struct pac_runtime *rt, struct pac_msg *msg, int status);
 
-/* Take back the places and the reservation that an op may have. */
+/* Take back the physical blocks and the range lock that an op may hold. */
 void pac_op_release(struct pac_runtime *rt, struct pac_op *op);
 
-/* Send an op back. If status ends it, it is released first. */
+/* Send an op back to its sender. If status ends the op with an error, release the op first. */
 void pac_op_reply(struct pac_runtime *rt, struct pac_op *op, int status);
 
 /* Fail every op in a queue. Returns whether there was any. */

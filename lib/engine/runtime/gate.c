@@ -18,9 +18,8 @@ pac_gate_hold(struct pac_runtime *rt, uint32_t *held, uint32_t activities)
 	}
 	*held = activities;
 	if (changed & PAC_GATE_LOOKUPS) {
-		__atomic_store_n(&rt->shared.lookups_paused,
-				 pac_is_paused(rt, PAC_GATE_LOOKUPS) ||
-					 rt->state == PAC_STATE_FENCED,
-				 __ATOMIC_SEQ_CST);
+		bool paused = pac_is_paused(rt, PAC_GATE_LOOKUPS) || rt->state == PAC_STATE_FENCED;
+
+		__atomic_store_n(&rt->shared.lookups_paused, paused, __ATOMIC_SEQ_CST);
 	}
 }

@@ -3,9 +3,9 @@
  */
 
 /*
- * The gate is how one part of the engine makes others stand still. A part pauses activities, and
- * the parts that do those activities look at the gate before they start anything. Neither needs to
- * know the other. Pauses are counted, so an activity resumes when its last holder lets go.
+ * The gate is how one part of the engine pauses others. A part pauses activities, and the parts
+ * that do those activities check the gate before they start anything, so neither side needs to know
+ * the other. Pauses are counted: an activity resumes when its last holder lets go.
  */
 
 #ifndef PAC_GATE_H
@@ -18,7 +18,7 @@ struct pac_runtime;
 enum pac_activity {
 	/* Admitting clients' changes, and changing the tree for any reason but a pending entry. */
 	PAC_GATE_CHANGES = 1 << 0,
-	/* Lookups on reactors, and fetches of leaves. Those under way go on to their end. */
+	/* Lookups on reactors, and fetches of leaves. Any that have begun still finish. */
 	PAC_GATE_LOOKUPS = 1 << 1,
 	/* Applying pending entries to their leaves. */
 	PAC_GATE_APPLY = 1 << 2,

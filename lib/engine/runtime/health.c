@@ -26,9 +26,8 @@ static const struct {
 	[PAC_WARNING_META_WRITE] = { PAC_E_IO, "the base failed a write of metadata, or is full" },
 	[PAC_WARNING_FLUSH] = { PAC_E_IO, "the base failed a flush" },
 	[PAC_WARNING_RESET] = { PAC_E_IO, "the base failed a reset" },
-	[PAC_WARNING_UNMAP] = { PAC_E_IO,
-				"the base failed an unmap; unless it is having an outage, no "
-				"more are passed down" },
+	[PAC_WARNING_UNMAP] = { PAC_E_IO, "the base failed an unmap; unless it is having an "
+					  "outage, no more are passed down" },
 	[PAC_WARNING_MEMORY] = { PAC_E_NO_MEMORY, "there was no memory to derive a data key" },
 	[PAC_WARNING_ANCHOR] = { PAC_E_ANCHOR_DOWN, "nothing is sealed until the anchor works" },
 	[PAC_WARNING_RECORD_GONE] = { PAC_E_ANCHOR_MISSING,
@@ -81,7 +80,7 @@ state_worsen(struct pac_runtime *rt, enum pac_state state, const struct pac_erro
 	if (state == PAC_STATE_FENCED) {
 		pac_store(&rt->shared.lookups_paused, true);
 	}
-	/* An open that fails says so in its reply. */
+	/* A failed open reports the error in its reply instead. */
 	if (rt->phase != PAC_PHASE_OPEN || pac_can_write(rt)) {
 		pac_log(rt, PAC_LOG_ERROR, "%s", err->message);
 	}
@@ -134,10 +133,9 @@ void
 pac_stop_locked(struct pac_runtime *rt, int rc)
 {
 	if (rc == PAC_E_WRONG_KEY) {
-		PAC_REFUSE(
-			rt, rc,
-			"wrong key: it does not unlock this volume; name the key that the volume "
-			"was formatted or last rekeyed with");
+		PAC_REFUSE(rt, rc,
+			   "wrong key: it does not unlock this volume; name the key that the "
+			   "volume was formatted or last rekeyed with");
 	} else {
 		pac_stop_no_memory(rt);
 	}
@@ -168,8 +166,7 @@ pac_seal_blocking_error(const struct pac_runtime *rt)
 	static const struct pac_error lapsed = {
 		PAC_E_ANCHOR_DOWN,
 		"the anchor has not confirmed the lease within lease_ms, so the volume does no "
-		"I/O: "
-		"fix its store, or the way to it",
+		"I/O: fix its store, or the way to it",
 	};
 
 	if (!pac_can_write(rt)) {
@@ -197,7 +194,8 @@ pac_change_refusal(const struct pac_runtime *rt)
 	    rt->state == PAC_STATE_INSPECTED) {
 		return -EROFS;
 	}
-	return rt->state == PAC_STATE_ONLINE && !rt->lease.lapsed && !pac_base_is_overdue(rt) ?
-		       0 :
-		       -EIO;
+	if (rt->state != PAC_STATE_ONLINE || rt->lease.lapsed || pac_base_is_overdue(rt)) {
+		return -EIO;
+	}
+	return 0;
 }

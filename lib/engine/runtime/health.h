@@ -11,7 +11,7 @@
 
 struct pac_runtime;
 
-/* Failures that the volume outlives. */
+/* Failures that do not stop the volume. */
 enum pac_warning {
 	PAC_WARNING_READ,
 	PAC_WARNING_DATA_WRITE,
@@ -35,7 +35,7 @@ struct pac_health {
 	const struct pac_error *outage;
 	const struct pac_error *anchor_delay;
 
-	/* Until when each trouble counts as the one that was logged. */
+	/* Until when a repeat of each warning is not logged. */
 	uint64_t quiet_until[PAC_WARNINGS];
 	uint64_t sector_window_end;
 	uint32_t sectors_logged;
@@ -48,17 +48,17 @@ struct pac_health {
 	"attach the current disk, restore disk and anchor from the same backup, or see the " \
 	"runbook for pacctl recover and adopt"
 
-#define PAC_REFUSE(rt, code, ...) pac_stop(rt, PAC_STATE_FAILED, code, __VA_ARGS__)
-
-/* Move to a worse state, for a reason. A state that is no worse changes nothing. */
-void pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
-	__attribute__((format(printf, 4, 5)));
-
 void pac_log(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Show a trouble in the stats, and log it once for as long as it recurs. detail may be NULL. */
+/* Show a warning in the stats, and log it only once while it recurs. detail may be NULL. */
 void pac_warn(struct pac_runtime *rt, enum pac_warning warning, const char *detail);
+
+#define PAC_REFUSE(rt, code, ...) pac_stop(rt, PAC_STATE_FAILED, code, __VA_ARGS__)
+
+/* Move to a worse state, with this error as the reason. Does nothing if state is no worse. */
+void pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char *format, ...)
+	__attribute__((format(printf, 4, 5)));
 
 /* Fail the volume with an error that is already made. */
 void pac_fail(struct pac_runtime *rt, const struct pac_error *err);
@@ -72,11 +72,11 @@ void pac_stop_locked(struct pac_runtime *rt, int rc);
 /* Show an error in the stats, without a change of state. */
 void pac_health_show(struct pac_runtime *rt, const struct pac_error *err);
 
-/* An outage, or a call to the anchor, has become overdue; NULL ends that. err is not copied. */
+/* Mark an outage, or a call to the anchor, as overdue; NULL clears the mark. err is not copied. */
 void pac_health_set_outage(struct pac_runtime *rt, const struct pac_error *err);
 void pac_health_set_anchor_delay(struct pac_runtime *rt, const struct pac_error *err);
 
-/* Why a seal, or a checkpoint, cannot be had now. NULL if it can. */
+/* Why a seal, or a checkpoint, cannot be made now. NULL if it can. */
 const struct pac_error *pac_seal_blocking_error(const struct pac_runtime *rt);
 const struct pac_error *pac_checkpoint_blocking_error(const struct pac_runtime *rt);
 

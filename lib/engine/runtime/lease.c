@@ -6,8 +6,8 @@
 
 #include "engine/runtime/runtime.h"
 
-/* The anchor does not say when it has extended the lease. */
-#define LOOK_AGAIN_NS (50 * PAC_NS_PER_MS)
+/* How often to check an ended lease, since the anchor does not announce an extension. */
+#define RECHECK_NS (50 * PAC_NS_PER_MS)
 
 void
 pac_lease_watch(struct pac_runtime *rt, bool on)
@@ -27,22 +27,20 @@ pac_lease_defer(struct pac_runtime *rt, struct pac_op *op)
 }
 
 static bool
-deferred_receive(struct pac_runtime *rt)
+deferred_dispatch(struct pac_runtime *rt)
 {
 	struct pac_msg *msg = STAILQ_FIRST(&rt->lease.deferred), *next;
+	bool any = msg != NULL;
 
-	if (msg == NULL) {
-		return false;
-	}
 	STAILQ_INIT(&rt->lease.deferred);
 	for (; msg != NULL; msg = next) {
 		next = STAILQ_NEXT(msg, link);
 		pac_dispatch(rt, msg);
 	}
-	return true;
+	return any;
 }
 
-/* Whether a lease that is over may still be waited for. A healthy store needs far less time. */
+/* Whether to keep waiting for an ended lease's extension. A healthy store needs far less time. */
 static bool
 wait_goes_on(struct pac_runtime *rt)
 {
@@ -69,7 +67,7 @@ pac_lease_poll(struct pac_runtime *rt)
 	lease->awaited = over && end != PAC_LEASE_LOST &&
 			 PAC_MUTATE("lease-is-awaited", wait_goes_on(rt), false);
 	if (lease->awaited) {
-		pac_wake_at(rt, rt->now + LOOK_AGAIN_NS);
+		pac_wake_at(rt, rt->now + RECHECK_NS);
 		return false;
 	}
 	lease->lapsed = over;
@@ -92,9 +90,9 @@ pac_lease_poll(struct pac_runtime *rt)
 			lease->lapses++;
 			pac_warn(rt, PAC_WARNING_LEASE, NULL);
 		}
-		pac_wake_at(rt, rt->now + LOOK_AGAIN_NS);
+		pac_wake_at(rt, rt->now + RECHECK_NS);
 	}
-	return deferred_receive(rt) || lease->lapsed != was_lapsed;
+	return deferred_dispatch(rt) || lease->lapsed != was_lapsed;
 }
 
 uint64_t

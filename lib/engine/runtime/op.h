@@ -3,8 +3,8 @@
  */
 
 /*
- * An op is one piece of an I/O, of at most 128 KiB. It travels between its reactor and the update
- * thread as a message, and whichever thread has it owns all of it.
+ * An op is one piece of an I/O, of at most 128 KiB. An op travels between its reactor and the
+ * update thread as a message, and whichever thread has the op owns all its fields.
  */
 
 #ifndef PAC_OP_H
@@ -18,27 +18,26 @@ struct pac_path;
 
 enum pac_msg_type {
 	PAC_MSG_LOOKUP, /* find the entries of the blocks in missing */
-	PAC_MSG_PBLOCKS, /* the stock was too short: grant places, in turn */
+	PAC_MSG_PBLOCKS, /* the pool was too short: allocate physical blocks, in turn */
 	PAC_MSG_COMMIT, /* the data is written: journal and publish the entries */
 	PAC_MSG_ZERO, /* journal and publish zero entries */
-	PAC_MSG_LOCK, /* reserve the blocks, and answer once their last change is published */
+	PAC_MSG_LOCK, /* take a range lock; answer once earlier changes to it are published */
 	PAC_MSG_ABANDON, /* the op has failed: account for it */
 	PAC_MSG_FLUSH, /* not an op: seal what is published */
 	PAC_MSG_LEAVE, /* not an op, and not answered: free the channel */
 };
 
 /* Besides 0 and the errors that end an op, a reply can have these. */
-#define PAC_OP_REDO	 (-EAGAIN) /* a write starts again, with the places that it has */
+#define PAC_OP_REDO	 (-EAGAIN) /* a write starts again, and keeps its physical blocks */
 #define PAC_OP_POSTPONED (-ECANCELED) /* a task's op ends, and its blocks are not to blame */
 
 struct pac_msg {
 	enum pac_msg_type type;
-
 	int status;
-	/* NULL for a task's op, which is on the update thread itself. Its reply sets answered. */
+	/* NULL for a task's op, which runs on the update thread. Its reply only sets answered. */
 	struct pac_port *port;
 	bool answered;
-	/* The record that it waits for, on the update thread. */
+	/* The journal record that the message waits for, on the update thread. */
 	uint64_t seq;
 	STAILQ_ENTRY(pac_msg) link;
 };
@@ -48,7 +47,7 @@ STAILQ_HEAD(pac_msg_queue, pac_msg);
 /* A request for a leaf. The caller sets leaf, done and arg, and the tree serves it. */
 struct pac_fetch {
 	uint64_t leaf;
-	/* With 0, the leaf is cached during the call. Else -EBADMSG or -EIO. May fetch again. */
+	/* Status is 0, with the leaf cached during the call, -EBADMSG or -EIO. May fetch again. */
 	void (*done)(struct pac_fetch *fetch, int status);
 	void *arg;
 
@@ -57,7 +56,7 @@ struct pac_fetch {
 	STAILQ_ENTRY(pac_fetch) link;
 };
 
-/* One I/O to neighbouring places. */
+/* One I/O to neighbouring physical blocks. */
 struct pac_run {
 	struct pac_dev_io dev_io;
 	struct pac_op *op;
@@ -67,15 +66,15 @@ enum pac_op_kind {
 	PAC_OP_READ,
 	PAC_OP_WRITE,
 	PAC_OP_ZERO,
-	/* A task's kinds have no client: the plaintext is dropped, or is encrypted again. */
+	/* These two are for tasks: the plaintext is dropped, or is encrypted again. */
 	PAC_OP_VERIFY,
 	PAC_OP_REWRITE,
 };
 
 /* What an op does once the reply, the buffer or the I/O that it waits for has come. */
 enum pac_op_step {
-	PAC_NEXT_LOCK, /* a rewrite has its places, and reserves its blocks */
-	PAC_NEXT_PREPARE, /* a write has its places, and looks up the blocks that it must read */
+	PAC_NEXT_LOCK, /* a rewrite has its physical blocks, and takes a range lock */
+	PAC_NEXT_PREPARE, /* a write has its physical blocks, and looks up what it must read */
 	PAC_NEXT_BUFFER, /* the entries are known */
 	PAC_NEXT_READ,
 	PAC_NEXT_VERIFY,
@@ -91,31 +90,30 @@ struct pac_op {
 	uint64_t block;
 	uint64_t count; /* more than PAC_CHANGE_BLOCKS only for a change to zeroes */
 	bool has_pblocks;
-	/* Its I/O is sealed before it completes. */
+	/* The client's I/O completes only after a seal. */
 	bool durable;
-	/* The number of the volume key that it encrypted with. */
+	/* The key_number of the volume key that the op encrypted with. */
 	uint32_t key_number;
-	/* The count of the bases' resets, from before it wrote. */
+	/* The value of pac_shared.resets before the op wrote. */
 	uint64_t resets;
-	/* The blocks that it covers in part, and so must read before it writes. */
+	/* The blocks that the op covers only in part, and so must read before it writes. */
 	uint64_t partial;
-	/* How many entries had been published before it looked those blocks up. */
+	/* How many entries had been published before the op looked up the blocks that it reads. */
 	uint64_t seen;
-	/* Those that it reads, and then those that it writes. */
+	/* The entries of the blocks that the op reads, and later of the blocks that it writes. */
 	struct pac_entry entries[PAC_CHANGE_BLOCKS];
 
 	/* For PAC_MSG_LOOKUP. A suspect block has failed verification against its entry. */
 	uint64_t missing;
 	uint64_t suspect;
 
-	/* The flusher's epoch, as of some time before its last read. */
+	/* The flusher's count of rewrites, from some time before the op's last read. */
 	uint64_t rewrites;
 	struct pac_fetch fetch;
-	/* It was sampled to warm the tree; it continues a sequential read that needs leaves soon.
-	 */
+	/* The op was sampled to warm a DMT; it continues a sequential read that needs leaves. */
 	bool sampled;
 	bool prefetch;
-	/* No other change to its blocks is admitted until it ends. */
+	/* The op holds a range lock: no other change to its blocks is admitted until it ends. */
 	bool locked;
 	LIST_ENTRY(pac_op) lock;
 
@@ -127,17 +125,17 @@ struct pac_op {
 	struct pac_iov_cursor cursor;
 	uint32_t head;
 	uint32_t length;
-	/* The blocks that it reads, and whether a first try has failed. */
+	/* The blocks that the op reads, and whether they have failed verification once. */
 	uint64_t wanted;
 	bool retried;
-	bool writing; /* its runs are writes */
-	uint32_t round; /* the channel's, when they started */
-	/* DMA memory, with a block for each of its own. It never holds plaintext. */
+	bool writing; /* the runs are writes */
+	uint32_t round; /* the channel's round when the runs started */
+	/* DMA memory, with room for each of the op's blocks. It never holds plaintext. */
 	uint8_t *buffer;
 	uint32_t runs_in_flight;
 	bool run_failed;
 	const struct pac_dev_io *failed_run;
-	/* How often it has failed on a base that answered other I/O. */
+	/* How often the op has failed on a base that answered other I/O. */
 	uint8_t failed_tries;
 
 	uint64_t pblocks[PAC_CHANGE_BLOCKS];
@@ -151,7 +149,7 @@ pac_op_of(struct pac_msg *msg)
 	return PAC_OWNER(msg, struct pac_op, msg);
 }
 
-/* Whether a block that it reads was given up by a repair. */
+/* Whether the op reads a lost block. */
 static inline bool
 pac_op_wants_lost(const struct pac_op *op)
 {

@@ -3,9 +3,9 @@
  */
 
 /*
- * Places that a channel was granted ahead of time. The update thread adds at the tail. Whoever
- * moves the head owns the places that it passes, so the update thread can recall a stock without
- * the help of its reactor, which may be idle or delayed.
+ * Free physical blocks that the allocator has reserved for a channel. The update thread adds at the
+ * tail. Whoever advances the head owns the blocks that it passes, so the update thread can take a
+ * pool back without help from the reactor, which may be idle or delayed.
  */
 
 #ifndef PAC_POOL_H
@@ -15,7 +15,7 @@
 
 #define PAC_POOL_SIZE 1024
 
-/* Writes of this many blocks or more are given runs of at least this length, while some last. */
+/* Writes of this many blocks or more get runs of at least this length, while there are any. */
 #define PAC_RUN_BLOCKS 8
 
 enum pac_pool_kind {
@@ -43,7 +43,7 @@ pac_pool_count(const struct pac_pool *pool)
 	return pool->tail - pac_load(&pool->head);
 }
 
-/* On the update thread, which has seen that there is room. */
+/* On the update thread. The caller has checked that there is room. */
 static inline void
 pac_pool_add(struct pac_pool *pool, const uint64_t *pblocks, uint32_t count)
 {
@@ -53,7 +53,7 @@ pac_pool_add(struct pac_pool *pool, const uint64_t *pblocks, uint32_t count)
 	pac_store(&pool->tail, pool->tail + count);
 }
 
-/* On either thread: take count places, or none if there are too few or the other side won. */
+/* On either thread: take count blocks, or none if there are too few or the other thread won. */
 static inline bool
 pac_pool_take(struct pac_pool *pool, uint64_t *pblocks, uint32_t count)
 {

@@ -3,9 +3,9 @@
  */
 
 /*
- * What every part of a volume is given: the host, the options, the clock, the volume's health, the
- * gate and the dispatcher. It knows nothing of the parts. The update thread owns it, apart from
- * pac_shared.
+ * What every part of a volume is given: the host, the options, the superblock, the clock, the
+ * lease, the health, the gate and the dispatcher. The runtime knows nothing of the parts. The
+ * update thread owns all of it, apart from pac_shared.
  */
 
 #ifndef PAC_RUNTIME_H
@@ -25,7 +25,7 @@ enum pac_phase {
 	PAC_PHASE_NEW,
 	PAC_PHASE_OPEN,
 	PAC_PHASE_SERVE,
-	PAC_PHASE_CLOSE, /* asked for, and the channels have left */
+	PAC_PHASE_CLOSE, /* a close was asked for, and the channels have left */
 	PAC_PHASE_DESTROY,
 	PAC_PHASE_LEAVE, /* the outcome of a close, or of a failed open, is known */
 	PAC_PHASE_ENDED,
@@ -35,34 +35,34 @@ struct pac_shared {
 	/* A reactor adds its channel at the head. Only the update thread removes one. */
 	struct pac_port *ports PAC_OWN_LINE;
 	/*
-	 * Reactors leave all lookups to the update thread. A reactor sets its channel's looking and
-	 * then loads this, and the update thread does the reverse, both in sequential consistency,
-	 * so one of them sees the other.
+	 * While this is set, lookups go to the update thread. A reactor sets its port's looking and
+	 * then loads this flag. The update thread sets this flag and then loads looking. Both use
+	 * sequential consistency, so at least one thread sees the other's store.
 	 */
 	bool lookups_paused;
-	/* Reactors start no data write: their places may be another owner's by now. */
+	/* Reactors start no data write: their physical blocks may be another owner's by now. */
 	bool stopped;
 	/* The bytes that clients may address, and their unit. */
 	uint64_t size;
 	uint32_t block_size;
 	enum pac_kept_out kept_out;
-	/* A remote client has written without a seal; the next owner will know, or need not. */
+	/* A remote client has written; the anchor has PAC_SEAL_REMOTE, or is of format 1. */
 	bool remote_seen;
 	bool remote_recorded;
-	/* How often a base may have lost its cache. Any thread adds to it. */
+	/* How often a base may have lost its cache. Any thread may add to the count. */
 	uint64_t resets;
-	/* A failed I/O has yet to be counted among them. Any thread sets it. */
+	/* A transient I/O error has yet to be counted in resets. Any thread may set this. */
 	bool transient_error;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
-	/* How many nonces were handed out. Channels add to it. */
+	/* How many nonces were handed out. Channels add to the count. */
 	uint64_t nonces PAC_OWN_LINE;
-	/* Follows journal.published.entries. */
+	/* A copy of the journal's published.entries. */
 	uint64_t published_entries PAC_OWN_LINE;
 };
 
 struct pac_runtime {
-	/* Reactors read these. They are constant once the volume has opened, but for the tuning. */
+	/* Reactors read these. They are constant once the volume has opened, except the tuning. */
 	struct pac_host host;
 	struct pac_options opts;
 	const struct pac_superblock *sb;
@@ -127,7 +127,7 @@ pac_wake_at(struct pac_runtime *rt, uint64_t time)
 	rt->deadline = PAC_MIN(rt->deadline, time);
 }
 
-/* Whether a time has come. If not, there will be a poll when it does. */
+/* Whether a time has come. If not, a poll is scheduled for that time. */
 static inline bool
 pac_is_due(struct pac_runtime *rt, uint64_t time)
 {
@@ -137,12 +137,12 @@ pac_is_due(struct pac_runtime *rt, uint64_t time)
 	return rt->now >= time;
 }
 
-/* Hash pages of the tree or of a map. */
+/* Hash pages of the tree or of a bitmap. */
 static inline void
-pac_hash_pages(struct pac_runtime *rt, struct pac_hash_request *jobs, uint32_t count)
+pac_hash_pages(struct pac_runtime *rt, struct pac_hash_request *reqs, uint32_t count)
 {
 	rt->hashes += count;
-	pac_hasher_run(rt->sb->tree_hasher, jobs, count);
+	pac_hasher_run(rt->sb->tree_hasher, reqs, count);
 }
 
 static inline void
@@ -171,7 +171,7 @@ pac_note_transient_error(struct pac_runtime *rt)
 	PAC_OMIT("transient-error-is-a-reset", pac_store(&rt->shared.transient_error, true));
 }
 
-/* On any thread. Zeroed: it may have held plaintext, and a base sees what it is to read into. */
+/* On any thread. Zeroed: the memory may have held plaintext, and a base sees a read's buffer. */
 static inline void *
 pac_dma_alloc(const struct pac_runtime *rt, size_t blocks)
 {

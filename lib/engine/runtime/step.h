@@ -7,7 +7,7 @@
 
 #include "util/util.h"
 
-/* What one step of a long operation on the update thread came to. */
+/* The outcome of one step of a long operation on the update thread. */
 enum pac_step {
 	PAC_STEP_WAIT, /* nothing can be done until something is delivered */
 	PAC_STEP_AGAIN,
@@ -20,7 +20,7 @@ pac_step_when(bool done)
 	return done ? PAC_STEP_DONE : PAC_STEP_WAIT;
 }
 
-/* A call from a part to one in a higher layer, which sets both fields. */
+/* A callback from a part to a higher layer. The higher layer sets both fields. */
 struct pac_hook {
 	void (*fn)(void *arg);
 	void *arg;
