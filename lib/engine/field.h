@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The row that declares an option or a statistic: a field of a struct that users know by name. */
+/* Tables that describe options and statistics: a row for each field that users know by name. */
 
 #ifndef PAC_FIELD_H
 #define PAC_FIELD_H
@@ -10,7 +10,7 @@
 #include "crypto/hash.h"
 #include "util/util.h"
 
-/* The numbers come first, up to PAC_FIELD_FRACTION. */
+/* The numeric types come first, up to PAC_FIELD_FRACTION. */
 enum pac_field_type {
 	PAC_FIELD_BOOL,
 	PAC_FIELD_UINT32, /* also the enum of a choice */
@@ -25,8 +25,8 @@ enum pac_field_flags {
 	PAC_FIELD_REQUIRED = 1 << 0,
 	/* The header holds the value. A zero in the field means that the user left it out. */
 	PAC_FIELD_IN_HEADER = 1 << 1,
-	PAC_FIELD_SAVED = 1 << 2, /* a saved config has it */
-	PAC_FIELD_TUNABLE = 1 << 3, /* it can change while I/O runs */
+	PAC_FIELD_SAVED = 1 << 2, /* a saved config includes the option */
+	PAC_FIELD_TUNABLE = 1 << 3, /* the option can change while I/O runs */
 	PAC_FIELD_DMT_ONLY = 1 << 4,
 	PAC_FIELD_COUNTER = 1 << 5, /* a statistic that only rises; the others are gauges */
 };
@@ -52,7 +52,7 @@ struct pac_field {
 	uint64_t (*compute)(const void *owner); /* gives the value, in place of the field */
 };
 
-/* The row for a member of struct owner. The further arguments fill it in, from flags on. */
+/* The row for a member of struct owner. The other arguments fill in the row, from flags on. */
 /* clang-format off */
 #define PAC_FIELD(label, owner, member, ...)							\
 	{ .name = label, .offset = offsetof(struct owner, member),				\
@@ -78,7 +78,7 @@ pac_field_find(const struct pac_field *table, const char *name)
 	return NULL;
 }
 
-/* These two are for a boolean, a number or a choice. A long double holds any uint64_t exactly. */
+/* Get or set a boolean, a number or a choice. A long double holds any uint64_t exactly. */
 static inline long double
 pac_field_get(const struct pac_field *field, const void *owner)
 {

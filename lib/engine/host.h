@@ -3,11 +3,11 @@
  */
 
 /*
- * Everything that the engine needs from the program around it: SPDK, or the simulator.
+ * Everything that the engine needs from its host: the SPDK module, lib/posix or the simulator.
  *
  * The engine runs on two kinds of thread. A volume has one update thread, and any number of
- * channels, each on one reactor. Unless it says otherwise, an operation is called on the
- * update thread. None may block, or call back into the engine before it returns.
+ * channels, each on one reactor. The host's operations are called on the update thread, unless
+ * their comments say otherwise. None may block, or call back into the engine before it returns.
  */
 
 #ifndef PAC_HOST_H
@@ -36,12 +36,11 @@ enum pac_dev_io_type {
 	/* Make every completed write, from any thread, durable. Has no range. */
 	PAC_DEV_FLUSH,
 	/*
-	 * Succeeds once no write that has failed can still land. Has no range. It may fail the
-	 * channels' I/O; the update thread has none outstanding.
+	 * Succeeds once no failed write can still land. Has no range. A reset may fail the
+	 * channels' I/O; the update thread has no I/O outstanding.
 	 */
 	PAC_DEV_RESET,
-	/* Has a range and no iovecs. Only with discard_passdown. A failed one may land as a write
-	 * may. */
+	/* Only with discard_passdown. Has no iovecs. Like a write, it may fail and land later. */
 	PAC_DEV_UNMAP,
 };
 
@@ -54,7 +53,7 @@ struct pac_dev_io {
 	struct iovec *iov;
 	/* The host calls this on the submitting thread, with 0 or a negative errno. */
 	void (*done)(struct pac_dev_io *io, int status);
-	/* The host's own, while it has the I/O. */
+	/* For the host's use, while it has the I/O. */
 	struct pac_dev_io *host_next;
 	void *host_ctx;
 };
@@ -66,7 +65,7 @@ enum pac_log_level {
 
 /* Bytes from a base that failed verification. */
 struct pac_violation {
-	/* The 4 KiB blocks that cannot be read: one for data, more under a tree page. */
+	/* The logical blocks that cannot be read: one for data, more beneath a tree page. */
 	uint64_t block;
 	uint64_t count;
 	bool in_tree;
@@ -82,7 +81,7 @@ struct pac_host_ops {
 	/* Start I/O to a base. A lack of resources is not a failure: the host queues the I/O. */
 	void (*submit)(void *ctx, struct pac_dev_io *io);
 
-	/* The same for a channel, on its reactor. Only reads and writes of PAC_DEV_DATA. */
+	/* Start a channel's I/O, on its reactor. Only reads and writes of PAC_DEV_DATA. */
 	void (*channel_submit)(void *channel_ctx, struct pac_dev_io *io);
 
 	/*
@@ -95,8 +94,8 @@ struct pac_host_ops {
 	void (*reply)(void *channel_ctx, struct pac_msg *msg);
 
 	/*
-	 * Start a call, and later pass its outcome to pac_volume_anchor_done(). One is outstanding
-	 * at most. If the volume is freed first, the host drops the outcome.
+	 * Start a call to the anchor, and later pass its outcome to pac_volume_anchor_done(). At
+	 * most one is outstanding. If the volume is freed first, the host drops the outcome.
 	 */
 	void (*anchor)(void *ctx, const struct pac_anchor_call *call);
 
@@ -110,18 +109,18 @@ struct pac_host_ops {
 	void *(*dma_alloc)(void *ctx, size_t size);
 	void (*dma_free)(void *ctx, void *buf);
 
-	/* One line, without its end. The engine limits the rate. */
+	/* Log one line, which has no newline. The engine limits the rate. */
 	void (*log)(void *ctx, enum pac_log_level level, const char *message);
 
-	/* Tell whoever watches. Called for the violations that are logged. */
+	/* Notify whoever monitors the volume. Called only for the violations that are logged. */
 	void (*violation)(void *ctx, const struct pac_violation *violation);
 
-	/* The anchor has taken a new header: another size or key. May be NULL. */
+	/* The anchor has acknowledged a header update, such as a new size or key. May be NULL. */
 	void (*header_updated)(void *ctx);
 
 	/*
-	 * A format or an open knows which volume it has, and has written nothing. Returns 0, or
-	 * refuses with the code in err. May be NULL.
+	 * Lets the host refuse a volume that a format or an open has identified, before anything is
+	 * written. Returns 0, or the code in err. May be NULL.
 	 */
 	int (*accept)(void *ctx, const struct pac_info *info, struct pac_error *err);
 
@@ -139,19 +138,19 @@ struct pac_host_ops {
 #define PAC_OWNER_SIZE	 16
 #define PAC_MACHINE_SIZE 16
 
-/* What one owner of a volume has told its clients. It outlives the process, but not the machine. */
+/* What an owner has reported as complete. A witness outlives the process, not the machine. */
 struct pac_witness {
 	/* The last journal record that a completed write may be in. */
 	uint64_t position;
 	/* The last seal that the anchor acknowledged. */
 	uint64_t counter;
-	/* An enum pac_kept_out: the clients that were never let in. */
+	/* An enum pac_kept_out: the clients that this owner never let in. */
 	uint64_t kept_out;
 };
 
-/* Where a host keeps witnesses. If only the folder has changed, local clients may have lived on. */
+/* Where a host keeps witnesses. If only the folder has changed, local clients may be alive. */
 struct pac_witness_home {
-	/* Tells this run of the machine from all others. Never 0. */
+	/* Tells this boot of the machine from all others. Never 0. */
 	uint64_t boot;
 	uint64_t folder;
 };
@@ -166,13 +165,13 @@ struct pac_witness_ops {
 		    struct pac_error *err);
 
 	/*
-	 * Make an owner's witness, with these contents or not at all. A store to the memory that is
-	 * returned changes it. Returns NULL, with err, on failure.
+	 * Atomically create an owner's witness with these contents. Returns a mapping of the
+	 * witness, which the engine updates by plain stores; or NULL, with err.
 	 */
 	struct pac_witness *(*create)(const uint8_t owner[PAC_OWNER_SIZE],
 				      const struct pac_witness *contents, struct pac_error *err);
 
-	/* Give back the memory from create(). The witness stays. */
+	/* Release the mapping from create(). The witness stays. */
 	void (*unmap)(struct pac_witness *witness);
 
 	void (*remove)(const uint8_t owner[PAC_OWNER_SIZE]);
@@ -194,10 +193,10 @@ struct pac_host {
 	/* Tells this machine from others, and stays the same across its reboots. */
 	uint8_t machine[PAC_MACHINE_SIZE];
 	/*
-	 * NULL unless the anchor's ownership is a lease. Otherwise the time until which nobody else
-	 * can own the volume: 0 before the first call, and PAC_LEASE_LOST once somebody has. Any
-	 * thread may store to it, with release. While it lies in the past, the volume writes
-	 * nothing and fails all I/O; it resumes if the time moves on.
+	 * NULL unless the anchor's ownership is a lease. Points to the time until which nobody else
+	 * can own the volume: 0 before the first anchor call, and PAC_LEASE_LOST after a takeover.
+	 * Any thread may store the time, with release ordering. While the time is in the past, the
+	 * volume writes nothing and fails all I/O; it resumes if the lease is extended.
 	 */
 	const uint64_t *lease_end;
 };

@@ -14,7 +14,7 @@
 
 #define PAC_MAX_WIPE_SEGMENT (1u << 18)
 
-/* The values of these two are stored in the header. */
+/* The values of the next two enums are stored in the header. */
 enum pac_cipher_type {
 	PAC_CIPHER_AES_256_GCM = 1,
 	PAC_CIPHER_AES_128_GCM,
@@ -53,31 +53,29 @@ enum pac_adopt {
 };
 
 /*
- * Sizes that operators do not choose. The simulator shrinks them, so that rare events become
- * common. They are not checked.
+ * Limits that operators do not choose. The simulator shrinks them, so that rare events become
+ * common. pac_options_check() does not check them.
  */
 struct pac_limits {
 	/* Used by format. */
 	uint32_t format_version;
 	uint64_t blocks; /* if not 0, replaces size_mib */
 	uint32_t journal_blocks; /* if not 0, replaces a size that suits the volume; at least 2 */
-	uint32_t spare_floor; /* the fewest spare places; at least 33 */
+	uint32_t spare_floor; /* the fewest spare physical blocks; at least 33 */
 	uint32_t generation_shift; /* a data key encrypts 2^shift blocks; 4 to 32 */
 
-	uint32_t mib_pages; /* the frames for each of cache_mib; the total is raised to what the
-			       tree needs */
-	uint32_t unsealed_blocks; /* of data: a seal starts here, writes wait at twice it; 33 or
-				     more */
+	uint32_t mib_pages; /* cache frames per MiB of cache_mib; the tree may need more in all */
+	uint32_t unsealed_blocks; /* a seal starts here, and writes wait at double; at least 33 */
 	uint32_t touched_leaves; /* a checkpoint starts here; at least 1 */
-	uint32_t journal_window; /* records between being filled and being written; at least 1 */
-	uint32_t wipe_margin; /* more places than can be handed out between two seals */
+	uint32_t journal_window; /* the most records that are filled but unwritten; at least 1 */
+	uint32_t wipe_margin; /* more physical blocks than can be allocated between two seals */
 	uint32_t end_blocks; /* at each end of a base, blank before a format; at least 32 */
 	uint32_t outage_ms; /* how long I/O waits for a base that fails everything */
 	uint32_t checkpoint_ms; /* the least time after which a change starts a checkpoint */
 	uint32_t seal_grace_ms; /* writes wait once a timed seal is overdue by this much */
 	uint32_t anchor_check_ms; /* how often an idle anchor is checked; 0 for never */
-	uint32_t wipe_segment; /* blocks that a wipe has in hand at once; a multiple of 128 */
-	uint32_t channel_ops; /* pieces of I/O that a channel works on at once; 2 to 250 */
+	uint32_t wipe_segment; /* blocks that a wipe works on at once; a multiple of 128 */
+	uint32_t channel_ops; /* ops that a channel works on at once; 2 to 250 */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */
 };
 
@@ -91,7 +89,7 @@ struct pac_tuning {
 	uint32_t seal_interval_ms;
 	bool splay_window;
 	double splay_probability;
-	/* The operator named one of the last two, which only a DMT has a use for. */
+	/* The operator gave splay_window or splay_probability, which only a DMT uses. */
 	bool splay_given;
 };
 
@@ -101,8 +99,8 @@ struct pac_options {
 	bool force;
 
 	/*
-	 * Fixed at format. Zero asks for the default then, and for the header's value at open,
-	 * where any other value must be the header's.
+	 * Fixed at format, where zero asks for the default. At open, zero accepts the header's
+	 * value, and any other value must match the header.
 	 */
 	uint64_t size_mib;
 	uint8_t uuid[PAC_UUID_SIZE];
@@ -132,17 +130,16 @@ struct pac_options {
 	bool offline;
 	/* Write nothing, to the bases or to the anchor. Reads see what a recovery would keep. */
 	bool inspect;
-	/* Give up the blocks beneath bad tree pages as lost, and rebuild the maps. */
+	/* Give up the blocks beneath bad tree pages as lost, and rebuild the bitmaps. */
 	bool repair;
 	/*
 	 * Do without sealed records that are damaged, and trust the pages beneath a branch that
 	 * cannot be rebuilt. Any block may then be stale.
 	 */
 	bool accept_rollback;
-	/* Load every branch, so that those that are damaged or lack an outline are written again.
-	 */
+	/* Load every branch, so that any that is damaged or lacks an outline is written again. */
 	bool visit_branches;
-	/* The anchor must be missing, or this volume's. */
+	/* To adopt, the anchor must have no record, or a record of this volume. */
 	enum pac_adopt adopt;
 
 	struct pac_tuning tuning;
@@ -156,7 +153,7 @@ void pac_options_init(struct pac_options *opts);
 /* Fails with PAC_E_INVALID, and names the parameter and its range. */
 int pac_options_check(const struct pac_options *opts, struct pac_error *err);
 
-/* The same, for the tuning alone. tree is 0 if it is not known yet. */
+/* Like pac_options_check(), for the tuning alone. tree is 0 if it is not known yet. */
 int pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree,
 		     struct pac_error *err);
 

@@ -5,13 +5,13 @@
 /*
  * The engine, as its host sees it.
  *
- * The pac_volume_* functions belong to the update thread. That role may move to another thread
- * between calls, as long as the volume has no I/O or anchor call outstanding, which holds from
- * the callback of pac_volume_open() until the next poll. The pac_channel_* functions belong to
- * the channel's reactor.
+ * Call the pac_volume_* functions on the update thread. Another thread may take over that role
+ * between calls, while the volume has no I/O or anchor call outstanding. That is the case from the
+ * callback of pac_volume_open() until the next poll. Call the pac_channel_* functions on the
+ * channel's reactor.
  *
- * Callbacks run from pac_volume_poll(), pac_channel_receive() or a pac_dev_io's completion,
- * never from the call that asked for them.
+ * Callbacks run from pac_volume_poll(), pac_channel_receive() or a pac_dev_io's completion, never
+ * from the call that asked for them.
  */
 
 #ifndef PAC_H
@@ -38,8 +38,8 @@ struct pac_volume *pac_volume_create(const struct pac_host *host, const struct p
 				     const uint8_t key[PAC_KEY_SIZE], struct pac_error *err);
 
 /*
- * Format or recover the volume. After a failure, it can only be freed. A refusal has changed
- * neither the bases nor the anchor.
+ * Format or recover the volume. After a failure, the volume can only be freed. A refused open has
+ * changed neither the bases nor the anchor.
  */
 void pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg);
 
@@ -50,28 +50,28 @@ void pac_volume_open(struct pac_volume *vol, pac_done_fn done, void *arg);
  */
 void pac_volume_close(struct pac_volume *vol, pac_done_fn done, void *arg);
 
-/* A close is to follow, so from now on I/O waits no longer for a failing base than a close does. */
+/* Announce a close. From now on, I/O waits for a failing base only as long as a close would. */
 void pac_volume_hurry(struct pac_volume *vol);
 
 /*
- * In place of a close: wipe the headers and remove the anchor's record. If that is cut short,
- * the volume is whole, or the next open finishes the work and fails with PAC_E_DESTROYED.
+ * Instead of a close: wipe the headers and remove the anchor's record. After an interruption,
+ * either the volume is whole, or the next open finishes the work and fails with PAC_E_DESTROYED.
  */
 void pac_volume_destroy(struct pac_volume *vol, pac_done_fn done, void *arg);
 
 /*
- * Release everything, channels included. Not from a callback. The host must deliver nothing
- * more, so freeing a volume that is still open is a crash, which the simulator uses.
+ * Release everything, channels included, but not from a callback. The host must deliver nothing
+ * afterwards. Freeing an open volume has the effect of a crash, which the simulator uses.
  */
 void pac_volume_free(struct pac_volume *vol);
 
 /*
- * Do a short slice of work. Call it after anything was delivered to the volume or asked of it,
- * again while it returns true, and when pac_volume_deadline() has passed. More often is harmless.
+ * Do a short slice of work. Poll after anything was delivered to the volume or asked of it, again
+ * while the result is true, and when pac_volume_deadline() has passed. Extra polls are harmless.
  */
 bool pac_volume_poll(struct pac_volume *vol);
 
-/* When, on the host's clock, a poll is next needed with nothing delivered; or PAC_NEVER. */
+/* When the next poll is due on the host's clock, if nothing is delivered first; or PAC_NEVER. */
 uint64_t pac_volume_deadline(const struct pac_volume *vol);
 
 void pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg);
@@ -84,10 +84,10 @@ void pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call
 void pac_volume_fence_done(struct pac_volume *vol, bool fenced, const struct pac_error *err);
 
 /*
- * On any thread: a base may have lost the writes that were in its cache, as in a reset, an abort
- * or a reconnect. Call it once no further write can be lost with them, before completing the I/O
- * that showed this, and before completing any flush that the base answered afterwards. The next
- * seal first verifies and writes again all that was written since the last good flush.
+ * On any thread: a base may have lost the writes in its cache, as in a reset, an abort or a
+ * reconnect. Call this once the event can lose no further write, but before completing the I/O that
+ * revealed the event, or any flush that the base answered after the event. The next seal first
+ * verifies and rewrites all that was written since the last good flush.
  */
 void pac_volume_base_reset(struct pac_volume *vol);
 
@@ -102,13 +102,13 @@ struct pac_handover {
 	bool late_writes[PAC_DEVS]; /* a failed write may still land */
 };
 
-/* After a close or a failed open. Only strays changes, unless the volume has owned the anchor. */
+/* After a close or a failed open. Changes only late_writes if the volume was never the owner. */
 void pac_volume_hand_over(const struct pac_volume *vol, struct pac_handover *handover);
 
 /*
- * Before an open. Unless clients_restarted is given, it keeps every client out if they could see
- * older data than they wrote, with any anchor and whoever has had the volume in between. It uses
- * no base until those with strays have been reset.
+ * Call before an open. Unless clients_restarted is given, the open keeps every client out if one
+ * could see older data than it wrote, with any anchor and whoever has had the volume in between.
+ * The open uses no base until the bases with late writes have been reset.
  */
 void pac_volume_take_over(struct pac_volume *vol, const struct pac_handover *handover);
 
@@ -124,7 +124,7 @@ struct pac_request {
 /* Checkpoint, so that the root in the stats covers every write completed so far. */
 void pac_volume_seal(struct pac_volume *vol, struct pac_request *req);
 
-/* Reset the data base if a write to it has failed, and take that write's places back. */
+/* Reset the data base if a write to it has failed, and free the quarantined physical blocks. */
 void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
 
 /*
@@ -134,7 +134,7 @@ void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
 void pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tuning,
 			    struct pac_request *req);
 
-/* A change of the header. The caller fills it in, and keeps it until request.done. */
+/* A header update. The caller fills in the struct, and keeps it until request.done is called. */
 struct pac_header_update {
 	struct pac_request request;
 
@@ -145,8 +145,8 @@ struct pac_header_update {
 	const uint8_t *key;
 	bool reencrypt;
 	/*
-	 * Makes a rekey cheap to repeat: if no user's key but this one has had the volume key, no
-	 * new re-encryption begins, though one that has failed is restarted.
+	 * Makes a rekey cheap to repeat. If only this user's key has ever wrapped the volume key,
+	 * no new re-encryption begins, though one that has failed is restarted.
 	 */
 	bool if_new_key;
 
@@ -156,25 +156,24 @@ struct pac_header_update {
 };
 
 /*
- * Rekey, grow or upgrade. Any number may be outstanding, and they are made in order. One that asks
- * for what is so already succeeds at once. Writes wait for two checkpoints, and reads go on.
+ * Rekey, grow or upgrade. Any number of updates may be outstanding, and they run in order. An
+ * update that would change nothing succeeds at once. Writes wait for two checkpoints; reads go on.
  *
- * A failure has changed nothing, but for PAC_E_UNDECIDED: the anchor or a base failed in the
- * middle. Then the host's amended() is called if the change still takes effect, and the next open
- * finds the old header or the new.
+ * A failed update has changed nothing, except with PAC_E_UNDECIDED: the anchor or a base failed
+ * midway. The host's header_updated() is then called if the update still takes effect, and the next
+ * open finds either the old header or the new one.
  *
- * With reencrypt it ends when new writes use the fresh key. The rest goes on in the background,
- * and after every open until it has finished. Repeating the call restarts one that has failed.
- * Another re-encryption fails with PAC_E_BUSY until then.
+ * With reencrypt, the request completes when new writes use the fresh key. The re-encryption goes
+ * on in the background, and after every open, until it has finished. Until then, a request for
+ * another one fails with PAC_E_BUSY. Repeating the call restarts a re-encryption that has failed.
  */
 void pac_volume_update_header(struct pac_volume *vol, struct pac_header_update *update);
 
 struct pac_scrub_options {
-	/* MiB a second. With 0 there is no limit, but for PAC_BUSY_RATE_MIB while clients do I/O.
-	 */
+	/* MiB a second. 0 means no limit, except for PAC_BUSY_RATE_MIB while clients do I/O. */
 	uint32_t rate_mib;
 	bool compact;
-	/* Told of all blocks that cannot be read, in no order. May be NULL. */
+	/* Called for each range of blocks that cannot be read, in no order. May be NULL. */
 	void (*bad)(void *arg, const struct pac_range *range);
 	void *arg;
 };
@@ -182,21 +181,21 @@ struct pac_scrub_options {
 #define PAC_BUSY_RATE_MIB 128
 
 /*
- * Start a scrub, whose progress is in the stats. One that is running goes on, with these options.
- * Returns 0 or the code in err.
+ * Start a scrub, whose progress is in the stats. A scrub that is already running goes on, with
+ * these options. Returns 0 or the code in err.
  */
 int pac_volume_scrub_start(struct pac_volume *vol, const struct pac_scrub_options *opts,
 			   struct pac_error *err);
 
-/* Does nothing if none is running. The I/O in flight ends a little later. */
+/* Does nothing if no scrub is running. The scrub's I/O in flight ends a little later. */
 void pac_volume_scrub_stop(struct pac_volume *vol);
 
-/* The rest need a volume that has opened. */
+/* The functions below need a volume that has opened. */
 
 /* The first block from this one on that may have been written, or the volume's end. */
 uint64_t pac_volume_skip_blank(const struct pac_volume *vol, uint64_t block);
 
-/* What pac_anchor_call.secret is for this volume, while no rekey is outstanding. */
+/* The volume's pac_anchor_call.secret. Valid only while no rekey is outstanding. */
 void pac_volume_anchor_secret(const struct pac_volume *vol, uint8_t secret[PAC_ANCHOR_SECRET_SIZE]);
 
 void pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info);
@@ -227,7 +226,7 @@ struct pac_io {
 	 */
 	void (*done)(struct pac_io *io, int status);
 
-	/* The engine's own. */
+	/* Private to the engine. */
 	uint64_t issued;
 	struct pac_iov_cursor cursor;
 	uint32_t ops;
@@ -239,8 +238,8 @@ struct pac_io {
 struct pac_channel *pac_channel_open(struct pac_volume *vol, void *channel_ctx);
 
 /*
- * Needs every I/O to have completed, and not from an I/O's callback. channel_ctx is not used
- * again. The update thread frees the channel.
+ * Call once every I/O has completed, but not from an I/O's callback. channel_ctx is not used again.
+ * The update thread frees the channel.
  */
 void pac_channel_close(struct pac_channel *ch);
 

@@ -6,15 +6,15 @@
  * How reactors and the update thread share memory. Apart from messages, they share:
  *
  *   the pending table, cached leaves   the update thread writes, reactors read under a version
- *   the leaf map                       the update thread writes, reactors read single words
- *   a channel's stocks of places       the update thread adds; either side takes, by a swap
- *   pac_shared, a channel's looking    single words
+ *   the leaf bitmap                    the update thread writes, reactors read single words
+ *   a channel's pools                  the update thread adds; either takes, by compare-and-swap
+ *   pac_shared, pac_port.looking       single words
  *
  * Every such store is a release and every such load an acquire, which costs nothing on x86.
  *
  * A version is odd while its writer is at work. A reader that loads any new word therefore sees
- * a changed version afterwards, and throws away what it copied. It does not wait or try again,
- * since the writer may be delayed for any time: it asks the update thread instead.
+ * a changed version afterwards, and discards its copy. The writer may be delayed for any time, so
+ * the reader does not wait or try again, but asks the update thread.
  */
 
 #ifndef PAC_SHARED_H
@@ -28,11 +28,11 @@
 #define pac_exchange(ptr, expected, value) \
 	__atomic_compare_exchange_n(ptr, expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)
 
-/* The simulator runs the other side's work at these points. */
+/* At these points the simulator runs the other thread's work, to provoke races. */
 enum pac_preempt {
 	PAC_PREEMPT_READER,
 	PAC_PREEMPT_UPDATER,
-	PAC_PREEMPT_TAKER, /* either side, in a stock */
+	PAC_PREEMPT_TAKER, /* either thread, while it takes from a pool */
 };
 
 #ifdef PAC_SIM
@@ -66,7 +66,7 @@ pac_load_words(void *dst, const void *shared, size_t len)
 	}
 }
 
-/* Begin or end a change. The version has 64 bits, so that no delay lets it come round again. */
+/* Begin or end a change. A version has 64 bits, so it cannot wrap while a reader is delayed. */
 static inline void
 pac_version_step(uint64_t *version)
 {

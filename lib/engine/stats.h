@@ -21,8 +21,8 @@ enum pac_state {
 	/* Opened with inspect. Reads work; nothing is written or sealed. */
 	PAC_STATE_INSPECTED,
 	/*
-	 * A base has lost writes, or has been failing for outage_ms. Reads work if it serves them;
-	 * nothing is written or sealed. The second ends by itself.
+	 * A base has lost writes, or an outage has lasted for outage_ms. Reads work if the base
+	 * serves them; nothing is written or sealed. After an outage the state ends by itself.
 	 */
 	PAC_STATE_FAILED,
 	/* The anchor has another owner. All I/O fails. */
@@ -64,7 +64,7 @@ struct pac_range {
 #define PAC_LISTED_RANGES 64
 
 enum pac_task_state {
-	PAC_TASK_NONE, /* it has not run since the volume opened */
+	PAC_TASK_NONE, /* the task has not run since the volume opened */
 	PAC_TASK_RUNNING,
 	PAC_TASK_FINISHED,
 	PAC_TASK_STOPPED,
@@ -75,21 +75,21 @@ enum pac_task_state {
 /* A scrub or a re-encryption. */
 struct pac_progress {
 	enum pac_task_state state;
-	/* "metadata", "data" and "compact"; or "data" and "wipe"; "" unless it is running. */
+	/* Scrub: "metadata", "data", "compact". Re-encryption: "data", "wipe". Not running: "". */
 	const char *phase;
-	/* The ratio of these two never falls within a phase. */
+	/* done / total never falls within a phase. */
 	uint64_t done;
 	uint64_t total;
 	uint64_t elapsed_ms;
 	uint64_t verified_blocks;
 	uint64_t rewritten_blocks;
 	/*
-	 * Headers, markers and pages that are held in memory and were wrong on the base, and those
-	 * written again. Any other bad page shows as the bad blocks beneath it.
+	 * Headers, checkpoint records and pages in memory whose copy on the base was wrong, and how
+	 * many were repaired. Any other bad page shows as the bad blocks beneath it.
 	 */
 	uint64_t bad_metadata;
 	uint64_t mended_metadata;
-	uint64_t bad_blocks; /* lost ones included; the list has the first that were found */
+	uint64_t bad_blocks; /* lost ones included; bad_ranges has the first that were found */
 	uint32_t bad_range_count;
 	struct pac_range bad_ranges[PAC_LISTED_RANGES];
 };
@@ -98,12 +98,12 @@ struct pac_progress {
 struct pac_stats {
 	struct pac_info info;
 	enum pac_state state;
-	/* Why the state is not online, else the latest trouble with a base or the anchor, or "". */
+	/* Why the state is not online, else the last warning about a base or the anchor, or "". */
 	struct pac_error last_error;
-	/* The state is failed only because of an outage, and ends with it. */
+	/* The state is failed only because of an outage, and will end with the outage. */
 	bool waits_for_base;
 
-	/* While this is not NONE and the state is online, last_error has PAC_E_CLIENTS. */
+	/* While clients are kept out and the state is online, last_error has PAC_E_CLIENTS. */
 	enum pac_kept_out kept_out;
 
 	uint64_t seal_counter; /* never restarts */
@@ -124,7 +124,7 @@ struct pac_stats {
 
 	bool anchor_healthy;
 	uint64_t anchor_errors;
-	/* For how long the lease still holds: 0 while it is unconfirmed, PAC_NEVER without one. */
+	/* How long the lease still holds: 0 while it is unconfirmed, PAC_NEVER without a lease. */
 	uint64_t lease_left_ms;
 	uint64_t io_errors;
 	uint64_t integrity_errors;
