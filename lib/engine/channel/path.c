@@ -20,6 +20,7 @@ pac_path_init(struct pac_path *path, const struct pac_lookup *lookup,
 void
 pac_path_fini(struct pac_path *path)
 {
+	pac_wipe(path->edges, sizeof(path->edges));
 	pac_cipher_free(path->cipher);
 	path->cipher = NULL;
 }
@@ -33,7 +34,7 @@ pac_op_begin(struct pac_op *op, enum pac_op_kind kind, uint64_t block, uint64_t 
 	op->count = count;
 	op->has_pblocks = op->locked = op->retried = op->writing = op->run_failed = false;
 	op->sampled = op->prefetch = false;
-	op->partial = op->missing = op->suspect = op->wanted = op->rewrites = 0;
+	op->partial = op->missing = op->suspect = op->wanted = op->verified = op->rewrites = 0;
 	op->failed_run = NULL;
 	op->failed_tries = 0;
 }

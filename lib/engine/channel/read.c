@@ -151,6 +151,10 @@ blocks_deliver(struct pac_op *op, uint64_t *mismatches)
 			return rc;
 		}
 	}
+	if (op->kind == PAC_OP_VERIFY) {
+		op->verified |= op->wanted & ~*mismatches;
+		op->wanted = *mismatches;
+	}
 	return *mismatches != 0 ? -EBADMSG : 0;
 }
 

@@ -8,6 +8,7 @@
  * Blocks that fail are listed as bad, and the rest are tried again.
  */
 
+#include "crypto/key.h"
 #include "engine/device/flush.h"
 #include "engine/device/outage.h"
 #include "engine/maintenance/task.h"
@@ -26,7 +27,11 @@ job_of(struct pac_op *op)
 static void
 op_post(struct pac_op *op)
 {
-	pac_dispatch(op->path->rt, &op->msg);
+	struct pac_task *task = job_of(op)->task;
+
+	task->failed |= op->msg.status == -ENOMEM;
+	task->halted |= task->failed;
+	pac_dispatch(task->rt, &op->msg);
 }
 
 /* The disk layer has already retried a failed read, so the op does not retry it. */
@@ -34,10 +39,13 @@ static void
 run_done(struct pac_disk_io *io, int status)
 {
 	struct pac_job *job = io->arg;
+	uint64_t failed = status != 0 ? pac_mask(io - job->runs, io->dev_io.count) : 0;
 	struct pac_op *op = &job->op;
 
-	if (status != 0) {
-		job->transfer_failed |= pac_mask(io - job->runs, io->dev_io.count);
+	job->transfer_failed |= failed;
+	if (op->kind == PAC_OP_VERIFY) {
+		op->wanted &= ~failed;
+	} else if (status != 0) {
 		op->run_failed = PAC_MUTATE("rewrite-names-data", true, !op->writing);
 		op->msg.status = op->writing ? 0 : -EIO;
 	}
@@ -78,11 +86,21 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 static void
 op_end(struct pac_op *op, int status)
 {
+	pac_wipe(op->path->edges, sizeof(op->path->edges));
 	job_of(op)->then(job_of(op), status);
 }
 
 /* Each job has its own buffer, so an op that asks for one resumes at once. */
 const struct pac_path_ops pac_job_path_ops = { op_post, pac_op_resume, op_transfer, op_end };
+
+/* A mismatch goes to the lookup at once: a second read could hide a mirror's bad leg. */
+static void
+op_begin(struct pac_job *job, enum pac_op_kind kind, uint64_t block, uint64_t count)
+{
+	pac_op_begin(&job->op, kind, block, count);
+	job->op.retried = true;
+	job->transfer_failed = 0;
+}
 
 void
 pac_job_start(struct pac_job *job, uint64_t chunk, uint32_t count)
@@ -147,23 +165,25 @@ blocks_ended(struct pac_job *job, int status)
 {
 	struct pac_progress *progress = &job->task->progress;
 	struct pac_op *op = &job->op;
+	uint64_t unread = op->writing ? 0 : job->transfer_failed;
 
 	pac_op_release(job->task->rt, op);
 	job->state = PAC_JOB_TURN;
+	progress->verified_blocks += __builtin_popcountll(op->verified);
+	todo_drop(job, op->verified);
+	if (unread != 0) {
+		blocks_give_up(job, job->singly ? unread : 0);
+		job->singly = true;
+	}
 	if (status == 0) {
-		*(op->kind == PAC_OP_VERIFY ? &progress->verified_blocks :
-					      &progress->rewritten_blocks) +=
-			__builtin_popcountll(op->wanted);
+		progress->rewritten_blocks += __builtin_popcountll(op->wanted);
 		todo_drop(job, op->wanted);
 	} else if (op->missing != 0 || status == PAC_OP_POSTPONED) {
 		entries_filter(job, op->wanted, status);
 	} else if (op->suspect != 0) {
 		PAC_MUTATE("scrub-lists", blocks_give_up(job, op->suspect),
 			   todo_drop(job, op->suspect));
-	} else if (op->run_failed && !op->writing) {
-		blocks_give_up(job, job->singly ? job->transfer_failed : 0);
-		job->singly = true;
-	} else {
+	} else if (unread == 0) {
 		pac_job_note_write(job, status);
 	}
 }
@@ -200,8 +220,8 @@ piece_begin(struct pac_job *job)
 	uint64_t piece = pac_first_piece(job->todo);
 	struct pac_op *op = &job->op;
 
-	pac_op_begin(op, PAC_OP_REWRITE, job->chunk + __builtin_ctzll(piece),
-		     __builtin_popcountll(piece));
+	op_begin(job, PAC_OP_REWRITE, job->chunk + __builtin_ctzll(piece),
+		 __builtin_popcountll(piece));
 	job->then = blocks_ended;
 	if (task->sweep->reserve == NULL) {
 		pac_op_post(op, PAC_MSG_PBLOCKS, PAC_NEXT_LOCK);
@@ -238,7 +258,7 @@ turn_take(struct pac_job *job)
 	}
 
 	job->state = PAC_JOB_BUSY;
-	pac_op_begin(op, task->sweep->kind, job->chunk, PAC_CHUNK_BLOCKS);
+	op_begin(job, task->sweep->kind, job->chunk, PAC_CHUNK_BLOCKS);
 	if (task->sweep->begin != NULL) {
 		task->sweep->begin(job);
 	} else if (job->surveyed && op->kind == PAC_OP_REWRITE) {

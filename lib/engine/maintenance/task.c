@@ -220,7 +220,6 @@ pac_task_step(struct pac_task *task)
 	}
 	if (task->jobs_busy == 0 && (task->halted || task->cursor >= task->end)) {
 		task->sweep = NULL;
-		pac_wipe(task->path.edges, sizeof(task->path.edges));
 		return PAC_STEP_DONE;
 	}
 	return progress ? PAC_STEP_AGAIN : PAC_STEP_WAIT;

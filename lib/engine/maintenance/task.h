@@ -70,7 +70,7 @@ struct pac_job {
 
 struct pac_task {
 	struct pac_runtime *rt;
-	const struct pac_superblock *sb;
+
 	struct pac_disk *disk;
 	struct pac_flusher *flusher;
 	struct pac_outage *outage;

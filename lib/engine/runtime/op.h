@@ -128,6 +128,8 @@ struct pac_op {
 	/* The blocks that the op reads, and whether they have failed verification once. */
 	uint64_t wanted;
 	bool retried;
+	/* For PAC_OP_VERIFY: the blocks that have passed, and so have left wanted. */
+	uint64_t verified;
 	bool writing; /* the runs are writes */
 	uint32_t round; /* the channel's round when the runs started */
 	/* DMA memory, with room for each of the op's blocks. It never holds plaintext. */

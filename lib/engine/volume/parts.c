@@ -15,9 +15,7 @@ pac_parts_connect(struct pac_volume *vol)
 {
 	struct pac_runtime *rt = &vol->rt;
 	struct pac_superblock *sb = &vol->sb;
-	const struct pac_task task = {
-		rt, sb, &vol->disk, &vol->flusher, &vol->outage, &vol->lookup
-	};
+	const struct pac_task task = { rt, &vol->disk, &vol->flusher, &vol->outage, &vol->lookup };
 
 	rt->dispatcher = (struct pac_dispatcher){ pac_route_message, pac_route_release, vol };
 	CONNECT(disk, rt, sb, &vol->flusher, &vol->outage);
