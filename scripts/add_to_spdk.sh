@@ -107,7 +107,9 @@ apply() {
 	done < <(find "$tree/$module" -name '*.[ch]' -printf '%P\n')
 	for file in "${!edits[@]}"; do
 		if [[ $(< "$tree/$file") != "${edits[$file]}" ]]; then
-			printf '%s\n' "${edits[$file]}" > "$tree/$file"
+			printf '%s\n' "${edits[$file]}" > "$tree/$file.new"
+			chmod --reference="$tree/$file" "$tree/$file.new"
+			mv "$tree/$file.new" "$tree/$file"
 			# SPDK would not make these lists of its libraries again.
 			rm -f "$tree"/build/lib/{libspdk.so*,pkgconfig/spdk_{bdev_modules,syslibs}.pc}
 		fi

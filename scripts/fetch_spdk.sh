@@ -84,6 +84,9 @@ fetch_spdk() {
 			echo "$digest" > "$dir/digest"
 			return
 		fi
+		if [[ $digest == "$wanted_digest" ]]; then
+			die "the source of ceph $wanted could not be unpacked in $dir: is the disk full?"
+		fi
 		say "ceph $version does not carry SPDK $oldest_spdk or later"
 	done
 	die "the archive has no ceph, from $wanted on, that carries a usable SPDK: use SPDK_DIR"

@@ -53,10 +53,13 @@ boot_links() {
 	compgen -G '/etc/rc[2-5].d/S*' || true
 }
 
+# Only those of the packages that were added here: somebody may have enabled another meanwhile.
 disable_new_services() {
-	local link
+	local link files
 
+	files=$(dpkg-query -L "${added[@]}" 2> /dev/null | sed 's|.*/||' || true)
 	for link in $(boot_links | grep -vxFf <(echo "$links_before")); do
+		grep -qxF "$(basename "$(readlink "$link")")" <<< "$files" || continue
 		echo "==> Disabling $link"
 		if [[ $link == /etc/rc* ]]; then
 			# The name of a disabled script's link starts with K.
@@ -67,10 +70,12 @@ disable_new_services() {
 	done
 }
 
-# An installation that fails may have enabled some too.
-links_before=$(boot_links)
-trap disable_new_services EXIT
-
 echo "==> Installing ${missing[*]}"
 "${as_root[@]}" apt-get -qq update
-"${as_root[@]}" apt-get -q -y -o DPkg::Lock::Timeout=600 --no-install-recommends install "${missing[@]}"
+install=(apt-get -q -y -o DPkg::Lock::Timeout=600 --no-install-recommends install "${missing[@]}")
+
+# An installation that fails may have enabled some services too.
+mapfile -t added < <("${install[@]}" --simulate | sed -n 's/^Inst \([^ ]*\) (.*/\1/p')
+links_before=$(boot_links)
+trap disable_new_services EXIT
+"${as_root[@]}" "${install[@]}"
