@@ -291,6 +291,8 @@ destroy_report(struct pac_volume *vol)
 				   "wipe the first 128 KiB of the right one)" :
 				   "");
 	}
+	/* The volume that a format now makes may be destroyed in its turn. */
+	vol->destroyer = (struct pac_destroyer){};
 }
 
 static void

@@ -39,6 +39,7 @@ pac_steps_run(struct pac_volume *vol, const struct pac_volume_step *steps,
 		++cursor->step;
 	}
 	step = &steps[cursor->step];
+	assert(step->name != NULL);
 	if (step->write != NULL) {
 		result = stage_run(vol, step->write);
 	} else if (step->run != NULL) {
