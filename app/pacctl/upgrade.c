@@ -10,11 +10,11 @@
 static int
 volume_upgrade(struct pac_posix *volume, struct pac_error *err)
 {
-	struct pac_header_update amendment = { .upgrade = true };
+	struct pac_header_update update = { .upgrade = true };
 	uint32_t before = volume->info.format;
 	struct pac_error cause;
 
-	if (pac_posix_update_header(volume, &amendment, &cause) != 0) {
+	if (pac_posix_update_header(volume, &update, &cause) != 0) {
 		return pac_error_set(err, cause.code, "%s: %s",
 				     cause.code == PAC_E_UNDECIDED ?
 					     "the upgrade is unfinished, so repeat this command" :

@@ -92,16 +92,16 @@ int
 pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
 		      struct pac_error *err)
 {
-	struct pac_timeout patience = pac_timeout_begin(pac_clock_ns(), anchor->timeout_ns);
+	struct pac_timeout timeout = pac_timeout_begin(pac_clock_ns(), anchor->timeout_ns);
 	const struct pac_anchor_call *outcome = NULL;
 
 	/* An earlier call that is still outstanding has timed out, and no other can start. */
 	if (!anchor->outstanding) {
 		pac_posix_anchor_start(anchor, call);
 		do {
-			outcome = pac_posix_anchor_wait(anchor, pac_timeout_next(&patience));
-			pac_timeout_look(&patience, pac_clock_ns(), 0);
-		} while (outcome == NULL && patience.left > 0);
+			outcome = pac_posix_anchor_wait(anchor, pac_timeout_next(&timeout));
+			pac_timeout_look(&timeout, pac_clock_ns(), 0);
+		} while (outcome == NULL && timeout.left > 0);
 	}
 	if (outcome == NULL) {
 		return pac_error_set_parameter(

@@ -48,28 +48,28 @@ host_submit(void *ctx, struct pac_dev_io *io)
 }
 
 static void
-mailbox_put(struct pac_posix_mailbox *box, struct pac_msg *msg)
+msg_queue_put(struct pac_posix_msg_queue *queue, struct pac_msg *msg)
 {
-	assert(box->put - box->taken < PAC_CHANNEL_MSGS);
-	box->msgs[box->put++ % PAC_CHANNEL_MSGS] = msg;
+	assert(queue->put - queue->taken < PAC_CHANNEL_MSGS);
+	queue->msgs[queue->put++ % PAC_CHANNEL_MSGS] = msg;
 }
 
 static struct pac_msg *
-mailbox_take(struct pac_posix_mailbox *box)
+msg_queue_take(struct pac_posix_msg_queue *queue)
 {
-	return box->taken != box->put ? box->msgs[box->taken++ % PAC_CHANNEL_MSGS] : NULL;
+	return queue->taken != queue->put ? queue->msgs[queue->taken++ % PAC_CHANNEL_MSGS] : NULL;
 }
 
 static void
 host_post(void *ctx, struct pac_msg *msg)
 {
-	mailbox_put(&((struct pac_posix_host *)ctx)->posts, msg);
+	msg_queue_put(&((struct pac_posix_host *)ctx)->posts, msg);
 }
 
 static void
 host_reply(void *ctx, struct pac_msg *msg)
 {
-	mailbox_put(&((struct pac_posix_host *)ctx)->replies, msg);
+	msg_queue_put(&((struct pac_posix_host *)ctx)->replies, msg);
 }
 
 /* The caller may use the anchor after the volume closes, so a release is only acknowledged. */
@@ -196,10 +196,10 @@ pac_posix_host_step(struct pac_posix_host *host)
 		next = io->host_next;
 		io->done(io, (intptr_t)io->host_ctx);
 	}
-	for (; (msg = mailbox_take(&host->replies)) != NULL; busy = true) {
+	for (; (msg = msg_queue_take(&host->replies)) != NULL; busy = true) {
 		pac_channel_receive(msg);
 	}
-	for (; (msg = mailbox_take(&host->posts)) != NULL; busy = true) {
+	for (; (msg = msg_queue_take(&host->posts)) != NULL; busy = true) {
 		pac_volume_receive(host->vol, msg);
 	}
 	busy |= pac_volume_poll(host->vol);

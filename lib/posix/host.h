@@ -17,7 +17,7 @@
 /* Takes one line, without its end, about a fault that need not fail the call in progress. */
 typedef void (*pac_posix_warn_fn)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-struct pac_posix_mailbox {
+struct pac_posix_msg_queue {
 	struct pac_msg *msgs[PAC_CHANNEL_MSGS];
 	uint32_t taken;
 	uint32_t put;
@@ -30,8 +30,8 @@ struct pac_posix_host {
 
 	struct pac_dev_io *finished;
 	struct pac_dev_io **finished_end;
-	struct pac_posix_mailbox posts;
-	struct pac_posix_mailbox replies;
+	struct pac_posix_msg_queue posts;
+	struct pac_posix_msg_queue replies;
 	bool release_asked;
 	pac_posix_warn_fn warn;
 	/* The last errno of a base that was passed to warn, so that a repeat is left out. */

@@ -266,13 +266,13 @@ pac_posix_flush(struct pac_posix *volume, struct pac_error *err)
 }
 
 int
-pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *amendment,
+pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *update,
 			struct pac_error *err)
 {
 	struct waiter waiter = {};
 
-	amendment->request = (struct pac_request){ .done = waiter_done, .arg = &waiter };
-	pac_volume_update_header(volume->host.vol, amendment);
+	update->request = (struct pac_request){ .done = waiter_done, .arg = &waiter };
+	pac_volume_update_header(volume->host.vol, update);
 	waiter_wait(volume, &waiter);
 	pac_volume_get_info(volume->host.vol, &volume->info);
 	*err = waiter.error;

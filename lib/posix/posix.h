@@ -69,8 +69,8 @@ int pac_posix_zero(struct pac_posix *volume, uint64_t offset, uint64_t length,
 		   struct pac_error *err);
 int pac_posix_flush(struct pac_posix *volume, struct pac_error *err);
 
-/* Change the header, and bring volume->info up to date. This fills in amendment->request. */
-int pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *amendment,
+/* Change the header, and bring volume->info up to date. This fills in update->request. */
+int pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *update,
 			    struct pac_error *err);
 
 /* Called often during a scrub. It stops the scrub by failing with an error of its own. */

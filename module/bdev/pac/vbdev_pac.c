@@ -111,7 +111,7 @@ volume_urgency(void *ctx)
 
 static const struct vbdev_pac_update_ops g_update_ops = {
 	.accept = vbdev_pac_accept,
-	.header_updated = vbdev_pac_amended,
+	.header_updated = vbdev_pac_header_updated,
 	.urgency = volume_urgency,
 };
 
@@ -224,7 +224,7 @@ volume_register(struct vbdev_pac *pac)
 	VBDEV_PAC_NOTICELOG("%s: open on '%s', with crypto kernel %s and hash kernel %s",
 			    pac->config.name, pac->config.base_names[PAC_DEV_DATA],
 			    pac_gcm_kernel_name(), pac_hash_kernel_name());
-	spdk_poller_unregister(&pac->lookout);
+	spdk_poller_unregister(&pac->base_poller);
 	if (vbdev_pac_has_reactors()) {
 		volume_start_thread(pac);
 	}
@@ -286,7 +286,7 @@ volume_free(struct vbdev_pac *pac)
 	struct vbdev_pac_deleter *deleter;
 
 	TAILQ_REMOVE(&g_pac_volumes, pac, link);
-	spdk_poller_unregister(&pac->lookout);
+	spdk_poller_unregister(&pac->base_poller);
 	vbdev_pac_answer_create(pac);
 	vbdev_pac_end_attempt(pac);
 	while ((deleter = STAILQ_FIRST(&pac->deleters)) != NULL) {
@@ -298,7 +298,7 @@ volume_free(struct vbdev_pac *pac)
 	if (pac->destructing) {
 		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
 	}
-	vbdev_pac_amend_fini(pac);
+	vbdev_pac_header_update_fini(pac);
 	vbdev_pac_config_free(&pac->config);
 	free(pac);
 }
@@ -404,7 +404,7 @@ vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void
 	pac->create_done = done;
 	pac->create_arg = arg;
 	STAILQ_INIT(&pac->deleters);
-	STAILQ_INIT(&pac->amendments);
+	STAILQ_INIT(&pac->header_updates);
 	TAILQ_INSERT_TAIL(&g_pac_volumes, pac, link);
 	return;
 fail:
@@ -419,15 +419,15 @@ vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request
 	assert(vbdev_pac_get_phase(pac) == NULL);
 	pac->holds++;
 	pac->requests++;
-	pac->tuning |= request->type == VBDEV_PAC_REQUEST_TUNE;
+	pac->reconfiguring |= request->type == VBDEV_PAC_REQUEST_RECONFIG;
 	vbdev_pac_update_request(pac->disk.update, request);
 }
 
 void
 vbdev_pac_request_end(struct vbdev_pac *pac, const struct vbdev_pac_request *request)
 {
-	if (request->type == VBDEV_PAC_REQUEST_TUNE) {
-		pac->tuning = false;
+	if (request->type == VBDEV_PAC_REQUEST_RECONFIG) {
+		pac->reconfiguring = false;
 		if (request->err.code == 0) {
 			pac->config.opts.tuning = request->tuning;
 		}

@@ -38,14 +38,14 @@ void vbdev_pac_destroy(struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 		       const struct pac_stats *stats, pac_done_fn done, void *arg);
 
 /* Only err is valid in the outcome of a failure. */
-typedef void (*vbdev_pac_amend_fn)(void *arg, const struct vbdev_pac_request *outcome);
+typedef void (*vbdev_pac_header_fn)(void *arg, const struct vbdev_pac_request *outcome);
 
 /*
  * Rekey an open volume if args has a key_name, or else grow it, after those that were asked for
  * earlier. Returns 0 and calls done later, or the code in err.
  */
-int vbdev_pac_amend(struct vbdev_pac *pac, const struct vbdev_pac_args *args,
-		    vbdev_pac_amend_fn done, void *arg, struct pac_error *err);
+int vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args,
+		    vbdev_pac_header_fn done, void *arg, struct pac_error *err);
 
 /* A volume found by these stays until the caller returns to SPDK. */
 struct vbdev_pac *vbdev_pac_find(const char *name, struct pac_error *err);
@@ -72,8 +72,8 @@ const struct pac_error *vbdev_pac_get_key_error(const struct vbdev_pac *pac);
 
 const struct pac_tuning *vbdev_pac_get_tuning(const struct vbdev_pac *pac);
 
-/* Whether a VBDEV_PAC_REQUEST_TUNE is outstanding, so that no other may start. */
-bool vbdev_pac_is_tuning(const struct vbdev_pac *pac);
+/* Whether a VBDEV_PAC_REQUEST_RECONFIG is outstanding, so that no other may start. */
+bool vbdev_pac_is_reconfiguring(const struct vbdev_pac *pac);
 
 /* The volume then stays open until vbdev_pac_request_end(), which follows request->done. */
 void vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request);

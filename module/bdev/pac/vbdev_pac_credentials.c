@@ -104,7 +104,7 @@ vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac
 	spdk_keyring_put_key(handle);
 	if (sync != NULL) {
 		*sync = (struct key_sync){ .path = path, .done = done, .arg = arg };
-		vbdev_pac_work_aside(key_sync_work, key_sync_done, sync);
+		vbdev_pac_run_on_worker(key_sync_work, key_sync_done, sync);
 		return 0;
 	}
 	free(path);

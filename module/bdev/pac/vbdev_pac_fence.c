@@ -11,7 +11,7 @@
 #include "util/util.h"
 
 /* How soon an idle volume takes back a reservation that its target has forgotten. */
-#define MEND_PERIOD_US (1000 * 1000)
+#define REFRESH_PERIOD_US (1000 * 1000)
 
 /* The lock or the reservation on one medium. */
 struct vbdev_pac_fence_hold {
@@ -42,10 +42,10 @@ static void fence_settle(struct vbdev_pac_fence *fence);
 
 /* Where no reservation shuts it out: an owner on this machine may be paused, and not gone. */
 static void
-hold_lock_stand_in(struct vbdev_pac_fence_hold *hold, struct pac_error *err)
+hold_lock_proxy(struct vbdev_pac_fence_hold *hold, struct pac_error *err)
 {
 	if (hold->lock_fd < 0) {
-		hold->lock_fd = vbdev_pac_file_lock_stand_in(hold->bdev_name, &hold->uuid,
+		hold->lock_fd = vbdev_pac_file_lock_proxy(hold->bdev_name, &hold->uuid,
 							     &hold->fence->volume, err);
 	}
 }
@@ -68,7 +68,7 @@ hold_note_failure(struct vbdev_pac_fence_hold *hold, int status)
 		VBDEV_PAC_ERRLOG("%s: another host has reserved '%s', so writes to it will fail",
 				 fence->name, hold->bdev_name);
 	} else if (status == -ENOTSUP) {
-		hold_lock_stand_in(hold, &fence->err);
+		hold_lock_proxy(hold, &fence->err);
 	}
 }
 
@@ -88,7 +88,7 @@ hold_note_unfenced(struct vbdev_pac_fence_hold *hold, int status)
 			"give the namespace a --ptpl-file, and each process its own host id",
 			hold->bdev_name);
 	} else {
-		hold_lock_stand_in(hold, &fence->err);
+		hold_lock_proxy(hold, &fence->err);
 	}
 }
 
@@ -133,7 +133,7 @@ hold_reserve(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *m
 	int rc;
 
 	/* An owner that the reservation has shut out keeps the lock until it ends. */
-	hold_lock_stand_in(hold, &ignored);
+	hold_lock_proxy(hold, &ignored);
 	if (hold->seeking || hold->given_up ||
 	    (hold->connection != 0 && hold->connection == medium->connection &&
 	     hold->reservation.harmless == harmless)) {
@@ -228,7 +228,7 @@ fence_get_hold(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *med
 static int
 fence_tick(void *ctx)
 {
-	vbdev_pac_fence_mend(ctx);
+	vbdev_pac_fence_refresh(ctx);
 	return SPDK_POLLER_IDLE;
 }
 
@@ -250,7 +250,7 @@ fence_cover(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *medium
 		return;
 	}
 	if (reserve && fence->timer == NULL) {
-		fence->timer = SPDK_POLLER_REGISTER(fence_tick, fence, MEND_PERIOD_US);
+		fence->timer = SPDK_POLLER_REGISTER(fence_tick, fence, REFRESH_PERIOD_US);
 	}
 	hold = fence_get_hold(fence, medium);
 	if (hold == NULL || (reserve && fence->timer == NULL)) {
@@ -261,7 +261,7 @@ fence_cover(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *medium
 	if (reserve) {
 		hold_reserve(hold, medium);
 	} else if (medium->kind != VBDEV_PAC_MEDIUM_FILE) {
-		hold_lock_stand_in(hold, &fence->err);
+		hold_lock_proxy(hold, &fence->err);
 	} else if (hold->lock_fd < 0) {
 		hold->lock_fd = vbdev_pac_file_lock(medium, &fence->volume, &fence->err);
 	}
@@ -345,7 +345,7 @@ vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid *vol
 }
 
 void
-vbdev_pac_fence_mend(struct vbdev_pac_fence *fence)
+vbdev_pac_fence_refresh(struct vbdev_pac_fence *fence)
 {
 	/* An owner whose lease has run out may have a successor, and must take nothing from it. */
 	if (fence->state != VBDEV_PAC_FENCE_UP ||

@@ -50,7 +50,7 @@ void vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid
 			   spdk_msg_fn done, void *ctx);
 
 /* Follow a change beneath the bases: a raid has other members, or a controller has reconnected. */
-void vbdev_pac_fence_mend(struct vbdev_pac_fence *fence);
+void vbdev_pac_fence_refresh(struct vbdev_pac_fence *fence);
 
 /* Needs all I/O to have ended. done is called later. Accepts a fence that was never raised. */
 void vbdev_pac_fence_lower(struct vbdev_pac_fence *fence, spdk_msg_fn done, void *ctx);

@@ -71,7 +71,7 @@ vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uui
 }
 
 int
-vbdev_pac_file_lock_stand_in(const char *bdev_name, const struct spdk_uuid *medium,
+vbdev_pac_file_lock_proxy(const char *bdev_name, const struct spdk_uuid *medium,
 			     const struct spdk_uuid *volume, struct pac_error *err)
 {
 	int fd = pac_machine_open_locks(err);

@@ -17,7 +17,7 @@ int vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk
 			struct pac_error *err);
 
 /* The same for a medium that is no file. It keeps out only this volume's other owners. */
-int vbdev_pac_file_lock_stand_in(const char *bdev_name, const struct spdk_uuid *medium,
+int vbdev_pac_file_lock_proxy(const char *bdev_name, const struct spdk_uuid *medium,
 				 const struct spdk_uuid *volume, struct pac_error *err);
 
 /* Returns a descriptor whose fsync() flushes the bdev's writes, or the code in err. */

@@ -17,7 +17,7 @@
  * A reactor that has just run out of spdk_bdev_ios is likely to do so again. An I/O that then gets
  * the last one can be stuck inside a virtual base, which waits for another that clients hold.
  */
-#define DETOURS_AFTER_SHORTAGE 4096
+#define FORWARDS_AFTER_SHORTAGE 4096
 
 static void
 host_submit(void *ctx, struct pac_dev_io *io)
@@ -39,7 +39,7 @@ port_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	if (spdk_unlikely(aborted)) {
 		port->origin.queue->ops->reset(port->origin.queue->ctx);
 		if (vbdev_pac_queue_resends(port->origin.queue, io)) {
-			vbdev_pac_queue_detour(io);
+			vbdev_pac_queue_forward(io);
 			return;
 		}
 	}
@@ -57,9 +57,9 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 	int rc;
 
 	io->host_ctx = &port->origin;
-	if (spdk_unlikely(port->detours_left > 0)) {
-		port->detours_left--;
-		vbdev_pac_queue_detour(io);
+	if (spdk_unlikely(port->forwards_left > 0)) {
+		port->forwards_left--;
+		vbdev_pac_queue_forward(io);
 		return;
 	}
 	vbdev_pac_count(&port->unanswered, io, 1);
@@ -71,8 +71,8 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 	}
 	vbdev_pac_count(&port->unanswered, io, -1);
 	if (rc == -ENOMEM) {
-		port->detours_left = DETOURS_AFTER_SHORTAGE;
-		vbdev_pac_queue_detour(io);
+		port->forwards_left = FORWARDS_AFTER_SHORTAGE;
+		vbdev_pac_queue_forward(io);
 	} else {
 		vbdev_pac_base_complete_on(port->origin.thread, io, false);
 	}
@@ -224,7 +224,7 @@ vbdev_pac_update_get_info(struct vbdev_pac_update *update, struct pac_info *info
 
 /* The message arrives before the end of the request, and before that of a close. */
 static void
-host_amended(void *ctx)
+host_header_updated(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
@@ -339,7 +339,7 @@ host_confirm_flush(void *ctx, enum pac_dev dev)
 			"since its last flush are checked",
 			update->config->name, spdk_bdev_get_name(update->bases[dev].bdev));
 		pac_volume_base_reset(update->volume);
-		vbdev_pac_fence_mend(&update->fence);
+		vbdev_pac_fence_refresh(&update->fence);
 	}
 	return true;
 }
@@ -372,7 +372,7 @@ const struct pac_host_ops g_pac_host_ops = {
 	.dma_free = host_dma_free,
 	.log = host_log,
 	.violation = host_violation,
-	.header_updated = host_amended,
+	.header_updated = host_header_updated,
 	.accept = host_accept,
 	.fence = host_fence,
 };

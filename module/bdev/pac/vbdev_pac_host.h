@@ -7,24 +7,24 @@
 #ifndef SPDK_VBDEV_PAC_HOST_H
 #define SPDK_VBDEV_PAC_HOST_H
 
-#include "vbdev_pac_bell.h"
+#include "vbdev_pac_wakeup.h"
 #include "vbdev_pac_fence.h"
 #include "vbdev_pac_update.h"
 
 /* Both seats may be on one reactor, which cannot watch a descriptor twice: each has a copy. */
-struct seat_line {
+struct fd_interrupt {
 	struct spdk_interrupt *interrupt;
 	int fd;
 };
 
 /* What a thread needs to play the update thread. It belongs to that thread. */
-struct seat {
+struct thread_ctx {
 	struct vbdev_pac_update *update;
 	bool active;
 	struct spdk_io_channel *channels[PAC_DEVS];
 	struct spdk_poller *poller;
-	struct seat_line bell;
-	struct seat_line alarm;
+	struct fd_interrupt event;
+	struct fd_interrupt timer;
 };
 
 enum update_stage {
@@ -48,7 +48,7 @@ struct vbdev_pac_update {
 	struct pac_anchor *anchor; /* stays if its record would end with it */
 
 	/* Shared. */
-	struct vbdev_pac_bell bell;
+	struct vbdev_pac_wakeup wakeup;
 	bool hurry; /* atomic */
 	uint32_t ports; /* that have room in the ring; atomic */
 	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
@@ -61,14 +61,14 @@ struct vbdev_pac_update {
 	struct spdk_thread *next_thread; /* that is about to get it */
 	pac_done_fn done;
 	void *done_arg;
-	struct seat app_seat;
+	struct thread_ctx app_ctx;
 	struct vbdev_pac_fence fence;
 	struct vbdev_pac_watchdog watchdog;
-	struct pac_handover legacy; /* from one open to the next */
+	struct pac_handover handover; /* from one open to the next */
 	bool flush_refused[PAC_DEVS]; /* and logged; the engine keeps repeating it */
 
 	/* The update thread's. */
-	struct seat next_seat PAC_OWN_LINE;
+	struct thread_ctx next_ctx PAC_OWN_LINE;
 	struct vbdev_pac_queue queue;
 	enum update_stage stage;
 	bool poll_due;
@@ -100,7 +100,7 @@ update_wake(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
-	vbdev_pac_bell_ring(&update->bell);
+	vbdev_pac_wakeup_signal(&update->wakeup);
 }
 
 /* On the update thread, after it has asked something of the engine. */

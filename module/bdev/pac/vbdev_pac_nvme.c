@@ -57,13 +57,13 @@ vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr)
 {
 	const struct spdk_nvme_ctrlr_data *data = spdk_nvme_ctrlr_get_data(ctrlr);
 	struct mark mark;
-	uint8_t *place = (uint8_t *)data->vs + sizeof(data->vs) - sizeof(mark);
+	uint8_t *at = (uint8_t *)data->vs + sizeof(data->vs) - sizeof(mark);
 
-	memcpy(&mark, place, sizeof(mark));
+	memcpy(&mark, at, sizeof(mark));
 	if (memcmp(mark.magic, MARK_MAGIC, sizeof(mark.magic)) != 0) {
 		memcpy(mark.magic, MARK_MAGIC, sizeof(mark.magic));
 		mark.connection = ++g_last_connection;
-		memcpy(place, &mark, sizeof(mark));
+		memcpy(at, &mark, sizeof(mark));
 	}
 	return mark.connection;
 }

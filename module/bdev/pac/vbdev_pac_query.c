@@ -103,7 +103,7 @@ vbdev_pac_get_tuning(const struct vbdev_pac *pac)
 }
 
 bool
-vbdev_pac_is_tuning(const struct vbdev_pac *pac)
+vbdev_pac_is_reconfiguring(const struct vbdev_pac *pac)
 {
-	return pac->tuning;
+	return pac->reconfiguring;
 }

@@ -4,7 +4,7 @@
 
 #include "vbdev_pac_queue.h"
 #include "vbdev_pac_log.h"
-#include "vbdev_pac_lull.h"
+#include "vbdev_pac_reset_window.h"
 #include "vbdev_pac_worker.h"
 
 #include "spdk/likely.h"
@@ -13,7 +13,7 @@
 #include "util/util.h"
 
 /* The rest of the reserve is for other volumes, and for what virtual bases turn these I/Os into. */
-#define RESERVE_SHARE 4
+#define IO_CACHE_SHARE 4
 
 #define ABORT_PAUSE_US 1000
 #define ABORT_ROUNDS   20000
@@ -253,7 +253,7 @@ queue_sync_file(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 		return;
 	}
 	*sync = (struct file_sync){ .io = io, .fd = fd };
-	vbdev_pac_work_aside(file_sync_work, file_sync_done, sync);
+	vbdev_pac_run_on_worker(file_sync_work, file_sync_done, sync);
 }
 
 /* The engine looked before it submitted, but an I/O may have waited here for any time since. */
@@ -325,7 +325,7 @@ vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base 
 		.origin.queue = queue,
 		.ops = ops,
 		.ctx = ctx,
-		.max_active = spdk_max(opts.bdev_io_cache_size / RESERVE_SHARE, 1),
+		.max_active = spdk_max(opts.bdev_io_cache_size / IO_CACHE_SHARE, 1),
 		.io_wait = { .cb_fn = queue_resume, .cb_arg = queue },
 	};
 }
@@ -348,11 +348,11 @@ reset_return(void *io)
 
 /* On the app thread. */
 static void
-reset_await_lull(void *ctx)
+reset_await_window(void *ctx)
 {
 	struct pac_dev_io *io = ctx;
 
-	vbdev_pac_await_lull(&io_queue(io)->bases[io->dev], reset_return, io);
+	vbdev_pac_await_reset_window(&io_queue(io)->bases[io->dev], reset_return, io);
 }
 
 void
@@ -361,7 +361,7 @@ vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 	io->host_ctx = &queue->origin;
 	if (spdk_unlikely(io->type == PAC_DEV_RESET) && queue->bases[io->dev].changeable) {
 		queue->active++;
-		spdk_thread_send_msg(spdk_thread_get_app_thread(), reset_await_lull, io);
+		spdk_thread_send_msg(spdk_thread_get_app_thread(), reset_await_window, io);
 		return;
 	}
 	list_append(&queue->waiting, io);
@@ -369,33 +369,33 @@ vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 }
 
 void
-vbdev_pac_queue_detour(struct pac_dev_io *io)
+vbdev_pac_queue_forward(struct pac_dev_io *io)
 {
 	const struct vbdev_pac_origin *origin = io->host_ctx;
 	struct vbdev_pac_queue *queue = origin->queue;
 
-	io->host_next = __atomic_load_n(&queue->detours, __ATOMIC_RELAXED);
-	while (!__atomic_compare_exchange_n(&queue->detours, &io->host_next, io, true,
+	io->host_next = __atomic_load_n(&queue->forwarded, __ATOMIC_RELAXED);
+	while (!__atomic_compare_exchange_n(&queue->forwarded, &io->host_next, io, true,
 					    __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
 	}
 	queue->ops->wake(queue->ctx);
 }
 
 bool
-vbdev_pac_queue_has_detours(const struct vbdev_pac_queue *queue)
+vbdev_pac_queue_has_forwarded(const struct vbdev_pac_queue *queue)
 {
-	return __atomic_load_n(&queue->detours, __ATOMIC_RELAXED) != NULL;
+	return __atomic_load_n(&queue->forwarded, __ATOMIC_RELAXED) != NULL;
 }
 
 bool
-vbdev_pac_queue_take_detours(struct vbdev_pac_queue *queue)
+vbdev_pac_queue_take_forwarded(struct vbdev_pac_queue *queue)
 {
 	struct pac_dev_io *io, *next;
 
-	if (spdk_likely(!vbdev_pac_queue_has_detours(queue))) {
+	if (spdk_likely(!vbdev_pac_queue_has_forwarded(queue))) {
 		return false;
 	}
-	for (io = __atomic_exchange_n(&queue->detours, NULL, __ATOMIC_ACQUIRE); io; io = next) {
+	for (io = __atomic_exchange_n(&queue->forwarded, NULL, __ATOMIC_ACQUIRE); io; io = next) {
 		next = io->host_next;
 		list_append(&queue->waiting, io);
 	}

@@ -82,7 +82,7 @@ struct vbdev_pac_queue {
 	struct spdk_bdev_io_wait_entry io_wait;
 
 	/* Newest first. Reactors push with release; the update thread takes all with acquire. */
-	struct pac_dev_io *detours;
+	struct pac_dev_io *forwarded;
 	/* The one that is under way. The app thread stores it. */
 	enum vbdev_pac_reset_kind resets[PAC_DEVS];
 };
@@ -105,7 +105,7 @@ void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_
 void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io);
 
 /* On a reactor, for an I/O whose host_ctx is its origin. It completes there, from a message. */
-void vbdev_pac_queue_detour(struct pac_dev_io *io);
+void vbdev_pac_queue_forward(struct pac_dev_io *io);
 
 /*
  * Whether a reset kept an I/O from the base. The reset may be a neighbour's, on another partition
@@ -122,9 +122,9 @@ bool vbdev_pac_queue_resends(const struct vbdev_pac_queue *queue, const struct p
 
 /* These return whether they found anything to do. */
 bool vbdev_pac_queue_poll(struct vbdev_pac_queue *queue);
-bool vbdev_pac_queue_take_detours(struct vbdev_pac_queue *queue);
+bool vbdev_pac_queue_take_forwarded(struct vbdev_pac_queue *queue);
 
-bool vbdev_pac_queue_has_detours(const struct vbdev_pac_queue *queue);
+bool vbdev_pac_queue_has_forwarded(const struct vbdev_pac_queue *queue);
 
 /* Whether every I/O that was submitted or taken has completed. */
 bool vbdev_pac_queue_is_idle(const struct vbdev_pac_queue *queue);

@@ -186,7 +186,7 @@ search_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 }
 
 static bool
-filter_stranger(struct spdk_bdev_io *bdev_io)
+filter_unpermitted(struct spdk_bdev_io *bdev_io)
 {
 	if (!is_search(bdev_io)) {
 		return true;
@@ -216,7 +216,7 @@ filter_handed(struct spdk_bdev_io *bdev_io)
 		return true;
 	}
 	bdev_io->internal.cb = search_done;
-	return vbdev_pac_filter_set(bdev_io->bdev, VBDEV_PAC_FILTER_RAID, filter_stranger) == 0;
+	return vbdev_pac_filter_set(bdev_io->bdev, VBDEV_PAC_FILTER_RAID, filter_unpermitted) == 0;
 }
 
 static int
@@ -225,7 +225,7 @@ screen_all(void)
 	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
 	     bdev = spdk_bdev_next(bdev)) {
 		if (vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_RAID) == NULL &&
-		    vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_RAID, filter_stranger) != 0) {
+		    vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_RAID, filter_unpermitted) != 0) {
 			return -ENOMEM;
 		}
 	}

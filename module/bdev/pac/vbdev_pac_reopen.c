@@ -79,7 +79,7 @@ reopen_opened(void *ctx, const struct pac_error *err)
 	VBDEV_PAC_NOTICELOG("%s: open again", pac->config.name);
 	pac->shut = false;
 	pac->open_err = pac->close_err = (struct pac_error){};
-	vbdev_pac_amend_settle(pac, pac->reopen.new_key);
+	vbdev_pac_resolve_undecided(pac, pac->reopen.new_key);
 	if (vbdev_pac_has_reactors()) {
 		vbdev_pac_update_move(pac->disk.update, pac->thread, reopen_moved, pac);
 	} else {

@@ -91,12 +91,12 @@ request_serve(void *ctx)
 	case VBDEV_PAC_REQUEST_RESET:
 		pac_volume_reset(update->volume, &request->engine);
 		break;
-	case VBDEV_PAC_REQUEST_TUNE:
+	case VBDEV_PAC_REQUEST_RECONFIG:
 		pac_volume_reconfigure(update->volume, &request->tuning, &request->engine);
 		break;
-	case VBDEV_PAC_REQUEST_AMEND:
-		request->amendment.request = request->engine;
-		pac_volume_update_header(update->volume, &request->amendment);
+	case VBDEV_PAC_REQUEST_HEADER_UPDATE:
+		request->header.request = request->engine;
+		pac_volume_update_header(update->volume, &request->header);
 		break;
 	case VBDEV_PAC_REQUEST_SCRUB_START:
 		rc = pac_volume_scrub_start(update->volume, &request->scrub, &err);

@@ -7,8 +7,8 @@
 #include "vbdev_pac_volume.h"
 
 /* A volume in an outage tries its base about twice a second, and then writes again what is due. */
-#define OUTAGE_LOOKS   50
-#define OUTAGE_LOOK_US (100 * 1000)
+#define OUTAGE_POLLS   50
+#define OUTAGE_POLL_US (100 * 1000)
 
 struct retry {
 	struct vbdev_pac *pac;
@@ -18,7 +18,7 @@ struct retry {
 
 	struct vbdev_pac_request request;
 	struct spdk_poller *timer;
-	uint32_t looks;
+	uint32_t polls;
 	bool reopened;
 };
 
@@ -76,7 +76,7 @@ retry_reopen(struct retry *retry, struct pac_error *err)
 }
 
 static int
-retry_look_again(void *ctx)
+retry_poll(void *ctx)
 {
 	struct retry *retry = ctx;
 
@@ -113,8 +113,8 @@ retry_answered(void *ctx)
 	struct pac_error *err = &request->err;
 	bool reopening = false;
 
-	if (request->stats.waits_for_base && retry->looks++ < OUTAGE_LOOKS) {
-		retry->timer = SPDK_POLLER_REGISTER(retry_look_again, retry, OUTAGE_LOOK_US);
+	if (request->stats.waits_for_base && retry->polls++ < OUTAGE_POLLS) {
+		retry->timer = SPDK_POLLER_REGISTER(retry_poll, retry, OUTAGE_POLL_US);
 		if (retry->timer != NULL) {
 			return;
 		}

@@ -244,19 +244,19 @@ VOLUME_RPC_REGISTER(bdev_pac_scrub_stop, rpc_scrub_stop, NAME);
 
 /* A rekey or a growth. */
 static void
-rpc_amend(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+rpc_update_header(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	  const struct vbdev_pac_args *args)
 {
 	struct pac_error err;
 
 	if (vbdev_pac_check_open(pac, &err) != 0 ||
-	    vbdev_pac_amend(pac, args, rpc_send_result, request, &err) != 0) {
+	    vbdev_pac_update_header(pac, args, rpc_send_result, request, &err) != 0) {
 		rpc_send_error(request, &err);
 	}
 }
-VOLUME_RPC_REGISTER(bdev_pac_rekey, rpc_amend, NAME, ARG(key_name, PAC_FIELD_REQUIRED),
+VOLUME_RPC_REGISTER(bdev_pac_rekey, rpc_update_header, NAME, ARG(key_name, PAC_FIELD_REQUIRED),
 		    ARG(reencrypt, 0));
-VOLUME_RPC_REGISTER(bdev_pac_grow, rpc_amend, NAME, ARG(size_mib, PAC_FIELD_IN_HEADER));
+VOLUME_RPC_REGISTER(bdev_pac_grow, rpc_update_header, NAME, ARG(size_mib, PAC_FIELD_IN_HEADER));
 
 static const struct pac_field g_name_only[] = { NAME, {} };
 
@@ -271,7 +271,7 @@ rpc_set_options(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	/* Now that the volume is known, the parameters are read again, over its present values. */
 	if (vbdev_pac_params_decode(args->params, g_name_only, &again, &opts, 0, &err) != 0) {
 		rpc_send_error(request, &err);
-	} else if (vbdev_pac_is_tuning(pac)) {
+	} else if (vbdev_pac_is_reconfiguring(pac)) {
 		spdk_jsonrpc_send_error_response_fmt(
 			request, PAC_E_BUSY,
 			"volume '%s' is still applying other options: try again",
@@ -280,7 +280,7 @@ rpc_set_options(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		rpc_call_start(&(struct rpc_call){
 			.request = request,
 			.pac = pac,
-			.update = { .type = VBDEV_PAC_REQUEST_TUNE, .tuning = opts.tuning },
+			.update = { .type = VBDEV_PAC_REQUEST_RECONFIG, .tuning = opts.tuning },
 		});
 	}
 	free(again.name);

@@ -108,7 +108,7 @@ vbdev_pac_write_result(struct spdk_json_write_ctx *w, const struct vbdev_pac_req
 {
 	const struct pac_stats *stats = &update->stats;
 
-	if (update->type == VBDEV_PAC_REQUEST_TUNE) {
+	if (update->type == VBDEV_PAC_REQUEST_RECONFIG) {
 		spdk_json_write_bool(w, true);
 		return;
 	}
@@ -121,7 +121,7 @@ vbdev_pac_write_result(struct spdk_json_write_ctx *w, const struct vbdev_pac_req
 	if (update->type == VBDEV_PAC_REQUEST_SEAL) {
 		write_stat(w, stats, "seal_counter");
 		write_stat(w, stats, "root");
-	} else if (update->amendment.key == NULL) {
+	} else if (update->header.key == NULL) {
 		write_stat(w, stats, "size_mib");
 		write_stat(w, stats, "growths");
 	} else {

@@ -70,7 +70,7 @@ update_serve(struct vbdev_pac_update *update)
 
 	due |= update_take_messages(update);
 	due |= update_take_outcome(update);
-	due |= vbdev_pac_queue_take_detours(&update->queue);
+	due |= vbdev_pac_queue_take_forwarded(&update->queue);
 	due |= vbdev_pac_queue_poll(&update->queue);
 	if (!due && (update->deadline == PAC_NEVER || pac_clock_ns() < update->deadline)) {
 		return false;
@@ -86,53 +86,53 @@ update_serve(struct vbdev_pac_update *update)
 }
 
 static bool
-line_connect(struct seat_line *line, int fd, spdk_interrupt_fn fn, void *ctx)
+interrupt_open(struct fd_interrupt *intr, int fd, spdk_interrupt_fn fn, void *ctx)
 {
-	line->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (line->fd < 0) {
+	intr->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (intr->fd < 0) {
 		return false;
 	}
-	line->interrupt = spdk_interrupt_register(line->fd, fn, ctx, "bdev_pac_update");
-	if (line->interrupt == NULL) {
-		close(line->fd);
+	intr->interrupt = spdk_interrupt_register(intr->fd, fn, ctx, "bdev_pac_update");
+	if (intr->interrupt == NULL) {
+		close(intr->fd);
 	}
-	return line->interrupt != NULL;
+	return intr->interrupt != NULL;
 }
 
 static void
-line_disconnect(struct seat_line *line)
+interrupt_close(struct fd_interrupt *intr)
 {
-	if (line->interrupt != NULL) {
-		spdk_interrupt_unregister(&line->interrupt);
-		close(line->fd);
+	if (intr->interrupt != NULL) {
+		spdk_interrupt_unregister(&intr->interrupt);
+		close(intr->fd);
 	}
 }
 
 static void
-seat_release(struct seat *seat)
+thread_ctx_release(struct thread_ctx *tctx)
 {
-	seat->active = false;
-	spdk_poller_unregister(&seat->poller);
-	line_disconnect(&seat->bell);
-	line_disconnect(&seat->alarm);
+	tctx->active = false;
+	spdk_poller_unregister(&tctx->poller);
+	interrupt_close(&tctx->event);
+	interrupt_close(&tctx->timer);
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
-		if (seat->channels[dev] != NULL) {
-			spdk_put_io_channel(seat->channels[dev]);
-			seat->channels[dev] = NULL;
+		if (tctx->channels[dev] != NULL) {
+			spdk_put_io_channel(tctx->channels[dev]);
+			tctx->channels[dev] = NULL;
 		}
 	}
 }
 
 static void
-seat_take(void *ctx)
+thread_ctx_activate(void *ctx)
 {
-	struct seat *seat = ctx;
+	struct thread_ctx *tctx = ctx;
 
-	seat->active = true;
-	seat->update->queue.channels = seat->channels;
-	seat->update->queue.thread = spdk_get_thread();
-	seat->update->stage = UPDATE_SERVING;
-	update_kick(seat->update);
+	tctx->active = true;
+	tctx->update->queue.channels = tctx->channels;
+	tctx->update->queue.thread = spdk_get_thread();
+	tctx->update->stage = UPDATE_SERVING;
+	update_kick(tctx->update);
 }
 
 static void
@@ -162,7 +162,7 @@ update_unload(void *ctx)
 static void
 update_unfenced(void *update)
 {
-	vbdev_pac_work_aside(update_unload, update_report, update);
+	vbdev_pac_run_on_worker(update_unload, update_report, update);
 }
 
 static void
@@ -179,7 +179,7 @@ update_let_go(void *ctx)
 	struct vbdev_pac_update *update = ctx;
 
 	if (update->volume != NULL) {
-		pac_volume_hand_over(update->volume, &update->legacy);
+		pac_volume_hand_over(update->volume, &update->handover);
 	}
 	vbdev_pac_watchdog_stop(&update->watchdog, update_unwatched, update);
 }
@@ -216,15 +216,15 @@ update_destroy(void *ctx)
 
 /* After this, another thread owns the update thread's fields, and may free them. */
 static void
-seat_leave(struct seat *seat)
+thread_ctx_leave(struct thread_ctx *tctx)
 {
-	struct vbdev_pac_update *update = seat->update;
+	struct vbdev_pac_update *update = tctx->update;
 	bool moving = update->stage == UPDATE_MOVING;
 
-	seat_release(seat);
+	thread_ctx_release(tctx);
 	if (moving) {
 		update->thread = update->next_thread;
-		spdk_thread_send_msg(update->thread, seat_take, &update->next_seat);
+		spdk_thread_send_msg(update->thread, thread_ctx_activate, &update->next_ctx);
 	}
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), moving ? update_report : update_let_go,
 			     update);
@@ -232,12 +232,12 @@ seat_leave(struct seat *seat)
 
 /* Returns idle only when the thread could sleep. */
 static int
-seat_poll(void *ctx)
+thread_ctx_poll(void *ctx)
 {
-	struct seat *seat = ctx;
-	struct vbdev_pac_update *update = seat->update;
+	struct thread_ctx *tctx = ctx;
+	struct vbdev_pac_update *update = tctx->update;
 
-	if (spdk_unlikely(!seat->active)) {
+	if (spdk_unlikely(!tctx->active)) {
 		return SPDK_POLLER_IDLE;
 	}
 	/* An anchor may take long, and reads must not wait for it. */
@@ -254,7 +254,7 @@ seat_poll(void *ctx)
 	}
 
 	if (vbdev_pac_queue_is_idle(&update->queue)) {
-		seat_leave(seat);
+		thread_ctx_leave(tctx);
 	} else {
 		vbdev_pac_queue_poll(&update->queue);
 	}
@@ -262,18 +262,18 @@ seat_poll(void *ctx)
 }
 
 static int
-seat_interrupt(void *ctx)
+thread_ctx_interrupt(void *ctx)
 {
-	struct seat *seat = ctx;
-	struct vbdev_pac_update *update = seat->update;
+	struct thread_ctx *tctx = ctx;
+	struct vbdev_pac_update *update = tctx->update;
 
-	if (seat_poll(seat) == SPDK_POLLER_BUSY) {
+	if (thread_ctx_poll(tctx) == SPDK_POLLER_BUSY) {
 		return SPDK_POLLER_BUSY;
 	}
-	if (seat->active) {
-		vbdev_pac_bell_sleep(&update->bell, update->deadline);
+	if (tctx->active) {
+		vbdev_pac_wakeup_sleep(&update->wakeup, update->deadline);
 		if (spdk_ring_count(update->ring) > 0 ||
-		    vbdev_pac_queue_has_detours(&update->queue) ||
+		    vbdev_pac_queue_has_forwarded(&update->queue) ||
 		    __atomic_load_n(&update->outcome, __ATOMIC_RELAXED) != NULL) {
 			update_wake(update);
 		}
@@ -281,29 +281,29 @@ seat_interrupt(void *ctx)
 	return SPDK_POLLER_IDLE;
 }
 
-/* After a failure the seat needs seat_release(). */
+/* After a failure the tctx needs thread_ctx_release(). */
 static bool
-seat_prepare(struct seat *seat)
+thread_ctx_prepare(struct thread_ctx *tctx)
 {
-	struct vbdev_pac_update *update = seat->update;
-	struct vbdev_pac_bell *bell = &update->bell;
+	struct vbdev_pac_update *update = tctx->update;
+	struct vbdev_pac_wakeup *wakeup = &update->wakeup;
 
 	for (int dev = 0; dev < PAC_DEVS && update->bases[dev].desc != NULL; dev++) {
-		seat->channels[dev] = spdk_bdev_get_io_channel(update->bases[dev].desc);
-		if (seat->channels[dev] == NULL) {
+		tctx->channels[dev] = spdk_bdev_get_io_channel(update->bases[dev].desc);
+		if (tctx->channels[dev] == NULL) {
 			return false;
 		}
 	}
-	seat->poller = spdk_poller_register_named(seat_poll, seat, 0, "bdev_pac_update");
-	if (seat->poller == NULL) {
+	tctx->poller = spdk_poller_register_named(thread_ctx_poll, tctx, 0, "bdev_pac_update");
+	if (tctx->poller == NULL) {
 		return false;
 	}
 	if (!spdk_interrupt_mode_is_enabled()) {
 		return true;
 	}
-	spdk_poller_register_interrupt(seat->poller, NULL, NULL);
-	return line_connect(&seat->bell, bell->event_fd, seat_interrupt, seat) &&
-	       line_connect(&seat->alarm, bell->timer_fd, vbdev_pac_bell_alarm, bell);
+	spdk_poller_register_interrupt(tctx->poller, NULL, NULL);
+	return interrupt_open(&tctx->event, wakeup->event_fd, thread_ctx_interrupt, tctx) &&
+	       interrupt_open(&tctx->timer, wakeup->timer_fd, vbdev_pac_wakeup_timer_expired, wakeup);
 }
 
 static void
@@ -333,8 +333,8 @@ move_prepare(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
-	if (!seat_prepare(&update->next_seat)) {
-		seat_release(&update->next_seat);
+	if (!thread_ctx_prepare(&update->next_ctx)) {
+		thread_ctx_release(&update->next_ctx);
 		spdk_thread_send_msg(spdk_thread_get_app_thread(), move_abandon, update);
 		return;
 	}
@@ -366,7 +366,7 @@ update_opened(void *ctx, const struct pac_error *err)
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, ctx);
 }
 
-/* A volume that waits for a base is polled often, so this needs no bell. */
+/* A volume that waits for a base is polled often, so this needs no wakeup. */
 void
 vbdev_pac_update_hurry(struct vbdev_pac_update *update)
 {
@@ -414,7 +414,7 @@ update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
 		.ops = &g_pac_watchdog_ops,
 		.ctx = update,
 	};
-	if (!vbdev_pac_watchdog_start(&update->watchdog) || !seat_prepare(&update->app_seat)) {
+	if (!vbdev_pac_watchdog_start(&update->watchdog) || !thread_ctx_prepare(&update->app_ctx)) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, NO_ROOM);
 	}
 	pac_machine_identify(host.machine);
@@ -447,12 +447,12 @@ vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor
 	update->thread = spdk_get_thread();
 	update->deadline = PAC_NEVER;
 	if (update_load(update, key) != 0) {
-		seat_release(&update->app_seat);
+		thread_ctx_release(&update->app_ctx);
 		update_let_go(update);
 		return;
 	}
-	seat_take(&update->app_seat);
-	pac_volume_take_over(update->volume, &update->legacy);
+	thread_ctx_activate(&update->app_ctx);
+	pac_volume_take_over(update->volume, &update->handover);
 	pac_volume_open(update->volume, update_opened, update);
 }
 
@@ -472,11 +472,11 @@ vbdev_pac_update_create(const struct vbdev_pac_config *config, const struct vbde
 	update->bases = bases;
 	update->ops = ops;
 	update->ctx = ctx;
-	update->app_seat.update = update;
-	update->next_seat.update = update;
+	update->app_ctx.update = update;
+	update->next_ctx.update = update;
 	pthread_mutex_init(&update->info_lock, NULL);
 	update->ring = spdk_ring_create(SPDK_RING_TYPE_MP_SC, RING_SIZE, SPDK_ENV_NUMA_ID_ANY);
-	rc = vbdev_pac_bell_init(&update->bell);
+	rc = vbdev_pac_wakeup_init(&update->wakeup);
 	if (rc != 0) {
 		pac_error_set(err, PAC_E_NO_MEMORY,
 			      "the update thread can get no file descriptor: %s",
@@ -496,10 +496,10 @@ vbdev_pac_update_free(struct vbdev_pac_update *update)
 	if (update == NULL) {
 		return;
 	}
-	/* First, because its thread rings the bell. */
+	/* First, because its thread rings the wakeup. */
 	pac_anchor_release(update->anchor);
 	spdk_ring_free(update->ring);
-	vbdev_pac_bell_fini(&update->bell);
+	vbdev_pac_wakeup_fini(&update->wakeup);
 	pthread_mutex_destroy(&update->info_lock);
 	free(update);
 	__atomic_fetch_sub(&g_updates, 1, __ATOMIC_RELAXED);

@@ -32,8 +32,8 @@ enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_SEAL,
 	VBDEV_PAC_REQUEST_RESET_BASES, /* those with commands outstanding; gives only err */
 	VBDEV_PAC_REQUEST_RESET,
-	VBDEV_PAC_REQUEST_TUNE,
-	VBDEV_PAC_REQUEST_AMEND,
+	VBDEV_PAC_REQUEST_RECONFIG,
+	VBDEV_PAC_REQUEST_HEADER_UPDATE,
 	VBDEV_PAC_REQUEST_SCRUB_START,
 	VBDEV_PAC_REQUEST_SCRUB_STOP,
 	VBDEV_PAC_REQUEST_RETRY, /* let clients in, or see that a reopen has a chance */
@@ -46,7 +46,7 @@ struct vbdev_pac_request {
 	void *ctx;
 	union {
 		struct pac_tuning tuning;
-		struct pac_header_update amendment;
+		struct pac_header_update header;
 		struct pac_scrub_options scrub;
 		bool clients_restarted; /* for a retry */
 	};
@@ -117,7 +117,7 @@ struct vbdev_pac_port {
 	const struct vbdev_pac_base *base;
 	struct spdk_io_channel *base_channel;
 	/* How many more I/Os go by way of the update thread, after a lack of spdk_bdev_ios. */
-	uint32_t detours_left;
+	uint32_t forwards_left;
 	bool submitting;
 	struct vbdev_pac_unanswered unanswered;
 	LIST_ENTRY(vbdev_pac_port) link;

@@ -39,7 +39,7 @@ struct vbdev_pac_deleter {
 
 STAILQ_HEAD(vbdev_pac_deleters, vbdev_pac_deleter);
 
-struct vbdev_pac_amendment;
+struct vbdev_pac_header_update;
 
 /* Belongs to the app thread. */
 struct vbdev_pac {
@@ -54,7 +54,7 @@ struct vbdev_pac {
 	/* From vbdev_pac_accept() until the release, and otherwise nil. */
 	struct spdk_uuid reserved_uuid;
 	bool persistent;
-	bool tuning;
+	bool reconfiguring;
 
 	enum vbdev_pac_state state;
 	/* Callbacks that are yet to come. */
@@ -68,15 +68,15 @@ struct vbdev_pac {
 	bool destructing;
 
 	struct spdk_poller *examine_poller; /* while the volume waits for other modules */
-	struct spdk_poller *lookout; /* from the first wait until the bdev is registered */
+	struct spdk_poller *base_poller; /* from the first wait until the bdev is registered */
 	/* The bases on which an open failed. It is not tried again until one of them goes. */
 	struct spdk_bdev_desc *rejected[PAC_DEVS];
 
 	/* Rekeys and growths: the one that the engine has, and those that wait for their turn. */
-	struct vbdev_pac_amendment *amending;
-	STAILQ_HEAD(vbdev_pac_amendments, vbdev_pac_amendment) amendments;
+	struct vbdev_pac_header_update *header_update;
+	STAILQ_HEAD(, vbdev_pac_header_update) header_updates;
 	/* One that has ended with PAC_E_UNDECIDED, and may yet take effect. */
-	struct vbdev_pac_amendment *undecided;
+	struct vbdev_pac_header_update *undecided;
 
 	/* These come about in VBDEV_PAC_SERVE. A shut volume has a bdev, and no engine beneath. */
 	bool shut;
@@ -126,22 +126,22 @@ struct vbdev_pac_credentials *vbdev_pac_load_credentials(struct vbdev_pac *pac);
 void vbdev_pac_answer_create(struct vbdev_pac *pac);
 void vbdev_pac_release(struct vbdev_pac *pac);
 
-/* vbdev_pac_amend.c */
+/* vbdev_pac_header_update.c */
 
 /* The anchor has taken a new header. The argument is the volume. */
-void vbdev_pac_amended(void *ctx);
+void vbdev_pac_header_updated(void *ctx);
 
 /* The name of the new key if a rekey is undecided, or else NULL. */
 char *vbdev_pac_get_undecided_key(const struct vbdev_pac *pac);
 
 /* A reopen has shown what became of an undecided rekey or growth. */
-void vbdev_pac_amend_settle(struct vbdev_pac *pac, bool has_new_key);
+void vbdev_pac_resolve_undecided(struct vbdev_pac *pac, bool has_new_key);
 
 /* Whether vbdev_pac_prepare_stop() has been called. */
 bool vbdev_pac_app_stops(void);
 
 /* Needs a volume that has closed, or never opened. */
-void vbdev_pac_amend_fini(struct vbdev_pac *pac);
+void vbdev_pac_header_update_fini(struct vbdev_pac *pac);
 
 /* vbdev_pac_bdev.c */
 

@@ -9,7 +9,7 @@
 #include "vbdev_pac_examine.h"
 #include "vbdev_pac_log.h"
 
-#define LOOKOUT_PERIOD_US (100 * 1000)
+#define BASE_POLL_PERIOD_US (100 * 1000)
 
 static void
 volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *ctx)
@@ -158,7 +158,7 @@ vbdev_pac_start_waiting(struct vbdev_pac *pac)
 		vbdev_pac_end_attempt(pac);
 	}
 	pac->open_err = (struct pac_error){};
-	if (pac->lookout != NULL) {
+	if (pac->base_poller != NULL) {
 		return VBDEV_PAC_WAIT;
 	}
 	/* Check the key and the anchor now, while the caller can still be told of an error. */
@@ -168,8 +168,8 @@ vbdev_pac_start_waiting(struct vbdev_pac *pac)
 	}
 	vbdev_pac_credentials_free(credentials);
 
-	pac->lookout = SPDK_POLLER_REGISTER(volume_look_for_bases, pac, LOOKOUT_PERIOD_US);
-	if (pac->lookout == NULL) {
+	pac->base_poller = SPDK_POLLER_REGISTER(volume_look_for_bases, pac, BASE_POLL_PERIOD_US);
+	if (pac->base_poller == NULL) {
 		pac_error_set(&pac->open_err, PAC_E_NO_MEMORY, "there is no memory for the volume");
 		return VBDEV_PAC_RELEASE;
 	}

@@ -4,14 +4,14 @@
 
 #include "vbdev_pac_watchdog.h"
 #include "vbdev_pac_log.h"
-#include "vbdev_pac_lull.h"
+#include "vbdev_pac_reset_window.h"
 
 #include "spdk/env.h"
 #include "spdk/util.h"
 
 /* As long as Linux waits for a disk. */
-#define PATIENT_SEC 30
-#define HURRIED_SEC 5
+#define TIMEOUT_SEC 30
+#define URGENT_TIMEOUT_SEC 5
 /* In a hurry, a base that may only be slow gets this long once, before anything is made to fail. */
 #define LAST_CHANCE_SEC 15
 /* The bdev layer reports a command from this age on, once a second. */
@@ -107,7 +107,7 @@ watchdog_advance(struct vbdev_pac_watchdog *watchdog)
 		if (watch->due) {
 			watchdog->dev = dev;
 			watchdog->resetting = true;
-			vbdev_pac_await_lull(watchdog_base(watchdog, dev), reset_begin, watchdog);
+			vbdev_pac_await_reset_window(watchdog_base(watchdog, dev), reset_begin, watchdog);
 		}
 	}
 	if (!watchdog->resetting && done != NULL) {
@@ -158,7 +158,7 @@ watch_judge(struct vbdev_pac_watchdog *watchdog, enum pac_dev dev, uint64_t sent
 	bool hurry = urgency != VBDEV_PAC_URGENCY_NONE;
 	bool last_chance = again && !watch->final && urgency != VBDEV_PAC_URGENCY_RESET;
 
-	if (waited < (!hurry ? PATIENT_SEC : last_chance ? LAST_CHANCE_SEC : HURRIED_SEC)) {
+	if (waited < (!hurry ? TIMEOUT_SEC : last_chance ? LAST_CHANCE_SEC : URGENT_TIMEOUT_SEC)) {
 		return;
 	}
 	/* bdev_nvme keeps its commands for as long as its own options say, and has lost none. */

@@ -42,7 +42,7 @@ worker_start(void *job)
 }
 
 void
-vbdev_pac_work_aside(spdk_msg_fn work, spdk_msg_fn done, void *ctx)
+vbdev_pac_run_on_worker(spdk_msg_fn work, spdk_msg_fn done, void *ctx)
 {
 	const struct job job = { work, done, ctx, spdk_get_thread() };
 	struct job *copy = malloc(sizeof(*copy));

@@ -13,6 +13,6 @@
  * Call work on a new thread that is not SPDK's, and later done on this one. If no thread can be
  * started, work is called at once.
  */
-void vbdev_pac_work_aside(spdk_msg_fn work, spdk_msg_fn done, void *ctx);
+void vbdev_pac_run_on_worker(spdk_msg_fn work, spdk_msg_fn done, void *ctx);
 
 #endif

@@ -8,12 +8,12 @@
  * then far away. All of it runs on the app thread.
  */
 
-#ifndef SPDK_VBDEV_PAC_LULL_H
-#define SPDK_VBDEV_PAC_LULL_H
+#ifndef SPDK_VBDEV_PAC_RESET_WINDOW_H
+#define SPDK_VBDEV_PAC_RESET_WINDOW_H
 
 #include "vbdev_pac_base.h"
 
 /* done is called later, within a few seconds. The base must stay open until then. */
-void vbdev_pac_await_lull(const struct vbdev_pac_base *base, spdk_msg_fn done, void *ctx);
+void vbdev_pac_await_reset_window(const struct vbdev_pac_base *base, spdk_msg_fn done, void *ctx);
 
 #endif

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-#include "vbdev_pac_lull.h"
+#include "vbdev_pac_reset_window.h"
 #include "vbdev_pac_nvme.h"
 
 #include "util/util.h"
@@ -10,8 +10,8 @@
 #define NS_PER_US UINT64_C(1000)
 
 /* Counted from a failed reconnect. */
-#define LULL_BEGIN_NS (VBDEV_PAC_RESET_DELAY_US * NS_PER_US)
-#define LULL_END_NS   (800000 * NS_PER_US)
+#define WINDOW_BEGIN_NS (VBDEV_PAC_RESET_DELAY_US * NS_PER_US)
+#define WINDOW_END_NS   (800000 * NS_PER_US)
 /* Reconnects that are rarer than this are unlikely to be met. They come whole seconds apart. */
 #define LONGEST_WAIT_NS (2300000 * NS_PER_US)
 
@@ -23,7 +23,7 @@ struct controller {
 	uint64_t since;
 };
 
-struct lull {
+struct waiter {
 	spdk_msg_fn done;
 	void *ctx;
 	struct spdk_poller *poller;
@@ -33,7 +33,7 @@ struct lull {
 };
 
 static bool
-controller_is_calm(struct controller *controller, uint64_t now)
+controller_allows_reset(struct controller *controller, uint64_t now)
 {
 	struct spdk_bdev *bdev = spdk_bdev_get_by_name(controller->bdev_uuid);
 
@@ -45,74 +45,74 @@ controller_is_calm(struct controller *controller, uint64_t now)
 		controller->has_changed = true;
 		controller->since = now;
 	}
-	return now - controller->since >= LULL_BEGIN_NS &&
+	return now - controller->since >= WINDOW_BEGIN_NS &&
 	       (controller->connected ||
-		(controller->has_changed && now - controller->since < LULL_END_NS));
+		(controller->has_changed && now - controller->since < WINDOW_END_NS));
 }
 
 static int
-lull_poll(void *ctx)
+waiter_poll(void *ctx)
 {
-	struct lull *lull = ctx;
+	struct waiter *waiter = ctx;
 	uint64_t now = pac_clock_ns();
-	bool calm = now - lull->start >= LULL_BEGIN_NS;
+	bool safe = now - waiter->start >= WINDOW_BEGIN_NS;
 
-	for (size_t i = 0; i < lull->count; i++) {
-		calm &= controller_is_calm(&lull->controllers[i], now);
+	for (size_t i = 0; i < waiter->count; i++) {
+		safe &= controller_allows_reset(&waiter->controllers[i], now);
 	}
-	if (!calm && now - lull->start < LONGEST_WAIT_NS) {
+	if (!safe && now - waiter->start < LONGEST_WAIT_NS) {
 		return SPDK_POLLER_IDLE;
 	}
-	spdk_poller_unregister(&lull->poller);
-	lull->done(lull->ctx);
-	free(lull);
+	spdk_poller_unregister(&waiter->poller);
+	waiter->done(waiter->ctx);
+	free(waiter);
 	return SPDK_POLLER_BUSY;
 }
 
-static struct lull *
-lull_create(const struct vbdev_pac_survey *survey)
+static struct waiter *
+waiter_create(const struct vbdev_pac_survey *survey)
 {
-	struct lull *lull = calloc(1, sizeof(*lull) + survey->count * sizeof(*lull->controllers));
+	struct waiter *waiter = calloc(1, sizeof(*waiter) + survey->count * sizeof(*waiter->controllers));
 
-	if (lull == NULL) {
+	if (waiter == NULL) {
 		return NULL;
 	}
-	lull->start = pac_clock_ns();
+	waiter->start = pac_clock_ns();
 	for (const struct vbdev_pac_medium *medium = survey->media;
 	     medium < survey->media + survey->count; medium++) {
 		if (medium->kind == VBDEV_PAC_MEDIUM_REMOTE_NVME ||
 		    medium->kind == VBDEV_PAC_MEDIUM_LOCAL_NVME) {
-			struct controller *controller = &lull->controllers[lull->count++];
+			struct controller *controller = &waiter->controllers[waiter->count++];
 
 			spdk_uuid_fmt_lower(controller->bdev_uuid, SPDK_UUID_STRING_LEN,
 					    &medium->uuid);
 			controller->connected = vbdev_pac_nvme_is_connected(medium->bdev);
-			controller->since = lull->start;
+			controller->since = waiter->start;
 		}
 	}
-	lull->poller = SPDK_POLLER_REGISTER(lull_poll, lull,
-					    lull->count > 0 ? 0 : VBDEV_PAC_RESET_DELAY_US);
-	if (lull->poller == NULL) {
-		free(lull);
+	waiter->poller = SPDK_POLLER_REGISTER(waiter_poll, waiter,
+					    waiter->count > 0 ? 0 : VBDEV_PAC_RESET_DELAY_US);
+	if (waiter->poller == NULL) {
+		free(waiter);
 		return NULL;
 	}
-	return lull;
+	return waiter;
 }
 
 void
-vbdev_pac_await_lull(const struct vbdev_pac_base *base, spdk_msg_fn done, void *ctx)
+vbdev_pac_await_reset_window(const struct vbdev_pac_base *base, spdk_msg_fn done, void *ctx)
 {
 	struct vbdev_pac_survey survey;
 	struct pac_error ignored;
-	struct lull *lull;
+	struct waiter *waiter;
 
 	vbdev_pac_survey_make(&survey, base->bdev, &ignored);
-	lull = lull_create(&survey);
+	waiter = waiter_create(&survey);
 	vbdev_pac_survey_free(&survey);
-	if (lull == NULL) {
+	if (waiter == NULL) {
 		spdk_thread_send_msg(spdk_get_thread(), done, ctx);
 		return;
 	}
-	lull->done = done;
-	lull->ctx = ctx;
+	waiter->done = done;
+	waiter->ctx = ctx;
 }

@@ -1,0 +1,256 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Rekeys and growths. The engine gets one at a time, so that a new header can be matched with the
+ * name of its key, and so that a delete waits for one at most. All of it runs on the app thread.
+ */
+
+#include "vbdev_pac_volume.h"
+#include "vbdev_pac_app.h"
+#include "vbdev_pac_credentials.h"
+#include "vbdev_pac_log.h"
+
+#include "spdk/string.h"
+#include "spdk/util.h"
+
+/* A resize takes a few messages between reactors, and SPDK does not say when they are over. */
+#define RESIZE_NS (SPDK_SEC_TO_NSEC / 2)
+
+static bool g_app_stops;
+static uint64_t g_resize_end;
+
+/* Belongs to the app thread, but for request and the key while the engine has them. */
+struct vbdev_pac_header_update {
+	struct vbdev_pac *pac;
+	struct vbdev_pac_request request;
+	/* For a rekey. The name passes to the volume's config when the key takes effect. */
+	char *key_name;
+	struct vbdev_pac_fingerprint fingerprint;
+	struct vbdev_pac_credentials *credentials;
+	bool syncing; /* the key's file, whose failure then goes into request.err */
+	bool taken; /* by the anchor */
+	vbdev_pac_header_fn done;
+	void *arg;
+	STAILQ_ENTRY(vbdev_pac_header_update) link;
+};
+
+static void
+update_free(struct vbdev_pac_header_update *update)
+{
+	if (update != NULL) {
+		vbdev_pac_credentials_free(update->credentials);
+		free(update->key_name);
+		free(update);
+	}
+}
+
+static void
+update_take_effect(struct vbdev_pac_header_update *update)
+{
+	struct vbdev_pac_config *config = &update->pac->config;
+
+	update->taken = true;
+	if (update->key_name != NULL) {
+		VBDEV_PAC_NOTICELOG("%s: the key is now '%s'", config->name, update->key_name);
+		free(config->key_name);
+		config->key_name = update->key_name;
+		update->key_name = NULL;
+		vbdev_pac_key_watch_expect(&update->pac->key_watch, &update->fingerprint);
+	}
+}
+
+uint64_t
+vbdev_pac_prepare_stop(void)
+{
+	uint64_t now = pac_clock_ns();
+	struct vbdev_pac *pac;
+
+	g_app_stops = true;
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
+		if (pac->disk.update != NULL) {
+			vbdev_pac_update_hurry(pac->disk.update);
+		}
+	}
+	return g_resize_end > now ? (g_resize_end - now) / 1000 : 0;
+}
+
+bool
+vbdev_pac_app_stops(void)
+{
+	return g_app_stops;
+}
+
+static void
+resize_bdev(struct vbdev_pac *pac)
+{
+	uint64_t blocks;
+	int rc;
+
+	vbdev_pac_update_get_info(pac->disk.update, &pac->info);
+	blocks = pac->info.size / pac->info.block_size;
+	if (g_app_stops || (pac->state != VBDEV_PAC_ANNOUNCE && pac->state != VBDEV_PAC_SERVE) ||
+	    blocks == spdk_bdev_get_num_blocks(&pac->disk.bdev)) {
+		return;
+	}
+	g_resize_end = pac_clock_ns() + RESIZE_NS;
+	rc = spdk_bdev_notify_blockcnt_change(&pac->disk.bdev, blocks);
+	if (rc != 0) {
+		VBDEV_PAC_ERRLOG("%s: clients see the new size only after a reopen: %s",
+				 pac->config.name, spdk_strerror(-rc));
+	}
+}
+
+void
+vbdev_pac_header_updated(void *ctx)
+{
+	struct vbdev_pac *pac = ctx;
+
+	resize_bdev(pac);
+	if (pac->undecided != NULL) {
+		update_take_effect(pac->undecided);
+		update_free(pac->undecided);
+		pac->undecided = NULL;
+	} else if (pac->header_update != NULL) {
+		update_take_effect(pac->header_update);
+	}
+}
+
+char *
+vbdev_pac_get_undecided_key(const struct vbdev_pac *pac)
+{
+	return pac->undecided != NULL ? pac->undecided->key_name : NULL;
+}
+
+void
+vbdev_pac_resolve_undecided(struct vbdev_pac *pac, bool has_new_key)
+{
+	if (!has_new_key) {
+		update_free(pac->undecided);
+		pac->undecided = NULL;
+	}
+	vbdev_pac_header_updated(pac);
+}
+
+static void
+start_next(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_header_update *next;
+
+	while (pac->header_update == NULL && (next = STAILQ_FIRST(&pac->header_updates)) != NULL &&
+	       !next->syncing) {
+		STAILQ_REMOVE_HEAD(&pac->header_updates, link);
+		if (next->request.err.code != 0 ||
+		    vbdev_pac_check_open(pac, &next->request.err) != 0) {
+			next->done(next->arg, &next->request);
+			update_free(next);
+			continue;
+		}
+		for (int dev = 0; dev < PAC_DEVS; dev++) {
+			next->request.header.dev_blocks[dev] =
+				vbdev_pac_base_blocks(&pac->bases[dev]);
+		}
+		pac->header_update = next;
+		vbdev_pac_request_start(pac, &next->request);
+	}
+}
+
+static void
+update_ended(void *ctx)
+{
+	struct vbdev_pac_header_update *update = ctx;
+	struct vbdev_pac *pac = update->pac;
+	int code = update->request.err.code;
+	bool undecided = code == PAC_E_UNDECIDED && !update->taken && pac->undecided == NULL;
+
+	/* The same key under another name needs no new header. */
+	if (code == 0) {
+		update_take_effect(update);
+	}
+	vbdev_pac_credentials_free(update->credentials);
+	update->credentials = NULL;
+	update->done(update->arg, &update->request);
+
+	pac->header_update = NULL;
+	if (undecided) {
+		pac->undecided = update;
+	}
+	start_next(pac);
+	vbdev_pac_request_end(pac, &update->request);
+	if (!undecided) {
+		update_free(update);
+	}
+}
+
+static void
+update_synced(void *ctx, const struct pac_error *err)
+{
+	struct vbdev_pac_header_update *update = ctx;
+	struct vbdev_pac *pac = update->pac;
+
+	update->syncing = false;
+	if (err != NULL) {
+		update->request.err = *err;
+	}
+	start_next(pac);
+	vbdev_pac_resume(pac);
+}
+
+static int
+update_set_key(struct vbdev_pac_header_update *update, const char *key_name,
+		  struct pac_error *err)
+{
+	update->key_name = strdup(key_name);
+	if (update->key_name == NULL) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	}
+	update->credentials = vbdev_pac_credentials_get_key(key_name, err);
+	if (update->credentials == NULL ||
+	    vbdev_pac_key_watch_admit(&update->pac->key_watch, update->credentials, err) !=
+		    0 ||
+	    vbdev_pac_key_sync(key_name, update_synced, update, err) != 0) {
+		return err->code;
+	}
+	update->syncing = true;
+	update->pac->holds++;
+	update->fingerprint = update->credentials->fingerprint;
+	update->request.header.key = update->credentials->key;
+	return 0;
+}
+
+int
+vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args, vbdev_pac_header_fn done,
+		void *arg, struct pac_error *err)
+{
+	struct vbdev_pac_header_update *update = calloc(1, sizeof(*update));
+	bool if_new_key = args->key_name && !vbdev_pac_params_find(args->params, "reencrypt");
+
+	if (update == NULL) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	}
+	update->pac = pac;
+	if (args->key_name != NULL && update_set_key(update, args->key_name, err) != 0) {
+		update_free(update);
+		return err->code;
+	}
+	update->done = done;
+	update->arg = arg;
+	update->request.type = VBDEV_PAC_REQUEST_HEADER_UPDATE;
+	update->request.done = update_ended;
+	update->request.ctx = update;
+	/* A new key revokes the old one only if the data leaves the old volume key. */
+	update->request.header.if_new_key = if_new_key;
+	update->request.header.reencrypt = if_new_key || args->reencrypt;
+	update->request.header.size_mib = args->size_mib;
+	STAILQ_INSERT_TAIL(&pac->header_updates, update, link);
+	start_next(pac);
+	return 0;
+}
+
+void
+vbdev_pac_header_update_fini(struct vbdev_pac *pac)
+{
+	assert(pac->header_update == NULL && STAILQ_EMPTY(&pac->header_updates));
+	update_free(pac->undecided);
+}
