@@ -46,7 +46,7 @@ tgt_check_cpu(void)
 	}
 }
 
-/* Their constructors would meet an illegal instruction before main() could check. */
+/* Check before the constructors of SPDK and DPDK, which would hit an illegal instruction. */
 static void (*const g_check_cpu)(void)
 	__attribute__((section(".preinit_array"), used)) = tgt_check_cpu;
 
@@ -64,8 +64,8 @@ tgt_has_flag(int argc, char **argv, const char *flag)
 #ifdef TGT_LOADS_ISCSI
 /*
  * SPDK's iSCSI target polls on every core, with or without a portal, so no reactor could sleep
- * beside it. Loading it registers its log flags, which the command line may name: so this comes
- * before that is parsed.
+ * beside it. Loading it registers its log flags, which the command line may name: so load it before
+ * parsing the command line.
  */
 static bool
 tgt_load_iscsi(int argc, char **argv)
@@ -73,7 +73,7 @@ tgt_load_iscsi(int argc, char **argv)
 	if (tgt_has_flag(argc, argv, "--interrupt-mode")) {
 		return true;
 	}
-	/* The second needs the first, and does not know where to find it. */
+	/* The second library needs the first, and cannot find it by itself. */
 	return dlopen("libspdk_iscsi.so", RTLD_NOW | RTLD_GLOBAL) != NULL &&
 	       dlopen("libspdk_event_iscsi.so", RTLD_NOW | RTLD_GLOBAL) != NULL;
 }
@@ -160,8 +160,8 @@ tgt_shutdown(void)
 }
 
 /*
- * Exits without running destructors. DPDK's unmaps memory that its vhost thread, which nothing
- * stops, reads once a second: a clean shutdown would now and then end in a segmentation fault.
+ * Exit without running destructors. DPDK's destructor unmaps memory that its vhost thread, which
+ * nothing stops, reads once a second. A clean shutdown would sometimes crash.
  */
 static void __attribute__((noreturn)) tgt_exit(int status)
 {
@@ -184,14 +184,14 @@ main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 #endif
-	/* SPDK adds its own. */
+	/* SPDK then prints its own version. */
 	if (tgt_has_flag(argc, argv, "--version") || tgt_has_flag(argc, argv, "-v")) {
 		printf("pac_tgt %s\n", PAC_VERSION);
 	}
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "pac_tgt";
 	opts.shutdown_cb = tgt_shutdown;
-	/* A core would hold clients' plaintext, and what SPDK's keyring leaves of a key file. */
+	/* A core dump would hold clients' plaintext, and the keyring's leftovers of a key file. */
 	opts.enable_coredump = false;
 	/* Linux ignores a limit of 0 when it pipes cores to a program, but not one of 1. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });

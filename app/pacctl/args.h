@@ -49,7 +49,7 @@ struct ctl_args {
 
 struct ctl_command {
 	const char *name;
-	/* Returns 0 or the code in err. What it has reported is printed either way. */
+	/* Returns 0 or the code in err. The values that it has reported are printed either way. */
 	int (*run)(const struct ctl_args *args, struct pac_error *err);
 	/* Masks of options. Every command takes --json and --help. */
 	uint32_t required;
@@ -61,7 +61,7 @@ struct ctl_command {
 	const char *examples;
 };
 
-/* argv[0] is the command. Flags are set even after an error, so that --json applies to it. */
+/* argv[0] is the command. Parsing continues after an error, so that --json still applies. */
 int ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int argc, char **argv,
 		   struct pac_error *err);
 

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Copying a raw image into a volume. Holes and blocks of zeroes take no place there. */
+/* Copying a raw image into a volume. Holes and blocks of zeroes take no space there. */
 
 #include "chunk.h"
 #include "commands.h"
@@ -108,7 +108,7 @@ size_check(const struct import_job *job, uint64_t size, struct pac_error *err)
 			     job->seekable ? "" : "at least ", size, job->volume.info.size >> 20);
 }
 
-/* Make the volume read as zeroes from where it is settled to end. */
+/* Zero the volume from job->settled to end. */
 static int
 zeroes_store(struct import_job *job, uint64_t end, struct pac_error *err)
 {

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The commands that look, and write nothing. */
+/* The read-only commands: info and verify. */
 
 #include "commands.h"
 #include "volume.h"
@@ -11,7 +11,7 @@ static const char *const g_format_1_lacks[] = {
 	"a record of network exports: after a reboot or a move, remote clients are not kept out",
 	"a record of an owner that never let go: a takeover does not ask for base_fenced",
 	"a replaceable anchor secret: re-encryption keeps the TPM's secret",
-	/* The last is a DMT's alone. */
+	/* This last item applies only to a DMT. */
 	"a copy of each branch's shape: a bad sector in the tree may need --accept-rollback",
 };
 
@@ -94,7 +94,7 @@ header_describe(const struct pac_header *header, struct pac_error *err)
 	return 0;
 }
 
-/* What the base says of itself, which is all there is when the key or the anchor is lost. */
+/* Report the base's unauthenticated header, which needs neither the key nor the anchor. */
 static int
 base_describe(const struct pac_posix_device *base, struct pac_error *err)
 {

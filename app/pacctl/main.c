@@ -194,15 +194,14 @@ process_prepare(void)
 {
 	int fd;
 
-	/* If a standard stream is closed, a base must not take its place and receive messages. */
+	/* A base must not get the descriptor of a closed standard stream, and receive messages. */
 	do {
 		fd = open("/dev/null", O_RDONLY);
 	} while (fd >= 0 && fd <= STDERR_FILENO);
 	close(fd);
 
 	setlocale(LC_CTYPE, "C.UTF-8");
-	/* A closed pipe and a limit on file size are errors to report. A broken lease is nothing.
-	 */
+	/* Report a closed pipe or a file size limit as an error. Ignore a broken file lease. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGIO, SIG_IGN);
@@ -225,7 +224,7 @@ command_run(const struct ctl_command *command, int argc, char **argv)
 				 ctl_args_has(&args, CTL_OPT_JSON));
 }
 
-/* The first word is no command. */
+/* Handles a command line that does not begin with a command. */
 static int
 program_run(int argc, char **argv)
 {

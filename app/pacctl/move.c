@@ -86,7 +86,7 @@ end_replace(const struct move *move, struct move_end *end, struct pac_seal *seal
 	return rc;
 }
 
-/* A move that the first release began has its token in place of the owner. */
+/* The first release stored the move's token in the owner field. */
 static bool
 retired_is_for(const struct pac_seal *retired, const struct pac_seal *reservation)
 {
@@ -96,7 +96,7 @@ retired_is_for(const struct pac_seal *retired, const struct pac_seal *reservatio
 		      PAC_OWNER_SIZE) == 0;
 }
 
-/* Find the row of the table. */
+/* Work out the next step from what the two anchors hold: see the table above. */
 static int
 move_locate(struct move *move, struct pac_error *err)
 {

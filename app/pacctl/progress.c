@@ -96,12 +96,12 @@ void
 ctl_interrupt_catch(void)
 {
 	static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
-	/* Without SA_RESTART, so that it ends a wait for a pipe. */
+	/* No SA_RESTART, so that a signal interrupts a wait for a pipe. */
 	const struct sigaction action = { .sa_handler = signal_note, .sa_flags = SA_RESETHAND };
 	struct sigaction inherited;
 
 	for (size_t i = 0; i < PAC_COUNTOF(signals); i++) {
-		/* What nohup has turned off stays off. */
+		/* Keep ignoring a signal that the parent, such as nohup, has ignored. */
 		if (sigaction(signals[i], NULL, &inherited) == 0 &&
 		    inherited.sa_handler != SIG_IGN) {
 			sigaction(signals[i], &action, NULL);

@@ -53,7 +53,7 @@ ctl_recover(const struct ctl_args *args, struct pac_error *err)
 
 /*
  * Sets *needed unless the anchor opens the volume as it is. Fails if something is wrong that
- * adopting would not mend, or would only hide.
+ * adopting would not fix, or would only hide.
  */
 static int
 adoption_assess(struct pac_posix *volume, const struct ctl_args *args, bool *needed,

@@ -282,7 +282,7 @@ status_of(int code)
 	return EXIT_FAILURE;
 }
 
-/* The engine's messages speak of the RPCs. This says what they mean here. */
+/* The engine's messages name RPC parameters, so point to the matching flags. */
 static void
 hint_print(const struct pac_error *err, const char *command)
 {

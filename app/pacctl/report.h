@@ -32,7 +32,7 @@ void ctl_report_info(const struct pac_info *info);
 /* What opening has found in the journal. */
 void ctl_report_recovery(const struct pac_stats *stats);
 
-/* What --accept-rollback has gone without, if anything. The recovery's report includes this. */
+/* Report the damaged metadata that --accept-rollback skipped. ctl_report_recovery() calls this. */
 void ctl_report_stale(const struct pac_stats *stats);
 
 /* Add bad_blocks and bad_ranges, sorted and merged, and free the list. Returns bad_blocks. */
@@ -46,7 +46,7 @@ int ctl_report_finish(const struct pac_error *err, const char *command, bool jso
 
 void ctl_report_print_statuses(void);
 
-/* Returns its argument, and ends the program if that is NULL. To a volume this is a kill. */
+/* Returns its argument, or exits if that is NULL. An open volume is left as after a crash. */
 void *ctl_must(void *allocated);
 
 #endif

@@ -19,7 +19,7 @@ struct ctl_sink {
 	bool force;
 	/* What is written to. */
 	struct pac_posix_device out;
-	/* Of the image; and how much of it has been written or skipped. */
+	/* The image's size, and how much of the image has been written or skipped. */
 	uint64_t size;
 	uint64_t offset;
 
@@ -33,7 +33,7 @@ struct ctl_sink {
 /* Check what the operand names, and change nothing. Close it, whether or not this fails. */
 int ctl_sink_open(struct ctl_sink *sink, const struct ctl_args *args, struct pac_error *err);
 
-/* Whether what is there is gone as soon as the export begins. */
+/* Whether the destination's old contents are lost as soon as the export begins. */
 bool ctl_sink_overwrites(const struct ctl_sink *sink);
 
 int ctl_sink_begin(struct ctl_sink *sink, uint64_t size, struct pac_error *err);

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Converting a volume to the newest format. The engine does it as one change of the header. */
+/* Converting a volume to the newest format. The engine does it as one header update. */
 
 #include "commands.h"
 #include "volume.h"
@@ -28,7 +28,7 @@ volume_upgrade(struct pac_posix *volume, struct pac_error *err)
 	return 0;
 }
 
-/* In format 2, each branch of a DMT keeps a copy of its shape, which loading the branch makes. */
+/* In format 2, each branch of a DMT has an outline, which is made when the branch is loaded. */
 static int
 shapes_copy(struct pac_posix *volume, const struct ctl_args *args, struct pac_error *err)
 {

@@ -11,7 +11,7 @@
 
 #define PAC_BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
 
-/* For pac_host.machine. One that has no lasting id counts as another machine after each reboot. */
+/* For pac_host.machine. A machine with no lasting id gets a new identity at each reboot. */
 void pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE]);
 
 /* For pac_host.memory_limit: the lower of the two that follow. */

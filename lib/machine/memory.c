@@ -53,7 +53,7 @@ limit_read(const char *folder, const char *name, const char *key)
 	return limit;
 }
 
-/* Whether a list with commas has this word. It is cut up. */
+/* Whether a comma-separated list has this word. Modifies the list. */
 static bool
 list_has(char *list, const char *word)
 {

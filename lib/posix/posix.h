@@ -27,7 +27,7 @@ struct pac_posix_params {
 	pac_posix_warn_fn warn;
 };
 
-/* It must not move while it is attached. */
+/* This structure must not move in memory while the volume is attached. */
 struct pac_posix {
 	uint8_t *key;
 	struct pac_posix_device bases[PAC_DEVS];

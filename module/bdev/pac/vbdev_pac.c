@@ -85,7 +85,7 @@ volume_opened(void *ctx, const struct pac_error *err)
 		pac->open_err = *err;
 		pac->state = VBDEV_PAC_RELEASE;
 	}
-	/* The volume no longer exists, so it must not wait or be saved in a config. */
+	/* A destroyed volume must not wait for a retry, or be saved in a config. */
 	if (err != NULL && err->code == PAC_E_DESTROYED) {
 		VBDEV_PAC_NOTICELOG("%s: %s", pac->config.name, err->message);
 		pac->stopping = true;
@@ -207,7 +207,7 @@ volume_register(struct vbdev_pac *pac)
 	int rc;
 
 	vbdev_pac_describe(pac);
-	/* SPDK cannot reserve a name, so another module may have taken it since the accept. */
+	/* SPDK cannot reserve names: another module may have taken this one during the open. */
 	if (vbdev_pac_check_identity(pac, &pac->disk.bdev.uuid, &err) != 0) {
 		volume_fail_late(pac, err.message);
 		return VBDEV_PAC_CLOSE;
@@ -303,7 +303,7 @@ volume_free(struct vbdev_pac *pac)
 	free(pac);
 }
 
-/* Do one state's work. Returns false when the volume is at rest, or gone. */
+/* Do the work of the current state. Returns false if the volume must wait, or was freed. */
 static bool
 volume_advance(struct vbdev_pac *pac)
 {

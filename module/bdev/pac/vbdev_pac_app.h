@@ -10,9 +10,9 @@
 #include "spdk/stdinc.h"
 
 /*
- * On the app thread, before spdk_app_stop(). SPDK's NVMe-oF target may crash if it handles a resize
- * while it stops, so no growth is announced to clients from here on. Returns how many microseconds
- * to wait for the last announcement to pass; usually 0.
+ * Call on the app thread, before spdk_app_stop(). SPDK's NVMe-oF target may crash if it handles a
+ * resize while it stops, so no growth is announced to clients after this call. Returns how many
+ * microseconds to wait for the last resize to finish; usually 0.
  */
 uint64_t vbdev_pac_prepare_stop(void);
 

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A bdev beneath a volume: whether it is fit to be one, its claim, and I/O to it. */
+/* A base bdev: checking that it is suitable, claiming it, and submitting I/O to it. */
 
 #ifndef SPDK_VBDEV_PAC_BASE_H
 #define SPDK_VBDEV_PAC_BASE_H
@@ -12,9 +12,9 @@
 #include "engine/host.h"
 
 /*
- * How long a reset waits at least, before it is sent to a base that may have NVMe beneath it. The
- * cause of the reset is often a failed reconnect, and bdev_nvme loops for ever if a reset meets the
- * disconnect that follows one. Its own next reconnect is at least a second away.
+ * The minimum delay before a reset is sent to a base that may have NVMe beneath it. A reset often
+ * follows a failed reconnect, and bdev_nvme loops for ever if the reset arrives during the
+ * disconnect that comes next. bdev_nvme's own next reconnect is at least a second away.
  */
 #define VBDEV_PAC_RESET_DELAY_US 100000
 
@@ -34,10 +34,10 @@ struct vbdev_pac_base {
 	int sync_fd;
 	bool has_reset;
 	bool assume_durable;
-	/* It has a raid or NVMe in it, so each flush needs a vbdev_pac_base_review() after it. */
+	/* The base includes a raid or NVMe, so vbdev_pac_base_review() must follow each flush. */
 	bool changeable;
 	bool mirrored;
-	/* As of the open or the last review. It belongs to the app thread. */
+	/* What lay beneath the base at the open or the last review. App thread only. */
 	struct vbdev_pac_survey *survey;
 };
 
@@ -55,19 +55,19 @@ int vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 /* Accepts a closed base. */
 void vbdev_pac_base_close(struct vbdev_pac_base *base);
 
-/* Whether an NVMe namespace lies beneath it; false for a closed base. On the app thread. */
+/* On the app thread: whether the base includes an NVMe namespace. False for a closed base. */
 bool vbdev_pac_base_has_nvme(const struct vbdev_pac_base *base);
 
-/* Whether an NVMe controller beneath it has lost its connection. On the app thread. */
+/* On the app thread: whether an NVMe controller beneath the base has lost its connection. */
 bool vbdev_pac_base_is_reconnecting(const struct vbdev_pac_base *base);
 
 /* The present size, in 4 KiB blocks; 0 for a closed base. */
 uint64_t vbdev_pac_base_blocks(const struct vbdev_pac_base *base);
 
 /*
- * On the app thread: look beneath the base again. Returns 0 if nothing has changed since the last
- * look, 1 if a reconnect or a change in a raid may have lost cached writes, or the code in err if
- * the base's flushes can no longer be relied on.
+ * On the app thread: survey the base again. Returns 0 if nothing has changed since the last survey,
+ * 1 if a reconnect or a change in a raid may have lost cached writes, or the code in err if the
+ * base's flushes can no longer be relied on.
  */
 int vbdev_pac_base_review(const struct vbdev_pac_base *base, struct pac_error *err);
 
@@ -75,8 +75,8 @@ int vbdev_pac_base_review(const struct vbdev_pac_base *base, struct pac_error *e
 bool vbdev_pac_base_skips(const struct vbdev_pac_base *base, const struct pac_dev_io *io);
 
 /*
- * Returns what the bdev layer does, -ENOMEM included. cb gets io as its argument, and runs
- * before this returns if the bdev layer fails to split the I/O.
+ * Returns the bdev layer's result, -ENOMEM included. cb gets io as its argument, and runs before
+ * this returns if the bdev layer fails to split the I/O.
  */
 int vbdev_pac_base_submit(const struct vbdev_pac_base *base, struct spdk_io_channel *ch,
 			  struct pac_dev_io *io, spdk_bdev_io_completion_cb cb);

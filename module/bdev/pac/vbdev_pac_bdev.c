@@ -85,7 +85,7 @@ vbdev_pac_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *
 	spdk_json_write_named_string(w, "method", "bdev_pac_create");
 	spdk_json_write_named_object_begin(w, "params");
 	vbdev_pac_config_write(&pac->config, w);
-	/* With it, no other volume can come back under this name. */
+	/* The uuid keeps any other volume from being opened under this name. */
 	if (!spdk_uuid_is_null(&pac->disk.bdev.uuid)) {
 		spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
 	}
@@ -94,7 +94,7 @@ vbdev_pac_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *
 	spdk_json_write_object_end(w);
 }
 
-/* This comes after the bases' own entries, so it needs no examine to find them. */
+/* SPDK writes this entry after those of the bases, so a replay finds them without an examine. */
 static void
 volume_write_config_json(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 {
@@ -118,7 +118,7 @@ vbdev_pac_describe(struct vbdev_pac *pac)
 
 	vbdev_pac_update_get_info(pac->disk.update, &pac->info);
 	whole_block = PAC_BLOCK_SIZE / pac->info.block_size;
-	/* So that a DMT shows and saves these settings, given or not. */
+	/* A DMT reports and saves its splay settings, even if they are the defaults. */
 	pac->config.opts.tuning.splay_given = pac->info.tree == PAC_TREE_DMT;
 
 	/* With no limit on size or alignment, the bdev layer splits and copies nothing. */
@@ -126,7 +126,7 @@ vbdev_pac_describe(struct vbdev_pac *pac)
 		.ctxt = pac,
 		.name = pac->config.name,
 		.product_name = "pac",
-		/* Without one, clients send neither flushes nor FUA. */
+		/* Clients send flushes and FUA only to a device that reports a write cache. */
 		.write_cache = 1,
 		.blocklen = pac->info.block_size,
 		.phys_blocklen = PAC_BLOCK_SIZE,

@@ -32,12 +32,12 @@ take_fua(struct spdk_bdev_io *bdev_io)
 	uint32_t *cdw12 = &bdev_io->u.bdev.nvme_cdw12.raw;
 	bool fua = *cdw12 & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
 
-	/* spdk_bdev_write() leaves the field as it finds it, and would seal for no reason. */
+	/* spdk_bdev_write() does not reset this field, so a stale flag would force a seal. */
 	*cdw12 &= ~SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
 	return fua;
 }
 
-/* Whether all requests for durability arrive from a thread that submits to the volume itself. */
+/* Whether an export of this kind passes on every flush and FUA flag, with no bdev in between. */
 static bool
 passes_durability(enum vbdev_pac_export_kind kind, bool nvmf_claim)
 {
@@ -63,7 +63,7 @@ vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients, struct spdk_bdev_
 		bdev_io->type != SPDK_BDEV_IO_TYPE_READ && bdev_io->type != SPDK_BDEV_IO_TYPE_FLUSH;
 	bool nvmf_claim, stacked;
 
-	/* A volume on top flushes before each seal, and keeps out its own clients. */
+	/* A pac volume on top flushes before each seal, and keeps out its own clients. */
 	if (claimant == bdev_io->bdev->module) {
 		return (struct vbdev_pac_needs){};
 	}

@@ -3,10 +3,10 @@
  */
 
 /*
- * What a client's I/O needs, given all that sits between the client and the volume.
+ * What a client's I/O needs, given the layers between the client and the volume.
  *
- * Where a flush or FUA may be dropped on the way down, every change is sealed before it completes.
- * A request for durability is then true whether or not it arrives.
+ * If a layer may drop a flush or FUA, every change is sealed before it completes. The client's data
+ * is then durable whether or not the flush arrives.
  */
 
 #ifndef SPDK_VBDEV_PAC_CLIENT_H
@@ -34,17 +34,17 @@ struct vbdev_pac_needs {
 	bool stacked;
 };
 
-/* Needs zeroed memory. Returns 0 or -ENOMEM. */
+/* clients must be zeroed. Returns 0 or -ENOMEM. */
 int vbdev_pac_clients_init(struct vbdev_pac_clients *clients, struct spdk_bdev *bdev);
 void vbdev_pac_clients_fini(struct vbdev_pac_clients *clients);
 
-/* Once for each read, write, unmap, write-zeroes or flush. */
+/* Call exactly once for each read, write, unmap, write-zeroes or flush. */
 struct vbdev_pac_needs vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients,
 						   struct spdk_bdev_io *bdev_io);
 
 /*
- * On the app thread: the bdev module or SCSI export whose changes are each sealed before they
- * complete, or "" if there is none or the volume is not open.
+ * On the app thread: the name of the bdev module or SCSI export that forces a seal for each change,
+ * or "" if there is none or the volume is not open.
  */
 const char *vbdev_pac_get_write_through_for(const struct vbdev_pac *pac);
 

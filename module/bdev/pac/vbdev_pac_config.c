@@ -134,7 +134,7 @@ decode_field(const struct pac_field *field, const struct spdk_json_val *val, voi
 	}
 }
 
-/* Visits the name of each member of an object, which may be NULL. The value follows the name. */
+/* Visits each member's name in an object, which may be NULL. The member's value is key + 1. */
 #define FOREACH_MEMBER(key, object)                                                    \
 	for (const struct spdk_json_val *key = (object) != NULL ? (object) + 1 : NULL; \
 	     key != NULL && key->type != SPDK_JSON_VAL_OBJECT_END;                     \

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* RPC parameters: reading them with errors that name the culprit, and writing them back. */
+/* Decoding RPC parameters, with errors that name the bad one, and writing them back as JSON. */
 
 #ifndef SPDK_VBDEV_PAC_CONFIG_H
 #define SPDK_VBDEV_PAC_CONFIG_H
@@ -14,7 +14,7 @@
 
 #include "engine/pac.h"
 
-/* A notification carries the volume's name. */
+/* SPDK's notifications must be able to carry the volume's name. */
 #define VBDEV_PAC_MAX_NAME_LENGTH (SPDK_NOTIFY_MAX_CTX_SIZE - 1)
 
 /* The parameters of bdev_pac_create. Once the volume is open, key_name and the tuning change. */
@@ -38,13 +38,13 @@ void vbdev_pac_config_free(struct vbdev_pac_config *config);
 /* Whether SPDK's event framework runs the application, so that a thread can be given a core. */
 bool vbdev_pac_has_reactors(void);
 
-/* The cores that update_cpumask names. Fails if there are reactors, but not on all of them. */
+/* Parse update_cpumask. Fails if the application has reactors, but not on every named core. */
 int vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpuset *cpumask,
 			     struct pac_error *err);
 
 /*
- * Write, as members of an open object, the parameters that are chosen anew at each open. Never
- * base_fenced or clients_restarted: they are true of one past owner, not of the next.
+ * Write the parameters that each open chooses anew, as members of an open JSON object. Leaves out
+ * base_fenced and clients_restarted, which are statements about one past owner only.
  */
 void vbdev_pac_config_write(const struct vbdev_pac_config *config, struct spdk_json_write_ctx *w);
 
@@ -53,19 +53,19 @@ void vbdev_pac_write_field(struct spdk_json_write_ctx *w, const struct pac_field
 			   const void *owner);
 
 /*
- * Like spdk_json_decode_object(), which cannot say what was wrong. The table's fields go into
- * owner. Unless opts is NULL, it takes those of the engine's options that have all of the flags.
- * The caller frees the strings, after a failure too.
+ * Like spdk_json_decode_object(), but the error says what was wrong. The table's fields go into
+ * owner. If opts is not NULL, engine options that have all of the given flags go into opts. The
+ * caller frees the strings, after a failure too.
  */
 int vbdev_pac_params_decode(const struct spdk_json_val *params, const struct pac_field *table,
 			    void *owner, struct pac_options *opts, unsigned int flags,
 			    struct pac_error *err);
 
-/* The name of the first member of params that gives this parameter, or NULL. */
+/* The JSON key of the first member of params that has this name, or NULL. */
 const struct spdk_json_val *vbdev_pac_params_find(const struct spdk_json_val *params,
 						  const char *name);
 
-/* The parameters of the other calls. What was left out is zero. */
+/* The parameters of the RPCs other than bdev_pac_create. An omitted parameter is zero. */
 struct vbdev_pac_args {
 	char *name;
 	char *key_name;

@@ -13,7 +13,7 @@
 
 #define FINGERPRINT_LABEL "bdev_pac key fingerprint"
 
-/* What a keyring module says of a key, as JSON. A character of a path takes 6 bytes at most. */
+/* A keyring module's JSON description of a key. Escaping makes a character up to 6 bytes. */
 struct key_description {
 	size_t length;
 	char text[8 * PATH_MAX];
@@ -33,8 +33,8 @@ description_append(void *ctx, const void *data, size_t size)
 }
 
 /*
- * The keyring tells a key's path only as keyring_get_keys shows it. *path stays NULL for a key
- * that is in no file, and is the caller's to free.
+ * The keyring reveals a key's path only in the JSON that keyring_get_keys shows. *path stays NULL
+ * if the key is not in a file. The caller frees *path.
  */
 static bool
 key_find_path(struct spdk_key *handle, char **path)

@@ -22,23 +22,22 @@ struct vbdev_pac_credentials {
 	uint8_t key[PAC_KEY_SIZE];
 	uint8_t key_file[PAC_KEY_FILE_MAX];
 	struct vbdev_pac_fingerprint fingerprint;
-	/* Whoever keeps it leaves NULL here. */
+	/* A caller that takes ownership of the anchor sets this to NULL. */
 	struct pac_anchor *anchor;
 };
 
 /*
- * Guards the process, and reads the key. For a format, the key must be random. Does not touch the
- * anchor's store. Returns NULL, with err, on failure.
+ * Calls pac_process_guard(), reads the key and creates the anchor, without contacting its store.
+ * For a format, the key must be random. Returns NULL, with err, on failure.
  */
 struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_config *config,
 							struct pac_error *err);
 
-/* The key alone, whether or not it is random. */
+/* Read only the key, without checking that it is random. */
 struct vbdev_pac_credentials *vbdev_pac_credentials_get_key(const char *key_name,
 							    struct pac_error *err);
 
-/* If the key is in a file, make that durable. Returns 0 and calls done later, or the code in err.
- */
+/* Sync the key's file, if it has one. Returns 0 and calls done later, or the code in err. */
 int vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err);
 
 /* Wipes the key, and releases the anchor. Accepts NULL. */

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Asking a volume to leave: delete and destroy. All of it runs on the app thread. */
+/* Deleting and destroying a volume. Everything here runs on the app thread. */
 
 #include "vbdev_pac_volume.h"
 
@@ -31,7 +31,7 @@ vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
 	volume_stop(pac, false, done, arg);
 }
 
-/* What would fail is refused while the volume still serves its clients. */
+/* Refuse a destroy that is bound to fail, before the volume stops serving its clients. */
 static int
 destroy_check(const struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 	      const struct pac_stats *stats, struct pac_error *err)

@@ -15,7 +15,7 @@
 
 typedef void (*examine_fn)(struct spdk_bdev *bdev);
 
-/* A module whose examine_disk has been taken out of the bdev layer's reach. */
+/* A module whose examine_disk has been unhooked, so that only this file can call it. */
 struct reader {
 	struct spdk_bdev_module *module;
 	examine_fn examine_disk;
@@ -31,7 +31,7 @@ enum permit_state {
 struct permit {
 	char *name;
 	const struct reader *reader; /* NULL for VBDEV_PAC_NO_READER */
-	char *store_name; /* what an untrusted disk must call its store, or NULL */
+	char *store_name; /* the name that a store on an untrusted disk must have, or NULL */
 	enum permit_state state;
 	bool store_unchecked;
 	bool read_failed;
@@ -49,7 +49,7 @@ static const struct reader *g_lvol, *g_raid;
 static examine_fn g_lvol_examine_config;
 static bool g_untrusted_store;
 
-/* The bdev layer's functions neither list the modules nor count their examines. These three do. */
+/* SPDK has no API to list modules or count their examines, so these three use its internals. */
 static struct spdk_bdev_module *
 module_next(struct spdk_bdev_module *module)
 {
@@ -83,7 +83,7 @@ module_is_examining(struct spdk_bdev_module *module)
 	return examining;
 }
 
-/* With it off, the bdev layer offers only the bdevs that bdev_examine has named. */
+/* With auto-examine off, the bdev layer offers only the bdevs that bdev_examine has named. */
 static bool
 auto_examine_is_on(void)
 {
@@ -130,7 +130,7 @@ vbdev_pac_examine_init(const struct vbdev_pac_examine_ops *ops)
 	while ((module = module_next(module)) != NULL) {
 		struct reader *reader;
 
-		/* FTL only finishes there what a bdev_ftl_load has asked for. */
+		/* FTL's examine_disk only completes an explicit bdev_ftl_load. */
 		if (module->examine_disk == NULL || module == &g_pac_if ||
 		    strcmp(module->name, "ftl") == 0) {
 			continue;
@@ -197,7 +197,7 @@ permit_named(const char *name)
 	return permit;
 }
 
-/* A name has one permit. This renews it, and keeps store_name. Returns NULL for lack of memory. */
+/* Create or renew the name's one permit, keeping its store_name. NULL if out of memory. */
 static struct permit *
 permit_issue(const char *name, const struct reader *reader)
 {
@@ -259,7 +259,7 @@ search_read_done(struct spdk_bdev *bdev, bool success)
 	}
 }
 
-/* A reader looks for its metadata before it claims the bdev. */
+/* Note failed reads while a reader searches for metadata, before it claims the bdev. */
 static bool
 filter_search(struct spdk_bdev_io *bdev_io)
 {
@@ -269,8 +269,8 @@ filter_search(struct spdk_bdev_io *bdev_io)
 }
 
 /*
- * Marks a bdev that may hold what its reader could not read. The mark ends with the bdev, or when
- * a module writes new metadata, which it does on the app thread.
+ * Marks a bdev that may hold metadata which its reader failed to read. The mark lasts until the
+ * bdev is removed, or a module writes new metadata, which modules do on the app thread.
  */
 static bool
 filter_unread(struct spdk_bdev_io *bdev_io)
@@ -280,8 +280,8 @@ filter_unread(struct spdk_bdev_io *bdev_io)
 }
 
 /*
- * Calls can name a store as soon as lvol has claimed its bdev, long before the reading may end.
- * Returns false if a check has to wait.
+ * RPCs can use a store as soon as lvol has claimed its bdev, long before the examine ends, so check
+ * each store at that point. Returns false if a check has to be repeated later.
  */
 static bool
 check_new_stores(void)
@@ -398,7 +398,7 @@ vbdev_pac_examine_permit(const char *name, const char *reader_name, const char *
 		return pac_error_set(err, PAC_E_INVALID,
 				     "only lvol has stores: leave out lvs_name");
 	}
-	/* The permit that is in use is needed for the check that follows. */
+	/* The checks at the end of the running examine need its permit unchanged. */
 	if (bdev != NULL && permit_find(bdev, PERMIT_READING) != NULL) {
 		return pac_error_set(err, PAC_E_BUSY, "bdev '%s' is being examined: try again",
 				     name);
@@ -436,7 +436,7 @@ vbdev_pac_examine_reserve(const char *name, struct pac_error *err)
 	if (vbdev_pac_impostor_reserve(name) != 0) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory to reserve a name");
 	}
-	/* An NVMe disk chooses its uuid with no reader's help, so its arrival must be noticed. */
+	/* An NVMe disk can claim a uuid without any reader, so ask SPDK to announce that uuid. */
 	if (spdk_uuid_parse(&uuid, name) == 0 && !auto_examine_is_on() &&
 	    spdk_bdev_get_by_name(name) == NULL && permit_named(name) == NULL) {
 		return vbdev_pac_examine_permit(name, VBDEV_PAC_NO_READER, NULL, err);
@@ -508,7 +508,7 @@ raid_has_superblock_on(struct spdk_bdev *raid, const struct spdk_bdev *member)
 	return base != NULL;
 }
 
-/* The reader that has to examine the bdev, for what is on it now to come back. */
+/* The reader that must examine the bdev after a restart, to restore what is on it now. */
 static const struct reader *
 reader_needed(struct spdk_bdev *bdev)
 {
@@ -528,8 +528,8 @@ reader_needed(struct spdk_bdev *bdev)
 }
 
 /*
- * With auto-examine off, passthru and its like find only a base that has a permit. And SPDK goes on
- * saving a bdev_examine after the store has made way for a guest, which this permit overrides.
+ * With auto-examine off, passthru and similar modules find only a base that has a permit. SPDK also
+ * keeps saving a bdev_examine after guest data has replaced the store; this permit overrides that.
  */
 static bool
 needs_empty_permit(struct spdk_bdev *bdev)

@@ -3,10 +3,10 @@
  */
 
 /*
- * Who may read a bdev's contents. SPDK lets lvol, raid, gpt and others search every new bdev for
- * their metadata, and make bdevs of what they find. But a new bdev may be a base whose volume is
- * yet to be created, or hold a guest's data. So those modules, the readers, see a bdev only with a
- * permit. Modules that make bdevs from the config alone are left as they are.
+ * Controls which modules may read a bdev's contents. SPDK lets lvol, raid, gpt and others search
+ * every new bdev for their metadata, and create bdevs from it. But a new bdev may be the base of a
+ * future volume, or hold a guest's data. So these modules, called readers here, examine a bdev only
+ * if it has a permit. Modules that create bdevs from the config alone are not affected.
  *
  * Everything here belongs to the app thread.
  */
@@ -18,13 +18,13 @@
 
 #include "util/error.h"
 
-/* In a permit, in place of a reader's name. */
+/* The reader's name in a permit that lets no module read the bdev. */
 #define VBDEV_PAC_NO_READER "none"
 
 struct vbdev_pac_examine_ops {
-	/* Whether a volume names the bdev as a base. One that is not open may hold no claim. */
+	/* Whether a volume names the bdev as a base. A volume that is not open may lack a claim. */
 	bool (*is_base)(const struct spdk_bdev *bdev);
-	/* The readers are done and their bdevs are checked. bdev_wait_for_examine still waits. */
+	/* All readers have finished, and their bdevs are checked. Runs before the examine ends. */
 	void (*settled)(void);
 };
 
@@ -40,12 +40,12 @@ int vbdev_pac_examine_permit(const char *name, const char *reader_name, const ch
 			     struct pac_error *err);
 
 /*
- * Keep a name for a volume, or a bdev above one, that is yet to appear. A name that ends in a slash
- * keeps the name or uuid of an lvol store.
+ * Reserve a name for a future volume, or for a bdev above a volume. A name that ends in a slash
+ * reserves the name or uuid of an lvol store.
  */
 int vbdev_pac_examine_reserve(const char *name, struct pac_error *err);
 
-/* The bdev layer offers a bdev for examining. Hands it to a reader if it has a permit. */
+/* Called when the bdev layer offers a bdev. Passes the bdev to the reader that has a permit. */
 void vbdev_pac_examine_offer(struct spdk_bdev *bdev);
 
 /* Whether a reader is at work, so that there may be bdevs that have not been checked. */
@@ -54,10 +54,10 @@ bool vbdev_pac_examine_is_reading(void);
 /* Whether an examine is under way, not counting the opens of volumes that waited for a base. */
 bool vbdev_pac_examine_is_busy(void);
 
-/* Begin what spdk_bdev_module_examine_done() ends, and bdev_wait_for_examine waits for. */
+/* Count an examine, which bdev_wait_for_examine awaits. spdk_bdev_module_examine_done() ends it. */
 void vbdev_pac_examine_begin(struct spdk_bdev_module *module);
 
-/* Write the permits that bring back what the readers hold now. */
+/* Write the calls that let the readers find their present bdevs again after a restart. */
 void vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w);
 
 #endif

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The RPCs that let other modules read a bdev, and that keep names from what they find there. */
+/* The RPCs that let other modules examine a bdev, and that reserve names against impostors. */
 
 #include "vbdev_pac_examine.h"
 

@@ -21,7 +21,7 @@ struct spdk_vfu_endpoint *spdk_vfu_get_endpoint_by_name(const char *name);
 
 static TAILQ_HEAD(, vbdev_pac_export) g_exports = TAILQ_HEAD_INITIALIZER(g_exports);
 
-/* Only the saved config tells SPDK's two kinds of vhost controller apart. In doubt, it is SCSI. */
+/* Only the saved config tells vhost-scsi from vhost-blk. If that fails, assume SCSI. */
 static bool
 is_vhost_scsi(const char *controller)
 {
@@ -63,7 +63,7 @@ kind_on_app_thread(const char *thread_name)
 		return is_vhost_scsi(thread_name) ? VBDEV_PAC_EXPORT_VIRTIO_SCSI :
 						    VBDEV_PAC_EXPORT_LOCAL;
 	}
-	/* Nothing tells its virtio-blk from its virtio-scsi. */
+	/* vfio-user does not reveal whether a device is virtio-blk or virtio-scsi. */
 	if (spdk_vfu_get_endpoint_by_name != NULL &&
 	    spdk_vfu_get_endpoint_by_name(thread_name) != NULL) {
 		return VBDEV_PAC_EXPORT_VIRTIO_SCSI;

@@ -13,9 +13,9 @@
 #include "spdk/bdev_module.h"
 
 enum vbdev_pac_export_kind {
-	/* The app thread has yet to look. That is over before an export's first client connects. */
+	/* Until the app thread has classified the export, which is before a client connects. */
 	VBDEV_PAC_EXPORT_UNKNOWN,
-	/* The app thread, a vhost-blk controller, or any in a program with no NVMe-oF target. */
+	/* The app thread, a vhost-blk controller, or any thread if there is no NVMe-oF target. */
 	VBDEV_PAC_EXPORT_LOCAL,
 	VBDEV_PAC_EXPORT_NVMF,
 	VBDEV_PAC_EXPORT_ISCSI,
@@ -28,11 +28,11 @@ enum vbdev_pac_export_kind {
 struct vbdev_pac_export {
 	enum vbdev_pac_export_kind kind; /* the app thread stores it, once */
 	const struct spdk_bdev *bdev;
-	TAILQ_ENTRY(vbdev_pac_export) link; /* the app thread's */
+	TAILQ_ENTRY(vbdev_pac_export) link; /* app thread only */
 	char thread_name[];
 };
 
-/* For the calling thread, which also closes it. Returns NULL without memory. */
+/* Record that this thread uses the bdev. The same thread closes it. NULL if out of memory. */
 struct vbdev_pac_export *vbdev_pac_export_open(const struct spdk_bdev *bdev);
 void vbdev_pac_export_close(struct vbdev_pac_export *export);
 

@@ -10,7 +10,7 @@
 
 #include "util/util.h"
 
-/* How soon an idle volume takes back a reservation that its target has forgotten. */
+/* How often an idle volume checks for a reservation that the NVMe-oF target has forgotten. */
 #define REFRESH_PERIOD_US (1000 * 1000)
 
 /* The lock or the reservation on one medium. */
@@ -26,11 +26,11 @@ struct vbdev_pac_fence_hold {
 	/* The connection on which the reservation was last sought, or 0 to seek it again. */
 	uint64_t connection;
 	bool multipath;
-	/* A watch would miss writes: those on a second path, or a mirror's own, as in a rebuild. */
+	/* A reconnect watch would miss writes on a second path, or a mirror's rebuild writes. */
 	bool unwatchable;
 	struct vbdev_pac_reconnect_watch watch;
 	bool seeking;
-	/* The namespace may have a key of this volume's. */
+	/* This volume's reservation key may be registered with the namespace. */
 	bool registered;
 	/* The namespace has no reservations, or another owner has taken it. */
 	bool given_up;
@@ -40,13 +40,13 @@ struct vbdev_pac_fence_hold {
 
 static void fence_settle(struct vbdev_pac_fence *fence);
 
-/* Where no reservation shuts it out: an owner on this machine may be paused, and not gone. */
+/* Lock out an owner on this machine, which may only be paused, where no reservation does. */
 static void
 hold_lock_proxy(struct vbdev_pac_fence_hold *hold, struct pac_error *err)
 {
 	if (hold->lock_fd < 0) {
 		hold->lock_fd = vbdev_pac_file_lock_proxy(hold->bdev_name, &hold->uuid,
-							     &hold->fence->volume, err);
+							  &hold->fence->volume, err);
 	}
 }
 
@@ -110,7 +110,7 @@ hold_sought(void *ctx, int status)
 	fence_settle(fence);
 }
 
-/* Returns whether this owner's writes cannot reach a target that has forgotten a later owner. */
+/* Returns true if this owner's writes cannot reach a target that forgot a later reservation. */
 static bool
 hold_watch(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *medium)
 {
@@ -144,7 +144,7 @@ hold_reserve(struct vbdev_pac_fence_hold *hold, const struct vbdev_pac_medium *m
 	hold->reservation.must_take_over = fence->required || hold->reservation.local_rival;
 	hold->connection = medium->connection;
 	hold->multipath = medium->multipath;
-	/* Only an open may take it from another host: later, that host is the newer owner. */
+	/* Only an open may preempt another host. At any later time, that host is a newer owner. */
 	rc = vbdev_pac_reservation_seek(&hold->reservation, hold->bdev_name,
 					fence->state == VBDEV_PAC_FENCE_RISING ?
 						VBDEV_PAC_RESERVATION_TAKE :
@@ -172,7 +172,7 @@ hold_released(void *ctx, int status)
 	fence_settle(hold->fence);
 }
 
-/* Let go of a medium. Returns whether that is done, and the hold has been freed. */
+/* Release a medium. Returns true if the hold was freed, false if the release is under way. */
 static bool
 hold_drop(struct vbdev_pac_fence_hold *hold)
 {
@@ -244,7 +244,7 @@ fence_cover(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *medium
 	bool reserve = is_reservable(medium);
 	struct vbdev_pac_fence_hold *hold;
 
-	/* Only one process can reach these. */
+	/* No other process can reach memory or a local NVMe controller. */
 	if (medium->kind == VBDEV_PAC_MEDIUM_MEMORY ||
 	    medium->kind == VBDEV_PAC_MEDIUM_LOCAL_NVME) {
 		return;
@@ -267,7 +267,7 @@ fence_cover(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *medium
 	}
 }
 
-/* Hold each medium that is beneath the bases now. */
+/* Lock or reserve each medium that is beneath the bases now. */
 static void
 fence_cover_all(struct vbdev_pac_fence *fence)
 {
@@ -298,7 +298,7 @@ fence_cover_all(struct vbdev_pac_fence *fence)
 	}
 }
 
-/* Drop the holds that are not wanted. With no command outstanding, end a rise or a fall. */
+/* Drop unwanted holds. Once no command is outstanding, complete a pending raise or lower. */
 static void
 fence_settle(struct vbdev_pac_fence *fence)
 {
@@ -347,7 +347,7 @@ vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid *vol
 void
 vbdev_pac_fence_refresh(struct vbdev_pac_fence *fence)
 {
-	/* An owner whose lease has run out may have a successor, and must take nothing from it. */
+	/* After the lease has run out there may be a newer owner, whose reservation must stay. */
 	if (fence->state != VBDEV_PAC_FENCE_UP ||
 	    (fence->lease_end != NULL &&
 	     pac_clock_ns() >= __atomic_load_n(fence->lease_end, __ATOMIC_ACQUIRE))) {

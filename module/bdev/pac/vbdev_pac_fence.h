@@ -18,15 +18,15 @@
 struct vbdev_pac_fence_hold;
 
 struct vbdev_pac_fence {
-	/* The owner fills these in, and zeroes the rest. */
+	/* The caller fills these in, and zeroes the rest. */
 	const char *name;
 	const struct vbdev_pac_base *bases;
 	const uint64_t *lease_end; /* as in struct pac_host */
 	struct vbdev_pac_claimant claimant;
-	/* Raising it is of no use unless it shuts other machines out of every medium. */
+	/* The fence is useful only if it shuts other machines out of every medium. */
 	bool required;
 	bool exclusive_anchor; /* see pac_anchor_is_exclusive() */
-	struct vbdev_pac_reconnect_guard guard; /* only its is_writing and ctx */
+	struct vbdev_pac_reconnect_guard guard; /* the caller fills in only is_writing and ctx */
 
 	/* The outcome of vbdev_pac_fence_raise(), as pac_volume_fence_done() takes it. */
 	bool fenced;
@@ -49,7 +49,7 @@ struct vbdev_pac_fence {
 void vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid *volume,
 			   spdk_msg_fn done, void *ctx);
 
-/* Follow a change beneath the bases: a raid has other members, or a controller has reconnected. */
+/* Update the fence after a raid has changed its members, or a controller has reconnected. */
 void vbdev_pac_fence_refresh(struct vbdev_pac_fence *fence);
 
 /* Needs all I/O to have ended. done is called later. Accepts a fence that was never raised. */

@@ -11,7 +11,7 @@
 
 #include <sys/file.h>
 
-/* As pacctl does: O_EXCL has claimed a block device, on which udev takes locks of its own. */
+/* Like pacctl, rely on O_EXCL for a block device, because udev takes its own locks on those. */
 static int
 lock_whole(int fd)
 {
@@ -72,7 +72,7 @@ vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uui
 
 int
 vbdev_pac_file_lock_proxy(const char *bdev_name, const struct spdk_uuid *medium,
-			     const struct spdk_uuid *volume, struct pac_error *err)
+			  const struct spdk_uuid *volume, struct pac_error *err)
 {
 	int fd = pac_machine_open_locks(err);
 

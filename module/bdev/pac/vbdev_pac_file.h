@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The volume's own descriptors of a file or block device beneath aio or uring, or of a stand-in. */
+/* Descriptors that lock or sync the file or block device beneath an aio or uring bdev. */
 
 #ifndef SPDK_VBDEV_PAC_FILE_H
 #define SPDK_VBDEV_PAC_FILE_H
@@ -16,9 +16,9 @@
 int vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uuid *volume,
 			struct pac_error *err);
 
-/* The same for a medium that is no file. It keeps out only this volume's other owners. */
+/* Lock a medium that is not a file, through a proxy file. Keeps out only this volume's owners. */
 int vbdev_pac_file_lock_proxy(const char *bdev_name, const struct spdk_uuid *medium,
-				 const struct spdk_uuid *volume, struct pac_error *err);
+			      const struct spdk_uuid *volume, struct pac_error *err);
 
 /* Returns a descriptor whose fsync() flushes the bdev's writes, or the code in err. */
 int vbdev_pac_file_open_for_sync(const struct vbdev_pac_medium *medium, struct pac_error *err);

@@ -6,7 +6,7 @@
 
 #include "spdk/util.h"
 
-/* It never changes, and the bdevs that have the same functions and filters share it. */
+/* An immutable function table, shared by the bdevs that have the same functions and filters. */
 struct table {
 	struct spdk_bdev_fn_table fn_table;
 	const struct spdk_bdev_fn_table *original;
@@ -14,7 +14,7 @@ struct table {
 	SLIST_ENTRY(table) link;
 };
 
-/* Stands between an I/O and its owner. */
+/* Intercepts the completion of an I/O. */
 struct observer {
 	vbdev_pac_observer_fn fn;
 	spdk_bdev_io_completion_cb done;

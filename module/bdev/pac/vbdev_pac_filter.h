@@ -16,9 +16,9 @@
 #include "spdk/bdev_module.h"
 
 /*
- * How often to look for bdevs that need a filter, because SPDK announces neither a claim nor, with
- * auto-examine off, a bdev. The RPC server polls half as often, so there is a look before the
- * call of a client that has waited for the answer to its last one.
+ * How often to scan for bdevs that need a filter. SPDK announces no claims and, with auto-examine
+ * off, no new bdevs. The RPC server polls half as often, so a scan always runs between the reply to
+ * one RPC and the same client's next RPC.
  */
 #define VBDEV_PAC_FILTER_PERIOD_US 2000
 
@@ -34,7 +34,7 @@ enum vbdev_pac_filter_kind {
 /* Returns false to fail the I/O. */
 typedef bool (*vbdev_pac_filter_fn)(struct spdk_bdev_io *bdev_io);
 
-/* It lasts until it is replaced, perhaps by NULL, or as long as the bdev. Returns 0 or -ENOMEM. */
+/* Set or, with NULL, clear a filter. It lasts as long as the bdev. Returns 0 or -ENOMEM. */
 int vbdev_pac_filter_set(struct spdk_bdev *bdev, enum vbdev_pac_filter_kind kind,
 			 vbdev_pac_filter_fn filter);
 
@@ -45,8 +45,8 @@ vbdev_pac_filter_fn vbdev_pac_filter_get(const struct spdk_bdev *bdev,
 typedef void (*vbdev_pac_observer_fn)(struct spdk_bdev *bdev, bool success);
 
 /*
- * For a filter, on the I/O's thread: call fn when the I/O ends, before its owner learns of that.
- * Returns false for lack of memory.
+ * Call from a filter: fn runs when the I/O completes, before the submitter's callback. Returns
+ * false if out of memory.
  */
 bool vbdev_pac_filter_observe(struct spdk_bdev_io *bdev_io, vbdev_pac_observer_fn fn);
 

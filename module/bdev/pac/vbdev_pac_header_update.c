@@ -3,8 +3,8 @@
  */
 
 /*
- * Rekeys and growths. The engine gets one at a time, so that a new header can be matched with the
- * name of its key, and so that a delete waits for one at most. All of it runs on the app thread.
+ * Header updates: rekeys and growths. The engine gets one at a time, so that a new header can be
+ * matched with its key's name, and a delete waits for one at most. This runs on the app thread.
  */
 
 #include "vbdev_pac_volume.h"
@@ -15,13 +15,13 @@
 #include "spdk/string.h"
 #include "spdk/util.h"
 
-/* A resize takes a few messages between reactors, and SPDK does not say when they are over. */
+/* Time to allow for a resize's messages between reactors, whose end SPDK does not report. */
 #define RESIZE_NS (SPDK_SEC_TO_NSEC / 2)
 
 static bool g_app_stops;
 static uint64_t g_resize_end;
 
-/* Belongs to the app thread, but for request and the key while the engine has them. */
+/* Belongs to the app thread, except for request and the key while the engine uses them. */
 struct vbdev_pac_header_update {
 	struct vbdev_pac *pac;
 	struct vbdev_pac_request request;
@@ -29,8 +29,8 @@ struct vbdev_pac_header_update {
 	char *key_name;
 	struct vbdev_pac_fingerprint fingerprint;
 	struct vbdev_pac_credentials *credentials;
-	bool syncing; /* the key's file, whose failure then goes into request.err */
-	bool taken; /* by the anchor */
+	bool syncing; /* the key file is being synced; a failure goes into request.err */
+	bool taken; /* the anchor has accepted the new header */
 	vbdev_pac_header_fn done;
 	void *arg;
 	STAILQ_ENTRY(vbdev_pac_header_update) link;
@@ -164,7 +164,7 @@ update_ended(void *ctx)
 	int code = update->request.err.code;
 	bool undecided = code == PAC_E_UNDECIDED && !update->taken && pac->undecided == NULL;
 
-	/* The same key under another name needs no new header. */
+	/* A rekey to the same key under another name succeeds without a new header. */
 	if (code == 0) {
 		update_take_effect(update);
 	}
@@ -198,8 +198,7 @@ update_synced(void *ctx, const struct pac_error *err)
 }
 
 static int
-update_set_key(struct vbdev_pac_header_update *update, const char *key_name,
-		  struct pac_error *err)
+update_set_key(struct vbdev_pac_header_update *update, const char *key_name, struct pac_error *err)
 {
 	update->key_name = strdup(key_name);
 	if (update->key_name == NULL) {
@@ -207,8 +206,7 @@ update_set_key(struct vbdev_pac_header_update *update, const char *key_name,
 	}
 	update->credentials = vbdev_pac_credentials_get_key(key_name, err);
 	if (update->credentials == NULL ||
-	    vbdev_pac_key_watch_admit(&update->pac->key_watch, update->credentials, err) !=
-		    0 ||
+	    vbdev_pac_key_watch_admit(&update->pac->key_watch, update->credentials, err) != 0 ||
 	    vbdev_pac_key_sync(key_name, update_synced, update, err) != 0) {
 		return err->code;
 	}
@@ -220,8 +218,8 @@ update_set_key(struct vbdev_pac_header_update *update, const char *key_name,
 }
 
 int
-vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args, vbdev_pac_header_fn done,
-		void *arg, struct pac_error *err)
+vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args,
+			vbdev_pac_header_fn done, void *arg, struct pac_error *err)
 {
 	struct vbdev_pac_header_update *update = calloc(1, sizeof(*update));
 	bool if_new_key = args->key_name && !vbdev_pac_params_find(args->params, "reencrypt");
@@ -239,7 +237,7 @@ vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args
 	update->request.type = VBDEV_PAC_REQUEST_HEADER_UPDATE;
 	update->request.done = update_ended;
 	update->request.ctx = update;
-	/* A new key revokes the old one only if the data leaves the old volume key. */
+	/* A new key revokes the old key only if the data is re-encrypted. */
 	update->request.header.if_new_key = if_new_key;
 	update->request.header.reencrypt = if_new_key || args->reencrypt;
 	update->request.header.size_mib = args->size_mib;

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* What the engine calls, and the ports through which reactors reach it. */
+/* The engine's host callbacks, and the ports through which reactors reach the engine. */
 
 #include "vbdev_pac_host.h"
 #include "vbdev_pac_log.h"
@@ -14,8 +14,8 @@
 #include <openssl/rand.h>
 
 /*
- * A reactor that has just run out of spdk_bdev_ios is likely to do so again. An I/O that then gets
- * the last one can be stuck inside a virtual base, which waits for another that clients hold.
+ * How many I/Os a reactor forwards to the update thread after running out of spdk_bdev_ios. An I/O
+ * that got the last one could deadlock in a virtual base, which needs another that clients hold.
  */
 #define FORWARDS_AFTER_SHORTAGE 4096
 
@@ -105,7 +105,7 @@ host_reply(void *channel_ctx, struct pac_msg *msg)
 	spdk_thread_send_msg(port->origin.thread, port_receive, msg);
 }
 
-/* On the anchor's thread. A message could outlive the volume; an outcome left here cannot. */
+/* On the anchor's thread. The outcome is stored, because a message could outlive the volume. */
 static void
 anchor_done(void *ctx, const struct pac_anchor_call *outcome)
 {
@@ -222,7 +222,7 @@ vbdev_pac_update_get_info(struct vbdev_pac_update *update, struct pac_info *info
 	pthread_mutex_unlock(&update->info_lock);
 }
 
-/* The message arrives before the end of the request, and before that of a close. */
+/* The app thread gets this message before the completion of the request, or of a close. */
 static void
 host_header_updated(void *ctx)
 {

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* What the files behind vbdev_pac_update.h share. */
+/* Private to the files that implement vbdev_pac_update.h. */
 
 #ifndef SPDK_VBDEV_PAC_HOST_H
 #define SPDK_VBDEV_PAC_HOST_H
@@ -11,13 +11,13 @@
 #include "vbdev_pac_fence.h"
 #include "vbdev_pac_update.h"
 
-/* Both seats may be on one reactor, which cannot watch a descriptor twice: each has a copy. */
+/* Each context has a dup() of the fd: both may be on one reactor, which cannot watch it twice. */
 struct fd_interrupt {
 	struct spdk_interrupt *interrupt;
 	int fd;
 };
 
-/* What a thread needs to play the update thread. It belongs to that thread. */
+/* What one SPDK thread needs to act as the update thread. Only that thread uses it. */
 struct thread_ctx {
 	struct vbdev_pac_update *update;
 	bool active;
@@ -29,9 +29,9 @@ struct thread_ctx {
 
 enum update_stage {
 	UPDATE_SERVING,
-	/* Start nothing new, and hand over to the next thread when all is quiet. */
+	/* Start nothing new, and move to the next thread once no I/O is outstanding. */
 	UPDATE_MOVING,
-	/* The volume has closed, or failed to open. Report that when all is quiet. */
+	/* The volume has closed, or failed to open. Report that once no I/O is outstanding. */
 	UPDATE_ENDING,
 };
 
@@ -43,31 +43,31 @@ struct vbdev_pac_update {
 	const struct vbdev_pac_update_ops *ops;
 	void *ctx;
 
-	/* Constant from an open until it fails or its close ends. Otherwise NULL, as a rule. */
+	/* Constant from the start of an open until it fails or a close ends; otherwise NULL. */
 	struct pac_volume *volume;
-	struct pac_anchor *anchor; /* stays if its record would end with it */
+	struct pac_anchor *anchor; /* kept after a close if it is not persistent */
 
 	/* Shared. */
 	struct vbdev_pac_wakeup wakeup;
 	bool hurry; /* atomic */
-	uint32_t ports; /* that have room in the ring; atomic */
+	uint32_t ports; /* how many hold space in the ring; atomic */
 	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
 	pthread_mutex_t info_lock;
 	struct pac_info info; /* the update thread's copy for the app thread */
 	LIST_HEAD(, vbdev_pac_port) open_ports; /* under info_lock too */
 
-	/* The app thread's. */
-	struct spdk_thread *thread; /* that has the role */
-	struct spdk_thread *next_thread; /* that is about to get it */
+	/* App thread only. */
+	struct spdk_thread *thread; /* the current update thread */
+	struct spdk_thread *next_thread; /* the destination of a move */
 	pac_done_fn done;
 	void *done_arg;
 	struct thread_ctx app_ctx;
 	struct vbdev_pac_fence fence;
 	struct vbdev_pac_watchdog watchdog;
 	struct pac_handover handover; /* from one open to the next */
-	bool flush_refused[PAC_DEVS]; /* and logged; the engine keeps repeating it */
+	bool flush_refused[PAC_DEVS]; /* already logged, as the engine keeps retrying */
 
-	/* The update thread's. */
+	/* Update thread only. */
 	struct thread_ctx next_ctx PAC_OWN_LINE;
 	struct vbdev_pac_queue queue;
 	enum update_stage stage;
@@ -85,7 +85,7 @@ extern const struct vbdev_pac_watchdog_ops g_pac_watchdog_ops;
 /* On any thread: whether there is more than one struct vbdev_pac_update. */
 bool vbdev_pac_update_has_neighbours(void);
 
-/* On the update thread: renew what vbdev_pac_update_get_info() gives. */
+/* On the update thread: refresh the copy that vbdev_pac_update_get_info() returns. */
 void vbdev_pac_host_share_info(struct vbdev_pac_update *update);
 
 /* On the update thread: try a read of each base, and perhaps a flush. */
@@ -103,7 +103,7 @@ update_wake(void *ctx)
 	vbdev_pac_wakeup_signal(&update->wakeup);
 }
 
-/* On the update thread, after it has asked something of the engine. */
+/* On the update thread: make the engine run, after giving it a request. */
 static inline void
 update_kick(struct vbdev_pac_update *update)
 {

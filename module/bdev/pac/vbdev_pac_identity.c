@@ -2,11 +2,11 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Who has a name or a uuid. All of it runs on the app thread. */
+/* Detects conflicts of names and uuids. Everything here runs on the app thread. */
 
 #include "vbdev_pac_volume.h"
 
-/* The bdev, or the volume on its way to being one, that answers to a name or a uuid in text. */
+/* The name of the bdev, or of the opening volume, that has this name or uuid; or NULL. */
 static const char *
 identity_find_holder(const struct vbdev_pac *pac, const char *text)
 {
@@ -64,7 +64,7 @@ vbdev_pac_accept(void *ctx, const struct pac_info *info, struct pac_error *err)
 	struct spdk_uuid uuid;
 
 	assert(spdk_thread_is_app_thread(NULL));
-	/* A shut volume has its name and its uuid already. */
+	/* A volume that is reopening still has its bdev, and so its name and its uuid. */
 	if (pac->shut && info->size < pac->info.size) {
 		return pac_error_set(err, PAC_E_CONFLICT,
 				     "the base holds the volume as it was before a growth, and a "
@@ -99,7 +99,7 @@ contradicts(uint32_t asked, uint32_t present)
 	return asked != 0 && present != 0 && asked != present;
 }
 
-/* Compares what says which volume it is, and what it promises its clients. */
+/* The first parameter that differs in the volume's identity or its guarantees, or NULL. */
 static const char *
 repeat_find_difference(const struct vbdev_pac *pac, const struct vbdev_pac_config *config)
 {

@@ -10,7 +10,7 @@
 
 #include "spdk/util.h"
 
-/* It ends once a protected bdev or store has been seen to hold the name. */
+/* A reserved name. It is released once a protected bdev or store holds the name. */
 struct reservation {
 	TAILQ_ENTRY(reservation) link;
 	char name[];
@@ -150,7 +150,7 @@ vbdev_pac_impostor_check_names(void)
 		}
 	}
 	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
-		/* Until a create is answered, the name may be the operator's slip. */
+		/* Until the create has succeeded, a name clash may be the operator's mistake. */
 		if (pac->create_done == NULL) {
 			spdk_uuid_fmt_lower(uuid, sizeof(uuid), &pac->disk.bdev.uuid);
 			check_name(pac->config.name);

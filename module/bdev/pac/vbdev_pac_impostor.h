@@ -19,10 +19,10 @@
 /* Whether the bdev is a volume, or is made of nothing but volumes. */
 bool vbdev_pac_is_protected(struct spdk_bdev *bdev);
 
-/* Keep a name for a protected bdev or store that is yet to appear. Returns 0 or -ENOMEM. */
+/* Reserve a name for a future protected bdev or store. Returns 0 or -ENOMEM. */
 int vbdev_pac_impostor_reserve(const char *name);
 
-/* The reserved name after one that this function gave. NULL stands for both ends of the list. */
+/* Iterate over the reserved names: pass NULL for the first. Returns NULL after the last. */
 const char *vbdev_pac_impostor_next_reserved(const char *name);
 
 /* End a reservation. The name is the pointer that vbdev_pac_impostor_next_reserved() gave. */
@@ -31,13 +31,13 @@ void vbdev_pac_impostor_release(const char *name);
 /* Bar the bdevs that hold a reserved name, or the name or uuid of a volume. */
 void vbdev_pac_impostor_check_names(void);
 
-/* The same, as far as a bdev that is being registered calls for it. */
+/* Run that check if the disk chose the name of this bdev, which is being registered. */
 void vbdev_pac_impostor_check(struct spdk_bdev *bdev);
 
 /*
- * After a reader has examined the disk. An lvol there that is a clone of a volume would copy
- * plaintext to the disk when it is written, and so would that lvol's own clones. Then all of the
- * disk's lvols are barred, as they are if their store is barred.
+ * Call after a reader has examined the disk. Bars all of the disk's lvols if their store is barred,
+ * or if one is a clone of a volume. A write to such a clone, or to the clone's own clones, would
+ * copy plaintext to the disk.
  */
 void vbdev_pac_impostor_check_store(struct spdk_bdev *disk);
 

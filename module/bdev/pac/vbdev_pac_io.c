@@ -12,8 +12,8 @@
 struct vbdev_pac_channel {
 	struct vbdev_pac_port port;
 	uint64_t outstanding; /* I/Os in the engine */
-	struct spdk_io_channel_iter *reset; /* waits for them */
-	struct spdk_io_channel_iter *closing; /* waits for them too, to close the port */
+	struct spdk_io_channel_iter *reset; /* a reset that waits for those I/Os */
+	struct spdk_io_channel_iter *closing; /* a gate change that waits for them too */
 	enum vbdev_pac_gate gate;
 	STAILQ_HEAD(vbdev_pac_ios, vbdev_pac_io) held;
 	struct vbdev_pac_clients clients;
@@ -24,7 +24,7 @@ struct vbdev_pac_io {
 	struct pac_io engine;
 	struct vbdev_pac_channel *ch;
 	struct vbdev_pac_needs needs;
-	STAILQ_ENTRY(vbdev_pac_io) link; /* while it is held; engine then has only its type */
+	STAILQ_ENTRY(vbdev_pac_io) link; /* while the gate holds the I/O; only engine.type is set */
 };
 
 static struct vbdev_pac_disk *
@@ -49,7 +49,7 @@ io_complete(struct spdk_bdev_io *bdev_io, int status)
 	}
 }
 
-/* The port cannot be closed from an I/O's callback. This gives back the channel's reference. */
+/* Runs from a message, as an I/O's callback cannot close the port. Drops gate_visit()'s ref. */
 static void
 gate_drained(void *iter)
 {
@@ -152,8 +152,8 @@ read_then_seal(struct pac_io *engine, int status)
 }
 
 /*
- * A stack's client may read an earlier, unsealed change and then send a flush that is dropped. So
- * a stack's first read seals those changes. Its first change does so anyway.
+ * The client of a stacked bdev may read an older, unsealed change and then send a flush that is
+ * dropped. So the first read through a stack seals such changes, as any write through it does.
  */
 static bool
 read_needs_seal(const struct vbdev_pac_disk *disk, const struct vbdev_pac_needs *needs)
@@ -162,7 +162,7 @@ read_needs_seal(const struct vbdev_pac_disk *disk, const struct vbdev_pac_needs 
 	       (needs->stacked && __atomic_load_n(&disk->unstacked_changes, __ATOMIC_RELAXED));
 }
 
-/* Returns whether the I/O may enter the engine. The first since a reopen opens the port. */
+/* Returns whether the I/O may enter the engine. The first I/O after a reopen opens the port. */
 static bool
 io_pass_gate(struct vbdev_pac_io *io, enum pac_io_type type)
 {
@@ -205,7 +205,7 @@ io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_i
 		io_complete(bdev_io, -EINVAL);
 		return;
 	}
-	/* Looking first keeps the flag's cache line shared between the reactors. */
+	/* Loading before storing keeps the flag's cache line shared between the reactors. */
 	if ((type == PAC_IO_WRITE || type == PAC_IO_ZERO) && !io->needs.fua &&
 	    spdk_unlikely(!__atomic_load_n(&disk->unstacked_changes, __ATOMIC_RELAXED))) {
 		__atomic_store_n(&disk->unstacked_changes, true, __ATOMIC_RELAXED);

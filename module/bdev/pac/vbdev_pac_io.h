@@ -9,7 +9,7 @@
 
 #include "vbdev_pac_update.h"
 
-/* What becomes of clients' new I/O. Unless it is open, no channel has a port to the engine. */
+/* What happens to clients' new I/O. Channels have a port to the engine only while it is open. */
 enum vbdev_pac_gate {
 	VBDEV_PAC_GATE_OPEN,
 	VBDEV_PAC_GATE_HOLD,
@@ -18,15 +18,15 @@ enum vbdev_pac_gate {
 
 /* A volume as the bdev layer sees it, and the io_device of its channels. */
 struct vbdev_pac_disk {
-	/* The app thread's. Constant while the bdev is registered. */
+	/* Written by the app thread. Constant while the bdev is registered. */
 	struct spdk_bdev bdev;
 	struct vbdev_pac_update *update;
 
-	/* The app thread stores it, and then tells each channel. A new one loads it. */
+	/* The app thread stores the gate, and then tells each channel. A new channel loads it. */
 	enum vbdev_pac_gate gate;
-	/* Any thread's: changes may have completed unsealed, and no stack has sealed them since. */
+	/* Atomic. Changes may have completed unsealed, and no stacked read has sealed them. */
 	bool unstacked_changes;
-	/* Any thread's: its NVMe-oF subsystem listened on a network when a host last looked. */
+	/* Atomic. The NVMe-oF subsystem listened on a network at a host's last Identify. */
 	bool networked;
 };
 
@@ -42,7 +42,7 @@ void vbdev_pac_io_set_gate(struct vbdev_pac_disk *disk, enum vbdev_pac_gate gate
 /* For a reset: abort the I/O that is held, and wait for the rest. done's iterator has ctx. */
 void vbdev_pac_io_drain(struct vbdev_pac_disk *disk, spdk_channel_for_each_cpl done, void *ctx);
 
-/* Takes all but resets. */
+/* Accepts every type of I/O except a reset. */
 void vbdev_pac_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io);
 
 #endif

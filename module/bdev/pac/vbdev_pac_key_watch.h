@@ -3,8 +3,8 @@
  */
 
 /*
- * Noticing that the keyring no longer gives an open volume's key. Only an open volume can take a
- * new key, so the next open would be too late to learn of it. All of it runs on the app thread.
+ * Detects that the keyring has lost an open volume's key. Only an open volume can be rekeyed, so
+ * the next open would be too late to find out. Everything here runs on the app thread.
  */
 
 #ifndef SPDK_VBDEV_PAC_KEY_WATCH_H
@@ -13,7 +13,7 @@
 #include "vbdev_pac_credentials.h"
 
 struct vbdev_pac_key_watch {
-	/* NULL unless it has been started. */
+	/* NULL unless the watch is running. */
 	const struct vbdev_pac_config *config;
 	struct vbdev_pac_fingerprint fingerprint;
 	struct spdk_poller *poller;

@@ -17,8 +17,8 @@
 #define SOCKET "/rpc.sock"
 
 /*
- * lvol answers at once, and each turn carries kilobytes. But the answer may stay unfinished if a
- * disk has given its store a name that is not UTF-8.
+ * Limits the polls for a reply. lvol answers at once, and each poll moves kilobytes. But the reply
+ * may never complete if a disk has given its store a name that is not UTF-8.
  */
 #define MAX_TURNS 1000
 

@@ -26,8 +26,8 @@ struct vbdev_pac_lvol_stores {
 };
 
 /*
- * On the app thread, which it blocks for about a millisecond. A failure is logged, and leaves a
- * list that is empty and not known. vbdev_pac_store_list() knows when this call is safe.
+ * Blocks the app thread for about a millisecond. A failure is logged, and leaves an empty list with
+ * known false. Use vbdev_pac_store_list(), which knows when this call is safe.
  */
 void vbdev_pac_lvol_stores_load(struct vbdev_pac_lvol_stores *stores);
 void vbdev_pac_lvol_stores_free(struct vbdev_pac_lvol_stores *stores);

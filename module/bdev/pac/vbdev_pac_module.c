@@ -34,8 +34,8 @@ vbdev_pac_left_unsealed(void)
 }
 
 /*
- * At shutdown the bdev layer unregisters bdevs from the top down, which closes volumes in the
- * right order. It may begin once no volume is on its way in or out.
+ * At shutdown the bdev layer unregisters bdevs from the top down, which closes volumes in the right
+ * order. That may begin once no volume is opening or closing.
  */
 void
 vbdev_pac_module_check_settled(void)
@@ -160,7 +160,7 @@ module_examine_disk(struct spdk_bdev *bdev)
 	spdk_bdev_module_examine_done(&g_pac_if);
 }
 
-/* This comes before the bdevs' own entries. A volume that has no bdev gets its entry here. */
+/* SPDK calls this before it writes the bdevs' entries. Volumes without a bdev are saved here. */
 static int
 module_config_json(struct spdk_json_write_ctx *w)
 {

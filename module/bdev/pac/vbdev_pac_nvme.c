@@ -46,11 +46,11 @@ vbdev_pac_nvme_is_connected(struct spdk_bdev *bdev)
 }
 
 /*
- * bdev_nvme reports no reconnect, and a restarted target may give out the same controller id. But
- * each reset reads the Identify data into the driver's copy again before any I/O queue is made. So
- * a mark in that copy lasts exactly as long as the connection. It goes at the end of the vendor's
- * area, which the driver does not use. Unlike a feature that is set and read back, this works with
- * every controller, and adds no admin command to a flush.
+ * bdev_nvme reports no reconnect, and a restarted target may reuse the controller id. But each
+ * reset overwrites the driver's copy of the Identify data before any I/O queue is created. So a
+ * mark in that copy lasts exactly as long as the connection. The mark is at the end of the
+ * vendor-specific area, which the driver does not use. Unlike setting a feature and reading it
+ * back, this works with every controller, and adds no admin command to a flush.
  */
 uint64_t
 vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr)

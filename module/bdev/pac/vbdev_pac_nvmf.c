@@ -27,9 +27,9 @@
 #define NOT_HANDLED (-1)
 
 /*
- * The largest discard that a host is told to send. It queues about 128 of them, and each one's
- * timeout runs while those ahead of it wait for seals. A volume needs a seal for several GiB, but
- * an lvol on top of one needs a seal for each cluster in turn.
+ * The largest discard that a host is told to send. A host queues about 128 discards, and each one's
+ * timeout runs while earlier ones wait for seals. A volume needs one seal for several GiB, but an
+ * lvol on a volume needs a seal for each cluster in turn.
  */
 #define MAX_DISCARD_BYTES	  (256u << 20)
 #define MAX_STACKED_DISCARD_BYTES (16u << 20)
@@ -73,7 +73,7 @@ listens_on_a_network(struct spdk_nvmf_subsystem *subsystem)
 	return false;
 }
 
-/* The first namespace after ns that is a volume, or NULL. With ns NULL, it starts anew. */
+/* The first namespace after ns that is a volume, or NULL. Pass NULL to start from the first. */
 static struct spdk_nvmf_ns *
 next_volume(struct spdk_nvmf_subsystem *subsystem, struct spdk_nvmf_ns *ns)
 {
@@ -115,7 +115,7 @@ discard_limit(struct spdk_nvmf_subsystem *subsystem)
 	return limit;
 }
 
-/* SPDK tells no host of a bdev's max_unmap. It splits the command itself, within one timeout. */
+/* SPDK does not advertise a bdev's max_unmap, but splits a large discard under one timeout. */
 static int
 identify_limits(struct spdk_nvmf_request *req, struct spdk_nvmf_subsystem *subsystem)
 {
@@ -152,7 +152,7 @@ identify(struct spdk_nvmf_request *req)
 	return identify_limits(req, subsystem);
 }
 
-/* SPDK would report success and tell no bdev, and the host would then send no more flushes. */
+/* Refuse to disable the write cache: SPDK would tell no bdev, and the host would stop flushing. */
 static int
 set_features(struct spdk_nvmf_request *req)
 {
@@ -225,11 +225,11 @@ arrived_locally(struct spdk_nvmf_qpair *qpair)
 }
 
 /*
- * The connection itself decides for a host that identify() has not seen, or whose listener is gone.
+ * Classifies the connection, for a host that identify() has not seen or whose listener is gone.
  *
- * Asking costs a system call, so the answer is kept. Nothing tells a bdev that a connection has
- * ended, and another may get its memory. But that one has another controller id, unless the
- * subsystem has run through all of its ids; and so an answer also lasts only for a millisecond.
+ * The answer costs a system call, so it is cached. A bdev is not told when a connection ends, and a
+ * new connection may reuse the qpair's memory. The new one has another controller id unless the ids
+ * have wrapped around, and to cover that case an answer expires after a millisecond.
  */
 static bool
 is_remote(struct vbdev_pac_nvmf_connections *known, struct spdk_nvmf_qpair *qpair, uint64_t tsc)

@@ -3,8 +3,8 @@
  */
 
 /*
- * What an NVMe-oF host asked for, and where it is. SPDK's target passes neither on to a bdev, but
- * for FUA on a plain Write, so both are read from its request.
+ * Finds out whether an NVMe-oF host asked for FUA, and whether the host is remote. SPDK's target
+ * tells a bdev only of FUA on a plain Write, so both facts are read from the target's request.
  */
 
 #ifndef SPDK_VBDEV_PAC_NVMF_H

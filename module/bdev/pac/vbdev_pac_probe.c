@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Whether the bases work well enough to be worth an open. It runs on the update thread. */
+/* Checks that the bases work, before a volume is closed for a reopen. On the update thread. */
 
 #include "vbdev_pac_host.h"
 
@@ -51,7 +51,7 @@ probe_answered(struct pac_dev_io *io, int status)
 	struct pac_error err;
 
 	if (status != 0 && read && io->block == 0) {
-		/* That may be a bad sector, which an open can do without. */
+		/* Block 0 may be a bad sector, which an open tolerates, so try the last block. */
 		probe_send(probe, PAC_DEV_READ, io->dev,
 			   vbdev_pac_base_blocks(&bases[io->dev]) - 1);
 	} else if (status != 0) {

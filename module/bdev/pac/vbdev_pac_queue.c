@@ -12,7 +12,7 @@
 
 #include "util/util.h"
 
-/* The rest of the reserve is for other volumes, and for what virtual bases turn these I/Os into. */
+/* Use a quarter of the thread's spdk_bdev_ios. Other volumes and virtual bases need the rest. */
 #define IO_CACHE_SHARE 4
 
 #define ABORT_PAUSE_US 1000
@@ -87,7 +87,7 @@ vbdev_pac_queue_reset_begin(struct vbdev_pac_queue *queue, enum pac_dev dev, boo
 {
 	__atomic_store_n(&queue->resets[dev],
 			 final ? VBDEV_PAC_RESET_FINAL : VBDEV_PAC_RESET_RESEND, __ATOMIC_RELEASE);
-	/* So that a read of what the reset loses is no violation. */
+	/* Tell the engine first, so that data which the reset loses counts as no violation. */
 	queue->ops->reset(queue->ctx);
 }
 
@@ -154,7 +154,7 @@ flush_confirm(void *ctx)
 	spdk_thread_send_msg(queue->thread, confirmed ? flush_confirmed : flush_rejected, io);
 }
 
-/* The base has given its last word on the I/O. */
+/* The base has completed the I/O, and it will not be sent again. */
 static void
 queue_answered(struct vbdev_pac_queue *queue, struct pac_dev_io *io, bool success)
 {
@@ -176,8 +176,8 @@ queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	spdk_bdev_free_io(bdev_io);
 	vbdev_pac_count(&queue->unanswered[io->dev], io, -1);
 	/*
-	 * The first answer after a run of aborts marks the end of the reset. And a reset may have
-	 * emptied the cache before this answer, though the app thread is yet to see it end.
+	 * Tell the engine of a reset. The first completion after a run of aborts marks the end of
+	 * one. A reset may also have emptied the cache before the app thread sees it end.
 	 */
 	if (spdk_unlikely(aborted || queue->abort_rounds > 0 ||
 			  queue_reset_kind(queue, io) != VBDEV_PAC_RESET_NONE)) {
@@ -199,8 +199,8 @@ queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 }
 
 /*
- * The I/O got no spdk_bdev_io. While others are active, their completion is waited for instead:
- * an entry in SPDK's queue could take the one that a virtual base needs to complete them.
+ * No spdk_bdev_io was available. If other I/Os are active, wait for one of them to complete: a
+ * waiter in SPDK's queue could take the spdk_bdev_io that a virtual base needs to complete them.
  */
 static void
 queue_starve(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
@@ -241,7 +241,7 @@ file_sync_done(void *ctx)
 	free(sync);
 }
 
-/* With no other volume to hold up, it is quicker to block, as aio does. */
+/* If there is no other volume to delay, a blocking fsync() is faster than a worker. */
 static void
 queue_sync_file(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 {
@@ -256,7 +256,7 @@ queue_sync_file(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 	vbdev_pac_run_on_worker(file_sync_work, file_sync_done, sync);
 }
 
-/* The engine looked before it submitted, but an I/O may have waited here for any time since. */
+/* The engine checked the lease at submission, but the I/O may have been queued since then. */
 static bool
 queue_may_write(const struct vbdev_pac_queue *queue)
 {

@@ -5,10 +5,10 @@
 /*
  * The update thread's I/O to the bases.
  *
- * Clients can take every spdk_bdev_io that their thread can reach, and they return none until
- * the volume has done I/O of its own, so waiting for one on a reactor could last for ever. But
- * SPDK sets some aside for each thread, and no client runs on the update thread. Those are the
- * volume's reserve: a reactor that gets none sends its I/O on a detour through this queue.
+ * Clients can take every spdk_bdev_io available to their thread, and return none until the volume
+ * has done its own I/O, so a reactor that waited for one could deadlock. But SPDK caches some for
+ * each thread, and no client runs on the update thread. So a reactor that gets no spdk_bdev_io
+ * forwards its I/O to this queue.
  */
 
 #ifndef SPDK_VBDEV_PAC_QUEUE_H
@@ -16,7 +16,7 @@
 
 #include "vbdev_pac_base.h"
 
-/* What the host_ctx of an I/O points to: who is to complete it. Constant while in use. */
+/* An I/O's host_ctx points here, to say where the I/O completes. Constant while in use. */
 struct vbdev_pac_origin {
 	struct vbdev_pac_queue *queue;
 	struct spdk_thread *thread; /* a reactor's, or NULL for the update thread */
@@ -28,17 +28,17 @@ struct vbdev_pac_io_list {
 	struct pac_dev_io *last;
 };
 
-/* What one thread has sent to a base, and the base has not answered. Any thread may load it. */
+/* Counts one thread's outstanding commands to a base. Any thread may load the counts. */
 struct vbdev_pac_unanswered {
 	uint32_t commands; /* of any kind */
 	uint32_t writes; /* and unmaps */
 };
 
-/* A reset of a base that is not the engine's. */
+/* A reset of a base that the watchdog sends, as opposed to the engine. */
 enum vbdev_pac_reset_kind {
 	VBDEV_PAC_RESET_NONE,
 	VBDEV_PAC_RESET_RESEND,
-	VBDEV_PAC_RESET_FINAL, /* what it aborts fails */
+	VBDEV_PAC_RESET_FINAL, /* the aborted I/Os fail */
 };
 
 /* What a queue needs from its owner. */
@@ -47,43 +47,42 @@ struct vbdev_pac_queue_ops {
 	void (*wake)(void *ctx);
 	/* On any thread: an abort shows a reset of a base. Called before the I/O ends. */
 	void (*reset)(void *ctx);
-	/* On the app thread, once a changeable base has answered a flush: whether that counts. */
+	/* On the app thread, after a changeable base has flushed: whether to trust the flush. */
 	bool (*confirm_flush)(void *ctx, enum pac_dev dev);
 	/* Whether the process has another volume. */
 	bool (*has_neighbours)(void);
 };
 
-/* Belongs to the update thread, but for its last two fields. */
+/* Belongs to the update thread, except for the last two fields. */
 struct vbdev_pac_queue {
 	const struct vbdev_pac_base *bases;
 	const uint64_t *lease_end; /* as in struct pac_host */
-	/* A channel for each base. Its owner may replace them while the queue is idle. */
+	/* A channel for each base. They may be replaced while the queue is idle. */
 	struct spdk_io_channel **channels;
 	struct vbdev_pac_origin origin;
 
 	const struct vbdev_pac_queue_ops *ops;
 	void *ctx;
-	/* Where I/Os return to from the app thread. The role stays there until the queue is idle.
-	 */
+	/* The update thread, for replies from the app thread. Changes only while idle. */
 	struct spdk_thread *thread;
 
 	struct vbdev_pac_io_list waiting;
 	struct vbdev_pac_io_list succeeded;
 	struct vbdev_pac_io_list failed;
-	/* What a reset of the base turned away, and how often that has happened in a row. */
+	/* The I/Os that a reset of the base aborted, and how many times in a row. */
 	struct vbdev_pac_io_list aborted;
 	uint32_t abort_rounds;
 	struct spdk_poller *abort_timer;
 	uint32_t active;
 	struct vbdev_pac_unanswered unanswered[PAC_DEVS];
 	uint32_t max_active;
-	bool fenced; /* the anchor has another owner, so what waits to be written never is */
+	bool fenced; /* the anchor has another owner, so queued writes fail */
 	bool starved; /* io_wait is queued */
 	struct spdk_bdev_io_wait_entry io_wait;
 
 	/* Newest first. Reactors push with release; the update thread takes all with acquire. */
 	struct pac_dev_io *forwarded;
-	/* The one that is under way. The app thread stores it. */
+	/* The reset in progress on each base. The app thread stores it. */
 	enum vbdev_pac_reset_kind resets[PAC_DEVS];
 };
 
@@ -104,16 +103,16 @@ void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_
 /* The I/O completes from vbdev_pac_queue_poll(). */
 void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io);
 
-/* On a reactor, for an I/O whose host_ctx is its origin. It completes there, from a message. */
+/* On a reactor, with host_ctx set to its origin. A message completes the I/O on the reactor. */
 void vbdev_pac_queue_forward(struct pac_dev_io *io);
 
 /*
- * Whether a reset kept an I/O from the base. The reset may be a neighbour's, on another partition
- * of the disk, and says nothing about this I/O. So the queue sends it again, for a while.
+ * Whether a reset aborted the I/O. The reset may come from another user of the disk, and then does
+ * not mean that this I/O is bad. So the queue resends the I/O, up to a limit.
  */
 bool vbdev_pac_io_was_aborted(const struct spdk_bdev_io *bdev_io);
 
-/* On the app thread, around a reset that it sends. With final, what that aborts is to fail. */
+/* The app thread calls these around its reset of a base. With final, aborted I/Os fail. */
 void vbdev_pac_queue_reset_begin(struct vbdev_pac_queue *queue, enum pac_dev dev, bool final);
 void vbdev_pac_queue_reset_end(struct vbdev_pac_queue *queue, enum pac_dev dev);
 

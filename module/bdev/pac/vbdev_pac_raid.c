@@ -21,7 +21,7 @@ struct superblock_head {
 
 #define SIGNATURE "SPDKRAID"
 
-/* A raid belongs to the kind of bdev that showed its uuid first. */
+/* A raid is protected or untrusted, like the first member that showed its uuid. */
 struct raid {
 	struct spdk_uuid uuid;
 	bool protected;
@@ -34,7 +34,7 @@ static void (*g_examine_disk)(struct spdk_bdev *bdev);
 static struct spdk_poller *g_screening;
 static bool g_handing;
 
-/* Only raid's reads of a superblock end in this function. The first such read shows it. */
+/* raid's callback for superblock reads, which identifies them. Learned from the first one. */
 static spdk_bdev_io_completion_cb g_raid_read_done;
 
 static int screen_all(void);
@@ -48,9 +48,9 @@ is_search(const struct spdk_bdev_io *bdev_io)
 }
 
 /*
- * raid opens a bdev for writing before it searches only if bdev_raid_create or
- * bdev_raid_add_base_bdev has named it. No function tells the mode, but a flush that is out of
- * range gets an error of its own from a read-only descriptor.
+ * Whether bdev_raid_create or bdev_raid_add_base_bdev named the bdev: only then does raid open it
+ * for writing before the search. SPDK has no getter for a descriptor's mode, but an out-of-range
+ * flush fails with -EBADF only on a read-only descriptor.
  */
 static bool
 is_named_by_call(struct spdk_bdev_io *bdev_io)
@@ -100,7 +100,7 @@ raid_remember(const struct spdk_uuid *uuid, bool protected)
 	return raid != NULL;
 }
 
-/* Whether raid may see what its read has brought. */
+/* Whether raid may see the data that this read returned. */
 static bool
 admit(struct spdk_bdev_io *bdev_io)
 {
@@ -117,7 +117,7 @@ admit(struct spdk_bdev_io *bdev_io)
 	memcpy(name, head->name, sizeof(head->name));
 	raid = raid_find(&head->raid_uuid);
 	protected = vbdev_pac_is_protected(bdev_io->bdev);
-	/* What a call names may hold a guest's data, and can join only the raid of that call. */
+	/* A bdev that an RPC names may hold a guest's data, and can join only that RPC's raid. */
 	handed = !is_named_by_call(bdev_io);
 
 	/* This also bars a raid that an untrusted disk has made under either name already. */
@@ -163,7 +163,7 @@ list_members(void)
 	return members;
 }
 
-/* raid goes on to the listed bdevs within this call, so even the newest has its filter by then. */
+/* raid's callback searches the other listed members at once, so filter every bdev before it. */
 static void
 search_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 {
@@ -203,7 +203,7 @@ filter_unpermitted(struct spdk_bdev_io *bdev_io)
 	return true;
 }
 
-/* It lets one search through. */
+/* Lets one search through, and then gives way to filter_unpermitted(). */
 static bool
 filter_handed(struct spdk_bdev_io *bdev_io)
 {

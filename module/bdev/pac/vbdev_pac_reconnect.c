@@ -11,9 +11,9 @@
 #include "util/util.h"
 
 /*
- * A recall lets the controller reconnect again, for reads and for its other users. It visits each
- * thread that uses a base, after which none can start a write under the lease that has ended. If
- * the base has writes, a reset makes bdev_nvme give them back.
+ * A recall takes back outstanding writes, so that the controller may reconnect for reads and for
+ * other users. The recall visits each thread that uses a base, after which none can start a write
+ * under the expired lease. If writes are outstanding, a reset makes bdev_nvme abort them.
  */
 static void recall_base(struct vbdev_pac_reconnect_guard *guard);
 

@@ -6,13 +6,13 @@
  * Keeps the writes of an owner whose lease has run out from crossing a reconnect.
  *
  * bdev_nvme sends a write again after a reconnect, and a target that has restarted may have
- * forgotten the reservation of the volume's next owner. So a controller may finish a reconnect
- * only while the lease holds, or while no write is outstanding. A next owner comes after the
- * lease's end. It then either reserves the namespace that this connection leads to, or finds a
+ * forgotten the reservation of the volume's next owner. So a controller may finish a reconnect only
+ * while the lease holds, or while no write is outstanding. A next owner comes after the lease's
+ * end. That owner then either reserves the namespace that this connection leads to, or finds a
  * target that has restarted again, which has ended this connection.
  *
- * A reconnect takes several turns of the app thread between its Identify command and its first
- * I/O queue, so a poller there is always in time. Everything here belongs to the app thread.
+ * A reconnect takes several turns of the app thread between its Identify command and its first I/O
+ * queue, so a poller there is always in time. Everything here belongs to the app thread.
  */
 
 #ifndef SPDK_VBDEV_PAC_RECONNECT_H
@@ -21,7 +21,7 @@
 #include "vbdev_pac_base.h"
 
 struct vbdev_pac_reconnect_guard {
-	/* The owner fills these in, and zeroes the rest. */
+	/* The caller fills these in, and zeroes the rest. */
 	const char *name;
 	const struct vbdev_pac_base *bases;
 	const uint64_t *lease_end; /* as in struct pac_host */
@@ -32,7 +32,7 @@ struct vbdev_pac_reconnect_guard {
 	spdk_msg_fn recalled;
 	void *recalled_ctx;
 
-	/* The writes are being taken back from the bases. Until that ends, the guard must last. */
+	/* Writes are being taken back from the bases. The guard must not be freed meanwhile. */
 	bool recalling;
 	struct spdk_poller *recall_timer;
 	enum pac_dev recall_dev;

@@ -3,10 +3,10 @@
  */
 
 /*
- * Closing a volume and opening it again, beneath a bdev that stays. Its bases stay claimed, and
- * clients' I/O waits. If the open fails, the volume is shut: its I/O fails until the next try.
+ * Closes and reopens a volume while its bdev stays registered. The bases stay claimed, and clients'
+ * I/O waits. If the open fails, the volume is "shut": I/O fails until the next attempt.
  *
- * All of it runs on the app thread. It holds the volume throughout, so a delete comes after it.
+ * This runs on the app thread. A reopen holds the volume throughout, so a delete waits for it.
  */
 
 #include "vbdev_pac_volume.h"
@@ -139,7 +139,7 @@ vbdev_pac_reopen(struct vbdev_pac *pac, struct pac_error *err)
 {
 	struct pac_options *opts = &pac->config.opts;
 
-	/* It is to find the volume that the bdev stands for, which may have grown. */
+	/* The open must find the same volume that the bdev presents, which may have grown. */
 	opts->format = opts->force = false;
 	opts->size_mib = 0;
 	opts->block_size = pac->info.block_size;

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A request's way to the update thread and back. */
+/* Passes a request to the update thread, and its outcome back. */
 
 #include "vbdev_pac_host.h"
 
@@ -22,7 +22,7 @@ request_done(void *ctx, const struct pac_error *err)
 	spdk_thread_send_msg(request->origin, request->done, request->ctx);
 }
 
-/* If the volume is online, this succeeds only if it then serves every client. */
+/* For an online volume, the request succeeds only if every client is served afterwards. */
 static void
 request_admit(void *ctx, const struct pac_error *probe_err)
 {
@@ -54,8 +54,8 @@ request_admit(void *ctx, const struct pac_error *probe_err)
 }
 
 /*
- * A volume that still serves reads is not given up for an open that is bound to fail. Only one that
- * seals no more is probed with a flush, which could take an error that the engine has to see.
+ * Probe first: a volume that serves reads must not be closed for an open that is bound to fail.
+ * Flush only if sealing has stopped, as a flush could consume an error that the engine must see.
  */
 static void
 request_retry(struct vbdev_pac_request *request)
@@ -125,7 +125,7 @@ request_bases_reset(void *ctx, bool success)
 	spdk_thread_send_msg(request->origin, request->done, request->ctx);
 }
 
-/* Only the app thread knows who has the role, and its messages arrive after the role does. */
+/* Only the app thread knows the current update thread, and its messages never overtake a move. */
 static void
 request_route(void *ctx)
 {

@@ -12,12 +12,12 @@
 
 #define NS_PER_MS UINT64_C(1000000)
 
-/* An open sits out a reconnect. A flush or a close does not wait as long for a lost mirror. */
+/* An open waits out a reconnect. A flush or a close must not wait that long for a lost leg. */
 #define TAKE_TIMEOUT_NS	 (30000 * NS_PER_MS)
 #define OTHER_TIMEOUT_NS (5000 * NS_PER_MS)
 #define RETRY_PAUSE_NS	 (100 * NS_PER_MS)
 
-/* Registering and acquiring take two. More mean that another host is competing. */
+/* Registering and acquiring are two changes. Many more mean that another host is competing. */
 #define MAX_CHANGES 4
 #define QUEUE_SIZE  8
 
@@ -25,7 +25,7 @@
 #define RESCAP_PERSISTS	       (1u << 0)
 #define RESCAP_WRITE_EXCLUSIVE (1u << 1)
 
-/* A key is the machine, whether it is harmless, the process id, and whether it is guarding. */
+/* A reservation key encodes the machine, the harmless flag, the pid and the guarding flag. */
 #define KEY_MACHINE_SHIFT 32
 #define KEY_HARMLESS	  (UINT64_C(1) << 31)
 #define KEY_PID_SHIFT	  1
@@ -42,7 +42,7 @@ union payload {
 	struct spdk_nvme_reservation_acquire_data acquisition;
 };
 
-/* Reads the namespace's report and makes one change, in turns, until the report shows the goal. */
+/* Alternates between a reservation report and one change, until the report shows the goal. */
 struct session {
 	struct vbdev_pac_reservation *reservation;
 	enum vbdev_pac_reservation_goal goal;
@@ -98,7 +98,7 @@ reservation_judge(struct vbdev_pac_reservation *reservation, uint64_t key, bool 
 		  bool persists)
 {
 	pid_t pid = (key & (KEY_HARMLESS - 1)) >> KEY_PID_SHIFT;
-	/* The id of a process in another container shows nothing, but its lock does. */
+	/* A pid from another container proves nothing, so the local lock counts too. */
 	bool ended = key_is_local(reservation, key) &&
 		     (!reservation->local_rival || (key & KEY_GUARDING)) &&
 		     (pid == getpid() || (kill(pid, 0) != 0 && errno == ESRCH));
@@ -110,7 +110,7 @@ reservation_judge(struct vbdev_pac_reservation *reservation, uint64_t key, bool 
 	}
 }
 
-/* Whether the claimant may have a successor by now, from which it must take nothing. */
+/* Whether the lease has run out, so that a newer owner may hold the reservation. */
 static bool
 reservation_is_stale(const struct vbdev_pac_reservation *reservation)
 {
@@ -131,7 +131,7 @@ session_answered(void *ctx, const struct spdk_nvme_cpl *cpl)
 	session->answer = cpl->status;
 }
 
-/* This and the functions that lead to it return -EINPROGRESS if the session goes on. */
+/* This function and its callers return -EINPROGRESS if the session continues. */
 static int
 session_send(struct session *session, struct spdk_nvme_cmd *cmd, uint32_t length)
 {
@@ -303,7 +303,7 @@ session_advance(struct session *session)
 	if (session->qpair == NULL) {
 		return session_connect(session, ns);
 	}
-	/* The first test also lets go of a path that is being detached, before it is freed. */
+	/* The first test also drops a path that is being detached, before the path is freed. */
 	if (vbdev_pac_nvme_connection(ns) != session->connection ||
 	    spdk_nvme_qpair_process_completions(session->qpair, 0) < 0) {
 		return -ENXIO;

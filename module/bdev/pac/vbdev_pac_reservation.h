@@ -15,15 +15,15 @@
 #include "spdk/bdev.h"
 
 enum vbdev_pac_reservation_goal {
-	/* Take it from whoever holds it, and abort that host's commands. */
+	/* Preempt any holder of the reservation, and abort that host's commands. */
 	VBDEV_PAC_RESERVATION_TAKE,
-	/* Take it only if nobody holds it, as after the target has restarted. */
+	/* Acquire the reservation only if it is free, as after the target has restarted. */
 	VBDEV_PAC_RESERVATION_KEEP,
-	/* Give it up, unless it still shuts out an earlier owner that may be alive. */
+	/* Release the reservation, unless it shuts out an earlier owner that may be alive. */
 	VBDEV_PAC_RESERVATION_RELEASE,
 };
 
-/* Who asks. */
+/* The owner that wants the reservation. */
 struct vbdev_pac_claimant {
 	uint32_t machine;
 	/* The operator has stated that no earlier owner can write. */
@@ -35,12 +35,12 @@ struct vbdev_pac_reservation {
 	const uint64_t *lease_end; /* as in struct pac_host */
 	/* Another process on this machine has the volume open. */
 	bool local_rival;
-	/* Take it only if that shuts a holder out for good. */
+	/* Take the reservation only if that shuts an earlier holder out for good. */
 	bool must_take_over;
 	/* The claimant cannot write over a later owner, even if the target forgets reservations. */
 	bool harmless;
 
-	/* It had a holder, who can write no more. */
+	/* The reservation had an earlier holder, which can no longer write. */
 	bool took_over;
 	/* That holder may be alive, and would write again once the reservation is gone. */
 	bool guarding;

@@ -4,14 +4,14 @@
 
 /*
  * A host's reset of a volume. It resets the bases that have commands outstanding, waits for the
- * clients' I/O, and lets the engine take back the places of failed writes.
+ * clients' I/O, and lets the engine take back the quarantined blocks.
  *
  * All of it runs on the app thread. The volume stays, because the host has its bdev open.
  */
 
 #include "vbdev_pac_volume.h"
 
-/* A volume that is not open has no engine to ask. Its watchdog is in a hurry as it is. */
+/* Skip the request unless the volume is open. The watchdog's timeout is then short anyway. */
 static void
 reset_ask(struct vbdev_pac *pac, enum vbdev_pac_request_type type, spdk_msg_fn answered,
 	  spdk_msg_fn skipped)

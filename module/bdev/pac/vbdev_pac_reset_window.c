@@ -9,13 +9,13 @@
 
 #define NS_PER_US UINT64_C(1000)
 
-/* Counted from a failed reconnect. */
+/* The window in which a reset is safe, counted from a failed reconnect. */
 #define WINDOW_BEGIN_NS (VBDEV_PAC_RESET_DELAY_US * NS_PER_US)
-#define WINDOW_END_NS   (800000 * NS_PER_US)
-/* Reconnects that are rarer than this are unlikely to be met. They come whole seconds apart. */
+#define WINDOW_END_NS	(800000 * NS_PER_US)
+/* Reconnects come whole seconds apart. A reset is unlikely to hit one that is rarer than this. */
 #define LONGEST_WAIT_NS (2300000 * NS_PER_US)
 
-/* A reconnect looks like a connection for at least one turn of the app thread. */
+/* Polling sees each reconnect, as the controller looks connected for at least one poll. */
 struct controller {
 	char bdev_uuid[SPDK_UUID_STRING_LEN];
 	bool connected;
@@ -72,7 +72,8 @@ waiter_poll(void *ctx)
 static struct waiter *
 waiter_create(const struct vbdev_pac_survey *survey)
 {
-	struct waiter *waiter = calloc(1, sizeof(*waiter) + survey->count * sizeof(*waiter->controllers));
+	struct waiter *waiter =
+		calloc(1, sizeof(*waiter) + survey->count * sizeof(*waiter->controllers));
 
 	if (waiter == NULL) {
 		return NULL;
@@ -91,7 +92,7 @@ waiter_create(const struct vbdev_pac_survey *survey)
 		}
 	}
 	waiter->poller = SPDK_POLLER_REGISTER(waiter_poll, waiter,
-					    waiter->count > 0 ? 0 : VBDEV_PAC_RESET_DELAY_US);
+					      waiter->count > 0 ? 0 : VBDEV_PAC_RESET_DELAY_US);
 	if (waiter->poller == NULL) {
 		free(waiter);
 		return NULL;

@@ -3,9 +3,9 @@
  */
 
 /*
- * Finding a moment at which a base can be reset: see VBDEV_PAC_RESET_DELAY_US. While an NVMe
- * controller is down, that is shortly after one of its reconnects has failed, because the next is
- * then far away. All of it runs on the app thread.
+ * Waits until a base can be reset safely: see VBDEV_PAC_RESET_DELAY_US. While an NVMe controller is
+ * down, the safe window is shortly after a failed reconnect, when the next reconnect is far away.
+ * Everything here runs on the app thread.
  */
 
 #ifndef SPDK_VBDEV_PAC_RESET_WINDOW_H

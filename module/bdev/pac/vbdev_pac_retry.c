@@ -6,7 +6,7 @@
 
 #include "vbdev_pac_volume.h"
 
-/* A volume in an outage tries its base about twice a second, and then writes again what is due. */
+/* How long to wait for an outage to end. The engine tries its base about twice a second. */
 #define OUTAGE_POLLS   50
 #define OUTAGE_POLL_US (100 * 1000)
 
@@ -38,7 +38,7 @@ retry_refuse_busy(const struct vbdev_pac *pac, struct pac_error *err)
 			     pac->config.name, vbdev_pac_get_phase(pac) ?: "opening");
 }
 
-/* The open has yet to begin. */
+/* Must be called before the open begins. */
 static void
 retry_await_open(struct retry *retry, pac_done_fn done)
 {
@@ -50,7 +50,7 @@ retry_await_open(struct retry *retry, pac_done_fn done)
 	pac->retry_arg = retry;
 }
 
-/* It may have opened read-only again, or keep its clients out. */
+/* The volume may have opened read-only again, or may keep its clients out, so ask it again. */
 static void
 retry_reopened(void *ctx, const struct pac_error *err)
 {
@@ -85,7 +85,7 @@ retry_poll(void *ctx)
 	return SPDK_POLLER_BUSY;
 }
 
-/* Returns 0 if a reopen has begun. An outage gets none, since that could drop completed writes. */
+/* Returns 0 if a reopen has begun. A reopen during an outage could drop completed writes. */
 static int
 retry_stopped(struct retry *retry, struct pac_error *err)
 {

@@ -59,7 +59,7 @@ rpc_call_done(void *ctx)
 	free(call);
 }
 
-/* A copy that outlives the RPC's function. Answers the request if it returns NULL. */
+/* Copy the call to the heap. On failure, sends the error response and returns NULL. */
 static struct rpc_call *
 rpc_call_create(const struct rpc_call *model)
 {
@@ -95,7 +95,7 @@ rpc_call_start(const struct rpc_call *model)
 	}
 }
 
-/* pac is the volume that args name, and is NULL only if the name may be left out and was. */
+/* pac is the volume that args names, or NULL if the name is optional and was omitted. */
 typedef void (*rpc_volume_fn)(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 			      const struct vbdev_pac_args *args);
 
@@ -245,7 +245,7 @@ VOLUME_RPC_REGISTER(bdev_pac_scrub_stop, rpc_scrub_stop, NAME);
 /* A rekey or a growth. */
 static void
 rpc_update_header(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	  const struct vbdev_pac_args *args)
+		  const struct vbdev_pac_args *args)
 {
 	struct pac_error err;
 
@@ -268,7 +268,7 @@ rpc_set_options(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	struct vbdev_pac_args again = {};
 	struct pac_error err;
 
-	/* Now that the volume is known, the parameters are read again, over its present values. */
+	/* Decode the parameters again, this time on top of the volume's current tuning. */
 	if (vbdev_pac_params_decode(args->params, g_name_only, &again, &opts, 0, &err) != 0) {
 		rpc_send_error(request, &err);
 	} else if (vbdev_pac_is_reconfiguring(pac)) {

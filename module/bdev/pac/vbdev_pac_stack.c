@@ -104,7 +104,7 @@ vbdev_pac_description_bdev(struct spdk_json_val *val)
 	if (val == NULL || val->type != SPDK_JSON_VAL_STRING) {
 		return NULL;
 	}
-	/* There is room where the closing quote was. */
+	/* The terminator overwrites the closing quote. */
 	name = val->start;
 	name[val->len] = '\0';
 	return spdk_bdev_get_by_name(name);
@@ -129,7 +129,7 @@ vbdev_pac_description_next_base(const struct vbdev_pac_description *description,
 	return NULL;
 }
 
-/* No function of SPDK's tells who holds a claim. */
+/* SPDK has no API that returns the holder of a claim. */
 struct spdk_bdev_module *
 vbdev_pac_stack_claimer(struct spdk_bdev *bdev)
 {

@@ -63,7 +63,7 @@ write_figures(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *upd
 	spdk_json_write_named_uint32(w, "update_core", update->core);
 }
 
-/* What stops clients comes first, then a lost key, and then any passing trouble. */
+/* An error that stops clients comes first, then a lost key, and then any warning. */
 static const struct pac_error *
 choose_last_error(const struct vbdev_pac *pac, const struct pac_stats *stats)
 {

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A volume's figures as JSON. docs/rpc.md describes them. */
+/* A volume's statistics as JSON. docs/rpc.md describes them. */
 
 #ifndef SPDK_VBDEV_PAC_STATS_H
 #define SPDK_VBDEV_PAC_STATS_H
@@ -11,11 +11,11 @@
 
 /* Each of these writes one value. */
 
-/* update has ended, or is NULL for a volume that is not open, which has no engine to ask. */
+/* update is a completed request, or NULL if the volume is not open. */
 void vbdev_pac_write_stats(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
 			   const struct vbdev_pac_request *update);
 
-/* The result of a seal, a scrub's start or stop, a rekey, a growth or a tuning that succeeded. */
+/* The result of a successful seal, scrub start or stop, header update or reconfigure. */
 void vbdev_pac_write_result(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *update);
 
 /* What each number in the statistics means. pac_exporter makes its metrics from this. */

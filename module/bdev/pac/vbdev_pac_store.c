@@ -17,7 +17,7 @@ vbdev_pac_store_is_named_by(const char *reserved)
 	return reserved[0] != '\0' && reserved[strlen(reserved) - 1] == '/';
 }
 
-/* The reserved store name that follows this one. NULL stands for both ends of the list. */
+/* Iterate over the reserved store names, like vbdev_pac_impostor_next_reserved(). */
 static const char *
 next_reserved(const char *reserved)
 {

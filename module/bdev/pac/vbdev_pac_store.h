@@ -3,12 +3,12 @@
  */
 
 /*
- * An untrusted disk chooses the name and uuid of its lvol store. If it took those of a store above
- * a volume, the lvols that are asked of that store would lie on the disk. Such a store is barred:
- * its lvols are barred, and nothing can write to its disk. So is a store that cannot be checked.
+ * An untrusted disk chooses the name and uuid of its lvol store. If it copied those of a store
+ * above a volume, new lvols would be created on the disk in plaintext. Such a store, and any that
+ * cannot be checked, is barred: its lvols are barred, and nothing can write to its disk.
  *
- * A disk can choose only while its store is loaded, so nothing has to be watched after that.
- * Everything here belongs to the app thread.
+ * The name and uuid are read only when the store is loaded, so one check is enough. Everything here
+ * belongs to the app thread.
  */
 
 #ifndef SPDK_VBDEV_PAC_STORE_H
@@ -25,7 +25,7 @@ bool vbdev_pac_store_is_named_by(const char *reserved);
  * lvol has just loaded a store from this bdev. If the bdev is untrusted and expected is not NULL,
  * the store must have that name. No store has the empty name.
  *
- * Returns false while a store is on its way out, and must then be called again. Until then an
+ * Returns false while any store is being removed, and must then be called again. Until then an
  * untrusted bdev takes no write, and serves reads only while lvol is still opening the lvols.
  */
 bool vbdev_pac_store_check_loaded(struct spdk_bdev *base, const char *expected, bool opening);
@@ -36,7 +36,7 @@ bool vbdev_pac_store_check_all(void);
 /* Whether lvol has any store, so that there is something to list. */
 bool vbdev_pac_store_exists(void);
 
-/* The name that a config is to expect on an untrusted disk. The last config's may be NULL. */
+/* The lvs_name to save for an untrusted disk. last is the previous config's, or NULL. */
 const char *vbdev_pac_store_name_to_expect(const struct vbdev_pac_lvol_stores *stores,
 					   const struct spdk_bdev *disk, const char *last);
 

@@ -9,8 +9,7 @@
 #include "spdk/endian.h"
 #include "spdk/thread.h"
 
-/* A page of a blobstore's metadata begins with its blob's id. The first blob has the store's name.
- */
+/* A blobstore's metadata page begins with its blob's id. This blob has the store's name. */
 #define FIRST_BLOB (UINT64_C(1) << 32)
 
 static struct spdk_bdev_module *g_lvol;
@@ -53,7 +52,7 @@ static bool filter_store(struct spdk_bdev_io *bdev_io);
 
 /*
  * If an erasure fails, or an unload finds the first block damaged, lvol takes the store off its
- * list at once, but keeps the claim for good. Any further I/O shows that it has not given up.
+ * list at once, but keeps the claim for good. Any further I/O shows that lvol still uses the store.
  */
 static bool
 filter_abandoned(struct spdk_bdev_io *bdev_io)
@@ -88,7 +87,7 @@ erasure_done(struct spdk_bdev *bdev, bool success)
 	}
 }
 
-/* Metadata comes in a plain buffer, and the writes of lvols in vectors of their own. */
+/* lvol writes metadata from a single buffer, whereas clients' writes bring their own iovecs. */
 static bool
 renames_store(const struct spdk_bdev_io *bdev_io)
 {
@@ -159,7 +158,7 @@ watch_new_stores(void)
 	}
 }
 
-/* The base may have been freed. */
+/* store->base may have been freed, so look for it among the bdevs before using it. */
 static bool
 remains(const struct vbdev_pac_lvol_store *store)
 {

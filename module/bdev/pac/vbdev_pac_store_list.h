@@ -3,10 +3,10 @@
  */
 
 /*
- * When the lvol stores may be listed. lvol frees a store as it begins to unload or erase it, but
- * lists it until that I/O has ended. Every form of bdev_lvol_get_lvstores then reads freed memory.
- * So the stores' bdevs are watched, and at such a moment the last list stands in. To keep it
- * fresh, the stores are listed whenever one is made or renamed.
+ * Lists the lvol stores safely. lvol frees a store as it begins to unload or erase it, but keeps it
+ * listed until that I/O has ended, and bdev_lvol_get_lvstores then reads freed memory. So this file
+ * watches the stores' bdevs, and returns a cached list at such times. The cache is refreshed
+ * whenever a store is created or renamed.
  *
  * These functions belong to the app thread, unless they say otherwise.
  */

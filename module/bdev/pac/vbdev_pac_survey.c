@@ -15,13 +15,13 @@ enum role {
 	ROLE_FILTER,
 	ROLE_PARTITION,
 	ROLE_RAID,
-	/* It drops flushes. Flushing its base would not do: its store never orders its metadata. */
+	/* lvol drops flushes. Flushing its base is not enough: it never orders its metadata. */
 	ROLE_LVOL,
 	/* These are media. */
 	ROLE_MEMORY,
 	ROLE_FILE,
 	ROLE_NVME,
-	/* If it has a flush, that flush is real, and it loses no cache without an error. */
+	/* A device whose flush, if it has one, is real, and that loses no cache silently. */
 	ROLE_DEVICE,
 };
 
@@ -36,7 +36,7 @@ static const struct {
 	{ "split", ROLE_PARTITION }, { "uring", ROLE_FILE },	{ "virtio_blk", ROLE_DEVICE },
 };
 
-/* What the layers above a bdev have shown. */
+/* The state of the walk down a stack: what is known from the layers above a bdev. */
 struct descent {
 	struct vbdev_pac_survey *survey;
 	struct spdk_bdev *base;
@@ -57,7 +57,7 @@ role_of(const struct spdk_bdev *bdev)
 	return ROLE_UNKNOWN;
 }
 
-/* The first doubt is the one that is reported. */
+/* Record why the base may not be durable. Only the first reason is reported. */
 static void
 doubt(const struct descent *descent, const struct spdk_bdev *bdev, const char *cause,
       const char *remedy)
@@ -108,7 +108,7 @@ examine_nvme(const struct descent *descent, const struct vbdev_pac_description *
 	/* A path whose namespace is gone is not listed. */
 	medium->multipath = first != NULL && (ns == NULL || spdk_json_next(first) != NULL);
 
-	/* A drive knows its own cache. A target may repeat what a raid says, which is "none". */
+	/* A local drive knows its own cache. A remote target may repeat a raid's false "none". */
 	if (remote && !cached && !vbdev_pac_nvme_is_leaving(medium->bdev)) {
 		doubt(descent, medium->bdev,
 		      "is remote and reports no write cache, which may only hide one",

@@ -29,11 +29,11 @@ struct vbdev_pac_medium {
 	enum vbdev_pac_medium_kind kind;
 	/* The base is a partition or an lvol, so others may use the rest of the medium. */
 	bool shared;
-	/* It is a leg of a mirror. */
+	/* The medium is a leg of a mirror. */
 	bool mirrored;
-	/* Of a file. */
+	/* Only for a file. */
 	char *path;
-	/* Of NVMe. See vbdev_pac_nvme_connection(); 0 while the namespace is gone. */
+	/* Only for NVMe. See vbdev_pac_nvme_connection(); 0 while the namespace is gone. */
 	uint64_t connection;
 	bool multipath;
 };
@@ -54,7 +54,7 @@ int vbdev_pac_survey_make(struct vbdev_pac_survey *survey, struct spdk_bdev *bas
 			  struct pac_error *err);
 void vbdev_pac_survey_free(struct vbdev_pac_survey *survey);
 
-/* Whether they show the same media, each with the same connection. */
+/* Whether two surveys show the same media, each with the same connection. */
 bool vbdev_pac_survey_equal(const struct vbdev_pac_survey *a, const struct vbdev_pac_survey *b);
 
 /* Whether bdev_nvme completes this bdev's flushes without sending them. */

@@ -31,7 +31,7 @@ core_count_volumes(uint32_t core)
 	return count;
 }
 
-/* Of equals the last, because applications hand out their own work from the first. */
+/* On a tie choose the last core, because applications assign their own work from the first. */
 static uint32_t
 core_choose(void)
 {

@@ -4,7 +4,7 @@
 
 /*
  * The SPDK threads that serve as update threads. Volumes with the same cores share one, because
- * each takes buffers for good from SPDK's iobuf pool, which by default has room for only a few.
+ * each thread keeps buffers from SPDK's iobuf pool, which by default has room for only a few.
  *
  * Everything here belongs to the app thread.
  */
@@ -14,7 +14,7 @@
 
 #include "spdk/thread.h"
 
-/* With a NULL cpumask, on the least used core other than the main one. NULL without memory. */
+/* A NULL cpumask means the least used core other than the main one. NULL if out of memory. */
 struct spdk_thread *vbdev_pac_thread_get(const struct spdk_cpuset *cpumask);
 
 /* The thread exits when its last volume has gone. Accepts NULL. */

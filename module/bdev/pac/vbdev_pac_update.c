@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The update thread: its loop, and its way from the open to the close. */
+/* The update thread: its poll loop, and the open, move and close of its volume. */
 
 #include "vbdev_pac_host.h"
 #include "vbdev_pac_log.h"
@@ -15,7 +15,7 @@
 #include "spdk/likely.h"
 #include "spdk/string.h"
 
-/* A port's last entry in the ring is NULL, which says that its room there is free again. */
+/* A closing port posts NULL as its last entry, which frees the port's space in the ring. */
 #define RING_SIZE  (VBDEV_PAC_MAX_CHANNELS * (PAC_CHANNEL_MSGS + 1))
 #define RING_BATCH 256
 
@@ -281,7 +281,7 @@ thread_ctx_interrupt(void *ctx)
 	return SPDK_POLLER_IDLE;
 }
 
-/* After a failure the tctx needs thread_ctx_release(). */
+/* After a failure, the caller must call thread_ctx_release(). */
 static bool
 thread_ctx_prepare(struct thread_ctx *tctx)
 {
@@ -303,7 +303,8 @@ thread_ctx_prepare(struct thread_ctx *tctx)
 	}
 	spdk_poller_register_interrupt(tctx->poller, NULL, NULL);
 	return interrupt_open(&tctx->event, wakeup->event_fd, thread_ctx_interrupt, tctx) &&
-	       interrupt_open(&tctx->timer, wakeup->timer_fd, vbdev_pac_wakeup_timer_expired, wakeup);
+	       interrupt_open(&tctx->timer, wakeup->timer_fd, vbdev_pac_wakeup_timer_expired,
+			      wakeup);
 }
 
 static void
@@ -366,7 +367,7 @@ update_opened(void *ctx, const struct pac_error *err)
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, ctx);
 }
 
-/* A volume that waits for a base is polled often, so this needs no wakeup. */
+/* No wakeup is needed, because a volume that waits for a base is polled often. */
 void
 vbdev_pac_update_hurry(struct vbdev_pac_update *update)
 {
@@ -400,7 +401,7 @@ update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
 		.lease_end = pac_anchor_lease_end(update->anchor),
 	};
 
-	/* An anchor that was kept may still have a call of the volume's last open. */
+	/* An anchor that was kept may still be busy with a call from the previous open. */
 	if (update->anchor_busy &&
 	    __atomic_exchange_n(&update->outcome, NULL, __ATOMIC_ACQUIRE) == NULL) {
 		return pac_error_set(err, PAC_E_ANCHOR_DOWN,
@@ -496,7 +497,7 @@ vbdev_pac_update_free(struct vbdev_pac_update *update)
 	if (update == NULL) {
 		return;
 	}
-	/* First, because its thread rings the wakeup. */
+	/* Release the anchor first, because its thread signals the wakeup. */
 	pac_anchor_release(update->anchor);
 	spdk_ring_free(update->ring);
 	vbdev_pac_wakeup_fini(&update->wakeup);

@@ -5,9 +5,9 @@
 /*
  * The engine's host: it runs a volume's update thread, and gives it bases, an anchor and a clock.
  *
- * The role of update thread starts on the app thread, so that an open that fails leaves no thread
- * behind. Without reactors it stays there: SPDK's fio plugin would poll a new thread on the same
- * core anyway, and in 26.01 it crashes when a module creates one.
+ * The app thread acts as the update thread at first, so that an open that fails leaves no thread
+ * behind. Without reactors it keeps that role: SPDK's fio plugin would poll a new thread on the
+ * same core anyway, and in 26.01 it crashes when a module creates one.
  *
  * Unless it says otherwise, a function here is called on the app thread, and so is its callback.
  */
@@ -30,13 +30,13 @@ struct vbdev_pac_update;
 enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_STATS,
 	VBDEV_PAC_REQUEST_SEAL,
-	VBDEV_PAC_REQUEST_RESET_BASES, /* those with commands outstanding; gives only err */
+	VBDEV_PAC_REQUEST_RESET_BASES, /* only busy bases; the outcome has only err */
 	VBDEV_PAC_REQUEST_RESET,
 	VBDEV_PAC_REQUEST_RECONFIG,
 	VBDEV_PAC_REQUEST_HEADER_UPDATE,
 	VBDEV_PAC_REQUEST_SCRUB_START,
 	VBDEV_PAC_REQUEST_SCRUB_STOP,
-	VBDEV_PAC_REQUEST_RETRY, /* let clients in, or see that a reopen has a chance */
+	VBDEV_PAC_REQUEST_RETRY, /* admit clients, or check that a reopen can work */
 };
 
 /* Belongs to the update thread from its submission until done is called. */
@@ -51,7 +51,7 @@ struct vbdev_pac_request {
 		bool clients_restarted; /* for a retry */
 	};
 
-	/* The outcome, and how things stood then. err.code is 0 on success. */
+	/* The outcome, and the volume's state at completion. err.code is 0 on success. */
 	struct pac_error err;
 	struct pac_stats stats;
 	uint64_t time_ns;
@@ -62,7 +62,7 @@ struct vbdev_pac_request {
 	struct pac_request engine;
 };
 
-/* What it needs from its owner. */
+/* Callbacks to the volume that owns the update thread. */
 struct vbdev_pac_update_ops {
 	/* Before an open writes anything. Returns 0, or refuses the open with the code in err. */
 	int (*accept)(void *ctx, const struct pac_info *info, struct pac_error *err);
@@ -81,23 +81,23 @@ struct vbdev_pac_update *vbdev_pac_update_create(const struct vbdev_pac_config *
 void vbdev_pac_update_free(struct vbdev_pac_update *update);
 
 /*
- * Open the volume as the config says now. Takes over the anchor. done is called later; after a
- * failure, the anchor has been released by then, as it has after a close.
+ * Open the volume with the current config, and take ownership of the anchor. done is called later.
+ * By then a failed open has released the anchor, as a close does.
  *
- * After either, it may be called again. Clients are then kept out if they could see older data than
- * before. An anchor that is not persistent has been kept, and is used in place of the new one.
+ * A new open may follow either. It keeps clients out if they could see older data than before. An
+ * anchor that is not persistent is never released, and is used instead of the new one.
  */
 void vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
 			   const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg);
 
 /*
- * Pass the role on, once the volume has opened. If the thread cannot take it, or is NULL because
- * it could not start, that is logged and the role stays; done reports no error.
+ * Move an open volume to another update thread. If that thread is NULL or cannot be set up, the
+ * failure is logged and the volume stays on the app thread; done reports no error.
  */
 void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread,
 			   pac_done_fn done, void *arg);
 
-/* A close will follow, so clients' I/O is not to wait long for a base that fails. */
+/* A close will follow, so shorten the time that clients' I/O waits for a failing base. */
 void vbdev_pac_update_hurry(struct vbdev_pac_update *update);
 
 /* Needs every channel to have closed and every other call to have ended. */
@@ -110,13 +110,13 @@ void vbdev_pac_update_get_info(struct vbdev_pac_update *update, struct pac_info 
 /* On any thread, where done is then called. */
 void vbdev_pac_update_request(struct vbdev_pac_update *update, struct vbdev_pac_request *request);
 
-/* One thread's way into the engine. It belongs to that thread; the update thread reads origin. */
+/* One thread's access to the engine. It belongs to that thread; the update thread reads origin. */
 struct vbdev_pac_port {
 	struct vbdev_pac_origin origin;
 	struct pac_channel *engine; /* NULL while the port is closed */
 	const struct vbdev_pac_base *base;
 	struct spdk_io_channel *base_channel;
-	/* How many more I/Os go by way of the update thread, after a lack of spdk_bdev_ios. */
+	/* How many more I/Os to forward to the update thread, after a lack of spdk_bdev_ios. */
 	uint32_t forwards_left;
 	bool submitting;
 	struct vbdev_pac_unanswered unanswered;

@@ -11,7 +11,7 @@
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_key_watch.h"
 
-/* What a volume does next, once nothing holds it. The first to the last is its usual path. */
+/* A volume's next step, taken once it has no holds. The states are in their usual order. */
 enum vbdev_pac_state {
 	VBDEV_PAC_CLAIM,
 	VBDEV_PAC_WAIT, /* for a base, whose arrival leads back to CLAIM */
@@ -47,7 +47,7 @@ struct vbdev_pac {
 	struct vbdev_pac_config config;
 	struct vbdev_pac_base bases[PAC_DEVS];
 	struct pac_info info;
-	struct vbdev_pac_credentials *credentials; /* those of an open that is about to begin */
+	struct vbdev_pac_credentials *credentials; /* for the open that is about to begin */
 	struct vbdev_pac_key_watch key_watch; /* runs from the open until the release */
 	struct spdk_thread *thread; /* from vbdev_pac_thread_get() */
 	uint64_t id;
@@ -57,35 +57,35 @@ struct vbdev_pac {
 	bool reconfiguring;
 
 	enum vbdev_pac_state state;
-	/* Callbacks that are yet to come. */
+	/* Outstanding callbacks. The state does not advance while there are any. */
 	uint32_t holds;
-	uint32_t requests; /* those of them that need the engine */
-	/* Leave. An open that has begun may have formatted, so it is seen through first. */
+	uint32_t requests; /* the holds that are requests to the engine */
+	/* The volume is to be removed. An open in progress may have formatted, so it ends first. */
 	bool stopping;
-	bool destroying; /* in place of the close */
+	bool destroying; /* destroy instead of close */
 	/* The bdev layer waits for examine_done, or for destruct_done. */
 	bool examining;
 	bool destructing;
 
 	struct spdk_poller *examine_poller; /* while the volume waits for other modules */
 	struct spdk_poller *base_poller; /* from the first wait until the bdev is registered */
-	/* The bases on which an open failed. It is not tried again until one of them goes. */
+	/* The bases on which an open failed. No new open starts by itself until one is removed. */
 	struct spdk_bdev_desc *rejected[PAC_DEVS];
 
-	/* Rekeys and growths: the one that the engine has, and those that wait for their turn. */
+	/* The header update that the engine is running, and the queue of those that wait. */
 	struct vbdev_pac_header_update *header_update;
 	STAILQ_HEAD(, vbdev_pac_header_update) header_updates;
-	/* One that has ended with PAC_E_UNDECIDED, and may yet take effect. */
+	/* A header update that ended with PAC_E_UNDECIDED, and may yet take effect. */
 	struct vbdev_pac_header_update *undecided;
 
-	/* These come about in VBDEV_PAC_SERVE. A shut volume has a bdev, and no engine beneath. */
+	/* For a reopen, in VBDEV_PAC_SERVE. A shut volume has a bdev, but no open engine. */
 	bool shut;
 	struct {
 		enum vbdev_pac_reopen_stage stage;
 		bool new_key; /* the credentials are those of the undecided rekey */
 	} reopen;
 
-	/* A host's. The bdev layer passes down one at a time. */
+	/* A client's reset of the bdev. The bdev layer passes down one at a time. */
 	struct {
 		struct spdk_bdev_io *bdev_io; /* NULL if there is none */
 		struct vbdev_pac_request request;
@@ -108,13 +108,13 @@ TAILQ_HEAD(vbdev_pac_list, vbdev_pac);
 
 extern struct vbdev_pac_list g_pac_volumes;
 
-/* Move a volume on, as far as nothing holds it. May free it. */
+/* Advance the volume's state until a hold stops it. May free the volume. */
 void vbdev_pac_step(struct vbdev_pac *pac);
 
-/* Give up a hold, and take a step. The argument is the volume. */
+/* Drop a hold, and call vbdev_pac_step(). The argument is the volume. */
 void vbdev_pac_resume(void *ctx);
 
-/* Uses up the volume's credentials. done gets the volume. */
+/* Consumes pac->credentials. done's argument is the volume. */
 void vbdev_pac_open_engine(struct vbdev_pac *pac, pac_done_fn done);
 
 /* Log the outcome of a close, and keep it for whoever deletes the volume. err may be NULL. */
@@ -148,7 +148,7 @@ void vbdev_pac_header_update_fini(struct vbdev_pac *pac);
 /* Fill in the bdev of a volume that has opened. */
 void vbdev_pac_describe(struct vbdev_pac *pac);
 
-/* Write the call that brings the volume back, if one can. */
+/* Write the bdev_pac_create call that reopens the volume, unless it cannot be reopened. */
 void vbdev_pac_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *w);
 
 /* vbdev_pac_identity.c */
@@ -188,7 +188,7 @@ void vbdev_pac_module_note_unsealed(void);
  */
 int vbdev_pac_reopen(struct vbdev_pac *pac, struct pac_error *err);
 
-/* A request has ended. */
+/* Call when a request has ended, because a reopen waits for all requests. */
 void vbdev_pac_reopen_step(struct vbdev_pac *pac);
 
 /* vbdev_pac_reset.c */
@@ -201,7 +201,7 @@ void vbdev_pac_reset(void *ctx);
 /* Whether the volume is not open, and no open or close is under way. */
 bool vbdev_pac_awaits_retry(const struct vbdev_pac *pac);
 
-/* An open has ended as open_err says. Answers a retry, and forgets the operator's statements. */
+/* Call after an open, with open_err set. Answers a retry, and clears the one-time options. */
 void vbdev_pac_end_attempt(struct vbdev_pac *pac);
 
 /* vbdev_pac_wait.c */
@@ -215,7 +215,7 @@ int vbdev_pac_start_claim(struct vbdev_pac *pac);
 /* Claim each base that exists. Fails with PAC_E_NO_DEVICE if the only fault is a missing base. */
 int vbdev_pac_claim_bases(struct vbdev_pac *pac);
 
-/* A base is missing, so start to look out for it. Returns the volume's next state. */
+/* Start to poll for a missing base. Returns the volume's next state. */
 enum vbdev_pac_state vbdev_pac_start_waiting(struct vbdev_pac *pac);
 
 /* After a failed open: mark the bases as rejected. The volume stays in the stats and config. */

@@ -16,7 +16,8 @@
 int
 vbdev_pac_wakeup_init(struct vbdev_pac_wakeup *wakeup)
 {
-	*wakeup = (struct vbdev_pac_wakeup){ .event_fd = -1, .timer_fd = -1, .deadline = PAC_NEVER };
+	*wakeup =
+		(struct vbdev_pac_wakeup){ .event_fd = -1, .timer_fd = -1, .deadline = PAC_NEVER };
 	if (!spdk_interrupt_mode_is_enabled()) {
 		return 0;
 	}

@@ -3,13 +3,13 @@
  */
 
 /*
- * What wakes the update thread in interrupt mode: a wakeup that any thread may ring, and an alarm.
- * Without interrupt mode the thread never sleeps, and the wakeup does nothing.
+ * Wakes the update thread in interrupt mode, on a signal from any thread or at a deadline. Without
+ * interrupt mode the thread never sleeps, and a signal does nothing.
  *
- * The eventfd is readable for as long as the thread is awake, so SPDK keeps calling it, and only
- * the first ring after it fell asleep costs a system call. A producer publishes its work and then
- * looks at asleep; the thread sets asleep and then looks for work. Each has a full fence between
- * the two, so at least one sees the other.
+ * The eventfd stays readable while the thread is awake, so SPDK keeps calling the thread, and only
+ * the first signal after it fell asleep costs a system call. A producer publishes its work and then
+ * reads asleep; the thread sets asleep and then checks for work. Each side has a full memory
+ * barrier between its two steps, so at least one sees the other's store.
  */
 
 #ifndef SPDK_VBDEV_PAC_WAKEUP_H
@@ -23,10 +23,10 @@ struct vbdev_pac_wakeup {
 	int timer_fd;
 
 	bool asleep; /* atomic */
-	uint64_t deadline; /* the update thread's */
+	uint64_t deadline; /* the timer's setting; update thread only */
 };
 
-/* Returns 0 or a negative errno. Either way the wakeup needs vbdev_pac_wakeup_fini(). */
+/* Returns 0 or a negative errno. Call vbdev_pac_wakeup_fini() even after a failure. */
 int vbdev_pac_wakeup_init(struct vbdev_pac_wakeup *wakeup);
 void vbdev_pac_wakeup_fini(struct vbdev_pac_wakeup *wakeup);
 
@@ -34,8 +34,8 @@ void vbdev_pac_wakeup_fini(struct vbdev_pac_wakeup *wakeup);
 void vbdev_pac_wakeup_signal(struct vbdev_pac_wakeup *wakeup);
 
 /*
- * Sleep until a ring, or until a time of pac_clock_ns() that may be PAC_NEVER. The caller then
- * looks for work once more, and rings if there is any.
+ * Sleep until a signal, or until a deadline in pac_clock_ns() time, which may be PAC_NEVER. The
+ * caller must then check for work once more, and signal if there is any.
  */
 void vbdev_pac_wakeup_sleep(struct vbdev_pac_wakeup *wakeup, uint64_t deadline_ns);
 

@@ -9,10 +9,10 @@
 #include "spdk/env.h"
 #include "spdk/util.h"
 
-/* As long as Linux waits for a disk. */
-#define TIMEOUT_SEC 30
+/* The same as Linux's default timeout for a disk. */
+#define TIMEOUT_SEC	   30
 #define URGENT_TIMEOUT_SEC 5
-/* In a hurry, a base that may only be slow gets this long once, before anything is made to fail. */
+/* When urgent, a base that may only be slow gets this long once, before its commands fail. */
 #define LAST_CHANCE_SEC 15
 /* The bdev layer reports a command from this age on, once a second. */
 #define SLOW_SEC 2
@@ -56,7 +56,7 @@ reset_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	spdk_bdev_for_each_channel_continue(watchdog->iter, 0);
 }
 
-/* A base in trouble may give no new channel, and a client's thread may have no spdk_bdev_io. */
+/* Try each existing channel: a failing base may refuse a new one, or a thread lack bdev_ios. */
 static void
 reset_visit(struct spdk_bdev_channel_iter *iter, struct spdk_bdev *bdev, struct spdk_io_channel *ch,
 	    void *ctx)
@@ -93,7 +93,7 @@ reset_begin(void *ctx)
 	spdk_bdev_for_each_channel(base->bdev, reset_visit, watchdog, reset_ended);
 }
 
-/* Each base waits for a lull of its own, since two may share a controller. */
+/* Each base waits for its own reset window, since two bases may share a controller. */
 static void
 watchdog_advance(struct vbdev_pac_watchdog *watchdog)
 {
@@ -107,7 +107,8 @@ watchdog_advance(struct vbdev_pac_watchdog *watchdog)
 		if (watch->due) {
 			watchdog->dev = dev;
 			watchdog->resetting = true;
-			vbdev_pac_await_reset_window(watchdog_base(watchdog, dev), reset_begin, watchdog);
+			vbdev_pac_await_reset_window(watchdog_base(watchdog, dev), reset_begin,
+						     watchdog);
 		}
 	}
 	if (!watchdog->resetting && done != NULL) {
@@ -139,7 +140,7 @@ watch_report(void *ctx, struct spdk_bdev_io *bdev_io)
 	struct vbdev_pac_watch *watch = ctx;
 	uint64_t sent = spdk_bdev_io_get_submit_tsc(bdev_io);
 
-	/* The threads take turns. */
+	/* No compare-and-swap is needed: SPDK visits the threads one at a time. */
 	if (bdev_io->type != SPDK_BDEV_IO_TYPE_RESET &&
 	    sent < __atomic_load_n(&watch->reported, __ATOMIC_RELAXED)) {
 		__atomic_store_n(&watch->reported, sent, __ATOMIC_RELAXED);
@@ -188,8 +189,7 @@ watchdog_poll(void *ctx)
 		if (sent == NO_COMMAND) {
 			continue;
 		}
-		/* After a pause of the process, a command is reported once though it is answered.
-		 */
+		/* Wait for a second report: a pause of the process causes one false report. */
 		if (sent == watch->suspect && !watch->due) {
 			watch_judge(watchdog, dev, sent);
 		}

@@ -3,11 +3,11 @@
  */
 
 /*
- * Ends the commands that a base has lost, by resetting the base: when a host resets the volume, and
- * when a command is overdue. The engine cannot, since its own reset waits for its I/O.
+ * Recovers commands that a base has lost, by resetting the base when a client resets the volume or
+ * a command is overdue. The engine cannot do this, because its own reset waits for its I/O.
  *
- * What the reset aborts is sent again. If that is lost too, the next reset makes it fail, so every
- * command ends. Unless it says otherwise, everything here belongs to the app thread.
+ * Aborted commands are sent again. If they are lost again, the next reset fails them, so every
+ * command ends. Unless noted otherwise, everything here belongs to the app thread.
  */
 
 #ifndef SPDK_VBDEV_PAC_WATCHDOG_H
@@ -15,11 +15,11 @@
 
 #include "vbdev_pac_queue.h"
 
-/* Who waits for the bases. */
+/* Who is waiting for the bases, which decides the timeout. */
 enum vbdev_pac_urgency {
 	VBDEV_PAC_URGENCY_NONE, /* clients at most */
 	VBDEV_PAC_URGENCY_OPERATOR, /* an open, a close or a shutdown */
-	VBDEV_PAC_URGENCY_RESET, /* a host that has lost its patience already */
+	VBDEV_PAC_URGENCY_RESET, /* a client whose own timeout has expired */
 };
 
 /* What a watchdog needs from its owner. */
@@ -33,10 +33,9 @@ typedef void (*vbdev_pac_reset_fn)(void *arg, bool success);
 
 /* One base. Times are in ticks. */
 struct vbdev_pac_watch {
-	/* Any thread's: when the oldest slow command was sent, or UINT64_MAX since the last look.
-	 */
+	/* Atomic. When the oldest slow command since the last poll was sent, or UINT64_MAX. */
 	uint64_t reported;
-	uint64_t suspect; /* what the last look found there */
+	uint64_t suspect; /* the value of reported at the last poll */
 	uint64_t reset_end;
 	bool due;
 	/* The reset that is due, or else the last one, makes the commands that it aborts fail. */
@@ -44,7 +43,7 @@ struct vbdev_pac_watch {
 };
 
 struct vbdev_pac_watchdog {
-	/* The owner fills these in, and zeroes the rest. */
+	/* The caller fills these in, and zeroes the rest. */
 	const char *name;
 	struct vbdev_pac_queue *queue;
 	const struct vbdev_pac_watchdog_ops *ops;
@@ -53,7 +52,7 @@ struct vbdev_pac_watchdog {
 	struct vbdev_pac_watch watches[PAC_DEVS];
 	struct spdk_poller *poller;
 
-	/* One base is reset at a time. The last three pass from thread to thread with the reset. */
+	/* One base is reset at a time. iter, sent and failed travel with it between threads. */
 	bool resetting;
 	enum pac_dev dev;
 	struct spdk_bdev_channel_iter *iter;
@@ -72,8 +71,8 @@ void vbdev_pac_watchdog_reset(struct vbdev_pac_watchdog *watchdog, vbdev_pac_res
 			      void *arg);
 
 /*
- * Needs all I/O, and any call above, to have ended. done is called, perhaps before this returns,
- * once no reset is left.
+ * All I/O, and any vbdev_pac_watchdog_reset(), must have ended. done is called, perhaps before this
+ * returns, once no reset is running.
  */
 void vbdev_pac_watchdog_stop(struct vbdev_pac_watchdog *watchdog, vbdev_pac_reset_fn done,
 			     void *arg);

@@ -15,12 +15,12 @@
 
 #include "spdk/bdev_module.h"
 
-/* It lasts as long as the bdev. If memory is lacking, the bdev is unregistered instead. */
+/* Block writes for as long as the bdev exists. If out of memory, unregisters the bdev. */
 void vbdev_pac_write_block(struct spdk_bdev *bdev);
 
 bool vbdev_pac_write_is_blocked(const struct spdk_bdev *bdev);
 
-/* The same for a while, which does not count as a block. Neither changes a bdev that is blocked. */
+/* Fail I/O temporarily, which does not count as blocked. Neither affects a blocked bdev. */
 void vbdev_pac_write_hold(struct spdk_bdev *bdev, bool reads_too);
 void vbdev_pac_write_end_hold(struct spdk_bdev *bdev);
 
