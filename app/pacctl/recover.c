@@ -21,13 +21,13 @@ leaves_check(const struct pac_posix *volume, struct pac_error *err)
 	struct pac_stats stats;
 
 	pac_volume_get_stats(volume->host.vol, &stats);
-	return stats.parked_blocks == 0 ?
-		       0 :
-		       pac_error_set(
-			       err, PAC_E_BAD_PAGE,
-			       "the volume is recovered and takes writes, but a page of the "
-			       "tree is damaged: 'pacctl verify' lists the blocks beneath it, "
-			       "and --mark-lost gives them up");
+	if (stats.parked_blocks == 0) {
+		return 0;
+	}
+	return pac_error_set(err, PAC_E_BAD_PAGE,
+			     "the volume is recovered and takes writes, but a page of the "
+			     "tree is damaged: 'pacctl verify' lists the blocks beneath it, "
+			     "and --mark-lost gives them up");
 }
 
 int

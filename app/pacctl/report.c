@@ -263,8 +263,7 @@ result_print(FILE *out)
 {
 	struct json_object_iter member;
 
-	json_object_object_foreachC(result(), member)
-	{
+	json_object_object_foreachC(result(), member) {
 		value_print(out, member.key, member.val);
 	}
 }

@@ -53,27 +53,11 @@ struct vbdev_pac *vbdev_pac_find(const char *name, struct pac_error *err);
 /* Returns the first volume whose id is above *id, and updates *id. Ids rise with each create. */
 struct vbdev_pac *vbdev_pac_next(uint64_t *id);
 
-const char *vbdev_pac_get_name(const struct vbdev_pac *pac);
-
 /* NULL if the volume takes requests. Otherwise "waiting", "opening", "closing" or "failed". */
 const char *vbdev_pac_get_phase(const struct vbdev_pac *pac);
 
 /* Fails with PAC_E_NO_DEVICE unless the volume takes requests. */
 int vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err);
-
-/* Why a waiting or failed volume did not open at the last attempt. The code may be 0. */
-const struct pac_error *vbdev_pac_get_error(const struct vbdev_pac *pac);
-
-/* If the volume is open, check now that the keyring still has the volume's key. */
-void vbdev_pac_check_key(struct vbdev_pac *pac);
-
-/* The result of the last check of the key. The code is 0 if the key was in order. */
-const struct pac_error *vbdev_pac_get_key_error(const struct vbdev_pac *pac);
-
-const struct pac_tuning *vbdev_pac_get_tuning(const struct vbdev_pac *pac);
-
-/* Whether a VBDEV_PAC_REQUEST_RECONFIG is outstanding. Only one may run at a time. */
-bool vbdev_pac_is_reconfiguring(const struct vbdev_pac *pac);
 
 /* Keeps the volume open until vbdev_pac_request_end(), which must follow request->done. */
 void vbdev_pac_request_start(struct vbdev_pac *pac, struct vbdev_pac_request *request);

@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_credentials.h"
+#include "vbdev_pac_stack.h"
 #include "vbdev_pac_worker.h"
 
 #include "spdk/env.h"
@@ -12,25 +13,6 @@
 #include "spdk/util.h"
 
 #define FINGERPRINT_LABEL "bdev_pac key fingerprint"
-
-/* A keyring module's JSON description of a key. Escaping makes a character up to 6 bytes. */
-struct key_description {
-	size_t length;
-	char text[8 * PATH_MAX];
-};
-
-static int
-description_append(void *ctx, const void *data, size_t size)
-{
-	struct key_description *description = ctx;
-
-	if (size > sizeof(description->text) - description->length) {
-		return -1;
-	}
-	memcpy(description->text + description->length, data, size);
-	description->length += size;
-	return 0;
-}
 
 /*
  * The keyring reveals a key's path only in the JSON that keyring_get_keys shows. *path stays NULL
@@ -42,28 +24,24 @@ key_find_path(struct spdk_key *handle, char **path)
 	static const struct spdk_json_object_decoder decoder = { "path", 0, spdk_json_decode_string,
 								 true };
 	const struct spdk_keyring_module *module = spdk_key_get_module(handle);
-	struct key_description description = {};
-	struct spdk_json_val values[32];
+	struct vbdev_pac_description description;
 	struct spdk_json_write_ctx *w;
-	ssize_t count;
+	bool ok;
 
 	if (module->dump_info == NULL) {
 		return true;
 	}
-	w = spdk_json_write_begin(description_append, &description, 0);
+	w = vbdev_pac_description_begin(&description);
 	if (w == NULL) {
 		return false;
 	}
 	spdk_json_write_object_begin(w);
 	module->dump_info(handle, w);
 	spdk_json_write_object_end(w);
-	if (spdk_json_write_end(w) != 0) {
-		return false;
-	}
-	count = spdk_json_parse(description.text, description.length, values, SPDK_COUNTOF(values),
-				NULL, SPDK_JSON_PARSE_FLAG_DECODE_IN_PLACE);
-	return count > 0 && count <= (ssize_t)SPDK_COUNTOF(values) &&
-	       spdk_json_decode_object_relaxed(values, &decoder, 1, path) == 0;
+	ok = vbdev_pac_description_end(&description, w) &&
+	     spdk_json_decode_object_relaxed(description.values, &decoder, 1, path) == 0;
+	vbdev_pac_description_free(&description);
+	return ok;
 }
 
 struct key_sync {
@@ -206,12 +184,10 @@ vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_erro
 	if (credentials == NULL) {
 		return NULL;
 	}
-	if (config->opts.format && pac_key_check_random(credentials->key, err) != 0) {
-		vbdev_pac_credentials_free(credentials);
-		return NULL;
+	if (!config->opts.format || pac_key_check_random(credentials->key, err) == 0) {
+		/* The anchor's thread must not be tied to this reactor's core. */
+		credentials->anchor = spdk_call_unaffinitized(anchor_create, &args);
 	}
-	/* The anchor's thread must not be tied to this reactor's core. */
-	credentials->anchor = spdk_call_unaffinitized(anchor_create, &args);
 	if (credentials->anchor == NULL) {
 		vbdev_pac_credentials_free(credentials);
 		return NULL;

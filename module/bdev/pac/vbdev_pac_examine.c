@@ -98,8 +98,7 @@ reader_find(const char *name)
 {
 	const struct reader *reader;
 
-	SLIST_FOREACH(reader, &g_readers, link)
-	{
+	SLIST_FOREACH(reader, &g_readers, link) {
 		if (strcmp(reader->module->name, name) == 0) {
 			break;
 		}
@@ -311,8 +310,7 @@ reading_poll(void *ctx)
 	if (!check_new_stores()) {
 		return SPDK_POLLER_IDLE;
 	}
-	SLIST_FOREACH(reader, &g_readers, link)
-	{
+	SLIST_FOREACH(reader, &g_readers, link) {
 		if (module_is_examining(reader->module)) {
 			return SPDK_POLLER_IDLE;
 		}
@@ -519,7 +517,7 @@ reader_needed(struct spdk_bdev *bdev)
 	if (reader == NULL || reader == g_lvol || (permit != NULL && permit->reader == reader)) {
 		return reader;
 	}
-	for (struct spdk_bdev *top = spdk_bdev_first(); top != NULL; top = spdk_bdev_next(top)) {
+	VBDEV_PAC_FOREACH_BDEV(top) {
 		if (top->module == claimer && raid_has_superblock_on(top, bdev)) {
 			return reader;
 		}
@@ -580,8 +578,7 @@ vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 			reads |= permit->reader != NULL;
 		}
 	}
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		const struct reader *reader = reader_needed(bdev);
 
 		permit = permit_find(bdev, PERMIT_USED);

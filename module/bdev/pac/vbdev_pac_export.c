@@ -26,8 +26,13 @@ static bool
 is_vhost_scsi(const char *controller)
 {
 	struct vbdev_pac_description config;
-	bool scsi = !vbdev_pac_description_load_config(&config, spdk_vhost_scsi_config_json);
+	struct spdk_json_write_ctx *w = vbdev_pac_description_begin(&config);
+	bool scsi = true;
 
+	if (w != NULL) {
+		spdk_vhost_scsi_config_json(w);
+		scsi = !vbdev_pac_description_end(&config, w);
+	}
 	for (ssize_t i = 1; i < config.count && !scsi; i++) {
 		scsi = config.values[i - 1].type == SPDK_JSON_VAL_NAME &&
 		       spdk_json_strequal(&config.values[i - 1], "ctrlr") &&

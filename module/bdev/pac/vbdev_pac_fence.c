@@ -305,8 +305,7 @@ fence_settle(struct vbdev_pac_fence *fence)
 	struct vbdev_pac_fence_hold *hold, *next;
 	bool busy = fence->guard.recalling;
 
-	LIST_FOREACH_SAFE(hold, &fence->holds, link, next)
-	{
+	LIST_FOREACH_SAFE(hold, &fence->holds, link, next) {
 		if (hold->seeking || (!hold->wanted && !hold_drop(hold))) {
 			busy = true;
 		}

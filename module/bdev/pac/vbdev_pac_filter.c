@@ -65,8 +65,7 @@ vbdev_pac_filter_set(struct spdk_bdev *bdev, enum vbdev_pac_filter_kind kind,
 
 	wanted.fn_table.submit_request = submit_filtered;
 	wanted.filters[kind] = filter;
-	SLIST_FOREACH(table, &g_tables, link)
-	{
+	SLIST_FOREACH(table, &g_tables, link) {
 		if (table->original == wanted.original &&
 		    memcmp(table->filters, wanted.filters, sizeof(wanted.filters)) == 0) {
 			break;

@@ -285,8 +285,7 @@ vbdev_pac_impostor_write_config(struct spdk_json_write_ctx *w)
 	TAILQ_FOREACH(reservation, &g_reservations, link) {
 		write_name(w, reservation->name);
 	}
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		if (vbdev_pac_is_protected(bdev)) {
 			write_name(w, bdev->name);
 			TAILQ_FOREACH(alias, spdk_bdev_get_aliases(bdev), tailq) {
@@ -299,11 +298,8 @@ vbdev_pac_impostor_write_config(struct spdk_json_write_ctx *w)
 void
 vbdev_pac_impostor_fini(void)
 {
-	struct reservation *reservation;
-
-	while ((reservation = TAILQ_FIRST(&g_reservations)) != NULL) {
-		TAILQ_REMOVE(&g_reservations, reservation, link);
-		free(reservation);
+	while (!TAILQ_EMPTY(&g_reservations)) {
+		vbdev_pac_impostor_release(TAILQ_FIRST(&g_reservations)->name);
 	}
 	while (!LIST_EMPTY(&g_bars)) {
 		bar_lift(LIST_FIRST(&g_bars));

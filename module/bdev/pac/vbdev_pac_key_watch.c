@@ -90,11 +90,9 @@ int
 vbdev_pac_key_watch_admit(const struct vbdev_pac_key_watch *watch,
 			  const struct vbdev_pac_credentials *credentials, struct pac_error *err)
 {
-	if (!watch_matches(watch, &credentials->fingerprint) &&
-	    pac_key_check_random(credentials->key, err) != 0) {
-		return err->code;
-	}
-	return 0;
+	bool is_new = !watch_matches(watch, &credentials->fingerprint);
+
+	return is_new ? pac_key_check_random(credentials->key, err) : 0;
 }
 
 void

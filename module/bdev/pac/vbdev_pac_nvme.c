@@ -31,12 +31,6 @@ vbdev_pac_nvme_namespace(struct spdk_bdev *bdev)
 }
 
 bool
-vbdev_pac_nvme_is_remote(struct spdk_nvme_ns *ns)
-{
-	return spdk_nvme_ctrlr_is_fabrics(spdk_nvme_ns_get_ctrlr(ns));
-}
-
-bool
 vbdev_pac_nvme_is_connected(struct spdk_bdev *bdev)
 {
 	struct spdk_nvme_ns *ns = vbdev_pac_nvme_namespace(bdev);
@@ -53,7 +47,7 @@ vbdev_pac_nvme_is_connected(struct spdk_bdev *bdev)
  * back, this works with every controller, and adds no admin command to a flush.
  */
 uint64_t
-vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr)
+vbdev_pac_nvme_connection(struct spdk_nvme_ctrlr *ctrlr)
 {
 	const struct spdk_nvme_ctrlr_data *data = spdk_nvme_ctrlr_get_data(ctrlr);
 	struct mark mark;
@@ -66,10 +60,4 @@ vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr)
 		memcpy(at, &mark, sizeof(mark));
 	}
 	return mark.connection;
-}
-
-uint64_t
-vbdev_pac_nvme_connection(struct spdk_nvme_ns *ns)
-{
-	return vbdev_pac_nvme_ctrlr_connection(spdk_nvme_ns_get_ctrlr(ns));
 }

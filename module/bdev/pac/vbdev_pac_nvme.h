@@ -19,16 +19,13 @@ bool vbdev_pac_nvme_is_leaving(const struct spdk_bdev *bdev);
 /* The namespace on the bdev's first path, or NULL while it is gone. Valid until the next poll. */
 struct spdk_nvme_ns *vbdev_pac_nvme_namespace(struct spdk_bdev *bdev);
 
-bool vbdev_pac_nvme_is_remote(struct spdk_nvme_ns *ns);
-
 /* Whether the controller on the bdev's first path has an admin queue that works. */
 bool vbdev_pac_nvme_is_connected(struct spdk_bdev *bdev);
 
 /*
- * A number that stays the same until the namespace's controller is reset or reconnected, by
+ * A number that stays the same until the controller is reset or reconnected, by
  * anyone, and that has changed before any I/O completes afterwards. Never 0, and never repeated.
  */
-uint64_t vbdev_pac_nvme_connection(struct spdk_nvme_ns *ns);
-uint64_t vbdev_pac_nvme_ctrlr_connection(struct spdk_nvme_ctrlr *ctrlr);
+uint64_t vbdev_pac_nvme_connection(struct spdk_nvme_ctrlr *ctrlr);
 
 #endif

@@ -37,12 +37,6 @@ vbdev_pac_next(uint64_t *id)
 }
 
 const char *
-vbdev_pac_get_name(const struct vbdev_pac *pac)
-{
-	return pac->config.name;
-}
-
-const char *
 vbdev_pac_get_phase(const struct vbdev_pac *pac)
 {
 	if (pac->stopping || pac->state > VBDEV_PAC_SERVE) {
@@ -74,36 +68,4 @@ vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
 				     pac->config.name, phase);
 	}
 	return 0;
-}
-
-const struct pac_error *
-vbdev_pac_get_error(const struct vbdev_pac *pac)
-{
-	return &pac->open_err;
-}
-
-void
-vbdev_pac_check_key(struct vbdev_pac *pac)
-{
-	if (vbdev_pac_get_phase(pac) == NULL) {
-		vbdev_pac_key_watch_check(&pac->key_watch);
-	}
-}
-
-const struct pac_error *
-vbdev_pac_get_key_error(const struct vbdev_pac *pac)
-{
-	return &pac->key_watch.err;
-}
-
-const struct pac_tuning *
-vbdev_pac_get_tuning(const struct vbdev_pac *pac)
-{
-	return &pac->config.opts.tuning;
-}
-
-bool
-vbdev_pac_is_reconfiguring(const struct vbdev_pac *pac)
-{
-	return pac->reconfiguring;
 }

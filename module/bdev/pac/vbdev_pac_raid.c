@@ -79,8 +79,7 @@ raid_find(const struct spdk_uuid *uuid)
 {
 	struct raid *raid;
 
-	SLIST_FOREACH(raid, &g_raids, link)
-	{
+	SLIST_FOREACH(raid, &g_raids, link) {
 		if (spdk_uuid_compare(&raid->uuid, uuid) == 0) {
 			break;
 		}
@@ -222,8 +221,7 @@ filter_handed(struct spdk_bdev_io *bdev_io)
 static int
 screen_all(void)
 {
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		if (vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_RAID) == NULL &&
 		    vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_RAID, filter_unpermitted) != 0) {
 			return -ENOMEM;

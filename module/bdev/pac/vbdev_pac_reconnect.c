@@ -118,7 +118,7 @@ watch_poll(void *ctx)
 	if (spdk_likely(ns != NULL)) {
 		watch->ctrlr = spdk_nvme_ns_get_ctrlr(ns);
 	}
-	connection = vbdev_pac_nvme_ctrlr_connection(watch->ctrlr);
+	connection = vbdev_pac_nvme_connection(watch->ctrlr);
 	if (spdk_likely(connection == watch->connection)) {
 		return SPDK_POLLER_IDLE;
 	}
@@ -162,7 +162,7 @@ vbdev_pac_reconnect_watch_start(struct vbdev_pac_reconnect_watch *watch,
 	}
 	watch->guard = guard;
 	watch->ctrlr = spdk_nvme_ns_get_ctrlr(ns);
-	watch->connection = vbdev_pac_nvme_ctrlr_connection(watch->ctrlr);
+	watch->connection = vbdev_pac_nvme_connection(watch->ctrlr);
 	return 0;
 }
 

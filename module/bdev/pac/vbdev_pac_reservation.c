@@ -281,7 +281,7 @@ session_connect(struct session *session, struct spdk_nvme_ns *ns)
 		return -ENXIO;
 	}
 	session->ns = ns;
-	session->connection = vbdev_pac_nvme_connection(ns);
+	session->connection = vbdev_pac_nvme_connection(spdk_nvme_ns_get_ctrlr(ns));
 	return session_report(session);
 }
 
@@ -304,7 +304,7 @@ session_advance(struct session *session)
 		return session_connect(session, ns);
 	}
 	/* The first test also drops a path that is being detached, before the path is freed. */
-	if (vbdev_pac_nvme_connection(ns) != session->connection ||
+	if (vbdev_pac_nvme_connection(spdk_nvme_ns_get_ctrlr(ns)) != session->connection ||
 	    spdk_nvme_qpair_process_completions(session->qpair, 0) < 0) {
 		return -ENXIO;
 	}

@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_stats.h"
+#include "vbdev_pac_volume.h"
 
 #include "spdk/rpc.h"
 
@@ -61,16 +62,17 @@ rpc_call_done(void *ctx)
 
 /* Copy the call to the heap. On failure, sends the error response and returns NULL. */
 static struct rpc_call *
-rpc_call_create(const struct rpc_call *model)
+rpc_call_create(struct spdk_jsonrpc_request *request, const struct rpc_call *model)
 {
 	struct rpc_call *call = malloc(sizeof(*call));
 
 	if (call == NULL) {
-		spdk_jsonrpc_send_error_response(model->request, PAC_E_NO_MEMORY,
+		spdk_jsonrpc_send_error_response(request, PAC_E_NO_MEMORY,
 						 "there is no memory for the call");
 		return NULL;
 	}
 	*call = *model;
+	call->request = request;
 	call->update.ctx = call;
 	if (call->update.done == NULL) {
 		call->update.done = rpc_call_done;
@@ -80,18 +82,20 @@ rpc_call_create(const struct rpc_call *model)
 
 /* Send a copy of the call to its volume's update thread, or answer the request. */
 static void
-rpc_call_start(const struct rpc_call *model)
+rpc_call_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
+	       const struct rpc_call *model)
 {
 	struct pac_error err;
 	struct rpc_call *call;
 
-	if (vbdev_pac_check_open(model->pac, &err) != 0) {
-		rpc_send_error(model->request, &err);
+	if (vbdev_pac_check_open(pac, &err) != 0) {
+		rpc_send_error(request, &err);
 		return;
 	}
-	call = rpc_call_create(model);
+	call = rpc_call_create(request, model);
 	if (call != NULL) {
-		vbdev_pac_request_start(call->pac, &call->update);
+		call->pac = pac;
+		vbdev_pac_request_start(pac, &call->update);
 	}
 }
 
@@ -185,12 +189,12 @@ rpc_destroy(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		vbdev_pac_destroy(pac, &args->uuid, NULL, rpc_send_outcome, request);
 		return;
 	}
-	rpc_call_start(&(struct rpc_call){
-		.request = request,
-		.pac = pac,
-		.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_destroy_continue },
-		.uuid = args->uuid,
-	});
+	rpc_call_start(
+		request, pac,
+		&(struct rpc_call){
+			.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_destroy_continue },
+			.uuid = args->uuid,
+		});
 }
 VOLUME_RPC_REGISTER(bdev_pac_destroy, rpc_destroy, NAME,
 		    PAC_FIELD("uuid", vbdev_pac_args, uuid.u.raw, PAC_FIELD_REQUIRED));
@@ -199,11 +203,7 @@ static void
 rpc_seal(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	 const struct vbdev_pac_args *args)
 {
-	rpc_call_start(&(struct rpc_call){
-		.request = request,
-		.pac = pac,
-		.update.type = VBDEV_PAC_REQUEST_SEAL,
-	});
+	rpc_call_start(request, pac, &(struct rpc_call){ .update.type = VBDEV_PAC_REQUEST_SEAL });
 }
 VOLUME_RPC_REGISTER(bdev_pac_seal, rpc_seal, NAME);
 
@@ -220,13 +220,15 @@ static void
 rpc_scrub_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		const struct vbdev_pac_args *args)
 {
-	vbdev_pac_check_key(pac);
-	rpc_call_start(&(struct rpc_call){
-		.request = request,
-		.pac = pac,
-		.update.type = VBDEV_PAC_REQUEST_SCRUB_START,
-		.update.scrub = { .rate_mib = args->rate_mib, .compact = args->compact },
-	});
+	if (vbdev_pac_get_phase(pac) == NULL) {
+		vbdev_pac_key_watch_check(&pac->key_watch);
+	}
+	rpc_call_start(
+		request, pac,
+		&(struct rpc_call){
+			.update.type = VBDEV_PAC_REQUEST_SCRUB_START,
+			.update.scrub = { .rate_mib = args->rate_mib, .compact = args->compact },
+		});
 }
 VOLUME_RPC_REGISTER(bdev_pac_scrub_start, rpc_scrub_start, NAME, ARG(compact, 0), ARG(rate_mib, 0));
 
@@ -234,11 +236,8 @@ static void
 rpc_scrub_stop(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	       const struct vbdev_pac_args *args)
 {
-	rpc_call_start(&(struct rpc_call){
-		.request = request,
-		.pac = pac,
-		.update.type = VBDEV_PAC_REQUEST_SCRUB_STOP,
-	});
+	rpc_call_start(request, pac,
+		       &(struct rpc_call){ .update.type = VBDEV_PAC_REQUEST_SCRUB_STOP });
 }
 VOLUME_RPC_REGISTER(bdev_pac_scrub_stop, rpc_scrub_stop, NAME);
 
@@ -264,24 +263,23 @@ static void
 rpc_set_options(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 		const struct vbdev_pac_args *args)
 {
-	struct pac_options opts = { .tuning = *vbdev_pac_get_tuning(pac) };
+	struct pac_options opts = { .tuning = pac->config.opts.tuning };
 	struct vbdev_pac_args again = {};
 	struct pac_error err;
 
 	/* Decode the parameters again, this time on top of the volume's current tuning. */
 	if (vbdev_pac_params_decode(args->params, g_name_only, &again, &opts, 0, &err) != 0) {
 		rpc_send_error(request, &err);
-	} else if (vbdev_pac_is_reconfiguring(pac)) {
+	} else if (pac->reconfiguring) {
 		spdk_jsonrpc_send_error_response_fmt(
 			request, PAC_E_BUSY,
-			"volume '%s' is still applying other options: try again",
-			vbdev_pac_get_name(pac));
+			"volume '%s' is still applying other options: try again", pac->config.name);
 	} else {
-		rpc_call_start(&(struct rpc_call){
-			.request = request,
-			.pac = pac,
-			.update = { .type = VBDEV_PAC_REQUEST_RECONFIG, .tuning = opts.tuning },
-		});
+		rpc_call_start(request, pac,
+			       &(struct rpc_call){
+				       .update = { .type = VBDEV_PAC_REQUEST_RECONFIG,
+						   .tuning = opts.tuning },
+			       });
 	}
 	free(again.name);
 }
@@ -343,11 +341,12 @@ static void
 rpc_get_stats(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
 	      const struct vbdev_pac_args *args)
 {
-	struct rpc_call *call = rpc_call_create(&(struct rpc_call){
-		.request = request,
-		.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_stats_done },
-		.list = pac == NULL,
-	});
+	struct rpc_call *call = rpc_call_create(
+		request,
+		&(struct rpc_call){
+			.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_stats_done },
+			.list = pac == NULL,
+		});
 
 	if (call == NULL) {
 		return;

@@ -20,9 +20,15 @@ description_append(void *ctx, const void *data, size_t size)
 	return 0;
 }
 
-/* Ends the writer. */
-static bool
-description_parse(struct vbdev_pac_description *description, struct spdk_json_write_ctx *w)
+struct spdk_json_write_ctx *
+vbdev_pac_description_begin(struct vbdev_pac_description *description)
+{
+	*description = (struct vbdev_pac_description){};
+	return spdk_json_write_begin(description_append, description, 0);
+}
+
+bool
+vbdev_pac_description_end(struct vbdev_pac_description *description, struct spdk_json_write_ctx *w)
 {
 	ssize_t count;
 
@@ -44,9 +50,9 @@ description_parse(struct vbdev_pac_description *description, struct spdk_json_wr
 bool
 vbdev_pac_description_load(struct vbdev_pac_description *description, struct spdk_bdev *bdev)
 {
-	struct spdk_json_write_ctx *w = spdk_json_write_begin(description_append, description, 0);
+	struct spdk_json_write_ctx *w = vbdev_pac_description_begin(description);
 
-	*description = (struct vbdev_pac_description){ .bdev = bdev };
+	description->bdev = bdev;
 	if (w == NULL) {
 		return false;
 	}
@@ -55,21 +61,7 @@ vbdev_pac_description_load(struct vbdev_pac_description *description, struct spd
 		spdk_bdev_dump_info_json(bdev, w);
 	}
 	spdk_json_write_object_end(w);
-	return description_parse(description, w);
-}
-
-bool
-vbdev_pac_description_load_config(struct vbdev_pac_description *description,
-				  void (*write_config)(struct spdk_json_write_ctx *w))
-{
-	struct spdk_json_write_ctx *w = spdk_json_write_begin(description_append, description, 0);
-
-	*description = (struct vbdev_pac_description){};
-	if (w == NULL) {
-		return false;
-	}
-	write_config(w);
-	return description_parse(description, w);
+	return vbdev_pac_description_end(description, w);
 }
 
 void

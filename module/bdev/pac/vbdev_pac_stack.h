@@ -16,6 +16,9 @@
 /* How far down a stack of virtual bdevs is followed. */
 #define VBDEV_PAC_MAX_STACK_DEPTH 16
 
+#define VBDEV_PAC_FOREACH_BDEV(bdev) \
+	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL; bdev = spdk_bdev_next(bdev))
+
 /* A bdev's driver_specific object, parsed. */
 struct vbdev_pac_description {
 	struct spdk_bdev *bdev;
@@ -27,9 +30,10 @@ struct vbdev_pac_description {
 
 /* Fails only for lack of memory. The description must be freed, after a failure too. */
 bool vbdev_pac_description_load(struct vbdev_pac_description *description, struct spdk_bdev *bdev);
-/* The same for a subsystem's saved config, which describes no one bdev. */
-bool vbdev_pac_description_load_config(struct vbdev_pac_description *description,
-				       void (*write_config)(struct spdk_json_write_ctx *w));
+/* To parse any other JSON, write it between these two calls. Either fails without memory. */
+struct spdk_json_write_ctx *vbdev_pac_description_begin(struct vbdev_pac_description *description);
+bool vbdev_pac_description_end(struct vbdev_pac_description *description,
+			       struct spdk_json_write_ctx *w);
 void vbdev_pac_description_free(struct vbdev_pac_description *description);
 
 /* The value of the first member with this name, at any depth, or NULL. */

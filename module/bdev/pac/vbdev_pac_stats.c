@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_stats.h"
+#include "vbdev_pac_volume.h"
 #include "vbdev_pac_client.h"
 
 static void
@@ -67,7 +68,7 @@ write_figures(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *upd
 static const struct pac_error *
 choose_last_error(const struct vbdev_pac *pac, const struct pac_stats *stats)
 {
-	const struct pac_error *key_err = vbdev_pac_get_key_error(pac);
+	const struct pac_error *key_err = &pac->key_watch.err;
 	bool serves = stats->state == PAC_STATE_ONLINE && stats->kept_out == PAC_KEPT_OUT_NONE;
 
 	return serves && key_err->code != 0 ? key_err : &stats->last_error;
@@ -78,18 +79,17 @@ vbdev_pac_write_stats(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac
 		      const struct vbdev_pac_request *update)
 {
 	const struct pac_error *err =
-		update != NULL ? choose_last_error(pac, &update->stats) : vbdev_pac_get_error(pac);
+		update != NULL ? choose_last_error(pac, &update->stats) : &pac->open_err;
 
 	spdk_json_write_object_begin(w);
-	spdk_json_write_named_string(w, "name", vbdev_pac_get_name(pac));
+	spdk_json_write_named_string(w, "name", pac->config.name);
 	spdk_json_write_named_string(w, "state",
 				     update != NULL ? pac_state_name(update->stats.state) :
 						      vbdev_pac_get_phase(pac));
 	spdk_json_write_named_string(w, "last_error", err->message);
 	spdk_json_write_named_int32(w, "last_error_code", err->code);
 	if (update != NULL) {
-		spdk_json_write_named_bool(w, "key_healthy",
-					   vbdev_pac_get_key_error(pac)->code == 0);
+		spdk_json_write_named_bool(w, "key_healthy", pac->key_watch.err.code == 0);
 		spdk_json_write_named_string(w, "write_through_for",
 					     vbdev_pac_get_write_through_for(pac));
 		write_figures(w, update);

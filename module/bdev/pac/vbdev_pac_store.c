@@ -31,8 +31,7 @@ next_reserved(const char *reserved)
 static bool
 has_store(bool protected)
 {
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		const struct spdk_bdev_module *claimer = vbdev_pac_stack_claimer(bdev);
 
 		if (claimer != NULL && strcmp(claimer->name, "lvol") == 0 &&

@@ -118,8 +118,7 @@ filter_store(struct spdk_bdev_io *bdev_io)
 struct spdk_bdev *
 vbdev_pac_store_list_leaving(void)
 {
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		vbdev_pac_filter_fn filter = vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_STORE);
 
 		if (has_store(bdev) && filter != filter_abandoned &&
@@ -142,8 +141,7 @@ forget(size_t i)
 static void
 watch_new_stores(void)
 {
-	for (struct spdk_bdev *bdev = spdk_bdev_first(); bdev != NULL;
-	     bdev = spdk_bdev_next(bdev)) {
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		const struct vbdev_pac_lvol_store *former;
 
 		if (vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_STORE) != NULL ||

@@ -100,11 +100,11 @@ examine_nvme(const struct descent *descent, const struct vbdev_pac_description *
 	struct spdk_json_val *first = paths != NULL ? spdk_json_array_first(paths) : NULL;
 	struct spdk_nvme_ns *ns = vbdev_pac_nvme_namespace(medium->bdev);
 	bool cached = spdk_bdev_has_write_cache(medium->bdev);
-	bool remote = ns == NULL || vbdev_pac_nvme_is_remote(ns);
+	bool remote = ns == NULL || spdk_nvme_ctrlr_is_fabrics(spdk_nvme_ns_get_ctrlr(ns));
 
 	descent->survey->changeable = true;
 	medium->kind = remote ? VBDEV_PAC_MEDIUM_REMOTE_NVME : VBDEV_PAC_MEDIUM_LOCAL_NVME;
-	medium->connection = ns != NULL ? vbdev_pac_nvme_connection(ns) : 0;
+	medium->connection = ns != NULL ? vbdev_pac_nvme_connection(spdk_nvme_ns_get_ctrlr(ns)) : 0;
 	/* A path whose namespace is gone is not listed. */
 	medium->multipath = first != NULL && (ns == NULL || spdk_json_next(first) != NULL);
 

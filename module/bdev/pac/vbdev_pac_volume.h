@@ -37,8 +37,6 @@ struct vbdev_pac_deleter {
 	STAILQ_ENTRY(vbdev_pac_deleter) link;
 };
 
-STAILQ_HEAD(vbdev_pac_deleters, vbdev_pac_deleter);
-
 struct vbdev_pac_header_update;
 
 /* Belongs to the app thread. */
@@ -54,7 +52,7 @@ struct vbdev_pac {
 	/* From vbdev_pac_accept() until the release, and otherwise nil. */
 	struct spdk_uuid reserved_uuid;
 	bool persistent;
-	bool reconfiguring;
+	bool reconfiguring; /* only one VBDEV_PAC_REQUEST_RECONFIG may be outstanding */
 
 	enum vbdev_pac_state state;
 	/* Outstanding callbacks. The state does not advance while there are any. */
@@ -92,13 +90,13 @@ struct vbdev_pac {
 		bool failed;
 	} reset;
 
-	struct pac_error open_err;
+	struct pac_error open_err; /* why the last attempt to open failed */
 	struct pac_error close_err;
 	vbdev_pac_create_fn create_done; /* NULL once it has been called */
 	void *create_arg;
 	pac_done_fn retry_done; /* NULL unless a bdev_pac_retry waits for the open */
 	void *retry_arg;
-	struct vbdev_pac_deleters deleters;
+	STAILQ_HEAD(, vbdev_pac_deleter) deleters;
 	TAILQ_ENTRY(vbdev_pac) link;
 };
 
