@@ -116,7 +116,7 @@ def add_create_arguments(create: Method) -> None:
     create.switch("--wait-for-base", "if a base is absent, return now and open when it appears")
     create.switch("--assume-durable", "state that a completed base write survives a power loss")
     create.switch("--read-only", "refuse clients' writes")
-    create.switch("--discard-passdown", "unmap discarded places on the base")
+    create.switch("--discard-passdown", "unmap discarded blocks on the base")
 
     add_statements(create)
 
@@ -130,7 +130,7 @@ def add_create_arguments(create: Method) -> None:
     create.choice(
         "--seal-mode",
         ["journal", "root"],
-        "a flush seals the journal (the default), or drains the queue and seals the tree's root",
+        "a flush seals the journal (the default), or applies the queue and seals the tree's root",
     )
     create.number("--anchor-timeout-ms", "MS", "how long a flush waits for the anchor")
     create.number("--lease-ms", "MS", "how long a network anchor's owner may go unconfirmed")
@@ -169,7 +169,7 @@ def add_tuning_arguments(method: Method) -> None:
     method.number("--cache-mib", "MIB", "memory for verified tree pages")
     method.number("--queue-size", "ENTRIES", "updates that may wait for the tree")
     method.number("--high-watermark", "PERCENT", "writers wait when the queue is this full")
-    method.number("--low-watermark", "PERCENT", "and go on when it has drained to this")
+    method.number("--low-watermark", "PERCENT", "and go on when it has fallen to this")
     method.number("--update-rate", "ENTRIES", "tree updates a second, below the low watermark")
     method.number("--seal-interval-ms", "MS", "seal after this long with no flush; 0 for never")
     method.add("--splay-window", type=boolean, metavar="true|false", help="whether a DMT adapts")
@@ -261,9 +261,9 @@ def spdk_rpc_plugin_initialize(
     seal = Method(subparsers, "bdev_pac_seal", "Seal a volume now; print the counter and the root")
     seal.add("name", help="the volume")
 
-    tune = Method(subparsers, "bdev_pac_set_options", "Change a volume's tuning while I/O runs")
-    tune.add("name", help="the volume")
-    add_tuning_arguments(tune)
+    reconfig = Method(subparsers, "bdev_pac_set_options", "Change a volume's tuning while I/O runs")
+    reconfig.add("name", help="the volume")
+    add_tuning_arguments(reconfig)
 
     stats = Method(subparsers, "bdev_pac_get_stats", "Print a volume's state and counters")
     stats.add("name", nargs="?", help="the volume (default: a list of all)")

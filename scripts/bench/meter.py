@@ -31,7 +31,7 @@ class Reading:
 def read(fio: Fio, volume: str | None) -> Reading:
     stats = fio.call("bdev_pac_get_stats", name=volume) if volume else {}
     if stats and (stats["state"] != "online" or stats["integrity_errors"] or stats["io_errors"]):
-        raise fio.error(f"has a volume in trouble: {stats}")
+        raise fio.error(f"has an unhealthy volume: {stats}")
     app = fio.call("bench_get_app_thread")
     cpu_all = app["process_cpu_ns"] / 1e9
     cpu_work = cpu_all - app["cpu_ns"] / 1e9 + app["busy_ticks"] / app["tick_rate"]

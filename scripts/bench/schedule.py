@@ -35,7 +35,7 @@ class Step:
 
 
 def _preparation(bdev: Bdev) -> list[Step]:
-    """Memory and files are slow when first touched, so a fill goes on into the spare places."""
+    """Memory and files are slow when first touched, so a fill goes on into the spare space."""
     size = f"{bdev.size_mib * 9 // 8}m"
     fill: Options = {"rw": "write", "bs": "128k", "iodepth": 32, "end_fsync": 1, "io_size": size}
     ageing = [{**scatter(bdev.size_mib), "randseed": seed} for seed in (1001, 1002)]

@@ -4,9 +4,17 @@
 
 from harness.volume import Code
 from pacctl import Status
-from sectors import MAPS
+from sectors import BITMAPS
 
-REDUNDANT = {"header", "marker", "previous marker", "label", "root", "branch", *MAPS}
+REDUNDANT = {
+    "header",
+    "checkpoint record",
+    "previous checkpoint record",
+    "label",
+    "root",
+    "branch",
+    *BITMAPS,
+}
 # Their bytes mean nothing, so only a read that fails can show that they are bad.
 PROBED = {"spare block", "next record"}
 UNUSED = {"no record", "nothing"}

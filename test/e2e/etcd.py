@@ -183,7 +183,7 @@ class Link(ThreadingHTTPServer):
             context.load_cert_chain(*certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.cluster = cluster
-        self.mend()
+        self.restore()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -196,7 +196,7 @@ class Link(ThreadingHTTPServer):
     def cut(self):
         self.meddle = lambda method, forward: None
 
-    def mend(self):
+    def restore(self):
         self.meddle = lambda method, forward: forward()
 
 

@@ -76,9 +76,9 @@ def write_and_locate(volume, disk, block, data):
     disk.write(block, data)
     after = snapshot(volume.image)
     written = changed(before, after)
-    (place,) = (at for at in written if after.get(at, EMPTY).count(0) < BLOCK * 3 // 4)
-    (record,) = written - {place}
-    return place, record
+    (pblock,) = (at for at in written if after.get(at, EMPTY).count(0) < BLOCK * 3 // 4)
+    (record,) = written - {pblock}
+    return pblock, record
 
 
 class Backup:

@@ -115,5 +115,5 @@ class Offline(Volume):
     def spoil_data(self, block):
         """The volume must have no cipher, and have been filled once."""
         plain = content(block, 1)
-        (place,) = (at for at, data in image.snapshot(self.image).items() if data == plain)
-        self.spoil(place)
+        (pblock,) = (at for at, data in image.snapshot(self.image).items() if data == plain)
+        self.spoil(pblock)

@@ -28,7 +28,7 @@ class Tree:
         self.top = (len(self._widths) - 1, 0)
         self._start, self._pages = JOURNAL_START + journal_blocks, sum(self._widths)
 
-        assert self._pages <= 8 * BLOCK, "the page map must be one page"
+        assert self._pages <= 8 * BLOCK, "the slot bitmap must be one page"
         slot = volume.anchor.read_bytes()[ANCHOR_ROOT_SLOTS] & 1
         self._slots = int.from_bytes(self._read(self._start + 2 * self._pages + slot), "little")
 

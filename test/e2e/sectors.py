@@ -10,12 +10,12 @@ from pathlib import Path
 from harness.config import BLOCK
 from pages import HASH_SIZE, LEAF_ENTRIES
 
-FRONT = 32
+HEADER_AREA = 32
 ENTRY = struct.Struct("<32xQ")
 CHANGE = struct.Struct("<QII")
 LOST = 2**64 - 1
-MAP_BITS, MAP_FANOUT, MAP_SLOTS = 8 * BLOCK, 127, 4064
-MAPS = ("page map", "leaf map", "place map")
+MAP_BITS, BITMAP_FANOUT, MAP_SLOTS = 8 * BLOCK, 127, 4064
+BITMAPS = ("slot bitmap", "leaf bitmap", "allocation bitmap")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Sector:
 
 
 class Area:
-    """The pages of the tree or of a map. slots has the two addresses of each (level, index)."""
+    """The pages of the tree or of a bitmap. slots has the two addresses of each (level, index)."""
 
     def __init__(self, fanout, fewest_levels):
         self.fanout, self._fewest_levels = fanout, fewest_levels
@@ -82,21 +82,21 @@ class Survey:
             self._note(self._data, 0, "label")
             self._note(self._data, 28, "spare block")
         number, cut, root_slots, sealed = struct.unpack_from("<96xQQ160xQ8xQ", anchor)
-        self._note(self._meta, 8 + 16 * (number % 2), "marker")
-        self._note(self._meta, 24 - 16 * (number % 2), "previous marker")
+        self._note(self._meta, 8 + 16 * (number % 2), "checkpoint record")
+        self._note(self._meta, 24 - 16 * (number % 2), "previous checkpoint record")
 
-        self._bits = dict.fromkeys(MAPS, 0)
-        for i, name in enumerate(MAPS):
+        self._bits = dict.fromkeys(BITMAPS, 0)
+        for i, name in enumerate(BITMAPS):
             if any(anchor[176 + i * HASH_SIZE :][:HASH_SIZE]):
-                self._visit_map(name, self._maps[name].pages[-1], root_slots >> i & 1)
-        # The place of each block, the sector of each page, and the sealed records in order.
-        self.places, self.pages, self.records = {}, {}, []
+                self._visit_map(name, self._bitmaps[name].pages[-1], root_slots >> i & 1)
+        # Where each block and each page is stored, and the sealed records in order.
+        self.pblocks, self.pages, self.records = {}, {}, []
         if any(anchor[144:176]):
             self._visit_tree(self._tree.pages[-1])
         self._visit_journal(cut, sealed)
-        for block, place in self.places.items():
-            if place not in (0, LOST):
-                self._note(self._data, place, "data", [block])
+        for block, pblock in self.pblocks.items():
+            if pblock not in (0, LOST):
+                self._note(self._data, pblock, "data", [block])
 
     def __iter__(self):
         for base, end in self._ends.items():
@@ -113,10 +113,10 @@ class Survey:
     def one(self, kind):
         return self.all(kind)[0]
 
-    def assert_place_map_is_exact(self):
+    def assert_pblock_map_is_exact(self):
         """Of a volume with no record after its checkpoint."""
-        places = [sector.number - self._first_place for sector in self.all("data")]
-        assert self._bits["place map"] == sum(1 << place for place in places)
+        pblocks = [sector.number - self._first_pblock for sector in self.all("data")]
+        assert self._bits["allocation bitmap"] == sum(1 << pblock for pblock in pblocks)
 
     def _note(self, base, number, kind, blocks=()):
         assert (base, number) not in self._found
@@ -128,30 +128,30 @@ class Survey:
         self.blocks, self.is_dmt = size[0], tree == 2
         sizes = [struct.unpack_from("<QQI", header, 608 + 24 * i) for i in range(growths)]
         self._tree = Area(64 if arity <= 8 else arity, 2)
-        self._maps = {name: Area(MAP_FANOUT, 1) for name in MAPS}
-        ends = self._ends = {self._meta: FRONT, self._data: FRONT}
-        self._journal, self._first_place, earlier_places = range(0), None, 0
+        self._bitmaps = {name: Area(BITMAP_FANOUT, 1) for name in BITMAPS}
+        ends = self._ends = {self._meta: HEADER_AREA, self._data: HEADER_AREA}
+        self._journal, self._first_pblock, earlier_pblocks = range(0), None, 0
 
-        for blocks, places, journal_blocks in [*sizes, size]:
-            span = places
-            if self._first_place:
-                ends[self._data] += places - earlier_places
-                span = ends[self._data] - self._first_place
+        for blocks, pblocks, journal_blocks in [*sizes, size]:
+            span = pblocks
+            if self._first_pblock:
+                ends[self._data] += pblocks - earlier_pblocks
+                span = ends[self._data] - self._first_pblock
             end = ends[self._meta]
             if journal_blocks != len(self._journal):
                 self._journal = range(end, end := end + journal_blocks)
             leaves = math.ceil(blocks / LEAF_ENTRIES)
             end = self._tree.extend(end, leaves)
-            for name, bits in zip(MAPS, (len(self._tree.pages), leaves, span), strict=True):
-                end = self._maps[name].extend(end, math.ceil(bits / MAP_BITS))
+            for name, bits in zip(BITMAPS, (len(self._tree.pages), leaves, span), strict=True):
+                end = self._bitmaps[name].extend(end, math.ceil(bits / MAP_BITS))
             ends[self._meta] = end
-            if not self._first_place:
-                self._first_place = math.ceil(ends[self._data] / FRONT) * FRONT
-                ends[self._data] = self._first_place + places
-            earlier_places = places
+            if not self._first_pblock:
+                self._first_pblock = math.ceil(ends[self._data] / HEADER_AREA) * HEADER_AREA
+                ends[self._data] = self._first_pblock + pblocks
+            earlier_pblocks = pblocks
 
     def _visit_map(self, name, page, slot):
-        area = self._maps[name]
+        area = self._bitmaps[name]
         data = self._note(self._meta, area.slots[page][slot], name).read()
         if page[0] == 0:
             self._bits[name] |= int.from_bytes(data, "little") << page[1] * MAP_BITS
@@ -160,14 +160,14 @@ class Survey:
 
     def _visit_tree(self, page):
         tree, (level, index) = self._tree, page
-        number = tree.slots[page][self._bits["page map"] >> tree.pages.index(page) & 1]
+        number = tree.slots[page][self._bits["slot bitmap"] >> tree.pages.index(page) & 1]
         span = LEAF_ENTRIES * tree.fanout**level
         blocks = range(index * span, min((index + 1) * span, self.blocks))
         kind = "leaf" if level == 0 else "root" if page == tree.pages[-1] else "branch"
         self.pages[page] = self._note(self._meta, number, kind, blocks if level == 0 else ())
         data = self.pages[page].read()
         for i, block in enumerate(blocks if level == 0 else ()):
-            (self.places[block],) = ENTRY.unpack_from(data, i * ENTRY.size)
+            (self.pblocks[block],) = ENTRY.unpack_from(data, i * ENTRY.size)
         for _, child in tree.children(page, data):
             self._visit_tree(child)
 
@@ -185,5 +185,5 @@ class Survey:
                 for block in range(first, first + count):
                     changed[block] = ENTRY.unpack_from(data, at)[0] if kind == 1 else 0
                     at += ENTRY.size if kind == 1 else 0
-            self.places |= changed
+            self.pblocks |= changed
             self.records.append(self._note(self._meta, number, "sealed record", changed))

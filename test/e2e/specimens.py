@@ -176,7 +176,7 @@ RECIPES = {
     "small-killed": (1, [], {}, True),
     "two-bases-closed": (100, ["--arity=2"], {"two_bases": True}, False),
     "dmt-closed": (100, ["--tree=dmt"], {}, False),
-    # Its place map has two levels.
+    # Its allocation bitmap has two levels.
     "dmt-two-bases-killed": (130, ["--tree=dmt"], {"two_bases": True}, True),
     "format-1-closed": (100, [], {"golden": "grown"}, False),
     "format-1-two-bases-killed": (2, [], {"golden": "two-bases"}, True),

@@ -173,14 +173,14 @@ def with_digest(block):
     return block[:-32] + hashlib.sha256(block[:-32]).digest()
 
 
-@pytest.mark.parametrize("mend", [bytes, with_digest], ids=["careless", "digest_mended"])
+@pytest.mark.parametrize("fix", [bytes, with_digest], ids=["careless", "digest_fixed"])
 @pytest.mark.parametrize("byte", [8, 32, 140, 2000])
-def test_tampered_header(closed, byte, mend):
+def test_tampered_header(closed, byte, fix):
     """A header is a block that ends in its own SHA-256, which anyone can compute again."""
     honest = image.snapshot(closed.image)
     headers = {at: block for at, block in honest.items() if block == with_digest(block)}
     assert len(headers) == 2
-    image.patch(closed.image, {at: mend(image.flipped(headers[at], 8 * byte)) for at in headers})
+    image.patch(closed.image, {at: fix(image.flipped(headers[at], 8 * byte)) for at in headers})
     assert_refused(closed, Code.HEADER, "header")
 
     # One good copy is enough.

@@ -118,14 +118,14 @@ def test_writes_beneath_too_many_bad_leaves_stop_all_writes(folder, start, way):
     specimen.assert_holds(but=lost)
 
 
-def test_a_kill_leaves_a_bad_leaf_naming_places_that_other_blocks_have(folder, start, way):
+def test_a_kill_leaves_a_bad_leaf_naming_pblocks_that_other_blocks_have(folder, start, way):
     everything = range(1024)
     specimen = filled(folder, start, 4, everything)
     leaf, moved = specimen.survey.pages[0, 0], range(40)
-    freed = {specimen.survey.places[block] for block in moved}
+    freed = {specimen.survey.pblocks[block] for block in moved}
 
     def heirs():
-        return {block for block, place in Survey(volume).places.items() if place in freed}
+        return {block for block, pblock in Survey(volume).pblocks.items() if pblock in freed}
 
     with specimen.attached() as volume:
         volume.open()
@@ -141,7 +141,7 @@ def test_a_kill_leaves_a_bad_leaf_naming_places_that_other_blocks_have(folder, s
         volume.open()
         disk = volume.connect()
         assert specimen.failed(disk) == lost
-        # Enough to go through every spare place.
+        # Enough to go through every spare physical block.
         for _ in range(2):
             specimen.write(disk, *(block for block in everything if block not in lost))
             volume.seal()
@@ -158,4 +158,4 @@ def test_a_kill_leaves_a_bad_leaf_naming_places_that_other_blocks_have(folder, s
             volume.seal()
             assert not specimen.failed(disk)
     specimen.assert_holds()
-    Survey(volume).assert_place_map_is_exact()
+    Survey(volume).assert_pblock_map_is_exact()

@@ -11,7 +11,7 @@ from costs import PROBED, REDUNDANT, UNUSED, cost, is_counted, loses_its_shape, 
 from damage import WAYS, fault
 from model import content
 from pacctl import Status
-from sectors import MAPS
+from sectors import BITMAPS
 from specimens import blocks_in
 
 STRIDE = 32
@@ -117,7 +117,7 @@ def sweep(specimen, sectors):
 
 
 def test_every_sector_of_a_small_volume(folder, start):
-    """Four in five are free places. Those go bad 40 at a time, none beside another."""
+    """Four in five are free physical blocks. Those go bad 40 at a time, none beside another."""
     specimen = specimens.make("small-killed", folder, start)
     sectors = list(specimen.survey)
     assert {sector.kind for sector in sectors} == CHECKS.keys() - {"label", "branch"}
@@ -140,7 +140,7 @@ def test_every_sector_in_use(folder, start, name):
     assert survey.format == (1 if "format-1" in name else 2)
     assert len(survey.records) == (3 if "killed" in name else 0)
     assert len(survey.all("branch")) == (5 if specimen.size_mib > 2 else 0)
-    assert all(survey.all(kind) for kind in MAPS)
+    assert all(survey.all(kind) for kind in BITMAPS)
     splayed = {sector.kind for sector in survey.pages.values() if specimen.is_splayed(sector)}
     assert splayed == ({"root", "branch"} if "dmt" in name else set())
 

@@ -75,7 +75,7 @@ def test_a_sector_that_goes_bad_while_open(folder, start, name, way):
             found = volume.scrub()
             assert found["bad_blocks"] == len(lost)
             assert found["bad_metadata"] == found["mended_metadata"]
-            counted = sector.kind in REDUNDANT - {"previous marker"}
+            counted = sector.kind in REDUNDANT - {"previous checkpoint record"}
             assert volume.stats()["repaired_metadata"] == counted
             if counted or lost:
                 assert str(sector) in volume.target.log()[seen:]

@@ -148,10 +148,10 @@ def on_nvme_partition(volume, start):
     bases.partition(volume, 1)
 
 
-@pytest.mark.parametrize("place", [on_file, on_nvme_without_reservations, on_nvme_partition])
-def test_takeover_of_a_base_that_cannot_be_fenced(folder, start, start_elsewhere, place):
+@pytest.mark.parametrize("set_up", [on_file, on_nvme_without_reservations, on_nvme_partition])
+def test_takeover_of_a_base_that_cannot_be_fenced(folder, start, start_elsewhere, set_up):
     volume = Stack(folder)
-    place(volume, start)
+    set_up(volume, start)
     format_with_data(volume, start())
     volume.target.kill()
 
@@ -170,11 +170,11 @@ def test_takeover_of_a_base_that_cannot_be_fenced(folder, start, start_elsewhere
     assert volume.connect().read(0, 8) == DATA
 
 
-@pytest.mark.parametrize("place", [on_nvme_without_reservations, on_nvme_partition])
-def test_paused_owner_on_this_machine_is_not_overtaken(folder, start, place):
+@pytest.mark.parametrize("set_up", [on_nvme_without_reservations, on_nvme_partition])
+def test_paused_owner_on_this_machine_is_not_overtaken(folder, start, set_up):
     """No reservation would stop the writes that it sends when it resumes."""
     volume = Stack(folder)
-    place(volume, start)
+    set_up(volume, start)
     format_with_data(volume, start())
     heir = heir_of(volume, start())
     os.kill(volume.target.pid, signal.SIGSTOP)

@@ -25,7 +25,7 @@ from takeover import start_on_another_machine
 DATA = content(0, 1, 8)
 LEASE_MS = 3000
 ENDLESS_MS = 3_600_000
-PATIENT = {"ctrlr_loss_timeout_sec": -1, "reconnect_delay_sec": 1}
+RECONNECT_FOR_EVER = {"ctrlr_loss_timeout_sec": -1, "reconnect_delay_sec": 1}
 SLOW_DISCONNECT = {"LD_PRELOAD": str(BUILD / "test" / "libslow_disconnect.so")}
 
 
@@ -71,7 +71,7 @@ def await_reconnect(target):
 def test_late_write_does_not_cross_a_restart(folder, start, cluster, heir):
     volume = Stack(folder, anchor=cluster.uri(f"late_write_{heir}"))
     remote = bases.start_remote(start, volume)
-    bases.nvme(volume, remote, **PATIENT)
+    bases.nvme(volume, remote, **RECONNECT_FOR_EVER)
     if heir == "closed":
         members = [bases.NAMESPACE]
         volume.below.append(
@@ -116,7 +116,7 @@ def test_late_write_does_not_cross_a_restart(folder, start, cluster, heir):
 def on_remote(folder, start, anchor, lease_ms, **options):
     volume = Stack(folder, anchor=anchor)
     remote = bases.start_remote(start, volume)
-    bases.nvme(volume, remote, **PATIENT)
+    bases.nvme(volume, remote, **RECONNECT_FOR_EVER)
     format_with_data(volume, start(**options), lease_ms=lease_ms)
     return volume, remote, volume.connect()
 
@@ -155,7 +155,7 @@ def test_lone_owner_outlasts_a_restart_while_its_lease_has_lapsed(folder, start,
         wait_for(lambda: queue_depth(volume.target) == 0, "the base's I/O to end")
         assert image.snapshot(volume.image) == before
 
-        link.mend()
+        link.restore()
         wait_for(lambda: succeeds(disk.write, 7, content(7, 3), fua=True), "service to resume")
         assert disk.read(0, 8) == content(0, 1, 7) + content(7, 3)
         volume.target.terminate()
@@ -172,7 +172,7 @@ def test_writes_are_taken_back_from_two_bases_on_one_controller(folder, start, c
             call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": "meta"}),
         ]
         remote.apply(*second)
-        bases.nvme(volume, remote, **PATIENT)
+        bases.nvme(volume, remote, **RECONNECT_FOR_EVER)
         format_with_data(volume, start(env=SLOW_DISCONNECT), lease_ms=LEASE_MS)
         disk, writes = volume.connect(), []
 

@@ -40,9 +40,9 @@ def partial_writes(volume, disk):
 
 def failed_partial_write(volume, disk):
     """Of the two blocks that it reads, the first is good. Nothing is encrypted over that one."""
-    place, _ = image.write_and_locate(volume, disk, 8, sectors(8, 2, 8))
+    pblock, _ = image.write_and_locate(volume, disk, 8, sectors(8, 2, 8))
     good = image.snapshot(volume.image)
-    image.patch(volume.image, {place: image.flipped(good[place], 1)})
+    image.patch(volume.image, {pblock: image.flipped(good[pblock], 1)})
     with pytest.raises(NvmeError):
         disk.write(4, sectors(4, 3, 8))
 

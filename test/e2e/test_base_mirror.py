@@ -22,10 +22,10 @@ def test_either_leg_alone_serves_what_recovery_kept(folder, start):
     disk = volume.connect()
     disk.write(0, SEALED, fua=True)
     flushed = image.snapshot(legs[1])
-    place, _ = image.write_and_locate(volume, disk, 15, TAIL)
+    pblock, _ = image.write_and_locate(volume, disk, 15, TAIL)
     volume.target.kill()
     # An idle raid1 reads its first leg, so recovery finds the block that the second one has lost.
-    image.restore(legs[1], flushed, [place])
+    image.restore(legs[1], flushed, [pblock])
 
     reboot()
     volume.attach(start())

@@ -23,8 +23,8 @@ SECTION = {section.name: section for section in (*MAIN, *SWEEPS)}
 
 
 def command(folder, arguments):
-    places = ["--dir", folder, "--out", folder / "out"]
-    return [sys.executable, "-m", "bench", *f"{arguments} {BRIEFLY}".split(), *places]
+    folders = ["--dir", folder, "--out", folder / "out"]
+    return [sys.executable, "-m", "bench", *f"{arguments} {BRIEFLY}".split(), *folders]
 
 
 def bench(folder, arguments, status=0):

@@ -18,7 +18,7 @@ from refusal import assert_refused
 from upkeep import TRIPWIRE, refused, resize_base
 
 SMALL = 8 * MIB
-MARKER = 8
+CKPT_RECORD = 8
 
 
 def put(path, offset, data=b"\1"):
@@ -33,8 +33,8 @@ def destroy(volume):
     volume.call("destroy", uuid=volume.stats()["uuid"])
 
 
-def fill_every_place(volume):
-    """The flushes keep each version's places from being reused at once."""
+def fill_every_pblock(volume):
+    """The flushes keep each version's physical blocks from being reused at once."""
     disk = volume.connect()
     for version in range(1, 4):
         disk.write(0, content(0, version, disk.blocks))
@@ -89,7 +89,7 @@ def test_full_and_grown_volume_needs_none_once_destroyed(folder, target, two_bas
     volume.format()
     resize_base(volume, SMALL + 2 * MIB)
     volume.call("grow")
-    fill_every_place(volume)
+    fill_every_pblock(volume)
     assert max(image.snapshot(volume.image)) * BLOCK > SMALL + MIB
     destroy(volume)
     volume.format()
@@ -107,7 +107,7 @@ def test_interrupted_format_excuses_only_its_own_blocks(folder, start):
     volume = Volume(folder, SMALL, anchor_timeout_ms=1000)
     volume.attach(target := start(env=TRIPWIRE))
     steps = itertools.count(1)
-    while MARKER not in image.snapshot(volume.image):
+    while CKPT_RECORD not in image.snapshot(volume.image):
         target.call("tripwire_arm", step=next(steps), fail=True)
         with pytest.raises(RpcError) as failure:
             volume.format()

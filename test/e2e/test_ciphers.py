@@ -15,12 +15,12 @@ def test_only_cipher_none_leaves_plaintext_and_all_notice_a_change(shared_target
     with lodger(shared_target, 32 * MIB) as volume:
         volume.format(cipher=cipher)
         disk = volume.connect()
-        place, _ = image.write_and_locate(volume, disk, 3, content(3, 1))
+        pblock, _ = image.write_and_locate(volume, disk, 3, content(3, 1))
         volume.seal()
         blocks = image.snapshot(volume.image)
         readable = {at: block for at, block in blocks.items() if MARKER in block}
-        assert readable == ({place: content(3, 1)} if cipher == "none" else {})
+        assert readable == ({pblock: content(3, 1)} if cipher == "none" else {})
 
-        image.patch(volume.image, {place: content(3, 2)})
+        image.patch(volume.image, {pblock: content(3, 2)})
         assert disk.wait(disk.submit(disk.read_command(3))) != 0
         assert volume.stats()["integrity_errors"] == 1

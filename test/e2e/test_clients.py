@@ -48,10 +48,10 @@ def overwrite(volume, disk):
     before = image.snapshot(volume.image)
     for block in range(WRITES):
         if block == UNDONE:
-            place, _ = image.write_and_locate(volume, disk, block, content(block, 2))
+            pblock, _ = image.write_and_locate(volume, disk, block, content(block, 2))
         else:
             disk.write(block, content(block, 2))
-    return lambda: image.restore(volume.image, before, [place])
+    return lambda: image.restore(volume.image, before, [pblock])
 
 
 def reopen(volume, target):

@@ -191,10 +191,10 @@ def test_violation_is_notified(volume, target):
     assert "bdev_pac_violation" in target.call("notify_get_types")
     volume.format()
     disk = volume.connect()
-    place, _ = image.write_and_locate(volume, disk, 7, content(7, 1))
+    pblock, _ = image.write_and_locate(volume, disk, 7, content(7, 1))
     assert (disk.read(7), violations()) == (content(7, 1), [])
 
-    image.patch(volume.image, {place: image.EMPTY})
+    image.patch(volume.image, {pblock: image.EMPTY})
     with pytest.raises(NvmeError):
         disk.read(7)
     assert violations() == [volume.name]

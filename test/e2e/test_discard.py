@@ -90,17 +90,17 @@ def test_base_without_unmap(volume):
     assert_refused(volume, Code.UNSUPPORTED, "no unmap", format=True, discard_passdown=True)
 
 
-def test_sigkill_while_places_are_unmapped_and_reused(folder, start):
+def test_sigkill_while_pblocks_are_unmapped_and_reused(folder, start):
     volume = Stack(folder, discard_passdown=True)
     bases.aio(volume, fallocate=True)
     volume.attach(start(reactors=2))
     volume.format(size_mib=4)
-    model, dice = Model(1024), random.Random(1)
+    model, rng = Model(1024), random.Random(1)
     for _ in range(2):
-        load = Load(model, volume.connect(queues=2), dice.random(), depth=32, zero=10, flush=5)
+        load = Load(model, volume.connect(queues=2), rng.random(), depth=32, zero=10, flush=5)
         load.start(500)
         load.start_until(lambda: unmaps(volume) > 0, "an unmap of the base")
         assert_untroubled(volume)
-        load.start(dice.randrange(50, 200))
+        load.start(rng.randrange(50, 200))
         kill_under(load, volume)
         recover(volume, start(reactors=2), model)

@@ -170,7 +170,7 @@ def test_call_that_failed_but_landed_can_be_repeated_after_a_lapse(link, key, ow
     link.meddle = cut_after_the_write
     node.fail(line, Code.ANCHOR_DOWN)
     node.wait_for_lapse()
-    link.mend()
+    link.restore()
     node.wait_for_renewal()
     node.succeed(line)
 
@@ -225,7 +225,7 @@ def test_old_owner_has_stopped_before_the_next_begins(cluster, link, key, owner,
 
     # The record is as the old owner left it, and nobody owns it. Still there is no way back.
     new.succeed("release")
-    link.mend()
+    link.restore()
     cut_off.wait_for_loss()
     cut_off.fail("swap 2 1", Code.IN_USE, "another owner")
     cut_off.fail("load", Code.IN_USE)
@@ -268,7 +268,7 @@ def test_owner_that_answers_at_the_last_moment_stays(cluster, link, key, owner, 
     def let_the_owner_answer(method, forward):
         if method == "kv/txn":
             rival_link.cut()
-            link.mend()
+            link.restore()
             cut_off.wait_for_renewal()
             forward()
             decided.set()
@@ -315,7 +315,7 @@ def test_deposed_leader_neither_renews_nor_expires_a_lease(cluster, link, key, o
         from_old_term(forward()) if method == "lease/keepalive" else forward()
     )
     old.wait_for_lapse()
-    link.mend()
+    link.restore()
     old.wait_for_renewal()
 
     with Link(cluster) as rival_link:
@@ -332,7 +332,7 @@ def test_deposed_leader_neither_renews_nor_expires_a_lease(cluster, link, key, o
 def test_record_that_changed_during_a_lapse_ends_the_lease(cluster, link, key, cut_off):
     cut_off.wait_for_lapse()
     cluster.put(key, "\2" * 512)
-    link.mend()
+    link.restore()
     cut_off.wait_for_loss()
     cut_off.fail("swap 3 2", Code.IN_USE, "changed while")
 
@@ -352,7 +352,7 @@ def test_deleted_record_is_restored_and_a_check_adds_no_revision(cluster, key, o
 def test_record_that_was_deleted_during_a_lapse_is_restored(cluster, link, key, cut_off):
     cut_off.wait_for_lapse()
     cluster.delete(key)
-    link.mend()
+    link.restore()
     cut_off.wait_for_renewal()
     assert cut_off.succeed("swap 1 1").message == "restored"
 
@@ -397,4 +397,4 @@ def test_no_quorum_and_no_member(cluster, key, owner):
     node.fail("swap 2 1", Code.ANCHOR_DOWN, "cannot be reached", "start the members")
     cluster.start()
     node.wait_for_renewal()
-    wait_for(lambda: node.call("swap 2 1").code == 0, "the swap")
+    wait_for(lambda: node.call("swap 2 1").code == 0, "the anchor write")

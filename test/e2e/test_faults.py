@@ -100,15 +100,15 @@ def unreadable_from(path, block):
 
 def test_read_error_is_no_violation(volume):
     disk = format_with_sealed_data(volume)
-    place, _ = image.write_and_locate(volume, disk, 64, content(64, 1))
-    with unreadable_from(volume.image, place):
+    pblock, _ = image.write_and_locate(volume, disk, 64, content(64, 1))
+    with unreadable_from(volume.image, pblock):
         for _ in range(20):
             with pytest.raises(NvmeError):
                 disk.read(64)
         stats = volume.stats()
         assert (stats["state"], stats["integrity_errors"]) == ("online", 0)
         assert stats["io_errors"] >= 20
-        assert f"sector {place} of the base" in stats["last_error"]
+        assert f"sector {pblock} of the base" in stats["last_error"]
     assert disk.read(0, 65) == SEALED + content(64, 1)
 
 
@@ -132,7 +132,7 @@ def test_unreadable_tree_page_fails_reads_until_it_heals(volume, folder, meta):
 
 
 def test_failed_data_write_keeps_the_old_data(volume, target):
-    """The base takes other writes, so each is tried in two places and then fails."""
+    """The base takes other writes, so each is tried in two physical blocks and then fails."""
     format_with_sealed_data(volume)
     disk = reopen(volume)
     with files_limited_to(target, (max(image.snapshot(volume.image)) + 1) * BLOCK):
@@ -145,7 +145,9 @@ def test_failed_data_write_keeps_the_old_data(volume, target):
     disk.write(64, content(64, 3), fua=True)
 
     disk.reset()
-    wait_for(lambda: volume.stats()["quarantined_blocks"] == 0, "a reset to free the places")
+    wait_for(
+        lambda: volume.stats()["quarantined_blocks"] == 0, "a reset to free the physical blocks"
+    )
     assert reopen(volume).read(0, 65) == SEALED + content(64, 3)
 
 

@@ -96,7 +96,7 @@ def test_full_volume_takes_overwrites(folder, fsync, seal_mode):
 
 
 def test_tiny_cache_and_queue(folder):
-    """The queue is drained only when it is all but full, so writers wait at any speed."""
+    """The queue is applied only when it is all but full, so writers wait at any speed."""
     volume = Volume(folder, 3 * GIB, cache_mib=1, queue_size=256, update_rate=0, low_watermark=99)
     scatter = {"rw": "randwrite", "bsrange": "4k-16k", "io_size": "64m", "randseed": 1}
     calls = on_file(volume, format=True, size_mib=2048)

@@ -179,7 +179,7 @@ def test_sync_seals(guest, stats):
 
 def test_fstrim_frees_deleted_files_only(guest, stats):
     def free_bytes():
-        # A place is free once the entry that replaced it is in the tree.
+        # A physical block is free once the entry that replaced it is in the tree.
         guest.deployment.call("bdev_pac_seal", name="Pac0")
         return stats("free_blocks") * BLOCK
 
@@ -231,14 +231,14 @@ def test_guest_outlives_a_killed_target(guest, stats, holder):
 
 
 def write_and_locate(guest, block, text):
-    """Returns the place of the block's data on the disk, and the disk before and after."""
+    """Returns the physical block that holds the data, and the disk before and after."""
     guest.deployment.call("bdev_pac_seal", name="Pac0")
     before = image.snapshot(guest.deployment.image)
     write_block(guest, block, text)
     after = image.snapshot(guest.deployment.image)
     # Of the blocks that changed, only ciphertext has next to no zero bytes.
-    (place,) = (at for at in image.changed(before, after) if after[at].count(0) < 64)
-    return place, before, after
+    (pblock,) = (at for at in image.changed(before, after) if after[at].count(0) < 64)
+    return pblock, before, after
 
 
 @pytest.mark.parametrize("down", ["process", "machine"])
@@ -247,10 +247,10 @@ def test_guest_that_outlives_a_lost_write_gets_errors(guest, stats, down):
         pytest.skip("this guest would go down with the machine")
     deployment, block = guest.deployment, 6000
     write_block(guest, block, "older")
-    place, before, _ = write_and_locate(guest, block, "newer")
+    pblock, before, _ = write_and_locate(guest, block, "newer")
     assert stats("unsealed_blocks") == 1
     deployment.target.kill()
-    image.restore(deployment.image, before, [place])
+    image.restore(deployment.image, before, [pblock])
     if down == "machine":
         machine.reboot()
     deployment.restart_target()
@@ -273,10 +273,10 @@ def test_altered_block_is_an_io_error(guest, stats):
     victim, neighbour = 5000, 5001
     medium = guest.deployment.image
     write_block(guest, neighbour, "neighbour")
-    place, _, after = write_and_locate(guest, victim, "victim")
+    pblock, _, after = write_and_locate(guest, victim, "victim")
     violations = stats("integrity_errors")
 
-    image.patch(medium, {place: image.flipped(after[place], 12345)})
+    image.patch(medium, {pblock: image.flipped(after[pblock], 12345)})
     with pytest.raises(GuestError, match="Input/output error"):
         read_block(guest, victim)
     assert kernel_errors(guest)
@@ -284,7 +284,7 @@ def test_altered_block_is_an_io_error(guest, stats):
     assert stats("recent_violations")[0]["block"] == victim
     assert read_block(guest, neighbour) == "neighbour"
 
-    image.restore(medium, after, [place])
+    image.restore(medium, after, [pblock])
     assert read_block(guest, victim) == "victim"
 
 

@@ -82,7 +82,7 @@ def test_killed_at_each_step(folder, start, kind, report):
 
 @pytest.mark.parametrize("ending", ["delete", "destroy", "sigterm"])
 def test_all_calls_at_once(folder, start, ending):
-    target, dice = start(reactors=2), random.Random(ending)
+    target, rng = start(reactors=2), random.Random(ending)
     change = Change(folder, target)
     volume, load = change.volume, change.load
     keys = [add_key(volume, f"key{number}") for number in range(3)]
@@ -91,15 +91,15 @@ def test_all_calls_at_once(folder, start, ending):
 
     def send_some():
         calls = [
-            ("rekey", {"key_name": dice.choice(names)}),
-            ("rekey", {"key_name": dice.choice(names), "reencrypt": True}),
+            ("rekey", {"key_name": rng.choice(names)}),
+            ("rekey", {"key_name": rng.choice(names), "reencrypt": True}),
             ("grow", {"size_mib": volume.stats()["size_mib"] + 50}),
             ("scrub_start", {"compact": True}),
             ("scrub_stop", {}),
             ("seal", {}),
-            ("set_options", {"cache_mib": dice.randint(1, 4)}),
+            ("set_options", {"cache_mib": rng.randint(1, 4)}),
         ]
-        dice.shuffle(calls)
+        rng.shuffle(calls)
         return [send(target, verb, name=volume.name, **params) for verb, params in calls]
 
     def outcome(request, *codes):

@@ -86,7 +86,7 @@ def test_requests_of_several_mebibytes(folder, start):
 @pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
 @pytest.mark.parametrize("reactors", [1, 2])
 def test_overlapping_io_raises_no_alarm(folder, start, reactors, write_mode):
-    """The volume is small and full, so places are freed and reused under reads in flight."""
+    """The volume is small and full, so physical blocks are reused under reads in flight."""
     volume = Volume(folder, 64 * MIB, write_mode=write_mode)
     volume.attach(start(reactors=reactors, spin=True))
     volume.format(size_mib=1)

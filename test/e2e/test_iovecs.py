@@ -47,11 +47,11 @@ def transfer(volume, write, memory, pieces):
     return path.read_bytes()
 
 
-def scattered(dice, count, unit):
+def scattered(rng, count, unit):
     """Pieces that cover 4 MiB of memory once, in any order, cut at multiples of unit."""
-    cuts = sorted(dice.sample(range(unit, 4 * MIB, unit), count - 1))
+    cuts = sorted(rng.sample(range(unit, 4 * MIB, unit), count - 1))
     pieces = [(at, end - at, 1) for at, end in zip([0, *cuts], [*cuts, 4 * MIB], strict=True)]
-    dice.shuffle(pieces)
+    rng.shuffle(pieces)
     return pieces
 
 
@@ -60,13 +60,13 @@ def gathered(memory, pieces):
 
 
 def test_requests_of_four_mebibytes(volume):
-    dice = random.Random(1)
+    rng = random.Random(1)
     layouts = [[(0, 4 * MIB, 1)], [(1, 4 * MIB, 1)]]
-    layouts += [scattered(dice, 300, unit) for unit in (BLOCK, 512, 1)]
+    layouts += [scattered(rng, 300, unit) for unit in (BLOCK, 512, 1)]
     for written in layouts:
-        memory = dice.randbytes(4 * MIB + 1)
+        memory = rng.randbytes(4 * MIB + 1)
         assert transfer(volume, True, memory, written) == memory
-        for read in (written, dice.choice(layouts)):
+        for read in (written, rng.choice(layouts)):
             found = gathered(transfer(volume, False, bytes(len(memory)), read), read)
             assert found == gathered(memory, written)
     assert_untroubled(volume)

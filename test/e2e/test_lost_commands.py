@@ -14,7 +14,7 @@ from harness.iostat import iostat
 from harness.nvme import NvmeError
 from harness.process import wait_for
 from model import content
-from test_base_forgetful import PATIENT, SLOW_DISCONNECT
+from test_base_forgetful import RECONNECT_FOR_EVER, SLOW_DISCONNECT
 from test_faults import inject
 from upkeep import format_and_fill, reopened, send
 
@@ -143,7 +143,7 @@ def test_resets_of_a_remote_base_that_is_down(folder, start):
     """bdev_nvme keeps the read. A reset that meets one of its disconnects would hang it."""
     volume = Stack(folder)
     remote = bases.start_remote(start, volume)
-    bases.nvme(volume, remote, **PATIENT)
+    bases.nvme(volume, remote, **RECONNECT_FOR_EVER)
     volume.attach(start(env=SLOW_DISCONNECT))
     disk, sealed = format_and_fill(volume, 8)
     volume.target.call("bdev_set_qd_sampling_period", name=bases.NAMESPACE, period=1000)

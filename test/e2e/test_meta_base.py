@@ -105,10 +105,10 @@ def test_neither_base_can_be_rolled_back_alone(folder, target):
 @pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
 def test_sigkill_under_load(folder, start, write_mode):
     volume, _ = split_volume(folder, start(), write_mode=write_mode)
-    dice = random.Random(write_mode)
+    rng = random.Random(write_mode)
     model = Model(1024)
     for _ in range(2):
-        load = Load(model, volume.connect(queues=2), dice.random(), depth=32)
-        load.start(dice.randrange(200, 600))
+        load = Load(model, volume.connect(queues=2), rng.random(), depth=32)
+        load.start(rng.randrange(200, 600))
         kill_under(load, volume)
         recover(volume, start(), model)

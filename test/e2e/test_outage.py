@@ -73,7 +73,9 @@ class Patient(Stack):
     def assert_whole(self):
         await_state(self, "online")
         self.disk.write(81, content(81, 4), fua=True)
-        wait_for(lambda: self.stats()["quarantined_blocks"] == 0, "the places to come back")
+        wait_for(
+            lambda: self.stats()["quarantined_blocks"] == 0, "the physical blocks to come back"
+        )
         assert self.stats()["integrity_errors"] == 0
         self.close()
         self.open()
@@ -171,9 +173,9 @@ def test_write_that_is_lost_in_an_outage_stops_the_volume(folder, target):
     anchor, before = volume.anchor.read_bytes(), image.snapshot(volume.image)
     volume.disk.write(0, content(0, 5))
     flush = volume.meet("data_flush")
-    (place,) = {n for n, data in image.snapshot(volume.image).items() if before.get(n) != data}
+    (pblock,) = {n for n, data in image.snapshot(volume.image).items() if before.get(n) != data}
     with volume.image.open("r+b") as file:
-        file.seek(place * BLOCK)
+        file.seek(pblock * BLOCK)
         file.write(bytes(BLOCK))
     volume.heal()
 
@@ -181,7 +183,7 @@ def test_write_that_is_lost_in_an_outage_stops_the_volume(folder, target):
     stats = volume.stats()
     assert (stats["state"], stats["integrity_errors"]) == ("failed", 0)
     assert "lost unsealed writes" in stats["last_error"]
-    assert f"block {place}" in stats["last_error"]
+    assert f"block {pblock}" in stats["last_error"]
     assert volume.anchor.read_bytes() == anchor
     target.kill()
 

@@ -163,10 +163,12 @@ def test_an_export_that_cannot_replace_a_file_leaves_no_other(folder, volume):
 
 
 def test_an_export_needs_a_file_system_with_unnamed_files(folder, volume):
-    (place := folder / "share").mkdir()
-    under = injecting("openat", "error=EOPNOTSUPP", 1, [place])
-    message = volume.refuses(Status.FAILED, Code.UNSUPPORTED, "export", place / "out", under=under)
-    assert "redirect" in message and not any(place.iterdir())
+    (subfolder := folder / "share").mkdir()
+    under = injecting("openat", "error=EOPNOTSUPP", 1, [subfolder])
+    message = volume.refuses(
+        Status.FAILED, Code.UNSUPPORTED, "export", subfolder / "out", under=under
+    )
+    assert "redirect" in message and not any(subfolder.iterdir())
 
 
 def test_a_reader_that_leaves_fails_the_export(volume):

@@ -43,8 +43,8 @@ def test_verify_lists_every_bad_block(folder):
     volume = Offline(folder)
     volume.make("--cipher=none")
     blocks = [*range(0, 200, 2), *range(LEAF_ENTRIES * 3 - 2, LEAF_ENTRIES * 3 + 2)]
-    places = {data: at for at, data in image.snapshot(volume.image).items()}
-    image.patch(volume.image, {places[content(at, 1)]: content(at, 9) for at in blocks})
+    pblocks = {data: at for at, data in image.snapshot(volume.image).items()}
+    image.patch(volume.image, {pblocks[content(at, 1)]: content(at, 9) for at in blocks})
 
     found = volume.do("verify", status=Status.DAMAGED)
     assert listed(found) == [*((at, 1) for at in blocks[:100]), (blocks[100], 4)]
@@ -52,7 +52,7 @@ def test_verify_lists_every_bad_block(folder):
     assert b"\n  286-289\n" in run(*volume.words("verify")).stdout
 
 
-def test_a_spoilt_header_is_found_and_mended(folder):
+def test_a_spoilt_header_is_found_and_repaired(folder):
     volume = Offline(folder)
     volume.make()
     volume.spoil(16)

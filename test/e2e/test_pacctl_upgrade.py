@@ -73,8 +73,8 @@ def test_a_repeat_finishes_an_upgrade_that_was_killed_at_any_step(folder, calls)
     """The base is written with pwrite64, and each change of the anchor lies between two fsyncs."""
     formats = set()
     for when in itertools.count(1):
-        (place := folder / str(when)).mkdir()
-        volume, expected = unpack("unclean", place)
+        (subfolder := folder / str(when)).mkdir()
+        volume, expected = unpack("unclean", subfolder)
         under = injecting(calls, "signal=KILL", when)
         if (status := run(*volume.words("upgrade"), under=under).returncode) == Status.OK:
             break

@@ -122,7 +122,7 @@ def test_rewriting_stays_within_the_allowance(folder, target, passdown):
         data = os.urandom(live)
         disk.write(0, data)
     assert allocated(volume) <= bound(live)
-    # Without passdown, a version that no seal has seen gives up its place at once.
+    # Without passdown, a version that no seal has seen gives up its physical block at once.
     assert volume.stats()["seals"] - before <= (rounds * live // (8 * MIB) if passdown else 0)
     assert disk.read(0, live // BLOCK) == data
 
@@ -143,7 +143,7 @@ def test_space_that_was_given_back_is_not_taken_again(folder, target):
 
 
 def test_large_writes_fill_holes_before_they_pass_the_bound(folder, target):
-    """Each round leaves one block of each run of eight places."""
+    """Each round leaves one block of each run of eight physical blocks."""
     volume = thin_volume(folder, target)
     disk, blocks, rounds = volume.connect(), 8 * MIB // BLOCK, 9
     for first in range(0, rounds * blocks, blocks):

@@ -77,7 +77,7 @@ def holding(link):
     try:
         yield held
     finally:
-        link.mend()
+        link.restore()
         over.set()
 
 

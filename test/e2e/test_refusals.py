@@ -118,9 +118,9 @@ def unreadable_base(scene, volume):
 @case(Code.BUSY)
 def second_reencryption(scene, volume):
     volume.open()
-    place, _ = image.write_and_locate(volume, volume.connect(), 200, content(200, 1))
+    pblock, _ = image.write_and_locate(volume, volume.connect(), 200, content(200, 1))
     volume.seal()
-    image.patch(volume.image, {place: image.EMPTY})
+    image.patch(volume.image, {pblock: image.EMPTY})
     volume.call("rekey", key_name=volume.key_name, reencrypt=True)
     assert volume.await_task("reencrypt")["state"] == "failed"
     volume.seal()

@@ -140,10 +140,10 @@ def test_reencrypt_under_load_resumes_after_a_kill_and_leaves_nothing_old(folder
     base = faulty(volume.target, volume.base)
     volume.format(size_mib=12, tree=tree, base_bdev_name=base)
     disk, model = volume.connect(queues=2), Model(1024)
-    first_place, _ = image.write_and_locate(volume, disk, model.blocks, content(0, 1))
+    first_pblock, _ = image.write_and_locate(volume, disk, model.blocks, content(0, 1))
     cold = content(model.blocks, 1, disk.blocks - model.blocks)
     disk.write(model.blocks, cold)
-    # This leaves old data in free places too.
+    # This leaves old data in free physical blocks too.
     Load(model, disk, seed=1).run(400)
     volume.seal()
     before = image.snapshot(volume.image)
@@ -160,7 +160,7 @@ def test_reencrypt_under_load_resumes_after_a_kill_and_leaves_nothing_old(folder
     )
     volume.target.kill()
     load.abandon()
-    assert left_over(before, volume, first_place)
+    assert left_over(before, volume, first_pblock)
 
     volume.attach(start(calls=[key]))
     volume.open(key_name="new")
@@ -171,7 +171,7 @@ def test_reencrypt_under_load_resumes_after_a_kill_and_leaves_nothing_old(folder
     load.run(0)
     progress = volume.stats()["reencrypt"]
     assert (progress["state"], progress["percent"], progress["bad_blocks"]) == ("finished", 100, 0)
-    assert not left_over(before, volume, first_place)
+    assert not left_over(before, volume, first_pblock)
 
     disk = reopened(volume, key_name="new")
     model.verify(disk)
@@ -182,20 +182,22 @@ def test_reencrypt_under_load_resumes_after_a_kill_and_leaves_nothing_old(folder
     assert_refused(volume, Code.WRONG_KEY)
 
 
-def left_over(before, volume, first_place):
-    """The headers and places whose old contents are still anywhere on the base.
+def left_over(before, volume, first_pblock):
+    """The headers and physical blocks whose old contents are still anywhere on the base.
 
     The journal and the tree are not among them: they hold no key and no data.
     """
     now = set(image.snapshot(volume.image).values())
-    return [at for at, old in before.items() if old in now and (at in HEADERS or at >= first_place)]
+    return [
+        at for at, old in before.items() if old in now and (at in HEADERS or at >= first_pblock)
+    ]
 
 
 def test_unreadable_block_fails_reencrypt_until_it_is_overwritten(volume):
     disk, data = format_and_fill(volume, 100)
-    place, _ = image.write_and_locate(volume, disk, 200, content(200, 1))
+    pblock, _ = image.write_and_locate(volume, disk, 200, content(200, 1))
     volume.seal()
-    image.patch(volume.image, {place: image.EMPTY})
+    image.patch(volume.image, {pblock: image.EMPTY})
     add_key(volume, "new")
     volume.call("rekey", key_name="new", reencrypt=True)
     progress = volume.await_task("reencrypt")

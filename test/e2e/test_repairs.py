@@ -17,7 +17,7 @@ from harness.process import wait_for
 from harness.volume import Code, Volume
 from model import content
 from pacctl import Status
-from sectors import MAPS, Sector, Survey
+from sectors import BITMAPS, Sector, Survey
 from specimens import Specimen, blocks_in
 
 each_way = pytest.mark.parametrize("way", ["overwritten", "unreadable"])
@@ -31,13 +31,13 @@ each_way = pytest.mark.parametrize("way", ["overwritten", "unreadable"])
         ("format-1-closed", REDUNDANT),
         # A branch's shape is in its parent.
         ("dmt-two-bases-killed", REDUNDANT - {"root"}),
-        ("dmt-closed", REDUNDANT - {"branch", "marker"}),
+        ("dmt-closed", REDUNDANT - {"branch", "checkpoint record"}),
     ],
 )
 def test_many_sectors_are_repaired_at_once(folder, start, name, kinds, way):
-    """The page map and the leaf map are what a rebuild finds its pages by."""
+    """The slot bitmap and the leaf bitmap are what a rebuild finds its pages by."""
     specimen = specimens.make(name, folder, start)
-    for spared in ({"page map", "leaf map"}, {"root", "branch"}):
+    for spared in ({"slot bitmap", "leaf bitmap"}, {"root", "branch"}):
         specimen.restore()
         sectors = [each for each in specimen.survey if each.kind in kinds - spared]
         sectors.remove(specimen.survey.one("header"))
@@ -45,19 +45,19 @@ def test_many_sectors_are_repaired_at_once(folder, start, name, kinds, way):
             specimen.bad.spoil(sector, way)
         found = specimen.do("recover")
         assert "warning" not in found
-        assert all(fault(each, way) in found["log"] for each in sectors if each.kind not in MAPS)
+        assert all(fault(each, way) in found["log"] for each in sectors if each.kind not in BITMAPS)
         assert specimen.assert_holds()["log"] == ""
         assert specimen.do("verify")["repaired_metadata"] == 0
-        Survey(specimen.volume).assert_place_map_is_exact()
+        Survey(specimen.volume).assert_pblock_map_is_exact()
 
 
 @pytest.mark.parametrize("other", ["blank", "another volume's", "noise"])
 def test_the_wrong_data_base_is_not_taken_for_a_bad_label(folder, start, other):
     specimen = specimens.make("format-1-two-bases-killed", folder, start)
-    (place := folder / "other").mkdir()
+    (other := folder / "other").mkdir()
     label, size = specimen.survey.one("label"), specimen.volume.image.stat().st_size
     if other == "another volume's":
-        data = Specimen(place, start, 2, two_bases=True).populate(killed=True).paths[0].read_bytes()
+        data = Specimen(other, start, 2, two_bases=True).populate(killed=True).paths[0].read_bytes()
     else:
         data = bytes(size) if other == "blank" else os.urandom(size)
     specimen.volume.image.write_bytes(data)
@@ -129,13 +129,20 @@ def move_on(specimen):
 def test_no_damage_makes_an_old_disk_pass(folder, start, name, way):
     specimen = specimens.make(name, folder, start)
     old, bases = move_on(specimen)
-    markers = {"marker", "previous marker"}
-    for more in (set(), {"root"}, {"root", "branch"}, {"page map"}, {*MAPS}, {"root", *MAPS}):
+    ckpt_records = {"checkpoint record", "previous checkpoint record"}
+    for more in (
+        set(),
+        {"root"},
+        {"root", "branch"},
+        {"slot bitmap"},
+        {*BITMAPS},
+        {"root", *BITMAPS},
+    ):
         specimen.restore()
         for path, blocks in bases.items():
             image.restore(path, blocks)
         for sector in itertools.chain(old, specimen.survey):
-            if sector.kind in markers | more:
+            if sector.kind in ckpt_records | more:
                 specimen.bad.spoil(sector, way)
         for words in (["recover"], ["recover", "--mark-lost"]):
             found = specimen.run(*words)
@@ -169,15 +176,18 @@ def test_a_rebuild_does_not_take_in_an_old_leaf(folder, start, name, way):
 
 def test_a_genuine_older_marker_is_a_rollback(folder, start):
     specimen = specimens.make("small-killed", folder, start)
-    marker, older = specimen.survey.one("marker"), specimen.survey.one("previous marker")
-    image.patch(marker.path, {marker.number: older.read()})
-    assert str(marker) in specimen.refuses(Status.TAMPERED, Code.ROLLBACK, "recover")
+    ckpt_record, older = (
+        specimen.survey.one("checkpoint record"),
+        specimen.survey.one("previous checkpoint record"),
+    )
+    image.patch(ckpt_record.path, {ckpt_record.number: older.read()})
+    assert str(ckpt_record) in specimen.refuses(Status.TAMPERED, Code.ROLLBACK, "recover")
 
 
 @pytest.mark.parametrize(
-    ("keeper", "offset", "page"), [("root", 2112, (1, 0)), ("marker", 288, (2, 0))]
+    ("keeper", "offset", "page"), [("root", 2112, (1, 0)), ("checkpoint record", 288, (2, 0))]
 )
-def test_a_bad_copy_of_a_shape_is_mended_before_it_is_needed(folder, start, keeper, offset, page):
+def test_a_bad_copy_of_a_shape_is_repaired_before_it_is_needed(folder, start, keeper, offset, page):
     specimen = specimens.make("dmt-closed", folder, start)
     sector = specimen.survey.one(keeper)
     assert specimen.is_splayed(specimen.survey.pages[page]) and sector.read()[offset] & 1
@@ -228,19 +238,19 @@ def test_a_hole_in_the_journal_is_read_past_only_with_consent(folder, start, way
 
 
 @each_way
-def test_a_stale_entry_does_not_endanger_the_block_that_has_its_place(folder, start, way):
+def test_a_stale_entry_does_not_endanger_the_block_that_has_its_pblock(folder, start, way):
     specimen, stale = Specimen(folder, start, 4), range(8)
     with specimen.attached() as volume:
         volume.open()
         disk = volume.connect()
         specimen.write(disk, *range(200))
         volume.seal()
-        before = Survey(volume).places
+        before = Survey(volume).pblocks
         disk.write(0, content(0, 99, len(stale)), fua=True)
-        specimen.write_until(disk, 200, lambda: before[0] in Survey(volume).places.values())
+        specimen.write_until(disk, 200, lambda: before[0] in Survey(volume).pblocks.values())
         volume.target.kill()
     survey = Survey(volume)
-    reused = {block for block in stale if before[block] in survey.places.values()}
+    reused = {block for block in stale if before[block] in survey.pblocks.values()}
     assert reused and survey.records[0].blocks == set(stale)
     specimen.bad.spoil(survey.records[0], way)
 
@@ -254,7 +264,7 @@ def test_a_stale_entry_does_not_endanger_the_block_that_has_its_place(folder, st
             specimen.write(disk, *blocks)
             volume.seal()
     specimen.assert_holds()
-    Survey(volume).assert_place_map_is_exact()
+    Survey(volume).assert_pblock_map_is_exact()
 
 
 def test_a_changed_volume_checkpoints_by_itself(folder, start):
@@ -292,10 +302,10 @@ def test_an_unreadable_unsealed_block_costs_no_other_write_after_a_kill(folder, 
         volume.open()
         disk, before = volume.connect(), image.snapshot(data)
         specimen.write(disk, 5)
-        (place,) = image.changed(before, image.snapshot(data))
+        (pblock,) = image.changed(before, image.snapshot(data))
         specimen.write(disk, 6)
         volume.target.kill()
-    specimen.bad.spoil(Sector(data, place, "data base", "data"), "unreadable")
+    specimen.bad.spoil(Sector(data, pblock, "data base", "data"), "unreadable")
 
     with specimen.attached() as volume:
         volume.open()

@@ -50,20 +50,20 @@ def test_close_under_load_keeps_every_completed_write(folder, start, how):
 @pytest.mark.parametrize("seal_mode", ["journal", "root"])
 @pytest.mark.parametrize("write_mode", ["journaled", "write_through", "write_back"])
 def test_sigkill_under_load(folder, start, write_mode, seal_mode):
-    """The load covers the whole volume several times, so kills fall on reused places."""
+    """The load covers the whole volume several times, so kills fall on reused physical blocks."""
     volume = Volume(folder, 64 * MIB, write_mode=write_mode, seal_mode=seal_mode, cache_mib=1)
-    dice = random.Random(f"{write_mode} {seal_mode}")
+    rng = random.Random(f"{write_mode} {seal_mode}")
     volume.attach(start(spin=True))
     volume.format(size_mib=4)
     disk = volume.connect(queues=2)
     model = Model(disk.blocks)
 
     for _ in range(KILLS):
-        flushes = dice.choice([0, 1, 5])
-        load = Load(model, disk, dice.random(), depth=32, read=10, flush=flushes, fua=flushes)
-        load.start(dice.randrange(40, 400))
+        flushes = rng.choice([0, 1, 5])
+        load = Load(model, disk, rng.random(), depth=32, read=10, flush=flushes, fua=flushes)
+        load.start(rng.randrange(40, 400))
         kill_under(load, volume)
-        disk = recover(volume, start(reactors=dice.choice([1, 1, 2])), model)
+        disk = recover(volume, start(reactors=rng.choice([1, 1, 2])), model)
 
 
 @pytest.mark.parametrize("write_mode", ["journaled", "write_through", "write_back"])

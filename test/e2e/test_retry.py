@@ -203,7 +203,7 @@ def test_reopen_finds_the_key_of_an_undecided_rekey(folder, start):
         replace_anchor(volume, bytes(len(record)))
         return volume.stats()["state"] == "fenced"
 
-    wait_for(fenced, "the swap to be repeated")
+    wait_for(fenced, "the anchor write to be repeated")
     volume.target.call("tripwire_arm", step=0)
     replace_anchor(volume, record)
     wait_for(lambda: succeeds(volume.call, "retry"), "the anchor to be quick enough")

@@ -30,10 +30,10 @@ def findings(progress):
 def test_lists_exactly_the_blocks_that_reads_fail_on(volume):
     disk, _ = format_and_fill(volume, 400)
     bad = [0, 95, 96, 97, 399]
-    places = [image.write_and_locate(volume, disk, at, content(at, 1))[0] for at in bad]
+    pblocks = [image.write_and_locate(volume, disk, at, content(at, 1))[0] for at in bad]
     assert findings(volume.scrub()) == ("finished", 0, 0)
 
-    damage(volume, *places)
+    damage(volume, *pblocks)
     progress = volume.scrub()
     assert (findings(progress), progress["verified_blocks"]) == (("finished", 5, 0), 395)
     ranges = sorted((each["block"], each["count"]) for each in progress["bad_ranges"])
@@ -107,7 +107,7 @@ TARGETS = {
 
 
 @pytest.mark.parametrize("what", TARGETS)
-def test_finds_and_mends_metadata_that_is_cached(volume, what):
+def test_finds_and_repairs_metadata_that_is_cached(volume, what):
     disk, data = format_and_fill(volume, 400)
     damage(volume, TARGETS[what](Tree(volume)))
     assert disk.read(0, 400) == data, "the cache must hide the damage from reads"
@@ -139,7 +139,7 @@ def test_read_only_volume_is_checked_but_not_compacted(volume):
 
 
 def test_compact_makes_an_aged_volume_contiguous(folder, target):
-    """The volume is full, so only its spare places are there to work with."""
+    """The volume is full, so only its spare physical blocks are there to work with."""
     volume = Volume(folder, 32 * MIB, size_mib=16)
     volume.attach(target)
     disk, data = format_and_fill(volume, 4096)

@@ -167,8 +167,8 @@ def test_idle_volume_writes_nothing(volume, seal_mode):
     assert footprint() == before
 
 
-@pytest.mark.parametrize(("seal_mode", "drains"), [("journal", False), ("root", True)])
-def test_only_a_root_seal_drains_the_queue(volume, seal_mode, drains):
+@pytest.mark.parametrize(("seal_mode", "empties"), [("journal", False), ("root", True)])
+def test_only_a_root_seal_empties_the_queue(volume, seal_mode, empties):
     volume.format(seal_mode=seal_mode, update_rate=0)
     before = volume.stats()
     disk = volume.connect()
@@ -177,7 +177,7 @@ def test_only_a_root_seal_drains_the_queue(volume, seal_mode, drains):
     after = volume.stats()
     assert after["seal_counter"] > before["seal_counter"]
     assert after["unsealed_blocks"] == 0
-    assert (after["queue_depth"] == 0, after["root"] != before["root"]) == (drains, drains)
+    assert (after["queue_depth"] == 0, after["root"] != before["root"]) == (empties, empties)
 
 
 def test_seal_rpc_returns_the_counter_and_the_root(volume):

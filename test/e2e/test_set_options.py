@@ -37,7 +37,7 @@ def blank(shared_target):
         yield volume
 
 
-def tune(volume, **options):
+def reconfigure(volume, **options):
     assert volume.target.call("bdev_pac_set_options", name=volume.name, **options) is True
     assert options.items() <= settings(volume).items()
 
@@ -86,7 +86,7 @@ def test_each_parameter_changes_alone_and_is_saved(blank, update_mode):
     with under_load(blank) as let_it_run:
         for parameter, values in CHANGES.items():
             for value in values:
-                tune(blank, **{parameter: value})
+                reconfigure(blank, **{parameter: value})
                 expected[parameter] = value
                 assert settings(blank) == expected
                 let_it_run()
@@ -109,10 +109,10 @@ def test_cache_shrinks_and_grows(blank):
         return blank.stats()["cache_misses"] - before
 
     with under_load(blank):
-        tune(blank, cache_mib=1)
+        reconfigure(blank, cache_mib=1)
         misses_in_a_pass()
         assert misses_in_a_pass() > len(OTHER_LEAVES) / 2
-        tune(blank, cache_mib=16)
+        reconfigure(blank, cache_mib=16)
         misses_in_a_pass()
         assert misses_in_a_pass() <= LOAD_LEAVES
 
@@ -122,12 +122,12 @@ def test_queue_shrinks_and_grows(blank):
     with under_load(blank) as let_it_run:
         wait_until(blank, "queue_depth", lambda depth: depth > 500)
         assert blank.stats()["throttles"] == 0
-        tune(blank, queue_size=64)
+        reconfigure(blank, queue_size=64)
         for _ in range(5):
             assert blank.stats()["queue_depth"] <= 64
             let_it_run()
         wait_until(blank, "throttles", lambda count: count > 0)
-        tune(blank, queue_size=8192)
+        reconfigure(blank, queue_size=8192)
         wait_until(blank, "queue_depth", lambda depth: depth > 500)
 
 
@@ -135,13 +135,13 @@ def test_watermarks_move(blank):
     blank.format(update_rate=0, queue_size=5000, low_watermark=90)
     with under_load(blank):
         wait_until(blank, "queue_depth", lambda depth: depth > 500)
-        tune(blank, low_watermark=1)
+        reconfigure(blank, low_watermark=1)
         wait_until(blank, "queue_depth", lambda depth: depth < 100)
         assert blank.stats()["throttles"] == 0
-        tune(blank, high_watermark=2)
+        reconfigure(blank, high_watermark=2)
         wait_until(blank, "throttles", lambda count: count > 0)
         # Both at once: the low one alone would be above the high one.
-        tune(blank, low_watermark=90, high_watermark=100)
+        reconfigure(blank, low_watermark=90, high_watermark=100)
         wait_until(blank, "queue_depth", lambda depth: depth > 500)
 
 
@@ -153,9 +153,9 @@ def test_update_rate_starts_and_stops_the_drain(blank):
             write_each_leaf(disk, OTHER_LEAVES[:100], version)
             let_it_run()
             assert blank.stats()["queue_depth"] == 100
-            tune(blank, update_rate=1_000_000)
+            reconfigure(blank, update_rate=1_000_000)
             wait_until(blank, "queue_depth", lambda depth: depth == 0)
-            tune(blank, update_rate=0)
+            reconfigure(blank, update_rate=0)
 
 
 def test_seal_interval_starts_and_stops_the_timer(blank):
@@ -163,11 +163,11 @@ def test_seal_interval_starts_and_stops_the_timer(blank):
     disk, block = blank.connect(), OTHER_LEAVES[0] * LEAF_ENTRIES
     with under_load(blank, write=0) as let_it_run:
         for version, never in enumerate((86_400_000, 0), 1):
-            tune(blank, seal_interval_ms=never)
+            reconfigure(blank, seal_interval_ms=never)
             disk.write(block, content(block, version))
             let_it_run()
             assert blank.stats()["unsealed_blocks"] == 1
-            tune(blank, seal_interval_ms=1)
+            reconfigure(blank, seal_interval_ms=1)
             wait_until(blank, "unsealed_blocks", lambda count: count == 0)
 
 
@@ -180,9 +180,9 @@ def test_splaying_starts_and_stops(blank, off):
     with under_load(blank):
         read_leaf_often(disk, OTHER_LEAVES[10])
         assert blank.stats()["splays"] == 0
-        tune(blank, splay_window=True, splay_probability=1)
+        reconfigure(blank, splay_window=True, splay_probability=1)
         read_leaf_often(disk, OTHER_LEAVES[10])
-        tune(blank, **off)
+        reconfigure(blank, **off)
         splays = blank.stats()["splays"]
         assert splays > 0
         read_leaf_often(disk, OTHER_LEAVES[40])

@@ -65,11 +65,11 @@ def test_sigkill_under_load(folder, start, write_mode):
     bases.aio(volume, SECTOR)
     volume.attach(start())
     volume.format(block_size=SECTOR, size_mib=1)
-    dice = random.Random(write_mode)
+    rng = random.Random(write_mode)
     model = Model(512, SECTOR)
     for _ in range(3):
-        load = Load(model, volume.connect(queues=2), dice.random(), depth=32, read=10, zero=1)
-        load.start(dice.randrange(100, 600))
+        load = Load(model, volume.connect(queues=2), rng.random(), depth=32, read=10, zero=1)
+        load.start(rng.randrange(100, 600))
         kill_under(load, volume)
         recover(volume, start(), model)
 
@@ -78,8 +78,8 @@ def test_partial_write_does_not_bless_an_altered_block(volume):
     volume.format(block_size=SECTOR)
     disk = volume.connect()
     per_block = BLOCK // SECTOR
-    place, _ = image.write_and_locate(volume, disk, 0, sectors(0, 1, per_block))
-    image.patch(volume.image, {place: image.flipped(image.snapshot(volume.image)[place], 9)})
+    pblock, _ = image.write_and_locate(volume, disk, 0, sectors(0, 1, per_block))
+    image.patch(volume.image, {pblock: image.flipped(image.snapshot(volume.image)[pblock], 9)})
     with pytest.raises(NvmeError):
         disk.write(5, sectors(5, 2))
     with pytest.raises(NvmeError):

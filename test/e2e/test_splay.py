@@ -107,7 +107,7 @@ def test_sigkill_while_it_splays(folder, start):
     volume = Volume(folder, 256 * MIB, cache_mib=1, splay_probability=1)
     volume.attach(start())
     volume.format(tree="dmt", size_mib=LEAVES * LEAF_ENTRIES * BLOCK // MIB)
-    dice = random.Random(1)
+    rng = random.Random(1)
     model = Model(LEAVES * HEAD)
     # A leaf joins its branch, and can be lifted, only once it has been hashed.
     RestlessLoad(model, LeafHeads(volume.connect()), seed=0, read=0, zero=0).run(450)
@@ -123,12 +123,12 @@ def test_sigkill_while_it_splays(folder, start):
 
     for update_mode, seal_mode in itertools.product(["async", "sync"], ["journal", "root"]):
         disk = recover(update_mode=update_mode, seal_mode=seal_mode)
-        load = RestlessLoad(model, disk, dice.random(), depth=32, read=120)
+        load = RestlessLoad(model, disk, rng.random(), depth=32, read=120)
         enough = volume.stats()["splays"] + 5
         load.start(1200)
         load.start_until(lambda enough=enough: volume.stats()["splays"] >= enough, "five splays")
-        load.start(dice.randrange(50, 200))
+        load.start(rng.randrange(50, 200))
         kill_under(load, volume)
-        volume.attach(start(reactors=dice.choice([1, 2])))
+        volume.attach(start(reactors=rng.choice([1, 2])))
     recover()
     assert volume.stats()["cache_misses"] > 256, "the tree must outgrow the cache"

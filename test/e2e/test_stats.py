@@ -82,8 +82,8 @@ def test_exporter_serves_a_target_and_outlives_it(folder, target):
     volume.name = volume.params["name"] = name
     volume.attach(target)
     disk, _ = format_and_fill(volume, 8, size_mib=8)
-    place, _ = image.write_and_locate(volume, disk, 9, content(9, 1))
-    image.patch(volume.image, {place: image.EMPTY})
+    pblock, _ = image.write_and_locate(volume, disk, 9, content(9, 1))
+    image.patch(volume.image, {pblock: image.EMPTY})
     with pytest.raises(NvmeError):
         disk.read(9)
     volume.scrub()

@@ -304,9 +304,9 @@ def test_a_store_that_cannot_be_read_stays_in_the_config(volume, start, folder):
     volume.seal()
     with volume.target.connect("pac") as disk:
         before = image.snapshot(volume.image)
-        place, _ = image.write_and_locate(volume, disk, 32 * MIB // BLOCK, DATA[:BLOCK])
+        pblock, _ = image.write_and_locate(volume, disk, 32 * MIB // BLOCK, DATA[:BLOCK])
         volume.target.kill()
-    image.restore(volume.image, before, [place])
+    image.restore(volume.image, before, [pblock])
 
     calls = [call("bdev_pac_examine", name="pac"), *volume.prerequisites(), volume.create_call()]
     target = start(calls=calls)

@@ -31,8 +31,8 @@ class History:
 
     expected: dict
     old: dict
-    victim_place: int
-    neighbour_place: int
+    victim_pblock: int
+    neighbour_pblock: int
     victim_only: set
     killed: image.Backup
     closed: image.Backup
@@ -45,43 +45,43 @@ def make_history(volume):
     volume.seal()
 
     def overwrite(block, version):
-        """Returns the data's place, and the other blocks that changed."""
+        """Returns the data's physical block, and the other blocks that changed."""
         before = image.snapshot(volume.image)
         expected[block] = content(block, version)
-        place, _ = image.write_and_locate(volume, disk, block, expected[block])
+        pblock, _ = image.write_and_locate(volume, disk, block, expected[block])
         volume.seal()
-        return place, image.changed(before, image.snapshot(volume.image)) - {place}
+        return pblock, image.changed(before, image.snapshot(volume.image)) - {pblock}
 
-    neighbour_place, _ = overwrite(NEIGHBOUR, 2)
+    neighbour_pblock, _ = overwrite(NEIGHBOUR, 2)
     common = overwrite(DISTANT, 2)[1] | overwrite(DISTANT, 3)[1]
     # After two writes, wherever the volume looks in the old image it finds a genuine old entry.
     overwrite(VICTIM, 2)
     overwrite(VICTIM, 3)
     old = image.snapshot(volume.image)
-    victim_place, metadata = overwrite(VICTIM, 4)
+    victim_pblock, metadata = overwrite(VICTIM, 4)
     killed = image.Backup(volume)
     volume.close()
-    places = victim_place, neighbour_place
-    return History(expected, old, *places, metadata - common, killed, image.Backup(volume))
+    pblocks = victim_pblock, neighbour_pblock
+    return History(expected, old, *pblocks, metadata - common, killed, image.Backup(volume))
 
 
 # Each attack returns the blocks that must fail, and those that must stay readable.
 
 
 def flip_a_bit(path, history):
-    place = history.victim_place
-    image.patch(path, {place: image.flipped(image.snapshot(path)[place], 12345)})
+    pblock = history.victim_pblock
+    image.patch(path, {pblock: image.flipped(image.snapshot(path)[pblock], 12345)})
     return {VICTIM}, set(SPREAD) - {VICTIM}
 
 
 def swap_two_blocks(path, history):
-    now, one, other = image.snapshot(path), history.victim_place, history.neighbour_place
+    now, one, other = image.snapshot(path), history.victim_pblock, history.neighbour_pblock
     image.patch(path, {one: now[other], other: now[one]})
     return {VICTIM, NEIGHBOUR}, set(SPREAD) - {VICTIM, NEIGHBOUR}
 
 
 def replay_a_block_with_its_metadata(path, history):
-    image.restore(path, history.old, history.victim_only | {history.victim_place})
+    image.restore(path, history.old, history.victim_only | {history.victim_pblock})
     return {VICTIM}, set(FAR_HALF)
 
 
@@ -199,12 +199,12 @@ def test_old_disk_is_refused_by_the_next_process(volume, start, stop):
     assert refusal.value.code == Code.ROLLBACK
 
 
-def test_overwriting_a_damaged_block_mends_it(blank):
+def test_overwriting_a_damaged_block_repairs_it(blank):
     volume = blank
     volume.format()
     disk = volume.connect()
-    place, _ = image.write_and_locate(volume, disk, 5, content(5, 1))
-    image.patch(volume.image, {place: image.EMPTY})
+    pblock, _ = image.write_and_locate(volume, disk, 5, content(5, 1))
+    image.patch(volume.image, {pblock: image.EMPTY})
     with pytest.raises(NvmeError):
         disk.read(0, 8)
     disk.write(5, content(5, 2))
@@ -212,7 +212,7 @@ def test_overwriting_a_damaged_block_mends_it(blank):
 
 
 def test_no_altered_block_of_a_killed_volume_yields_wrong_data(blank):
-    """Every block on the base in turn: headers, maps, pages, sealed records and data."""
+    """Every block on the base in turn: headers, bitmaps, pages, sealed records and data."""
     volume = blank
     volume.format(size_mib=8)
     disk = volume.connect()
@@ -224,12 +224,12 @@ def test_no_altered_block_of_a_killed_volume_yields_wrong_data(blank):
         disk.write(block, expected[block], fua=True)
     honest = crash(volume)
 
-    dice = random.Random(1)
+    rng = random.Random(1)
     refusals = unreadable = 0
     for at, block in honest.blocks.items():
         used = [index for index, byte in enumerate(block) if byte]
         honest.restore()
-        image.patch(volume.image, {at: image.flipped(block, 8 * dice.choice(used))})
+        image.patch(volume.image, {at: image.flipped(block, 8 * rng.choice(used))})
         try:
             volume.open()
         except RpcError as refusal:
@@ -249,10 +249,10 @@ def test_altered_unsealed_write_is_dropped_for_good(blank, part):
     disk = volume.connect()
     disk.write(0, content(0, 1, 3), fua=True)
     disk.write(0, content(0, 2))
-    place, record = image.write_and_locate(volume, disk, 1, content(1, 2))
+    pblock, record = image.write_and_locate(volume, disk, 1, content(1, 2))
     disk.write(2, content(2, 2))
     honest = crash(volume).blocks
-    at = place if part == "data" else record
+    at = pblock if part == "data" else record
     image.patch(volume.image, {at: image.flipped(honest[at], 8 * 40)})
 
     prefix = content(0, 2) + content(1, 1, 2)

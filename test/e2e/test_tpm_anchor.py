@@ -94,7 +94,7 @@ STAGES = ["create", "swap", "reformat", "reencrypt", "remove"]
 
 
 @pytest.mark.parametrize("stage", range(len(LIFE)), ids=STAGES)
-def test_power_cut_after_each_command_is_mended_by_a_retry(tpm, bus, stage):
+def test_power_cut_after_each_command_is_fixed_by_a_retry(tpm, bus, stage):
     for step, _ in LIFE[:stage]:
         succeed(tpm.uri(), *step)
     before = load(tpm.uri())

@@ -34,7 +34,7 @@ def test_update_rate_paces_the_tree(volume):
     volume.close()
     volume.open(update_rate=1_000_000, queue_size=16384)
     volume.connect().write(0, content(0, 2, 2000))
-    wait_for(lambda: volume.stats()["queue_depth"] == 0, "the queue to drain")
+    wait_for(lambda: volume.stats()["queue_depth"] == 0, "the queue to be applied")
     assert volume.stats()["seals"] <= 1
 
 
@@ -45,7 +45,7 @@ def test_queue_is_drained_only_above_the_low_watermark(volume):
     disk.flush()
     assert volume.stats()["queue_depth"] == 300
     disk.write(300, content(300, 1))
-    wait_for(lambda: volume.stats()["queue_depth"] <= 300, "the queue to drain")
+    wait_for(lambda: volume.stats()["queue_depth"] <= 300, "the queue to be applied")
     assert volume.stats()["throttles"] == 0
 
 

@@ -19,7 +19,7 @@ from upkeep import add_key, base_counts, format_and_fill, reopened
 WORDS = struct.Struct(f"<{BLOCK // 8}Q")
 TAG = 16
 # The blocks before the journal.
-FRONT = 32
+HEADER_AREA = 32
 
 
 def ciphertext(path):
@@ -28,11 +28,14 @@ def ciphertext(path):
 
 
 def tags(path):
-    """The tags of all that looks like an entry: random bytes, and a place 32 bytes on."""
+    """The tags of all that looks like an entry: random bytes, and a block number 32 bytes on."""
     found = set()
-    for block in (block for at, block in image.snapshot(path).items() if at >= FRONT):
-        for word, place in enumerate(WORDS.unpack(block)[4:]):
-            if FRONT <= place < 1 << 16 and len(set(tag := block[8 * word : 8 * word + TAG])) > 10:
+    for block in (block for at, block in image.snapshot(path).items() if at >= HEADER_AREA):
+        for word, pblock in enumerate(WORDS.unpack(block)[4:]):
+            if (
+                HEADER_AREA <= pblock < 1 << 16
+                and len(set(tag := block[8 * word : 8 * word + TAG])) > 10
+            ):
                 found.add(tag)
     return found
 
@@ -43,7 +46,7 @@ def reencrypt(volume):
 
 
 def test_write_that_fails_during_the_wipe_leaves_no_old_ciphertext(volume, target):
-    """The base reports the failure late, so the write holds its places when the wipe passes."""
+    """The base reports the failure late, so the write holds its blocks when the wipe passes."""
     failing = faulty(target, volume.base)
     latencies = {f"{kind}_{io}_latency": 0 for kind in ("avg", "p99") for io in ("read", "write")}
     target.call("bdev_delay_create", name="slow", base_bdev_name=failing, **latencies)
@@ -58,7 +61,7 @@ def test_write_that_fails_during_the_wipe_leaves_no_old_ciphertext(volume, targe
     disk, data = format_and_fill(volume, 1024, size_mib=4, base_bdev_name="slow")
     disk.unmap(8, 1016)
     volume.seal()
-    # The lowest free places now hold old ciphertext, and no reactor has others in stock.
+    # The lowest free physical blocks now hold old ciphertext, and no pool has others.
     disk = reopened(volume, base_bdev_name="slow")
     old = ciphertext(volume.image)
     assert len(old) == 1024
@@ -66,7 +69,7 @@ def test_write_that_fails_during_the_wipe_leaves_no_old_ciphertext(volume, targe
     delay_writes(2_000_000)
     inject(target, failing, "write", num=1)
     write = disk.submit(disk.write_command(512, content(512, 2)))
-    # The update thread answers in order, so the write has its place before this read has its leaf.
+    # The update thread answers in order, so the write is allocated before this read has its leaf.
     disk.read(0)
     delay_writes(0)
     reencrypt(volume)

@@ -31,10 +31,10 @@ def steal(user_key, kept, base):
     found = set()
     for leaf in {*kept.values(), *base.values()}:
         entries = ENTRY.iter_unpack(leaf[: LEAF_ENTRIES * ENTRY.size])
-        for block, (tag, nonce, generation, place) in enumerate(entries):
-            if place != 0 and place in base:
+        for block, (tag, nonce, generation, pblock) in enumerate(entries):
+            if pblock != 0 and pblock in base:
                 cipher = derive(volume_key, b"data", generation & ~KEY_NUMBER_BIT)
                 with suppress(InvalidTag):
                     bound = uuid + struct.pack("<Q", block)
-                    found.add(cipher.decrypt(nonce, base[place] + tag, bound))
+                    found.add(cipher.decrypt(nonce, base[pblock] + tag, bound))
     return found
