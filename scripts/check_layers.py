@@ -41,7 +41,7 @@ def upward_uses(sources: dict[Path, str], uses: dict[Path, set[Path]]) -> Iterat
         for other in sorted(included | uses[path]):
             if other.parent != path.parent and LEVELS.get(str(other.parent), -1) >= level:
                 yield f"{path}: uses {other}, which is not in a lower layer"
-        if 0 < level - LEVELS["engine"] and level < LEVELS["engine/volume"]:
+        if LEVELS["engine"] < level < LEVELS["engine/volume"]:
             if "struct pac_volume" in text:
                 yield f"{path}: only engine/volume may see struct pac_volume"
 
