@@ -41,9 +41,8 @@ def upward_uses(sources: dict[Path, str], uses: dict[Path, set[Path]]) -> Iterat
         for other in sorted(included | uses[path]):
             if other.parent != path.parent and LEVELS.get(str(other.parent), -1) >= level:
                 yield f"{path}: uses {other}, which is not in a lower layer"
-        if LEVELS["engine"] < level < LEVELS["engine/volume"]:
-            if "struct pac_volume" in text:
-                yield f"{path}: only engine/volume may see struct pac_volume"
+        if LEVELS["engine"] < level < LEVELS["engine/volume"] and "struct pac_volume" in text:
+            yield f"{path}: only engine/volume may see struct pac_volume"
 
 
 def foreign_stores(sources: dict[Path, str]) -> Iterator[str]:
