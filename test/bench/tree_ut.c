@@ -5,7 +5,7 @@
 /* The engine's whole tree, with a cache too small for it, against the reference. */
 
 #include "host.h"
-#include "lib/engine/reference.h"
+#include "lib/engine/ondisk/reference.h"
 
 #include <unistd.h>
 
