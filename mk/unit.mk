@@ -7,15 +7,19 @@
 
 UNIT_SRCS := $(sort $(shell find test/unit -name '*_ut.c' -path '*$(UNIT)*'))
 UNIT_VARIANTS := release asan
+# The engine's suites are linked with these too.
+UNIT_FIXTURE_SRCS := test/unit/lib/engine/fixture.c test/unit/lib/engine/mock_host.c
 
 unit_programs = $(patsubst test/unit/%.c,$(BUILD)/unit/$(1)/%,$(UNIT_SRCS))
 
 define unit_rules
-$(call objs,$(1),test/unit/ut.c $(UNIT_SRCS)): PAC_CFLAGS += -Itest/unit
-$(call objs,$(1),test/unit/ut.c $(UNIT_SRCS)): | pkgdep-test
+$(call objs,$(1),test/unit/ut.c $(UNIT_FIXTURE_SRCS) $(UNIT_SRCS)): PAC_CFLAGS += -Itest/unit
+$(call objs,$(1),test/unit/ut.c $(UNIT_FIXTURE_SRCS) $(UNIT_SRCS)): | pkgdep-test
 $(call unit_programs,$(1)): $(BUILD)/unit/$(1)/%: $(call objs,$(1),test/unit/%.c test/unit/ut.c) \
 		$(call objs,$(1),$(POSIX_SRCS)) $(call lib_objs,$(1))
 	$$(call link,$(1),$$(PAC_LIBS) -lcunit)
+$(filter $(BUILD)/unit/$(1)/lib/engine/%,$(call unit_programs,$(1))): \
+		$(call objs,$(1),$(UNIT_FIXTURE_SRCS))
 endef
 $(foreach name,$(UNIT_VARIANTS),$(eval $(call unit_rules,$(name))))
 
