@@ -5,20 +5,25 @@
 /* A stored map, such as the page map, read by the loader that opens a volume. */
 
 #include "fuzz.h"
-#include "engine/volume/volume.h"
+#include "engine/device/outage.h"
+#include "engine/merkle/bitmap.h"
+#include "engine/runtime/runtime.h"
 
 /* A root over two pages of bits. */
 #define ROOT  2
 #define PAGES 3
 
-static struct pac_volume g_vol;
+static struct pac_runtime g_rt;
+static struct pac_superblock g_sb;
+static struct pac_outage g_outage;
+static struct pac_disk g_disk = { .rt = &g_rt, .sb = &g_sb, .outage = &g_outage };
 
 /* The map as it was signed, its blocks on the base, and the reads that are outstanding. */
 static union pac_page g_pages[PAGES];
 static union pac_page g_blocks[2 * PAGES];
 static struct pac_dev_io *g_reads;
 
-static const struct pac_shape *const g_shape = &g_vol.sb.layout.bitmaps[PAC_BITMAP_SLOTS];
+static const struct pac_shape *const g_shape = &g_sb.layout.bitmaps[PAC_BITMAP_SLOTS];
 
 static void
 host_submit(void *ctx, struct pac_dev_io *io)
@@ -38,20 +43,18 @@ host_dma_alloc(void *ctx, size_t size)
 }
 
 static void
-volume_set_up(void)
+disk_set_up(void)
 {
 	static const struct pac_host_ops ops = { .submit = host_submit,
 						 .dma_alloc = host_dma_alloc };
 	uint64_t blocks = (uint64_t)PAC_BITMAP_BITS * PAC_LEAF_ENTRIES;
 	bool ok;
 
-	pac_runtime_init(&g_vol.rt, &(struct pac_host){ .ops = &ops }, &(struct pac_options){},
-			 &g_vol.sb);
-	pac_parts_connect(&g_vol);
-	g_vol.rt.phase = PAC_PHASE_OPEN;
-	g_vol.sb.tree_hasher = g_fuzz_hasher;
-	pac_layout_init(&g_vol.sb.layout, blocks, blocks + 1, 16, PAC_MAX_FANOUT, false);
-	ok = pac_disk_init(&g_vol.disk);
+	pac_runtime_init(&g_rt, &(struct pac_host){ .ops = &ops }, &(struct pac_options){}, &g_sb);
+	g_rt.phase = PAC_PHASE_OPEN;
+	g_sb.tree_hasher = g_fuzz_hasher;
+	pac_layout_init(&g_sb.layout, blocks, blocks + 1, 16, PAC_MAX_FANOUT, false);
+	ok = pac_disk_init(&g_disk);
 	assert(ok && pac_shape_pages(g_shape) == PAGES);
 }
 
@@ -78,7 +81,7 @@ page_store(uint64_t page, bool slot, struct pac_hash *hash)
 static void
 bitmap_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *stored[PAGES])
 {
-	struct pac_checkpoint *checkpoint = &g_vol.sb.anchored.checkpoint;
+	struct pac_checkpoint *checkpoint = &g_sb.anchored.checkpoint;
 	union pac_page *root = &g_pages[ROOT];
 
 	memset(g_blocks, 0xa5, sizeof(g_blocks));
@@ -100,8 +103,8 @@ bitmap_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *
 static void
 bitmap_load(struct pac_bitmap *bitmap)
 {
-	g_vol.rt.state = PAC_STATE_OPENING;
-	while (g_vol.rt.state == PAC_STATE_OPENING && pac_bitmap_load(bitmap) != PAC_STEP_DONE) {
+	g_rt.state = PAC_STATE_OPENING;
+	while (g_rt.state == PAC_STATE_OPENING && pac_bitmap_load(bitmap) != PAC_STEP_DONE) {
 		assert(g_reads != NULL);
 		while (g_reads != NULL) {
 			struct pac_dev_io *io = g_reads;
@@ -123,8 +126,8 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	struct pac_bitmap bitmap;
 	bool ok;
 
-	if (g_vol.rt.host.ops == NULL) {
-		volume_set_up();
+	if (g_rt.host.ops == NULL) {
+		disk_set_up();
 	}
 	bitmap_store(input, size, choice & 1, stored);
 	altered = choice & 2 ? stored[choice / 4 % PAGES] : NULL;
@@ -132,7 +135,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		fuzz_flip(altered, PAC_BLOCK_SIZE, input, size);
 	}
 
-	ok = pac_bitmap_init(&bitmap, PAC_BITMAP_SLOTS, &g_vol.sb.layout, &g_vol.disk);
+	ok = pac_bitmap_init(&bitmap, PAC_BITMAP_SLOTS, &g_sb.layout, &g_disk);
 	assert(ok);
 	bitmap_load(&bitmap);
 	if (altered != NULL) {
