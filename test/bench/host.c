@@ -35,7 +35,7 @@ host_submit(void *ctx, struct pac_dev_io *io)
 			memset(io->iov->iov_base, 0, io->iov->iov_len);
 		} else if (done != (ssize_t)io->count * PAC_BLOCK_SIZE) {
 			errx(EXIT_FAILURE,
-			     "the temporary file failed: %s. Set TMPDIR to a place with "
+			     "the temporary file failed: %s. Set TMPDIR to a folder with "
 			     "room for 1.1%% of the volume, or use --fill=trace",
 			     strerror(done < 0 ? errno : ENOSPC));
 		}
@@ -166,7 +166,7 @@ host_format(struct host *host, const struct pac_options *opts)
 	    pac_layout_plan(&layout, opts, engine_host.dev_blocks, &error) != 0) {
 		errx(EXIT_FAILURE, "%s", error.message);
 	}
-	/* No data is written, so the file ends where the places begin. */
+	/* No data is written, so the file ends where the physical blocks begin. */
 	*host = (struct host){ .fd = file_create(layout.first_pblock) };
 	host_random(host, key, sizeof(key));
 	host->vol = pac_volume_create(&engine_host, opts, key, &error);

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The engine's tree and cache, driven as the drain does with update_mode=sync. */
+/* The engine's tree and cache, driven as the applier does with update_mode=sync. */
 
 #include "host.h"
 #include "must.h"

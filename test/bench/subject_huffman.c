@@ -72,34 +72,34 @@ nodes_join(struct node *nodes, size_t leaves)
 }
 
 static void
-job_run(struct huffman *huffman, struct pac_hash_request *job)
+request_run(struct huffman *huffman, struct pac_hash_request *req)
 {
 	huffman->stats.hashes++;
-	pac_hasher_run(huffman->hasher, job, 1);
+	pac_hasher_run(huffman->hasher, req, 1);
 }
 
 static void
 huffman_access(struct subject *subject, const struct access *access)
 {
 	struct huffman *huffman = PAC_OWNER(subject, struct huffman, subject);
-	struct pac_hash_request job =
+	struct pac_hash_request req =
 		pac_page_request(PAC_DOMAIN_TREE, 0, access->leaf, &huffman->page);
 	struct node *node = &huffman->nodes[access->slot];
 
 	if (!node->cached) {
 		node->cached = true;
 		huffman->stats.cache_misses++;
-		job_run(huffman, &job);
+		request_run(huffman, &req);
 	}
 	if (access->type != ACCESS_UPDATE) {
 		return;
 	}
-	job_run(huffman, &job);
+	request_run(huffman, &req);
 	for (; node->parent != NULL; node = node->parent) {
-		node->parent->children[node->side] = job.hash;
-		job.data = node->parent->children;
-		job.length = sizeof(node->children);
-		job_run(huffman, &job);
+		node->parent->children[node->side] = req.hash;
+		req.data = node->parent->children;
+		req.length = sizeof(node->children);
+		request_run(huffman, &req);
 	}
 }
 

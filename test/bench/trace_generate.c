@@ -72,7 +72,7 @@ unit_next(struct generator *gen, enum workload_type type, uint32_t hot_set)
 	case WORKLOAD_SEQUENTIAL:
 		return gen->trace->ios % gen->units;
 	default:
-		/* As in fio, a rank's hash is its place, so the hot units are not neighbours. */
+		/* As in fio, a rank's hash is its position, so the hot units are not neighbours. */
 		return scatter(scatter(scatter(gen->workload->seed) + hot_set) + zipf_rank(gen)) %
 		       gen->units;
 	}

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A stored map, such as the page map, read by the loader that opens a volume. */
+/* A stored bitmap, such as the slot bitmap, read by the loader that opens a volume. */
 
 #include "fuzz.h"
 #include "engine/device/outage.h"
@@ -18,7 +18,7 @@ static struct pac_superblock g_sb;
 static struct pac_outage g_outage;
 static struct pac_disk g_disk = { .rt = &g_rt, .sb = &g_sb, .outage = &g_outage };
 
-/* The map as it was signed, its blocks on the base, and the reads that are outstanding. */
+/* The bitmap as it was hashed, its blocks on the base, and the reads that are outstanding. */
 static union pac_page g_pages[PAGES];
 static union pac_page g_blocks[2 * PAGES];
 static struct pac_dev_io *g_reads;
@@ -64,20 +64,20 @@ page_store(uint64_t page, bool slot, struct pac_hash *hash)
 {
 	union pac_page *block =
 		&g_blocks[pac_shape_block(g_shape, page, slot) - g_shape->regions[0].start];
-	struct pac_hash_request job = pac_page_request(PAC_DOMAIN_BITMAP + PAC_BITMAP_SLOTS,
+	struct pac_hash_request req = pac_page_request(PAC_DOMAIN_BITMAP + PAC_BITMAP_SLOTS,
 						       page == ROOT, page % ROOT, &g_pages[page]);
 
 	if (pac_hash_is_zero(hash)) {
 		memset(&g_pages[page], 0, PAC_BLOCK_SIZE);
 		return NULL;
 	}
-	pac_hasher_run(g_fuzz_hasher, &job, 1);
-	*hash = job.hash;
+	pac_hasher_run(g_fuzz_hasher, &req, 1);
+	*hash = req.hash;
 	*block = g_pages[page];
 	return block;
 }
 
-/* Sign the patched map. stored[i] becomes the block of page i, or NULL if it needs none. */
+/* Hash the patched bitmap. stored[i] becomes the block of page i, or NULL if it needs none. */
 static void
 bitmap_store(const uint8_t *input, size_t size, bool root_slot, union pac_page *stored[PAGES])
 {
@@ -120,7 +120,7 @@ bitmap_load(struct pac_bitmap *bitmap)
 int
 LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
-	/* The last byte chooses the root's slot, and a page to alter once it is signed, or none. */
+	/* The last byte chooses the root's slot, and a page to alter once it is hashed, or none. */
 	uint8_t choice = size > 0 ? input[size - 1] : 0;
 	union pac_page *stored[PAGES], *altered;
 	struct pac_bitmap bitmap;

@@ -12,10 +12,10 @@ static const struct pac_tree_kind *g_kind;
 static struct pac_hash
 branch_hash(const struct pac_branch *branch)
 {
-	struct pac_hash_request job = g_kind->prepare(branch);
+	struct pac_hash_request req = g_kind->prepare(branch);
 	struct pac_hash hash;
 
-	pac_branch_hash(branch, &job, &hash);
+	pac_branch_hash(branch, &req, &hash);
 	return hash;
 }
 

@@ -6,8 +6,8 @@
  * What the fuzz targets share.
  *
  * Random bytes would never pass a MAC, and seldom the checks behind it. So a target builds a
- * valid object, applies the input to it as patches, and signs the result. The empty input leaves
- * the object valid, and each target asserts that it is accepted.
+ * valid object, applies the input to it as patches, and gives the result its MAC or checksum.
+ * The empty input leaves the object valid, and each target asserts that it is accepted.
  */
 
 #ifndef PAC_FUZZ_H
@@ -28,7 +28,7 @@ void fuzz_patch(void *object, size_t object_size, const uint8_t *input, size_t s
 /* Flip one bit, which the input chooses. */
 void fuzz_flip(void *object, size_t object_size, const uint8_t *input, size_t size);
 
-/* Whether this is one of the small volume's places. */
+/* Whether this is one of the small volume's physical blocks. */
 bool fuzz_is_pblock(uint64_t pblock);
 
 /* Assert that a refusal has one of two codes, and a message. */

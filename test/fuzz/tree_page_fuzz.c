@@ -26,7 +26,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
 	uint32_t level = size > 0 && input[size - 1] % 8 == 1;
 	union pac_page page = {};
-	struct pac_hash_request job = pac_page_request(PAC_DOMAIN_TREE, level, 0, &page);
+	struct pac_hash_request req = pac_page_request(PAC_DOMAIN_TREE, level, 0, &page);
 	struct pac_hash parent;
 	bool accepted;
 
@@ -35,15 +35,15 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		page.entries[i + 1].pblock = g_fuzz_layout.first_pblock + g_fuzz_layout.pblocks - 1;
 	}
 	fuzz_patch(&page, sizeof(page), input, size);
-	pac_hasher_run(g_fuzz_hasher, &job, 1);
-	parent = job.hash;
+	pac_hasher_run(g_fuzz_hasher, &req, 1);
+	parent = req.hash;
 
-	accepted = pac_page_verify(&job, &parent, &g_fuzz_layout);
+	accepted = pac_page_verify(&req, &parent, &g_fuzz_layout);
 	assert(accepted == (level > 0 || leaf_names_only_pblocks(&page)));
 	assert(accepted || size > 0);
 
 	fuzz_flip(&page, sizeof(page), input, size);
-	pac_hasher_run(g_fuzz_hasher, &job, 1);
-	assert(!pac_page_verify(&job, &parent, &g_fuzz_layout));
+	pac_hasher_run(g_fuzz_hasher, &req, 1);
+	assert(!pac_page_verify(&req, &parent, &g_fuzz_layout));
 	return 0;
 }

@@ -41,7 +41,7 @@ queue_receive(struct race_queue *queue)
 	return item;
 }
 
-/* A read may meet a write to a reused place, as on any device, so the medium is not watched. */
+/* A read may meet a write to the same block, as on any device, so the medium is not watched. */
 static __attribute__((no_sanitize("thread"), noinline)) void
 medium_copy(volatile uint64_t *dst, const volatile uint64_t *src)
 {

@@ -160,9 +160,9 @@ upkeep_ask(void)
 	uint64_t mib = g_operator.stats.info.size / PAC_BLOCK_SIZE / 256 + 1;
 	struct pac_error err;
 
-	*update =
-		(struct pac_header_update){ .request = { .done = call_done, .arg = "an amendment" },
-					    .dev_blocks = { RACE_BASE_BLOCKS } };
+	*update = (struct pac_header_update){ .request = { .done = call_done,
+							   .arg = "a header update" },
+					      .dev_blocks = { RACE_BASE_BLOCKS } };
 	if (race_below(&g_round.updater, 2) && mib <= 10) {
 		update->size_mib = mib;
 	} else {

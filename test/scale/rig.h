@@ -20,7 +20,7 @@
 /* What has been spent since it was last zeroed. */
 struct rig_meter {
 	uint64_t polls;
-	/* The polls in which an open has looked for free places. */
+	/* The polls in which an open has looked for free physical blocks. */
 	uint64_t surveys;
 	/* CPU time in the engine: in all, and in the longest call. */
 	uint64_t total_ns;
@@ -79,8 +79,8 @@ bool rig_holds(const struct rig_scatter *scatter, uint64_t version);
 void rig_discard_all(void);
 
 /*
- * Store a place map in which about 94% of the places are in use, at random, as in a volume that is
- * full and aged. No entry names them. The volume must then be opened again.
+ * Store an allocation bitmap in which about 94% of the physical blocks are in use, at random, as in
+ * a volume that is full and aged. No entry names them. The volume must then be opened again.
  */
 void rig_pretend_full(void);
 

@@ -49,7 +49,7 @@ test_capacity_costs_nothing(void)
 		begin();
 		UT_REQUIRE(rig_format(1024) == 0 && was_light());
 		rig_write(&low, 1);
-		/* The second growth leaves the first one's metadata between the places. */
+		/* The second growth leaves the first one's metadata between physical blocks. */
 		UT_REQUIRE(rig_grow(mib / 2) == 0 && was_light());
 		UT_REQUIRE(rig_grow(mib) == 0 && was_light());
 		CU_ASSERT(rig_holds(&low, 1));
@@ -108,7 +108,7 @@ test_a_full_volume_opens_in_slices_and_keeps_to_its_footprint(void)
 	CU_ASSERT(available > pblocks / 20 && available < pblocks / 12);
 	CU_ASSERT(resident_mib() > footprint_mib * 3 / 4 && resident_mib() <= footprint_mib + 12);
 
-	/* Here the maps gain a level, and the tables are large enough to be remapped. */
+	/* Here the bitmaps gain a level, and the tables are large enough to be remapped. */
 	bit_pages = g_rig.vol->sb.layout.bitmaps[PAC_BITMAP_ALLOCATED].first[1];
 	UT_REQUIRE(rig_grow(64 * RIG_TIB_MIBS) == 0);
 	CU_ASSERT(pac_is_zero(&g_rig.vol->bitmaps[PAC_BITMAP_ALLOCATED].pages[bit_pages],

@@ -181,17 +181,17 @@ test_published_answers(void)
 }
 
 /* ASan cannot see into assembly, so a buffer lies against a page that faults. */
-#define FENCED_SIZE (DATA_MAX + 2 * BLOCK)
+#define GUARDED_SIZE (DATA_MAX + 2 * BLOCK)
 
 static uint8_t *
-fenced_map(size_t count)
+guarded_map(size_t count)
 {
 	uint8_t *map =
-		mmap(NULL, count * FENCED_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		mmap(NULL, count * GUARDED_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	UT_REQUIRE(map != MAP_FAILED);
 	for (size_t i = 0; i < count; i++) {
-		uint8_t *open = map + i * FENCED_SIZE + BLOCK;
+		uint8_t *open = map + i * GUARDED_SIZE + BLOCK;
 
 		UT_REQUIRE(mprotect(open, DATA_MAX, PROT_READ | PROT_WRITE) == 0);
 	}
@@ -199,15 +199,15 @@ fenced_map(size_t count)
 }
 
 static uint8_t *
-fenced_buffer(uint8_t *map, size_t index, size_t len)
+guarded_buffer(uint8_t *map, size_t index, size_t len)
 {
-	return map + index * FENCED_SIZE + BLOCK + (ut_random_below(2) ? 0 : DATA_MAX - len);
+	return map + index * GUARDED_SIZE + BLOCK + (ut_random_below(2) ? 0 : DATA_MAX - len);
 }
 
 static void
 check_random_layouts(const struct pac_gcm_kernel *kernel)
 {
-	uint8_t *map = fenced_map(IOVS_MAX + 1);
+	uint8_t *map = guarded_map(IOVS_MAX + 1);
 
 	for (int round = 0; round < 1500; round++) {
 		size_t count = 1 + ut_random_below(IOVS_MAX);
@@ -221,12 +221,12 @@ check_random_layouts(const struct pac_gcm_kernel *kernel)
 			size_t most = ut_random_below(2) ? PAC_MIN(rest, 20) : rest;
 
 			iov[i].iov_len = i == count - 1 ? rest : ut_random_below(most + 1);
-			iov[i].iov_base = fenced_buffer(map, i, iov[i].iov_len);
+			iov[i].iov_base = guarded_buffer(map, i, iov[i].iov_len);
 			rest -= iov[i].iov_len;
 		}
-		message_check(kernel, &m, iov, fenced_buffer(map, IOVS_MAX, m.len));
+		message_check(kernel, &m, iov, guarded_buffer(map, IOVS_MAX, m.len));
 	}
-	munmap(map, (IOVS_MAX + 1) * FENCED_SIZE);
+	munmap(map, (IOVS_MAX + 1) * GUARDED_SIZE);
 }
 
 static void
@@ -282,7 +282,7 @@ test_changes_are_refused(void)
 static void
 check_mac(const struct pac_gcm_kernel *kernel)
 {
-	uint8_t *map = fenced_map(2), tag[PAC_TAG_SIZE];
+	uint8_t *map = guarded_map(2), tag[PAC_TAG_SIZE];
 	struct pac_gcm_key key;
 	struct message m = {};
 
@@ -306,7 +306,7 @@ check_mac(const struct pac_gcm_kernel *kernel)
 	for (int round = 0; round < 1500; round++) {
 		size_t len = round % 2 ? BLOCK : ut_random_below(DATA_MAX + 1);
 		size_t aad_len = round % 4 == 1 ? 24 : ut_random_below(sizeof(m.aad) + 1);
-		uint8_t *aad = fenced_buffer(map, 0, aad_len), *data = fenced_buffer(map, 1, len);
+		uint8_t *aad = guarded_buffer(map, 0, aad_len), *data = guarded_buffer(map, 1, len);
 
 		message_make(&m, PAC_GCM_256, len, aad_len, false);
 		pac_gcm_kernel_expand(kernel, &key, m.key, PAC_GCM_256);
@@ -314,7 +314,7 @@ check_mac(const struct pac_gcm_kernel *kernel)
 			    memcpy(data, m.plain, len), len, tag);
 		CU_ASSERT(memcmp(tag, m.tag, PAC_TAG_SIZE) == 0);
 	}
-	munmap(map, 2 * FENCED_SIZE);
+	munmap(map, 2 * GUARDED_SIZE);
 }
 
 static void

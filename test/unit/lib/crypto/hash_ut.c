@@ -40,14 +40,14 @@ static void
 test_keyed_known_answer(void)
 {
 	const char *answer = "8cb8e65ec94dd729336200219b638fc0e1319992592c03cda13b7f3947e2762f";
-	const struct pac_hash_request job = {
+	const struct pac_hash_request req = {
 		.domain = 1,
 		.level = 2,
 		.index = 0x0807060504030201,
 		.data = "abc",
 		.length = 3,
 	};
-	struct pac_hash_request jobs[PAC_HASH_BATCH];
+	struct pac_hash_request reqs[PAC_HASH_BATCH];
 	struct pac_hasher *hasher;
 	uint8_t key[PAC_KEY_SIZE];
 
@@ -59,11 +59,11 @@ test_keyed_known_answer(void)
 	for (size_t path = 0; path < PAC_COUNTOF(g_paths); path++) {
 		for (uint32_t count = 0; count <= PAC_HASH_BATCH; count++) {
 			for (uint32_t i = 0; i < PAC_HASH_BATCH; i++) {
-				jobs[i] = job;
+				reqs[i] = req;
 			}
-			g_paths[path](hasher, jobs, count);
+			g_paths[path](hasher, reqs, count);
 			for (uint32_t i = 0; i < PAC_HASH_BATCH; i++) {
-				CU_ASSERT(ut_equals_hex(jobs[i].hash.bytes, answer) == (i < count));
+				CU_ASSERT(ut_equals_hex(reqs[i].hash.bytes, answer) == (i < count));
 			}
 		}
 	}
@@ -72,18 +72,18 @@ test_keyed_known_answer(void)
 }
 
 static bool
-matches_definition(const uint8_t key[PAC_KEY_SIZE], const struct pac_hash_request *job)
+matches_definition(const uint8_t key[PAC_KEY_SIZE], const struct pac_hash_request *req)
 {
-	uint64_t fields[] = { htole64(job->domain), htole64(job->level), htole64(job->index),
-			      htole64(job->length) };
+	uint64_t fields[] = { htole64(req->domain), htole64(req->level), htole64(req->index),
+			      htole64(req->length) };
 	uint8_t message[PAC_KEY_SIZE + sizeof(fields) + DATA_MAX], digest[PAC_HASH_SIZE];
 	uint8_t *end = mempcpy(message, key, PAC_KEY_SIZE);
 
 	end = mempcpy(end, fields, sizeof(fields));
-	if (job->length > 0) {
-		end = mempcpy(end, job->data, job->length);
+	if (req->length > 0) {
+		end = mempcpy(end, req->data, req->length);
 	}
-	return memcmp(SHA256(message, end - message, digest), job->hash.bytes, PAC_HASH_SIZE) == 0;
+	return memcmp(SHA256(message, end - message, digest), req->hash.bytes, PAC_HASH_SIZE) == 0;
 }
 
 static void
@@ -98,19 +98,19 @@ test_mixed_batches_match_definition(void)
 	UT_REQUIRE(hasher != NULL);
 	for (size_t round = 0; round < 900; round++) {
 		uint32_t count = 1 + ut_random_below(PAC_HASH_BATCH);
-		struct pac_hash_request jobs[PAC_HASH_BATCH];
+		struct pac_hash_request reqs[PAC_HASH_BATCH];
 
-		ut_random_fill(jobs, sizeof(jobs));
+		ut_random_fill(reqs, sizeof(reqs));
 		for (uint32_t i = 0; i < count; i++) {
-			uint32_t lengths[] = { 0, 4096, jobs[i].length % 130,
-					       jobs[i].length % DATA_MAX };
+			uint32_t lengths[] = { 0, 4096, reqs[i].length % 130,
+					       reqs[i].length % DATA_MAX };
 
-			jobs[i].length = lengths[ut_random_below(PAC_COUNTOF(lengths))];
-			jobs[i].data = jobs[i].length > 0 ? data + ut_random_below(DATA_MAX) : NULL;
+			reqs[i].length = lengths[ut_random_below(PAC_COUNTOF(lengths))];
+			reqs[i].data = reqs[i].length > 0 ? data + ut_random_below(DATA_MAX) : NULL;
 		}
-		g_paths[round % PAC_COUNTOF(g_paths)](hasher, jobs, count);
+		g_paths[round % PAC_COUNTOF(g_paths)](hasher, reqs, count);
 		for (uint32_t i = 0; i < count; i++) {
-			CU_ASSERT(matches_definition(key, &jobs[i]));
+			CU_ASSERT(matches_definition(key, &reqs[i]));
 		}
 	}
 	pac_hasher_free(hasher);

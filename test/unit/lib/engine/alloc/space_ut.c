@@ -16,10 +16,10 @@ enum state {
 	QUARANTINED
 };
 
-/* The state that each place should be in, and the record that replaced it. */
+/* The state that each physical block should be in, and the record that replaced it. */
 static uint8_t g_states[PBLOCKS];
 static uint64_t g_replaced_by[PBLOCKS];
-/* A discard replaced the place, and the base has not been told. */
+/* A discard replaced the physical block, and the base has not been told. */
 static bool g_discarded[PBLOCKS];
 static uint64_t g_seq, g_sealed;
 
@@ -53,7 +53,7 @@ space_start(uint32_t used_percent)
 	pac_space_start(&g_space, &g_layout, used, g_sealed);
 }
 
-/* The lowest aligned group of this many free places, or PLACES. */
+/* The lowest aligned group of this many free physical blocks, or PBLOCKS. */
 static uint64_t
 lowest_free(uint32_t length)
 {
@@ -89,7 +89,7 @@ reserve_random(void)
 	}
 }
 
-/* Move some neighbouring places from one state to another, and return how many. */
+/* Move some neighbouring physical blocks from one state to another, and return how many. */
 static uint32_t
 move_some(enum state from, enum state to, uint64_t pblocks[BATCH])
 {
@@ -197,9 +197,9 @@ unit_of(uint64_t index)
 	return (g_layout.first_pblock + index) / PAC_UNMAP_BLOCKS;
 }
 
-/* The whole free stretch around the lowest discarded place, within one unit of the base. */
+/* The free stretch around the lowest discarded physical block, within one unit of the base. */
 static void
-check_lends_discarded(void)
+check_reserves_discarded(void)
 {
 	uint64_t pblocks[PAC_UNMAP_BLOCKS], first = 0, end;
 	uint32_t count = pac_space_reserve_discarded(&g_space, pblocks);
@@ -248,7 +248,7 @@ test_discarded_pblocks_are_reserved_once_sealed(void)
 			reserve_random();
 			pac_space_use(&g_space, move_some(RESERVED, NAMED, pblocks));
 			for (int i = 0; i < PBLOCKS / 4; i++) {
-				check_lends_discarded();
+				check_reserves_discarded();
 			}
 			CU_ASSERT(g_space.free_count == count_in(FREE));
 			CU_ASSERT(g_space.reserved_count == count_in(RESERVED));

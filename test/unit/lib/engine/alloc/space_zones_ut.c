@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Volumes of several tracts, with gaps between their regions. space_ut.c has one place's cycle. */
+/* Volumes of several zones, with gaps between their regions. space_ut.c has one block's cycle. */
 
 #include "ut.h"
 #include "engine/alloc/space.h"
@@ -12,7 +12,7 @@
 
 static struct pac_layout g_layout;
 static struct pac_space g_space;
-/* Whether each place is free, or fenced off. */
+/* Whether each physical block is free, or isolated. */
 static bool g_free[SPAN];
 static uint64_t g_window, g_window_end;
 
@@ -66,16 +66,16 @@ space_start(void)
 }
 
 static bool
-is_fenced(uint64_t index)
+is_isolated(uint64_t index)
 {
 	return index >= g_window && index < g_window_end;
 }
 
 static bool
-are_free(uint64_t index, uint32_t count, bool fenced)
+are_free(uint64_t index, uint32_t count, bool isolated)
 {
 	for (uint64_t i = index; i < index + count; i++) {
-		if (i >= SPAN || !g_free[i] || is_fenced(i) != fenced) {
+		if (i >= SPAN || !g_free[i] || is_isolated(i) != isolated) {
 			return false;
 		}
 	}
@@ -88,7 +88,7 @@ counts_check(void)
 	uint64_t counts[2] = {}, runs = 0;
 
 	for (uint64_t i = 0; i < g_space.span; i++) {
-		counts[is_fenced(i)] += g_free[i];
+		counts[is_isolated(i)] += g_free[i];
 		runs += i % PAC_RUN_BLOCKS == 0 && are_free(i, PAC_RUN_BLOCKS, false);
 	}
 	UT_REQUIRE(g_space.free_count == counts[0] && g_space.isolated_count == counts[1] &&
@@ -122,7 +122,7 @@ reserve_lowest(enum pac_pool_kind kind)
 }
 
 static void
-reserve_fenced(void)
+reserve_isolated(void)
 {
 	uint32_t count = 1 + ut_random_below(32);
 	uint64_t cursor = ut_random_below(g_window_end + 1), index = cursor, pblocks[32];
@@ -153,7 +153,7 @@ reserve_group(void)
 }
 
 static void
-fence_move(void)
+window_move(void)
 {
 	g_window = ut_random_below(g_space.span) / 64 * 64;
 	g_window_end = g_window + ut_random_below(2 * PAC_ZONE_PBLOCKS) / 64 * 64;
@@ -207,9 +207,9 @@ test_matches_a_flag_for_each_pblock(void)
 			g_free[index] = false;
 			reserve_lowest(step % PAC_POOLS);
 			reserve_group();
-			reserve_fenced();
+			reserve_isolated();
 			if (step % 3 == 1) {
-				fence_move();
+				window_move();
 			} else if (step % 6 == 2) {
 				replace_and_seal();
 			} else if (step == 5) {
@@ -245,14 +245,13 @@ test_a_full_list_makes_room_from_what_is_sealed(void)
 	pac_space_fini(&g_space);
 }
 
-/* A window of several slices, in which every other place is free, and only the last four together.
- */
+/* A window of several slices. Every other physical block is free, and the last four together. */
 static void
-test_a_large_window_is_fenced_and_searched_in_slices(void)
+test_a_large_window_is_isolated_and_searched_in_slices(void)
 {
 	const uint64_t span = 1u << 23;
 	uint64_t *used = malloc(span / 8), cursor = 0, pblocks[4];
-	uint32_t fences = 1, searches = 1;
+	uint32_t isolations = 1, searches = 1;
 
 	UT_REQUIRE(used != NULL);
 	memset(used, 0xaa, span / 8);
@@ -261,9 +260,10 @@ test_a_large_window_is_fenced_and_searched_in_slices(void)
 	UT_REQUIRE(pac_space_init(&g_space, &g_layout, 0));
 	pac_space_start(&g_space, &g_layout, used, 0);
 
-	for (; !pac_space_isolate(&g_space, 0, span); fences++) {
+	for (; !pac_space_isolate(&g_space, 0, span); isolations++) {
 	}
-	CU_ASSERT(fences > 2 && g_space.free_count == 0 && g_space.isolated_count == span / 2 + 2);
+	CU_ASSERT(isolations > 2 && g_space.free_count == 0 &&
+		  g_space.isolated_count == span / 2 + 2);
 	for (; !pac_space_reserve_isolated(&g_space, &cursor, pblocks, 4); searches++) {
 		UT_REQUIRE(cursor != PAC_BITSET_END && searches < 100);
 	}
@@ -274,6 +274,6 @@ test_a_large_window_is_fenced_and_searched_in_slices(void)
 	free(used);
 }
 
-UT_SUITE(UT_TEST(test_a_large_window_is_fenced_and_searched_in_slices),
+UT_SUITE(UT_TEST(test_a_large_window_is_isolated_and_searched_in_slices),
 	 UT_TEST(test_matches_a_flag_for_each_pblock),
 	 UT_TEST(test_a_full_list_makes_room_from_what_is_sealed));

@@ -13,7 +13,7 @@
 #define CAPACITY 64
 #define SPAN	 33
 
-/* What the table should hold: for each generation and block, an entry or none. */
+/* What the table should hold: for each batch and block, an entry or none. */
 static struct {
 	bool held[2][BLOCKS];
 	struct pac_entry entries[2][BLOCKS];
@@ -67,35 +67,33 @@ put_random(uint64_t seq)
 	}
 }
 
-/* The old generation drains first, as in a checkpoint. */
+/* The old batch is applied first, as in a checkpoint. */
 static void
 apply_a_leaf(void)
 {
-	uint8_t generation = g_plain.current ^ (g_plain.count[g_plain.current ^ 1] > 0);
-	uint64_t leaf = pac_bitset_next(&g_pending.leaves[generation], ut_random_below(LEAVES));
+	uint8_t batch = g_plain.current ^ (g_plain.count[g_plain.current ^ 1] > 0);
+	uint64_t leaf = pac_bitset_next(&g_pending.leaves[batch], ut_random_below(LEAVES));
 	struct pac_pending_node *nodes[PAC_LEAF_NODES];
 	uint32_t count, i;
 
 	if (leaf == PAC_BITSET_END) {
-		leaf = pac_bitset_next(&g_pending.leaves[generation], 0);
+		leaf = pac_bitset_next(&g_pending.leaves[batch], 0);
 	}
 	UT_REQUIRE(leaf < LEAVES);
-	count = pac_pending_find(&g_pending, generation, leaf, nodes);
+	count = pac_pending_find(&g_pending, batch, leaf, nodes);
 	UT_REQUIRE(count > 0);
 	for (uint32_t n = 0; n < count; n++) {
 		PAC_FOREACH_BIT(i, nodes[n]->mask) {
 			uint64_t block = nodes[n]->block + i;
 
-			UT_REQUIRE(block / PAC_LEAF_ENTRIES == leaf &&
-				   g_plain.held[generation][block]);
-			CU_ASSERT(memcmp(&nodes[n]->entries[i], &g_plain.entries[generation][block],
+			UT_REQUIRE(block / PAC_LEAF_ENTRIES == leaf && g_plain.held[batch][block]);
+			CU_ASSERT(memcmp(&nodes[n]->entries[i], &g_plain.entries[batch][block],
 					 sizeof(struct pac_entry)) == 0);
-			g_plain.held[generation][block] = false;
-			g_plain.count[generation]--;
+			g_plain.held[batch][block] = false;
+			g_plain.count[batch]--;
 		}
 	}
-	CU_ASSERT(
-		pac_is_zero(&g_plain.held[generation][leaf * PAC_LEAF_ENTRIES], PAC_LEAF_ENTRIES));
+	CU_ASSERT(pac_is_zero(&g_plain.held[batch][leaf * PAC_LEAF_ENTRIES], PAC_LEAF_ENTRIES));
 	pac_pending_retire(&g_pending, nodes, count);
 }
 

@@ -83,10 +83,10 @@ fixture_fill(struct fixture *f)
 static inline struct pac_hash
 fixture_hash(struct fixture *f)
 {
-	struct pac_hash_request job = f->kind->prepare(&f->branch);
+	struct pac_hash_request req = f->kind->prepare(&f->branch);
 	struct pac_hash hash;
 
-	pac_branch_hash(&f->branch, &job, &hash);
+	pac_branch_hash(&f->branch, &req, &hash);
 	return hash;
 }
 

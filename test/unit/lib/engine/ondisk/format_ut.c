@@ -161,7 +161,7 @@ test_label_and_ckpt_record_macs(void)
 	CHECK_EVERY_BYTE_COUNTS(ckpt_record.covered,
 				pac_ckpt_record_verify(&ckpt_record.whole, hasher));
 	CU_ASSERT(!pac_ckpt_record_verify(&ckpt_record.whole, other));
-	/* The outline is only a hint, and a marker of format 1 ends before it. */
+	/* The outline is only a hint, and a checkpoint record of format 1 ends before it. */
 	CU_ASSERT(sizeof(ckpt_record.covered) == 288);
 	ckpt_record.whole.root_outline = (struct pac_outline){};
 	CU_ASSERT(pac_ckpt_record_verify(&ckpt_record.whole, hasher));
@@ -172,33 +172,33 @@ test_label_and_ckpt_record_macs(void)
 
 /* Whether a page verifies at a position, under a parent that names its hash there or elsewhere. */
 static bool
-page_verifies(struct pac_hasher *hasher, struct pac_hash_request job,
+page_verifies(struct pac_hasher *hasher, struct pac_hash_request req,
 	      const struct pac_hash *expected)
 {
 	struct pac_layout layout;
 
 	pac_layout_init(&layout, 1000, 1100, 16, PAC_MAX_FANOUT, true);
-	pac_hasher_run(hasher, &job, 1);
-	return pac_page_verify(&job, expected ?: &job.hash, &layout);
+	pac_hasher_run(hasher, &req, 1);
+	return pac_page_verify(&req, expected ?: &req.hash, &layout);
 }
 
 static void
 test_page_is_bound_to_its_position(void)
 {
 	struct pac_hasher *hasher = random_hasher();
-	struct pac_hash_request job;
+	struct pac_hash_request req;
 	union pac_page page;
 
 	ut_random_fill(&page, sizeof(page));
-	job = pac_page_request(PAC_DOMAIN_TREE, 1, 5, &page);
-	pac_hasher_run(hasher, &job, 1);
-	CHECK_EVERY_BYTE_COUNTS(page, page_verifies(hasher, job, &job.hash));
+	req = pac_page_request(PAC_DOMAIN_TREE, 1, 5, &page);
+	pac_hasher_run(hasher, &req, 1);
+	CHECK_EVERY_BYTE_COUNTS(page, page_verifies(hasher, req, &req.hash));
 	CU_ASSERT(!page_verifies(hasher, pac_page_request(PAC_DOMAIN_BITMAP, 1, 5, &page),
-				 &job.hash));
+				 &req.hash));
 	CU_ASSERT(
-		!page_verifies(hasher, pac_page_request(PAC_DOMAIN_TREE, 2, 5, &page), &job.hash));
+		!page_verifies(hasher, pac_page_request(PAC_DOMAIN_TREE, 2, 5, &page), &req.hash));
 	CU_ASSERT(
-		!page_verifies(hasher, pac_page_request(PAC_DOMAIN_TREE, 1, 6, &page), &job.hash));
+		!page_verifies(hasher, pac_page_request(PAC_DOMAIN_TREE, 1, 6, &page), &req.hash));
 	pac_hasher_free(hasher);
 }
 
@@ -207,17 +207,17 @@ test_leaf_names_only_pblocks(void)
 {
 	struct pac_hasher *hasher = random_hasher();
 	union pac_page page = {};
-	struct pac_hash_request job = pac_page_request(PAC_DOMAIN_TREE, 0, 0, &page);
+	struct pac_hash_request req = pac_page_request(PAC_DOMAIN_TREE, 0, 0, &page);
 	struct pac_entry *last = &page.entries[PAC_LEAF_ENTRIES - 1];
 
 	last->pblock = PAC_HEADER_AREA_BLOCKS;
-	CU_ASSERT(page_verifies(hasher, job, NULL));
+	CU_ASSERT(page_verifies(hasher, req, NULL));
 	last->pblock = PAC_HEADER_AREA_BLOCKS - 1;
-	CU_ASSERT(!page_verifies(hasher, job, NULL));
+	CU_ASSERT(!page_verifies(hasher, req, NULL));
 	last->pblock = PAC_HEADER_AREA_BLOCKS + 1100;
-	CU_ASSERT(!page_verifies(hasher, job, NULL));
+	CU_ASSERT(!page_verifies(hasher, req, NULL));
 	*last = (struct pac_entry){ .generation = 1 };
-	CU_ASSERT(!page_verifies(hasher, job, NULL));
+	CU_ASSERT(!page_verifies(hasher, req, NULL));
 	pac_hasher_free(hasher);
 }
 

@@ -13,7 +13,7 @@
 static inline struct pac_hash
 ref_hash(struct pac_hasher *hasher, uint32_t level, uint64_t index, const void *data, size_t length)
 {
-	struct pac_hash_request job = {
+	struct pac_hash_request req = {
 		.domain = PAC_DOMAIN_TREE,
 		.level = level,
 		.index = index,
@@ -21,8 +21,8 @@ ref_hash(struct pac_hasher *hasher, uint32_t level, uint64_t index, const void *
 		.length = length,
 	};
 
-	pac_hasher_run(hasher, &job, 1);
-	return job.hash;
+	pac_hasher_run(hasher, &req, 1);
+	return req.hash;
 }
 
 /* A row of a balanced tree: nodes first to first + count - 1 of a level. The others are zero. */
