@@ -2,8 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A host in memory, on which nothing happens until a test says so: a disk, a clock and an anchor.
- */
+/* A disk, a clock and an anchor in memory, on which nothing happens until a test says so. */
 
 #ifndef PAC_UT_MOCK_HOST_H
 #define PAC_UT_MOCK_HOST_H

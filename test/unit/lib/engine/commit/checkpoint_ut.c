@@ -376,6 +376,7 @@ test_the_entry_of_a_bad_leaf_is_carried_past_the_cut(void)
 	const struct pac_change *changes[PAC_RECORD_CHANGES];
 	const struct pac_record *carried;
 	struct pac_entry parked;
+	uint32_t held = 0;
 
 	start();
 	write_block(BLOCK);
@@ -385,7 +386,11 @@ test_the_entry_of_a_bad_leaf_is_carried_past_the_cut(void)
 	g_host.blocks[pac_page_block(&g_tree, 0)].entries[BLOCK].tag[0] ^= 1;
 
 	parked = write_block(BLOCK + 1);
+	pac_gate_hold(&g_rt, &held, PAC_GATE_JOURNAL_WRITES);
 	request();
+	fixture_complete_all();
+	CU_ASSERT(g_checkpointer.state == PAC_CHECKPOINT_CARRY);
+	pac_gate_hold(&g_rt, &held, 0);
 	finish();
 	CU_ASSERT(g_host.record.checkpoint.cut.seq == 2 && g_host.record.sealed.seq == 3);
 	carried = (const void *)&g_host.blocks[pac_layout_record_block(&g_sb.layout, 3)];

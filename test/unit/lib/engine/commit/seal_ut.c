@@ -151,8 +151,7 @@ test_flushes_that_come_during_a_seal_share_the_next(void)
 		write_block(i);
 		flush_start(&later[i]);
 	}
-	/* The disk's flush began before the later records were written, so it does not cover them.
-	 */
+	/* The disk's flush began before the later records were written, so it misses them. */
 	seal_finish();
 	CU_ASSERT(succeeded(&first) && !later[0].answered && g_host.record.sealed.seq == 1);
 	seal_finish();

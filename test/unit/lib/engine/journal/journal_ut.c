@@ -2,8 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The journal's writer: which records reach the disk, when they count as written, and what waits.
- */
+/* The journal's writer: what reaches the disk, when it counts as written, and what waits. */
 
 #include "lib/engine/fixture.h"
 
