@@ -13,6 +13,7 @@ from harness.volume import Code, Volume
 from model import Load, Model
 from refusal import assert_refused, holdings
 from test_faults import files_limited_to
+from test_refusals import set_anchor_state
 from upkeep import TRIPWIRE, format_and_fill, refused, reopened
 
 
@@ -65,6 +66,20 @@ def test_refusals_leave_it_serving(volume, target):
     assert_untroubled(volume)
     reopened(volume)
     assert volume.call("destroy", uuid=own.upper())
+
+
+def test_a_volume_whose_format_finished_a_destroy_is_destroyed_too(volume):
+    destroying = 4
+    volume.format()
+    volume.call("delete")
+    set_anchor_state(volume, lambda _: destroying)
+    volume.format()
+    anchor = volume.anchor.read_bytes()
+
+    assert destroy(volume) is True
+    assert not volume.anchor.exists()
+    volume.anchor.write_bytes(anchor)
+    assert_refused(volume, Code.NOT_A_VOLUME)
 
 
 def test_waiting_volume_is_not_reported_as_gone(volume):

@@ -189,7 +189,8 @@ def test_seal_rpc_returns_the_counter_and_the_root(volume):
         seals.append(volume.seal())
     assert seals[0]["seal_counter"] < seals[1]["seal_counter"]
     assert seals[0]["root"] != seals[1]["root"]
-    assert len(bytes.fromhex(seals[1]["root"])) == 32
+    assert seals[1]["root"] == bytes.fromhex(seals[1]["root"])[:32].hex()
+    assert len(seals[1]["root"]) == 64
     assert seals[1] == {field: volume.stats()[field] for field in ("seal_counter", "root")}
 
     volume.close()

@@ -301,7 +301,7 @@ vbdev_pac_write_field(struct spdk_json_write_ctx *w, const struct pac_field *fie
 		      const void *owner)
 {
 	const void *at = (const char *)owner + field->offset;
-	char text[32];
+	char text[2 * PAC_HASH_SIZE + 1];
 
 	if (field->choice != NULL) {
 		spdk_json_write_named_string(w, field->name,
@@ -313,7 +313,11 @@ vbdev_pac_write_field(struct spdk_json_write_ctx *w, const struct pac_field *fie
 	} else if (field->type == PAC_FIELD_UUID) {
 		spdk_json_write_named_uuid(w, field->name, at);
 	} else if (field->type == PAC_FIELD_HASH) {
-		spdk_json_write_named_bytearray(w, field->name, at, PAC_HASH_SIZE);
+		/* SPDK's own writer uses capitals. */
+		for (int i = 0; i < PAC_HASH_SIZE; i++) {
+			snprintf(&text[2 * i], 3, "%02x", ((const uint8_t *)at)[i]);
+		}
+		spdk_json_write_named_string(w, field->name, text);
 	} else if (field->type == PAC_FIELD_BOOL) {
 		spdk_json_write_named_bool(w, field->name, *(const bool *)at);
 	} else if (field->type == PAC_FIELD_FRACTION) {

@@ -181,6 +181,11 @@ vbdev_pac_name_bases(const struct vbdev_pac_config *config, struct pac_error *er
 	case PAC_E_ANCHOR_BEHIND:
 	case PAC_E_UNDECIDED:
 		bases_append(config, err);
+		break;
+	default:
+		if (pac_error_is_about(err, "meta_bdev_name") || pac_error_is_about(err, "uuid")) {
+			bases_append(config, err);
+		}
 	}
 }
 
