@@ -31,7 +31,7 @@
 /* At these points the simulator runs the other thread's work, to provoke races. */
 enum pac_preempt {
 	PAC_PREEMPT_READER,
-	PAC_PREEMPT_UPDATER,
+	PAC_PREEMPT_WRITER,
 	PAC_PREEMPT_TAKER, /* either thread, while it takes from a pool */
 };
 
@@ -71,7 +71,7 @@ static inline void
 pac_version_step(uint64_t *version)
 {
 	pac_store(version, *version + 1);
-	PAC_PREEMPT(PAC_PREEMPT_UPDATER);
+	PAC_PREEMPT(PAC_PREEMPT_WRITER);
 }
 
 #endif

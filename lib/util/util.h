@@ -80,7 +80,7 @@ pac_zalloc_lines(size_t count, size_t size)
 
 /* The lowest run of consecutive set bits in a mask that is not zero. */
 static inline uint64_t
-pac_first_piece(uint64_t mask)
+pac_first_run(uint64_t mask)
 {
 	return mask & ~(mask + (mask & -mask));
 }

@@ -131,7 +131,7 @@ maybe_lose_cache(const struct pac_dev_io *io, enum sim_thread thread, bool faile
 
 	/* Each sign of an outage: a base that is away or just back, and a first failed write. */
 	if (odds == 0 && g_faults.outage != 0 &&
-	    ((thread == SIM_UPDATER && !failed && pac_outage_base_is_away(&vol->outage)) ||
+	    ((thread == SIM_UPDATER && !failed && pac_outage_base_is_down(&vol->outage)) ||
 	     (disk_is_change(io) && failed && !vol->rt.shared.transient_error &&
 	      vol->flusher.transient_errors < PAC_MAX_TRANSIENT_ERRORS))) {
 		odds = 6;

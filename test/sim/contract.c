@@ -62,7 +62,7 @@ contract_check_pair(const struct pac_dev_io *io, const struct pac_dev_io *other,
 static bool
 is_probe(const struct pac_dev_io *io)
 {
-	return io->type == PAC_DEV_WRITE && io->block == PAC_SPARE_BLOCK && io->count == 1 &&
+	return io->type == PAC_DEV_WRITE && io->block == PAC_SCRATCH_BLOCK && io->count == 1 &&
 	       ((g_sim.excuses & SIM_EXCUSE_LIE) || cache_loss_happened() ||
 		medium_holds(io->dev, io->block, io->iov->iov_base));
 }

@@ -106,7 +106,7 @@ check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key
 	 * The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared
 	 * here.
 	 */
-	if (block >= PAC_SPARE_BLOCK && block < PAC_HEADER_AREA_BLOCKS) {
+	if (block >= PAC_SCRATCH_BLOCK && block < PAC_HEADER_AREA_BLOCKS) {
 		return;
 	}
 	if (dev == PAC_DEV_DATA && pac_layout_has_pblock(header_layout(), block)) {

@@ -188,8 +188,8 @@ void
 outages_check_refusal(const char *message)
 {
 	const struct pac_options *opts = &g_config.opts;
-	bool probed = medium_was_written(PAC_DEV_DATA, PAC_SPARE_BLOCK) &&
-		      medium_was_written(g_sim.vol->sb.layout.meta, PAC_SPARE_BLOCK);
+	bool probed = medium_was_written(PAC_DEV_DATA, PAC_SCRATCH_BLOCK) &&
+		      medium_was_written(g_sim.vol->sb.layout.meta, PAC_SCRATCH_BLOCK);
 
 	SIM_CHECK(!are_the_only_faults() || g_outage.all_kinds != KIND_FULL || !probed ||
 			  opts->format || opts->repair || opts->adopt != PAC_ADOPT_NONE ||

@@ -202,11 +202,11 @@ pac_sim_preempt(enum pac_preempt who)
 		return;
 	}
 	g_count.reader_preemptions += reader;
-	g_count.updater_preemptions += who == PAC_PREEMPT_UPDATER;
+	g_count.updater_preemptions += who == PAC_PREEMPT_WRITER;
 	g_count.taker_preemptions += who == PAC_PREEMPT_TAKER;
 	SIM_TRACE("preempted");
 	tables = tuning_reader_stalls();
-	steps = sim_skewed(who == PAC_PREEMPT_UPDATER ? 60 : 1000);
+	steps = sim_skewed(who == PAC_PREEMPT_WRITER ? 60 : 1000);
 	while (steps > 0 && g_sched.boundaries_left != 0 && step(limit)) {
 		steps--;
 	}

@@ -134,7 +134,7 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 	case 0:
 		*block =
 			SIM_PICK(PAC_HEADER_BLOCK(0), PAC_HEADER_BLOCK(1), PAC_CKPT_RECORD_BLOCK(0),
-				 PAC_CKPT_RECORD_BLOCK(1), PAC_SPARE_BLOCK);
+				 PAC_CKPT_RECORD_BLOCK(1), PAC_SCRATCH_BLOCK);
 		*dev = sim_one_in(3) ? PAC_DEV_DATA : *dev;
 		break;
 	case 1:
@@ -465,8 +465,8 @@ void
 __wrap_pac_sector_unreadable(struct pac_runtime *rt, const struct pac_dev_io *io)
 {
 	const struct pac_volume *vol = PAC_OWNER(rt, struct pac_volume, rt);
-	const char *step = vol->opening != NULL ? pac_open_step(vol) : "";
-	bool witnessed = vol->opening != NULL && pac_owner_completed(&vol->owner) != 0;
+	const char *step = vol->opening != NULL ? pac_open_step_name(vol) : "";
+	bool witnessed = vol->opening != NULL && pac_owner_last_completed(&vol->owner) != 0;
 
 	if (g_sectors.enabled) {
 		/* The table says what it may cost. */

@@ -61,7 +61,7 @@ pool_size(uint32_t blocks)
 }
 
 void
-pac_alloc_spent(struct pac_allocator *allocator, const struct pac_op *op)
+pac_alloc_refill(struct pac_allocator *allocator, const struct pac_op *op)
 {
 	enum pac_pool_kind kind = pac_pool_kind(op->count);
 	struct pac_port *port = op->msg.port;
@@ -98,7 +98,7 @@ pac_alloc_recall(struct pac_allocator *allocator, struct pac_port *port)
 		uint32_t count;
 
 		while ((count = pac_pool_count(&port->pools[kind])) > 0) {
-			PAC_PREEMPT(PAC_PREEMPT_UPDATER);
+			PAC_PREEMPT(PAC_PREEMPT_WRITER);
 			if (pac_pool_take(&port->pools[kind], pblocks, count)) {
 				pac_space_give_back(allocator->space, pblocks, count);
 			}
@@ -194,7 +194,7 @@ waiting_serve(struct pac_allocator *allocator)
 		pac_ceiling_reserve(allocator->ceiling, pac_pool_kind(op->count), op->pblocks,
 				    op->count);
 		op->has_pblocks = true;
-		pac_alloc_spent(allocator, op);
+		pac_alloc_refill(allocator, op);
 		pac_op_reply(allocator->rt, op, 0);
 		progress = true;
 	}

@@ -37,7 +37,7 @@ void pac_alloc_init(struct pac_allocator *allocator);
 bool pac_alloc_poll(struct pac_allocator *allocator);
 
 /* Count an op's physical blocks against its channel's pool, and refill the pool when due. */
-void pac_alloc_spent(struct pac_allocator *allocator, const struct pac_op *op);
+void pac_alloc_refill(struct pac_allocator *allocator, const struct pac_op *op);
 
 /* Take back a channel's pools, or every channel's. */
 void pac_alloc_recall(struct pac_allocator *allocator, struct pac_port *port);

@@ -180,7 +180,7 @@ pac_space_raise_high_water(struct pac_space *space, uint64_t index)
 
 /* Ask for an unmap of the free blocks from index up to end. */
 static inline void
-pac_space_discard(struct pac_space *space, uint64_t index, uint64_t end)
+pac_space_request_unmap(struct pac_space *space, uint64_t index, uint64_t end)
 {
 	for (; index < end; index++) {
 		pac_bitset_add(&space->discarded, index);

@@ -210,7 +210,7 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 	pac_flush_note_data(admission->flusher, op->block, op->count, op->entries);
 	pac_reuse_note_write(admission->reuse, op->pblocks, op->count);
 	pac_space_use(admission->space, op->count);
-	pac_alloc_spent(admission->allocator, op);
+	pac_alloc_refill(admission->allocator, op);
 
 	pac_publish_wait(admission->publisher, op, 0);
 	return VERDICT_TAKEN;

@@ -105,7 +105,8 @@ ckpt_record_written(void *arg, uint64_t tag, const void *buf)
 }
 
 void
-pac_checkpoint_mark(struct pac_checkpointer *checkpointer, const struct pac_checkpoint *checkpoint)
+pac_checkpoint_write_record(struct pac_checkpointer *checkpointer,
+			    const struct pac_checkpoint *checkpoint)
 {
 	const struct pac_superblock *sb = checkpointer->sb;
 	struct pac_ckpt_record record = {
@@ -191,7 +192,7 @@ bitmaps_step(struct pac_checkpointer *checkpointer)
 		step = pac_bitmap_save(&checkpointer->bitmaps[id], &checkpointer->next);
 	}
 	if (step == PAC_STEP_DONE) {
-		pac_checkpoint_mark(checkpointer, &checkpointer->next);
+		pac_checkpoint_write_record(checkpointer, &checkpointer->next);
 		step_enter(checkpointer,
 			   PAC_MUTATE("wait-for-ckpt-record", PAC_CHECKPOINT_CKPT_RECORD,
 				      PAC_CHECKPOINT_READY));

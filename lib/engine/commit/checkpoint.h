@@ -105,8 +105,8 @@ bool pac_checkpoint_is_current(const struct pac_checkpointer *checkpointer);
 void pac_checkpoint_acknowledged(struct pac_checkpointer *checkpointer);
 
 /* Write a checkpoint's record to the header area. */
-void pac_checkpoint_mark(struct pac_checkpointer *checkpointer,
-			 const struct pac_checkpoint *checkpoint);
+void pac_checkpoint_write_record(struct pac_checkpointer *checkpointer,
+				 const struct pac_checkpoint *checkpoint);
 
 static inline void
 pac_checkpoint_touch(struct pac_checkpointer *checkpointer, const struct pac_change *change)

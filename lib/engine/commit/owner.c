@@ -52,7 +52,7 @@ pac_owner_take_over(struct pac_owner *owner, const struct pac_handover *handover
 	owner->handover = *handover;
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		if (handover->late_writes[dev]) {
-			pac_disk_inherit_late_write(owner->disk, dev);
+			pac_disk_note_late_write(owner->disk, dev);
 		}
 	}
 }
@@ -79,7 +79,7 @@ handover_judge(struct pac_owner *owner, const struct pac_seal *held)
 }
 
 uint64_t
-pac_owner_completed(const struct pac_owner *owner)
+pac_owner_last_completed(const struct pac_owner *owner)
 {
 	const struct pac_seal *held = &owner->anchor->held;
 	struct pac_witness witness;
@@ -229,7 +229,7 @@ pac_owner_recovered(struct pac_owner *owner, uint64_t position)
 	struct pac_error err;
 
 	kept_out_set(owner, lost ? PAC_KEPT_OUT_ALL : owner->kept_out);
-	pac_owner_witness(owner, PAC_MIN(position, owner->inherited.position));
+	pac_owner_note_write(owner, PAC_MIN(position, owner->inherited.position));
 	if (owner->rt->shared.kept_out != PAC_KEPT_OUT_NONE) {
 		pac_owner_explain(owner, &err);
 		pac_log(owner->rt, PAC_LOG_ERROR, "%s", err.message);
@@ -300,7 +300,7 @@ pac_owner_acknowledged(struct pac_owner *owner)
 
 /* With format 1 the record does not change, so the write only checks who owns the anchor. */
 void
-pac_owner_let_go(struct pac_owner *owner)
+pac_owner_release(struct pac_owner *owner)
 {
 	struct pac_seal next = owner->sb->anchored;
 

@@ -71,7 +71,7 @@ void pac_owner_clients_restarted(struct pac_owner *owner);
 void pac_owner_accept(struct pac_owner *owner);
 
 /* The last record in which the last owner is known to have completed a write, or 0. */
-uint64_t pac_owner_completed(const struct pac_owner *owner);
+uint64_t pac_owner_last_completed(const struct pac_owner *owner);
 
 /* Learn about the last owner, and start to fence it, unless this open has done so. */
 void pac_owner_fence(struct pac_owner *owner);
@@ -89,10 +89,10 @@ void pac_owner_stamp(const struct pac_owner *owner, struct pac_seal *next);
 void pac_owner_acknowledged(struct pac_owner *owner);
 
 /* Start the last anchor write of a close. Everything must be sealed, and the bases idle. */
-void pac_owner_let_go(struct pac_owner *owner);
+void pac_owner_release(struct pac_owner *owner);
 
 /*
- * Returns whether the write of pac_owner_let_go() has ended or is given up. If the write met
+ * Returns whether the write of pac_owner_release() has ended or is given up. If the write met
  * another owner, that error replaces *outcome. Removes the witness if nobody needs it.
  */
 bool pac_owner_leave(struct pac_owner *owner, struct pac_error *outcome);
@@ -102,7 +102,7 @@ void pac_owner_explain(const struct pac_owner *owner, struct pac_error *err);
 
 /* A client is about to learn that a write in this record is complete. */
 static inline void
-pac_owner_witness(struct pac_owner *owner, uint64_t seq)
+pac_owner_note_write(struct pac_owner *owner, uint64_t seq)
 {
 	owner->completed = seq;
 	if (owner->witness != NULL) {

@@ -101,7 +101,8 @@ ops_answer(struct pac_publisher *publisher)
 	       msg->seq <= publisher->journal->published.position.seq) {
 		STAILQ_REMOVE_HEAD(&publisher->waiting, link);
 		if (msg->status == 0 && msg->port != NULL && !pac_op_of(msg)->durable) {
-			PAC_OMIT("witness-writes", pac_owner_witness(publisher->owner, msg->seq));
+			PAC_OMIT("witness-writes",
+				 pac_owner_note_write(publisher->owner, msg->seq));
 		}
 		pac_op_reply(publisher->rt, pac_op_of(msg), msg->status);
 		progress = true;

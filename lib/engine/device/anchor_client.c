@@ -194,7 +194,7 @@ pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor
 		call_succeeded(anchor, load ? outcome->record : anchor->call.record);
 	} else if (anchor->call.type == PAC_ANCHOR_VERIFY && err->code == PAC_E_ANCHOR_FOREIGN &&
 		   anchor->key_in_doubt) {
-		pac_stop_locked(rt, PAC_E_WRONG_KEY);
+		pac_stop_unwrap(rt, PAC_E_WRONG_KEY);
 	} else if (rt->phase == PAC_PHASE_OPEN) {
 		if (err->code == PAC_E_ANCHOR_DOWN) {
 			pac_health_set_anchor_delay(rt, &anchor->delay);

@@ -38,7 +38,7 @@ pac_disk_fini(struct pac_disk *disk)
 }
 
 bool
-pac_disk_idle(const struct pac_disk *disk)
+pac_disk_is_idle(const struct pac_disk *disk)
 {
 	return disk->in_flight == 0 && STAILQ_EMPTY(&disk->held) &&
 	       STAILQ_EMPTY(&disk->suspended) && STAILQ_EMPTY(&disk->gated) &&
@@ -47,13 +47,13 @@ pac_disk_idle(const struct pac_disk *disk)
 }
 
 bool
-pac_disk_is_mute(const struct pac_disk *disk)
+pac_disk_is_down(const struct pac_disk *disk)
 {
-	return disk->outage->mute;
+	return disk->outage->reads_down;
 }
 
 void
-pac_disk_inherit_late_write(struct pac_disk *disk, enum pac_dev dev)
+pac_disk_note_late_write(struct pac_disk *disk, enum pac_dev dev)
 {
 	disk->write_failed[dev] = true;
 }
@@ -131,7 +131,7 @@ io_report_failure(const struct pac_disk_io *io)
 	char where[64];
 
 	snprintf(where, sizeof(where), "block %" PRIu64 " of %s", io->dev_io.block,
-		 pac_disk_name(disk->rt, io->dev_io.dev));
+		 pac_base_name(disk->rt, io->dev_io.dev));
 	pac_count_io_errors(disk->rt, 1);
 	pac_warn(disk->rt, warnings[io->dev_io.type],
 		 io->dev_io.type == PAC_DEV_WRITE ? where : NULL);
@@ -240,7 +240,7 @@ pac_disk_read_run(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block,
 		  uint32_t count)
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
-	io->patient = true;
+	io->background = true;
 	io_start(disk, io, PAC_DEV_READ, disk->sb->layout.meta, block);
 }
 
@@ -249,7 +249,7 @@ pac_disk_transfer(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io
 		  uint64_t pblock, void *buf, uint32_t count)
 {
 	io->iov = (struct iovec){ buf, (size_t)count * PAC_BLOCK_SIZE };
-	io->of_pblocks = io->patient = true;
+	io->of_pblocks = io->background = true;
 	io_start(disk, io, type, PAC_DEV_DATA, pblock);
 }
 
@@ -257,7 +257,7 @@ void
 pac_disk_unmap(struct pac_disk *disk, struct pac_disk_io *io, uint64_t block, uint32_t count)
 {
 	io->iov = (struct iovec){ NULL, (size_t)count * PAC_BLOCK_SIZE };
-	io->patient = true;
+	io->background = true;
 	io_start(disk, io, PAC_DEV_UNMAP, PAC_DEV_DATA, block);
 }
 
@@ -290,7 +290,7 @@ block_get(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag)
 	assert(io != NULL);
 	io->done = block_done;
 	io->arg = arg;
-	io->rewrite = io->patient = false;
+	io->rewrite = io->background = false;
 	block = PAC_OWNER(io, struct pac_block_io, io);
 	block->done = done;
 	block->tag = tag;
@@ -305,12 +305,12 @@ pac_disk_read(struct pac_disk *disk, enum pac_dev dev, uint64_t block, pac_block
 }
 
 void
-pac_disk_read_patiently(struct pac_disk *disk, enum pac_dev dev, uint64_t block, pac_block_fn done,
-			void *arg, uint64_t tag)
+pac_disk_read_background(struct pac_disk *disk, enum pac_dev dev, uint64_t block, pac_block_fn done,
+			 void *arg, uint64_t tag)
 {
 	struct pac_disk_io *io = block_get(disk, done, arg, tag);
 
-	io->patient = true;
+	io->background = true;
 	io_start(disk, io, PAC_DEV_READ, dev, block);
 }
 
@@ -326,7 +326,7 @@ pac_disk_write(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const vo
 }
 
 void
-pac_label_write(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag)
+pac_disk_write_label(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag)
 {
 	struct pac_label label;
 

@@ -41,7 +41,7 @@ struct pac_disk_io {
 	/* For a write: the base's resets_done when the write last failed. */
 	uint64_t resets_done;
 	/* No client waits for this I/O, so it goes on waiting even in an overdue outage. */
-	bool patient;
+	bool background;
 	bool probe;
 	bool of_pblocks;
 	/* A rewrite by the flusher, which the flusher neither holds back nor lists. */
@@ -52,7 +52,7 @@ STAILQ_HEAD(pac_disk_queue, pac_disk_io);
 
 /*
  * buf is NULL after an error. The device can still change buf, so copy it before checking it. After
- * a failed read, pac_disk_is_mute() tells a base that answers nothing from a bad sector.
+ * a failed read, pac_disk_is_down() tells a base that answers nothing from a bad sector.
  */
 typedef void (*pac_block_fn)(void *arg, uint64_t tag, const void *buf);
 
@@ -118,8 +118,8 @@ void pac_disk_read(struct pac_disk *disk, enum pac_dev dev, uint64_t block, pac_
 		   void *arg, uint64_t tag);
 
 /* A read that no client waits for. It waits out any outage of an open volume. */
-void pac_disk_read_patiently(struct pac_disk *disk, enum pac_dev dev, uint64_t block,
-			     pac_block_fn done, void *arg, uint64_t tag);
+void pac_disk_read_background(struct pac_disk *disk, enum pac_dev dev, uint64_t block,
+			      pac_block_fn done, void *arg, uint64_t tag);
 
 /* Write len bytes, which are copied, padded with zeroes. done may be NULL. */
 void pac_disk_write(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
@@ -137,16 +137,16 @@ void pac_disk_probe(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_
 void pac_disk_retry(struct pac_disk_io *io);
 
 /* In the callback of a read that has failed: whether its base answers nothing at all. */
-bool pac_disk_is_mute(const struct pac_disk *disk);
+bool pac_disk_is_down(const struct pac_disk *disk);
 
 /* Start to write the data base's label. done may be NULL. */
-void pac_label_write(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag);
+void pac_disk_write_label(struct pac_disk *disk, pac_block_fn done, void *arg, uint64_t tag);
 
 /* An earlier open's write to this base has failed, and may still land. */
-void pac_disk_inherit_late_write(struct pac_disk *disk, enum pac_dev dev);
+void pac_disk_note_late_write(struct pac_disk *disk, enum pac_dev dev);
 
 /* Whether no I/O is in flight or waiting. */
-bool pac_disk_idle(const struct pac_disk *disk);
+bool pac_disk_is_idle(const struct pac_disk *disk);
 
 /* Ask for a reset of a base, unless that base is being reset already. */
 void pac_disk_reset(struct pac_disk *disk, enum pac_dev dev);

@@ -52,7 +52,7 @@ static bool
 reset_is_unchecked(const struct pac_flusher *flusher)
 {
 	return pac_load(&flusher->rt->shared.resets) != flusher->resets ||
-	       PAC_MUTATE("outage-holds-flush", pac_outage_base_is_away(flusher->outage), false);
+	       PAC_MUTATE("outage-holds-flush", pac_outage_base_is_down(flusher->outage), false);
 }
 
 static bool
@@ -222,7 +222,7 @@ block_arrived(void *arg, uint64_t tag, const void *buf)
 		   "%s %s in an outage, a reset or a reconnect (its block %" PRIu64
 		   "), so nothing more is sealed: "
 		   "call bdev_pac_retry, which keeps all that was sealed",
-		   pac_disk_name(flusher->rt, written->dev),
+		   pac_base_name(flusher->rt, written->dev),
 		   buf != NULL ? "has lost unsealed writes" :
 				 "cannot show that it has kept the unsealed writes",
 		   written->entry.pblock);
@@ -239,8 +239,8 @@ rewrite_step(struct pac_flusher *flusher)
 
 		if (latest && written->kind != PAC_WRITTEN_VOID) {
 			flusher->in_flight++;
-			pac_disk_read_patiently(flusher->disk, written->dev, written->entry.pblock,
-						block_arrived, flusher, written - flusher->list);
+			pac_disk_read_background(flusher->disk, written->dev, written->entry.pblock,
+						 block_arrived, flusher, written - flusher->list);
 		}
 	}
 	if (flusher->in_flight > 0) {
@@ -292,7 +292,7 @@ work_begin(struct pac_flusher *flusher)
 		return asked;
 	}
 	if ((flusher->winding_down && !asked && STAILQ_EMPTY(&flusher->disk->gated)) ||
-	    PAC_MUTATE("outage-holds-flush", pac_outage_base_is_away(flusher->outage), false)) {
+	    PAC_MUTATE("outage-holds-flush", pac_outage_base_is_down(flusher->outage), false)) {
 		return false;
 	}
 	if (asked || crowded) {

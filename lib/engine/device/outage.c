@@ -100,23 +100,23 @@ pac_outage_is_ruled_out(const struct pac_outage *outage)
 }
 
 static bool
-any_base_is_mute(const struct pac_outage *outage)
+reads_are_down(const struct pac_outage *outage)
 {
 	return outage->probes[PAC_PROBE_DATA_READ].down || outage->probes[PAC_PROBE_META_READ].down;
 }
 
 bool
-pac_outage_base_is_away(const struct pac_outage *outage)
+pac_outage_base_is_down(const struct pac_outage *outage)
 {
-	return any_base_is_mute(outage) || outage->probes[PAC_PROBE_DATA_WRITE].down;
+	return reads_are_down(outage) || outage->probes[PAC_PROBE_DATA_WRITE].down;
 }
 
 static void
 io_fail(struct pac_outage *outage, struct pac_disk_io *io, bool by_outage)
 {
-	outage->mute = by_outage;
+	outage->reads_down = by_outage;
 	io->done(io, -EIO);
-	outage->mute = any_base_is_mute(outage);
+	outage->reads_down = reads_are_down(outage);
 }
 
 static void
@@ -204,7 +204,7 @@ probe_block(struct pac_outage *outage, const struct pac_probe *probe)
 	uint64_t rng;
 
 	if (is_write_probe(outage, probe) || probe->tried == 0) {
-		return PAC_SPARE_BLOCK + probe->tried;
+		return PAC_SCRATCH_BLOCK + probe->tried;
 	}
 	if (probe->tried <= 2) {
 		return PAC_HEADER_BLOCK(probe->tried - 1);
@@ -243,14 +243,14 @@ probe_done(struct pac_disk_io *io, int status)
 	probe->busy = probe->wanted = false;
 	probe->tried = 0;
 	probe->down = PAC_MUTATE("outage-is-no-sector", status != 0, false);
-	outage->mute = any_base_is_mute(outage);
+	outage->reads_down = reads_are_down(outage);
 	/* A base that is away may lose its cache, at any time until it is back. */
 	if (PAC_MUTATE("outage-is-a-reset", probe->down != was_down, false)) {
 		pac_note_base_reset(outage->rt);
 	}
 	if (probe->down) {
 		pac_error_set(&outage->cause, PAC_E_IO, "%s fails every %s",
-			      pac_disk_name(outage->rt, io->dev_io.dev), writes ? "write" : "read");
+			      pac_base_name(outage->rt, io->dev_io.dev), writes ? "write" : "read");
 		outage_note(outage);
 	} else {
 		waiters_release(outage, probe, was_down);
@@ -275,7 +275,7 @@ void
 pac_outage_hold(struct pac_outage *outage, struct pac_disk_io *io)
 {
 	const struct pac_dev_io *dev_io = &io->dev_io;
-	const char *base = pac_disk_name(outage->rt, dev_io->dev);
+	const char *base = pac_base_name(outage->rt, dev_io->dev);
 	bool first = !outage->on;
 
 	if (!io->has_failed) {
@@ -335,7 +335,7 @@ pac_outage_reset_done(struct pac_outage *outage, enum pac_dev dev, int status)
 	if (outage->reset_owed[dev] && pac_can_write(outage->rt)) {
 		pac_error_set(&outage->cause, PAC_E_IO,
 			      "%s has failed a write, and fails its resets",
-			      pac_disk_name(outage->rt, dev));
+			      pac_base_name(outage->rt, dev));
 		outage_note(outage);
 	}
 }
@@ -351,7 +351,7 @@ ops_fail(struct pac_outage *outage, struct pac_probe *probe)
 	return any;
 }
 
-/* Fail the waiters that have a client. Patient I/O goes on waiting, unless for_good is set. */
+/* Fail the waiters that have a client. Background I/O goes on waiting, unless for_good is set. */
 static bool
 waiters_fail(struct pac_outage *outage, struct pac_probe *probe, bool for_good)
 {
@@ -362,7 +362,7 @@ waiters_fail(struct pac_outage *outage, struct pac_probe *probe, bool for_good)
 	probe->wanted = false;
 	STAILQ_CONCAT(&ios, &probe->ios);
 	while ((io = pac_disk_pop(&ios)) != NULL) {
-		if (PAC_MUTATE("outage-is-no-loss", io->patient, false) && !for_good) {
+		if (PAC_MUTATE("outage-is-no-loss", io->background, false) && !for_good) {
 			STAILQ_INSERT_TAIL(&probe->ios, io, link);
 		} else {
 			io_fail(outage, io, true);
@@ -430,7 +430,7 @@ round_begin(struct pac_outage *outage)
 static bool
 anything_waits(const struct pac_outage *outage)
 {
-	return outage->stuck > 0 || pac_outage_base_is_away(outage) ||
+	return outage->stuck > 0 || pac_outage_base_is_down(outage) ||
 	       outage->reset_owed[PAC_DEV_DATA] || outage->reset_owed[PAC_DEV_META] ||
 	       pac_open_is_unfinished(outage->rt);
 }
@@ -458,7 +458,7 @@ timeout_expire(struct pac_outage *outage, bool can_serve)
 	}
 	if (PAC_MUTATE("outage-ends-close", outage->hurried,
 		       outage->hurried && outage->rt->phase == PAC_PHASE_OPEN) &&
-	    (any_base_is_mute(outage) || !can_serve || !pac_can_write(outage->rt))) {
+	    (reads_are_down(outage) || !can_serve || !pac_can_write(outage->rt))) {
 		outage->given_up = true;
 		outage->on = false;
 		PAC_REFUSE(outage->rt, PAC_E_IO, "%s: fix it, then open the volume again",

@@ -70,7 +70,7 @@ struct pac_outage {
 	/* The number of outages so far. */
 	uint64_t number;
 	/* A base answers nothing, so a read that has failed says nothing about its sector. */
-	bool mute;
+	bool reads_down;
 
 	/* Nothing waits any more, so any failure is final. */
 	bool given_up;
@@ -146,7 +146,7 @@ void pac_outage_hold_op(struct pac_outage *outage, struct pac_op *op);
 void pac_outage_reset_done(struct pac_outage *outage, enum pac_dev dev, int status);
 
 /* Whether the last probe of a base, by reads or by writes, failed on every block. */
-bool pac_outage_base_is_away(const struct pac_outage *outage);
+bool pac_outage_base_is_down(const struct pac_outage *outage);
 
 /* Whether there is no outage, and no failure that may prove to be one. */
 bool pac_outage_is_ruled_out(const struct pac_outage *outage);

@@ -20,7 +20,7 @@ scattered_blocks(const struct pac_entry *entries, uint64_t stored)
 	uint32_t i;
 
 	for (uint64_t piece; stored != 0; stored &= ~piece) {
-		piece = pac_first_piece(stored);
+		piece = pac_first_run(stored);
 		PAC_FOREACH_BIT(i, piece & piece >> 1) {
 			scattered |= entries[i + 1].pblock != entries[i].pblock + 1 ? piece : 0;
 		}

@@ -186,7 +186,7 @@ window_write(struct pac_wiper *wiper)
 		uint32_t first = __builtin_ctzll(stale), count;
 		uint8_t *buffer = wiper->task->buffers + first * PAC_BLOCK_SIZE;
 
-		piece = pac_first_piece(stale);
+		piece = pac_first_run(stale);
 		count = __builtin_popcountll(piece);
 		memset(buffer, PAC_FILLER, count * PAC_BLOCK_SIZE);
 		pac_disk_write_run(wiper->disk, io_take(eraser), eraser->block + first, buffer,

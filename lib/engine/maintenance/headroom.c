@@ -130,16 +130,16 @@ units_release(void *arg)
 		headroom->pieces = headroom->filled[headroom->released] = 0;
 		index = unit_index(headroom, headroom->released++);
 		if (index != 0) {
-			pac_space_discard(space, index, index + PAC_UNMAP_BLOCKS);
+			pac_space_request_unmap(space, index, index + PAC_UNMAP_BLOCKS);
 			return;
 		}
 	}
 	index = (headroom->released - PAC_HEADROOM_UNITS) * PAC_UNMAP_BLOCKS;
 	headroom->released += LOW_UNITS;
 	/* A unit that data has reached may still have filled pieces further up. */
-	pac_space_discard(space, index,
-			  PAC_MIN(PAC_MIN(index + LOW_UNITS * PAC_UNMAP_BLOCKS, space->span),
-				  high_water(headroom) + PAC_UNMAP_BLOCKS));
+	pac_space_request_unmap(space, index,
+				PAC_MIN(PAC_MIN(index + LOW_UNITS * PAC_UNMAP_BLOCKS, space->span),
+					high_water(headroom) + PAC_UNMAP_BLOCKS));
 }
 
 bool

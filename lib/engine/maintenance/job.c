@@ -217,7 +217,7 @@ static void
 piece_begin(struct pac_job *job)
 {
 	struct pac_task *task = job->task;
-	uint64_t piece = pac_first_piece(job->todo);
+	uint64_t piece = pac_first_run(job->todo);
 	struct pac_op *op = &job->op;
 
 	op_begin(job, PAC_OP_REWRITE, job->chunk + __builtin_ctzll(piece),

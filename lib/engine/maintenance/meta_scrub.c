@@ -240,8 +240,8 @@ check_read(struct pac_meta_scrub *scrub, struct pac_check *check)
 	check->rewrites = pac_flush_rewrites(scrub->flusher);
 	check->state = check_locate(scrub, check) ? PAC_CHECK_BUSY : PAC_CHECK_FREE;
 	if (check->state == PAC_CHECK_BUSY) {
-		pac_disk_read_patiently(scrub->disk, check_dev(scrub, check), check->block,
-					check_arrived, scrub, check - scrub->checks);
+		pac_disk_read_background(scrub->disk, check_dev(scrub, check), check->block,
+					 check_arrived, scrub, check - scrub->checks);
 	}
 	return true;
 }
@@ -283,7 +283,7 @@ check_repair(struct pac_meta_scrub *scrub, struct pac_check *check)
 		return true;
 	}
 	if (check->part == PAC_META_SCRUB_LABEL) {
-		pac_label_write(scrub->disk, check_repaired, scrub, tag);
+		pac_disk_write_label(scrub->disk, check_repaired, scrub, tag);
 		return true;
 	}
 	if (frame != NULL) {

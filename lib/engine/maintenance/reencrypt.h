@@ -26,9 +26,9 @@ struct pac_reencryption {
 	const struct pac_superblock *sb;
 	struct pac_header_updater *header_updater;
 	struct pac_wiper *wiper;
+	struct pac_task task;
 
 	enum pac_reencryption_state state;
-	struct pac_task task;
 
 	struct pac_header_update drop;
 	bool dropping;

@@ -28,9 +28,10 @@ struct pac_scrub {
 	struct pac_checkpointer *checkpointer;
 	struct pac_meta_scrub *meta_scrub;
 	struct pac_compaction *compaction;
+	struct pac_task task;
 
 	enum pac_scrub_state state;
-	struct pac_task task;
+
 	/* The anchor client's count of restorations when the check of the anchor began. */
 	uint64_t restorations;
 

@@ -122,7 +122,7 @@ pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask)
 		return;
 	}
 	while (mask != 0) {
-		uint64_t piece = pac_first_piece(mask);
+		uint64_t piece = pac_first_run(mask);
 		struct pac_range range = { block + __builtin_ctzll(piece),
 					   __builtin_popcountll(piece) };
 

@@ -323,7 +323,7 @@ static bool
 rate_allows(struct pac_applier *applier, uint32_t backlog)
 {
 	if (applier->after_cut || pac_pending_count(applier->pending) > backlog ||
-	    PAC_MUTATE("sync-drains-at-once", applier->rt->opts.update_mode == PAC_UPDATE_SYNC,
+	    PAC_MUTATE("sync-applies-at-once", applier->rt->opts.update_mode == PAC_UPDATE_SYNC,
 		       false) ||
 	    pac_alloc_wants_apply(applier->allocator)) {
 		return true;

@@ -92,7 +92,7 @@ piece_append(const struct pac_parking *parking, struct pac_record *record, uint6
 	while (mask != 0) {
 		uint32_t first = __builtin_ctzll(mask);
 		bool zero = zeroes >> first & 1;
-		uint64_t run = pac_first_piece(mask & (zero ? zeroes : ~zeroes));
+		uint64_t run = pac_first_run(mask & (zero ? zeroes : ~zeroes));
 
 		pac_record_append(record, block + first, __builtin_popcountll(run),
 				  zero ? NULL : &entries[first]);

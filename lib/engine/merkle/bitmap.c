@@ -112,7 +112,7 @@ page_loaded(void *arg, uint64_t page, const void *buf)
 	struct pac_bitmap *bitmap = arg;
 
 	bitmap->in_flight--;
-	if (buf == NULL && pac_disk_is_mute(bitmap->disk)) {
+	if (buf == NULL && pac_disk_is_down(bitmap->disk)) {
 		pac_stop_unreadable(bitmap->disk->rt);
 		return;
 	}

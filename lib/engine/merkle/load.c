@@ -203,7 +203,7 @@ page_reject(struct pac_tree *tree, struct pac_frame *frame)
 		return;
 	}
 	if (tree->loader.searches ||
-	    PAC_MUTATE("remap-finds-slots", pac_bitmap_has_lost(slots, frame->page), false)) {
+	    PAC_MUTATE("rebuild-finds-slots", pac_bitmap_has_lost(slots, frame->page), false)) {
 		pac_bitmap_toggle(slots, frame->page);
 		frame->in_other_slot = !frame->in_other_slot;
 	}
@@ -229,7 +229,7 @@ page_arrived(void *arg, uint64_t tag, const void *buf)
 	union pac_page *page = pac_cache_page(&tree->cache, frame);
 
 	tree->runnable = true;
-	if (buf == NULL && pac_disk_is_mute(tree->disk)) {
+	if (buf == NULL && pac_disk_is_down(tree->disk)) {
 		pac_cache_settle(&tree->cache, frame, -EIO);
 		return;
 	}

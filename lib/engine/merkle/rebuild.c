@@ -46,6 +46,7 @@ draft_hash(struct pac_tree *tree, struct pac_draft *draft, uint32_t level, struc
 		}
 		req = tree->kind->prepare(&branch);
 	}
+	/* cppcheck-suppress invalidLifetime ; the request points into the draft */
 	pac_hash_pages(tree->rt, &req, 1);
 	*hash = req.hash;
 	return true;
@@ -72,7 +73,7 @@ arrival_take(struct pac_tree *tree, const void *buf)
 	struct pac_draft *draft = &tree->rebuilder.drafts[0];
 
 	tree->rebuilder.in_flight--;
-	tree->rebuilder.outage |= buf == NULL && pac_disk_is_mute(tree->disk);
+	tree->rebuilder.outage |= buf == NULL && pac_disk_is_down(tree->disk);
 	if (buf != NULL) {
 		memcpy(&draft->page, buf, PAC_BLOCK_SIZE);
 	} else {

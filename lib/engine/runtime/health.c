@@ -130,7 +130,7 @@ pac_stop_rolled_back(struct pac_runtime *rt, const char *part)
 }
 
 void
-pac_stop_locked(struct pac_runtime *rt, int rc)
+pac_stop_unwrap(struct pac_runtime *rt, int rc)
 {
 	if (rc == PAC_E_WRONG_KEY) {
 		PAC_REFUSE(rt, rc,

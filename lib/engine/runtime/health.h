@@ -67,7 +67,7 @@ void pac_fail(struct pac_runtime *rt, const struct pac_error *err);
 void pac_stop_no_memory(struct pac_runtime *rt);
 void pac_stop_unreadable(struct pac_runtime *rt);
 void pac_stop_rolled_back(struct pac_runtime *rt, const char *part);
-void pac_stop_locked(struct pac_runtime *rt, int rc);
+void pac_stop_unwrap(struct pac_runtime *rt, int rc);
 
 /* Show an error in the stats, without a change of state. */
 void pac_health_show(struct pac_runtime *rt, const struct pac_error *err);

@@ -11,7 +11,7 @@
 #define LINES_IN_WINDOW 32
 
 const char *
-pac_disk_name(const struct pac_runtime *rt, enum pac_dev dev)
+pac_base_name(const struct pac_runtime *rt, enum pac_dev dev)
 {
 	if (rt->host.dev_blocks[PAC_DEV_META] == 0) {
 		return "the base";
@@ -26,7 +26,7 @@ pac_sector_name(const struct pac_runtime *rt, enum pac_dev dev, uint64_t block)
 
 	snprintf(name.text, sizeof(name.text),
 		 "sector %" PRIu64 " of %s (4 KiB at byte %" PRIu64 ")", block,
-		 pac_disk_name(rt, dev), block * PAC_BLOCK_SIZE);
+		 pac_base_name(rt, dev), block * PAC_BLOCK_SIZE);
 	return name;
 }
 

@@ -21,7 +21,7 @@ struct pac_sector_name {
 };
 
 /* "the base", "the data base" or "the metadata base". */
-const char *pac_disk_name(const struct pac_runtime *rt, enum pac_dev dev);
+const char *pac_base_name(const struct pac_runtime *rt, enum pac_dev dev);
 
 /* "sector 8 of the data base (4 KiB at byte 32768)" */
 struct pac_sector_name pac_sector_name(const struct pac_runtime *rt, enum pac_dev dev,

@@ -108,7 +108,7 @@ pac_adopt_header_area(struct pac_volume *vol)
 		 (headers[1] != NULL && ckpts[1].checkpoint.number > ckpts[0].checkpoint.number);
 	chosen ^= vol->rt.opts.adopt == PAC_ADOPT_PREVIOUS;
 	if (!unlocked) {
-		pac_stop_locked(&vol->rt, PAC_E_WRONG_KEY);
+		pac_stop_unwrap(&vol->rt, PAC_E_WRONG_KEY);
 	} else if (headers[chosen] == NULL) {
 		PAC_REFUSE(&vol->rt, PAC_E_ROLLBACK,
 			   "the base holds no genuine %s that goes with its header, so there is "

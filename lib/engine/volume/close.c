@@ -38,7 +38,7 @@ pac_volume_destroy(struct pac_volume *vol, pac_done_fn done, void *arg)
 bool
 pac_volume_quiesce(struct pac_volume *vol)
 {
-	if (!pac_disk_idle(&vol->disk)) {
+	if (!pac_disk_is_idle(&vol->disk)) {
 		return false;
 	}
 	/* The next open will reuse the physical blocks and slots that failed writes may reach. */
@@ -47,7 +47,7 @@ pac_volume_quiesce(struct pac_volume *vol)
 		pac_alloc_cancel_late_writes(&vol->allocator);
 		pac_parts_poll_disk(vol, false);
 	}
-	return pac_disk_idle(&vol->disk);
+	return pac_disk_is_idle(&vol->disk);
 }
 
 void
@@ -92,7 +92,7 @@ close_step(struct pac_volume *vol)
 	}
 	if (!vol->destroyer.asked) {
 		if (blocking == NULL && pac_seal_is_current(&vol->sealer)) {
-			pac_owner_let_go(&vol->owner);
+			pac_owner_release(&vol->owner);
 		}
 		pac_volume_leave(vol, pac_seal_is_current(&vol->sealer) || vol->rt.opts.inspect ?
 					      NULL :

@@ -134,9 +134,9 @@ format_write(struct pac_volume *vol)
 		pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(copy),
 			       &vol->sb.header, PAC_BLOCK_SIZE, NULL, NULL, 0);
 	}
-	pac_checkpoint_mark(&vol->checkpointer, &vol->sb.anchored.checkpoint);
+	pac_checkpoint_write_record(&vol->checkpointer, &vol->sb.anchored.checkpoint);
 	if (vol->sb.layout.meta == PAC_DEV_META) {
-		pac_label_write(&vol->disk, NULL, NULL, 0);
+		pac_disk_write_label(&vol->disk, NULL, NULL, 0);
 	}
 }
 

@@ -45,7 +45,7 @@ block_arrived(void *arg, uint64_t i, const void *buf)
 
 	if (buf != NULL) {
 		memcpy(at.copy, buf, at.length);
-	} else if (pac_disk_is_mute(&vol->disk)) {
+	} else if (pac_disk_is_down(&vol->disk)) {
 		pac_stop_unreadable(&vol->rt);
 	} else {
 		memset(at.copy, 0, at.length);
@@ -239,7 +239,7 @@ header_take(struct pac_volume *vol)
 
 	rc = pac_keys_unwrap(vol->sb.keys, &vol->sb.header);
 	if (rc != 0) {
-		pac_stop_locked(&vol->rt, rc);
+		pac_stop_unwrap(&vol->rt, rc);
 	} else {
 		pac_parts_init(vol);
 	}
@@ -339,10 +339,10 @@ probe_arrived(void *arg, uint64_t dev, const void *buf)
 	struct pac_volume *vol = arg;
 
 	if (buf != NULL) {
-		pac_disk_write(&vol->disk, dev, PAC_SPARE_BLOCK, buf, PAC_BLOCK_SIZE, NULL, NULL,
+		pac_disk_write(&vol->disk, dev, PAC_SCRATCH_BLOCK, buf, PAC_BLOCK_SIZE, NULL, NULL,
 			       0);
-	} else if (!pac_disk_is_mute(&vol->disk)) {
-		struct pac_bad_sector bad = { dev, PAC_SPARE_BLOCK, true };
+	} else if (!pac_disk_is_down(&vol->disk)) {
+		struct pac_bad_sector bad = { dev, PAC_SCRATCH_BLOCK, true };
 
 		pac_sector_repaired(&vol->rt, &bad, "a spare block");
 		pac_open_blank(vol, &bad);
@@ -353,7 +353,7 @@ void
 pac_header_area_probe(struct pac_volume *vol)
 {
 	for (enum pac_dev dev = 0; dev <= vol->sb.layout.meta; dev++) {
-		pac_disk_read(&vol->disk, dev, PAC_SPARE_BLOCK, probe_arrived, vol, dev);
+		pac_disk_read(&vol->disk, dev, PAC_SCRATCH_BLOCK, probe_arrived, vol, dev);
 	}
 }
 
@@ -369,10 +369,10 @@ pac_header_area_repair(struct pac_volume *vol, int turn)
 	pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(first ^ turn),
 		       &vol->sb.header, PAC_BLOCK_SIZE, NULL, NULL, 0);
 	if (turn == 0 && vol->opening->ckpt_record_is_bad) {
-		pac_checkpoint_mark(&vol->checkpointer, &vol->sb.anchored.checkpoint);
+		pac_checkpoint_write_record(&vol->checkpointer, &vol->sb.anchored.checkpoint);
 	}
 	if (turn == 0 && vol->opening->label_is_bad) {
-		pac_label_write(&vol->disk, NULL, NULL, 0);
+		pac_disk_write_label(&vol->disk, NULL, NULL, 0);
 	}
 }
 

@@ -259,7 +259,7 @@ service_begin(struct pac_volume *vol)
 static void
 anchor_load(struct pac_volume *vol)
 {
-	PAC_OMIT("reopen-fences-late-writes", pac_alloc_cancel_late_writes(&vol->allocator));
+	PAC_OMIT("reopen-cancels-late-writes", pac_alloc_cancel_late_writes(&vol->allocator));
 	pac_anchor_client_load(&vol->anchor);
 }
 
@@ -317,7 +317,7 @@ probe_flush(struct pac_volume *vol)
 static void
 first_header_write(struct pac_volume *vol)
 {
-	PAC_OMIT("open-mends-header", pac_header_area_repair(vol, 0));
+	PAC_OMIT("open-repairs-header", pac_header_area_repair(vol, 0));
 }
 
 static void
@@ -417,7 +417,7 @@ static const struct pac_volume_step g_steps[] = {
 };
 
 const char *
-pac_open_step(const struct pac_volume *vol)
+pac_open_step_name(const struct pac_volume *vol)
 {
 	return g_steps[vol->opening->cursor.step].name;
 }

@@ -154,7 +154,7 @@ struct pac_opening {
 bool pac_open_poll(struct pac_volume *vol);
 
 /* The name of the step that an open has reached. */
-const char *pac_open_step(const struct pac_volume *vol);
+const char *pac_open_step_name(const struct pac_volume *vol);
 
 /* opening.c: what the steps share. */
 

@@ -8,7 +8,7 @@
 #include "engine/volume/volume.h"
 
 /* Each part's structure begins with pointers to the parts that it uses. */
-#define CONNECT(part, ...) vol->part = ((typeof(vol->part)){ __VA_ARGS__ })
+#define CONNECT(part, ...) vol->part = ((struct pac_##part){ __VA_ARGS__ })
 
 void
 pac_parts_connect(struct pac_volume *vol)
@@ -22,7 +22,7 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(flusher, rt, sb, &vol->disk, &vol->outage);
 	CONNECT(outage, rt, &vol->disk, &vol->flusher);
 	CONNECT(alarm, rt, sb, &vol->flusher);
-	CONNECT(anchor, rt, sb);
+	vol->anchor = (struct pac_anchor_client){ rt, sb };
 	CONNECT(tree, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->bitmaps);
 	CONNECT(journal, rt, sb, &vol->disk);
 	CONNECT(ceiling, rt, sb, &vol->journal, &vol->pending, &vol->space);
@@ -53,11 +53,11 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(header_updater, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, vol->bitmaps,
 		&vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
-	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->wiper, .task = task);
+	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->wiper, task);
 	CONNECT(wiper, rt, sb, &vol->disk, vol->bitmaps, &vol->tree, &vol->journal, &vol->space,
 		&vol->allocator, &vol->parking, &vol->checkpointer, &vol->reencryption.task);
 	CONNECT(scrub, rt, sb, &vol->anchor, &vol->tree, &vol->space, &vol->checkpointer,
-		&vol->meta_scrub, &vol->compaction, .task = task);
+		&vol->meta_scrub, &vol->compaction, task);
 	CONNECT(meta_scrub, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->bitmaps,
 		&vol->tree, &vol->applier, &vol->checkpointer, &vol->scrub.task);
 	CONNECT(compaction, rt, sb, &vol->space, &vol->allocator, &vol->checkpointer,
@@ -161,7 +161,7 @@ static uint32_t
 backlog_allowed(const struct pac_volume *vol)
 {
 	bool awaited = vol->rt.phase == PAC_PHASE_OPEN || vol->admission.throttled ||
-		       PAC_MUTATE("resize-drains", pac_reconfig_resizing(&vol->reconfig), false);
+		       PAC_MUTATE("resize-applies", pac_reconfig_resizing(&vol->reconfig), false);
 
 	return awaited ? 0 : vol->admission.low;
 }

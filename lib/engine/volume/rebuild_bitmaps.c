@@ -107,7 +107,7 @@ bitmap_judge(struct pac_volume *vol, struct pac_bitmap *bitmap)
 	uint64_t page;
 
 	for (page = 0; (page = pac_bitset_next(&bitmap->lost, page)) != PAC_BITSET_END; page++) {
-		if (PAC_MUTATE("remap-is-verified", page_is_whole(vol, bitmap, page), true)) {
+		if (PAC_MUTATE("bitmap-rebuild-verified", page_is_whole(vol, bitmap, page), true)) {
 			continue;
 		}
 		bad = page_sector(vol, bitmap, page);
@@ -216,7 +216,7 @@ pac_rebuild_bitmaps_confirm(struct pac_volume *vol)
 {
 	static const struct pac_walk paths = { unconfirmed_next, path_confirm, true };
 
-	return PAC_MUTATE("remap-confirms-slots", vol->bitmaps[PAC_BITMAP_SLOTS].damaged, false) ?
+	return PAC_MUTATE("rebuild-confirms-slots", vol->bitmaps[PAC_BITMAP_SLOTS].damaged, false) ?
 		       pac_walk_step(vol, &paths) :
 		       PAC_STEP_DONE;
 }

@@ -166,7 +166,7 @@ claim_arrived(void *arg, uint64_t block, const void *buf)
 						 block, memcpy(copy, buf, sizeof(copy)));
 
 	vol->opening->walker.in_flight--;
-	if (buf == NULL && pac_disk_is_mute(&vol->disk)) {
+	if (buf == NULL && pac_disk_is_down(&vol->disk)) {
 		pac_stop_unreadable(&vol->rt);
 	} else if (rc == -EBADMSG) {
 		pac_bitset_add(&conflicts->losers, block);

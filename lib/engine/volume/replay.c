@@ -68,7 +68,7 @@ record_arrived(void *arg, uint64_t index, const void *buf)
 
 	if (buf != NULL) {
 		memcpy(&replay->records[index], buf, PAC_BLOCK_SIZE);
-	} else if (pac_disk_is_mute(&vol->disk)) {
+	} else if (pac_disk_is_down(&vol->disk)) {
 		pac_stop_unreadable(&vol->rt);
 	} else {
 		memset(&replay->records[index], 0, PAC_BLOCK_SIZE);
@@ -90,7 +90,7 @@ chain_end_check(struct pac_volume *vol)
 	}
 	bad = pac_replay_sector(vol, end);
 	if (bad.unreadable &&
-	    vol->sb.anchored.checkpoint.cut.seq + end < pac_owner_completed(&vol->owner)) {
+	    vol->sb.anchored.checkpoint.cut.seq + end < pac_owner_last_completed(&vol->owner)) {
 		pac_sector_refuse(&vol->rt, &bad, "journal",
 				  "give up the unflushed writes from that record on, with "
 				  "clients_restarted or pacctl recover --accept-rollback");

@@ -9,7 +9,7 @@
 static enum pac_step
 stage_run(struct pac_volume *vol, void (*write)(struct pac_volume *vol))
 {
-	if (pac_ends_step(vol) != PAC_STEP_DONE || !pac_disk_idle(&vol->disk)) {
+	if (pac_ends_step(vol) != PAC_STEP_DONE || !pac_disk_is_idle(&vol->disk)) {
 		return PAC_STEP_WAIT;
 	}
 	switch (vol->stage.state) {

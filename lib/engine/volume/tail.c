@@ -48,10 +48,10 @@ data_unreadable(struct pac_volume *vol, const struct pac_entry *entry)
 	struct pac_replay *replay = &vol->opening->replay;
 	uint64_t number = entry_number(replay, entry);
 
-	if (pac_disk_is_mute(&vol->disk)) {
+	if (pac_disk_is_down(&vol->disk)) {
 		pac_stop_unreadable(&vol->rt);
 	} else if (replay->records[number * 8 / PAC_BLOCK_SIZE].seq >
-		   pac_owner_completed(&vol->owner)) {
+		   pac_owner_last_completed(&vol->owner)) {
 		pac_bitset_add(&replay->failed, number);
 	}
 }
@@ -250,5 +250,6 @@ pac_tail_write_back(struct pac_volume *vol)
 			    pac_layout_record_block(&vol->sb.layout, record->seq), record,
 			    pac_record_size(record));
 	}
-	return replay->in_flight == 0 && pac_disk_idle(&vol->disk) ? PAC_STEP_DONE : PAC_STEP_WAIT;
+	return replay->in_flight == 0 && pac_disk_is_idle(&vol->disk) ? PAC_STEP_DONE :
+									PAC_STEP_WAIT;
 }

@@ -154,7 +154,7 @@ bool pac_open_finish_late(struct pac_volume *vol);
 static inline bool
 pac_volume_is_idle(const struct pac_volume *vol)
 {
-	return pac_disk_idle(&vol->disk) && pac_anchor_client_is_idle(&vol->anchor);
+	return pac_disk_is_idle(&vol->disk) && pac_anchor_client_is_idle(&vol->anchor);
 }
 
 /* Whether the operator's consent has let recovery keep entries that may be stale. */
