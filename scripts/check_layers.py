@@ -39,7 +39,9 @@ def upward_uses(sources: dict[Path, str], uses: dict[Path, set[Path]]) -> Iterat
             continue
         included = {Path(name) for name in re.findall(r'^#include "(.*)"', text, re.MULTILINE)}
         for other in sorted(included | uses[path]):
-            if other.parent != path.parent and LEVELS.get(str(other.parent), -1) >= level:
+            if ".." in other.parts:
+                yield f"{path}: includes {other}; name it from the top of lib"
+            elif other.parent != path.parent and LEVELS.get(str(other.parent), -1) >= level:
                 yield f"{path}: uses {other}, which is not in a lower layer"
         if LEVELS["engine"] < level < LEVELS["engine/volume"] and "struct pac_volume" in text:
             yield f"{path}: only engine/volume may see struct pac_volume"
@@ -50,12 +52,20 @@ def foreign_stores(sources: dict[Path, str]) -> Iterator[str]:
     volume = sources[Path("engine/volume/volume.h")]
     fields = volume[volume.index("struct pac_superblock sb;") : volume.index("pac_done_fn done;")]
     parts = "|".join(re.findall(r"struct \w+ (\w+)(?:\[\w+\])?;", fields)[1:])
-    field = rf"\b(?!layout)\w+->(?:{parts})(?:\[[^]]*\])?(?:->|\.)(?!on_)[\w.\[\]]+"
-    store = rf"{field}\s*(?:[-+|&^]?=(?!=)|\+\+|--)|(?:\+\+|--){field}"
     for path, text in sources.items():
-        if len(path.parts) == 3:
-            for found in re.findall(store, text):
-                yield f"{path}: '{found}' stores to a field of another part"
+        if len(path.parts) != 3:
+            continue
+        others = [rf"(?!layout)\w+->(?:{parts})(?:\[[^]]*\])?"]
+        if path.parent.name != "runtime":
+            others.append(r"rt(?:->|\.)(?:health|lease|gate)")
+        # A local pointer to a part is foreign, unless the file's own functions take that part.
+        for kind, name in re.findall(rf"struct (\w+) \*(\w+) = &?\w+->(?:{parts});", text):
+            if not re.search(rf"^pac_\w+\(struct {kind} ", text, re.MULTILINE):
+                others.append(name)
+        field = rf"\b(?:{'|'.join(others)})(?:->|\.)(?!on_)[\w.\[\]]+"
+        store = rf"{field}\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--){field}"
+        for found in re.findall(store, text):
+            yield f"{path}: '{found}' stores to a field of another part"
 
 
 def circles(uses: dict[Path, set[Path]]) -> Iterator[str]:
@@ -69,7 +79,7 @@ def circles(uses: dict[Path, set[Path]]) -> Iterator[str]:
     }
     for group in groups:
         if len(group) > LONGEST_CIRCLE:
-            yield f"these call each other in a circle: {', '.join(sorted(map(str, group)))}"
+            yield f"{min(group)}: is in a circle of calls with {sorted(map(str, group))[1:]}"
 
 
 def main() -> int:
