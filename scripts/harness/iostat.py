@@ -9,7 +9,8 @@ from .target import Target
 
 
 def iostat(process: Target | Fio, bdev: str) -> Any:
-    """The name may be an alias. No parameter selects one bdev's counters in every SPDK."""
-    (found,) = process.call("bdev_get_bdevs", name=bdev)
-    every = process.call("bdev_get_iostat")["bdevs"]
-    return next(each for each in every if each["name"] == found["name"])
+    """Asking for all bdevs would wait for the thread of a fio job that is being held."""
+    # SPDK 25.09 has only the parameter name, and from 26.05 there is only names.
+    year = process.call("spdk_get_version")["fields"]["major"]
+    chosen = {"names": [bdev]} if year >= 26 else {"name": bdev}
+    return process.call("bdev_get_iostat", **chosen)["bdevs"][0]
