@@ -12,7 +12,7 @@
 #include "late_writes.h"
 #include "medium.h"
 
-#include "engine/volume/volume.h"
+#include "engine/volume/open.h"
 
 static void
 check_transfer(const struct pac_dev_io *io)
@@ -34,7 +34,14 @@ check_transfer(const struct pac_dev_io *io)
 void
 contract_check_io(const struct pac_dev_io *io)
 {
+	const struct pac_opening *opening = g_sim.vol->opening;
+
 	SIM_CHECK(g_config.dev_blocks[io->dev] != 0, "host-contract", "I/O to an absent base");
+	/* The loss that this prevents needs a kill and then a lost cache, which seldom meet. */
+	SIM_CHECK(io->type != PAC_DEV_READ || opening == NULL || !opening->finishes_destroy ||
+			  g_sim.vol->flusher.wanted > 0,
+		  "destroy-unflushed",
+		  "an open reads what a destroy has left, and has asked for no flush");
 	if (io->type == PAC_DEV_READ || io->type == PAC_DEV_WRITE) {
 		check_transfer(io);
 	}

@@ -263,6 +263,13 @@ anchor_load(struct pac_volume *vol)
 	pac_anchor_client_load(&vol->anchor);
 }
 
+/* A block that reads as wiped is skipped, so it must not be wiped in a cache only. */
+static void
+remains_flush(struct pac_volume *vol)
+{
+	PAC_OMIT("destroy-flushes-first", pac_flush(&vol->flusher));
+}
+
 static void
 remains_check(struct pac_volume *vol)
 {
@@ -376,6 +383,7 @@ static const struct pac_volume_step g_steps[] = {
 	{ "load the anchor", .then = anchor_load },
 	{ "check the anchor's state", .then = anchor_check },
 
+	{ "flush what a destroy has left", .then = remains_flush, .only_if = finishes_destroy },
 	{ "read what a destroy has left", .then = pac_header_area_read,
 	  .only_if = finishes_destroy },
 	{ "check what is left", .then = remains_check, .only_if = finishes_destroy },
