@@ -350,7 +350,8 @@ choose_outcome(struct request *req)
 	switch (req->io->type) {
 	case PAC_DEV_READ:
 		if (sim_one_in(g_faults.read_error) ||
-		    lies_is_bad_block(req->io->dev, req->io->block) || sectors_fail(req->io)) {
+		    lies_is_bad_block(req->io->dev, req->io->block) || sectors_fail(req->io) ||
+		    (g_faults.read_error != 0 && sectors_is_witnessed_record(req->io))) {
 			fail(req, -EIO, &g_count.read_errors);
 		}
 		break;

@@ -120,14 +120,22 @@ void
 header_note_write(const struct pac_dev_io *io)
 {
 	const struct pac_header_updater *updater = &g_sim.vol->header_updater;
+	/* The latest header update that has written the old header's first copy again. */
+	static struct pac_hash refreshed;
 	struct pac_error err;
 
 	check_wipe_order(io);
+	if (updater->state == PAC_UPDATER_REFRESH && io->dev == g_current.layout.meta &&
+	    io->block == PAC_HEADER_BLOCK(0)) {
+		refreshed = updater->header.digest;
+	}
 	if (updater->state != PAC_UPDATER_SPARE_COPY || io->dev != g_current.layout.meta ||
 	    (io->block != PAC_HEADER_BLOCK(0) && io->block != PAC_HEADER_BLOCK(1)) ||
 	    pac_hash_equal(&updater->header.digest, &g_next.header.digest)) {
 		return;
 	}
+	SIM_CHECK(pac_hash_equal(&refreshed, &updater->header.digest), "header-unrefreshed",
+		  "a header update relies on a first copy that it has not written again");
 	memcpy(&g_next.header, io->iov->iov_base, PAC_BLOCK_SIZE);
 	SIM_CHECK(pac_header_parse(&g_next.header, &g_next.layout, &err) == 0, "bad-header", "%s",
 		  err.message);

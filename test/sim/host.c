@@ -257,6 +257,11 @@ op_log(void *ctx, enum pac_log_level level, const char *message)
 	SIM_CHECK(g_sim.vol == NULL || g_sim.vol->rt.health.last_error.code != PAC_E_BAD_PAGE ||
 			  (g_sim.excuses & SIM_EXCUSE_LIE),
 		  "P4-false-alarm", "a bad page on an honest base: %s", message);
+	/* On a base that does lie, too, a page is called bad only once a lost cache is ruled out.
+	 */
+	SIM_CHECK(g_sim.vol == NULL || g_sim.vol->rt.health.last_error.code != PAC_E_BAD_PAGE ||
+			  !pac_can_write(&g_sim.vol->rt) || g_sim.vol->alarm.base_has_lied,
+		  "early-bad-page", "a bad page before any violation: %s", message);
 }
 
 static void

@@ -483,3 +483,17 @@ __wrap_pac_sector_unreadable(struct pac_runtime *rt, const struct pac_dev_io *io
 	}
 	__real_pac_sector_unreadable(rt, io);
 }
+
+bool
+sectors_is_witnessed_record(const struct pac_dev_io *io)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	uint64_t last;
+
+	if (vol->opening == NULL || strcmp(pac_open_step_name(vol), "read the journal") != 0) {
+		return false;
+	}
+	last = pac_owner_last_completed(&vol->owner);
+	return last > vol->sb.anchored.sealed.seq && io->dev == vol->sb.layout.meta &&
+	       io->block == pac_layout_record_block(&vol->sb.layout, last);
+}

@@ -54,4 +54,10 @@ void sectors_opened(void);
 bool sectors_have_left_stale(void);
 void sectors_mask_stale(uint32_t *found);
 
+/*
+ * Whether an open reads the unsealed record that the last owner's witness names. Chance alone would
+ * seldom make that read keep failing.
+ */
+bool sectors_is_witnessed_record(const struct pac_dev_io *io);
+
 #endif
