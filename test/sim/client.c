@@ -38,9 +38,9 @@ static uint32_t g_stamps;
 static uint32_t g_changes_outstanding;
 static uint32_t g_last_change_end;
 
-/* A record that was published by a certain time, and not sealed when last looked at. */
+/* A entry that was published by a certain time, and not sealed when last looked at. */
 static struct {
-	uint64_t seq;
+	uint64_t entries;
 	uint64_t since;
 	uint64_t tunings;
 } g_unsealed;
@@ -138,9 +138,9 @@ check_seal_age(const struct client_io *cio)
 	const struct pac_options *opts = &g_config.opts;
 	uint64_t limit = (opts->tuning.seal_interval_ms + opts->limits.seal_grace_ms) * SIM_MS;
 
-	if (g_unsealed.seq <= g_sim.vol->sb.anchored.sealed.seq ||
+	if (g_unsealed.entries <= g_sim.vol->sealer.sealed_entries ||
 	    g_unsealed.tunings != g_count.reconfigs || !tuning_is_done()) {
-		g_unsealed.seq = g_sim.vol->journal.published.position.seq;
+		g_unsealed.entries = g_sim.vol->journal.published.entries;
 		g_unsealed.since = scheduler_now();
 		g_unsealed.tunings = g_count.reconfigs;
 	}
@@ -325,5 +325,5 @@ client_stop(void)
 		release(LIST_FIRST(&g_ios));
 	}
 	g_last_change_end = 0;
-	g_unsealed.seq = 0;
+	g_unsealed.entries = 0;
 }
