@@ -12,6 +12,7 @@ import image
 from bases import SIZE, Stack
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
+from harness.process import wait_for
 from harness.volume import Code, Volume
 from model import content
 from refusal import assert_refused
@@ -33,12 +34,18 @@ def destroy(volume):
     volume.call("destroy", uuid=volume.stats()["uuid"])
 
 
-def fill_every_pblock(volume):
-    """The flushes keep each version's physical blocks from being reused at once."""
+def overwrite_until_past(volume, offset):
+    """How far a round gets depends on how soon seals free blocks, so no fixed number is enough."""
     disk = volume.connect()
-    for version in range(1, 4):
-        disk.write(0, content(0, version, disk.blocks))
+    versions = itertools.count(1)
+
+    def one_more_round():
+        # The flush keeps this version's physical blocks from being reused at once.
+        disk.write(0, content(0, next(versions), disk.blocks))
         disk.flush()
+        return max(image.snapshot(volume.image)) * BLOCK > offset
+
+    wait_for(one_more_round, "data in the last MiB of the base")
 
 
 @pytest.fixture
@@ -89,8 +96,7 @@ def test_full_and_grown_volume_needs_none_once_destroyed(folder, target, two_bas
     volume.format()
     resize_base(volume, SMALL + 2 * MIB)
     volume.call("grow")
-    fill_every_pblock(volume)
-    assert max(image.snapshot(volume.image)) * BLOCK > SMALL + MIB
+    overwrite_until_past(volume, SMALL + MIB)
     destroy(volume)
     volume.format()
 

@@ -38,7 +38,7 @@ static uint32_t g_stamps;
 static uint32_t g_changes_outstanding;
 static uint32_t g_last_change_end;
 
-/* A entry that was published by a certain time, and not sealed when last looked at. */
+/* An entry that was published by a certain time, and not sealed when last looked at. */
 static struct {
 	uint64_t entries;
 	uint64_t since;
