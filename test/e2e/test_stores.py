@@ -354,6 +354,8 @@ def with_slow_store(volume, start, on):
         # A raid has no command to write zeroes, so lvol's arrive as a write.
         target.apply(*volume.below, make_raid(on, "slow", superblock=False))
     target.apply(make_store("other", "old"), make_store(on, "going"))
+    # A save makes the module watch new stores, or it could begin to in the middle of the rename.
+    target.call("framework_get_config", name="bdev")
     target.call("bdev_lvol_rename_lvstore", old_name="old", new_name="plain")
     time.sleep(0.01)  # so that the poller which lists the stores is due before the next calls
     for kind in kinds:

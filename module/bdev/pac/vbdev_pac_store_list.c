@@ -18,6 +18,8 @@ static bool g_stopping;
 static struct spdk_poller *g_watching;
 static struct vbdev_pac_lvol_stores g_stores;
 static bool g_outdated;
+/* How many more polls list the stores anew. */
+static uint32_t g_relists;
 
 static bool
 has_store(struct spdk_bdev *bdev)
@@ -95,10 +97,11 @@ renames_store(const struct spdk_bdev_io *bdev_io)
 	       spdk_thread_is_app_thread(NULL) && from_le64(bdev_io->iov.iov_base) == FIRST_BLOB;
 }
 
+/* lvol takes the new name only some messages or I/Os later, so one listing may be too early. */
 static void
 rename_done(struct spdk_bdev *bdev, bool success)
 {
-	g_outdated = true;
+	g_relists = 100;
 }
 
 static bool
@@ -189,6 +192,10 @@ static int
 store_list_poll(void *ctx)
 {
 	watch_new_stores();
+	if (g_relists > 0) {
+		g_relists--;
+		g_outdated = true;
+	}
 	if (!g_outdated || vbdev_pac_store_list_leaving() != NULL) {
 		return SPDK_POLLER_IDLE;
 	}
