@@ -8,6 +8,7 @@
 
 #include "spdk/endian.h"
 #include "spdk/thread.h"
+#include "spdk/util.h"
 
 /* A blobstore's metadata page begins with its blob's id. This blob has the store's name. */
 #define FIRST_BLOB (UINT64_C(1) << 32)
@@ -17,8 +18,7 @@ static void (*g_lvol_fini_start)(void);
 static bool g_stopping;
 static struct spdk_poller *g_watching;
 static struct vbdev_pac_lvol_stores g_stores;
-static bool g_outdated;
-/* How many more polls list the stores anew. */
+/* How many more times the stores are to be listed anew. */
 static uint32_t g_relists;
 
 static bool
@@ -155,7 +155,9 @@ watch_new_stores(void)
 		if (former != NULL) {
 			forget(former - g_stores.each);
 		}
-		g_outdated |= vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_STORE, filter_store) == 0;
+		if (vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_STORE, filter_store) == 0) {
+			g_relists = spdk_max(g_relists, 1);
+		}
 	}
 }
 
@@ -178,7 +180,7 @@ vbdev_pac_store_list(void)
 	if (vbdev_pac_store_list_leaving() == NULL) {
 		vbdev_pac_lvol_stores_free(&g_stores);
 		vbdev_pac_lvol_stores_load(&g_stores);
-		g_outdated = false;
+		g_relists -= g_relists > 0;
 	}
 	for (size_t i = g_stores.count; i-- > 0;) {
 		if (!remains(&g_stores.each[i])) {
@@ -192,11 +194,7 @@ static int
 store_list_poll(void *ctx)
 {
 	watch_new_stores();
-	if (g_relists > 0) {
-		g_relists--;
-		g_outdated = true;
-	}
-	if (!g_outdated || vbdev_pac_store_list_leaving() != NULL) {
+	if (g_relists == 0 || vbdev_pac_store_list_leaving() != NULL) {
 		return SPDK_POLLER_IDLE;
 	}
 	vbdev_pac_store_list();
