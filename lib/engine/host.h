@@ -90,7 +90,8 @@ struct pac_host_ops {
 	 */
 	void (*post)(void *ctx, struct pac_msg *msg);
 
-	/* Have the channel's reactor call pac_channel_receive(). Cannot fail. */
+	/* Have the channel's reactor call pac_channel_receive(). Cannot fail. That reactor calls it
+	 * too. */
 	void (*reply)(void *channel_ctx, struct pac_msg *msg);
 
 	/*

@@ -74,8 +74,9 @@ struct pac_limits {
 	uint32_t checkpoint_ms; /* the least time after which a change starts a checkpoint */
 	uint32_t seal_grace_ms; /* writes wait once a timed seal is overdue by this much */
 	uint32_t anchor_check_ms; /* how often an idle anchor is checked; 0 for never */
+	uint32_t data_lag_us; /* how long a written record waits for the data that it names */
 	uint32_t wipe_segment; /* blocks that a wipe works on at once; a multiple of 128 */
-	uint32_t channel_ops; /* ops that a channel works on at once; 2 to 250 */
+	uint32_t channel_ops; /* ops that a channel works on at once; 2 to 144 */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */
 };
 

@@ -138,6 +138,7 @@ struct pac_stats {
 	uint64_t overrides;
 	uint64_t throttles;
 	uint64_t journal_records;
+	uint64_t withdrawn_writes;
 
 	uint64_t free_blocks;
 	uint32_t fragmentation_percent;
@@ -146,6 +147,7 @@ struct pac_stats {
 
 	uint64_t cache_hits;
 	uint64_t cache_misses;
+	uint64_t hinted_reads;
 	uint64_t prefetches;
 	uint64_t splays;
 	uint64_t hashes;

@@ -233,7 +233,7 @@ host_save_and_forget(struct host *host)
 	while (pac_tree_save(&vol->tree) != PAC_STEP_DONE) {
 		host_complete(host);
 	}
-	if (!pac_tree_cache_init(&vol->tree, &vol->sb.layout.tree, &cache,
+	if (!pac_tree_cache_init(&vol->tree, &vol->sb.layout, &cache,
 				 vol->rt.opts.tuning.cache_mib)) {
 		errx(EXIT_FAILURE, "out of memory: lower --cache-mib");
 	}

@@ -348,6 +348,8 @@ boot_stop(uint32_t losses)
 	g_count.lost_blocks += stats->lost_blocks;
 	g_count.header_update_crashes +=
 		g_sim.vol != NULL && g_sim.vol->header_updater.state > PAC_UPDATER_SWITCH;
+	g_count.withdrawals += stats->withdrawn_writes;
+	g_count.hinted_reads += stats->hinted_reads;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 
 	host_stop(losses & BOOT_MOVES);

@@ -244,10 +244,11 @@ config_choose_tuning(void)
 	limits->checkpoint_ms = SIM_PICK(2, 55000);
 	limits->seal_grace_ms = SIM_PICK(0, 1, 50, 5000);
 	limits->anchor_check_ms = SIM_PICK(0, 0, 0, 0, 1, 20);
+	limits->data_lag_us = SIM_PICK(0, 20, 200, 20000, 20000);
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
 	limits->channel_buffers = SIM_PICK(1, 1, 2, 4);
 	if (sim_one_in(50)) {
-		limits->channel_ops = 250;
+		limits->channel_ops = 144;
 		limits->channel_buffers = 64;
 	}
 	if (g_config.target == SIM_TARGET_SHAPES) {

@@ -71,6 +71,19 @@ host_wake(void)
 	}
 }
 
+/* A record that waits for its data must not hold up the others for longer than its limit. */
+static void
+check_lag(uint64_t deadline)
+{
+	const struct pac_volume *vol = g_sim.vol;
+
+	g_count.record_barriers += vol->publisher.barrier != 0;
+	SIM_CHECK(pac_journal_ready(&vol->journal) >= vol->journal.written ||
+			  vol->rt.lease.awaited ||
+			  deadline <= scheduler_now() + vol->rt.opts.limits.data_lag_us * SIM_US,
+		  "data-lag", "a record waits for its data without a limit");
+}
+
 static void
 poll_volume(void *arg)
 {
@@ -78,6 +91,7 @@ poll_volume(void *arg)
 
 	(void)arg;
 	trees_check_frames();
+	trees_spoil_hints();
 	header_note_update();
 	upkeep_delay_erasure();
 	/* A task may order one at any moment, but seldom does at the worst. */
@@ -96,6 +110,7 @@ poll_volume(void *arg)
 		return;
 	}
 	deadline = pac_volume_deadline(g_sim.vol);
+	check_lag(deadline);
 	if (deadline != PAC_NEVER) {
 		g_host.timer_set = true;
 		scheduler_add(SIM_UPDATER, deadline - PAC_MIN(deadline, scheduler_now()),
@@ -122,10 +137,15 @@ static void
 op_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 {
 	const struct link *link = channel_ctx;
+	const struct pac_op *op = PAC_OWNER(io, struct pac_run, dev_io)->op;
 
 	SIM_CHECK(!link->closed && link->thread == scheduler_thread() && io->dev == PAC_DEV_DATA &&
 			  (io->type == PAC_DEV_READ || io->type == PAC_DEV_WRITE),
 		  "host-contract", "a channel submits I/O that it may not");
+	SIM_CHECK(io->type != PAC_DEV_WRITE || g_config.opts.write_mode == PAC_WRITE_BACK ||
+			  op->locked ||
+			  link->posted[(link->tail - 1) % PAC_CHANNEL_MSGS] == &op->ticket,
+		  "two-trips", "a write's record cannot start until its data is written");
 	disk_submit(io);
 }
 
@@ -149,6 +169,13 @@ op_post(void *ctx, struct pac_msg *msg)
 	link = g_host.current[scheduler_thread()];
 	SIM_CHECK(link->tail - link->head < PAC_CHANNEL_MSGS, "host-contract",
 		  "a channel has too many messages on their way");
+	if (msg->type == PAC_MSG_LOOKUP) {
+		const struct pac_op *op = pac_op_of(msg);
+
+		SIM_CHECK(op->missing != 0 || op->count == 0 || op->sampled || op->prefetch ||
+				  pac_op_wants_lost(op),
+			  "needless-lookup", "a read asks the update thread, and has its entries");
+	}
 	link->posted[link->tail++ % PAC_CHANNEL_MSGS] = msg;
 	scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_MESSAGE), deliver_post, link);
 }
@@ -165,7 +192,11 @@ op_reply(void *channel_ctx, struct pac_msg *msg)
 {
 	const struct link *link = channel_ctx;
 
-	on_updater("reply");
+	if (scheduler_thread() == link->thread) {
+		g_count.local_replies++;
+	} else {
+		on_updater("reply");
+	}
 	SIM_CHECK(!link->closed, "host-contract", "a reply to a channel that has closed");
 	trees_check_replies(msg);
 	scheduler_add(link->thread, scheduler_delay(SIM_DELAY_MESSAGE), deliver_reply, msg);

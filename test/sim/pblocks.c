@@ -404,7 +404,9 @@ pblocks_check_unmap(const struct pac_dev_io *io)
 	for (uint64_t seq = g_sealed.seq + 1; seq <= g_newest; seq++) {
 		uint64_t slot = seq % header_layout()->journal_blocks;
 
-		if (g_sent[slot] && g_records[slot].seq == seq) {
+		/* A record that is to be written again may name a withdrawn write. */
+		if (g_sent[slot] && g_records[slot].seq == seq &&
+		    (seq <= g_sim.vol->journal.written || g_sim.vol->publisher.withdrawals == 0)) {
 			check_record_spared(&g_records[slot], io);
 		}
 	}

@@ -151,7 +151,8 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(new_secrets) X(forged_records) X(restored_records) X(anchor_checks) \
 	X(half_anchor_writes) X(bad_sectors) X(repaired_sectors) X(parked_states) \
 	X(trusted_branches) X(bridged_holes) X(relocations) X(short_outages) X(long_outages) \
-	X(paused_outages) X(outlived_outages) X(unfinished_opens) X(headroom_writes)
+	X(paused_outages) X(outlived_outages) X(unfinished_opens) X(headroom_writes) \
+	X(withdrawals) X(record_barriers) X(hinted_reads) X(wrong_hints) X(local_replies)
 /* clang-format on */
 
 struct sim_counts {

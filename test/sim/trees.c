@@ -138,7 +138,7 @@ trees_check_replies(struct pac_msg *first)
 		    (msg->type != PAC_MSG_COMMIT && msg->type != PAC_MSG_ZERO)) {
 			continue;
 		}
-		check_applied(msg->seq);
+		check_applied(pac_op_of(msg)->ticket.seq);
 		/* Hashing a path costs more than the write did. */
 		if (msg->type == PAC_MSG_COMMIT && sim_one_in(4)) {
 			check_path(pac_op_of(msg)->block);
@@ -394,4 +394,28 @@ trees_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged)
 		g_count.stale_pages++;
 	}
 	return true;
+}
+
+void
+trees_spoil_hints(void)
+{
+	struct pac_hints *hints = &g_sim.vol->tree.cache.hints;
+
+	if (hints->rows == 0 || !sim_one_in(16)) {
+		return;
+	}
+	for (uint64_t i = 0; i < PAC_MIN(hints->rows, 64u); i++) {
+		uint64_t leaf = sim_below(g_config.window_count);
+		uint64_t *row;
+
+		leaf = g_config.windows[leaf].first * g_config.block_size / PAC_BLOCK_SIZE /
+		       PAC_LEAF_ENTRIES;
+		row = pac_hints_row(hints, leaf);
+		if (row[0] != 0) {
+			uint64_t word = sim_between(1, hints->row_words - 1);
+
+			row[word] = sim_random();
+			g_count.wrong_hints++;
+		}
+	}
 }

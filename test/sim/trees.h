@@ -31,4 +31,7 @@ bool trees_in_rotation(void);
 /* Alter a copy of a block as one who knows the tree would. Returns false if it is no tree page. */
 bool trees_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged);
 
+/* A hint is only a guess, so now and then the hints become rubbish. */
+void trees_spoil_hints(void);
+
 #endif

@@ -87,7 +87,7 @@ tuning_done(void *arg, const struct pac_error *err)
 {
 	const struct pac_volume *vol = g_sim.vol;
 	struct pac_tuning *current = &g_config.opts.tuning;
-	bool same_cache = err != NULL || g_tuning.wanted.cache_mib == current->cache_mib;
+
 	bool same_queue = err != NULL || g_tuning.wanted.queue_size == current->queue_size;
 
 	(void)arg;
@@ -102,9 +102,7 @@ tuning_done(void *arg, const struct pac_error *err)
 	SIM_CHECK(tunings_equal(&vol->rt.opts.tuning, current) &&
 			  vol->pending.capacity ==
 				  (same_queue ? g_tuning.nodes_before : current->queue_size) &&
-			  (!same_cache ||
-			   vol->tree.cache.capacity ==
-				   PAC_MAX(g_tuning.frames_before, 2 * vol->sb.layout.tree.height)),
+			  (current->cache_mib == 0 || vol->tree.cache.mib == current->cache_mib),
 		  "reconfig", "%s",
 		  err ? "a refused change took effect" : "a change had no effect");
 	g_tuning.outstanding = false;

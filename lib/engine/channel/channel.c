@@ -18,12 +18,6 @@ msg_post(struct pac_msg *msg)
 	host->ops->post(host->ctx, msg);
 }
 
-static void
-op_post(struct pac_op *op)
-{
-	msg_post(&op->msg);
-}
-
 /* Take the lowest blocks that fit, since they are the likeliest to be in the CPU's cache. */
 static bool
 buffer_take(struct pac_channel *ch, struct pac_op *op)
@@ -326,7 +320,7 @@ run_done(struct pac_dev_io *dev_io, int status)
 			pac_note_transient_error(ch->path.rt);
 		}
 	}
-	if (--op->runs_in_flight > 0) {
+	if (--op->runs_in_flight > 0 || op->awaits_reply) {
 		return;
 	}
 	if (op->writing) {
@@ -340,27 +334,32 @@ run_done(struct pac_dev_io *dev_io, int status)
 		/* Only a retry that works shows a transient error. Otherwise it is a bad sector. */
 		pac_note_transient_error(ch->path.rt);
 	}
-	pac_op_resume(op);
+	if (op->hinted != 0) {
+		pac_op_replied(op);
+	} else {
+		pac_op_resume(op);
+	}
 	channel_advance(ch);
 }
 
-static void
-op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
+/* Make one run for each stretch of the blocks that are physical neighbours. Returns how many. */
+static uint32_t
+runs_plan(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
 	struct pac_dev_io *run = NULL;
 	uint32_t runs = 0, iovs = 0, i;
 
 	PAC_FOREACH_BIT(i, mask) {
 		uint8_t *data = pac_op_ciphertext(op, i);
+		uint64_t pblock = op->hinted != 0 ? op->pblocks[i] : op->entries[i].pblock;
 
-		if (run == NULL || run->block + run->count != op->entries[i].pblock) {
+		if (run == NULL || run->block + run->count != pblock) {
 			op->runs[runs].op = op;
 			run = &op->runs[runs++].dev_io;
 			*run = (struct pac_dev_io){
 				.type = type,
 				.dev = PAC_DEV_DATA,
-				.block = op->entries[i].pblock,
+				.block = pblock,
 				.iov = &op->iovs[iovs],
 				.done = run_done,
 			};
@@ -373,6 +372,62 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 		op->iovs[iovs - 1].iov_len += PAC_BLOCK_SIZE;
 	}
 
+	return runs;
+}
+
+static void
+runs_submit(struct pac_channel *ch, struct pac_op *op, uint32_t runs)
+{
+	assert(runs > 0);
+	op->runs_in_flight = runs;
+	for (uint32_t i = 0; i < runs; i++) {
+		ch->path.rt->host.ops->channel_submit(ch->ctx, &op->runs[i].dev_io);
+	}
+}
+
+/* A hinted read never waits for a buffer. */
+static void
+op_post(struct pac_op *op)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+
+	if (op->hinted != 0 && (!STAILQ_EMPTY(&ch->buffer_waiters) || !buffer_take(ch, op))) {
+		op->hinted = 0;
+	}
+	op->awaits_reply = op->hinted != 0;
+	msg_post(&op->msg);
+	if (op->awaits_reply) {
+		runs_submit(ch, op, runs_plan(op, PAC_DEV_READ, op->hinted));
+	}
+}
+
+static void
+op_defer(struct pac_op *op)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+
+	op->msg.type = PAC_MSG_LOOKUP;
+	STAILQ_NEXT(&op->msg, link) = NULL;
+	ch->path.rt->host.ops->reply(ch->ctx, &op->msg);
+}
+
+static void
+op_replied(struct pac_op *op)
+{
+	bool reading = op->awaits_reply && op->runs_in_flight > 0;
+
+	op->awaits_reply = false;
+	if (PAC_MUTATE("reply-waits-for-hinted", !reading, true)) {
+		pac_op_replied(op);
+	}
+}
+
+static void
+op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
+{
+	struct pac_channel *ch = pac_channel_of(&op->msg);
+	uint32_t runs = runs_plan(op, type, mask);
+
 	/* Check ownership as late as possible, since the process may be paused at any point. */
 	if (type == PAC_DEV_WRITE &&
 	    (PAC_MUTATE("fence-stops-writes", pac_load(&ch->path.rt->shared.stopped), false) ||
@@ -380,14 +435,14 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 		pac_op_abandon(op, -EROFS);
 		return;
 	}
-	assert(runs > 0);
 	op->writing = type == PAC_DEV_WRITE;
 	op->round = ch->round;
 	ch->writes_in_round += op->writing;
-	op->runs_in_flight = runs;
-	for (i = 0; i < runs; i++) {
-		ch->path.rt->host.ops->channel_submit(ch->ctx, &op->runs[i].dev_io);
+	/* With write_back nothing waits for the record. A range lock must outlast a withdrawal. */
+	if (op->writing && !op->locked && ch->path.rt->opts.write_mode != PAC_WRITE_BACK) {
+		PAC_OMIT("writes-take-one-trip", msg_post(&op->ticket));
 	}
+	runs_submit(ch, op, runs);
 }
 
 static void
@@ -413,7 +468,7 @@ pac_channel_receive(struct pac_msg *msg)
 		if (msg->type == PAC_MSG_FLUSH) {
 			flush_replied(ch, msg->status);
 		} else {
-			pac_op_replied(pac_op_of(msg));
+			op_replied(pac_op_of(msg));
 		}
 	}
 	channel_advance(ch);
@@ -422,8 +477,8 @@ pac_channel_receive(struct pac_msg *msg)
 struct pac_channel *
 pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx)
 {
-	static const struct pac_path_ops path_ops = { op_post, op_need_buffer, op_transfer,
-						      op_end };
+	static const struct pac_path_ops path_ops = { op_post, op_defer, op_need_buffer,
+						      op_transfer, op_end };
 	struct pac_runtime *rt = lookup->rt;
 	const struct pac_limits *limits = &rt->opts.limits;
 	struct pac_channel *ch = pac_zalloc_lines(1, sizeof(*ch));
@@ -452,6 +507,8 @@ pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx)
 	for (uint32_t i = 0; i < limits->channel_ops; i++) {
 		ch->ops[i].path = &ch->path;
 		ch->ops[i].msg.port = &ch->port;
+		ch->ops[i].ticket = (struct pac_msg){ .type = PAC_MSG_ANNOUNCE, .port = &ch->port };
+		ch->ops[i].announcement = PAC_ANNOUNCEMENT_NONE;
 		STAILQ_INSERT_TAIL(&ch->free_ops, &ch->ops[i].msg, link);
 	}
 	ch->changes_allowed = limits->channel_ops - PAC_DIV_UP(limits->channel_ops, 4);

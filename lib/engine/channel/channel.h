@@ -7,7 +7,7 @@
  * buffers, and sends them along the data path.
  *
  * An op takes physical blocks first and a buffer second, and an op that holds a buffer waits only
- * for a device. So ops cannot wait for each other in a circle.
+ * for a device or a lookup. So ops cannot wait for each other in a circle.
  */
 
 #ifndef PAC_CHANNEL_H

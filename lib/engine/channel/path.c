@@ -35,6 +35,8 @@ pac_op_begin(struct pac_op *op, enum pac_op_kind kind, uint64_t block, uint64_t 
 	op->has_pblocks = op->locked = op->retried = op->writing = op->run_failed = false;
 	op->sampled = op->prefetch = false;
 	op->partial = op->missing = op->suspect = op->wanted = op->verified = op->rewrites = 0;
+	op->hinted = 0;
+	op->awaits_reply = false;
 	op->failed_run = NULL;
 	op->failed_tries = 0;
 }

@@ -4,7 +4,7 @@
 
 /*
  * The data path: the steps by which an op reads and verifies blocks, or encrypts and writes them.
- * Channels and background tasks both use it, and differ only in the four pac_path_ops.
+ * Channels and background tasks both use it, and differ only in their pac_path_ops.
  *
  *   read, verify   look up entries -> read the physical blocks -> decrypt and verify
  *   write          take physical blocks -> encrypt -> write them -> commit
@@ -19,8 +19,13 @@
 #include "engine/mapping/lookup.h"
 
 struct pac_path_ops {
-	/* Send the op to the update thread. pac_op_replied() follows. */
+	/*
+	 * Send the op to the update thread. pac_op_replied() follows. A channel reads the hinted
+	 * blocks meanwhile, or else clears op->hinted.
+	 */
 	void (*post)(struct pac_op *op);
+	/* Only for channels: call pac_op_replied() later, without asking the update thread. */
+	void (*defer)(struct pac_op *op);
 	/* Give the op a buffer, perhaps at once. pac_op_resume() follows. */
 	void (*buffer)(struct pac_op *op);
 	/*

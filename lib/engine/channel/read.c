@@ -8,7 +8,8 @@
  *
  * A physical block may be replaced, freed and written again between the lookup and the read. So a
  * first mismatch is only a reason to read again. A second mismatch goes to the update thread, and
- * is a violation if the block's entry is still the same.
+ * is a violation if the block's entry is still the same. Only a first read may follow a hint,
+ * since it then comes before its lookup.
  */
 
 #include "engine/channel/path.h"
@@ -41,6 +42,10 @@ lookup_try(struct pac_op *op, struct pac_port *port)
 			rt->state != PAC_STATE_FENCED && rt->shared.lookups_paused) &&
 	    PAC_MUTATE("lease-stops-reads", pac_lease_holds(rt), true)) {
 		op->missing = pac_lookup(lookup, op->block, op->wanted, op->entries);
+		if (op->missing != 0 && op->kind == PAC_OP_READ &&
+		    PAC_MUTATE("retry-takes-no-hint", !op->retried, true)) {
+			op->hinted = pac_lookup_hints(lookup, op);
+		}
 		op->prefetch =
 			op->prefetch && pac_lookup_wants_prefetch(lookup, op->block + op->count);
 	}
@@ -57,10 +62,13 @@ pac_read_lookup(struct pac_op *op)
 	if (op->msg.port != NULL) {
 		lookup_try(op, op->msg.port);
 	}
-	/* Even a read of zeroes is posted, as no I/O may complete while it is being submitted. */
-	if (op->missing != 0 || op->sampled || op->prefetch || stored_blocks(op) == 0 ||
-	    pac_op_wants_lost(op)) {
+	if (op->missing != 0 || op->sampled || op->prefetch || pac_op_wants_lost(op) ||
+	    PAC_MUTATE("zeroes-need-no-lookup", op->wanted, stored_blocks(op)) == 0) {
 		pac_op_post(op, PAC_MSG_LOOKUP, PAC_NEXT_BUFFER);
+	} else if (op->kind == PAC_OP_READ && stored_blocks(op) == 0) {
+		/* No I/O may complete while it is being submitted. */
+		op->next = PAC_NEXT_BUFFER;
+		op->path->ops->defer(op);
 	} else {
 		pac_read_found(op);
 	}
@@ -82,10 +90,30 @@ pac_read_found(struct pac_op *op)
 	}
 }
 
+/* The blocks that a hinted read has put in the buffer already. */
+static uint64_t
+hinted_take(struct pac_op *op)
+{
+	uint64_t hinted = op->hinted, right = 0;
+	uint32_t i;
+
+	op->hinted = 0;
+	PAC_FOREACH_BIT(i, hinted) {
+		right |= (uint64_t)(op->pblocks[i] == op->entries[i].pblock) << i;
+	}
+	if (right != hinted) {
+		/* A failure may be that of another block's bad sector. */
+		op->failed_run = NULL;
+	} else if (right != 0) {
+		pac_store(&op->msg.port->hinted_reads, op->msg.port->hinted_reads + 1);
+	}
+	return op->run_failed ? 0 : right;
+}
+
 void
 pac_read_blocks(struct pac_op *op)
 {
-	uint64_t stored = stored_blocks(op);
+	uint64_t stored = stored_blocks(op) & ~hinted_take(op);
 
 	if (stored != 0) {
 		pac_op_transfer(op, PAC_DEV_READ, stored, PAC_NEXT_VERIFY);

@@ -97,7 +97,7 @@ pac_write_encrypt(struct pac_op *op)
 void
 pac_write_commit(struct pac_op *op)
 {
-	/* The journal only ever names data that was written. */
+	/* A published record only ever names data that was written. */
 	if (PAC_MUTATE("journal-names-data", op->run_failed, false)) {
 		pac_op_abandon(op, -EIO);
 	} else {

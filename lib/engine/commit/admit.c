@@ -12,6 +12,7 @@
 #include "engine/commit/seal.h"
 #include "engine/device/flush.h"
 #include "engine/mapping/lookup.h"
+#include "engine/mapping/parking.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
 
@@ -33,6 +34,7 @@ pac_admit_init(struct pac_admission *admission)
 {
 	uint32_t size = 1;
 
+	STAILQ_INIT(&admission->announced);
 	STAILQ_INIT(&admission->queue);
 	STAILQ_INIT(&admission->zeroings);
 	STAILQ_INIT(&admission->deferred);
@@ -65,10 +67,55 @@ pac_admit_set_watermarks(struct pac_admission *admission, const struct pac_tunin
 }
 
 void
+pac_admit_announce(struct pac_admission *admission, struct pac_op *op)
+{
+	op->announcement = PAC_ANNOUNCEMENT_QUEUED;
+	STAILQ_INSERT_TAIL(&admission->announced, &op->ticket, link);
+}
+
+void
+pac_admit_withdraw(struct pac_admission *admission, struct pac_op *op)
+{
+	if (op->announcement == PAC_ANNOUNCEMENT_QUEUED) {
+		op->announcement = PAC_ANNOUNCEMENT_NONE;
+		STAILQ_REMOVE(&admission->announced, &op->ticket, pac_msg, link);
+	} else if (op->announcement == PAC_ANNOUNCEMENT_JOURNALED) {
+		pac_publish_withdraw(admission->publisher, op);
+	}
+}
+
+/* Whether a base may have lost the op's data. */
+static bool
+data_met_reset(const struct pac_admission *admission, const struct pac_op *op)
+{
+	return op->resets != pac_load(&admission->rt->shared.resets);
+}
+
+/* The write is in the journal, and its data is on the base. */
+static void
+data_account(struct pac_admission *admission, struct pac_op *op)
+{
+	op->has_pblocks = false;
+	admission->confirmed += op->count;
+	pac_flush_note_data(admission->flusher, op->block, op->count, op->entries);
+	pac_reuse_note_write(admission->reuse, op->pblocks, op->count);
+	pac_space_use(admission->space, op->count);
+	pac_alloc_refill(admission->allocator, op);
+}
+
+void
 pac_admit_receive(struct pac_admission *admission, struct pac_op *op)
 {
 	bool large = op->msg.type == PAC_MSG_ZERO && op->count > ZERO_PIECE_BLOCKS;
 
+	if (op->announcement == PAC_ANNOUNCEMENT_JOURNALED &&
+	    PAC_MUTATE("reset-withdraws-write", !data_met_reset(admission, op), true)) {
+		op->announcement = PAC_ANNOUNCEMENT_NONE;
+		pac_journal_confirm(admission->journal, op->ticket.seq);
+		data_account(admission, op);
+		return;
+	}
+	pac_admit_withdraw(admission, op);
 	STAILQ_INSERT_TAIL(large ? &admission->zeroings : &admission->queue, &op->msg, link);
 }
 
@@ -129,6 +176,7 @@ change_append(struct pac_admission *admission, uint64_t block, uint32_t count,
 		return false;
 	}
 
+	admission->written += entries != NULL ? count : 0;
 	for (uint32_t i = 0; admission->changed_at != NULL && i < count; i++) {
 		admission->changed_at[(block + i) & admission->changed_mask] = journal->entries;
 	}
@@ -193,8 +241,7 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 	 * may have lost is best written again while the op still has the plaintext.
 	 */
 	if (PAC_MUTATE("old-key-redone", op->key_number != admission->sb->keys->number, false) ||
-	    PAC_MUTATE("reset-redoes-write", op->resets != pac_load(&admission->rt->shared.resets),
-		       false)) {
+	    PAC_MUTATE("reset-redoes-write", data_met_reset(admission, op), false)) {
 		pac_op_reply(admission->rt, op, PAC_OP_REDO);
 		return VERDICT_TAKEN;
 	}
@@ -205,15 +252,44 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 	if (op->locked) {
 		pac_admit_unlock(admission, op);
 	}
-	op->has_pblocks = false;
-	admission->written += op->count;
-	pac_flush_note_data(admission->flusher, op->block, op->count, op->entries);
-	pac_reuse_note_write(admission->reuse, op->pblocks, op->count);
-	pac_space_use(admission->space, op->count);
-	pac_alloc_refill(admission->allocator, op);
+	data_account(admission, op);
 
 	pac_publish_wait(admission->publisher, op, 0);
 	return VERDICT_TAKEN;
+}
+
+/* A checkpoint that carries parked entries waits until no write is unconfirmed. */
+static bool
+write_may_go_ahead(const struct pac_admission *admission, const struct pac_op *op)
+{
+	return STAILQ_EMPTY(&admission->queue) && admission->checkpointer->parking->leaves == 0 &&
+	       PAC_MUTATE("announced-minds-locks",
+			  !range_is_locked(admission, op->block, op->count), true) &&
+	       PAC_MUTATE("announced-is-fresh", !write_is_stale(admission, op), true) &&
+	       PAC_MUTATE("announced-has-new-key", op->key_number == admission->sb->keys->number,
+			  true);
+}
+
+/* An announcement has one chance. Without open, none gets in. */
+static bool
+announced_admit(struct pac_admission *admission, bool open)
+{
+	bool any = !STAILQ_EMPTY(&admission->announced);
+	struct pac_msg *ticket;
+
+	while ((ticket = pac_msg_pop(&admission->announced)) != NULL) {
+		struct pac_op *op = pac_op_of_ticket(ticket);
+
+		op->announcement = PAC_ANNOUNCEMENT_NONE;
+		if (open && write_may_go_ahead(admission, op) &&
+		    change_append(admission, op->block, op->count, op->entries)) {
+			op->announcement = PAC_ANNOUNCEMENT_JOURNALED;
+			admission->zeroing_next = true;
+			pac_journal_announce(admission->journal);
+			pac_publish_wait(admission->publisher, op, 0);
+		}
+	}
+	return any;
 }
 
 /*
@@ -334,6 +410,7 @@ pac_admit_poll(struct pac_admission *admission)
 	bool progress;
 
 	if (refusal != 0) {
+		announced_admit(admission, false);
 		/* A task's op keeps its range lock during an outage, so fail what waits for it. */
 		progress = pac_base_is_overdue(rt) && pac_ops_fail(rt, &admission->deferred, -EIO);
 		progress |= PAC_MUTATE("discard-is-refused",
@@ -348,8 +425,10 @@ pac_admit_poll(struct pac_admission *admission)
 	/* When room is short, zeroings and other changes take turns to go first. */
 	if (admission->zeroing_next) {
 		progress = zeroing_admit(admission);
-		return queue_admit(admission) || progress;
+		progress |= queue_admit(admission);
+	} else {
+		progress = queue_admit(admission);
+		progress |= zeroing_admit(admission);
 	}
-	progress = queue_admit(admission);
-	return zeroing_admit(admission) || progress;
+	return announced_admit(admission, true) || progress;
 }

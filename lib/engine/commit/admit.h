@@ -6,6 +6,9 @@
  * Admission: the order in which changes enter the journal, and when they have to wait. The update
  * thread owns this.
  *
+ * A write is announced while its data is being written. If it can enter the journal at once, it
+ * does, and takes one trip to the base. Otherwise it waits its turn once its data is written.
+ *
  * A write of part of a block is conditional. If the block has changed since the write read it, the
  * write is redone under a range lock, which makes the second try the last.
  *
@@ -32,13 +35,16 @@ struct pac_admission {
 	struct pac_checkpointer *checkpointer;
 	struct pac_sealer *sealer;
 
+	/* The tickets of writes that were announced since the last poll. */
+	struct pac_msg_queue announced;
 	struct pac_msg_queue queue;
 	/* Only the first zeroing is worked on. zeroing_next says that it goes before queue. */
 	struct pac_msg_queue zeroings;
 	bool zeroing_next;
 
-	/* How many blocks of data have been admitted. */
+	/* How many blocks of data have entered the journal; and how many were written, for good. */
 	uint64_t written;
+	uint64_t confirmed;
 
 	/* The watermarks, in entries. Once throttled, changes wait for the backlog to reach low. */
 	uint32_t high;
@@ -77,6 +83,12 @@ bool pac_admit_poll(struct pac_admission *admission);
 
 /* Queue a PAC_MSG_COMMIT, a PAC_MSG_ZERO or a PAC_MSG_LOCK. */
 void pac_admit_receive(struct pac_admission *admission, struct pac_op *op);
+
+/* Take a PAC_MSG_ANNOUNCE. The write's next message is PAC_MSG_COMMIT or PAC_MSG_ABANDON. */
+void pac_admit_announce(struct pac_admission *admission, struct pac_op *op);
+
+/* Undo an op's announcement, if it has one. */
+void pac_admit_withdraw(struct pac_admission *admission, struct pac_op *op);
 
 /* Whether changes will soon have to wait, or already do, for lack of a seal. */
 bool pac_admit_wants_seal(const struct pac_admission *admission);

@@ -78,6 +78,7 @@ checkpoint_begin(struct pac_checkpointer *checkpointer)
 		.number = checkpointer->sb->anchored.checkpoint.number + 1,
 		.cut = checkpointer->journal->published.position,
 	};
+	checkpointer->cut_entries = checkpointer->journal->published.entries;
 	pac_bitset_empty(&checkpointer->touched);
 	checkpointer->touched_count = checkpointer->changed_at = 0;
 	pac_apply_cut(checkpointer->applier, pac_checkpoint_is_ordered(checkpointer));
@@ -227,7 +228,9 @@ pac_checkpoint_poll(struct pac_checkpointer *checkpointer)
 	if (!pac_can_update_tree(checkpointer->rt)) {
 		return false;
 	}
-	if (checkpointer->changed_at == 0 && checkpointer->touched_count > 0) {
+	if (checkpointer->changed_at == 0 &&
+	    (checkpointer->touched_count > 0 ||
+	     checkpointer->journal->published.entries > checkpointer->cut_entries)) {
 		checkpointer->changed_at = PAC_MAX(checkpointer->rt->now, 1);
 	}
 	return g_steps[checkpointer->state].run != NULL &&

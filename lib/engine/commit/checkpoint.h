@@ -51,6 +51,8 @@ struct pac_checkpointer {
 	uint64_t settled;
 	/* When the timer first saw a change since the last cut, or 0. */
 	uint64_t changed_at;
+	/* The journal's count of entries at the last cut. A withdrawn one touches no leaf. */
+	uint64_t cut_entries;
 
 	/* The leaves with an entry since the last cut, which recovery would have to rewrite. */
 	struct pac_bitset touched;

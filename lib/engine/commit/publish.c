@@ -21,9 +21,83 @@ pac_publish_init(struct pac_publisher *publisher)
 void
 pac_publish_wait(struct pac_publisher *publisher, struct pac_op *op, int status)
 {
-	op->msg.status = status;
-	op->msg.seq = pac_journal_last(publisher->journal);
-	STAILQ_INSERT_TAIL(&publisher->waiting, &op->msg, link);
+	op->ticket.status = status;
+	op->ticket.seq = pac_journal_last(publisher->journal);
+	STAILQ_INSERT_TAIL(&publisher->waiting, &op->ticket, link);
+}
+
+/*
+ * A power loss may bring back the old records, and the write with them. That is harmless, since
+ * the write may take effect at any time, unless a change behind it has the same blocks: the two
+ * would then be in another order than clients saw. In that case the new records are flushed first.
+ */
+void
+pac_publish_withdraw(struct pac_publisher *publisher, struct pac_op *op)
+{
+	struct pac_journal *journal = publisher->journal;
+
+	STAILQ_REMOVE(&publisher->waiting, &op->ticket, pac_msg, link);
+	op->announcement = PAC_ANNOUNCEMENT_NONE;
+	publisher->withdrawals++;
+	pac_journal_withdraw(journal, op->ticket.seq, op->pblocks[0]);
+	if (op->ticket.seq <= journal->submitted &&
+	    PAC_MUTATE("overlap-flushes-first",
+		       pac_journal_staged_blocks(journal, op->block, op->count) != 0, false)) {
+		publisher->barrier = PAC_MAX(publisher->barrier, op->ticket.seq);
+		publisher->barrier_flush = 0;
+	}
+}
+
+/* Withdraw the unconfirmed writes of the records up to last. */
+static void
+unconfirmed_withdraw(struct pac_publisher *publisher, uint64_t last)
+{
+	struct pac_msg *ticket = STAILQ_FIRST(&publisher->waiting), *next;
+
+	for (; ticket != NULL && ticket->seq <= last; ticket = next) {
+		next = STAILQ_NEXT(ticket, link);
+		if (pac_op_of_ticket(ticket)->announcement == PAC_ANNOUNCEMENT_JOURNALED) {
+			pac_publish_withdraw(publisher, pac_op_of_ticket(ticket));
+		}
+	}
+}
+
+/* One slow write, or one stalled reactor, holds up the changes behind it for a limited time. */
+static bool
+laggards_withdraw(struct pac_publisher *publisher, uint64_t ready)
+{
+	struct pac_runtime *rt = publisher->rt;
+
+	if (publisher->lagging <= ready) {
+		publisher->lagging = publisher->journal->written;
+		publisher->lag_since = rt->now;
+	}
+	if (publisher->lagging <= ready ||
+	    PAC_MUTATE(
+		    "laggards-are-withdrawn",
+		    !pac_is_due(rt, publisher->lag_since + rt->opts.limits.data_lag_us * 1000ULL),
+		    true)) {
+		return false;
+	}
+	unconfirmed_withdraw(publisher, publisher->lagging);
+	publisher->lagging = 0;
+	return true;
+}
+
+static bool
+barrier_step(struct pac_publisher *publisher)
+{
+	if (publisher->barrier == 0 || publisher->journal->written < publisher->barrier) {
+		return false;
+	}
+	if (publisher->barrier_flush == 0) {
+		publisher->barrier_flush = pac_flush(publisher->flusher);
+	} else if (pac_flush_has_ended(publisher->flusher, publisher->barrier_flush)) {
+		publisher->barrier = 0;
+	} else {
+		return false;
+	}
+	return true;
 }
 
 void
@@ -94,20 +168,36 @@ root_lags(const struct pac_publisher *publisher)
 static bool
 ops_answer(struct pac_publisher *publisher)
 {
-	struct pac_msg *msg;
+	struct pac_msg *ticket;
 	bool progress = false;
 
-	while ((msg = STAILQ_FIRST(&publisher->waiting)) != NULL &&
-	       msg->seq <= publisher->journal->published.position.seq) {
+	while ((ticket = STAILQ_FIRST(&publisher->waiting)) != NULL &&
+	       ticket->seq <= publisher->journal->published.position.seq) {
+		struct pac_op *op = pac_op_of_ticket(ticket);
+
 		STAILQ_REMOVE_HEAD(&publisher->waiting, link);
-		if (msg->status == 0 && msg->port != NULL && !pac_op_of(msg)->durable) {
+		if (ticket->status == 0 && ticket->port != NULL && !op->durable) {
 			PAC_OMIT("witness-writes",
-				 pac_owner_note_write(publisher->owner, msg->seq));
+				 pac_owner_note_write(publisher->owner, ticket->seq));
 		}
-		pac_op_reply(publisher->rt, pac_op_of(msg), msg->status);
+		pac_op_reply(publisher->rt, op, ticket->status);
 		progress = true;
 	}
 	return progress;
+}
+
+static bool
+ops_fail(struct pac_publisher *publisher)
+{
+	bool any = !STAILQ_EMPTY(&publisher->waiting);
+	struct pac_msg *ticket;
+
+	unconfirmed_withdraw(publisher, UINT64_MAX);
+	PAC_OMIT("zero-after-failed", publisher->abandoned = pac_journal_last(publisher->journal));
+	while ((ticket = pac_msg_pop(&publisher->waiting)) != NULL) {
+		pac_op_reply(publisher->rt, pac_op_of_ticket(ticket), -EIO);
+	}
+	return any;
 }
 
 bool
@@ -115,11 +205,14 @@ pac_publish_poll(struct pac_publisher *publisher)
 {
 	struct pac_journal *journal = publisher->journal;
 	bool write_back = publisher->rt->opts.write_mode == PAC_WRITE_BACK, progress;
+	uint64_t ready = pac_journal_ready(journal);
 
 	if (!pac_can_write(publisher->rt) || publisher->rt->lease.lapsed ||
 	    PAC_MUTATE("outage-fails-writes", pac_base_is_overdue(publisher->rt), false)) {
-		PAC_OMIT("zero-after-failed", publisher->abandoned = pac_journal_last(journal));
-		return pac_ops_fail(publisher->rt, &publisher->waiting, -EIO);
+		return ops_fail(publisher);
+	}
+	if (laggards_withdraw(publisher, ready) || barrier_step(publisher)) {
+		return true;
 	}
 
 	/* An overdue anchor may hold up the tree, so the wait ends: the journal has the writes. */
@@ -128,9 +221,12 @@ pac_publish_poll(struct pac_publisher *publisher)
 		return false;
 	}
 	progress = ops_answer(publisher);
-	progress |= groups_publish(publisher, PAC_MUTATE("publish-after-record", write_back, true) ?
-						      journal->closed.seq :
-						      journal->written);
+	if (publisher->barrier == 0) {
+		progress |= groups_publish(publisher, PAC_MUTATE("publish-after-record", write_back,
+								 journal->unconfirmed == 0) ?
+							      journal->closed.seq :
+							      ready);
+	}
 	if (PAC_MUTATE("sync-waits", !root_lags(publisher), true)) {
 		progress |= ops_answer(publisher);
 	}

@@ -6,8 +6,9 @@
  * Publishing puts a journal record's entries in the pending table, where reads find them, and
  * completes the record's writes. The update thread owns this.
  *
- * A record is published once it and all earlier records are written; with write_back, as soon as it
- * is closed. With update_mode=sync, its writes also wait until its entries are in the tree.
+ * A record is published once it and all earlier records are written, with all their data; with
+ * write_back, as soon as it is closed. With update_mode=sync, its writes also wait until its
+ * entries are in the tree.
  */
 
 #ifndef PAC_PUBLISH_H
@@ -27,10 +28,19 @@ struct pac_publisher {
 	struct pac_sealer *sealer;
 	struct pac_owner *owner;
 
-	/* Ops that are answered when their record is published. */
+	/* The tickets of ops that are answered when their record is published. */
 	struct pac_msg_queue waiting;
 	/* The last record with a change that was failed before it was published. */
 	uint64_t abandoned;
+
+	/* The last record that was written at lag_since, if it has waited for data since; else 0.
+	 */
+	uint64_t lagging;
+	uint64_t lag_since;
+	/* Nothing is published until the records up to barrier are written, and then flushed. */
+	uint64_t barrier;
+	uint64_t barrier_flush;
+	uint64_t withdrawals;
 };
 
 void pac_publish_init(struct pac_publisher *publisher);
@@ -38,6 +48,9 @@ bool pac_publish_poll(struct pac_publisher *publisher);
 
 /* Answer an op with status once everything appended to the journal so far is published. */
 void pac_publish_wait(struct pac_publisher *publisher, struct pac_op *op, int status);
+
+/* Take an announced write out of the journal. Its next message is served as if it had no other. */
+void pac_publish_withdraw(struct pac_publisher *publisher, struct pac_op *op);
 
 /* Put a verified record's changes in the pending table. */
 void pac_publish_record(struct pac_publisher *publisher, const struct pac_record *record);

@@ -13,6 +13,7 @@ bool
 pac_journal_init(struct pac_journal *journal)
 {
 	journal->window = journal->rt->opts.limits.journal_window;
+	journal->spoilt = PAC_NEVER;
 	journal->groups = calloc(journal->window, sizeof(*journal->groups));
 	journal->buffers = pac_dma_alloc(journal->rt, journal->window);
 	return journal->groups != NULL && journal->buffers != NULL;
@@ -46,21 +47,26 @@ buffer_of(const struct pac_journal *journal, uint64_t seq)
 }
 
 static void
-group_close(struct pac_journal *journal)
+group_sign(struct pac_journal *journal, struct pac_group *group)
 {
-	struct pac_group *group = journal->open;
 	size_t size = pac_record_size(&group->record);
 	uint8_t *buffer = buffer_of(journal, journal->closed.seq + 1);
 
 	group->record.unsealed = journal->closed.seq + 1 - journal->sb->anchored.sealed.seq;
 	pac_record_sign(&group->record, journal->sb->journal_hasher, journal->sb->anchored.counter,
 			&journal->closed);
-	group->entries = journal->entries;
 	group->written = false;
-	journal->open = NULL;
-	journal->records++;
 	memcpy(buffer, &group->record, size);
 	memset(buffer + size, 0, PAC_BLOCK_SIZE - size);
+}
+
+static void
+group_close(struct pac_journal *journal)
+{
+	journal->open->entries = journal->entries;
+	group_sign(journal, journal->open);
+	journal->open = NULL;
+	journal->records++;
 }
 
 static bool
@@ -97,6 +103,46 @@ pac_journal_append(struct pac_journal *journal, uint64_t block, uint32_t count,
 	pac_record_append(&journal->open->record, block, count, entries);
 	journal->entries += count;
 	return true;
+}
+
+void
+pac_journal_announce(struct pac_journal *journal)
+{
+	journal->open->unconfirmed++;
+	journal->unconfirmed++;
+}
+
+void
+pac_journal_confirm(struct pac_journal *journal, uint64_t seq)
+{
+	group_of(journal, seq)->unconfirmed--;
+	journal->unconfirmed--;
+}
+
+void
+pac_journal_withdraw(struct pac_journal *journal, uint64_t seq, uint64_t pblock)
+{
+	pac_journal_confirm(journal, seq);
+	PAC_OMIT("withdrawn-is-removed",
+		 pac_record_remove(&group_of(journal, seq)->record, pblock));
+	if (PAC_MUTATE("withdrawn-is-rewritten", seq <= journal->closed.seq, false)) {
+		journal->spoilt = PAC_MIN(journal->spoilt, seq);
+		PAC_OMIT("spoilt-is-unwritten",
+			 journal->written = PAC_MIN(journal->written, seq - 1));
+	}
+}
+
+uint64_t
+pac_journal_ready(const struct pac_journal *journal)
+{
+	uint64_t seq = journal->published.position.seq;
+
+	while (seq < journal->written &&
+	       PAC_MUTATE("publish-after-data", group_of(journal, seq + 1)->unconfirmed == 0,
+			  true)) {
+		seq++;
+	}
+	return seq;
 }
 
 bool
@@ -148,6 +194,7 @@ records_written(struct pac_disk_io *io, int status)
 		first[i].written = true;
 	}
 	while (journal->written < journal->submitted &&
+	       PAC_MUTATE("spoilt-stays-unwritten", journal->written + 1 < journal->spoilt, true) &&
 	       group_of(journal,
 			PAC_MUTATE("records-in-order", journal->written + 1, journal->submitted))
 		       ->written) {
@@ -174,6 +221,22 @@ records_submit(struct pac_journal *journal)
 			   buffer_of(journal, seq), count);
 }
 
+/* Each record's MAC covers the one before it, so all records from the spoilt one on change. */
+static void
+records_sign_again(struct pac_journal *journal)
+{
+	uint64_t first = journal->spoilt, last = journal->closed.seq;
+
+	journal->closed =
+		(struct pac_position){ first - 1, group_of(journal, first)->record.previous };
+	journal->submitted = PAC_MIN(journal->submitted, first - 1);
+	journal->written = PAC_MIN(journal->written, journal->submitted);
+	journal->spoilt = PAC_NEVER;
+	for (uint64_t seq = first; seq <= last; seq++) {
+		group_sign(journal, group_of(journal, seq));
+	}
+}
+
 const struct pac_group *
 pac_journal_take(struct pac_journal *journal)
 {
@@ -192,6 +255,12 @@ pac_journal_poll(struct pac_journal *journal)
 	if (!pac_can_write(journal->rt) || journal->rt->lease.lapsed ||
 	    pac_base_is_overdue(journal->rt)) {
 		return false;
+	}
+	if (journal->spoilt != PAC_NEVER) {
+		if (PAC_MUTATE("rewrite-after-old-records", journal->in_flight > 0, false)) {
+			return false;
+		}
+		records_sign_again(journal);
 	}
 	if (journal->open != NULL && (journal->in_flight < MAX_IN_FLIGHT || write_back)) {
 		group_close(journal);

@@ -7,6 +7,11 @@
  *
  * Changes are appended to the open group. A closed group gets its MAC and is written as one record.
  * The publisher (commit/publish.c) then takes the records in order.
+ *
+ * A record may be written beside the data that it names. Such a change is unconfirmed until the
+ * data is written too, and neither its record nor any later one is ready to be published. If the
+ * data fails or is late, the change is withdrawn: its record is signed and written again without
+ * it, and so are the records after it. Nothing depends on those records yet.
  */
 
 #ifndef PAC_JOURNAL_H
@@ -22,6 +27,7 @@ struct pac_group {
 	struct pac_record record;
 	/* The journal's entry count, up to and including this group. */
 	uint64_t entries;
+	uint32_t unconfirmed;
 	bool written;
 	/* The group carries parked entries past a checkpoint, so publishing it changes no table. */
 	bool carries;
@@ -52,6 +58,10 @@ struct pac_journal {
 	uint64_t written;
 	struct pac_mark published;
 	uint32_t in_flight;
+	uint32_t unconfirmed;
+	/* The first record that must be signed again, once no write is in flight; else PAC_NEVER.
+	 */
+	uint64_t spoilt;
 	/* The last record that carries parked entries. */
 	uint64_t carried;
 
@@ -68,6 +78,16 @@ void pac_journal_restart(struct pac_journal *journal, const struct pac_position 
 /* Append a change, as pac_record_append() does. Returns false if it has to wait for room. */
 bool pac_journal_append(struct pac_journal *journal, uint64_t block, uint32_t count,
 			const struct pac_entry *entries);
+
+/* Mark the change that was just appended as unconfirmed. */
+void pac_journal_announce(struct pac_journal *journal);
+
+/* End the doubt about an unconfirmed change of record seq, whose data starts at pblock. */
+void pac_journal_confirm(struct pac_journal *journal, uint64_t seq);
+void pac_journal_withdraw(struct pac_journal *journal, uint64_t seq, uint64_t pblock);
+
+/* The last record that is written, with all earlier records and the data of them all. */
+uint64_t pac_journal_ready(const struct pac_journal *journal);
 
 /* Append a record of parked changes, and close it. Returns false if it has to wait for room. */
 bool pac_journal_carry(struct pac_journal *journal, const struct pac_record *changes);
@@ -88,7 +108,7 @@ pac_journal_last(const struct pac_journal *journal)
 	return journal->closed.seq + (journal->open != NULL);
 }
 
-/* Entries that are appended, and not yet published. */
+/* Entries that are appended, and not yet published. Withdrawn ones count until their record is. */
 static inline uint64_t
 pac_journal_staged(const struct pac_journal *journal)
 {

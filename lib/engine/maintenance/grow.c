@@ -38,8 +38,8 @@ tables_make(const struct pac_header_updater *updater, struct pac_growth *growth)
 			return false;
 		}
 	}
-	return pac_tree_cache_init(updater->tree, &layout->tree, &growth->cache,
-				   updater->rt->opts.tuning.cache_mib) &&
+	return pac_tree_cache_init(updater->tree, layout, &growth->cache,
+				   updater->tree->cache.mib) &&
 	       pac_pending_init(&growth->pending, updater->pending->capacity, layout->leaves) &&
 	       pac_space_init(&growth->space, layout, 0) &&
 	       pac_bitset_init(&growth->moved, pac_shape_pages(&layout->tree)) &&

@@ -91,7 +91,7 @@ op_end(struct pac_op *op, int status)
 }
 
 /* Each job has its own buffer, so an op that asks for one resumes at once. */
-const struct pac_path_ops pac_job_path_ops = { op_post, pac_op_resume, op_transfer, op_end };
+const struct pac_path_ops pac_job_path_ops = { op_post, NULL, pac_op_resume, op_transfer, op_end };
 
 /* A mismatch goes to the lookup at once: a second read could hide a mirror's bad leg. */
 static void

@@ -49,7 +49,7 @@ pac_reconfig_fini(struct pac_reconfig *reconfig)
 static bool
 tables_make(struct pac_reconfig *reconfig)
 {
-	return pac_tree_cache_init(reconfig->tree, &reconfig->sb->layout.tree, &reconfig->cache,
+	return pac_tree_cache_init(reconfig->tree, &reconfig->sb->layout, &reconfig->cache,
 				   reconfig->tuning.cache_mib) &&
 	       pac_pending_init(&reconfig->new_pending, reconfig->tuning.queue_size,
 				reconfig->sb->layout.leaves) &&

@@ -50,6 +50,25 @@ pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
 	return missing;
 }
 
+uint64_t
+pac_lookup_hints(const struct pac_lookup *lookup, struct pac_op *op)
+{
+	uint64_t placed = 0;
+	uint32_t i;
+
+	PAC_FOREACH_BIT(i, op->wanted) {
+		op->pblocks[i] = op->missing >> i & 1 ?
+					 pac_hints_find(&lookup->tree->cache.hints, op->block + i) :
+					 op->entries[i].pblock;
+		placed |= (uint64_t)PAC_MUTATE(
+				  "hint-is-in-range",
+				  pac_layout_has_pblock(&lookup->sb->layout, op->pblocks[i]),
+				  op->pblocks[i] != 0)
+			  << i;
+	}
+	return placed & op->missing ? placed : 0;
+}
+
 static bool
 leaf_needs_fetch(const struct pac_lookup *lookup, uint64_t leaf)
 {

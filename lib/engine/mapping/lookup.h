@@ -37,6 +37,12 @@ struct pac_lookup {
 uint64_t pac_lookup(const struct pac_lookup *lookup, uint64_t block, uint64_t want,
 		    struct pac_entry *entries);
 
+/*
+ * On any thread, after pac_lookup(): set op->pblocks to where the op's blocks probably are. Returns
+ * the blocks that have such a place, or 0 if none of the missing ones has.
+ */
+uint64_t pac_lookup_hints(const struct pac_lookup *lookup, struct pac_op *op);
+
 /* On any thread: whether a sequential read that has reached block will soon miss a leaf. */
 bool pac_lookup_wants_prefetch(const struct pac_lookup *lookup, uint64_t block);
 

@@ -113,6 +113,10 @@ pac_parking_carry_step(struct pac_parking *parking)
 			       PAC_STEP_DONE :
 			       PAC_STEP_WAIT;
 	}
+	/* A newer change stands in for a parked entry, so it must be past withdrawal. */
+	if (PAC_MUTATE("carry-after-confirmation", journal->unconfirmed > 0, false)) {
+		return PAC_STEP_WAIT;
+	}
 	record.length = 0;
 	for (uint32_t offset = 0; offset < PAC_LEAF_ENTRIES; offset += PIECE_BLOCKS) {
 		PAC_OMIT("parked-are-carried",

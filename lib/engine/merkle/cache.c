@@ -38,6 +38,7 @@ pac_cache_fini(struct pac_cache *cache)
 	pac_table_free(cache->pages);
 	pac_table_free(cache->states);
 	pac_table_free(cache->outlines);
+	pac_hints_fini(&cache->hints);
 }
 
 /* The clock algorithm. Reactors may keep marking frames, so the second round ignores marks. */
@@ -85,6 +86,9 @@ pac_cache_take(struct pac_cache *cache, uint64_t page, uint32_t level, struct pa
 
 	assert(frame->state != PAC_FRAME_LOADING);
 	if (frame->state == PAC_FRAME_READY) {
+		if (frame->level == 0) {
+			pac_hints_keep(&cache->hints, frame->page, pac_cache_page(cache, frame));
+		}
 		frame_forget(cache, frame);
 	}
 	if (frame->state != PAC_FRAME_BAD) {

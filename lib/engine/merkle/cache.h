@@ -10,6 +10,7 @@
 #ifndef PAC_CACHE_H
 #define PAC_CACHE_H
 
+#include "engine/merkle/hints.h"
 #include "engine/ondisk/format.h"
 #include "engine/shared.h"
 
@@ -64,8 +65,10 @@ struct pac_cache {
 	uint32_t bucket_bits;
 	struct pac_frame *frames;
 	union pac_page *pages;
+	struct pac_hints hints;
 
 	uint32_t capacity PAC_OWN_LINE;
+	uint32_t mib; /* of frames and hints together */
 	uint32_t touched;
 	uint32_t hand;
 	/* For each frame, what the kind of tree keeps beside a branch. */

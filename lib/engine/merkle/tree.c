@@ -7,16 +7,23 @@
 #include "engine/merkle/frame.h"
 #include "util/table.h"
 
+/* A cache that cannot hold the whole tree gives up to three quarters of its memory to hints. */
 bool
-pac_tree_cache_init(const struct pac_tree *tree, const struct pac_shape *shape,
+pac_tree_cache_init(const struct pac_tree *tree, const struct pac_layout *layout,
 		    struct pac_cache *cache, uint32_t cache_mib)
 {
-	uint64_t pages = pac_shape_pages(shape);
-	size_t state_size = tree->kind->state_size;
-	uint64_t frames = (uint64_t)cache_mib * tree->rt->opts.limits.mib_pages * PAC_BLOCK_SIZE /
-			  (PAC_BLOCK_SIZE + state_size);
+	const struct pac_shape *shape = &layout->tree;
+	uint64_t pages = pac_shape_pages(shape), frames;
+	uint64_t size = (uint64_t)cache_mib * tree->rt->opts.limits.mib_pages * PAC_BLOCK_SIZE;
+	size_t state_size = tree->kind->state_size, frame_size = PAC_BLOCK_SIZE + state_size;
+	struct pac_hints hints = {};
+	bool made = pac_hints_init(&hints, layout, size / frame_size < pages ? size / 4 * 3 : 0);
 
-	if (!pac_cache_init(cache, PAC_MAX(frames, 2 * shape->height), pages, state_size)) {
+	frames = PAC_MAX((size - pac_hints_size(&hints)) / frame_size, 2 * shape->height);
+	made &= pac_cache_init(cache, frames, pages, state_size);
+	cache->hints = hints;
+	cache->mib = cache_mib;
+	if (!made) {
 		return false;
 	}
 	if (tree->kind->outline == NULL || shape->height <= 2) {
@@ -38,15 +45,14 @@ limits_set(struct pac_tree *tree, uint32_t height)
 }
 
 bool
-pac_tree_init(struct pac_tree *tree)
+pac_tree_init(struct pac_tree *tree, uint32_t cache_mib)
 {
 	tree->kind = pac_tree_kind(tree->sb->header.tree);
 	tree->loader.searches = tree->rt->opts.repair;
 	TAILQ_INIT(&tree->rebuilder.queue);
 	STAILQ_INIT(&tree->queued);
 	TAILQ_INIT(&tree->writable);
-	if (!pac_tree_cache_init(tree, &tree->sb->layout.tree, &tree->cache,
-				 tree->rt->opts.tuning.cache_mib)) {
+	if (!pac_tree_cache_init(tree, &tree->sb->layout, &tree->cache, cache_mib)) {
 		return false;
 	}
 	limits_set(tree, tree->sb->layout.tree.height);
@@ -197,6 +203,7 @@ union pac_page *
 pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
 {
 	pac_tree_touch(tree, leaf);
+	pac_hints_forget(&tree->cache.hints, leaf->page);
 	pac_version_step(&leaf->version);
 	return pac_cache_page(&tree->cache, leaf);
 }

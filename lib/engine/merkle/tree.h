@@ -76,11 +76,11 @@ struct pac_tree {
 };
 
 /* Returns false without memory. */
-bool pac_tree_init(struct pac_tree *tree);
+bool pac_tree_init(struct pac_tree *tree, uint32_t cache_mib);
 void pac_tree_fini(struct pac_tree *tree);
 
-/* Make a cache of the given size for a tree of this shape. Returns false without memory. */
-bool pac_tree_cache_init(const struct pac_tree *tree, const struct pac_shape *shape,
+/* Make a cache of the given size for a tree with this layout. Returns false without memory. */
+bool pac_tree_cache_init(const struct pac_tree *tree, const struct pac_layout *layout,
 			 struct pac_cache *cache, uint32_t cache_mib);
 
 /* Exchange the tree's cache for an empty one. No page may be dirty, or in use by a reader. */

@@ -80,7 +80,8 @@ pac_options_init(struct pac_options *opts)
 			.checkpoint_ms = 55000,
 			.seal_grace_ms = 5000,
 			.anchor_check_ms = 60000,
-			.channel_ops = 128,
+			.data_lag_us = 20000,
+.channel_ops = 128,
 			.channel_buffers = 16,
 		},
 	};

@@ -38,6 +38,22 @@ pac_record_append(struct pac_record *record, uint64_t block, uint32_t count,
 	record->length += change_size(change_entries(change));
 }
 
+void
+pac_record_remove(struct pac_record *record, uint64_t pblock)
+{
+	const struct pac_change *change = NULL;
+	size_t offset, size;
+
+	do {
+		change = pac_record_next(record, change);
+		assert(change != NULL);
+	} while (change->type != PAC_CHANGE_WRITE || change->entries[0].pblock != pblock);
+	offset = (const uint8_t *)change - record->changes;
+	size = change_size(change->count);
+	record->length -= size;
+	memmove(record->changes + offset, record->changes + offset + size, record->length - offset);
+}
+
 static struct pac_hash
 record_mac(const struct pac_record *record, struct pac_hasher *hasher)
 {

@@ -46,6 +46,9 @@ bool pac_record_fits(const struct pac_record *record, uint32_t entries);
 void pac_record_append(struct pac_record *record, uint64_t block, uint32_t count,
 		       const struct pac_entry *entries);
 
+/* Remove the write whose first entry names this physical block. The record must have one. */
+void pac_record_remove(struct pac_record *record, uint64_t pblock);
+
 /* Sign the record as the next one after a position, and advance the position to the record. */
 void pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint64_t counter,
 		     struct pac_position *position);

@@ -29,6 +29,7 @@ pac_port_remove(struct pac_runtime *rt, struct pac_port *port)
 		before->next = port->next;
 	}
 	rt->dispatcher.cache_hits += port->cache_hits;
+	rt->dispatcher.hinted_reads += port->hinted_reads;
 }
 
 void

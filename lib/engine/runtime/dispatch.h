@@ -17,7 +17,7 @@ struct pac_port {
 	/* The reactor writes these. While looking is true, the shared tables must not move. */
 	bool looking PAC_OWN_LINE;
 	uint64_t cache_hits;
-
+	uint64_t hinted_reads;
 	struct pac_pool pools[PAC_POOLS];
 
 	/* The update thread owns the rest. */
@@ -37,8 +37,9 @@ struct pac_dispatcher {
 
 	struct pac_port *with_replies;
 	uint64_t client_messages;
-	/* The cache hits of channels that have closed. */
+	/* The counts of channels that have closed. */
 	uint64_t cache_hits;
+	uint64_t hinted_reads;
 };
 
 /* On a reactor: make a new channel known to the update thread. */

@@ -5,6 +5,10 @@
 /*
  * An op is one piece of an I/O, of at most 128 KiB. An op travels between its reactor and the
  * update thread as a message, and whichever thread has the op owns all its fields.
+ *
+ * The op's own I/O may overlap a message, in an announced write and in a hinted read. The fields
+ * from path on then stay with the reactor. In an announced write so do msg and next, and the
+ * update thread only reads the rest, apart from the ticket.
  */
 
 #ifndef PAC_OP_H
@@ -19,7 +23,8 @@ struct pac_path;
 enum pac_msg_type {
 	PAC_MSG_LOOKUP, /* find the entries of the blocks in missing */
 	PAC_MSG_PBLOCKS, /* the pool was too short: allocate physical blocks, in turn */
-	PAC_MSG_COMMIT, /* the data is written: journal and publish the entries */
+	PAC_MSG_ANNOUNCE, /* not answered: the data is being written, so journal the entries now */
+	PAC_MSG_COMMIT, /* the data is written: journal the entries if need be, and publish them */
 	PAC_MSG_ZERO, /* journal and publish zero entries */
 	PAC_MSG_LOCK, /* take a range lock; answer once earlier changes to it are published */
 	PAC_MSG_ABANDON, /* the op has failed: account for it */
@@ -83,6 +88,13 @@ enum pac_op_step {
 	PAC_NEXT_END,
 };
 
+/* How far a write's announcement has come, until the write's next message arrives. */
+enum pac_announcement {
+	PAC_ANNOUNCEMENT_NONE,
+	PAC_ANNOUNCEMENT_QUEUED,
+	PAC_ANNOUNCEMENT_JOURNALED,
+};
+
 /* Bit i of a mask, and element i of an array, stand for block + i. */
 struct pac_op {
 	struct pac_msg msg PAC_OWN_LINE;
@@ -117,6 +129,13 @@ struct pac_op {
 	bool locked;
 	LIST_ENTRY(pac_op) lock;
 
+	/*
+	 * The op's PAC_MSG_ANNOUNCE, and then its place among those that wait to be published.
+	 * Only the update thread writes these two.
+	 */
+	struct pac_msg ticket PAC_OWN_LINE;
+	enum pac_announcement announcement;
+
 	struct pac_path *path PAC_OWN_LINE;
 	enum pac_op_kind kind;
 	/* NULL for a task's op. */
@@ -130,6 +149,10 @@ struct pac_op {
 	bool retried;
 	/* For PAC_OP_VERIFY: the blocks that have passed, and so have left wanted. */
 	uint64_t verified;
+	/* The blocks that a read fetches early, from the places in pblocks, while it awaits a
+	 * reply. */
+	uint64_t hinted;
+	bool awaits_reply;
 	bool writing; /* the runs are writes */
 	uint32_t round; /* the channel's round when the runs started */
 	/* DMA memory, with room for each of the op's blocks. It never holds plaintext. */
@@ -149,6 +172,12 @@ static inline struct pac_op *
 pac_op_of(struct pac_msg *msg)
 {
 	return PAC_OWNER(msg, struct pac_op, msg);
+}
+
+static inline struct pac_op *
+pac_op_of_ticket(struct pac_msg *ticket)
+{
+	return PAC_OWNER(ticket, struct pac_op, ticket);
 }
 
 /* Whether the op reads a lost block. */

@@ -94,7 +94,7 @@ tables_make(struct pac_volume *vol)
 	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
 	       pac_pending_init(&vol->parking.table, PAC_PARKED_LEAVES * PAC_LEAF_NODES,
 				layout->leaves) &&
-	       pac_tree_init(&vol->tree) &&
+	       pac_tree_init(&vol->tree, opts->tuning.cache_mib) &&
 	       pac_space_init(&vol->space, layout,
 			      pac_reconfig_max_replaced(&vol->reconfig, &opts->tuning)) &&
 	       pac_checkpoint_init(&vol->checkpointer) && pac_journal_init(&vol->journal) &&

@@ -39,6 +39,7 @@ write_held_back(struct pac_volume *vol, struct pac_op *op)
 static void
 op_abandoned(struct pac_volume *vol, struct pac_op *op)
 {
+	pac_admit_withdraw(&vol->admission, op);
 	if (op->msg.status == -EROFS) {
 		write_held_back(vol, op);
 		return;
@@ -70,6 +71,9 @@ pac_route_message(void *arg, struct pac_msg *msg)
 		break;
 	case PAC_MSG_PBLOCKS:
 		pac_alloc_receive(&vol->allocator, pac_op_of(msg));
+		break;
+	case PAC_MSG_ANNOUNCE:
+		pac_admit_announce(&vol->admission, pac_op_of_ticket(msg));
 		break;
 	case PAC_MSG_COMMIT:
 	case PAC_MSG_ZERO:

@@ -61,15 +61,17 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		.overrides = vol->pending.overrides - vol->recovery.overrides,
 		.throttles = vol->admission.throttles,
 		.journal_records = vol->journal.records,
+		.withdrawn_writes = vol->publisher.withdrawals,
 		.free_blocks = pac_space_available(space),
 		.quarantined_blocks = space->quarantine_count,
 		.unmapped_blocks = vol->unmapper.unmapped_blocks,
 		.cache_hits = vol->rt.dispatcher.cache_hits,
+		.hinted_reads = vol->rt.dispatcher.hinted_reads,
 		.cache_misses = vol->tree.cache_misses,
 		.prefetches = vol->lookup.prefetched,
 		.splays = vol->tree.splays,
 		.hashes = vol->rt.hashes,
-		.data_bytes_written = vol->admission.written * PAC_BLOCK_SIZE,
+		.data_bytes_written = vol->admission.confirmed * PAC_BLOCK_SIZE,
 		.meta_bytes_written = vol->disk.meta_bytes_written,
 		.recovered_records = vol->recovery.recovered_records,
 		.dropped_records = vol->recovery.dropped_records,
@@ -95,6 +97,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	for (struct pac_port *port = pac_load(&vol->rt.shared.ports); port != NULL;
 	     port = port->next) {
 		stats->cache_hits += pac_load(&port->cache_hits);
+		stats->hinted_reads += pac_load(&port->hinted_reads);
 		for (int kind = 0; kind < PAC_POOLS; kind++) {
 			stats->free_blocks += pac_pool_count(&port->pools[kind]);
 		}

@@ -41,7 +41,7 @@ tree_parts_init(void)
 		UT_REQUIRE(pac_bitmap_init(&g_bitmaps[id], id, &g_sb.layout, &g_disk));
 	}
 	g_tree = (struct pac_tree){ &g_rt, &g_sb, &g_disk, &g_flusher, &g_alarm, g_bitmaps };
-	UT_REQUIRE(pac_tree_init(&g_tree));
+	UT_REQUIRE(pac_tree_init(&g_tree, g_rt.opts.tuning.cache_mib));
 }
 
 /* Load the anchor's checkpoint. */
