@@ -3,17 +3,17 @@
 #
 # The benchmarks that run the built product under fio. The trees' own is in bench.mk.
 
-FIO_THREADS := $(BUILD)/bench/libfio_threads.so
-FIO_THREADS_OBJS := $(call objs,release,scripts/bench/fio_threads.c)
+FIO_PRELOADS := $(BUILD)/bench/libfio_threads.so $(BUILD)/bench/libfio_reactor.so
+FIO_PRELOAD_OBJS := $(call objs,release,scripts/bench/fio_threads.c scripts/bench/fio_reactor.c)
 
-$(FIO_THREADS_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
+$(FIO_PRELOAD_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
 
-$(FIO_THREADS): $(FIO_THREADS_OBJS)
+$(FIO_PRELOADS): $(BUILD)/bench/lib%.so: $(call objs,release,scripts/bench/%.c)
 	$(call link,release,-shared $(call spdk_link,spdk_thread spdk_rpc spdk_env_dpdk))
 
 .PHONY: bench
-demo test-e2e: $(FIO_THREADS)
+demo test-e2e: $(FIO_PRELOADS)
 test-e2e: | pkgdep-bench
 
-bench: $(BUILD)/bin/pac_tgt $(FIO_THREADS) | pkgdep-bench ## Measure speed and space, and plot them; see ARGS
+bench: $(BUILD)/bin/pac_tgt $(FIO_PRELOADS) | pkgdep-bench ## Measure speed and space, and plot them; see ARGS
 	$(Q)PYTHONPATH=scripts $(run_python) -m bench $(ARGS)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""Measure a volume beside bdev_crypto and the bare base, then show a rollback being refused."""
+"""Measure a volume beside bdev_crypto, then show a rollback being refused."""
 
 import argparse
 import os
@@ -11,16 +11,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import arguments, candidates, runner
-from bench.plan import Batch, BenchError, Comparison, Section, Session
+from bench import arguments, candidates, rig, runner
+from bench.plan import Batch, BenchError, Comparison, Sample, Section, Session
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.machine import own_runtime_dir
 from harness.process import ProcessError
 from harness.target import Target
 from harness.volume import Code, Volume
-
-LABELS = {"bare": "bare base", "crypto": "bdev_crypto", "pac": "bdev_pac"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,35 +28,53 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--rounds", type=arguments.above(0, int), default=5, help="runs on each bdev")
-    add("--seconds", type=arguments.above(0.01, float), default=1, help="of each run")
+    add("--rounds", type=arguments.above(0, int), default=3, help="runs of each load")
+    add("--seconds", type=arguments.above(0.01, float), default=0.5, help="of each run")
     add("--size-mib", type=arguments.above(15, int), default=1024, help="of each bdev")
     add("--no-pin", action="store_true", help="leave threads to the scheduler: for a busy machine")
     return parser.parse_args()
 
 
+def comparisons(size_mib: int) -> list[Comparison]:
+    warm, cold = candidates.pair(size_mib), candidates.cold_pair(size_mib)
+    rows = {
+        "Warm: the PAC paper's load": (warm, candidates.PAPER),
+        "Cold: 4 KiB reads": (cold, candidates.LOADS["read-4k"]),
+        "Cold: 4 KiB writes": (cold, candidates.LOADS["write-4k"]),
+        "Depth 1: 4 KiB writes": (warm, candidates.DEPTH_1["write-4k"]),
+        "Depth 1: a flush after each": (warm, candidates.DEPTH_1["write-4k-flush"]),
+    }
+    return [Comparison(label, candidates.cells(*row)) for label, row in rows.items()]
+
+
+def print_row(label: str, samples: dict[str, list[Sample]]) -> None:
+    crypto, pac = ([each["mb_s"] for each in samples[name]] for name in ("crypto", "pac"))
+    ratios = [mine / theirs for mine, theirs in zip(pac, crypto, strict=True)]
+    print(
+        f"    {label:<28}{statistics.median(crypto):12,.0f}{statistics.median(pac):10,.0f}", end=""
+    )
+    print(f"   {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
 def measure(args: argparse.Namespace) -> None:
-    print(f"==> The PAC paper's load on {args.size_mib:,} MiB malloc bases, in turns")
-    print("   ", *(f"{option}={value}" for option, value in candidates.PAPER.items()), flush=True)
-    cells = candidates.cells(candidates.bdevs(LABELS, args.size_mib), candidates.PAPER)
-    comparisons = [Comparison("paper", cells)]
-    section = Section("demo", "", lambda _: comparisons, ("malloc",), args.rounds, "")
+    read, write = (rig.SSD_LATENCIES[f"avg_{side}_latency"] for side in ("read", "write"))
+    cache_mib = candidates.cold_pair(args.size_mib)["pac"].params["cache_mib"]
+    print(f"==> Bdevs of {args.size_mib:,} MiB take turns, each on a model of an SSD")
+    print(f"    The model is memory with {write} µs writes and {read} µs reads.")
+    print(f"    Warm and cold loads have depth 32. Cold has cache_mib={cache_mib}.", flush=True)
+    section = Section("demo", "", lambda s: comparisons(s.size_mib), ("ssd",), args.rounds, "")
+    batches = [Batch(section, [each], args.rounds) for each in comparisons(args.size_mib)]
     pin = not args.no_pin and len(os.sched_getaffinity(0)) > 1
-    (measured,), kernels = runner.measure(
-        Session("malloc", [Batch(section, comparisons, args.rounds)]),
-        runner.Method(args.seconds, Path(tempfile.gettempdir()), pin),
+    measured, kernels = runner.measure(
+        Session("ssd", batches), runner.Method(args.seconds, Path(tempfile.gettempdir()), pin)
     )
 
-    rates = {name: [each["mb_s"] for each in measured.samples[name]] for name in LABELS}
-    print(f"\n    {'MB/s':<12} {'median':>8}   rounds")
-    for name, label in LABELS.items():
-        each = "  ".join(f"{rate:,.0f}" for rate in rates[name])
-        print(f"    {label:<12} {statistics.median(rates[name]):8,.0f}   {each}")
-    ratio = statistics.median(p / c for p, c in zip(rates["pac"], rates["crypto"], strict=True))
-    seals = statistics.median(each["seals_s"] for each in measured.samples["pac"])
-    print(f"\n    bdev_pac / bdev_crypto: {ratio:.2f}")
+    print(f"\n    {'Median MB/s':<28}{'bdev_crypto':>12}{'bdev_pac':>10}   Ratio")
+    for each in measured:
+        print_row(each.comparison.point, each.samples)
+    print()
     print(f"    bdev_pac:    AES-GCM kernel {kernels['crypto_kernel']}, ", end="")
-    print(f"SHA-256 kernel {kernels['hash_kernel']}, {seals:,.0f} seals a second to tmpfs")
+    print(f"SHA-256 kernel {kernels['hash_kernel']}, anchor on tmpfs")
     print("    bdev_crypto: AES-256-XTS in SPDK's software accel module, with no integrity\n")
 
 

@@ -3,6 +3,7 @@
 """What is done to a bdev, or asked of it, by RPC."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from harness.config import BLOCK
@@ -10,29 +11,30 @@ from harness.iostat import iostat
 
 from .plan import Action, Sample, Subject
 
-SCRUB_TIMEOUT = 600
+TIMEOUT = 600
 
 
-def _run_scrub(subject: Subject, **options: Any) -> Any:
-    subject.fio.call("bdev_pac_scrub_start", name=subject.name, **options)
-    deadline = time.monotonic() + SCRUB_TIMEOUT
+def _wait(subject: Subject, what: str, is_over: Callable[[Any], bool]) -> Any:
+    """Return the stats that show it to be over."""
+    deadline = time.monotonic() + TIMEOUT
     while time.monotonic() < deadline:
         time.sleep(0.1)
-        progress = subject.fio.call("bdev_pac_get_stats", name=subject.name)["scrub"]
-        if progress["state"] == "finished" and not progress["bad_blocks"]:
-            return progress
-        if progress["state"] != "running":
-            raise subject.fio.error(f"ended a scrub with {progress}")
-    raise subject.fio.error(f"did not finish a scrub in {SCRUB_TIMEOUT} s")
+        if is_over(stats := subject.fio.call("bdev_pac_get_stats", name=subject.name)):
+            return stats
+    raise subject.fio.error(f"did not finish {what} in {TIMEOUT} s")
 
 
 def scrub(subject: Subject) -> Sample:
-    progress = _run_scrub(subject)
+    subject.fio.call("bdev_pac_scrub_start", name=subject.name)
+    progress = _wait(subject, "a scrub", lambda s: s["scrub"]["state"] != "running")["scrub"]
+    if progress["state"] != "finished" or progress["bad_blocks"]:
+        raise subject.fio.error(f"ended a scrub with {progress}")
     return {"mb_s": progress["verified_blocks"] * BLOCK / 1e3 / max(1, progress["elapsed_ms"])}
 
 
-def compact(subject: Subject) -> Sample:
-    _run_scrub(subject, compact=True)
+def idle(subject: Subject) -> Sample:
+    """Give a volume all the idle time that it has a use for."""
+    _wait(subject, "compacting", lambda stats: not stats["compacting"])
     return {}
 
 
@@ -52,8 +54,13 @@ def usable_share(subject: Subject) -> Sample:
     return {"usable_percent": 100 * size(subject.name) / size(subject.base_name)}
 
 
+def _checkpoint(subject: Subject) -> None:
+    if subject.is_volume:
+        subject.fio.call("bdev_pac_seal", name=subject.name)
+
+
 def start_counting(subject: Subject) -> Sample:
-    subject.fio.call("bdev_pac_seal", name=subject.name)
+    _checkpoint(subject)
     for name in subject.name, subject.base_name:
         subject.fio.call("bdev_reset_iostat", name=name)
     return {}
@@ -65,5 +72,6 @@ def count_bytes(subject: Subject) -> Sample:
     def written(name: str) -> int:
         return int(iostat(subject.fio, name)["bytes_written"])
 
-    subject.fio.call("bdev_pac_seal", name=subject.name)
-    return {"extra_percent": 100 * (written(subject.base_name) / written(subject.name) - 1)}
+    _checkpoint(subject)
+    ratio = written(subject.base_name) / written(subject.name)
+    return {"bytes_per_byte": ratio, "extra_percent": 100 * (ratio - 1)}

@@ -8,7 +8,8 @@ from typing import Any
 
 from harness.fio import PAPER_LOAD, Options
 
-from .plan import Bdev, Cell, Goal
+from . import actions
+from .plan import Bdev, Cell, Comparison, Goal, at_least
 
 # The leaves of this many MiB of data fill one MiB of cache.
 MIB_PER_CACHE_MIB = 96
@@ -32,6 +33,11 @@ def uniform(rw: str, kib: int) -> Options:
     return {"rw": rw, "bs": f"{kib}k", "norandommap": 1, "iodepth": 32, **flushes}
 
 
+def bulk_writes(mib: int) -> Options:
+    """They undo the ageing of what they overwrite, so they stop at half of a volume's size."""
+    return {**uniform("randwrite", 32), "io_size": f"{mib // 2}m"}
+
+
 def scatter(mib: int) -> Options:
     """As long as the volume, it overwrites every block once, in a random order."""
     return {"rw": "randwrite", "bs": "4k", "iodepth": 32, "end_fsync": 1, "io_size": f"{mib}m"}
@@ -47,6 +53,13 @@ LOADS: dict[str, Options] = {
     "write-32k": uniform("randwrite", 32),
     "write-4k": uniform("randwrite", 4),
 }
+# At depth 1 fio waits for each flush, so speeds include the flushes' time. Latencies do not.
+DEPTH_1: dict[str, Options] = {
+    "read-4k": {**LOADS["read-4k"], "iodepth": 1},
+    "write-4k": {**LOADS["write-4k"], "iodepth": 1, "fsync": 0},
+    "write-4k-flush": {**LOADS["write-4k"], "iodepth": 1, "fsync": 1},
+}
+SMALL = {name: LOADS[name] for name in ("read-4k", "write-4k")}
 
 
 def bdev(name: str, size_mib: int) -> Bdev:
@@ -57,6 +70,15 @@ def bdev(name: str, size_mib: int) -> Bdev:
 
 def bdevs(names: Iterable[str], size_mib: int, **params: Any) -> dict[str, Bdev]:
     return {name: bdev(name, size_mib).having(**params) for name in names}
+
+
+def pair(size_mib: int, **params: Any) -> dict[str, Bdev]:
+    return bdevs(["crypto", "pac"], size_mib, **params)
+
+
+def cold_pair(size_mib: int) -> dict[str, Bdev]:
+    """The volume has 6 MiB of cache for each 4 GiB, which holds a seventh of its leaves."""
+    return pair(size_mib, cache_mib=max(1, size_mib * 6 // 4096))
 
 
 def sparse(names: Iterable[str], gib: int, cache_percent: float, **params: Any) -> dict[str, Bdev]:
@@ -74,3 +96,19 @@ def cells(
     candidates: Mapping[str, Bdev], load: Options, goals: Mapping[str, Goal] | None = None
 ) -> dict[str, Cell]:
     return {name: Cell(each, load, (goals or {}).get(name)) for name, each in candidates.items()}
+
+
+def beside_crypto(
+    candidates: Mapping[str, Bdev],
+    loads: Mapping[str, Options],
+    targets: Mapping[str, float] | None = None,
+) -> list[Comparison]:
+    """targets has pac's least ratio, for the loads that have one."""
+    goals = {name: {"pac": at_least(ratio)} for name, ratio in (targets or {}).items()}
+    return [Comparison(n, cells(candidates, load, goals.get(n))) for n, load in loads.items()]
+
+
+def counted(each: Bdev, load: Options, mib: int) -> Cell:
+    """It writes this much, and counts what reaches the base."""
+    load = {**load, "io_size": f"{mib}m"}
+    return Cell(each, load, before=actions.start_counting, after=actions.count_bytes)

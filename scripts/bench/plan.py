@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 from harness.fio import Fio, Options
 
 Sample = dict[str, float]
-BASES = ("malloc", "aio", "nvme")
+BASES = ("ssd", "malloc", "aio", "nvme")
 
 
 class BenchError(Exception):
@@ -24,8 +24,12 @@ class Bdev:
     size_mib: int
     # For bdev_pac_create.
     params: Mapping[str, Any] = field(default_factory=dict)
-    # What is done to it before its first round. Each includes those before it.
-    history: Literal["empty", "filled", "aged", "compacted"] = "filled"
+    # What is done to it before its first round: see schedule.
+    history: Literal["empty", "dotted", "filled", "aged", "aged-read", "aged-written"] = "filled"
+    # The bytes from each block of a dotted bdev that is written to the next.
+    stride: int = 0
+    # Tells apart bdevs that are otherwise equal.
+    copy: int = 0
     anchor_on_disk: bool = False
     second_base: bool = False
     # size_mib is then the base's, and the volume takes all that fits.
@@ -43,6 +47,7 @@ class Subject:
     fio: Fio
     name: str
     base_name: str
+    is_volume: bool
 
 
 # Runs while no job does. What it returns joins the sample.
@@ -71,9 +76,10 @@ class Cell:
     bdev: Bdev
     load: Options | None
     goal: Goal | None = None
-    # An action, or a job that is not measured.
-    before: Action | Options | None = None
+    before: Action | None = None
     after: Action | None = None
+    # Each round then has a new bdev, whose history ends just before its turn.
+    single_use: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +118,9 @@ class Section:
     columns: tuple[str, ...] = ("mb_s", "ratio")
     # A sweep's axis.
     axis: str = ""
+    # If not 0, the process has only this many cores, each with a job, and one of the jobs takes
+    # turns with the update thread. Such a section shares no process.
+    reactors: int = 0
 
 
 @dataclass(frozen=True)
@@ -129,3 +138,4 @@ class Session:
 
     base: str
     batches: list[Batch]
+    reactors: int = 0

@@ -12,9 +12,8 @@ from matplotlib.lines import Line2D  # type: ignore
 from . import published
 from .plan import BASES, Section
 from .results import Record, Spread, of_section, speed, spread
-from .sections import TARGETS
 from .sweeps import SWEEPS
-from .tables import BASE_TITLES, LOAD_TITLES, headline
+from .tables import BASE_TITLES, HEADLINE_TITLES, headline
 
 COLOURS = {
     "bare": "#999999",
@@ -43,22 +42,21 @@ def _bars(axes: Any, values: dict[float, Spread], **style: Any) -> Any:
 
 def _headline(found: dict[tuple[str, str], Record], path: Path) -> None:
     bases = [base for base in BASES if any(base == own for _, own in found)]
-    figure = Figure(figsize=(max(6, 4 * len(bases)), 3.8), layout="constrained")
+    figure = Figure(figsize=(max(6, 4.2 * len(bases)), 3.8), layout="constrained")
     panels = figure.subplots(1, len(bases), sharey=True, squeeze=False)[0]
     for axes, base in zip(panels, bases, strict=True):
-        loads = [load for load in TARGETS if (load, base) in found]
+        loads = [load for load in HEADLINE_TITLES if (load, base) in found]
         own = [found[load, base] for load in loads]
         ratios = {float(x): s for x, c in enumerate(own) if (s := spread(c, "pac", "ratio"))}
         bars = _bars(
             axes, ratios, width=0.6, color=COLOURS["pac"], label="bdev_pac, with its range"
         )
         axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
-        goals = [each["cells"]["pac"]["goal"]["value"] for each in own]
-        axes.hlines(
-            goals, [x - 0.4 for x in ratios], [x + 0.4 for x in ratios], "k", label="Target"
-        )
+        goals = {x: g["value"] for x, c in enumerate(own) if (g := c["cells"]["pac"]["goal"])}
+        ends = [x - 0.4 for x in goals], [x + 0.4 for x in goals]
+        axes.hlines(list(goals.values()), *ends, "k", label="Target")
         axes.axhline(1, color=COLOURS["crypto"], linestyle="--", zorder=0, label="bdev_crypto")
-        titles = [LOAD_TITLES[load].removeprefix("Uniform ") for load in loads]
+        titles = [HEADLINE_TITLES[load] for load in loads]
         axes.set_xticks(list(ratios), ["\n".join(t.rsplit(" ", 1)) for t in titles], fontsize=8.5)
         axes.set_title(BASE_TITLES[base])
     panels[0].set_ylabel("Speed, as a ratio to bdev_crypto's")

@@ -141,7 +141,7 @@ def spread(comparison: Record, name: str, figure: str, baseline: str = "") -> Sp
     if figure == "ratio":
         values = [mine / theirs for mine, theirs in pairs("mb_s")]
     elif figure == "extra_us":
-        values = [mine - theirs for mine, theirs in pairs("mean_us")]
+        values = [mine - theirs for mine, theirs in pairs("period_us")]
     else:
         values = own.get(figure, [])
     return Spread(statistics.median(values), min(values), max(values)) if values else None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import config
-from harness.config import MIB, Call, call
+from harness.config import BLOCK, MIB, Call, call
 from harness.nvme import LOOPBACK
 from harness.target import Target
 
@@ -19,6 +19,13 @@ from .plan import Bdev, BenchError
 TMPFS = Path("/dev/shm")
 # A job that only marks a pause reads this bdev, and so holds no channel of any other.
 IDLE = "idle"
+# The SSD model's, in microseconds.
+SSD_LATENCIES = {
+    "avg_read_latency": 80,
+    "p99_read_latency": 80,
+    "avg_write_latency": 20,
+    "p99_write_latency": 20,
+}
 
 
 def base_mib(bdev: Bdev) -> int:
@@ -27,6 +34,12 @@ def base_mib(bdev: Bdev) -> int:
         return bdev.size_mib
     spare_percent: int = bdev.params.get("spare_percent", 5)
     return bdev.size_mib * (100 + spare_percent + 5) // 100 + 64
+
+
+def dotted_mib(bdev: Bdev) -> int:
+    """The memory that its blocks take. A volume adds a leaf for each, its cache, and rewrites."""
+    data = bdev.size_mib * BLOCK // bdev.stride
+    return 3 * data if bdev.kind == "pac" else data
 
 
 class Rig(ExitStack):
@@ -42,6 +55,8 @@ class Rig(ExitStack):
         self.calls = [config.malloc_bdev(IDLE, MIB)]
         if base == "nvme":
             self.calls.insert(0, call("bdev_nvme_set_options", enable_flush=True))
+        # What files in memory will take, beside SPDK's own memory_mib.
+        self._files_mib = 0
         self._images: list[Path] = []
         self._added: list[tuple[Bdev, str, str]] = []
 
@@ -51,7 +66,12 @@ class Rig(ExitStack):
             if known == bdev:
                 return name, base
         name = f"{bdev.kind}{len(self._added)}"
-        base = self._add_base(f"{name}_base", base_mib(bdev))
+        if bdev.history == "dotted":
+            self._files_mib += dotted_mib(bdev)
+            image = self._new_image(f"{name}_file", self.folder, base_mib(bdev) * MIB)
+            base = self._add_ssd(f"{name}_base", image)
+        else:
+            base = self._add_base(f"{name}_base", base_mib(bdev))
         if bdev.kind == "bare":
             name = base
         elif bdev.kind == "crypto":
@@ -63,13 +83,12 @@ class Rig(ExitStack):
 
     def check_memory(self) -> None:
         """Once all bdevs are added."""
-        in_memory = [image for image in self._images if image.parent == self.folder]
-        needed = self.memory_mib + sum(image.stat().st_size for image in in_memory) // MIB
+        needed = self.memory_mib + self._files_mib
         (kib,) = re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
         if needed > (available := int(kib) // 1024):
             raise BenchError(
                 f"this needs {needed:,} MiB of memory, and {available:,} are available: "
-                "use --base aio, or a smaller --size-mib"
+                "use a smaller --size-mib"
             )
 
     def unlink_images(self) -> None:
@@ -85,8 +104,18 @@ class Rig(ExitStack):
         folder = tempfile.TemporaryDirectory(prefix="pac_bench.", dir=parent)
         return Path(self.enter_context(folder)).absolute()
 
+    def _add_ssd(self, name: str, store: Call) -> str:
+        """A delay bdev takes no accel sequences, so bdev_crypto too pays for the store's copy."""
+        beneath = store["params"]["name"]
+        delay = call("bdev_delay_create", name=name, base_bdev_name=beneath, **SSD_LATENCIES)
+        self.calls += [store, delay]
+        return name
+
     def _add_base(self, name: str, size_mib: int) -> str:
         size = size_mib * MIB
+        if self.base == "ssd":
+            self.memory_mib += size_mib
+            return self._add_ssd(name, config.malloc_bdev(f"{name}_store", size))
         if self.base == "malloc":
             self.memory_mib += size_mib
             self.calls.append(config.malloc_bdev(name, size))
@@ -96,6 +125,7 @@ class Rig(ExitStack):
             return name
         # A malloc bdev would keep the remote target from sleeping, so its disk is a file in memory.
         self.remote = self.remote or self.enter_context(Target(flags=["--interrupt-mode"]))
+        self._files_mib += size_mib
         self.remote.apply(self._new_image(name, self.folder, size))
         port, nqn = self.remote.export(name)
         address = {"trtype": "tcp", "adrfam": "ipv4", "traddr": LOOPBACK, "trsvcid": str(port)}

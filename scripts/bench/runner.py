@@ -5,6 +5,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,14 +36,18 @@ class Runner:
     jobs have the others. An NVMe/TCP target shares that last CPU: it sleeps when it can, and the
     plugin's thread is SCHED_IDLE. So spinning takes no time from the target, for any candidate,
     and a volume's updates get only what the target leaves.
+
+    With reactors, all threads keep to that many CPUs, and fio_reactor.c has a job do the updates.
     """
 
-    def __init__(self, rig: Rig, pin: bool) -> None:
+    def __init__(self, rig: Rig, pin: bool, reactors: int) -> None:
         self._rig = rig
         self._pin = pin
-        *self._job_cpus, self._update_cpu = sorted(os.sched_getaffinity(0))
-        if pin and not self._job_cpus:
-            raise BenchError("the update thread needs a second CPU: use --no-pin")
+        self._reactors = reactors
+        cpus = sorted(os.sched_getaffinity(0))
+        self._job_cpus, self._update_cpu = cpus[: reactors or -1], cpus[-1]
+        if pin and len(cpus) < (reactors or 2):
+            raise BenchError("this needs a second CPU: use --no-pin")
         self._gate = Gate(rig.folder, rig)
         # Of the jobs that count.
         self._readings: list[tuple[str, Sample, meter.Reading, meter.Reading]] = []
@@ -53,7 +58,8 @@ class Runner:
         jobs = {name: {**job, **Gate.options(name)} for name, job in jobs.items()}
         jobs["last"] = PAUSE
         self._rig.check_memory()
-        preload = BUILD / "bench" / "libfio_threads.so"
+        libraries = ["threads", "reactor"] if self._reactors else ["threads"]
+        preload = [BUILD / "bench" / f"libfio_{name}.so" for name in libraries]
         with Fio(self._rig.folder, self._rig.calls, jobs, self._rig.memory_mib, preload) as fio:
             self._pause(fio, "first", self._settle)
             for number, step in enumerate(steps):
@@ -68,6 +74,8 @@ class Runner:
         if callable(step.work):
             return PAUSE
         cpus = {"cpus_allowed": ",".join(map(str, self._job_cpus))} if self._pin else {}
+        if cpus and self._reactors:
+            cpus["cpus_allowed_policy"] = "split"
         return {"filename": name, **step.work, **cpus}
 
     def _pause(self, fio: Fio, job: str, work: Callable[[Fio], None]) -> None:
@@ -80,6 +88,11 @@ class Runner:
         self._rig.unlink_images()
         if not self._pin:
             return
+        if self._reactors:
+            for thread in Path(f"/proc/{fio.pid}/task").iterdir():
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread.name), self._job_cpus)
+            return
         update_thread = fio.call("bench_get_app_thread")["tid"]
         os.sched_setaffinity(update_thread, [self._update_cpu])
         if self._rig.remote:
@@ -87,14 +100,14 @@ class Runner:
             os.sched_setscheduler(update_thread, os.SCHED_IDLE, os.sched_param(0))
 
     def _follow(self, fio: Fio, job: str, step: Step) -> None:
-        subject = Subject(fio, *self._rig.add(step.bdev))
+        subject = Subject(fio, *self._rig.add(step.bdev), is_volume=step.bdev.kind == "pac")
         work, sample = step.work, {} if step.sample is None else step.sample
         if callable(work):
             self._pause(fio, job, lambda _: sample.update(work(subject)))
             return
         if self._rig.base == "aio" and shutil.disk_usage(self._rig.disk).free < LEAST_FREE:
             raise BenchError(f"{self._rig.disk.parent} has under 4 GiB free: use another --dir")
-        volume = subject.name if step.bdev.kind == "pac" else None
+        volume = subject.name if subject.is_volume else None
         threads = int(work.get("numjobs", 1))
         with self._gate.holding(fio, job, "prerun", threads):
             fio.call("bench_end_finished_jobs")
@@ -116,4 +129,4 @@ def measure(session: Session, method: Method) -> tuple[list[Measured], dict[str,
     """Returns the samples, and the kernels that the volumes used."""
     steps, measured = schedule.arrange(session, method.seconds)
     with Rig(session.base, method.disk) as rig:
-        return measured, Runner(rig, method.pin).run(steps)
+        return measured, Runner(rig, method.pin, session.reactors).run(steps)

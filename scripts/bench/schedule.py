@@ -2,13 +2,14 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """The order of a fio process's jobs. Candidates take turns, so that noise hits all alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
+from harness.config import BLOCK, MIB
 from harness.fio import Options
 
 from . import actions
-from .candidates import scatter
+from .candidates import SEQUENTIAL_READ, bulk_writes, scatter
 from .plan import Action, Bdev, Cell, Comparison, Sample, Section, Session
 
 # fio starts jobs on a 100 ms beat. With this ramp, a run ends just before one.
@@ -39,21 +40,27 @@ def _preparation(bdev: Bdev) -> list[Step]:
     size = f"{bdev.size_mib * 9 // 8}m"
     fill: Options = {"rw": "write", "bs": "128k", "iodepth": 32, "end_fsync": 1, "io_size": size}
     ageing = [{**scatter(bdev.size_mib), "randseed": seed} for seed in (1001, 1002)]
+    if bdev.history == "dotted":
+        dots = {"bs": "4k", "io_size": f"{bdev.size_mib * MIB // bdev.stride * BLOCK // 1024}k"}
+        return [Step(bdev, {**fill, **dots, "rw": f"write:{bdev.stride - BLOCK}"})]
+    read_all = {**SEQUENTIAL_READ, "io_size": f"{bdev.size_mib}m"}
     histories: dict[str, list[Options | Action]] = {
         "empty": [],
         "filled": [fill],
         "aged": [fill, *ageing],
-        "compacted": [fill, *ageing, actions.compact],
+        "aged-read": [fill, *ageing, read_all, actions.idle],
+        "aged-written": [fill, *ageing, bulk_writes(bdev.size_mib), actions.idle],
     }
     return [Step(bdev, work) for work in histories[bdev.history]]
 
 
 def _turn(cell: Cell, seed: int, seconds: float, sample: Sample) -> list[Step]:
     steps = []
-    if callable(cell.before):
+    if cell.single_use:
+        cell = replace(cell, bdev=replace(cell.bdev, copy=seed))
+        steps += _preparation(cell.bdev)
+    if cell.before:
         steps.append(Step(cell.bdev, cell.before, sample))
-    elif cell.before:
-        steps.append(Step(cell.bdev, {**cell.before, "randseed": 2000 + seed}))
     if cell.load:
         job: dict[str, str | int] = {"randseed": seed, "lat_percentiles": 1}
         if "io_size" not in cell.load:
@@ -72,29 +79,35 @@ def arrange(session: Session, seconds: float) -> tuple[list[Step], list[Measured
     prepared: list[Bdev] = []
     for batch in session.batches:
         for cell in (cell for each in batch.comparisons for cell in each.cells.values()):
-            if cell.bdev not in prepared:
+            if cell.bdev not in prepared and not cell.single_use:
                 prepared.append(cell.bdev)
                 steps += _preparation(cell.bdev)
         own = [Measured(batch.section, session.base, each) for each in batch.comparisons]
         measured += own
         for number, each in product(range(1, batch.rounds + 1), own):
+            # No load repeats the offsets of an earlier one, whose leaves may still be cached.
+            seed = 100 * each.comparison.place + number
             # Every other round goes backwards, so that none gains from its place in the order.
             for name, cell in list(each.comparison.cells.items())[:: 1 if number % 2 else -1]:
                 sample: Sample = {}
                 each.samples.setdefault(name, []).append(sample)
-                steps += _turn(cell, number, seconds, sample)
+                steps += _turn(cell, seed, seconds, sample)
     return steps, measured
 
 
 def estimate(session: Session, seconds: float) -> float:
-    """Roughly how many seconds it takes, if a disk writes 1 GB/s and 100,000 blocks a second."""
+    """Roughly how many seconds it takes, if a disk writes 1 GB/s and 30,000 blocks a second."""
 
     def duration(step: Step) -> float:
         if callable(step.work):
-            return step.bdev.size_mib / 1e3 if step.work in (actions.scrub, actions.compact) else 0
+            return step.bdev.size_mib / 1e3 if step.work in (actions.scrub, actions.idle) else 0
         if "runtime" in step.work:
-            return seconds + 0.1
-        slow = step.work["bs"] == "4k" and session.base != "malloc"
-        return int(str(step.work["io_size"]).rstrip("m")) / (400 if slow else 1000)
+            return seconds
+        size = str(step.work["io_size"])
+        mib = int(size[:-1]) / (1024 if size.endswith("k") else 1)
+        if step.work["bs"] != "4k":
+            return mib / 1000
+        slow = session.base in ("aio", "nvme") or step.work["iodepth"] == 1
+        return mib / (120 if slow else 300 if step.bdev.stride else 700)
 
     return 2 + sum(0.2 + duration(step) for step in arrange(session, seconds)[0])

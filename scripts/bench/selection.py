@@ -6,12 +6,15 @@ from argparse import Namespace
 from collections.abc import Container
 from dataclasses import replace
 
+from .hard import HARD
 from .plan import Batch, BenchError, Comparison, Section, Session, Settings
 from .sections import EXTRA, MAIN
 from .sweeps import SWEEPS
 
 SECTIONS = [*MAIN, *SWEEPS, *EXTRA]
 QUICK_ROUNDS = 3
+# Even in a quick run, since they have targets on several.
+ON_EVERY_BASE = ("table", "update")
 
 
 def _named(*names: str) -> list[Section]:
@@ -19,8 +22,10 @@ def _named(*names: str) -> list[Section]:
 
 
 GROUPS = {
-    "targets": _named("latency", "table", "async", "scale", "compact", "aged", "space"),
-    "hard": _named("compact", "aged", "anchor", "cold"),
+    "targets": _named(
+        "table", "update", "latency", "cold", "aged", "compact", "async", "scale", "space"
+    ),
+    "hard": HARD,
     "main": MAIN,
     "sweeps": SWEEPS,
 }
@@ -52,7 +57,7 @@ def _comparisons(section: Section, base: str, args: Namespace) -> list[Compariso
 def _bases(section: Section, args: Namespace) -> tuple[str, ...]:
     if args.base and not section.sparse:
         return tuple(dict.fromkeys(args.base))
-    return section.bases[:1] if args.quick and section.name != "table" else section.bases
+    return section.bases[:1] if args.quick and section.name not in ON_EVERY_BASE else section.bases
 
 
 def sessions(args: Namespace, done: Container[tuple[str, str, str]]) -> list[Session]:
@@ -66,6 +71,6 @@ def sessions(args: Namespace, done: Container[tuple[str, str, str]]) -> list[Ses
             every = [each for each in every if (section.name, base, each.point) not in done]
             for group in [every] if section.woven and every else [[each] for each in every]:
                 key = (base, section.process or len(found))
-                session = found.setdefault(key, Session(base, []))
+                session = found.setdefault(key, Session(base, [], section.reactors))
                 session.batches.append(Batch(section, group, rounds))
     return list(found.values())

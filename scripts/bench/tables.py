@@ -7,38 +7,57 @@ from collections.abc import Iterable, Sequence
 from . import published
 from .plan import BASES, Section
 from .results import Record, Results, is_met, of_section, speed, spread
-from .sections import TARGETS
 from .selection import SECTIONS
 
-BASE_TITLES = {"malloc": "malloc", "aio": "aio file", "nvme": "NVMe/TCP"}
-LOAD_TITLES = {
+Row = dict[str, str]
+
+REFERENCES = {"bare": "Bare", "crypto": "`bdev_crypto`"}
+BASE_TITLES = {"ssd": "SSD model", "malloc": "malloc", "aio": "aio file", "nvme": "NVMe/TCP"}
+# The loads of the table section, in the order in which they are shown.
+HEADLINE_TITLES = {
     "paper": "The paper's load",
-    "write-32k": "Uniform 32 KiB writes",
-    "write-4k": "Uniform 4 KiB writes",
-    "read-32k": "Uniform 32 KiB reads",
-    "read-4k": "Uniform 4 KiB reads",
+    "write-32k": "32 KiB writes",
+    "write-4k": "4 KiB writes",
+    "read-32k": "32 KiB reads",
+    "read-4k": "4 KiB reads",
+}
+LOAD_TITLES = {
+    **HEADLINE_TITLES,
+    "write-4k-flush": "4 KiB writes, each flushed",
+    "write-4k-depth-1": "4 KiB writes at depth 1",
+    "write-4k-depth-1-flush": "4 KiB writes at depth 1, each flushed",
+    "write-4k-cold": "4 KiB writes, cold",
+    "read-4k-cold": "4 KiB reads, cold",
+    "write-32k-idle": "32 KiB writes, after idle time",
+    "sequential-128k": "Sequential, 128 KiB",
+    "paper-32k": "The paper's load",
+    "paper-256k": "The paper's load at 256 KiB",
+    "1-tib-disk": "None, on a 1 TiB disk",
 }
 # Each figure's heading, its format, and whether its range is shown.
 COLUMNS = {
     "mb_s": ("MB/s", ",.0f", True),
     "ratio": ("Ratio", ".2f", True),
-    "mean_us": ("Mean, µs", ",.2f", True),
-    "extra_us": ("More than the baseline, µs", ".2f", True),
+    "period_us": ("Time for each I/O, µs", ",.1f", False),
+    "extra_us": ("Difference, µs", ".2f", True),
+    "update_us": ("Update thread, µs a write", ".2f", True),
     "p50_us": ("p50, µs", ",.1f", False),
     "p99_us": ("p99, µs", ",.1f", False),
     "p999_us": ("p99.9, µs", ",.1f", False),
-    "cpu_all": ("CPU, ns/B", ".3f", False),
-    "cpu_work": ("Work, ns/B", ".3f", False),
+    "cpu_work": ("Work, ns/B", ".2f", False),
     "extra_percent": ("More bytes on the base, %", ".1f", False),
     "usable_percent": ("Usable, %", ".1f", False),
     "fragmentation_percent": ("Free space scattered, %", ".0f", False),
-    "cache_misses_s": ("Cache misses a second", ",.0f", False),
+    "misses_per_io": ("Cache misses an I/O", ".2f", False),
+    "compacted_blocks": ("Blocks compacted", ",.0f", False),
+    "bytes_per_byte": ("Bytes for each client byte", ".2f", False),
     "rss_mib": ("Resident, MiB", ",.0f", False),
 }
 LEGEND = """\
 `make bench` makes this page from `results.json`. A figure is the median of the rounds, with their
-range in brackets. Ratios and differences are taken within each round. **CPU** is the time of all
-of fio's threads, spinning included, and **Work** leaves out the update thread's idle polls.
+range in brackets. Ratios and differences are taken within each round. A pair of figures gives
+`bdev_crypto` first and `bdev_pac` second. **Work** is the CPU time of all of fio's threads, without
+the update thread's idle polls.
 """
 
 
@@ -65,22 +84,62 @@ def verdict(comparison: Record, name: str) -> str:
     return f"{sign} {goal['value']:g}: {'met' if is_met(comparison, name) else '**missed**'}"
 
 
+def _place(section: Section, comparison: Record) -> Row:
+    point: str = comparison["point"]
+    title = point if section.axis else LOAD_TITLES.get(point, point)
+    return {"Base": BASE_TITLES[comparison["base"]], section.axis or "Load": title}
+
+
+def _plain_row(section: Section, comparison: Record, name: str) -> Row:
+    return {COLUMNS[f][0]: figure_text(comparison, name, f) for f in section.columns}
+
+
+def _paired_row(section: Section, comparison: Record, name: str) -> Row:
+    """A volume's figures, with those of the bdevs that it is set beside."""
+    row = {}
+    for figure in section.columns:
+        if figure == "mb_s":
+            for each, title in (*REFERENCES.items(), (name, "`bdev_pac`")):
+                found = spread(comparison, each, figure)
+                row[f"{title}, MB/s"] = f"{found.median:,.0f}" if found else ""
+        else:
+            texts = (figure_text(comparison, each, figure) for each in ("crypto", name))
+            row[COLUMNS[figure][0]] = " / ".join(filter(None, texts))
+    return row
+
+
 def section_table(section: Section, comparisons: Sequence[Record]) -> str:
-    headings = ["Base", section.axis or "Load", "Candidate"]
-    headings += [*(COLUMNS[figure][0] for figure in section.columns), "Target"]
-    rows = [
-        [BASE_TITLES[each["base"]], each["point"], name]
-        + [figure_text(each, name, figure) for figure in section.columns]
-        + [verdict(each, name)]
+    paired = not section.axis and all(
+        each["baseline"] == "crypto" and set(each["cells"]) - set(REFERENCES)
         for each in comparisons
-        for name in each["cells"]
+    )
+    figures = _paired_row if paired else _plain_row
+    shown = [(c, n) for c in comparisons for n in c["cells"] if not (paired and n in REFERENCES)]
+    named = any(name not in ("pac", each["point"]) for each, name in shown)
+    rows = [
+        _place(section, each)
+        | {"Candidate": f"`{name}`" if named else ""}
+        | figures(section, each, name)
+        | {"Target": verdict(each, name)}
+        for each, name in shown
     ]
     # A column with nothing to tell is left out.
-    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
-    if all(row[1] == row[2] for row in rows):
-        del columns[1]
-    head, *body = zip(*columns, strict=True)
-    return f"## {section.title} (`{section.name}`)\n\n{markdown(head, body)}"
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    table = markdown(headings, ([row[heading] for heading in headings] for row in rows))
+    return f"## {section.title} (`{section.name}`)\n\n{table}"
+
+
+def targets_table(comparisons: Sequence[Record]) -> str:
+    rows = []
+    for section in SECTIONS:
+        for each in of_section(comparisons, section):
+            for name, cell in each["cells"].items():
+                if goal := cell["goal"]:
+                    where = f"`{section.name}`", *_place(section, each).values()
+                    figure = COLUMNS[goal["figure"]][0], figure_text(each, name, goal["figure"])
+                    rows.append([*where, *figure, verdict(each, name)])
+    headings = ["Section", "Base", "Load", "Figure", "Measured", "Target"]
+    return f"## Targets\n\n{markdown(headings, rows)}" if rows else ""
 
 
 def headline(comparisons: Sequence[Record]) -> dict[tuple[str, str], Record]:
@@ -94,9 +153,12 @@ def headline(comparisons: Sequence[Record]) -> dict[tuple[str, str], Record]:
 
 def headline_table(found: dict[tuple[str, str], Record]) -> str:
     def cell(each: Record | None) -> str:
-        return f"{figure_text(each, 'pac', 'ratio')}, {verdict(each, 'pac')}" if each else ""
+        return figure_text(each, "pac", "ratio") if each else ""
 
-    rows = [[LOAD_TITLES[load], *(cell(found.get((load, b))) for b in BASES)] for load in TARGETS]
+    rows = [
+        [title, *(cell(found.get((load, base))) for base in BASES)]
+        for load, title in HEADLINE_TITLES.items()
+    ]
     table = markdown(["Load", *BASE_TITLES.values()], rows)
     return f"## bdev_pac's speed as a ratio to bdev_crypto's\n\n{table}"
 
@@ -139,4 +201,6 @@ def page(results: Results) -> str:
         parts.append(published.PAPERS)
     if found := headline(results.comparisons):
         parts.append(headline_table(found))
+    if targets := targets_table(results.comparisons):
+        parts.append(targets)
     return "\n".join([*parts, *section_tables(results.comparisons), runs_table(results)])

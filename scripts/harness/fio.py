@@ -39,7 +39,7 @@ class Fio(Process):
         calls: Iterable[config.Call],
         jobs: Mapping[str, Options],
         memory_mib: int = 1024,
-        preload: Path | None = None,
+        preload: Iterable[Path] = (),
     ) -> None:
         self._folder = folder
         self._last_job = list(jobs)[-1]
@@ -60,7 +60,8 @@ class Fio(Process):
         # The volumes close with fio, so its last job fetches their stats.
         fetch = [sys.executable, str(SCRIPTS / "rpc.py"), "-s", "fio.sock", "bdev_pac_get_stats"]
         argv.append(f"--exec_postrun={shlex.join(fetch)}")
-        super().__init__(argv, folder, {"PAC_NO_HUGE": "1", "PAC_PRELOAD": str(preload or "")})
+        libraries = ":".join(map(str, preload))
+        super().__init__(argv, folder, {"PAC_NO_HUGE": "1", "PAC_PRELOAD": libraries})
 
     def call(self, method: str, /, **params: Any) -> Any:
         try:

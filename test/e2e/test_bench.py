@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from bench import published, results, schedule, tables
+from bench import actions, published, results, schedule, tables
 from bench.plan import Batch, Session, Settings
 from bench.sections import MAIN
 from bench.sweeps import SWEEPS
@@ -40,7 +40,7 @@ def saved(folder):
 
 
 def test_an_interrupted_run_keeps_its_results_and_resumes(folder):
-    options = "--base malloc --load paper 1 --candidate pac"
+    options = "--base ssd --load paper 1 --candidate pac"
     with Process(command(folder, f"table sweeps {options}"), SCRIPTS) as run:
 
         def in_a_later_process():
@@ -62,7 +62,7 @@ def test_an_interrupted_run_keeps_its_results_and_resumes(folder):
         assert min(figures["mb_s"], figures["cpu_all"], figures["rss_mib"]) > 0
         assert 0 < figures["p50_us"] <= figures["p99_us"] <= figures["p999_us"]
     assert "| The paper's load | " in (folder / "out" / "results.md").read_text()
-    for plot in "table.png", "reads-malloc.png":
+    for plot in "table.png", "reads-ssd.png":
         assert (folder / "out" / plot).read_bytes().startswith(b"\x89PNG")
 
 
@@ -75,6 +75,36 @@ def test_nvme_and_aio_bases_and_the_bytes_that_reach_them(folder):
     assert table["cells"]["pac"]["rounds"]["mb_s"][0] > 0
     # A leaf for each 96 blocks is the least that 16 MiB can cost.
     assert 1 < space["cells"]["pac"]["rounds"]["extra_percent"][0] < 100
+
+
+def test_the_cold_shallow_and_shared_core_sections_have_their_figures(folder):
+    sections = "update latency one-core two-jobs cold bytes terabyte"
+    loads = "write-4k write-4k-flush write-4k-cold"
+    bench(folder, f"{sections} --base ssd --load {loads} --no-plots")
+    found = {(each["section"], each["point"]): each for each in saved(folder)}
+
+    def figure(section, point, name, candidate="pac"):
+        return results.spread(found[section, point], candidate, name).median
+
+    assert figure("update", "write-4k", "update_us") > 0
+    # No write can be faster than the model's delay.
+    assert figure("latency", "write-4k-flush", "period_us", "crypto") >= 20
+    for section in "one-core", "two-jobs", "cold", "terabyte":
+        assert figure(section, "write-4k", "p999_us") >= 20
+    assert figure("bytes", "write-4k-cold", "bytes_per_byte", "crypto") == 1
+    assert figure("bytes", "write-4k-cold", "bytes_per_byte") > 1
+
+
+def test_an_aged_volume_is_measured_with_no_idle_time_after_its_history():
+    aged = SECTION["aged"]
+    batch = Batch(aged, aged.comparisons(Settings("aio", 64))[:1], 2)
+    steps, _ = schedule.arrange(Session("aio", [batch]), 1)
+    for copy in 1, 2:
+        own = [n for n, step in enumerate(steps) if step.bdev.copy == copy]
+        *jobs, last = steps[own[0] : own[-1] + 1]
+        assert [job.work["bs"] for job in jobs] == ["128k", "4k", "4k", "32k"]
+        assert last.work is actions.idle
+        assert not last.bdev.params
 
 
 @pytest.mark.parametrize(("goal", "verdict"), [(0.9, "≥ 0.9: met"), (1.0, "≥ 1: **missed**")])
@@ -92,7 +122,7 @@ def test_a_target_is_judged_by_the_median_of_each_rounds_ratio(goal, verdict):
 
 def test_candidates_are_filled_and_then_take_turns():
     latency = SECTION["latency"]
-    batch = Batch(latency, latency.comparisons(Settings("aio", 64)), 2)
+    batch = Batch(latency, latency.comparisons(Settings("aio", 64))[:1], 2)
     steps, _ = schedule.arrange(Session("aio", [batch, replace(batch, rounds=1)]), 1)
     assert [(step.bdev.kind, step.work["rw"]) for step in steps] == [
         *((kind, "write") for kind in ("crypto", "pac")),
@@ -111,7 +141,7 @@ def test_each_published_value_has_something_to_stand_beside(name):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("tabel", 2, "there is no section 'tabel'; choose from latency"),
+        ("tabel", 2, "there is no section 'tabel'; choose from scrub"),
         ("table --load big", 1, "no --load 'big' here; choose from read-32k"),
         ("--report", 1, "holds no results"),
     ],
@@ -131,8 +161,8 @@ def test_the_demo_measures_and_then_shows_a_rollback_refused():
     argv = [sys.executable, SCRIPTS / "demo.py", *BRIEFLY.split()]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=3 * TIMEOUT)
     assert done.returncode == 0, done.stderr
-    for label in "bare base", "bdev_crypto", "bdev_pac":
-        assert re.search(f"{label} +[1-9]", done.stdout)
+    for label in "Warm", "Cold", "Depth 1":
+        assert re.search(rf"{label}: .* [\d,]+ +[\d,]+ +\d+\.\d\d \(", done.stdout)
     assert "AES-GCM kernel" in done.stdout
     assert f"Refused, with code {int(Code.ROLLBACK)}" in done.stdout
 
