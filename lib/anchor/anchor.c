@@ -7,8 +7,10 @@
 #include "crypto/key.h"
 #include "util/util.h"
 
+#include <errno.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <strings.h>
 
@@ -29,9 +31,13 @@ struct pac_anchor {
 	/* The record was found deleted, and no swap has succeeded since. */
 	bool restoring;
 
-	/* Guards what follows. It is held during a callback, and never during a call. */
+	/*
+	 * Posted for each call and for the release. A submit takes no lock, so that neither thread
+	 * wakes the other only to make it wait.
+	 */
+	sem_t work;
+	/* Orders a release with the thread. It is held during a callback, never during a call. */
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
 	bool released;
 	/* While this is set, the call belongs to the thread. */
 	bool outstanding;
@@ -51,7 +57,7 @@ static void
 anchor_free(struct pac_anchor *anchor)
 {
 	anchor->ops->destroy(anchor->store);
-	pthread_cond_destroy(&anchor->changed);
+	sem_destroy(&anchor->work);
 	pthread_mutex_destroy(&anchor->lock);
 	pac_secret_free(anchor, sizeof(*anchor));
 }
@@ -114,27 +120,36 @@ anchor_execute(struct pac_anchor *anchor)
 	pac_wipe(call->previous_secret, sizeof(call->previous_secret));
 }
 
+/* Returns false once the anchor is released. */
+static bool
+anchor_await_call(struct pac_anchor *anchor)
+{
+	bool released;
+
+	while (sem_wait(&anchor->work) != 0) {
+		assert(errno == EINTR);
+	}
+	pthread_mutex_lock(&anchor->lock);
+	released = anchor->released;
+	pthread_mutex_unlock(&anchor->lock);
+	return !released;
+}
+
 static void *
 anchor_thread(void *arg)
 {
 	struct pac_anchor *anchor = arg;
 
 	pthread_setname_np(pthread_self(), "pac_anchor");
-	pthread_mutex_lock(&anchor->lock);
-	while (!anchor->released) {
-		if (!anchor->outstanding) {
-			pthread_cond_wait(&anchor->changed, &anchor->lock);
-			continue;
-		}
-		pthread_mutex_unlock(&anchor->lock);
+	while (anchor_await_call(anchor)) {
 		anchor_execute(anchor);
 		pthread_mutex_lock(&anchor->lock);
 		if (!anchor->released) {
 			anchor->outstanding = false;
 			anchor->done(anchor->done_arg, &anchor->call);
 		}
+		pthread_mutex_unlock(&anchor->lock);
 	}
-	pthread_mutex_unlock(&anchor->lock);
 
 	/* A release during a call does not wait, and leaves this thread to free the anchor. */
 	if (anchor->outstanding) {
@@ -196,7 +211,7 @@ pac_anchor_create(const char *uri, const struct pac_anchor_opts *opts, struct pa
 	}
 
 	pthread_mutex_init(&anchor->lock, NULL);
-	pthread_cond_init(&anchor->changed, NULL);
+	sem_init(&anchor->work, 0, 0);
 	rc = anchor_start_thread(anchor);
 	if (rc != 0) {
 		pac_error_set(err, PAC_E_NO_MEMORY,
@@ -230,14 +245,12 @@ void
 pac_anchor_submit(struct pac_anchor *anchor, const struct pac_anchor_call *call,
 		  pac_anchor_done_fn done, void *arg)
 {
-	pthread_mutex_lock(&anchor->lock);
 	assert(!anchor->outstanding);
 	anchor->outstanding = true;
 	anchor->call = *call;
 	anchor->done = done;
 	anchor->done_arg = arg;
-	pthread_cond_signal(&anchor->changed);
-	pthread_mutex_unlock(&anchor->lock);
+	sem_post(&anchor->work);
 }
 
 void
@@ -253,7 +266,7 @@ pac_anchor_release(struct pac_anchor *anchor)
 	pthread_mutex_lock(&anchor->lock);
 	outstanding = anchor->outstanding;
 	anchor->released = true;
-	pthread_cond_signal(&anchor->changed);
+	sem_post(&anchor->work);
 	pthread_mutex_unlock(&anchor->lock);
 
 	if (outstanding) {

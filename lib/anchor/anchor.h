@@ -36,7 +36,10 @@ bool pac_anchor_is_persistent(const struct pac_anchor *anchor);
 /* Whether nobody, on any machine, can take the anchor from an owner that is still alive. */
 bool pac_anchor_is_exclusive(const struct pac_anchor *anchor);
 
-/* Start a call, which is copied. Only one may be outstanding. */
+/*
+ * Start a call, which is copied; never blocks. Only one may be outstanding: the caller must have
+ * heard from the last call's callback.
+ */
 void pac_anchor_submit(struct pac_anchor *anchor, const struct pac_anchor_call *call,
 		       pac_anchor_done_fn done, void *arg);
 
