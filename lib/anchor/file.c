@@ -5,10 +5,15 @@
 /*
  * file:PATH, a record in a file on a trusted disk.
  *
- * A swap writes a temporary file and renames it over the old one. The owner is whoever holds
- * flock() on the file that the path names. A new file is locked before it gets that name and
- * the old one is unlocked afterwards, so ownership has no gap. Such a lock belongs to an open
- * file: it excludes other anchors in this process too, and it dies with the process.
+ * A swap overwrites the record in place if this anchor made the file and nothing has disturbed it.
+ * The record is one sector, which a disk writes whole or not at all. There is no second slot,
+ * because damage to the newer of two would pass for an unfinished write and roll a seal back.
+ * Every other swap writes a temporary file and renames it over the old one.
+ *
+ * The owner is whoever holds flock() on the file that the path names. A new file is locked before
+ * it gets that name and the old one is unlocked afterwards, so ownership has no gap. Such a lock
+ * belongs to an open file: it excludes other anchors in this process too, and it dies with the
+ * process.
  *
  * The temporary file has a fixed name, so a killed process leaves at most one behind. Only the
  * holder of its lock renames or removes it.
@@ -34,6 +39,11 @@ struct file_store {
 	bool durable;
 	/* The file system that held the directory when the file was synced. */
 	dev_t device;
+	/* This anchor made the locked file, whose status was then made, and may overwrite it. */
+	bool reusable;
+	struct stat made;
+	/* An overwrite of the locked file failed, and may have damaged it. */
+	bool spoilt;
 	char path[];
 };
 
@@ -75,6 +85,8 @@ file_set_lock(struct file_store *file, int fd)
 	}
 	file->fd = fd;
 	file->durable = false;
+	file->reusable = false;
+	file->spoilt = false;
 }
 
 static void
@@ -154,7 +166,7 @@ file_write(struct file_store *file, const struct pac_file_site *site,
 	   const uint8_t record[PAC_ANCHOR_SIZE], unsigned int rename_flags)
 {
 	char temp[PATH_MAX + sizeof(FILE_TEMP_FORMAT)];
-	int fd;
+	int fd, rc;
 
 	snprintf(temp, sizeof(temp), FILE_TEMP_FORMAT, site->name);
 	fd = file_create_temp(site, temp);
@@ -166,17 +178,87 @@ file_write(struct file_store *file, const struct pac_file_site *site,
 	errno = ENOSPC;
 	if (write(fd, record, PAC_ANCHOR_SIZE) != PAC_ANCHOR_SIZE || fsync(fd) != 0 ||
 	    renameat2(site->dir_fd, temp, site->dir_fd, site->name, rename_flags) != 0) {
-		int rc = -errno;
-
+		rc = -errno;
 		unlinkat(site->dir_fd, temp, 0);
 		close(fd);
 		return rc;
 	}
 	file_set_lock(file, fd);
-	return file_sync_name(file, site);
+	rc = file_sync_name(file, site);
+	file->reusable = rc == 0 && fstat(fd, &file->made) == 0;
+	return rc;
 }
 
-/* The last owner may have died between its rename and its sync. */
+/* Whether the swap may overwrite the locked file: the path names it, and it holds expected. */
+static bool
+file_can_overwrite(const struct file_store *file, const struct pac_anchor_call *call)
+{
+	uint8_t found[PAC_ANCHOR_SIZE + 1];
+
+	return file->reusable && !call->create &&
+	       pac_file_suits_overwrite(file->path, &file->made) &&
+	       pread(file->fd, found, sizeof(found), 0) == PAC_ANCHOR_SIZE &&
+	       memcmp(found, call->expected, PAC_ANCHOR_SIZE) == 0;
+}
+
+static int
+file_overwrite(struct file_store *file, const struct pac_anchor_call *call)
+{
+	ssize_t length;
+	int rc;
+
+	if (memcmp(call->expected, call->record, PAC_ANCHOR_SIZE) == 0) {
+		return 0;
+	}
+	/* A short write sets no errno. */
+	errno = ENOSPC;
+	length = pwrite(file->fd, call->record, PAC_ANCHOR_SIZE, 0);
+	if (length == PAC_ANCHOR_SIZE && fdatasync(file->fd) == 0) {
+		return 0;
+	}
+	rc = -errno;
+	file->durable = false;
+	file->reusable = false;
+	file->spoilt = true;
+
+	/* Undo a short write now, because the process may end before the swap is repeated. */
+	if (length > 0 && length < PAC_ANCHOR_SIZE &&
+	    pwrite(file->fd, call->expected, length, 0) < 0) {
+		return -errno;
+	}
+	return rc;
+}
+
+/*
+ * Whether the path names what a failed overwrite may leave: a sector that cannot be read, or a
+ * mixture of the swap's two records. Anything else was put there by somebody else.
+ */
+static bool
+file_needs_repair(const struct file_store *file, const struct pac_file_site *site,
+		  const struct pac_anchor_call *call)
+{
+	uint8_t found[PAC_ANCHOR_SIZE + 1];
+	ssize_t length;
+
+	if (!file->spoilt || call->create || !pac_file_has_name(site, site->name, file->fd)) {
+		return false;
+	}
+	length = pread(file->fd, found, sizeof(found), 0);
+	if (length != PAC_ANCHOR_SIZE) {
+		return length < 0;
+	}
+	for (size_t i = 0; i < PAC_ANCHOR_SIZE; i++) {
+		if (found[i] != call->expected[i] && found[i] != call->record[i]) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * The last owner may have died before a sync, or after one that failed. A failed sync leaves a
+ * record in the cache that no later sync writes, so the record is read again from the disk.
+ */
 static int
 file_read_durably(struct file_store *file, const struct pac_file_site *site,
 		  struct pac_anchor_call *call)
@@ -186,7 +268,12 @@ file_read_durably(struct file_store *file, const struct pac_file_site *site,
 	if (rc != 0) {
 		return rc;
 	}
-	return fsync(file->fd) != 0 ? -errno : file_sync_name(file, site);
+	if (fsync(file->fd) != 0) {
+		return -errno;
+	}
+	rc = -posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+	rc = rc ?: file_read(file, site, call->record);
+	return rc ?: file_sync_name(file, site);
 }
 
 /* Fails with -EEXIST if the path holds another record. */
@@ -195,8 +282,12 @@ file_compare_and_write(struct file_store *file, const struct pac_file_site *site
 		       struct pac_anchor_call *call)
 {
 	uint8_t found[PAC_ANCHOR_SIZE];
-	int rc = file_read(file, site, found);
+	int rc;
 
+	if (file_needs_repair(file, site, call)) {
+		return file_write(file, site, call->record, 0);
+	}
+	rc = file_read(file, site, found);
 	if (rc == -ENOENT && call->create) {
 		return file_write(file, site, call->record, RENAME_NOREPLACE);
 	}
@@ -259,6 +350,8 @@ file_call(struct file_store *file, struct pac_anchor_call *call,
 	struct pac_file_site site;
 	int rc;
 
+	/* If the file was moved away and back, only a new file makes its name durable again. */
+	file->reusable = false;
 	rc = pac_file_site_open(&site, file->path);
 	if (rc != 0) {
 		/* To an owner, a directory that was moved is an outage: it may return. */
@@ -324,7 +417,8 @@ static int
 file_swap(void *store, struct pac_anchor_call *call)
 {
 	struct file_store *file = store;
-	int rc = file_call(file, call, file_compare_and_write);
+	int rc = file_can_overwrite(file, call) ? file_overwrite(file, call) :
+						  file_call(file, call, file_compare_and_write);
 	bool holds_other = rc == -EEXIST || rc == -EUCLEAN;
 
 	if (call->create && holds_other) {

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define FILE_LINKS_MAX 40
@@ -52,6 +53,17 @@ pac_file_has_name(const struct pac_file_site *site, const char *name, int fd)
 	return fstatat(site->dir_fd, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
 	       fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
 	       named.st_ino == opened.st_ino;
+}
+
+bool
+pac_file_suits_overwrite(const char *path, const struct stat *file)
+{
+	struct statx named;
+
+	return statx(AT_FDCWD, path, 0, STATX_INO | STATX_NLINK, &named) == 0 &&
+	       makedev(named.stx_dev_major, named.stx_dev_minor) == file->st_dev &&
+	       named.stx_ino == file->st_ino && named.stx_nlink == 1 &&
+	       (named.stx_attributes & STATX_ATTR_DAX) == 0;
 }
 
 int

@@ -12,7 +12,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 /* Where the path leads at the time of one call. */
 struct pac_file_site {
@@ -26,6 +26,12 @@ int pac_file_site_open(struct pac_file_site *site, const char *path);
 
 /* Whether the open file has this name in the site's directory. */
 bool pac_file_has_name(const struct pac_file_site *site, const char *name, int fd);
+
+/*
+ * Whether the path leads to this file, and its sector can be overwritten safely. Another hard link
+ * is a backup, which must not change. With DAX there are no sectors, so a power cut tears a write.
+ */
+bool pac_file_suits_overwrite(const char *path, const struct stat *file);
 
 /* Fails with -EWOULDBLOCK if the file has another owner. */
 int pac_file_open_locked(const struct pac_file_site *site, const char *name, int flags);

@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""A file: anchor whose directory goes away. test_faults.py has one whose disk is full."""
+"""A file: anchor's cost, its backups and its directory. test_faults.py has a full disk."""
 
+import os
+import re
 import shutil
+import subprocess
+from collections import Counter
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +22,61 @@ def gone(directory):
     away = directory.rename(directory.with_suffix(".away"))
     yield
     away.rename(directory)
+
+
+@contextmanager
+def anchor_traced(target, output, *flags):
+    tasks = Path(f"/proc/{target.pid}/task").iterdir()
+    (thread,) = (task.name for task in tasks if (task / "comm").read_text() == "pac_anchor\n")
+    argv = ["strace", f"--output={output}", f"--attach={thread}", *flags]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE) as strace:
+        try:
+            assert b"attached" in strace.stderr.readline()
+            yield
+        finally:
+            strace.terminate()
+
+
+def test_seal_is_one_write_and_one_sync(volume, target, folder):
+    volume.format(seal_interval_ms=0)
+    disk = volume.connect()
+    disk.write(0, content(0, 1), fua=True)
+    before = volume.stats()["seals"]
+    with anchor_traced(target, folder / "trace"):
+        for block in range(20):
+            disk.write(block, content(block, 2), fua=True)
+    assert volume.stats()["seals"] - before == 20
+
+    calls = Counter(re.findall(r"^(\w+)\(", (folder / "trace").read_text(), re.MULTILINE))
+    # The thread waits for each call, and wakes the update thread if that is asleep.
+    assert calls.pop("futex", 0) <= 21 and calls.pop("write", 0) <= 20
+    assert calls == {"statx": 20, "pread64": 20, "pwrite64": 20, "fdatasync": 20}
+
+
+def test_flush_outlasts_a_failed_sync(volume, target, start, folder):
+    volume.format()
+    disk = volume.connect()
+    disk.write(0, content(0, 1), fua=True)
+    with volume.anchor.open("rb") as spoilt:
+        with anchor_traced(target, folder / "trace", "--inject=fdatasync:error=EIO:when=1"):
+            disk.write(0, content(0, 2), fua=True)
+        assert os.fstat(spoilt.fileno()).st_nlink == 0, "the record is in a new file"
+    assert volume.stats()["anchor_errors"] == 1
+    target.kill()
+
+    volume.attach(start())
+    volume.open()
+    assert volume.connect().read(0) == content(0, 2)
+
+
+def test_hard_link_is_a_backup(volume, folder):
+    volume.format(seal_interval_ms=0)
+    disk = volume.connect()
+    disk.write(0, content(0, 1), fua=True)
+    os.link(volume.anchor, backup := folder / "backup")
+    record = backup.read_bytes()
+    disk.write(0, content(0, 2), fua=True)
+    assert backup.read_bytes() == record != volume.anchor.read_bytes()
 
 
 def test_seal_restores_a_directory_that_was_deleted(volume, start, folder):

@@ -42,10 +42,11 @@ class Move:
 
     def kills(self):
         """Kill the move at each sync in turn: before and after every change of an anchor."""
-        for watched in self.folders[:2]:
+        for watched, sync in itertools.product(self.folders[:2], ("fsync", "fdatasync")):
+            paths = [watched, watched / NEXT_FILE, watched / "anchor"]
             for when in itertools.count(1):
                 self.reset()
-                under = injecting("fsync", "signal=KILL", when, [watched, watched / NEXT_FILE])
+                under = injecting(sync, "signal=KILL", when, paths)
                 if (status := self.run(self.old, self.new, under=under)) == Status.OK:
                     break
                 assert status == -signal.SIGKILL

@@ -4,8 +4,8 @@
 
 /*
  * Preloaded into a target, this kills it at a chosen step. A step is a point at which something
- * is about to become durable: the flush of an aio base, or that of a file anchor's folder, which
- * follows each change of the anchor. Both are an fsync().
+ * is about to become durable: the flush of an aio base, or the sync that ends each change of a file
+ * anchor. That is an fsync() of its folder after a rename, and an fdatasync() after an overwrite.
  *
  * With fail, that step and all later ones fail instead, until it is armed anew.
  */
@@ -65,6 +65,16 @@ fsync(int fd)
 		return -1;
 	}
 	return syscall(SYS_fsync, fd);
+}
+
+int
+fdatasync(int fd)
+{
+	if (is_anchor_thread() && step_fails()) {
+		errno = EIO;
+		return -1;
+	}
+	return syscall(SYS_fdatasync, fd);
 }
 
 static const struct spdk_json_object_decoder g_decoders[] = {
