@@ -166,12 +166,18 @@ def fraction(text: str) -> float:
 
 def add_tuning_arguments(method: Method) -> None:
     method.section("tuning")
-    method.number("--cache-mib", "MIB", "memory for verified tree pages")
+    method.number("--cache-mib", "MIB", "memory for verified tree pages, and for hints")
     method.number("--queue-size", "ENTRIES", "updates that may wait for the tree")
     method.number("--high-watermark", "PERCENT", "writers wait when the queue is this full")
     method.number("--low-watermark", "PERCENT", "and go on when it has fallen to this")
     method.number("--update-rate", "ENTRIES", "tree updates a second, below the low watermark")
     method.number("--seal-interval-ms", "MS", "seal after this long with no flush; 0 for never")
+    method.add(
+        "--auto-compact",
+        type=boolean,
+        metavar="true|false",
+        help="whether idle time makes scattered ranges contiguous",
+    )
     method.add("--splay-window", type=boolean, metavar="true|false", help="whether a DMT adapts")
     method.add(
         "--splay-probability",

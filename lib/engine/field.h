@@ -29,6 +29,8 @@ enum pac_field_flags {
 	PAC_FIELD_TUNABLE = 1 << 3, /* the option can change while I/O runs */
 	PAC_FIELD_DMT_ONLY = 1 << 4,
 	PAC_FIELD_COUNTER = 1 << 5, /* a statistic that only rises; the others are gauges */
+	/* The engine chooses the value. A zero in the field means that the user left it out. */
+	PAC_FIELD_AUTOMATIC = 1 << 6,
 };
 
 /* A parameter that is one of a few words. Each word's index is its value in the enum. */

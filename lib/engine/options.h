@@ -75,6 +75,8 @@ struct pac_limits {
 	uint32_t seal_grace_ms; /* writes wait once a timed seal is overdue by this much */
 	uint32_t anchor_check_ms; /* how often an idle anchor is checked; 0 for never */
 	uint32_t data_lag_us; /* how long a written record waits for the data that it names */
+	uint32_t idle_ms; /* how long clients must have been quiet before compaction starts by
+			     itself */
 	uint32_t wipe_segment; /* blocks that a wipe works on at once; a multiple of 128 */
 	uint32_t channel_ops; /* ops that a channel works on at once; 2 to 144 */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */
@@ -82,12 +84,13 @@ struct pac_limits {
 
 /* What can change while I/O runs. */
 struct pac_tuning {
-	uint32_t cache_mib;
+	uint32_t cache_mib; /* 0 for the default, as far as the process's memory allows */
 	uint32_t queue_size;
 	uint32_t high_watermark;
 	uint32_t low_watermark;
 	uint32_t update_rate;
 	uint32_t seal_interval_ms;
+	bool auto_compact;
 	bool splay_window;
 	double splay_probability;
 	/* The operator gave splay_window or splay_probability, which only a DMT uses. */
@@ -161,6 +164,11 @@ int pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree,
 /* The tree and the arity that a format with these options makes. */
 enum pac_tree_type pac_options_tree(const struct pac_options *opts);
 uint32_t pac_options_arity(const struct pac_options *opts);
+
+#define PAC_LEAST_DEFAULT_CACHE_MIB 64
+
+/* 0.15% of the volume, which is enough for the hints of every leaf. */
+uint32_t pac_default_cache_mib(uint64_t blocks);
 
 extern const struct pac_choice pac_ciphers, pac_trees, pac_update_modes, pac_seal_modes,
 	pac_write_modes;

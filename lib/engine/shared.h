@@ -8,6 +8,7 @@
  *   the pending table, cached leaves   the update thread writes, reactors read under a version
  *   the leaf bitmap                    the update thread writes, reactors read single words
  *   a channel's pools                  the update thread adds; either takes, by compare-and-swap
+ *   a channel's scatter list           the reactor adds, the update thread takes
  *   pac_shared, pac_port.looking       single words
  *
  * Every such store is a release and every such load an acquire, which costs nothing on x86.

@@ -145,6 +145,9 @@ struct pac_stats {
 	uint64_t quarantined_blocks;
 	uint64_t unmapped_blocks;
 
+	uint64_t compacted_blocks;
+	bool compacting;
+	uint32_t cache_size_mib;
 	uint64_t cache_hits;
 	uint64_t cache_misses;
 	uint64_t hinted_reads;

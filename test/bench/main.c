@@ -207,7 +207,7 @@ arguments_parse(struct arguments *args, int argc, char **argv)
 	*args = (struct arguments){
 		.workload = { .theta = 2.5, .ios = 100000, .read_percent = 1, .seed = 1 },
 		.options = {
-			.cache_mib = defaults.tuning.cache_mib,
+			.cache_mib = PAC_LEAST_DEFAULT_CACHE_MIB,
 			.splay_probability = defaults.tuning.splay_probability,
 			.seed = 1,
 			.fill_all = true,

@@ -19,7 +19,7 @@ default_new(const struct pac_field *field)
 		return json_object_new_boolean(field->preset != 0);
 	}
 	if (field->type > PAC_FIELD_FRACTION ||
-	    (field->preset == 0 && (field->flags & PAC_FIELD_IN_HEADER))) {
+	    (field->preset == 0 && (field->flags & (PAC_FIELD_IN_HEADER | PAC_FIELD_AUTOMATIC)))) {
 		return NULL;
 	}
 	return field->type == PAC_FIELD_FRACTION ? json_object_new_double(field->preset) :

@@ -68,7 +68,7 @@ def test_a_volume_on_a_tpm_is_upgraded(folder, tpm):
     assert digest(volume) == expected["sha256"]
 
 
-@pytest.mark.parametrize("calls", ["pwrite64", "fsync"])
+@pytest.mark.parametrize("calls", ["pwrite64", "fdatasync"])
 def test_a_repeat_finishes_an_upgrade_that_was_killed_at_any_step(folder, calls):
     """The base is written with pwrite64, and each change of the anchor lies between two fsyncs."""
     formats = set()

@@ -20,6 +20,7 @@
 #include "sectors.h"
 #include "survivors.h"
 #include "trees.h"
+#include "tuning.h"
 #include "upkeep.h"
 #include "workload.h"
 
@@ -182,6 +183,7 @@ resume_service(void)
 	check_state();
 	outages_check_at_rest(&g_boot.stats);
 	upkeep_check(&g_boot.stats, true);
+	tuning_check_budget();
 	trees_check_stored();
 	if (g_boot.stats.state != PAC_STATE_ONLINE) {
 		return true;
@@ -350,6 +352,7 @@ boot_stop(uint32_t losses)
 		g_sim.vol != NULL && g_sim.vol->header_updater.state > PAC_UPDATER_SWITCH;
 	g_count.withdrawals += stats->withdrawn_writes;
 	g_count.hinted_reads += stats->hinted_reads;
+	g_count.auto_compacted += stats->compacted_blocks;
 	g_count.turned_read_only += stats->state == PAC_STATE_READ_ONLY;
 
 	host_stop(losses & BOOT_MOVES);

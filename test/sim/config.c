@@ -208,7 +208,8 @@ config_can_rotate(void)
 void
 config_draw_tuning(struct pac_tuning *tuning)
 {
-	tuning->cache_mib = SIM_PICK(1, 1, 1, 2, 8);
+	tuning->cache_mib = SIM_PICK(1, 1, 1, 2, 8, 0);
+	tuning->auto_compact = !sim_one_in(4);
 	tuning->queue_size = SIM_PICK(64, 64, 100, 256, 1024);
 	tuning->high_watermark = sim_between(1, 100);
 	tuning->low_watermark = sim_below(tuning->high_watermark);
@@ -244,6 +245,7 @@ config_choose_tuning(void)
 	limits->checkpoint_ms = SIM_PICK(2, 55000);
 	limits->seal_grace_ms = SIM_PICK(0, 1, 50, 5000);
 	limits->anchor_check_ms = SIM_PICK(0, 0, 0, 0, 1, 20);
+	limits->idle_ms = SIM_PICK(1, 1, 20, 1000);
 	limits->data_lag_us = SIM_PICK(0, 20, 200, 20000, 20000);
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
 	limits->channel_buffers = SIM_PICK(1, 1, 2, 4);

@@ -15,6 +15,7 @@
 #include "outages.h"
 #include "model.h"
 #include "trees.h"
+#include "tuning.h"
 #include "upkeep.h"
 
 #include "engine/volume/volume.h"
@@ -92,6 +93,7 @@ poll_volume(void *arg)
 	(void)arg;
 	trees_check_frames();
 	trees_spoil_hints();
+	upkeep_check_auto_compaction();
 	header_note_update();
 	upkeep_delay_erasure();
 	/* A task may order one at any moment, but seldom does at the worst. */
@@ -154,7 +156,16 @@ deliver_post(void *arg)
 {
 	struct link *link = arg;
 
-	pac_volume_receive(g_sim.vol, link->posted[link->head++ % PAC_CHANNEL_MSGS]);
+	struct pac_msg *msg = link->posted[link->head++ % PAC_CHANNEL_MSGS];
+	bool marks = msg->type == PAC_MSG_SCATTERED;
+
+	if (marks) {
+		invariants_allow_allocation(true);
+	}
+	pac_volume_receive(g_sim.vol, msg);
+	if (marks) {
+		invariants_allow_allocation(false);
+	}
 	host_wake();
 }
 
@@ -357,6 +368,7 @@ host_boot(struct pac_error *err)
 	struct pac_host host = {
 		.ops = &g_ops,
 		.hides_resets = g_config.hides_resets,
+		.memory_limit = tuning_memory_limit,
 		.mirrored = { g_config.mirrored, g_config.mirrored },
 	};
 	bool handed_over = g_handover.is_pending && late_writes_exist();

@@ -173,13 +173,15 @@ allocation_fails(void)
 	bool reconfigures = vol != NULL && vol->reconfig.state == PAC_RECONFIG_ANSWER;
 	bool updates_header = vol != NULL && vol->header_updater.state == PAC_UPDATER_IDLE &&
 			      vol->header_updater.current;
-	bool allowed = g_allocation_depth > 0 || reconfigures || updates_header;
+	bool compacts = vol != NULL && vol->auto_compactor.state == PAC_AUTO_COMPACT_CHOOSE &&
+			vol->auto_compactor.quiet;
+	bool allowed = g_allocation_depth > 0 || compacts || reconfigures || updates_header;
 
 	SIM_CHECK(allowed || vol == NULL, "allocation", "the engine allocates while it serves I/O");
 	if (!allowed || !sim_one_in(g_faults.allocation)) {
 		return false;
 	}
-	if (reconfigures && g_allocation_depth == 0 && !updates_header) {
+	if (reconfigures && vol->reconfig.serving && g_allocation_depth == 0 && !updates_header) {
 		tuning_note_no_memory();
 	}
 	SIM_TRACE("an allocation fails");

@@ -152,7 +152,8 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(half_anchor_writes) X(bad_sectors) X(repaired_sectors) X(parked_states) \
 	X(trusted_branches) X(bridged_holes) X(relocations) X(short_outages) X(long_outages) \
 	X(paused_outages) X(outlived_outages) X(unfinished_opens) X(headroom_writes) \
-	X(withdrawals) X(record_barriers) X(hinted_reads) X(wrong_hints) X(local_replies)
+	X(withdrawals) X(record_barriers) X(hinted_reads) X(wrong_hints) X(local_replies) \
+	X(auto_compacted) X(cleared_windows) X(budget_resizes)
 /* clang-format on */
 
 struct sim_counts {

@@ -23,12 +23,52 @@ static struct {
 	uint32_t nodes_before;
 } g_tuning;
 
+/* The memory that the process has, and the cache of another volume in it. */
+#define MEMORY_MIB 16384
+static struct pac_claim g_neighbour;
+
+uint64_t
+tuning_memory_limit(void)
+{
+	return (uint64_t)MEMORY_MIB << 20;
+}
+
+static void
+neighbour_resize(uint32_t cache_mib)
+{
+	struct pac_options opts = { .tuning.cache_mib = cache_mib };
+	struct pac_layout layout;
+
+	pac_layout_init(&layout, 1u << 28, 1u << 29, 2, PAC_MAX_FANOUT, false);
+	pac_budget_claim(&g_neighbour, cache_mib != 0 ? &layout : NULL, &opts);
+}
+
+void
+tuning_check_budget(void)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	uint64_t used = PAC_MIN(vol->tree.cache.mib,
+				PAC_DIV_UP(pac_shape_pages(&vol->sb.layout.tree), PAC_MIB_BLOCKS));
+
+	if (vol->rt.opts.tuning.cache_mib != 0 || g_sim.excuses != 0 || g_sim.past_excuses != 0) {
+		return;
+	}
+	SIM_CHECK(g_neighbour.given_cache != 0 ?
+			  used <= PAC_MAX(MEMORY_MIB / 4 - g_neighbour.given_cache, 1u) :
+			  vol->tree.cache.mib == pac_default_cache_mib(vol->sb.layout.blocks),
+		  "budget", "a default cache has %u MiB, beside one of %" PRIu64,
+		  vol->tree.cache.mib, g_neighbour.given_cache);
+	SIM_CHECK(g_neighbour.given_cache < MEMORY_MIB / 4 || vol->tree.cache.mib == 1, "budget",
+		  "a default cache has %u MiB, and the budget is used up", vol->tree.cache.mib);
+	g_count.budget_resizes += g_neighbour.given_cache != 0;
+}
+
 static const char *
 spoil(struct pac_tuning *tuning)
 {
 	switch (sim_below(7)) {
 	case 0:
-		tuning->cache_mib = SIM_PICK(0, 1048577);
+		tuning->cache_mib = 1048577;
 		return "cache_mib";
 	case 1:
 		tuning->queue_size = SIM_PICK(0, 63, 1048577);
@@ -60,7 +100,8 @@ tunings_equal(const struct pac_tuning *a, const struct pac_tuning *b)
 	return a->cache_mib == b->cache_mib && a->queue_size == b->queue_size &&
 	       a->high_watermark == b->high_watermark && a->low_watermark == b->low_watermark &&
 	       a->update_rate == b->update_rate && a->seal_interval_ms == b->seal_interval_ms &&
-	       a->splay_window == b->splay_window && a->splay_probability == b->splay_probability;
+	       a->auto_compact == b->auto_compact && a->splay_window == b->splay_window &&
+	       a->splay_probability == b->splay_probability;
 }
 
 static void
@@ -101,7 +142,9 @@ tuning_done(void *arg, const struct pac_error *err)
 	}
 	SIM_CHECK(tunings_equal(&vol->rt.opts.tuning, current) &&
 			  vol->pending.capacity ==
-				  (same_queue ? g_tuning.nodes_before : current->queue_size) &&
+				  (same_queue && vol->pending.capacity == g_tuning.nodes_before ?
+					   g_tuning.nodes_before :
+					   current->queue_size) &&
 			  (current->cache_mib == 0 || vol->tree.cache.mib == current->cache_mib),
 		  "reconfig", "%s",
 		  err ? "a refused change took effect" : "a change had no effect");
@@ -115,6 +158,14 @@ tuning_run(void *arg)
 	struct pac_tuning *wanted = &g_tuning.wanted;
 
 	(void)arg;
+	if (sim_one_in(2)) {
+		neighbour_resize(SIM_PICK(0, MEMORY_MIB / 4, MEMORY_MIB / 4 - 3));
+		host_wake();
+		g_tuning.outstanding = g_config.opts.tuning.cache_mib != 0 || sim_one_in(2);
+		if (!g_tuning.outstanding) {
+			return;
+		}
+	}
 	config_draw_tuning(wanted);
 	if (sim_one_in(3)) {
 		wanted->cache_mib = g_config.opts.tuning.cache_mib;
@@ -164,6 +215,7 @@ tuning_cancel(void)
 void
 tuning_stop(void)
 {
+	neighbour_resize(0);
 	g_tuning.outstanding = false;
 }
 

@@ -29,4 +29,10 @@ void tuning_reader_resumes(const void *tables);
 /* An allocation for the change has failed. */
 void tuning_note_no_memory(void);
 
+/* For pac_host.memory_limit. */
+uint64_t tuning_memory_limit(void);
+
+/* On a volume at rest: a default cache has what the other volume's cache leaves it. */
+void tuning_check_budget(void);
+
 #endif

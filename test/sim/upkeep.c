@@ -221,7 +221,24 @@ upkeep_is_done(void)
 bool
 upkeep_has_rewritten(void)
 {
-	return g_sim.vol->scrub.task.jobs != NULL || g_sim.vol->reencryption.task.jobs != NULL;
+	return g_sim.vol->scrub.task.jobs != NULL || g_sim.vol->reencryption.task.jobs != NULL ||
+	       g_sim.vol->auto_compactor.task.jobs != NULL || g_sim.vol->auto_compactor.moved > 0;
+}
+
+void
+upkeep_check_auto_compaction(void)
+{
+	const struct pac_volume *vol = g_sim.vol;
+	const struct pac_auto_compactor *compactor = &vol->auto_compactor;
+
+	g_count.cleared_windows +=
+		compactor->isolated && compactor->state == PAC_AUTO_COMPACT_SETTLE;
+	SIM_CHECK(compactor->task.sweep == NULL || compactor->task.halted || !compactor->quiet ||
+			  vol->reconfig.state != PAC_RECONFIG_IDLE ||
+			  (vol->rt.opts.tuning.auto_compact && !vol->rt.opts.read_only),
+		  "needless-write", "the volume compacts itself, and was told not to");
+	SIM_CHECK(!compactor->isolated || vol->scrub.state <= PAC_SCRUB_HALT, "two-windows",
+		  "a scrub runs while the volume has a window of its own");
 }
 
 void
@@ -267,6 +284,8 @@ check_task(const struct pac_progress *progress, const char *name, bool at_rest)
 void
 upkeep_check(const struct pac_stats *stats, bool at_rest)
 {
+	SIM_CHECK(!at_rest || !stats->compacting || stats->state != PAC_STATE_ONLINE, "hang",
+		  "compaction is stuck");
 	check_task(&stats->scrub, "scrub", at_rest);
 	check_task(&stats->reencrypt, "re-encryption", at_rest);
 	/* A write that was under way, or had failed, may have landed since the key was dropped. */

@@ -42,4 +42,7 @@ uint32_t upkeep_odds(const struct pac_dev_io *io, uint32_t odds, bool has_happen
 /* Before each poll: hold up a pass over the tree's slots, and have a growth overtake it. */
 void upkeep_delay_erasure(void);
 
+/* Before each poll. */
+void upkeep_check_auto_compaction(void);
+
 #endif

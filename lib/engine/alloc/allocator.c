@@ -10,6 +10,8 @@
 #include "engine/journal/journal.h"
 #include "engine/runtime/runtime.h"
 
+#define RECENT_NS (100 * PAC_NS_PER_MS)
+
 /* How many physical blocks are sure to be free after applying all entries and sealing. */
 static uint64_t
 spare_pblocks(const struct pac_allocator *allocator)
@@ -25,10 +27,19 @@ growth_is_unsealed(const struct pac_allocator *allocator)
 	return PAC_MUTATE("growth-sealed-first", pac_growth_is_unsealed(allocator->sb), false);
 }
 
+/* Whether clients make large writes, and the free runs hold less than a share of the spare blocks.
+ */
+static bool
+runs_are_short(const struct pac_allocator *allocator, uint32_t share)
+{
+	return allocator->rt->now < allocator->large_writes_until &&
+	       allocator->space->run_count * PAC_RUN_BLOCKS < spare_pblocks(allocator) / share;
+}
+
 bool
 pac_alloc_wants_apply(const struct pac_allocator *allocator)
 {
-	return !STAILQ_EMPTY(&allocator->waiting) ||
+	return !STAILQ_EMPTY(&allocator->waiting) || runs_are_short(allocator, 4) ||
 	       pac_ceiling_room(allocator->ceiling) < spare_pblocks(allocator) / 2;
 }
 
@@ -43,6 +54,11 @@ pac_alloc_wants_seal(const struct pac_allocator *allocator)
 	}
 	if (!STAILQ_EMPTY(&allocator->waiting) && replaced > 0 &&
 	    pac_pending_count(allocator->pending) == 0) {
+		return true;
+	}
+	/* Otherwise large writes would go to holes, and their runs would be lost for good. */
+	if (runs_are_short(allocator, 8) &&
+	    allocator->space->replaced_runs * PAC_RUN_BLOCKS > spare_pblocks(allocator) / 8) {
 		return true;
 	}
 	return pac_ceiling_room(allocator->ceiling) < spare_pblocks(allocator) / 4 &&
@@ -72,6 +88,9 @@ pac_alloc_refill(struct pac_allocator *allocator, const struct pac_op *op)
 
 	if (port == NULL || growth_is_unsealed(allocator)) {
 		return;
+	}
+	if (kind == PAC_POOL_RUNS) {
+		allocator->large_writes_until = allocator->rt->now + RECENT_NS;
 	}
 	/* Reading the pool takes a cache line from its reactor, so do it seldom. */
 	port->spent[kind] += op->count;

@@ -31,6 +31,8 @@ struct pac_allocator {
 	struct pac_msg_queue failed;
 	STAILQ_HEAD(, pac_request) resets;
 	bool reset_failed;
+	/* Until this time, large writes count as recent. */
+	uint64_t large_writes_until;
 };
 
 void pac_alloc_init(struct pac_allocator *allocator);

@@ -75,15 +75,29 @@ pac_ceiling_update(struct pac_ceiling *ceiling)
 }
 
 uint64_t
+pac_ceiling_window_limit(const struct pac_ceiling *ceiling)
+{
+	const struct pac_layout *layout = &ceiling->sb->layout;
+	uint64_t spare = PAC_MIN(layout->pblocks - layout->blocks, ceiling->allowance);
+
+	return PAC_MIN(spare / 2, spare - PAC_MIN(spare, 2 * PAC_CHANGE_BLOCKS)) / 64 * 64;
+}
+
+/* Writes skip isolated blocks, and so reach higher: up to the limit, those count as taken. */
+uint64_t
 pac_ceiling_room(const struct pac_ceiling *ceiling)
 {
-	uint64_t room = ceiling->pblocks - PAC_MIN(pblocks_taken(ceiling), ceiling->pblocks);
+	uint64_t taken = pblocks_taken(ceiling), isolated = ceiling->space->isolated_count, room;
 
+	if (isolated > 0) {
+		taken += PAC_MIN(isolated, pac_ceiling_window_limit(ceiling));
+	}
+	room = ceiling->pblocks - PAC_MIN(taken, ceiling->pblocks);
 	return PAC_MIN(PAC_MUTATE("ceiling", room, UINT64_MAX), ceiling->space->free_count);
 }
 
-static bool
-run_is_low(const struct pac_ceiling *ceiling)
+bool
+pac_ceiling_has_run(const struct pac_ceiling *ceiling)
 {
 	uint64_t run = pac_bitset_next(&ceiling->space->runs, 0);
 	uint64_t index = ceiling->space->first_blank;
@@ -101,7 +115,7 @@ pac_ceiling_reserve(struct pac_ceiling *ceiling, enum pac_pool_kind kind, uint64
 		    uint32_t count)
 {
 	while (kind == PAC_POOL_RUNS && count > 0 &&
-	       PAC_MUTATE("runs-beneath-ceiling", run_is_low(ceiling), true)) {
+	       PAC_MUTATE("runs-beneath-ceiling", pac_ceiling_has_run(ceiling), true)) {
 		uint32_t length = PAC_MIN(count, PAC_RUN_BLOCKS);
 
 		pac_space_reserve(ceiling->space, PAC_POOL_RUNS, pblocks, length);

@@ -37,6 +37,12 @@ void pac_ceiling_update(struct pac_ceiling *ceiling);
 /* How many physical blocks may be reserved now. */
 uint64_t pac_ceiling_room(const struct pac_ceiling *ceiling);
 
+/* The most blocks that can be isolated, while writes go on beneath the ceiling. */
+uint64_t pac_ceiling_window_limit(const struct pac_ceiling *ceiling);
+
+/* Whether a free run lies beneath the ceiling. */
+bool pac_ceiling_has_run(const struct pac_ceiling *ceiling);
+
 /* As pac_space_reserve(), but with single blocks where a run would lie above the ceiling. */
 void pac_ceiling_reserve(struct pac_ceiling *ceiling, enum pac_pool_kind kind, uint64_t *pblocks,
 			 uint32_t count);

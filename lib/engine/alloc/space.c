@@ -45,6 +45,7 @@ pac_space_init(struct pac_space *space, const struct pac_layout *layout, uint32_
 	return pac_space_expand(space, max_replaced) && pac_bitset_init(&space->free, span) &&
 	       pac_bitset_init(&space->blank, PAC_DIV_UP(span, PAC_ZONE_PBLOCKS)) &&
 	       pac_bitset_init(&space->runs, PAC_DIV_UP(span, PAC_RUN_BLOCKS)) &&
+	       pac_bitset_init(&space->holes, PAC_DIV_UP(span, 64)) &&
 	       pac_bitset_init(&space->quarantine, span) &&
 	       pac_bitset_init(&space->discarded, span);
 }
@@ -55,19 +56,32 @@ pac_space_fini(struct pac_space *space)
 	free(space->replaced);
 	pac_bitset_fini(&space->free);
 	pac_bitset_fini(&space->runs);
+	pac_bitset_fini(&space->holes);
 	pac_bitset_fini(&space->quarantine);
 	pac_bitset_fini(&space->discarded);
 	pac_bitset_fini(&space->blank);
+}
+
+/* The lowest bit of each byte that has all its bits set. */
+static uint64_t
+full_byte_marks(uint64_t bits)
+{
+	bits &= bits >> 4;
+	bits &= bits >> 2;
+	return bits & bits >> 1 & 0x0101010101010101ULL;
 }
 
 /* Bit i of the result says whether byte i has all its bits set. */
 static uint64_t
 full_bytes(uint64_t bits)
 {
-	bits &= bits >> 4;
-	bits &= bits >> 2;
-	bits &= bits >> 1;
-	return (bits & 0x0101010101010101ULL) * 0x0102040810204080ULL >> 56;
+	return full_byte_marks(bits) * 0x0102040810204080ULL >> 56;
+}
+
+static uint64_t
+holes_of(uint64_t bits)
+{
+	return bits & ~(full_byte_marks(bits) * 0xff);
 }
 
 static bool
@@ -87,6 +101,11 @@ word_put(struct pac_space *space, uint64_t word, uint64_t bits)
 	*(isolated ? &space->isolated_count : &space->free_count) +=
 		__builtin_popcountll(bits) - __builtin_popcountll(old);
 	pac_bitset_put_word(&space->free, word, bits);
+	if (holes_of(bits) != 0) {
+		pac_bitset_add(&space->holes, word);
+	} else if (holes_of(old) != 0) {
+		pac_bitset_remove(&space->holes, word);
+	}
 	if (runs != old_runs) {
 		uint64_t flip = (runs ^ old_runs) << word % 8 * 8, at = word / 8;
 
@@ -264,6 +283,7 @@ pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct p
 	pac_bitset_enlarge(&space->blank, &larger->blank);
 	pac_bitset_enlarge(&space->free, &larger->free);
 	pac_bitset_enlarge(&space->runs, &larger->runs);
+	pac_bitset_enlarge(&space->holes, &larger->holes);
 	pac_bitset_enlarge(&space->quarantine, &larger->quarantine);
 	pac_bitset_enlarge(&space->discarded, &larger->discarded);
 	space->span = larger->span;
@@ -289,6 +309,20 @@ lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit
 	}
 }
 
+/* The lowest word with a hole outside the isolated window, or PAC_BITSET_END. */
+static uint64_t
+hole_find(const struct pac_space *space)
+{
+	uint64_t word = pac_bitset_next(&space->holes, 0);
+
+	if (word != PAC_BITSET_END && word_is_isolated(space, word)) {
+		word = pac_bitset_next(&space->holes, space->window_word + space->window_words);
+	}
+	return PAC_MUTATE("holes-are-low", word < PAC_DIV_UP(space->high_water, 64), true) ?
+		       word :
+		       PAC_BITSET_END;
+}
+
 void
 pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pblocks,
 		  uint32_t count)
@@ -304,6 +338,8 @@ pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pb
 		    (run = lowest_find(space, &space->runs, PAC_RUN_BLOCKS)) != PAC_BITSET_END) {
 			word = run / 8;
 			offered = pac_mask(run % 8 * 8, PAC_RUN_BLOCKS);
+		} else if ((word = hole_find(space)) != PAC_BITSET_END) {
+			offered = holes_of(pac_bitset_word(&space->free, word));
 		} else {
 			word = lowest_find(space, &space->free, 1) / 64;
 			offered = UINT64_MAX;
@@ -510,6 +546,7 @@ pac_space_poll(struct pac_space *space)
 		if (PAC_MUTATE("free-what-is-sealed", run->seq <= seq, true)) {
 			replaced_free(space, run);
 			space->replaced_count -= run->count;
+			space->replaced_runs -= run->count / PAC_RUN_BLOCKS;
 			*run = space->replaced[--space->replaced_length];
 		}
 	}
@@ -537,7 +574,7 @@ pac_space_replace(struct pac_space *space, uint64_t pblock, uint64_t seq, bool d
 	space->replaced_count++;
 	if (space->replaced_length > 0 && next[-1].seq == seq && next[-1].discarded == discarded &&
 	    next[-1].pblock + next[-1].count == pblock) {
-		next[-1].count++;
+		space->replaced_runs += ++next[-1].count % PAC_RUN_BLOCKS == 0;
 	} else {
 		assert(space->replaced_length < space->replaced_capacity);
 		*next = run;

@@ -53,6 +53,8 @@ struct pac_space {
 	struct pac_bitset free;
 	/* The aligned groups of PAC_RUN_BLOCKS blocks that are wholly free. */
 	struct pac_bitset runs;
+	/* The words of the free set that have a hole: a free block outside those groups. */
+	struct pac_bitset holes;
 	struct pac_bitset quarantine;
 	/* Blocks that a discard freed, and that are not yet unmapped on the base. */
 	struct pac_bitset discarded;
@@ -75,6 +77,8 @@ struct pac_space {
 	uint32_t replaced_capacity;
 	uint32_t replaced_length;
 	uint64_t replaced_count;
+	/* About how many free runs those blocks will make. */
+	uint64_t replaced_runs;
 	/* How many runs at the start of replaced have not been checked since the last seal. */
 	uint32_t unswept;
 };
@@ -108,7 +112,10 @@ void pac_space_withhold(struct pac_space *space, uint64_t pblock);
 void pac_space_grow(struct pac_space *space, struct pac_space *larger,
 		    const struct pac_layout *layout);
 
-/* Reserve count blocks; enough must be free. Low ones go first, to keep a thin base small. */
+/*
+ * Reserve count blocks; enough must be free. Low ones go first, to keep a thin base small. Single
+ * blocks come from holes while there are any below the high-water mark, which spares the runs.
+ */
 void pac_space_reserve(struct pac_space *space, enum pac_pool_kind kind, uint64_t *pblocks,
 		       uint32_t count);
 

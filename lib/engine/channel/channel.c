@@ -375,6 +375,24 @@ runs_plan(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 	return runs;
 }
 
+/* Tell the update thread of a large op that takes many I/Os. It may compact the op's range. */
+static void
+scatter_report(struct pac_channel *ch, const struct pac_op *op)
+{
+	struct pac_scatter_list *list = &ch->port.scattered;
+	uint64_t tail = list->tail;
+
+	if (tail - pac_load(&list->head) + 2 > PAC_SCATTER_LIST) {
+		return;
+	}
+	list->blocks[tail++ % PAC_SCATTER_LIST] = op->block;
+	list->blocks[tail++ % PAC_SCATTER_LIST] = op->block + op->count - 1;
+	pac_store(&list->tail, tail);
+	if (!__atomic_exchange_n(&list->posted, true, __ATOMIC_ACQ_REL)) {
+		msg_post(&ch->scattered);
+	}
+}
+
 static void
 runs_submit(struct pac_channel *ch, struct pac_op *op, uint32_t runs)
 {
@@ -382,6 +400,9 @@ runs_submit(struct pac_channel *ch, struct pac_op *op, uint32_t runs)
 	op->runs_in_flight = runs;
 	for (uint32_t i = 0; i < runs; i++) {
 		ch->path.rt->host.ops->channel_submit(ch->ctx, &op->runs[i].dev_io);
+	}
+	if (op->count >= PAC_RUN_BLOCKS && runs * PAC_RUN_BLOCKS > 2 * op->count) {
+		scatter_report(ch, op);
 	}
 }
 
@@ -515,6 +536,7 @@ pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx)
 	ch->zeroings_allowed = PAC_DIV_UP(ch->changes_allowed, 4);
 	memset(ch->free_buffers, 0xff, limits->channel_buffers * sizeof(uint64_t));
 	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH, .port = &ch->port };
+	ch->scattered = (struct pac_msg){ .type = PAC_MSG_SCATTERED, .port = &ch->port };
 	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .port = &ch->port };
 
 	pac_port_add(rt, &ch->port, channel_ctx);

@@ -54,6 +54,7 @@ struct pac_channel {
 	bool flush_held;
 
 	struct pac_msg flush PAC_OWN_LINE;
+	struct pac_msg scattered PAC_OWN_LINE;
 	struct pac_msg leave;
 
 	struct pac_port port;

@@ -15,11 +15,12 @@
 /* Two bitmaps, the pending table's two sets, and the sets of touched leaves and moved pages. */
 #define BITS_PER_PAGE 6
 
-/* The part of the footprint that the tuning decides. */
+/* The part of the footprint that the tuning decides. A default cache gives way: see budget.h. */
 static uint64_t
 tuned_bytes(const struct pac_layout *layout, const struct pac_tuning *tuning)
 {
-	uint64_t frames = PAC_MIN((uint64_t)tuning->cache_mib * PAC_MIB_BLOCKS,
+	uint64_t frames = PAC_MIN((uint64_t)(tuning->cache_mib ?: PAC_LEAST_DEFAULT_CACHE_MIB) *
+					  PAC_MIB_BLOCKS,
 				  pac_shape_pages(&layout->tree));
 	uint64_t nodes = PAC_MIN(tuning->queue_size, layout->blocks);
 

@@ -13,6 +13,29 @@
 
 static void step_enter(struct pac_reconfig *reconfig, enum pac_reconfig_state state);
 
+static void
+memory_claim(struct pac_reconfig *reconfig)
+{
+	reconfig->claimed_blocks = reconfig->sb->layout.blocks;
+	pac_budget_claim(&reconfig->claim, &reconfig->sb->layout, &reconfig->rt->opts);
+}
+
+static uint32_t
+cache_mib_for(const struct pac_reconfig *reconfig, const struct pac_tuning *tuning)
+{
+	return tuning->cache_mib ?: pac_budget_grant(&reconfig->sb->layout, reconfig->memory_limit);
+}
+
+uint32_t
+pac_reconfig_init(struct pac_reconfig *reconfig)
+{
+	const struct pac_host *host = &reconfig->rt->host;
+
+	reconfig->memory_limit = host->memory_limit != NULL ? host->memory_limit() : UINT64_MAX;
+	memory_claim(reconfig);
+	return reconfig->cache_mib = cache_mib_for(reconfig, &reconfig->rt->opts.tuning);
+}
+
 void
 pac_reconfig_apply(struct pac_reconfig *reconfig)
 {
@@ -38,19 +61,26 @@ pac_reconfig_max_replaced(const struct pac_reconfig *reconfig, const struct pac_
 	       PAC_PARKED_LEAVES * PAC_LEAF_ENTRIES;
 }
 
-void
-pac_reconfig_fini(struct pac_reconfig *reconfig)
+static void
+tables_free(struct pac_reconfig *reconfig)
 {
 	pac_cache_fini(&reconfig->cache);
 	memset(&reconfig->cache, 0, sizeof(reconfig->cache));
 	pac_pending_fini(&reconfig->new_pending);
 }
 
+void
+pac_reconfig_fini(struct pac_reconfig *reconfig)
+{
+	tables_free(reconfig);
+	pac_budget_claim(&reconfig->claim, NULL, NULL);
+}
+
 static bool
 tables_make(struct pac_reconfig *reconfig)
 {
 	return pac_tree_cache_init(reconfig->tree, &reconfig->sb->layout, &reconfig->cache,
-				   reconfig->tuning.cache_mib) &&
+				   reconfig->cache_mib) &&
 	       pac_pending_init(&reconfig->new_pending, reconfig->tuning.queue_size,
 				reconfig->sb->layout.leaves) &&
 	       pac_space_expand(reconfig->space,
@@ -61,6 +91,7 @@ static void
 tuning_adopt(struct pac_reconfig *reconfig)
 {
 	reconfig->rt->opts.tuning = reconfig->tuning;
+	memory_claim(reconfig);
 	pac_reconfig_apply(reconfig);
 }
 
@@ -70,7 +101,9 @@ tuning_start(struct pac_reconfig *reconfig)
 	const struct pac_tuning *old = &reconfig->rt->opts.tuning, *tuning = &reconfig->tuning;
 
 	step_enter(reconfig, PAC_RECONFIG_ANSWER);
-	if (tuning->cache_mib == old->cache_mib && tuning->queue_size == old->queue_size) {
+	reconfig->cache_mib = cache_mib_for(reconfig, tuning);
+	if (reconfig->cache_mib == reconfig->tree->cache.mib &&
+	    tuning->queue_size == old->queue_size) {
 		tuning_adopt(reconfig);
 	} else if (tables_make(reconfig)) {
 		step_enter(reconfig, PAC_RECONFIG_EMPTY);
@@ -81,12 +114,10 @@ tuning_start(struct pac_reconfig *reconfig)
 	}
 }
 
-void
-pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning *tuning,
-		     struct pac_request *req)
+static void
+change_begin(struct pac_reconfig *reconfig, const struct pac_tuning *tuning)
 {
-	assert(reconfig->state == PAC_RECONFIG_IDLE);
-	reconfig->request = req;
+	reconfig->serving = reconfig->request != NULL;
 	reconfig->tuning = *tuning;
 	reconfig->err.code = 0;
 	PAC_INJECT("tuning-is-checked",
@@ -95,6 +126,35 @@ pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning *tun
 		   pac_tuning_check(tuning, reconfig->sb->header.tree, &reconfig->err) == 0 ?
 			   PAC_RECONFIG_QUEUED :
 			   PAC_RECONFIG_ANSWER);
+}
+
+void
+pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning *tuning,
+		     struct pac_request *req)
+{
+	assert(reconfig->request == NULL);
+	reconfig->request = req;
+	reconfig->asked = *tuning;
+}
+
+static bool
+idle_step(struct pac_reconfig *reconfig)
+{
+	const struct pac_runtime *rt = reconfig->rt;
+
+	if (reconfig->claimed_blocks != reconfig->sb->layout.blocks) {
+		memory_claim(reconfig);
+	}
+	if (reconfig->request != NULL) {
+		change_begin(reconfig, &reconfig->asked);
+	} else if (PAC_MUTATE("cache-follows-budget",
+			      cache_mib_for(reconfig, &rt->opts.tuning) != reconfig->cache_mib,
+			      false) &&
+		   rt->phase == PAC_PHASE_SERVE && !rt->transitioning &&
+		   pac_checkpoint_blocking_error(rt) == NULL) {
+		change_begin(reconfig, &rt->opts.tuning);
+	}
+	return reconfig->state != PAC_RECONFIG_IDLE;
 }
 
 /* A running checkpoint is left to finish, since it writes the tree itself. */
@@ -118,6 +178,7 @@ tuning_blocked(struct pac_reconfig *reconfig)
 
 	if (blocking != NULL) {
 		reconfig->err = *blocking;
+		reconfig->cache_mib = reconfig->tree->cache.mib;
 		step_enter(reconfig, PAC_RECONFIG_ANSWER);
 	}
 	return blocking != NULL;
@@ -166,10 +227,13 @@ answer_step(struct pac_reconfig *reconfig)
 {
 	struct pac_request *req = reconfig->request;
 
-	pac_reconfig_fini(reconfig);
+	tables_free(reconfig);
 	step_enter(reconfig, PAC_RECONFIG_IDLE);
-	reconfig->request = NULL;
-	req->done(req->arg, reconfig->err.code != 0 ? &reconfig->err : NULL);
+	if (reconfig->serving) {
+		reconfig->cache_mib = reconfig->tree->cache.mib;
+		reconfig->request = NULL;
+		req->done(req->arg, reconfig->err.code != 0 ? &reconfig->err : NULL);
+	}
 	return true;
 }
 
@@ -177,6 +241,7 @@ static const struct {
 	bool (*run)(struct pac_reconfig *reconfig);
 	uint32_t pauses;
 } g_steps[] = {
+	[PAC_RECONFIG_IDLE] = { idle_step, 0 },
 	[PAC_RECONFIG_QUEUED] = { queued_step, PAC_GATE_HEADER_UPDATES },
 	[PAC_RECONFIG_EMPTY] = { empty_step, PAC_GATE_HEADER_UPDATES | PAC_GATE_CHANGES },
 	[PAC_RECONFIG_EXCHANGE] = { exchange_step,
@@ -194,5 +259,5 @@ step_enter(struct pac_reconfig *reconfig, enum pac_reconfig_state state)
 bool
 pac_reconfig_poll(struct pac_reconfig *reconfig)
 {
-	return reconfig->state != PAC_RECONFIG_IDLE && g_steps[reconfig->state].run(reconfig);
+	return g_steps[reconfig->state].run(reconfig);
 }

@@ -8,12 +8,15 @@
  * Most values just take effect. A new size needs a new cache and pending table, which are allocated
  * first, so that a lack of memory changes nothing. They replace the old tables once everything in
  * the old tables is on the base, and no reactor is reading them.
+ *
+ * A default cache also changes its size unasked, when the volume's share of the budget changes.
  */
 
 #ifndef PAC_RECONFIGURE_H
 #define PAC_RECONFIGURE_H
 
 #include "engine/journal/pending.h"
+#include "engine/maintenance/budget.h"
 #include "engine/merkle/cache.h"
 #include "engine/pac.h"
 
@@ -39,13 +42,25 @@ struct pac_reconfig {
 
 	enum pac_reconfig_state state;
 	uint32_t paused;
+	/* The operator's request, and whether it is the change under way. */
 	struct pac_request *request;
+	struct pac_tuning asked;
+	bool serving;
 	struct pac_error err;
 	struct pac_tuning tuning;
+
+	uint64_t memory_limit;
+	struct pac_claim claim;
+	uint64_t claimed_blocks;
+	/* The size of the cache that was last tried for. */
+	uint32_t cache_mib;
 	/* The new tables. After the exchange, the old ones. */
 	struct pac_cache cache;
 	struct pac_pending new_pending;
 };
+
+/* Claim the volume's memory, and return the size for its first cache. */
+uint32_t pac_reconfig_init(struct pac_reconfig *reconfig);
 
 /* Pass the values in rt->opts.tuning on to the parts that use them. */
 void pac_reconfig_apply(struct pac_reconfig *reconfig);

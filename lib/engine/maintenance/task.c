@@ -42,24 +42,12 @@ pac_task_fini(struct pac_task *task)
 	task->buffers = NULL;
 }
 
-static uint64_t
-clients_activity(const struct pac_task *task)
-{
-	uint64_t activity = task->rt->dispatcher.client_messages;
-
-	for (struct pac_port *port = pac_load(&task->rt->shared.ports); port != NULL;
-	     port = port->next) {
-		activity += pac_load(&port->cache_hits);
-	}
-	return activity;
-}
-
 void
 pac_task_begin(struct pac_task *task)
 {
 	task->progress = (struct pac_progress){ .state = PAC_TASK_RUNNING, .phase = "" };
 	task->started = task->due = task->sampled_at = task->rt->host.ops->now(task->rt->host.ctx);
-	task->activity = clients_activity(task);
+	task->activity = pac_clients_activity(task->rt);
 	task->clients_busy = task->failed = false;
 }
 
@@ -141,7 +129,7 @@ pac_task_charge(struct pac_task *task, uint32_t blocks)
 	uint64_t rate = task->options.rate_mib;
 
 	if (task->rt->now >= task->sampled_at + SAMPLE_NS) {
-		uint64_t activity = clients_activity(task);
+		uint64_t activity = pac_clients_activity(task->rt);
 
 		task->clients_busy = activity != task->activity;
 		task->activity = activity;

@@ -3,8 +3,8 @@
  */
 
 /*
- * Background work on the update thread: a scrub or a re-encryption. A task makes sweeps. A sweep
- * hands the volume out to jobs in aligned chunks, in order and at a limited rate.
+ * Background work on the update thread: a scrub, a re-encryption or a compaction. A task makes
+ * sweeps. A sweep hands the volume out to jobs in aligned chunks, in order and at a limited rate.
  *
  * A job sends its ops along the same data path as a channel. A job that rewrites blocks takes a
  * range lock first, so a client's write to those blocks comes wholly before or wholly after.
@@ -35,8 +35,9 @@ struct pac_sweep {
 	/* Whether blocks that cannot be read are listed in the progress. */
 	bool lists_bad;
 
-	/* For a sweep over physical blocks: find the next chunk with work, and begin that work. */
+	/* Optional: finds the next chunk with work. */
 	uint64_t (*next)(void *arg, uint64_t cursor);
+	/* For a sweep over physical blocks: begins the work on a chunk. */
 	void (*begin)(struct pac_job *job);
 };
 
@@ -119,6 +120,23 @@ void pac_task_sweep(struct pac_task *task, const struct pac_sweep *sweep, void *
 
 /* Done when no job is busy, and the sweep has reached its end, was halted, or has failed. */
 enum pac_step pac_task_step(struct pac_task *task);
+
+/* Have the sweep end as soon as its I/O allows. */
+static inline void
+pac_task_halt(struct pac_task *task)
+{
+	task->halted = true;
+}
+
+/* Returns how many blocks the task has rewritten, and counts from 0 again. */
+static inline uint64_t
+pac_task_take_rewritten(struct pac_task *task)
+{
+	uint64_t blocks = task->progress.rewritten_blocks;
+
+	task->progress.rewritten_blocks = 0;
+	return blocks;
+}
 
 /* For jobs: whether an op may start now, and counting an op's blocks against the rate. */
 bool pac_task_has_turn(struct pac_task *task);

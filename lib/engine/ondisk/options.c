@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#define MAX_CACHE_MIB 1048576
+
 const struct pac_choice pac_ciphers = { "cipher", { NULL, "aes-256-gcm", "aes-128-gcm", "none" } };
 const struct pac_choice pac_trees = { "tree", { NULL, "balanced", "dmt" } };
 const struct pac_choice pac_update_modes = { "update_mode", { "async", "sync" } };
@@ -48,7 +50,8 @@ const struct pac_field pac_option_fields[] = {
 	      .choice = &pac_write_modes),
 	SAVED(anchor_timeout_ms, "how long to wait for an anchor", 20000, 1, 3600000, "ms"),
 	SAVED(lease_ms, "how long a network anchor's lease lasts", 10000, 1000, 3600000, "ms"),
-	TUNING(cache_mib, 0, "memory for verified tree pages", 64, 1, 1048576, "MiB"),
+	TUNING(cache_mib, PAC_FIELD_AUTOMATIC, "memory for verified tree pages, and for hints", 0,
+	       1, MAX_CACHE_MIB, "MiB"),
 	TUNING(queue_size, 0, "updates that may wait for the tree", 32768, 64, 1048576, "entries"),
 	TUNING(high_watermark, 0, "writers wait at this queue level", 100, 1, 100, "percent"),
 	TUNING(low_watermark, 0, "writers go on at this queue level", 25, 0, 99, "percent"),
@@ -56,6 +59,7 @@ const struct pac_field pac_option_fields[] = {
 	       1000000000, "entries"),
 	TUNING(seal_interval_ms, 0, "seal once a write has been unsealed this long; 0 for never",
 	       5000, 0, 86400000, "ms"),
+	TUNING(auto_compact, 0, "whether idle time makes scattered ranges contiguous", true),
 	TUNING(splay_window, PAC_FIELD_DMT_ONLY, "whether the tree adapts to the workload", true),
 	TUNING(splay_probability, PAC_FIELD_DMT_ONLY, "the share of accesses sampled", 0.01, 0, 1),
 	{},
@@ -81,6 +85,7 @@ pac_options_init(struct pac_options *opts)
 			.seal_grace_ms = 5000,
 			.anchor_check_ms = 60000,
 			.data_lag_us = 20000,
+.idle_ms = 1000,
 .channel_ops = 128,
 			.channel_buffers = 16,
 		},
@@ -107,6 +112,14 @@ pac_options_arity(const struct pac_options *opts)
 	return opts->tree == PAC_TREE_DMT ? 2 : PAC_MAX_FANOUT;
 }
 
+uint32_t
+pac_default_cache_mib(uint64_t blocks)
+{
+	return PAC_MIN(PAC_MAX(PAC_DIV_UP(blocks * 15, 10000 * PAC_MIB_BLOCKS),
+			       PAC_LEAST_DEFAULT_CACHE_MIB),
+		       MAX_CACHE_MIB);
+}
+
 /* Checks the options that have all of these flags. */
 static int
 ranges_check(const struct pac_options *opts, unsigned int flags, struct pac_error *err)
@@ -119,7 +132,8 @@ ranges_check(const struct pac_options *opts, unsigned int flags, struct pac_erro
 		}
 		value = pac_field_get(option, opts);
 		if (!(value >= option->min && value <= option->max) &&
-		    !(value == 0 && (option->flags & PAC_FIELD_IN_HEADER))) {
+		    !(value == 0 &&
+		      (option->flags & (PAC_FIELD_IN_HEADER | PAC_FIELD_AUTOMATIC)))) {
 			return pac_error_set_parameter(
 				err, PAC_E_INVALID, option->name,
 				"%s is %.*Lg, but must be from %" PRIu64 " to %" PRIu64,

@@ -32,6 +32,17 @@ pac_port_remove(struct pac_runtime *rt, struct pac_port *port)
 	rt->dispatcher.hinted_reads += port->hinted_reads;
 }
 
+uint64_t
+pac_clients_activity(const struct pac_runtime *rt)
+{
+	uint64_t activity = rt->dispatcher.client_messages + rt->dispatcher.cache_hits;
+
+	for (struct pac_port *port = pac_load(&rt->shared.ports); port != NULL; port = port->next) {
+		activity += pac_load(&port->cache_hits);
+	}
+	return activity;
+}
+
 void
 pac_dispatch(struct pac_runtime *rt, struct pac_msg *msg)
 {

@@ -12,6 +12,17 @@
 
 struct pac_runtime;
 
+#define PAC_SCATTER_LIST 256
+
+/* Blocks at which a large I/O was scattered on the base. The list drops what does not fit. */
+struct pac_scatter_list {
+	/* The reactor adds at the tail, and then sends PAC_MSG_SCATTERED unless posted is set. */
+	uint64_t tail;
+	uint64_t head;
+	bool posted;
+	uint64_t blocks[PAC_SCATTER_LIST];
+};
+
 /* The part of a channel that the update thread sees. */
 struct pac_port {
 	/* The reactor writes these. While looking is true, the shared tables must not move. */
@@ -19,6 +30,8 @@ struct pac_port {
 	uint64_t cache_hits;
 	uint64_t hinted_reads;
 	struct pac_pool pools[PAC_POOLS];
+
+	struct pac_scatter_list scattered PAC_OWN_LINE;
 
 	/* The update thread owns the rest. */
 	struct pac_port *next PAC_OWN_LINE;
@@ -45,6 +58,9 @@ struct pac_dispatcher {
 /* On a reactor: make a new channel known to the update thread. */
 void pac_port_add(struct pac_runtime *rt, struct pac_port *port, void *channel_ctx);
 void pac_port_remove(struct pac_runtime *rt, struct pac_port *port);
+
+/* A count that grows with each request of a client. */
+uint64_t pac_clients_activity(const struct pac_runtime *rt);
 
 /* Hand a message to the part that serves it. */
 void pac_dispatch(struct pac_runtime *rt, struct pac_msg *msg);

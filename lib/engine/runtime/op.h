@@ -29,6 +29,7 @@ enum pac_msg_type {
 	PAC_MSG_LOCK, /* take a range lock; answer once earlier changes to it are published */
 	PAC_MSG_ABANDON, /* the op has failed: account for it */
 	PAC_MSG_FLUSH, /* not an op: seal what is published */
+	PAC_MSG_SCATTERED, /* not an op, and not answered: the port lists scattered chunks */
 	PAC_MSG_LEAVE, /* not an op, and not answered: free the channel */
 };
 

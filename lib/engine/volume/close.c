@@ -64,6 +64,8 @@ static bool
 users_have_left(const struct pac_volume *vol)
 {
 	return pac_load(&vol->rt.shared.ports) == NULL && vol->reconfig.request == NULL &&
+	       vol->reconfig.state == PAC_RECONFIG_IDLE &&
+	       vol->auto_compactor.state == PAC_AUTO_COMPACT_REST &&
 	       vol->header_updater.current == NULL && STAILQ_EMPTY(&vol->header_updater.queue) &&
 	       vol->scrub.state == PAC_SCRUB_IDLE &&
 	       vol->reencryption.state == PAC_REENCRYPTION_IDLE;

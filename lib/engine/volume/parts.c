@@ -60,6 +60,8 @@ pac_parts_connect(struct pac_volume *vol)
 		&vol->meta_scrub, &vol->compaction, task);
 	CONNECT(meta_scrub, rt, sb, &vol->disk, &vol->flusher, &vol->alarm, vol->bitmaps,
 		&vol->tree, &vol->applier, &vol->checkpointer, &vol->scrub.task);
+	CONNECT(auto_compactor, rt, sb, &vol->space, &vol->ceiling, &vol->allocator,
+		&vol->admission, &vol->checkpointer, &vol->scrub, &vol->reencryption, task);
 	CONNECT(compaction, rt, sb, &vol->space, &vol->allocator, &vol->checkpointer,
 		&vol->scrub.task);
 }
@@ -94,7 +96,7 @@ tables_make(struct pac_volume *vol)
 	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
 	       pac_pending_init(&vol->parking.table, PAC_PARKED_LEAVES * PAC_LEAF_NODES,
 				layout->leaves) &&
-	       pac_tree_init(&vol->tree, opts->tuning.cache_mib) &&
+	       pac_tree_init(&vol->tree, pac_reconfig_init(&vol->reconfig)) &&
 	       pac_space_init(&vol->space, layout,
 			      pac_reconfig_max_replaced(&vol->reconfig, &opts->tuning)) &&
 	       pac_checkpoint_init(&vol->checkpointer) && pac_journal_init(&vol->journal) &&
@@ -135,6 +137,7 @@ pac_parts_free(struct pac_volume *vol)
 	pac_admit_fini(&vol->admission);
 	pac_reconfig_fini(&vol->reconfig);
 	pac_header_update_fini(&vol->header_updater);
+	pac_auto_compact_fini(&vol->auto_compactor);
 	pac_task_fini(&vol->scrub.task);
 	pac_task_fini(&vol->reencryption.task);
 	pac_flush_fini(&vol->flusher);
@@ -183,6 +186,7 @@ pac_parts_poll(struct pac_volume *vol)
 	progress |= pac_tree_poll(&vol->tree);
 	progress |= pac_reconfig_poll(&vol->reconfig);
 	progress |= pac_header_update_poll(&vol->header_updater);
+	progress |= pac_auto_compact_poll(&vol->auto_compactor);
 	progress |= pac_reencrypt_poll(&vol->reencryption);
 	progress |= pac_scrub_poll(&vol->scrub);
 	progress |= pac_unmap_poll(&vol->unmapper);

@@ -86,6 +86,9 @@ pac_route_message(void *arg, struct pac_msg *msg)
 	case PAC_MSG_FLUSH:
 		pac_seal_flush(&vol->sealer, msg);
 		break;
+	case PAC_MSG_SCATTERED:
+		pac_auto_compact_receive(&vol->auto_compactor, &msg->port->scattered);
+		break;
 	case PAC_MSG_LEAVE:
 		pac_port_remove(&vol->rt, msg->port);
 		PAC_OMIT("close-returns-pblocks", pac_alloc_recall(&vol->allocator, msg->port));

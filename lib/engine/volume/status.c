@@ -65,6 +65,10 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		.free_blocks = pac_space_available(space),
 		.quarantined_blocks = space->quarantine_count,
 		.unmapped_blocks = vol->unmapper.unmapped_blocks,
+		.compacted_blocks = vol->auto_compactor.task.progress.rewritten_blocks +
+				    vol->auto_compactor.moved,
+		.compacting = vol->auto_compactor.state != PAC_AUTO_COMPACT_REST,
+		.cache_size_mib = vol->tree.cache.mib,
 		.cache_hits = vol->rt.dispatcher.cache_hits,
 		.hinted_reads = vol->rt.dispatcher.hinted_reads,
 		.cache_misses = vol->tree.cache_misses,

@@ -26,6 +26,7 @@
 #include "engine/device/anchor_client.h"
 #include "engine/device/flush.h"
 #include "engine/device/outage.h"
+#include "engine/maintenance/auto_compact.h"
 #include "engine/maintenance/compact.h"
 #include "engine/maintenance/header_update.h"
 #include "engine/maintenance/headroom.h"
@@ -96,6 +97,7 @@ struct pac_volume {
 	struct pac_scrub scrub;
 	struct pac_meta_scrub meta_scrub;
 	struct pac_compaction compaction;
+	struct pac_auto_compactor auto_compactor;
 
 	/* The callback and the outcome of the open or the close that is under way. */
 	pac_done_fn done;

@@ -207,6 +207,7 @@ volume_register(struct vbdev_pac *pac)
 	int rc;
 
 	vbdev_pac_describe(pac);
+	vbdev_pac_rebalance_caches();
 	/* SPDK cannot reserve names: another module may have taken this one during the open. */
 	if (vbdev_pac_check_identity(pac, &pac->disk.bdev.uuid, &err) != 0) {
 		volume_fail_late(pac, err.message);
@@ -430,6 +431,7 @@ vbdev_pac_request_end(struct vbdev_pac *pac, const struct vbdev_pac_request *req
 		pac->reconfiguring = false;
 		if (request->err.code == 0) {
 			pac->config.opts.tuning = request->tuning;
+			vbdev_pac_rebalance_caches();
 		}
 	}
 	pac->requests--;

@@ -65,6 +65,10 @@ volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
 	spdk_json_write_named_object_begin(w, "pac");
 	vbdev_pac_config_write(&pac->config, w);
 	spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
+	if (pac->config.opts.tuning.cache_mib == 0) {
+		spdk_json_write_named_uint32(
+			w, "cache_mib", pac_default_cache_mib(pac->info.size / PAC_BLOCK_SIZE));
+	}
 	spdk_json_write_named_uint32(w, "block_size", pac->info.block_size);
 	spdk_json_write_named_uint64(w, "spare_blocks", pac->info.spare_blocks);
 	spdk_json_write_named_string(w, "cipher", pac_ciphers.words[pac->info.cipher]);

@@ -88,7 +88,7 @@ decode_integer(const struct pac_field *field, const struct spdk_json_val *val, v
 		return refuse_value(field, val, "a whole number that is neither negative nor huge",
 				    err);
 	}
-	if (number == 0 && (field->flags & PAC_FIELD_IN_HEADER)) {
+	if (number == 0 && (field->flags & (PAC_FIELD_IN_HEADER | PAC_FIELD_AUTOMATIC))) {
 		return REFUSE(err, field->name, "%s cannot be 0: leave it out to get the default",
 			      field->name);
 	}
@@ -335,7 +335,8 @@ write_saved(struct spdk_json_write_ctx *w, const struct pac_field *table, const 
 {
 	PAC_FOREACH_FIELD(field, table) {
 		if ((field->flags & PAC_FIELD_SAVED) &&
-		    (dmt || !(field->flags & PAC_FIELD_DMT_ONLY))) {
+		    (dmt || !(field->flags & PAC_FIELD_DMT_ONLY)) &&
+		    (!(field->flags & PAC_FIELD_AUTOMATIC) || pac_field_get(field, owner) != 0)) {
 			vbdev_pac_write_field(w, field, owner);
 		}
 	}

@@ -108,6 +108,7 @@ vbdev_pac_header_updated(void *ctx)
 	struct vbdev_pac *pac = ctx;
 
 	resize_bdev(pac);
+	vbdev_pac_rebalance_caches();
 	if (pac->undecided != NULL) {
 		update_take_effect(pac->undecided);
 		update_free(pac->undecided);

@@ -50,6 +50,7 @@ struct vbdev_pac_update {
 	/* Shared. */
 	struct vbdev_pac_wakeup wakeup;
 	bool hurry; /* atomic */
+	bool nudged; /* the engine is due a poll; atomic */
 	uint32_t ports; /* how many hold space in the ring; atomic */
 	const struct pac_anchor_call *outcome; /* stored with release, taken with acquire */
 	pthread_mutex_t info_lock;

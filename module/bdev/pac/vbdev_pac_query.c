@@ -69,3 +69,15 @@ vbdev_pac_check_open(const struct vbdev_pac *pac, struct pac_error *err)
 	}
 	return 0;
 }
+
+void
+vbdev_pac_rebalance_caches(void)
+{
+	struct vbdev_pac *pac;
+
+	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
+		if (pac->disk.update != NULL) {
+			vbdev_pac_update_nudge(pac->disk.update);
+		}
+	}
+}

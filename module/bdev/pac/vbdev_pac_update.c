@@ -70,6 +70,8 @@ update_serve(struct vbdev_pac_update *update)
 
 	due |= update_take_messages(update);
 	due |= update_take_outcome(update);
+	due |= __atomic_load_n(&update->nudged, __ATOMIC_RELAXED) &&
+	       __atomic_exchange_n(&update->nudged, false, __ATOMIC_ACQUIRE);
 	due |= vbdev_pac_queue_take_forwarded(&update->queue);
 	due |= vbdev_pac_queue_poll(&update->queue);
 	if (!due && (update->deadline == PAC_NEVER || pac_clock_ns() < update->deadline)) {
@@ -274,6 +276,7 @@ thread_ctx_interrupt(void *ctx)
 		vbdev_pac_wakeup_sleep(&update->wakeup, update->deadline);
 		if (spdk_ring_count(update->ring) > 0 ||
 		    vbdev_pac_queue_has_forwarded(&update->queue) ||
+		    __atomic_load_n(&update->nudged, __ATOMIC_RELAXED) ||
 		    __atomic_load_n(&update->outcome, __ATOMIC_RELAXED) != NULL) {
 			update_wake(update);
 		}
@@ -365,6 +368,13 @@ update_opened(void *ctx, const struct pac_error *err)
 	}
 	vbdev_pac_host_share_info(ctx);
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, ctx);
+}
+
+void
+vbdev_pac_update_nudge(struct vbdev_pac_update *update)
+{
+	__atomic_store_n(&update->nudged, true, __ATOMIC_RELEASE);
+	update_wake(update);
 }
 
 /* No wakeup is needed, because a volume that waits for a base is polled often. */

@@ -97,6 +97,9 @@ void vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *a
 void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *thread,
 			   pac_done_fn done, void *arg);
 
+/* On any thread: have the engine polled, though nothing has been delivered to it. */
+void vbdev_pac_update_nudge(struct vbdev_pac_update *update);
+
 /* A close will follow, so shorten the time that clients' I/O waits for a failing base. */
 void vbdev_pac_update_hurry(struct vbdev_pac_update *update);
 

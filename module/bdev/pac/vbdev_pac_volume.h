@@ -220,4 +220,7 @@ enum vbdev_pac_state vbdev_pac_start_waiting(struct vbdev_pac *pac);
 void vbdev_pac_give_up(struct vbdev_pac *pac);
 void vbdev_pac_forget_rejected(struct vbdev_pac *pac);
 
+/* A volume has claimed more memory, so have idle volumes check the size of their caches too. */
+void vbdev_pac_rebalance_caches(void);
+
 #endif
