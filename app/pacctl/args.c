@@ -34,6 +34,7 @@ static const struct {
 	[CTL_OPT_SPARE_PERCENT] = { "spare-percent", 0, "N", NULL },
 	[CTL_OPT_TREE] = { "tree", 0, "KIND", NULL },
 	[CTL_OPT_ARITY] = { "arity", 0, "N", "of a balanced tree: 2, 4, ... 128 (default)" },
+	[CTL_OPT_LEAVES] = { "leaves", 0, "KIND", "aes-gcm (default at arity 128) or sha-256" },
 	[CTL_OPT_TWO_BASES] = { "two-bases", 0, NULL, "the metadata will have its own base" },
 	[CTL_OPT_CIPHER] = { "cipher", 0, "NAME", NULL },
 	[CTL_OPT_BLOCK_SIZE] = { "block-size", 0, "N", "as clients see it: 4096 (default) or 512" },

@@ -11,6 +11,7 @@ static const char *const g_format_1_lacks[] = {
 	"a record of network exports: after a reboot or a move, remote clients are not kept out",
 	"a record of an owner that never let go: a takeover does not ask for base_fenced",
 	"a replaceable anchor secret: re-encryption keeps the TPM's secret",
+	"encrypted metadata: a stolen disk shows which blocks were written, and in what order",
 	/* This last item applies only to a DMT. */
 	"a copy of each branch's shape: a bad sector in the tree may need --accept-rollback",
 };
@@ -22,6 +23,8 @@ format_report_lacks(const struct pac_info *info)
 		ctl_report_lines("lacks", g_format_1_lacks,
 				 PAC_COUNTOF(g_format_1_lacks) - (info->tree != PAC_TREE_DMT));
 		ctl_report_text("advice", "'pacctl upgrade' adds these");
+	} else if (info->converting) {
+		ctl_report_text("advice", "an upgrade is unfinished: repeat 'pacctl upgrade'");
 	}
 }
 
@@ -76,18 +79,7 @@ header_describe(const struct pac_header *header, struct pac_error *err)
 	if (pac_header_parse(header, &layout, err) != 0) {
 		return err->code;
 	}
-	info = (struct pac_info){
-		.format = header->version,
-		.size = layout.blocks * PAC_BLOCK_SIZE,
-		.block_size = header->block_size,
-		.spare_blocks = layout.pblocks - layout.blocks,
-		.cipher = header->cipher,
-		.tree = header->tree,
-		.arity = header->arity,
-		.growths = header->growths,
-		.revision = header->revision,
-	};
-	memcpy(info.uuid, header->uuid, PAC_UUID_SIZE);
+	pac_header_describe(header, &info);
 	ctl_report_info(&info);
 	ctl_report_text("holds", layout.meta == PAC_DEV_META ? "metadata" : "data and metadata");
 	format_report_lacks(&info);

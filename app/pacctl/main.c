@@ -16,7 +16,7 @@
 
 #define SHAPE_OPTIONS                                                                  \
 	(CTL_BIT(SIZE_MIB) | CTL_BIT(SPARE_PERCENT) | CTL_BIT(TREE) | CTL_BIT(ARITY) | \
-	 CTL_BIT(CIPHER) | CTL_BIT(BLOCK_SIZE))
+	 CTL_BIT(LEAVES) | CTL_BIT(CIPHER) | CTL_BIT(BLOCK_SIZE))
 
 /* For the commands that become the owner of a volume that exists. */
 #define OWNER_OPTIONS (CTL_VOLUME_OPTIONAL | CTL_BIT(BASE_FENCED))

@@ -150,7 +150,8 @@ ctl_report_info(const struct pac_info *info)
 {
 	ctl_report_uuid(info->uuid);
 	REPORT_STATS(&(struct pac_stats){ .info = *info }, "format", "size_mib", "block_size",
-		     "spare_blocks", "cipher", "tree", "arity", "growths", "header_revision");
+		     "spare_blocks", "cipher", "tree", "arity", "leaves", "growths",
+		     "header_revision");
 }
 
 void

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Converting a volume to the newest format. The engine does it as one header update. */
+/* Converting a volume to the newest format. A header update begins that, and a sweep ends it. */
 
 #include "commands.h"
 #include "volume.h"
@@ -11,7 +11,6 @@ static int
 volume_upgrade(struct pac_posix *volume, struct pac_error *err)
 {
 	struct pac_header_update update = { .upgrade = true };
-	uint32_t before = volume->info.format;
 	struct pac_error cause;
 
 	if (pac_posix_update_header(volume, &update, &cause) != 0) {
@@ -21,10 +20,21 @@ volume_upgrade(struct pac_posix *volume, struct pac_error *err)
 					     "the volume keeps its format",
 				     cause.message);
 	}
-	ctl_report_uuid(volume->info.uuid);
-	ctl_report_number("previous_format", before);
-	ctl_report_number("format", volume->info.format);
-	ctl_report_flag("upgraded", volume->info.format != before);
+	return 0;
+}
+
+static int
+conversion_finish(struct pac_posix *volume, struct pac_error *err)
+{
+	struct pac_error cause;
+
+	if (pac_posix_await_conversion(volume, &cause) != 0) {
+		return pac_error_set(
+			err, cause.code,
+			"the volume opens, but the upgrade is unfinished, so repeat this "
+			"command once this is fixed: %s",
+			cause.message);
+	}
 	return 0;
 }
 
@@ -43,12 +53,23 @@ int
 ctl_upgrade(const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_posix volume;
+	struct pac_info before;
 	int rc = ctl_volume_start(&volume, args, &args->opts, err);
 
 	rc = rc ?: pac_posix_check_online(&volume, err);
+	before = volume.info;
 	rc = rc ?: volume_upgrade(&volume, err);
 	if (rc == 0 && volume.info.tree == PAC_TREE_DMT) {
 		rc = shapes_copy(&volume, args, err);
+	}
+	rc = rc ?: conversion_finish(&volume, err);
+	if (rc == 0) {
+		ctl_report_uuid(volume.info.uuid);
+		ctl_report_number("previous_format", before.format);
+		ctl_report_number("format", volume.info.format);
+		ctl_report_text("leaves", pac_leaf_types.words[volume.info.leaves]);
+		ctl_report_flag("upgraded",
+				volume.info.format != before.format || before.converting);
 	}
 	return pac_posix_detach(&volume, rc, err);
 }

@@ -14,7 +14,7 @@
 
 #define PAC_MAX_WIPE_SEGMENT (1u << 18)
 
-/* The values of the next two enums are stored in the header. */
+/* The values of the next three enums are stored in the header. */
 enum pac_cipher_type {
 	PAC_CIPHER_AES_256_GCM = 1,
 	PAC_CIPHER_AES_128_GCM,
@@ -24,6 +24,12 @@ enum pac_cipher_type {
 enum pac_tree_type {
 	PAC_TREE_BALANCED = 1,
 	PAC_TREE_DMT,
+};
+
+/* What proves a leaf to its parent: the tag of its ciphertext, or the hash of its clear bytes. */
+enum pac_leaf_type {
+	PAC_LEAVES_AES_GCM = 1,
+	PAC_LEAVES_SHA_256,
 };
 
 /* Whether the root is updated after a write completes, or before. */
@@ -112,6 +118,7 @@ struct pac_options {
 	enum pac_cipher_type cipher;
 	enum pac_tree_type tree;
 	uint32_t arity;
+	enum pac_leaf_type leaves;
 
 	/* Used by format only. */
 	uint32_t spare_percent;
@@ -161,17 +168,18 @@ int pac_options_check(const struct pac_options *opts, struct pac_error *err);
 int pac_tuning_check(const struct pac_tuning *tuning, enum pac_tree_type tree,
 		     struct pac_error *err);
 
-/* The tree and the arity that a format with these options makes. */
+/* The tree, the arity and the leaves that a format with these options makes. */
 enum pac_tree_type pac_options_tree(const struct pac_options *opts);
 uint32_t pac_options_arity(const struct pac_options *opts);
+enum pac_leaf_type pac_options_leaves(const struct pac_options *opts);
 
 #define PAC_LEAST_DEFAULT_CACHE_MIB 64
 
 /* 0.15% of the volume, which is enough for the hints of every leaf. */
 uint32_t pac_default_cache_mib(uint64_t blocks);
 
-extern const struct pac_choice pac_ciphers, pac_trees, pac_update_modes, pac_seal_modes,
-	pac_write_modes;
+extern const struct pac_choice pac_ciphers, pac_trees, pac_leaf_types, pac_update_modes,
+	pac_seal_modes, pac_write_modes;
 
 /* Returns the value, ignoring letter case, or fails with PAC_E_INVALID and a list of the words. */
 int pac_choice_parse(const struct pac_choice *choice, const char *word, struct pac_error *err);

@@ -138,7 +138,10 @@ void pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tun
 struct pac_header_update {
 	struct pac_request request;
 
-	/* Convert the volume to the newest format. The other fields are then unused. */
+	/*
+	 * Convert the volume to the newest format. The other fields are then unused. The leaves and
+	 * the journal follow in the background, as a re-encryption, until info.converting is false.
+	 */
 	bool upgrade;
 
 	/* For a rekey: the user's new key. NULL to grow. */

@@ -27,6 +27,7 @@ const struct pac_field pac_stat_fields[] = {
 	INFO(cipher, "The cipher of the data", .choice = &pac_ciphers),
 	INFO(tree, "The kind of hash tree", .choice = &pac_trees),
 	INFO(arity, "The number of children of a tree node", .metric = "tree_arity"),
+	INFO(leaves, "What protects the tree's leaves", .choice = &pac_leaf_types),
 	STAT("header_revision", info.revision, 0, "Changes of the header since the format"),
 	GAUGE(seal_counter, "The number of the anchor's seal", .metric = "anchor_seal_number"),
 	GAUGE(root, "The tree's root at the last checkpoint"),

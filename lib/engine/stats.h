@@ -51,6 +51,9 @@ struct pac_info {
 	enum pac_cipher_type cipher;
 	enum pac_tree_type tree;
 	uint32_t arity;
+	enum pac_leaf_type leaves;
+	/* An upgrade has yet to rewrite or wipe what format 1 has left on the bases. */
+	bool converting;
 	uint32_t growths;
 	uint64_t revision;
 };

@@ -280,6 +280,31 @@ pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *upda
 }
 
 int
+pac_posix_await_conversion(struct pac_posix *volume, struct pac_error *err)
+{
+	struct pac_stats stats;
+
+	for (;;) {
+		bool busy = pac_posix_host_step(&volume->host);
+
+		pac_volume_get_stats(volume->host.vol, &stats);
+		volume->info = stats.info;
+		if (!stats.info.converting) {
+			return 0;
+		}
+		/* The engine would wait for ever for an anchor or a base that is overdue. */
+		if (stats.reencrypt.state != PAC_TASK_RUNNING || stats.state != PAC_STATE_ONLINE ||
+		    stats.last_error.code == PAC_E_ANCHOR_DOWN) {
+			return io_fail(volume, stats.reencrypt.bad_blocks > 0 ? -EBADMSG : -EIO,
+				       err);
+		}
+		if (!busy) {
+			pac_posix_host_sleep(&volume->host);
+		}
+	}
+}
+
+int
 pac_posix_scrub(struct pac_posix *volume, const struct pac_scrub_options *opts,
 		pac_posix_watch_fn watch, struct pac_error *err)
 {

@@ -73,6 +73,9 @@ int pac_posix_flush(struct pac_posix *volume, struct pac_error *err);
 int pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *update,
 			    struct pac_error *err);
 
+/* Run the conversion that an upgrade has begun to its end. Bad blocks are PAC_E_DAMAGED. */
+int pac_posix_await_conversion(struct pac_posix *volume, struct pac_error *err);
+
 /* Called often during a scrub. It stops the scrub by failing with an error of its own. */
 typedef int (*pac_posix_watch_fn)(const struct pac_progress *progress, struct pac_error *err);
 

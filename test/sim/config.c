@@ -122,6 +122,15 @@ choose_tree_and_cipher(struct pac_options *opts)
 				      &g_count.arity_128 };
 	uint32_t shift = sim_below(PAC_COUNTOF(arities));
 
+	/* An upgrade converts the leaves of the default tree only, so format 1 often has that tree.
+	 */
+	if (opts->limits.format_version == 1 && !sim_one_in(3)) {
+		shift = PAC_COUNTOF(arities) - 1;
+	} else if (opts->limits.format_version >= 2) {
+		opts->leaves = SIM_PICK(PAC_LEAVES_AES_GCM, PAC_LEAVES_AES_GCM, PAC_LEAVES_SHA_256);
+	}
+	g_count.gcm_leaves += opts->leaves == PAC_LEAVES_AES_GCM;
+	g_count.sha_leaves += opts->leaves == PAC_LEAVES_SHA_256;
 	opts->tree = sim_below(5) < 2 || g_config.target == SIM_TARGET_SHAPES ? PAC_TREE_DMT :
 										PAC_TREE_BALANCED;
 	opts->arity = opts->tree == PAC_TREE_DMT ? 2 : 2u << shift;
@@ -131,7 +140,8 @@ choose_tree_and_cipher(struct pac_options *opts)
 	g_count.aes_256 += opts->cipher == PAC_CIPHER_AES_256_GCM;
 	g_count.aes_128 += opts->cipher == PAC_CIPHER_AES_128_GCM;
 	g_count.no_cipher += opts->cipher == PAC_CIPHER_NONE;
-	SIM_TRACE("tree %s, arity %u, cipher %s", pac_trees.words[opts->tree], opts->arity,
+	SIM_TRACE("tree %s, arity %u, leaves %s, cipher %s", pac_trees.words[opts->tree],
+		  opts->arity, pac_leaf_types.words[opts->leaves] ?: "of format 1",
 		  pac_ciphers.words[opts->cipher]);
 }
 
@@ -168,14 +178,14 @@ config_choose_volume(uint32_t hazards)
 		g_config.key[i] = sim_random();
 	}
 	pac_options_init(opts);
+	opts->limits.format_version =
+		sim_one_in(g_config.target == SIM_TARGET_SHAPES ? 2 : 4) ? 1 : 2;
 	choose_tree_and_cipher(opts);
 	choose_shape();
 	choose_growths();
 
 	opts->block_size = g_config.block_size;
 	opts->spare_percent = 1;
-	opts->limits.format_version =
-		sim_one_in(g_config.target == SIM_TARGET_SHAPES ? 2 : 4) ? 1 : 2;
 	opts->limits.blocks = g_config.blocks;
 	opts->limits.end_blocks = 32;
 	opts->limits.wipe_segment = SIM_PICK(128, 1024, 16384, PAC_MAX_WIPE_SEGMENT);

@@ -10,6 +10,7 @@
 #include "disk.h"
 #include "invariants.h"
 #include "late_writes.h"
+#include "leftovers.h"
 #include "medium.h"
 
 #include "engine/volume/open.h"
@@ -44,6 +45,9 @@ contract_check_io(const struct pac_dev_io *io)
 		  "an open reads what a destroy has left, and has asked for no flush");
 	if (io->type == PAC_DEV_READ || io->type == PAC_DEV_WRITE) {
 		check_transfer(io);
+	}
+	if (io->type == PAC_DEV_WRITE) {
+		leftovers_check_write(io);
 	}
 }
 

@@ -149,6 +149,10 @@ count_change(void)
 	const struct pac_layout *old = &g_current.layout, *layout = &g_next.layout;
 
 	g_count.upgrades += g_next.header.version > g_current.header.version;
+	if (g_current.header.converting && !g_next.header.converting) {
+		g_count.conversions++;
+		g_count.converted_trees += g_next.header.leaves == PAC_LEAVES_AES_GCM;
+	}
 	g_count.growths += layout->blocks > old->blocks;
 	g_count.taller_trees += layout->tree.height > old->tree.height;
 	g_count.taller_bitmaps += layout->bitmaps[PAC_BITMAP_ALLOCATED].height >
@@ -192,9 +196,9 @@ follow_header(void)
 		g_count.rekeys++;
 	}
 	g_count.fresh_keys += g_next.header.key_number != g_current.header.key_number;
-	if (g_current.header.reencrypting && !g_next.header.reencrypting && !g_next.after_lie &&
-	    !model_is_damaged()) {
-		leftovers_check(g_next.header.key_number);
+	if (pac_reencrypt_is_owed(&g_current.header) && !pac_reencrypt_is_owed(&g_next.header) &&
+	    !g_next.after_lie && !model_is_damaged()) {
+		leftovers_check(&g_next.header);
 	}
 	g_current = g_next;
 }

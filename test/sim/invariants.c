@@ -16,11 +16,16 @@
 
 #define NONCE_SLOTS (1u << 18)
 
+/* Only leaves and records have this much associated data: the uuid, a domain and an index. */
+#define METADATA_AAD 32
+
 /* An entry is in use only if it has the current round. */
 struct used_nonce {
 	uint32_t round;
 	uint8_t nonce[PAC_NONCE_SIZE];
 	uint64_t key;
+	/* For a leaf or a record, which may be encrypted again unchanged: its tag. Else 0. */
+	uint64_t contents;
 };
 
 /* How many blocks a key has encrypted in this boot. A collision only loses a count. */
@@ -59,8 +64,9 @@ fingerprint(const struct pac_gcm_key *key)
 	return word;
 }
 
-static void
-use_nonce(uint64_t key, const uint8_t *nonce)
+/* Returns whether the pair is new. */
+static bool
+use_nonce(uint64_t key, const uint8_t *nonce, uint64_t contents)
 {
 	uint64_t low, high;
 	uint32_t i;
@@ -69,15 +75,21 @@ use_nonce(uint64_t key, const uint8_t *nonce)
 	memcpy(&high, nonce + PAC_NONCE_SIZE - sizeof(high), sizeof(high));
 	for (i = sim_mix(sim_mix(key ^ low) ^ high) % NONCE_SLOTS; g_nonces[i].round == g_round;
 	     i = (i + 1) % NONCE_SLOTS) {
-		SIM_CHECK(g_nonces[i].key != key ||
-				  memcmp(g_nonces[i].nonce, nonce, PAC_NONCE_SIZE) != 0,
-			  "P5-nonce", "a key and a nonce were used twice");
+		if (g_nonces[i].key == key &&
+		    memcmp(g_nonces[i].nonce, nonce, PAC_NONCE_SIZE) == 0) {
+			SIM_CHECK(contents != 0 && g_nonces[i].contents == contents, "P5-nonce",
+				  "a key and a nonce were used twice");
+			g_count.repeated_nonces++;
+			return false;
+		}
 	}
 	SIM_CHECK(++g_nonce_count < NONCE_SLOTS / 2, "livelock", "the engine encrypts without end");
 	g_nonces[i].round = g_round;
 	g_nonces[i].key = key;
 	memcpy(g_nonces[i].nonce, nonce, PAC_NONCE_SIZE);
+	g_nonces[i].contents = contents;
 	g_count.nonces++;
+	return true;
 }
 
 static void
@@ -107,12 +119,22 @@ __wrap_pac_gcm_encrypt(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NO
 		       const void *aad, size_t aad_len, struct pac_iov_cursor *src, void *dst,
 		       size_t len, uint8_t tag[PAC_TAG_SIZE])
 {
-	use_nonce(fingerprint(key), nonce);
+	bool of_metadata = aad_len == METADATA_AAD;
+	uint64_t contents = 0;
+
 	if (len == PAC_BLOCK_SIZE) {
-		use_key(fingerprint(key));
 		check_private(src);
 	}
+	SIM_CHECK(!of_metadata || !host_is_dma(src->iov->iov_base), "plaintext",
+		  "entries are in the clear in DMA memory");
 	__real_pac_gcm_encrypt(key, nonce, aad, aad_len, src, dst, len, tag);
+	if (of_metadata) {
+		memcpy(&contents, tag, sizeof(contents));
+	}
+	if (use_nonce(fingerprint(key), nonce, contents) &&
+	    (of_metadata || len == PAC_BLOCK_SIZE)) {
+		use_key(fingerprint(key));
+	}
 }
 
 __typeof__(pac_gcm_mac) __real_pac_gcm_mac, __wrap_pac_gcm_mac;
@@ -125,7 +147,7 @@ __wrap_pac_gcm_mac(const struct pac_gcm_key *key, const uint8_t nonce[PAC_NONCE_
 		   uint8_t tag[PAC_TAG_SIZE])
 {
 	if (!g_verifying) {
-		use_nonce(fingerprint(key), nonce);
+		use_nonce(fingerprint(key), nonce, 0);
 		use_key(fingerprint(key));
 		g_count.mac_nonces++;
 	}

@@ -7,8 +7,9 @@
 #include "config.h"
 #include "header.h"
 #include "medium.h"
+#include "pblocks.h"
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/envelope.h"
 #include "engine/volume/volume.h"
 
 #define SLOTS (1u << 17)
@@ -23,8 +24,8 @@ struct word_set {
 	uint32_t count;
 };
 
-/* The first word of each tag, and of each sector of ciphertext. */
-static struct word_set g_tags, g_sectors;
+/* The first word of each entry's tag and nonce, of each envelope, and of each sector of data. */
+static struct word_set g_entries, g_envelopes, g_sectors;
 
 static uint32_t g_round;
 
@@ -32,7 +33,7 @@ void
 leftovers_reset(void)
 {
 	g_round++;
-	g_tags.count = g_sectors.count = 0;
+	g_entries.count = g_envelopes.count = g_sectors.count = 0;
 }
 
 static struct member *
@@ -77,7 +78,8 @@ __wrap_pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t nonce, uint64_t bl
 	if (rc != 0) {
 		return rc;
 	}
-	set_add(&g_tags, word_at(entry->tag, 0), cipher->keys->number);
+	set_add(&g_entries, word_at(entry->tag, 0), cipher->keys->number);
+	set_add(&g_entries, word_at(entry->nonce, 0), cipher->keys->number);
 	/* A plain block is the same under any key. */
 	for (size_t at = 0; g_config.opts.cipher != PAC_CIPHER_NONE && at < PAC_BLOCK_SIZE;
 	     at += g_config.small_sectors ? SIM_SECTOR : PAC_BLOCK_SIZE) {
@@ -86,13 +88,27 @@ __wrap_pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t nonce, uint64_t bl
 	return 0;
 }
 
+__typeof__(pac_envelope_encrypt) __real_pac_envelope_encrypt, __wrap_pac_envelope_encrypt;
+
+struct pac_envelope
+__wrap_pac_envelope_encrypt(struct pac_meta_cipher *cipher, uint64_t count,
+			    struct pac_contents contents, const void *src, void *dst)
+{
+	struct pac_envelope envelope =
+		__real_pac_envelope_encrypt(cipher, count, contents, src, dst);
+
+	set_add(&g_envelopes, word_at(envelope.tag, 0), cipher->slots.keys->number);
+	return envelope;
+}
+
 static bool
 holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t key_number)
 {
 	for (size_t at = 0; at < PAC_BLOCK_SIZE; at += stride) {
-		const struct member *member = set_find(set, word_at(bytes, at));
+		uint64_t word = word_at(bytes, at);
+		const struct member *member = word != 0 ? set_find(set, word) : NULL;
 
-		if (member->round == g_round && member->key_number < key_number) {
+		if (member != NULL && member->round == g_round && member->key_number < key_number) {
 			return true;
 		}
 	}
@@ -100,8 +116,41 @@ holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t ke
 }
 
 static void
-check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key_number)
+check_hidden(const struct pac_header *header, enum pac_dev dev, uint64_t block,
+	     const uint8_t *bytes)
 {
+	bool is_clear_leaf = pac_header_leaves(header) == PAC_LEAVES_SHA_256 &&
+			     pblocks_page_at(dev, block) != UINT64_MAX;
+
+	SIM_CHECK(is_clear_leaf || !holds_old(&g_entries, bytes, sizeof(uint64_t), UINT32_MAX),
+		  "clear-entry", "base %d block %" PRIu64 " shows an entry", dev, block);
+}
+
+void
+leftovers_check_write(const struct pac_dev_io *io)
+{
+	const struct pac_superblock *sb = &g_sim.vol->sb;
+
+	/* A conversion may confirm a clear leaf's slot. A probe writes back whatever it has read.
+	 */
+	if (sb->next_header->version < 2 || io->dev != sb->layout.meta ||
+	    io->block < PAC_HEADER_AREA_BLOCKS || pac_growth_is_unsealed(sb) ||
+	    (io->dev == PAC_DEV_DATA && pac_layout_has_pblock(&sb->layout, io->block)) ||
+	    (sb->next_header->converting && g_sim.vol->rt.phase == PAC_PHASE_OPEN &&
+	     pblocks_page_at(io->dev, io->block) != UINT64_MAX)) {
+		return;
+	}
+	for (uint32_t i = 0; i < io->count; i++) {
+		check_hidden(sb->next_header, io->dev, io->block + i,
+			     (const uint8_t *)io->iov->iov_base + i * PAC_BLOCK_SIZE);
+	}
+}
+
+static void
+check_block(const struct pac_header *header, enum pac_dev dev, uint64_t block, const uint8_t *bytes)
+{
+	uint32_t key_number = header->key_number;
+
 	/*
 	 * The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared
 	 * here.
@@ -114,20 +163,24 @@ check_block(enum pac_dev dev, uint64_t block, const uint8_t *bytes, uint32_t key
 			  "reencrypt-leftover", "physical block %" PRIu64 " holds old ciphertext",
 			  block);
 	} else {
-		SIM_CHECK(!holds_old(&g_tags, bytes, sizeof(uint64_t), key_number), "old-tag",
-			  "base %d block %" PRIu64 " holds an old tag", dev, block);
+		SIM_CHECK(!holds_old(&g_entries, bytes, sizeof(uint64_t), key_number) &&
+				  !holds_old(&g_envelopes, bytes, sizeof(uint64_t), key_number),
+			  "old-tag", "base %d block %" PRIu64 " holds an old tag", dev, block);
+		if (header->version >= 2) {
+			check_hidden(header, dev, block, bytes);
+		}
 	}
 }
 
 void
-leftovers_check(uint32_t key_number)
+leftovers_check(const struct pac_header *header)
 {
 	enum pac_dev dev;
 	uint64_t block;
 
 	for (uint32_t i = 0; medium_written_block(i, &dev, &block); i++) {
-		check_block(dev, block, medium_read_durable(dev, block), key_number);
-		check_block(dev, block, medium_read(dev, block), key_number);
+		check_block(header, dev, block, medium_read_durable(dev, block));
+		check_block(header, dev, block, medium_read(dev, block));
 	}
 	g_count.wipe_checks++;
 }

@@ -9,10 +9,18 @@
 
 #include "sim.h"
 
+#include "engine/ondisk/format.h"
+
 /* A volume is about to be formatted. */
 void leftovers_reset(void);
 
-/* Fail if a read, now or after a power loss, finds anything of a key before this one. */
-void leftovers_check(uint32_t key_number);
+/* Fail if a write shows an entry that the volume's format should hide. */
+void leftovers_check_write(const struct pac_dev_io *io);
+
+/*
+ * Fail if a read, now or after a power loss, finds anything of a key before this header's, or an
+ * entry that the header's format should hide.
+ */
+void leftovers_check(const struct pac_header *header);
 
 #endif

@@ -252,6 +252,15 @@ edges_count(const struct pac_record *record)
 }
 
 static void
+record_note(uint64_t slot, struct pac_iov_cursor cursor)
+{
+	pac_iov_gather(&cursor, (uint8_t *)&g_records[slot], PAC_BLOCK_SIZE);
+	if (g_sim.vol->sb.next_header->version >= 2) {
+		pac_record_decrypt(&g_records[slot], g_sim.vol->sb.meta_cipher);
+	}
+}
+
+static void
 check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 {
 	const struct pac_layout *layout = header_layout();
@@ -261,7 +270,7 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 	SIM_CHECK(seq > g_sealed.seq || is_rewrite(layout->meta, block, cursor),
 		  "overwrites-sealed",
 		  "a write to the block of record %" PRIu64 ", which recovery needs", seq);
-	pac_iov_gather(&cursor, (uint8_t *)&g_records[slot], PAC_BLOCK_SIZE);
+	record_note(slot, cursor);
 	/* The wipe's filler is no record. */
 	if (g_records[slot].seq == UINT64_MAX) {
 		g_records[slot].seq = g_records[slot].length = 0;
@@ -321,8 +330,7 @@ note_new_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 	const struct pac_layout *layout = &g_sim.vol->sb.layout;
 
 	if (block - layout->journal_start < layout->journal_blocks) {
-		pac_iov_gather(&cursor, (uint8_t *)&g_records[block - layout->journal_start],
-			       PAC_BLOCK_SIZE);
+		record_note(block - layout->journal_start, cursor);
 	}
 }
 

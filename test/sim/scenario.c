@@ -551,7 +551,7 @@ verify_contents(void)
 	if (sim_one_in(complete ? 20 : 2)) {
 		upkeep_check_scrub(g_story.found);
 	}
-	if (complete && g_sim.excuses == 0 && !g_sim.vol->sb.header.reencrypting &&
+	if (complete && g_sim.excuses == 0 && !pac_reencrypt_is_owed(&g_sim.vol->sb.header) &&
 	    g_sim.vol->header_updater.state == PAC_UPDATER_IDLE &&
 	    (g_story.hazards & SIM_HAZARD_RESTORE) && sim_one_in(2)) {
 		take_backup();

@@ -153,7 +153,8 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(trusted_branches) X(bridged_holes) X(relocations) X(short_outages) X(long_outages) \
 	X(paused_outages) X(outlived_outages) X(unfinished_opens) X(headroom_writes) \
 	X(withdrawals) X(record_barriers) X(hinted_reads) X(wrong_hints) X(local_replies) \
-	X(auto_compacted) X(cleared_windows) X(budget_resizes)
+	X(auto_compacted) X(cleared_windows) X(budget_resizes) \
+	X(gcm_leaves) X(sha_leaves) X(repeated_nonces) X(conversions) X(converted_trees)
 /* clang-format on */
 
 struct sim_counts {

@@ -11,6 +11,7 @@
 #include "pblocks.h"
 #include "scheduler.h"
 
+#include "engine/ondisk/leaf.h"
 #include "engine/volume/volume.h"
 
 /* A page taken in from nothing but its bytes, so that no hash of it can be left from before. */
@@ -24,6 +25,21 @@ struct fresh_page {
 
 static bool g_aimed;
 
+/* What the base has shown of the encrypted leaf that was accepted last, unless that is judged. */
+static const void *g_accepted;
+
+__typeof__(pac_leaf_decrypt) __real_pac_leaf_decrypt, __wrap_pac_leaf_decrypt;
+
+bool
+__wrap_pac_leaf_decrypt(struct pac_meta_cipher *cipher, const struct pac_hash *hash, uint64_t index,
+			const void *stored, union pac_page *leaf, const struct pac_layout *layout)
+{
+	bool good = __real_pac_leaf_decrypt(cipher, hash, index, stored, leaf, layout);
+
+	g_accepted = good ? stored : NULL;
+	return good;
+}
+
 /* Hash what the caller has put in fresh->page. Returns whether it has the expected hash. */
 static bool
 fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
@@ -35,6 +51,12 @@ fresh_matches(struct fresh_page *fresh, uint32_t level, uint64_t index,
 
 	if (pac_is_zero(&fresh->page, sizeof(fresh->page))) {
 		return pac_hash_is_zero(expected);
+	}
+	if (level == 0 && !pac_leaf_is_clear(vol->sb.next_header, &fresh->page)) {
+		union pac_page leaf;
+
+		return __real_pac_leaf_decrypt(vol->sb.meta_cipher, expected, index, &fresh->page,
+					       &leaf, &vol->sb.layout);
 	}
 	if (level == 0) {
 		job = pac_page_request(PAC_DOMAIN_TREE, 0, index, &fresh->page);
@@ -85,6 +107,14 @@ check_path(uint64_t block)
 		}
 		if (level == 0) {
 			fresh.page = *pac_cache_page(cache, frame);
+			/* A leaf that is clear keeps its bytes, and so does one with a stale hash.
+			 */
+			if (pac_leaves_are_encrypted(&vol->sb) &&
+			    !fresh_matches(&fresh, 0, index, expected) &&
+			    !pac_is_zero(&fresh.page, sizeof(fresh.page))) {
+				pac_leaf_repeat(vol->sb.meta_cipher, expected, index,
+						pac_cache_page(cache, frame), &fresh.page);
+			}
 		} else {
 			struct pac_branch cached = {
 				.page = pac_cache_page(cache, frame),
@@ -164,7 +194,7 @@ void
 __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int status)
 {
 	const struct pac_volume *vol = g_sim.vol;
-	const union pac_page *page = pac_cache_page(cache, frame);
+	const union pac_page *page = g_accepted ?: pac_cache_page(cache, frame);
 	size_t size =
 		frame->level == 0 ? sizeof(*page) : vol->sb.layout.fanout * sizeof(struct pac_hash);
 
@@ -188,6 +218,7 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 			  "lie-trusted", "page %" PRIu64 " is trusted, but is not what was written",
 			  frame->page);
 	}
+	g_accepted = NULL;
 	__real_pac_cache_settle(cache, frame, status);
 }
 
@@ -386,6 +417,10 @@ trees_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged)
 		memcpy(&copy, forged, sizeof(copy));
 		forge_branch(&copy, &other, draw >> 8);
 		memcpy(forged, &copy, sizeof(copy));
+	} else if (page < layout->leaves && draw % 3 == 0) {
+		/* Half of these changes miss the entries, and hit the envelope or the zeroes. */
+		forged[PAC_BLOCK_SIZE - 1 -
+		       (draw >> 8) % (2 * (PAC_BLOCK_SIZE - PAC_LEAF_BYTES))] ^= 1;
 	} else if (draw & 4 && (donor = find_donor(page, draw & 8)) != NULL) {
 		memcpy(forged, donor, PAC_BLOCK_SIZE);
 		g_count.moved_pages++;

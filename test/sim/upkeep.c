@@ -290,8 +290,8 @@ upkeep_check(const struct pac_stats *stats, bool at_rest)
 	check_task(&stats->reencrypt, "re-encryption", at_rest);
 	/* A write that was under way, or had failed, may have landed since the key was dropped. */
 	if (at_rest && stats->reencrypt.state == PAC_TASK_FINISHED && !model_is_damaged() &&
-	    !(g_sim.excuses & SIM_EXCUSE_LIE) && !g_sim.vol->sb.header.reencrypting) {
-		leftovers_check(g_sim.vol->sb.header.key_number);
+	    !(g_sim.excuses & SIM_EXCUSE_LIE) && !pac_reencrypt_is_owed(&g_sim.vol->sb.header)) {
+		leftovers_check(&g_sim.vol->sb.header);
 	}
 }
 
@@ -325,7 +325,7 @@ upkeep_check_scrub(const uint32_t *found)
 	const struct pac_progress *progress = &g_sim.vol->scrub.task.progress;
 
 	memset(g_listed, 0, sizeof(g_listed));
-	if (g_sim.vol->sb.header.reencrypting || !scrub_ask(&opts)) {
+	if (pac_reencrypt_is_owed(&g_sim.vol->sb.header) || !scrub_ask(&opts)) {
 		return;
 	}
 	scheduler_run(scrub_has_ended, "the scrub");

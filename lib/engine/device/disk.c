@@ -320,7 +320,9 @@ pac_disk_write(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const vo
 {
 	struct pac_disk_io *io = block_get(disk, done, arg, tag);
 
-	memcpy(io->iov.iov_base, src, len);
+	if (src != io->iov.iov_base) {
+		memcpy(io->iov.iov_base, src, len);
+	}
 	memset((uint8_t *)io->iov.iov_base + len, 0, PAC_BLOCK_SIZE - len);
 	io_start(disk, io, PAC_DEV_WRITE, dev, block);
 }

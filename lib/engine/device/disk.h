@@ -125,6 +125,13 @@ void pac_disk_read_background(struct pac_disk *disk, enum pac_dev dev, uint64_t 
 void pac_disk_write(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
 		    size_t len, pac_block_fn done, void *arg, uint64_t tag);
 
+/* The DMA buffer of the very next pac_disk_write(). Fill it and pass it as src, to save a copy. */
+static inline void *
+pac_disk_next_buffer(const struct pac_disk *disk)
+{
+	return STAILQ_FIRST(&disk->free_blocks)->iov.iov_base;
+}
+
 /* Only the flusher calls these two functions. Other parts call pac_flush(). */
 void pac_disk_rewrite(struct pac_disk *disk, enum pac_dev dev, uint64_t block, const void *src,
 		      pac_block_fn done, void *arg);

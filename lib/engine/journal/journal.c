@@ -46,18 +46,35 @@ buffer_of(const struct pac_journal *journal, uint64_t seq)
 	return journal->buffers + seq % journal->window * PAC_BLOCK_SIZE;
 }
 
+/* Put a record that was just signed into its buffer, under a new nonce each time. */
+static void
+buffer_fill(struct pac_journal *journal, const struct pac_record *record)
+{
+	uint8_t *buffer = buffer_of(journal, record->seq);
+	size_t size = pac_record_size(record);
+
+	if (pac_records_are_encrypted(journal->sb)) {
+		pac_record_encrypt(
+			record, journal->sb->meta_cipher,
+			PAC_MUTATE("record-nonces", pac_meta_nonce_take(journal->rt), record->seq),
+			buffer);
+		PAC_INJECT("records-are-hidden",
+			   memcpy(buffer + PAC_BLOCK_SIZE - 64, record->changes, 64));
+	} else {
+		memcpy(buffer, record, size);
+		memset(buffer + size, 0, PAC_BLOCK_SIZE - size);
+	}
+}
+
 static void
 group_sign(struct pac_journal *journal, struct pac_group *group)
 {
-	size_t size = pac_record_size(&group->record);
-	uint8_t *buffer = buffer_of(journal, journal->closed.seq + 1);
 
 	group->record.unsealed = journal->closed.seq + 1 - journal->sb->anchored.sealed.seq;
 	pac_record_sign(&group->record, journal->sb->journal_hasher, journal->sb->anchored.counter,
 			&journal->closed);
 	group->written = false;
-	memcpy(buffer, &group->record, size);
-	memset(buffer + size, 0, PAC_BLOCK_SIZE - size);
+	buffer_fill(journal, &group->record);
 }
 
 static void

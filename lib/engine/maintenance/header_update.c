@@ -10,7 +10,7 @@
 #include "engine/maintenance/reencrypt.h"
 #include "engine/mapping/parking.h"
 #include "engine/merkle/tree.h"
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/envelope.h"
 
 /* The seal that changes the anchor's secret must leave no record behind its cut. */
 static const struct pac_error g_parked = {
@@ -73,16 +73,33 @@ update_end(struct pac_header_updater *updater, const struct pac_error *err)
 	request_answer(updater, err);
 }
 
+/* A repeat changes no header, but restarts a conversion that has failed. */
+static int
+upgrade_plan(struct pac_header_updater *updater, struct pac_error *err)
+{
+	pac_header_upgrade(&updater->header);
+	if (updater->header.converting && !pac_task_init(&updater->reencryption->task)) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is not enough memory to upgrade");
+	}
+	if (updater->sb->header.converting) {
+		pac_reencrypt_resume(updater->reencryption);
+	}
+	return 0;
+}
+
 static int
 update_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 	    struct pac_error *err)
 {
 	if (!updater->by_operator) {
-		return pac_rekey_plan_drop(updater, err);
+		/* The drop may have been queued behind an update that has brought more work. */
+		return PAC_MUTATE("outdated-drops-nothing", updater->reencryption->outdated,
+				  false) ?
+			       0 :
+			       pac_rekey_plan_drop(updater, err);
 	}
 	if (update->upgrade) {
-		pac_header_upgrade(&updater->header);
-		return 0;
+		return upgrade_plan(updater, err);
 	}
 	if (updater->rt->opts.read_only && (update->key == NULL || update->reencrypt)) {
 		return pac_error_set(
@@ -188,6 +205,7 @@ volume_switch(struct pac_header_updater *updater)
 	if (updater->keys != NULL) {
 		updater->keys->replaced = updater->sb->keys;
 		pac_store(&updater->sb->keys, updater->keys);
+		pac_cipher_follow(&updater->sb->meta_cipher->slots, updater->keys);
 		updater->keys = NULL;
 	}
 	pac_header_update_fini(updater);
@@ -198,11 +216,12 @@ static void
 header_take(struct pac_header_updater *updater)
 {
 	bool fresh_key = updater->header.key_number != updater->sb->header.key_number;
+	bool upgraded = updater->header.version != updater->sb->header.version;
 
 	updater->sb->header = updater->header;
 	updater->sb->next_header = &updater->sb->header;
 	pac_store(&updater->rt->shared.size, updater->sb->header.blocks * PAC_BLOCK_SIZE);
-	if (fresh_key) {
+	if (fresh_key || (upgraded && !updater->rt->opts.read_only)) {
 		pac_reencrypt_start(updater->reencryption);
 	}
 	if (updater->by_operator && updater->rt->host.ops->header_updated != NULL) {

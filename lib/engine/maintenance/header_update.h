@@ -105,7 +105,7 @@ void pac_grow_free(struct pac_growth *growth);
 /* rekey.c */
 int pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 		   struct pac_error *err);
-/* Drop the previous volume key. */
+/* Drop the previous volume key, and the flag of an unfinished conversion. */
 int pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err);
 
 #endif

@@ -5,6 +5,7 @@
 #include "engine/maintenance/reencrypt.h"
 
 #include "engine/maintenance/header_update.h"
+#include "engine/maintenance/leaf_sweep.h"
 #include "engine/maintenance/wipe.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
@@ -33,18 +34,25 @@ static const struct pac_sweep g_rewrite = {
 void
 pac_reencrypt_start(struct pac_reencryption *reenc)
 {
+	const struct pac_header *header = &reenc->sb->header;
 	struct pac_task *task = &reenc->task;
 
+	if (reenc->state != PAC_REENCRYPTION_IDLE) {
+		PAC_OMIT("new-work-restarts", reenc->outdated = true);
+		return;
+	}
+	reenc->outdated = false;
 	pac_task_begin(task);
-	pac_task_phase(task, "data", reenc->sb->header.blocks);
-	pac_task_sweep(task, &g_rewrite, reenc, 0, reenc->sb->header.blocks);
+	pac_task_phase(task, "data", header->blocks);
+	pac_task_sweep(task, &g_rewrite, reenc, 0, header->reencrypting ? header->blocks : 0);
 	reenc->state = PAC_REENCRYPTION_DATA;
+	reenc->name = header->reencrypting ? "re-encryption" : "the upgrade";
 }
 
 void
 pac_reencrypt_resume(struct pac_reencryption *reenc)
 {
-	if (reenc->sb->header.reencrypting && reenc->state == PAC_REENCRYPTION_IDLE &&
+	if (pac_reencrypt_is_owed(&reenc->sb->header) && reenc->state == PAC_REENCRYPTION_IDLE &&
 	    reenc->rt->state == PAC_STATE_ONLINE && !reenc->rt->opts.read_only) {
 		pac_reencrypt_start(reenc);
 	}
@@ -53,17 +61,24 @@ pac_reencrypt_resume(struct pac_reencryption *reenc)
 static void
 reencryption_end(struct pac_reencryption *reenc, enum pac_task_state state)
 {
+	bool bad_blocks = reenc->task.progress.bad_blocks > 0;
+
 	pac_task_end(&reenc->task, state);
 	reenc->state = PAC_REENCRYPTION_IDLE;
 	if (state == PAC_TASK_FINISHED) {
-		pac_log(reenc->rt, PAC_LOG_NOTICE, "re-encryption has finished");
-	} else if (state == PAC_TASK_FAILED) {
+		pac_log(reenc->rt, PAC_LOG_NOTICE, "%s has finished", reenc->name);
+	} else if (state == PAC_TASK_FAILED && reenc->sb->header.reencrypting) {
 		pac_log(reenc->rt, PAC_LOG_ERROR,
 			"re-encryption has failed, so the previous key stays in use: %s, then "
 			"repeat the rekey",
-			reenc->task.progress.bad_blocks > 0 ?
-				"write or discard the bad blocks that the stats list" :
-				"fix what last_error in the stats names");
+			bad_blocks ? "write or discard the bad blocks that the stats list" :
+				     "fix what last_error in the stats names");
+	} else if (state == PAC_TASK_FAILED) {
+		pac_log(reenc->rt, PAC_LOG_ERROR,
+			"the upgrade is unfinished, so the base may still show entries: %s, then "
+			"open the volume again",
+			bad_blocks ? "give up the bad leaves with pacctl recover --mark-lost" :
+				     "fix what last_error in the stats names");
 	}
 }
 
@@ -98,6 +113,9 @@ state_advance(struct pac_reencryption *reenc)
 		return drop_ask(reenc);
 	}
 	if (reenc->state == PAC_REENCRYPTION_DATA) {
+		pac_leaf_sweep_start(reenc->leaf_sweep);
+		reenc->state = PAC_REENCRYPTION_LEAVES;
+	} else if (reenc->state == PAC_REENCRYPTION_LEAVES) {
 		pac_wiper_start(reenc->wiper);
 		reenc->state = PAC_REENCRYPTION_WIPE;
 	} else {
@@ -115,10 +133,12 @@ pac_reencrypt_poll(struct pac_reencryption *reenc)
 	if (reenc->state == PAC_REENCRYPTION_IDLE || reenc->dropping) {
 		return false;
 	}
-	task->halted |= reenc->rt->transitioning;
+	task->halted |= reenc->rt->transitioning || reenc->outdated;
 	if (reenc->state == PAC_REENCRYPTION_DATA) {
 		step = pac_task_step(task);
 		task->progress.done = PAC_MAX(task->progress.done, task->cursor);
+	} else if (reenc->state == PAC_REENCRYPTION_LEAVES) {
+		step = pac_leaf_sweep_step(reenc->leaf_sweep);
 	} else {
 		step = pac_wiper_step(reenc->wiper);
 	}
@@ -126,10 +146,13 @@ pac_reencrypt_poll(struct pac_reencryption *reenc)
 		return step == PAC_STEP_AGAIN;
 	}
 
-	if (!reenc->sb->header.reencrypting) {
+	if (!pac_reencrypt_is_owed(&reenc->sb->header)) {
 		reencryption_end(reenc, PAC_TASK_FINISHED);
 	} else if (reenc->rt->transitioning) {
 		reencryption_end(reenc, PAC_TASK_STOPPED);
+	} else if (reenc->outdated) {
+		reenc->state = PAC_REENCRYPTION_IDLE;
+		pac_reencrypt_start(reenc);
 	} else if (task->failed ||
 		   PAC_MUTATE("bad-blocks-keep-key", task->progress.bad_blocks > 0, false) ||
 		   reenc->rt->state != PAC_STATE_ONLINE) {

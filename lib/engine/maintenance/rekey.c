@@ -34,7 +34,7 @@ volume_key_replace(struct pac_header_updater *updater, struct pac_keys *keys)
 	updater->journal_hasher = pac_keys_journal_hasher(keys);
 	return updater->journal_hasher != NULL &&
 	       pac_keys_derive_secret(keys, &updater->sb->header) == 0 &&
-	       pac_task_init(&updater->reencryption->task);
+	       pac_keys_derive_metadata(keys) == 0 && pac_task_init(&updater->reencryption->task);
 }
 
 int
@@ -97,7 +97,9 @@ pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err)
 	}
 	keys_copy(updater, keys);
 	pac_wipe(keys->kept.previous, PAC_KEY_SIZE);
+	pac_wipe(keys->previous_metadata, PAC_KEY_SIZE);
 	keys->has_previous = false;
+	updater->header.converting = 0;
 	if (pac_keys_store(&updater->rt->host, keys, &updater->header, false) != 0) {
 		return no_memory(err);
 	}

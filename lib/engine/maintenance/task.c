@@ -104,6 +104,16 @@ range_list(struct pac_progress *progress, struct pac_range range)
 }
 
 void
+pac_task_list_range(struct pac_task *task, struct pac_range range)
+{
+	task->progress.bad_blocks += range.count;
+	range_list(&task->progress, range);
+	if (task->options.bad != NULL) {
+		task->options.bad(task->options.arg, &range);
+	}
+}
+
+void
 pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask)
 {
 	if (!task->sweep->lists_bad || task->halted) {
@@ -115,11 +125,7 @@ pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask)
 					   __builtin_popcountll(piece) };
 
 		mask &= ~piece;
-		task->progress.bad_blocks += range.count;
-		range_list(&task->progress, range);
-		if (task->options.bad != NULL) {
-			task->options.bad(task->options.arg, &range);
-		}
+		pac_task_list_range(task, range);
 	}
 }
 

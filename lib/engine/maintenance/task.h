@@ -142,6 +142,9 @@ pac_task_take_rewritten(struct pac_task *task)
 bool pac_task_has_turn(struct pac_task *task);
 void pac_task_charge(struct pac_task *task, uint32_t blocks);
 
+/* Report that these blocks cannot be read. */
+void pac_task_list_range(struct pac_task *task, struct pac_range range);
+
 /* For each bit i of mask, report that block + i cannot be read. */
 void pac_task_list_bad(struct pac_task *task, uint64_t block, uint64_t mask);
 

@@ -232,6 +232,18 @@ checkpoint_stored(void *arg)
 	}
 }
 
+/* An upgrade leaves no old data, and no old leaves in a tree whose leaves stay clear. */
+static enum pac_wipe_area
+first_area(const struct pac_superblock *sb)
+{
+	if (sb->header.reencrypting) {
+		return PAC_WIPE_PBLOCKS;
+	}
+	return PAC_MUTATE("conversion-wipes-slots", pac_leaves_are_encrypted(sb), false) ?
+		       PAC_WIPE_SLOTS :
+		       PAC_WIPE_JOURNALS;
+}
+
 void
 pac_wiper_start(struct pac_wiper *wiper)
 {
@@ -239,7 +251,7 @@ pac_wiper_start(struct pac_wiper *wiper)
 	wiper->tree->on_write = pac_erase_keep_slot;
 	wiper->tree->on_write_arg = wiper;
 	wiper->span = span_measure(wiper);
-	area_begin(wiper, PAC_WIPE_PBLOCKS);
+	area_begin(wiper, first_area(wiper->sb));
 	checkpoint_await(wiper);
 }
 
@@ -250,7 +262,7 @@ pass_begin(struct pac_wiper *wiper)
 	static const struct pac_error too_many_resets = {
 		PAC_E_IO,
 		"the base keeps failing writes, or being reset, so old ciphertext cannot be wiped: "
-		"fix it, then repeat the rekey",
+		"fix it, then repeat the rekey or the upgrade",
 	};
 	uint64_t delay = PAC_NS_PER_MS << PAC_MIN(wiper->passes, MAX_DELAY_SHIFT);
 	struct pac_task *task = wiper->task;

@@ -4,8 +4,9 @@
 
 /*
  * The wipe removes what the previous volume key has left on the bases: old ciphertext in physical
- * blocks, and old tags in the tree's slots and in the journals. The wipe begins when no entry is
- * under that key any more. The update thread owns this.
+ * blocks, and old tags in the tree's slots and in the journals. The wipe begins when no entry or
+ * leaf is under that key any more. After an upgrade, it removes the clear leaves and records in the
+ * same way. The update thread owns this.
  *
  * Each of the three areas is wiped in segments. Right after a checkpoint, a survey lists the blocks
  * of a segment that the checkpoint does not use. A pass overwrites the listed blocks that are

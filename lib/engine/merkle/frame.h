@@ -9,6 +9,7 @@
 
 #include "engine/merkle/bitmap.h"
 #include "engine/merkle/tree.h"
+#include "engine/ondisk/leaf.h"
 
 /* A page of this level has 2^shift leaves beneath it. */
 static inline uint32_t
@@ -114,20 +115,6 @@ pac_frame_decode(struct pac_tree *tree, const struct pac_frame *frame)
 	return tree->kind->decode(&branch);
 }
 
-/* A frame's page as the base stores it. A branch is encoded into scratch. */
-static inline const union pac_page *
-pac_frame_encode(struct pac_tree *tree, const struct pac_frame *frame, union pac_page *scratch)
-{
-	struct pac_branch branch;
-
-	if (frame->level == 0) {
-		return pac_cache_page(&tree->cache, frame);
-	}
-	branch = pac_frame_branch(tree, frame);
-	tree->kind->encode(&branch, scratch);
-	return scratch;
-}
-
 /* Where the trusted hash of a frame's page is kept. */
 static inline struct pac_hash *
 pac_frame_hash(struct pac_tree *tree, const struct pac_frame *frame)
@@ -152,7 +139,7 @@ pac_frame_outline(struct pac_tree *tree, const struct pac_frame *frame)
 	       pac_frame_child(tree, frame);
 }
 
-/* The request for the last step in hashing a page, which must not be zero. */
+/* The request for the last step in hashing a page, which is neither zero nor encrypted. */
 static inline struct pac_hash_request
 pac_frame_request(struct pac_tree *tree, const struct pac_frame *frame)
 {
@@ -165,6 +152,51 @@ pac_frame_request(struct pac_tree *tree, const struct pac_frame *frame)
 	branch = pac_frame_branch(tree, frame);
 	/* cppcheck-suppress returnDanglingLifetime ; the request points into the cache */
 	return tree->kind->prepare(&branch);
+}
+
+/* Whether a frame's page is encrypted when it is next written. */
+static inline bool
+pac_frame_encrypts(const struct pac_tree *tree, const struct pac_frame *frame)
+{
+	return frame->level == 0 && pac_leaves_are_encrypted(tree->sb);
+}
+
+/* For a page that encrypts, and is not stale: whether it still has the hash of a clear leaf. */
+static inline bool
+pac_frame_is_unconverted(struct pac_tree *tree, const struct pac_frame *frame)
+{
+	struct pac_hash_request req;
+
+	if (!tree->sb->next_header->converting) {
+		return false;
+	}
+	req = pac_frame_request(tree, frame);
+	pac_hash_pages(tree->rt, &req, 1);
+	return pac_hash_equal(&req.hash, pac_frame_hash(tree, frame));
+}
+
+/*
+ * A frame's page as the base stores it, which may be made in scratch. A page that encrypts must be
+ * neither stale nor zero, and keeps its nonce.
+ */
+static inline const union pac_page *
+pac_frame_encode(struct pac_tree *tree, const struct pac_frame *frame, union pac_page *scratch)
+{
+	const union pac_page *page = pac_cache_page(&tree->cache, frame);
+
+	if (frame->level > 0) {
+		struct pac_branch branch = pac_frame_branch(tree, frame);
+
+		tree->kind->encode(&branch, scratch);
+	} else if (pac_frame_encrypts(tree, frame) && !pac_frame_is_unconverted(tree, frame)) {
+		bool unchanged = pac_leaf_repeat(tree->sb->meta_cipher, pac_frame_hash(tree, frame),
+						 frame->page, page, scratch);
+
+		assert(unchanged);
+	} else {
+		return page;
+	}
+	return scratch;
 }
 
 /* End a frame's loading with a page of zeroes. */

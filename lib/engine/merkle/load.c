@@ -220,6 +220,19 @@ page_reject(struct pac_tree *tree, struct pac_frame *frame)
 	}
 }
 
+/* The moment at which an encrypted leaf becomes trusted. */
+static void
+leaf_decrypt(struct pac_tree *tree, struct pac_frame *leaf, const void *buf)
+{
+	tree->rt->hashes++;
+	if (pac_leaf_decrypt(tree->sb->meta_cipher, pac_frame_hash(tree, leaf), leaf->page, buf,
+			     pac_cache_page(&tree->cache, leaf), &tree->sb->layout)) {
+		pac_cache_settle(&tree->cache, leaf, 0);
+	} else {
+		page_reject(tree, leaf);
+	}
+}
+
 static void
 page_arrived(void *arg, uint64_t tag, const void *buf)
 {
@@ -236,6 +249,10 @@ page_arrived(void *arg, uint64_t tag, const void *buf)
 	if (buf == NULL) {
 		frame->unreadable = true;
 		page_reject(tree, frame);
+		return;
+	}
+	if (frame->level == 0 && !pac_leaf_is_clear(tree->sb->next_header, buf)) {
+		leaf_decrypt(tree, frame, buf);
 		return;
 	}
 	pac_store_words(page, buf, PAC_BLOCK_SIZE);
@@ -289,7 +306,7 @@ outline_check(struct pac_tree *tree, struct pac_frame *frame, const struct pac_o
 	repair_request(tree, frame);
 }
 
-/* The moment at which a page from the base becomes trusted. */
+/* The moment at which any other page from the base becomes trusted. */
 void
 pac_load_verify(struct pac_tree *tree)
 {

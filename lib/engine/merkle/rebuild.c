@@ -38,6 +38,12 @@ draft_hash(struct pac_tree *tree, struct pac_draft *draft, uint32_t level, struc
 	if (pac_page_is_zero(tree, &draft->page, level)) {
 		return false;
 	}
+	if (level == 0 &&
+	    PAC_MUTATE("rebuild-reads-envelopes",
+		       !pac_leaf_is_clear(tree->sb->next_header, &draft->page), false)) {
+		*hash = pac_leaf_claim(&draft->page);
+		return !pac_hash_is_zero(hash);
+	}
 	if (level > 0) {
 		struct pac_branch branch = draft_branch(tree, draft, level);
 

@@ -262,20 +262,59 @@ hash_pass_up(struct pac_tree *tree, struct pac_frame *frame, const struct pac_ha
 	}
 }
 
+static struct pac_hash
+leaf_encrypt(struct pac_tree *tree, const struct pac_frame *leaf, void *stored)
+{
+	uint64_t count = PAC_MUTATE("leaf-nonces", pac_meta_nonce_take(tree->rt), leaf->page);
+
+	tree->rt->hashes++;
+	return pac_leaf_encrypt(tree->sb->meta_cipher, count, leaf->page,
+				pac_cache_page(&tree->cache, leaf), stored);
+}
+
+/* The new hash of a page that is not zero. */
+static struct pac_hash
+page_hash(struct pac_tree *tree, const struct pac_frame *frame)
+{
+	struct pac_hash_request req;
+	union pac_page scratch;
+
+	if (pac_frame_encrypts(tree, frame)) {
+		return leaf_encrypt(tree, frame, &scratch);
+	}
+	req = pac_frame_request(tree, frame);
+	pac_hash_pages(tree->rt, &req, 1);
+	return req.hash;
+}
+
 void
 pac_tree_rehash(struct pac_tree *tree, struct pac_frame *leaf)
 {
 	for (struct pac_frame *frame = leaf; frame != NULL; frame = frame->parent) {
-		struct pac_hash_request req = { .hash = g_zero_hash };
+		if (frame->stale) {
+			struct pac_hash hash = pac_frame_is_zero(tree, frame) ?
+						       g_zero_hash :
+						       page_hash(tree, frame);
 
-		if (!frame->stale) {
-			continue;
+			hash_pass_up(tree, frame, &hash);
 		}
-		if (!pac_frame_is_zero(tree, frame)) {
-			req = pac_frame_request(tree, frame);
-			pac_hash_pages(tree->rt, &req, 1);
-		}
-		hash_pass_up(tree, frame, &req.hash);
+	}
+}
+
+void
+pac_tree_renew(struct pac_tree *tree, struct pac_frame *leaf)
+{
+	struct pac_envelope envelope;
+
+	if (leaf->stale || pac_frame_is_zero(tree, leaf)) {
+		return;
+	}
+	memcpy(&envelope, pac_frame_hash(tree, leaf), sizeof(envelope));
+	if (PAC_MUTATE("conversion-renews-leaves", pac_frame_is_unconverted(tree, leaf), false) ||
+	    PAC_MUTATE("reencrypt-renews-leaves",
+		       pac_keys_is_previous(tree->sb->keys, envelope.generation), false)) {
+		pac_tree_touch(tree, leaf);
+		tree->reshaped = true;
 	}
 }
 
@@ -367,11 +406,35 @@ pac_tree_grow(struct pac_tree *tree, struct pac_cache *cache, struct pac_bitset 
 	PAC_OMIT("grow-rehashes-top", pac_tree_touch(tree, frame));
 }
 
+/* Encrypt a leaf into the disk's buffer. It keeps its nonce only if its hash is up to date. */
+static const union pac_page *
+leaf_prepare(struct pac_tree *tree, struct pac_frame *leaf)
+{
+	void *buffer = pac_disk_next_buffer(tree->disk);
+	struct pac_hash hash;
+
+	if (PAC_MUTATE("changed-leaf-new-nonce", !leaf->stale,
+		       !pac_hash_is_zero(pac_frame_hash(tree, leaf))) &&
+	    pac_leaf_repeat(tree->sb->meta_cipher, pac_frame_hash(tree, leaf), leaf->page,
+			    pac_cache_page(&tree->cache, leaf), buffer)) {
+		return buffer;
+	}
+	hash = leaf_encrypt(tree, leaf, buffer);
+	hash_pass_up(tree, leaf, &hash);
+	/* Even a leaf whose entries are the same has a new hash now. */
+	if (tree->rt->opts.update_mode == PAC_UPDATE_SYNC) {
+		pac_tree_rehash(tree, leaf);
+	}
+	return buffer;
+}
+
 static void
 page_write(struct pac_tree *tree, struct pac_frame *frame)
 {
 	union pac_page scratch;
-	const union pac_page *page = pac_frame_encode(tree, frame, &scratch);
+	const union pac_page *page = pac_frame_encrypts(tree, frame) ?
+					     leaf_prepare(tree, frame) :
+					     pac_frame_encode(tree, frame, &scratch);
 	struct pac_outline *outline = pac_frame_outline(tree, frame);
 	struct pac_bitmap *slots = &tree->bitmaps[PAC_BITMAP_SLOTS];
 

@@ -8,7 +8,7 @@
  *
  * A cached page is trusted, and its parent stays cached. A changed page is hashed only when it is
  * written, unless pac_tree_rehash() is called sooner. Pages are written when the cache is short of
- * clean frames, and at a checkpoint.
+ * clean frames, and at a checkpoint. To hash an encrypted leaf is to encrypt it under a new nonce.
  */
 
 #ifndef PAC_TREE_H
@@ -53,7 +53,7 @@ struct pac_tree {
 	TAILQ_HEAD(, pac_frame) writable;
 	/* Pages that have moved to their other slot since the last checkpoint. */
 	struct pac_bitset moved;
-	/* A splay or a repair has changed the tree since the last checkpoint. */
+	/* A splay, a repair or a renewal has changed the tree since the last checkpoint. */
 	bool reshaped;
 	uint64_t stamps;
 
@@ -131,6 +131,12 @@ bool pac_tree_matches(struct pac_tree *tree, const struct pac_frame *frame, cons
 
 /* Have a cached page written again. Counts as a change to one leaf. */
 void pac_tree_touch(struct pac_tree *tree, struct pac_frame *frame);
+
+/*
+ * Have a cached leaf written again if it is under the previous volume key, or is yet to be
+ * converted. Only for a tree with encrypted leaves. Counts as a change to one leaf.
+ */
+void pac_tree_renew(struct pac_tree *tree, struct pac_frame *leaf);
 
 /* Write every dirty page. For a checkpoint, no leaf may change until the anchor holds the root. */
 enum pac_step pac_tree_save(struct pac_tree *tree);

@@ -55,6 +55,8 @@ pac_header_upgrade(struct pac_header *header)
 	if (header->version < 2) {
 		PAC_OMIT("upgrade-keeps-secret", header->secret_from = header->key_number + 1);
 		header->rewrapped = pac_header_is_rewrapped(header);
+		header->leaves = pac_default_leaves(header->tree, header->arity);
+		header->converting = 1;
 	}
 	header->version = PAC_FORMAT_VERSION;
 }
@@ -100,13 +102,15 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 
 	if (!version_is_known(header->version) || (header->features & ~PAC_FEATURE_TWO_BASES) ||
 	    header->cipher < PAC_CIPHER_AES_256_GCM || header->cipher > PAC_CIPHER_NONE ||
-	    fanout == 0) {
+	    fanout == 0 || pac_header_leaves(header) < PAC_LEAVES_AES_GCM ||
+	    pac_header_leaves(header) > PAC_LEAVES_SHA_256) {
 		return pac_error_set(
 			err, PAC_E_UNSUPPORTED,
 			"the volume's format (version %u, features %#x, cipher %u, tree %u, "
-			"arity %u) is unknown to this bdev_pac: open it with a later release",
+			"arity %u, leaves %u) is unknown to this bdev_pac: open it with a later "
+			"release",
 			header->version, header->features, header->cipher, header->tree,
-			header->arity);
+			header->arity, header->leaves);
 	}
 	if (!pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
 	    header->generation_shift > 32 || header->spare_percent > 100 ||
@@ -206,12 +210,27 @@ pac_ckpt_record_is_for(const struct pac_ckpt_record *record,
 }
 
 bool
-pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout)
+pac_leaf_is_valid(const union pac_page *leaf, const struct pac_layout *layout)
 {
-	if (entry->pblock == 0 || entry->pblock == PAC_PBLOCK_LOST) {
-		return pac_is_zero(entry, offsetof(struct pac_entry, pblock));
+	uint64_t first = layout->regions[0].first_pblock, count = layout->regions[0].pblocks;
+	uint64_t any = 0;
+
+	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
+		const uint64_t *words = &leaf->words[i * sizeof(struct pac_entry) / 8];
+		uint64_t pblock = leaf->entries[i].pblock;
+		bool blank = (words[0] | words[1] | words[2] | words[3]) == 0;
+
+		any |= pblock;
+		/* Every cold leaf comes here, so the two usual cases share one predictable branch.
+		 */
+		if ((pblock - first < count) | (blank & (pblock == 0))) {
+			continue;
+		}
+		if (pblock == PAC_PBLOCK_LOST ? !blank : !pac_layout_has_pblock(layout, pblock)) {
+			return false;
+		}
 	}
-	return pac_layout_has_pblock(layout, entry->pblock);
+	return any != 0;
 }
 
 struct pac_hash_request
@@ -230,19 +249,10 @@ bool
 pac_page_verify(const struct pac_hash_request *req, const struct pac_hash *expected,
 		const struct pac_layout *layout)
 {
-	const union pac_page *page = req->data;
+	bool is_leaf = req->domain == PAC_DOMAIN_TREE && req->level == 0;
 
-	if (!pac_hash_equal(&req->hash, expected)) {
-		return false;
-	}
-	if (req->domain == PAC_DOMAIN_TREE && req->level == 0) {
-		for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
-			if (!pac_entry_is_valid(&page->entries[i], layout)) {
-				return false;
-			}
-		}
-	}
-	return true;
+	return pac_hash_equal(&req->hash, expected) &&
+	       (!is_leaf || pac_leaf_is_valid(req->data, layout));
 }
 
 void
@@ -256,6 +266,8 @@ pac_header_describe(const struct pac_header *header, struct pac_info *info)
 		.cipher = header->cipher,
 		.tree = header->tree,
 		.arity = header->arity,
+		.leaves = pac_header_leaves(header),
+		.converting = header->converting,
 		.growths = header->growths,
 		.revision = header->revision,
 	};

@@ -25,7 +25,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as 
 #define PAC_CKPT_RECORD_MAGIC "PACCKPT"
 #define PAC_SEAL_MAGIC	      "PACSEAL"
 
-/* What kind of object a keyed hash covers. */
+/* What kind of object a keyed hash, or an envelope, covers. */
 enum pac_domain {
 	PAC_DOMAIN_TREE = 1,
 	PAC_DOMAIN_RECORD,
@@ -48,6 +48,14 @@ static_assert(sizeof(struct pac_entry) == 40, "on-disk size");
 
 /* The physical block of a lost block, which a repair gave up. The rest of the entry is zero. */
 #define PAC_PBLOCK_LOST UINT64_MAX
+
+/* What decrypts and verifies a leaf or a record. A leaf's envelope is its hash in its parent. */
+struct pac_envelope {
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t nonce[PAC_NONCE_SIZE];
+	uint32_t generation;
+};
+static_assert(sizeof(struct pac_envelope) == sizeof(struct pac_hash), "on-disk size");
 
 /*
  * The shape of a DMT's branch: its nodes in preorder, as a one for each node and a zero for each
@@ -122,7 +130,11 @@ struct pac_header {
 	uint32_t secret_from;
 	/* Since format 2: 1 if an earlier user's key may have wrapped this volume key too. */
 	uint32_t rewrapped;
-	uint8_t reserved1[24];
+	/* Since format 2: the enum pac_leaf_type. */
+	uint32_t leaves;
+	/* Since format 2: 1 while the bases may hold leaves or records that format 1 wrote. */
+	uint32_t converting;
+	uint8_t reserved1[16];
 	struct pac_key_slot key_slots[PAC_KEY_SLOTS];
 	struct pac_kept_keys kept;
 	/* The size before each growth. */
@@ -231,7 +243,21 @@ bool pac_header_is_neighbour(const struct pac_header *header, const struct pac_h
 /* Whether an earlier user's key may unwrap the volume key, from an earlier header. */
 bool pac_header_is_rewrapped(const struct pac_header *header);
 
-/* Convert a header of an earlier format. */
+/* The papers' trees keep the papers' leaves. Only the default tree has encrypted ones. */
+static inline enum pac_leaf_type
+pac_default_leaves(enum pac_tree_type tree, uint32_t arity)
+{
+	return tree == PAC_TREE_BALANCED && arity == PAC_MAX_FANOUT ? PAC_LEAVES_AES_GCM :
+								      PAC_LEAVES_SHA_256;
+}
+
+static inline enum pac_leaf_type
+pac_header_leaves(const struct pac_header *header)
+{
+	return header->version >= 2 ? header->leaves : PAC_LEAVES_SHA_256;
+}
+
+/* Convert a header of an earlier format, and mark the rest of the volume as yet to follow. */
 void pac_header_upgrade(struct pac_header *header);
 
 /* Check a whole header's fields. Fails with PAC_E_UNSUPPORTED or PAC_E_HEADER. */
@@ -256,8 +282,8 @@ bool pac_ckpt_record_verify(const struct pac_ckpt_record *record, struct pac_has
 bool pac_ckpt_record_is_for(const struct pac_ckpt_record *record,
 			    const struct pac_checkpoint *checkpoint, struct pac_hasher *hasher);
 
-/* Whether an entry is zero, is lost, or names a physical block of the volume. */
-bool pac_entry_is_valid(const struct pac_entry *entry, const struct pac_layout *layout);
+/* Whether a leaf has an entry, and each is zero, is lost, or names a physical block. */
+bool pac_leaf_is_valid(const union pac_page *leaf, const struct pac_layout *layout);
 
 /* The request that hashes a page. A page that is all zero has the zero hash instead. */
 struct pac_hash_request pac_page_request(uint32_t domain, uint32_t level, uint64_t index,

@@ -160,6 +160,19 @@ pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header)
 			      sizeof(keys->uuid), "anchor", 0, keys->anchor_secret);
 }
 
+int
+pac_keys_derive_metadata(struct pac_keys *keys)
+{
+	int rc = pac_key_derive(keys->volume, keys->uuid, sizeof(keys->uuid), "metadata", 0,
+				keys->metadata);
+
+	if (rc != 0 || !keys->has_previous) {
+		return rc;
+	}
+	return pac_key_derive(keys->kept.previous, keys->uuid, sizeof(keys->uuid), "metadata", 0,
+			      keys->previous_metadata);
+}
+
 static struct pac_hasher *
 hasher_derive(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label)
 {
@@ -185,22 +198,12 @@ pac_keys_journal_hasher(const struct pac_keys *keys)
 	return hasher_derive(keys, keys->volume, "journal");
 }
 
-/* The generation of nonce number count. */
-static uint32_t
-generation_of(const struct pac_keys *keys, uint64_t count)
-{
-	return (count >> keys->generation_shift) % PAC_GENERATION_PARITY +
-	       keys->number % 2 * PAC_GENERATION_PARITY;
-}
-
 /* A generation lasts for 16 TiB of writes, so deriving its key here is rare. */
 static const struct pac_gcm_key *
 cipher_key(struct pac_cipher *cipher, uint32_t generation)
 {
 	const struct pac_keys *keys = cipher->keys;
-	/* A re-encryption uses both parities of a generation at once, so their slots differ. */
-	uint32_t slot = (generation + generation / PAC_GENERATION_PARITY * PAC_CIPHER_KEYS / 2) %
-			PAC_CIPHER_KEYS;
+	uint32_t slot = pac_cipher_slot(generation);
 
 	if (cipher->held[slot] != generation + 1ULL) {
 		bool previous = pac_keys_is_previous(keys, generation) && keys->has_previous;
@@ -225,7 +228,7 @@ pac_cipher_create(const struct pac_keys *keys, uint64_t count)
 		return NULL;
 	}
 	cipher->keys = keys;
-	if (cipher_key(cipher, generation_of(keys, count)) == NULL) {
+	if (cipher_key(cipher, pac_keys_generation(keys, count)) == NULL) {
 		pac_cipher_free(cipher);
 		return NULL;
 	}
@@ -254,21 +257,14 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 	const struct pac_keys *keys = cipher->keys;
 	struct block_aad aad = block_aad(keys, block);
 	const struct pac_gcm_key *key;
-	uint64_t low;
-	uint32_t high;
 
-	entry->generation = generation_of(keys, PAC_MUTATE("key-generations", count, 0));
+	entry->generation = pac_keys_generation(keys, PAC_MUTATE("key-generations", count, 0));
 	key = cipher_key(cipher, entry->generation);
 	if (key == NULL) {
 		return -ENOMEM;
 	}
 
-	memcpy(&low, keys->first_nonce, sizeof(low));
-	memcpy(&high, keys->first_nonce + sizeof(low), sizeof(high));
-	high += __builtin_add_overflow(low, count, &low);
-	memcpy(entry->nonce, &low, sizeof(low));
-	memcpy(entry->nonce + sizeof(low), &high, sizeof(high));
-
+	pac_keys_nonce(keys, count, entry->nonce);
 	if (keys->cipher == PAC_CIPHER_NONE) {
 		/* The tag is of the copy, since the client may change its memory meanwhile. */
 		pac_iov_gather(src, dst, PAC_BLOCK_SIZE);

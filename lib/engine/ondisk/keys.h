@@ -16,7 +16,7 @@
  */
 struct pac_keys {
 	uint8_t user[PAC_KEY_SIZE]; /* wiped once the volume key is known */
-	/* For the data and the journal. */
+	/* For the data, the leaves and the journal. */
 	uint8_t volume[PAC_KEY_SIZE];
 	struct {
 		/* For the tree, whose safety does not rest on a secret. */
@@ -25,6 +25,10 @@ struct pac_keys {
 		uint8_t previous[PAC_KEY_SIZE];
 	} kept;
 	uint8_t anchor_secret[PAC_ANCHOR_SECRET_SIZE];
+	/* What the keys of leaves and records derive from: now, and under the previous volume key.
+	 */
+	uint8_t metadata[PAC_KEY_SIZE];
+	uint8_t previous_metadata[PAC_KEY_SIZE];
 	uint32_t number; /* the header's key_number */
 	uint8_t uuid[PAC_UUID_SIZE];
 	/* Random for each open, so that restoring disk and anchor cannot repeat a nonce. */
@@ -71,6 +75,9 @@ bool pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_nu
 /* Fill in anchor_secret. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header);
 
+/* Fill in metadata and previous_metadata. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_derive_metadata(struct pac_keys *keys);
+
 /* These return NULL without memory. */
 struct pac_hasher *pac_keys_tree_hasher(const struct pac_keys *keys);
 struct pac_hasher *pac_keys_journal_hasher(const struct pac_keys *keys);
@@ -80,6 +87,35 @@ static inline bool
 pac_keys_is_previous(const struct pac_keys *keys, uint32_t generation)
 {
 	return (generation & PAC_GENERATION_PARITY) != keys->number % 2 * PAC_GENERATION_PARITY;
+}
+
+/* The generation of nonce number count. */
+static inline uint32_t
+pac_keys_generation(const struct pac_keys *keys, uint64_t count)
+{
+	return (count >> keys->generation_shift) % PAC_GENERATION_PARITY +
+	       keys->number % 2 * PAC_GENERATION_PARITY;
+}
+
+static inline void
+pac_keys_nonce(const struct pac_keys *keys, uint64_t count, uint8_t nonce[PAC_NONCE_SIZE])
+{
+	uint64_t low;
+	uint32_t high;
+
+	memcpy(&low, keys->first_nonce, sizeof(low));
+	memcpy(&high, keys->first_nonce + sizeof(low), sizeof(high));
+	high += __builtin_add_overflow(low, count, &low);
+	memcpy(nonce, &low, sizeof(low));
+	memcpy(nonce + sizeof(low), &high, sizeof(high));
+}
+
+/* A re-encryption uses both parities of a generation at once, so their slots differ. */
+static inline uint32_t
+pac_cipher_slot(uint32_t generation)
+{
+	return (generation + generation / PAC_GENERATION_PARITY * PAC_CIPHER_KEYS / 2) %
+	       PAC_CIPHER_KEYS;
 }
 
 /* Derives the key for nonce number count now, so that I/O need not. NULL without memory. */

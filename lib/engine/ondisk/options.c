@@ -14,6 +14,7 @@
 
 const struct pac_choice pac_ciphers = { "cipher", { NULL, "aes-256-gcm", "aes-128-gcm", "none" } };
 const struct pac_choice pac_trees = { "tree", { NULL, "balanced", "dmt" } };
+const struct pac_choice pac_leaf_types = { "leaves", { NULL, "aes-gcm", "sha-256" } };
 const struct pac_choice pac_update_modes = { "update_mode", { "async", "sync" } };
 const struct pac_choice pac_seal_modes = { "seal_mode", { "journal", "root" } };
 const struct pac_choice pac_write_modes = { "write_mode",
@@ -39,6 +40,8 @@ const struct pac_field pac_option_fields[] = {
 	FIXED(cipher, "the cipher of the data", PAC_CIPHER_AES_256_GCM, .choice = &pac_ciphers),
 	FIXED(tree, "the kind of hash tree", PAC_TREE_BALANCED, .choice = &pac_trees),
 	FIXED(arity, "the children of a balanced tree's node", PAC_MAX_FANOUT, 2, PAC_MAX_FANOUT),
+	FIXED(leaves, "what protects the tree's leaves", PAC_LEAVES_AES_GCM,
+	      .choice = &pac_leaf_types),
 	OPTION(spare_percent, 0, "room beyond the size", 5, 0, 100, "percent"),
 	OPTION(base_fenced, 0, "confirm that the last owner can no longer write"),
 	OPTION(clients_restarted, 0, "confirm that no client has outlived the last owner"),
@@ -110,6 +113,12 @@ pac_options_arity(const struct pac_options *opts)
 		return opts->arity;
 	}
 	return opts->tree == PAC_TREE_DMT ? 2 : PAC_MAX_FANOUT;
+}
+
+enum pac_leaf_type
+pac_options_leaves(const struct pac_options *opts)
+{
+	return opts->leaves ?: pac_default_leaves(pac_options_tree(opts), pac_options_arity(opts));
 }
 
 uint32_t

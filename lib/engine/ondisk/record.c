@@ -4,6 +4,9 @@
 
 #include "engine/ondisk/record.h"
 
+/* The most bytes of changes that an envelope can follow. A record of format 1 may have more. */
+#define ENCRYPTED_ROOM (sizeof((struct pac_record){}.changes) - sizeof(struct pac_envelope))
+
 static size_t
 change_size(uint32_t entries)
 {
@@ -19,7 +22,7 @@ change_entries(const struct pac_change *change)
 bool
 pac_record_fits(const struct pac_record *record, uint32_t entries)
 {
-	return record->length + change_size(entries) <= sizeof(record->changes);
+	return record->length + change_size(entries) <= ENCRYPTED_ROOM;
 }
 
 void
@@ -75,6 +78,72 @@ pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint64_t c
 	record->counter = counter;
 	record->previous = position->chain;
 	record->mac = position->chain = record_mac(record, hasher);
+}
+
+static struct pac_contents
+record_contents(const struct pac_record *record)
+{
+	return (struct pac_contents){ PAC_DOMAIN_RECORD, record->seq, record->length };
+}
+
+static struct pac_envelope
+record_envelope(const struct pac_record *record)
+{
+	struct pac_envelope envelope;
+
+	memcpy(&envelope, record->changes + record->length, sizeof(envelope));
+	return envelope;
+}
+
+/* Write all of a stored record but its changes. */
+static void
+stored_finish(const struct pac_record *record, const struct pac_envelope *envelope,
+	      struct pac_record *stored)
+{
+	uint8_t *end = stored->changes + record->length;
+
+	memcpy(stored, record, offsetof(struct pac_record, changes));
+	memcpy(end, envelope, sizeof(*envelope));
+	memset(end + sizeof(*envelope), 0, ENCRYPTED_ROOM - record->length);
+}
+
+void
+pac_record_encrypt(const struct pac_record *record, struct pac_meta_cipher *cipher, uint64_t count,
+		   void *stored)
+{
+	struct pac_record *out = stored;
+	struct pac_envelope envelope;
+
+	assert(record->length <= ENCRYPTED_ROOM);
+	envelope = pac_envelope_encrypt(cipher, count, record_contents(record), record->changes,
+					out->changes);
+	stored_finish(record, &envelope, out);
+}
+
+void
+pac_record_decrypt(struct pac_record *record, struct pac_meta_cipher *cipher)
+{
+	if (record->length <= ENCRYPTED_ROOM) {
+		struct pac_envelope envelope = record_envelope(record);
+
+		if (pac_envelope_decrypt(cipher, &envelope, record_contents(record),
+					 record->changes, record->changes)) {
+			return;
+		}
+	}
+	memset(record, 0, sizeof(*record));
+}
+
+void
+pac_record_repeat(const struct pac_record *record, struct pac_meta_cipher *cipher, void *stored)
+{
+	struct pac_envelope envelope = record_envelope(record);
+	struct pac_record *out = stored;
+	bool unchanged = pac_envelope_repeat(cipher, &envelope, record_contents(record),
+					     record->changes, out->changes);
+
+	assert(unchanged);
+	stored_finish(record, &envelope, out);
 }
 
 static bool

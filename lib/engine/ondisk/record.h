@@ -5,12 +5,15 @@
 /*
  * A journal record: one block that holds one group of changes. A record's MAC covers the previous
  * record's MAC, so a position in the chain commits to every record before it.
+ *
+ * In memory a record is plaintext, and the MAC is of that. From format 2 on, the base gets the
+ * changes encrypted, with their envelope right behind them.
  */
 
 #ifndef PAC_RECORD_H
 #define PAC_RECORD_H
 
-#include "engine/ondisk/format.h"
+#include "engine/ondisk/envelope.h"
 
 /* The most blocks in one change: 128 KiB that starts inside a block. */
 #define PAC_CHANGE_BLOCKS 33
@@ -39,7 +42,7 @@ struct pac_record {
 };
 static_assert(sizeof(struct pac_record) == PAC_BLOCK_SIZE, "on-disk size");
 
-/* Whether a change with this many entries can be appended. */
+/* Whether a change with this many entries can be appended, and leaves room for an envelope. */
 bool pac_record_fits(const struct pac_record *record, uint32_t entries);
 
 /* Append a write, or a change to zeroes if entries is NULL. */
@@ -52,6 +55,20 @@ void pac_record_remove(struct pac_record *record, uint64_t pblock);
 /* Sign the record as the next one after a position, and advance the position to the record. */
 void pac_record_sign(struct pac_record *record, struct pac_hasher *hasher, uint64_t counter,
 		     struct pac_position *position);
+
+/*
+ * Make a signed record's block in stored, which a base may see. The changes are encrypted with
+ * nonce number count, which nobody else has been given.
+ */
+void pac_record_encrypt(const struct pac_record *record, struct pac_meta_cipher *cipher,
+			uint64_t count, void *stored);
+
+/* Decrypt a private copy of a block, which keeps its envelope. A bad one becomes all zeroes. */
+void pac_record_decrypt(struct pac_record *record, struct pac_meta_cipher *cipher);
+
+/* Make the block that a record was decrypted from once more. */
+void pac_record_repeat(const struct pac_record *record, struct pac_meta_cipher *cipher,
+		       void *stored);
 
 /* Whether this volume wrote these bytes, at some time. The caller checks the chain. */
 bool pac_record_verify(const struct pac_record *record, struct pac_hasher *hasher,
@@ -67,7 +84,7 @@ const struct pac_change *pac_record_next(const struct pac_record *record,
 uint32_t pac_record_list(const struct pac_record *record,
 			 const struct pac_change *changes[PAC_RECORD_CHANGES]);
 
-/* The bytes that have a meaning. The rest of the block is written as zeroes. */
+/* The bytes up to the end of the changes. */
 static inline size_t
 pac_record_size(const struct pac_record *record)
 {

@@ -22,6 +22,7 @@ struct pac_superblock {
 	const struct pac_header *next_header;
 	struct pac_hasher *tree_hasher;
 	struct pac_hasher *journal_hasher;
+	struct pac_meta_cipher *meta_cipher;
 
 	/* The last record that the anchor acknowledged. */
 	struct pac_seal anchored PAC_OWN_LINE;
@@ -32,6 +33,22 @@ static inline bool
 pac_growth_is_unsealed(const struct pac_superblock *sb)
 {
 	return sb->layout.blocks != sb->header.blocks;
+}
+
+/*
+ * Leaves and records are written for the next checkpoint, so its header decides their form. At an
+ * upgrade's switch the journal is empty, and that header says how to read the older leaves.
+ */
+static inline bool
+pac_leaves_are_encrypted(const struct pac_superblock *sb)
+{
+	return pac_header_leaves(sb->next_header) == PAC_LEAVES_AES_GCM;
+}
+
+static inline bool
+pac_records_are_encrypted(const struct pac_superblock *sb)
+{
+	return PAC_MUTATE("records-follow-header", sb->next_header, &sb->header)->version >= 2;
 }
 
 #endif

@@ -55,7 +55,7 @@ struct pac_shared {
 	bool transient_error;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
-	/* How many nonces were handed out. Channels add to the count. */
+	/* How many nonces were handed out. Any thread may add to the count. */
 	uint64_t nonces PAC_OWN_LINE;
 	/* A copy of the journal's published.entries. */
 	uint64_t published_entries PAC_OWN_LINE;
@@ -83,6 +83,9 @@ struct pac_runtime {
 	struct pac_gate gate;
 	struct pac_dispatcher dispatcher;
 	uint64_t hashes;
+	/* The range of nonce numbers that is left for leaves and records. */
+	uint64_t next_nonce;
+	uint64_t nonces_end;
 };
 
 static inline void
@@ -143,6 +146,19 @@ pac_hash_pages(struct pac_runtime *rt, struct pac_hash_request *reqs, uint32_t c
 {
 	rt->hashes += count;
 	pac_hasher_run(rt->sb->tree_hasher, reqs, count);
+}
+
+/* A nonce number for a leaf or a record. Ranges keep the update thread off the shared count. */
+static inline uint64_t
+pac_meta_nonce_take(struct pac_runtime *rt)
+{
+	const uint64_t range = 256;
+
+	if (rt->next_nonce == rt->nonces_end) {
+		rt->next_nonce = __atomic_fetch_add(&rt->shared.nonces, range, __ATOMIC_ACQ_REL);
+		rt->nonces_end = rt->next_nonce + range;
+	}
+	return rt->next_nonce++;
 }
 
 static inline void

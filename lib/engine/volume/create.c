@@ -84,6 +84,7 @@ format_prepare(struct pac_volume *vol)
 		.generation_shift = vol->rt.opts.limits.generation_shift,
 		.spare_percent = vol->rt.opts.spare_percent,
 	};
+	header->leaves = header->version >= 2 ? pac_options_leaves(&vol->rt.opts) : 0;
 	uuid_choose(vol, header->uuid);
 	memcpy(vol->sb.keys->uuid, header->uuid, PAC_UUID_SIZE);
 	/* Finishing a destroy may have unwrapped the previous volume's keys. */

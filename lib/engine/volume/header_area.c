@@ -182,6 +182,7 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 		{ "cipher", opts->cipher, header->cipher, pac_ciphers.words },
 		{ "tree", opts->tree, header->tree, pac_trees.words },
 		{ "arity", opts->arity, header->arity, NULL },
+		{ "leaves", opts->leaves, pac_header_leaves(header), pac_leaf_types.words },
 	};
 
 	if ((vol->sb.layout.meta == PAC_DEV_META) != (vol->rt.host.dev_blocks[PAC_DEV_META] != 0)) {

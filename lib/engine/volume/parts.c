@@ -4,7 +4,7 @@
 
 /* The parts of a volume: what each is given, how they are made, and the order of their work. */
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/envelope.h"
 #include "engine/volume/volume.h"
 
 /* Each part's structure begins with pointers to the parts that it uses. */
@@ -53,7 +53,9 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(header_updater, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, vol->bitmaps,
 		&vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
-	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->wiper, task);
+	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->leaf_sweep, &vol->wiper, task);
+	CONNECT(leaf_sweep, rt, sb, vol->bitmaps, &vol->tree, &vol->applier,
+		&vol->reencryption.task);
 	CONNECT(wiper, rt, sb, &vol->disk, vol->bitmaps, &vol->tree, &vol->journal, &vol->space,
 		&vol->allocator, &vol->parking, &vol->checkpointer, &vol->reencryption.task);
 	CONNECT(scrub, rt, sb, &vol->anchor, &vol->tree, &vol->space, &vol->checkpointer,
@@ -90,7 +92,9 @@ tables_make(struct pac_volume *vol)
 	}
 	vol->sb.tree_hasher = pac_keys_tree_hasher(vol->sb.keys);
 	vol->sb.journal_hasher = pac_keys_journal_hasher(vol->sb.keys);
+	vol->sb.meta_cipher = pac_meta_cipher_create(vol->sb.keys);
 	return vol->sb.tree_hasher != NULL && vol->sb.journal_hasher != NULL &&
+	       vol->sb.meta_cipher != NULL && pac_keys_derive_metadata(vol->sb.keys) == 0 &&
 	       pac_keys_derive_secret(vol->sb.keys, &vol->sb.header) == 0 &&
 	       pac_flush_init_cipher(&vol->flusher) &&
 	       pac_pending_init(&vol->pending, opts->tuning.queue_size, layout->leaves) &&
@@ -101,7 +105,7 @@ tables_make(struct pac_volume *vol)
 			      pac_reconfig_max_replaced(&vol->reconfig, &opts->tuning)) &&
 	       pac_checkpoint_init(&vol->checkpointer) && pac_journal_init(&vol->journal) &&
 	       pac_admit_init(&vol->admission) &&
-	       (!vol->sb.header.reencrypting || pac_task_init(&vol->reencryption.task));
+	       (!pac_reencrypt_is_owed(&vol->sb.header) || pac_task_init(&vol->reencryption.task));
 }
 
 void
@@ -147,6 +151,7 @@ pac_parts_free(struct pac_volume *vol)
 	pac_owner_fini(&vol->owner);
 	pac_hasher_free(vol->sb.tree_hasher);
 	pac_hasher_free(vol->sb.journal_hasher);
+	pac_meta_cipher_free(vol->sb.meta_cipher);
 	pac_keys_free(vol->sb.keys);
 }
 

@@ -68,6 +68,9 @@ record_arrived(void *arg, uint64_t index, const void *buf)
 
 	if (buf != NULL) {
 		memcpy(&replay->records[index], buf, PAC_BLOCK_SIZE);
+		if (pac_records_are_encrypted(&vol->sb)) {
+			pac_record_decrypt(&replay->records[index], vol->sb.meta_cipher);
+		}
 	} else if (pac_disk_is_down(&vol->disk)) {
 		pac_stop_unreadable(&vol->rt);
 	} else {

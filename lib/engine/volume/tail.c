@@ -228,6 +228,20 @@ data_write_back(struct pac_volume *vol)
 	return replay->accepted == replay->record ? PAC_STEP_DONE : PAC_STEP_AGAIN;
 }
 
+static void
+record_write_back(struct pac_volume *vol, const struct pac_record *record)
+{
+	uint64_t block = pac_layout_record_block(&vol->sb.layout, record->seq);
+	struct pac_record stored;
+
+	if (PAC_MUTATE("tail-records-encrypted", pac_records_are_encrypted(&vol->sb), false)) {
+		pac_record_repeat(record, vol->sb.meta_cipher, &stored);
+		block_write(vol, vol->sb.layout.meta, block, &stored, sizeof(stored));
+	} else {
+		block_write(vol, vol->sb.layout.meta, block, record, pac_record_size(record));
+	}
+}
+
 enum pac_step
 pac_tail_write_back(struct pac_volume *vol)
 {
@@ -244,11 +258,7 @@ pac_tail_write_back(struct pac_volume *vol)
 	while (sealed + replay->records_back <
 		       PAC_MUTATE("tail-records-back", replay->accepted, sealed) &&
 	       replay->in_flight < PAC_DISK_READS) {
-		const struct pac_record *record = &replay->records[sealed + replay->records_back++];
-
-		block_write(vol, vol->sb.layout.meta,
-			    pac_layout_record_block(&vol->sb.layout, record->seq), record,
-			    pac_record_size(record));
+		record_write_back(vol, &replay->records[sealed + replay->records_back++]);
 	}
 	return replay->in_flight == 0 && pac_disk_is_idle(&vol->disk) ? PAC_STEP_DONE :
 									PAC_STEP_WAIT;

@@ -30,6 +30,7 @@
 #include "engine/maintenance/compact.h"
 #include "engine/maintenance/header_update.h"
 #include "engine/maintenance/headroom.h"
+#include "engine/maintenance/leaf_sweep.h"
 #include "engine/maintenance/meta_scrub.h"
 #include "engine/maintenance/reconfigure.h"
 #include "engine/maintenance/reencrypt.h"
@@ -93,6 +94,7 @@ struct pac_volume {
 	struct pac_reconfig reconfig;
 	struct pac_header_updater header_updater;
 	struct pac_reencryption reencryption;
+	struct pac_leaf_sweep leaf_sweep;
 	struct pac_wiper wiper;
 	struct pac_scrub scrub;
 	struct pac_meta_scrub meta_scrub;

@@ -74,6 +74,7 @@ volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
 	spdk_json_write_named_string(w, "cipher", pac_ciphers.words[pac->info.cipher]);
 	spdk_json_write_named_string(w, "tree", pac_trees.words[pac->info.tree]);
 	spdk_json_write_named_uint32(w, "arity", pac->info.arity);
+	spdk_json_write_named_string(w, "leaves", pac_leaf_types.words[pac->info.leaves]);
 
 	spdk_json_write_object_end(w);
 	return 0;
