@@ -83,6 +83,7 @@ struct pac_limits {
 	uint32_t data_lag_us; /* how long a written record waits for the data that it names */
 	uint32_t idle_ms; /* how long clients must have been quiet before compaction starts by
 			     itself */
+	uint32_t moves_per_block; /* what that compaction may write for each block that needs it */
 	uint32_t wipe_segment; /* blocks that a wipe works on at once; a multiple of 128 */
 	uint32_t channel_ops; /* ops that a channel works on at once; 2 to 144 */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */

@@ -33,7 +33,7 @@
 enum pac_preempt {
 	PAC_PREEMPT_READER,
 	PAC_PREEMPT_WRITER,
-	PAC_PREEMPT_TAKER, /* either thread, while it takes from a pool */
+	PAC_PREEMPT_TAKER, /* either thread while it takes from a pool; a reactor before its I/O */
 };
 
 #ifdef PAC_SIM

@@ -256,6 +256,7 @@ config_choose_tuning(void)
 	limits->seal_grace_ms = SIM_PICK(0, 1, 50, 5000);
 	limits->anchor_check_ms = SIM_PICK(0, 0, 0, 0, 1, 20);
 	limits->idle_ms = SIM_PICK(1, 1, 20, 1000);
+	limits->moves_per_block = SIM_PICK(1, 2, 4, 4);
 	limits->data_lag_us = SIM_PICK(0, 20, 200, 20000, 20000);
 	limits->channel_ops = SIM_PICK(2, 3, 8, 24);
 	limits->channel_buffers = SIM_PICK(1, 1, 2, 4);

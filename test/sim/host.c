@@ -5,6 +5,7 @@
 #include "host.h"
 
 #include "anchor.h"
+#include "announced.h"
 #include "buffer.h"
 #include "config.h"
 #include "disk.h"
@@ -72,23 +73,11 @@ host_wake(void)
 	}
 }
 
-/* A record that waits for its data must not hold up the others for longer than its limit. */
-static void
-check_lag(uint64_t deadline)
-{
-	const struct pac_volume *vol = g_sim.vol;
-
-	g_count.record_barriers += vol->publisher.barrier != 0;
-	SIM_CHECK(pac_journal_ready(&vol->journal) >= vol->journal.written ||
-			  vol->rt.lease.awaited ||
-			  deadline <= scheduler_now() + vol->rt.opts.limits.data_lag_us * SIM_US,
-		  "data-lag", "a record waits for its data without a limit");
-}
-
 static void
 poll_volume(void *arg)
 {
 	uint64_t deadline;
+	bool progress;
 
 	(void)arg;
 	trees_check_frames();
@@ -107,12 +96,14 @@ poll_volume(void *arg)
 		g_host.timer_set = false;
 		scheduler_cancel(timer_fired, NULL);
 	}
-	if (outages_poll_volume() || sim_one_in(g_host.extra_poll_odds)) {
+	progress = outages_poll_volume();
+	announced_check_poll();
+	if (progress || sim_one_in(g_host.extra_poll_odds)) {
 		host_wake();
 		return;
 	}
 	deadline = pac_volume_deadline(g_sim.vol);
-	check_lag(deadline);
+	announced_check_idle(deadline);
 	if (deadline != PAC_NEVER) {
 		g_host.timer_set = true;
 		scheduler_add(SIM_UPDATER, deadline - PAC_MIN(deadline, scheduler_now()),
@@ -186,6 +177,8 @@ op_post(void *ctx, struct pac_msg *msg)
 		SIM_CHECK(op->missing != 0 || op->count == 0 || op->sampled || op->prefetch ||
 				  pac_op_wants_lost(op),
 			  "needless-lookup", "a read asks the update thread, and has its entries");
+		SIM_CHECK(!op->retried || op->hinted == 0, "hinted-retry",
+			  "a read that may raise an alarm does not wait for its entries");
 	}
 	link->posted[link->tail++ % PAC_CHANNEL_MSGS] = msg;
 	scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_MESSAGE), deliver_post, link);
@@ -379,6 +372,7 @@ host_boot(struct pac_error *err)
 	disk_boot(handed_over);
 	anchor_boot();
 	invariants_boot();
+	announced_boot();
 	machine_boot(&host, &g_ops);
 	host.lease_end = anchor_lease_end();
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));

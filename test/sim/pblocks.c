@@ -4,6 +4,7 @@
 
 #include "pblocks.h"
 
+#include "announced.h"
 #include "config.h"
 #include "header.h"
 #include "medium.h"
@@ -266,11 +267,16 @@ check_journal_write(uint64_t block, struct pac_iov_cursor cursor)
 	const struct pac_layout *layout = header_layout();
 	uint64_t slot = block - layout->journal_start, size = layout->journal_blocks;
 	uint64_t first = g_sealed.cut + 1, seq = first + (slot + size - first % size) % size;
+	const struct pac_record old = g_records[slot];
 
 	SIM_CHECK(seq > g_sealed.seq || is_rewrite(layout->meta, block, cursor),
 		  "overwrites-sealed",
 		  "a write to the block of record %" PRIu64 ", which recovery needs", seq);
 	record_note(slot, cursor);
+	if (g_sent[slot] && g_sim.vol->rt.phase != PAC_PHASE_OPEN &&
+	    old.seq == g_records[slot].seq) {
+		announced_note_rewrite(&old, &g_records[slot]);
+	}
 	/* The wipe's filler is no record. */
 	if (g_records[slot].seq == UINT64_MAX) {
 		g_records[slot].seq = g_records[slot].length = 0;
@@ -488,6 +494,14 @@ pblocks_record_at(uint64_t block)
 			       g_records[slot].seq <= g_sealed.seq ?
 		       &g_records[slot] :
 		       NULL;
+}
+
+const struct pac_record *
+pblocks_sent_record(uint64_t seq)
+{
+	uint64_t slot = seq % header_layout()->journal_blocks;
+
+	return g_sent[slot] && g_records[slot].seq == seq ? &g_records[slot] : NULL;
 }
 
 uint64_t

@@ -57,4 +57,7 @@ void pblocks_check_space(const struct pac_info *info, const struct pac_stats *st
 void pblocks_save(void);
 void pblocks_restore(void);
 
+/* The last version of a record that this process has sent to the journal, or NULL. */
+const struct pac_record *pblocks_sent_record(uint64_t seq);
+
 #endif

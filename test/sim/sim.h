@@ -25,7 +25,8 @@
  *   model.c        what a read may return; recovery.c, what a restart may hold
  *   survivors.c    what clients that outlive the process may find
  *   invariants.c   nonces, plaintext and allocations; pblocks.c, what the sealed state needs
- *   trees.c        the hashes and the height of the tree, and lies about its pages
+ *   announced.c    records that are written before their data
+ *   trees.c         the hashes and the height of the tree, and lies about its pages
  *
  * This header has what they all use. Nothing here is thread-safe.
  */

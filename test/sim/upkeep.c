@@ -28,6 +28,8 @@ struct call {
 
 static struct call g_calls[MAX_CALLS];
 static bool g_listed[MODEL_MAX_CELLS];
+/* The blocks that clients had written when compaction last began to fill runs. */
+static uint64_t g_written_at_fill;
 
 static bool
 is_excused(const struct pac_header_update *update, int code)
@@ -231,6 +233,23 @@ upkeep_check_auto_compaction(void)
 	const struct pac_volume *vol = g_sim.vol;
 	const struct pac_auto_compactor *compactor = &vol->auto_compactor;
 
+	uint64_t written = vol->admission.confirmed - compactor->moved -
+			   compactor->task.progress.rewritten_blocks;
+
+	if (compactor->state != PAC_AUTO_COMPACT_FILL) {
+		g_written_at_fill = pac_journal_staged(&vol->journal) == 0 ? written : PAC_NEVER;
+	}
+	/* Two neighbouring groups that are both scattered have at most 12 blocks in a row. */
+	for (uint32_t i = 0;
+	     i < PAC_TASK_JOBS && compactor->state == PAC_AUTO_COMPACT_FILL &&
+	     written == g_written_at_fill && vol->admission.written == vol->admission.confirmed;
+	     i++) {
+		const struct pac_job *job = &compactor->task.jobs[i];
+
+		SIM_CHECK(job->state != PAC_JOB_BUSY || job->op.runs_in_flight == 0 ||
+				  job->op.writing || job->runs[0].dev_io.count <= 12,
+			  "needless-write", "the volume compacts blocks that are contiguous");
+	}
 	g_count.cleared_windows +=
 		compactor->isolated && compactor->state == PAC_AUTO_COMPACT_SETTLE;
 	SIM_CHECK(compactor->task.sweep == NULL || compactor->task.halted || !compactor->quiet ||

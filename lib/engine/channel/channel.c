@@ -449,6 +449,7 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 	struct pac_channel *ch = pac_channel_of(&op->msg);
 	uint32_t runs = runs_plan(op, type, mask);
 
+	PAC_PREEMPT(PAC_PREEMPT_TAKER);
 	/* Check ownership as late as possible, since the process may be paused at any point. */
 	if (type == PAC_DEV_WRITE &&
 	    (PAC_MUTATE("fence-stops-writes", pac_load(&ch->path.rt->shared.stopped), false) ||

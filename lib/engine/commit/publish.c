@@ -40,7 +40,7 @@ pac_publish_withdraw(struct pac_publisher *publisher, struct pac_op *op)
 	op->announcement = PAC_ANNOUNCEMENT_NONE;
 	publisher->withdrawals++;
 	pac_journal_withdraw(journal, op->ticket.seq, op->pblocks[0]);
-	if (op->ticket.seq <= journal->submitted &&
+	if (op->ticket.seq <= journal->closed.seq &&
 	    PAC_MUTATE("overlap-flushes-first",
 		       pac_journal_staged_blocks(journal, op->block, op->count) != 0, false)) {
 		publisher->barrier = PAC_MAX(publisher->barrier, op->ticket.seq);

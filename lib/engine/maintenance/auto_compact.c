@@ -45,7 +45,7 @@ is_enabled(const struct pac_runtime *rt)
 static uint64_t
 moves_left(struct pac_auto_compactor *compactor)
 {
-	uint64_t credit = PAC_MOVES_PER_BLOCK * compactor->sb->layout.blocks;
+	uint64_t credit = compactor->rt->opts.limits.moves_per_block * compactor->sb->layout.blocks;
 	uint64_t written = compactor->admission->confirmed - compactor->moved -
 			   compactor->task.progress.rewritten_blocks;
 
@@ -80,7 +80,7 @@ chunk_mark(struct pac_auto_compactor *compactor, uint64_t chunk)
 	}
 	compactor->marked++;
 	compactor->demand += PAC_CHUNK_BLOCKS;
-	compactor->allowance += PAC_MOVES_PER_BLOCK * PAC_CHUNK_BLOCKS;
+	compactor->allowance += compactor->rt->opts.limits.moves_per_block * PAC_CHUNK_BLOCKS;
 	if (compactor->state == PAC_AUTO_COMPACT_REST) {
 		compactor->state = PAC_AUTO_COMPACT_CHOOSE;
 		compactor->lead = PAC_NEVER;

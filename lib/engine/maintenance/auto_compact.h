@@ -11,8 +11,9 @@
  * it to holes elsewhere, and waits for a checkpoint to free their places. Some runs are left over,
  * for large writes.
  *
- * Two limits bound the extra writes. Each marked block earns a few moves. And the credit for all
- * moves starts at a few times the volume's size, and is refilled only by clients' writes.
+ * Two limits bound the extra writes. Each marked block earns moves_per_block moves. And the credit
+ * for all moves starts at that many times the volume's size, and is refilled only by clients'
+ * writes.
  */
 
 #ifndef PAC_AUTO_COMPACT_H
@@ -21,9 +22,6 @@
 #include "engine/maintenance/task.h"
 #include "engine/runtime/dispatch.h"
 #include "util/bitset.h"
-
-/* The moves that a marked block earns, and that each block of the volume has in credit at first. */
-#define PAC_MOVES_PER_BLOCK 4
 
 enum pac_auto_compact_state {
 	PAC_AUTO_COMPACT_REST,

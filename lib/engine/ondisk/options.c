@@ -89,6 +89,7 @@ pac_options_init(struct pac_options *opts)
 			.anchor_check_ms = 60000,
 			.data_lag_us = 20000,
 .idle_ms = 1000,
+.moves_per_block = 4,
 .channel_ops = 128,
 			.channel_buffers = 16,
 		},
