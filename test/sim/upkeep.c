@@ -30,6 +30,8 @@ static struct call g_calls[MAX_CALLS];
 static bool g_listed[MODEL_MAX_CELLS];
 /* The blocks that clients had written when compaction last began to fill runs. */
 static uint64_t g_written_at_fill;
+/* The moves that it had left when it last did so. */
+static uint64_t g_allowance;
 
 static bool
 is_excused(const struct pac_header_update *update, int code)
@@ -249,6 +251,12 @@ upkeep_check_auto_compaction(void)
 		SIM_CHECK(job->state != PAC_JOB_BUSY || job->op.runs_in_flight == 0 ||
 				  job->op.writing || job->runs[0].dev_io.count <= 12,
 			  "needless-write", "the volume compacts blocks that are contiguous");
+	}
+	SIM_CHECK(compactor->state != PAC_AUTO_COMPACT_EVACUATE ||
+			  compactor->window_size <= g_allowance,
+		  "needless-write", "the volume clears a window that no marked block has earned");
+	if (compactor->state == PAC_AUTO_COMPACT_FILL) {
+		g_allowance = compactor->allowance;
 	}
 	g_count.cleared_windows +=
 		compactor->isolated && compactor->state == PAC_AUTO_COMPACT_SETTLE;

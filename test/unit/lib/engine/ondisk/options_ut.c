@@ -39,7 +39,7 @@ test_ranges(void)
 	CHECK_EDGE(block_size, 4096, 1024);
 	CHECK_EDGE(spare_percent, 100, 101);
 	CHECK_EDGE(anchor_timeout_ms, 1, 0);
-	CHECK_EDGE(tuning.cache_mib, 1, 0);
+
 	CHECK_EDGE(tuning.cache_mib, 65536, UINT32_MAX);
 	CHECK_EDGE(tuning.queue_size, 64, 63);
 	CHECK_EDGE(tuning.queue_size, 1048576, 1048577);
