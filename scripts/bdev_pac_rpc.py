@@ -110,6 +110,11 @@ def add_create_arguments(create: Method) -> None:
     create.choice("--cipher", ["aes-256-gcm", "aes-128-gcm", "none"], "none hides nothing")
     create.choice("--tree", ["balanced", "dmt"], "the shape of the hash tree")
     create.number("--arity", "N", "the children of a balanced tree's node: 2, 4, ... 128")
+    create.choice(
+        "--leaves",
+        ["aes-gcm", "sha-256"],
+        "what protects the leaves; only the default tree and arity get aes-gcm unasked",
+    )
 
     create.section("bases")
     create.add("--meta-bdev-name", metavar="BDEV", help="a second bdev for everything but data")

@@ -28,7 +28,7 @@ STATES = ("waiting", "opening", "online", "read_only", "failed", "fenced", "clos
 KEPT_OUT_CLIENTS = ("none", "remote", "all")
 TASKS = ("scrub", "reencrypt")
 TASK_STATES = ("none", "running", "finished", "stopped", "failed")
-INFO = ("uuid", "cipher", "tree", "crypto_kernel", "hash_kernel")
+INFO = ("uuid", "cipher", "tree", "leaves", "crypto_kernel", "hash_kernel")
 
 
 class Figure(NamedTuple):

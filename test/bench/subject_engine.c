@@ -89,6 +89,8 @@ subject_engine(const struct trace *trace, const struct subject_options *options,
 	opts.size_mib = trace->size >> 20;
 	opts.tree = tree;
 	opts.arity = arity;
+	/* The papers compare trees of SHA-256. */
+	opts.leaves = PAC_LEAVES_SHA_256;
 	opts.tuning.cache_mib = options->cache_mib;
 	opts.tuning.splay_probability = options->splay_probability;
 	host_format(&engine->host, &opts);

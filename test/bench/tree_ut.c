@@ -112,6 +112,7 @@ check_tree(enum pac_tree_type tree, uint32_t arity, uint64_t leaves)
 	opts.format = true;
 	opts.tree = tree;
 	opts.arity = arity;
+	opts.leaves = PAC_LEAVES_SHA_256;
 	opts.limits.blocks = leaves * PAC_LEAF_ENTRIES;
 	opts.limits.mib_pages = 8 + ut_random_below(60);
 	opts.tuning.cache_mib = 1;

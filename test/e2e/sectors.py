@@ -7,11 +7,11 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
+from envelopes import ENTRY, Keys
 from harness.config import BLOCK
 from pages import HASH_SIZE, LEAF_ENTRIES
 
 HEADER_AREA = 32
-ENTRY = struct.Struct("<32xQ")
 CHANGE = struct.Struct("<QII")
 LOST = 2**64 - 1
 MAP_BITS, BITMAP_FANOUT, MAP_SLOTS = 8 * BLOCK, 127, 4064
@@ -75,7 +75,9 @@ class Survey:
         self._meta = (volume.more[1], "metadata base") if volume.more else self._data
         self._found = {}
         anchor = volume.anchor.read_bytes()
-        self._lay_out(self._note(self._meta, 0, "header").read())
+        header = self._note(self._meta, 0, "header").read()
+        self.keys = Keys.of(volume, header)
+        self._lay_out(header)
         self._note(self._meta, 16, "header")
         self._note(self._meta, 28, "spare block")
         if volume.more:
@@ -91,6 +93,8 @@ class Survey:
                 self._visit_map(name, self._bitmaps[name].pages[-1], root_slots >> i & 1)
         # Where each block and each page is stored, and the sealed records in order.
         self.pblocks, self.pages, self.records = {}, {}, []
+        # Every entry in a leaf or in a sealed record.
+        self.entries = set()
         if any(anchor[144:176]):
             self._visit_tree(self._tree.pages[-1])
         self._visit_journal(cut, sealed)
@@ -122,6 +126,12 @@ class Survey:
         assert (base, number) not in self._found
         self._found[base, number] = Sector(base[0], number, base[1], kind, frozenset(blocks))
         return self._found[base, number]
+
+    def _note_entry(self, entry):
+        """Returns its physical block."""
+        if entry[-1] not in (0, LOST):
+            self.entries.add(entry)
+        return entry[-1]
 
     def _lay_out(self, header):
         self.format, *size, tree, arity, growths = struct.unpack_from("<8xI20xQQI8xII8xI", header)
@@ -166,8 +176,9 @@ class Survey:
         kind = "leaf" if level == 0 else "root" if page == tree.pages[-1] else "branch"
         self.pages[page] = self._note(self._meta, number, kind, blocks if level == 0 else ())
         data = self.pages[page].read()
-        for i, block in enumerate(blocks if level == 0 else ()):
-            (self.pblocks[block],) = ENTRY.unpack_from(data, i * ENTRY.size)
+        entries = self.keys.entries(index, data) if level == 0 else b""
+        for block, entry in zip(blocks, ENTRY.iter_unpack(entries), strict=False):
+            self.pblocks[block] = self._note_entry(entry)
         for _, child in tree.children(page, data):
             self._visit_tree(child)
 
@@ -177,13 +188,15 @@ class Survey:
             if seq > sealed:
                 self._note(self._meta, number, "next record" if seq == sealed + 1 else "no record")
                 continue
-            data, changed = Sector(self._meta[0], number, "", "").read(), {}
-            at, end = 88, 88 + int.from_bytes(data[80:84], "little")
-            while at < end:
+            data = self.keys.changes(Sector(self._meta[0], number, "", "").read())
+            at, changed = 0, {}
+            while at < len(data):
                 first, count, kind = CHANGE.unpack_from(data, at)
                 at += CHANGE.size
                 for block in range(first, first + count):
-                    changed[block] = ENTRY.unpack_from(data, at)[0] if kind == 1 else 0
+                    changed[block] = (
+                        self._note_entry(ENTRY.unpack_from(data, at)) if kind == 1 else 0
+                    )
                     at += ENTRY.size if kind == 1 else 0
             self.pblocks |= changed
             self.records.append(self._note(self._meta, number, "sealed record", changed))

@@ -302,6 +302,7 @@ BAD_VALUES = {
     "meta_bdev_name": [7],
     "cipher": ["aes-256-xts", 256],
     "tree": ["oak", True],
+    "leaves": ["green", True],
     "arity": [0, 1, 129, "2"],
     "block_size": [0, 1024, 8192, "4096"],
     "update_cpumask": ["zz", "0x0", "0x100", 1],

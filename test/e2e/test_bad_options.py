@@ -27,6 +27,7 @@ BAD_TUNING = {
 CREATE_ONLY = {
     "tree": "dmt",
     "arity": 2,
+    "leaves": "sha-256",
     "cipher": "none",
     "update_mode": "sync",
     "write_mode": "write_back",
@@ -142,7 +143,7 @@ def test_format_a_tree_that_makes_no_sense(blank):
         ),
         pytest.param(
             {"tree": "dmt", "cipher": "none"},
-            [{"tree": "balanced"}, {"arity": 4}, {"cipher": "aes-256-gcm"}],
+            [{"tree": "balanced"}, {"arity": 4}, {"leaves": "aes-gcm"}, {"cipher": "aes-256-gcm"}],
             id="dmt",
         ),
     ],

@@ -153,7 +153,9 @@ def test_pacctl_help_gives_the_defaults(options):
             assert re.search(rf"\b{shown} \(default\)|\(default: {shown}\)", lines[name]), name
 
 
-@pytest.mark.parametrize("tree", [{}, {"tree": "dmt", "arity": 2}], ids=["default", "dmt"])
+@pytest.mark.parametrize(
+    "tree", [{}, {"tree": "dmt", "arity": 2, "leaves": "sha-256"}], ids=["default", "dmt"]
+)
 def test_volume_has_the_defaults_and_saves_what_is_marked(options, blank, tree):
     given = {name: blank.params[name] for name in having(options, "required")}
     blank.target.call("bdev_pac_create", format=True, **given, **tree)

@@ -42,10 +42,10 @@ def test_info_says_what_format_1_lacks_and_only_upgrade_converts_it(folder):
     volume.do("move-anchor", "--to", moved := f"file:{folder}/moved")
     volume.params["anchor"] = moved
     for found in (volume.do("info"), result("info", "-b", volume.image)):
-        assert (found["format"], len(found["lacks"])) == (1, 3)
+        assert (found["format"], len(found["lacks"])) == (1, 4)
     assert result("info", "-a", moved)["format"] == 1
     text = run(*volume.words("info")).stdout.decode()
-    assert text.count("\nlacks: ") == 3 and "pacctl upgrade" in text
+    assert text.count("\nlacks: ") == 4 and "pacctl upgrade" in text
 
     old = image.snapshot(volume.image)
     volume.do("upgrade")

@@ -94,6 +94,7 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "cipher": "aes-128-gcm",
         "tree": "dmt",
         "arity": 2,
+        "leaves": "aes-gcm",
         "wait_for_base": True,
         "read_only": True,
         "update_cpumask": "0x1",

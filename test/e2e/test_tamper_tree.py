@@ -8,6 +8,7 @@ import pytest
 
 import image
 from damage import failed_blocks
+from envelopes import LEAF_BYTES
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.volume import Code, Volume
@@ -104,6 +105,19 @@ def last_byte_of_a_branch(tree, _old):
     return {BRANCH: image.flipped(tree.read(BRANCH), 8 * BLOCK - 1)}
 
 
+def byte_behind_the_entries(tree, _old):
+    """It is the tag of an encrypted leaf."""
+    return {LEAF: image.flipped(tree.read(LEAF), 8 * LEAF_BYTES)}
+
+
+def last_byte_of_a_leaf(tree, _old):
+    return {LEAF: image.flipped(tree.read(LEAF), 8 * BLOCK - 1)}
+
+
+def stale_entries_before_the_latest_envelope(tree, old):
+    return {LEAF: old[LEAF][:LEAF_BYTES] + tree.read(LEAF)[LEAF_BYTES:]}
+
+
 def with_depths(tree, page, depths):
     altered = bytearray(tree.read(page))
     altered[DEPTHS] = depths
@@ -184,6 +198,9 @@ def check_forgery(scene, forgery):
         branch_of_zeroes,
         two_leaves_swapped_with_their_hashes,
         last_byte_of_a_branch,
+        byte_behind_the_entries,
+        last_byte_of_a_leaf,
+        stale_entries_before_the_latest_envelope,
     ],
 )
 @pytest.mark.parametrize("scenes", VARIANTS, indirect=True)

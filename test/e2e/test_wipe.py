@@ -10,6 +10,7 @@ import pytest
 import bases
 import image
 from bases import Stack, assert_untroubled
+from envelopes import ENVELOPE, LEAF_BYTES, RECORD_HEAD
 from harness.config import BLOCK, MIB
 from harness.machine import reboot
 from model import content
@@ -23,8 +24,9 @@ HEADER_AREA = 32
 
 
 def ciphertext(path):
-    """The blocks that look random. Metadata is mostly zeroes or small numbers."""
-    return {block for block in image.snapshot(path).values() if block.count(0) < BLOCK // 32}
+    """The blocks that look random. Metadata is mostly zeroes, or ends with them."""
+    blocks = image.snapshot(path).values()
+    return {block for block in blocks if block.count(0) < BLOCK // 32 and any(block[-TAG:])}
 
 
 def tags(path):
@@ -36,6 +38,16 @@ def tags(path):
                 HEADER_AREA <= pblock < 1 << 16
                 and len(set(tag := block[8 * word : 8 * word + TAG])) > 10
             ):
+                found.add(tag)
+    return found
+
+
+def envelopes(path):
+    """The tags of the encrypted leaves and records."""
+    found = set()
+    for block in (block for at, block in image.snapshot(path).items() if at >= HEADER_AREA):
+        for at in (LEAF_BYTES, RECORD_HEAD + int.from_bytes(block[80:84], "little")):
+            if len(set(tag := block[at : at + TAG])) > 10 and not any(block[at + ENVELOPE.size :]):
                 found.add(tag)
     return found
 
@@ -80,14 +92,15 @@ def test_write_that_fails_during_the_wipe_leaves_no_old_ciphertext(volume, targe
     assert disk.read(0, 8) == data[: 8 * BLOCK]
 
 
+@pytest.mark.parametrize("leaves", ["aes-gcm", "sha-256"])
 @pytest.mark.parametrize("two_bases", [False, True])
-def test_no_old_tag_is_left(folder, target, two_bases):
+def test_no_old_tag_is_left(folder, target, two_bases, leaves):
     """They are in spare slots, in the slots of emptied leaves, and in both journals."""
     volume = Stack(folder)
     os.truncate(volume.image, 128 * MIB)
     meta = bases.second_base(volume) if two_bases else volume.image
     volume.attach(target)
-    disk, _ = format_and_fill(volume, 960, size_mib=4)
+    disk, _ = format_and_fill(volume, 960, size_mib=4, leaves=leaves)
     for block in range(0, 960, 16):
         disk.write(block, content(block, 2))
     volume.call("grow", size_mib=64)
@@ -96,13 +109,13 @@ def test_no_old_tag_is_left(folder, target, two_bases):
         disk.write(block, data[block * BLOCK : (block + 8) * BLOCK])
     disk.unmap(480, 480)
     volume.seal()
-    old = tags(meta)
-    assert len(old) >= 960 + 60 + 480
+    old = tags(meta) | envelopes(meta)
+    assert len(old) >= 60 + 60 + (960 + 480 if leaves == "sha-256" else 10 + 5)
 
     reencrypt(volume)
     assert volume.await_task("reencrypt")["state"] == "finished"
-    now = tags(meta)
-    assert len(now) >= 480
+    now = tags(meta) | envelopes(meta)
+    assert len(now) >= (480 if leaves == "sha-256" else 5)
     assert len(old & now) == 0
     assert reopened(volume, key_name="new").read(0, 960) == data + bytes(len(data))
     assert volume.scrub()["bad_blocks"] == 0
@@ -122,14 +135,14 @@ def test_no_leg_of_a_mirror_keeps_what_the_other_has_lost(folder, start):
     # An idle raid1 reads its first leg, which shows none of those writes.
     image.restore(first, flushed)
     reboot()
-    old_data, old_tags = ciphertext(second), tags(second)
-    assert len(old_data) == 648 and len(old_tags) >= 648
+    old_data, old_tags = ciphertext(second), envelopes(second)
+    assert len(old_data) == 648 and len(old_tags) >= 648 // 8
 
     volume.attach(start())
     volume.open()
     reencrypt(volume)
     assert volume.await_task("reencrypt")["state"] == "finished"
-    assert (len(old_data & ciphertext(second)), len(old_tags & tags(second))) == (0, 0)
+    assert (len(old_data & ciphertext(second)), len(old_tags & envelopes(second))) == (0, 0)
 
 
 def test_thin_base_stays_thin(volume):

@@ -9,23 +9,26 @@ from pathlib import Path
 from harness.volume import Volume
 
 # Not the whole product: every tree, every pair of mode and cipher, and the DMT in both modes.
+# Each kind of leaves has both modes, and the default tree.
 VARIANTS = {
-    f"{tree}{arity}-{mode}-{cipher}": {
+    f"{tree}{arity}-{leaves}-{mode}-{cipher}": {
         "tree": tree,
         "arity": arity,
+        "leaves": leaves,
         "update_mode": mode,
         "cipher": cipher,
     }
-    for tree, arity, mode, cipher in (
-        ("balanced", 2, "sync", "aes-256-gcm"),
-        ("balanced", 4, "async", "aes-128-gcm"),
-        ("balanced", 8, "sync", "none"),
-        ("balanced", 16, "async", "none"),
-        ("balanced", 32, "sync", "aes-128-gcm"),
-        ("balanced", 64, "async", "aes-128-gcm"),
-        ("balanced", 128, "async", "aes-256-gcm"),
-        ("dmt", 2, "async", "aes-256-gcm"),
-        ("dmt", 2, "sync", "none"),
+    for tree, arity, leaves, mode, cipher in (
+        ("balanced", 2, "sha-256", "sync", "aes-256-gcm"),
+        ("balanced", 4, "sha-256", "async", "aes-128-gcm"),
+        ("balanced", 8, "aes-gcm", "sync", "none"),
+        ("balanced", 16, "sha-256", "async", "none"),
+        ("balanced", 32, "sha-256", "sync", "aes-128-gcm"),
+        ("balanced", 64, "aes-gcm", "async", "aes-128-gcm"),
+        ("balanced", 128, "aes-gcm", "async", "aes-256-gcm"),
+        ("balanced", 128, "sha-256", "async", "aes-256-gcm"),
+        ("dmt", 2, "sha-256", "async", "aes-256-gcm"),
+        ("dmt", 2, "aes-gcm", "sync", "none"),
     )
 }
 DMT_VARIANTS = [name for name, params in VARIANTS.items() if params["tree"] == "dmt"]

@@ -8,17 +8,21 @@
 
 struct pac_layout g_fuzz_layout;
 struct pac_hasher *g_fuzz_hasher;
+struct pac_meta_cipher *g_fuzz_cipher;
 
 int
 LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	const uint8_t key[PAC_KEY_SIZE] = { 1 };
+	static const struct pac_keys keys = { .generation_shift = 32 };
+	struct pac_error err;
 
 	(void)argc;
 	(void)argv;
 	pac_layout_init(&g_fuzz_layout, 1000, 1100, 16, PAC_MAX_FANOUT, false);
 	g_fuzz_hasher = pac_hasher_create(key);
-	assert(g_fuzz_hasher != NULL);
+	g_fuzz_cipher = pac_gcm_init(&err) == 0 ? pac_meta_cipher_create(&keys) : NULL;
+	assert(g_fuzz_hasher != NULL && g_fuzz_cipher != NULL);
 	return 0;
 }
 

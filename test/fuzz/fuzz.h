@@ -13,7 +13,7 @@
 #ifndef PAC_FUZZ_H
 #define PAC_FUZZ_H
 
-#include "engine/ondisk/format.h"
+#include "engine/ondisk/envelope.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -21,6 +21,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 /* A small volume, set up before the first input. */
 extern struct pac_layout g_fuzz_layout;
 extern struct pac_hasher *g_fuzz_hasher;
+extern struct pac_meta_cipher *g_fuzz_cipher;
 
 /* Each patch is a 16-bit position, a length, and 1 to 8 bytes to put there. */
 void fuzz_patch(void *object, size_t object_size, const uint8_t *input, size_t size);

@@ -58,6 +58,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 		.cipher = PAC_CIPHER_AES_256_GCM,
 		.tree = PAC_TREE_BALANCED,
 		.arity = PAC_MAX_FANOUT,
+		.leaves = PAC_LEAVES_AES_GCM,
 		.generation_shift = 32,
 		.growths = 1,
 		.earlier = { { 100, 200, 8, 0 }, { 500, 600, 8, 0 } },

@@ -44,6 +44,21 @@ check_changes(const struct pac_record *record)
 	assert(end == record->changes + record->length);
 }
 
+/* No bytes pass for an encrypted record, and any that fit come back from being one. */
+static void
+check_encryption(const struct pac_record *record)
+{
+	struct pac_record copy = *record;
+
+	pac_record_decrypt(&copy, g_fuzz_cipher);
+	assert(pac_is_zero(&copy, sizeof(copy)));
+	if (record->length <= sizeof(record->changes) - sizeof(struct pac_envelope)) {
+		pac_record_encrypt(record, g_fuzz_cipher, record->counter, &copy);
+		pac_record_decrypt(&copy, g_fuzz_cipher);
+		assert(memcmp(&copy, record, pac_record_size(record)) == 0);
+	}
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
@@ -52,6 +67,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 
 	record_build(&record, size > 0 ? input[size - 1] : 0);
 	fuzz_patch(&record, sizeof(record), input, size);
+	check_encryption(&record);
 	if (record.length <= sizeof(record.changes)) {
 		pac_record_sign(&record, g_fuzz_hasher, record.counter, &position);
 	}

@@ -2,9 +2,10 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* A page that is hashed whole: a leaf, or one above the leaves. branch_fuzz.c decodes those. */
+/* A page that is verified whole: a leaf, or one above the leaves. branch_fuzz.c decodes those. */
 
 #include "fuzz.h"
+#include "engine/ondisk/leaf.h"
 
 static bool
 leaf_names_only_pblocks(const union pac_page *page)
@@ -18,7 +19,20 @@ leaf_names_only_pblocks(const union pac_page *page)
 			return false;
 		}
 	}
-	return true;
+	return !pac_is_zero(page, PAC_LEAF_BYTES);
+}
+
+static void
+check_encrypted(const union pac_page *page, const uint8_t *input, size_t size)
+{
+	union pac_page stored, leaf;
+	struct pac_hash hash = pac_leaf_encrypt(g_fuzz_cipher, size, 0, page, &stored);
+
+	assert(pac_leaf_decrypt(g_fuzz_cipher, &hash, 0, &stored, &leaf, &g_fuzz_layout) ==
+	       leaf_names_only_pblocks(page));
+	assert(memcmp(&leaf, page, PAC_LEAF_BYTES) == 0);
+	fuzz_flip(&stored, sizeof(stored), input, size);
+	assert(!pac_leaf_decrypt(g_fuzz_cipher, &hash, 0, &stored, &leaf, &g_fuzz_layout));
 }
 
 int
@@ -41,6 +55,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	accepted = pac_page_verify(&req, &parent, &g_fuzz_layout);
 	assert(accepted == (level > 0 || leaf_names_only_pblocks(&page)));
 	assert(accepted || size > 0);
+	check_encrypted(&page, input, size);
 
 	fuzz_flip(&page, sizeof(page), input, size);
 	pac_hasher_run(g_fuzz_hasher, &req, 1);

@@ -131,6 +131,7 @@ options_choose(struct pac_options *opts, uint32_t round)
 	opts->format = true;
 	opts->tree = round & 1 ? PAC_TREE_DMT : PAC_TREE_BALANCED;
 	opts->arity = round & 1 ? 2 : 16;
+	opts->leaves = round % 3 ? PAC_LEAVES_AES_GCM : PAC_LEAVES_SHA_256;
 	opts->block_size = round & 2 ? 512 : PAC_BLOCK_SIZE;
 	opts->update_mode =
 		round >= 4 && race_below(updater, 2) ? PAC_UPDATE_SYNC : PAC_UPDATE_ASYNC;

@@ -200,7 +200,7 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 
 	/* After damage or an error, the medium may differ from what was rightly read. */
 	if (status == 0 && cache == &vol->tree.cache && !model_is_damaged() &&
-	    !(g_sim.excuses & SIM_EXCUSE_DISK) && !pac_is_zero(page, size)) {
+	    !pac_is_zero(page, size)) {
 		bool slot = pac_bitmap_has(&vol->bitmaps[PAC_BITMAP_SLOTS], frame->page);
 		uint64_t block = pac_shape_block(&vol->sb.layout.tree, frame->page, slot);
 		uint64_t other = pac_shape_block(&vol->sb.layout.tree, frame->page, !slot);
@@ -214,7 +214,8 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 			block = other;
 			model_damage();
 		}
-		SIM_CHECK(memcmp(page, medium_read(vol->sb.layout.meta, block), size) == 0,
+		SIM_CHECK((g_sim.excuses & SIM_EXCUSE_DISK) ||
+				  memcmp(page, medium_read(vol->sb.layout.meta, block), size) == 0,
 			  "lie-trusted", "page %" PRIu64 " is trusted, but is not what was written",
 			  frame->page);
 	}

@@ -4,7 +4,7 @@
 
 #include "fixture.h"
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/record.h"
 
 /* Parts that report progress for longer than this are spinning. */
 #define MAX_POLLS 100000
@@ -17,7 +17,7 @@ struct pac_alarm g_alarm;
 struct pac_anchor_client g_anchor;
 
 static struct pac_outage g_outage;
-static struct pac_keys g_keys;
+static struct pac_keys g_keys = { .generation_shift = 32 };
 static bool (*g_poll)(void);
 static uint64_t g_entries;
 
@@ -31,6 +31,7 @@ devices_init(const struct pac_options *opts)
 	g_rt.state = PAC_STATE_ONLINE;
 	g_rt.now = g_host.now;
 	g_sb.anchored = g_host.record;
+	ut_random_fill(g_keys.first_nonce, sizeof(g_keys.first_nonce));
 
 	g_disk = (struct pac_disk){ &g_rt, &g_sb, &g_flusher, &g_outage };
 	g_flusher = (struct pac_flusher){ &g_rt, &g_sb, &g_disk, &g_outage };
@@ -73,11 +74,15 @@ superblock_init(const struct pac_options *opts)
 		.header = { .version = PAC_FORMAT_VERSION,
 			    .blocks = opts->limits.blocks,
 			    .tree = pac_options_tree(opts),
-			    .arity = pac_options_arity(opts) },
+			    .arity = pac_options_arity(opts),
+			    .leaves = pac_options_leaves(opts) },
 		.next_header = &g_sb.header,
 	};
 	g_sb.tree_hasher = hasher_create();
 	g_sb.journal_hasher = hasher_create();
+	ut_random_fill(g_keys.metadata, sizeof(g_keys.metadata));
+	g_sb.meta_cipher = pac_meta_cipher_create(&g_keys);
+	UT_REQUIRE(g_sb.meta_cipher != NULL);
 	pac_header_checksum(&g_sb.header);
 	UT_REQUIRE(pac_layout_plan(&g_sb.layout, opts, dev_blocks, &err) == 0);
 }
@@ -116,6 +121,7 @@ fixture_stop(void)
 	devices_fini();
 	pac_hasher_free(g_sb.tree_hasher);
 	pac_hasher_free(g_sb.journal_hasher);
+	pac_meta_cipher_free(g_sb.meta_cipher);
 	mock_host_fini();
 }
 
@@ -222,6 +228,16 @@ fixture_seal(const struct pac_position *sealed, const struct pac_checkpoint *che
 	next.checkpoint = *checkpoint;
 	pac_anchor_client_store(&g_anchor, &next);
 	fixture_anchor_answer();
+}
+
+const struct pac_record *
+fixture_record(uint64_t seq)
+{
+	static struct pac_record record;
+
+	memcpy(&record, &g_host.blocks[pac_layout_record_block(&g_sb.layout, seq)], sizeof(record));
+	pac_record_decrypt(&record, g_sb.meta_cipher);
+	return &record;
 }
 
 struct pac_entry

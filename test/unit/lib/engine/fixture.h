@@ -66,6 +66,9 @@ void fixture_anchor_lose_answer(void);
 /* Stand in for a seal: put this position and this checkpoint into the anchor. */
 void fixture_seal(const struct pac_position *sealed, const struct pac_checkpoint *checkpoint);
 
+/* The disk's block for this record, decrypted. It is valid until the next call. */
+const struct pac_record *fixture_record(uint64_t seq);
+
 /* A random entry, with a physical block that no earlier one has. */
 struct pac_entry fixture_entry(void);
 

@@ -393,7 +393,7 @@ test_the_entry_of_a_bad_leaf_is_carried_past_the_cut(void)
 	pac_gate_hold(&g_rt, &held, 0);
 	finish();
 	CU_ASSERT(g_host.record.checkpoint.cut.seq == 2 && g_host.record.sealed.seq == 3);
-	carried = (const void *)&g_host.blocks[pac_layout_record_block(&g_sb.layout, 3)];
+	carried = fixture_record(3);
 	UT_REQUIRE(pac_record_list(carried, changes) == 1);
 	CU_ASSERT(changes[0]->block == BLOCK + 1 && SAME_BYTES(changes[0]->entries[0], parked));
 	/* The carried record does not call for a checkpoint of its own. */

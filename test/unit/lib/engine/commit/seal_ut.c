@@ -104,7 +104,8 @@ test_the_order_is_records_flush_anchor_answer(void)
 	CU_ASSERT(succeeded(&flush) && pac_seal_is_current(&g_sealer) && is_quiet());
 
 	stored = g_host.record;
-	CU_ASSERT(pac_seal_parse(&stored, &err) == 0 && stored.counter == 1 && stored.nonces == 77);
+	CU_ASSERT(pac_seal_parse(&stored, &err) == 0 && stored.counter == 1 &&
+		  stored.nonces == g_rt.shared.nonces && stored.nonces >= 77);
 	CU_ASSERT(stored.sealed.seq == 1 && SAME_BYTES(stored.sealed, g_journal.closed));
 	CU_ASSERT(stored.checkpoint.number == 0);
 	stop();

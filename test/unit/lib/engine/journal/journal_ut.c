@@ -53,18 +53,12 @@ write_and_publish(void)
 	}
 }
 
-static const struct pac_record *
-stored(uint64_t seq)
-{
-	return (const void *)&g_host.blocks[pac_layout_record_block(&g_sb.layout, seq)];
-}
-
 /* Follow the chain on the disk, as an open does, and return where it ends. */
 static struct pac_position
 chain_end(struct pac_position position)
 {
 	for (;;) {
-		const struct pac_record *record = stored(position.seq + 1);
+		const struct pac_record *record = fixture_record(position.seq + 1);
 
 		if (!pac_record_verify(record, g_sb.journal_hasher, &g_sb.layout) ||
 		    record->seq != position.seq + 1 ||
@@ -101,14 +95,14 @@ test_a_record_holds_its_changes_and_then_zeroes(void)
 	CU_ASSERT(pac_journal_append(&g_journal, 100, 1000, NULL));
 	write_and_publish();
 
-	UT_REQUIRE(pac_record_list(stored(2), changes) == 2);
+	UT_REQUIRE(pac_record_list(fixture_record(2), changes) == 2);
 	CU_ASSERT(changes[0]->type == PAC_CHANGE_WRITE);
 	CU_ASSERT(changes[0]->block == 70 && changes[0]->count == 2);
 	CU_ASSERT(memcmp(changes[0]->entries, entries, 2 * sizeof(*entries)) == 0);
 	CU_ASSERT(changes[1]->type == PAC_CHANGE_ZERO);
 	CU_ASSERT(changes[1]->block == 100 && changes[1]->count == 1000);
-	size = pac_record_size(stored(2));
-	CU_ASSERT(pac_is_zero((const uint8_t *)stored(2) + size, PAC_BLOCK_SIZE - size));
+	size = pac_record_size(fixture_record(2)) + sizeof(struct pac_envelope);
+	CU_ASSERT(pac_is_zero((const uint8_t *)fixture_record(2) + size, PAC_BLOCK_SIZE - size));
 	stop();
 }
 
@@ -119,7 +113,8 @@ test_records_chain_from_the_seal_and_name_it(void)
 	for (uint64_t seq = 1; seq <= 5; seq++) {
 		CU_ASSERT(append(seq));
 		write_and_publish();
-		CU_ASSERT(stored(seq)->counter == 0 && stored(seq)->unsealed == seq);
+		CU_ASSERT(fixture_record(seq)->counter == 0 &&
+			  fixture_record(seq)->unsealed == seq);
 	}
 	CU_ASSERT(g_journal.published.position.seq == 5 && g_journal.published.entries == 5);
 	CU_ASSERT(chain_ends_at_published(&g_host.record.sealed));
@@ -127,7 +122,7 @@ test_records_chain_from_the_seal_and_name_it(void)
 	fixture_seal(&g_journal.published.position, &g_sb.anchored.checkpoint);
 	CU_ASSERT(append(6));
 	write_and_publish();
-	CU_ASSERT(stored(6)->counter == 1 && stored(6)->unsealed == 1);
+	CU_ASSERT(fixture_record(6)->counter == 1 && fixture_record(6)->unsealed == 1);
 	CU_ASSERT(chain_ends_at_published(&g_host.record.sealed));
 	stop();
 }
@@ -153,7 +148,7 @@ test_a_record_is_not_written_before_the_earlier_ones(void)
 	CU_ASSERT(append(1) && append(2));
 	UT_REQUIRE(g_host.io_count == 2);
 	fixture_complete(1);
-	CU_ASSERT(stored(2)->seq == 2 && g_journal.written == 0);
+	CU_ASSERT(fixture_record(2)->seq == 2 && g_journal.written == 0);
 	fixture_complete(0);
 	CU_ASSERT(g_journal.written == 2);
 	CU_ASSERT(pac_journal_take(&g_journal)->record.seq == 1);
@@ -173,7 +168,7 @@ test_changes_share_a_record_while_the_disk_is_busy(void)
 	CU_ASSERT(g_host.io_count == 2 && pac_journal_last(&g_journal) == 3);
 	write_and_publish();
 	CU_ASSERT(g_host.submitted[PAC_DEV_WRITE] == 3);
-	CU_ASSERT(pac_record_list(stored(3), changes) == 10);
+	CU_ASSERT(pac_record_list(fixture_record(3), changes) == 10);
 	stop();
 }
 
@@ -225,13 +220,13 @@ test_only_a_checkpoint_frees_the_ring(void)
 		CU_ASSERT(pac_journal_carry(&g_journal, &carried));
 		write_and_publish();
 	}
-	CU_ASSERT(!pac_journal_carry(&g_journal, &carried) && stored(1)->seq == 1);
+	CU_ASSERT(!pac_journal_carry(&g_journal, &carried) && fixture_record(1)->seq == 1);
 
 	checkpoint.cut = g_journal.published.position;
 	fixture_seal(&checkpoint.cut, &checkpoint);
 	CU_ASSERT(append(0));
 	write_and_publish();
-	CU_ASSERT(stored(1)->seq == FIXTURE_JOURNAL_BLOCKS + 1);
+	CU_ASSERT(fixture_record(1)->seq == FIXTURE_JOURNAL_BLOCKS + 1);
 	stop();
 }
 
@@ -279,8 +274,8 @@ test_the_chain_stays_whole_round_the_ring_in_any_order(void)
 		while (g_journal.published.position.seq < g_journal.written) {
 			const struct pac_record *record = &pac_journal_take(&g_journal)->record;
 
-			UT_REQUIRE(memcmp(stored(record->seq), record, pac_record_size(record)) ==
-				   0);
+			UT_REQUIRE(memcmp(fixture_record(record->seq), record,
+					  pac_record_size(record)) == 0);
 		}
 	}
 	CU_ASSERT(g_journal.written > 10 * FIXTURE_JOURNAL_BLOCKS);

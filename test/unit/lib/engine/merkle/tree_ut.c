@@ -2,7 +2,8 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* The tree between its cache and a disk that may alter it. Each test runs on both kinds of tree. */
+/* The tree between its cache and a disk that may alter it. Each test runs on both kinds of tree,
+ * with their default leaves: encrypted in the balanced tree, and clear in the DMT. */
 
 #include "tree_parts.h"
 
@@ -142,6 +143,19 @@ stored(uint64_t page)
 	return &g_host.blocks[pac_page_block(&g_tree, page)];
 }
 
+/* Whether the disk holds what a leaf should hold. */
+static bool
+is_stored(uint64_t leaf)
+{
+	struct pac_hash hash = pac_leaf_claim(stored(leaf));
+	union pac_page page = *stored(leaf);
+
+	return (!pac_leaves_are_encrypted(&g_sb) ||
+		pac_leaf_decrypt(g_sb.meta_cipher, &hash, leaf, stored(leaf), &page,
+				 &g_sb.layout)) &&
+	       SAME_BYTES(page, g_leaves[leaf]);
+}
+
 static void
 test_an_empty_tree_needs_no_io(void)
 {
@@ -164,7 +178,7 @@ test_a_leaf_is_reloaded_from_the_top_down(void)
 		uint32_t reads;
 
 		start_stored(type);
-		CU_ASSERT(SAME_BYTES(*stored(LEAF), g_leaves[LEAF]));
+		CU_ASSERT(is_stored(LEAF));
 		leaf_fetch_start(&first, LEAF);
 		leaf_fetch_start(&second, LEAF);
 		for (size_t i = 0; i < PAC_COUNTOF(path); i++) {
@@ -200,7 +214,10 @@ static void
 test_an_altered_moved_or_blank_leaf_is_rejected(void)
 {
 	for (int type = PAC_TREE_BALANCED; type <= PAC_TREE_DMT; type++) {
+		union pac_page good;
+
 		start_stored(type);
+		good = *stored(LEAF);
 		stored(LEAF)->entries[0].tag[0] ^= 1;
 		check_leaf_is_rejected();
 		*stored(LEAF) = *stored(NEIGHBOUR);
@@ -210,7 +227,7 @@ test_an_altered_moved_or_blank_leaf_is_rejected(void)
 		CU_ASSERT(leaf_is_right(NEIGHBOUR));
 
 		/* The failure is not cached, so a disk that heals is believed again. */
-		*stored(LEAF) = g_leaves[LEAF];
+		*stored(LEAF) = good;
 		CU_ASSERT(leaf_is_right(LEAF));
 		stop();
 	}
@@ -287,7 +304,7 @@ test_a_branch_is_not_rebuilt_from_an_altered_leaf(void)
 	for (int type = PAC_TREE_BALANCED; type <= PAC_TREE_DMT; type++) {
 		start_stored(type);
 		ut_random_fill(stored(BRANCH), PAC_BLOCK_SIZE);
-		stored(LEAF)->entries[0].tag[0] ^= 1;
+		stored(LEAF)->words[PAC_LEAF_BYTES / 8] ^= 1;
 		CU_ASSERT(leaf_fetch(LEAF)->status == -EBADMSG);
 		CU_ASSERT(g_host.violation.block == 0);
 		CU_ASSERT(g_host.violation.count == g_sb.layout.fanout * PAC_LEAF_ENTRIES);
@@ -342,7 +359,7 @@ test_a_leaf_that_changes_during_its_write_is_written_again(void)
 		CU_ASSERT(pac_tree_save(&g_tree) == PAC_STEP_AGAIN && g_host.io_count == 1);
 		cached_leaf_change(LEAF);
 		checkpoint();
-		CU_ASSERT(SAME_BYTES(*stored(LEAF), g_leaves[LEAF]));
+		CU_ASSERT(is_stored(LEAF));
 		restart();
 		CU_ASSERT(leaf_is_right(LEAF));
 		stop();
@@ -411,12 +428,37 @@ test_fetches_go_on_while_a_full_cache_may_not_be_written(void)
 		pac_gate_hold(&g_rt, &held, 0);
 		fixture_complete_all();
 		CU_ASSERT(pac_tree_can_change(&g_tree, 1));
-		CU_ASSERT(SAME_BYTES(*stored(LEAF), g_leaves[LEAF]));
+		CU_ASSERT(is_stored(LEAF));
 		stop();
 	}
 }
 
-UT_SUITE(UT_TEST(test_an_empty_tree_needs_no_io),
+static void
+test_a_rehashed_leaf_keeps_its_nonce_unless_it_changes(void)
+{
+	for (int changes = 0; changes < 2; changes++) {
+		struct pac_hash hashed, claimed;
+		struct pac_frame *leaf;
+
+		start(PAC_TREE_BALANCED);
+		leaf_change(LEAF);
+		leaf = pac_tree_leaf(&g_tree, LEAF);
+		pac_tree_rehash(&g_tree, leaf);
+		hashed = *pac_frame_hash(&g_tree, leaf);
+		if (changes) {
+			cached_leaf_change(LEAF);
+		}
+		checkpoint();
+		claimed = pac_leaf_claim(stored(LEAF));
+		CU_ASSERT(changes == (memcmp(claimed.bytes + PAC_TAG_SIZE,
+					     hashed.bytes + PAC_TAG_SIZE, PAC_NONCE_SIZE) != 0));
+		CU_ASSERT(is_stored(LEAF) && pac_tree_matches(&g_tree, leaf, stored(LEAF)));
+		stop();
+	}
+}
+
+UT_SUITE(UT_TEST(test_a_rehashed_leaf_keeps_its_nonce_unless_it_changes),
+	 UT_TEST(test_an_empty_tree_needs_no_io),
 	 UT_TEST(test_a_leaf_is_reloaded_from_the_top_down),
 	 UT_TEST(test_an_altered_moved_or_blank_leaf_is_rejected),
 	 UT_TEST(test_an_old_version_of_a_leaf_is_rejected),

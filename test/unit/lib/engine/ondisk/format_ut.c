@@ -26,6 +26,7 @@ static const struct pac_header g_header = {
 	.cipher = PAC_CIPHER_AES_256_GCM,
 	.tree = PAC_TREE_BALANCED,
 	.arity = PAC_MAX_FANOUT,
+	.leaves = PAC_LEAVES_AES_GCM,
 	.generation_shift = 32,
 };
 
@@ -91,6 +92,9 @@ test_header_fields(void)
 	CHECK_HEADER(arity, 0, PAC_E_UNSUPPORTED);
 	CHECK_HEADER(cipher, PAC_CIPHER_NONE + 1, PAC_E_UNSUPPORTED);
 	CHECK_HEADER(tree, PAC_TREE_DMT + 1, PAC_E_UNSUPPORTED);
+	CHECK_HEADER(leaves, PAC_LEAVES_SHA_256, 0);
+	CHECK_HEADER(leaves, 0, PAC_E_UNSUPPORTED);
+	CHECK_HEADER(leaves, PAC_LEAVES_SHA_256 + 1, PAC_E_UNSUPPORTED);
 	CHECK_HEADER(arity, 24, PAC_E_UNSUPPORTED);
 	/* A DMT is binary, and this header's arity is not 2. */
 	CHECK_HEADER(tree, PAC_TREE_DMT, PAC_E_UNSUPPORTED);
@@ -215,6 +219,12 @@ test_leaf_names_only_pblocks(void)
 	last->pblock = PAC_HEADER_AREA_BLOCKS - 1;
 	CU_ASSERT(!page_verifies(hasher, req, NULL));
 	last->pblock = PAC_HEADER_AREA_BLOCKS + 1100;
+	CU_ASSERT(!page_verifies(hasher, req, NULL));
+	*last = (struct pac_entry){};
+	CU_ASSERT(!page_verifies(hasher, req, NULL));
+	page.entries[0].pblock = PAC_PBLOCK_LOST;
+	CU_ASSERT(page_verifies(hasher, req, NULL));
+	*last = (struct pac_entry){ .generation = 1, .pblock = PAC_PBLOCK_LOST };
 	CU_ASSERT(!page_verifies(hasher, req, NULL));
 	*last = (struct pac_entry){ .generation = 1 };
 	CU_ASSERT(!page_verifies(hasher, req, NULL));

@@ -167,6 +167,27 @@ test_choices(void)
 	}
 }
 
-UT_SUITE(UT_TEST(test_ranges), UT_TEST(test_range_errors_give_the_exact_value),
+static void
+test_only_the_default_tree_has_encrypted_leaves_unasked(void)
+{
+	const struct {
+		struct pac_options opts;
+		enum pac_leaf_type leaves;
+	} cases[] = {
+		{ {}, PAC_LEAVES_AES_GCM },
+		{ { .tree = PAC_TREE_BALANCED, .arity = 128 }, PAC_LEAVES_AES_GCM },
+		{ { .arity = 64 }, PAC_LEAVES_SHA_256 },
+		{ { .tree = PAC_TREE_DMT }, PAC_LEAVES_SHA_256 },
+		{ { .tree = PAC_TREE_DMT, .leaves = PAC_LEAVES_AES_GCM }, PAC_LEAVES_AES_GCM },
+		{ { .leaves = PAC_LEAVES_SHA_256 }, PAC_LEAVES_SHA_256 },
+	};
+
+	for (size_t i = 0; i < PAC_COUNTOF(cases); i++) {
+		CU_ASSERT(pac_options_leaves(&cases[i].opts) == cases[i].leaves);
+	}
+}
+
+UT_SUITE(UT_TEST(test_only_the_default_tree_has_encrypted_leaves_unasked), UT_TEST(test_ranges),
+	 UT_TEST(test_range_errors_give_the_exact_value),
 	 UT_TEST(test_options_that_depend_on_others), UT_TEST(test_defaults_are_safe),
 	 UT_TEST(test_splay_options_need_a_dmt), UT_TEST(test_arities), UT_TEST(test_choices));

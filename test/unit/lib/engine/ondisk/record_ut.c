@@ -56,7 +56,8 @@ record_fill(struct pac_record *record, uint32_t write_percent)
 		}
 		if (!pac_record_fits(record, entries)) {
 			CU_ASSERT(pac_record_size(record) + sizeof(struct pac_change) +
-					  entries * sizeof(struct pac_entry) >
+					  entries * sizeof(struct pac_entry) +
+					  sizeof(struct pac_envelope) >
 				  PAC_BLOCK_SIZE);
 			return n;
 		}

@@ -8,7 +8,9 @@
 #define PAC_UT_REFERENCE_H
 
 #include "ut.h"
-#include "engine/ondisk/format.h"
+#include "engine/ondisk/keys.h"
+
+#include <openssl/evp.h>
 
 static inline struct pac_hash
 ref_hash(struct pac_hasher *hasher, uint32_t level, uint64_t index, const void *data, size_t length)
@@ -23,6 +25,34 @@ ref_hash(struct pac_hasher *hasher, uint32_t level, uint64_t index, const void *
 
 	pac_hasher_run(hasher, &req, 1);
 	return req.hash;
+}
+
+/* Encrypt with OpenSSL, under the volume key, and put the tag, nonce and generation behind it. */
+static inline void
+ref_encrypt(const struct pac_keys *keys, const uint8_t volume_key[PAC_KEY_SIZE], uint64_t domain,
+	    uint64_t index, const struct pac_envelope *envelope, const void *plain, int length,
+	    uint8_t *out)
+{
+	EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+	uint8_t input[PAC_KEY_SIZE + 8] = {}, aad[PAC_UUID_SIZE + 16];
+	struct pac_hash key;
+	int done;
+
+	UT_REQUIRE(pac_key_derive(volume_key, keys->uuid, PAC_UUID_SIZE, "metadata", 0, input) ==
+		   0);
+	memcpy(input + PAC_KEY_SIZE, &envelope->generation, 4);
+	pac_sha256(input, sizeof(input), &key);
+	memcpy(aad, keys->uuid, PAC_UUID_SIZE);
+	memcpy(aad + PAC_UUID_SIZE, &domain, 8);
+	memcpy(aad + PAC_UUID_SIZE + 8, &index, 8);
+	UT_REQUIRE(EVP_EncryptInit(context, EVP_aes_256_gcm(), key.bytes, envelope->nonce) &&
+		   EVP_EncryptUpdate(context, NULL, &done, aad, sizeof(aad)) &&
+		   EVP_EncryptUpdate(context, out, &done, plain, length) &&
+		   EVP_EncryptFinal(context, out + length, &done) &&
+		   EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, 16, out + length));
+	memcpy(out + length + 16, envelope->nonce, 12);
+	memcpy(out + length + 28, &envelope->generation, 4);
+	EVP_CIPHER_CTX_free(context);
 }
 
 /* A row of a balanced tree: nodes first to first + count - 1 of a level. The others are zero. */

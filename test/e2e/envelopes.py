@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""A volume's keys, and its encrypted leaves and records, worked out from docs/format.md alone."""
+
+import hashlib
+import struct
+from contextlib import suppress
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from pages import LEAF_ENTRIES
+
+ENTRY = struct.Struct("<16s12sIQ")
+ENVELOPE = struct.Struct("<16s12sI")
+LEAF_BYTES = LEAF_ENTRIES * ENTRY.size
+RECORD_HEAD = 88
+TREE, RECORD = 1, 2
+
+
+class Keys:
+    """What a header and a user's key give. Any method raises InvalidTag for the wrong bytes."""
+
+    def __init__(self, header, user_key):
+        self.uuid = header[16:32]
+        self.format, key_number, leaves = struct.unpack_from("<8xI76xI12xI", header)
+        self.encrypts_leaves = leaves == 1
+        self._parity = key_number % 2
+        nonce, tag, wrapped = struct.unpack_from("<4x12s16s32s", header, 128)
+        self._volume = self._unwrap(user_key, b"wrap", nonce, wrapped + tag)
+        nonce, tag, wrapped = struct.unpack_from("<12s16s4x64s", header, 512)
+        self._previous = self._unwrap(self._volume, b"kept", nonce, wrapped + tag)[32:]
+
+    @classmethod
+    def of(cls, volume, header):
+        """With the volume's key file, or with one that a rekey has put beside it."""
+        for path in (volume.key, *volume.key.parent.glob("*.key")):
+            key = path.read_bytes()
+            with suppress(InvalidTag):
+                return cls(header, key if len(key) == 32 else bytes.fromhex(key.decode()))
+        raise AssertionError("no key file opens the header")
+
+    def block(self, number, entry, stored):
+        tag, nonce, generation, _ = entry
+        key = self._derive(self._volume_key(generation), b"data", generation)
+        return AESGCM(key).decrypt(nonce, stored + tag, self.uuid + struct.pack("<Q", number))
+
+    def entries(self, index, leaf):
+        if not self.encrypts_leaves:
+            return leaf[:LEAF_BYTES]
+        return self._decrypt(TREE, index, leaf, LEAF_BYTES)
+
+    def changes(self, record):
+        seq, length = struct.unpack_from("<32xQ40xI", record)
+        if self.format == 1:
+            return record[RECORD_HEAD:][:length]
+        return self._decrypt(RECORD, seq, record[RECORD_HEAD:], length)
+
+    def _volume_key(self, generation):
+        return self._volume if generation >> 31 == self._parity else self._previous
+
+    def _derive(self, key, label, number):
+        return HKDF(SHA256(), 32, self.uuid, label + struct.pack("<Q", number)).derive(key)
+
+    def _unwrap(self, key, label, nonce, wrapped):
+        return AESGCM(self._derive(key, label, 0)).decrypt(nonce, wrapped, self.uuid)
+
+    def _decrypt(self, domain, index, stored, length):
+        if length + ENVELOPE.size > len(stored):
+            raise InvalidTag
+        tag, nonce, generation = ENVELOPE.unpack_from(stored, length)
+        secret = self._derive(self._volume_key(generation), b"metadata", 0)
+        key = hashlib.sha256(secret + struct.pack("<Q", generation)).digest()
+        bound = self.uuid + struct.pack("<QQ", domain, index)
+        return AESGCM(key).decrypt(nonce, stored[:length] + tag, bound)
