@@ -155,11 +155,11 @@ def test_adopting_needs_the_key_and_takes_no_other_anchor(folder):
 
 
 def test_the_previous_checkpoint_stands_in_for_a_damaged_one(folder):
-    """A root alone would be rebuilt."""
+    """The root would be rebuilt if every leaf still had its envelope."""
     volume = Offline(folder)
     data, tree = volume.make(), Tree(volume)
     volume.spoil(tree.address(tree.top))
-    volume.spoil(tree.address((0, 1)))
+    image.patch(volume.image, {tree.address((0, 1)): image.EMPTY})
     volume.anchor.unlink()
     volume.refuses(Status.TAMPERED, Code.ROLLBACK, "adopt", "--accept-rollback")
     assert volume.do("adopt", "--accept-rollback", "--previous")["adopted"]

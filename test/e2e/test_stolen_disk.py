@@ -7,10 +7,9 @@ import struct
 import pytest
 
 import image
-from bases import Stack
 from envelopes import LEAF_BYTES, RECORD_HEAD
 from model import content
-from pacctl import DAMAGED, Status, result
+from pacctl import DAMAGED, Offline, Status, result
 from sectors import CHANGE, LOST, Survey
 from test_golden import NAMES, unpack
 from test_wipe import tags
@@ -51,7 +50,7 @@ def clear_records(survey):
     ],
 )
 def test_only_leaves_of_sha_256_show_entries_and_no_record_does(folder, target, params, leaves):
-    volume = Stack(folder)
+    volume = Offline(folder)
     volume.attach(target)
     volume.format(size_mib=8, seal_interval_ms=0, **params)
     assert volume.stats()["leaves"] == leaves

@@ -92,10 +92,14 @@ void
 header_note_update(void)
 {
 	const struct pac_header_update *update = g_sim.vol->header_updater.current;
+	const struct pac_header_update *drop = &g_sim.vol->reencryption.drop;
 
 	g_lied_to_destroy |= g_destroying && (g_sim.excuses & SIM_EXCUSE_LIE);
 	g_reset_in_destroy |= g_destroying && ((g_faults.base_reset != 0 && disk_was_reset()) ||
 					       cache_loss_happened());
+	SIM_CHECK(!g_sim.vol->reencryption.dropping || update == drop ||
+			  STAILQ_FIRST(&g_sim.vol->header_updater.queue) == &drop->request,
+		  "drop-order", "a drop waits behind an update that may bring more work");
 	if (update != NULL) {
 		memcpy(g_asked_key, update->key != NULL ? update->key : g_config.key, PAC_KEY_SIZE);
 	}

@@ -127,6 +127,17 @@ check_hidden(const struct pac_header *header, enum pac_dev dev, uint64_t block,
 }
 
 void
+leftovers_check_leaf(const struct pac_hash *hash)
+{
+	const struct pac_keys *keys = g_sim.vol->sb.keys;
+	const struct member *member = set_find(&g_envelopes, word_at(hash, 0));
+
+	SIM_CHECK(member->round != g_round ||
+			  member->key_number + keys->has_previous >= keys->number,
+		  "old-leaf", "the tree has a leaf under a key that was dropped");
+}
+
+void
 leftovers_check_write(const struct pac_dev_io *io)
 {
 	const struct pac_superblock *sb = &g_sim.vol->sb;

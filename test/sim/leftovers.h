@@ -14,6 +14,9 @@
 /* A volume is about to be formatted. */
 void leftovers_reset(void);
 
+/* Fail if a leaf that the tree names is under a key that the volume no longer has. */
+void leftovers_check_leaf(const struct pac_hash *hash);
+
 /* Fail if a write shows an entry that the volume's format should hide. */
 void leftovers_check_write(const struct pac_dev_io *io);
 

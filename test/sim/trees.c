@@ -6,6 +6,7 @@
 
 #include "config.h"
 #include "header.h"
+#include "leftovers.h"
 #include "medium.h"
 #include "model.h"
 #include "pblocks.h"
@@ -36,6 +37,7 @@ __wrap_pac_leaf_decrypt(struct pac_meta_cipher *cipher, const struct pac_hash *h
 {
 	bool good = __real_pac_leaf_decrypt(cipher, hash, index, stored, leaf, layout);
 
+	leftovers_check_leaf(hash);
 	g_accepted = good ? stored : NULL;
 	return good;
 }
@@ -221,6 +223,37 @@ __wrap_pac_cache_settle(struct pac_cache *cache, struct pac_frame *frame, int st
 	}
 	g_accepted = NULL;
 	__real_pac_cache_settle(cache, frame, status);
+}
+
+__typeof__(pac_wiper_start) __real_pac_wiper_start, __wrap_pac_wiper_start;
+
+/* A leaf that only the sweep would rewrite is rare, so check that the sweep has missed none. */
+void
+__wrap_pac_wiper_start(struct pac_wiper *wiper)
+{
+	const struct pac_superblock *sb = &g_sim.vol->sb;
+	const struct pac_cache *cache = &g_sim.vol->tree.cache;
+	bool swept = sb->header.leaves == PAC_LEAVES_AES_GCM &&
+		     sb->header.key_number == sb->keys->number;
+
+	for (uint32_t i = 0; swept && i < cache->touched; i++) {
+		const struct pac_frame *frame = &cache->frames[i];
+		struct pac_envelope envelope;
+
+		if (frame->state != PAC_FRAME_READY || frame->level > 0 || frame->dirty) {
+			continue;
+		}
+		memcpy(&envelope,
+		       &pac_cache_page(cache, frame->parent)
+				->children[frame->page % sb->layout.fanout],
+		       sizeof(envelope));
+		SIM_CHECK(pac_is_zero(&envelope, sizeof(envelope)) ||
+				  !pac_keys_is_previous(sb->keys, envelope.generation),
+			  "old-leaf",
+			  "the wipe begins, and leaf %" PRIu64 " is under the previous key",
+			  frame->page);
+	}
+	__real_pac_wiper_start(wiper);
 }
 
 /* Returns the most nodes on a path from a stored page down to a leaf. */

@@ -54,10 +54,10 @@ buffer_fill(struct pac_journal *journal, const struct pac_record *record)
 	size_t size = pac_record_size(record);
 
 	if (pac_records_are_encrypted(journal->sb)) {
-		pac_record_encrypt(
-			record, journal->sb->meta_cipher,
-			PAC_MUTATE("record-nonces", pac_meta_nonce_take(journal->rt), record->seq),
-			buffer);
+		pac_record_encrypt(record, journal->sb->meta_cipher,
+				   PAC_MUTATE("record-nonces", pac_meta_nonce_take(journal->rt),
+					      record->seq % journal->sb->layout.journal_blocks),
+				   buffer);
 		PAC_INJECT("records-are-hidden",
 			   memcpy(buffer + PAC_BLOCK_SIZE - 64, record->changes, 64));
 	} else {

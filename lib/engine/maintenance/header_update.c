@@ -92,11 +92,7 @@ update_plan(struct pac_header_updater *updater, const struct pac_header_update *
 	    struct pac_error *err)
 {
 	if (!updater->by_operator) {
-		/* The drop may have been queued behind an update that has brought more work. */
-		return PAC_MUTATE("outdated-drops-nothing", updater->reencryption->outdated,
-				  false) ?
-			       0 :
-			       pac_rekey_plan_drop(updater, err);
+		return pac_rekey_plan_drop(updater, err);
 	}
 	if (update->upgrade) {
 		return upgrade_plan(updater, err);

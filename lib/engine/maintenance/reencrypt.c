@@ -91,12 +91,16 @@ drop_done(void *arg, const struct pac_error *err)
 	reenc->task.failed |= err != NULL && err->code == PAC_E_NO_MEMORY;
 }
 
-/* Ask for the drop until the header has changed. An undecided update may still change it. */
+/*
+ * Ask for the drop until the header has changed. An undecided update may still change it. No update
+ * may come before the drop, because a rekey or an upgrade would bring work that is not done.
+ */
 static bool
 drop_ask(struct pac_reencryption *reenc)
 {
 	if (pac_seal_blocking_error(reenc->rt) != NULL ||
-	    reenc->header_updater->state != PAC_UPDATER_IDLE) {
+	    reenc->header_updater->state != PAC_UPDATER_IDLE ||
+	    PAC_MUTATE("drop-comes-first", !STAILQ_EMPTY(&reenc->header_updater->queue), false)) {
 		return false;
 	}
 	reenc->dropping = true;

@@ -35,7 +35,7 @@ struct pac_reencryption {
 
 	enum pac_reencryption_state state;
 	const char *name; /* of the work, for the log */
-	/* The header has asked for more since this run began. It drops nothing, and begins again.
+	/* The header has asked for more since this run began. The run halts, and begins again.
 	 */
 	bool outdated;
 
