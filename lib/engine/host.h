@@ -86,9 +86,10 @@ struct pac_host_ops {
 
 	/*
 	 * On a reactor: have the update thread call pac_volume_receive(). Cannot fail, and keeps
-	 * each channel's messages in order.
+	 * each channel's messages in order. The host may gather messages until the reactor's next
+	 * turn.
 	 */
-	void (*post)(void *ctx, struct pac_msg *msg);
+	void (*post)(void *channel_ctx, struct pac_msg *msg);
 
 	/* Have the channel's reactor call pac_channel_receive(). Cannot fail. That reactor calls it
 	 * too. */

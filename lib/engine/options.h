@@ -12,6 +12,8 @@
 
 #define PAC_UUID_SIZE 16
 
+/* With the announcements of those that write, these fit in PAC_CHANNEL_MSGS. */
+#define PAC_MAX_CHANNEL_OPS  144
 #define PAC_MAX_WIPE_SEGMENT (1u << 18)
 
 /* The values of the next three enums are stored in the header. */
@@ -85,7 +87,7 @@ struct pac_limits {
 			     itself */
 	uint32_t moves_per_block; /* what that compaction may write for each block that needs it */
 	uint32_t wipe_segment; /* blocks that a wipe works on at once; a multiple of 128 */
-	uint32_t channel_ops; /* ops that a channel works on at once; 2 to 144 */
+	uint32_t channel_ops; /* ops that a channel works on at once; 2 to PAC_MAX_CHANNEL_OPS */
 	uint32_t channel_buffers; /* DMA memory of a channel, in units of 64 blocks; 1 to 64 */
 };
 

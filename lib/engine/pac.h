@@ -74,6 +74,8 @@ bool pac_volume_poll(struct pac_volume *vol);
 /* When the next poll is due on the host's clock, if nothing is delivered first; or PAC_NEVER. */
 uint64_t pac_volume_deadline(const struct pac_volume *vol);
 
+/* A host that has several messages saves time by announcing them all before it delivers them. */
+void pac_volume_expect(const struct pac_msg *msg);
 void pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg);
 void pac_volume_anchor_done(struct pac_volume *vol, const struct pac_anchor_call *outcome);
 

@@ -43,6 +43,31 @@ void pac_sim_preempt(enum pac_preempt who);
 #define PAC_PREEMPT(who) ((void)0)
 #endif
 
+/*
+ * A cache line takes 100 ns or more to come from another core or from memory, and several can come
+ * at once. These ask for the lines of len bytes ahead of their use.
+ */
+static inline void
+pac_prefetch(const void *at, size_t len)
+{
+	for (uintptr_t line = (uintptr_t)at & -PAC_CACHE_LINE; line < (uintptr_t)at + len;
+	     line += PAC_CACHE_LINE) {
+		__builtin_prefetch((const void *)line);
+	}
+}
+
+static inline void
+pac_prefetch_for_write(const void *at, size_t len)
+{
+	for (uintptr_t line = (uintptr_t)at & -PAC_CACHE_LINE; line < (uintptr_t)at + len;
+	     line += PAC_CACHE_LINE) {
+		__asm__ volatile("prefetchw (%0)" : : "r"(line));
+	}
+}
+
+/* Store a value only if it is new, so that the other thread may keep its copy of the line. */
+#define pac_update(place, value) ((place) != (value) ? (void)((place) = (value)) : (void)0)
+
 typedef uint64_t __attribute__((may_alias)) pac_word_t;
 
 /* Copy whole words into aligned memory that reactors may be reading. */

@@ -76,6 +76,9 @@ table_alloc(size_t size, bool sparse)
 	if (sparse) {
 		/* This fails, harmlessly, on a kernel that has no huge pages. */
 		madvise(mapping, mapped, MADV_NOHUGEPAGE);
+	} else if (size >= 4 * HUGE_PAGE) {
+		/* Lookups all over a large table would otherwise miss the TLB each time. */
+		madvise(mapping, mapped, MADV_HUGEPAGE);
 	}
 	return table_in(mapping, size, mapped);
 }

@@ -33,18 +33,19 @@ class Method:
 
 class Runner:
     """When pinned, the last CPU has the plugin's thread, which does the volumes' updates, and the
-    jobs have the others. An NVMe/TCP target shares that last CPU: it sleeps when it can, and the
-    plugin's thread is SCHED_IDLE. So spinning takes no time from the target, for any candidate,
-    and a volume's updates get only what the target leaves.
+    jobs have the others.
 
     With reactors, all threads keep to that many CPUs, and fio_reactor.c has a job do the updates.
+    An NVMe/TCP target stands for another machine, and has the last CPU to itself. So on two CPUs
+    there is one reactor, for either candidate.
     """
 
     def __init__(self, rig: Rig, pin: bool, reactors: int) -> None:
         self._rig = rig
         self._pin = pin
-        self._reactors = reactors
         cpus = sorted(os.sched_getaffinity(0))
+        self._remote_cpu = cpus.pop() if rig.base == "nvme" and len(cpus) > 1 else cpus[-1]
+        self._reactors = reactors = reactors or int(rig.base == "nvme" and len(cpus) == 1)
         self._job_cpus, self._update_cpu = cpus[: reactors or -1], cpus[-1]
         if pin and len(cpus) < (reactors or 2):
             raise BenchError("this needs a second CPU: use --no-pin")
@@ -88,6 +89,8 @@ class Runner:
         self._rig.unlink_images()
         if not self._pin:
             return
+        if self._rig.remote:
+            os.sched_setaffinity(self._rig.remote.pid, [self._remote_cpu])
         if self._reactors:
             for thread in Path(f"/proc/{fio.pid}/task").iterdir():
                 with suppress(ProcessLookupError):
@@ -95,9 +98,6 @@ class Runner:
             return
         update_thread = fio.call("bench_get_app_thread")["tid"]
         os.sched_setaffinity(update_thread, [self._update_cpu])
-        if self._rig.remote:
-            os.sched_setaffinity(self._rig.remote.pid, [self._update_cpu])
-            os.sched_setscheduler(update_thread, os.SCHED_IDLE, os.sched_param(0))
 
     def _follow(self, fio: Fio, job: str, step: Step) -> None:
         subject = Subject(fio, *self._rig.add(step.bdev), is_volume=step.bdev.kind == "pac")

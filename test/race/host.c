@@ -13,9 +13,6 @@
 
 static uint64_t g_base[RACE_BASE_BLOCKS][BLOCK_WORDS];
 
-/* The calling reactor, which the engine does not name when it posts. */
-static __thread struct race_thread *t_reactor;
-
 static void
 queue_send(struct race_queue *queue, void *item)
 {
@@ -121,7 +118,6 @@ race_poll_reactor(struct race_thread *reactor)
 {
 	struct pac_msg *msg = queue_receive(&reactor->inbox);
 
-	t_reactor = reactor;
 	if (msg != NULL) {
 		pac_channel_receive(msg);
 	}
@@ -140,10 +136,9 @@ op_submit(void *ctx, struct pac_dev_io *io)
 }
 
 static void
-op_post(void *ctx, struct pac_msg *msg)
+op_post(void *channel_ctx, struct pac_msg *msg)
 {
-	(void)ctx;
-	queue_send(&t_reactor->posts, msg);
+	queue_send(&((struct race_thread *)channel_ctx)->posts, msg);
 }
 
 static void

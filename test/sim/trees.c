@@ -5,6 +5,7 @@
 #include "trees.h"
 
 #include "config.h"
+#include "engine/channel/channel.h"
 #include "header.h"
 #include "leftovers.h"
 #include "medium.h"
@@ -165,8 +166,10 @@ trees_check_replies(struct pac_msg *first)
 	    vol->parking.leaves > 0 || pac_anchor_is_overdue(&vol->rt)) {
 		return;
 	}
-	for (struct pac_msg *msg = first; msg != NULL; msg = STAILQ_NEXT(msg, link)) {
-		if (msg->status != 0 ||
+	for (uint32_t i = 0; i < g_config.opts.limits.channel_ops; i++) {
+		struct pac_msg *msg = &pac_channel_of(first)->ops[i].msg;
+
+		if (!(first->replies.words[i / 64] >> i % 64 & 1) || msg->status != 0 ||
 		    (msg->type != PAC_MSG_COMMIT && msg->type != PAC_MSG_ZERO)) {
 			continue;
 		}

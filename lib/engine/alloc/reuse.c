@@ -29,10 +29,10 @@ pac_reuse_is_early(const struct pac_reuse *reuse)
 }
 
 void
-pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *pblocks, uint32_t count)
+pac_reuse_note_write(struct pac_reuse *reuse, const struct pac_entry *entries, uint32_t count)
 {
 	for (uint32_t i = 0; i < count; i++) {
-		uint64_t index = pblocks[i] - reuse->sb->layout.first_pblock;
+		uint64_t index = entries[i].pblock - reuse->sb->layout.first_pblock;
 
 		if (index < PAC_REUSE_PBLOCKS) {
 			reuse->unclaimed[index / 64] |= 1ULL << index % 64;

@@ -14,6 +14,8 @@
 #ifndef PAC_REUSE_H
 #define PAC_REUSE_H
 
+#include "engine/ondisk/format.h"
+
 #include "util/util.h"
 
 /* Only the lowest GiB is tracked. A volume with more live data has a large allowance anyway. */
@@ -36,8 +38,8 @@ struct pac_reuse {
 /* Whether the physical block of an unclaimed version may be reused at once. */
 bool pac_reuse_is_early(const struct pac_reuse *reuse);
 
-/* A write to these physical blocks has entered the journal. */
-void pac_reuse_note_write(struct pac_reuse *reuse, const uint64_t *pblocks, uint32_t count);
+/* A write with these entries has entered the journal. */
+void pac_reuse_note_write(struct pac_reuse *reuse, const struct pac_entry *entries, uint32_t count);
 
 /* Stop freeing early for a while, because a read has lost a race with the reuse of its block. */
 void pac_reuse_pause(struct pac_reuse *reuse);

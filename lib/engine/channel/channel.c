@@ -10,12 +10,17 @@
 /* Buffers are handed out from units of this many blocks, one word of free_buffers each. */
 #define UNIT_BLOCKS 64
 
-static void
-msg_post(struct pac_msg *msg)
+/* Not by way of a message, whose cache line may be with the update thread. */
+static struct pac_channel *
+channel_of(const struct pac_op *op)
 {
-	const struct pac_host *host = &pac_channel_of(msg)->path.rt->host;
+	return PAC_OWNER(op->path, struct pac_channel, path);
+}
 
-	host->ops->post(host->ctx, msg);
+static void
+msg_post(const struct pac_channel *ch, struct pac_msg *msg)
+{
+	ch->path.rt->host.ops->post(ch->ctx, msg);
 }
 
 /* Take the lowest blocks that fit, since they are the likeliest to be in the CPU's cache. */
@@ -33,7 +38,8 @@ buffer_take(struct pac_channel *ch, struct pac_op *op)
 		}
 		if (starts != 0) {
 			first = __builtin_ctzll(starts);
-			ch->free_buffers[unit] &= ~pac_mask(first, op->count);
+			op->buffer_blocks = pac_mask(first, op->count);
+			ch->free_buffers[unit] &= ~op->buffer_blocks;
 			op->buffer =
 				ch->buffers + (size_t)(unit * UNIT_BLOCKS + first) * PAC_BLOCK_SIZE;
 			return true;
@@ -45,7 +51,7 @@ buffer_take(struct pac_channel *ch, struct pac_op *op)
 static void
 op_need_buffer(struct pac_op *op)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 
 	if (op->buffer != NULL || (STAILQ_EMPTY(&ch->buffer_waiters) && buffer_take(ch, op))) {
 		pac_op_resume(op);
@@ -57,12 +63,12 @@ op_need_buffer(struct pac_op *op)
 static void
 op_drop_buffer(struct pac_op *op)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 	size_t first;
 
 	if (op->buffer != NULL) {
 		first = (op->buffer - ch->buffers) / PAC_BLOCK_SIZE;
-		ch->free_buffers[first / UNIT_BLOCKS] |= pac_mask(first % UNIT_BLOCKS, op->count);
+		ch->free_buffers[first / UNIT_BLOCKS] |= op->buffer_blocks;
 		op->buffer = NULL;
 	}
 }
@@ -141,7 +147,7 @@ op_start(struct pac_channel *ch, struct pac_io_queue *queue)
 	static const enum pac_op_kind kinds[] = { [PAC_IO_READ] = PAC_OP_READ,
 						  [PAC_IO_WRITE] = PAC_OP_WRITE,
 						  [PAC_IO_ZERO] = PAC_OP_ZERO };
-	struct pac_op *op = pac_op_of(pac_msg_pop(&ch->free_ops));
+	struct pac_op *op = ch->free_ops[--ch->free_count];
 	struct pac_io *io = STAILQ_FIRST(queue);
 	uint64_t start = io->offset + io->issued, end = op_end_offset(io, start);
 
@@ -190,7 +196,7 @@ channel_advance(struct pac_channel *ch)
 	}
 
 	/* Changes go first. Their share of ops is bounded, so neither they nor reads can starve. */
-	while (!STAILQ_EMPTY(&ch->free_ops)) {
+	while (ch->free_count > 0) {
 		if (!STAILQ_EMPTY(&ch->zeroings) && ch->zeroings_allowed > 0 &&
 		    ch->changes_allowed > 0) {
 			op_start(ch, &ch->zeroings);
@@ -212,7 +218,7 @@ channel_advance(struct pac_channel *ch)
 	}
 	if (ch->flush_held && ch->writes_ahead == 0) {
 		ch->flush_held = false;
-		msg_post(&ch->flush);
+		msg_post(ch, &ch->flush);
 	}
 }
 
@@ -279,7 +285,7 @@ remote_is_unrecorded(struct pac_runtime *rt, const struct pac_io *io)
 static void
 op_end(struct pac_op *op, int status)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 	struct pac_io *io = op->io;
 	bool seal = false;
 
@@ -291,7 +297,7 @@ op_end(struct pac_op *op, int status)
 		pac_iov_zero(&op->cursor, op->length);
 	}
 	op_drop_buffer(op);
-	STAILQ_INSERT_HEAD(&ch->free_ops, &op->msg, link);
+	ch->free_ops[ch->free_count++] = op;
 
 	if (io->status == 0) {
 		io->status = status;
@@ -310,7 +316,7 @@ static void
 run_done(struct pac_dev_io *dev_io, int status)
 {
 	struct pac_op *op = PAC_OWNER(dev_io, struct pac_run, dev_io)->op;
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 
 	PAC_INJECT("commit-after-data", op->run_failed = false);
 	if (status != 0) {
@@ -389,7 +395,7 @@ scatter_report(struct pac_channel *ch, const struct pac_op *op)
 	list->blocks[tail++ % PAC_SCATTER_LIST] = op->block + op->count - 1;
 	pac_store(&list->tail, tail);
 	if (!__atomic_exchange_n(&list->posted, true, __ATOMIC_ACQ_REL)) {
-		msg_post(&ch->scattered);
+		msg_post(ch, &ch->scattered);
 	}
 }
 
@@ -410,13 +416,13 @@ runs_submit(struct pac_channel *ch, struct pac_op *op, uint32_t runs)
 static void
 op_post(struct pac_op *op)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 
 	if (op->hinted != 0 && (!STAILQ_EMPTY(&ch->buffer_waiters) || !buffer_take(ch, op))) {
 		op->hinted = 0;
 	}
 	op->awaits_reply = op->hinted != 0;
-	msg_post(&op->msg);
+	msg_post(ch, &op->msg);
 	if (op->awaits_reply) {
 		runs_submit(ch, op, runs_plan(op, PAC_DEV_READ, op->hinted));
 	}
@@ -425,10 +431,11 @@ op_post(struct pac_op *op)
 static void
 op_defer(struct pac_op *op)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 
 	op->msg.type = PAC_MSG_LOOKUP;
-	STAILQ_NEXT(&op->msg, link) = NULL;
+	op->msg.replies = (struct pac_msg_set){};
+	pac_msg_set_add(&op->msg.replies, &op->msg);
 	ch->path.rt->host.ops->reply(ch->ctx, &op->msg);
 }
 
@@ -446,7 +453,7 @@ op_replied(struct pac_op *op)
 static void
 op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 {
-	struct pac_channel *ch = pac_channel_of(&op->msg);
+	struct pac_channel *ch = channel_of(op);
 	uint32_t runs = runs_plan(op, type, mask);
 
 	PAC_PREEMPT(PAC_PREEMPT_TAKER);
@@ -462,7 +469,7 @@ op_transfer(struct pac_op *op, enum pac_dev_io_type type, uint64_t mask)
 	ch->writes_in_round += op->writing;
 	/* With write_back nothing waits for the record. A range lock must outlast a withdrawal. */
 	if (op->writing && !op->locked && ch->path.rt->opts.write_mode != PAC_WRITE_BACK) {
-		PAC_OMIT("writes-take-one-trip", msg_post(&op->ticket));
+		PAC_OMIT("writes-take-one-trip", msg_post(ch, &op->ticket));
 	}
 	runs_submit(ch, op, runs);
 }
@@ -480,17 +487,29 @@ flush_replied(struct pac_channel *ch, int status)
 }
 
 void
-pac_channel_receive(struct pac_msg *msg)
+pac_channel_receive(struct pac_msg *carrier)
 {
-	struct pac_channel *ch = pac_channel_of(msg);
-	struct pac_msg *next;
+	struct pac_channel *ch = pac_channel_of(carrier);
+	uint8_t numbers[PAC_MAX_CHANNEL_OPS + 1];
+	uint32_t count = 0, bit;
 
-	for (; msg != NULL; msg = next) {
-		next = STAILQ_NEXT(msg, link);
-		if (msg->type == PAC_MSG_FLUSH) {
-			flush_replied(ch, msg->status);
+	for (uint32_t word = 0; word < PAC_COUNTOF(carrier->replies.words); word++) {
+		PAC_FOREACH_BIT(bit, carrier->replies.words[word]) {
+			numbers[count++] = word * 64 + bit;
+		}
+	}
+	/* The reactor will soon write the ops' requests, which the update thread has read. */
+	for (uint32_t i = 0; i < count && numbers[i] != PAC_MAX_CHANNEL_OPS; i++) {
+		const struct pac_op *op = &ch->ops[numbers[i]];
+
+		pac_prefetch_for_write(&op->block,
+				       pac_op_request_size(op->length / PAC_BLOCK_SIZE));
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		if (numbers[i] == PAC_MAX_CHANNEL_OPS) {
+			flush_replied(ch, ch->flush.status);
 		} else {
-			op_replied(pac_op_of(msg));
+			op_replied(&ch->ops[numbers[i]]);
 		}
 	}
 	channel_advance(ch);
@@ -518,7 +537,6 @@ pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx)
 		return NULL;
 	}
 
-	STAILQ_INIT(&ch->free_ops);
 	STAILQ_INIT(&ch->reads);
 	STAILQ_INIT(&ch->changes);
 	STAILQ_INIT(&ch->zeroings);
@@ -528,15 +546,17 @@ pac_channel_create(const struct pac_lookup *lookup, void *channel_ctx)
 
 	for (uint32_t i = 0; i < limits->channel_ops; i++) {
 		ch->ops[i].path = &ch->path;
-		ch->ops[i].msg.port = &ch->port;
+		ch->ops[i].msg = (struct pac_msg){ .port = &ch->port, .number = i };
 		ch->ops[i].ticket = (struct pac_msg){ .type = PAC_MSG_ANNOUNCE, .port = &ch->port };
 		ch->ops[i].announcement = PAC_ANNOUNCEMENT_NONE;
-		STAILQ_INSERT_TAIL(&ch->free_ops, &ch->ops[i].msg, link);
+		ch->free_ops[limits->channel_ops - ++ch->free_count] = &ch->ops[i];
 	}
 	ch->changes_allowed = limits->channel_ops - PAC_DIV_UP(limits->channel_ops, 4);
 	ch->zeroings_allowed = PAC_DIV_UP(ch->changes_allowed, 4);
 	memset(ch->free_buffers, 0xff, limits->channel_buffers * sizeof(uint64_t));
-	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH, .port = &ch->port };
+	ch->flush = (struct pac_msg){ .type = PAC_MSG_FLUSH,
+				      .port = &ch->port,
+				      .number = PAC_MAX_CHANNEL_OPS };
 	ch->scattered = (struct pac_msg){ .type = PAC_MSG_SCATTERED, .port = &ch->port };
 	ch->leave = (struct pac_msg){ .type = PAC_MSG_LEAVE, .port = &ch->port };
 
@@ -556,5 +576,5 @@ pac_channel_free(struct pac_channel *ch)
 void
 pac_channel_close(struct pac_channel *ch)
 {
-	msg_post(&ch->leave);
+	msg_post(ch, &ch->leave);
 }

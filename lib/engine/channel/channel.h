@@ -30,7 +30,9 @@ struct pac_channel {
 	/* Where the last read ended, and how many blocks led up to there without a gap. */
 	uint64_t read_end;
 	uint64_t read_streak;
-	struct pac_msg_queue free_ops;
+	/* A stack. */
+	struct pac_op *free_ops[PAC_MAX_CHANNEL_OPS];
+	uint32_t free_count;
 	/* How many more ops changes may take. Changes can wait long, so reads keep some ops. */
 	uint32_t changes_allowed;
 	/* The same for zeroings (large discards), which leave most of these ops to writes. */

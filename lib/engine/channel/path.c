@@ -28,7 +28,7 @@ pac_path_fini(struct pac_path *path)
 void
 pac_op_begin(struct pac_op *op, enum pac_op_kind kind, uint64_t block, uint64_t count)
 {
-	op->msg.status = 0;
+	pac_update(op->msg.status, 0);
 	op->kind = kind;
 	op->block = block;
 	op->count = count;

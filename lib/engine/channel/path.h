@@ -16,6 +16,7 @@
 #ifndef PAC_PATH_H
 #define PAC_PATH_H
 
+#include "engine/shared.h"
 #include "engine/mapping/lookup.h"
 
 struct pac_path_ops {
@@ -71,7 +72,7 @@ void pac_op_replied(struct pac_op *op);
 static inline void
 pac_op_post(struct pac_op *op, enum pac_msg_type type, enum pac_op_step next)
 {
-	op->msg.type = type;
+	pac_update(op->msg.type, type);
 	op->next = next;
 	op->path->ops->post(op);
 }

@@ -69,6 +69,7 @@ pac_admit_set_watermarks(struct pac_admission *admission, const struct pac_tunin
 void
 pac_admit_announce(struct pac_admission *admission, struct pac_op *op)
 {
+	pac_prefetch(&op->block, pac_op_request_size(op->count));
 	op->announcement = PAC_ANNOUNCEMENT_QUEUED;
 	STAILQ_INSERT_TAIL(&admission->announced, &op->ticket, link);
 }
@@ -95,10 +96,9 @@ data_met_reset(const struct pac_admission *admission, const struct pac_op *op)
 static void
 data_account(struct pac_admission *admission, struct pac_op *op)
 {
-	op->has_pblocks = false;
 	admission->confirmed += op->count;
 	pac_flush_note_data(admission->flusher, op->block, op->count, op->entries);
-	pac_reuse_note_write(admission->reuse, op->pblocks, op->count);
+	pac_reuse_note_write(admission->reuse, op->entries, op->count);
 	pac_space_use(admission->space, op->count);
 	pac_alloc_refill(admission->allocator, op);
 }
@@ -110,8 +110,9 @@ pac_admit_receive(struct pac_admission *admission, struct pac_op *op)
 
 	if (op->announcement == PAC_ANNOUNCEMENT_JOURNALED &&
 	    PAC_MUTATE("reset-withdraws-write", !data_met_reset(admission, op), true)) {
-		op->announcement = PAC_ANNOUNCEMENT_NONE;
+		op->announcement = PAC_ANNOUNCEMENT_CONFIRMED;
 		pac_journal_confirm(admission->journal, op->ticket.seq);
+
 		data_account(admission, op);
 		return;
 	}
@@ -252,8 +253,8 @@ write_admit(struct pac_admission *admission, struct pac_op *op)
 	if (op->locked) {
 		pac_admit_unlock(admission, op);
 	}
+	op->has_pblocks = false;
 	data_account(admission, op);
-
 	pac_publish_wait(admission->publisher, op, 0);
 	return VERDICT_TAKEN;
 }
@@ -286,6 +287,7 @@ announced_admit(struct pac_admission *admission, bool open)
 			op->announcement = PAC_ANNOUNCEMENT_JOURNALED;
 			admission->zeroing_next = true;
 			pac_journal_announce(admission->journal);
+			pac_pending_prefetch(admission->pending, op->block);
 			pac_publish_wait(admission->publisher, op, 0);
 		}
 	}

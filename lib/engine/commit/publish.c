@@ -39,7 +39,7 @@ pac_publish_withdraw(struct pac_publisher *publisher, struct pac_op *op)
 	STAILQ_REMOVE(&publisher->waiting, &op->ticket, pac_msg, link);
 	op->announcement = PAC_ANNOUNCEMENT_NONE;
 	publisher->withdrawals++;
-	pac_journal_withdraw(journal, op->ticket.seq, op->pblocks[0]);
+	pac_journal_withdraw(journal, op->ticket.seq, op->entries[0].pblock);
 	if (op->ticket.seq <= journal->closed.seq &&
 	    PAC_MUTATE("overlap-flushes-first",
 		       pac_journal_staged_blocks(journal, op->block, op->count) != 0, false)) {
@@ -180,6 +180,7 @@ ops_answer(struct pac_publisher *publisher)
 			PAC_OMIT("witness-writes",
 				 pac_owner_note_write(publisher->owner, ticket->seq));
 		}
+		op->announcement = PAC_ANNOUNCEMENT_NONE;
 		pac_op_reply(publisher->rt, op, ticket->status);
 		progress = true;
 	}
@@ -195,7 +196,13 @@ ops_fail(struct pac_publisher *publisher)
 	unconfirmed_withdraw(publisher, UINT64_MAX);
 	PAC_OMIT("zero-after-failed", publisher->abandoned = pac_journal_last(publisher->journal));
 	while ((ticket = pac_msg_pop(&publisher->waiting)) != NULL) {
-		pac_op_reply(publisher->rt, pac_op_of_ticket(ticket), -EIO);
+		struct pac_op *op = pac_op_of_ticket(ticket);
+
+		/* The record stays in the journal, and has the physical blocks. */
+		PAC_OMIT("failed-write-keeps-pblocks",
+			 op->has_pblocks &= op->announcement != PAC_ANNOUNCEMENT_CONFIRMED);
+		op->announcement = PAC_ANNOUNCEMENT_NONE;
+		pac_op_reply(publisher->rt, op, -EIO);
 	}
 	return any;
 }

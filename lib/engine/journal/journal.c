@@ -7,7 +7,7 @@
 #include "engine/runtime/runtime.h"
 
 /* The most journal writes in flight. At this limit, the open group keeps growing. */
-#define MAX_IN_FLIGHT 2
+#define MAX_IN_FLIGHT 4
 
 bool
 pac_journal_init(struct pac_journal *journal)

@@ -12,7 +12,7 @@ pac_pending_init(struct pac_pending *pending, uint32_t capacity, uint64_t leaves
 {
 	uint32_t buckets = 1;
 
-	while (buckets < capacity) {
+	while (buckets < capacity * PAC_BUCKETS_PER_NODE) {
 		buckets *= 2;
 	}
 	*pending = (struct pac_pending){
@@ -200,6 +200,23 @@ pac_pending_read(const struct pac_pending *pending, uint64_t block, uint64_t wan
 		want &= ~here;
 	}
 	return absent;
+}
+
+void
+pac_pending_prefetch(const struct pac_pending *pending, uint64_t block)
+{
+	pac_prefetch_for_write(bucket_of(pending, block), 1);
+}
+
+void
+pac_pending_prefetch_leaf(const struct pac_pending *pending, uint64_t leaf, int stage)
+{
+	for (uint32_t i = 0; i < PAC_LEAF_NODES; i++) {
+		const struct pac_pending_bucket *bucket =
+			bucket_of(pending, leaf * PAC_LEAF_ENTRIES + i * PAC_NODE_BLOCKS);
+
+		pac_prefetch(stage == 0 ? (const void *)bucket : &pending->nodes[bucket->head], 1);
+	}
 }
 
 uint32_t

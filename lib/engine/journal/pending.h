@@ -20,6 +20,9 @@
 #define PAC_NODE_BLOCKS 8
 #define PAC_LEAF_NODES	(PAC_LEAF_ENTRIES / PAC_NODE_BLOCKS)
 
+/* Applying a leaf walks each of its chains, so most must be empty. */
+#define PAC_BUCKETS_PER_NODE 4
+
 struct pac_pending_node {
 	uint64_t block; /* the first block of the node's range */
 	uint32_t next; /* in the bucket, or in the free list; 0 ends it */
@@ -83,6 +86,12 @@ void pac_pending_put(struct pac_pending *pending, uint64_t block, uint32_t count
  */
 uint64_t pac_pending_read(const struct pac_pending *pending, uint64_t block, uint64_t want,
 			  struct pac_entry *entries, uint64_t *unknown);
+
+/* Ask for the memory that pac_pending_put() will need first for a block. */
+void pac_pending_prefetch(const struct pac_pending *pending, uint64_t block);
+
+/* The same for pac_pending_find(). Stage 1 reads what stage 0 has asked for. */
+void pac_pending_prefetch_leaf(const struct pac_pending *pending, uint64_t leaf, int stage);
 
 /* Find a leaf's nodes in one batch, and return their number. */
 uint32_t pac_pending_find(const struct pac_pending *pending, uint8_t batch, uint64_t leaf,

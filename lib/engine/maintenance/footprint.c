@@ -25,7 +25,8 @@ tuned_bytes(const struct pac_layout *layout, const struct pac_tuning *tuning)
 	uint64_t nodes = PAC_MIN(tuning->queue_size, layout->blocks);
 
 	return frames * (PAC_BLOCK_SIZE + sizeof(struct pac_frame)) +
-	       nodes * (sizeof(struct pac_pending_node) + sizeof(struct pac_pending_bucket));
+	       nodes * (sizeof(struct pac_pending_node) +
+			PAC_BUCKETS_PER_NODE * sizeof(struct pac_pending_bucket));
 }
 
 uint64_t

@@ -14,7 +14,8 @@
 #include <inttypes.h>
 
 /* A slice is short, so that requests from reactors are served between slices. */
-#define SLICE_LEAVES 8
+#define SLICE_LEAVES	4
+#define PREFETCH_LEAVES 8
 
 /* When keeping to update_rate, the applier wakes up about this often, not once for each leaf. */
 #define TICK_NS PAC_NS_PER_MS
@@ -101,8 +102,20 @@ nodes_apply(struct pac_applier *applier, union pac_page *page, struct pac_pendin
 
 		PAC_FOREACH_BIT(i, nodes[n]->mask) {
 			entry_apply(applier, &entries[i], &nodes[n]->entries[i], nodes[n]->seq);
+			pac_hints_set(&applier->tree->cache.hints, nodes[n]->block + i,
+				      entries[i].pblock);
 		}
 	}
+}
+
+/* The entry that was just applied is at hand, and usually settles it. */
+static bool
+leaf_is_empty(const union pac_page *page, const struct pac_pending_node *applied)
+{
+	uint64_t block = applied->block + __builtin_ctz(applied->mask);
+
+	return page->entries[block % PAC_LEAF_ENTRIES].pblock == 0 &&
+	       pac_is_zero(page, sizeof(*page));
 }
 
 /* Update a leaf and retire its pending entries in one step, so no block is freed twice. */
@@ -128,7 +141,8 @@ leaf_apply(struct pac_applier *applier, struct pac_frame *leaf, int batch)
 	PAC_OMIT("parked-reach-leaf", nodes_apply(applier, page, parked, parked_count));
 	nodes_apply(applier, page, nodes, count);
 	pac_tree_change_end(leaf);
-	if (pac_bitmap_has(leaves, leaf->page) == pac_is_zero(page, sizeof(*page))) {
+	if (pac_bitmap_has(leaves, leaf->page) ==
+	    leaf_is_empty(page, count > 0 ? nodes[0] : parked[0])) {
 		pac_bitmap_toggle(leaves, leaf->page);
 	}
 	/* Remove the parked entries first, or a lookup could find them in place of newer ones. */
@@ -257,6 +271,53 @@ leaf_step(struct pac_applier *applier, uint64_t leaf, int batch, bool fetch)
 	return true;
 }
 
+/* Ask for the entries that applying a leaf will read and write. */
+static void
+entries_prefetch(const struct pac_applier *applier, uint64_t leaf, int batch)
+{
+	const struct pac_frame *frame = pac_tree_leaf(applier->tree, leaf);
+	const union pac_page *page =
+		frame != NULL ? pac_cache_page(&applier->tree->cache, frame) : NULL;
+	struct pac_pending_node *nodes[PAC_LEAF_NODES];
+	uint32_t i;
+
+	for (uint32_t n = pac_pending_find(applier->pending, batch, leaf, nodes); n-- > 0;) {
+		PAC_FOREACH_BIT(i, nodes[n]->mask) {
+			pac_prefetch(&nodes[n]->entries[i], sizeof(struct pac_entry));
+			if (page != NULL) {
+				pac_prefetch_for_write(
+					&page->entries[nodes[n]->block % PAC_LEAF_ENTRIES + i],
+					sizeof(struct pac_entry));
+			}
+		}
+	}
+}
+
+/* Applying mostly waits for memory. So each step of its loads is begun for several leaves at once.
+ */
+static void
+sweep_prefetch(struct pac_applier *applier, uint64_t leaf, int batch)
+{
+	uint64_t leaves[PREFETCH_LEAVES];
+	uint32_t count = 0;
+
+	while (count < PREFETCH_LEAVES &&
+	       (leaf = pac_bitset_next(&applier->pending->leaves[batch], leaf)) != PAC_BITSET_END) {
+		pac_prefetch(pac_cache_bucket(&applier->tree->cache, leaf), 1);
+		pac_pending_prefetch_leaf(applier->pending, leaf, 0);
+		leaves[count++] = leaf++;
+	}
+	applier->prefetched = leaves[count - 1] + 1;
+	for (uint32_t i = 0; i < count; i++) {
+		pac_prefetch_for_write(pac_cache_first(&applier->tree->cache, leaves[i]),
+				       sizeof(struct pac_frame));
+		pac_pending_prefetch_leaf(applier->pending, leaves[i], 1);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		entries_prefetch(applier, leaves[i], batch);
+	}
+}
+
 /* A leaf that is known to be bad is not read again for each write. */
 static bool
 sweep_step(struct pac_applier *applier, int batch)
@@ -266,6 +327,10 @@ sweep_step(struct pac_applier *applier, int batch)
 
 	if (leaf == PAC_BITSET_END) {
 		leaf = pac_bitset_next(leaves, 0);
+		applier->cursor = applier->prefetched = 0;
+	}
+	if (leaf >= applier->prefetched) {
+		sweep_prefetch(applier, leaf, batch);
 	}
 	if (!leaf_step(applier, leaf, batch, !pac_parking_has(applier->parking, leaf))) {
 		return false;
@@ -352,6 +417,7 @@ pac_apply_poll(struct pac_applier *applier, uint32_t backlog)
 	steps += applier->tree->loader.to_repair_count > 0 && pac_apply_allows_change(applier) &&
 		 pac_load_repair(applier->tree);
 	steps += (applier->parking->leaves > 0 || applier->retrying) && parked_step(applier, batch);
+
 	while (pac_can_update_tree(applier->rt) && steps < SLICE_LEAVES &&
 	       applier->pending->count[batch] > 0 && rate_allows(applier, backlog) &&
 	       sweep_step(applier, batch)) {

@@ -36,7 +36,9 @@ struct pac_applier {
 	bool after_cut;
 	/* The bad page that most recently kept an entry from its leaf. */
 	struct pac_bad_sector last_bad;
+	/* The next leaf of the sweep, and the first whose memory has not been asked for. */
 	uint64_t cursor;
+	uint64_t prefetched;
 	/* When update_rate next allows a leaf to be applied. */
 	uint64_t due;
 	/* A bit for each element of fetches that is in use. */

@@ -108,6 +108,13 @@ pac_cache_bucket(const struct pac_cache *cache, uint64_t page)
 	return &cache->buckets[(page + scattered) & pac_mask(0, cache->bucket_bits)];
 }
 
+/* The frame at which the search for a page starts, for prefetching. */
+static inline const struct pac_frame *
+pac_cache_first(const struct pac_cache *cache, uint64_t page)
+{
+	return &cache->frames[PAC_MAX(pac_load(pac_cache_bucket(cache, page)), 1u) - 1];
+}
+
 /* A page's frame, loading or ready, or NULL. A reactor may miss a frame while its chain changes. */
 static inline struct pac_frame *
 pac_cache_find(const struct pac_cache *cache, uint64_t page)

@@ -37,10 +37,19 @@ row_find(const struct pac_hints *hints, uint64_t leaf)
 	return row != NULL && pac_load(row) == leaf + 1 ? row : NULL;
 }
 
+/* A zero entry and a lost one are both out of range. */
+static uint64_t
+field_of(const struct pac_hints *hints, uint64_t pblock)
+{
+	uint64_t field = pblock - hints->first_pblock + 1;
+
+	return field >> hints->field_bits == 0 ? field : 0;
+}
+
 void
 pac_hints_keep(struct pac_hints *hints, uint64_t leaf, const union pac_page *page)
 {
-	uint64_t mask = pac_mask(0, hints->field_bits), word = 0, *row;
+	uint64_t word = 0, *row;
 	uint32_t filled = 0;
 
 	if (hints->rows == 0 || row_find(hints, leaf) != NULL) {
@@ -49,10 +58,8 @@ pac_hints_keep(struct pac_hints *hints, uint64_t leaf, const union pac_page *pag
 	row = pac_hints_row(hints, leaf);
 	pac_store(row++, leaf + 1);
 	for (uint32_t i = 0; i < PAC_LEAF_ENTRIES; i++) {
-		uint64_t field = page->entries[i].pblock - hints->first_pblock + 1;
+		uint64_t field = field_of(hints, page->entries[i].pblock);
 
-		/* A zero entry and a lost one are both out of range. */
-		field = field <= mask ? field : 0;
 		word |= field << filled;
 		filled += hints->field_bits;
 		if (filled >= 64) {
@@ -66,13 +73,28 @@ pac_hints_keep(struct pac_hints *hints, uint64_t leaf, const union pac_page *pag
 	}
 }
 
-void
-pac_hints_forget(struct pac_hints *hints, uint64_t leaf)
+static uint32_t
+field_start(const struct pac_hints *hints, uint64_t block)
 {
-	uint64_t *row = row_find(hints, leaf);
+	return 64 + block % PAC_LEAF_ENTRIES * hints->field_bits;
+}
 
-	if (row != NULL) {
-		pac_store(row, 0);
+void
+pac_hints_set(struct pac_hints *hints, uint64_t block, uint64_t pblock)
+{
+	uint64_t *word = row_find(hints, block / PAC_LEAF_ENTRIES), mask, field;
+	uint32_t bit;
+
+	if (word == NULL) {
+		return;
+	}
+	mask = pac_mask(0, hints->field_bits);
+	field = field_of(hints, pblock);
+	word += field_start(hints, block) / 64;
+	bit = field_start(hints, block) % 64;
+	pac_store(word, (word[0] & ~(mask << bit)) | field << bit);
+	if (bit + hints->field_bits > 64) {
+		pac_store(word + 1, (word[1] & ~(mask >> (64 - bit))) | field >> (64 - bit));
 	}
 }
 
@@ -80,7 +102,7 @@ uint64_t
 pac_hints_find(const struct pac_hints *hints, uint64_t block)
 {
 	const uint64_t *row = row_find(hints, block / PAC_LEAF_ENTRIES);
-	uint32_t bit = 64 + block % PAC_LEAF_ENTRIES * hints->field_bits;
+	uint32_t bit = field_start(hints, block);
 	uint64_t field;
 
 	if (row == NULL) {

@@ -3,7 +3,7 @@
  */
 
 /*
- * Hints: the physical blocks that leaves named when they left the cache. They take a tenth of the
+ * Hints: the physical blocks of the leaves that have left the cache. They take a tenth of the
  * leaves' memory, or less. With a hint, a reactor reads a block while its leaf is being fetched.
  *
  * Nothing trusts a hint: a wrong one shows when the leaf arrives, and costs a second read. So the
@@ -34,8 +34,8 @@ void pac_hints_fini(struct pac_hints *hints);
 /* A leaf is leaving the cache. */
 void pac_hints_keep(struct pac_hints *hints, uint64_t leaf, const union pac_page *page);
 
-/* A cached leaf is changing. */
-void pac_hints_forget(struct pac_hints *hints, uint64_t leaf);
+/* An entry of a cached leaf has changed. */
+void pac_hints_set(struct pac_hints *hints, uint64_t block, uint64_t pblock);
 
 /* On any thread: where a block probably is, which may be outside the volume; or 0. */
 uint64_t pac_hints_find(const struct pac_hints *hints, uint64_t block);

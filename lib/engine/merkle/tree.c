@@ -203,7 +203,7 @@ union pac_page *
 pac_tree_change_begin(struct pac_tree *tree, struct pac_frame *leaf)
 {
 	pac_tree_touch(tree, leaf);
-	pac_hints_forget(&tree->cache.hints, leaf->page);
+
 	pac_version_step(&leaf->version);
 	return pac_cache_page(&tree->cache, leaf);
 }
@@ -462,14 +462,16 @@ batch_write(struct pac_tree *tree)
 {
 	struct pac_frame *frames[PAC_HASH_BATCH];
 	struct pac_hash_request reqs[PAC_HASH_BATCH];
-	uint32_t count = 0;
+	uint32_t count = 0, slice;
 
 	if (TAILQ_EMPTY(&tree->writable) || tree->writing + PAC_HASH_BATCH > PAC_DISK_WRITES ||
 	    PAC_MUTATE("erase-holds-tree", pac_is_paused(tree->rt, PAC_GATE_TREE_WRITES), false)) {
 		return false;
 	}
 
-	for (uint32_t i = 0; i < PAC_HASH_BATCH && !TAILQ_EMPTY(&tree->writable); i++) {
+	/* Hashes are faster side by side. Encryption is not, and clients wait for a slice. */
+	slice = pac_frame_encrypts(tree, TAILQ_FIRST(&tree->writable)) ? 1 : PAC_HASH_BATCH;
+	for (uint32_t i = 0; i < slice && !TAILQ_EMPTY(&tree->writable); i++) {
 		struct pac_frame *frame = TAILQ_FIRST(&tree->writable);
 
 		TAILQ_REMOVE(&tree->writable, frame, link);

@@ -10,7 +10,6 @@ void
 pac_port_add(struct pac_runtime *rt, struct pac_port *port, void *channel_ctx)
 {
 	port->ctx = channel_ctx;
-	STAILQ_INIT(&port->replies);
 	port->next = pac_load(&rt->shared.ports);
 	while (!__atomic_compare_exchange_n(&rt->shared.ports, &port->next, port, true,
 					    __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE)) {
@@ -61,16 +60,17 @@ pac_msg_reply(struct pac_runtime *rt, struct pac_msg *msg, int status)
 {
 	struct pac_port *port = msg->port;
 
-	msg->status = status;
+	pac_update(msg->status, status);
 	if (port == NULL) {
 		msg->answered = true;
 		return;
 	}
-	if (STAILQ_EMPTY(&port->replies)) {
+	if (port->carrier == NULL) {
+		port->carrier = msg;
 		port->next_with_replies = rt->dispatcher.with_replies;
 		rt->dispatcher.with_replies = port;
 	}
-	STAILQ_INSERT_TAIL(&port->replies, msg, link);
+	pac_msg_set_add(&port->replies, msg);
 }
 
 void
@@ -100,10 +100,12 @@ pac_replies_send(struct pac_runtime *rt)
 	struct pac_port *port;
 
 	while ((port = rt->dispatcher.with_replies) != NULL) {
-		struct pac_msg *first = STAILQ_FIRST(&port->replies);
+		struct pac_msg *carrier = port->carrier;
 
 		rt->dispatcher.with_replies = port->next_with_replies;
-		STAILQ_INIT(&port->replies);
-		rt->host.ops->reply(port->ctx, first);
+		carrier->replies = port->replies;
+		port->replies = (struct pac_msg_set){};
+		port->carrier = NULL;
+		rt->host.ops->reply(port->ctx, carrier);
 	}
 }

@@ -36,7 +36,9 @@ struct pac_port {
 	/* The update thread owns the rest. */
 	struct pac_port *next PAC_OWN_LINE;
 	void *ctx;
-	struct pac_msg_queue replies;
+	/* The replies that have not been sent, and the one that will carry them all. */
+	struct pac_msg_set replies;
+	struct pac_msg *carrier;
 	struct pac_port *next_with_replies;
 	/* The physical blocks that the channel is known to have taken since each pool's refill. */
 	uint32_t spent[PAC_POOLS];

@@ -7,7 +7,7 @@
  * update thread as a message, and whichever thread has the op owns all its fields.
  *
  * The op's own I/O may overlap a message, in an announced write and in a hinted read. The fields
- * from path on then stay with the reactor. In an announced write so do msg and next, and the
+ * from path on then stay with the reactor. In an announced write so does msg, and the
  * update thread only reads the rest, apart from the ticket.
  */
 
@@ -37,15 +37,24 @@ enum pac_msg_type {
 #define PAC_OP_REDO	 (-EAGAIN) /* a write starts again, and keeps its physical blocks */
 #define PAC_OP_POSTPONED (-ECANCELED) /* a task's op ends, and its blocks are not to blame */
 
+/* A set of a channel's messages, with a bit for each number. */
+struct pac_msg_set {
+	uint64_t words[3];
+};
+
 struct pac_msg {
 	enum pac_msg_type type;
 	int status;
 	/* NULL for a task's op, which runs on the update thread. Its reply only sets answered. */
 	struct pac_port *port;
 	bool answered;
+	/* Among the channel's messages that get a reply. */
+	uint8_t number;
 	/* The journal record that the message waits for, on the update thread. */
 	uint64_t seq;
 	STAILQ_ENTRY(pac_msg) link;
+	/* In a reply that the host delivers: all the messages that come back with it. */
+	struct pac_msg_set replies;
 };
 
 STAILQ_HEAD(pac_msg_queue, pac_msg);
@@ -89,55 +98,63 @@ enum pac_op_step {
 	PAC_NEXT_END,
 };
 
-/* How far a write's announcement has come, until the write's next message arrives. */
+/* How far a write's announcement has come, until the write is answered or withdrawn. */
 enum pac_announcement {
 	PAC_ANNOUNCEMENT_NONE,
 	PAC_ANNOUNCEMENT_QUEUED,
 	PAC_ANNOUNCEMENT_JOURNALED,
+	PAC_ANNOUNCEMENT_CONFIRMED,
 };
 
-/* Bit i of a mask, and element i of an array, stand for block + i. */
+/*
+ * Bit i of a mask, and element i of an array, stand for block + i.
+ *
+ * The fields are grouped by the thread that writes them. For a usual write, only the request and
+ * the entries pass from one core to the other.
+ */
 struct pac_op {
 	struct pac_msg msg PAC_OWN_LINE;
-	enum pac_op_step next;
-	uint64_t block;
+
+	/* The request. */
+	uint64_t block PAC_OWN_LINE;
 	uint64_t count; /* more than PAC_CHANGE_BLOCKS only for a change to zeroes */
-	bool has_pblocks;
-	/* The client's I/O completes only after a seal. */
-	bool durable;
-	/* The key_number of the volume key that the op encrypted with. */
-	uint32_t key_number;
 	/* The value of pac_shared.resets before the op wrote. */
 	uint64_t resets;
 	/* The blocks that the op covers only in part, and so must read before it writes. */
 	uint64_t partial;
-	/* How many entries had been published before the op looked up the blocks that it reads. */
-	uint64_t seen;
-	/* The entries of the blocks that the op reads, and later of the blocks that it writes. */
-	struct pac_entry entries[PAC_CHANGE_BLOCKS];
-
 	/* For PAC_MSG_LOOKUP. A suspect block has failed verification against its entry. */
 	uint64_t missing;
 	uint64_t suspect;
-
-	/* The flusher's count of rewrites, from some time before the op's last read. */
-	uint64_t rewrites;
-	struct pac_fetch fetch;
+	/* The key_number of the volume key that the op encrypted with. */
+	uint32_t key_number;
+	/* The op has reserved physical blocks. A confirmed write leaves this set. */
+	bool has_pblocks;
+	/* The client's I/O completes only after a seal. */
+	bool durable;
 	/* The op was sampled to warm a DMT; it continues a sequential read that needs leaves. */
 	bool sampled;
 	bool prefetch;
 	/* The op holds a range lock: no other change to its blocks is admitted until it ends. */
 	bool locked;
-	LIST_ENTRY(pac_op) lock;
+	/* The entries of the blocks that the op reads, and later of the blocks that it writes. */
+	struct pac_entry entries[PAC_CHANGE_BLOCKS] PAC_OWN_LINE;
+
+	/* How many entries had been published before the op looked up the blocks that it reads. */
+	uint64_t seen;
+	/* The flusher's count of rewrites, from some time before the op's last read. */
+	uint64_t rewrites;
 
 	/*
-	 * The op's PAC_MSG_ANNOUNCE, and then its place among those that wait to be published.
-	 * Only the update thread writes these two.
+	 * Only the update thread writes these. The ticket is the op's PAC_MSG_ANNOUNCE, and then
+	 * its place among the ops that wait to be published.
 	 */
 	struct pac_msg ticket PAC_OWN_LINE;
 	enum pac_announcement announcement;
+	struct pac_fetch fetch;
+	LIST_ENTRY(pac_op) lock;
 
 	struct pac_path *path PAC_OWN_LINE;
+	enum pac_op_step next;
 	enum pac_op_kind kind;
 	/* NULL for a task's op. */
 	struct pac_io *io;
@@ -150,14 +167,15 @@ struct pac_op {
 	bool retried;
 	/* For PAC_OP_VERIFY: the blocks that have passed, and so have left wanted. */
 	uint64_t verified;
-	/* The blocks that a read fetches early, from the places in pblocks, while it awaits a
-	 * reply. */
+	/* The blocks that a read fetches from the places in pblocks, while it awaits a reply. */
 	uint64_t hinted;
 	bool awaits_reply;
 	bool writing; /* the runs are writes */
 	uint32_t round; /* the channel's round when the runs started */
 	/* DMA memory, with room for each of the op's blocks. It never holds plaintext. */
 	uint8_t *buffer;
+	/* The blocks that the buffer takes in its unit of the channel's memory. */
+	uint64_t buffer_blocks;
 	uint32_t runs_in_flight;
 	bool run_failed;
 	const struct pac_dev_io *failed_run;
@@ -179,6 +197,20 @@ static inline struct pac_op *
 pac_op_of_ticket(struct pac_msg *ticket)
 {
 	return PAC_OWNER(ticket, struct pac_op, ticket);
+}
+
+/* The bytes of the request and of its first count entries, from op->block on. */
+static inline size_t
+pac_op_request_size(uint64_t count)
+{
+	return offsetof(struct pac_op, entries) - offsetof(struct pac_op, block) +
+	       PAC_MIN(count, PAC_CHANGE_BLOCKS) * sizeof(struct pac_entry);
+}
+
+static inline void
+pac_msg_set_add(struct pac_msg_set *set, const struct pac_msg *msg)
+{
+	set->words[msg->number / 64] |= 1ULL << msg->number % 64;
 }
 
 /* Whether the op reads a lost block. */

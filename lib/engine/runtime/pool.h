@@ -65,6 +65,7 @@ pac_pool_take(struct pac_pool *pool, uint64_t *pblocks, uint32_t count)
 	for (uint32_t i = 0; i < count; i++) {
 		pblocks[i] = pac_load(&pool->pblocks[(head + i) % PAC_POOL_SIZE]);
 	}
+	pac_prefetch(&pool->pblocks[(head + count + 8) % PAC_POOL_SIZE], 1);
 	PAC_PREEMPT(PAC_PREEMPT_TAKER);
 	PAC_INJECT("pool-swap", head = pool->head);
 	return pac_exchange(&pool->head, &head, head + count);

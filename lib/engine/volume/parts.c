@@ -164,14 +164,21 @@ pac_parts_poll_disk(struct pac_volume *vol, bool can_serve)
 	return pac_disk_poll(&vol->disk) || progress;
 }
 
-/* How many entries may stay pending: none, while anything waits for room in the table. */
+/*
+ * How many entries may stay pending: none, while anything waits for room in the table. Once the
+ * cache is full, more do, so that a leaf which must be read and written takes in several at once.
+ */
 static uint32_t
 backlog_allowed(const struct pac_volume *vol)
 {
-	bool awaited = vol->rt.phase == PAC_PHASE_OPEN || vol->admission.throttled ||
-		       PAC_MUTATE("resize-applies", pac_reconfig_resizing(&vol->reconfig), false);
+	const struct pac_admission *admission = &vol->admission;
+	bool cache_is_full = vol->tree.cache.touched == vol->tree.cache.capacity;
 
-	return awaited ? 0 : vol->admission.low;
+	if (vol->rt.phase == PAC_PHASE_OPEN || admission->throttled ||
+	    PAC_MUTATE("resize-applies", pac_reconfig_resizing(&vol->reconfig), false)) {
+		return 0;
+	}
+	return admission->low + (cache_is_full ? (admission->high - admission->low) / 4 * 3 : 0);
 }
 
 /* Clients come first, and their replies go out before any work on the tree. */

@@ -97,6 +97,18 @@ pac_volume_deadline(const struct pac_volume *vol)
 }
 
 void
+pac_volume_expect(const struct pac_msg *msg)
+{
+	if (msg->type == PAC_MSG_ANNOUNCE) {
+		pac_prefetch(&pac_op_of_ticket((struct pac_msg *)msg)->block,
+			     pac_op_request_size(1));
+	} else if (msg->type == PAC_MSG_LOOKUP) {
+		pac_prefetch_for_write(&pac_op_of((struct pac_msg *)msg)->block,
+				       pac_op_request_size(1));
+	}
+}
+
+void
 pac_volume_receive(struct pac_volume *vol, struct pac_msg *msg)
 {
 	pac_dispatch(&vol->rt, msg);

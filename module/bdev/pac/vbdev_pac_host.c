@@ -79,16 +79,49 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 }
 
 static void
-host_post(void *ctx, struct pac_msg *msg)
+outbox_send(struct vbdev_pac_port *port)
 {
-	struct vbdev_pac_update *update = ctx;
+	struct vbdev_pac_update *update = port->update;
 
-	if (spdk_unlikely(spdk_ring_enqueue(update->ring, (void **)&msg, 1, NULL) != 1)) {
+	if (port->outbox_count == 0) {
+		return;
+	}
+	if (spdk_unlikely(spdk_ring_enqueue(update->ring, port->outbox, port->outbox_count, NULL) ==
+			  0)) {
 		VBDEV_PAC_ERRLOG("%s: a channel has overrun its room in the ring",
 				 update->config->name);
 		abort();
 	}
+	port->outbox_count = 0;
 	update_wake(update);
+}
+
+/* A port closes, and its memory goes, only in a later message to its thread. */
+static void
+outbox_send_due(void *ctx)
+{
+	struct vbdev_pac_port *port = ctx;
+
+	port->outbox_due = false;
+	outbox_send(port);
+}
+
+/*
+ * Each enqueue takes the ring's cache lines from the update thread, so messages go in batches. A
+ * port with nothing on the base has no batch to wait for.
+ */
+static void
+host_post(void *channel_ctx, struct pac_msg *msg)
+{
+	struct vbdev_pac_port *port = channel_ctx;
+
+	port->outbox[port->outbox_count++] = msg;
+	if (port->outbox_count == VBDEV_PAC_OUTBOX || port->unanswered.commands == 0) {
+		outbox_send(port);
+	} else if (!port->outbox_due) {
+		port->outbox_due = true;
+		spdk_thread_send_msg(port->origin.thread, outbox_send_due, port);
+	}
 }
 
 static void
@@ -388,6 +421,7 @@ vbdev_pac_port_open(struct vbdev_pac_port *port, struct vbdev_pac_update *update
 	*port = (struct vbdev_pac_port){
 		.origin = { .queue = &update->queue, .thread = spdk_get_thread() },
 		.base = &update->bases[PAC_DEV_DATA],
+		.update = update,
 	};
 	if (__atomic_fetch_add(&update->ports, 1, __ATOMIC_ACQUIRE) >= VBDEV_PAC_MAX_CHANNELS) {
 		VBDEV_PAC_ERRLOG("%s: at most %d threads can use a volume at once",
@@ -420,8 +454,9 @@ vbdev_pac_port_close(struct vbdev_pac_port *port, struct vbdev_pac_update *updat
 	pthread_mutex_lock(&update->info_lock);
 	LIST_REMOVE(port, link);
 	pthread_mutex_unlock(&update->info_lock);
+	/* With no I/O left, these two messages go at once. */
 	pac_channel_close(port->engine);
 	port->engine = NULL;
-	host_post(update, NULL);
+	host_post(port, NULL);
 	spdk_put_io_channel(port->base_channel);
 }

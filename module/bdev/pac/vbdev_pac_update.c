@@ -37,6 +37,9 @@ update_take_messages(struct vbdev_pac_update *update)
 	void *msgs[RING_BATCH];
 	size_t count = spdk_ring_dequeue(update->ring, msgs, RING_BATCH);
 
+	for (size_t i = 0; i < count && msgs[i] != NULL; i++) {
+		pac_volume_expect(msgs[i]);
+	}
 	for (size_t i = 0; i < count; i++) {
 		if (spdk_likely(msgs[i] != NULL)) {
 			pac_volume_receive(update->volume, msgs[i]);

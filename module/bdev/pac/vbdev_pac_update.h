@@ -113,6 +113,8 @@ void vbdev_pac_update_get_info(struct vbdev_pac_update *update, struct pac_info 
 /* On any thread, where done is then called. */
 void vbdev_pac_update_request(struct vbdev_pac_update *update, struct vbdev_pac_request *request);
 
+#define VBDEV_PAC_OUTBOX 8
+
 /* One thread's access to the engine. It belongs to that thread; the update thread reads origin. */
 struct vbdev_pac_port {
 	struct vbdev_pac_origin origin;
@@ -122,6 +124,12 @@ struct vbdev_pac_port {
 	/* How many more I/Os to forward to the update thread, after a lack of spdk_bdev_ios. */
 	uint32_t forwards_left;
 	bool submitting;
+	/* Messages that wait to enter the ring together, and whether a message to self will send
+	 * them. */
+	struct vbdev_pac_update *update;
+	void *outbox[VBDEV_PAC_OUTBOX];
+	uint32_t outbox_count;
+	bool outbox_due;
 	struct vbdev_pac_unanswered unanswered;
 	LIST_ENTRY(vbdev_pac_port) link;
 };

@@ -42,6 +42,14 @@ test_a_kept_leaf_gives_each_place(void)
 		for (uint64_t leaf = 0; leaf < ROWS; leaf++) {
 			pac_hints_keep(&g_hints, leaf, &g_page);
 		}
+		for (uint32_t i = 3; i < PAC_LEAF_ENTRIES; i += 1 + ut_random_below(3)) {
+			g_page.entries[i].pblock =
+				g_layout.first_pblock + ut_random_below(g_layout.pblock_span);
+			for (uint64_t leaf = 0; leaf < ROWS; leaf++) {
+				pac_hints_set(&g_hints, leaf * PAC_LEAF_ENTRIES + i,
+					      g_page.entries[i].pblock);
+			}
+		}
 		for (uint64_t block = 0; block < ROWS * PAC_LEAF_ENTRIES; block++) {
 			uint64_t pblock = g_page.entries[block % PAC_LEAF_ENTRIES].pblock;
 
@@ -53,18 +61,17 @@ test_a_kept_leaf_gives_each_place(void)
 }
 
 static void
-test_a_row_serves_one_leaf_until_that_changes(void)
+test_a_row_serves_one_leaf(void)
 {
 	start(20);
 	pac_hints_keep(&g_hints, 0, &g_page);
 	pac_hints_keep(&g_hints, ROWS, &g_page);
 	CU_ASSERT(pac_hints_find(&g_hints, 0) == 0);
-	pac_hints_forget(&g_hints, 0);
+	pac_hints_set(&g_hints, 0, 0);
 	CU_ASSERT(pac_hints_find(&g_hints, ROWS * PAC_LEAF_ENTRIES) == g_layout.first_pblock);
-	pac_hints_forget(&g_hints, ROWS);
+	pac_hints_set(&g_hints, ROWS * PAC_LEAF_ENTRIES, 0);
 	CU_ASSERT(pac_hints_find(&g_hints, ROWS * PAC_LEAF_ENTRIES) == 0);
 	pac_hints_fini(&g_hints);
 }
 
-UT_SUITE(UT_TEST(test_a_kept_leaf_gives_each_place),
-	 UT_TEST(test_a_row_serves_one_leaf_until_that_changes));
+UT_SUITE(UT_TEST(test_a_kept_leaf_gives_each_place), UT_TEST(test_a_row_serves_one_leaf));
