@@ -264,6 +264,21 @@ pac_journal_take(struct pac_journal *journal)
 	return group;
 }
 
+/*
+ * Each record costs the base a write. So while others are being written, a group waits until it is
+ * as large as they are together. At a shallow depth it never waits, and under load groups grow.
+ */
+static bool
+group_is_due(const struct pac_journal *journal)
+{
+	uint64_t unwritten = 0;
+
+	for (uint64_t seq = journal->written + 1; seq <= journal->closed.seq; seq++) {
+		unwritten += group_of(journal, seq)->record.length;
+	}
+	return journal->in_flight < MAX_IN_FLIGHT && journal->open->record.length >= unwritten;
+}
+
 bool
 pac_journal_poll(struct pac_journal *journal)
 {
@@ -279,7 +294,7 @@ pac_journal_poll(struct pac_journal *journal)
 		}
 		records_sign_again(journal);
 	}
-	if (journal->open != NULL && (journal->in_flight < MAX_IN_FLIGHT || write_back)) {
+	if (journal->open != NULL && (group_is_due(journal) || write_back)) {
 		group_close(journal);
 	}
 	while (journal->submitted < journal->closed.seq && journal->in_flight < MAX_IN_FLIGHT &&
