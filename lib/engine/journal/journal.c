@@ -69,7 +69,6 @@ buffer_fill(struct pac_journal *journal, const struct pac_record *record)
 static void
 group_sign(struct pac_journal *journal, struct pac_group *group)
 {
-
 	group->record.unsealed = journal->closed.seq + 1 - journal->sb->anchored.sealed.seq;
 	pac_record_sign(&group->record, journal->sb->journal_hasher, journal->sb->anchored.counter,
 			&journal->closed);

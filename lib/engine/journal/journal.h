@@ -59,8 +59,7 @@ struct pac_journal {
 	struct pac_mark published;
 	uint32_t in_flight;
 	uint32_t unconfirmed;
-	/* The first record that must be signed again, once no write is in flight; else PAC_NEVER.
-	 */
+	/* The first record to sign again, once no write is in flight; else PAC_NEVER. */
 	uint64_t spoilt;
 	/* The last record that carries parked entries. */
 	uint64_t carried;

@@ -293,8 +293,7 @@ entries_prefetch(const struct pac_applier *applier, uint64_t leaf, int batch)
 	}
 }
 
-/* Applying mostly waits for memory. So each step of its loads is begun for several leaves at once.
- */
+/* Applying mostly waits for memory, so each step's loads begin for several leaves at once. */
 static void
 sweep_prefetch(struct pac_applier *applier, uint64_t leaf, int batch)
 {

@@ -65,12 +65,28 @@ lowest_free(uint32_t length)
 	return i + length <= PBLOCKS ? i : PBLOCKS;
 }
 
+/* The lowest free block whose group of PAC_RUN_BLOCKS is partly taken, or else the lowest one. */
+static uint64_t
+lowest_hole(uint64_t high_water)
+{
+	for (uint64_t i = 0; i < PBLOCKS && i / 64 < PAC_DIV_UP(high_water, 64); i++) {
+		uint64_t group = i - i % PAC_RUN_BLOCKS;
+
+		if (pac_is_zero(&g_states[i], 1) &&
+		    (group + PAC_RUN_BLOCKS > PBLOCKS ||
+		     !pac_is_zero(&g_states[group], PAC_RUN_BLOCKS))) {
+			return i;
+		}
+	}
+	return lowest_free(1);
+}
+
 static void
 reserve_random(void)
 {
 	enum pac_pool_kind kind = ut_random_below(PAC_POOLS);
 	uint32_t count = ut_random_below(PAC_MIN(BATCH, g_space.free_count) + 1);
-	uint64_t pblocks[BATCH], next = 0, run_left = 0;
+	uint64_t pblocks[BATCH], next = 0, run_left = 0, high_water = g_space.high_water;
 
 	pac_space_reserve(&g_space, kind, pblocks, count);
 	for (uint32_t i = 0; i < count; i++) {
@@ -82,10 +98,11 @@ reserve_random(void)
 		if (run_left > 0) {
 			run_left--;
 		} else {
-			next = lowest_free(1);
+			next = lowest_hole(high_water);
 		}
 		UT_REQUIRE(next < PBLOCKS && pblocks[i] == g_layout.first_pblock + next);
 		g_states[next++] = RESERVED;
+		high_water = PAC_MAX(high_water, next);
 	}
 }
 

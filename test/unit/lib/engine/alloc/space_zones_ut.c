@@ -104,19 +104,33 @@ pblocks_take(const uint64_t *pblocks, uint64_t index, uint32_t count)
 	}
 }
 
+/* Whether a block is free, in a group of PAC_RUN_BLOCKS that is not, below the high-water mark. */
+static bool
+is_hole(uint64_t index)
+{
+	return index / 64 < PAC_DIV_UP(g_space.high_water, 64) && are_free(index, 1, false) &&
+	       !are_free(index - index % PAC_RUN_BLOCKS, PAC_RUN_BLOCKS, false);
+}
+
 static void
 reserve_lowest(enum pac_pool_kind kind)
 {
 	uint32_t unit = kind == PAC_POOL_RUNS ? PAC_RUN_BLOCKS : 1;
-	uint64_t pblocks[BATCH], index = 0;
+	uint64_t pblocks[PAC_RUN_BLOCKS], index = 0, hole = 0;
 
-	for (int batch = 0; batch < 8 && g_space.run_count >= BATCH; batch++) {
-		pac_space_reserve(&g_space, kind, pblocks, BATCH);
-		for (uint32_t i = 0; i < BATCH; i += unit) {
-			while (!are_free(index, unit, false)) {
-				index += unit;
-			}
-			pblocks_take(&pblocks[i], index, unit);
+	for (int n = 0; n < 8 * BATCH && g_space.run_count > 0; n += unit) {
+		while (!are_free(index, unit, false)) {
+			index += unit;
+		}
+		while (unit == 1 && hole < g_space.span && !is_hole(hole)) {
+			hole++;
+		}
+		pac_space_reserve(&g_space, kind, pblocks, unit);
+		if (unit == 1 && hole < g_space.span) {
+			pblocks_take(pblocks, hole, 1);
+		} else {
+			pblocks_take(pblocks, index, unit);
+			hole = index;
 		}
 	}
 }

@@ -176,8 +176,8 @@ test_it_writes_the_tree_then_the_bitmaps_then_its_record(void)
 		last = area;
 		fixture_complete(ut_random_below(g_host.io_count));
 	}
-	/* Two leaves, their two branches and the root. */
-	CU_ASSERT(writes[AREA_TREE] == 5);
+	/* Two leaves, their branches and the root. The cache has room for one path at a time. */
+	CU_ASSERT(writes[AREA_TREE] == 2 * g_sb.layout.tree.height);
 	CU_ASSERT(writes[AREA_BITMAPS] >= PAC_BITMAPS && writes[AREA_CKPT_RECORD] == 1);
 	CU_ASSERT(g_checkpointer.state == PAC_CHECKPOINT_READY && g_host.calls == 0);
 	stop();

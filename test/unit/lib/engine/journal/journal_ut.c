@@ -156,19 +156,69 @@ test_a_record_is_not_written_before_the_earlier_ones(void)
 	stop();
 }
 
+/* A group waits until it is as large as the unwritten ones together: 1, 1, 2 and 4 changes. */
 static void
 test_changes_share_a_record_while_the_disk_is_busy(void)
 {
 	const struct pac_change *changes[PAC_RECORD_CHANGES];
 
 	start(8);
-	for (uint64_t block = 0; block < 12; block++) {
+	for (uint64_t block = 0; block < 20; block++) {
 		CU_ASSERT(append(block));
 	}
-	CU_ASSERT(g_host.io_count == 2 && pac_journal_last(&g_journal) == 3);
+	CU_ASSERT(g_host.io_count == 4 && pac_journal_last(&g_journal) == 5);
 	write_and_publish();
-	CU_ASSERT(g_host.submitted[PAC_DEV_WRITE] == 3);
-	CU_ASSERT(pac_record_list(fixture_record(3), changes) == 10);
+	CU_ASSERT(g_host.submitted[PAC_DEV_WRITE] == 5);
+	CU_ASSERT(pac_record_list(fixture_record(4), changes) == 4);
+	CU_ASSERT(pac_record_list(fixture_record(5), changes) == 12);
+	stop();
+}
+
+/* Announce a write of one block, poll, and return its physical block. */
+static uint64_t
+announce(uint64_t block)
+{
+	struct pac_entry entry = fixture_entry();
+
+	CU_ASSERT(pac_journal_append(&g_journal, block, 1, &entry));
+	pac_journal_announce(&g_journal);
+	fixture_poll();
+	return entry.pblock;
+}
+
+static void
+test_a_record_is_not_ready_before_its_data_and_the_earlier_data(void)
+{
+	start(8);
+	announce(1);
+	announce(2);
+	fixture_complete_all();
+	CU_ASSERT(g_journal.written == 2 && pac_journal_ready(&g_journal) == 0);
+	pac_journal_confirm(&g_journal, 2);
+	CU_ASSERT(pac_journal_ready(&g_journal) == 0);
+	pac_journal_confirm(&g_journal, 1);
+	CU_ASSERT(pac_journal_ready(&g_journal) == 2);
+	stop();
+}
+
+static void
+test_a_withdrawn_change_leaves_the_disk_before_later_ones_are_ready(void)
+{
+	const struct pac_change *changes[PAC_RECORD_CHANGES];
+	uint64_t pblock;
+
+	start(8);
+	pblock = announce(1);
+	CU_ASSERT(append(2));
+	fixture_complete_all();
+	pac_journal_withdraw(&g_journal, 1, pblock);
+	fixture_poll();
+	CU_ASSERT(pac_journal_ready(&g_journal) == 0);
+	write_and_publish();
+	CU_ASSERT(g_journal.published.position.seq == 2);
+	CU_ASSERT(chain_ends_at_published(&g_host.record.sealed));
+	CU_ASSERT(pac_record_list(fixture_record(1), changes) == 0);
+	CU_ASSERT(pac_record_list(fixture_record(2), changes) == 1 && changes[0]->block == 2);
 	stop();
 }
 
@@ -179,7 +229,7 @@ test_a_paused_journal_writes_its_records_later_in_one_run(void)
 
 	start(8);
 	pac_gate_hold(&g_rt, &held, PAC_GATE_JOURNAL_WRITES);
-	CU_ASSERT(append(1) && append(2) && append(3) && g_host.io_count == 0);
+	CU_ASSERT(append(1) && append(2) && append(3) && append(4) && g_host.io_count == 0);
 	pac_gate_hold(&g_rt, &held, 0);
 	write_and_publish();
 	CU_ASSERT(g_host.submitted[PAC_DEV_WRITE] == 1 && chain_end(g_host.record.sealed).seq == 3);
@@ -287,6 +337,8 @@ UT_SUITE(UT_TEST(test_a_record_holds_its_changes_and_then_zeroes),
 	 UT_TEST(test_a_restart_continues_from_the_new_epoch_only),
 	 UT_TEST(test_a_record_is_not_written_before_the_earlier_ones),
 	 UT_TEST(test_changes_share_a_record_while_the_disk_is_busy),
+	 UT_TEST(test_a_record_is_not_ready_before_its_data_and_the_earlier_data),
+	 UT_TEST(test_a_withdrawn_change_leaves_the_disk_before_later_ones_are_ready),
 	 UT_TEST(test_a_paused_journal_writes_its_records_later_in_one_run),
 	 UT_TEST(test_the_window_holds_a_record_until_it_is_published),
 	 UT_TEST(test_only_a_checkpoint_frees_the_ring),
