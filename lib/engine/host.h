@@ -91,8 +91,10 @@ struct pac_host_ops {
 	 */
 	void (*post)(void *channel_ctx, struct pac_msg *msg);
 
-	/* Have the channel's reactor call pac_channel_receive(). Cannot fail. That reactor calls it
-	 * too. */
+	/*
+	 * On the update thread, or on the channel's own reactor: have that reactor call
+	 * pac_channel_receive() later. Cannot fail.
+	 */
 	void (*reply)(void *channel_ctx, struct pac_msg *msg);
 
 	/*

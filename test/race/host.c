@@ -16,7 +16,9 @@ static uint64_t g_base[RACE_BASE_BLOCKS][BLOCK_WORDS];
 static void
 queue_send(struct race_queue *queue, void *item)
 {
-	void **slot = &queue->slots[queue->sent++ % RACE_QUEUE_SLOTS];
+	/* A reactor's inbox has two senders. A relaxed count orders nothing between them. */
+	uint32_t sent = race_count(&queue->sent);
+	void **slot = &queue->slots[sent % RACE_QUEUE_SLOTS];
 
 	if (race_load(slot) != NULL) {
 		race_fail("too many messages are on their way");

@@ -32,7 +32,7 @@
 #define race_store(ptr, value) __atomic_store_n(ptr, value, __ATOMIC_RELAXED)
 #define race_count(ptr)	       __atomic_fetch_add(ptr, 1, __ATOMIC_RELAXED)
 
-/* From one thread to one other. It never fills, so the sender learns nothing of the receiver. */
+/* To one thread. It never fills, so a sender learns nothing of the receiver. */
 struct race_queue {
 	void *slots[RACE_QUEUE_SLOTS];
 	uint32_t sent PAC_OWN_LINE;

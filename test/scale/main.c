@@ -107,6 +107,8 @@ measure(const char *word)
 	snprintf(title, sizeof(title), "%u TiB, %s", tib, state);
 	g_title = title;
 	rig_init();
+	/* The rig has no limit on memory, so nothing would bound the default cache. */
+	g_rig.opts.tuning.cache_mib = 64;
 	if (strcmp(state, "empty") == 0) {
 		measure_empty(tib * RIG_TIB_MIBS);
 	} else if (strcmp(state, "sparse") == 0 || strcmp(state, "full") == 0) {

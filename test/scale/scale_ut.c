@@ -47,6 +47,8 @@ test_capacity_costs_nothing(void)
 		const struct rig_scatter all = { 10, 2, mib * PAC_MIB_BLOCKS };
 
 		begin();
+		/* The rig has no limit on memory, so nothing would bound the default cache. */
+		g_rig.opts.tuning.cache_mib = 2048;
 		UT_REQUIRE(rig_format(1024) == 0 && was_light());
 		rig_write(&low, 1);
 		/* The second growth leaves the first one's metadata between physical blocks. */

@@ -27,8 +27,7 @@ growth_is_unsealed(const struct pac_allocator *allocator)
 	return PAC_MUTATE("growth-sealed-first", pac_growth_is_unsealed(allocator->sb), false);
 }
 
-/* Whether clients make large writes, and the free runs hold less than a share of the spare blocks.
- */
+/* Whether clients make large writes, and too few of the spare blocks are in free runs. */
 static bool
 runs_are_short(const struct pac_allocator *allocator, uint32_t share)
 {

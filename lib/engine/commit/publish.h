@@ -33,8 +33,7 @@ struct pac_publisher {
 	/* The last record with a change that was failed before it was published. */
 	uint64_t abandoned;
 
-	/* The last record that was written at lag_since, if it has waited for data since; else 0.
-	 */
+	/* The last record written at lag_since, if it has waited for data since; else 0. */
 	uint64_t lagging;
 	uint64_t lag_since;
 	/* Nothing is published until the records up to barrier are written, and then flushed. */

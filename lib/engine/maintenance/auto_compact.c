@@ -94,8 +94,7 @@ pac_auto_compact_receive(struct pac_auto_compactor *compactor, struct pac_scatte
 {
 	uint64_t head = list->head, tail;
 
-	/* An exchange, so that either this sees the reactor's additions or the reactor posts again.
-	 */
+	/* An exchange: either this sees the reactor's additions, or the reactor posts again. */
 	(void)__atomic_exchange_n(&list->posted, false, __ATOMIC_ACQ_REL);
 	for (tail = pac_load(&list->tail); head < tail && is_enabled(compactor->rt); head++) {
 		chunk_mark(compactor, list->blocks[head % PAC_SCATTER_LIST] / PAC_CHUNK_BLOCKS);

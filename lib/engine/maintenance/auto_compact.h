@@ -44,8 +44,7 @@ struct pac_auto_compactor {
 	struct pac_task task;
 
 	enum pac_auto_compact_state state;
-	/* The marked chunks. The set has room for chunks of them, which is 0 if it has no memory.
-	 */
+	/* The marked chunks, and how many the set has room for: 0 while it has no memory. */
 	struct pac_bitset marks;
 	uint64_t chunks;
 	uint64_t marked;
@@ -59,14 +58,12 @@ struct pac_auto_compactor {
 	/* Blocks moved by sweeps that have ended. */
 	uint64_t moved;
 
-	/* The last sample of clients' activity, and whether they have been quiet since before it.
-	 */
+	/* The last sample of clients' activity, and whether they were quiet before it too. */
 	uint64_t sampled_at;
 	uint64_t activity;
 	bool quiet;
 
-	/* A loose block of a marked chunk, in blocks from the start of the data area; or PAC_NEVER.
-	 */
+	/* A loose block of a marked chunk, as an index in the data area; or PAC_NEVER. */
 	uint64_t lead;
 	uint64_t window;
 	uint64_t window_size;

@@ -18,7 +18,8 @@ pac_cache_init(struct pac_cache *cache, uint32_t capacity, uint64_t pages, size_
 		bits++;
 	}
 	*cache = (struct pac_cache){
-		.buckets = pac_table_alloc(1ULL << bits, sizeof(*cache->buckets)),
+		/* The frames fill in order, but even a few pages land all over the buckets. */
+		.buckets = pac_table_alloc_sparse(1ULL << bits, sizeof(*cache->buckets)),
 		.bucket_bits = bits,
 		.frames = pac_table_alloc(capacity, sizeof(*cache->frames)),
 		.pages = pac_table_alloc(capacity, sizeof(*cache->pages)),
