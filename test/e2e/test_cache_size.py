@@ -67,5 +67,4 @@ def test_default_caches_share_a_quarter_of_the_memory(folder, start):
 
     for other in others:
         other.close()
-    disk.write(1, content(1, 1))
     wait_for(lambda: cache_mib(first) == alone, "the cache to grow again")

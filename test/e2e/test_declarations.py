@@ -162,11 +162,17 @@ def test_volume_has_the_defaults_and_saves_what_is_marked(options, blank, tree):
     unused = {"meta_bdev_name", "update_cpumask"} | (set() if tree else having(options, "dmt_only"))
     shown = (having(options, "saved") | having(options, "in_header")) - unused
     expected = {name: options[name]["default"] for name in shown - {"uuid", "size_mib"}}
+    # The volume works this one out, and a config leaves it to the volume.
+    expected["cache_mib"] = 64
+
     assert {name: settings(blank)[name] for name in expected} == expected | given | tree
 
     calls = blank.target.call("framework_get_config", name="bdev")
     (saved,) = (call["params"] for call in calls if call["method"] == "bdev_pac_create")
-    assert saved.keys() == having(options, "saved") - unused | {"uuid", "wait_for_base"}
+    assert saved.keys() == having(options, "saved") - unused - {"cache_mib"} | {
+        "uuid",
+        "wait_for_base",
+    }
 
 
 def test_target_refuses_what_is_out_of_range(options, blank):

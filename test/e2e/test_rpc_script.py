@@ -81,6 +81,7 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "low_watermark": 0,
         "update_rate": 77,
         "update_mode": "sync",
+        "auto_compact": False,
         "splay_window": False,
         "splay_probability": 0.25,
     }
@@ -126,6 +127,7 @@ def test_every_flag_of_set_options_reaches_the_volume_and_is_saved(rpc, volume):
         "low_watermark": 0,
         "update_rate": 0,
         "seal_interval_ms": 77,
+        "auto_compact": False,
         "splay_window": False,
         "splay_probability": 0.3,
     }

@@ -18,6 +18,8 @@
 
 #define MAX_JOBS	 1024
 #define PROGRESS_SECONDS 30
+/* With --coverage, a run may take this many times its crash points to meet the rarest events. */
+#define COVERAGE_FACTOR 10
 
 /* Not on the heap, so that a fault which has corrupted that can still be reported. */
 static char g_output[BUFSIZ];
@@ -46,7 +48,7 @@ usage(FILE *out)
 		"  --crashes N  stop after N crash points\n"
 		"  --seconds N  stop after N seconds\n"
 		"  --jobs N     run N processes (1)\n"
-		"  --coverage   fail if some kind of event never happened\n"
+		"  --coverage   go on until every kind of event has happened, or else fail\n"
 		"  --trace      print every event\n"
 		"  --mutant NAME  break a rule of rules.tsv; only pac_sim_mutants has them\n",
 		g_sim.program);
@@ -157,12 +159,28 @@ wall_seconds(void)
 }
 
 static bool
+is_covered(const struct sim_counts *counts)
+{
+	bool covered = true;
+
+#define CHECK(name) covered &= counts->name != 0;
+	SIM_COUNTERS(CHECK)
+#undef CHECK
+	return covered;
+}
+
+static bool
 is_finished(const struct plan *plan, double elapsed)
 {
+	uint64_t share = PAC_DIV_UP(plan->crashes, plan->jobs);
+
 	if (plan->crashes == 0 && plan->seconds == 0) {
 		return true;
 	}
-	return (plan->crashes != 0 && g_count.crashes >= PAC_DIV_UP(plan->crashes, plan->jobs)) ||
+	if (plan->coverage && !is_covered(&g_count)) {
+		share *= COVERAGE_FACTOR;
+	}
+	return (share != 0 && g_count.crashes >= share) ||
 	       (plan->seconds != 0 && elapsed >= plan->seconds);
 }
 
@@ -243,21 +261,17 @@ run_jobs(const struct plan *plan, struct results *results)
 	return await_jobs(plan, results);
 }
 
-/* Returns how many kinds of event never happened. */
-static uint32_t
-print_coverage(const struct sim_counts *total)
+static void
+print_counts(const struct sim_counts *total)
 {
-	uint32_t column = 0, missing = 0;
+	uint32_t column = 0;
 
-#define PRINT(name)                                                                    \
-	printf("%20s %-10" PRIu64 "%s", #name, total->name, ++column % 3 ? "" : "\n"); \
-	missing += total->name == 0;
+#define PRINT(name) printf("%20s %-10" PRIu64 "%s", #name, total->name, ++column % 3 ? "" : "\n");
 	SIM_COUNTERS(PRINT)
 #undef PRINT
 	if (column % 3 != 0) {
 		putchar('\n');
 	}
-	return missing;
 }
 
 int
@@ -294,7 +308,10 @@ main(int argc, char **argv)
 		SIM_COUNTERS(ADD)
 #undef ADD
 	}
-	if (failed == 0 && print_coverage(&total) != 0 && plan.coverage) {
+	if (failed == 0) {
+		print_counts(&total);
+	}
+	if (failed == 0 && plan.coverage && !is_covered(&total)) {
 		printf("FAILED [coverage] the kinds of event with a count of 0 never happened\n");
 		failed++;
 	}

@@ -55,7 +55,8 @@ tuning_check_budget(void)
 	}
 	SIM_CHECK(g_neighbour.given_cache != 0 ?
 			  used <= PAC_MAX(MEMORY_MIB / 4 - g_neighbour.given_cache, 1u) :
-			  vol->tree.cache.mib == pac_default_cache_mib(vol->sb.layout.blocks),
+			  vol->tree.cache.mib == pac_default_cache_mib(vol->sb.layout.blocks) ||
+				  vol->reconfig.grow_at > vol->rt.now,
 		  "budget", "a default cache has %u MiB, beside one of %" PRIu64,
 		  vol->tree.cache.mib, g_neighbour.given_cache);
 	SIM_CHECK(g_neighbour.given_cache < MEMORY_MIB / 4 || vol->tree.cache.mib == 1, "budget",

@@ -10,6 +10,10 @@
 /* Buffers are handed out from units of this many blocks, one word of free_buffers each. */
 #define UNIT_BLOCKS 64
 
+/* Each op, the announcement of each one that may write, a flush, a report and the leave. */
+_Static_assert(2 * PAC_MAX_CHANNEL_OPS - PAC_MAX_CHANNEL_OPS / 4 + 3 <= PAC_CHANNEL_MSGS,
+	       "a channel's messages must fit in the host's queue");
+
 /* Not by way of a message, whose cache line may be with the update thread. */
 static struct pac_channel *
 channel_of(const struct pac_op *op)

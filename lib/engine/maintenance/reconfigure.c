@@ -11,6 +11,9 @@
 #include "engine/mapping/lookup.h"
 #include "engine/merkle/tree.h"
 
+/* How long the room for a larger cache must last, in units of idle_ms. */
+#define GROW_AFTER_IDLES 3
+
 static void step_enter(struct pac_reconfig *reconfig, enum pac_reconfig_state state);
 
 static void
@@ -137,6 +140,27 @@ pac_reconfig_request(struct pac_reconfig *reconfig, const struct pac_tuning *tun
 	reconfig->asked = *tuning;
 }
 
+/*
+ * A default cache shrinks at once. It grows only when the room has lasted, so that a neighbour that
+ * is opened again, or that fails to open, does not empty the cache time after time.
+ */
+static bool
+cache_is_due(struct pac_reconfig *reconfig)
+{
+	struct pac_runtime *rt = reconfig->rt;
+	uint32_t mib = cache_mib_for(reconfig, &rt->opts.tuning);
+
+	if (mib <= reconfig->cache_mib) {
+		reconfig->grow_at = 0;
+		return mib < reconfig->cache_mib;
+	}
+	if (reconfig->grow_at == 0) {
+		reconfig->grow_at =
+			rt->now + GROW_AFTER_IDLES * 1000000ULL * rt->opts.limits.idle_ms;
+	}
+	return pac_is_due(rt, reconfig->grow_at);
+}
+
 static bool
 idle_step(struct pac_reconfig *reconfig)
 {
@@ -147,9 +171,7 @@ idle_step(struct pac_reconfig *reconfig)
 	}
 	if (reconfig->request != NULL) {
 		change_begin(reconfig, &reconfig->asked);
-	} else if (PAC_MUTATE("cache-follows-budget",
-			      cache_mib_for(reconfig, &rt->opts.tuning) != reconfig->cache_mib,
-			      false) &&
+	} else if (PAC_MUTATE("cache-follows-budget", cache_is_due(reconfig), false) &&
 		   rt->phase == PAC_PHASE_SERVE && !rt->transitioning &&
 		   pac_checkpoint_blocking_error(rt) == NULL) {
 		change_begin(reconfig, &rt->opts.tuning);

@@ -54,6 +54,8 @@ struct pac_reconfig {
 	uint64_t claimed_blocks;
 	/* The size of the cache that was last tried for. */
 	uint32_t cache_mib;
+	/* When the cache may grow, if the budget has room for that; else 0. */
+	uint64_t grow_at;
 	/* The new tables. After the exchange, the old ones. */
 	struct pac_cache cache;
 	struct pac_pending new_pending;

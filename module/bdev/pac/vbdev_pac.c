@@ -287,6 +287,7 @@ volume_free(struct vbdev_pac *pac)
 	struct vbdev_pac_deleter *deleter;
 
 	TAILQ_REMOVE(&g_pac_volumes, pac, link);
+	vbdev_pac_rebalance_caches();
 	spdk_poller_unregister(&pac->base_poller);
 	vbdev_pac_answer_create(pac);
 	vbdev_pac_end_attempt(pac);
