@@ -10,15 +10,17 @@
 bool
 pac_hints_init(struct pac_hints *hints, const struct pac_layout *layout, uint64_t size)
 {
+		uint64_t rows;
+
 	hints->first_pblock = layout->first_pblock;
 	hints->field_bits = 64 - __builtin_clzll(layout->pblock_span);
 	hints->row_words = 1 + PAC_DIV_UP(PAC_LEAF_ENTRIES * hints->field_bits, 64);
-	hints->rows = PAC_MIN(layout->leaves, size / sizeof(*hints->words) / hints->row_words);
-	if (hints->rows == 0) {
+	rows = PAC_MIN(layout->leaves, size / sizeof(*hints->words) / hints->row_words);
+	if (rows == 0) {
 		return true;
 	}
-	hints->words =
-		pac_table_alloc_sparse(hints->rows * hints->row_words, sizeof(*hints->words));
+	hints->words = pac_table_alloc_sparse(rows * hints->row_words, sizeof(*hints->words));
+	hints->rows = hints->words != NULL ? rows : 0;
 	return hints->words != NULL;
 }
 
