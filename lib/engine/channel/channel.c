@@ -494,7 +494,7 @@ void
 pac_channel_receive(struct pac_msg *carrier)
 {
 	struct pac_channel *ch = pac_channel_of(carrier);
-	uint8_t numbers[PAC_MAX_CHANNEL_OPS + 1];
+	uint8_t numbers[PAC_MAX_CHANNEL_OPS + 1] = {};
 	uint32_t count = 0, bit;
 
 	for (uint32_t word = 0; word < PAC_COUNTOF(carrier->replies.words); word++) {

@@ -305,8 +305,9 @@ sweep_prefetch(struct pac_applier *applier, uint64_t leaf, int batch)
 		pac_prefetch(pac_cache_bucket(&applier->tree->cache, leaf), 1);
 		pac_pending_prefetch_leaf(applier->pending, leaf, 0);
 		leaves[count++] = leaf++;
+		applier->prefetched = leaf;
 	}
-	applier->prefetched = leaves[count - 1] + 1;
+
 	for (uint32_t i = 0; i < count; i++) {
 		pac_prefetch_for_write(pac_cache_first(&applier->tree->cache, leaves[i]),
 				       sizeof(struct pac_frame));

@@ -10,7 +10,7 @@
 bool
 pac_hints_init(struct pac_hints *hints, const struct pac_layout *layout, uint64_t size)
 {
-		uint64_t rows;
+	uint64_t rows;
 
 	hints->first_pblock = layout->first_pblock;
 	hints->field_bits = 64 - __builtin_clzll(layout->pblock_span);
