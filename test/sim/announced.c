@@ -75,6 +75,30 @@ announced_note_rewrite(const struct pac_record *old, const struct pac_record *re
 	}
 }
 
+/* A replay would put a carried entry after a newer change that comes before it in the journal. */
+static void
+carry_check(const struct pac_journal *journal)
+{
+	const struct pac_record *carry =
+		&journal->groups[journal->carried % journal->window].record;
+
+	for (uint64_t seq = journal->published.position.seq + 1; seq < journal->carried; seq++) {
+		const struct pac_group *group = &journal->groups[seq % journal->window];
+		const struct pac_change *change = NULL, *parked = NULL;
+
+		while (!group->carries &&
+		       (change = pac_record_next(&group->record, change)) != NULL) {
+			while ((parked = pac_record_next(carry, parked)) != NULL) {
+				SIM_CHECK(!sim_overlap(parked->block, parked->count, change->block,
+						       change->count),
+					  "carry-undoes",
+					  "a carried entry follows a newer one in record %" PRIu64,
+					  seq);
+			}
+		}
+	}
+}
+
 void
 announced_check_poll(void)
 {
@@ -88,7 +112,11 @@ announced_check_poll(void)
 		  g_announced.seq);
 	SIM_CHECK(vol->journal.carried == g_announced.carried || vol->journal.unconfirmed == 0,
 		  "carry-unconfirmed", "parked entries give way to a write that may be withdrawn");
+	if (vol->journal.carried != g_announced.carried) {
+		carry_check(&vol->journal);
+	}
 	g_announced.carried = vol->journal.carried;
+
 	STAILQ_FOREACH(ticket, &vol->publisher.waiting, link) {
 		const struct pac_op *op = pac_op_of_ticket((struct pac_msg *)ticket);
 
