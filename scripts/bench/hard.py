@@ -99,7 +99,7 @@ HARD = [
     Section("scattered", "A cold volume that 4 KiB writes have overwritten twice", scattered,
             ("ssd",), 3, "scattered", columns=COLD_COLUMNS),
     Section("terabyte", "A sparse 1 TiB volume, with a file in memory under the delay", terabyte,
-            ("ssd",), 3, "terabyte", sparse=True, columns=COLD_COLUMNS),
+            ("ssd",), 7, "terabyte", sparse=True, columns=COLD_COLUMNS),
     Section("aged", "Large writes to an aged volume", aged_writes, ("aio",), 3, "aged",
             columns=("mb_s", "ratio", "fragmentation_percent", "compacted_blocks")),
     Section("compact", "Reads of an aged volume, before and after idle time", aged_reads, ("ssd",),

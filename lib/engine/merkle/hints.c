@@ -20,23 +20,32 @@ pac_hints_init(struct pac_hints *hints, const struct pac_layout *layout, uint64_
 		return true;
 	}
 	hints->words = pac_table_alloc_sparse(rows * hints->row_words, sizeof(*hints->words));
-	hints->rows = hints->words != NULL ? rows : 0;
-	return hints->words != NULL;
+	hints->used = pac_table_alloc_sparse(PAC_DIV_UP(rows, 64), sizeof(*hints->used));
+	hints->rows = hints->words != NULL && hints->used != NULL ? rows : 0;
+	return hints->rows > 0;
 }
 
 void
 pac_hints_fini(struct pac_hints *hints)
 {
 	pac_table_free(hints->words);
+	pac_table_free(hints->used);
 }
 
 /* The leaf's row, or NULL if it has none. */
 static uint64_t *
 row_find(const struct pac_hints *hints, uint64_t leaf)
 {
-	uint64_t *row = hints->rows > 0 ? pac_hints_row(hints, leaf) : NULL;
+	uint64_t index, *row;
 
-	return row != NULL && pac_load(row) == leaf + 1 ? row : NULL;
+	if (hints->rows == 0) {
+		return NULL;
+	}
+	index = leaf % hints->rows;
+	row = pac_hints_row(hints, leaf);
+	return pac_load(&hints->used[index / 64]) >> index % 64 & 1 && pac_load(row) == leaf + 1 ?
+		       row :
+		       NULL;
 }
 
 /* A zero entry and a lost one are both out of range. */
@@ -51,7 +60,7 @@ field_of(const struct pac_hints *hints, uint64_t pblock)
 void
 pac_hints_keep(struct pac_hints *hints, uint64_t leaf, const union pac_page *page)
 {
-	uint64_t word = 0, *row;
+	uint64_t word = 0, index, *row;
 	uint32_t filled = 0;
 
 	if (hints->rows == 0 || row_find(hints, leaf) != NULL) {
@@ -73,6 +82,8 @@ pac_hints_keep(struct pac_hints *hints, uint64_t leaf, const union pac_page *pag
 	if (filled > 0) {
 		pac_store(row, word);
 	}
+	index = leaf % hints->rows;
+	pac_store(&hints->used[index / 64], hints->used[index / 64] | 1ULL << index % 64);
 }
 
 static uint32_t

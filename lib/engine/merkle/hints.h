@@ -21,7 +21,13 @@ struct pac_hints {
 	 * packed with a field for each entry: 0, or its place in the data area plus 1.
 	 */
 	uint64_t *words;
+	/*
+	 * A bit for each row that has been written. No other row is read: that would map Linux's
+	 * zero page, and the first write would then have to interrupt every other core.
+	 */
+	uint64_t *used;
 	uint64_t rows;
+
 	uint32_t row_words;
 	uint32_t field_bits;
 	uint64_t first_pblock;
