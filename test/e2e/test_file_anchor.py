@@ -5,7 +5,6 @@
 import os
 import re
 import shutil
-import subprocess
 from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 from harness.jsonrpc import RpcError
 from harness.process import ProcessError, wait_for
 from model import content
+from tracing import attached
 
 
 @contextmanager
@@ -24,17 +24,10 @@ def gone(directory):
     away.rename(directory)
 
 
-@contextmanager
 def anchor_traced(target, output, *flags):
     tasks = Path(f"/proc/{target.pid}/task").iterdir()
     (thread,) = (task.name for task in tasks if (task / "comm").read_text() == "pac_anchor\n")
-    argv = ["strace", f"--output={output}", f"--attach={thread}", *flags]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE) as strace:
-        try:
-            assert b"attached" in strace.stderr.readline()
-            yield
-        finally:
-            strace.terminate()
+    return attached(["strace", f"--output={output}", f"--attach={thread}", *flags])
 
 
 def test_seal_is_one_write_and_one_sync(volume, target, folder):

@@ -4,8 +4,6 @@
 
 import os
 import re
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
@@ -18,6 +16,7 @@ from model import content
 from pacctl import Offline, Status, injecting, result
 from refusal import assert_refused, files_in
 from test_golden import unpack
+from tracing import attached
 
 WEAK = [
     bytes(32),
@@ -50,15 +49,8 @@ def synced_first(trace, volume=None):
     return set(paths)
 
 
-@contextmanager
 def traced(target, output, *flags):
-    argv = [*TRACE, f"--output={output}", f"--attach={target.pid}", *flags]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE) as strace:
-        try:
-            assert b"attached" in strace.stderr.readline()
-            yield
-        finally:
-            strace.terminate()
+    return attached([*TRACE, f"--output={output}", f"--attach={target.pid}", *flags])
 
 
 def refused_rekey(volume, code, key_name):
