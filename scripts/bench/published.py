@@ -13,8 +13,8 @@ from typing import Literal
 from .plan import Section
 
 PAPERS = """\
-PAC is *Efficient Storage Integrity in Adversarial Settings*, and DMT is *On Scalable Integrity
-Checking for Secure Cloud Disks*, both by Burke and others. They ran a Linux driver on NVMe disks.
+PAC is *Efficient Storage Integrity in Adversarial Settings*, and DMT is *Fast Integrity
+Checking for Secure Cloud Storage*, both by Burke and others. They ran a Linux driver on NVMe disks.
 A published value is **stated** in a paper's text or tables, or **derived** from stated ones or from
 words such as "the same". None is read off a plot.
 """
