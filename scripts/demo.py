@@ -20,6 +20,9 @@ from harness.process import ProcessError
 from harness.target import Target
 from harness.volume import Code, Volume
 
+# A smaller cold volume would have too little cache to fetch a whole queue's leaves at once.
+COLD_SCALE = 2
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -36,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def comparisons(size_mib: int) -> list[Comparison]:
-    warm, cold = candidates.pair(size_mib), candidates.cold_pair(size_mib)
+    warm, cold = candidates.pair(size_mib), candidates.cold_pair(COLD_SCALE * size_mib)
     rows = {
         "Warm: the PAC paper's load": (warm, candidates.PAPER),
         "Cold: 4 KiB reads": (cold, candidates.LOADS["read-4k"]),
@@ -58,10 +61,12 @@ def print_row(label: str, samples: dict[str, list[Sample]]) -> None:
 
 def measure(args: argparse.Namespace) -> None:
     read, write = (rig.SSD_LATENCIES[f"avg_{side}_latency"] for side in ("read", "write"))
-    cache_mib = candidates.cold_pair(args.size_mib)["pac"].params["cache_mib"]
+    cold_mib = COLD_SCALE * args.size_mib
+    cache_mib = candidates.cold_pair(cold_mib)["pac"].params["cache_mib"]
     print(f"==> Bdevs of {args.size_mib:,} MiB take turns, each on a model of an SSD")
     print(f"    The model is memory with {write} µs writes and {read} µs reads.")
-    print(f"    Warm and cold loads have depth 32. Cold has cache_mib={cache_mib}.", flush=True)
+    print(f"    The cold bdevs have {cold_mib:,} MiB, with cache_mib={cache_mib}.")
+    print("    Warm and cold loads have depth 32.", flush=True)
     section = Section("demo", "", lambda s: comparisons(s.size_mib), ("ssd",), args.rounds, "")
     batches = [Batch(section, [each], args.rounds) for each in comparisons(args.size_mib)]
     pin = not args.no_pin and len(os.sched_getaffinity(0)) > 1
