@@ -99,15 +99,7 @@ pac_ceiling_room(const struct pac_ceiling *ceiling)
 bool
 pac_ceiling_has_run(const struct pac_ceiling *ceiling)
 {
-	const struct pac_space *space = ceiling->space;
-	uint64_t run = pac_bitset_next(&space->runs, 0), index = space->first_blank;
-	uint64_t word_runs = 64 / PAC_RUN_BLOCKS;
-
-	/* A run in the isolated window is not on offer, and the next may be above the ceiling. */
-	if (run != PAC_BITSET_END && run / word_runs - space->window_word < space->window_words) {
-		run = pac_bitset_next(&space->runs,
-				      (space->window_word + space->window_words) * word_runs);
-	}
+	uint64_t run = pac_space_lowest_run(ceiling->space), index = ceiling->space->first_blank;
 
 	if (run != PAC_BITSET_END) {
 		index = PAC_MIN(index, run * PAC_RUN_BLOCKS);

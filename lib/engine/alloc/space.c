@@ -293,15 +293,30 @@ pac_space_grow(struct pac_space *space, struct pac_space *larger, const struct p
 
 /* The lowest member of a set outside the isolated window. Each member stands for unit blocks. */
 static inline uint64_t
+lowest_outside(const struct pac_space *space, const struct pac_bitset *set, uint32_t unit)
+{
+	uint64_t member = pac_bitset_next(set, 0);
+
+	if (member != PAC_BITSET_END && word_is_isolated(space, member * unit / 64)) {
+		member = pac_bitset_next(set,
+					 (space->window_word + space->window_words) * (64 / unit));
+	}
+	return member;
+}
+
+uint64_t
+pac_space_lowest_run(const struct pac_space *space)
+{
+	return lowest_outside(space, &space->runs, PAC_RUN_BLOCKS);
+}
+
+/* As lowest_outside(), and a blank zone that lies lower is brought into the set first. */
+static inline uint64_t
 lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit)
 {
 	for (;;) {
-		uint64_t member = pac_bitset_next(set, 0);
+		uint64_t member = lowest_outside(space, set, unit);
 
-		if (member != PAC_BITSET_END && word_is_isolated(space, member * unit / 64)) {
-			member = pac_bitset_next(set, (space->window_word + space->window_words) *
-							      (64 / unit));
-		}
 		if (space->first_blank == PAC_BITSET_END || member < space->first_blank / unit) {
 			return member;
 		}
@@ -313,11 +328,8 @@ lowest_find(struct pac_space *space, const struct pac_bitset *set, uint32_t unit
 static uint64_t
 hole_find(const struct pac_space *space)
 {
-	uint64_t word = pac_bitset_next(&space->holes, 0);
+	uint64_t word = lowest_outside(space, &space->holes, 64);
 
-	if (word != PAC_BITSET_END && word_is_isolated(space, word)) {
-		word = pac_bitset_next(&space->holes, space->window_word + space->window_words);
-	}
 	return PAC_MUTATE("holes-are-low", word < PAC_DIV_UP(space->high_water, 64), true) ?
 		       word :
 		       PAC_BITSET_END;

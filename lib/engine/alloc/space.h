@@ -112,6 +112,9 @@ void pac_space_withhold(struct pac_space *space, uint64_t pblock);
 void pac_space_grow(struct pac_space *space, struct pac_space *larger,
 		    const struct pac_layout *layout);
 
+/* The lowest member of runs outside the isolated window, or PAC_BITSET_END. */
+uint64_t pac_space_lowest_run(const struct pac_space *space);
+
 /*
  * Reserve count blocks; enough must be free. Low ones go first, to keep a thin base small. Single
  * blocks come from holes while there are any below the high-water mark, which spares the runs.
