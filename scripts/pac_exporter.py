@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest, start_http_server
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 EXAMPLES = """\
 examples:
@@ -24,7 +25,17 @@ examples:
 
 Stats = Mapping[str, Any]
 
-STATES = ("waiting", "opening", "online", "read_only", "failed", "fenced", "closing")
+STATES = (
+    "waiting",
+    "refused",
+    "opening",
+    "online",
+    "lease_lapsed",
+    "read_only",
+    "failed",
+    "fenced",
+    "closing",
+)
 KEPT_OUT_CLIENTS = ("none", "remote", "all")
 TASKS = ("scrub", "reencrypt")
 TASK_STATES = ("none", "running", "finished", "stopped", "failed")
@@ -32,12 +43,16 @@ INFO = ("uuid", "cipher", "tree", "leaves", "crypto_kernel", "hash_kernel")
 
 
 class Figure(NamedTuple):
-    """A counter if its name ends in _total, else a gauge. Its value is stat * times / per."""
+    """A histogram if marked, a counter if its name ends in _total, and otherwise a gauge.
+
+    Its value is stat * times / per.
+    """
 
     name: str
     text: str
     times: int = 1
     per: int = 1
+    histogram: bool = False
 
 
 # The last word of a statistic's name: Prometheus's unit for it, and the factors that convert it.
@@ -52,6 +67,8 @@ UNITS = {
 # The numbers that the module adds to the engine's, which bdev_pac_describe_stats lists.
 MODULE_FIGURES = {
     "last_error_code": Figure("last_error_code", "The code of the latest error, or 0"),
+    "last_error_time": Figure("last_error_timestamp_seconds", "When that error was seen, or 0"),
+    "last_error_active": Figure("last_error_active", "Whether that error's cause still holds"),
     "key_healthy": Figure("key_healthy", "Whether the keyring still gives the key"),
     "update_core": Figure("update_core", "The core on which the update thread is running"),
 }
@@ -64,7 +81,7 @@ VIOLATION_AGE = Figure("last_violation_age_seconds", "The latest violation's age
 TASK_STATE = Figure("task_state", "1 for the task's state")
 TASK_PHASE = Figure("task_phase", "1 for the phase of a running task")
 
-Sample = tuple[Figure, dict[str, str], int]
+Sample = tuple[Figure, dict[str, str], Any]
 
 
 class TargetError(Exception):
@@ -92,7 +109,9 @@ def figures_of(table: Stats, prefix: str = "") -> dict[str, Figure]:
         last = key.rpartition("_")[2]
         unit, times, per = UNITS.get(last, (last, 1, 1))
         name = prefix + (row["metric"] or key.removesuffix(last) + unit)
-        figures[key] = Figure(name + "_total" * row["counter"], row["description"], times, per)
+        name += "_total" * row["counter"]
+        # A target that is older than this program, as after an upgrade, has no such mark.
+        figures[key] = Figure(name, row["description"], times, per, row.get("histogram", False))
     return figures
 
 
@@ -124,14 +143,27 @@ def volume_samples(stats: Stats, tables: Stats) -> Iterator[Sample]:
         yield from task_samples(stats[task], tables, {**labels, "task": task})
 
 
+def add_histogram(metric: Metric, labels: dict[str, str], histogram: Stats) -> None:
+    for bound_us, count in histogram["buckets"].items():
+        bound = floatToGoString(int(bound_us) / 10**6)
+        metric.add_sample(f"{metric.name}_bucket", {**labels, "le": bound}, count)
+    metric.add_sample(f"{metric.name}_bucket", {**labels, "le": "+Inf"}, histogram["count"])
+    metric.add_sample(f"{metric.name}_count", labels, histogram["count"])
+    metric.add_sample(f"{metric.name}_sum", labels, histogram["sum_us"] / 10**6)
+
+
 def families(samples: Sequence[Sample]) -> list[Metric]:
     metrics: dict[Figure, Metric] = {}
     for figure, labels, value in samples:
         name = f"pac_{figure.name}"
         if figure not in metrics:
             kind = "counter" if name.endswith("_total") else "gauge"
+            kind = "histogram" if figure.histogram else kind
             metrics[figure] = Metric(name.removesuffix("_total"), f"{figure.text}.", kind)
-        metrics[figure].add_sample(name, labels, value * figure.times / figure.per)
+        if figure.histogram:
+            add_histogram(metrics[figure], labels, value)
+        else:
+            metrics[figure].add_sample(name, labels, value * figure.times / figure.per)
     return list(metrics.values())
 
 

@@ -8,6 +8,7 @@
 #define PAC_FIELD_H
 
 #include "crypto/hash.h"
+#include "engine/traffic.h"
 #include "util/util.h"
 
 /* The numeric types come first, up to PAC_FIELD_FRACTION. */
@@ -19,6 +20,7 @@ enum pac_field_type {
 	PAC_FIELD_STRING,
 	PAC_FIELD_UUID,
 	PAC_FIELD_HASH,
+	PAC_FIELD_HISTOGRAM,
 };
 
 enum pac_field_flags {
@@ -61,7 +63,8 @@ struct pac_field {
 	  .type = _Generic((struct owner){}.member, bool: PAC_FIELD_BOOL,			\
 			   uint32_t: PAC_FIELD_UINT32, uint64_t: PAC_FIELD_UINT64,		\
 			   double: PAC_FIELD_FRACTION, char *: PAC_FIELD_STRING,		\
-			   uint8_t *: PAC_FIELD_UUID, struct pac_hash: PAC_FIELD_HASH),		\
+			   uint8_t *: PAC_FIELD_UUID, struct pac_hash: PAC_FIELD_HASH,		\
+			   struct pac_histogram: PAC_FIELD_HISTOGRAM),				\
 	  __VA_ARGS__ }
 /* clang-format on */
 

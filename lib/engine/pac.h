@@ -206,13 +206,6 @@ void pac_volume_anchor_secret(const struct pac_volume *vol, uint8_t secret[PAC_A
 void pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info);
 void pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats);
 
-enum pac_io_type {
-	PAC_IO_READ,
-	PAC_IO_WRITE,
-	PAC_IO_ZERO, /* unmap and write-zeroes */
-	PAC_IO_FLUSH,
-};
-
 /* A client's I/O. */
 struct pac_io {
 	enum pac_io_type type;
@@ -256,5 +249,9 @@ void pac_channel_close(struct pac_channel *ch);
 int pac_channel_submit(struct pac_channel *ch, struct pac_io *io);
 
 void pac_channel_receive(struct pac_msg *msg);
+
+/* Add an I/O that has ended to the stats. Only the host knows since when the client has waited. */
+void pac_channel_count(struct pac_channel *ch, enum pac_io_type type, uint64_t bytes,
+		       uint64_t latency_ns);
 
 #endif

@@ -10,6 +10,10 @@
 #define COUNTER(field, ...)  STAT(#field, field, PAC_FIELD_COUNTER, __VA_ARGS__)
 #define INFO(field, ...)     STAT(#field, info.field, 0, __VA_ARGS__)
 #define PROGRESS(field, ...) PAC_FIELD(#field, pac_progress, field, 0, __VA_ARGS__)
+#define LATENCY(noun, io, text) \
+	STAT(noun "_latency", traffic[io].latency, 0, text, .metric = noun "_latency_seconds")
+#define BYTES(verb, io, text) \
+	STAT("bytes_" verb, traffic[io].bytes, PAC_FIELD_COUNTER, text, .metric = verb "_bytes")
 
 static uint64_t
 size_mib(const void *owner)
@@ -29,6 +33,14 @@ const struct pac_field pac_stat_fields[] = {
 	INFO(arity, "The number of children of a tree node", .metric = "tree_arity"),
 	INFO(leaves, "What protects the tree's leaves", .choice = &pac_leaf_types),
 	STAT("header_revision", info.revision, 0, "Changes of the header since the format"),
+	GAUGE(uptime_ms, "How long ago the volume opened"),
+	LATENCY("read", PAC_IO_READ, "How long clients' reads took"),
+	LATENCY("write", PAC_IO_WRITE, "How long clients' writes took"),
+	LATENCY("discard", PAC_IO_ZERO, "How long clients' unmaps and write-zeroes took"),
+	LATENCY("flush", PAC_IO_FLUSH, "How long clients' flushes took"),
+	BYTES("read", PAC_IO_READ, "Data that clients have read"),
+	BYTES("written", PAC_IO_WRITE, "Data that clients have written"),
+	BYTES("discarded", PAC_IO_ZERO, "Space that clients have unmapped or zeroed"),
 	GAUGE(seal_counter, "The number of the anchor's seal", .metric = "anchor_seal_number"),
 	GAUGE(root, "The tree's root at the last checkpoint"),
 	GAUGE(anchor_healthy, "Whether the anchor answers"),
@@ -42,6 +54,14 @@ const struct pac_field pac_stat_fields[] = {
 	GAUGE(seal_latency_max_us, "How long the slowest seal took",
 	      .metric = "seal_max_duration_seconds"),
 	COUNTER(seal_latency_total_us, "Time spent sealing", .metric = "seal_duration_seconds"),
+	GAUGE(seal_disk_last_us, "How long the last seal waited for the bases",
+	      .metric = "seal_disk_last_duration_seconds"),
+	COUNTER(seal_disk_total_us, "Time that seals spent waiting for the bases",
+		.metric = "seal_disk_duration_seconds"),
+	GAUGE(seal_anchor_last_us, "How long the last seal waited for the anchor",
+	      .metric = "seal_anchor_last_duration_seconds"),
+	COUNTER(seal_anchor_total_us, "Time that seals spent waiting for the anchor",
+		.metric = "seal_anchor_duration_seconds"),
 	COUNTER(anchor_errors, "Times that the anchor failed, or had lost its record"),
 	COUNTER(io_errors, "Errors that a base reported"),
 	COUNTER(integrity_errors, "Reads from a base that failed verification"),
@@ -60,6 +80,7 @@ const struct pac_field pac_stat_fields[] = {
 	COUNTER(compacted_blocks, "Data that was moved in idle time, to make ranges contiguous"),
 	GAUGE(compacting, "Whether data is being moved, or waits for idle time to be moved"),
 	GAUGE(cache_size_mib, "The memory that the cache may fill"),
+	COUNTER(cache_lookups, "Reads that looked for their tag in memory"),
 	COUNTER(cache_hits, "Reads whose tag was already in memory"),
 	COUNTER(cache_misses, "Tree pages that had to be read from the base"),
 	COUNTER(hinted_reads, "Reads that fetched their data and their leaf at the same time"),
@@ -112,6 +133,12 @@ pac_state_name(enum pac_state state)
 	};
 
 	return names[state];
+}
+
+const char *
+pac_stats_state_name(const struct pac_stats *stats)
+{
+	return stats->lease_lapsed ? "lease_lapsed" : pac_state_name(stats->state);
 }
 
 const char *

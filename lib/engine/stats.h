@@ -101,13 +101,23 @@ struct pac_progress {
 struct pac_stats {
 	struct pac_info info;
 	enum pac_state state;
-	/* Why the state is not online, else the last warning about a base or the anchor, or "". */
+	/* All I/O fails until the anchor confirms the lease. The state is what follows then. */
+	bool lease_lapsed;
+	/*
+	 * Why the state is not online; else the latest warning whose cause still holds; else the
+	 * latest warning, which alone is not active; else "". The time is on the host's clock.
+	 */
 	struct pac_error last_error;
+	uint64_t last_error_ns;
+	bool last_error_active;
 	/* The state is failed only because of an outage, and will end with the outage. */
 	bool waits_for_base;
 
 	/* While clients are kept out and the state is online, last_error has PAC_E_CLIENTS. */
 	enum pac_kept_out kept_out;
+
+	uint64_t uptime_ms;
+	struct pac_traffic traffic[PAC_IO_TYPES];
 
 	uint64_t seal_counter; /* never restarts */
 	/*
@@ -124,6 +134,10 @@ struct pac_stats {
 	uint64_t seal_latency_last_us;
 	uint64_t seal_latency_max_us;
 	uint64_t seal_latency_total_us;
+	uint64_t seal_disk_last_us;
+	uint64_t seal_disk_total_us;
+	uint64_t seal_anchor_last_us;
+	uint64_t seal_anchor_total_us;
 
 	bool anchor_healthy;
 	uint64_t anchor_errors;
@@ -151,6 +165,7 @@ struct pac_stats {
 	uint64_t compacted_blocks;
 	bool compacting;
 	uint32_t cache_size_mib;
+	uint64_t cache_lookups;
 	uint64_t cache_hits;
 	uint64_t cache_misses;
 	uint64_t hinted_reads;
@@ -176,6 +191,8 @@ struct pac_stats {
 extern const struct pac_field pac_stat_fields[], pac_progress_fields[];
 
 const char *pac_state_name(enum pac_state state);
+/* The state that users see, which is "lease_lapsed" while that lasts. */
+const char *pac_stats_state_name(const struct pac_stats *stats);
 const char *pac_kept_out_name(enum pac_kept_out kept_out);
 const char *pac_task_state_name(enum pac_task_state state);
 

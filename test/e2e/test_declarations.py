@@ -121,6 +121,7 @@ def test_reference_has_every_metric(blank):
     # These need an etcd anchor, a violation and a running task.
     absent = {"pac_lease_left_seconds", "pac_last_violation_age_seconds", "pac_task_phase"}
     documented = set(re.findall(r"\bpac_\w*[a-z]\b", section("Prometheus")))
+    documented = {name.removesuffix("_bucket") for name in documented}
     assert exported | absent == documented - {"pac_exporter", "pac_tgt", "pac_rpc"}
 
 

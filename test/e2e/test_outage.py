@@ -14,7 +14,7 @@ from harness.config import BLOCK, MIB, call
 from harness.iostat import iostat
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
-from harness.process import ProcessError, wait_for
+from harness.process import TIMEOUT, ProcessError, wait_for
 from harness.volume import Code
 from model import ZEROES, content
 from test_faults import faulty, heal, inject
@@ -76,6 +76,7 @@ class Patient(Stack):
         wait_for(
             lambda: self.stats()["quarantined_blocks"] == 0, "the physical blocks to come back"
         )
+        wait_for(lambda: not self.stats()["last_error_active"], "the error to end")
         assert self.stats()["integrity_errors"] == 0
         self.close()
         self.open()
@@ -129,6 +130,7 @@ def test_long_outage_fails_io_and_ends_by_itself(folder, target):
         assert volume.disk.wait(commands[outage]) != 0
         stats = volume.stats()
         assert (stats["state"], stats["last_error_code"]) == ("failed", Code.IO)
+        assert stats["last_error_active"] and time.time() - stats["last_error_time"] < TIMEOUT
         assert {"data": "the data base", "meta": "the metadata base"}[base] in stats["last_error"]
         with pytest.raises(NvmeError):
             volume.disk.write(0, content(0, 9))

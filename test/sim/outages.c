@@ -237,6 +237,10 @@ outages_check_at_rest(const struct pac_stats *stats)
 			  "outage-task", "an outage has ruined a task");
 		SIM_CHECK(stats->quarantined_blocks == 0 || g_outage.one_was_brief,
 			  "outage-pblocks", "an outage has left physical blocks in quarantine");
+		SIM_CHECK(!stats->last_error_active || stats->kept_out != PAC_KEPT_OUT_NONE ||
+				  g_outage.one_was_brief,
+			  "outage-error", "an outage is over, and its error looks current: %s",
+			  stats->last_error.message);
 		g_count.outlived_outages++;
 	}
 }

@@ -58,5 +58,6 @@ pac_reuse_replace(struct pac_reuse *reuse, uint64_t pblock, uint64_t seq, bool z
 		PAC_OMIT("reuse-tells-flusher", pac_flush_note_freed(reuse->flusher, pblock));
 		seq = 0;
 	}
+	pac_note_sectors_harmless(reuse->rt, PAC_DEV_DATA, pblock, 1);
 	pac_space_replace(reuse->space, pblock, seq, zero && reuse->rt->opts.discard_passdown);
 }

@@ -272,6 +272,13 @@ pac_channel_submit(struct pac_channel *ch, struct pac_io *io)
 	return 0;
 }
 
+void
+pac_channel_count(struct pac_channel *ch, enum pac_io_type type, uint64_t bytes,
+		  uint64_t latency_ns)
+{
+	pac_traffic_add(&ch->port.counts.traffic[type], bytes, latency_ns);
+}
+
 /*
  * A remote client may outlive this machine and its witness. So such a client's writes are sealed
  * one by one, until the anchor tells the next owner that a remote client exists.
@@ -329,6 +336,8 @@ run_done(struct pac_dev_io *dev_io, int status)
 		if (op->writing) {
 			pac_note_transient_error(ch->path.rt);
 		}
+	} else {
+		pac_note_sectors_harmless(ch->path.rt, dev_io->dev, dev_io->block, dev_io->count);
 	}
 	if (--op->runs_in_flight > 0 || op->awaits_reply) {
 		return;

@@ -35,6 +35,7 @@ lookup_try(struct pac_op *op, struct pac_port *port)
 {
 	const struct pac_lookup *lookup = op->path->lookup;
 	const struct pac_runtime *rt = op->path->rt;
+	uint64_t *count;
 
 	__atomic_store_n(&port->looking, true, __ATOMIC_SEQ_CST);
 	if (!PAC_MUTATE("fence-stops-reads",
@@ -50,9 +51,8 @@ lookup_try(struct pac_op *op, struct pac_port *port)
 			op->prefetch && pac_lookup_wants_prefetch(lookup, op->block + op->count);
 	}
 	pac_store(&port->looking, false);
-	if (op->missing == 0) {
-		pac_store(&port->cache_hits, port->cache_hits + 1);
-	}
+	count = op->missing == 0 ? &port->counts.cache_hits : &port->counts.uncached_reads;
+	pac_store(count, *count + 1);
 }
 
 void
@@ -105,7 +105,9 @@ hinted_take(struct pac_op *op)
 		/* A failure may be that of another block's bad sector. */
 		op->failed_run = NULL;
 	} else if (right != 0) {
-		pac_store(&op->msg.port->hinted_reads, op->msg.port->hinted_reads + 1);
+		struct pac_port_counts *counts = &op->msg.port->counts;
+
+		pac_store(&counts->hinted_reads, counts->hinted_reads + 1);
 	}
 	return op->run_failed ? 0 : right;
 }

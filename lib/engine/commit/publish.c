@@ -124,6 +124,7 @@ pac_publish_record(struct pac_publisher *publisher, const struct pac_record *rec
 				PAC_OMIT("reset-skips-freed",
 					 pac_flush_note_freed(publisher->flusher, old.pblocks[i]));
 			}
+			pac_note_sectors_harmless(publisher->rt, PAC_DEV_DATA, old.pblocks[i], 1);
 			PAC_OMIT("override-frees",
 				 pac_space_replace(publisher->space, old.pblocks[i], free_at,
 						   zero && publisher->rt->opts.discard_passdown));

@@ -191,6 +191,19 @@ seal_store(struct pac_sealer *sealer)
 	PAC_INJECT("free-after-ack", pac_space_sealed(sealer->space, next.sealed.seq));
 }
 
+static void
+seal_count(struct pac_sealer *sealer)
+{
+	uint64_t latency_us = (sealer->rt->now - sealer->started) / 1000;
+
+	sealer->seals++;
+	sealer->disk_last_us = (sealer->flushed - sealer->started) / 1000;
+	sealer->disk_total_us += sealer->disk_last_us;
+	sealer->anchor_last_us = latency_us - sealer->disk_last_us;
+	sealer->anchor_total_us += sealer->anchor_last_us;
+	sealer->latency_max_us = PAC_MAX(sealer->latency_max_us, latency_us);
+}
+
 /* The anchor has taken a record. If the sealer wrote the record, the running seal is complete. */
 static void
 record_stored(void *arg)
@@ -214,10 +227,7 @@ record_stored(void *arg)
 	}
 
 	sealer->has_sealed = true;
-	sealer->seals++;
-	sealer->latency_last_us = (sealer->rt->now - sealer->started) / 1000;
-	sealer->latency_max_us = PAC_MAX(sealer->latency_max_us, sealer->latency_last_us);
-	sealer->latency_total_us += sealer->latency_last_us;
+	seal_count(sealer);
 }
 
 static bool
@@ -230,6 +240,7 @@ seal_step(struct pac_sealer *sealer)
 		}
 		sealer->gather_seq = pac_journal_last(sealer->journal);
 		sealer->started = sealer->rt->now;
+		sealer->flushed = PAC_NEVER;
 		sealer->state = PAC_SEALER_GATHER;
 		return true;
 	case PAC_SEALER_GATHER:
@@ -252,8 +263,11 @@ seal_step(struct pac_sealer *sealer)
 	case PAC_SEALER_FLUSH:
 		if (PAC_MUTATE("swap-after-flush",
 			       !pac_flush_has_ended(sealer->flusher, sealer->flush),
-			       sealer->disk->flushing > 1) ||
-		    !pac_anchor_client_is_idle(sealer->anchor)) {
+			       sealer->disk->flushing > 1)) {
+			return false;
+		}
+		sealer->flushed = PAC_MIN(sealer->flushed, sealer->rt->now);
+		if (!pac_anchor_client_is_idle(sealer->anchor)) {
 			return false;
 		}
 		PAC_INJECT("checkpoint-before-flush",

@@ -46,6 +46,8 @@ struct pac_sealer {
 	bool with_checkpoint;
 	uint64_t flush;
 	uint64_t started;
+	/* When the flush ended, and the wait for the anchor began; PAC_NEVER before that. */
+	uint64_t flushed;
 
 	uint64_t sealed_entries;
 	/* A lower bound on the admitted blocks of data that are sealed. */
@@ -66,9 +68,12 @@ struct pac_sealer {
 	/* The anchor has taken a seal since the open began. */
 	bool has_sealed;
 	uint64_t seals;
-	uint64_t latency_last_us;
+	/* A seal's latency is its time for the bases plus its time for the anchor. */
+	uint64_t disk_last_us;
+	uint64_t disk_total_us;
+	uint64_t anchor_last_us;
+	uint64_t anchor_total_us;
 	uint64_t latency_max_us;
-	uint64_t latency_total_us;
 };
 
 void pac_seal_init(struct pac_sealer *sealer);

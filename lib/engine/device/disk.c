@@ -195,6 +195,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 		pac_note_transient_error(disk->rt);
 	}
 	if (ends) {
+		pac_note_sectors_harmless(disk->rt, dev_io->dev, dev_io->block, dev_io->count);
 		io_end(io, 0);
 	} else if (status != 0) {
 		io_failed(io);
@@ -382,6 +383,7 @@ reset_done(struct pac_dev_io *reset, int status)
 	struct pac_disk *disk = PAC_OWNER(reset, struct pac_disk, reset);
 
 	disk->resetting = false;
+	disk->reset_failed = status != 0;
 	PAC_OMIT("own-reset-counts", pac_note_base_reset(disk->rt));
 	if (status == 0) {
 		disk->write_failed[reset->dev] = false;

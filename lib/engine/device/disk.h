@@ -81,6 +81,7 @@ struct pac_disk {
 	uint64_t resets_done[PAC_DEVS]; /* resets that have succeeded */
 	bool reset_wanted[PAC_DEVS];
 	bool resetting;
+	bool reset_failed; /* the latest one */
 	struct pac_dev_io reset;
 
 	uint32_t flushing;

@@ -470,6 +470,7 @@ timeout_expire(struct pac_outage *outage, bool can_serve)
 		return false;
 	}
 	pac_health_set_outage(outage->rt, &outage->error);
+	outage->overdue_since = outage->rt->now;
 	pac_error_set(&outage->error, PAC_E_IO,
 		      "%s, so I/O fails: fix it, and the volume comes back by itself",
 		      outage->cause.message);
@@ -498,6 +499,7 @@ outage_end(struct pac_outage *outage)
 	}
 	PAC_OMIT("outage-ends", pac_health_set_outage(outage->rt, NULL));
 	outage->on = false;
+	outage->ended = outage->rt->now;
 }
 
 static bool

@@ -69,6 +69,8 @@ struct pac_outage {
 	bool on;
 	/* The number of outages so far. */
 	uint64_t number;
+	/* When the latest outage ended. */
+	uint64_t ended;
 	/* A base answers nothing, so a read that has failed says nothing about its sector. */
 	bool reads_down;
 
@@ -80,6 +82,7 @@ struct pac_outage {
 
 	struct pac_error cause;
 	struct pac_error error; /* while overdue */
+	uint64_t overdue_since;
 
 	uint64_t limit;
 	struct pac_timeout timeout;

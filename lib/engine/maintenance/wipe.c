@@ -259,11 +259,6 @@ pac_wiper_start(struct pac_wiper *wiper)
 static void
 pass_begin(struct pac_wiper *wiper)
 {
-	static const struct pac_error too_many_resets = {
-		PAC_E_IO,
-		"the base keeps failing writes, or being reset, so old ciphertext cannot be wiped: "
-		"fix it, then repeat the rekey or the upgrade",
-	};
 	uint64_t delay = PAC_NS_PER_MS << PAC_MIN(wiper->passes, MAX_DELAY_SHIFT);
 	struct pac_task *task = wiper->task;
 
@@ -273,7 +268,7 @@ pass_begin(struct pac_wiper *wiper)
 		return;
 	}
 	if (wiper->restarts >= MAX_RESTARTS) {
-		pac_health_show(wiper->rt, &too_many_resets);
+		pac_warn(wiper->rt, PAC_WARNING_WIPE, NULL);
 		task->failed = true;
 		return;
 	}

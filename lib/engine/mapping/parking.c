@@ -38,6 +38,7 @@ node_park(struct pac_parking *parking, const struct pac_pending_node *node)
 		pac_pending_put(&parking->table, node->block + i, 1, &node->entries[i], node->seq,
 				node->seq, &old);
 		if (old.count > 0) {
+			pac_note_sectors_harmless(parking->rt, PAC_DEV_DATA, old.pblocks[0], 1);
 			pac_space_replace(parking->space, old.pblocks[0], node->seq,
 					  node->entries[i].pblock == 0 &&
 						  parking->rt->opts.discard_passdown);

@@ -16,6 +16,17 @@ pac_port_add(struct pac_runtime *rt, struct pac_port *port, void *channel_ctx)
 	}
 }
 
+static void
+counts_merge(struct pac_port_counts *total, const struct pac_port_counts *part)
+{
+	total->cache_hits += pac_load(&part->cache_hits);
+	total->uncached_reads += pac_load(&part->uncached_reads);
+	total->hinted_reads += pac_load(&part->hinted_reads);
+	for (int type = 0; type < PAC_IO_TYPES; type++) {
+		pac_traffic_merge(&total->traffic[type], &part->traffic[type]);
+	}
+}
+
 void
 pac_port_remove(struct pac_runtime *rt, struct pac_port *port)
 {
@@ -27,17 +38,25 @@ pac_port_remove(struct pac_runtime *rt, struct pac_port *port)
 		}
 		before->next = port->next;
 	}
-	rt->dispatcher.cache_hits += port->cache_hits;
-	rt->dispatcher.hinted_reads += port->hinted_reads;
+	counts_merge(&rt->dispatcher.closed, &port->counts);
+}
+
+void
+pac_ports_sum(const struct pac_runtime *rt, struct pac_port_counts *total)
+{
+	*total = rt->dispatcher.closed;
+	for (struct pac_port *port = pac_load(&rt->shared.ports); port != NULL; port = port->next) {
+		counts_merge(total, &port->counts);
+	}
 }
 
 uint64_t
 pac_clients_activity(const struct pac_runtime *rt)
 {
-	uint64_t activity = rt->dispatcher.client_messages + rt->dispatcher.cache_hits;
+	uint64_t activity = rt->dispatcher.client_messages + rt->dispatcher.closed.cache_hits;
 
 	for (struct pac_port *port = pac_load(&rt->shared.ports); port != NULL; port = port->next) {
-		activity += pac_load(&port->cache_hits);
+		activity += pac_load(&port->counts.cache_hits);
 	}
 	return activity;
 }

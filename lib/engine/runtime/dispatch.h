@@ -9,6 +9,7 @@
 
 #include "engine/runtime/op.h"
 #include "engine/runtime/pool.h"
+#include "engine/traffic.h"
 
 struct pac_runtime;
 
@@ -23,12 +24,19 @@ struct pac_scatter_list {
 	uint64_t blocks[PAC_SCATTER_LIST];
 };
 
+/* What a channel counts. Only its reactor writes the counts. */
+struct pac_port_counts {
+	uint64_t cache_hits;
+	uint64_t uncached_reads;
+	uint64_t hinted_reads;
+	struct pac_traffic traffic[PAC_IO_TYPES];
+};
+
 /* The part of a channel that the update thread sees. */
 struct pac_port {
 	/* The reactor writes these. While looking is true, the shared tables must not move. */
 	bool looking PAC_OWN_LINE;
-	uint64_t cache_hits;
-	uint64_t hinted_reads;
+	struct pac_port_counts counts;
 	struct pac_pool pools[PAC_POOLS];
 
 	struct pac_scatter_list scattered PAC_OWN_LINE;
@@ -53,13 +61,15 @@ struct pac_dispatcher {
 	struct pac_port *with_replies;
 	uint64_t client_messages;
 	/* The counts of channels that have closed. */
-	uint64_t cache_hits;
-	uint64_t hinted_reads;
+	struct pac_port_counts closed;
 };
 
 /* On a reactor: make a new channel known to the update thread. */
 void pac_port_add(struct pac_runtime *rt, struct pac_port *port, void *channel_ctx);
 void pac_port_remove(struct pac_runtime *rt, struct pac_port *port);
+
+/* The counts of all the channels since the open, the closed ones included. */
+void pac_ports_sum(const struct pac_runtime *rt, struct pac_port_counts *total);
 
 /* A count that grows with each request of a client. */
 uint64_t pac_clients_activity(const struct pac_runtime *rt);

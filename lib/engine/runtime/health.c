@@ -37,6 +37,9 @@ static const struct {
 	[PAC_WARNING_UNREADABLE_PAGE] = { PAC_E_IO, DAMAGED_PAGE },
 	[PAC_WARNING_LEASE] = { PAC_E_ANCHOR_DOWN, "all I/O fails until the anchor confirms the "
 						   "lease: fix its store, or the way to it" },
+	[PAC_WARNING_WIPE] = { PAC_E_IO, "the base keeps failing writes, or being reset, so old "
+					 "ciphertext cannot be wiped: fix it, then repeat the "
+					 "rekey or the upgrade" },
 };
 
 void
@@ -52,20 +55,31 @@ pac_log(struct pac_runtime *rt, enum pac_log_level level, const char *format, ..
 }
 
 void
+pac_health_note(struct pac_runtime *rt, enum pac_warning warning, const struct pac_error *err)
+{
+	struct pac_warned *warned = &rt->health.warnings[warning];
+
+	warned->error = *err;
+	warned->time = rt->host.ops->now(rt->host.ctx);
+	if (pac_can_update_tree(rt)) {
+		rt->health.last_error = *err;
+		rt->health.last_error_time = warned->time;
+	}
+}
+
+void
 pac_warn(struct pac_runtime *rt, enum pac_warning warning, const char *detail)
 {
-	uint64_t now = rt->host.ops->now(rt->host.ctx);
+	struct pac_warned *warned = &rt->health.warnings[warning];
 	struct pac_error err;
 
 	pac_error_set(&err, g_warnings[warning].code, "%s%s%s", g_warnings[warning].text,
 		      detail ? ": " : "", detail ? detail : "");
-	if (now >= rt->health.quiet_until[warning]) {
+	pac_health_note(rt, warning, &err);
+	if (warned->time >= warned->quiet_until) {
 		pac_log(rt, PAC_LOG_ERROR, "%s", err.message);
 	}
-	rt->health.quiet_until[warning] = now + WARNING_QUIET_NS;
-	if (pac_can_update_tree(rt)) {
-		rt->health.last_error = err;
-	}
+	warned->quiet_until = warned->time + WARNING_QUIET_NS;
 }
 
 static void
@@ -75,7 +89,7 @@ state_worsen(struct pac_runtime *rt, enum pac_state state, const struct pac_erro
 		return;
 	}
 	rt->state = state;
-	rt->health.last_error = *err;
+	pac_health_show(rt, err);
 	pac_store(&rt->shared.stopped, true);
 	if (state == PAC_STATE_FENCED) {
 		pac_store(&rt->shared.lookups_paused, true);
@@ -145,6 +159,7 @@ void
 pac_health_show(struct pac_runtime *rt, const struct pac_error *err)
 {
 	rt->health.last_error = *err;
+	rt->health.last_error_time = rt->now;
 }
 
 void

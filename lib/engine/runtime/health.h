@@ -11,7 +11,7 @@
 
 struct pac_runtime;
 
-/* Failures that do not stop the volume. */
+/* Failures that do not stop the volume. volume/condition.c says how long each one's cause holds. */
 enum pac_warning {
 	PAC_WARNING_READ,
 	PAC_WARNING_DATA_WRITE,
@@ -25,23 +25,34 @@ enum pac_warning {
 	PAC_WARNING_LEASE,
 	PAC_WARNING_ALTERED_PAGE,
 	PAC_WARNING_UNREADABLE_PAGE,
+	PAC_WARNING_WIPE,
+	PAC_WARNING_SECTOR, /* pac_sector_unreadable() has its text, and logs it */
 	PAC_WARNINGS,
+};
+
+/* The latest warning of one kind. The error's code is 0 if there has been none. */
+struct pac_warned {
+	struct pac_error error;
+	uint64_t time;
+	/* Until when a repeat is not logged. */
+	uint64_t quiet_until;
 };
 
 struct pac_health {
 	/* Why the state is not online, else the latest warning. */
 	struct pac_error last_error;
+	uint64_t last_error_time;
 	/* The errors for I/O while an outage, or a call to the anchor, is overdue. Else NULL. */
 	const struct pac_error *outage;
 	const struct pac_error *anchor_delay;
 
-	/* Until when a repeat of each warning is not logged. */
-	uint64_t quiet_until[PAC_WARNINGS];
 	uint64_t sector_window_end;
 	uint32_t sectors_logged;
 
 	uint64_t io_errors;
 	uint64_t repaired_metadata;
+
+	struct pac_warned warnings[PAC_WARNINGS];
 };
 
 #define PAC_ROLLBACK_ADVICE                                                                  \
@@ -53,6 +64,9 @@ void pac_log(struct pac_runtime *rt, enum pac_log_level level, const char *forma
 
 /* Show a warning in the stats, and log it only once while it recurs. detail may be NULL. */
 void pac_warn(struct pac_runtime *rt, enum pac_warning warning, const char *detail);
+
+/* Show a warning in the stats, with a text of the caller's own. */
+void pac_health_note(struct pac_runtime *rt, enum pac_warning warning, const struct pac_error *err);
 
 #define PAC_REFUSE(rt, code, ...) pac_stop(rt, PAC_STATE_FAILED, code, __VA_ARGS__)
 
@@ -69,7 +83,7 @@ void pac_stop_unreadable(struct pac_runtime *rt);
 void pac_stop_rolled_back(struct pac_runtime *rt, const char *part);
 void pac_stop_unwrap(struct pac_runtime *rt, int rc);
 
-/* Show an error in the stats, without a change of state. */
+/* Replace the error that says why the volume is not online. */
 void pac_health_show(struct pac_runtime *rt, const struct pac_error *err);
 
 /* Mark an outage, or a call to the anchor, as overdue; NULL clears the mark. err is not copied. */

@@ -55,6 +55,15 @@ struct pac_shared {
 	bool transient_error;
 	/* The chance, out of 2^32, that an access warms the tree. */
 	uint64_t splay_odds;
+	/*
+	 * The sectors of the latest read that kept failing: bit i is for sector first + i. Any
+	 * thread may clear a bit. A race with a new failure can cost only last_error_active.
+	 */
+	struct {
+		uint64_t mask;
+		uint64_t first;
+		enum pac_dev dev;
+	} unreadable PAC_OWN_LINE;
 	/* How many nonces were handed out. Any thread may add to the count. */
 	uint64_t nonces PAC_OWN_LINE;
 	/* A copy of the journal's published.entries. */
@@ -185,6 +194,25 @@ static inline void
 pac_note_transient_error(struct pac_runtime *rt)
 {
 	PAC_OMIT("transient-error-is-a-reset", pac_store(&rt->shared.transient_error, true));
+}
+
+/* On any thread: these sectors have been read or written, or hold nothing that is still needed. */
+static inline void
+pac_note_sectors_harmless(struct pac_runtime *rt, enum pac_dev dev, uint64_t block, uint32_t count)
+{
+	uint64_t mask = pac_load(&rt->shared.unreadable.mask), first;
+	uint32_t i;
+
+	if (mask == 0 || pac_load(&rt->shared.unreadable.dev) != dev) {
+		return;
+	}
+	first = pac_load(&rt->shared.unreadable.first);
+	PAC_FOREACH_BIT(i, mask) {
+		if (first + i - block < count) {
+			__atomic_fetch_and(&rt->shared.unreadable.mask, ~(1ULL << i),
+					   __ATOMIC_ACQ_REL);
+		}
+	}
 }
 
 /* On any thread. Zeroed: the memory may have held plaintext, and a base sees a read's buffer. */

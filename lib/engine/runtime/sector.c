@@ -68,8 +68,12 @@ pac_sector_unreadable(struct pac_runtime *rt, const struct pac_dev_io *io)
 	if (log_has_room(rt)) {
 		pac_log(rt, PAC_LOG_ERROR, "%s", err.message);
 	}
-	if (pac_can_update_tree(rt) || rt->state == PAC_STATE_INSPECTED) {
-		rt->health.last_error = err;
+	pac_store(&rt->shared.unreadable.dev, io->dev);
+	pac_store(&rt->shared.unreadable.first, io->block);
+	pac_store(&rt->shared.unreadable.mask, pac_mask(0, PAC_MIN(io->count, 63)));
+	pac_health_note(rt, PAC_WARNING_SECTOR, &err);
+	if (rt->state == PAC_STATE_INSPECTED) {
+		pac_health_show(rt, &err);
 	}
 }
 
@@ -77,6 +81,7 @@ void
 pac_sector_repaired(struct pac_runtime *rt, const struct pac_bad_sector *bad, const char *what)
 {
 	rt->health.repaired_metadata++;
+	pac_note_sectors_harmless(rt, bad->dev, bad->block, 1);
 	if (log_has_room(rt)) {
 		pac_log(rt, PAC_LOG_ERROR, "%s is damaged, and %s: %s", what,
 			rt->opts.inspect ? "can be repaired" : "is being repaired",

@@ -241,6 +241,7 @@ service_begin(struct pac_volume *vol)
 	}
 
 	pac_open_free(vol);
+	vol->opened = vol->rt.now;
 	vol->recovery.overrides = vol->pending.overrides;
 
 	if (found->recovered_records > 0) {

@@ -49,6 +49,9 @@ op_abandoned(struct pac_volume *vol, struct pac_op *op)
 	} else {
 		pac_count_io_errors(&vol->rt, 1);
 		pac_warn(&vol->rt, op->writing ? PAC_WARNING_DATA_WRITE : PAC_WARNING_READ, NULL);
+		if (op->writing) {
+			vol->confirmed_at_failed_write = vol->admission.confirmed;
+		}
 	}
 
 	if (op->msg.status == -EIO && op->msg.port != NULL) {

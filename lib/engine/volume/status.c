@@ -12,33 +12,19 @@ pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
 	pac_header_describe(&vol->sb.header, info);
 }
 
-static void
-state_describe(const struct pac_volume *vol, struct pac_stats *stats)
-{
-	stats->state = vol->rt.state;
-	stats->last_error = vol->rt.health.last_error;
-	if (vol->rt.state == PAC_STATE_ONLINE && vol->rt.shared.kept_out != PAC_KEPT_OUT_NONE) {
-		pac_owner_explain(&vol->owner, &stats->last_error);
-	}
-	if (pac_base_is_overdue(&vol->rt) && pac_can_write(&vol->rt)) {
-		stats->state = PAC_STATE_FAILED;
-		stats->last_error = vol->outage.error;
-		stats->waits_for_base = true;
-	}
-	stats->anchor_healthy = vol->rt.state != PAC_STATE_FENCED &&
-				!pac_anchor_is_overdue(&vol->rt) && stats->lease_left_ms != 0 &&
-				(pac_anchor_client_is_idle(&vol->anchor) || vol->anchor.pause == 0);
-}
-
 void
 pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 {
 	const struct pac_sealer *sealer = &vol->sealer;
 	const struct pac_space *space = &vol->space;
 	uint64_t since = PAC_MIN(sealer->target_since, sealer->rest_since);
+	uint64_t now = vol->rt.host.ops->now(vol->rt.host.ctx);
+	struct pac_port_counts counts;
 
+	pac_ports_sum(&vol->rt, &counts);
 	*stats = (struct pac_stats){
 		.kept_out = vol->owner.kept_out,
+		.uptime_ms = (now - vol->opened) / PAC_NS_PER_MS,
 		.seal_counter = vol->sb.anchored.counter,
 		.disk_counter = vol->recovery.disk_counter,
 		.anchor_counter = vol->recovery.anchor_counter,
@@ -46,9 +32,13 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		.seals = sealer->seals,
 		.checkpoints = vol->checkpointer.checkpoints,
 		.unsealed_blocks = vol->journal.published.entries - sealer->sealed_entries,
-		.seal_latency_last_us = sealer->latency_last_us,
+		.seal_latency_last_us = sealer->disk_last_us + sealer->anchor_last_us,
 		.seal_latency_max_us = sealer->latency_max_us,
-		.seal_latency_total_us = sealer->latency_total_us,
+		.seal_latency_total_us = sealer->disk_total_us + sealer->anchor_total_us,
+		.seal_disk_last_us = sealer->disk_last_us,
+		.seal_disk_total_us = sealer->disk_total_us,
+		.seal_anchor_last_us = sealer->anchor_last_us,
+		.seal_anchor_total_us = sealer->anchor_total_us,
 		.anchor_errors = vol->anchor.errors + vol->rt.lease.lapses,
 		.lease_left_ms = pac_lease_left_ms(&vol->rt),
 		.io_errors = vol->rt.health.io_errors,
@@ -69,8 +59,9 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 				    vol->auto_compactor.moved,
 		.compacting = vol->auto_compactor.state != PAC_AUTO_COMPACT_REST,
 		.cache_size_mib = vol->tree.cache.mib,
-		.cache_hits = vol->rt.dispatcher.cache_hits,
-		.hinted_reads = vol->rt.dispatcher.hinted_reads,
+		.cache_lookups = counts.cache_hits + counts.uncached_reads,
+		.cache_hits = counts.cache_hits,
+		.hinted_reads = counts.hinted_reads,
 		.cache_misses = vol->tree.cache_misses,
 		.prefetches = vol->lookup.prefetched,
 		.splays = vol->tree.splays,
@@ -85,11 +76,11 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		.position = vol->journal.published.position.seq,
 	};
 	pac_volume_get_info(vol, &stats->info);
-	state_describe(vol, stats);
+	pac_condition_describe(vol, stats, now);
+	memcpy(stats->traffic, counts.traffic, sizeof(stats->traffic));
 	memcpy(stats->violations, vol->alarm.violations, sizeof(stats->violations));
 	if (since != PAC_NEVER) {
-		stats->unsealed_age_ms =
-			(vol->rt.host.ops->now(vol->rt.host.ctx) - since) / PAC_NS_PER_MS;
+		stats->unsealed_age_ms = (now - since) / PAC_NS_PER_MS;
 	}
 	if (space->free_count > 0) {
 		stats->fragmentation_percent =
@@ -100,8 +91,6 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 	pac_task_get_progress(&vol->reencryption.task, &stats->reencrypt);
 	for (struct pac_port *port = pac_load(&vol->rt.shared.ports); port != NULL;
 	     port = port->next) {
-		stats->cache_hits += pac_load(&port->cache_hits);
-		stats->hinted_reads += pac_load(&port->hinted_reads);
 		for (int kind = 0; kind < PAC_POOLS; kind++) {
 			stats->free_blocks += pac_pool_count(&port->pools[kind]);
 		}

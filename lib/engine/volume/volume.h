@@ -109,7 +109,15 @@ struct pac_volume {
 	struct pac_recovery recovery;
 	struct pac_stage stage;
 	struct pac_destroyer destroyer;
+
+	/* When the open ended. */
+	uint64_t opened;
+	/* admission.confirmed when a write of data last failed. */
+	uint64_t confirmed_at_failed_write;
 };
+
+/* condition.c: fill in the state, the last error and anchor_healthy. Needs lease_left_ms. */
+void pac_condition_describe(const struct pac_volume *vol, struct pac_stats *stats, uint64_t now);
 
 /* parts.c */
 

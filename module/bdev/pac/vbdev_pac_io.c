@@ -5,6 +5,7 @@
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_client.h"
 
+#include "spdk/env.h"
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
 
@@ -12,6 +13,7 @@
 struct vbdev_pac_channel {
 	struct vbdev_pac_port port;
 	uint64_t outstanding; /* I/Os in the engine */
+	double ns_per_tick;
 	struct spdk_io_channel_iter *reset; /* a reset that waits for those I/Os */
 	struct spdk_io_channel_iter *closing; /* a gate change that waits for them too */
 	enum vbdev_pac_gate gate;
@@ -23,8 +25,10 @@ struct vbdev_pac_channel {
 struct vbdev_pac_io {
 	struct pac_io engine;
 	struct vbdev_pac_channel *ch;
+	enum pac_io_type type; /* the client's; a flush may follow a read */
 	struct vbdev_pac_needs needs;
-	STAILQ_ENTRY(vbdev_pac_io) link; /* while the gate holds the I/O; only engine.type is set */
+	STAILQ_ENTRY(vbdev_pac_io)
+		link; /* while the gate holds the I/O; only ch and type are set */
 };
 
 static struct vbdev_pac_disk *
@@ -75,6 +79,21 @@ channel_drained(struct vbdev_pac_channel *ch)
 	}
 }
 
+/*
+ * The start is the bdev layer's, so the time in its queues counts too. The thread's last tick will
+ * not do for the end: it is from before this poll, which may have done all of the I/O's crypto.
+ */
+static void
+io_count(struct vbdev_pac_io *io, int status)
+{
+	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
+	int64_t ticks = spdk_get_ticks() - spdk_bdev_io_get_submit_tsc(bdev_io);
+	uint64_t bytes = bdev_io->u.bdev.num_blocks * bdev_io->bdev->blocklen;
+
+	pac_channel_count(io->ch->port.engine, io->type, status == 0 ? bytes : 0,
+			  (int64_t)(spdk_max(ticks, 0) * io->ch->ns_per_tick));
+}
+
 static void
 io_done(struct pac_io *engine, int status)
 {
@@ -82,6 +101,7 @@ io_done(struct pac_io *engine, int status)
 	struct vbdev_pac_channel *ch = io->ch;
 
 	ch->outstanding--;
+	io_count(io, status);
 	io_complete(spdk_bdev_io_from_ctx(io), status);
 	if (ch->outstanding == 0) {
 		channel_drained(ch);
@@ -164,13 +184,12 @@ read_needs_seal(const struct vbdev_pac_disk *disk, const struct vbdev_pac_needs 
 
 /* Returns whether the I/O may enter the engine. The first I/O after a reopen opens the port. */
 static bool
-io_pass_gate(struct vbdev_pac_io *io, enum pac_io_type type)
+io_pass_gate(struct vbdev_pac_io *io)
 {
 	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
 	struct vbdev_pac_channel *ch = io->ch;
 
 	if (ch->gate == VBDEV_PAC_GATE_HOLD) {
-		io->engine.type = type;
 		STAILQ_INSERT_TAIL(&ch->held, io, link);
 		return false;
 	}
@@ -191,8 +210,9 @@ io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_i
 	struct vbdev_pac_disk *disk = io_disk(bdev_io);
 
 	io->ch = spdk_io_channel_get_ctx(io_ch);
+	io->type = type;
 	if (spdk_unlikely(io->ch->gate != VBDEV_PAC_GATE_OPEN || io->ch->port.engine == NULL) &&
-	    !io_pass_gate(io, type)) {
+	    !io_pass_gate(io)) {
 		return;
 	}
 	io->needs = vbdev_pac_clients_get_needs(&io->ch->clients, bdev_io);
@@ -255,7 +275,7 @@ gate_visit(struct spdk_io_channel_iter *iter)
 		return;
 	}
 	while (ch->gate != VBDEV_PAC_GATE_HOLD && (io = held_take(ch)) != NULL) {
-		io_start(io_ch, spdk_bdev_io_from_ctx(io), io->engine.type);
+		io_start(io_ch, spdk_bdev_io_from_ctx(io), io->type);
 	}
 	spdk_for_each_channel_continue(iter, 0);
 }
@@ -327,6 +347,7 @@ channel_create(void *io_device, void *ctx)
 		return rc;
 	}
 	STAILQ_INIT(&ch->held);
+	ch->ns_per_tick = (double)SPDK_SEC_TO_NSEC / spdk_get_ticks_hz();
 	ch->gate = __atomic_load_n(&disk->gate, __ATOMIC_ACQUIRE);
 	if (ch->gate == VBDEV_PAC_GATE_OPEN) {
 		rc = vbdev_pac_port_open(&ch->port, disk->update);

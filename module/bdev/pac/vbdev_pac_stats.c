@@ -45,6 +45,27 @@ write_progress(struct spdk_json_write_ctx *w, const struct pac_progress *progres
 	spdk_json_write_object_end(w);
 }
 
+/* Each bucket counts the I/Os that took at most its microseconds, as Prometheus's buckets do. */
+static void
+write_histogram(struct spdk_json_write_ctx *w, const struct pac_field *field, const void *owner)
+{
+	const struct pac_histogram *histogram = (const void *)((const char *)owner + field->offset);
+	uint64_t within = 0;
+	char bound[24];
+
+	spdk_json_write_named_object_begin(w, field->name);
+	spdk_json_write_named_uint64(w, "count", pac_histogram_count(histogram));
+	spdk_json_write_named_uint64(w, "sum_us", histogram->sum_ns / 1000);
+	spdk_json_write_named_object_begin(w, "buckets");
+	for (uint32_t i = 0; i < PAC_LATENCY_BOUNDS; i++) {
+		within += histogram->buckets[i];
+		snprintf(bound, sizeof(bound), "%" PRIu64, pac_histogram_bound_us(i));
+		spdk_json_write_named_uint64(w, bound, within);
+	}
+	spdk_json_write_object_end(w);
+	spdk_json_write_object_end(w);
+}
+
 static void
 write_figures(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *update)
 {
@@ -52,7 +73,11 @@ write_figures(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *upd
 
 	spdk_json_write_named_string(w, "kept_out", pac_kept_out_name(stats->kept_out));
 	PAC_FOREACH_FIELD(field, pac_stat_fields) {
-		vbdev_pac_write_field(w, field, stats);
+		if (field->type == PAC_FIELD_HISTOGRAM) {
+			write_histogram(w, field, stats);
+		} else {
+			vbdev_pac_write_field(w, field, stats);
+		}
 	}
 	write_violations(w, update);
 	spdk_json_write_name(w, "scrub");
@@ -64,30 +89,58 @@ write_figures(struct spdk_json_write_ctx *w, const struct vbdev_pac_request *upd
 	spdk_json_write_named_uint32(w, "update_core", update->core);
 }
 
-/* An error that stops clients comes first, then a lost key, and then any warning. */
-static const struct pac_error *
-choose_last_error(const struct vbdev_pac *pac, const struct pac_stats *stats)
+/* The Unix time of a moment on pac_clock_ns(). */
+static time_t
+unix_time(uint64_t clock_ns)
 {
-	const struct pac_error *key_err = &pac->key_watch.err;
-	bool serves = stats->state == PAC_STATE_ONLINE && stats->kept_out == PAC_KEPT_OUT_NONE;
+	struct timespec now;
 
-	return serves && key_err->code != 0 ? key_err : &stats->last_error;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (now.tv_sec * SPDK_SEC_TO_NSEC + now.tv_nsec - (pac_clock_ns() - clock_ns)) /
+	       SPDK_SEC_TO_NSEC;
+}
+
+static void
+write_error(struct spdk_json_write_ctx *w, const struct pac_error *err, time_t time, bool active)
+{
+	spdk_json_write_named_string(w, "last_error", err->message);
+	spdk_json_write_named_int32(w, "last_error_code", err->code);
+	spdk_json_write_named_int64(w, "last_error_time", err->code != 0 ? time : 0);
+	spdk_json_write_named_bool(w, "last_error_active", err->code != 0 && active);
+}
+
+/* An error that stops clients comes first, then a lost key, and then any warning. */
+static void
+write_last_error(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
+		 const struct vbdev_pac_request *update)
+{
+	const struct pac_stats *stats;
+
+	if (update == NULL) {
+		write_error(w, &pac->open_err, pac->open_err_time, true);
+		return;
+	}
+	stats = &update->stats;
+	if (stats->state == PAC_STATE_ONLINE && !stats->lease_lapsed &&
+	    stats->kept_out == PAC_KEPT_OUT_NONE && pac->key_watch.err.code != 0) {
+		/* The watch finds this error anew every few seconds, and drops it when it ends. */
+		write_error(w, &pac->key_watch.err, time(NULL), true);
+	} else {
+		write_error(w, &stats->last_error, unix_time(stats->last_error_ns),
+			    stats->last_error_active);
+	}
 }
 
 void
 vbdev_pac_write_stats(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
 		      const struct vbdev_pac_request *update)
 {
-	const struct pac_error *err =
-		update != NULL ? choose_last_error(pac, &update->stats) : &pac->open_err;
-
 	spdk_json_write_object_begin(w);
 	spdk_json_write_named_string(w, "name", pac->config.name);
 	spdk_json_write_named_string(w, "state",
-				     update != NULL ? pac_state_name(update->stats.state) :
+				     update != NULL ? pac_stats_state_name(&update->stats) :
 						      vbdev_pac_get_phase(pac));
-	spdk_json_write_named_string(w, "last_error", err->message);
-	spdk_json_write_named_int32(w, "last_error_code", err->code);
+	write_last_error(w, pac, update);
 	if (update != NULL) {
 		spdk_json_write_named_bool(w, "key_healthy", pac->key_watch.err.code == 0);
 		spdk_json_write_named_string(w, "write_through_for",
@@ -137,10 +190,13 @@ describe_numbers(struct spdk_json_write_ctx *w, const char *name, const struct p
 {
 	spdk_json_write_named_object_begin(w, name);
 	PAC_FOREACH_FIELD(field, table) {
-		if (field->type <= PAC_FIELD_FRACTION && field->choice == NULL) {
+		bool histogram = field->type == PAC_FIELD_HISTOGRAM;
+
+		if (histogram || (field->type <= PAC_FIELD_FRACTION && field->choice == NULL)) {
 			spdk_json_write_named_object_begin(w, field->name);
 			spdk_json_write_named_string(w, "description", field->description);
 			spdk_json_write_named_bool(w, "counter", field->flags & PAC_FIELD_COUNTER);
+			spdk_json_write_named_bool(w, "histogram", histogram);
 			spdk_json_write_named_string(w, "metric", field->metric ?: "");
 			spdk_json_write_object_end(w);
 		}

@@ -91,6 +91,7 @@ struct vbdev_pac {
 	} reset;
 
 	struct pac_error open_err; /* why the last attempt to open failed */
+	time_t open_err_time; /* when that attempt ended */
 	struct pac_error close_err;
 	vbdev_pac_create_fn create_done; /* NULL once it has been called */
 	void *create_arg;
