@@ -112,8 +112,9 @@ anchor_execute(struct pac_anchor *anchor)
 	struct pac_anchor_call *call = &anchor->call;
 
 	call->restored = false;
+	call->warned = false;
 	call->error.code = anchor_dispatch(anchor, call);
-	if (call->error.code == 0) {
+	if (call->error.code == 0 && !call->warned) {
 		call->error.message[0] = '\0';
 	}
 	pac_wipe(call->secret, sizeof(call->secret));
@@ -190,12 +191,14 @@ pac_anchor_create(const char *uri, const struct pac_anchor_opts *opts, struct pa
 	struct pac_anchor *anchor;
 	int rc;
 
+	/* Only the scheme is quoted, since a password may have been put in the rest by mistake. */
 	if (ops == NULL) {
-		pac_error_set(err, PAC_E_INVALID,
-			      "The anchor '%s' is of no known kind. Use file:/PATH for a file on a "
-			      "trusted disk, tpm2:INDEX for a TPM, etcd://HOST:PORT/KEY for an "
-			      "etcd cluster, or memory: for a scratch volume.",
-			      uri);
+		pac_error_set(
+			err, PAC_E_INVALID,
+			"The anchor '%.*s' is of no known kind. Use file:/PATH for a file on a "
+			"trusted disk, tpm2:INDEX for a TPM, etcd://HOST:PORT/KEY for an "
+			"etcd cluster, or memory: for a scratch volume.",
+			(int)strcspn(uri, ":?") + (strchr(uri, ':') != NULL), uri);
 		return NULL;
 	}
 	anchor = pac_secret_alloc(sizeof(*anchor));

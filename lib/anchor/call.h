@@ -90,6 +90,8 @@ struct pac_anchor_call {
 	/* The outcome: error.code is 0 on success. */
 	struct pac_error error;
 	bool restored;
+	/* The call succeeded, and error.message holds a warning for the operator. */
+	bool warned;
 	/* After a load: the store demands the secret. */
 	bool guarded;
 };

@@ -10,6 +10,7 @@
  */
 
 #include "anchor/etcd_lease.h"
+#include "anchor/etcd_quota.h"
 #include "anchor/store.h"
 #include "util/util.h"
 
@@ -17,6 +18,7 @@
 struct etcd_store {
 	struct pac_etcd_client client;
 	struct pac_etcd_lease *lease;
+	struct pac_etcd_quota quota;
 };
 
 static void
@@ -134,9 +136,17 @@ static int
 etcd_swap(void *store, struct pac_anchor_call *call)
 {
 	struct etcd_store *etcd = store;
+	const uint8_t *expected = call->create ? NULL : call->expected;
+	bool changes = call->create || memcmp(expected, call->record, PAC_ANCHOR_SIZE) != 0;
+	int rc;
 
 	pac_etcd_client_begin(&etcd->client, &call->error);
-	return etcd_write(etcd, call, call->create ? NULL : call->expected, call->record);
+	if (changes) {
+		pac_etcd_quota_await(&etcd->quota, &etcd->client);
+	}
+	rc = etcd_write(etcd, call, expected, call->record);
+	call->warned = rc == 0 && changes && pac_etcd_quota_tend(&etcd->quota, &etcd->client);
+	return rc;
 }
 
 /*

@@ -93,7 +93,7 @@ holder_challenge(const struct holder *holder, struct pac_etcd_client *client,
 	const struct pac_etcd_txn txn = {
 		.conditions = { { .key = PAC_ETCD_CHALLENGE } },
 		.condition_count = 1,
-		.changes = { { PAC_ETCD_CHALLENGE, claim->text, claim->size } },
+		.changes = { { PAC_ETCD_CHALLENGE, .bytes = claim->text, .size = claim->size } },
 		.change_count = 1,
 	};
 	struct pac_etcd_value value = {};
@@ -185,7 +185,7 @@ holder_replace(const struct holder *holder, struct pac_etcd_client *client,
 	struct pac_etcd_txn txn = {
 		.conditions = { { .key = PAC_ETCD_OWNER, .revision = holder->value.modified },
 				{ .key = PAC_ETCD_CHALLENGE, .created = true } },
-		.changes = { { PAC_ETCD_OWNER, claim->text, claim->size },
+		.changes = { { PAC_ETCD_OWNER, .bytes = claim->text, .size = claim->size },
 			     { .key = PAC_ETCD_CHALLENGE } },
 		.change_count = 2,
 	};
@@ -244,7 +244,7 @@ pac_etcd_claim_stake(const struct pac_etcd_claim *claim, struct pac_etcd_client 
 	if (rc == PAC_E_IN_USE) {
 		claim_retract(claim, client);
 	}
-	return rc;
+	return rc ?: pac_etcd_stopwatch_guard(client, claim->id, claim->text, claim->size);
 }
 
 int

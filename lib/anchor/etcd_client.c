@@ -3,6 +3,8 @@
  */
 
 #include "anchor/etcd_client.h"
+#include "anchor/password.h"
+#include "crypto/key.h"
 #include "util/util.h"
 
 #include <stdio.h>
@@ -12,78 +14,10 @@
 #define FIRST_WAIT_MIN_MS 200
 #define FIRST_WAIT_MAX_MS 2000
 #define ROUND_PAUSE_US	  50000
-/* Holds the largest value that etcd accepts by default. */
-#define REPLY_MAX (4 << 20)
+/* Checking a password is slow by design, so a fleet that kept trying would overload the members. */
+#define LOGIN_PAUSE_MS 2000
 
-/* Why a member gave no answer. If members differ, the fault that is listed last is reported. */
-enum fault {
-	FAULT_NONE,
-	FAULT_UNREACHABLE,
-	FAULT_CLOSED,
-	FAULT_SILENT,
-	FAULT_NOT_ETCD,
-	FAULT_TLS,
-	FAULT_NO_QUORUM,
-	FAULT_TLS_FILES,
-	FAULT_PERMISSION,
-	FAULT_FULL,
-};
-
-static const struct {
-	const char *cause;
-	const char *remedy;
-	/* A leader election may cure the fault, so the members are asked again. */
-	bool passing;
-} g_faults[] = {
-	[FAULT_UNREACHABLE] = { "cannot be reached",
-				"Check the addresses and the network, and start the members",
-				false },
-	[FAULT_CLOSED] = { "closed the connection",
-			   "Check that the member runs and trusts cert, "
-			   "and use insecure=1 only if it has no TLS",
-			   false },
-	[FAULT_SILENT] = { "does not answer in time",
-			   "Check the network, the members' disks, and that a majority runs",
-			   true },
-	[FAULT_NOT_ETCD] = { "does not answer as etcd's JSON gateway does",
-			     "Name the client port of etcd 3.4 or later, with "
-			     "--enable-grpc-gateway on, and use insecure=1 only if it has no TLS",
-			     false },
-	[FAULT_TLS] = { "failed at TLS",
-			"Check that ca signed the member's certificate, which must name that host "
-			"and permit client authentication too, that the member trusts cert, and "
-			"that neither has expired. A cluster without TLS needs insecure=1",
-			false },
-	[FAULT_NO_QUORUM] = { "has no quorum, or is not ready",
-			      "Bring back a majority of its members", true },
-	[FAULT_TLS_FILES] = { "was not asked, for a TLS file is unusable",
-			      "Give as ca, cert and key PEM files that this user may read. The key "
-			      "must be the certificate's, and have no passphrase",
-			      false },
-	[FAULT_PERMISSION] = { "denies permission",
-			       "Its gateway takes no user from a certificate: use a cluster with "
-			       "'auth disable', and admit clients with --client-cert-auth",
-			       false },
-	[FAULT_FULL] = { "is full, and has raised its NOSPACE alarm",
-			 "Run etcdctl compact, defrag and alarm disarm, and start the members with "
-			 "--auto-compaction-retention",
-			 false },
-};
-
-/* gRPC's status codes. */
-enum {
-	GRPC_PERMISSION_DENIED = 7,
-	GRPC_UNAUTHENTICATED = 16,
-};
-
-/* One request to one member. */
-struct attempt {
-	const char *endpoint;
-	enum fault fault;
-	char detail[CURL_ERROR_SIZE];
-	char *reply;
-	size_t reply_size;
-};
+#define GRPC_INVALID_ARGUMENT 3
 
 int
 pac_etcd_client_open(struct pac_etcd_client *client, const char *address,
@@ -96,6 +30,7 @@ pac_etcd_client_open(struct pac_etcd_client *client, const char *address,
 
 	client->patience_ms = PAC_MAX(patience_ms, PATIENCE_MIN_MS);
 	client->first_wait_ms = PAC_MIN(PAC_MAX(wait_ms, FIRST_WAIT_MIN_MS), FIRST_WAIT_MAX_MS);
+	client->http.uri = &client->uri;
 	return pac_etcd_uri_parse(&client->uri, address, err);
 }
 
@@ -103,8 +38,7 @@ void
 pac_etcd_client_close(struct pac_etcd_client *client)
 {
 	json_object_put(client->answer);
-	curl_easy_cleanup(client->curl);
-	curl_slist_free_all(client->headers);
+	pac_etcd_http_close(&client->http);
 }
 
 void
@@ -122,154 +56,16 @@ pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us)
 	pac_timeout_look(&client->patience, pac_clock_ns(), us * 1000ULL);
 }
 
-const char *
-pac_etcd_printable(char *buffer, size_t size, const char *text)
+static uint64_t
+client_time_left_ms(const struct pac_etcd_client *client)
 {
-	snprintf(buffer, size, "%s", text != NULL ? text : "");
-	buffer[strcspn(buffer, "\r\n")] = '\0';
-	for (char *c = buffer; *c != '\0'; c++) {
-		*c = *c >= ' ' && *c <= '~' ? *c : '?';
-	}
-	return buffer;
+	return client->patience.left / PAC_ETCD_NS_PER_MS;
 }
 
-static size_t
-attempt_receive(const char *data, size_t size __attribute__((unused)), size_t count, void *arg)
+static uint64_t
+client_limit_ms(const struct pac_etcd_client *client, uint64_t wait_ms)
 {
-	struct attempt *attempt = arg;
-	size_t total = attempt->reply_size + count;
-	char *reply = total <= REPLY_MAX ? realloc(attempt->reply, total + 1) : NULL;
-
-	if (reply == NULL) {
-		return 0;
-	}
-	memcpy(reply + attempt->reply_size, data, count);
-	reply[total] = '\0';
-	attempt->reply = reply;
-	attempt->reply_size = total;
-	return count;
-}
-
-/* libcurl's first use reads files, so it is left to the thread that may block. */
-static CURLcode
-client_prepare(struct pac_etcd_client *client)
-{
-	/*
-	 * Do not use the system's certificate authorities, a terminal's prompt or the environment's
-	 * proxy. From libcurl 8.21 on, a NULL folder means the system's, so name a path that can
-	 * hold nothing.
-	 */
-	const struct {
-		CURLoption option;
-		const char *value;
-	} strings[] = {
-		{ CURLOPT_CAINFO, client->uri.ca },
-		{ CURLOPT_SSLCERT, client->uri.cert },
-		{ CURLOPT_SSLKEY, client->uri.cert_key },
-		{ CURLOPT_CAPATH, "/dev/null" },
-		{ CURLOPT_KEYPASSWD, "" },
-		{ CURLOPT_PROXY, "" },
-	};
-	CURL *curl;
-
-	if (client->headers == NULL) {
-		/* A member without a leader then refuses at once, instead of waiting for one. */
-		client->headers = curl_slist_append(NULL, "Grpc-Metadata-Hasleader: true");
-	}
-	curl = client->headers != NULL ? curl_easy_init() : NULL;
-	if (curl == NULL) {
-		return CURLE_OUT_OF_MEMORY;
-	}
-	for (size_t i = 0; i < PAC_COUNTOF(strings); i++) {
-		CURLcode rc = curl_easy_setopt(curl, strings[i].option, strings[i].value);
-
-		if (rc != CURLE_OK) {
-			curl_easy_cleanup(curl);
-			return rc;
-		}
-	}
-	/* Each connection reads the files anew, so certificates can be renewed in place. */
-	curl_easy_setopt(curl, CURLOPT_CA_CACHE_TIMEOUT, 0L);
-	curl_easy_setopt(curl, CURLOPT_SSL_SESSIONID_CACHE, 0L);
-	/* With HTTP/1.1, a request that times out also closes its connection. */
-	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-	/* A timeout must not wait for a name server. */
-	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, attempt_receive);
-	client->curl = curl;
-	return CURLE_OK;
-}
-
-static CURLcode
-attempt_send(struct attempt *attempt, struct pac_etcd_client *client, const char *method,
-	     const char *request, uint64_t wait_ms)
-{
-	char url[PAC_ETCD_ENDPOINT_MAX + 64];
-	CURLcode rc = client->curl == NULL ? client_prepare(client) : CURLE_OK;
-
-	snprintf(url, sizeof(url), "%s://%s/v3/%s", client->uri.ca != NULL ? "https" : "http",
-		 attempt->endpoint, method);
-	if (rc == CURLE_OK) {
-		rc = curl_easy_setopt(client->curl, CURLOPT_URL, url);
-	}
-	if (rc != CURLE_OK) {
-		return rc;
-	}
-	curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, request);
-	curl_easy_setopt(client->curl, CURLOPT_TIMEOUT_MS, (long)wait_ms);
-	curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, attempt);
-	curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, attempt->detail);
-	rc = curl_easy_perform(client->curl);
-	curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, NULL);
-	return rc;
-}
-
-static enum fault
-fault_of_transfer(CURLcode rc, const char *detail)
-{
-	switch (rc) {
-	case CURLE_OPERATION_TIMEDOUT:
-		return FAULT_SILENT;
-	case CURLE_SSL_CACERT_BADFILE:
-	case CURLE_SSL_CERTPROBLEM:
-		return FAULT_TLS_FILES;
-	case CURLE_SSL_CONNECT_ERROR:
-	case CURLE_PEER_FAILED_VERIFICATION:
-		return FAULT_TLS;
-	case CURLE_UNSUPPORTED_PROTOCOL:
-	case CURLE_WEIRD_SERVER_REPLY:
-	case CURLE_WRITE_ERROR:
-		return FAULT_NOT_ETCD;
-	case CURLE_GOT_NOTHING:
-	case CURLE_SEND_ERROR:
-	case CURLE_RECV_ERROR:
-		/* TLS 1.3 refuses a client's certificate only after the handshake. */
-		return strstr(detail, "alert") != NULL ? FAULT_TLS : FAULT_CLOSED;
-	default:
-		return FAULT_UNREACHABLE;
-	}
-}
-
-/* The status is NULL if the reply is none of gRPC's. */
-static enum fault
-fault_of_refusal(const struct json_object *status, const char *text)
-{
-	int code = json_object_get_int(json_object_object_get(status, "code"));
-
-	if (strstr(text, "database space exceeded") != NULL) {
-		return FAULT_FULL;
-	}
-	if (code == GRPC_PERMISSION_DENIED || code == GRPC_UNAUTHENTICATED ||
-	    strstr(text, "user name is empty") != NULL || strstr(text, "CommonName") != NULL) {
-		return FAULT_PERMISSION;
-	}
-	/* The gateway is a client of its own member, which may refuse it. */
-	if (strstr(text, "tls:") != NULL || strstr(text, "x509:") != NULL) {
-		return FAULT_TLS;
-	}
-	return status != NULL ? FAULT_NO_QUORUM : FAULT_NOT_ETCD;
+	return PAC_MIN(wait_ms, client_time_left_ms(client) + 1);
 }
 
 static struct json_object *
@@ -280,85 +76,181 @@ json_unwrap(struct json_object *object, const char *name)
 	return json_object_is_type(inner, json_type_object) ? inner : object;
 }
 
+/* One request to one member, with all that follows from it. */
+struct attempt {
+	struct pac_etcd_attempt outcome;
+	uint64_t wait_ms;
+	/* gRPC's code for the latest refusal, or 0. */
+	int code;
+	/* The process was paused meanwhile. */
+	bool paused;
+};
+
 /* A streaming method wraps its answer as "result", and its refusal as "error". */
-static enum fault
+static void
 attempt_parse(struct attempt *attempt, struct pac_etcd_client *client, const char *harmless)
 {
-	const char *text = attempt->reply != NULL ? attempt->reply : "an empty reply";
+	struct pac_etcd_attempt *outcome = &attempt->outcome;
+	const char *text = client->http.reply != NULL ? client->http.reply : "an empty reply";
 	struct json_object *reply = json_tokener_parse(text);
 	struct json_object *answer = json_unwrap(reply, "result");
 	struct json_object *header = json_object_object_get(answer, "header");
 	struct json_object *status = json_unwrap(reply, "error");
 	const char *message = json_object_get_string(json_object_object_get(status, "message"));
-	enum fault fault = FAULT_NONE;
+	uint64_t revision = json_object_get_uint64(json_object_object_get(header, "revision"));
 
 	client->view.member = json_object_get_uint64(json_object_object_get(header, "member_id"));
 	client->view.term = json_object_get_uint64(json_object_object_get(header, "raft_term"));
+	client->revision = revision ?: client->revision;
 	if (client->view.member != 0) {
 		client->answer = json_object_get(answer);
 	} else if (harmless == NULL || message == NULL || strstr(message, harmless) == NULL) {
-		snprintf(attempt->detail, sizeof(attempt->detail), "%s",
+		snprintf(outcome->detail, sizeof(outcome->detail), "%s",
 			 message != NULL ? message : text);
-		fault = fault_of_refusal(message != NULL ? status : NULL, attempt->detail);
+		outcome->fault =
+			pac_etcd_fault_of_refusal(message != NULL ? status : NULL, outcome->detail);
+		attempt->code = json_object_get_int(json_object_object_get(status, "code"));
 	}
 	json_object_put(reply);
-	return fault;
+}
+
+static bool
+attempt_send(struct attempt *attempt, struct pac_etcd_client *client, const char *path,
+	     const char *body)
+{
+	uint64_t limit_ms = client_limit_ms(client, attempt->wait_ms);
+	bool replied;
+
+	json_object_put(client->answer);
+	client->answer = NULL;
+	attempt->code = 0;
+	attempt->outcome.endpoint = client->uri.endpoints[client->endpoint];
+	replied = pac_etcd_http_send(&client->http, &attempt->outcome, path, body, limit_ms);
+	attempt->paused |=
+		pac_timeout_look(&client->patience, pac_clock_ns(), limit_ms * PAC_ETCD_NS_PER_MS);
+	return replied;
 }
 
 static void
-attempt_run(struct attempt *attempt, struct pac_etcd_client *client, const char *method,
-	    const char *request, const char *harmless, uint64_t wait_ms)
+attempt_post(struct attempt *attempt, struct pac_etcd_client *client, const char *method,
+	     const char *request, const char *harmless)
 {
-	CURLcode rc;
+	char path[32];
 
-	*attempt = (struct attempt){ .endpoint = client->uri.endpoints[client->endpoint] };
-	rc = attempt_send(attempt, client, method, request, wait_ms);
-	if (rc == CURLE_OK) {
-		attempt->fault = attempt_parse(attempt, client, harmless);
-	} else {
-		if (attempt->detail[0] == '\0') {
-			snprintf(attempt->detail, sizeof(attempt->detail), "%s",
-				 curl_easy_strerror(rc));
-		}
-		attempt->fault = fault_of_transfer(rc, attempt->detail);
+	snprintf(path, sizeof(path), "v3/%s", method);
+	if (attempt_send(attempt, client, path, request)) {
+		attempt_parse(attempt, client, harmless);
 	}
-	free(attempt->reply);
-	attempt->reply = NULL;
 }
 
-static uint64_t
-client_time_left_ms(const struct pac_etcd_client *client)
+/* Returns NULL, with the client's error set. The file is read each time, so it can be renewed. */
+static struct json_object *
+login_make_request(struct pac_etcd_client *client)
 {
-	return client->patience.left / PAC_ETCD_NS_PER_MS;
+	char password[PAC_PASSWORD_MAX];
+	int length = pac_password_read(client->uri.password_file, "password_file", password,
+				       sizeof(password), client->err);
+	struct json_object *request = length < 0 ? NULL : json_object_new_object();
+
+	if (request != NULL) {
+		json_object_object_add(request, "name", json_object_new_string(client->uri.user));
+		json_object_object_add(request, "password",
+				       json_object_new_string_len(password, length));
+	} else if (length >= 0) {
+		pac_error_set(client->err, PAC_E_ANCHOR_DOWN, "There is no memory for the login.");
+	}
+	pac_wipe(password, sizeof(password));
+	return request;
+}
+
+/* If the cluster has turned its users off meanwhile, the login succeeds with no token. */
+static void
+attempt_log_in(struct attempt *attempt, struct pac_etcd_client *client)
+{
+	struct pac_etcd_attempt *outcome = &attempt->outcome;
+	struct json_object *request;
+
+	pac_etcd_http_set_token(&client->http, NULL);
+	if (client->uri.user == NULL || pac_clock_ns() < client->login_at) {
+		outcome->fault = client->uri.user == NULL ? PAC_ETCD_NO_USER : PAC_ETCD_PASSWORD;
+		return;
+	}
+	request = login_make_request(client);
+	if (request == NULL) {
+		outcome->fault = PAC_ETCD_PASSWORD_FILE;
+		return;
+	}
+	attempt_post(attempt, client, "auth/authenticate", json_object_to_json_string(request),
+		     "authentication is not enabled");
+	json_object_put(request);
+
+	/* This includes a password that is not text. That refusal quotes it, and is never shown. */
+	if (attempt->code == GRPC_INVALID_ARGUMENT ||
+	    strstr(outcome->detail, "authentication failed") != NULL) {
+		outcome->fault = PAC_ETCD_PASSWORD;
+		client->login_at = pac_clock_ns() + LOGIN_PAUSE_MS * PAC_ETCD_NS_PER_MS;
+	}
+	pac_etcd_http_set_token(&client->http, json_object_get_string(json_object_object_get(
+						       client->answer, "token")));
+}
+
+/* A token lapses with time, with a member's restart, and with any change of users or roles. */
+static enum pac_etcd_fault
+attempt_run(struct attempt *attempt, struct pac_etcd_client *client, const char *method,
+	    const char *request, const char *harmless)
+{
+	attempt_post(attempt, client, method, request, harmless);
+	if (attempt->outcome.fault == PAC_ETCD_TOKEN) {
+		attempt_log_in(attempt, client);
+		if (attempt->outcome.fault == PAC_ETCD_ANSWERED) {
+			attempt_post(attempt, client, method, request, harmless);
+		}
+	}
+	return attempt->outcome.fault;
+}
+
+static int
+client_fail(struct pac_etcd_client *client, struct pac_etcd_attempt *worst)
+{
+	/* A cluster that was restored from a snapshot waits for ever on a token from before. */
+	if (worst->fault == PAC_ETCD_SILENT) {
+		pac_etcd_http_set_token(&client->http, NULL);
+	}
+	if (worst->fault == PAC_ETCD_PASSWORD_FILE) {
+		return client->err->code;
+	}
+	if ((worst->fault == PAC_ETCD_CLOSED || worst->fault == PAC_ETCD_NOT_ETCD) &&
+	    !worst->replied &&
+	    pac_etcd_http_finds_grpc(&client->http, worst->endpoint,
+				     client_limit_ms(client, client->first_wait_ms))) {
+		worst->fault = PAC_ETCD_GRPC_ONLY;
+	}
+	return pac_etcd_fault_report(worst, &client->uri, client->err);
 }
 
 int
 pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const char *request,
 		     const char *harmless)
 {
-	struct attempt attempt, worst = { .fault = FAULT_NONE };
+	struct pac_etcd_attempt worst = { .fault = PAC_ETCD_ANSWERED };
 	uint64_t wait_ms = client->first_wait_ms;
 	size_t asked = 0;
 	bool passing = false, silent = false;
-	char detail[CURL_ERROR_SIZE];
 
-	json_object_put(client->answer);
-	client->answer = NULL;
 	do {
-		uint64_t limit_ms = PAC_MIN(wait_ms, client_time_left_ms(client) + 1);
+		struct attempt attempt = { .wait_ms = wait_ms };
+		enum pac_etcd_fault fault =
+			attempt_run(&attempt, client, method, request, harmless);
 
-		attempt_run(&attempt, client, method, request, harmless, limit_ms);
-		/* A member may hang up while this process is paused, so ask again after a pause. */
-		passing |= pac_timeout_look(&client->patience, pac_clock_ns(),
-					    limit_ms * PAC_ETCD_NS_PER_MS);
-		if (attempt.fault == FAULT_NONE) {
+		if (fault == PAC_ETCD_ANSWERED) {
 			return 0;
 		}
-		if (attempt.fault > worst.fault) {
-			worst = attempt;
+		if (fault > worst.fault) {
+			worst = attempt.outcome;
 		}
-		passing |= g_faults[attempt.fault].passing;
-		silent |= attempt.fault == FAULT_SILENT;
+		/* A member may hang up while this process is paused, so ask again after a pause. */
+		passing |= attempt.paused || pac_etcd_fault_passes(fault);
+		silent |= fault == PAC_ETCD_SILENT;
 		client->endpoint = (client->endpoint + 1) % client->uri.endpoint_count;
 
 		if (++asked % client->uri.endpoint_count == 0) {
@@ -370,11 +262,24 @@ pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const c
 			passing = silent = false;
 			pac_etcd_client_sleep(client, ROUND_PAUSE_US);
 		}
-	} while (worst.fault != FAULT_FULL && client_time_left_ms(client) > 0);
+	} while (worst.fault < PAC_ETCD_PASSWORD_FILE && client_time_left_ms(client) > 0);
 
-	return pac_error_set(client->err, PAC_E_ANCHOR_DOWN,
-			     "The anchor's etcd cluster %s (%s: %s). %s.",
-			     g_faults[worst.fault].cause, worst.endpoint,
-			     pac_etcd_printable(detail, sizeof(detail), worst.detail),
-			     g_faults[worst.fault].remedy);
+	return client_fail(client, &worst);
+}
+
+enum pac_etcd_fault
+pac_etcd_client_try(struct pac_etcd_client *client, const char *method, const char *request)
+{
+	struct attempt attempt = { .wait_ms = client->first_wait_ms };
+
+	attempt_post(&attempt, client, method, request, NULL);
+	return attempt.outcome.fault;
+}
+
+const char *
+pac_etcd_client_try_page(struct pac_etcd_client *client, const char *path)
+{
+	struct attempt attempt = { .wait_ms = client->first_wait_ms };
+
+	return attempt_send(&attempt, client, path, NULL) ? client->http.reply ?: "" : NULL;
 }

@@ -2,20 +2,14 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/*
- * Requests to a cluster's JSON gateway: TLS, failover between members, and what to tell an
- * operator when they fail.
- */
+/* Requests to a cluster's JSON gateway: logging in, and failover between members. */
 
 #ifndef PAC_ETCD_CLIENT_H
 #define PAC_ETCD_CLIENT_H
 
 #include "anchor/call.h"
-#include "anchor/etcd_uri.h"
+#include "anchor/etcd_http.h"
 #include "util/timeout.h"
-
-#include <curl/curl.h>
-#include <json-c/json.h>
 
 #define PAC_ETCD_NS_PER_MS 1000000ULL
 
@@ -39,11 +33,14 @@ struct pac_etcd_client {
 	/* The latest answer, which lasts until the next request. */
 	struct json_object *answer;
 	struct pac_etcd_view view;
+	/* The cluster's revision, from the latest answer that had one. */
+	uint64_t revision;
 
-	CURL *curl;
-	struct curl_slist *headers;
+	struct pac_etcd_http http;
 	/* The member to ask first. */
 	size_t endpoint;
+	/* After a wrong password, no login is tried before this time. */
+	uint64_t login_at;
 };
 
 /* Does not block. The client must start out zeroed, and be closed even if this fails. */
@@ -58,14 +55,17 @@ void pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err
 void pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us);
 
 /*
- * Ask the members in turn until one answers. Returns 0 or PAC_E_ANCHOR_DOWN. A request may take
- * effect more than once, and also after this has failed. A refusal that has the text of
- * harmless, which may be NULL, counts as an answer.
+ * Ask the members in turn until one answers, and log in whenever one demands that. Returns 0 or
+ * PAC_E_ANCHOR_DOWN. A request may take effect more than once, and also after this has failed. A
+ * refusal that has the text of harmless, which may be NULL, counts as an answer.
  */
 int pac_etcd_client_post(struct pac_etcd_client *client, const char *method, const char *request,
 			 const char *harmless);
 
-/* Text from the network, made fit for a message. Never NULL; lasts as long as the buffer. */
-const char *pac_etcd_printable(char *buffer, size_t size, const char *text);
+/* For what a job can do without, these ask once, of the member that answered last. */
+enum pac_etcd_fault pac_etcd_client_try(struct pac_etcd_client *client, const char *method,
+					const char *request);
+/* Returns the page, which lasts until the next request, or NULL if there was no reply. */
+const char *pac_etcd_client_try_page(struct pac_etcd_client *client, const char *path);
 
 #endif

@@ -18,6 +18,7 @@ static const char *const g_suffixes[] = {
 	[PAC_ETCD_RECORD] = "",
 	[PAC_ETCD_OWNER] = "?owner",
 	[PAC_ETCD_CHALLENGE] = "?challenge",
+	[PAC_ETCD_STOPWATCH] = "?stopwatch",
 };
 
 /* All that varies in a request is numbers and base64, so nothing needs escaping. */
@@ -114,11 +115,10 @@ pac_etcd_delete(struct pac_etcd_client *client, enum pac_etcd_key key)
 	return post_key(client, "kv/deleterange", key);
 }
 
-int
-pac_etcd_commit(struct pac_etcd_client *client, const struct pac_etcd_txn *txn, bool *applied)
+static int
+post_txn(struct pac_etcd_client *client, const struct pac_etcd_txn *txn, const char *harmless)
 {
 	struct request request = {};
-	int rc;
 
 	request_add(&request, "{\"compare\":[");
 	for (size_t i = 0; i < txn->condition_count; i++) {
@@ -142,11 +142,20 @@ pac_etcd_commit(struct pac_etcd_client *client, const struct pac_etcd_txn *txn, 
 		request_add(&request, "%s{\"request_%s\":", i > 0 ? "," : "",
 			    change->bytes != NULL ? "put" : "delete_range");
 		request_add_pair(&request, client, change->key, change->bytes, change->size);
+		if (change->stopwatch != 0) {
+			request_add(&request, ",\"lease\":\"%" PRIu64 "\"", change->stopwatch);
+		}
 		request_add(&request, "}}");
 	}
 	request_add(&request, "]}");
+	return pac_etcd_client_post(client, "kv/txn", request.text, harmless);
+}
 
-	rc = pac_etcd_client_post(client, "kv/txn", request.text, NULL);
+int
+pac_etcd_commit(struct pac_etcd_client *client, const struct pac_etcd_txn *txn, bool *applied)
+{
+	int rc = post_txn(client, txn, NULL);
+
 	*applied = json_object_get_boolean(json_object_object_get(client->answer, "succeeded"));
 	return rc;
 }
@@ -181,6 +190,20 @@ pac_etcd_stopwatch_create(struct pac_etcd_client *client, uint64_t id)
 }
 
 int
+pac_etcd_stopwatch_guard(struct pac_etcd_client *client, uint64_t id, const void *claim,
+			 size_t size)
+{
+	const struct pac_etcd_txn txn = {
+		.conditions = { { PAC_ETCD_OWNER, .bytes = claim, .size = size } },
+		.condition_count = 1,
+		.changes = { { PAC_ETCD_STOPWATCH, .bytes = "", .stopwatch = id } },
+		.change_count = 1,
+	};
+
+	return post_txn(client, &txn, "lease not found");
+}
+
+int
 pac_etcd_stopwatch_reset(struct pac_etcd_client *client, uint64_t id)
 {
 	return post_stopwatch(client, "lease/keepalive", id, NULL);
@@ -197,9 +220,12 @@ pac_etcd_stopwatch_read(struct pac_etcd_client *client, uint64_t id, uint64_t *e
 {
 	int rc = post_stopwatch(client, "lease/timetolive", id, NULL);
 	int64_t left_s = json_object_get_int64(json_object_object_get(client->answer, "TTL"));
+	int64_t granted_s =
+		json_object_get_int64(json_object_object_get(client->answer, "grantedTTL"));
+	/* Once it is revoked, any user may grant another lease with its id. */
+	bool genuine = granted_s == STOPWATCH_TTL_S && left_s > 0 && left_s < granted_s;
 
 	/* What is left has been rounded down, so up to a second more remains. */
-	*elapsed_ms =
-		left_s > 0 && left_s < STOPWATCH_TTL_S ? (STOPWATCH_TTL_S - left_s - 1) * 1000 : 0;
+	*elapsed_ms = genuine ? (granted_s - left_s - 1) * 1000 : 0;
 	return rc;
 }

@@ -18,6 +18,7 @@ enum pac_etcd_key {
 	PAC_ETCD_RECORD,
 	PAC_ETCD_OWNER,
 	PAC_ETCD_CHALLENGE,
+	PAC_ETCD_STOPWATCH,
 };
 
 struct pac_etcd_value {
@@ -44,6 +45,8 @@ struct pac_etcd_change {
 	enum pac_etcd_key key;
 	const void *bytes;
 	size_t size;
+	/* The stopwatch that the key guards, and vanishes with, or 0. */
+	uint64_t stopwatch;
 };
 
 struct pac_etcd_txn {
@@ -63,11 +66,17 @@ int pac_etcd_commit(struct pac_etcd_client *client, const struct pac_etcd_txn *t
 bool pac_etcd_value_is(const struct pac_etcd_value *value, const void *bytes, size_t size);
 
 /*
- * A stopwatch is an etcd lease that holds no key and lasts for years, so that its time to live
- * tells when it was last reset. Resets add no revision. Only the leader keeps the time, and a
- * new leader starts from zero. One that does not exist ignores resets, and reads zero.
+ * A stopwatch is an etcd lease that lasts for years, so that its time to live tells when it was
+ * last reset. Resets add no revision. Only the leader keeps the time, and a new leader starts
+ * from zero. One that does not exist ignores resets, and reads zero.
  */
 int pac_etcd_stopwatch_create(struct pac_etcd_client *client, uint64_t id);
+/*
+ * A lease has no permissions but those of its keys. So give it one, if the owner key holds this
+ * claim: a user who may not write that key can then neither revoke the lease nor add a key to it.
+ */
+int pac_etcd_stopwatch_guard(struct pac_etcd_client *client, uint64_t id, const void *claim,
+			     size_t size);
 int pac_etcd_stopwatch_reset(struct pac_etcd_client *client, uint64_t id);
 int pac_etcd_stopwatch_remove(struct pac_etcd_client *client, uint64_t id);
 

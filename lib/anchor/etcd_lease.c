@@ -297,7 +297,7 @@ lease_replace(const struct pac_etcd_lease *lease, struct pac_etcd_client *client
 		.conditions = { { PAC_ETCD_RECORD, .bytes = expected, .size = PAC_ANCHOR_SIZE },
 				{ PAC_ETCD_OWNER, .bytes = claim->text, .size = claim->size } },
 		.condition_count = 2,
-		.changes = { { PAC_ETCD_RECORD, record, PAC_ANCHOR_SIZE } },
+		.changes = { { PAC_ETCD_RECORD, .bytes = record, .size = PAC_ANCHOR_SIZE } },
 		.change_count = 1,
 	};
 
@@ -316,8 +316,8 @@ lease_insert(const struct pac_etcd_lease *lease, struct pac_etcd_client *client,
 	struct pac_etcd_txn txn = {
 		.conditions = { { .key = PAC_ETCD_RECORD }, { .key = PAC_ETCD_OWNER } },
 		.condition_count = 2,
-		.changes = { { PAC_ETCD_RECORD, record, PAC_ANCHOR_SIZE },
-			     { PAC_ETCD_OWNER, claim->text, claim->size } },
+		.changes = { { PAC_ETCD_RECORD, .bytes = record, .size = PAC_ANCHOR_SIZE },
+			     { PAC_ETCD_OWNER, .bytes = claim->text, .size = claim->size } },
 		.change_count = 2,
 	};
 	struct pac_etcd_value owner;

@@ -11,6 +11,8 @@
 #define NAME_CHARS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_"
 #define IPV6_CHARS DIGITS "abcdefABCDEF:."
 
+#define RELATIVE(option) "has a relative path as " option ": give the absolute path of the file"
+
 /* Nothing that passes can change the meaning of the URL that it is put into. */
 static bool
 uri_is_endpoint(const char *text)
@@ -37,6 +39,9 @@ uri_parse_endpoints(struct pac_etcd_uri *uri, char *rest)
 	while (rest != NULL) {
 		const char *endpoint = strsep(&rest, ",");
 
+		if (strchr(endpoint, '@') != NULL) {
+			return "takes no login before a member: add &user=NAME&password_file=/PATH";
+		}
 		if (!uri_is_endpoint(endpoint)) {
 			return "needs each member as HOST:PORT, with an IPv6 address in brackets";
 		}
@@ -48,41 +53,97 @@ uri_parse_endpoints(struct pac_etcd_uri *uri, char *rest)
 	return NULL;
 }
 
-static const char **
-uri_find_file(struct pac_etcd_uri *uri, const char *name)
+/* The options that the URI does not keep as text. */
+struct options {
+	const char *insecure;
+	const char *history_s;
+};
+
+static const char *
+uri_split_options(struct pac_etcd_uri *uri, struct options *options, char *rest)
 {
-	if (strcasecmp(name, "ca") == 0) {
-		return &uri->ca;
+	const struct {
+		const char *name;
+		const char **value;
+		/* NULL unless the value is a path. */
+		const char *if_relative;
+	} known[] = {
+		{ "ca", &uri->ca, RELATIVE("ca") },
+		{ "cert", &uri->cert, RELATIVE("cert") },
+		{ "key", &uri->cert_key, RELATIVE("key") },
+		{ "password_file", &uri->password_file, RELATIVE("password_file") },
+		{ "user", &uri->user, NULL },
+		{ "insecure", &options->insecure, NULL },
+		{ "history_s", &options->history_s, NULL },
+	};
+
+	while (rest != NULL) {
+		char *value = strsep(&rest, "&");
+		const char *name = strsep(&value, "=");
+		size_t i = 0;
+
+		if (strcasecmp(name, "password") == 0) {
+			return "takes no password, which would end up in logs and configs: put it "
+			       "in "
+			       "a file, and name that as password_file";
+		}
+		while (i < PAC_COUNTOF(known) && strcasecmp(name, known[i].name) != 0) {
+			i++;
+		}
+		if (i == PAC_COUNTOF(known) || *known[i].value != NULL) {
+			return "takes ca, cert, key, user, password_file, history_s and insecure, "
+			       "once each";
+		}
+		*known[i].value = value != NULL ? value : "";
+		if (known[i].if_relative != NULL && (*known[i].value)[0] != '/') {
+			return known[i].if_relative;
+		}
 	}
-	if (strcasecmp(name, "cert") == 0) {
-		return &uri->cert;
-	}
-	return strcasecmp(name, "key") == 0 ? &uri->cert_key : NULL;
+	return NULL;
 }
 
 static const char *
-uri_parse_options(struct pac_etcd_uri *uri, char *rest)
+uri_check_tls(const struct pac_etcd_uri *uri, const char *insecure)
 {
-	if (rest != NULL && strcasecmp(rest, "insecure=1") == 0) {
-		return NULL;
-	}
-	while (rest != NULL) {
-		char *value = strsep(&rest, "&");
-		const char **file = uri_find_file(uri, strsep(&value, "="));
-
-		if (file == NULL || *file != NULL) {
-			return "takes ca, cert and key, once each, or else insecure=1 alone";
-		}
-		if (value == NULL || value[0] != '/') {
-			return "takes as ca, cert and key the absolute paths of PEM files";
-		}
-		*file = value;
+	if (insecure != NULL) {
+		return strcmp(insecure, "1") == 0 && uri->ca == NULL && uri->cert == NULL &&
+				       uri->cert_key == NULL ?
+			       NULL :
+			       "takes either TLS files, or insecure=1 alone";
 	}
 	if (uri->ca == NULL) {
 		return "needs ca, the authority that vouches for the members";
 	}
 	return (uri->cert == NULL) != (uri->cert_key == NULL) ? "needs cert and key together" :
 								NULL;
+}
+
+static const char *
+uri_parse_history(struct pac_etcd_uri *uri, const char *text)
+{
+	unsigned long seconds = text != NULL ? strtoul(text, NULL, 10) : PAC_ETCD_HISTORY_S;
+
+	if (seconds < 1 || seconds > PAC_ETCD_HISTORY_MAX_S ||
+	    (text != NULL && text[strspn(text, DIGITS)] != '\0')) {
+		return "takes as history_s a number of seconds from 1 to 86400";
+	}
+	uri->history_s = seconds;
+	return NULL;
+}
+
+static const char *
+uri_parse_options(struct pac_etcd_uri *uri, char *rest)
+{
+	struct options options = {};
+	const char *problem = uri_split_options(uri, &options, rest);
+
+	if (problem == NULL && ((uri->user == NULL) != (uri->password_file == NULL) ||
+				(uri->user != NULL && uri->user[0] == '\0'))) {
+		return "needs user and password_file together";
+	}
+	return problem					    ?:
+		       uri_check_tls(uri, options.insecure) ?:
+		       uri_parse_history(uri, options.history_s);
 }
 
 static const char *

@@ -113,6 +113,14 @@ pac_tpm2_link_check(struct pac_tpm2_link *link, const char *action, TSS2_RC rc)
 	if (layer == TSS2_TPM_RC_LAYER || layer == TSS2_RESMGR_TPM_RC_LAYER) {
 		link->failure &= (rc & TPM2_RC_FMT1) != 0 ? RC_FMT1_ERROR : ~TSS2_RC_LAYER_MASK;
 	}
+	if (link->failure == TPM2_RC_BAD_AUTH && link->uri->owner_auth != NULL) {
+		return pac_error_set(link->err, PAC_E_ANCHOR_DOWN,
+				     "Cannot %s the NV index %#x of the TPM at %s: the password in "
+				     "'%s' is wrong. Put the password of the TPM's owner alone in "
+				     "that file, or leave out owner_auth if the owner has none.",
+				     action, link->uri->index, link->uri->tcti,
+				     link->uri->owner_auth);
+	}
 	return pac_error_set(link->err, PAC_E_ANCHOR_DOWN,
 			     "Cannot %s the NV index %#x of the TPM at %s (%s). %s", action,
 			     link->uri->index, link->uri->tcti, Tss2_RC_Decode(rc),

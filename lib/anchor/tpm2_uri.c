@@ -3,19 +3,15 @@
  */
 
 #include "anchor/tpm2_uri.h"
-#include "crypto/key.h"
+#include "anchor/password.h"
 #include "util/util.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <unistd.h>
 
 /* The indexes above are the TCG's, for endorsement certificates and the like. */
 #define INDEX_FIRST 0x1000000
 #define INDEX_LAST  0x1bfffff
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /*
  * Any other name would have tpm2-tss load that library or run that command for whoever can make
@@ -96,62 +92,23 @@ pac_tpm2_uri_parse(struct pac_tpm2_uri *uri, const char *address, struct pac_err
 				       "swtpm:ADDRESS, mssim:ADDRESS or tabrmd");
 	}
 	if (uri->owner_auth != NULL && uri->owner_auth[0] != '/') {
-		return uri_refuse(err, "takes as owner_auth the absolute path of a file that holds "
-				       "the password, never the password itself");
+		return uri_refuse(err,
+				  "takes as owner_auth the absolute path of a file that holds "
+				  "the password, never a relative path or the password itself");
 	}
 	return 0;
-}
-
-/* Leave out what an editor adds. Returns false if the rest is too long. */
-static bool
-password_from_text(const char *text, size_t length, TPM2B_AUTH *password)
-{
-	size_t mark = strlen(BYTE_ORDER_MARK);
-
-	if (length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0) {
-		text += mark;
-		length -= mark;
-	}
-	while (length > 0 && (text[length - 1] == '\n' || text[length - 1] == '\r')) {
-		length--;
-	}
-	if (length > sizeof(password->buffer)) {
-		return false;
-	}
-	password->size = length;
-	memcpy(password->buffer, text, length);
-	return true;
 }
 
 int
 pac_tpm2_uri_read_owner_auth(const struct pac_tpm2_uri *uri, TPM2B_AUTH *password,
 			     struct pac_error *err)
 {
-	char text[2 * sizeof(password->buffer)];
-	ssize_t length;
-	int fd, rc = 0;
+	int length = 0;
 
-	password->size = 0;
-	if (uri->owner_auth == NULL) {
-		return 0;
+	if (uri->owner_auth != NULL) {
+		length = pac_password_read(uri->owner_auth, "owner_auth", password->buffer,
+					   sizeof(password->buffer), err);
 	}
-	/* O_NONBLOCK keeps a FIFO of that name from hanging the thread. */
-	fd = open(uri->owner_auth, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	length = fd < 0 ? -1 : read(fd, text, sizeof(text));
-	if (length < 0) {
-		rc = pac_error_set(err, PAC_E_ANCHOR_DOWN,
-				   "Cannot read the TPM owner's password from %s: %s. Check "
-				   "owner_auth, and that this user may read the file.",
-				   uri->owner_auth, strerror(errno));
-	} else if (!password_from_text(text, length, password)) {
-		rc = pac_error_set(err, PAC_E_ANCHOR_DOWN,
-				   "%s holds more than the %zu bytes of a TPM's password. Give as "
-				   "owner_auth a file with the owner's password alone.",
-				   uri->owner_auth, sizeof(password->buffer));
-	}
-	if (fd >= 0) {
-		close(fd);
-	}
-	pac_wipe(text, sizeof(text));
-	return rc;
+	password->size = PAC_MAX(length, 0);
+	return PAC_MIN(length, 0);
 }

@@ -6,6 +6,8 @@ import base64
 import http.client
 import json
 import os
+import re
+import shutil
 import signal
 import socket
 import ssl
@@ -19,8 +21,14 @@ from pathlib import Path
 import pytest
 
 from harness.nvme import LOOPBACK
+from harness.paths import BUILD, SCRIPTS
 from harness.process import TIMEOUT, Process, wait_for
 from harness.target import unused_port
+
+# Folders with etcd and etcdctl: the system's, and the one that mk/anchors.mk has fetched.
+VERSIONS = {"system": Path(shutil.which("etcd")).parent, "new": BUILD / "test" / "new_etcd"}
+PAGE = (SCRIPTS.parent / "docs" / "anchors.md").read_text()
+STEPS = dict(re.findall(r"<!-- step: (\S+) -->\n```sh\n(.*?)```", PAGE, re.DOTALL))
 
 
 def encode(text):
@@ -63,11 +71,17 @@ class Authority:
 
 
 class Cluster(ExitStack):
-    """Its members demand a client's certificate, unless tls is false. They are numbered from 0."""
+    """Its members demand a client's certificate, unless tls is false. They are numbered from 0.
 
-    def __init__(self, folder, size=3, tls=True, flags=()):
+    The gateway is on ports. With split, gRPC is on other ports.
+    """
+
+    def __init__(self, folder, size=3, tls=True, flags=(), version="system", split=False):
         super().__init__()
         self.ports = [unused_port(self) for _ in range(size)]
+        self.grpc_ports = [unused_port(self) if split else port for port in self.ports]
+        self._programs = VERSIONS[version]
+        self._login = None
         self.members = {}
         self.options = {"insecure": 1}
         self._folder = folder
@@ -88,18 +102,56 @@ class Cluster(ExitStack):
     def start(self):
         """Start the members that are not running, and wait until all of them serve."""
         cluster = ",".join(f"m{member}={peer}" for member, peer in enumerate(self._peers))
-        for member, (port, peer) in enumerate(zip(self.ports, self._peers, strict=True)):
-            url = f"{'https' if self._context else 'http'}://{LOOPBACK}:{port}"
+        for member, peer in enumerate(self._peers):
+            url = self._url(self.grpc_ports[member])
             argv = [
-                "etcd", f"--name=m{member}", f"--initial-cluster={cluster}",
+                self._programs / "etcd", f"--name=m{member}", f"--initial-cluster={cluster}",
                 f"--listen-client-urls={url}", f"--advertise-client-urls={url}",
                 f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}",
                 "--heartbeat-interval=40", "--election-timeout=400", "--pre-vote", *self._flags,
             ]  # fmt: skip
+            if self.ports != self.grpc_ports:
+                argv.append(f"--listen-client-http-urls={self._url(self.ports[member])}")
             if member not in self.members:
                 self.members[member] = self.enter_context(Process(argv, self._folder))
         for member in self.members:
             self.post("kv/range", member, key=encode("any"))
+
+    def shell(self, script, **variables):
+        """Run commands in the cluster's folder, with an etcdctl that reaches the cluster."""
+        env = {
+            "PATH": f"{self._programs}:{os.environ['PATH']}",
+            "ETCDCTL_ENDPOINTS": self._url(self.grpc_ports[min(self.members)]),
+            "ETCDCTL_DIAL_TIMEOUT": "30s",
+            "ETCDCTL_COMMAND_TIMEOUT": "30s",
+        }
+        if self._context:
+            for name, option in [("CACERT", "ca"), ("CERT", "cert"), ("KEY", "key")]:
+                env[f"ETCDCTL_{name}"] = self.options[option]
+        return subprocess.check_output(
+            ["sh", "-euc", script], cwd=self._folder, env=env | variables, text=True,
+            timeout=TIMEOUT,
+        )  # fmt: skip
+
+    def as_root(self, script, **variables):
+        return self.shell(STEPS["etcd-as-root"] + script, **variables)
+
+    def add_users(self, *nodes):
+        """Follow the manual. From then on, the requests of this object are root's."""
+        self.shell(STEPS["etcd-root"])
+        for node in nodes:
+            self.as_root(STEPS["etcd-node"], NODE=node)
+        self.as_root(STEPS["etcd-enable"])
+        self._login = self.credentials("root")
+
+    def credentials(self, user):
+        return {"name": user, "password": self.password_file(user).read_text().rstrip("\n")}
+
+    def password_file(self, user):
+        return self._folder / f"{user}.password"
+
+    def uri_as(self, user, key, /, **options):
+        return self.uri(key, **{"user": user, "password_file": self.password_file(user)} | options)
 
     def kill(self, *members):
         for member in members:
@@ -114,8 +166,20 @@ class Cluster(ExitStack):
 
         return wait_for(find, "a leader")[0]
 
-    def forward(self, path, body, member=None):
+    def forward(self, path, body, member=None, user=None):
         """One request, to a member that runs. Returns the status and the body."""
+        login = self.credentials(user) if user else self._login
+        token = None
+        if login:
+            reply = self._send("/v3/auth/authenticate", json.dumps(login), member, {})
+            token = json.loads(reply[1]).get("token")
+        return self._send(path, body, member, {"Authorization": token} if token else {})
+
+    def gauge(self, name):
+        page = self._send("/metrics", None, None, {})[1].decode()
+        return float(re.search(f"^{name} (.*)", page, re.MULTILINE)[1])
+
+    def _send(self, path, body, member, headers):
         port = self.ports[min(self.members) if member is None else member]
         if self._context:
             connection = http.client.HTTPSConnection(
@@ -124,7 +188,7 @@ class Cluster(ExitStack):
         else:
             connection = http.client.HTTPConnection(LOOPBACK, port, timeout=2)
         with closing(connection):
-            connection.request("POST", path, body)
+            connection.request("GET" if body is None else "POST", path, body, headers)
             response = connection.getresponse()
             return response.status, response.read()
 
@@ -156,6 +220,9 @@ class Cluster(ExitStack):
     def stopwatch(self, key):
         """The id of the etcd lease that the key's owner renews."""
         return json.loads(self.get(f"{key}?owner"))["id"]
+
+    def _url(self, port):
+        return f"{'https' if self._context else 'http'}://{LOOPBACK}:{port}"
 
     def _set_up_tls(self):
         self.authority = Authority(self._folder / "pki")
@@ -208,8 +275,16 @@ class _Relay(BaseHTTPRequestHandler):
         with suppress(OSError):
             super().handle()
 
+    def log_error(self, *_):
+        """An anchor that is hung up on tries HTTP/2, which this server refuses."""
+
+    def do_GET(self):
+        self._relay(None)
+
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self._relay(self.rfile.read(int(self.headers["Content-Length"])))
+
+    def _relay(self, body):
         reply = self.server.meddle(
             self.path.removeprefix("/v3/"), lambda: self.server.cluster.forward(self.path, body)
         )
@@ -223,8 +298,13 @@ class _Relay(BaseHTTPRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def shared_cluster():
-    with tempfile.TemporaryDirectory(prefix="pac_etcd.") as path, Cluster(Path(path)) as cluster:
+def shared_cluster(request):
+    """A module may set CLUSTER_OPTIONS."""
+    options = getattr(request.module, "CLUSTER_OPTIONS", {})
+    with (
+        tempfile.TemporaryDirectory(prefix="pac_etcd.") as path,
+        Cluster(Path(path), **options) as cluster,
+    ):
         yield cluster
 
 

@@ -78,13 +78,20 @@ def test_foreign_value_is_left_alone(cluster, key, owner, value):
 def test_tls_refusals(cluster, key, owner, folder):
     other = Authority(folder / "other")
     other_cert, other_key = other.issue("node")
+    for name, *flags in [("locked", "-aes128", "-passout", "pass:x"), ("der", "-outform", "DER")]:
+        argv = ["openssl", "pkey", "-in", cluster.options["key"], "-out", folder / name, *flags]
+        subprocess.run(argv, check=True, timeout=TIMEOUT)
     for options, words in [
         ({"ca": other.ca}, "failed at TLS"),
         ({"cert": other_cert, "key": other_key}, "trusts cert"),
         ({"cert": None, "key": None}, "trusts cert"),
         ({"key": other_key}, "must be the certificate's"),
-        ({"ca": folder / "absent"}, "may read"),
-        ({"cert": folder / "absent"}, "may read"),
+        ({"ca": folder / "absent"}, f"ca is unusable: the TLS file '{folder}/absent' does not"),
+        ({"cert": folder / "absent"}, "cert is unusable"),
+        ({"ca": folder}, "is a folder"),
+        ({"key": cluster.options["cert"]}, "key takes a private key"),
+        ({"key": folder / "locked"}, "has a passphrase"),
+        ({"key": folder / "der"}, "not in PEM form"),
         ({"ca": None, "cert": None, "key": None, "insecure": 1}, "insecure=1"),
     ]:
         owner(cluster.uri(key, **options)).fail("create 1", Code.ANCHOR_DOWN, words)
@@ -112,7 +119,7 @@ def test_authorities_of_the_system_are_not_trusted(cluster, key, folder):
 def test_tls_files_are_read_anew_however_they_were_saved(cluster, key, owner, folder):
     files = {name: folder / f"{name} é.pem" for name in cluster.options}
     node = owner(cluster.uri(key, **files))
-    node.fail("create 1", Code.ANCHOR_DOWN, "may read")
+    node.fail("create 1", Code.ANCHOR_DOWN, "does not exist")
     for name, path in files.items():
         path.write_text(cluster.options[name].read_text(), "utf-8-sig", newline="\r\n")
     node.succeed("create 1")
@@ -125,14 +132,13 @@ def test_server_that_is_not_etcd(link, key, owner):
         node.fail("load", Code.ANCHOR_DOWN, "JSON gateway")
 
 
-def test_denied_permission(owner, folder):
-    with Cluster(folder, size=1) as cluster:
-        cluster.post("auth/user/add", name="root", password="secret")
-        cluster.post("auth/user/grant", user="root", role="root")
-        cluster.post("auth/enable")
-        cert, key = cluster.authority.issue("root", "/CN=root")
-        for uri in (cluster.uri("k"), cluster.uri("k", cert=cert, key=key)):
-            owner(uri).fail("load", Code.ANCHOR_DOWN, "denies permission")
+@pytest.mark.parametrize("tls", [False, True])
+def test_split_ports(owner, folder, tls):
+    with Cluster(folder, size=1, tls=tls, version="new", split=True) as cluster:
+        right = cluster.uri("k")
+        wrong = right.replace(f":{cluster.ports[0]}/", f":{cluster.grpc_ports[0]}/")
+        owner(wrong).fail("create 1", Code.ANCHOR_DOWN, "only gRPC", "--listen-client-http-urls")
+        owner(right).succeed("create 1")
 
 
 def test_every_reply_may_be_lost(link, key, owner):
@@ -199,6 +205,15 @@ def test_renewed_lease_is_in_use_whatever_becomes_of_its_stopwatch(cluster, key,
     rival.fail("load", Code.IN_USE, f"process {old.pid} on", "renews its lease")
     assert rival.lease_end() == 0
     old.succeed("swap 2 1")
+
+
+def test_other_lease_with_the_stopwatchs_id_lets_no_rival_in(cluster, key, owner):
+    old, rival = owner(cluster.uri(key), 5000), owner(cluster.uri(key))
+    old.succeed("create 1")
+    cluster.post("lease/revoke", ID=cluster.stopwatch(key))
+    cluster.post("lease/grant", ID=cluster.stopwatch(key), TTL=600)
+    rival.fail("load", Code.IN_USE, "renews its lease")
+    old.succeed("release")
 
 
 def test_lease_that_outlasts_the_timeout_is_refused_at_once(cluster, key, owner):

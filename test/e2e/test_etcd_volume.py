@@ -19,6 +19,7 @@ from harness.process import TIMEOUT, ProcessError, wait_for
 from harness.volume import Code
 from model import Load, Model, content
 
+CLUSTER_OPTIONS = {"version": "new", "split": True}
 SEALED = content(0, 1, 16)
 # No wait of a test lasts as long, so nothing that a test sees can come from its end.
 ENDLESS_MS = 3_600_000

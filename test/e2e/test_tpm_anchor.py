@@ -362,9 +362,11 @@ def test_owner_password_is_needed_only_to_set_a_secret_and_to_remove(tpm, bus, f
     tpm.tool("changeauth", "--object-context=o", OWNER_PASSWORD)
     file = folder / "owner"
     as_owner = f"{bus.uri()}&owner_auth={file}"
-    fail(Code.ANCHOR_DOWN, f"{file}: No such file", as_owner, "create", 0, 1)
+    fail(Code.ANCHOR_DOWN, f"'{file}' does not exist", as_owner, "create", 0, 1)
     file.write_text("x" * 65)
     fail(Code.ANCHOR_DOWN, "more than the 64 bytes", as_owner, "create", 0, 1)
+    file.write_text("another password\n")
+    fail(Code.ANCHOR_DOWN, f"the password in '{file}' is wrong", as_owner, "create", 0, 1)
 
     texts = itertools.cycle([OWNER_PASSWORD, f"{OWNER_PASSWORD}\n", f"\ufeff{OWNER_PASSWORD}\r\n"])
     for stage, (step, after) in zip(STAGES, LIFE, strict=True):

@@ -39,6 +39,12 @@ test_parts(void)
 
 	CU_ASSERT(parse("//h:1/k?ca=/a") == 0 && g_uri.cert == NULL);
 	CU_ASSERT(parse("//h:1/k?insecure=1") == 0 && g_uri.ca == NULL);
+	CU_ASSERT(g_uri.user == NULL && g_uri.history_s == 300);
+
+	UT_REQUIRE(parse("//h:1/k?user=a \"b&insecure=1&password_file=/p=q&history_s=86400") == 0);
+	CU_ASSERT_STRING_EQUAL(g_uri.user, "a \"b");
+	CU_ASSERT_STRING_EQUAL(g_uri.password_file, "/p=q");
+	CU_ASSERT(g_uri.history_s == 86400);
 }
 
 static void
@@ -57,20 +63,27 @@ test_malformed(void)
 		{ "//h#:1/k?insecure=1", "each member" },
 		{ "//::1:1/k?insecure=1", "each member" },
 		{ "//[::1:1/k?insecure=1", "each member" },
-		{ "//user:hunter2@h:1/k?insecure=1", "each member" },
+		{ "//user:hunter2@h:1/k?insecure=1", "password_file" },
 		{ "//h:1?ca=/a", "needs a key" },
 		{ "//h:1/?ca=/a", "needs a key" },
 		{ "//h:1/k", "needs ca" },
 		{ "//h:1/k?cert=/c&key=/k", "needs ca" },
 		{ "//h:1/k?ca=/a&cert=/c", "together" },
 		{ "//h:1/k?ca=/a&key=/k", "together" },
-		{ "//h:1/k?ca=a", "absolute" },
+		{ "//h:1/k?ca=a", "relative path as ca" },
 		{ "//h:1/k?ca", "absolute" },
 		{ "//h:1/k?", "once each" },
 		{ "//h:1/k?ca=/a&ca=/b", "once each" },
 		{ "//h:1/k?insecure=0", "alone" },
 		{ "//h:1/k?insecure=1&ca=/a", "alone" },
-		{ "//h:1/k?ca=/a&password=hunter2", "once each" },
+		{ "//h:1/k?ca=/a&password=hunter2", "put it in a file" },
+		{ "//h:1/k?ca=/a&user=u&password_file=hunter2", "relative path as password_file" },
+		{ "//h:1/k?ca=/a&user=u:hunter2", "together" },
+		{ "//h:1/k?ca=/a&password_file=/p", "together" },
+		{ "//h:1/k?ca=/a&user=&password_file=/p", "together" },
+		{ "//h:1/k?ca=/a&history_s=0", "seconds" },
+		{ "//h:1/k?ca=/a&history_s=5m", "seconds" },
+		{ "//h:1/k?ca=/a&history_s=86401", "seconds" },
 	};
 
 	for (size_t i = 0; i < PAC_COUNTOF(cases); i++) {
