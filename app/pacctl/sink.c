@@ -8,6 +8,8 @@
 #include "progress.h"
 #include "volume.h"
 
+#include "util/remote.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -61,15 +63,16 @@ folder_sync(const char *path, struct pac_error *err)
 static int
 file_begin(struct ctl_sink *sink, struct pac_error *err)
 {
-	int fd = open(dirname(strdupa(sink->path)), O_TMPFILE | O_WRONLY, 0600);
+	const char *folder = dirname(strdupa(sink->path));
+	int fd = open(folder, O_TMPFILE | O_WRONLY, 0600);
 
 	if (fd < 0 && errno == EOPNOTSUPP) {
 		return pac_error_set(
 			err, PAC_E_UNSUPPORTED,
-			"the file system of '%s' has no unnamed files (O_TMPFILE), so a killed "
-			"export would leave plaintext there. Name a file elsewhere, or accept that "
-			"risk: export to -, and redirect the output",
-			sink->name);
+			"%s has no unnamed files (O_TMPFILE), so a killed export to '%s' would "
+			"leave plaintext there. Name a file elsewhere, or accept that risk: export "
+			"to -, and redirect the output",
+			pac_remote_file_system(folder) ?: "the file system", sink->name);
 	}
 	if (fd < 0) {
 		return pac_error_from_errno(err, "create", sink->name);

@@ -191,14 +191,16 @@ pac_anchor_create(const char *uri, const struct pac_anchor_opts *opts, struct pa
 	struct pac_anchor *anchor;
 	int rc;
 
-	/* Only the scheme is quoted, since a password may have been put in the rest by mistake. */
 	if (ops == NULL) {
+		/* A password may have been put in a login or in the options by mistake. */
+		int quoted = strpbrk(uri, "@?") != NULL ? strcspn(uri, ":?") : strlen(uri);
+
 		pac_error_set(
 			err, PAC_E_INVALID,
 			"The anchor '%.*s' is of no known kind. Use file:/PATH for a file on a "
 			"trusted disk, tpm2:INDEX for a TPM, etcd://HOST:PORT/KEY for an "
 			"etcd cluster, or memory: for a scratch volume.",
-			(int)strcspn(uri, ":?") + (strchr(uri, ':') != NULL), uri);
+			quoted, uri);
 		return NULL;
 	}
 	anchor = pac_secret_alloc(sizeof(*anchor));

@@ -13,7 +13,7 @@
  * The owner is whoever holds flock() on the file that the path names. A new file is locked before
  * it gets that name and the old one is unlocked afterwards, so ownership has no gap. Such a lock
  * belongs to an open file: it excludes other anchors in this process too, and it dies with the
- * process.
+ * process. A file server's locks do not hold like that, so NFS and SMB are refused.
  *
  * The temporary file has a fixed name, so a killed process leaves at most one behind. Only the
  * holder of its lock renames or removes it.
@@ -21,8 +21,10 @@
  * Functions that take a site return 0, or a descriptor, or a negative errno.
  */
 
+#include "anchor/file_fault.h"
 #include "anchor/file_site.h"
 #include "anchor/store.h"
+#include "util/remote.h"
 #include "util/util.h"
 
 #include <fcntl.h>
@@ -61,9 +63,12 @@ file_create(const char *path, const struct pac_anchor_opts *opts __attribute__((
 	}
 	if (path[0] != '/' || path[length - 1] == '/') {
 		pac_error_set(err, PAC_E_INVALID,
-			      "The anchor 'file:%s' needs the absolute path of a file, as in "
+			      "The anchor 'file:%s' %s: give the absolute path of a file, as in "
 			      "file:/var/lib/pac/pac0.",
-			      path);
+			      path,
+			      path[0] == '/' ? "names a directory" :
+			      path[0] == '~' ? "has a '~', which only a shell expands" :
+					       "has a relative path");
 		return NULL;
 	}
 	file = calloc(1, sizeof(*file) + length + 1);
@@ -357,7 +362,7 @@ file_call(struct file_store *file, struct pac_anchor_call *call,
 		/* To an owner, a directory that was moved is an outage: it may return. */
 		return rc == -ENOENT && was_owner && !file_was_deleted(file) ? -ENOTDIR : rc;
 	}
-	rc = step(file, &site, call);
+	rc = pac_remote_file_system(site.directory) != NULL ? -EREMOTE : step(file, &site, call);
 	close(site.dir_fd);
 	if (rc != 0 && !was_owner) {
 		file_set_lock(file, -1);
@@ -381,10 +386,7 @@ file_fail(const struct file_store *file, int rc, const char *action, struct pac_
 				     " exists, and this user cannot remove it. Remove it.",
 				     action, file->path, strrchr(file->path, '/') + 1);
 	}
-	return pac_error_set(err, PAC_E_ANCHOR_DOWN,
-			     "Cannot %s the anchor %s: %s. Its directory must exist, on a working "
-			     "disk with free space, and this user must be able to write there.",
-			     action, file->path, strerror(-rc));
+	return pac_file_fault_report(file->path, rc, action, err);
 }
 
 static int
@@ -403,11 +405,7 @@ file_load(void *store, struct pac_anchor_call *call)
 			"is mounted. A new volume needs format.",
 			file->path);
 	case -EUCLEAN:
-		return pac_error_set(
-			&call->error, PAC_E_ANCHOR_DAMAGED,
-			"%s is not an anchor, which is a regular file of %d bytes. Check "
-			"the path. For a new volume, name a file that does not exist.",
-			file->path, PAC_ANCHOR_SIZE);
+		return pac_file_fault_report_kind(file->path, &call->error);
 	default:
 		return file_fail(file, rc, "read", &call->error);
 	}

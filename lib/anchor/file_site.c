@@ -40,8 +40,9 @@ pac_file_site_open(struct pac_file_site *site, const char *path)
 	}
 
 	site->name = strrchr(resolved, '/') + 1;
-	snprintf(target, sizeof(target), "%.*s", (int)(site->name - resolved), resolved);
-	site->dir_fd = open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	snprintf(site->directory, sizeof(site->directory), "%.*s", (int)(site->name - resolved),
+		 resolved);
+	site->dir_fd = open(site->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return site->dir_fd < 0 ? -errno : 0;
 }
 

@@ -19,6 +19,7 @@ struct pac_file_site {
 	int dir_fd;
 	const char *name;
 	char resolved[PATH_MAX];
+	char directory[PATH_MAX];
 };
 
 /* The path is absolute, and its file need not exist. After a success the caller closes dir_fd. */

@@ -6,19 +6,19 @@
  * Owning the anchor keeps out only programs that name the same anchor. If the anchor is lost, or a
  * copy is named, the base itself must show that a target is using it. A target locks the base of an
  * open volume, but SPDK does not lock a plain base bdev, so this file also looks for processes that
- * have the base open for writing. It cannot see writers on other machines.
+ * have the base open for writing. It cannot see writers on other machines, but NFS does
+ * show it their locks.
  */
 
 #include "posix/device.h"
+#include "util/remote.h"
 
 #include <fcntl.h>
 #include <glob.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #define IN_USE_ADVICE                                                                          \
@@ -69,15 +69,13 @@ static bool
 writer_is_hidden(const char *path)
 {
 	int fd = open(path, O_RDONLY);
-	struct statfs fs;
 	bool refused;
 
 	if (fd < 0) {
 		return false;
 	}
-	refused = fstatfs(fd, &fs) == 0 && fs.f_type != NFS_SUPER_MAGIC &&
-		  fs.f_type != CIFS_SUPER_MAGIC && fs.f_type != SMB2_SUPER_MAGIC &&
-		  fcntl(fd, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+	refused = pac_remote_file_system(path) == NULL && fcntl(fd, F_SETLEASE, F_RDLCK) != 0 &&
+		  errno == EAGAIN;
 	close(fd);
 	return refused;
 }
@@ -124,6 +122,9 @@ device_claim(struct pac_posix_device *device, const char *path, int flags, bool 
 		pac_error_set(err, PAC_E_IN_USE,
 			      "'%s' is in use: it is mounted, or held by a target, another pacctl "
 			      "or some other program. Let that end first.",
+			      path);
+	} else if (errno == ENOLCK) {
+		pac_error_set(err, PAC_E_IO, "'%s' cannot be locked: " PAC_REMOTE_LOCK_ADVICE,
 			      path);
 	} else {
 		pac_error_from_errno(err, "open", path);

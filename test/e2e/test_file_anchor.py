@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""A file: anchor's cost, its backups and its directory. test_faults.py has a full disk."""
+"""A file: anchor's cost, backups, directory and mounts. test_faults.py has a full disk."""
 
 import os
 import re
@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 
+import pacctl
 from harness.jsonrpc import RpcError
 from harness.process import ProcessError, wait_for
+from harness.volume import Code
 from model import content
 from tracing import attached
 
@@ -122,3 +124,47 @@ def test_outage_holds_up_no_flush_reset_or_shutdown_for_long(volume, target, sta
     volume.attach(start())
     volume.open()
     assert volume.connect().read(0, 2) == content(0, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "mounts, anchor, code, words",
+    [
+        ("mount --bind anchor dir/a", "dir/a", Code.ANCHOR_DOWN, "it is a mount point"),
+        (
+            "mount -o bind,ro dir dir; mount --bind anchor dir/a",
+            "dir/a",
+            Code.ANCHOR_DOWN,
+            "it is a mount point",
+        ),
+        ("mount --bind empty dir/a", "dir/a", Code.ANCHOR_DAMAGED, "it is a mount point"),
+        ("cp anchor dir/a; mount -o bind,ro dir dir", "dir/a", Code.ANCHOR_DOWN, "read-only mount"),
+        ("mount -t tmpfs none dir", "dir", Code.ANCHOR_DAMAGED, "a directory and a mount point"),
+    ],
+)
+def test_refusal_names_the_mount(folder, mounts, anchor, code, words):
+    (folder / "dir").mkdir()
+    for name in ("dir/a", "empty"):
+        (folder / name).touch()
+    (folder / "image").write_bytes(content(0, 1))
+    pacctl.result("keygen", "key", cwd=folder)
+    volume = ["-b", "base", "-k", "key", "-a"]
+    (folder / "base").write_bytes(bytes(16 << 20))
+    pacctl.result("format", *volume, f"file:{folder}/anchor", cwd=folder)
+
+    under = ["unshare", "--mount", "sh", "-ec", f'{mounts}; exec "$@"', "sh"]
+    options = {"status": pacctl.Status.ANCHOR, "under": under, "cwd": folder}
+    error = pacctl.result(
+        "import", "--force", *volume, f"file:{folder}/{anchor}", "image", **options
+    )["error"]
+    assert error["code"] == code and words in error["message"], error
+    pacctl.result("verify", *volume, f"file:{folder}/anchor", cwd=folder)
+
+
+def test_rpc_reply_names_the_cause(volume, folder):
+    for anchor, words in [
+        ("file:anchor", "has a relative path: give the absolute path"),
+        (f"file:{folder}", "is a directory: name a file inside it"),
+        (f"file:{folder}/no/anchor", f"there is no directory {folder}/no"),
+    ]:
+        with pytest.raises(RpcError, match=words):
+            volume.format(anchor=anchor)

@@ -5,6 +5,7 @@
 #include "vbdev_pac_file.h"
 
 #include "machine/machine.h"
+#include "util/remote.h"
 
 #include "spdk/endian.h"
 #include "spdk/string.h"
@@ -57,6 +58,10 @@ vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uui
 		pac_error_set(err, PAC_E_IN_USE,
 			      "'%s', beneath bdev '%s', is mounted, or is open in pacctl or as a "
 			      "volume whose writes could still land: end that use first",
+			      medium->path, spdk_bdev_get_name(medium->bdev));
+	} else if (errno == ENOLCK) {
+		pac_error_set(err, PAC_E_IO,
+			      "'%s', beneath bdev '%s', cannot be locked: " PAC_REMOTE_LOCK_ADVICE,
 			      medium->path, spdk_bdev_get_name(medium->bdev));
 	} else {
 		pac_error_set(err, PAC_E_IO,

@@ -52,6 +52,8 @@ test_malformed_uris(void)
 		CU_ASSERT(pac_anchor_create(uris[i], &g_opts, &err) == NULL);
 		CU_ASSERT(err.code == PAC_E_INVALID && strstr(err.message, uris[i]) != NULL);
 	}
+	CU_ASSERT(pac_anchor_create("etcds://user:hunter2@h:1/k", &g_opts, &err) == NULL);
+	CU_ASSERT(strstr(err.message, "'etcds'") != NULL && strstr(err.message, "hunter2") == NULL);
 	snprintf(long_uri, sizeof(long_uri), "file:/%0*d", PATH_MAX, 0);
 	CU_ASSERT(pac_anchor_create(long_uri, &g_opts, &err) == NULL);
 	CU_ASSERT(err.code == PAC_E_INVALID && strstr(err.message, "longer") != NULL);
