@@ -9,10 +9,17 @@
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
 
+/* Decrypting this much takes about as long as the histograms' first bucket. */
+#define CLOCK_SHARED_BYTES (32 * 1024)
+
 /* Belongs to one thread. */
 struct vbdev_pac_channel {
 	struct vbdev_pac_port port;
 	uint64_t outstanding; /* I/Os in the engine */
+	/* The last reading of the clock; the I/O that has shared it, and how much may. */
+	uint64_t now;
+	uint64_t bytes_since_now;
+	uint64_t shared_bytes;
 	double ns_per_tick;
 	struct spdk_io_channel_iter *reset; /* a reset that waits for those I/Os */
 	struct spdk_io_channel_iter *closing; /* a gate change that waits for them too */
@@ -80,18 +87,33 @@ channel_drained(struct vbdev_pac_channel *ch)
 }
 
 /*
- * The start is the bdev layer's, so the time in its queues counts too. The thread's last tick will
- * not do for the end: it is from before this poll, which may have done all of the I/O's crypto.
+ * Reading the clock takes up to 20 ns, so small I/Os that end in one poll share a reading. The tick
+ * that the thread has already will not do: the poll may have done all of an I/O's crypto since.
  */
+static uint64_t
+channel_now(struct vbdev_pac_channel *ch, uint64_t submitted, uint64_t bytes)
+{
+	uint64_t poll_began = spdk_thread_get_last_tsc(ch->port.origin.thread);
+
+	ch->bytes_since_now += spdk_max(bytes, PAC_BLOCK_SIZE);
+	if (ch->now <= spdk_max(poll_began, submitted) || ch->bytes_since_now > ch->shared_bytes) {
+		ch->now = spdk_get_ticks();
+		ch->bytes_since_now = 0;
+	}
+	return spdk_max(ch->now, submitted);
+}
+
+/* The start is the bdev layer's, so the time in its queues counts too. */
 static void
 io_count(struct vbdev_pac_io *io, int status)
 {
 	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
-	int64_t ticks = spdk_get_ticks() - spdk_bdev_io_get_submit_tsc(bdev_io);
+	uint64_t submitted = spdk_bdev_io_get_submit_tsc(bdev_io);
 	uint64_t bytes = bdev_io->u.bdev.num_blocks * bdev_io->bdev->blocklen;
+	int64_t ticks = channel_now(io->ch, submitted, bytes) - submitted;
 
 	pac_channel_count(io->ch->port.engine, io->type, status == 0 ? bytes : 0,
-			  (int64_t)(spdk_max(ticks, 0) * io->ch->ns_per_tick));
+			  (int64_t)(ticks * io->ch->ns_per_tick));
 }
 
 static void
@@ -348,6 +370,8 @@ channel_create(void *io_device, void *ctx)
 	}
 	STAILQ_INIT(&ch->held);
 	ch->ns_per_tick = (double)SPDK_SEC_TO_NSEC / spdk_get_ticks_hz();
+	/* A thread that runs on interrupts has no polls to tell that time has passed. */
+	ch->shared_bytes = spdk_interrupt_mode_is_enabled() ? 0 : CLOCK_SHARED_BYTES;
 	ch->gate = __atomic_load_n(&disk->gate, __ATOMIC_ACQUIRE);
 	if (ch->gate == VBDEV_PAC_GATE_OPEN) {
 		rc = vbdev_pac_port_open(&ch->port, disk->update);
