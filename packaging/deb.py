@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 
 from harness.paths import spdk_dir
-from stage import DOC, PACKAGING, SHARE, copy, output, stage
+from stage import DOC, LIB, PACKAGING, SHARE, copy, output, stage
 
 DEBIAN = PACKAGING / "debian"
 CONFFILE = "etc/default/pac_tgt"
@@ -31,16 +31,36 @@ def check_portable(usr: Path) -> None:
         )
 
 
-def add_debian_files(root: Path) -> None:
+def write_compressed(target: Path, content: bytes) -> None:
+    target.write_bytes(gzip.compress(content, mtime=0))
+
+
+def add_debian_files(root: Path, version: str) -> None:
     usr = root / "usr"
     copy(usr / SHARE / "pac_tgt.default", root / CONFFILE)
     # dpkg removes no folder that holds something, so keys and the config outlast a purge.
     (root / "etc/pac").mkdir(mode=0o700)
     for page in list(usr.glob("share/man/*/*")):
-        Path(f"{page}.gz").write_bytes(gzip.compress(page.read_bytes(), mtime=0))
+        write_compressed(Path(f"{page}.gz"), page.read_bytes())
         page.unlink()
-    note = "\nThe licences of SPDK and the libraries that come with it are in licenses/.\n"
+    changelog = DEBIAN / "changelog"
+    if not changelog.read_text().startswith(f"bdev-pac ({version}) "):
+        sys.exit(f"{changelog} must begin with an entry for version {version}.")
+    write_compressed(usr / DOC / "changelog.gz", changelog.read_bytes())
+    parts = ", ".join(sorted(path.name for path in (usr / DOC / "licenses").glob("*")))
+    note = (
+        f"\nThe package also holds code of: {parts}.\n"
+        f"Their copyright notices and licences are in /usr/{DOC}/licenses.\n"
+    )
     (usr / DOC / "copyright").write_text((usr / DOC / "LICENSE").read_text() + note)
+    copy(DEBIAN / "lintian-overrides", usr / "share/lintian/overrides/bdev-pac")
+
+
+def link_to_libc(folder: Path) -> None:
+    """Debian wants every library linked to libc. SPDK's linker drops it from those with no call."""
+    for library in folder.glob("*.so*"):
+        if not library.is_symlink() and b"libc.so.6\0" not in library.read_bytes():
+            output("patchelf", "--add-needed", "libc.so.6", library)
 
 
 def library_packages(files: list[Path], scratch: Path) -> str:
@@ -58,6 +78,7 @@ def add_control(root: Path, version: str) -> None:
     for script in ("postinst", "prerm", "postrm"):
         copy(DEBIAN / f"{script}.sh", control / script)
     (control / "conffiles").write_text(f"/{CONFFILE}\n")
+    (control / "triggers").write_text("activate-noawait ldconfig\n")
     sums = (f"{hashlib.md5(p.read_bytes()).hexdigest()}  {p.relative_to(root)}\n" for p in files)
     (control / "md5sums").write_text("".join(sums))
     fields = Template((DEBIAN / "control").read_text().split("\n\n", 1)[1]).substitute(
@@ -74,9 +95,10 @@ def main() -> None:
         root = Path(scratch, "root")
         stage(root / "usr", Path("/usr"))
         check_portable(root / "usr")
-        add_debian_files(root)
+        link_to_libc(root / "usr" / LIB)
+        add_debian_files(root, version)
         add_control(root, version)
-        output("dpkg-deb", "--root-owner-group", "-Zzstd", "-z3", "--build", root, package)
+        output("dpkg-deb", "--root-owner-group", "-Zxz", "-z1", "--build", root, package)
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ FILES = {
     LIB / "start": PACKAGING / "start.sh",
     Path("bin/pac_fio"): SCRIPTS / "fio.sh",
     Path("share/man/man1/pacctl.1"): TOP / "app/pacctl/pacctl.1",
+    **{Path("share/man/man1") / page.name: page for page in PACKAGING.glob("man/*.1")},
     DOC / "README.md": TOP / "README.md",
     DOC / "CHANGELOG.md": TOP / "CHANGELOG.md",
     DOC / "LICENSE": TOP / "LICENSE",

@@ -79,6 +79,37 @@ tgt_load_iscsi(int argc, char **argv)
 }
 #endif
 
+/* Whether systemd has connected stderr to its journal. A child may inherit only the variable. */
+static bool
+tgt_stderr_is_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	uintmax_t device, inode;
+	struct stat file;
+
+	return stream != NULL && sscanf(stream, "%ju:%ju", &device, &inode) == 2 &&
+	       fstat(STDERR_FILENO, &file) == 0 && file.st_dev == device && file.st_ino == inode;
+}
+
+/*
+ * SPDK logs to both stderr and syslog, and the journal would get both. Use stderr alone, which the
+ * journal ties to the unit even once the process has ended. The prefix gives the line's priority.
+ */
+static void
+tgt_log_to_journal(int level, const char *file, const int line, const char *func,
+		   const char *format, va_list args)
+{
+	char *text;
+
+	if (level > spdk_log_get_print_level() || vasprintf(&text, format, args) < 0) {
+		return;
+	}
+	/* SPDK's messages do not say what they are about, but their functions' names do. */
+	fprintf(stderr, "<%d>%s%s%s", spdk_log_to_syslog_level(level), func ?: "",
+		func != NULL ? ": " : "", text);
+	free(text);
+}
+
 static void
 tgt_usage(void)
 {
@@ -191,6 +222,11 @@ main(int argc, char **argv)
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "pac_tgt";
 	opts.shutdown_cb = tgt_shutdown;
+	if (tgt_stderr_is_journal()) {
+		/* SPDK starts to use opts.log only after its first lines. */
+		opts.log = tgt_log_to_journal;
+		spdk_log_open(opts.log);
+	}
 	/* A core dump would hold clients' plaintext, and the keyring's leftovers of a key file. */
 	opts.enable_coredump = false;
 	/* Linux ignores a limit of 0 when it pipes cores to a program, but not one of 1. */
@@ -198,6 +234,10 @@ main(int argc, char **argv)
 	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", NULL, tgt_parse_option, tgt_usage);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
+	}
+	/* SPDK's own default is this core as a mask, which makes DPDK warn. */
+	if (opts.reactor_mask == NULL && opts.lcore_map == NULL) {
+		opts.reactor_mask = "[0]";
 	}
 	rc = spdk_app_start(&opts, tgt_started, NULL);
 	spdk_app_fini();

@@ -6,6 +6,10 @@
 
 set -e
 
-if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
-	systemctl daemon-reload || true
+if [ "$1" = purge ]; then
+	deb-systemd-helper purge pac_tgt.service > /dev/null || true
+fi
+
+if [ "$1" = remove ] && [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
+	systemctl --system daemon-reload > /dev/null || true
 fi

@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# Stopping the service seals its volumes.
+# Stopping the service seals its volumes. An upgrade leaves it running.
 
 set -e
 
 if [ "$1" = remove ] && [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
-	systemctl disable --now pac_tgt.service
+	deb-systemd-invoke stop pac_tgt.service > /dev/null || true
 fi

@@ -18,18 +18,25 @@ DIRECTORIES = {"Configuration": "etc", "State": "var/lib", "Runtime": "run"}
 
 
 class Service:
-    """The package is in programs. What it keeps in /etc, /var and /run goes under root."""
+    """The package is in programs. What it keeps in /etc, /var and /run goes under root.
 
-    def __init__(self, clone, programs, root):
+    Each command line starts with enter.
+    """
+
+    # Other tests' targets run on the same cores, and one that is killed leaves its trace.
+    EXTRA_FLAGS = " --disable-cpumask-locks --num-trace-entries=0"
+
+    def __init__(self, enter, programs, root):
         unit = configparser.ConfigParser(interpolation=None)
         unit.read(programs / "usr" / UNIT)
         self.settings = unit["Service"]
         self.root = root
         self._programs = programs
-        self._hidden = clone.without_sources()
+        self._enter = enter
         for kind, parent in DIRECTORIES.items():
             mode = int(self.settings[f"{kind}DirectoryMode"], 8)
-            (root / parent / self.settings[f"{kind}Directory"]).mkdir(mode, parents=True)
+            folder = root / parent / self.settings[f"{kind}Directory"]
+            folder.mkdir(mode, parents=True, exist_ok=True)
 
     def moved(self, text):
         text = re.sub(r"(?<![\w/])/(?=(etc|var|run)/)", f"{self.root}/", text)
@@ -37,10 +44,15 @@ class Service:
 
     def shell(self, commands):
         path = f"PATH={self._programs}/usr/bin:{USER_ENV['PATH']}"
-        return [*self._hidden, "env", path, "bash", "-c", self.moved(commands)]
+        return [*self._enter, "env", path, "bash", "-c", self.moved(commands)]
 
     def call(self, method, /, **params):
         return jsonrpc.call(self.root / "run/pac/rpc.sock", method, params, TIMEOUT)
+
+    def environment(self):
+        """The arguments of env, before the command."""
+        variables = {**harness_env(), "NOTIFY_SOCKET": self.root / "notify"}
+        return [f"{name}={value}" for name, value in variables.items()]
 
     @contextmanager
     def started(self):
@@ -50,8 +62,7 @@ class Service:
         address.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             manager.bind(str(address))
-            env = [f"{name}={value}" for name, value in harness_env().items()]
-            argv = ["env", "-i", *env, f"NOTIFY_SOCKET={address}", *self._hidden, *self._command()]
+            argv = [*self._enter, "env", "-i", *self.environment(), *self._command()]
             with Process(argv, "/") as main:
 
                 def notified():
@@ -65,7 +76,5 @@ class Service:
     def _command(self):
         defaults = self._programs / self.settings["EnvironmentFile"].removeprefix("-/")
         words = shlex.split(f"{self.settings['Environment']}\n{defaults.read_text()}", True)
-        flags = dict(word.split("=", 1) for word in words)["PAC_TGT_FLAGS"]
-        # Other tests' targets run on the same cores, and one that is killed leaves its trace.
-        flags += " --disable-cpumask-locks --num-trace-entries=0"
+        flags = dict(word.split("=", 1) for word in words)["PAC_TGT_FLAGS"] + self.EXTRA_FLAGS
         return shlex.split(self.moved(self.settings["ExecStart"]).replace("$PAC_TGT_FLAGS", flags))

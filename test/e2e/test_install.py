@@ -6,6 +6,7 @@ import gzip
 import random
 import re
 import shutil
+import syslog
 import tempfile
 from pathlib import Path
 
@@ -16,14 +17,23 @@ from harness import config
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, Disk
-from harness.process import ProcessError
+from harness.process import TIMEOUT, ProcessError
 from harness.target import unused_port
 from harness.volume import Code, Volume
 from installation import TOP, Clone, Installation, files_under, run
+from minimal import MinimalRoot, MinimalService
 from service import UNIT, Service
+from test_key_memory import needs_root
 
 OLD, NEW = (random.Random(seed).randbytes(64 * BLOCK) for seed in (1, 2))
 ODD_NAME = """my "pac" 100% $HOME's \\ é"""
+# It notes each request, and answers as systemd does for a unit that is enabled.
+SYSTEMCTL = 'echo "$*" >> /requests; case "$*" in *is-enabled*) echo enabled ;; esac'
+
+
+def documented_step(name):
+    page = (TOP / "docs/install.md").read_text()
+    return re.search(rf"<!-- step: {name} -->\n```sh\n(.*?)```", page, re.DOTALL)[1]
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +168,8 @@ def test_a_cpu_without_sse42_is_refused(clone, usr):
 def test_docs_and_licences(usr):
     doc = usr / "share/doc/bdev-pac"
     assert files_under(doc / "docs") == files_under(TOP / "docs")
-    assert b".TH" in gzip.decompress((usr / "share/man/man1/pacctl.1.gz").read_bytes())
+    for program in (usr / "bin").iterdir():
+        assert b".TH" in gzip.decompress((usr / f"share/man/man1/{program.name}.1.gz").read_bytes())
     for part in ("spdk", "dpdk", "intel-ipsec-mb", "isa-l", "isa-l_crypto"):
         texts = "".join(path.read_text() for path in (doc / "licenses" / part).iterdir())
         assert "Redistribution and use in source and binary forms" in texts
@@ -176,9 +187,8 @@ def test_the_unit_is_valid(request, where):
 
 
 def test_the_service_restores_and_seals_a_volume(clone, unpacked, folder):
-    service = Service(clone, unpacked, folder)
-    page = (TOP / "docs/install.md").read_text()
-    commands = re.search(r"<!-- step: volume -->\n```sh\n(.*?)```", page, re.DOTALL)[1]
+    service = Service(clone.without_sources(), unpacked, folder)
+    commands = documented_step("volume")
     medium = config.sparse_file(folder / "disk", 64 * MIB)
     port, nqn = unused_port(), "nqn.2026-01.io.spdk:service"
 
@@ -216,7 +226,7 @@ def test_the_service_restores_and_seals_a_volume(clone, unpacked, folder):
 
 
 def test_the_unit_keeps_witnesses_and_shows_a_failed_seal(clone, unpacked, folder):
-    settings = Service(clone, unpacked, folder).settings
+    settings = Service(clone.without_sources(), unpacked, folder).settings
     assert "bdev_pac" not in settings["RuntimeDirectory"].split()
     # These would give the service a /run of its own, or make status 2 a success.
     hiding = ("DynamicUser", "RootDirectory", "TemporaryFileSystem", "SuccessExitStatus")
@@ -240,6 +250,69 @@ def test_dpkg_installs_it_and_a_purge_keeps_the_keys(deb, folder):
     run(folder / "usr/bin/pacctl", "keygen", folder / "etc/pac/k0.key")
     run(*dpkg, "--purge", "bdev-pac")
     assert {name for name in files_under(folder) if name[:4] != "var/"} == {"etc/pac/k0.key"}
+
+
+def test_lintian_finds_no_error(deb):
+    """The package's own overrides count for nothing here."""
+    report = run("lintian", "--allow-root", "--no-override", deb, timeout=10 * TIMEOUT)
+    assert "non-standard-dir-perm" in report
+    assert not re.findall(r"^E: .*", report, re.M)
+
+
+@needs_root
+def test_the_service_runs_quietly_on_a_minimal_image(deb, folder):
+    root = MinimalRoot(deb, folder / "root")
+    root.run("dpkg --install /package.deb; truncate -s 64M /disk")
+    service, first, second = MinimalService(root), [], []
+    with service.journaled(first):
+        root.run(f"DISK=/disk; {documented_step('volume')}")
+    with service.journaled(second):
+        metrics = root.run("pac_exporter -s /run/pac/rpc.sock --once")
+        assert 'pac_state{state="online",volume="Pac0"} 1' in metrics
+    root.run("pacctl verify -b /disk -k /etc/pac/k0.key -a file:/var/lib/pac/pac0")
+
+    for entries in (first, second):
+        assert [text for priority, text in entries if priority < syslog.LOG_NOTICE] == []
+        assert [text for _, text in entries if re.search("(?i)error|fail|deprecat", text)] == []
+        # SPDK's copies of a line differ in a time that comes first.
+        texts = [re.sub(r"^\[[\d :.-]+\] ", "", text) for _, text in entries]
+        assert sorted(texts) == sorted(set(texts))
+        assert any("Reactor started" in text for text in texts)
+
+    refusal = []
+    with service.journaled(refusal), pytest.raises(RpcError):
+        service.call("bdev_aio_create", name="absent", filename="/absent")
+    assert any(priority == syslog.LOG_ERR and "/absent" in text for priority, text in refusal)
+
+
+@needs_root
+def test_the_package_treats_its_service_as_debian_does(deb, folder):
+    root = MinimalRoot(deb, folder / "root")
+    link = root.path / "etc/systemd/system/multi-user.target.wants/pac_tgt.service"
+    (root.path / "run/systemd/system").mkdir(parents=True)
+    root.add_program("usr/local/bin/systemctl", SYSTEMCTL)
+
+    def requests(commands):
+        root.run(f": > /requests; {commands}")
+        return re.findall(r"\b(start|stop|restart)\b", (root.path / "requests").read_text())
+
+    install = "dpkg --force-unsafe-io --install /package.deb"
+    assert requests(install) == ["start"]
+    assert link.is_symlink()
+    assert requests(install) == ["start"], "a start does nothing to a service that runs"
+
+    precious = ["etc/pac/k0.key", "etc/pac/config.json", "var/lib/pac/pac0"]
+    root.run(f"mkdir /var/lib/pac; cd /; touch {' '.join(precious)}")
+    assert requests("dpkg --remove bdev-pac") == ["stop"]
+    root.run("dpkg --purge bdev-pac")
+    assert not link.is_symlink()
+    assert all((root.path / name).exists() for name in precious)
+
+    root.add_program("usr/sbin/policy-rc.d", "exit 101")
+    assert requests(install) == []
+    link.unlink()
+    root.run(install)
+    assert not link.is_symlink(), "an upgrade has enabled what the operator disabled"
 
 
 def test_an_upgrade_and_uninstall_remove_only_what_was_installed(clone, prefix, folder):

@@ -9,7 +9,7 @@
 #include "spdk/likely.h"
 #include "spdk/nvme_spec.h"
 
-/* Decrypting this much takes about as long as the histograms' first bucket. */
+/* Decrypting this much takes less time than the histograms' first bucket. */
 #define CLOCK_SHARED_BYTES (32 * 1024)
 
 /* Belongs to one thread. */
@@ -35,7 +35,7 @@ struct vbdev_pac_io {
 	enum pac_io_type type; /* the client's; a flush may follow a read */
 	struct vbdev_pac_needs needs;
 	STAILQ_ENTRY(vbdev_pac_io)
-		link; /* while the gate holds the I/O; only ch and type are set */
+	link; /* while the gate holds the I/O; only ch and type are set */
 };
 
 static struct vbdev_pac_disk *
