@@ -29,11 +29,14 @@ void pac_secret_free(void *secret, size_t size);
 void pac_wipe(void *buf, size_t len);
 
 /*
- * Read a key file's bytes: 32 raw ones, or 64 hex digits. Fails with PAC_E_KEY_MALFORMED and a
- * message that describes what was found without showing any of it.
+ * Read a key file's bytes: 32 raw ones, or text that spells them in hex or in base64. Fails with
+ * PAC_E_KEY_MALFORMED and a message that describes what was found without showing any of it.
  */
 int pac_key_parse(const uint8_t *file, size_t len, uint8_t key[PAC_KEY_SIZE],
 		  struct pac_error *err);
+
+/* Read and parse a key file of any mode, or a pipe. Blocks, so it is for tools. */
+int pac_key_file_read(const char *path, uint8_t key[PAC_KEY_SIZE], struct pac_error *err);
 
 /*
  * For a key that is new to a volume. Fails with PAC_E_KEY_MALFORMED if it is evidently not random.

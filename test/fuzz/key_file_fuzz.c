@@ -8,28 +8,44 @@
 #include "crypto/key.h"
 
 #include <ctype.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 
-/* Assert that the file is the key's digits, with nothing but white space and marks besides. */
+/* Whether the file is this text, with nothing but white space, marks and the extras besides. */
+static bool
+spells(const uint8_t *file, size_t len, const char *text, const char *extras, int (*fold)(int c))
+{
+	for (size_t i = 0; i < len; i++) {
+		bool is_mark = i < 3 && file[i] >= 0x80;
+		bool is_high_byte = file[i] == 0 && file[0] >= 0xfe;
+		bool is_extra =
+			isspace(file[i]) || (file[i] != 0 && strchr(extras, file[i]) != NULL);
+
+		if (!is_mark && !is_high_byte && !is_extra &&
+		    (*text == '\0' || fold(file[i]) != *text++)) {
+			return false;
+		}
+	}
+	return *text == '\0';
+}
+
+static int
+to_usual_alphabet(int c)
+{
+	return c == '-' ? '+' : c == '_' ? '/' : c;
+}
+
 static void
 check_spells(const uint8_t *file, size_t len, const uint8_t key[PAC_KEY_SIZE])
 {
-	char digits[2 * PAC_KEY_SIZE + 1];
-	size_t matched = 0;
+	char digits[2 * PAC_KEY_SIZE + 1], symbols[2 * PAC_KEY_SIZE];
 
 	for (size_t i = 0; i < PAC_KEY_SIZE; i++) {
 		snprintf(&digits[2 * i], 3, "%02x", key[i]);
 	}
-	for (size_t i = 0; i < len; i++) {
-		bool is_mark = i < 3 && file[i] >= 0x80;
-		bool is_high_byte = file[i] == 0 && file[0] >= 0xfe;
-
-		if (!is_mark && !is_high_byte && !isspace(file[i])) {
-			assert(matched < 2 * PAC_KEY_SIZE && tolower(file[i]) == digits[matched]);
-			matched++;
-		}
-	}
-	assert(matched == 2 * PAC_KEY_SIZE);
+	symbols[EVP_EncodeBlock((uint8_t *)symbols, key, PAC_KEY_SIZE) - 1] = '\0';
+	assert(spells(file, len, digits, "\"':-", tolower) ||
+	       spells(file, len, symbols, "\"'=", to_usual_alphabet));
 }
 
 static bool
@@ -50,13 +66,15 @@ is_accepted(const uint8_t *file, size_t len)
 	return rc == 0;
 }
 
-#define TEXT " 0123456789abcdef0123456789ABCDEF0123456789abcdef0123456789ABCDEF\r\n"
+#define TEXT   " 0123456789abcdef0123456789ABCDEF0123456789abcdef0123456789ABCDEF\r\n"
+#define BASE64 "nzxR56K40EbB9ek3C22kjl1y\n4LnDphhP6NFyDJa180o=\n"
 
 int
 LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
 	static const struct iovec templates[] = {
 		{ TEXT, sizeof(TEXT) - 1 },
+		{ BASE64, sizeof(BASE64) - 1 },
 		{ "\ufeff" TEXT, sizeof("\ufeff" TEXT) - 1 },
 		{ u"\ufeff" TEXT, sizeof(u"\ufeff" TEXT) - 2 },
 	};
