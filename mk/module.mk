@@ -8,7 +8,12 @@
 VARIANT := release
 MODULE_LIB := $(BUILD)/lib/libspdk_bdev_pac.so
 MODULE_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard module/bdev/pac/*.c)))
-TARGET_OBJS := $(call objs,$(VARIANT),app/pac_tgt/pac_tgt.c)
+TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)))
+
+# SPDK leaves keyring_linux out if it was configured without libkeyutils. Its tree has the source.
+KEYRING_LINUX_SRCS := $(if $(wildcard $(SPDK_LIBDIR)/libspdk_keyring_linux.*),, \
+	$(wildcard $(SPDK_ROOT)/module/keyring/linux/*.c))
+TARGET_OBJS += $(call objs,$(VARIANT),$(KEYRING_LINUX_SRCS))
 
 # SPDK's callbacks have fixed signatures, and its own build allows this too.
 $(MODULE_OBJS) $(TARGET_OBJS): PAC_CFLAGS += $(SPDK_CFLAGS) -Wno-unused-parameter
@@ -43,8 +48,11 @@ spdk_link = -Wl,--push-state,--no-as-needed,--whole-archive $(call spdk_libs,$(1
 MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \
 	-Wl,--version-script,module/bdev/pac/spdk_bdev_pac.map $(PAC_LIBS) \
 	$(if $(wildcard $(SPDK_LIBDIR)/libspdk_bdev.so),$(call spdk_link,$(MODULE_PACKAGES)))
+# app/pac_tgt/keyring_file.c takes the place of SPDK's module.
 TARGET_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
-	-Wl,-rpath,'$$ORIGIN/../lib' $(call spdk_link,$(TARGET_PACKAGES)) -lsystemd
+	-Wl,-rpath,'$$ORIGIN/../lib' \
+	$(filter-out -lspdk_keyring_file,$(call spdk_link,$(TARGET_PACKAGES))) -lsystemd \
+	$(if $(KEYRING_LINUX_SRCS),-lkeyutils)
 
 all: $(MODULE_LIB) $(BUILD)/bin/pac_tgt
 

@@ -31,6 +31,12 @@ example:
 Keep the old key until this has succeeded, and save the config again. The old key is
 revoked once bdev_pac_get_stats shows that the re-encryption has finished."""
 
+ADD_KEY_EXAMPLE = """\
+examples:
+  rpc.py keyring_pac_add_key k0 --credential pac0
+  rpc.py keyring_pac_add_key k0 --kernel-key pac:pac0
+  rpc.py keyring_pac_add_key k0 --command /usr/local/bin/fetch-key --volume pac0"""
+
 GROW_EXAMPLE = """\
 example:
   rpc.py bdev_aio_rescan Disk0
@@ -238,6 +244,30 @@ def add_stack_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentPa
     reserve.add("name", help="a name, alias or uuid")
 
 
+def add_keyring_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    add = Method(subparsers, "keyring_pac_add_key", "Add a key to SPDK's keyring", ADD_KEY_EXAMPLE)
+    add.add("name", help="the key's name in SPDK's keyring")
+    add.section("the source, of which there is one")
+    add.add("--path", metavar="FILE", help="a key file, by its absolute path")
+    add.add("--credential", metavar="NAME", help="a systemd credential of the target's unit")
+    add.add("--kernel-key", metavar="DESCRIPTION", help="a user key in the kernel's keyring")
+    add.add(
+        "--command",
+        nargs=argparse.REMAINDER,
+        help="a program that prints the key, and its arguments; it takes the rest of the line",
+    )
+    add.section("for a command")
+    add.number("--timeout-ms", "MS", "kill it after this long (default: 10000)")
+    add.number(
+        "--check-interval-s",
+        "SECONDS",
+        "how often to check that it still gives the key; 0 for never (default: 3600)",
+    )
+
+    remove = Method(subparsers, "keyring_pac_remove_key", "Remove a key from SPDK's keyring")
+    remove.add("name", help="the key")
+
+
 def spdk_rpc_plugin_initialize(
     subparsers: argparse._SubParsersAction[argparse.ArgumentParser],
 ) -> None:
@@ -282,3 +312,4 @@ def spdk_rpc_plugin_initialize(
 
     add_upkeep_methods(subparsers)
     add_stack_methods(subparsers)
+    add_keyring_methods(subparsers)

@@ -39,6 +39,12 @@ int pac_key_parse(const uint8_t *file, size_t len, uint8_t key[PAC_KEY_SIZE],
 int pac_key_file_read(const char *path, uint8_t key[PAC_KEY_SIZE], struct pac_error *err);
 
 /*
+ * Read a key of the type "user" from the kernel's keyrings: this user's, and the session's. Returns
+ * its length. Fails with PAC_E_KEY_MALFORMED if that is above size, or else with PAC_E_NO_KEY.
+ */
+int pac_key_kernel_read(const char *description, void *buffer, size_t size, struct pac_error *err);
+
+/*
  * For a key that is new to a volume. Fails with PAC_E_KEY_MALFORMED if it is evidently not random.
  * A random key is refused with a chance below 2^-32.
  */

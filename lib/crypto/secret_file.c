@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <openssl/asn1.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,15 @@ file_refuse(const struct secret_file *file, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(cause, sizeof(cause), format, args);
 	va_end(args);
+	/* A link may hold any bytes, and JSON can carry only UTF-8. */
+	for (char *at = cause; *at != '\0'; at++) {
+		int width = UTF8_getc((uint8_t *)at, strlen(at), &(unsigned long){ 0 });
+
+		if (width <= 0) {
+			*at = '?';
+		}
+		at += PAC_MAX(width, 1) - 1;
+	}
 	return pac_error_set(file->err, PAC_E_NO_KEY, "the %s '%s' %s", file->what, file->path,
 			     cause);
 }

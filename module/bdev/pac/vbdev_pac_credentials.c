@@ -3,8 +3,11 @@
  */
 
 #include "vbdev_pac_credentials.h"
+#include "vbdev_pac_keyring.h"
 #include "vbdev_pac_stack.h"
 #include "vbdev_pac_worker.h"
+
+#include "crypto/secret_file.h"
 
 #include "spdk/env.h"
 #include "spdk/json.h"
@@ -71,8 +74,8 @@ key_sync_done(void *ctx)
 	free(sync);
 }
 
-int
-vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err)
+static int
+key_sync_file(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err)
 {
 	struct spdk_key *handle = spdk_keyring_get_key(key_name);
 	char *path = NULL;
@@ -95,34 +98,96 @@ vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac
 			     key_name);
 }
 
+/* NULL unless the key is a command's. It is valid until the app thread does something else. */
+static struct vbdev_pac_key_command *
+key_find_command(const char *key_name)
+{
+	struct spdk_key *handle = spdk_keyring_get_key(key_name);
+	const struct vbdev_pac_key_source *source =
+		handle != NULL ? vbdev_pac_keyring_get_source(handle) : NULL;
+
+	spdk_keyring_put_key(handle);
+	return source != NULL ? source->command : NULL;
+}
+
+int
+vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err)
+{
+	struct vbdev_pac_key_command *command = key_find_command(key_name);
+
+	return command != NULL ? vbdev_pac_key_command_run(command, done, arg, err) :
+				 key_sync_file(key_name, done, arg, err);
+}
+
+const struct pac_error *
+vbdev_pac_key_check_source(const char *key_name)
+{
+	struct vbdev_pac_key_command *command = key_find_command(key_name);
+
+	return command != NULL ? vbdev_pac_key_command_check(command) : NULL;
+}
+
+/* SPDK's own modules give only an errno, so a file is looked at again for the cause. */
+static int
+key_read_foreign(struct spdk_key *handle, uint8_t *file, struct pac_error *err)
+{
+	int length = spdk_key_get_key(handle, file, PAC_KEY_FILE_MAX);
+	char *path = NULL;
+
+	if (length >= 0) {
+		return length;
+	}
+	if (length == -ENOBUFS) {
+		return pac_error_set(err, PAC_E_KEY_MALFORMED, "it is larger than %d bytes",
+				     PAC_KEY_FILE_MAX);
+	}
+	if (!key_find_path(handle, &path) || path == NULL ||
+	    pac_secret_file_read_with(path, "key file", PAC_SECRET_FILE_PRIVATE, file,
+				      PAC_KEY_FILE_MAX, err) >= 0) {
+		pac_error_set(err, PAC_E_NO_KEY,
+			      "the keyring's module '%s' refuses it (%s): add it with "
+			      "keyring_pac_add_key instead",
+			      spdk_key_get_module(handle)->name, spdk_strerror(-length));
+	}
+	free(path);
+	return err->code;
+}
+
 static int
 key_read(const char *name, uint8_t *file, uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
 {
 	struct spdk_key *handle = spdk_keyring_get_key(name);
+	const struct vbdev_pac_key_source *source;
+	struct pac_error cause;
 	int length;
 
 	if (handle == NULL) {
 		return pac_error_set(
 			err, PAC_E_NO_KEY,
-			"the keyring has no key '%s': add it with keyring_file_add_key", name);
+			"the keyring has no key '%s': add it with keyring_file_add_key "
+			"or keyring_pac_add_key",
+			name);
 	}
-	length = spdk_key_get_key(handle, file, PAC_KEY_FILE_MAX);
+	source = vbdev_pac_keyring_get_source(handle);
+	length = source != NULL ?
+			 vbdev_pac_key_source_read(source, file, PAC_KEY_FILE_MAX, &cause) :
+			 key_read_foreign(handle, file, &cause);
 	spdk_keyring_put_key(handle);
-	if (length == -ENOBUFS) {
-		return pac_error_set(
-			err, PAC_E_KEY_MALFORMED,
-			"key '%s' is larger than %d bytes, but a key is 32 raw bytes or "
-			"64 hex digits: make one with `openssl rand -hex 32`",
-			name, PAC_KEY_FILE_MAX);
+	if (length == PAC_E_KEY_MALFORMED) {
+		return pac_error_set(err, length,
+				     "key '%s' is malformed: %s. To make a key, run 'openssl rand "
+				     "-hex 32'",
+				     name, cause.message);
 	}
 	if (length < 0) {
-		return pac_error_set(
-			err, PAC_E_NO_KEY,
-			"key '%s' cannot be read (%s): check that its file exists, has "
-			"mode 0600 and belongs to the target's user",
-			name, spdk_strerror(-length));
+		return pac_error_set(err, PAC_E_NO_KEY, "key '%s' cannot be read: %s", name,
+				     cause.message);
 	}
-	return pac_key_parse(file, length, key, err);
+	if (pac_key_parse(file, length, key, &cause) != 0) {
+		return pac_error_set(err, cause.code, "key '%s' is malformed. %s", name,
+				     cause.message);
+	}
+	return 0;
 }
 
 static int

@@ -37,8 +37,17 @@ struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_c
 struct vbdev_pac_credentials *vbdev_pac_credentials_get_key(const char *key_name,
 							    struct pac_error *err);
 
-/* Sync the key's file, if it has one. Returns 0 and calls done later, or the code in err. */
+/*
+ * Before a volume comes to depend on a key, make sure that the next start will find it: sync its
+ * file, or run its command again. Returns 0 and calls done later, or the code in err.
+ */
 int vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct pac_error *err);
+
+/*
+ * For a key that is held in memory: what was last found wrong with its source, or NULL. Call it
+ * often, for as long as a volume depends on the key. It asks the source only now and then.
+ */
+const struct pac_error *vbdev_pac_key_check_source(const char *key_name);
 
 /* Wipes the key, and releases the anchor. Accepts NULL. */
 void vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials);

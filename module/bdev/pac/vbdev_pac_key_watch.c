@@ -40,11 +40,20 @@ vbdev_pac_key_watch_check(struct vbdev_pac_key_watch *watch)
 	struct pac_error cause, found = {};
 	struct vbdev_pac_credentials *credentials = vbdev_pac_credentials_get_key(key_name, &cause);
 
-	if (credentials != NULL) {
-		if (!watch_matches(watch, &credentials->fingerprint)) {
-			pac_error_set(&found, PAC_E_WRONG_KEY,
-				      "Key '%s' was replaced by another." ADVICE, key_name);
+	watch->at_hand = credentials != NULL && watch_matches(watch, &credentials->fingerprint);
+	if (watch->at_hand) {
+		const struct pac_error *source = vbdev_pac_key_check_source(key_name);
+
+		if (source != NULL) {
+			pac_error_set(&found, source->code,
+				      "Key '%s' is only in this target's memory, so do not restart "
+				      "it. Mend the key's source, or change to another key with "
+				      "bdev_pac_rekey. The cause: %s",
+				      key_name, source->message);
 		}
+	} else if (credentials != NULL) {
+		pac_error_set(&found, PAC_E_WRONG_KEY, "Key '%s' was replaced by another." ADVICE,
+			      key_name);
 	} else if (cause.code == PAC_E_NO_KEY || cause.code == PAC_E_KEY_MALFORMED) {
 		pac_error_set(&found, cause.code, "Key '%s' is lost." ADVICE " The cause: %s",
 			      key_name, cause.message);
@@ -71,6 +80,7 @@ vbdev_pac_key_watch_start(struct vbdev_pac_key_watch *watch, const struct vbdev_
 	*watch = (struct vbdev_pac_key_watch){
 		.config = config,
 		.fingerprint = *fingerprint,
+		.at_hand = true,
 		.poller = SPDK_POLLER_REGISTER(watch_poll, watch, CHECK_PERIOD_US),
 	};
 	if (watch->poller == NULL) {

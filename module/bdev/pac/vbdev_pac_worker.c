@@ -11,6 +11,7 @@ struct job {
 	spdk_msg_fn done;
 	void *ctx;
 	struct spdk_thread *origin;
+	atomic_uint *running;
 };
 
 static void
@@ -21,39 +22,55 @@ job_run(const struct job *job)
 }
 
 static void *
-worker_main(void *job)
+worker_main(void *ctx)
 {
+	struct job *job = ctx;
+
 	pthread_setname_np(pthread_self(), "pac_worker");
 	job_run(job);
+	(*job->running)--;
 	free(job);
 	return NULL;
 }
 
 static void *
-worker_start(void *job)
+worker_start(void *ctx)
 {
+	struct job *job = ctx;
 	pthread_t thread;
 
+	(*job->running)++;
 	if (pthread_create(&thread, NULL, worker_main, job) != 0) {
+		(*job->running)--;
 		return NULL;
 	}
 	pthread_detach(thread);
 	return job;
 }
 
+bool
+vbdev_pac_try_on_worker(spdk_msg_fn work, spdk_msg_fn done, void *ctx, atomic_uint *running)
+{
+	struct job *job = malloc(sizeof(*job));
+
+	if (job == NULL) {
+		return false;
+	}
+	*job = (struct job){ work, done, ctx, spdk_get_thread(), running };
+	/* The thread must not be tied to this reactor's core. */
+	if (spdk_call_unaffinitized(worker_start, job) == NULL) {
+		free(job);
+		return false;
+	}
+	return true;
+}
+
 void
 vbdev_pac_run_on_worker(spdk_msg_fn work, spdk_msg_fn done, void *ctx)
 {
-	const struct job job = { work, done, ctx, spdk_get_thread() };
-	struct job *copy = malloc(sizeof(*copy));
+	static atomic_uint running;
 
-	if (copy != NULL) {
-		*copy = job;
-		/* The thread must not be tied to this reactor's core. */
-		if (spdk_call_unaffinitized(worker_start, copy) != NULL) {
-			return;
-		}
-		free(copy);
+	if (!vbdev_pac_try_on_worker(work, done, ctx, &running)) {
+		job_run(&(struct job){ work, done, ctx, spdk_get_thread() });
 	}
-	job_run(&job);
 }

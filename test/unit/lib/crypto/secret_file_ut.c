@@ -2,11 +2,12 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Other users and mounts need privileges, so test/e2e/test_key_refusals.py has those cases. */
-
 #include "ut.h"
 #include "crypto/secret_file.h"
 
+#include <grp.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -131,6 +132,53 @@ test_pipes(void)
 	close(ends[1]);
 }
 
-UT_SUITE(UT_TEST(test_length), UT_TEST(test_only_a_private_file_needs_a_mode),
-	 UT_TEST(test_layout_of_kubernetes), UT_TEST(test_paths_that_lead_to_no_file),
-	 UT_TEST(test_pipes));
+static void
+secret_give(const char *name, uid_t owner, gid_t group, mode_t mode)
+{
+	UT_REQUIRE(chown(secret_write(name, mode), owner, group) == 0);
+}
+
+/* A pod that runs as USER, with FS_GROUP as its fsGroup. */
+static void
+test_secrets_of_a_pod_that_is_not_root(void)
+{
+	enum {
+		USER = 1000,
+		OTHER = 1001,
+		FS_GROUP = 2000
+	};
+	const unsigned private = PAC_SECRET_FILE_PRIVATE;
+
+	if (geteuid() != 0 || unshare(CLONE_NEWNS) != 0) {
+		fputs("  SKIP   secrets of other users: only root can mount them\n", stderr);
+		return;
+	}
+	UT_REQUIRE(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+	UT_REQUIRE(mount("none", ut_path(""), "tmpfs", 0, "mode=0755") == 0);
+	secret_give("own", USER, 0, 0400);
+	secret_give("group", 0, FS_GROUP, 0440);
+	secret_give("default", 0, FS_GROUP, 0644);
+	secret_give("no_group", 0, 0, 0400);
+	secret_give("foreign", OTHER, FS_GROUP, 0440);
+	secret_give("foreign_group", USER, OTHER, 0440);
+	UT_REQUIRE(mkdir(ut_path("closed"), 0700) == 0);
+	secret_give("closed/own", USER, 0, 0400);
+	UT_REQUIRE(mount(NULL, ut_path(""), NULL, MS_REMOUNT | MS_RDONLY, NULL) == 0);
+	UT_REQUIRE(setgroups(1, &(gid_t){ FS_GROUP }) == 0 && setegid(USER) == 0 &&
+		   seteuid(USER) == 0);
+
+	CU_ASSERT(is_read(ut_path("own"), private));
+	CU_ASSERT(is_read(ut_path("group"), private));
+	CU_ASSERT(is_read(ut_path("default"), 0));
+	CU_ASSERT(is_refused(ut_path("default"), private, "mode 0644", "defaultMode"));
+	CU_ASSERT(is_refused(ut_path("no_group"), 0, "owner 0, group 0 and mode 0400", "fsGroup"));
+	CU_ASSERT(is_refused(ut_path("foreign"), private, "user (1001)", "this user (1000)"));
+	CU_ASSERT(is_refused(ut_path("foreign_group"), private, "its group", "mode 0400"));
+	CU_ASSERT(is_refused(ut_path("closed/own"), 0, "/closed', which has owner 0", "move"));
+
+	UT_REQUIRE(seteuid(0) == 0 && setegid(0) == 0 && umount(ut_path("")) == 0);
+}
+
+UT_SUITE(UT_TEST(test_secrets_of_a_pod_that_is_not_root), UT_TEST(test_length),
+	 UT_TEST(test_only_a_private_file_needs_a_mode), UT_TEST(test_layout_of_kubernetes),
+	 UT_TEST(test_paths_that_lead_to_no_file), UT_TEST(test_pipes));
