@@ -27,7 +27,7 @@ static int
 credential_read(const char *name, void *buffer, size_t size, struct pac_error *err)
 {
 	const char *folder = getenv("CREDENTIALS_DIRECTORY");
-	char path[PATH_MAX];
+	char path[PATH_MAX] = "";
 
 	if (strchr(name, '/') != NULL || strlen(name) > NAME_MAX) {
 		return pac_error_set(

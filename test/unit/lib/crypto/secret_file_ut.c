@@ -28,7 +28,7 @@ static bool
 is_read(const char *path, unsigned flags)
 {
 	char buffer[LENGTH];
-	struct pac_error err;
+	struct pac_error err = {};
 
 	return pac_secret_file_read_with(path, "password file", flags, buffer, LENGTH, &err) ==
 		       LENGTH &&
@@ -39,7 +39,7 @@ static bool
 is_refused(const char *path, unsigned flags, const char *cause, const char *remedy)
 {
 	char buffer[LENGTH];
-	struct pac_error err;
+	struct pac_error err = {};
 
 	return pac_secret_file_read_with(path, "password file", flags, buffer, LENGTH, &err) ==
 		       PAC_E_NO_KEY &&
@@ -52,7 +52,7 @@ test_length(void)
 {
 	const char *path = secret_write("secret", 0600);
 	char buffer[2 * LENGTH];
-	struct pac_error err;
+	struct pac_error err = {};
 
 	CU_ASSERT(pac_secret_file_read(path, "file", buffer, sizeof(buffer), &err) == LENGTH);
 	CU_ASSERT(pac_secret_file_read(path, "file", buffer, LENGTH - 1, &err) ==
