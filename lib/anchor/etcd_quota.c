@@ -108,14 +108,31 @@ gauge_find(const char *page, const char *pattern)
 	return value > 0 && value < (double)INT64_MAX ? value : 0;
 }
 
+/* Another anchor may have got there first. Like any other failure, that is left to the next look.
+ */
+static void
+quota_compact(struct pac_etcd_quota *quota, struct pac_etcd_client *client, uint64_t revision)
+{
+	enum pac_etcd_fault fault;
+	char request[64];
+
+	snprintf(request, sizeof(request), "{\"revision\":\"%" PRIu64 "\"}", revision);
+	fault = pac_etcd_client_try(client, "kv/compaction", request);
+	if (fault == PAC_ETCD_ANSWERED) {
+		quota->may_not_compact = false;
+	} else if (fault == PAC_ETCD_PERMISSION && !quota->may_not_compact) {
+		quota->may_not_compact = true;
+		/* The remedy is now another one. */
+		quota->quiet_until = 0;
+	}
+}
+
 /* Before etcd 3.6 only the metrics tell the quota, and some later versions tell only root. */
 static void
 quota_look(struct pac_etcd_quota *quota, struct pac_etcd_client *client, uint64_t aged)
 {
 	const char *page = pac_etcd_client_try_page(client, "metrics");
 	uint64_t compacted;
-	char request[64];
-	bool denied;
 
 	if (page == NULL) {
 		return;
@@ -127,12 +144,7 @@ quota_look(struct pac_etcd_quota *quota, struct pac_etcd_client *client, uint64_
 
 	if (quota_is_tight(quota) &&
 	    aged > compacted + quota->size / COMPACTION_MIN_SHARE / REVISION_BYTES) {
-		snprintf(request, sizeof(request), "{\"revision\":\"%" PRIu64 "\"}", aged);
-		denied = pac_etcd_client_try(client, "kv/compaction", request) ==
-			 PAC_ETCD_PERMISSION;
-		/* The operator has a different thing to do now. */
-		quota->quiet_until = denied != quota->may_not_compact ? 0 : quota->quiet_until;
-		quota->may_not_compact = denied;
+		quota_compact(quota, client, aged);
 	}
 }
 
@@ -154,7 +166,7 @@ quota_warn(const struct pac_etcd_quota *quota, struct pac_etcd_client *client)
 		      quota_spacing_ns(quota, client) / PAC_ETCD_NS_PER_MS,
 		      quota->may_not_compact ?
 			      "The anchor's user may not compact: start the members with "
-			      "--auto-compaction-retention=5m" :
+			      "--auto-compaction-retention=5m, or a larger quota" :
 			      "Raise the members' --quota-backend-bytes, or lower history_s");
 }
 
