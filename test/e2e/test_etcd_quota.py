@@ -67,7 +67,8 @@ def assert_not_full(cluster):
 def test_by_default_seals_slow_down_and_recent_history_stays(folder, owner):
     with Cluster(folder, size=1, tls=False, flags=FLAGS) as cluster:
         busy = Busy(owner, cluster.uri)
-        busy.seal_until(lambda: busy.has_warned("--quota-backend-bytes"))
+        busy.seal_until(lambda: len(busy.warnings) == 3)
+        assert busy.has_warned("--quota-backend-bytes")
         assert len(busy.seals) > FILL // 3, "no seal waits while there is room"
 
         # At this rate, the room that is left lasts until there is history to compact.
