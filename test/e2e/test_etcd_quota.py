@@ -82,11 +82,13 @@ def test_by_default_seals_slow_down_and_recent_history_stays(folder, owner):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_anchors_compact_only_what_is_old(folder, owner, version):
-    with Cluster(folder, size=1, tls=False, flags=FLAGS, version=version) as cluster:
+    """The gauges lag by 0.1 s. At full speed, that is too much of a smaller quota."""
+    flags = [f"--quota-backend-bytes={2 * QUOTA}"]
+    with Cluster(folder, size=1, tls=False, flags=flags, version=version) as cluster:
         cluster.put("old", "but current")
         busy = Busy(owner, lambda key: cluster.uri(key, history_s=1))
         with ThreadPoolExecutor() as pool:
-            sealing = pool.submit(busy.seal_until, lambda: len(busy.seals) > 1.5 * FILL)
+            sealing = pool.submit(busy.seal_until, lambda: len(busy.seals) > 2.2 * FILL)
             while not sealing.done():
                 started, revision = time.monotonic(), cluster.revision()
                 time.sleep(0.5)
