@@ -63,13 +63,13 @@ step exported cmp -n 1048576 /srv/out /srv/image
 cp /tmp/anchor /tmp/copy
 # shellcheck disable=SC2086 # a command and its flags
 $TARGET --json="$CONFIG" > /tmp/log 2>&1 &
-target=$!
-until grep -q "open on" /tmp/log || ! kill -0 $target; do
+pid=$!
+until grep -q "open on" /tmp/log || ! kill -0 $pid; do
 	sleep 0.1
 done
 step locked pacctl verify -b /two/base -k /two/key -a file:/tmp/copy
-kill $target || true
-step target wait $target
+kill $pid || true
+step target wait $pid
 cat /tmp/log
 step verify pacctl verify -b /two/base -k /two/key -a file:/tmp/anchor
 step end true
