@@ -91,6 +91,14 @@ tgt_stderr_is_journal(void)
 	       fstat(STDERR_FILENO, &file) == 0 && file.st_dev == device && file.st_ino == inode;
 }
 
+/* Whenever SPDK gives up an NVMe/TCP queue, it flushes the socket that it has just closed. */
+static bool
+tgt_is_false_alarm(const char *text)
+{
+	return strstr(text, "DISCONNECTING]") != NULL &&
+	       strstr(text, "spdk_sock_flush() failed, rc -9:") != NULL;
+}
+
 /*
  * SPDK logs to both stderr and syslog, and the journal would get both. Use stderr alone, which the
  * journal ties to the unit even once the process has ended. The prefix gives the line's priority.
@@ -105,8 +113,10 @@ tgt_log_to_journal(int level, const char *file, const int line, const char *func
 		return;
 	}
 	/* SPDK's messages do not say what they are about, but their functions' names do. */
-	fprintf(stderr, "<%d>%s%s%s", spdk_log_to_syslog_level(level), func ?: "",
-		func != NULL ? ": " : "", text);
+	if (!tgt_is_false_alarm(text)) {
+		fprintf(stderr, "<%d>%s%s%s", spdk_log_to_syslog_level(level), func ?: "",
+			func != NULL ? ": " : "", text);
+	}
 	free(text);
 }
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from harness.process import TIMEOUT
 from installation import run
-from service import Service
+from service import MARK_JOURNAL, Service
 
 CACHE = Path(os.environ.get("PAC_CACHE", Path.home() / ".cache/bdev_pac"))
 # The namespaces end the mounts with the command, and keep the root off the network.
@@ -75,8 +75,7 @@ class MinimalService(Service):
         return text
 
     def environment(self):
-        mark = 'export JOURNAL_STREAM=$(stat -Lc %d:%i /proc/self/fd/2); exec "$@"'
-        return ["NOTIFY_SOCKET=/notify", "/bin/sh", "-c", mark, "-"]
+        return ["NOTIFY_SOCKET=/notify", "/bin/sh", "-c", f'{MARK_JOURNAL}; exec "$@"', "-"]
 
     @contextmanager
     def journaled(self, entries):

@@ -14,6 +14,8 @@ from harness.process import TIMEOUT, Process, wait_for
 from installation import USER_ENV, harness_env
 
 UNIT = "lib/systemd/system/pac_tgt.service"
+# A shell command that says what systemd says to a service whose stderr is the journal.
+MARK_JOURNAL = "export JOURNAL_STREAM=$(stat -Lc %d:%i /proc/self/fd/2)"
 DIRECTORIES = {"Configuration": "etc", "State": "var/lib", "Runtime": "run"}
 
 
