@@ -16,7 +16,6 @@ from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest, start_http_server
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 EXAMPLES = """\
 examples:
@@ -145,7 +144,7 @@ def volume_samples(stats: Stats, tables: Stats) -> Iterator[Sample]:
 
 def add_histogram(metric: Metric, labels: dict[str, str], histogram: Stats) -> None:
     for bound_us, count in histogram["buckets"].items():
-        bound = floatToGoString(int(bound_us) / 10**6)
+        bound = str(int(bound_us) / 10**6)
         metric.add_sample(f"{metric.name}_bucket", {**labels, "le": bound}, count)
     metric.add_sample(f"{metric.name}_bucket", {**labels, "le": "+Inf"}, histogram["count"])
     metric.add_sample(f"{metric.name}_count", labels, histogram["count"])
