@@ -8,7 +8,7 @@
 VARIANT := release
 MODULE_LIB := $(BUILD)/lib/libspdk_bdev_pac.so
 MODULE_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard module/bdev/pac/*.c)))
-TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)))
+TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)) lib/util/error.c)
 
 # SPDK leaves keyring_linux out if it was configured without libkeyutils. Its tree has the source.
 KEYRING_LINUX_SRCS := $(if $(wildcard $(SPDK_LIBDIR)/libspdk_keyring_linux.*),, \
@@ -51,7 +51,7 @@ MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \
 # app/pac_tgt/keyring_file.c takes the place of SPDK's module.
 TARGET_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
 	-Wl,-rpath,'$$ORIGIN/../lib' \
-	$(filter-out -lspdk_keyring_file,$(call spdk_link,$(TARGET_PACKAGES))) -lsystemd \
+	$(filter-out -lspdk_keyring_file,$(call spdk_link,$(TARGET_PACKAGES))) -lsystemd -ljson-c \
 	$(if $(KEYRING_LINUX_SRCS),-lkeyutils)
 
 all: $(MODULE_LIB) $(BUILD)/bin/pac_tgt

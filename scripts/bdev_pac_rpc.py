@@ -28,8 +28,8 @@ example:
   rpc.py keyring_file_add_key k1 /etc/pac/k1.key
   rpc.py bdev_pac_rekey Pac0 --key-name k1
 
-Keep the old key until this has succeeded, and save the config again. The old key is
-revoked once bdev_pac_get_stats shows that the re-encryption has finished."""
+Keep the old key until this has succeeded. It is revoked once
+bdev_pac_get_stats shows that the re-encryption has finished."""
 
 ADD_KEY_EXAMPLE = """\
 examples:
@@ -105,6 +105,11 @@ def add_create_arguments(create: Method) -> None:
         help="the trusted store for seals: file:PATH, tpm2:INDEX?tcti=TCTI, etcd://HOST:PORT/KEY, "
         "or memory: for a scratch volume",
     )
+
+    create.section("opening")
+    create.add("--other-key-name", metavar="KEY", help="a key to try if the first does not open it")
+    create.switch("--in-background", "return now, and keep the volume listed if it is refused")
+    create.switch("--offline", "only list the volume; bdev_pac_retry opens it")
 
     create.section("making a new volume")
     create.switch("--format", "make a new, empty volume; without it, an existing one is opened")
@@ -283,6 +288,13 @@ def spdk_rpc_plugin_initialize(
     delete = Method(subparsers, "bdev_pac_delete", "Seal and close a volume; its data stays")
     delete.add("name", help="the volume")
 
+    offline = Method(
+        subparsers,
+        "bdev_pac_offline",
+        "Close a volume, but keep its settings and exports for bdev_pac_retry",
+    )
+    offline.add("name", help="the volume")
+
     destroy = Method(
         subparsers,
         "bdev_pac_destroy",
@@ -294,10 +306,12 @@ def spdk_rpc_plugin_initialize(
     retry = Method(
         subparsers,
         "bdev_pac_retry",
-        "Open a waiting or stopped volume again, or let in the clients that it keeps out",
+        "Open a refused, offline or failed volume with its exports, or let in kept-out clients",
     )
     retry.add("name", help="the volume")
+    retry.add("--key-name", metavar="KEY", help="open it with this key, from now on")
     add_statements(retry)
+    Method(subparsers, "bdev_pac_get_waiting", "List the config's entries that wait, and say why")
 
     seal = Method(subparsers, "bdev_pac_seal", "Seal a volume now; print the counter and the root")
     seal.add("name", help="the volume")

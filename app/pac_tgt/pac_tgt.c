@@ -12,7 +12,11 @@
 #include "spdk/string.h"
 #include "spdk/thread.h"
 
-#include "../../module/bdev/pac/vbdev_pac_app.h"
+#include "client.h"
+#include "keeper.h"
+#include "proxy.h"
+
+#include "../../module/bdev/pac/vbdev_pac_log.h"
 
 #ifdef SPDK_CONFIG_VHOST
 #include "spdk/vhost.h"
@@ -32,6 +36,15 @@
 
 static struct spdk_poller *g_stop_timer;
 static const char *g_pid_file;
+static const char *g_kept_config;
+
+/* SPDK's own long options have lower values. */
+#define TGT_OPTION_KEEP_CONFIG 0x1000
+
+static const struct option g_long_options[] = {
+	{ "keep-config", required_argument, NULL, TGT_OPTION_KEEP_CONFIG },
+	{},
+};
 
 /* SPDK and DPDK are compiled for SSE 4.2, which QEMU's default CPU model lacks. */
 static void
@@ -123,6 +136,7 @@ tgt_log_to_journal(int level, const char *file, const int line, const char *func
 static void
 tgt_usage(void)
 {
+	printf("     --keep-config <file>  load this config, and save each change to it\n");
 	printf(" -f <file>                 write the process id to this file\n");
 	printf(" -S <dir>                  where vhost and vfio-user sockets go (default: here)\n");
 }
@@ -145,6 +159,9 @@ static int
 tgt_parse_option(int option, char *arg)
 {
 	switch (option) {
+	case TGT_OPTION_KEEP_CONFIG:
+		g_kept_config = arg;
+		return 0;
 	case 'f':
 		g_pid_file = arg;
 		return 0;
@@ -173,9 +190,16 @@ tgt_started(void *ctx)
 	if (g_pid_file != NULL && !tgt_write_pid(g_pid_file)) {
 		SPDK_ERRLOG("cannot write the process id to '%s': %s\n", g_pid_file,
 			    spdk_strerror(errno));
+		tgt_client_stop();
 		spdk_app_stop(EXIT_FAILURE);
 		return;
 	}
+	tgt_keeper_start();
+}
+
+static void
+tgt_ready(void)
+{
 	sd_notify(0, "READY=1");
 }
 
@@ -192,6 +216,7 @@ tgt_shutdown(void)
 {
 	uint64_t delay_us = vbdev_pac_prepare_stop();
 
+	tgt_client_stop();
 	if (delay_us > 0) {
 		g_stop_timer = SPDK_POLLER_REGISTER(tgt_stop, NULL, delay_us);
 	}
@@ -209,7 +234,9 @@ static void __attribute__((noreturn)) tgt_exit(int status)
 #ifdef __SANITIZE_ADDRESS__
 	__lsan_do_leak_check();
 #endif
-	fflush(NULL);
+	tgt_proxy_fini();
+	/* Not every stream: a thread that waits for a reply holds its stream's lock. */
+	fflush(stdout);
 	_exit(status);
 }
 
@@ -217,6 +244,7 @@ int
 main(int argc, char **argv)
 {
 	struct spdk_app_opts opts;
+	struct pac_error err;
 	int rc;
 
 #ifdef TGT_LOADS_ISCSI
@@ -241,7 +269,8 @@ main(int argc, char **argv)
 	opts.enable_coredump = false;
 	/* Linux ignores a limit of 0 when it pipes cores to a program, but not one of 1. */
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
-	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", NULL, tgt_parse_option, tgt_usage);
+	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", g_long_options, tgt_parse_option,
+				 tgt_usage);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
@@ -249,7 +278,13 @@ main(int argc, char **argv)
 	if (opts.reactor_mask == NULL && opts.lcore_map == NULL) {
 		opts.reactor_mask = "[0]";
 	}
+	if (tgt_keeper_init(&opts, g_kept_config, tgt_ready, &err) != 0 ||
+	    tgt_proxy_init(&opts, &err) != 0) {
+		VBDEV_PAC_ERRLOG("%s", err.message);
+		tgt_exit(EXIT_FAILURE);
+	}
 	rc = spdk_app_start(&opts, tgt_started, NULL);
+	tgt_client_stop();
 	spdk_app_fini();
 	if (vbdev_pac_left_unsealed()) {
 		tgt_exit(TGT_EXIT_UNSEALED);

@@ -47,7 +47,7 @@ volume_start_thread(struct vbdev_pac *pac)
 	struct spdk_cpuset cpumask;
 
 	if (pac->config.update_cpumask != NULL) {
-		/* This cannot fail: the mask was checked when the parameters were read. */
+		/* This cannot fail: the mask was checked before the open. */
 		vbdev_pac_config_cpumask(&pac->config, &cpumask, &pac->open_err);
 	}
 	pac->thread = vbdev_pac_thread_get(pac->config.update_cpumask != NULL ? &cpumask : NULL);
@@ -163,6 +163,7 @@ volume_open(struct vbdev_pac *pac)
 static enum vbdev_pac_state
 volume_claim(struct vbdev_pac *pac)
 {
+	struct spdk_cpuset cpumask;
 	int rc;
 
 	vbdev_pac_forget_rejected(pac);
@@ -174,6 +175,9 @@ volume_claim(struct vbdev_pac *pac)
 		return VBDEV_PAC_RELEASE;
 	}
 	rc = vbdev_pac_check_identity(pac, &pac->disk.bdev.uuid, &pac->open_err);
+	if (rc == 0 && pac->config.update_cpumask != NULL) {
+		rc = vbdev_pac_config_cpumask(&pac->config, &cpumask, &pac->open_err);
+	}
 	if (rc == 0) {
 		rc = vbdev_pac_claim_bases(pac);
 	}
@@ -198,6 +202,38 @@ volume_fail_late(struct vbdev_pac *pac, const char *cause)
 		      "volume '%s' was %s, but is closed again because its bdev cannot be "
 		      "registered: %s",
 		      pac->config.name, pac->config.opts.format ? "formatted" : "opened", cause);
+}
+
+/* The open has shown which of the two keys is the volume's. */
+static void
+volume_settle_key(struct vbdev_pac *pac)
+{
+	if (pac->keys_swapped) {
+		VBDEV_PAC_NOTICELOG("%s: the key is now '%s'", pac->config.name,
+				    pac->config.key_name);
+	}
+	pac->keys_swapped = false;
+	if (pac->config.other_key_name != NULL) {
+		free(pac->config.other_key_name);
+		pac->config.other_key_name = NULL;
+		vbdev_pac_config_changed();
+	}
+}
+
+/* After a failed open. Returns true if the other key has taken the first one's place. */
+static bool
+volume_swap_keys(struct vbdev_pac *pac)
+{
+	int code = pac->open_err.code;
+	bool about_key =
+		code == PAC_E_WRONG_KEY || code == PAC_E_NO_KEY || code == PAC_E_KEY_MALFORMED;
+
+	if (pac->keys_swapped ||
+	    (pac->config.other_key_name != NULL && about_key && !pac->stopping)) {
+		PAC_SWAP(pac->config.key_name, pac->config.other_key_name);
+		pac->keys_swapped = !pac->keys_swapped;
+	}
+	return pac->keys_swapped;
 }
 
 static enum vbdev_pac_state
@@ -226,12 +262,17 @@ volume_register(struct vbdev_pac *pac)
 			    pac->config.name, pac->config.base_names[PAC_DEV_DATA],
 			    pac_gcm_kernel_name(), pac_hash_kernel_name());
 	spdk_poller_unregister(&pac->base_poller);
+	pac->refusal = pac->missing = (struct pac_error){};
+	volume_settle_key(pac);
 	if (vbdev_pac_has_reactors()) {
 		volume_start_thread(pac);
 	}
 	volume_end_examine(pac);
 
-	/* Clients cannot claim the new bdev while other modules examine it, so answer later. */
+	/*
+	 * Clients cannot claim the new bdev while other modules examine it, so answer later.
+	 * Without memory for that, the answer comes early, and a client may have to try again.
+	 */
 	vbdev_pac_await_examine(pac);
 	return VBDEV_PAC_ANNOUNCE;
 }
@@ -281,30 +322,6 @@ vbdev_pac_release(struct vbdev_pac *pac)
 	volume_end_examine(pac);
 }
 
-static void
-volume_free(struct vbdev_pac *pac)
-{
-	struct vbdev_pac_deleter *deleter;
-
-	TAILQ_REMOVE(&g_pac_volumes, pac, link);
-	vbdev_pac_rebalance_caches();
-	spdk_poller_unregister(&pac->base_poller);
-	vbdev_pac_answer_create(pac);
-	vbdev_pac_end_attempt(pac);
-	while ((deleter = STAILQ_FIRST(&pac->deleters)) != NULL) {
-		STAILQ_REMOVE_HEAD(&pac->deleters, link);
-		deleter->done(deleter->arg, pac->close_err.code != 0 ? &pac->close_err : NULL);
-		free(deleter);
-	}
-	/* To the bdev layer, an error would mean that the bdev is still registered. */
-	if (pac->destructing) {
-		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
-	}
-	vbdev_pac_header_update_fini(pac);
-	vbdev_pac_config_free(&pac->config);
-	free(pac);
-}
-
 /* Do the work of the current state. Returns false if the volume must wait, or was freed. */
 static bool
 volume_advance(struct vbdev_pac *pac)
@@ -352,11 +369,14 @@ volume_advance(struct vbdev_pac *pac)
 			vbdev_pac_module_note_unsealed();
 		}
 		vbdev_pac_release(pac);
+		if (volume_swap_keys(pac)) {
+			pac->state = VBDEV_PAC_CLAIM;
+			return true;
+		}
 		if (pac->stopping || pac->create_done != NULL) {
-			volume_free(pac);
+			vbdev_pac_retire(pac);
 		} else {
 			vbdev_pac_give_up(pac);
-			pac->state = VBDEV_PAC_WAIT;
 		}
 		return false;
 	}
@@ -385,6 +405,24 @@ create_check(const struct vbdev_pac_config *config, struct pac_error *err)
 	return other != NULL ? vbdev_pac_refuse_repeat(other, config, err) : pac_gcm_init(err);
 }
 
+static int
+create_start(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_config *config = &pac->config;
+
+	config->in_background |= config->offline;
+	config->wait_for_base |= config->in_background;
+	pac->state = VBDEV_PAC_WAIT;
+	/* A volume that is refused before its anchor is looked at must stay in the config. */
+	pac->persistent = true;
+	if ((config->in_background && vbdev_pac_watch_bases(pac) != 0) ||
+	    (!config->offline && vbdev_pac_start_claim(pac) != 0)) {
+		spdk_poller_unregister(&pac->base_poller);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
 void
 vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void *arg)
 {
@@ -395,11 +433,13 @@ vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void
 		goto fail;
 	}
 	pac = calloc(1, sizeof(*pac));
-	if (pac == NULL || vbdev_pac_start_claim(pac) != 0) {
+	if (pac != NULL) {
+		pac->config = *config;
+	}
+	if (pac == NULL || create_start(pac) != 0) {
 		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory for the volume");
 		goto fail;
 	}
-	pac->config = *config;
 	pac->disk.bdev.name = config->name;
 	memcpy(&pac->disk.bdev.uuid, config->opts.uuid, PAC_UUID_SIZE);
 	pac->id = ++g_last_id;
@@ -408,6 +448,9 @@ vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void
 	STAILQ_INIT(&pac->deleters);
 	STAILQ_INIT(&pac->header_updates);
 	TAILQ_INSERT_TAIL(&g_pac_volumes, pac, link);
+	if (pac->config.in_background) {
+		vbdev_pac_answer_create(pac);
+	}
 	return;
 fail:
 	done(arg, config->name, &err);

@@ -16,19 +16,23 @@ typedef void (*vbdev_pac_create_fn)(void *arg, const char *name, const struct pa
 
 /*
  * Takes ownership of the strings in config. done is called, perhaps before this returns, once the
- * bdev is usable or is waiting for a base, or once a failed create has been undone.
+ * bdev is usable or is waiting for a base, or once a failed create has been undone. With
+ * in_background or offline, it is called as soon as the volume is listed.
  */
 void vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done, void *arg);
 
 /*
  * Open a waiting volume, reopen a stopped one, or admit the clients that are kept out. args has
- * base_fenced and clients_restarted. done may be called before this returns.
+ * key_name, base_fenced and clients_restarted. done may be called before this returns.
  */
 void vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_done_fn done,
 		     void *arg);
 
 /* done is called, perhaps before this returns, once the name, bases and anchor are free. */
 void vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg);
+
+/* Like vbdev_pac_delete(), but the volume stays listed, with its settings, until a retry. */
+void vbdev_pac_take_offline(struct vbdev_pac *pac, pac_done_fn done, void *arg);
 
 /*
  * Delete the volume, and erase its headers and its anchor record. stats come from a request that
@@ -53,7 +57,7 @@ struct vbdev_pac *vbdev_pac_find(const char *name, struct pac_error *err);
 /* Returns the first volume whose id is above *id, and updates *id. Ids rise with each create. */
 struct vbdev_pac *vbdev_pac_next(uint64_t *id);
 
-/* NULL if the volume takes requests. Otherwise "waiting", "opening", "closing" or "failed". */
+/* NULL if the volume takes requests. Otherwise its state, such as "waiting" or "refused". */
 const char *vbdev_pac_get_phase(const struct vbdev_pac *pac);
 
 /* Fails with PAC_E_NO_DEVICE unless the volume takes requests. */

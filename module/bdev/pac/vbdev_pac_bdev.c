@@ -83,7 +83,7 @@ volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
 void
 vbdev_pac_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *w)
 {
-	if (!pac->persistent || pac->stopping) {
+	if (!pac->persistent || (pac->stopping && !pac->config.offline)) {
 		return;
 	}
 	spdk_json_write_object_begin(w);
@@ -93,6 +93,12 @@ vbdev_pac_write_config(const struct vbdev_pac *pac, struct spdk_json_write_ctx *
 	/* The uuid keeps any other volume from being opened under this name. */
 	if (!spdk_uuid_is_null(&pac->disk.bdev.uuid)) {
 		spdk_json_write_named_uuid(w, "uuid", &pac->disk.bdev.uuid);
+	}
+	if (vbdev_pac_get_other_key(pac) != NULL) {
+		spdk_json_write_named_string(w, "other_key_name", vbdev_pac_get_other_key(pac));
+	}
+	if (pac->config.offline) {
+		spdk_json_write_named_bool(w, "offline", true);
 	}
 	spdk_json_write_named_bool(w, "wait_for_base", true);
 	spdk_json_write_object_end(w);

@@ -22,10 +22,13 @@ static const struct pac_field g_config_fields[] = {
 	PAC_FIELD("meta_bdev_name", vbdev_pac_config, base_names[PAC_DEV_META], PAC_FIELD_SAVED,
 		  "a second bdev, for everything but data"),
 	CONFIG(key_name, ESSENTIAL, "a 256-bit key in SPDK's keyring"),
+	CONFIG(other_key_name, 0, "a key to try if key_name does not open the volume"),
 	CONFIG(anchor, ESSENTIAL, "the URI of the trusted store for seals"),
 	CONFIG(update_cpumask, PAC_FIELD_SAVED, "the cores on which the update thread may run"),
 	CONFIG(assume_durable, PAC_FIELD_SAVED, "confirm that base writes survive a power loss"),
 	CONFIG(wait_for_base, 0, "if a base is absent, return now and open when it appears"),
+	CONFIG(in_background, 0, "return now, and keep the volume listed if it is refused"),
+	CONFIG(offline, 0, "list the volume, and open it only for bdev_pac_retry"),
 	{},
 };
 
@@ -266,7 +269,9 @@ config_check(const struct vbdev_pac_config *config, struct pac_error *err)
 			      "meta_bdev_name must differ from base_bdev_name: leave it out "
 			      "to keep everything on one base");
 	}
-	if (config->update_cpumask != NULL && vbdev_pac_config_cpumask(config, &cpumask, err)) {
+	/* A saved mask may name a core that is gone. That refuses the volume, not the config. */
+	if (config->update_cpumask != NULL && !config->in_background &&
+	    vbdev_pac_config_cpumask(config, &cpumask, err)) {
 		return err->code;
 	}
 	return pac_options_check(&config->opts, err);

@@ -22,9 +22,12 @@ struct vbdev_pac_config {
 	char *name;
 	char *base_names[PAC_DEVS]; /* NULL for PAC_DEV_META if there is one base */
 	char *key_name;
+	char *other_key_name; /* to try if key_name does not open the volume, or NULL */
 	char *anchor;
 	char *update_cpumask; /* NULL to let the module choose */
 	bool wait_for_base;
+	bool in_background;
+	bool offline;
 	bool assume_durable;
 	struct pac_options opts;
 };

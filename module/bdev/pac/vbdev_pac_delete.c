@@ -2,12 +2,76 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Deleting and destroying a volume. Everything here runs on the app thread. */
+/* Deleting a volume, destroying it, or taking it offline. Everything here runs on the app thread.
+ */
 
 #include "vbdev_pac_volume.h"
+#include "vbdev_pac_examine.h"
+#include "vbdev_pac_log.h"
+
+enum fate {
+	FATE_OFFLINE,
+	FATE_DELETE,
+	FATE_DESTROY,
+};
+
+/* Forget everything but the volume's settings, as if it had just been created with offline. */
+static void
+volume_keep_offline(struct vbdev_pac *pac)
+{
+	struct pac_options *opts = &pac->config.opts;
+
+	*pac = (struct vbdev_pac){
+		.disk.bdev = { .name = pac->config.name, .uuid = pac->disk.bdev.uuid },
+		.config = pac->config,
+		.id = pac->id,
+		.persistent = true,
+		.state = VBDEV_PAC_WAIT,
+		.link = pac->link,
+	};
+	STAILQ_INIT(&pac->deleters);
+	STAILQ_INIT(&pac->header_updates);
+	pac->config.wait_for_base = pac->config.in_background = true;
+
+	/* The same volume must come back, but it may be restored, grown or upgraded meanwhile. */
+	memcpy(opts->uuid, &pac->disk.bdev.uuid, PAC_UUID_SIZE);
+	opts->format = opts->force = false;
+	opts->size_mib = 0;
+	opts->leaves = 0;
+	VBDEV_PAC_NOTICELOG("%s: offline, until bdev_pac_retry", pac->config.name);
+}
+
+void
+vbdev_pac_retire(struct vbdev_pac *pac)
+{
+	struct vbdev_pac_deleter *deleter;
+
+	spdk_poller_unregister(&pac->base_poller);
+	vbdev_pac_answer_create(pac);
+	vbdev_pac_end_attempt(pac);
+	while ((deleter = STAILQ_FIRST(&pac->deleters)) != NULL) {
+		STAILQ_REMOVE_HEAD(&pac->deleters, link);
+		deleter->done(deleter->arg, pac->close_err.code != 0 ? &pac->close_err : NULL);
+		free(deleter);
+	}
+	/* To the bdev layer, an error would mean that the bdev is still registered. */
+	if (pac->destructing) {
+		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
+	}
+	vbdev_pac_header_update_fini(pac);
+	if (pac->config.offline && !vbdev_pac_module_is_stopping()) {
+		volume_keep_offline(pac);
+	} else {
+		TAILQ_REMOVE(&g_pac_volumes, pac, link);
+		vbdev_pac_config_free(&pac->config);
+		free(pac);
+	}
+	vbdev_pac_rebalance_caches();
+	vbdev_pac_config_changed();
+}
 
 static void
-volume_stop(struct vbdev_pac *pac, bool destroy, pac_done_fn done, void *arg)
+volume_stop(struct vbdev_pac *pac, enum fate fate, pac_done_fn done, void *arg)
 {
 	struct vbdev_pac_deleter *deleter = calloc(1, sizeof(*deleter));
 	struct pac_error err;
@@ -21,14 +85,38 @@ volume_stop(struct vbdev_pac *pac, bool destroy, pac_done_fn done, void *arg)
 	deleter->arg = arg;
 	STAILQ_INSERT_TAIL(&pac->deleters, deleter, link);
 	pac->stopping = true;
-	pac->destroying |= destroy;
+	pac->destroying |= fate == FATE_DESTROY;
+	pac->config.offline = fate == FATE_OFFLINE;
+	if (fate != FATE_OFFLINE) {
+		/* The next volume of this name may hold a guest's data. */
+		vbdev_pac_examine_revoke(pac->config.name);
+	}
 	vbdev_pac_step(pac);
 }
 
 void
 vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
 {
-	volume_stop(pac, false, done, arg);
+	volume_stop(pac, FATE_DELETE, done, arg);
+}
+
+void
+vbdev_pac_take_offline(struct vbdev_pac *pac, pac_done_fn done, void *arg)
+{
+	struct pac_error err = {};
+
+	if (pac->create_done != NULL || (pac->stopping && !pac->config.offline)) {
+		pac_error_set(&err, PAC_E_BUSY, "volume '%s' is still %s: try again",
+			      pac->config.name, vbdev_pac_get_phase(pac) ?: "opening");
+	} else if (!pac->persistent) {
+		pac_error_set(&err, PAC_E_INVALID,
+			      "volume '%s' has a memory: anchor, so it could not be opened again",
+			      pac->config.name);
+	} else {
+		volume_stop(pac, FATE_OFFLINE, done, arg);
+		return;
+	}
+	done(arg, &err);
 }
 
 /* Refuse a destroy that is bound to fail, before the volume stops serving its clients. */
@@ -87,5 +175,5 @@ vbdev_pac_destroy(struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 		done(arg, &err);
 		return;
 	}
-	volume_stop(pac, true, done, arg);
+	volume_stop(pac, FATE_DESTROY, done, arg);
 }

@@ -469,6 +469,40 @@ vbdev_pac_examine_offer(struct spdk_bdev *bdev)
 	}
 }
 
+void
+vbdev_pac_examine_revoke(const char *name)
+{
+	struct permit *permit = permit_named(name);
+
+	if (permit != NULL && permit->state == PERMIT_UNUSED) {
+		permit->reader = NULL;
+	}
+}
+
+/* Whether the bdev of a used permit may hold metadata that its reader has not seen. */
+static bool
+is_unread(const struct permit *permit, struct spdk_bdev *bdev)
+{
+	return permit != NULL && permit->read_failed &&
+	       vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_SEARCH) == filter_unread &&
+	       vbdev_pac_stack_claimer(bdev) == NULL;
+}
+
+void
+vbdev_pac_examine_unread(void)
+{
+	struct pac_error err;
+
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
+		struct permit *permit = permit_find(bdev, PERMIT_USED);
+
+		if (is_unread(permit, bdev) && vbdev_pac_is_protected(bdev) &&
+		    permit_use(permit_issue(permit->name, permit->reader), bdev, &err) != 0) {
+			VBDEV_PAC_ERRLOG("%s", err.message);
+		}
+	}
+}
+
 static void
 write_permit(struct spdk_json_write_ctx *w, const char *name, const struct reader *reader,
 	     const char *store_name)
@@ -582,9 +616,7 @@ vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w)
 		const struct reader *reader = reader_needed(bdev);
 
 		permit = permit_find(bdev, PERMIT_USED);
-		if (permit != NULL && permit->read_failed &&
-		    vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_SEARCH) == filter_unread &&
-		    vbdev_pac_stack_claimer(bdev) == NULL) {
+		if (is_unread(permit, bdev)) {
 			write_permit(w, bdev->name, permit->reader,
 				     store_name_needed(stores, bdev, permit->reader));
 			reads = true;

@@ -8,9 +8,10 @@
  */
 
 #include "vbdev_pac_volume.h"
-#include "vbdev_pac_app.h"
+
 #include "vbdev_pac_credentials.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_worker.h"
 
 #include "spdk/string.h"
 #include "spdk/util.h"
@@ -29,7 +30,10 @@ struct vbdev_pac_header_update {
 	char *key_name;
 	struct vbdev_pac_fingerprint fingerprint;
 	struct vbdev_pac_credentials *credentials;
-	bool syncing; /* the key file is being synced; a failure goes into request.err */
+	bool syncing; /* the key file or the config is being synced; a failure goes into request.err
+		       */
+	bool announced; /* the application's config names the new key, or is about to */
+	struct pac_error announce_err;
 	bool taken; /* the anchor has accepted the new header */
 	vbdev_pac_header_fn done;
 	void *arg;
@@ -58,6 +62,7 @@ update_take_effect(struct vbdev_pac_header_update *update)
 		config->key_name = update->key_name;
 		update->key_name = NULL;
 		vbdev_pac_key_watch_expect(&update->pac->key_watch, &update->fingerprint);
+		vbdev_pac_config_changed();
 	}
 }
 
@@ -124,6 +129,17 @@ vbdev_pac_get_undecided_key(const struct vbdev_pac *pac)
 	return pac->undecided != NULL ? pac->undecided->key_name : NULL;
 }
 
+const char *
+vbdev_pac_get_other_key(const struct vbdev_pac *pac)
+{
+	const struct vbdev_pac_header_update *update = pac->undecided		  ?:
+							       pac->header_update ?:
+							       STAILQ_FIRST(&pac->header_updates);
+
+	return update != NULL && update->key_name != NULL ? update->key_name :
+							    pac->config.other_key_name;
+}
+
 void
 vbdev_pac_resolve_undecided(struct vbdev_pac *pac, bool has_new_key)
 {
@@ -134,13 +150,48 @@ vbdev_pac_resolve_undecided(struct vbdev_pac *pac, bool has_new_key)
 	vbdev_pac_header_updated(pac);
 }
 
+static void update_synced(void *ctx, const struct pac_error *err);
+
+static void
+announce_work(void *ctx)
+{
+	struct vbdev_pac_header_update *update = ctx;
+
+	g_pac_app_ops->save_config(&update->announce_err);
+}
+
+static void
+announce_done(void *ctx)
+{
+	struct vbdev_pac_header_update *update = ctx;
+
+	update_synced(update, update->announce_err.code != 0 ? &update->announce_err : NULL);
+}
+
+/*
+ * The config must name both keys before the header changes, or a crash in between would leave a
+ * volume that the config cannot open. Returns true if the update has to wait for that.
+ */
+static bool
+update_announce(struct vbdev_pac_header_update *update)
+{
+	if (update->announced || update->key_name == NULL || g_pac_app_ops == NULL ||
+	    update->request.err.code != 0) {
+		return false;
+	}
+	update->announced = update->syncing = true;
+	update->pac->holds++;
+	vbdev_pac_run_on_worker(announce_work, announce_done, update);
+	return true;
+}
+
 static void
 start_next(struct vbdev_pac *pac)
 {
 	struct vbdev_pac_header_update *next;
 
 	while (pac->header_update == NULL && (next = STAILQ_FIRST(&pac->header_updates)) != NULL &&
-	       !next->syncing) {
+	       !next->syncing && !update_announce(next)) {
 		STAILQ_REMOVE_HEAD(&pac->header_updates, link);
 		if (next->request.err.code != 0 ||
 		    vbdev_pac_check_open(pac, &next->request.err) != 0) {
@@ -251,5 +302,8 @@ void
 vbdev_pac_header_update_fini(struct vbdev_pac *pac)
 {
 	assert(pac->header_update == NULL && STAILQ_EMPTY(&pac->header_updates));
+	if (vbdev_pac_get_undecided_key(pac) != NULL) {
+		PAC_SWAP(pac->config.other_key_name, pac->undecided->key_name);
+	}
 	update_free(pac->undecided);
 }

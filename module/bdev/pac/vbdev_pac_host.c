@@ -167,7 +167,8 @@ static void
 host_random(void *ctx, void *buf, size_t len)
 {
 	if (RAND_priv_bytes(buf, len) != 1) {
-		VBDEV_PAC_ERRLOG("OpenSSL has no random bytes to give");
+		VBDEV_PAC_ERRLOG("%s: OpenSSL has no random bytes to give",
+				 ((struct vbdev_pac_update *)ctx)->config->name);
 		abort();
 	}
 }

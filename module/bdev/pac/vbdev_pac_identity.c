@@ -144,6 +144,7 @@ vbdev_pac_refuse_repeat(const struct vbdev_pac *pac, const struct vbdev_pac_conf
 {
 	const char *name = pac->config.name, *phase = vbdev_pac_get_phase(pac);
 	const char *difference = repeat_find_difference(pac, config);
+	const struct pac_error *refusal = vbdev_pac_get_refusal(pac);
 
 	if (phase != NULL && !vbdev_pac_awaits_retry(pac)) {
 		return pac_error_set(err, PAC_E_BUSY,
@@ -160,11 +161,17 @@ vbdev_pac_refuse_repeat(const struct vbdev_pac *pac, const struct vbdev_pac_conf
 	    vbdev_pac_check_identity(pac, &pac->disk.bdev.uuid, err) != 0) {
 		return err->code;
 	}
-	if (pac->open_err.code != 0) {
-		return pac_error_set(err, pac->open_err.code,
+	if (pac->config.offline && !config->offline) {
+		return pac_error_set(
+			err, PAC_E_NO_DEVICE,
+			"volume '%s' is there already, and is offline: open it with bdev_pac_retry",
+			name);
+	}
+	if (refusal->code != 0) {
+		return pac_error_set(err, refusal->code,
 				     "volume '%s' is there already, and waits for bdev_pac_retry "
 				     "because it did not open: %s",
-				     name, pac->open_err.message);
+				     name, refusal->message);
 	}
 	if (phase != NULL && !config->wait_for_base) {
 		return pac_error_set(err, PAC_E_NO_DEVICE,

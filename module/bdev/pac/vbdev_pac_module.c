@@ -66,6 +66,12 @@ volume_has_base(const struct vbdev_pac *pac, const struct spdk_bdev *bdev)
 }
 
 static bool
+volume_awaits_bases(const struct vbdev_pac *pac)
+{
+	return pac->state == VBDEV_PAC_WAIT && !pac->config.offline;
+}
+
+static bool
 volume_holds_bases(const struct vbdev_pac *pac)
 {
 	return pac->bases[PAC_DEV_DATA].desc != NULL &&
@@ -114,7 +120,7 @@ module_readers_settled(void)
 	struct vbdev_pac *pac, *next;
 
 	TAILQ_FOREACH_SAFE(pac, &g_pac_volumes, link, next) {
-		if (pac->state != VBDEV_PAC_WAIT || pac->rejected[PAC_DEV_DATA] != NULL) {
+		if (!volume_awaits_bases(pac) || pac->rejected[PAC_DEV_DATA] != NULL) {
 			continue;
 		}
 		volume_take_bases(pac);
@@ -136,7 +142,7 @@ module_examine_config(struct spdk_bdev *bdev)
 
 	vbdev_pac_impostor_check(bdev);
 	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
-		if (pac->state == VBDEV_PAC_WAIT && volume_has_base(pac, bdev) &&
+		if (volume_awaits_bases(pac) && volume_has_base(pac, bdev) &&
 		    !vbdev_pac_examine_is_reading()) {
 			volume_take_bases(pac);
 		}
@@ -151,7 +157,7 @@ module_examine_disk(struct spdk_bdev *bdev)
 
 	vbdev_pac_examine_offer(bdev);
 	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
-		if (pac->state == VBDEV_PAC_WAIT && volume_has_base(pac, bdev) &&
+		if (volume_awaits_bases(pac) && volume_has_base(pac, bdev) &&
 		    volume_holds_bases(pac)) {
 			volume_end_wait(pac);
 			break;

@@ -36,19 +36,51 @@ vbdev_pac_next(uint64_t *id)
 	return NULL;
 }
 
+const struct pac_error *
+vbdev_pac_get_refusal(const struct vbdev_pac *pac)
+{
+	if (pac->state == VBDEV_PAC_WAIT && pac->missing.code != 0) {
+		return &pac->missing;
+	}
+	return pac->refusal.code != 0 ? &pac->refusal : &pac->open_err;
+}
+
 const char *
 vbdev_pac_get_phase(const struct vbdev_pac *pac)
 {
-	if (pac->stopping || pac->state > VBDEV_PAC_SERVE) {
+	if (pac->stopping) {
+		return "closing";
+	}
+	if (pac->config.offline) {
+		return "offline";
+	}
+	/* A volume that tries again by itself stays refused until it succeeds. */
+	if (pac->refusal.code != 0 && pac->retry_done == NULL) {
+		return "refused";
+	}
+	if (pac->state > VBDEV_PAC_SERVE) {
 		return "closing";
 	}
 	if (pac->state == VBDEV_PAC_WAIT) {
-		return "waiting";
+		return pac->missing.code != 0 ? "refused" : "waiting";
 	}
 	if (pac->state < VBDEV_PAC_ANNOUNCE || pac->reopen.stage != VBDEV_PAC_REOPEN_NONE) {
 		return pac_state_name(PAC_STATE_OPENING);
 	}
 	return pac->shut ? pac_state_name(PAC_STATE_FAILED) : NULL;
+}
+
+void
+vbdev_pac_name_volume(const char *name, struct pac_error *err)
+{
+	char named[sizeof("volume ''") + VBDEV_PAC_MAX_NAME_LENGTH];
+	const struct pac_error bare = *err;
+
+	if (snprintf(named, sizeof(named), "volume '%s'", name) < (int)sizeof(named) &&
+	    strstr(bare.message, named) == NULL) {
+		pac_error_set_parameter(err, bare.code, bare.parameter, "%s: %s", named,
+					bare.message);
+	}
 }
 
 int

@@ -120,7 +120,9 @@ queue_retry_aborted(void *ctx)
 	spdk_poller_unregister(&queue->abort_timer);
 	if (queue->abort_rounds++ == 0) {
 		VBDEV_PAC_NOTICELOG(
-			"base '%s' has aborted I/O, as it does during a reset: sending it again",
+			"%s: base '%s' has aborted I/O, as it does during a reset: sending it "
+			"again",
+			queue->name,
 			spdk_bdev_get_name(queue->bases[queue->aborted.first->dev].bdev));
 	}
 	while ((io = list_take(&queue->aborted)) != NULL) {
@@ -313,13 +315,15 @@ queue_resume(void *ctx)
 }
 
 void
-vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
-		     const uint64_t *lease_end, const struct vbdev_pac_queue_ops *ops, void *ctx)
+vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const char *name,
+		     const struct vbdev_pac_base *bases, const uint64_t *lease_end,
+		     const struct vbdev_pac_queue_ops *ops, void *ctx)
 {
 	struct spdk_bdev_opts opts;
 
 	spdk_bdev_get_opts(&opts, sizeof(opts));
 	*queue = (struct vbdev_pac_queue){
+		.name = name,
 		.bases = bases,
 		.lease_end = lease_end,
 		.origin.queue = queue,

@@ -55,6 +55,7 @@ struct vbdev_pac_queue_ops {
 
 /* Belongs to the update thread, except for the last two fields. */
 struct vbdev_pac_queue {
+	const char *name; /* the volume, for the log */
 	const struct vbdev_pac_base *bases;
 	const uint64_t *lease_end; /* as in struct pac_host */
 	/* A channel for each base. They may be replaced while the queue is idle. */
@@ -96,9 +97,9 @@ vbdev_pac_count(struct vbdev_pac_unanswered *count, const struct pac_dev_io *io,
 	}
 }
 
-void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const struct vbdev_pac_base *bases,
-			  const uint64_t *lease_end, const struct vbdev_pac_queue_ops *ops,
-			  void *ctx);
+void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const char *name,
+			  const struct vbdev_pac_base *bases, const uint64_t *lease_end,
+			  const struct vbdev_pac_queue_ops *ops, void *ctx);
 
 /* The I/O completes from vbdev_pac_queue_poll(). */
 void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io);

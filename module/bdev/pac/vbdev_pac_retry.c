@@ -5,6 +5,7 @@
 /* bdev_pac_retry: whatever makes a volume serve every client again. It runs on the app thread. */
 
 #include "vbdev_pac_volume.h"
+#include "vbdev_pac_examine.h"
 
 /* How long to wait for an outage to end. The engine tries its base about twice a second. */
 #define OUTAGE_POLLS   50
@@ -13,6 +14,9 @@
 struct retry {
 	struct vbdev_pac *pac;
 	bool base_fenced;
+	/* The key to open with, or NULL. While the volume has it, this is the volume's former key.
+	 */
+	char *key_name;
 	pac_done_fn done;
 	void *arg;
 
@@ -27,7 +31,11 @@ retry_end(void *ctx, const struct pac_error *err)
 {
 	struct retry *retry = ctx;
 
+	if (err == NULL) {
+		vbdev_pac_examine_unread();
+	}
 	retry->done(retry->arg, err);
+	free(retry->key_name);
 	free(retry);
 }
 
@@ -128,11 +136,36 @@ retry_answered(void *ctx)
 	}
 }
 
+static void
+retry_swap_key(struct retry *retry)
+{
+	if (retry->key_name != NULL) {
+		PAC_SWAP(retry->pac->config.key_name, retry->key_name);
+	}
+}
+
+static void
+retry_claimed(void *ctx, const struct pac_error *err)
+{
+	if (err != NULL) {
+		retry_swap_key(ctx);
+	}
+	retry_end(ctx, err);
+}
+
 static int
 retry_claim(struct retry *retry, struct pac_error *err)
 {
 	struct vbdev_pac *pac = retry->pac;
 
+	if (vbdev_pac_watch_bases(pac) != 0) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	}
+	pac->config.offline = false;
+	if (pac->missing.code != 0 && retry->key_name == NULL) {
+		*err = pac->missing;
+		return err->code;
+	}
 	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
 		if (spdk_bdev_get_by_name(pac->config.base_names[dev]) == NULL) {
 			return pac_error_set(err, PAC_E_NO_DEVICE,
@@ -143,23 +176,52 @@ retry_claim(struct retry *retry, struct pac_error *err)
 	if (vbdev_pac_start_claim(pac) != 0) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
 	}
-	retry_await_open(retry, retry_end);
+	retry_swap_key(retry);
+	retry_await_open(retry, retry_claimed);
 	return 0;
+}
+
+static int retry_start(struct retry *retry, struct pac_error *err);
+
+/* An open that the volume began by itself has ended. It knew nothing of this call's parameters. */
+static void
+retry_joined(void *ctx, const struct pac_error *open_err)
+{
+	struct pac_error err;
+
+	if (open_err != NULL && open_err->code == PAC_E_NO_DEVICE) {
+		retry_end(ctx, open_err);
+	} else if (retry_start(ctx, &err) != 0) {
+		retry_end(ctx, &err);
+	}
 }
 
 static int
 retry_start(struct retry *retry, struct pac_error *err)
 {
 	struct vbdev_pac *pac = retry->pac;
+	bool has_bdev = pac->state == VBDEV_PAC_ANNOUNCE || pac->state == VBDEV_PAC_SERVE;
 
+	if (has_bdev && retry->key_name != NULL &&
+	    strcmp(retry->key_name, pac->config.key_name) != 0) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "volume '%s' has opened with key '%s': leave out key_name, or "
+				     "first call bdev_pac_offline",
+				     pac->config.name, pac->config.key_name);
+	}
 	if (vbdev_pac_get_phase(pac) == NULL) {
 		vbdev_pac_request_start(pac, &retry->request);
 		return 0;
 	}
-	if (!vbdev_pac_awaits_retry(pac)) {
+	if (vbdev_pac_awaits_retry(pac)) {
+		return pac->shut ? retry_reopen(retry, err) : retry_claim(retry, err);
+	}
+	if (has_bdev || pac->stopping || pac->create_done != NULL || pac->retry_done != NULL) {
 		return retry_refuse_busy(pac, err);
 	}
-	return pac->shut ? retry_reopen(retry, err) : retry_claim(retry, err);
+	pac->retry_done = retry_joined;
+	pac->retry_arg = retry;
+	return 0;
 }
 
 void
@@ -169,7 +231,9 @@ vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_do
 	struct retry *retry = calloc(1, sizeof(*retry));
 	struct pac_error err;
 
-	if (retry == NULL) {
+	if (retry == NULL ||
+	    (args->key_name != NULL && (retry->key_name = strdup(args->key_name)) == NULL)) {
+		free(retry);
 		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory for the call");
 		done(arg, &err);
 		return;
@@ -199,6 +263,7 @@ vbdev_pac_end_attempt(struct vbdev_pac *pac)
 {
 	pac_done_fn done = pac->retry_done;
 
+	pac->open_err_time = time(NULL);
 	/* By the next attempt, the volume may have had another owner. */
 	pac->config.opts.base_fenced = false;
 	pac->config.opts.clients_restarted = false;

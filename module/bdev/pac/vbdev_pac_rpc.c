@@ -7,9 +7,10 @@
 
 #include "spdk/rpc.h"
 
-/* An RPC that waits for an update thread. It belongs to the app thread. */
+/* An RPC about a volume. It belongs to the app thread, and its answer frees it. */
 struct rpc_call {
 	struct spdk_jsonrpc_request *request;
+	char *name; /* the volume, for an error, or NULL */
 	struct vbdev_pac *pac;
 	struct vbdev_pac_request update;
 	struct spdk_uuid uuid; /* for destroy */
@@ -21,33 +22,48 @@ struct rpc_call {
 };
 
 static void
-rpc_send_error(struct spdk_jsonrpc_request *request, const struct pac_error *err)
+rpc_send_error(struct spdk_jsonrpc_request *request, const char *name, const struct pac_error *err)
 {
-	spdk_jsonrpc_send_error_response(request, err->code, err->message);
-}
+	struct pac_error named = *err;
 
-static void
-rpc_send_outcome(void *ctx, const struct pac_error *err)
-{
-	if (err != NULL) {
-		rpc_send_error(ctx, err);
-	} else {
-		spdk_jsonrpc_send_bool_response(ctx, true);
+	if (name != NULL) {
+		vbdev_pac_name_volume(name, &named);
 	}
+	spdk_jsonrpc_send_error_response(request, named.code, named.message);
 }
 
 static void
-rpc_send_result(void *ctx, const struct vbdev_pac_request *update)
+rpc_call_free(struct rpc_call *call)
+{
+	free(call->name);
+	free(call);
+}
+
+static void
+rpc_answer(void *ctx, const struct pac_error *err)
+{
+	struct rpc_call *call = ctx;
+
+	if (err != NULL) {
+		rpc_send_error(call->request, call->name, err);
+	} else {
+		spdk_jsonrpc_send_bool_response(call->request, true);
+	}
+	rpc_call_free(call);
+}
+
+static void
+rpc_send_result(const struct rpc_call *call, const struct vbdev_pac_request *update)
 {
 	struct spdk_json_write_ctx *w;
 
 	if (update->err.code != 0) {
-		rpc_send_error(ctx, &update->err);
+		rpc_send_error(call->request, call->name, &update->err);
 		return;
 	}
-	w = spdk_jsonrpc_begin_result(ctx);
+	w = spdk_jsonrpc_begin_result(call->request);
 	vbdev_pac_write_result(w, update);
-	spdk_jsonrpc_end_result(ctx, w);
+	spdk_jsonrpc_end_result(call->request, w);
 }
 
 static void
@@ -55,67 +71,62 @@ rpc_call_done(void *ctx)
 {
 	struct rpc_call *call = ctx;
 
-	rpc_send_result(call->request, &call->update);
+	rpc_send_result(call, &call->update);
 	vbdev_pac_request_end(call->pac, &call->update);
-	free(call);
+	rpc_call_free(call);
 }
 
-/* Copy the call to the heap. On failure, sends the error response and returns NULL. */
-static struct rpc_call *
-rpc_call_create(struct spdk_jsonrpc_request *request, const struct rpc_call *model)
-{
-	struct rpc_call *call = malloc(sizeof(*call));
-
-	if (call == NULL) {
-		spdk_jsonrpc_send_error_response(request, PAC_E_NO_MEMORY,
-						 "there is no memory for the call");
-		return NULL;
-	}
-	*call = *model;
-	call->request = request;
-	call->update.ctx = call;
-	if (call->update.done == NULL) {
-		call->update.done = rpc_call_done;
-	}
-	return call;
-}
-
-/* Send a copy of the call to its volume's update thread, or answer the request. */
+/* Send a request of this type to the volume's update thread, or answer with an error. */
 static void
-rpc_call_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	       const struct rpc_call *model)
+rpc_call_start(struct rpc_call *call, enum vbdev_pac_request_type type)
 {
 	struct pac_error err;
-	struct rpc_call *call;
 
-	if (vbdev_pac_check_open(pac, &err) != 0) {
-		rpc_send_error(request, &err);
+	if (vbdev_pac_check_open(call->pac, &err) != 0) {
+		rpc_answer(call, &err);
 		return;
 	}
-	call = rpc_call_create(request, model);
-	if (call != NULL) {
-		call->pac = pac;
-		vbdev_pac_request_start(pac, &call->update);
-	}
+	call->update.type = type;
+	vbdev_pac_request_start(call->pac, &call->update);
 }
 
-/* pac is the volume that args names, or NULL if the name is optional and was omitted. */
-typedef void (*rpc_volume_fn)(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-			      const struct vbdev_pac_args *args);
+/* The name that the parameters give, even if others are wrong, or NULL. The caller frees it. */
+static char *
+rpc_get_name(const struct spdk_json_val *params)
+{
+	const struct spdk_json_val *key =
+		params != NULL && params->type == SPDK_JSON_VAL_OBJECT_BEGIN ?
+			vbdev_pac_params_find(params, "name") :
+			NULL;
+
+	return key != NULL && key[1].len > 0 ? spdk_json_strdup(key + 1) : NULL;
+}
+
+/* call->pac is the volume that args names, or NULL if the name is optional and was omitted. */
+typedef void (*rpc_volume_fn)(struct rpc_call *call, const struct vbdev_pac_args *args);
 
 static void
 rpc_with_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params,
 		const struct pac_field *fields, struct pac_options *opts, rpc_volume_fn fn)
 {
+	struct rpc_call *call = calloc(1, sizeof(*call));
 	struct vbdev_pac_args args = { .params = params };
-	struct vbdev_pac *pac = NULL;
 	struct pac_error err;
 
+	if (call == NULL) {
+		spdk_jsonrpc_send_error_response(request, PAC_E_NO_MEMORY,
+						 "there is no memory for the call");
+		return;
+	}
+	call->request = request;
+	call->name = rpc_get_name(params);
+	call->update.done = rpc_call_done;
+	call->update.ctx = call;
 	if (vbdev_pac_params_decode(params, fields, &args, opts, PAC_FIELD_TUNABLE, &err) != 0 ||
-	    (args.name != NULL && (pac = vbdev_pac_find(args.name, &err)) == NULL)) {
-		rpc_send_error(request, &err);
+	    (args.name != NULL && (call->pac = vbdev_pac_find(args.name, &err)) == NULL)) {
+		rpc_answer(call, &err);
 	} else {
-		fn(request, pac, &args);
+		fn(call, &args);
 	}
 	free(args.name);
 	free(args.key_name);
@@ -140,7 +151,7 @@ rpc_create_done(void *ctx, const char *name, const struct pac_error *err)
 	struct spdk_json_write_ctx *w;
 
 	if (err != NULL) {
-		rpc_send_error(ctx, err);
+		rpc_send_error(ctx, name, err);
 		return;
 	}
 	w = spdk_jsonrpc_begin_result(ctx);
@@ -155,7 +166,10 @@ rpc_bdev_pac_create(struct spdk_jsonrpc_request *request, const struct spdk_json
 	struct pac_error err;
 
 	if (vbdev_pac_config_decode(params, &config, &err) != 0) {
-		rpc_send_error(request, &err);
+		char *name = rpc_get_name(params);
+
+		rpc_send_error(request, name, &err);
+		free(name);
 		return;
 	}
 	vbdev_pac_create(&config, rpc_create_done, request);
@@ -163,94 +177,95 @@ rpc_bdev_pac_create(struct spdk_jsonrpc_request *request, const struct spdk_json
 SPDK_RPC_REGISTER("bdev_pac_create", rpc_bdev_pac_create, SPDK_RPC_RUNTIME);
 
 static void
-rpc_delete(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	   const struct vbdev_pac_args *args)
+rpc_delete(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	vbdev_pac_delete(pac, rpc_send_outcome, request);
+	vbdev_pac_delete(call->pac, rpc_answer, call);
 }
 VOLUME_RPC_REGISTER(bdev_pac_delete, rpc_delete, NAME);
+
+static void
+rpc_offline(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	vbdev_pac_take_offline(call->pac, rpc_answer, call);
+}
+VOLUME_RPC_REGISTER(bdev_pac_offline, rpc_offline, NAME);
 
 static void
 rpc_destroy_continue(void *ctx)
 {
 	struct rpc_call *call = ctx;
+	/* A refusal frees the call. */
+	const struct vbdev_pac_request update = call->update;
+	struct vbdev_pac *pac = call->pac;
 
-	vbdev_pac_destroy(call->pac, &call->uuid, &call->update.stats, rpc_send_outcome,
-			  call->request);
-	vbdev_pac_request_end(call->pac, &call->update);
-	free(call);
+	vbdev_pac_destroy(pac, &call->uuid, &update.stats, rpc_answer, call);
+	vbdev_pac_request_end(pac, &update);
 }
 
 static void
-rpc_destroy(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	    const struct vbdev_pac_args *args)
+rpc_destroy(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	if (vbdev_pac_get_phase(pac) != NULL) {
-		vbdev_pac_destroy(pac, &args->uuid, NULL, rpc_send_outcome, request);
+	if (vbdev_pac_get_phase(call->pac) != NULL) {
+		vbdev_pac_destroy(call->pac, &args->uuid, NULL, rpc_answer, call);
 		return;
 	}
-	rpc_call_start(
-		request, pac,
-		&(struct rpc_call){
-			.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_destroy_continue },
-			.uuid = args->uuid,
-		});
+	call->uuid = args->uuid;
+	call->update.done = rpc_destroy_continue;
+	rpc_call_start(call, VBDEV_PAC_REQUEST_STATS);
 }
 VOLUME_RPC_REGISTER(bdev_pac_destroy, rpc_destroy, NAME,
 		    PAC_FIELD("uuid", vbdev_pac_args, uuid.u.raw, PAC_FIELD_REQUIRED));
 
 static void
-rpc_seal(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	 const struct vbdev_pac_args *args)
+rpc_seal(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	rpc_call_start(request, pac, &(struct rpc_call){ .update.type = VBDEV_PAC_REQUEST_SEAL });
+	rpc_call_start(call, VBDEV_PAC_REQUEST_SEAL);
 }
 VOLUME_RPC_REGISTER(bdev_pac_seal, rpc_seal, NAME);
 
 static void
-rpc_retry(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	  const struct vbdev_pac_args *args)
+rpc_retry(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	vbdev_pac_retry(pac, args, rpc_send_outcome, request);
+	vbdev_pac_retry(call->pac, args, rpc_answer, call);
 }
-VOLUME_RPC_REGISTER(bdev_pac_retry, rpc_retry, NAME, ARG(base_fenced, 0),
+VOLUME_RPC_REGISTER(bdev_pac_retry, rpc_retry, NAME, ARG(key_name, 0), ARG(base_fenced, 0),
 		    ARG(clients_restarted, 0));
 
 static void
-rpc_scrub_start(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-		const struct vbdev_pac_args *args)
+rpc_scrub_start(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	if (vbdev_pac_get_phase(pac) == NULL) {
-		vbdev_pac_key_watch_check(&pac->key_watch);
+	if (vbdev_pac_get_phase(call->pac) == NULL) {
+		vbdev_pac_key_watch_check(&call->pac->key_watch);
 	}
-	rpc_call_start(
-		request, pac,
-		&(struct rpc_call){
-			.update.type = VBDEV_PAC_REQUEST_SCRUB_START,
-			.update.scrub = { .rate_mib = args->rate_mib, .compact = args->compact },
-		});
+	call->update.scrub.rate_mib = args->rate_mib;
+	call->update.scrub.compact = args->compact;
+	rpc_call_start(call, VBDEV_PAC_REQUEST_SCRUB_START);
 }
 VOLUME_RPC_REGISTER(bdev_pac_scrub_start, rpc_scrub_start, NAME, ARG(compact, 0), ARG(rate_mib, 0));
 
 static void
-rpc_scrub_stop(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	       const struct vbdev_pac_args *args)
+rpc_scrub_stop(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	rpc_call_start(request, pac,
-		       &(struct rpc_call){ .update.type = VBDEV_PAC_REQUEST_SCRUB_STOP });
+	rpc_call_start(call, VBDEV_PAC_REQUEST_SCRUB_STOP);
 }
 VOLUME_RPC_REGISTER(bdev_pac_scrub_stop, rpc_scrub_stop, NAME);
 
+static void
+rpc_header_updated(void *ctx, const struct vbdev_pac_request *outcome)
+{
+	rpc_send_result(ctx, outcome);
+	rpc_call_free(ctx);
+}
+
 /* A rekey or a growth. */
 static void
-rpc_update_header(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-		  const struct vbdev_pac_args *args)
+rpc_update_header(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
 	struct pac_error err;
 
-	if (vbdev_pac_check_open(pac, &err) != 0 ||
-	    vbdev_pac_update_header(pac, args, rpc_send_result, request, &err) != 0) {
-		rpc_send_error(request, &err);
+	if (vbdev_pac_check_open(call->pac, &err) != 0 ||
+	    vbdev_pac_update_header(call->pac, args, rpc_header_updated, call, &err) != 0) {
+		rpc_answer(call, &err);
 	}
 }
 VOLUME_RPC_REGISTER(bdev_pac_rekey, rpc_update_header, NAME, ARG(key_name, PAC_FIELD_REQUIRED),
@@ -260,26 +275,23 @@ VOLUME_RPC_REGISTER(bdev_pac_grow, rpc_update_header, NAME, ARG(size_mib, PAC_FI
 static const struct pac_field g_name_only[] = { NAME, {} };
 
 static void
-rpc_set_options(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-		const struct vbdev_pac_args *args)
+rpc_set_options(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	struct pac_options opts = { .tuning = pac->config.opts.tuning };
+	struct pac_options opts = { .tuning = call->pac->config.opts.tuning };
 	struct vbdev_pac_args again = {};
 	struct pac_error err;
 
 	/* Decode the parameters again, this time on top of the volume's current tuning. */
 	if (vbdev_pac_params_decode(args->params, g_name_only, &again, &opts, 0, &err) != 0) {
-		rpc_send_error(request, &err);
-	} else if (pac->reconfiguring) {
-		spdk_jsonrpc_send_error_response_fmt(
-			request, PAC_E_BUSY,
-			"volume '%s' is still applying other options: try again", pac->config.name);
+		rpc_answer(call, &err);
+	} else if (call->pac->reconfiguring) {
+		pac_error_set(&err, PAC_E_BUSY,
+			      "volume '%s' is still applying other options: try again",
+			      call->pac->config.name);
+		rpc_answer(call, &err);
 	} else {
-		rpc_call_start(request, pac,
-			       &(struct rpc_call){
-				       .update = { .type = VBDEV_PAC_REQUEST_RECONFIG,
-						   .tuning = opts.tuning },
-			       });
+		call->update.tuning = opts.tuning;
+		rpc_call_start(call, VBDEV_PAC_REQUEST_RECONFIG);
 	}
 	free(again.name);
 }
@@ -292,13 +304,13 @@ rpc_bdev_pac_set_options(struct spdk_jsonrpc_request *request, const struct spdk
 SPDK_RPC_REGISTER("bdev_pac_set_options", rpc_bdev_pac_set_options, SPDK_RPC_RUNTIME);
 
 static void
-rpc_describe_stats(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-		   const struct vbdev_pac_args *args)
+rpc_describe_stats(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(request);
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
 
 	vbdev_pac_describe_stats(w);
-	spdk_jsonrpc_end_result(request, w);
+	spdk_jsonrpc_end_result(call->request, w);
+	rpc_call_free(call);
 }
 VOLUME_RPC_REGISTER(bdev_pac_describe_stats, rpc_describe_stats, {});
 
@@ -324,7 +336,7 @@ rpc_stats_continue(struct rpc_call *call, struct vbdev_pac *pac)
 		spdk_json_write_array_end(call->w);
 	}
 	spdk_jsonrpc_end_result(call->request, call->w);
-	free(call);
+	rpc_call_free(call);
 }
 
 static void
@@ -338,24 +350,15 @@ rpc_stats_done(void *ctx)
 }
 
 static void
-rpc_get_stats(struct spdk_jsonrpc_request *request, struct vbdev_pac *pac,
-	      const struct vbdev_pac_args *args)
+rpc_get_stats(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
-	struct rpc_call *call = rpc_call_create(
-		request,
-		&(struct rpc_call){
-			.update = { .type = VBDEV_PAC_REQUEST_STATS, .done = rpc_stats_done },
-			.list = pac == NULL,
-		});
-
-	if (call == NULL) {
-		return;
-	}
-	call->w = spdk_jsonrpc_begin_result(request);
+	call->update.type = VBDEV_PAC_REQUEST_STATS;
+	call->update.done = rpc_stats_done;
+	call->list = call->pac == NULL;
+	call->w = spdk_jsonrpc_begin_result(call->request);
 	if (call->list) {
 		spdk_json_write_array_begin(call->w);
-		pac = rpc_stats_next(call);
 	}
-	rpc_stats_continue(call, pac);
+	rpc_stats_continue(call, call->pac ?: rpc_stats_next(call));
 }
 VOLUME_RPC_REGISTER(bdev_pac_get_stats, rpc_get_stats, ARG(name, 0));

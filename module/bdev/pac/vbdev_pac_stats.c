@@ -117,7 +117,7 @@ write_last_error(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
 	const struct pac_stats *stats;
 
 	if (update == NULL) {
-		write_error(w, &pac->open_err, pac->open_err_time, true);
+		write_error(w, vbdev_pac_get_refusal(pac), pac->open_err_time, true);
 		return;
 	}
 	stats = &update->stats;

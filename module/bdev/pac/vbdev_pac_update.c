@@ -421,7 +421,8 @@ update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
 				     "the anchor has not answered its last call yet: try again");
 	}
 	update->anchor_busy = false;
-	vbdev_pac_queue_init(&update->queue, bases, host.lease_end, &g_pac_queue_ops, update);
+	vbdev_pac_queue_init(&update->queue, update->config->name, bases, host.lease_end,
+			     &g_pac_queue_ops, update);
 	update->watchdog = (struct vbdev_pac_watchdog){
 		.name = update->config->name,
 		.queue = &update->queue,

@@ -8,6 +8,7 @@
 #define SPDK_VBDEV_PAC_VOLUME_H
 
 #include "vbdev_pac.h"
+#include "vbdev_pac_app.h"
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_key_watch.h"
 
@@ -58,7 +59,10 @@ struct vbdev_pac {
 	/* Outstanding callbacks. The state does not advance while there are any. */
 	uint32_t holds;
 	uint32_t requests; /* the holds that are requests to the engine */
-	/* The volume is to be removed. An open in progress may have formatted, so it ends first. */
+	/*
+	 * The volume is to be removed, or with config.offline only closed. An open in progress may
+	 * have formatted, so it ends first.
+	 */
 	bool stopping;
 	bool destroying; /* destroy instead of close */
 	/* The bdev layer waits for examine_done, or for destruct_done. */
@@ -69,6 +73,10 @@ struct vbdev_pac {
 	struct spdk_poller *base_poller; /* from the first wait until the bdev is registered */
 	/* The bases on which an open failed. No new open starts by itself until one is removed. */
 	struct spdk_bdev_desc *rejected[PAC_DEVS];
+	/* The exception: when to try again after a cause that may pass, on pac_clock_ns(), or 0. */
+	uint64_t repeat_ns;
+	uint64_t refused_since_ns;
+	bool keys_swapped; /* this open tries other_key_name */
 
 	/* The header update that the engine is running, and the queue of those that wait. */
 	struct vbdev_pac_header_update *header_update;
@@ -92,6 +100,10 @@ struct vbdev_pac {
 
 	struct pac_error open_err; /* why the last attempt to open failed */
 	time_t open_err_time; /* when that attempt ended */
+	/* Why a volume that has no bdev did not open. Unlike open_err, it lasts through the next
+	 * try. */
+	struct pac_error refusal;
+	struct pac_error missing; /* from vbdev_pac_explain_missing() */
 	struct pac_error close_err;
 	vbdev_pac_create_fn create_done; /* NULL once it has been called */
 	void *create_arg;
@@ -125,6 +137,26 @@ struct vbdev_pac_credentials *vbdev_pac_load_credentials(struct vbdev_pac *pac);
 void vbdev_pac_answer_create(struct vbdev_pac *pac);
 void vbdev_pac_release(struct vbdev_pac *pac);
 
+/* vbdev_pac_app.c */
+
+/* NULL unless the application keeps a config. */
+extern const struct vbdev_pac_app_ops *g_pac_app_ops;
+
+void vbdev_pac_config_changed(void);
+
+/* vbdev_pac_delete.c */
+
+/* A volume that was stopping has been released. Frees it, unless it is to stay offline. */
+void vbdev_pac_retire(struct vbdev_pac *pac);
+
+/* vbdev_pac_query.c */
+
+/* Why a volume that takes no requests is not open. The code is 0 if nothing has gone wrong. */
+const struct pac_error *vbdev_pac_get_refusal(const struct vbdev_pac *pac);
+
+/* Make sure that the message says which volume it is about. */
+void vbdev_pac_name_volume(const char *name, struct pac_error *err);
+
 /* vbdev_pac_header_update.c */
 
 /* The anchor has taken a new header. The argument is the volume. */
@@ -132,6 +164,9 @@ void vbdev_pac_header_updated(void *ctx);
 
 /* The name of the new key if a rekey is undecided, or else NULL. */
 char *vbdev_pac_get_undecided_key(const struct vbdev_pac *pac);
+
+/* The name of a key that may have replaced the config's by the next open, or NULL. */
+const char *vbdev_pac_get_other_key(const struct vbdev_pac *pac);
 
 /* A reopen has shown what became of an undecided rekey or growth. */
 void vbdev_pac_resolve_undecided(struct vbdev_pac *pac, bool has_new_key);
@@ -214,10 +249,16 @@ int vbdev_pac_start_claim(struct vbdev_pac *pac);
 /* Claim each base that exists. Fails with PAC_E_NO_DEVICE if the only fault is a missing base. */
 int vbdev_pac_claim_bases(struct vbdev_pac *pac);
 
-/* Start to poll for a missing base. Returns the volume's next state. */
+/* Poll for the bases from now until the bdev is registered. Returns 0 or a negated errno. */
+int vbdev_pac_watch_bases(struct vbdev_pac *pac);
+
+/* Whether a waiting volume is about to try an open by itself. */
+bool vbdev_pac_is_due_to_open(const struct vbdev_pac *pac);
+
+/* Start to wait for a missing base. Returns the volume's next state. */
 enum vbdev_pac_state vbdev_pac_start_waiting(struct vbdev_pac *pac);
 
-/* After a failed open: mark the bases as rejected. The volume stays in the stats and config. */
+/* After a failed open and a release: the volume is refused, and stays in the stats and config. */
 void vbdev_pac_give_up(struct vbdev_pac *pac);
 void vbdev_pac_forget_rejected(struct vbdev_pac *pac);
 

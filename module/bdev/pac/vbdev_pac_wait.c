@@ -9,7 +9,10 @@
 #include "vbdev_pac_examine.h"
 #include "vbdev_pac_log.h"
 
+#include "spdk/util.h"
+
 #define BASE_POLL_PERIOD_US (100 * 1000)
+#define REPEAT_PERIOD_NS    (5 * SPDK_SEC_TO_NSEC)
 
 static void
 volume_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *ctx)
@@ -133,6 +136,16 @@ vbdev_pac_start_claim(struct vbdev_pac *pac)
 	return rc;
 }
 
+bool
+vbdev_pac_is_due_to_open(const struct vbdev_pac *pac)
+{
+	if (pac->state != VBDEV_PAC_WAIT || pac->config.offline || !volume_has_all_bases(pac)) {
+		return false;
+	}
+	return pac->rejected[PAC_DEV_DATA] == NULL ||
+	       (pac->repeat_ns != 0 && pac->missing.code == 0 && pac_clock_ns() >= pac->repeat_ns);
+}
+
 /*
  * Poll for the bases, because SPDK does not announce all of them. It announces none when
  * bdev_auto_examine is off, and it announces an lvol before the lvol has its alias.
@@ -142,11 +155,20 @@ volume_look_for_bases(void *ctx)
 {
 	struct vbdev_pac *pac = ctx;
 
-	if (!volume_has_all_bases(pac) || pac->state != VBDEV_PAC_WAIT ||
-	    pac->rejected[PAC_DEV_DATA] != NULL || vbdev_pac_start_claim(pac) != 0) {
+	if (!vbdev_pac_is_due_to_open(pac) || vbdev_pac_start_claim(pac) != 0) {
 		return SPDK_POLLER_IDLE;
 	}
 	return SPDK_POLLER_BUSY;
+}
+
+int
+vbdev_pac_watch_bases(struct vbdev_pac *pac)
+{
+	if (pac->base_poller == NULL) {
+		pac->base_poller =
+			SPDK_POLLER_REGISTER(volume_look_for_bases, pac, BASE_POLL_PERIOD_US);
+	}
+	return pac->base_poller != NULL ? 0 : -ENOMEM;
 }
 
 enum vbdev_pac_state
@@ -154,13 +176,12 @@ vbdev_pac_start_waiting(struct vbdev_pac *pac)
 {
 	struct vbdev_pac_credentials *credentials;
 
+	pac->state = VBDEV_PAC_WAIT;
 	if (pac->retry_done != NULL) {
 		vbdev_pac_end_attempt(pac);
 	}
-	pac->open_err = (struct pac_error){};
-	if (pac->base_poller != NULL) {
-		return VBDEV_PAC_WAIT;
-	}
+	pac->open_err = pac->refusal = (struct pac_error){};
+
 	/* Check the key and the anchor now, while the caller can still be told of an error. */
 	credentials = vbdev_pac_load_credentials(pac);
 	if (credentials == NULL) {
@@ -168,8 +189,7 @@ vbdev_pac_start_waiting(struct vbdev_pac *pac)
 	}
 	vbdev_pac_credentials_free(credentials);
 
-	pac->base_poller = SPDK_POLLER_REGISTER(volume_look_for_bases, pac, BASE_POLL_PERIOD_US);
-	if (pac->base_poller == NULL) {
+	if (vbdev_pac_watch_bases(pac) != 0) {
 		pac_error_set(&pac->open_err, PAC_E_NO_MEMORY, "there is no memory for the volume");
 		return VBDEV_PAC_RELEASE;
 	}
@@ -178,11 +198,40 @@ vbdev_pac_start_waiting(struct vbdev_pac *pac)
 	return VBDEV_PAC_WAIT;
 }
 
+/*
+ * At boot, an anchor's store or a key's source may come up after the target. A killed owner's lease
+ * runs out soon, but a volume that another owner really has must not be taken the moment it closes.
+ */
+static bool
+refusal_may_pass(const struct vbdev_pac *pac, uint64_t now)
+{
+	uint64_t lease_ns = pac->config.opts.lease_ms * (SPDK_SEC_TO_NSEC / SPDK_SEC_TO_MSEC);
+
+	if (pac->refusal.code == PAC_E_IN_USE) {
+		return now - pac->refused_since_ns < 2 * lease_ns;
+	}
+	return pac->refusal.code == PAC_E_ANCHOR_DOWN || pac->refusal.code == PAC_E_NO_KEY;
+}
+
 void
 vbdev_pac_give_up(struct vbdev_pac *pac)
 {
-	VBDEV_PAC_ERRLOG("%s: cannot open: %s", pac->config.name, pac->open_err.message);
-	for (int dev = 0; dev < PAC_DEVS && pac->config.base_names[dev] != NULL; dev++) {
+	uint64_t now = pac_clock_ns();
+
+	if (pac->open_err.code != pac->refusal.code) {
+		pac->refused_since_ns = now;
+	}
+	if (pac->open_err.code != pac->refusal.code || pac->retry_done != NULL) {
+		VBDEV_PAC_ERRLOG("%s: cannot open: %s", pac->config.name, pac->open_err.message);
+	}
+	pac->refusal = pac->open_err;
+	pac->repeat_ns = pac->config.in_background && refusal_may_pass(pac, now) ?
+				 now + REPEAT_PERIOD_NS :
+				 0;
+	pac->state = VBDEV_PAC_WAIT;
+	for (int dev = 0;
+	     dev < PAC_DEVS && volume_has_all_bases(pac) && pac->config.base_names[dev] != NULL;
+	     dev++) {
 		if (spdk_bdev_open_ext(pac->config.base_names[dev], false, volume_rejected_event,
 				       pac, &pac->rejected[dev]) != 0) {
 			vbdev_pac_forget_rejected(pac);

@@ -1,0 +1,108 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A config is a list of entries, each of which is an RPC. This is what pac_tgt can tell from an
+ * entry's text: what it makes, what it needs, and what undoes it.
+ */
+
+#ifndef PAC_ENTRY_H
+#define PAC_ENTRY_H
+
+#include "spdk/stdinc.h"
+
+#include "spdk/queue.h"
+
+#include "util/error.h"
+
+#include <json-c/json.h>
+
+#define TGT_CREATE "bdev_pac_create"
+
+enum tgt_entry_state {
+	TGT_ENTRY_WAITING, /* for a bdev, for another entry, or for another try */
+	TGT_ENTRY_RUNNING,
+	TGT_ENTRY_DONE,
+	TGT_ENTRY_LIVE, /* done, and SPDK itself has listed it in its config */
+	TGT_ENTRY_FOREIGN, /* for a subsystem that this run lacks; kept for a run that has it */
+};
+
+struct tgt_entry {
+	char *subsystem;
+	json_object *call;
+	/* Parts of the call. params may be NULL. */
+	const char *method;
+	json_object *params;
+	int line; /* in the file that was loaded, or 0 */
+
+	enum tgt_entry_state state;
+	/* SPDK keeps an empty shell of what this entry made, which has to be removed first. */
+	bool has_shell;
+	/* It was made before, so its module may bring it back unasked. */
+	bool vanished;
+	bool wait_logged;
+	FILE *reply; /* while it is running */
+	struct pac_error err; /* of the last try */
+	uint32_t failures;
+	uint64_t next_try_ms;
+	TAILQ_ENTRY(tgt_entry) link;
+};
+
+TAILQ_HEAD(tgt_entries, tgt_entry);
+
+/* Takes a reference to the call, which must have a method. Returns NULL without memory. */
+struct tgt_entry *tgt_entry_create(const char *subsystem, json_object *call);
+void tgt_entry_free(struct tgt_entry *entry);
+void tgt_entries_free(struct tgt_entries *entries);
+
+static inline bool
+tgt_entry_is_unfinished(const struct tgt_entry *entry)
+{
+	return entry->state == TGT_ENTRY_WAITING || entry->state == TGT_ENTRY_RUNNING;
+}
+
+static inline bool
+tgt_entry_is(const struct tgt_entry *entry, const char *method)
+{
+	return strcmp(entry->method, method) == 0;
+}
+
+static inline bool
+tgt_starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* A parameter as text, from params or an object within it, or NULL. */
+const char *tgt_entry_param(const struct tgt_entry *entry, const char *key);
+
+/* Whether any parameter has this text, which may be NULL. */
+bool tgt_entry_mentions(const struct tgt_entry *entry, const char *text);
+
+/* Whether both make the same thing, though perhaps with other settings. */
+bool tgt_entry_is_same(const struct tgt_entry *a, const struct tgt_entry *b);
+
+/*
+ * Whether part is about the thing that whole names, or about something inside it, as a namespace
+ * is inside an NVMe-oF subsystem. whole may be a call that removes the thing.
+ */
+bool tgt_entry_contains(const struct tgt_entry *whole, const struct tgt_entry *part);
+
+/* The first bdev that the entry needs and for which test() holds, or NULL. */
+const char *tgt_entry_find_bdev(const struct tgt_entry *entry,
+				bool (*test)(const char *bdev, const void *arg), const void *arg);
+
+/* Whether the entry makes a bdev on a file. pacctl refuses the file while that bdev exists. */
+bool tgt_entry_opens_file(const struct tgt_entry *entry);
+
+/* Whether the entry makes an export that outlives its bdev, as an empty shell. */
+bool tgt_entry_leaves_shell(const struct tgt_entry *entry);
+
+/* The call that undoes one of those two kinds of entry. Returns NULL without memory. */
+json_object *tgt_entry_undo(const struct tgt_entry *entry);
+
+/* The method, and what it is about. For the log. */
+void tgt_entry_describe(const struct tgt_entry *entry, char *text, size_t size);
+
+#endif

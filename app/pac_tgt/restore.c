@@ -1,0 +1,346 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "restore.h"
+#include "client.h"
+
+#include "spdk/util.h"
+
+#include "../../module/bdev/pac/vbdev_pac_log.h"
+
+/* How long a pass waits for an entry. A disk or a key server may take for ever. */
+#define OUTSIDE_WAIT_MS 500
+#define INSIDE_WAIT_MS	10000
+
+#define FIRST_PAUSE_MS 5000
+#define MAX_DOUBLINGS  6
+
+#define TEXT_SIZE 512
+
+struct pass {
+	const struct tgt_entries *entries;
+	const char *opening;
+	bool expects_bdevs;
+};
+
+uint64_t
+tgt_now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Another bdev may have the name of a volume that the module has not been told of yet. */
+static bool
+bdev_is_lacking(const char *bdev, const void *arg)
+{
+	const struct tgt_entries *entries = arg;
+	const struct tgt_entry *entry;
+
+	TAILQ_FOREACH(entry, entries, link) {
+		if (tgt_entry_is_unfinished(entry) && tgt_entry_is(entry, TGT_CREATE) &&
+		    strcmp(tgt_entry_param(entry, "name") ?: "", bdev) == 0) {
+			return true;
+		}
+	}
+	return tgt_client_get_presence(bdev) != VBDEV_PAC_PRESENT;
+}
+
+/* The offline volume whose file this entry would open, or NULL. */
+static const struct tgt_entry *
+offline_volume_on(const struct pass *pass, const struct tgt_entry *base)
+{
+	const char *name = tgt_entry_opens_file(base) ? tgt_entry_param(base, "name") : NULL;
+	const struct tgt_entry *entry;
+
+	TAILQ_FOREACH(entry, pass->entries, link) {
+		if (name != NULL && tgt_entry_is(entry, TGT_CREATE) &&
+		    json_object_get_boolean(json_object_object_get(entry->params, "offline")) &&
+		    (strcmp(tgt_entry_param(entry, "base_bdev_name") ?: "", name) == 0 ||
+		     strcmp(tgt_entry_param(entry, "meta_bdev_name") ?: "", name) == 0) &&
+		    strcmp(tgt_entry_param(entry, "name") ?: "", pass->opening ?: "") != 0) {
+			break;
+		}
+	}
+	return entry;
+}
+
+/*
+ * A guest that reconnects drops each disk that is missing. So an export lets clients in only once
+ * its disks are there, unless that would keep its other disks waiting for a refused volume.
+ */
+static const struct tgt_entry *
+missing_disk_of(const struct pass *pass, const struct tgt_entry *door)
+{
+	bool nvme = tgt_entry_is(door, "nvmf_subsystem_add_listener");
+	const char *key = nvme ? "nqn" : "ctrlr";
+	const struct tgt_entry *entry, *missing = NULL;
+	bool has_disk = false;
+
+	if (!nvme && !tgt_entry_is(door, "vhost_start_scsi_controller")) {
+		return NULL;
+	}
+	TAILQ_FOREACH(entry, pass->entries, link) {
+		if (tgt_entry_is(entry, nvme ? "nvmf_subsystem_add_ns" :
+					       "vhost_scsi_controller_add_target") &&
+		    tgt_entry_mentions(entry, tgt_entry_param(door, key))) {
+			missing = tgt_entry_is_unfinished(entry) ? entry : missing;
+			has_disk |= !tgt_entry_is_unfinished(entry);
+		}
+	}
+	return pass->expects_bdevs || !has_disk ? missing : NULL;
+}
+
+/* The entry that this one has to follow, or NULL. */
+static const struct tgt_entry *
+entry_awaited_by(const struct pass *pass, const struct tgt_entry *entry)
+{
+	const struct tgt_entry *earlier;
+
+	for (earlier = TAILQ_FIRST(pass->entries); earlier != entry;
+	     earlier = TAILQ_NEXT(earlier, link)) {
+		/* A volume whose key has failed is listed as refused. It does not wait unseen. */
+		if ((tgt_entry_is_unfinished(earlier) && tgt_entry_contains(earlier, entry)) ||
+		    (earlier->state == TGT_ENTRY_RUNNING &&
+		     tgt_starts_with(earlier->method, "keyring_") &&
+		     tgt_entry_mentions(entry, tgt_entry_param(earlier, "name")))) {
+			return earlier;
+		}
+	}
+	return missing_disk_of(pass, entry);
+}
+
+/* Returns false if the entry can run. */
+static bool
+entry_is_held(const struct pass *pass, const struct tgt_entry *entry, char *why, size_t size)
+{
+	const struct tgt_entry *other;
+	char text[TEXT_SIZE];
+	const char *bdev;
+
+	if ((other = offline_volume_on(pass, entry)) != NULL) {
+		snprintf(why, size, "volume '%s' is offline", tgt_entry_param(other, "name"));
+	} else if ((other = entry_awaited_by(pass, entry)) != NULL) {
+		tgt_entry_describe(other, text, sizeof(text));
+		snprintf(why, size, "it follows %s", text);
+	} else if ((bdev = tgt_entry_find_bdev(entry, bdev_is_lacking, pass->entries)) != NULL) {
+		snprintf(why, size, "bdev '%s' is not there", bdev);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+void
+tgt_restore_explain(const struct tgt_entries *entries, const struct tgt_entry *entry, char *text,
+		    size_t size)
+{
+	if (entry->state == TGT_ENTRY_RUNNING ||
+	    !entry_is_held(&(struct pass){ entries }, entry, text, size)) {
+		snprintf(text, size, "%s",
+			 entry->err.message[0] ? entry->err.message : "it is under way");
+	}
+}
+
+static void
+entry_fail(struct tgt_entry *entry, const struct pac_error *err)
+{
+	char text[TEXT_SIZE];
+
+	if (strcmp(err->message, entry->err.message) != 0 && !tgt_client_has_stopped()) {
+		tgt_entry_describe(entry, text, sizeof(text));
+		VBDEV_PAC_ERRLOG("the config's %s has failed: %s", text, err->message);
+	}
+	entry->state = TGT_ENTRY_WAITING;
+	entry->err = *err;
+	entry->next_try_ms =
+		tgt_now_ms() + (FIRST_PAUSE_MS << spdk_min(entry->failures, MAX_DOUBLINGS));
+	entry->failures++;
+}
+
+static void
+entry_succeed(struct tgt_entry *entry)
+{
+	static const char *const once[] = { "format", "force", "base_fenced", "clients_restarted" };
+
+	entry->state = TGT_ENTRY_DONE;
+	entry->err = (struct pac_error){};
+	entry->failures = 0;
+	entry->wait_logged = false;
+	/* If the entry ever runs again, these would apply to another disk or another owner. */
+	for (size_t i = 0; i < SPDK_COUNTOF(once) && tgt_entry_is(entry, TGT_CREATE); i++) {
+		json_object_object_del(entry->params, once[i]);
+	}
+}
+
+static void
+entry_remove_shell(struct tgt_entry *entry, struct pac_error *err)
+{
+	/* A shell that is not there fails too, so only the entry's own outcome counts. */
+	entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, err) != 0;
+}
+
+static void
+entry_start(struct tgt_entry *entry)
+{
+	bool is_create = tgt_entry_is(entry, TGT_CREATE) && entry->params != NULL;
+	const char *name = tgt_entry_param(entry, "name");
+	struct pac_error err;
+
+	if (entry->vanished && name != NULL && strstr(entry->method, "_create") != NULL &&
+	    tgt_starts_with(entry->method, "bdev_") &&
+	    tgt_client_get_presence(name) != VBDEV_PAC_ABSENT) {
+		entry_succeed(entry);
+		return;
+	}
+	if (entry->has_shell) {
+		entry_remove_shell(entry, &err);
+	}
+	if (is_create) {
+		json_object_object_add(entry->params, "in_background",
+				       json_object_new_boolean(true));
+	}
+	entry->reply = tgt_client_send(entry->call, &err);
+	if (is_create) {
+		json_object_object_del(entry->params, "in_background");
+	}
+	if (entry->reply != NULL) {
+		entry->state = TGT_ENTRY_RUNNING;
+	} else {
+		entry_fail(entry, &err);
+	}
+}
+
+static void
+entry_collect(struct tgt_entry *entry, int timeout_ms)
+{
+	struct pollfd reply = { .fd = fileno(entry->reply), .events = POLLIN };
+	struct pac_error err;
+	int rc;
+
+	if (poll(&reply, 1, timeout_ms) != 1) {
+		return;
+	}
+	rc = tgt_client_receive(entry->reply, NULL, &err);
+	fclose(entry->reply);
+	entry->reply = NULL;
+	if (rc == 0 || (rc == PAC_E_NAME_TAKEN && tgt_entry_is(entry, TGT_CREATE))) {
+		entry->has_shell = false;
+		entry_succeed(entry);
+		return;
+	}
+	if (entry->has_shell) {
+		pac_error_set(&err, rc,
+			      "the export that lost its bdev is still in use: stop its client, and "
+			      "call bdev_pac_retry");
+	}
+	entry_fail(entry, &err);
+}
+
+static int
+entry_patience_ms(const struct tgt_entry *entry)
+{
+	bool outside = tgt_starts_with(entry->method, "keyring_") ||
+		       tgt_starts_with(entry->method, "bdev_nvme_") ||
+		       tgt_entry_is(entry, "bdev_wait_for_examine");
+
+	return outside ? OUTSIDE_WAIT_MS : INSIDE_WAIT_MS;
+}
+
+static void
+entry_advance(const struct pass *pass, struct tgt_entry *entry)
+{
+	char text[TEXT_SIZE], why[2 * TEXT_SIZE];
+
+	if (entry->state == TGT_ENTRY_RUNNING) {
+		entry_collect(entry, 0);
+	} else if (tgt_now_ms() < entry->next_try_ms) {
+		return;
+	} else if (!entry_is_held(pass, entry, why, sizeof(why))) {
+		entry_start(entry);
+		if (entry->state == TGT_ENTRY_RUNNING) {
+			entry_collect(entry, entry_patience_ms(entry));
+		}
+	} else if (!pass->expects_bdevs && !entry->wait_logged) {
+		entry->wait_logged = true;
+		tgt_entry_describe(entry, text, sizeof(text));
+		VBDEV_PAC_NOTICELOG("the config's %s waits: %s", text, why);
+	}
+}
+
+/* On the app thread, while the caller waits. */
+static void
+pass_survey(void *arg)
+{
+	struct pass *pass = arg;
+	const struct tgt_entry *entry;
+
+	pass->expects_bdevs = vbdev_pac_expects_bdevs();
+	vbdev_pac_forget_missing();
+	TAILQ_FOREACH(entry, pass->entries, link) {
+		const char *name = tgt_entry_param(entry, "name");
+
+		pass->expects_bdevs |= entry->state == TGT_ENTRY_RUNNING && entry->failures == 0;
+		if (entry->err.code != 0 && name != NULL) {
+			vbdev_pac_explain_missing(name, tgt_starts_with(entry->method, "keyring_"),
+						  entry->err.message);
+		}
+	}
+}
+
+enum tgt_progress
+tgt_restore_pass(struct tgt_entries *entries, const char *opening)
+{
+	enum tgt_progress progress = TGT_PROGRESS_NONE;
+	struct pass pass = { entries, opening };
+	struct tgt_entry *entry;
+
+	tgt_client_run(pass_survey, &pass);
+	TAILQ_FOREACH(entry, entries, link) {
+		uint32_t failures = entry->failures;
+
+		if (!tgt_entry_is_unfinished(entry) || tgt_client_has_stopped()) {
+			continue;
+		}
+		entry_advance(&pass, entry);
+		if (entry->state == TGT_ENTRY_DONE || entry->failures != failures) {
+			progress = TGT_PROGRESS_MADE;
+		} else if (entry->state == TGT_ENTRY_RUNNING) {
+			progress = spdk_max(progress, TGT_PROGRESS_EXPECTED);
+		}
+		/* The survey is out of date, and what has changed may bring bdevs. */
+		pass.expects_bdevs |= progress == TGT_PROGRESS_MADE;
+	}
+	return spdk_max(progress, pass.expects_bdevs ? TGT_PROGRESS_EXPECTED : TGT_PROGRESS_NONE);
+}
+
+void
+tgt_restore_hurry(struct tgt_entries *entries)
+{
+	struct tgt_entry *entry;
+
+	TAILQ_FOREACH(entry, entries, link) {
+		entry->next_try_ms = 0;
+	}
+}
+
+int
+tgt_restore_release_files(struct tgt_entries *entries, struct pac_error *err)
+{
+	struct tgt_entry *entry;
+
+	TAILQ_FOREACH(entry, entries, link) {
+		if (entry->state != TGT_ENTRY_LIVE ||
+		    offline_volume_on(&(struct pass){ entries }, entry) == NULL) {
+			continue;
+		}
+		if (tgt_client_call(tgt_entry_undo(entry), NULL, err) != 0) {
+			return err->code;
+		}
+		entry->state = TGT_ENTRY_WAITING;
+	}
+	return 0;
+}
