@@ -316,11 +316,14 @@ def shut(volume):
     record = volume.anchor.read_bytes()
     volume.anchor.unlink()
     message = refused(Code.ANCHOR_MISSING, volume.call, "retry", clients_restarted=True)
-    assert volume.stats() == {
+    stats = volume.stats()
+    assert 0 <= time.time() - stats.pop("last_error_time") < TIMEOUT
+    assert message == f"volume '{volume.name}': {stats.pop('last_error')}"
+    assert stats == {
         "name": volume.name,
         "state": "failed",
-        "last_error": message,
         "last_error_code": Code.ANCHOR_MISSING,
+        "last_error_active": True,
     }
     return record
 
