@@ -231,6 +231,20 @@ def add_upkeep_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentP
     stop.add("name", help="the volume")
 
 
+def add_slot_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    add = Method(subparsers, "bdev_pac_add_key", "Let a further key open a volume")
+    add.add("name", help="the volume")
+    add.add("--key-name", required=True, metavar="KEY", help="the new key, in SPDK's keyring")
+
+    remove = Method(subparsers, "bdev_pac_remove_key", "Revoke a key, and re-encrypt the volume")
+    remove.add("name", help="the volume")
+    remove.add("--key-name", metavar="KEY", help="the key, in SPDK's keyring")
+    remove.add("--key-id", metavar="ID", help="or its id, which bdev_pac_get_keys shows")
+
+    keys = Method(subparsers, "bdev_pac_get_keys", "List the keys that open a volume")
+    keys.add("name", help="the volume")
+
+
 def add_stack_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     examine = Method(
         subparsers,
@@ -325,5 +339,6 @@ def spdk_rpc_plugin_initialize(
     Method(subparsers, "bdev_pac_describe_stats", "Say what each number in the stats means")
 
     add_upkeep_methods(subparsers)
+    add_slot_methods(subparsers)
     add_stack_methods(subparsers)
     add_keyring_methods(subparsers)

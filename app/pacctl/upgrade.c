@@ -10,7 +10,7 @@
 static int
 volume_upgrade(struct pac_posix *volume, struct pac_error *err)
 {
-	struct pac_header_update update = { .upgrade = true };
+	struct pac_header_update update = { .kind = PAC_UPDATE_UPGRADE };
 	struct pac_error cause;
 
 	if (pac_posix_update_header(volume, &update, &cause) != 0) {

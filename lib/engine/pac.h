@@ -137,17 +137,28 @@ void pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tun
 			    struct pac_request *req);
 
 /* A header update. The caller fills in the struct, and keeps it until request.done is called. */
+enum pac_update_kind {
+	PAC_UPDATE_GROW,
+	/*
+	 * Convert the volume to the newest format. The leaves and the journal follow in the
+	 * background, as a re-encryption, until info.converting is false.
+	 */
+	PAC_UPDATE_UPGRADE,
+	/* Put key in the place of the volume's own key. Its other keys stay. */
+	PAC_UPDATE_REKEY,
+	PAC_UPDATE_ADD_KEY,
+	/* Remove the key with key_id, and re-encrypt. */
+	PAC_UPDATE_REMOVE_KEY,
+};
+
 struct pac_header_update {
 	struct pac_request request;
+	enum pac_update_kind kind;
 
-	/*
-	 * Convert the volume to the newest format. The other fields are then unused. The leaves and
-	 * the journal follow in the background, as a re-encryption, until info.converting is false.
-	 */
-	bool upgrade;
-
-	/* For a rekey: the user's new key. NULL to grow. */
 	const uint8_t *key;
+	struct pac_key_id key_id;
+
+	/* For a rekey. */
 	bool reencrypt;
 	/*
 	 * Makes a rekey cheap to repeat. If only this user's key has ever wrapped the volume key,
@@ -161,7 +172,7 @@ struct pac_header_update {
 };
 
 /*
- * Rekey, grow or upgrade. Any number of updates may be outstanding, and they run in order. An
+ * Change keys, grow or upgrade. Any number of updates may be outstanding, and they run in order. An
  * update that would change nothing succeeds at once. Writes wait for two checkpoints; reads go on.
  *
  * A failed update has changed nothing, except with PAC_E_UNDECIDED: the anchor or a base failed
@@ -173,6 +184,10 @@ struct pac_header_update {
  * another one fails with PAC_E_BUSY. Repeating the call restarts a re-encryption that has failed.
  */
 void pac_volume_update_header(struct pac_volume *vol, struct pac_header_update *update);
+
+/* The id that a user's key has on the volume with this uuid. Any thread may call this. */
+int pac_key_get_id(const uint8_t *key, const uint8_t uuid[PAC_UUID_SIZE], struct pac_key_id *id,
+		   struct pac_error *err);
 
 struct pac_scrub_options {
 	/* MiB a second. 0 means no limit, except for PAC_BUSY_RATE_MIB while clients do I/O. */

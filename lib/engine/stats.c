@@ -4,6 +4,11 @@
 
 #include "engine/stats.h"
 
+#include <endian.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 /* A description names no unit, because pac_exporter converts to bytes, seconds and ratios. */
 #define STAT(name, ...)	     PAC_FIELD(name, pac_stats, __VA_ARGS__)
 #define GAUGE(field, ...)    STAT(#field, field, 0, __VA_ARGS__)
@@ -163,4 +168,39 @@ pac_task_state_name(enum pac_task_state state)
 	};
 
 	return names[state];
+}
+
+void
+pac_key_id_format(const struct pac_key_id *id, char text[PAC_KEY_ID_TEXT_SIZE])
+{
+	uint64_t number;
+
+	memcpy(&number, id, sizeof(number));
+	snprintf(text, PAC_KEY_ID_TEXT_SIZE, "%016" PRIx64, be64toh(number));
+}
+
+int
+pac_key_id_parse(const char *text, struct pac_key_id *id, struct pac_error *err)
+{
+	uint64_t number = htobe64(strtoull(text, NULL, 16));
+
+	if (strlen(text) != 2 * sizeof(*id) ||
+	    text[strspn(text, "0123456789abcdefABCDEF")] != '\0') {
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "key_id",
+			"a key's id is 16 hex digits, as the list of keys shows it");
+	}
+	memcpy(id, &number, sizeof(*id));
+	return 0;
+}
+
+bool
+pac_info_has_key(const struct pac_info *info, const struct pac_key_id *id)
+{
+	for (uint32_t i = 0; i < info->key_count; i++) {
+		if (memcmp(&info->key_ids[i], id, sizeof(*id)) == 0) {
+			return true;
+		}
+	}
+	return false;
 }

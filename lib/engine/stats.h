@@ -42,6 +42,13 @@ enum pac_kept_out {
 };
 
 /* What the header says. */
+#define PAC_MAX_KEYS 8
+
+/* Tells the keys of one volume apart. It is no secret. */
+struct pac_key_id {
+	uint8_t bytes[8];
+};
+
 struct pac_info {
 	uint32_t format; /* the version of the header and of the anchor's record */
 	uint8_t uuid[PAC_UUID_SIZE];
@@ -56,6 +63,13 @@ struct pac_info {
 	bool converting;
 	uint32_t growths;
 	uint64_t revision;
+	/* The users' keys that open the volume. A header of format 1 has one, and does not name it.
+	 */
+	uint32_t key_count;
+	struct pac_key_id key_ids[PAC_MAX_KEYS];
+	/* Of an open volume: the key that opened it, or that a rekey has put in that key's place.
+	 */
+	struct pac_key_id own_key_id;
 };
 
 /* Neighbouring blocks. */
@@ -195,5 +209,14 @@ const char *pac_state_name(enum pac_state state);
 const char *pac_stats_state_name(const struct pac_stats *stats);
 const char *pac_kept_out_name(enum pac_kept_out kept_out);
 const char *pac_task_state_name(enum pac_task_state state);
+
+#define PAC_KEY_ID_TEXT_SIZE (2 * sizeof(struct pac_key_id) + 1)
+
+void pac_key_id_format(const struct pac_key_id *id, char text[PAC_KEY_ID_TEXT_SIZE]);
+
+/* Returns 0, or PAC_E_INVALID in err. */
+int pac_key_id_parse(const char *text, struct pac_key_id *id, struct pac_error *err);
+
+bool pac_info_has_key(const struct pac_info *info, const struct pac_key_id *id);
 
 #endif

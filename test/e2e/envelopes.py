@@ -7,9 +7,11 @@ import struct
 from contextlib import suppress
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from pages import LEAF_ENTRIES
 
@@ -17,6 +19,7 @@ ENTRY = struct.Struct("<16s12sIQ")
 ENVELOPE = struct.Struct("<16s12sI")
 LEAF_BYTES = LEAF_ENTRIES * ENTRY.size
 RECORD_HEAD = 88
+KEY_TABLE = 3656
 TREE, RECORD = 1, 2
 
 
@@ -28,8 +31,11 @@ class Keys:
         self.format, key_number, leaves = struct.unpack_from("<8xI76xI12xI", header)
         self.encrypts_leaves = leaves == 1
         self._parity = key_number % 2
-        nonce, tag, wrapped = struct.unpack_from("<4x12s16s32s", header, 128)
-        self._volume = self._unwrap(user_key, b"wrap", nonce, wrapped + tag)
+        if self.format == 1:
+            nonce, tag, wrapped = struct.unpack_from("<4x12s16s32s", header, 128)
+            self._volume = self._unwrap(user_key, b"wrap", nonce, wrapped + tag)
+        else:
+            self._volume = self._open_slot(header, user_key)
         nonce, tag, wrapped = struct.unpack_from("<12s16s4x64s", header, 512)
         self._previous = self._unwrap(self._volume, b"kept", nonce, wrapped + tag)[32:]
 
@@ -57,6 +63,19 @@ class Keys:
         if self.format == 1:
             return record[RECORD_HEAD:][:length]
         return self._decrypt(RECORD, seq, record[RECORD_HEAD:], length)
+
+    def _open_slot(self, header, user_key):
+        """Every slot is tried, whatever the ids say."""
+        count, nonce, ephemeral = struct.unpack_from("<I12s32s", header, KEY_TABLE)
+        secret = X25519PrivateKey.from_private_bytes(self._derive(user_key, b"slot", 0))
+        public = secret.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
+        self.key_id = hashlib.sha256(public).hexdigest()[:16]
+        shared = secret.exchange(X25519PublicKey.from_public_bytes(ephemeral))
+        agreed = HKDF(SHA256(), 32, ephemeral + public, b"agreed" + bytes(8)).derive(shared)
+        for tag, wrapped in struct.iter_unpack("16s32s", header[128 : 128 + 48 * count]):
+            with suppress(InvalidTag):
+                return self._unwrap(agreed, b"wrap", nonce, wrapped + tag)
+        raise InvalidTag
 
     def _volume_key(self, generation):
         return self._volume if generation >> 31 == self._parity else self._previous

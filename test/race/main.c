@@ -167,6 +167,7 @@ upkeep_ask(void)
 	if (race_below(&g_round.updater, 2) && mib <= 10) {
 		update->size_mib = mib;
 	} else {
+		update->kind = PAC_UPDATE_REKEY;
 		update->key = g_key;
 		update->reencrypt = true;
 	}

@@ -400,8 +400,8 @@ int
 rig_reencrypt(uint64_t slots)
 {
 	const struct pac_reencryption *reencryption = &g_rig.vol->reencryption;
-	int rc = volume_update_header(
-		(struct pac_header_update){ .key = g_store.key, .reencrypt = true });
+	int rc = volume_update_header((struct pac_header_update){
+		.kind = PAC_UPDATE_REKEY, .key = g_store.key, .reencrypt = true });
 
 	while (rc == 0 && reencryption->task.progress.state == PAC_TASK_RUNNING &&
 	       !(reencryption->wiper->area == PAC_WIPE_SLOTS &&

@@ -20,6 +20,7 @@ struct version {
 	struct pac_header header;
 	struct pac_layout layout;
 	uint8_t key[PAC_KEY_SIZE];
+	enum pac_update_kind made_by;
 	bool key_is_fresh;
 	/* A base had lied to the boot that wrote it, and so may have hidden blocks from a wipe. */
 	bool after_lie;
@@ -34,6 +35,7 @@ static struct version g_current, g_next, g_saved;
 static uint8_t g_old_key[PAC_KEY_SIZE];
 /* A header update may have been answered, as undecided, before its header is written. */
 static uint8_t g_asked_key[PAC_KEY_SIZE];
+static enum pac_update_kind g_asked_kind;
 
 /* What the anchor demanded before its latest change. */
 static uint8_t g_last_secret[PAC_ANCHOR_SECRET_SIZE];
@@ -101,7 +103,9 @@ header_note_update(void)
 			  STAILQ_FIRST(&g_sim.vol->header_updater.queue) == &drop->request,
 		  "drop-order", "a drop waits behind an update that may bring more work");
 	if (update != NULL) {
-		memcpy(g_asked_key, update->key != NULL ? update->key : g_config.key, PAC_KEY_SIZE);
+		memcpy(g_asked_key, update->kind == PAC_UPDATE_REKEY ? update->key : g_config.key,
+		       PAC_KEY_SIZE);
+		g_asked_kind = update->kind;
 	}
 }
 
@@ -145,6 +149,7 @@ header_note_write(const struct pac_dev_io *io)
 		  err.message);
 	g_next.after_lie = (g_sim.excuses & SIM_EXCUSE_LIE) || model_is_damaged();
 	memcpy(g_next.key, g_asked_key, PAC_KEY_SIZE);
+	g_next.made_by = g_asked_kind;
 }
 
 static void
@@ -182,6 +187,21 @@ follow_secret(void)
 	}
 }
 
+/* Beside the key that the simulator opens with, a volume may have the spare key. */
+static void
+follow_spare_key(void)
+{
+	bool had = g_current.header.key_table.count > 1, has = g_next.header.key_table.count > 1;
+
+	SIM_CHECK(had == has ||
+			  g_next.made_by == (has ? PAC_UPDATE_ADD_KEY : PAC_UPDATE_REMOVE_KEY),
+		  "spare-key", "a header update that was not about the spare key has %s it",
+		  has ? "added" : "removed");
+	SIM_CHECK(has || !had || g_next.header.key_number != g_current.header.key_number,
+		  "removed-key", "a removed key still unwraps the volume key, from the old header");
+	g_count.removed_keys += had && !has;
+}
+
 static void
 follow_header(void)
 {
@@ -191,6 +211,7 @@ follow_header(void)
 		  "unsealed-header", "an open goes on from a header that the anchor never took");
 	count_change();
 	follow_secret();
+	follow_spare_key();
 	g_next.key_is_fresh =
 		g_next.header.key_number != g_current.header.key_number ||
 		(g_current.key_is_fresh && memcmp(g_next.key, g_config.key, PAC_KEY_SIZE) == 0);

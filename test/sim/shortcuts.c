@@ -9,7 +9,7 @@
 struct derivation {
 	struct inputs {
 		uint8_t key[PAC_KEY_SIZE];
-		uint8_t salt[32];
+		uint8_t salt[64];
 		size_t salt_len;
 		char label[32];
 		uint64_t index;

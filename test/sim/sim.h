@@ -141,7 +141,7 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(moved_pages) X(stale_children) X(moved_children) X(forged_depths) X(prefetches) \
 	X(unmaps) X(unmap_errors) X(late_unmaps) X(reconfigs) X(bad_reconfigs) X(cache_resizes) \
 	X(queue_resizes) X(starved_resizes) X(failed_resizes) X(resizes_held) X(taker_preemptions) \
-	X(growths) X(taller_trees) X(taller_bitmaps) X(moved_journals) X(rekeys) X(fresh_keys) \
+	X(growths) X(taller_trees) X(taller_bitmaps) X(moved_journals) X(rekeys) X(removed_keys) X(fresh_keys) \
 	X(undecided) X(header_update_crashes) X(reencryptions) X(resumed_reencryptions) \
 	X(wipe_checks) X(scrubs) X(stopped_scrubs) X(scrub_checks) X(scrubbed_bad) X(repaired) \
 	X(compacted) X(lapses) X(lost_leases) X(releases) X(destroys) X(finished_destroys) \

@@ -34,15 +34,28 @@ static uint64_t g_written_at_fill;
 static uint64_t g_allowance;
 
 static bool
+has_spare_key(void)
+{
+	return g_sim.vol->sb.header.key_table.count > 1;
+}
+
+static bool
 is_excused(const struct pac_header_update *update, int code)
 {
 	switch (code) {
 	case PAC_E_READ_ONLY:
 		return g_config.opts.read_only;
 	case PAC_E_BUSY:
-		return update->reencrypt && g_sim.vol->sb.header.reencrypting;
+		return (update->reencrypt || update->kind == PAC_UPDATE_REMOVE_KEY) &&
+		       g_sim.vol->sb.header.reencrypting;
 	case PAC_E_INVALID:
-		return update->size_mib * PAC_MIB_BLOCKS < g_config.blocks;
+		return update->kind == PAC_UPDATE_GROW &&
+		       update->size_mib * PAC_MIB_BLOCKS < g_config.blocks;
+	case PAC_E_WRONG_KEY:
+		return update->kind == PAC_UPDATE_REMOVE_KEY && !has_spare_key();
+	case PAC_E_UNSUPPORTED:
+		return (update->kind == PAC_UPDATE_ADD_KEY && g_sim.vol->sb.header.version < 2) ||
+		       (g_sim.excuses & ~SIM_EXCUSE_MEMORY);
 	case PAC_E_NO_MEMORY:
 		return g_sim.excuses & SIM_EXCUSE_MEMORY;
 	default:
@@ -60,12 +73,17 @@ header_update_done(void *arg, const struct pac_error *err)
 	if (err != NULL) {
 		SIM_CHECK(is_excused(update, err->code), "P4-needless-error", "%s", err->message);
 		g_count.undecided += err->code == PAC_E_UNDECIDED;
-	} else if (update->upgrade) {
+	} else if (update->kind == PAC_UPDATE_ADD_KEY || update->kind == PAC_UPDATE_REMOVE_KEY) {
+		SIM_CHECK(
+			has_spare_key() == (update->kind == PAC_UPDATE_ADD_KEY), "spare-key",
+			"a change of the spare key has succeeded, and the header does not show it");
+		header_check_copies();
+	} else if (update->kind == PAC_UPDATE_UPGRADE) {
 		SIM_CHECK(anchor_format() == PAC_FORMAT_VERSION &&
 				  g_sim.vol->sb.header.version == PAC_FORMAT_VERSION,
 			  "header-update",
 			  "an upgrade has succeeded, and the volume has an old format");
-	} else if (update->key != NULL) {
+	} else if (update->kind == PAC_UPDATE_REKEY) {
 		SIM_CHECK(memcmp(g_config.key, call->key, PAC_KEY_SIZE) == 0, "header-update",
 			  "a rekey has succeeded, and the anchor names a header for another key");
 		header_check_copies();
@@ -91,6 +109,25 @@ choose_growth(struct pac_header_update *update)
 }
 
 static void
+ask_about_spare_key(struct call *call)
+{
+	struct pac_header_update *update = &call->update;
+	struct pac_info info;
+
+	pac_volume_get_info(g_sim.vol, &info);
+	if (has_spare_key()) {
+		update->kind = PAC_UPDATE_REMOVE_KEY;
+		update->key_id = info.key_ids[memcmp(&info.key_ids[0], &info.own_key_id,
+						     sizeof(info.own_key_id)) == 0];
+	} else {
+		update->kind = PAC_UPDATE_ADD_KEY;
+		update->key = memset(call->key, 0x5a, PAC_KEY_SIZE);
+	}
+	SIM_TRACE("the operator asks to %s the spare key", has_spare_key() ? "remove" : "add");
+	pac_volume_update_header(g_sim.vol, update);
+}
+
+static void
 ask_header_update(struct call *call, bool grow)
 {
 	struct pac_header_update *update = &call->update;
@@ -99,13 +136,18 @@ ask_header_update(struct call *call, bool grow)
 							   .arg = call } };
 	if (sim_one_in(g_sim.vol->sb.header.version < PAC_FORMAT_VERSION ? 3 : 30)) {
 		SIM_TRACE("the operator asks for an upgrade");
-		update->upgrade = true;
+		update->kind = PAC_UPDATE_UPGRADE;
 		pac_volume_update_header(g_sim.vol, update);
+		return;
+	}
+	if (!grow && sim_one_in(has_spare_key() ? 2 : 4)) {
+		ask_about_spare_key(call);
 		return;
 	}
 	if (grow) {
 		choose_growth(update);
 	} else {
+		update->kind = PAC_UPDATE_REKEY;
 		memcpy(call->key, g_config.key, PAC_KEY_SIZE);
 		call->key[1] += sim_below(2) * sim_random();
 		update->key = call->key;

@@ -84,27 +84,37 @@ upgrade_plan(struct pac_header_updater *updater, struct pac_error *err)
 	if (updater->sb->header.converting) {
 		pac_reencrypt_resume(updater->reencryption);
 	}
-	return 0;
+	return updater->sb->header.version < 2 ? pac_rekey_plan_upgrade(updater, err) : 0;
 }
 
 static int
 update_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 	    struct pac_error *err)
 {
+	bool reencrypts = update->kind == PAC_UPDATE_REMOVE_KEY ||
+			  (update->kind == PAC_UPDATE_REKEY && update->reencrypt);
+
 	if (!updater->by_operator) {
 		return pac_rekey_plan_drop(updater, err);
 	}
-	if (update->upgrade) {
-		return upgrade_plan(updater, err);
-	}
-	if (updater->rt->opts.read_only && (update->key == NULL || update->reencrypt)) {
+	if (updater->rt->opts.read_only && (update->kind == PAC_UPDATE_GROW || reencrypts)) {
 		return pac_error_set(
 			err, PAC_E_READ_ONLY,
 			"the volume was opened with read_only: open it without, to %s it",
-			update->key == NULL ? "grow" : "re-encrypt");
+			reencrypts ? "re-encrypt" : "grow");
 	}
-	return update->key != NULL ? pac_rekey_plan(updater, update, err) :
-				     pac_grow_plan(updater, update, err);
+	switch (update->kind) {
+	case PAC_UPDATE_UPGRADE:
+		return upgrade_plan(updater, err);
+	case PAC_UPDATE_REKEY:
+		return pac_rekey_plan(updater, update, err);
+	case PAC_UPDATE_ADD_KEY:
+		return pac_rekey_plan_add(updater, update, err);
+	case PAC_UPDATE_REMOVE_KEY:
+		return pac_rekey_plan_remove(updater, update, err);
+	default:
+		return pac_grow_plan(updater, update, err);
+	}
 }
 
 static bool
@@ -130,6 +140,7 @@ update_begin(struct pac_header_updater *updater)
 	updater->current = queue_pop(updater);
 	updater->by_operator = updater->current != &updater->reencryption->drop;
 	updater->header = updater->sb->header;
+	updater->own_key = updater->sb->own_key;
 
 	if (update_plan(updater, updater->current, &err) != 0) {
 		update_end(updater, &err);
@@ -215,6 +226,7 @@ header_take(struct pac_header_updater *updater)
 	bool upgraded = updater->header.version != updater->sb->header.version;
 
 	updater->sb->header = updater->header;
+	updater->sb->own_key = updater->own_key;
 	updater->sb->next_header = &updater->sb->header;
 	pac_store(&updater->rt->shared.size, updater->sb->header.blocks * PAC_BLOCK_SIZE);
 	if (fresh_key || (upgraded && !updater->rt->opts.read_only)) {

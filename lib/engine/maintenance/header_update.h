@@ -76,6 +76,7 @@ struct pac_header_updater {
 
 	/* All that the switch needs is made first, so that a lack of memory changes nothing. */
 	struct pac_header header;
+	struct pac_public_key own_key;
 	struct pac_growth *growth;
 	struct pac_keys *keys;
 	struct pac_hasher *journal_hasher;
@@ -105,6 +106,12 @@ void pac_grow_free(struct pac_growth *growth);
 /* rekey.c */
 int pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 		   struct pac_error *err);
+int pac_rekey_plan_add(struct pac_header_updater *updater, const struct pac_header_update *update,
+		       struct pac_error *err);
+int pac_rekey_plan_remove(struct pac_header_updater *updater,
+			  const struct pac_header_update *update, struct pac_error *err);
+/* Move the volume's one key from its slot of format 1 to one of format 2. */
+int pac_rekey_plan_upgrade(struct pac_header_updater *updater, struct pac_error *err);
 /* Drop the previous volume key, and the flag of an unfinished conversion. */
 int pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err);
 

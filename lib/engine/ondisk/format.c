@@ -114,7 +114,8 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 	}
 	if (!pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
 	    header->generation_shift > 32 || header->spare_percent > 100 ||
-	    header->growths > PAC_MAX_GROWTHS || !layout_build(header, fanout, layout)) {
+	    header->growths > PAC_MAX_GROWTHS || header->key_table.count > PAC_MAX_KEYS ||
+	    !layout_build(header, fanout, layout)) {
 		return pac_error_set(err, PAC_E_HEADER,
 				     "the volume's header has impossible sizes: restore the base "
 				     "and its anchor from a backup");
@@ -272,4 +273,6 @@ pac_header_describe(const struct pac_header *header, struct pac_info *info)
 		.revision = header->revision,
 	};
 	memcpy(info->uuid, header->uuid, sizeof(info->uuid));
+	info->key_count = header->version >= 2 ? PAC_MIN(header->key_table.count, PAC_MAX_KEYS) : 1;
+	memcpy(info->key_ids, header->key_table.ids, sizeof(info->key_ids));
 }

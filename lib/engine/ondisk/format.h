@@ -12,6 +12,7 @@
 #ifndef PAC_FORMAT_H
 #define PAC_FORMAT_H
 
+#include "crypto/exchange.h"
 #include "engine/ondisk/layout.h"
 #include "engine/stats.h"
 
@@ -83,20 +84,37 @@ union pac_page {
 static_assert(sizeof(union pac_page) == PAC_BLOCK_SIZE, "on-disk size");
 
 #define PAC_FEATURE_TWO_BASES (1u << 0)
-#define PAC_KEY_SLOTS	      4
+#define PAC_FORMAT1_SLOTS     4
 
 /* Flags in the header's reencrypting. Some blocks may still be under the previous volume key. */
 #define PAC_REENCRYPTING 1u
 /* The user's key changed meanwhile, so an earlier one unwraps the present volume key too. */
 #define PAC_REENCRYPTING_REKEYED 2u
 
-/* The volume key, encrypted under a user's key. */
-struct pac_key_slot {
+/* Format 1: the volume key, encrypted under a user's key. */
+struct pac_format1_slot {
 	uint32_t used;
 	uint8_t nonce[PAC_NONCE_SIZE];
 	uint8_t tag[PAC_TAG_SIZE];
 	uint8_t wrapped[PAC_KEY_SIZE];
 	uint8_t reserved[32];
+};
+
+/* The volume key, encrypted for the public key that derives from a user's key. */
+struct pac_key_slot {
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t wrapped[PAC_KEY_SIZE];
+};
+
+/* Whose the slots are. The first count slots are in use. */
+struct pac_key_table {
+	uint32_t count;
+	uint8_t nonce[PAC_NONCE_SIZE];
+	struct pac_public_key ephemeral; /* fresh each time that the slots are written */
+	struct pac_key_id ids[PAC_MAX_KEYS];
+	/* The users' public keys, under a key that derives from the volume key. */
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t wrapped[PAC_MAX_KEYS * sizeof(struct pac_public_key)];
 };
 
 /* The lasting key and the previous volume key, under a key that derives from the volume key. */
@@ -135,11 +153,16 @@ struct pac_header {
 	/* Since format 2: 1 while the bases may hold leaves or records that format 1 wrote. */
 	uint32_t converting;
 	uint8_t reserved1[16];
-	struct pac_key_slot key_slots[PAC_KEY_SLOTS];
+	union {
+		struct pac_format1_slot format1_slots[PAC_FORMAT1_SLOTS];
+		struct pac_key_slot key_slots[PAC_MAX_KEYS];
+	};
 	struct pac_kept_keys kept;
 	/* The size before each growth. */
 	struct pac_size earlier[PAC_MAX_GROWTHS];
-	uint8_t reserved2[408];
+	/* Since format 2. */
+	struct pac_key_table key_table;
+	uint8_t reserved2[24];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");

@@ -10,9 +10,9 @@ struct block_aad {
 	uint64_t block;
 };
 
-static int
-key_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label,
-	   uint64_t index, enum pac_gcm_size size, struct pac_gcm_key *expanded)
+int
+pac_keys_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label,
+		uint64_t index, enum pac_gcm_size size, struct pac_gcm_key *expanded)
 {
 	uint8_t raw[PAC_KEY_SIZE];
 	int rc = pac_key_derive(parent, keys->uuid, sizeof(keys->uuid), label, index, raw);
@@ -33,115 +33,6 @@ pac_keys_free(struct pac_keys *keys)
 		pac_secret_free(keys, sizeof(*keys));
 		keys = replaced;
 	}
-}
-
-/* Keys in the clear, and the key and label from which their wrapping key derives. */
-struct wrapping {
-	const uint8_t *parent;
-	const char *label;
-	struct iovec plain;
-};
-
-static struct wrapping
-volume_wrapping(struct pac_keys *keys)
-{
-	return (struct wrapping){ keys->user, "wrap", { keys->volume, sizeof(keys->volume) } };
-}
-
-static struct wrapping
-kept_wrapping(struct pac_keys *keys)
-{
-	return (struct wrapping){ keys->volume, "kept", { &keys->kept, sizeof(keys->kept) } };
-}
-
-static int
-wrap(const struct pac_keys *keys, struct wrapping what, const uint8_t *nonce, uint8_t *wrapped,
-     uint8_t *tag)
-{
-	struct pac_iov_cursor src = { .iov = &what.plain };
-	struct pac_gcm_key key;
-	int rc = key_expand(keys, what.parent, what.label, 0, PAC_GCM_256, &key);
-
-	if (rc == 0) {
-		pac_gcm_encrypt(&key, nonce, keys->uuid, sizeof(keys->uuid), &src, wrapped,
-				what.plain.iov_len, tag);
-	}
-	pac_wipe(&key, sizeof(key));
-	return rc;
-}
-
-static int
-unwrap(const struct pac_keys *keys, struct wrapping what, const uint8_t *nonce,
-       const uint8_t *wrapped, const uint8_t *tag)
-{
-	struct pac_iov_cursor dst = { .iov = &what.plain };
-	struct pac_gcm_key key;
-	int rc = key_expand(keys, what.parent, what.label, 0, PAC_GCM_256, &key);
-
-	if (rc == 0 && !pac_gcm_decrypt(&key, nonce, keys->uuid, sizeof(keys->uuid), wrapped, &dst,
-					what.plain.iov_len, tag)) {
-		rc = PAC_E_WRONG_KEY;
-	}
-	pac_wipe(&key, sizeof(key));
-	return rc;
-}
-
-int
-pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot)
-{
-	slot->used = 1;
-	return wrap(keys, volume_wrapping(keys), slot->nonce, slot->wrapped, slot->tag);
-}
-
-int
-pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept)
-{
-	return wrap(keys, kept_wrapping(keys), kept->nonce, kept->wrapped, kept->tag);
-}
-
-int
-pac_keys_store(const struct pac_host *host, struct pac_keys *keys, struct pac_header *header,
-	       bool with_slot)
-{
-	header->key_number = keys->number;
-	if (!keys->has_previous) {
-		header->reencrypting = 0;
-	} else {
-		header->reencrypting |=
-			header->reencrypting ? PAC_REENCRYPTING_REKEYED : PAC_REENCRYPTING;
-	}
-	host->ops->random(host->ctx, header->kept.nonce, PAC_NONCE_SIZE);
-	if (with_slot) {
-		memset(header->key_slots, 0, sizeof(header->key_slots));
-		host->ops->random(host->ctx, header->key_slots[0].nonce, PAC_NONCE_SIZE);
-		if (pac_keys_wrap(keys, &header->key_slots[0]) != 0) {
-			return PAC_E_NO_MEMORY;
-		}
-	}
-	return pac_keys_keep(keys, &header->kept);
-}
-
-int
-pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header)
-{
-	const struct pac_kept_keys *kept = &header->kept;
-	int rc = PAC_E_WRONG_KEY;
-
-	memcpy(keys->uuid, header->uuid, PAC_UUID_SIZE);
-	keys->number = header->key_number;
-	keys->has_previous = header->reencrypting;
-	for (int i = 0; i < PAC_KEY_SLOTS && rc == PAC_E_WRONG_KEY; i++) {
-		const struct pac_key_slot *slot = &header->key_slots[i];
-
-		if (slot->used) {
-			rc = unwrap(keys, volume_wrapping(keys), slot->nonce, slot->wrapped,
-				    slot->tag);
-		}
-	}
-	if (rc != 0) {
-		return rc;
-	}
-	return unwrap(keys, kept_wrapping(keys), kept->nonce, kept->wrapped, kept->tag);
 }
 
 bool
@@ -208,10 +99,10 @@ cipher_key(struct pac_cipher *cipher, uint32_t generation)
 	if (cipher->held[slot] != generation + 1ULL) {
 		bool previous = pac_keys_is_previous(keys, generation) && keys->has_previous;
 
-		if (key_expand(keys, previous ? keys->kept.previous : keys->volume, "data",
-			       generation,
-			       keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 : PAC_GCM_256,
-			       &cipher->expanded[slot]) != 0) {
+		if (pac_keys_expand(
+			    keys, previous ? keys->kept.previous : keys->volume, "data", generation,
+			    keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 : PAC_GCM_256,
+			    &cipher->expanded[slot]) != 0) {
 			return NULL;
 		}
 		cipher->held[slot] = generation + 1ULL;

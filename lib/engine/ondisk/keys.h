@@ -16,6 +16,8 @@
  */
 struct pac_keys {
 	uint8_t user[PAC_KEY_SIZE]; /* wiped once the volume key is known */
+	/* The public key of that key. After the open, the superblock has the current one. */
+	struct pac_public_key user_public;
 	/* For the data, the leaves and the journal. */
 	uint8_t volume[PAC_KEY_SIZE];
 	struct {
@@ -53,18 +55,10 @@ struct pac_cipher {
 /* Wipe and release these keys and those that they replaced. Accepts NULL. */
 void pac_keys_free(struct pac_keys *keys);
 
-/* Encrypt the volume key into a slot whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
-int pac_keys_wrap(struct pac_keys *keys, struct pac_key_slot *slot);
-
-/* Encrypt the kept keys into kept, whose nonce is set. Returns 0 or PAC_E_NO_MEMORY. */
-int pac_keys_keep(struct pac_keys *keys, struct pac_kept_keys *kept);
-
-/* Wrap the kept keys into a header, and with_slot the volume key too. 0 or PAC_E_NO_MEMORY. */
-int pac_keys_store(const struct pac_host *host, struct pac_keys *keys, struct pac_header *header,
-		   bool with_slot);
-
-/* Unwrap a header's keys with the user's key. Returns 0, PAC_E_WRONG_KEY or PAC_E_NO_MEMORY. */
-int pac_keys_unwrap(struct pac_keys *keys, const struct pac_header *header);
+/* Derive a key from parent, for this volume, and expand it. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE],
+		    const char *label, uint64_t index, enum pac_gcm_size size,
+		    struct pac_gcm_key *expanded);
 
 /*
  * Whether the anchor's secret derives from the lasting key: in format 1, and after an upgrade until

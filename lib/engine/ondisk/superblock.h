@@ -20,6 +20,8 @@ struct pac_superblock {
 	struct pac_header header;
 	/* The header that the next checkpoint names. It differs only during a header update. */
 	const struct pac_header *next_header;
+	/* The user's key that opened the volume, or that a rekey has put in its place. */
+	struct pac_public_key own_key;
 	struct pac_hasher *tree_hasher;
 	struct pac_hasher *journal_hasher;
 	struct pac_meta_cipher *meta_cipher;

@@ -77,7 +77,7 @@ void pac_stop(struct pac_runtime *rt, enum pac_state state, int code, const char
 /* Fail the volume with an error that is already made. */
 void pac_fail(struct pac_runtime *rt, const struct pac_error *err);
 
-/* Common reasons to fail a volume. rc is what pac_keys_unwrap() has returned. */
+/* Common reasons to fail a volume. rc is what pac_slots_open() has returned. */
 void pac_stop_no_memory(struct pac_runtime *rt);
 void pac_stop_unreadable(struct pac_runtime *rt);
 void pac_stop_rolled_back(struct pac_runtime *rt, const char *part);

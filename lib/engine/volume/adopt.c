@@ -10,16 +10,16 @@
  * state is one that the volume did have. Only that it is the latest is taken on trust.
  */
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/slots.h"
 #include "engine/volume/open.h"
 
-/* Set headers[i] if checkpoint record i is genuine and for header. Returns as pac_keys_unwrap(). */
+/* Set headers[i] if checkpoint record i is genuine and for header. Returns as pac_slots_open(). */
 static int
 header_try(struct pac_volume *vol, const struct pac_header *header,
 	   const struct pac_header *headers[2])
 {
 	struct pac_hasher *hasher;
-	int rc = pac_keys_unwrap(vol->sb.keys, header);
+	int rc = pac_slots_open(vol->sb.keys, header);
 
 	if (rc != 0) {
 		return rc;

@@ -8,7 +8,7 @@
  */
 
 #include "engine/maintenance/footprint.h"
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/slots.h"
 #include "engine/volume/open.h"
 
 #include <inttypes.h>
@@ -66,6 +66,17 @@ uuid_choose(const struct pac_volume *vol, uint8_t uuid[PAC_UUID_SIZE])
 	}
 }
 
+static int
+keys_store(struct pac_volume *vol, struct pac_header *header)
+{
+	struct pac_keys *keys = vol->sb.keys;
+	int rc = pac_slots_identify(keys->user, keys->uuid, &keys->user_public);
+	const struct pac_key_list list = { 1, { keys->user_public } };
+
+	rc = rc ?: pac_slots_fill(&vol->rt.host, keys, &list, header);
+	return rc ?: pac_slots_keep(&vol->rt.host, keys, header);
+}
+
 static void
 format_prepare(struct pac_volume *vol)
 {
@@ -93,7 +104,7 @@ format_prepare(struct pac_volume *vol)
 	memset(&vol->sb.keys->kept, 0, sizeof(vol->sb.keys->kept));
 	pac_random(&vol->rt, vol->sb.keys->volume, PAC_KEY_SIZE);
 	pac_random(&vol->rt, vol->sb.keys->kept.lasting, PAC_KEY_SIZE);
-	if (pac_keys_store(&vol->rt.host, vol->sb.keys, header, true) != 0) {
+	if (keys_store(vol, header) != 0) {
 		pac_stop_no_memory(&vol->rt);
 		return;
 	}

@@ -4,7 +4,7 @@
 
 /* An open's work on the header area: the headers, the checkpoint records and the label. */
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/slots.h"
 #include "engine/volume/open.h"
 
 #include <inttypes.h>
@@ -238,7 +238,7 @@ header_take(struct pac_volume *vol)
 		return;
 	}
 
-	rc = pac_keys_unwrap(vol->sb.keys, &vol->sb.header);
+	rc = pac_slots_open(vol->sb.keys, &vol->sb.header);
 	if (rc != 0) {
 		pac_stop_unwrap(&vol->rt, rc);
 	} else {
@@ -415,7 +415,7 @@ pac_header_area_verify_remains(struct pac_volume *vol)
 			continue;
 		}
 		whole = true;
-		rc = pac_keys_unwrap(vol->sb.keys, header) ?:
+		rc = pac_slots_open(vol->sb.keys, header) ?:
 			     pac_keys_derive_secret(vol->sb.keys, header);
 		if (rc == PAC_E_NO_MEMORY) {
 			pac_stop_no_memory(&vol->rt);

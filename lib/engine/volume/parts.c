@@ -112,6 +112,7 @@ void
 pac_parts_init(struct pac_volume *vol)
 {
 	pac_wipe(vol->sb.keys->user, sizeof(vol->sb.keys->user));
+	vol->sb.own_key = vol->sb.keys->user_public;
 	PAC_OMIT("random-nonce-start", pac_random(&vol->rt, vol->sb.keys->first_nonce,
 						  sizeof(vol->sb.keys->first_nonce)));
 	vol->sb.keys->generation_shift = vol->sb.header.generation_shift;

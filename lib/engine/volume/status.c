@@ -4,12 +4,17 @@
 
 /* The statistics, gathered from the parts that count them. The engine never reads them back. */
 
+#include "engine/ondisk/slots.h"
 #include "engine/volume/volume.h"
 
 void
 pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
 {
 	pac_header_describe(&vol->sb.header, info);
+	info->own_key_id = pac_slots_id(&vol->sb.own_key);
+	if (info->format < 2) {
+		info->key_ids[0] = info->own_key_id;
+	}
 }
 
 void
@@ -95,4 +100,17 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 			stats->free_blocks += pac_pool_count(&port->pools[kind]);
 		}
 	}
+}
+
+int
+pac_key_get_id(const uint8_t *key, const uint8_t uuid[PAC_UUID_SIZE], struct pac_key_id *id,
+	       struct pac_error *err)
+{
+	struct pac_public_key public_key;
+
+	if (pac_slots_identify(key, uuid, &public_key) != 0) {
+		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the key");
+	}
+	*id = pac_slots_id(&public_key);
+	return 0;
 }

@@ -10,7 +10,7 @@
  * the new header and its checkpoint first. So the open goes on from this successor state.
  */
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/slots.h"
 #include "engine/volume/open.h"
 
 static bool
@@ -55,7 +55,7 @@ pac_successor_ask(struct pac_volume *vol)
 	    PAC_MUTATE("successor-has-new-key", key_is_kept(vol, header), false)) {
 		return;
 	}
-	rc = pac_keys_unwrap(vol->sb.keys, header) ?: pac_keys_derive_secret(vol->sb.keys, header);
+	rc = pac_slots_open(vol->sb.keys, header) ?: pac_keys_derive_secret(vol->sb.keys, header);
 	if (rc == PAC_E_WRONG_KEY) {
 		pac_anchor_client_doubt_key(&vol->anchor, true);
 		return;

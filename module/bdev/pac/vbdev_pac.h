@@ -45,11 +45,12 @@ void vbdev_pac_destroy(struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 typedef void (*vbdev_pac_header_fn)(void *arg, const struct vbdev_pac_request *outcome);
 
 /*
- * Queue a header update for an open volume: a rekey if args has a key_name, or else a growth.
+ * Queue a header update, other than an upgrade, for an open volume.
  * Returns 0 and calls done later, or returns the code in err.
  */
-int vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args,
-			    vbdev_pac_header_fn done, void *arg, struct pac_error *err);
+int vbdev_pac_update_header(struct vbdev_pac *pac, enum pac_update_kind kind,
+			    const struct vbdev_pac_args *args, vbdev_pac_header_fn done, void *arg,
+			    struct pac_error *err);
 
 /* The volume that these two functions return stays valid until the caller returns to SPDK. */
 struct vbdev_pac *vbdev_pac_find(const char *name, struct pac_error *err);

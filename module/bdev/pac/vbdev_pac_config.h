@@ -72,6 +72,7 @@ const struct spdk_json_val *vbdev_pac_params_find(const struct spdk_json_val *pa
 struct vbdev_pac_args {
 	char *name;
 	char *key_name;
+	char *key_id;
 	struct spdk_uuid uuid;
 	uint64_t size_mib;
 	uint32_t rate_mib;

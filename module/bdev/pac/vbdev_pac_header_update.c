@@ -3,14 +3,15 @@
  */
 
 /*
- * Header updates: rekeys and growths. The engine gets one at a time, so that a new header can be
- * matched with its key's name, and a delete waits for one at most. This runs on the app thread.
+ * Header updates: key changes and growths. The engine gets one at a time, so that a new header can
+ * be matched with its key's name, and a delete waits for one at most. This runs on the app thread.
  */
 
 #include "vbdev_pac_volume.h"
 
 #include "vbdev_pac_credentials.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_slots.h"
 #include "vbdev_pac_worker.h"
 
 #include "spdk/string.h"
@@ -32,6 +33,7 @@ struct vbdev_pac_header_update {
 	struct vbdev_pac_credentials *credentials;
 	bool syncing; /* the key file or the config is being synced; a failure goes into request.err
 		       */
+	bool known_key; /* the volume has the key already, so it need not look random */
 	bool announced; /* the application's config names the new key, or is about to */
 	struct pac_error announce_err;
 	bool taken; /* the anchor has accepted the new header */
@@ -252,13 +254,14 @@ update_synced(void *ctx, const struct pac_error *err)
 static int
 update_set_key(struct vbdev_pac_header_update *update, const char *key_name, struct pac_error *err)
 {
-	update->key_name = strdup(key_name);
-	if (update->key_name == NULL) {
+	if (update->request.header.kind == PAC_UPDATE_REKEY &&
+	    (update->key_name = strdup(key_name)) == NULL) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
 	}
 	update->credentials = vbdev_pac_credentials_get_key(key_name, err);
 	if (update->credentials == NULL ||
-	    vbdev_pac_key_watch_admit(&update->pac->key_watch, update->credentials, err) != 0 ||
+	    (!update->known_key &&
+	     vbdev_pac_key_watch_admit(&update->pac->key_watch, update->credentials, err) != 0) ||
 	    vbdev_pac_key_sync(key_name, update_synced, update, err) != 0) {
 		return err->code;
 	}
@@ -269,30 +272,92 @@ update_set_key(struct vbdev_pac_header_update *update, const char *key_name, str
 	return 0;
 }
 
+/* The volume must still open at the next start, so another of its keys takes this one's place. */
+static int
+update_replace_own_key(struct vbdev_pac_header_update *update, struct pac_error *err)
+{
+	const struct vbdev_pac *pac = update->pac;
+	const struct pac_info *info = &pac->info;
+	char *successor = NULL;
+	int rc;
+
+	for (uint32_t i = 0; i < info->key_count && successor == NULL; i++) {
+		if (memcmp(&info->key_ids[i], &info->own_key_id, sizeof(info->own_key_id)) != 0) {
+			successor = vbdev_pac_slots_find_name(pac, &info->key_ids[i]);
+		}
+	}
+	if (successor == NULL) {
+		return pac_error_set(
+			err, PAC_E_NO_KEY,
+			"the target opens the volume with key '%s', and has none of its "
+			"other keys: add one to the keyring first",
+			pac->config.key_name);
+	}
+	update->request.header.kind = PAC_UPDATE_REKEY;
+	update->request.header.reencrypt = true;
+	update->known_key = true;
+	rc = update_set_key(update, successor, err);
+	free(successor);
+	return rc;
+}
+
+static int
+update_set_removal(struct vbdev_pac_header_update *update, const struct vbdev_pac_args *args,
+		   struct pac_error *err)
+{
+	const struct vbdev_pac *pac = update->pac;
+	struct pac_key_id *id = &update->request.header.key_id;
+
+	if ((args->key_name == NULL) == (args->key_id == NULL)) {
+		return pac_error_set(err, PAC_E_INVALID, "give either key_name or key_id");
+	}
+	/* An update that is ahead of this one could change which key is the volume's own. */
+	if (pac->header_update != NULL || pac->undecided != NULL ||
+	    !STAILQ_EMPTY(&pac->header_updates)) {
+		return pac_error_set(err, PAC_E_BUSY,
+				     "its header is still being changed: try again");
+	}
+	if (args->key_id != NULL ? pac_key_id_parse(args->key_id, id, err) :
+				   vbdev_pac_slots_get_id(pac, args->key_name, id, err)) {
+		return err->code;
+	}
+	if (pac->info.key_count > 1 && memcmp(id, &pac->info.own_key_id, sizeof(*id)) == 0) {
+		return update_replace_own_key(update, err);
+	}
+	return 0;
+}
+
 int
-vbdev_pac_update_header(struct vbdev_pac *pac, const struct vbdev_pac_args *args,
-			vbdev_pac_header_fn done, void *arg, struct pac_error *err)
+vbdev_pac_update_header(struct vbdev_pac *pac, enum pac_update_kind kind,
+			const struct vbdev_pac_args *args, vbdev_pac_header_fn done, void *arg,
+			struct pac_error *err)
 {
 	struct vbdev_pac_header_update *update = calloc(1, sizeof(*update));
-	bool if_new_key = args->key_name && !vbdev_pac_params_find(args->params, "reencrypt");
+	bool if_new_key =
+		kind == PAC_UPDATE_REKEY && !vbdev_pac_params_find(args->params, "reencrypt");
 
 	if (update == NULL) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
 	}
 	update->pac = pac;
-	if (args->key_name != NULL && update_set_key(update, args->key_name, err) != 0) {
-		update_free(update);
-		return err->code;
-	}
 	update->done = done;
 	update->arg = arg;
 	update->request.type = VBDEV_PAC_REQUEST_HEADER_UPDATE;
 	update->request.done = update_ended;
 	update->request.ctx = update;
 	/* A new key revokes the old key only if the data is re-encrypted. */
-	update->request.header.if_new_key = if_new_key;
-	update->request.header.reencrypt = if_new_key || args->reencrypt;
-	update->request.header.size_mib = args->size_mib;
+	update->request.header = (struct pac_header_update){
+		.kind = kind,
+		.if_new_key = if_new_key,
+		.reencrypt = if_new_key || args->reencrypt,
+		.size_mib = args->size_mib,
+	};
+	if (kind == PAC_UPDATE_REMOVE_KEY ?
+		    update_set_removal(update, args, err) :
+		    args->key_name != NULL && update_set_key(update, args->key_name, err)) {
+		update_free(update);
+		return err->code;
+	}
 	STAILQ_INSERT_TAIL(&pac->header_updates, update, link);
 	start_next(pac);
 	return 0;

@@ -2,6 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
+#include "vbdev_pac_slots.h"
 #include "vbdev_pac_stats.h"
 #include "vbdev_pac_volume.h"
 
@@ -130,6 +131,7 @@ rpc_with_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	}
 	free(args.name);
 	free(args.key_name);
+	free(args.key_id);
 }
 
 #define ARG(field, flags) PAC_FIELD(#field, vbdev_pac_args, field, flags)
@@ -257,20 +259,66 @@ rpc_header_updated(void *ctx, const struct vbdev_pac_request *outcome)
 	rpc_call_free(ctx);
 }
 
-/* A rekey or a growth. */
 static void
-rpc_update_header(struct rpc_call *call, const struct vbdev_pac_args *args)
+rpc_update_header(struct rpc_call *call, enum pac_update_kind kind,
+		  const struct vbdev_pac_args *args)
 {
 	struct pac_error err;
 
 	if (vbdev_pac_check_open(call->pac, &err) != 0 ||
-	    vbdev_pac_update_header(call->pac, args, rpc_header_updated, call, &err) != 0) {
+	    vbdev_pac_update_header(call->pac, kind, args, rpc_header_updated, call, &err) != 0) {
 		rpc_answer(call, &err);
 	}
 }
-VOLUME_RPC_REGISTER(bdev_pac_rekey, rpc_update_header, NAME, ARG(key_name, PAC_FIELD_REQUIRED),
+
+static void
+rpc_grow(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	rpc_update_header(call, PAC_UPDATE_GROW, args);
+}
+VOLUME_RPC_REGISTER(bdev_pac_grow, rpc_grow, NAME, ARG(size_mib, PAC_FIELD_IN_HEADER));
+
+static void
+rpc_rekey(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	rpc_update_header(call, PAC_UPDATE_REKEY, args);
+}
+VOLUME_RPC_REGISTER(bdev_pac_rekey, rpc_rekey, NAME, ARG(key_name, PAC_FIELD_REQUIRED),
 		    ARG(reencrypt, 0));
-VOLUME_RPC_REGISTER(bdev_pac_grow, rpc_update_header, NAME, ARG(size_mib, PAC_FIELD_IN_HEADER));
+
+static void
+rpc_add_key(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	rpc_update_header(call, PAC_UPDATE_ADD_KEY, args);
+}
+VOLUME_RPC_REGISTER(bdev_pac_add_key, rpc_add_key, NAME, ARG(key_name, PAC_FIELD_REQUIRED));
+
+static void
+rpc_remove_key(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	rpc_update_header(call, PAC_UPDATE_REMOVE_KEY, args);
+}
+VOLUME_RPC_REGISTER(bdev_pac_remove_key, rpc_remove_key, NAME, ARG(key_name, 0), ARG(key_id, 0));
+
+static void
+rpc_get_keys_done(void *ctx)
+{
+	struct rpc_call *call = ctx;
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(call->request);
+
+	vbdev_pac_slots_write(w, call->pac, &call->update.stats.info);
+	spdk_jsonrpc_end_result(call->request, w);
+	vbdev_pac_request_end(call->pac, &call->update);
+	rpc_call_free(call);
+}
+
+static void
+rpc_get_keys(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	call->update.done = rpc_get_keys_done;
+	rpc_call_start(call, VBDEV_PAC_REQUEST_STATS);
+}
+VOLUME_RPC_REGISTER(bdev_pac_get_keys, rpc_get_keys, NAME);
 
 static const struct pac_field g_name_only[] = { NAME, {} };
 

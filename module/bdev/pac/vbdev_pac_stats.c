@@ -174,7 +174,9 @@ vbdev_pac_write_result(struct spdk_json_write_ctx *w, const struct vbdev_pac_req
 	if (update->type == VBDEV_PAC_REQUEST_SEAL) {
 		write_stat(w, stats, "seal_counter");
 		write_stat(w, stats, "root");
-	} else if (update->header.key == NULL) {
+	} else if (update->header.kind == PAC_UPDATE_ADD_KEY) {
+		write_stat(w, stats, "header_revision");
+	} else if (update->header.kind == PAC_UPDATE_GROW) {
 		write_stat(w, stats, "size_mib");
 		write_stat(w, stats, "growths");
 	} else {

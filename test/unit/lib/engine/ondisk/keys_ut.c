@@ -24,33 +24,6 @@ random_keys(void)
 	return keys;
 }
 
-static void
-test_unwrap_needs_the_key_and_the_uuid(void)
-{
-	for (int slot = 0; slot < PAC_KEY_SLOTS; slot++) {
-		struct pac_keys keys = random_keys(), opener = keys;
-		struct pac_header header = {};
-
-		memcpy(header.uuid, keys.uuid, PAC_UUID_SIZE);
-		memset(&opener.kept, 0, sizeof(opener.kept));
-		CU_ASSERT(pac_keys_keep(&keys, &header.kept) == 0);
-		CU_ASSERT(pac_keys_unwrap(&opener, &header) == PAC_E_WRONG_KEY);
-		CU_ASSERT(pac_keys_wrap(&keys, &header.key_slots[slot]) == 0);
-		CU_ASSERT(memmem(&header, sizeof(header), keys.volume, 8) == NULL);
-		CU_ASSERT(memmem(&header, sizeof(header), keys.kept.lasting, 8) == NULL);
-
-		opener.user[0] ^= 1;
-		CU_ASSERT(pac_keys_unwrap(&opener, &header) == PAC_E_WRONG_KEY);
-		opener.user[0] ^= 1;
-		header.uuid[0] ^= 1;
-		CU_ASSERT(pac_keys_unwrap(&opener, &header) == PAC_E_WRONG_KEY);
-		header.uuid[0] ^= 1;
-		CU_ASSERT(pac_keys_unwrap(&opener, &header) == 0);
-		CU_ASSERT(memcmp(opener.volume, keys.volume, PAC_KEY_SIZE) == 0);
-		CU_ASSERT(memcmp(&opener.kept, &keys.kept, sizeof(keys.kept)) == 0);
-	}
-}
-
 struct sealed_block {
 	struct pac_entry entry;
 	uint8_t data[PAC_BLOCK_SIZE];
@@ -273,6 +246,6 @@ test_anchor_secret_follows_the_volume_key_from_an_upgrade_on(void)
 
 UT_SUITE(UT_TEST(test_anchor_secret_follows_the_volume_key_from_an_upgrade_on),
 	 UT_TEST(test_previous_key_serves_until_it_is_dropped),
-	 UT_TEST(test_unwrap_needs_the_key_and_the_uuid),
+
 	 UT_TEST(test_block_is_bound_to_address_and_generation),
 	 UT_TEST(test_block_matches_the_format), UT_TEST(test_nonces_count_through_96_bits));
