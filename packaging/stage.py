@@ -29,7 +29,6 @@ FILES = {
     SHARE / "pac_rpc.py": PACKAGING / "pac_rpc.py",
     SHARE / "bdev_pac_rpc.py": SCRIPTS / "bdev_pac_rpc.py",
     SHARE / "pac_exporter.py": SCRIPTS / "pac_exporter.py",
-    SHARE / "first_config.json": PACKAGING / "first_config.json",
     SHARE / "pac_tgt.default": PACKAGING / "pac_tgt.default",
     LIB / "start": PACKAGING / "start.sh",
     Path("bin/pac_fio"): SCRIPTS / "fio.sh",

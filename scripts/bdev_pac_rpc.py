@@ -324,6 +324,7 @@ def spdk_rpc_plugin_initialize(
     )
     retry.add("name", help="the volume")
     retry.add("--key-name", metavar="KEY", help="open it with this key, from now on")
+    retry.add("--anchor", metavar="URI", help="open it with this anchor, from now on")
     add_statements(retry)
     Method(subparsers, "bdev_pac_get_waiting", "List the config's entries that wait, and say why")
 

@@ -53,38 +53,6 @@ no_memory(struct pac_error *err)
 }
 
 static int
-key_read(const char *path, uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
-{
-	/* One byte more than a key file may hold, so that a longer file is noticed. */
-	const size_t size = PAC_KEY_FILE_MAX + 1;
-	uint8_t *bytes = pac_secret_alloc(size);
-	size_t length = 0;
-	FILE *file;
-	int rc;
-
-	if (bytes == NULL) {
-		return no_memory(err);
-	}
-	file = fopen(path, "r");
-	if (file != NULL) {
-		/* A stdio buffer would keep a copy of the key. */
-		setbuf(file, NULL);
-		length = fread(bytes, 1, size, file);
-	}
-	if (file == NULL || ferror(file)) {
-		rc = pac_error_set(err, PAC_E_NO_KEY, "cannot read the key file '%s': %s", path,
-				   strerror(errno));
-	} else {
-		rc = pac_key_parse(bytes, length, key, err);
-	}
-	if (file != NULL) {
-		fclose(file);
-	}
-	pac_secret_free(bytes, size);
-	return rc;
-}
-
-static int
 base_attach(struct pac_posix_device *base, const char *path, bool writable, struct pac_error *err)
 {
 	if (pac_posix_device_open(base, path, writable, err) != 0) {
@@ -107,7 +75,7 @@ pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params
 
 	*volume = (struct pac_posix){ .key = pac_secret_alloc(PAC_KEY_SIZE), .warn = params->warn };
 	rc = volume->key != NULL ? pac_process_guard(err) : no_memory(err);
-	rc = rc ?: key_read(params->key_file, volume->key, err);
+	rc = rc ?: pac_key_file_read(params->key_file, volume->key, err);
 	rc = rc ?: pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);
 	rc = rc ?: base_attach(&volume->bases[PAC_DEV_DATA], params->base, params->writable, err);
 	if (rc == 0 && params->meta != NULL) {

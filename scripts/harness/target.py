@@ -49,7 +49,7 @@ class Target(Process):
     """Ready for RPCs when the constructor returns. Leaving a with block kills it.
 
     calls are made at start-up, and transport holds options for nvmf_create_transport. A
-    config_file replaces both, and the small pools too.
+    config_file replaces both, and the small pools too. With keep_config, the target keeps it current.
     """
 
     def __init__(
@@ -63,6 +63,7 @@ class Target(Process):
         program: Path = PAC_TGT,
         env: Mapping[str, str] | None = None,
         config_file: Path | None = None,
+        keep_config: bool = False,
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="pac_tgt.")
         folder = Path(self._folder.name)
@@ -86,7 +87,7 @@ class Target(Process):
             f"--mem-size={memory_mib}",
             f"--lcores={core_map(reactors)}",
             f"--rpc-socket={self.socket}",
-            f"--json={config_file}",
+            f"--keep-config={config_file}" if keep_config else f"--json={config_file}",
             *flags,
         ]
         super().__init__(argv, folder, env)

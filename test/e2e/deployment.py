@@ -66,7 +66,7 @@ class Deployment(ExitStack):
             self.settings["PORT"] = unused_port(self)
             self.run("key")
             attach = self._provide_disk()
-            self.start_target("start", "spdk_get_version")
+            self.restart_target()
             self.run(*attach, "volume")
             on_failure.pop_all()
         return self
@@ -85,12 +85,8 @@ class Deployment(ExitStack):
         return self._shell(f"exec {STEPS[step]}", settings, env)
 
     def restart_target(self):
-        self.start_target("restart", "framework_wait_init")
-
-    def start_target(self, step, probe):
-        """Return once the target answers the probe."""
-        self.target = self.spawn(step, NAP)
-        await_answer(self.target, self.settings["RUN"], probe)
+        self.target = self.spawn("start", NAP)
+        await_answer(self.target, self.settings["RUN"], "framework_wait_init")
 
     def call(self, method, /, **params):
         return jsonrpc.call(self.settings["RUN"] / "rpc.sock", method, params, TIMEOUT)

@@ -16,7 +16,7 @@ from frugal import frugal
 from harness.config import BLOCK, MIB, call
 from harness.nvme import Disk
 from harness.paths import SCRIPTS
-from harness.process import TIMEOUT, ProcessError
+from harness.process import TIMEOUT
 from harness.target import Target
 from model import content
 from planted import make_lvol, make_raid, make_store
@@ -80,9 +80,13 @@ def write_blocks(target, bdev, blocks):
     target.unexport(bdev)
 
 
-def assert_start_fails(saved, why):
-    with pytest.raises(ProcessError, match=f"(?s)exited with status 1.*{why}"):
-        Target(**frugal(config_file=saved)).kill()
+def assert_export_waits(saved, why):
+    with Target(**frugal(config_file=saved)) as target:
+        waiting = [each["method"] for each in target.call("bdev_pac_get_waiting")]
+        assert waiting == ["nvmf_subsystem_add_ns", "nvmf_subsystem_add_listener"]
+        assert not any(each.get("namespaces") for each in target.call("nvmf_get_subsystems"))
+        assert why in target.log()
+        target.terminate()
 
 
 def new_volume(folder):

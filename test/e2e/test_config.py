@@ -135,7 +135,7 @@ def test_bases_that_appear_later(folder, start, auto_examine):
     stranger = volume.new_image("stranger")
     target.apply(config.aio_bdev(volume.base, stranger))
     assert "goes with" in wait_for(lambda: volume.stats()["last_error"], "the open to fail")
-    assert (volume.stats()["state"], image.snapshot(stranger)) == ("waiting", {})
+    assert (volume.stats()["state"], image.snapshot(stranger)) == ("refused", {})
     target.call("bdev_aio_delete", name=volume.base)
 
     target.apply(data_base)
@@ -157,7 +157,7 @@ def test_other_modules_do_not_parse_an_awaited_base(folder, start):
     target = start(calls=[examine, key, volume.create_call(wait_for_base=True), base])
     target.call("bdev_wait_for_examine")
     (stats,) = target.call("bdev_pac_get_stats")
-    assert (stats["state"], target.call("bdev_lvol_get_lvstores")) == ("waiting", [])
+    assert (stats["state"], target.call("bdev_lvol_get_lvstores")) == ("refused", [])
     assert stats["last_error"]
 
 

@@ -179,4 +179,5 @@ def test_volume_has_the_defaults_and_saves_what_is_marked(options, blank, tree):
 def test_target_refuses_what_is_out_of_range(options, blank):
     for name in having(options, "max"):
         for value in (options[name]["min"] - 1, options[name]["max"] + 1):
-            assert refused(Code.INVALID, blank.format, **{name: value}).startswith(name)
+            message = refused(Code.INVALID, blank.format, **{name: value})
+            assert message.startswith(f"volume '{blank.name}': {name}")

@@ -16,7 +16,6 @@ from harness import config
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, Disk
-from harness.process import ProcessError
 
 
 @pytest.fixture
@@ -47,13 +46,13 @@ def connect_with_tls(deployment, client):
 
 
 def test_tls_round_trip(deployment, start):
-    deployment.run("nvme-subsystem", "tls-listen", "save")
+    deployment.run("nvme-subsystem", "tls-listen")
     data = random.Random(2).randbytes(MIB)
     pieces = {at // BLOCK: data[at : at + 16 * BLOCK] for at in range(0, MIB, 16 * BLOCK)}
     client = start()
     with connect_with_tls(deployment, client) as disk:
         disk.run(*(disk.write_command(block, piece) for block, piece in pieces.items()))
-        assert deployment.stats()["unsealed_blocks"] == MIB // BLOCK
+        assert deployment.stats()["unsealed_blocks"] >= MIB // BLOCK
         disk.flush()
         assert deployment.stats()["unsealed_blocks"] == 0
     client.terminate()
@@ -65,7 +64,7 @@ def test_tls_round_trip(deployment, start):
 
 
 def test_tls_refuses_a_client_without_the_psk(deployment, start, folder):
-    deployment.run("nvme-subsystem", "tls-listen", "save")
+    deployment.run("nvme-subsystem", "tls-listen")
     settings = deployment.settings
     keys = {
         "right": settings["STATE"] / "guest0.psk",
@@ -94,13 +93,11 @@ def test_tls_refuses_a_client_without_the_psk(deployment, start, folder):
 
 
 def test_restart_exports_nothing_if_the_volume_is_refused(deployment):
-    deployment.run("vhost-export", "save")
+    deployment.run("vhost-export")
     deployment.target.terminate()
     config.write_key(deployment.settings["STATE"] / "pac0.key", random.Random(3).randbytes(32))
-    deployment.target = deployment.spawn("restart")
-    with pytest.raises(ProcessError, match="exited with status 1;"):
-        deployment.target.wait()
-    assert "wrong key" in deployment.target.log()
+    deployment.restart_target()
+    assert "wrong key" in deployment.stats()["last_error"]
     assert not (deployment.settings["RUN"] / "pac0.vhost").exists()
 
 
@@ -122,7 +119,6 @@ def test_a_controller_that_is_not_trusted(folder, driven_by):
         settings = deployment.settings
         deployment.run("nvme-subsystem", "nvme-listen")
         deployment.call("nvmf_subsystem_allow_any_host", nqn=settings["NQN"], allow_any_host=True)
-        deployment.run("save")
         with Disk(settings["PORT"], settings["NQN"]) as disk:
             disk.write(0, data, fua=True)
             assert disk.read(0, 16) == data

@@ -16,7 +16,7 @@ from harness.volume import Code
 from planted import make_lvol, make_raid, make_store
 from stacks import (
     DATA,
-    assert_start_fails,
+    assert_export_waits,
     both_modes,
     edit,
     examining,
@@ -75,7 +75,7 @@ def test_a_saved_config_does_not_export_a_planted_raid(volume, start, folder):
 
     image.patch(volume.image, written_by("raid"))
     edit(saved, lambda method: method != "bdev_pac_create")
-    assert_start_fails(saved, "bdev pac cannot be opened")
+    assert_export_waits(saved, "bdev 'pac' is not there")
 
 
 @both_modes
@@ -173,7 +173,7 @@ def test_upgrade_of_a_config_that_relied_on_auto_examine(volume, start, folder):
     export = write_and_export(target, "store/guest")
     saved = save(target, folder)
     edit(saved, lambda method: method != "bdev_pac_examine")
-    assert_start_fails(saved, "cannot be opened")
+    assert_export_waits(saved, "is not there")
 
     text = json.loads(saved.read_text())
     (bdev,) = (each["config"] for each in text["subsystems"] if each["subsystem"] == "bdev")

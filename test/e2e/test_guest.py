@@ -50,7 +50,7 @@ def pack_tree(path):
 
 
 def boot_vhost(deployment, archive):
-    deployment.run("vhost-export", "save")
+    deployment.run("vhost-export")
     return Guest(deployment, "vhost-boot", archive)
 
 
@@ -61,7 +61,6 @@ def boot_nvme(deployment, archive):
         listener = {"trtype": "TCP", "traddr": WILDCARD, "trsvcid": str(unused_port())}
         nqn = deployment.settings["NQN"]
         deployment.call("nvmf_subsystem_add_listener", nqn=nqn, listen_address=listener)
-    deployment.run("save")
     guest = Guest(deployment, "nvme-boot", archive)
     guest.run_step("nvme-connect")
     return guest

@@ -14,7 +14,9 @@ from harness.config import MIB
 from harness.jsonrpc import RpcError
 from harness.paths import PAC_TGT
 from harness.volume import Code, Volume
+from pacctl import Offline, Status, result
 from refusal import assert_refused
+from test_key_memory import POWERLESS
 
 ADD_CALLS = ["keyring_file_add_key", "keyring_pac_add_key"]
 
@@ -124,3 +126,22 @@ def test_secrets_as_kubernetes_mounts_them(folder, start):
     ]:
         message = refused_key(target, Code.NO_KEY, ADD_CALLS[0], path=str(path))
         assert all(word in message for word in words), message
+
+
+def test_pacctl_names_the_cause_and_takes_any_mode(folder):
+    volume = Offline(folder)
+    volume.key.chmod(0o644)
+    volume.do("format")
+    volume.key.chmod(0)
+    (folder / "link").symlink_to("gone")
+    (folder / "text").write_text("a passphrase\n")
+    for volume.key, *words in [
+        (volume.key, "mode 0000", "chmod 600"),
+        (folder / "link", "link to 'gone'"),
+        (folder / "text", "holds no key", "openssl rand"),
+        ("absent.key", "relative"),
+        ("/proc", "mount point"),
+        ("/dev/stdin", "is empty", "command that writes"),
+    ]:
+        error = result(*volume.words("info"), status=Status.KEY, under=POWERLESS)["error"]
+        assert all(word in error["message"] for word in [f"'{volume.key}'", *words]), error

@@ -3,6 +3,7 @@
 """bdev_pac_retry, and the operator's statements: clients_restarted and base_fenced."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from ending import stop
 from harness.config import BLOCK, MIB, aio_bdev, malloc_bdev, sparse_file
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
-from harness.process import ProcessError, wait_for
+from harness.process import TIMEOUT, ProcessError, wait_for
 from harness.volume import Code, Volume
 from model import Load, Model, content
 from pages import Tree, write_each_leaf
@@ -86,7 +87,7 @@ def test_retry_opens_a_waiting_volume_and_a_statement_holds_for_one_try(unattach
     refused(Code.NO_KEY, volume.call, "retry", base_fenced=True)
     moved.rename(volume.key)
     assert "base_fenced" in refused(Code.UNFENCED, volume.call, "retry")
-    assert volume.stats()["state"] == "waiting"
+    assert volume.stats()["state"] == "refused"
 
     assert volume.call("retry", base_fenced=True) is True
     assert volume.connect().read(0, 8) == sealed

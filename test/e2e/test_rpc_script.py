@@ -97,6 +97,7 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "arity": 2,
         "leaves": "aes-gcm",
         "wait_for_base": True,
+        "other_key_name": "spare",
         "read_only": True,
         "update_cpumask": "0x1",
         "discard_passdown": True,
@@ -104,7 +105,9 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "clients_restarted": True,
     }
     documented = set(re.findall(r"--([a-z-]+)", rpc("bdev_pac_create", "--help"))) - {"help"}
-    assert documented == {flag.replace("_", "-") for flag in flags}
+    # These two would answer before the volume is open.
+    tried_elsewhere = {"in-background", "offline"}
+    assert documented == {flag.replace("_", "-") for flag in flags} | tried_elsewhere
 
     args = []
     for flag, value in flags.items():

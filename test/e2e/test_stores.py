@@ -18,7 +18,7 @@ from harness.process import TIMEOUT, wait_for
 from planted import make_lvol, make_raid, make_store
 from stacks import (
     DATA,
-    assert_start_fails,
+    assert_export_waits,
     both_modes,
     edit,
     examining,
@@ -244,7 +244,7 @@ def test_a_namespace_cannot_take_the_uuid_of_an_lvol_above(volume, start, folder
     remote.apply(planted.disk("second", volume.new_image("second"), lvol["uuid"]))
     remote.call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": "second"})
     remote.call("nvmf_subsystem_remove_ns", nqn=nqn, nsid=1)
-    assert_start_fails(saved, "nvme bdev 'nvmen2' is barred")
+    assert_export_waits(saved, "nvme bdev 'nvmen2' is barred")
 
 
 def test_a_store_below_cannot_take_a_volumes_name(folder, start):

@@ -23,7 +23,7 @@ void vbdev_pac_create(struct vbdev_pac_config *config, vbdev_pac_create_fn done,
 
 /*
  * Open a waiting volume, reopen a stopped one, or admit the clients that are kept out. args has
- * key_name, base_fenced and clients_restarted. done may be called before this returns.
+ * key_name, anchor, base_fenced and clients_restarted. done may be called before this returns.
  */
 void vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_done_fn done,
 		     void *arg);

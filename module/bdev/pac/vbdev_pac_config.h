@@ -73,6 +73,7 @@ struct vbdev_pac_args {
 	char *name;
 	char *key_name;
 	char *key_id;
+	char *anchor;
 	struct spdk_uuid uuid;
 	uint64_t size_mib;
 	uint32_t rate_mib;

@@ -14,9 +14,10 @@
 struct retry {
 	struct vbdev_pac *pac;
 	bool base_fenced;
-	/* The key to open with, or NULL. While the volume has it, this is the volume's former key.
+	/* What to open with instead, or NULL. During the open, these are the volume's former ones.
 	 */
 	char *key_name;
+	char *anchor;
 	pac_done_fn done;
 	void *arg;
 
@@ -36,6 +37,7 @@ retry_end(void *ctx, const struct pac_error *err)
 	}
 	retry->done(retry->arg, err);
 	free(retry->key_name);
+	free(retry->anchor);
 	free(retry);
 }
 
@@ -137,20 +139,27 @@ retry_answered(void *ctx)
 }
 
 static void
-retry_swap_key(struct retry *retry)
+retry_swap_settings(struct retry *retry)
 {
 	if (retry->key_name != NULL) {
 		PAC_SWAP(retry->pac->config.key_name, retry->key_name);
+	}
+	if (retry->anchor != NULL) {
+		PAC_SWAP(retry->pac->config.anchor, retry->anchor);
 	}
 }
 
 static void
 retry_claimed(void *ctx, const struct pac_error *err)
 {
+	struct retry *retry = ctx;
+
 	if (err != NULL) {
-		retry_swap_key(ctx);
+		retry_swap_settings(retry);
+		/* The anchor that was tried may have been a memory: one. */
+		retry->pac->persistent |= retry->anchor != NULL;
 	}
-	retry_end(ctx, err);
+	retry_end(retry, err);
 }
 
 static int
@@ -176,7 +185,7 @@ retry_claim(struct retry *retry, struct pac_error *err)
 	if (vbdev_pac_start_claim(pac) != 0) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
 	}
-	retry_swap_key(retry);
+	retry_swap_settings(retry);
 	retry_await_open(retry, retry_claimed);
 	return 0;
 }
@@ -196,18 +205,25 @@ retry_joined(void *ctx, const struct pac_error *open_err)
 	}
 }
 
+static bool
+differs(const char *given, const char *present)
+{
+	return given != NULL && strcmp(given, present) != 0;
+}
+
 static int
 retry_start(struct retry *retry, struct pac_error *err)
 {
 	struct vbdev_pac *pac = retry->pac;
 	bool has_bdev = pac->state == VBDEV_PAC_ANNOUNCE || pac->state == VBDEV_PAC_SERVE;
 
-	if (has_bdev && retry->key_name != NULL &&
-	    strcmp(retry->key_name, pac->config.key_name) != 0) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "volume '%s' has opened with key '%s': leave out key_name, or "
-				     "first call bdev_pac_offline",
-				     pac->config.name, pac->config.key_name);
+	if (has_bdev && (differs(retry->key_name, pac->config.key_name) ||
+			 differs(retry->anchor, pac->config.anchor))) {
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"volume '%s' has opened with another key_name or anchor: leave "
+			"those out, or first call bdev_pac_offline",
+			pac->config.name);
 	}
 	if (vbdev_pac_get_phase(pac) == NULL) {
 		vbdev_pac_request_start(pac, &retry->request);
@@ -231,10 +247,8 @@ vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_do
 	struct retry *retry = calloc(1, sizeof(*retry));
 	struct pac_error err;
 
-	if (retry == NULL ||
-	    (args->key_name != NULL && (retry->key_name = strdup(args->key_name)) == NULL)) {
-		free(retry);
-		pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	pac_error_set(&err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	if (retry == NULL) {
 		done(arg, &err);
 		return;
 	}
@@ -246,7 +260,9 @@ vbdev_pac_retry(struct vbdev_pac *pac, const struct vbdev_pac_args *args, pac_do
 	retry->request.clients_restarted = args->clients_restarted;
 	retry->request.done = retry_answered;
 	retry->request.ctx = retry;
-	if (retry_start(retry, &err) != 0) {
+	if ((args->key_name != NULL && (retry->key_name = strdup(args->key_name)) == NULL) ||
+	    (args->anchor != NULL && (retry->anchor = strdup(args->anchor)) == NULL) ||
+	    retry_start(retry, &err) != 0) {
 		retry_end(retry, &err);
 	}
 }

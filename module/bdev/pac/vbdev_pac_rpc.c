@@ -132,6 +132,7 @@ rpc_with_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	free(args.name);
 	free(args.key_name);
 	free(args.key_id);
+	free(args.anchor);
 }
 
 #define ARG(field, flags) PAC_FIELD(#field, vbdev_pac_args, field, flags)
@@ -230,8 +231,8 @@ rpc_retry(struct rpc_call *call, const struct vbdev_pac_args *args)
 {
 	vbdev_pac_retry(call->pac, args, rpc_answer, call);
 }
-VOLUME_RPC_REGISTER(bdev_pac_retry, rpc_retry, NAME, ARG(key_name, 0), ARG(base_fenced, 0),
-		    ARG(clients_restarted, 0));
+VOLUME_RPC_REGISTER(bdev_pac_retry, rpc_retry, NAME, ARG(key_name, 0), ARG(anchor, 0),
+		    ARG(base_fenced, 0), ARG(clients_restarted, 0));
 
 static void
 rpc_scrub_start(struct rpc_call *call, const struct vbdev_pac_args *args)

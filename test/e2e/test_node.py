@@ -1,0 +1,291 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Volumes start and fail by themselves, and their exports follow them."""
+
+import json
+import os
+from contextlib import contextmanager
+
+import pytest
+
+import bases
+from harness import config
+from harness.config import MIB
+from harness.nvme import Disk
+from harness.process import wait_for
+from harness.volume import Code
+from iscsi import Lun
+from model import content
+from node import DATA, Node, serves
+from stacks import rpc_py
+from upkeep import refused
+
+EXPORT = ["nvmf_subsystem_add_ns", "nvmf_subsystem_add_listener"]
+SETUP = ("keyring_", "bdev_aio", "bdev_pac_create", "nvmf_subsystem", "vhost_", "iscsi_create")
+
+
+@pytest.fixture
+def node(folder, start):
+    return Node(folder, start)
+
+
+@contextmanager
+def away(path):
+    moved = path.rename(path.with_name(f"{path.name}.away"))
+    yield
+    moved.rename(path)
+
+
+@contextmanager
+def holding(path, data):
+    before = path.read_bytes()
+    path.write_bytes(data)
+    yield
+    path.write_bytes(before)
+
+
+@contextmanager
+def with_mode(path, mode):
+    path.chmod(mode)
+    yield
+    path.chmod(0o600)
+
+
+FAULTS = {
+    "wiped": (lambda v: holding(v.image, bytes(32 * MIB)), Code.NOT_A_VOLUME, "wiped"),
+    "no-disk": (lambda v: away(v.image), Code.NO_DEVICE, "No such file"),
+    "no-anchor": (lambda v: away(v.anchor), Code.ANCHOR_MISSING, "anchor"),
+    "wrong-key": (lambda v: holding(v.key, os.urandom(32)), Code.WRONG_KEY, "wrong key"),
+    "open-key": (lambda v: with_mode(v.key, 0o644), Code.NO_KEY, "0644"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_refused_volume_holds_up_only_its_own_exports(node, folder, fault):
+    spoil, code, cause = FAULTS[fault]
+    bad = node.add("bad", write_mode="write_through", cache_mib=3)
+    good = node.add("good")
+    node.call("vhost_create_blk_controller", ctrlr="bad.vhost", dev_name="bad")
+    before = node.saved(*SETUP)
+    node.target.terminate()
+
+    with spoil(bad):
+        node.boot()
+        assert node.states() == {"bad": "refused", "good": "online"}
+        stats = bad.stats()
+        assert stats["last_error_code"] == code and cause in stats["last_error"]
+        assert stats["last_error_active"] and stats["last_error_time"] > 0
+        assert serves(good.export) and not (folder / "bad.vhost").exists()
+        assert refused(code, bad.call, "retry").startswith("volume 'bad'")
+        assert node.saved(*SETUP) == before
+
+    assert bad.call("retry") is True
+    assert serves(bad.export) and (folder / "bad.vhost").exists()
+    assert (node.waiting(), node.saved(*SETUP)) == ([], before)
+
+
+def test_a_plain_config_waits_too_and_save_config_loses_nothing(node):
+    volume = node.add("pac")
+    node.target.terminate()
+    before, text = node.saved(*SETUP), node.config.read_text()
+    with away(volume.anchor):
+        node.boot(keep_config=False)
+        assert node.waiting() == EXPORT
+        saved = rpc_py(node.target, "save_config")
+    volume.call("retry")
+    assert serves(volume.export) and node.config.read_text() == text
+    node.config.write_text(saved.replace("null", "[]"))
+    assert node.saved(*SETUP) == before
+
+
+def test_a_volume_that_hangs_keeps_no_other_waiting(node, folder):
+    """The first volume's key comes from a command, which ends once the second is served."""
+    slow, quick = node.add("slow"), node.add("quick")
+    node.target.terminate()
+    script = 'until [ -e "$0/quick.vhost" ]; do sleep 0.05; done; cat "$0/slow.key"'
+    text = json.loads(node.config.read_text())
+    for subsystem in text["subsystems"]:
+        for entry in subsystem["config"]:
+            if entry.get("params", {}).get("name") == slow.key_name:
+                entry["method"] = "keyring_pac_add_key"
+                command = ["/bin/sh", "-c", script, str(folder)]
+                entry["params"] = {"name": slow.key_name, "command": command, "timeout_ms": 30000}
+    vhost = config.call("vhost_create_blk_controller", ctrlr="quick.vhost", dev_name="quick")
+    text["subsystems"].append({"subsystem": "vhost_blk", "config": [vhost]})
+    node.config.write_text(json.dumps(text))
+    node.boot()
+    assert serves(slow.export) and serves(quick.export)
+    assert "*ERROR*" not in node.target.log()
+
+
+def test_a_cause_that_passes_needs_no_operator(node):
+    volume = node.add("pac")
+    node.target.terminate()
+    with away(volume.key):
+        node.boot()
+        assert node.states() == {"pac": "refused"}
+    wait_for(lambda: not node.waiting(), "the export to start")
+    assert serves(volume.export)
+
+
+def test_a_subsystem_with_another_namespace_listens(node):
+    first, second = node.add("first"), node.add("second")
+    node.target.unexport("second")
+    node.call("nvmf_subsystem_add_ns", nqn=first.export[1], namespace={"bdev_name": "second"})
+    node.target.terminate()
+    with away(second.anchor):
+        node.boot()
+    assert node.waiting() == ["nvmf_subsystem_add_ns"] and serves(first.export)
+
+
+def test_no_other_bdev_gets_the_export_of_a_refused_volume(node):
+    volume = node.add("pac")
+    node.target.terminate()
+    with away(volume.anchor):
+        node.boot()
+    node.target.apply(config.malloc_bdev("pac", 8 * MIB))
+    refused(Code.CONFLICT, volume.call, "retry")
+    assert node.waiting() == EXPORT and not serves(volume.export)
+
+
+def test_deleting_a_refused_volume_drops_its_exports(node):
+    """The next volume of that name may be another guest's."""
+    volume = node.add("pac")
+    node.call("vhost_create_blk_controller", ctrlr="pac.vhost", dev_name="pac")
+    node.target.terminate()
+    volume.anchor.unlink()
+    node.boot()
+    volume.call("delete")
+    volume.format(force=True)
+    assert node.waiting() == []
+    assert node.saved("nvmf_subsystem_add_ns", "vhost_") == []
+
+
+def test_the_usual_calls_drop_and_replace_waiting_entries(node, folder):
+    volume = node.add("pac")
+    node.call("vhost_create_blk_controller", ctrlr="pac.vhost", dev_name="pac")
+    node.target.terminate()
+    moved = volume.image.rename(folder / "moved.img")
+    node.boot()
+    assert node.call("vhost_delete_controller", ctrlr="pac.vhost") is True
+    assert node.waiting() == ["bdev_aio_create", *EXPORT]
+    node.target.apply(config.aio_bdev(volume.base, moved))
+    wait_for(lambda: not node.waiting(), "the export to start")
+    assert serves(volume.export) and node.saved("vhost_") == []
+    assert [each["filename"] for each in node.saved("bdev_aio")] == [str(moved)]
+
+
+def store_on(node, volume):
+    node.target.unexport(volume.name)
+    node.call("bdev_lvol_create_lvstore", bdev_name=volume.name, lvs_name="store", cluster_sz=MIB)
+    node.call("bdev_lvol_create", lvs_name="store", lvol_name="guest", size_in_mib=4)
+    return node.serve("store/guest")
+
+
+@pytest.mark.parametrize("how", ["restart", "refusal", "offline", "offline-restart", "base"])
+def test_lvols_and_their_exports_come_back(node, how):
+    volume = node.add("pac")
+    export = store_on(node, volume)
+    before = node.saved(*SETUP)
+    if how.startswith("offline"):
+        volume.call("offline")
+    if how == "base":
+        node.call("bdev_aio_delete", name=volume.base)
+        wait_for(lambda: node.states() == {"pac": "waiting"}, "the volume to be listed")
+        node.target.apply(volume.prerequisites()[1])
+        wait_for(lambda: not node.waiting(), "the export to start")
+    elif how == "refusal":
+        node.target.terminate()
+        with away(volume.anchor):
+            node.boot()
+        volume.call("retry")
+    elif how == "restart":
+        node.target.kill()
+        node.boot()
+    else:
+        if how == "offline-restart":
+            node.target.kill()
+            node.boot()
+        assert (node.states(), node.call("bdev_get_bdevs")) == ({"pac": "offline"}, [])
+        volume.call("retry")
+    assert serves(export) and node.saved(*SETUP) == before
+    assert how == "refusal" or "*ERROR*" not in node.target.log()
+
+
+def test_a_retry_that_admits_clients_loads_the_store(node):
+    volume = node.add("pac", seal_interval_ms=0)
+    export = store_on(node, volume)
+    node.target.kill()
+    # With no witness in this folder, nothing shows that every completed write is there.
+    node.boot(env={"PAC_RUNTIME_DIR": str(node.folder / "elsewhere")})
+    assert volume.stats()["kept_out"] == "all" and node.waiting() == EXPORT
+    volume.call("retry", clients_restarted=True)
+    assert serves(export)
+
+
+@pytest.mark.parametrize("keep_config", [True, False])
+def test_offline_keeps_every_kind_of_export(node, folder, keep_config):
+    volume = node.add("pac", write_mode="write_through")
+    node.call("vhost_create_blk_controller", ctrlr="blk", dev_name="pac")
+    node.call("bdev_set_qos_limit", name="pac", rw_ios_per_sec=100000)
+    node.target.terminate()
+    node.boot(keep_config=keep_config)
+    before = rpc_py(node.target, "save_config")
+
+    for _ in range(2):
+        assert volume.call("offline") is True
+    assert "offline" in refused(Code.NO_DEVICE, volume.open, write_mode="write_through")
+    # The file may be replaced, not only rewritten.
+    copy = folder / "copy.img"
+    copy.write_bytes(volume.image.read_bytes())
+    copy.rename(volume.image)
+    volume.call("retry")
+    assert rpc_py(node.target, "save_config") == before
+    with Disk(*volume.export) as disk:
+        disk.write(0, content(0, 2, 4))
+    node.target.terminate()
+    node.boot()
+    with Disk(*volume.export) as disk:
+        assert disk.read(0, 4) == content(0, 2, 4)
+
+
+def test_offline_keeps_an_iscsi_target(node):
+    volume = node.add("pac")
+    node.target.unexport("pac")
+    with Lun(node.target, "pac") as lun:
+        assert lun.read(0) == DATA[:4096]
+    before = node.saved(*SETUP)
+    volume.call("offline")
+    assert node.saved("iscsi_create_target") == [each for each in before if "luns" in each]
+    volume.call("retry")
+    (target,) = node.call("iscsi_get_target_nodes")
+    assert [lun["bdev_name"] for lun in target["luns"]] == ["pac"]
+
+
+def test_a_scratch_volume_cannot_go_offline(node):
+    volume = node.add("pac", anchor="memory:")
+    assert "memory:" in refused(Code.INVALID, volume.call, "offline")
+    assert serves(volume.export)
+
+
+def test_a_disk_that_goes_away_takes_nothing_out_of_the_config(node, folder, start):
+    volume = bases.Stack(folder)
+    remote = bases.start_remote(start, volume)
+    disk = volume.base
+    bases.nvme(volume, remote)
+    volume.below = [each for each in volume.below if each["method"] != "bdev_nvme_set_options"]
+    volume.params["assume_durable"] = True
+    volume.attach(node.target)
+    volume.format()
+    export, before = node.serve(volume.name), node.saved("bdev_nvme_attach", *SETUP)
+
+    _, nqn = remote.export(disk)
+    remote.call("nvmf_subsystem_remove_ns", nqn=nqn, nsid=1)
+    wait_for(lambda: node.states() == {"pac": "waiting"}, "the volume to wait")
+    node.target.apply(config.malloc_bdev("other", MIB))
+    node.call("bdev_malloc_delete", name="other")
+    assert node.saved("bdev_nvme_attach", *SETUP) == before
+
+    remote.call("nvmf_subsystem_add_ns", nqn=nqn, namespace={"bdev_name": disk})
+    wait_for(lambda: not node.waiting(), "the export to start")
+    assert serves(export)
