@@ -183,19 +183,30 @@ entry_remove_shell(struct tgt_entry *entry, struct pac_error *err)
 	entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, err) != 0;
 }
 
+/* A module may bring back what it has made. A permit makes SPDK's own call to examine. */
+static bool
+entry_is_needless(const struct tgt_entries *entries, const struct tgt_entry *entry)
+{
+	const char *name = tgt_entry_param(entry, "name");
+	const struct tgt_entry *permit;
+
+	TAILQ_FOREACH(permit, entries, link) {
+		if (tgt_entry_is(entry, "bdev_examine") &&
+		    tgt_entry_is(permit, "bdev_pac_examine") && tgt_entry_mentions(permit, name)) {
+			return true;
+		}
+	}
+	return entry->vanished && name != NULL && tgt_starts_with(entry->method, "bdev_") &&
+	       strstr(entry->method, "_create") != NULL &&
+	       tgt_client_get_presence(name) != VBDEV_PAC_ABSENT;
+}
+
 static void
 entry_start(struct tgt_entry *entry)
 {
 	bool is_create = tgt_entry_is(entry, TGT_CREATE) && entry->params != NULL;
-	const char *name = tgt_entry_param(entry, "name");
 	struct pac_error err;
 
-	if (entry->vanished && name != NULL && strstr(entry->method, "_create") != NULL &&
-	    tgt_starts_with(entry->method, "bdev_") &&
-	    tgt_client_get_presence(name) != VBDEV_PAC_ABSENT) {
-		entry_succeed(entry);
-		return;
-	}
 	if (entry->has_shell) {
 		entry_remove_shell(entry, &err);
 	}
@@ -259,6 +270,8 @@ entry_advance(const struct pass *pass, struct tgt_entry *entry)
 		entry_collect(entry, 0);
 	} else if (tgt_now_ms() < entry->next_try_ms) {
 		return;
+	} else if (entry_is_needless(pass->entries, entry)) {
+		entry_succeed(entry);
 	} else if (!entry_is_held(pass, entry, why, sizeof(why))) {
 		entry_start(entry);
 		if (entry->state == TGT_ENTRY_RUNNING) {

@@ -6,7 +6,7 @@ import json
 
 from harness import config
 from harness.config import MIB, call
-from harness.nvme import Disk
+from harness.nvme import Disk, NvmeError
 from harness.target import SMALL_POOLS
 from harness.volume import Volume
 from model import content
@@ -40,6 +40,17 @@ class Node:
         volume.export = self.serve(name)
         return volume
 
+    def add_for_vhost(self, name):
+        """A volume on the vhost socket of the same name."""
+        volume = self.add(name)
+        self.target.unexport(name)
+        self.call("vhost_create_blk_controller", ctrlr=name, dev_name=name)
+        return volume
+
+    def vhost_disks(self):
+        found = self.call("vhost_get_controllers")
+        return [each["backend_specific"]["block"]["bdev"] for each in found]
+
     def serve(self, bdev):
         export = self.target.export(bdev)
         with Disk(*export) as disk:
@@ -64,5 +75,5 @@ def serves(export):
     try:
         with Disk(*export) as disk:
             return disk.read(0, len(DATA) // disk.block_size) == DATA
-    except ConnectionRefusedError:
+    except (ConnectionRefusedError, NvmeError):
         return False

@@ -12,7 +12,8 @@ import pytest
 from anchor_owner import owners
 from etcd import VERSIONS, Cluster, Link, encode
 from harness.config import MIB
-from harness.process import TIMEOUT
+from harness.process import TIMEOUT, wait_for
+from model import content
 
 QUOTA = MIB
 FLAGS = [f"--quota-backend-bytes={QUOTA}", "--bcrypt-cost=4"]
@@ -117,3 +118,19 @@ def test_cluster_that_hides_its_size_gets_a_warning(folder, owner):
         node = owner(link.uri("k"))
         assert "/metrics" in node.succeed("create 1").message
         assert node.succeed("swap 2 1").message == ""
+
+
+def test_volume_logs_why_its_flushes_wait(folder, volume, target):
+    def is_logged():
+        disk.write(0, content(0, 1), fua=True)
+        return "flushes wait for them" in target.log()
+
+    with Cluster(folder, size=1, tls=False, flags=FLAGS) as cluster:
+        for number in range(QUOTA // 2 // 8000):
+            cluster.put(f"another user's {number}", "x" * 8000)
+        volume.params["anchor"] = cluster.uri("k", history_s=10)
+        volume.format()
+        disk = volume.connect()
+        wait_for(is_logged, "the warning")
+        volume.disconnect()
+        target.terminate()

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 import bases
+import image
 from harness import config
 from harness.config import MIB
 from harness.nvme import Disk
@@ -65,22 +66,22 @@ def test_a_refused_volume_holds_up_only_its_own_exports(node, folder, fault):
     spoil, code, cause = FAULTS[fault]
     bad = node.add("bad", write_mode="write_through", cache_mib=3)
     good = node.add("good")
-    node.call("vhost_create_blk_controller", ctrlr="bad.vhost", dev_name="bad")
+    worse = node.add_for_vhost("worse")
     before = node.saved(*SETUP)
     node.target.terminate()
 
-    with spoil(bad):
+    with spoil(bad), spoil(worse):
         node.boot()
-        assert node.states() == {"bad": "refused", "good": "online"}
+        assert node.states() == {"bad": "refused", "good": "online", "worse": "refused"}
         stats = bad.stats()
         assert stats["last_error_code"] == code and cause in stats["last_error"]
         assert stats["last_error_active"] and stats["last_error_time"] > 0
-        assert serves(good.export) and not (folder / "bad.vhost").exists()
+        assert serves(good.export) and node.vhost_disks() == []
         assert refused(code, bad.call, "retry").startswith("volume 'bad'")
         assert node.saved(*SETUP) == before
 
-    assert bad.call("retry") is True
-    assert serves(bad.export) and (folder / "bad.vhost").exists()
+    assert bad.call("retry") is worse.call("retry") is True
+    assert serves(bad.export) and node.vhost_disks() == ["worse"]
     assert (node.waiting(), node.saved(*SETUP)) == ([], before)
 
 
@@ -100,9 +101,10 @@ def test_a_plain_config_waits_too_and_save_config_loses_nothing(node):
 
 def test_a_volume_that_hangs_keeps_no_other_waiting(node, folder):
     """The first volume's key comes from a command, which ends once the second is served."""
-    slow, quick = node.add("slow"), node.add("quick")
+    slow = node.add("slow")
+    node.add_for_vhost("quick")
     node.target.terminate()
-    script = 'until [ -e "$0/quick.vhost" ]; do sleep 0.05; done; cat "$0/slow.key"'
+    script = 'until [ -e "$0/quick" ]; do sleep 0.05; done; cat "$0/slow.key"'
     text = json.loads(node.config.read_text())
     for subsystem in text["subsystems"]:
         for entry in subsystem["config"]:
@@ -110,11 +112,9 @@ def test_a_volume_that_hangs_keeps_no_other_waiting(node, folder):
                 entry["method"] = "keyring_pac_add_key"
                 command = ["/bin/sh", "-c", script, str(folder)]
                 entry["params"] = {"name": slow.key_name, "command": command, "timeout_ms": 30000}
-    vhost = config.call("vhost_create_blk_controller", ctrlr="quick.vhost", dev_name="quick")
-    text["subsystems"].append({"subsystem": "vhost_blk", "config": [vhost]})
     node.config.write_text(json.dumps(text))
     node.boot()
-    assert serves(slow.export) and serves(quick.export)
+    assert serves(slow.export) and node.vhost_disks() == ["quick"]
     assert "*ERROR*" not in node.target.log()
 
 
@@ -150,29 +150,31 @@ def test_no_other_bdev_gets_the_export_of_a_refused_volume(node):
 
 def test_deleting_a_refused_volume_drops_its_exports(node):
     """The next volume of that name may be another guest's."""
-    volume = node.add("pac")
-    node.call("vhost_create_blk_controller", ctrlr="pac.vhost", dev_name="pac")
+    volumes = node.add("pac"), node.add_for_vhost("other")
     node.target.terminate()
-    volume.anchor.unlink()
+    for volume in volumes:
+        volume.anchor.unlink()
     node.boot()
-    volume.call("delete")
-    volume.format(force=True)
+    for volume in volumes:
+        volume.call("delete")
+        volume.format(force=True)
     assert node.waiting() == []
     assert node.saved("nvmf_subsystem_add_ns", "vhost_") == []
 
 
 def test_the_usual_calls_drop_and_replace_waiting_entries(node, folder):
     volume = node.add("pac")
-    node.call("vhost_create_blk_controller", ctrlr="pac.vhost", dev_name="pac")
+    other = node.add_for_vhost("other")
     node.target.terminate()
+    other.anchor.unlink()
     moved = volume.image.rename(folder / "moved.img")
     node.boot()
-    assert node.call("vhost_delete_controller", ctrlr="pac.vhost") is True
+    assert node.call("vhost_delete_controller", ctrlr="other") is True
     assert node.waiting() == ["bdev_aio_create", *EXPORT]
     node.target.apply(config.aio_bdev(volume.base, moved))
     wait_for(lambda: not node.waiting(), "the export to start")
     assert serves(volume.export) and node.saved("vhost_") == []
-    assert [each["filename"] for each in node.saved("bdev_aio")] == [str(moved)]
+    assert {each["filename"] for each in node.saved("bdev_aio")} == {str(moved), str(other.image)}
 
 
 def store_on(node, volume):
@@ -190,9 +192,10 @@ def test_lvols_and_their_exports_come_back(node, how):
     if how.startswith("offline"):
         volume.call("offline")
     if how == "base":
+        (base,) = node.saved("bdev_aio")
         node.call("bdev_aio_delete", name=volume.base)
         wait_for(lambda: node.states() == {"pac": "waiting"}, "the volume to be listed")
-        node.target.apply(volume.prerequisites()[1])
+        node.call("bdev_aio_create", **base)
         wait_for(lambda: not node.waiting(), "the export to start")
     elif how == "refusal":
         node.target.terminate()
@@ -200,8 +203,9 @@ def test_lvols_and_their_exports_come_back(node, how):
             node.boot()
         volume.call("retry")
     elif how == "restart":
-        node.target.kill()
-        node.boot()
+        for _ in range(2):
+            node.target.kill()
+            node.boot()
     else:
         if how == "offline-restart":
             node.target.kill()
@@ -212,12 +216,31 @@ def test_lvols_and_their_exports_come_back(node, how):
     assert how == "refusal" or "*ERROR*" not in node.target.log()
 
 
-def test_a_retry_that_admits_clients_loads_the_store(node):
+def test_a_deleted_volume_leaves_no_permit_for_the_next_of_its_name(node):
+    volume = node.add("pac")
+    store_on(node, volume)
+    node.target.terminate()
+    node.boot()
+    volume.call("delete")
+    node.target.terminate()
+    node.boot()
+    volume.open()
+    node.call("bdev_wait_for_examine")
+    assert node.call("bdev_lvol_get_lvstores") == []
+
+
+def test_a_retry_that_admits_clients_loads_the_store(node, start):
     volume = node.add("pac", seal_interval_ms=0)
     export = store_on(node, volume)
-    node.target.kill()
-    # With no witness in this folder, nothing shows that every completed write is there.
-    node.boot(env={"PAC_RUNTIME_DIR": str(node.folder / "elsewhere")})
+    node.target.terminate()
+    volume.attach(start())
+    volume.open()
+    disk, before = volume.connect(), image.snapshot(volume.image)
+    disk.write(5000, content(5000, 1))
+    volume.target.kill()
+    image.restore(volume.image, before)
+
+    node.boot()
     assert volume.stats()["kept_out"] == "all" and node.waiting() == EXPORT
     volume.call("retry", clients_restarted=True)
     assert serves(export)
@@ -226,21 +249,22 @@ def test_a_retry_that_admits_clients_loads_the_store(node):
 @pytest.mark.parametrize("keep_config", [True, False])
 def test_offline_keeps_every_kind_of_export(node, folder, keep_config):
     volume = node.add("pac", write_mode="write_through")
-    node.call("vhost_create_blk_controller", ctrlr="blk", dev_name="pac")
+    other = node.add_for_vhost("other")
     node.call("bdev_set_qos_limit", name="pac", rw_ios_per_sec=100000)
     node.target.terminate()
     node.boot(keep_config=keep_config)
     before = rpc_py(node.target, "save_config")
 
     for _ in range(2):
-        assert volume.call("offline") is True
+        assert volume.call("offline") is other.call("offline") is True
     assert "offline" in refused(Code.NO_DEVICE, volume.open, write_mode="write_through")
     # The file may be replaced, not only rewritten.
     copy = folder / "copy.img"
     copy.write_bytes(volume.image.read_bytes())
     copy.rename(volume.image)
     volume.call("retry")
-    assert rpc_py(node.target, "save_config") == before
+    other.call("retry")
+    assert rpc_py(node.target, "save_config") == before and node.vhost_disks() == ["other"]
     with Disk(*volume.export) as disk:
         disk.write(0, content(0, 2, 4))
     node.target.terminate()

@@ -49,10 +49,9 @@ class Machine(Node):
         config.write_key(self.key, os.urandom(32))
         self.target.apply(config.file_key("k0", self.key), config.aio_bdev("Disk0", self.base))
         names = {"name": "Pac0", "base_bdev_name": "Disk0", "key_name": "k0"}
-        settings = {"cache_mib": 3, "seal_mode": "root", "format": True}
+        settings = {"cache_mib": 3, "seal_interval_ms": 0, "seal_mode": "root", "format": True}
         self.call("bdev_pac_create", **names, anchor=f"file:{self.anchor}", **settings)
         self.export = self.serve("Pac0")
-        self.call("vhost_create_blk_controller", ctrlr="pac0.vhost", dev_name="Pac0")
 
     def run(self, *steps, status=0):
         places = {**self.places, "/run/pac": self.target.socket.parent}
@@ -73,7 +72,7 @@ class Machine(Node):
         """All that a recipe must keep."""
         (create,) = self.saved("bdev_pac_create")
         kept = {name: value for name, value in create.items() if name not in ("key_name", "anchor")}
-        return kept, self.saved("nvmf_subsystem", "vhost_")
+        return kept, self.saved("nvmf_subsystem")
 
     def overwrite(self):
         with Disk(*self.export) as disk:
@@ -90,7 +89,6 @@ def node(folder, start):
     yield node
     for _ in range(2):
         assert serves(node.export) and node.settings() == before and not node.waiting()
-        assert node.call("vhost_get_controllers")[0]["backend_specific"]["block"]["bdev"] == "Pac0"
         node.target.kill()
         node.boot()
 
@@ -126,12 +124,14 @@ def test_moving_the_anchor(node):
 
 
 def test_clients_are_kept_out(node):
+    before = image.snapshot(node.base)
+    with Disk(*node.export) as disk:
+        disk.write(9, content(9, 1))
     node.target.kill()
-    node.boot(env={"PAC_RUNTIME_DIR": str(node.folder / "elsewhere")})
-    assert node.stats()["last_error_code"] == Code.CLIENTS
-    node.run("clients")
-    node.target.terminate()
+    image.restore(node.base, before)
     node.boot()
+    assert node.stats()["last_error_code"] == Code.CLIENTS and not serves(node.export)
+    node.run("clients")
 
 
 def test_taking_over(node):
@@ -193,7 +193,7 @@ def test_moving_to_another_node(folder, start):
     old.run("pack")
     new.run("unpack")
     assert new.settings() == (settings, []) and serves(new.target.export("Pac0"))
-    assert "vhost_create_blk_controller" in old.waiting()
+    assert "nvmf_subsystem_add_ns" in old.waiting()
     old.run("drop")
-    assert old.saved("keyring", "bdev_aio", "bdev_pac_create", "vhost_") == []
+    assert old.saved("keyring", "bdev_aio", "bdev_pac_create", "nvmf_subsystem_add_ns") == []
     assert not old.anchor.exists()

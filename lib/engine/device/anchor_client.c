@@ -191,6 +191,9 @@ pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor
 			anchor->errors++;
 			pac_warn(rt, PAC_WARNING_RECORD_GONE, NULL);
 		}
+		if (outcome->warned) {
+			pac_log(rt, PAC_LOG_ERROR, "%s", err->message);
+		}
 		call_succeeded(anchor, load ? outcome->record : anchor->call.record);
 	} else if (anchor->call.type == PAC_ANCHOR_VERIFY && err->code == PAC_E_ANCHOR_FOREIGN &&
 		   anchor->key_in_doubt) {

@@ -376,6 +376,17 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 	return 0;
 }
 
+static int
+permit_await(struct permit *permit)
+{
+	if (!permit->awaited && !auto_examine_is_on() &&
+	    spdk_bdev_examine(permit->name) == -ENOMEM) {
+		return -ENOMEM;
+	}
+	permit->awaited = true;
+	return 0;
+}
+
 int
 vbdev_pac_examine_permit(const char *name, const char *reader_name, const char *store_name,
 			 struct pac_error *err)
@@ -418,8 +429,7 @@ vbdev_pac_examine_permit(const char *name, const char *reader_name, const char *
 	} else {
 		free(copy);
 	}
-	if (permit == NULL ||
-	    (bdev == NULL && !auto_examine_is_on() && spdk_bdev_examine(name) == -ENOMEM)) {
+	if (permit == NULL || (bdev == NULL && permit_await(permit) != 0)) {
 		return pac_error_set(err, PAC_E_NO_MEMORY,
 				     "there is no memory to examine bdev '%s'", name);
 	}
@@ -474,8 +484,11 @@ vbdev_pac_examine_revoke(const char *name)
 {
 	struct permit *permit = permit_named(name);
 
-	if (permit != NULL && permit->state == PERMIT_UNUSED) {
-		permit->reader = NULL;
+	/* SPDK goes on offering a name that it was once asked for, which would issue a new permit.
+	 */
+	if (permit != NULL && permit->state != PERMIT_READING &&
+	    (permit->awaited || permit->state == PERMIT_UNUSED)) {
+		permit_issue(name, NULL);
 	}
 }
 

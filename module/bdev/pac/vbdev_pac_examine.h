@@ -60,7 +60,7 @@ void vbdev_pac_examine_begin(struct spdk_bdev_module *module);
 /* Write the calls that let the readers find their present bdevs again after a restart. */
 void vbdev_pac_examine_write_config(struct spdk_json_write_ctx *w);
 
-/* Take back a permit that still waits for a bdev of this name. */
+/* Let no reader examine the next bdev of this name, unless it gets a new permit. */
 void vbdev_pac_examine_revoke(const char *name);
 
 /* Let the readers try again on the protected bdevs that they failed to read. */

@@ -147,7 +147,7 @@ vbdev_pac_reopen(struct vbdev_pac *pac, struct pac_error *err)
 
 	/* Only an open volume can take a new key, so one whose key is lost must not be closed. */
 	vbdev_pac_key_watch_check(&pac->key_watch);
-	if (!pac->shut && pac->key_watch.err.code != 0) {
+	if (!pac->shut && !pac->key_watch.at_hand) {
 		*err = pac->key_watch.err;
 		return err->code;
 	}
