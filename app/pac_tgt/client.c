@@ -6,12 +6,12 @@
 
 #include "spdk/thread.h"
 
+#include <stdatomic.h>
+
 #define STACK_SIZE (256 * 1024)
 
 static struct sockaddr_un g_address = { .sun_family = AF_UNIX };
-/* Held while a message is sent, so that none goes to an app thread that has exited. */
-static pthread_mutex_t g_stop_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool g_stopped;
+static atomic_bool g_stopped;
 
 void
 tgt_client_init(const char *path)
@@ -22,20 +22,13 @@ tgt_client_init(const char *path)
 void
 tgt_client_stop(void)
 {
-	pthread_mutex_lock(&g_stop_lock);
 	g_stopped = true;
-	pthread_mutex_unlock(&g_stop_lock);
 }
 
 bool
 tgt_client_has_stopped(void)
 {
-	bool stopped;
-
-	pthread_mutex_lock(&g_stop_lock);
-	stopped = g_stopped;
-	pthread_mutex_unlock(&g_stop_lock);
-	return stopped;
+	return g_stopped;
 }
 
 FILE *
@@ -164,10 +157,7 @@ tgt_client_run(void (*fn)(void *arg), void *arg)
 	bool sent;
 
 	sem_init(&errand.done, 0, 0);
-	pthread_mutex_lock(&g_stop_lock);
-	sent = !g_stopped &&
-	       spdk_thread_send_msg(spdk_thread_get_app_thread(), errand_run, &errand) == 0;
-	pthread_mutex_unlock(&g_stop_lock);
+	sent = spdk_thread_send_msg(spdk_thread_get_app_thread(), errand_run, &errand) == 0;
 	while (sent && sem_wait(&errand.done) != 0) {
 	}
 	sem_destroy(&errand.done);

@@ -21,7 +21,7 @@
 /* The path is SPDK's RPC socket, and must stay valid. */
 void tgt_client_init(const char *path);
 
-/* Call on the app thread before spdk_app_stop(). What SPDK says after this is not to be trusted. */
+/* Call on the app thread before spdk_app_stop(). Whoever is about to call SPDK checks for this. */
 void tgt_client_stop(void);
 bool tgt_client_has_stopped(void);
 
@@ -43,7 +43,7 @@ int tgt_client_receive(FILE *connection, json_object **result, struct pac_error 
 /* Send, receive and close. Takes over the reference to the call. */
 int tgt_client_call(json_object *call, json_object **result, struct pac_error *err);
 
-/* Run fn on the app thread, and wait for it. Does nothing once the target is stopping. */
+/* Run fn on the app thread, and wait for it. Needs the keeper's lock, and no stop before that. */
 void tgt_client_run(void (*fn)(void *arg), void *arg);
 
 enum vbdev_pac_presence tgt_client_get_presence(const char *bdev);

@@ -149,7 +149,7 @@ keeper_main(void *arg)
 	eventfd_read(g_wakeup, &count);
 	pthread_mutex_lock(&g_lock);
 	settle(START_PATIENCE_MS, NULL);
-	if (config_is_faulty()) {
+	if (!tgt_client_has_stopped() && config_is_faulty()) {
 		tgt_client_run(stop_failed, NULL);
 	}
 	record_unasked();
@@ -186,6 +186,17 @@ tgt_keeper_start(void)
 {
 	phase_set(PHASE_STARTING);
 	keeper_wake();
+}
+
+bool
+tgt_keeper_stop(void)
+{
+	tgt_client_stop();
+	if (pthread_mutex_trylock(&g_lock) != 0) {
+		return false;
+	}
+	pthread_mutex_unlock(&g_lock);
+	return true;
 }
 
 static int

@@ -25,6 +25,9 @@ int tgt_keeper_init(struct spdk_app_opts *opts, const char *kept_path, void (*on
 /* SPDK has started. */
 void tgt_keeper_start(void);
 
+/* Call on the app thread until it returns true. The keeper then asks SPDK nothing more. */
+bool tgt_keeper_stop(void);
+
 /*
  * The rest may block, and is for an operator's call. Returns true if the keeper has answered the
  * call itself, with *result, which may be NULL, or with err. Otherwise the call goes to SPDK, and

@@ -34,6 +34,8 @@
 /* The exit status if a volume's last seal failed. It differs from that of a failed start. */
 #define TGT_EXIT_UNSEALED 2
 
+#define TGT_STOP_PERIOD_US 1000
+
 static struct spdk_poller *g_stop_timer;
 static const char *g_pid_file;
 static const char *g_kept_config;
@@ -206,6 +208,9 @@ tgt_ready(void)
 static int
 tgt_stop(void *ctx)
 {
+	if (vbdev_pac_prepare_stop() > 0 || !tgt_keeper_stop()) {
+		return SPDK_POLLER_IDLE;
+	}
 	spdk_poller_unregister(&g_stop_timer);
 	spdk_app_stop(0);
 	return SPDK_POLLER_BUSY;
@@ -214,13 +219,8 @@ tgt_stop(void *ctx)
 static void
 tgt_shutdown(void)
 {
-	uint64_t delay_us = vbdev_pac_prepare_stop();
-
-	tgt_client_stop();
-	if (delay_us > 0) {
-		g_stop_timer = SPDK_POLLER_REGISTER(tgt_stop, NULL, delay_us);
-	}
-	if (g_stop_timer == NULL) {
+	if (tgt_stop(NULL) == SPDK_POLLER_IDLE &&
+	    (g_stop_timer = SPDK_POLLER_REGISTER(tgt_stop, NULL, TGT_STOP_PERIOD_US)) == NULL) {
 		spdk_app_stop(0);
 	}
 }

@@ -6,6 +6,7 @@
 #include "client.h"
 
 #include "spdk/util.h"
+#include "spdk/uuid.h"
 
 #include "../../module/bdev/pac/vbdev_pac_log.h"
 
@@ -138,7 +139,7 @@ void
 tgt_restore_explain(const struct tgt_entries *entries, const struct tgt_entry *entry, char *text,
 		    size_t size)
 {
-	if (entry->state == TGT_ENTRY_RUNNING ||
+	if (entry->state == TGT_ENTRY_RUNNING || tgt_client_has_stopped() ||
 	    !entry_is_held(&(struct pass){ entries }, entry, text, size)) {
 		snprintf(text, size, "%s",
 			 entry->err.message[0] ? entry->err.message : "it is under way");
@@ -183,16 +184,19 @@ entry_remove_shell(struct tgt_entry *entry, struct pac_error *err)
 	entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, err) != 0;
 }
 
-/* A module may bring back what it has made. A permit makes SPDK's own call to examine. */
+/* A module may bring back what it has made. A permit, or a reserved uuid, asks for the examine. */
 static bool
 entry_is_needless(const struct tgt_entries *entries, const struct tgt_entry *entry)
 {
 	const char *name = tgt_entry_param(entry, "name");
 	const struct tgt_entry *permit;
+	struct spdk_uuid uuid;
 
 	TAILQ_FOREACH(permit, entries, link) {
-		if (tgt_entry_is(entry, "bdev_examine") &&
-		    tgt_entry_is(permit, "bdev_pac_examine") && tgt_entry_mentions(permit, name)) {
+		if (tgt_entry_is(entry, "bdev_examine") && tgt_entry_mentions(permit, name) &&
+		    (tgt_entry_is(permit, "bdev_pac_examine") ||
+		     (tgt_entry_is(permit, "bdev_pac_reserve_name") &&
+		      spdk_uuid_parse(&uuid, name) == 0))) {
 			return true;
 		}
 	}
@@ -311,6 +315,9 @@ tgt_restore_pass(struct tgt_entries *entries, const char *opening)
 	struct pass pass = { entries, opening };
 	struct tgt_entry *entry;
 
+	if (tgt_client_has_stopped()) {
+		return TGT_PROGRESS_NONE;
+	}
 	tgt_client_run(pass_survey, &pass);
 	TAILQ_FOREACH(entry, entries, link) {
 		uint32_t failures = entry->failures;

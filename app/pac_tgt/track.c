@@ -155,15 +155,16 @@ snapshot(struct tgt_entries *live, struct pac_error *err)
 	struct pac_error cause;
 	int rc = 0;
 
+	/* A target that stops takes its subsystems apart, and crashes if it is asked about them. */
+	if (tgt_client_has_stopped()) {
+		return pac_error_set(err, PAC_E_NO_DEVICE, "the target is shutting down");
+	}
 	if (subsystems == NULL) {
 		rc = tgt_client_call(tgt_call_create("framework_get_subsystems", NULL, NULL),
 				     &subsystems, &cause);
 	}
 	rc = rc ?: subsystems_append(live, subsystems, &cause);
-	/* A target that stops takes its volumes and exports apart. */
-	if (tgt_client_has_stopped()) {
-		return pac_error_set(err, PAC_E_NO_DEVICE, "the target is shutting down");
-	}
+
 	if (rc != 0) {
 		return pac_error_set(
 			err, PAC_E_IO,

@@ -24,6 +24,9 @@ pytest_plugins = ["etcd"]
 # Each module stays on one worker. Those named here go first, so that the workers end together.
 LONGEST = [
     "guest",
+    "nfs",
+    "node",
+    "runbook",
     "install",
     "spdk_tree",
     "sectors",

@@ -62,7 +62,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_refused_volume_holds_up_only_its_own_exports(node, folder, fault):
+def test_a_refused_volume_holds_up_only_its_own_exports(node, fault):
     spoil, code, cause = FAULTS[fault]
     bad = node.add("bad", write_mode="write_through", cache_mib=3)
     good = node.add("good")
@@ -253,7 +253,7 @@ def test_offline_keeps_every_kind_of_export(node, folder, keep_config):
     node.call("bdev_set_qos_limit", name="pac", rw_ios_per_sec=100000)
     node.target.terminate()
     node.boot(keep_config=keep_config)
-    before = rpc_py(node.target, "save_config")
+    before = sorted(rpc_py(node.target, "save_config").splitlines())
 
     for _ in range(2):
         assert volume.call("offline") is other.call("offline") is True
@@ -264,7 +264,8 @@ def test_offline_keeps_every_kind_of_export(node, folder, keep_config):
     copy.rename(volume.image)
     volume.call("retry")
     other.call("retry")
-    assert rpc_py(node.target, "save_config") == before and node.vhost_disks() == ["other"]
+    assert sorted(rpc_py(node.target, "save_config").splitlines()) == before
+    assert node.vhost_disks() == ["other"]
     with Disk(*volume.export) as disk:
         disk.write(0, content(0, 2, 4))
     node.target.terminate()

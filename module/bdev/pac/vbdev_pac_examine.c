@@ -35,6 +35,7 @@ struct permit {
 	enum permit_state state;
 	bool store_unchecked;
 	bool read_failed;
+	bool awaited; /* SPDK has been asked to offer this name, and logs an error if asked again */
 	TAILQ_ENTRY(permit) link;
 };
 
