@@ -20,7 +20,7 @@ declare -A groups=(
 		etcd-server etcd-client strace iproute2 python3-cryptography keyutils curl jq"
 	[install]="patchelf python3-prometheus-client"
 	[deb]="dpkg-dev"
-	[test-install]="git qemu-user systemd"
+	[test-install]="git qemu-user systemd lintian mmdebstrap"
 	[bench]="fio python3-matplotlib"
 	[guest]="qemu-system-x86 e2fsprogs nvme-cli socat kmod cpio"
 	[fuzz]="clang libclang-rt-dev"

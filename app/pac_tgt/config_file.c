@@ -17,10 +17,14 @@
 #define UTF8_BOM    "\xef\xbb\xbf"
 #define BLANKS	    " \t\r\n"
 
-/* No RPC can set these once the target runs. */
+/* No RPC can set these once the target runs. SPDK's own caches leave no buffers for many guests. */
 static const char g_first_config[] =
-	"{\"subsystems\": [{\"subsystem\": \"bdev\", \"config\": ["
-	"{\"method\": \"bdev_set_options\", \"params\": {\"bdev_auto_examine\": false}},"
+	"{\"subsystems\": [{\"subsystem\": \"accel\", \"config\": ["
+	"{\"method\": \"accel_set_options\", "
+	"\"params\": {\"small_cache_size\": 16, \"large_cache_size\": 2}}]}, "
+	"{\"subsystem\": \"bdev\", \"config\": ["
+	"{\"method\": \"bdev_set_options\", \"params\": {\"bdev_auto_examine\": false, "
+	"\"iobuf_small_cache_size\": 32, \"iobuf_large_cache_size\": 4}}, "
 	"{\"method\": \"bdev_nvme_set_options\", \"params\": {\"enable_flush\": true}}]}]}";
 
 struct source {

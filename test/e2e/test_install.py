@@ -215,14 +215,15 @@ def test_the_service_restores_and_seals_a_volume(clone, unpacked, folder):
     with service.started() as main:
         stats = service.call("bdev_pac_get_stats", name="Pac0")
         assert (stats["state"], stats["recovered_records"]) == ("online", 0)
-        with connect() as disk:
+        with Disk(port, nqn) as disk:
             assert disk.read(0, len(NEW) // BLOCK) == NEW
         main.terminate()
 
     image.restore(medium, backup)
-    refusal = f'(?s)exited with status 1.*"code": {Code.ROLLBACK.value}'
-    with pytest.raises(ProcessError, match=refusal), service.started():
-        pass
+    with service.started() as main:
+        stats = service.call("bdev_pac_get_stats", name="Pac0")
+        assert (stats["state"], stats["last_error_code"]) == ("refused", Code.ROLLBACK)
+        main.terminate()
 
 
 def test_the_unit_keeps_witnesses_and_shows_a_failed_seal(clone, unpacked, folder):

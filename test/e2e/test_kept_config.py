@@ -135,7 +135,8 @@ def test_a_first_start_has_the_options_that_volumes_want(folder, start):
     path = folder / "config.json"
     start(config_file=path, keep_config=True)
     text = path.read_text()
-    assert '"enable_flush": true' in text and '"bdev_auto_examine": false' in text
+    for option in ('flush": true', 'examine": false', '"small_cache_size": 16', 'cache_size": 32'):
+        assert option in text
 
 
 def entry(text):

@@ -48,8 +48,8 @@ def qemu_with_disks(sockets):
 def test_the_defaults_serve_24_guests_within_the_formula(folder, report):
     flags = (TOP / "packaging/pac_tgt.default").read_text()
     spdk_mib = int(re.search(r"^PAC_TGT_FLAGS=.*-s (\d+)", flags, re.M)[1])
-    first_config = TOP / "packaging/first_config.json"
-    with Target(config_file=first_config, memory_mib=spdk_mib, flags=[f"-S{folder}"]) as target:
+    service = {"config_file": folder / "config.json", "keep_config": True, "memory_mib": spdk_mib}
+    with Target(**service, flags=[f"-S{folder}"]) as target:
         # A transport takes its share of the buffers that the guests' threads need.
         target.call("nvmf_create_transport", trtype="TCP")
         names = [f"pac{number}" for number in range(GUESTS)]
