@@ -15,6 +15,7 @@
 #include "client.h"
 #include "keeper.h"
 #include "proxy.h"
+#include "vhost_drain.h"
 
 #include "../../module/bdev/pac/vbdev_pac_log.h"
 
@@ -208,7 +209,7 @@ tgt_ready(void)
 static int
 tgt_stop(void *ctx)
 {
-	if (vbdev_pac_prepare_stop() > 0 || !tgt_keeper_stop()) {
+	if (vbdev_pac_prepare_stop() > 0 || !tgt_keeper_stop() || !tgt_vhost_drain()) {
 		return SPDK_POLLER_IDLE;
 	}
 	spdk_poller_unregister(&g_stop_timer);

@@ -17,7 +17,7 @@ from harness import config
 from harness.config import BLOCK, MIB
 from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, Disk
-from harness.process import TIMEOUT, ProcessError
+from harness.process import TIMEOUT
 from harness.target import unused_port
 from harness.volume import Code, Volume
 from installation import TOP, Clone, Installation, files_under, run

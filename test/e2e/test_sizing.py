@@ -3,6 +3,7 @@
 """The service's defaults serve a node's guests, within the amounts that docs/sizing.md gives."""
 
 import re
+import time
 from pathlib import Path
 
 from harness.config import MIB
@@ -21,6 +22,11 @@ def documented(row):
     return [int(cell.split()[0]) for cell in line.split("|")]
 
 
+def entries(folder):
+    time.sleep(0.1)
+    return len(list(folder.iterdir()))
+
+
 def measured(target, spdk_mib):
     """The same four amounts. SPDK's memory is one mapping, and the rest is ordinary."""
     dump = Path(target.call("env_dpdk_get_mem_stats")["filename"])
@@ -31,7 +37,8 @@ def measured(target, spdk_mib):
         r"^Size: +(\d+).*?^Rss: +(\d+)", (process / "smaps").read_text(), re.M | re.S
     )
     ordinary_kib = sum(int(resident) for size, resident in sizes if int(size) != spdk_mib * 1024)
-    counts = [len(list((process / name).iterdir())) for name in ("task", "fd")]
+    # The thread of the last RPC may not have ended yet.
+    counts = [min(entries(process / name) for _ in range(3)) for name in ("task", "fd")]
     return [allocated // MIB, ordinary_kib // 1024, *counts]
 
 
@@ -68,6 +75,13 @@ def test_the_defaults_serve_24_guests_within_the_formula(folder, report):
         with Process(qemu_with_disks(folder / name for name in names), folder):
             wait_for(served, "every guest's disk to start")
             found = measured(target, spdk_mib)
+        # As at a node's shutdown, the guests are still disconnecting.
+        target.terminate()
+
+    with Target(**service, flags=[f"-S{folder}"]) as target:
+        assert [each["state"] for each in target.call("bdev_pac_get_stats")] == ["online"] * GUESTS
+        assert len(target.call("vhost_get_controllers")) == GUESTS
+        assert "*ERROR*" not in target.log()
 
     rows = [documented(row) for row in ("The target", "Each volume", "Each vhost-user-blk")]
     expected = [base + GUESTS * (volume + disk) for base, volume, disk in zip(*rows, strict=True)]
