@@ -11,7 +11,7 @@ $(PACCTL_OBJS): PAC_CFLAGS += -Wno-unused-parameter
 all: $(BUILD)/bin/pacctl
 
 $(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call objs,$(VARIANT),$(POSIX_SRCS)) $(call lib_objs,$(VARIANT))
-	$(call link,$(VARIANT),$(PAC_LIBS) -ljson-c -luuid)
+	$(call link,$(VARIANT),$(PAC_LIBS) -ljson-c -luuid -lblkid -lmagic -lnbd)
 
 .PHONY: test-devices golden
 

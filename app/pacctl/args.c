@@ -39,6 +39,13 @@ static const struct {
 	[CTL_OPT_CIPHER] = { "cipher", 0, "NAME", NULL },
 	[CTL_OPT_BLOCK_SIZE] = { "block-size", 0, "N", "as clients see it: 4096 (default) or 512" },
 	[CTL_OPT_UUID] = { "uuid", 0, "UUID", "the volume's identity (default: random)" },
+	[CTL_OPT_CREATE] = { "create", 0, NULL, "first make a volume that suits the image" },
+	[CTL_OPT_IMAGE_FORMAT] = { "image-format", 0, "NAME",
+				   "how to read IMAGE (default: by its name)" },
+	[CTL_OPT_SECTOR_SIZE] = { "sector-size", 0, "N",
+				  "the image's: 512 or 4096 (default: detected)" },
+	[CTL_OPT_ALLOW_OTHER_FILES] = { "allow-other-files", 0, NULL,
+					"read any file that the image names" },
 	[CTL_OPT_FORCE] = { "force", 0, NULL, "overwrite what is there" },
 	[CTL_OPT_MARK_LOST] = { "mark-lost", 0, NULL, "give up the blocks beneath bad tree pages" },
 	[CTL_OPT_ZERO_BAD] = { "zero-bad", 0, NULL,
@@ -63,6 +70,12 @@ option_field(enum ctl_option option)
 		name[i] = g_options[option].name[i] == '-' ? '_' : g_options[option].name[i];
 	}
 	return option != CTL_OPT_FORCE ? pac_field_find(pac_option_fields, name) : NULL;
+}
+
+const char *
+ctl_option_name(enum ctl_option option)
+{
+	return g_options[option].name;
 }
 
 static const char *

@@ -25,6 +25,10 @@ enum ctl_option {
 	CTL_OPT_CIPHER,
 	CTL_OPT_BLOCK_SIZE,
 	CTL_OPT_UUID,
+	CTL_OPT_CREATE,
+	CTL_OPT_IMAGE_FORMAT,
+	CTL_OPT_SECTOR_SIZE,
+	CTL_OPT_ALLOW_OTHER_FILES,
 	CTL_OPT_FORCE,
 	CTL_OPT_MARK_LOST,
 	CTL_OPT_ZERO_BAD,
@@ -39,6 +43,7 @@ enum ctl_option {
 };
 
 #define CTL_BIT(name) (1u << CTL_OPT_##name)
+static_assert(CTL_OPTS <= 32, "a mask has a bit for each option");
 
 struct ctl_args {
 	/* Each option's text: NULL if it was not given, and "" for a flag. */
@@ -68,6 +73,9 @@ int ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int
 
 /* Fails unless each option in the mask was given. */
 int ctl_args_require(const struct ctl_args *args, uint32_t mask, struct pac_error *err);
+
+/* Without its dashes. */
+const char *ctl_option_name(enum ctl_option option);
 
 void ctl_args_print_help(const struct ctl_command *command);
 

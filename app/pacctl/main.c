@@ -5,6 +5,7 @@
 /* pacctl works on a volume in a file or a block device, with the engine and without SPDK. */
 
 #include "commands.h"
+#include "format.h"
 #include "progress.h"
 #include "volume.h"
 
@@ -13,10 +14,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#define SHAPE_OPTIONS                                                                  \
-	(CTL_BIT(SIZE_MIB) | CTL_BIT(SPARE_PERCENT) | CTL_BIT(TREE) | CTL_BIT(ARITY) | \
-	 CTL_BIT(LEAVES) | CTL_BIT(CIPHER) | CTL_BIT(BLOCK_SIZE))
 
 /* For the commands that become the owner of a volume that exists. */
 #define OWNER_OPTIONS (CTL_VOLUME_OPTIONAL | CTL_BIT(BASE_FENCED))
@@ -37,7 +34,7 @@ static const struct ctl_command g_commands[] = {
 		.name = "size",
 		.run = ctl_size,
 		.required = CTL_BIT(SIZE_MIB),
-		.optional = SHAPE_OPTIONS | CTL_BIT(TWO_BASES),
+		.optional = CTL_SHAPE_OPTIONS | CTL_BIT(TWO_BASES),
 		.summary = "Tell how large a base a volume needs",
 		.details = "Give it the options that format will get.\n",
 		.examples = "  pacctl size --size-mib 1024\n"
@@ -47,7 +44,7 @@ static const struct ctl_command g_commands[] = {
 		.name = "format",
 		.run = ctl_format,
 		.required = CTL_VOLUME_REQUIRED,
-		.optional = CTL_VOLUME_OPTIONAL | SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
+		.optional = CTL_VOLUME_OPTIONAL | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
 		.summary = "Make a new, empty volume",
 		.details = "Without --size-mib it is as large as fits. A base whose first or "
 			   "last MiB is\n"
@@ -133,14 +130,20 @@ static const struct ctl_command g_commands[] = {
 		.name = "import",
 		.run = ctl_import,
 		.required = CTL_VOLUME_REQUIRED,
-		.optional = OWNER_OPTIONS | CTL_BIT(FORCE),
+		.optional = OWNER_OPTIONS | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(CREATE) |
+			    CTL_BIT(IMAGE_FORMAT) | CTL_BIT(SECTOR_SIZE) |
+			    CTL_BIT(ALLOW_OTHER_FILES) | CTL_BIT(FORCE),
 		.operand = "IMAGE",
-		.summary = "Fill a volume from a raw image",
-		.details = "IMAGE is a file, a device, a pipe, or - for standard input. Past its "
-			   "end the\n"
-			   "volume reads as zeroes. A volume that holds data needs --force.\n",
-		.examples = "  pacctl import" VOLUME " guest.raw\n"
-			    "  xz -dc guest.raw.xz | pacctl import" VOLUME " -\n",
+		.summary = "Fill a volume from a disk image",
+		.details = "IMAGE is a file, a device, a pipe, or - for standard input. Its format is\n"
+			   "raw, qcow2, vmdk, vhdx, vdi, gzip, xz, zstd or bzip2. Past its end the volume\n"
+			   "reads as zeroes. A volume that holds data needs --force. With --create, the\n"
+			   "size and the block size are by default the image's, and a base that does not\n"
+			   "exist is made as a file.\n",
+		.examples = "  pacctl import --create" VOLUME " guest.qcow2\n"
+			    "  pacctl import" VOLUME " guest.raw.xz\n"
+			    "  pacctl import" VOLUME " --force \\\n"
+			    "      --image-format raw exported.raw\n",
 	},
 	{
 		.name = "export",
@@ -169,9 +172,7 @@ overview_print(void)
 	}
 	puts("\nExamples:\n"
 	     "  pacctl keygen pac0.key\n"
-	     "  truncate -s 1G disk\n"
-	     "  pacctl format" VOLUME "\n"
-	     "  pacctl import" VOLUME " guest.raw\n"
+	     "  pacctl import --create" VOLUME " guest.qcow2\n"
 	     "  pacctl verify" VOLUME " --json\n\n"
 	     "Exit status:");
 	ctl_report_print_statuses();

@@ -1,0 +1,24 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Making a volume for a command that goes on to fill it. */
+
+#ifndef CTL_FORMAT_H
+#define CTL_FORMAT_H
+
+#include "volume.h"
+
+/* The options that describe a new volume. */
+#define CTL_SHAPE_OPTIONS                                                              \
+	(CTL_BIT(SIZE_MIB) | CTL_BIT(SPARE_PERCENT) | CTL_BIT(TREE) | CTL_BIT(ARITY) | \
+	 CTL_BIT(LEAVES) | CTL_BIT(CIPHER) | CTL_BIT(BLOCK_SIZE))
+
+/*
+ * Format a zeroed volume, and leave it open. A base that does not exist is first made, as a sparse
+ * file. Call pac_posix_detach() afterwards, even if this fails.
+ */
+int ctl_format_with_bases(struct pac_posix *volume, const struct ctl_args *args,
+			  const struct pac_options *opts, struct pac_error *err);
+
+#endif
