@@ -21,12 +21,9 @@
 
 /* A rule that cannot be added leaves its files closed. */
 static void
-reading_allow(int rules, int fd)
+access_allow(int rules, int fd, uint64_t access)
 {
-	const struct landlock_path_beneath_attr rule = {
-		.allowed_access = LANDLOCK_ACCESS_FS_READ_FILE,
-		.parent_fd = fd,
-	};
+	const struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
 
 	syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
@@ -43,9 +40,11 @@ self_confine(void)
 	if (rules < 0) {
 		return errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM;
 	}
-	reading_allow(rules, STDIN_FILENO);
+	access_allow(rules, STDIN_FILENO, LANDLOCK_ACCESS_FS_READ_FILE);
+	/* QEMU tries its kind of lock on this one. */
+	access_allow(rules, open("/dev/null", O_PATH | O_CLOEXEC), guarded.handled_access_fs);
 	for (size_t i = 0; i < PAC_COUNTOF(programs); i++) {
-		reading_allow(rules, open(programs[i], O_PATH | O_CLOEXEC));
+		access_allow(rules, open(programs[i], O_PATH | O_CLOEXEC), LANDLOCK_ACCESS_FS_READ_FILE);
 	}
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
 	       syscall(SYS_landlock_restrict_self, rules, 0) == 0;

@@ -136,7 +136,7 @@ static const struct ctl_command g_commands[] = {
 		.operand = "IMAGE",
 		.summary = "Fill a volume from a disk image",
 		.details = "IMAGE is a file, a device, a pipe, or - for standard input. Its format is\n"
-			   "raw, qcow2, vmdk, vhdx, vdi, gzip, xz, zstd or bzip2. Past its end the volume\n"
+			   "raw, qcow2, vmdk, vhdx, gzip, xz, zstd or bzip2. Past its end the volume\n"
 			   "reads as zeroes. A volume that holds data needs --force. With --create, the\n"
 			   "size and the block size are by default the image's, and a base that does not\n"
 			   "exist is made as a file.\n",

@@ -28,13 +28,14 @@ static const struct ctl_packing g_packings[] = {
 	{ "qcow2", CTL_READER_QEMU, ".qcow2", "QEMU QCOW", NULL, "qemu-utils" },
 	{ "vmdk", CTL_READER_QEMU, ".vmdk", "VMware", "# Disk DescriptorFile", "qemu-utils" },
 	{ "vhdx", CTL_READER_QEMU, ".vhdx", "Microsoft Disk Image eXtended", NULL, "qemu-utils" },
-	{ "vdi", CTL_READER_QEMU, ".vdi", "VirtualBox Disk Image", NULL, "qemu-utils" },
 	{ "gzip", CTL_READER_FILTER, ".gz", "gzip compressed", NULL, "gzip" },
 	{ "xz", CTL_READER_FILTER, ".xz", "XZ compressed", NULL, "xz-utils" },
 	{ "zstd", CTL_READER_FILTER, ".zst", "Zstandard compressed", NULL, "zstd" },
 	{ "bzip2", CTL_READER_FILTER, ".bz2", "bzip2 compressed", NULL, "bzip2" },
 
-	/* QEMU would read a differencing VHD without its parent. A fixed one has only a footer. */
+	/* QEMU reads a vdi that is cut short, or a vhd without its parent, and says nothing. */
+	{ "vdi", CTL_READER_NONE, NULL, "VirtualBox Disk Image", NULL, CONVERTED("vdi") },
+	/* One of fixed size has only a footer, so its name must tell. */
 	{ "vhd", CTL_READER_NONE, ".vhd", "Microsoft Disk Image,", NULL, CONVERTED("vpc") },
 	{ "qed", CTL_READER_NONE, NULL, "QEMU QED", NULL, CONVERTED("qed") },
 	{ "parallels", CTL_READER_NONE, NULL, NULL, "WithoutFreeSpace", CONVERTED("parallels") },
@@ -89,7 +90,7 @@ ctl_packing_choose(const struct ctl_packing **packing, const char *word, const c
 	}
 	if (word != NULL) {
 		return pac_error_set(err, PAC_E_INVALID,
-				     "--image-format needs raw, qcow2, vmdk, vhdx, vdi, gzip, xz, "
+				     "--image-format needs raw, qcow2, vmdk, vhdx, gzip, xz, "
 				     "zstd or bzip2, not '%s'",
 				     word);
 	}

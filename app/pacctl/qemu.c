@@ -47,7 +47,7 @@ union header {
 	} vmdk;
 };
 
-/* What the header refers to, or NULL. QEMU itself refuses a vhdx or a vdi that has a parent. */
+/* What the header refers to, or NULL. QEMU itself refuses a vhdx that has a parent. */
 static const char *
 header_reference(const union header *header, const char *driver)
 {
