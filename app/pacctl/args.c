@@ -11,7 +11,7 @@
 #include <uuid/uuid.h>
 
 #define ALWAYS	      (CTL_BIT(JSON) | CTL_BIT(HELP))
-#define SHORT_OPTIONS "-:b:m:k:a:h"
+#define SHORT_OPTIONS "-:b:m:k:a:s:h"
 
 /* What getopt_long() returns for an operand, and for the first option without a letter. */
 #define OPERAND	   1
@@ -56,6 +56,7 @@ static const struct {
 	[CTL_OPT_BASE_FENCED] = { "base-fenced", 0, NULL, NULL },
 	[CTL_OPT_ANCHOR_TIMEOUT_MS] = { "anchor-timeout-ms", 0, "N", NULL },
 	[CTL_OPT_LEASE_MS] = { "lease-ms", 0, "N", "of a network anchor" },
+	[CTL_OPT_SOCKET] = { "socket", 's', "PATH", "the target's RPC socket" },
 	[CTL_OPT_JSON] = { "json", 0, NULL, "print the result or the error as one JSON object" },
 	[CTL_OPT_HELP] = { "help", 'h', NULL, "print this text" },
 };

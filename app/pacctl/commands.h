@@ -13,6 +13,7 @@ int ctl_keygen(const struct ctl_args *args, struct pac_error *err);
 int ctl_size(const struct ctl_args *args, struct pac_error *err);
 int ctl_format(const struct ctl_args *args, struct pac_error *err);
 int ctl_info(const struct ctl_args *args, struct pac_error *err);
+int ctl_status(const struct ctl_args *args, struct pac_error *err);
 int ctl_verify(const struct ctl_args *args, struct pac_error *err);
 int ctl_recover(const struct ctl_args *args, struct pac_error *err);
 int ctl_adopt(const struct ctl_args *args, struct pac_error *err);

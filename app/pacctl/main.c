@@ -65,6 +65,16 @@ static const struct ctl_command g_commands[] = {
 			    "  pacctl info -b disk --json\n",
 	},
 	{
+		.name = "status",
+		.run = ctl_status,
+		.optional = CTL_BIT(SOCKET),
+		.summary = "Show each volume of a running target in a line",
+		.details = "It watches the load for a second. The socket is by default /run/pac/rpc.sock,\n"
+			   "or /var/tmp/spdk.sock if only that one exists.\n",
+		.examples = "  pacctl status\n"
+			    "  pacctl status -s /var/tmp/spdk.sock --json\n",
+	},
+	{
 		.name = "verify",
 		.run = ctl_verify,
 		.required = CTL_VOLUME_REQUIRED,
@@ -165,7 +175,8 @@ static void
 overview_print(void)
 {
 	puts("Usage: pacctl COMMAND [OPTION]...\n\n"
-	     "Work on a bdev_pac volume in a file or a block device, while no target has it.\n\n"
+	     "Work on a bdev_pac volume in a file or a block device. Only info and status\n"
+	     "work while a target has the volume.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
 		printf("  %-12s %s\n", g_commands[i].name, g_commands[i].summary);

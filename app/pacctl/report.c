@@ -121,6 +121,12 @@ ctl_report_flag(const char *name, bool value)
 }
 
 void
+ctl_report_json(const char *name, struct json_object *value)
+{
+	member_add(result(), name, value);
+}
+
+void
 ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE])
 {
 	char text[UUID_STR_LEN];

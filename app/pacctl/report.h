@@ -13,6 +13,8 @@
 #define CTL_E_UNCONFIRMED (-ECANCELED) /* it needs --force or --accept-rollback */
 #define CTL_E_INTERRUPTED (-EINTR)
 
+struct json_object;
+
 /* Blocks of 4 KiB. Zeroed, it is empty. */
 struct ctl_ranges {
 	struct pac_range *items;
@@ -27,6 +29,8 @@ void ctl_report_number(const char *name, uint64_t value);
 void ctl_report_text(const char *name, const char *value);
 void ctl_report_lines(const char *name, const char *const *lines, size_t count);
 void ctl_report_flag(const char *name, bool value);
+/* Only with --json. It takes over the value. */
+void ctl_report_json(const char *name, struct json_object *value);
 void ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE]);
 void ctl_report_info(const struct pac_info *info);
 /* What opening has found in the journal. */
