@@ -7,6 +7,8 @@
 #include "commands.h"
 #include "volume.h"
 
+#include "posix/peek.h"
+
 static const char *const g_format_1_lacks[] = {
 	"a record of network exports: after a reboot or a move, remote clients are not kept out",
 	"a record of an owner that never let go: a takeover does not ask for base_fenced",
@@ -44,6 +46,15 @@ seal_state_name(const struct pac_seal *seal)
 	}
 }
 
+static void
+seal_report(const struct pac_seal *seal)
+{
+	ctl_report_uuid(seal->uuid);
+	ctl_report_number("format", seal->version);
+	ctl_report_number("seal_counter", seal->counter);
+	ctl_report_text("anchor_state", seal_state_name(seal));
+}
+
 static int
 anchor_describe(struct pac_posix_anchor *anchor, struct pac_error *err)
 {
@@ -52,21 +63,24 @@ anchor_describe(struct pac_posix_anchor *anchor, struct pac_error *err)
 	if (ctl_anchor_load(anchor, &seal, err) != 0) {
 		return err->code;
 	}
-	ctl_report_uuid(seal.uuid);
-	ctl_report_number("format", seal.version);
-	ctl_report_number("seal_counter", seal.counter);
-	ctl_report_text("anchor_state", seal_state_name(&seal));
+	seal_report(&seal);
 	return 0;
 }
 
 static int
 info_of_anchor(const struct ctl_args *args, struct pac_error *err)
 {
+	const char *uri = args->text[CTL_OPT_ANCHOR];
 	struct pac_posix_anchor anchor = {};
-	int rc = pac_posix_anchor_open(&anchor, args->text[CTL_OPT_ANCHOR], &args->opts, err);
+	struct pac_posix_peek peek;
+	int rc = pac_posix_anchor_open(&anchor, uri, &args->opts, err);
 
+	rc = rc ?: pac_posix_peek_claim(uri, &args->opts, err);
 	rc = rc ?: anchor_describe(&anchor, err);
 	pac_posix_anchor_close(&anchor);
+	if (rc == PAC_E_IN_USE && (rc = pac_posix_peek_anchor(&peek, uri, &args->opts, err)) == 0) {
+		seal_report(&peek.seal);
+	}
 	return rc;
 }
 
@@ -94,13 +108,11 @@ base_describe(const struct pac_posix_device *base, struct pac_error *err)
 		struct pac_header header;
 		struct pac_label label;
 	} block;
-	const struct iovec iov = { &block, sizeof(block) };
 	int failure = 0;
 
 	for (int copy = 0; copy < 2 && base->size >= PAC_HEADER_AREA_BLOCKS * PAC_BLOCK_SIZE;
 	     copy++) {
-		int rc = pac_posix_device_transfer(base, false, &iov, 1,
-						   PAC_HEADER_BLOCK(copy) * PAC_BLOCK_SIZE);
+		int rc = pac_posix_peek_block(base, PAC_HEADER_BLOCK(copy), &block);
 
 		if (rc != 0) {
 			failure = rc;
@@ -129,46 +141,81 @@ static int
 info_of_base(const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_posix_device base = {};
-	int rc = pac_posix_device_open(&base, args->text[CTL_OPT_BASE], false, err);
+	int rc = pac_posix_peek_open(&base, args->text[CTL_OPT_BASE], err);
 
 	rc = rc ?: base_describe(&base, err);
 	pac_posix_device_close(&base);
 	return rc;
 }
 
+/* The volume is attached. */
 static int
 volume_inspect(struct pac_posix *volume, const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
 
 	opts.inspect = true;
-	if (ctl_volume_start(volume, args, &opts, err) != 0) {
+	if (pac_posix_open(volume, &volume->anchor, &opts, err) != 0) {
 		return err->code;
 	}
 	ctl_volume_report(volume);
 	return anchor_describe(&volume->anchor, err);
 }
 
+/* The journal and the tree change under a reader, so only the header is checked. */
+static int
+info_of_open_volume(const struct ctl_args *args, const uint8_t *key, struct pac_error *err)
+{
+	const struct pac_posix_params params = { .base = args->text[CTL_OPT_BASE],
+						 .meta = args->text[CTL_OPT_META],
+						 .anchor = args->text[CTL_OPT_ANCHOR] };
+	struct pac_posix_peek peek;
+	struct pac_header header;
+	struct pac_info info;
+
+	if (pac_posix_peek_volume(&peek, &header, &params, &args->opts, key, err) != 0) {
+		return err->code;
+	}
+	pac_header_describe(&header, &info);
+	ctl_report_info(&info);
+	seal_report(&peek.seal);
+	format_report_lacks(&info);
+	ctl_report_flag("in_use", true);
+	ctl_report_flag("authenticated", !peek.unproven);
+	return 0;
+}
+
+static int
+info_of_volume(const struct ctl_args *args, struct pac_error *err)
+{
+	struct pac_posix volume;
+	int rc = ctl_volume_attach(&volume, args, false, err);
+
+	rc = rc ?: pac_posix_peek_claim(args->text[CTL_OPT_ANCHOR], &args->opts, err);
+	rc = rc ?: volume_inspect(&volume, args, err);
+	if (rc == 0) {
+		format_report_lacks(&volume.info);
+		ctl_report_flag("in_use", false);
+		ctl_report_flag("authenticated", true);
+	} else if (rc == PAC_E_IN_USE) {
+		rc = info_of_open_volume(args, volume.key, err);
+	}
+	return pac_posix_detach(&volume, rc, err);
+}
+
 int
 ctl_info(const struct ctl_args *args, struct pac_error *err)
 {
 	bool has_base = ctl_args_has(args, CTL_OPT_BASE);
-	bool whole = has_base == ctl_args_has(args, CTL_OPT_ANCHOR) ||
-		     ctl_args_has(args, CTL_OPT_KEY_FILE) || ctl_args_has(args, CTL_OPT_META);
-	struct pac_posix volume;
 	int rc;
 
-	if (!whole) {
-		rc = has_base ? info_of_base(args, err) : info_of_anchor(args, err);
-	} else if ((rc = ctl_args_require(args, CTL_VOLUME_REQUIRED, err)) == 0) {
-		rc = volume_inspect(&volume, args, err);
-		if (rc == 0) {
-			format_report_lacks(&volume.info);
-		}
-		rc = pac_posix_detach(&volume, rc, err);
+	if (has_base == ctl_args_has(args, CTL_OPT_ANCHOR) || ctl_args_has(args, CTL_OPT_KEY_FILE) ||
+	    ctl_args_has(args, CTL_OPT_META)) {
+		return ctl_args_require(args, CTL_VOLUME_REQUIRED, err) ?: info_of_volume(args, err);
 	}
+	rc = has_base ? info_of_base(args, err) : info_of_anchor(args, err);
 	if (rc == 0) {
-		ctl_report_flag("authenticated", whole);
+		ctl_report_flag("authenticated", false);
 	}
 	return rc;
 }
@@ -177,8 +224,9 @@ int
 ctl_verify(const struct ctl_args *args, struct pac_error *err)
 {
 	struct pac_posix volume;
-	int rc = volume_inspect(&volume, args, err);
+	int rc = ctl_volume_attach(&volume, args, false, err);
 
+	rc = rc ?: volume_inspect(&volume, args, err);
 	rc = rc ?: ctl_volume_scrub(&volume, err);
 	return pac_posix_detach(&volume, rc, err);
 }

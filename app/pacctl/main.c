@@ -60,7 +60,8 @@ static const struct ctl_command g_commands[] = {
 		.details = "With a base, a key and an anchor it checks that they open the volume. "
 			   "With only\n"
 			   "--base or only --anchor it shows what that one claims. It writes "
-			   "nothing.\n",
+			   "nothing.\n"
+			   "Of a volume that is open elsewhere, it checks only the header.\n",
 		.examples = "  pacctl info" VOLUME "\n"
 			    "  pacctl info -b disk --json\n",
 	},

@@ -101,7 +101,7 @@ adoption_report(const struct pac_posix *volume, bool preview)
 	}
 	/* Scripts read this field in a preview too, where it must be the disk's counter. */
 	ctl_report_number("seal_counter", preview ? stats.disk_counter : stats.seal_counter);
-	ctl_report_recovery(&stats);
+	ctl_report_recovery(volume->host.vol);
 }
 
 /* Without the confirmation it is a dry run, which shows what would be adopted. */

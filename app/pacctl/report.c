@@ -4,6 +4,7 @@
 
 #include "report.h"
 
+#include "engine/clients.h"
 #include "progress.h"
 #include "util/util.h"
 
@@ -174,14 +175,22 @@ ctl_report_stale(const struct pac_stats *stats)
 }
 
 void
-ctl_report_recovery(const struct pac_stats *stats)
+ctl_report_recovery(const struct pac_volume *vol)
 {
-	REPORT_STATS(stats, "journal_position", "recovered_records", "dropped_records",
+	struct pac_error cause;
+	struct pac_stats stats;
+
+	pac_volume_get_stats(vol, &stats);
+	REPORT_STATS(&stats, "journal_position", "recovered_records", "dropped_records",
 		     "dropped_blocks", "lost_blocks", "repaired_metadata");
-	ctl_report_stale(stats);
+	ctl_report_stale(&stats);
 	/* Only an owner reads the last owner's witness. */
-	if (stats->state != PAC_STATE_INSPECTED) {
-		ctl_report_text("kept_out", pac_kept_out_name(stats->kept_out));
+	if (stats.state != PAC_STATE_INSPECTED) {
+		ctl_report_text("kept_out", pac_kept_out_name(stats.kept_out));
+	}
+	if (stats.kept_out != PAC_KEPT_OUT_NONE) {
+		pac_volume_explain_kept_out(vol, &cause);
+		ctl_report_text("kept_out_cause", cause.message);
 	}
 }
 

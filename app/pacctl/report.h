@@ -33,8 +33,8 @@ void ctl_report_flag(const char *name, bool value);
 void ctl_report_json(const char *name, struct json_object *value);
 void ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE]);
 void ctl_report_info(const struct pac_info *info);
-/* What opening has found in the journal. */
-void ctl_report_recovery(const struct pac_stats *stats);
+/* What opening has found in the journal, and which clients it keeps out. */
+void ctl_report_recovery(const struct pac_volume *vol);
 
 /* Report the damaged metadata that --accept-rollback skipped. ctl_report_recovery() calls this. */
 void ctl_report_stale(const struct pac_stats *stats);

@@ -126,7 +126,7 @@ ctl_volume_report(const struct pac_posix *volume)
 	pac_volume_get_stats(volume->host.vol, &stats);
 	ctl_report_info(&stats.info);
 	ctl_report_number("seal_counter", stats.seal_counter);
-	ctl_report_recovery(&stats);
+	ctl_report_recovery(volume->host.vol);
 }
 
 int

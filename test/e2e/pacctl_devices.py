@@ -49,6 +49,15 @@ def test_a_base_and_an_image_may_be_devices(folder, device):
     assert copy.contents() == data + OLD * MIB
 
 
+def test_a_qcow2_image_and_a_new_base_may_be_devices(folder, device):
+    volume, packed, data = Offline(folder), device("packed", 2 * SIZE), os.urandom(SIZE)
+    volume.image = device("base", 16 * MIB)
+    (folder / "raw").write_bytes(data)
+    subprocess.check_call(["qemu-img", "convert", "-O", "qcow2", folder / "raw", packed])
+    volume.do("import", "--create", "--force", "--image-format=qcow2", packed)
+    assert volume.contents() == data
+
+
 def test_a_failed_export_leaves_a_device_as_it_was(folder, device):
     volume, out = Offline(folder), device("out", SIZE)
     volume.make("--cipher=none")
@@ -61,13 +70,15 @@ def test_a_device_in_use_is_refused(folder, device, target):
     volume = Offline(folder)
     volume.image = device("base", 16 * MIB)
     volume.make("--force")
-    refused(folder, Status.IN_USE, Code.IN_USE, "info", "-b", folder / "base")
+    words = ["verify", "-b", folder / "base", "-k", volume.key, "-a", volume.params["anchor"]]
+    refused(folder, Status.IN_USE, Code.IN_USE, *words)
     # As a mounted file system holds it.
     with open(os.open(volume.image, os.O_RDONLY | os.O_EXCL)):
         volume.refuses(Status.IN_USE, Code.IN_USE, "verify")
 
     volume.attach(target)
     volume.open()
+    assert volume.do("info")["in_use"]
     words = ["adopt", "--accept-rollback"]
     volume.refuses(Status.IN_USE, Code.IN_USE, *words, anchor=f"file:{folder}/lost")
     volume.close()

@@ -49,7 +49,7 @@ def test_holes_and_zeroes_cost_nothing(folder):
     image.patch(config.sparse_file(raw, TIB), {**blocks, 1000: bytes(8 * MIB)})
 
     sizes = {"image_bytes": TIB, "data_bytes": len(blocks) * BLOCK}
-    assert volume.do("import", raw) == sizes
+    assert volume.do("import", raw) == {"image_format": "raw", **sizes}
     assert volume.do("verify")["verified_blocks"] == len(blocks)
     assert volume.do("export", out).items() >= sizes.items()
     assert (out.stat().st_size, image.snapshot(out)) == (TIB, blocks)

@@ -2,11 +2,13 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """pacctl after an owner that never closed the volume."""
 
+import re
+
 import pytest
 
 import image
 from harness.config import BLOCK
-from harness.machine import reboot
+from harness.machine import own_runtime_dir, reboot
 from harness.volume import Code
 from model import content
 from pacctl import Offline, Status, run
@@ -62,6 +64,15 @@ def test_taking_over_from_another_machine_needs_base_fenced(folder, target):
     assert volume.do(*words, "--base-fenced", under=ELSEWHERE)["adopted"]
 
 
+def test_recover_says_that_it_lacks_the_witness(folder, target):
+    (volume := Offline(folder)).make()
+    assert "kept_out_cause" not in volume.do("recover")
+    killed_after_a_write(volume, target)
+    with own_runtime_dir():
+        text = run(*volume.words("recover")).stdout.decode()
+    assert re.search(r"^kept_out: +all\nkept_out_cause: .*witness.*clients_restarted", text, re.M)
+
+
 @pytest.mark.parametrize("format_", [1, 2])
 def test_no_command_lets_kept_out_clients_in(folder, start, format_):
     if format_ == 1:
@@ -71,7 +82,8 @@ def test_no_command_lets_kept_out_clients_in(folder, start, format_):
     image.restore(volume.image, killed_after_a_write(volume, start()))
 
     move_anchor(volume)
-    assert volume.do("recover")["kept_out"] == "all"
+    found = volume.do("recover")
+    assert found["kept_out"] == "all" and "missing from the base" in found["kept_out_cause"]
     volume.do("upgrade")
     volume.do("verify")
     assert volume.contents()[BLOCK : 2 * BLOCK] == content(1, 7)

@@ -18,12 +18,70 @@ GUEST_TIMEOUT = 4 * TIMEOUT
 # Where the guest finds the target's port. It can reach nothing else.
 FORWARDED_ADDRESS = "10.0.2.100"
 
+# The kernel's check of its timer can fail on a loaded host.
+KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests"
+
 
 class GuestError(Exception):
     pass
 
 
-class Guest:
+class Machine:
+    """A QEMU that runs guest/init.sh, and has booted when the constructor returns.
+
+    launch() starts it, with its second serial port on shell.sock in the folder.
+    """
+
+    def __init__(self, stack, folder, launch):
+        self._job_ids = itertools.count()
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(folder / "shell.sock"))
+            listener.listen()
+            self.qemu = launch()
+            self._await(listener)
+            self._shell = stack.enter_context(listener.accept()[0])
+        self._reply("init")
+
+    def run(self, script):
+        """Return a shell script's output. Its first failed command raises GuestError."""
+        self._shell.sendall(base64.b64encode(script.encode()) + b"\n")
+        return self._reply(script)
+
+    def start(self, commands):
+        """Run commands in the background. Returns a function that waits, and raises like run()."""
+        job = f"/tmp/job{next(self._job_ids)}"
+        self.run(f"(set +e; (set -e; {commands}); echo $? > {job}.status) > {job}.log 2>&1 &")
+        finish = f"until [ -s {job}.status ]; do sleep 0.1; done; cat {job}.log"
+        return lambda: self.run(f"{finish}; exit $(cat {job}.status)")
+
+    def _reply(self, script):
+        line = b""
+        while not line.endswith(b"\n"):
+            self._await(self._shell)
+            line += self._shell.recv(1 << 16)
+        status, _, encoded = line.partition(b" ")
+        output = base64.b64decode(encoded).decode(errors="replace")
+        if int(status) != 0:
+            raise GuestError(f"status {int(status)} from:\n{script}\nwhich printed:\n{output}")
+        return output.strip()
+
+    def _check_running(self):
+        self.qemu.check_running()
+
+    def _await(self, sock):
+        def readable():
+            self._check_running()
+            return select.select([sock], [], [], 0.1)[0]
+
+        try:
+            wait_for(readable, "the guest", GUEST_TIMEOUT)
+        except TimeoutError:
+            # A late reply would be taken for the next script's.
+            self.qemu.kill()
+            raise self.qemu.error("did not answer") from None
+
+
+class Guest(Machine):
     """Booted when the constructor returns, and killed with its deployment.
 
     boot_disk is a file in the deployment's folder, which the guest sees as /dev/vda.
@@ -31,7 +89,6 @@ class Guest:
 
     def __init__(self, deployment, step, boot_disk, more_flags=()):
         self.deployment = deployment
-        self._job_ids = itertools.count()
         folder, port = deployment.folder, deployment.settings["PORT"]
         # The page splits its settings at spaces, so each file is named from within the folder.
         (folder / "guest").symlink_to(BUILD / "guest")
@@ -49,56 +106,16 @@ class Guest:
             "-device virtio-net-pci,netdev=net,romfile=",
             *more_flags,
         ]
-        # The kernel's check of its timer can fail on a loaded host.
-        arguments = "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests"
-        (folder / "guest.conf").write_text(f'[machine]\nappend = "{arguments}"\n')
+        (folder / "guest.conf").write_text(f'[machine]\nappend = "{KERNEL_ARGUMENTS}"\n')
 
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(str(folder / "shell.sock"))
-            listener.listen()
-            self.qemu = deployment.spawn(step, VM=" ".join(flags))
-            self._await(listener)
-            self._shell = deployment.enter_context(listener.accept()[0])
-        self._reply("init")
-
-    def run(self, script):
-        """Return a shell script's output. Its first failed command raises GuestError."""
-        self._shell.sendall(base64.b64encode(script.encode()) + b"\n")
-        return self._reply(script)
-
-    def start(self, commands):
-        """Run commands in the background. Returns a function that waits, and raises like run()."""
-        job = f"/tmp/job{next(self._job_ids)}"
-        self.run(f"(set +e; (set -e; {commands}); echo $? > {job}.status) > {job}.log 2>&1 &")
-        finish = f"until [ -s {job}.status ]; do sleep 0.1; done; cat {job}.log"
-        return lambda: self.run(f"{finish}; exit $(cat {job}.status)")
+        super().__init__(deployment, folder, lambda: deployment.spawn(step, VM=" ".join(flags)))
 
     def run_step(self, step, **settings):
         overrides = {"PATH": "/bin", "ADDRESS": FORWARDED_ADDRESS, **settings}
         self.run(self.deployment.script(STEPS[step], **overrides))
 
-    def _reply(self, script):
-        line = b""
-        while not line.endswith(b"\n"):
-            self._await(self._shell)
-            line += self._shell.recv(1 << 16)
-        status, _, encoded = line.partition(b" ")
-        output = base64.b64decode(encoded).decode(errors="replace")
-        if int(status) != 0:
-            raise GuestError(f"status {int(status)} from:\n{script}\nwhich printed:\n{output}")
-        return output.strip()
-
-    def _await(self, sock):
-        def readable():
-            self.qemu.check_running()
-            # The guest would wait for ever for a target that has died.
-            if not self.deployment.target.stopped:
-                self.deployment.target.check_running()
-            return select.select([sock], [], [], 0.1)[0]
-
-        try:
-            wait_for(readable, "the guest", GUEST_TIMEOUT)
-        except TimeoutError:
-            # A late reply would be taken for the next script's.
-            self.qemu.kill()
-            raise self.qemu.error("did not answer") from None
+    def _check_running(self):
+        super()._check_running()
+        # The guest would wait for ever for a target that has died.
+        if not self.deployment.target.stopped:
+            self.deployment.target.check_running()
