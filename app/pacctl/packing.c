@@ -27,7 +27,7 @@ static const struct ctl_packing g_packings[] = {
 	{ "raw", CTL_READER_RAW, NULL, NULL, NULL, NULL },
 	{ "qcow2", CTL_READER_QEMU, ".qcow2", "QEMU QCOW", NULL, "qemu-utils" },
 	{ "vmdk", CTL_READER_QEMU, ".vmdk", "VMware", "# Disk DescriptorFile", "qemu-utils" },
-	{ "vhdx", CTL_READER_QEMU, ".vhdx", "Microsoft Disk Image eXtended", NULL, "qemu-utils" },
+	{ "vhdx", CTL_READER_QEMU, ".vhdx", NULL, "vhdxfile", "qemu-utils" },
 	{ "gzip", CTL_READER_FILTER, ".gz", "gzip compressed", NULL, "gzip" },
 	{ "xz", CTL_READER_FILTER, ".xz", "XZ compressed", NULL, "xz-utils" },
 	{ "zstd", CTL_READER_FILTER, ".zst", "Zstandard compressed", NULL, "zstd" },

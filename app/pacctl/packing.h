@@ -25,7 +25,7 @@ struct ctl_packing {
 	const char *name;
 	enum ctl_reader reader;
 	const char *suffix;
-	/* How libmagic's description begins, or the file itself where libmagic does not know it. */
+	/* How libmagic's description begins, or the file, if libmagic cannot tell from its head. */
 	const char *described;
 	const char *signature;
 	/* The Debian package that has its reader. Without a reader: what to do instead. */

@@ -134,5 +134,6 @@ pac_posix_peek_volume(struct pac_posix_peek *peek, struct pac_header *header,
 	if (rc == 0 && (layout.meta == PAC_DEV_META || params->meta != NULL)) {
 		rc = label_check(params->base, header, err);
 	}
+	rc = rc ?: pac_gcm_init(err);
 	return rc ?: key_check(header, key, err);
 }

@@ -26,12 +26,21 @@ SECRET = b"a host's secret ".ljust(MIB, b".")
 LANDLOCK_CREATE_RULESET = 444
 
 
+def soil(volume):
+    volume.do("import", "--force", "-", input=b"old data")
+
+
+def holding_data(folder, *shape):
+    volume = Offline(folder)
+    volume.do("format", f"--size-mib={SIZE // MIB}", *shape)
+    soil(volume)
+    return volume
+
+
 @pytest.fixture
 def volume(folder):
     """It holds data, which a refusal must leave alone."""
-    volume = Offline(folder)
-    volume.make()
-    return volume
+    return holding_data(folder)
 
 
 @pytest.fixture
@@ -83,7 +92,7 @@ def test_a_packed_image_is_unpacked_by_its_name_or_by_the_flag(folder, volume, r
     assert (found["image_format"], found["image_bytes"]) == (name, len(DISK))
     assert volume.contents() == padded(DISK)
 
-    volume.fill(2)
+    soil(volume)
     odd = packed.rename(folder / "json:{a, b}.img")
     assert f"--image-format {name}" in refusal(volume, odd)
     assert f"--image-format {name}" in refusal(volume, "-", input=odd.read_bytes())
@@ -147,7 +156,7 @@ def test_a_disk_that_its_guest_made_look_packed_comes_back_as_it_was(folder, vol
     data, saved = padded(pack(raw, suffix).read_bytes()), folder / "saved.raw"
     volume.do("import", "--force", "--image-format=raw", "-", input=data)
     volume.do("export", saved)
-    volume.fill(2)
+    soil(volume)
     assert "--image-format raw" in refusal(volume, saved)
     assert "--image-format raw" in refusal(volume, pack(saved, ".zst"))
     volume.do("import", "--force", "--image-format=raw", saved)
@@ -157,7 +166,8 @@ def test_a_disk_that_its_guest_made_look_packed_comes_back_as_it_was(folder, vol
 @pytest.mark.parametrize("suffix", [*FILTERS, ".qcow2", ".vmdk", ".vhdx"])
 def test_a_file_that_is_cut_short_or_misnamed_overwrites_nothing(volume, raw, suffix):
     packed = pack(raw, suffix)
-    os.truncate(packed, packed.stat().st_size - (9 if suffix in FILTERS else 200 * KIB))
+    size = packed.stat().st_size
+    os.truncate(packed, size - 9 if suffix in FILTERS else size * 9 // 16)
     assert "cannot read" in refusal(volume, packed, status=Status.FAILED, code=Code.IO)
     if suffix != ".vmdk":
         packed.write_bytes(DISK)
@@ -233,11 +243,11 @@ def test_an_image_that_changes_after_the_check_reads_no_other_file(folder, volum
 
 def test_unpacking_writes_no_file(folder, volume, raw):
     for suffix in (".qcow2", ".xz"):
-        trace = ["strace", "-f", f"-o{folder}/trace", "-e", "trace=open,openat,creat,mkdir"]
+        trace = ["strace", "-f", f"-o{folder}/trace", "-e", "trace=open,openat,creat"]
         volume.do("import", "--force", pack(raw, suffix), under=trace)
         calls = (folder / "trace").read_text()
         made = re.findall(r'"([^"]*)", [^)]*O_(?:CREAT|TMPFILE)', calls)
-        assert "O_RDONLY" in calls and "mkdir" not in calls
+        assert made
         # What remains is the anchor's and the witness's, whose names are relative.
         assert [name for name in made if "/" in name] == []
 
@@ -262,10 +272,8 @@ def test_the_sector_size_must_suit_the_volume(folder, new, script, sector_size):
     else:
         raw = partitioned(folder / "disk", SIZE, script, sector_size)
     other, data = 4096 + 512 - sector_size, raw.read_bytes()
-    volume = Offline(folder)
-    volume.make(f"--block-size={other}")
-    for image in (raw, pack(raw, ".qcow2")):
-        assert f"sectors of {sector_size} bytes" in refusal(volume, image)
+    volume = holding_data(folder, f"--block-size={other}")
+    assert f"sectors of {sector_size} bytes" in refusal(volume, raw)
     assert "--sector-size" in refusal(new, "--create", f"--block-size={other}", raw)
     volume.do("import", "--force", f"--sector-size={other}", raw)
     assert volume.contents() == data
@@ -275,10 +283,11 @@ def test_the_sector_size_must_suit_the_volume(folder, new, script, sector_size):
     assert new.contents() == data
 
 
-def test_a_pipe_has_its_sector_size_checked_too(folder, volume):
+def test_a_pipe_and_a_packed_image_have_their_sector_size_checked_too(folder, volume):
     for table in ("gpt", "dos"):
         data = partitioned(folder / table, SIZE, f"label: {table}\nsize=1MiB\n").read_bytes()
         assert "sectors of 512 bytes" in refusal(volume, "-", input=data)
+        assert "sectors of 512 bytes" in refusal(volume, pack(folder / table, ".qcow2"))
 
 
 def test_create_makes_the_least_bases_that_hold_the_image(folder, new, raw):

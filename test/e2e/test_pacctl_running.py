@@ -174,10 +174,10 @@ def test_info_checks_an_open_volume_and_writes_nothing(folder, target):
 
 
 @pytest.mark.parametrize("kind", ["file", "tpm"])
-def test_info_does_not_disturb_an_owner_that_keeps_sealing(request, folder, target, kind):
+def test_info_does_not_disturb_an_owner_that_keeps_sealing(folder, tpm, target, kind):
     volume = Offline(folder)
     if kind == "tpm":
-        volume.params["anchor"] = request.getfixturevalue("tpm").uri()
+        volume.params["anchor"] = tpm.uri()
     meta = volume.add_meta()
     volume.make()
     target.apply(config.aio_bdev("meta", meta))
