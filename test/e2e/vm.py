@@ -40,7 +40,8 @@ class Machine:
             self.qemu = launch()
             self._await(listener)
             self._shell = stack.enter_context(listener.accept()[0])
-        self._reply("init")
+        # UEFI firmware prints on this port too, but ends its lines with a carriage return.
+        self._receive(b"0\n")
 
     def run(self, script):
         """Return a shell script's output. Its first failed command raises GuestError."""
@@ -54,12 +55,15 @@ class Machine:
         finish = f"until [ -s {job}.status ]; do sleep 0.1; done; cat {job}.log"
         return lambda: self.run(f"{finish}; exit $(cat {job}.status)")
 
-    def _reply(self, script):
-        line = b""
-        while not line.endswith(b"\n"):
+    def _receive(self, end):
+        data = b""
+        while not data.endswith(end):
             self._await(self._shell)
-            line += self._shell.recv(1 << 16)
-        status, _, encoded = line.partition(b" ")
+            data += self._shell.recv(1 << 16)
+        return data
+
+    def _reply(self, script):
+        status, _, encoded = self._receive(b"\n").partition(b" ")
         output = base64.b64decode(encoded).decode(errors="replace")
         if int(status) != 0:
             raise GuestError(f"status {int(status)} from:\n{script}\nwhich printed:\n{output}")
