@@ -23,7 +23,8 @@
 static void
 access_allow(int rules, int fd, uint64_t access)
 {
-	const struct landlock_path_beneath_attr rule = { .allowed_access = access, .parent_fd = fd };
+	const struct landlock_path_beneath_attr rule = { .allowed_access = access,
+							 .parent_fd = fd };
 
 	syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
@@ -44,7 +45,8 @@ self_confine(void)
 	/* QEMU tries its kind of lock on this one. */
 	access_allow(rules, open("/dev/null", O_PATH | O_CLOEXEC), guarded.handled_access_fs);
 	for (size_t i = 0; i < PAC_COUNTOF(programs); i++) {
-		access_allow(rules, open(programs[i], O_PATH | O_CLOEXEC), LANDLOCK_ACCESS_FS_READ_FILE);
+		access_allow(rules, open(programs[i], O_PATH | O_CLOEXEC),
+			     LANDLOCK_ACCESS_FS_READ_FILE);
 	}
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
 	       syscall(SYS_landlock_restrict_self, rules, 0) == 0;

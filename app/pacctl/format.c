@@ -98,8 +98,9 @@ int
 ctl_format_with_bases(struct pac_posix *volume, const struct ctl_args *args,
 		      const struct pac_options *opts, struct pac_error *err)
 {
-	const char *paths[PAC_DEVS] = { [PAC_DEV_DATA] = args->text[CTL_OPT_BASE],
-					[PAC_DEV_META] = args->text[CTL_OPT_META] };
+	const char *paths[PAC_DEVS] = {
+		[PAC_DEV_DATA] = args->text[CTL_OPT_BASE], [PAC_DEV_META] = args->text[CTL_OPT_META]
+	};
 	bool made[PAC_DEVS] = {};
 	struct pac_layout layout;
 	struct stat file;
@@ -110,10 +111,11 @@ ctl_format_with_bases(struct pac_posix *volume, const struct ctl_args *args,
 			continue;
 		}
 		if (opts->size_mib == 0) {
-			rc = pac_error_set(err, PAC_E_INVALID,
-					   "'%s' does not exist, and a stream does not tell how large "
-					   "to make it: add --size-mib",
-					   paths[dev]);
+			rc = pac_error_set(
+				err, PAC_E_INVALID,
+				"'%s' does not exist, and a stream does not tell how large "
+				"to make it: add --size-mib",
+				paths[dev]);
 		}
 		rc = rc ?: layout_plan(&layout, opts, paths[PAC_DEV_META] != NULL, err);
 		rc = rc ?: base_make(paths[dev], layout.needs[dev], &made[dev], err);

@@ -33,8 +33,8 @@ usage_check(const struct ctl_args *args, struct pac_error *err)
 
 	if (sector_size != NULL && strcmp(sector_size, "512") != 0 &&
 	    strcmp(sector_size, "4096") != 0) {
-		return pac_error_set(err, PAC_E_INVALID, "--sector-size needs 512 or 4096, not '%s'",
-				     sector_size);
+		return pac_error_set(err, PAC_E_INVALID,
+				     "--sector-size needs 512 or 4096, not '%s'", sector_size);
 	}
 	PAC_FOREACH_BIT(option, CTL_SHAPE_OPTIONS | CTL_BIT(UUID)) {
 		if (ctl_args_has(args, option) && !ctl_args_has(args, CTL_OPT_CREATE)) {
@@ -52,7 +52,8 @@ sectors_learn(struct import_job *job, const struct ctl_args *args, struct pac_er
 	const struct ctl_source *source = &job->source;
 
 	if (ctl_args_has(args, CTL_OPT_SECTOR_SIZE)) {
-		job->sectors = (struct ctl_sectors){ atoi(args->text[CTL_OPT_SECTOR_SIZE]), "disk" };
+		job->sectors =
+			(struct ctl_sectors){ atoi(args->text[CTL_OPT_SECTOR_SIZE]), "disk" };
 		return 0;
 	}
 	return ctl_sectors_detect(&job->sectors, source->chunk, source->length, source->size, err);
@@ -64,13 +65,14 @@ sectors_check(const struct import_job *job, uint32_t block_size, struct pac_erro
 	if (job->sectors.size == 0 || job->sectors.size == block_size) {
 		return 0;
 	}
-	return pac_error_set(err, PAC_E_INVALID,
-			     "the image's %s needs sectors of %u bytes, and the volume has blocks of "
-			     "%u, so a guest could not use it. 'pacctl import --create' makes a "
-			     "volume that suits the image, and so does 'pacctl format --block-size "
-			     "%u'. To import it all the same, give --sector-size %u",
-			     job->sectors.evidence, job->sectors.size, block_size, job->sectors.size,
-			     block_size);
+	return pac_error_set(
+		err, PAC_E_INVALID,
+		"the image's %s needs sectors of %u bytes, and the volume has blocks of "
+		"%u, so a guest could not use it. 'pacctl import --create' makes a "
+		"volume that suits the image, and so does 'pacctl format --block-size "
+		"%u'. To import it all the same, give --sector-size %u",
+		job->sectors.evidence, job->sectors.size, block_size, job->sectors.size,
+		block_size);
 }
 
 static int
@@ -170,7 +172,8 @@ volume_reopen(struct import_job *job, const struct ctl_args *args, const struct 
 	if (rc != 0) {
 		return rc;
 	}
-	holds_data = pac_volume_skip_blank(volume->host.vol, 0) < volume->info.size / PAC_BLOCK_SIZE;
+	holds_data =
+		pac_volume_skip_blank(volume->host.vol, 0) < volume->info.size / PAC_BLOCK_SIZE;
 	rc = pac_posix_close(volume, 0, err);
 	rc = rc ?: size_check(job, volume->info.size, err);
 	rc = rc ?: sectors_check(job, volume->info.block_size, err);
@@ -235,7 +238,8 @@ ctl_import(const struct ctl_args *args, struct pac_error *err)
 		ctl_report_number("image_bytes", job.source.offset + job.source.length);
 		ctl_report_number("data_bytes", job.data_bytes);
 	} else if (job.changed) {
-		ctl_warn("the volume holds only a part of the image: import it again, with --force%s",
+		ctl_warn("the volume holds only a part of the image: import it again, with "
+			 "--force%s",
 			 ctl_args_has(args, CTL_OPT_CREATE) ? " in place of --create" : "");
 	}
 	ctl_source_close(&job.source);

@@ -209,9 +209,10 @@ ctl_info(const struct ctl_args *args, struct pac_error *err)
 	bool has_base = ctl_args_has(args, CTL_OPT_BASE);
 	int rc;
 
-	if (has_base == ctl_args_has(args, CTL_OPT_ANCHOR) || ctl_args_has(args, CTL_OPT_KEY_FILE) ||
-	    ctl_args_has(args, CTL_OPT_META)) {
-		return ctl_args_require(args, CTL_VOLUME_REQUIRED, err) ?: info_of_volume(args, err);
+	if (has_base == ctl_args_has(args, CTL_OPT_ANCHOR) ||
+	    ctl_args_has(args, CTL_OPT_KEY_FILE) || ctl_args_has(args, CTL_OPT_META)) {
+		return ctl_args_require(args, CTL_VOLUME_REQUIRED, err) ?:
+									  info_of_volume(args, err);
 	}
 	rc = has_base ? info_of_base(args, err) : info_of_anchor(args, err);
 	if (rc == 0) {

@@ -44,7 +44,8 @@ static const struct ctl_command g_commands[] = {
 		.name = "format",
 		.run = ctl_format,
 		.required = CTL_VOLUME_REQUIRED,
-		.optional = CTL_VOLUME_OPTIONAL | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
+		.optional =
+			CTL_VOLUME_OPTIONAL | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
 		.summary = "Make a new, empty volume",
 		.details = "Without --size-mib it is as large as fits. A base whose first or "
 			   "last MiB is\n"
@@ -70,7 +71,8 @@ static const struct ctl_command g_commands[] = {
 		.run = ctl_status,
 		.optional = CTL_BIT(SOCKET),
 		.summary = "Show each volume of a running target in a line",
-		.details = "It watches the load for a second. The socket is by default /run/pac/rpc.sock,\n"
+		.details = "It watches the load for a second. The socket is by default "
+			   "/run/pac/rpc.sock,\n"
 			   "or /var/tmp/spdk.sock if only that one exists.\n",
 		.examples = "  pacctl status\n"
 			    "  pacctl status -s /var/tmp/spdk.sock --json\n",
@@ -146,11 +148,15 @@ static const struct ctl_command g_commands[] = {
 			    CTL_BIT(ALLOW_OTHER_FILES) | CTL_BIT(FORCE),
 		.operand = "IMAGE",
 		.summary = "Fill a volume from a disk image",
-		.details = "IMAGE is a file, a device, a pipe, or - for standard input. Its format is\n"
-			   "raw, qcow2, vmdk, vhdx, gzip, xz, zstd or bzip2. Past its end the volume\n"
-			   "reads as zeroes. A volume that holds data needs --force. With --create, the\n"
-			   "size and the block size are by default the image's, and a base that does not\n"
-			   "exist is made as a file.\n",
+		.details =
+			"IMAGE is a file, a device, a pipe, or - for standard input. Its format "
+			"is\n"
+			"raw, qcow2, vmdk, vhdx, gzip, xz, zstd or bzip2. Past its end the volume\n"
+			"reads as zeroes. A volume that holds data needs --force. With --create, "
+			"the\n"
+			"size and the block size are by default the image's, and a base that does "
+			"not\n"
+			"exist is made as a file.\n",
 		.examples = "  pacctl import --create" VOLUME " guest.qcow2\n"
 			    "  pacctl import" VOLUME " guest.raw.xz\n"
 			    "  pacctl import" VOLUME " --force \\\n"

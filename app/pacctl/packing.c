@@ -12,13 +12,14 @@
 /* Every signature lies well within this. */
 #define HEAD_BYTES 4096
 
-#define MAGIC_FLAGS                                                                            \
+#define MAGIC_FLAGS                                                                                \
 	(MAGIC_NO_CHECK_COMPRESS | MAGIC_NO_CHECK_ELF | MAGIC_NO_CHECK_TEXT | MAGIC_NO_CHECK_CDF | \
 	 MAGIC_NO_CHECK_ENCODING)
 
-#define PIPED(command)	"run '" command " | pacctl import ... -'"
-#define CONVERTED(name) \
-	"if you trust it, run 'qemu-img convert -f " name " -O qcow2 IMAGE new.qcow2', and import that"
+#define PIPED(command) "run '" command " | pacctl import ... -'"
+#define CONVERTED(name)                                   \
+	"if you trust it, run 'qemu-img convert -f " name \
+	" -O qcow2 IMAGE new.qcow2', and import that"
 #define EXTRACTED(command) "take the disk out with '" command " IMAGE', and import that"
 
 #define IF_RAW "If it is a raw disk, such as one from 'pacctl export', "

@@ -21,12 +21,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define QCOW2_MAGIC	      "QFI\xfb"
-#define QCOW2_HAS_DATA_FILE   (1ULL << 2)
-#define VMDK_MAGIC	      "KDMV"
-#define VMDK_PARENT	      "parentFileNameHint"
-#define HEADER_BYTES	      (16 * 1024)
-#define STATUS_REQUEST_BYTES  (1u << 30)
+#define QCOW2_MAGIC	       "QFI\xfb"
+#define QCOW2_HAS_DATA_FILE    (1ULL << 2)
+#define VMDK_MAGIC	       "KDMV"
+#define VMDK_PARENT	       "parentFileNameHint"
+#define HEADER_BYTES	       (16 * 1024)
+#define STATUS_REQUEST_BYTES   (1u << 30)
 #define CHECK_FOUND_ONLY_LEAKS 3
 
 union header {
@@ -83,11 +83,12 @@ references_refuse(const struct ctl_qemu_image *image, struct pac_error *err)
 	if (reference == NULL) {
 		return 0;
 	}
-	return pac_error_set(err, PAC_E_INVALID,
-			     "the %s image '%s' is not whole without %s, which could be any file on "
-			     "this machine. If you trust its maker, add --allow-other-files. If it "
-			     "is a raw disk, add --image-format raw",
-			     image->driver, image->path, reference);
+	return pac_error_set(
+		err, PAC_E_INVALID,
+		"the %s image '%s' is not whole without %s, which could be any file on "
+		"this machine. If you trust its maker, add --allow-other-files. If it "
+		"is a raw disk, add --image-format raw",
+		image->driver, image->path, reference);
 }
 
 /* QEMU would read zeroes for what a file that was cut short lacks. */
@@ -192,7 +193,8 @@ extent_note(void *arg, const char *context, uint64_t offset, uint32_t *entries, 
 	    int *error)
 {
 	if (count >= 2) {
-		*(struct extent *)arg = (struct extent){ entries[0], entries[1] & LIBNBD_STATE_ZERO };
+		*(struct extent *)arg =
+			(struct extent){ entries[0], entries[1] & LIBNBD_STATE_ZERO };
 	}
 	return 0;
 }
@@ -228,7 +230,8 @@ ctl_qemu_read(struct ctl_qemu *qemu, void *buf, size_t length, uint64_t offset,
 	if (ctl_interrupt_check(err) != 0) {
 		return err->code;
 	}
-	return length == 0 || nbd_pread(qemu->nbd, buf, length, offset, 0) == 0 ? 0 : nbd_fail(qemu);
+	return length == 0 || nbd_pread(qemu->nbd, buf, length, offset, 0) == 0 ? 0 :
+										  nbd_fail(qemu);
 }
 
 void

@@ -57,7 +57,8 @@ sectors_probe(blkid_probe probe, const uint8_t *head, size_t length, uint64_t di
 
 	if (list != NULL && blkid_partlist_numof_partitions(list) > 0 &&
 	    strcmp(blkid_parttable_get_type(blkid_partlist_get_table(list)), "dos") == 0) {
-		return (struct ctl_sectors){ mbr_sector_size(list, head, length, disk_size), "MBR" };
+		return (struct ctl_sectors){ mbr_sector_size(list, head, length, disk_size),
+					     "MBR" };
 	}
 	if (has_gpt(head, length, SMALL) || has_gpt(head, length, LARGE)) {
 		return (struct ctl_sectors){ has_gpt(head, length, SMALL) ? SMALL : LARGE, "GPT" };

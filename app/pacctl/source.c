@@ -49,8 +49,8 @@ file_open(struct ctl_source *source, const struct ctl_args *args, struct pac_err
 	}
 	if (S_ISDIR(file.st_mode) || isatty(source->fd)) {
 		return pac_error_set(err, PAC_E_INVALID,
-				     "'%s' is a %s: name an image, a device or a pipe", source->path,
-				     S_ISDIR(file.st_mode) ? "folder" : "terminal");
+				     "'%s' is a %s: name an image, a device or a pipe",
+				     source->path, S_ISDIR(file.st_mode) ? "folder" : "terminal");
 	}
 	source->seekable = S_ISREG(file.st_mode) || S_ISBLK(file.st_mode);
 	if (source->seekable) {
@@ -145,10 +145,11 @@ qemu_start(struct ctl_source *source, const struct ctl_args *args, struct pac_er
 	int rc;
 
 	if (!source->seekable || source->origin != 0) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "a %s image cannot be read as a stream: save it in a file, and "
-				     "name that file",
-				     image.driver);
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"a %s image cannot be read as a stream: save it in a file, and "
+			"name that file",
+			image.driver);
 	}
 	rc = ctl_qemu_open(&source->qemu, &source->child, &image, err);
 	source->size = source->qemu.size;
@@ -224,8 +225,9 @@ ctl_source_open(struct ctl_source *source, const struct ctl_args *args, struct p
 				     source->path);
 	}
 	if (reader == CTL_READER_FILTER || (reader == CTL_READER_RAW && word == NULL)) {
-		rc = rc ?: ctl_packing_check_raw(source->packing, source->path, source->chunk,
-						 source->length, err);
+		rc = rc	   ?:
+			     ctl_packing_check_raw(source->packing, source->path, source->chunk,
+						   source->length, err);
 	}
 	return rc;
 }

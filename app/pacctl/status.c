@@ -77,7 +77,8 @@ row_add_load(struct json_object *row, const struct samples *samples)
 	};
 	uint64_t elapsed_ms = growth(samples, "/uptime_ms");
 	/* An idle volume shows its hit rate since it opened. */
-	const struct samples reads = { growth(samples, "/cache_lookups") > 0 ? samples->before : NULL,
+	const struct samples reads = { growth(samples, "/cache_lookups") > 0 ? samples->before :
+									       NULL,
 				       samples->after };
 	uint64_t lookups = growth(&reads, "/cache_lookups");
 

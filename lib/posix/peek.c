@@ -58,10 +58,11 @@ header_find(struct pac_header *header, const struct pac_posix_device *base,
 				      "the anchor belongs to another volume than the one on '%s'",
 				      base->path);
 		} else if (header->revision > seal->header_revision) {
-			pac_error_set(err, PAC_E_ANCHOR_BEHIND,
-				      "the anchor is behind the header on '%s': name the anchor that "
-				      "the volume's owner uses",
-				      base->path);
+			pac_error_set(
+				err, PAC_E_ANCHOR_BEHIND,
+				"the anchor is behind the header on '%s': name the anchor that "
+				"the volume's owner uses",
+				base->path);
 		} else {
 			pac_error_set(err, PAC_E_HEADER,
 				      "neither header on '%s' matches the anchor, so the base was "

@@ -62,7 +62,8 @@ static int
 tpm2_peek(struct pac_posix_peek *peek, const char *address, const struct pac_anchor_opts *opts,
 	  struct pac_error *err)
 {
-	struct pac_timeout patience = pac_timeout_begin(pac_clock_ns(), opts->timeout_ms * NS_PER_MS);
+	struct pac_timeout patience =
+		pac_timeout_begin(pac_clock_ns(), opts->timeout_ms * NS_PER_MS);
 	struct pac_anchor_call call = { .type = PAC_ANCHOR_LOAD };
 	struct pac_tpm2_index index;
 	struct pac_tpm2_link link;
@@ -128,7 +129,9 @@ int
 pac_posix_peek_claim(const char *uri, const struct pac_options *opts, struct pac_error *err)
 {
 	struct pac_posix_peek peek = {};
-	int rc = address_in(uri, &pac_anchor_etcd_ops) != NULL ? record_read(&peek, uri, opts, err) : 0;
+	int rc = address_in(uri, &pac_anchor_etcd_ops) != NULL ?
+			 record_read(&peek, uri, opts, err) :
+			 0;
 
 	if (peek.claimed) {
 		return pac_error_set(err, PAC_E_IN_USE, "the anchor has an owner");

@@ -85,7 +85,9 @@ def test_status_works_out_rates_and_keeps_text_as_text(folder):
     def sample(name, uptime_ms, reads, hits, **more):
         counts = {"read_latency": {"count": reads}, "bytes_read": reads << 20, "cache_hits": hits}
         fixed = {"state": "online", "size_mib": 1536, "seals": 1, "seal_latency_last_us": 1500}
-        return {"name": name, "uptime_ms": uptime_ms, "cache_lookups": reads} | counts | fixed | more
+        return (
+            {"name": name, "uptime_ms": uptime_ms, "cache_lookups": reads} | counts | fixed | more
+        )
 
     odd = "a\x1b[2J\n\x9b\u202eé%s"
     ended = {"last_error": "old", "last_error_time": 86400, "last_error_active": False}
@@ -93,7 +95,11 @@ def test_status_works_out_rates_and_keeps_text_as_text(folder):
         {"name": odd, "state": "refused", "last_error": odd, "last_error_code": -116},
         {"name": "n", "state": "lease_lapsed", "last_error": "now", "last_error_active": True},
     ]
-    before = [sample("reopened", 9000, 5, 5), sample("busy", 1000, 100, 100), sample("gone", 1, 0, 0)]
+    before = [
+        sample("reopened", 9000, 5, 5),
+        sample("busy", 1000, 100, 100),
+        sample("gone", 1, 0, 0),
+    ]
     after = [sample("busy", 3000, 500, 200, **ended), sample("reopened", 500, 10, 9), *bare]
     with answering(folder / "sock", before, after) as path:
         busy, reopened, bad, lapsed = table(path)
