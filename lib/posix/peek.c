@@ -4,7 +4,7 @@
 
 #include "posix/peek.h"
 
-#include "engine/ondisk/keys.h"
+#include "engine/ondisk/slots.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -103,7 +103,7 @@ key_check(const struct pac_header *header, const uint8_t key[PAC_KEY_SIZE], stru
 
 	if (keys != NULL) {
 		memcpy(keys->user, key, PAC_KEY_SIZE);
-		rc = pac_keys_unwrap(keys, header);
+		rc = pac_slots_open(keys, header);
 	}
 	pac_keys_free(keys);
 	if (rc == 0) {
