@@ -47,10 +47,13 @@ usage_check(const struct ctl_args *args, struct pac_error *err)
 }
 
 static int
-sectors_learn(struct import_job *job, const struct ctl_args *args, struct pac_error *err)
+source_start(struct import_job *job, const struct ctl_args *args, struct pac_error *err)
 {
-	const struct ctl_source *source = &job->source;
+	struct ctl_source *source = &job->source;
 
+	if (ctl_source_start(source, args, err) != 0) {
+		return err->code;
+	}
 	if (ctl_args_has(args, CTL_OPT_SECTOR_SIZE)) {
 		job->sectors =
 			(struct ctl_sectors){ atoi(args->text[CTL_OPT_SECTOR_SIZE]), "disk" };
@@ -175,12 +178,12 @@ volume_reopen(struct import_job *job, const struct ctl_args *args, const struct 
 	holds_data =
 		pac_volume_skip_blank(volume->host.vol, 0) < volume->info.size / PAC_BLOCK_SIZE;
 	rc = pac_posix_close(volume, 0, err);
-	rc = rc ?: size_check(job, volume->info.size, err);
-	rc = rc ?: sectors_check(job, volume->info.block_size, err);
 	if (rc == 0 && holds_data && !ctl_args_has(args, CTL_OPT_FORCE)) {
 		return pac_error_set(err, CTL_E_UNCONFIRMED,
 				     "the volume holds data: add --force to replace all of it");
 	}
+	rc = rc ?: source_start(job, args, err);
+	rc = rc ?: sectors_check(job, volume->info.block_size, err);
 	rc = rc ?: source_check(job, volume->info.size, holds_data, err);
 	return rc ?: pac_posix_open(volume, &volume->anchor, opts, err);
 }
@@ -191,10 +194,10 @@ volume_create(struct import_job *job, const struct ctl_args *args, struct pac_op
 	      struct pac_error *err)
 {
 	uint64_t limit = (opts->size_mib ?: PAC_MAX_BLOCKS / PAC_MIB_BLOCKS) * MIB;
-	int rc;
+	int rc = source_start(job, args, err);
 
 	opts->block_size = opts->block_size ?: job->sectors.size;
-	rc = sectors_check(job, opts->block_size, err);
+	rc = rc ?: sectors_check(job, opts->block_size, err);
 	rc = rc ?: source_check(job, limit, ctl_args_has(args, CTL_OPT_FORCE), err);
 	opts->size_mib = opts->size_mib ?: PAC_DIV_UP(job->source.size, MIB);
 	rc = rc ?: ctl_format_with_bases(&job->volume, args, opts, err);
@@ -231,7 +234,6 @@ ctl_import(const struct ctl_args *args, struct pac_error *err)
 		return rc;
 	}
 	rc = ctl_source_open(&job.source, args, err);
-	rc = rc ?: sectors_learn(&job, args, err);
 	rc = rc ?: import_run(&job, args, err);
 	if (rc == 0) {
 		ctl_report_text("image_format", job.source.packing->name);

@@ -198,21 +198,27 @@ first_chunk_read(struct ctl_source *source, struct pac_error *err)
 int
 ctl_source_open(struct ctl_source *source, const struct ctl_args *args, struct pac_error *err)
 {
-	const char *word = args->text[CTL_OPT_IMAGE_FORMAT];
-	enum ctl_reader reader;
-	int rc;
-
 	*source = (struct ctl_source){ .path = args->operand,
 				       .fd = -1,
 				       .chunk = ctl_must(malloc(CTL_CHUNK_BYTES)) };
-	/* The first chunk is plaintext, and arrives before the key. */
-	rc = pac_process_guard(err);
-	rc = rc ?: file_open(source, args, err);
-	rc = rc ?: ctl_packing_choose(&source->packing, word, source->path, err);
-	if (rc != 0) {
-		return rc;
+	if (file_open(source, args, err) != 0) {
+		return err->code;
 	}
-	reader = source->packing->reader;
+	return ctl_packing_choose(&source->packing, args->text[CTL_OPT_IMAGE_FORMAT], source->path,
+				  err);
+}
+
+int
+ctl_source_start(struct ctl_source *source, const struct ctl_args *args, struct pac_error *err)
+{
+	enum ctl_reader reader = source->packing->reader;
+	bool named = ctl_args_has(args, CTL_OPT_IMAGE_FORMAT);
+	int rc = 0;
+
+	/* The first chunk is plaintext, and may arrive before the key. */
+	if (pac_process_guard(err) != 0) {
+		return err->code;
+	}
 	if (reader == CTL_READER_QEMU) {
 		rc = reader_explain(source, qemu_start(source, args, err), err);
 	} else if (reader == CTL_READER_FILTER) {
@@ -224,7 +230,7 @@ ctl_source_open(struct ctl_source *source, const struct ctl_args *args, struct p
 				     "the image '%s' is empty, so the volume was left alone",
 				     source->path);
 	}
-	if (reader == CTL_READER_FILTER || (reader == CTL_READER_RAW && word == NULL)) {
+	if (reader == CTL_READER_FILTER || (reader == CTL_READER_RAW && !named)) {
 		rc = rc	   ?:
 			     ctl_packing_check_raw(source->packing, source->path, source->chunk,
 						   source->length, err);

@@ -32,8 +32,11 @@ struct ctl_source {
 	struct ctl_qemu qemu;
 };
 
-/* Open the operand, and read the chunk at offset 0. Close it, whether or not this fails. */
+/* Open the operand, and read nothing yet. Close it, whether or not this fails. */
 int ctl_source_open(struct ctl_source *source, const struct ctl_args *args, struct pac_error *err);
+
+/* Read the chunk at offset 0. This refuses an image that is empty, or not what it is taken for. */
+int ctl_source_start(struct ctl_source *source, const struct ctl_args *args, struct pac_error *err);
 
 /* After a full chunk, read the next. What its offset skips is zeroes. */
 int ctl_source_next(struct ctl_source *source, struct pac_error *err);

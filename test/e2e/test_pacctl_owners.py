@@ -8,7 +8,7 @@ import pytest
 
 import image
 from harness.config import BLOCK
-from harness.machine import own_runtime_dir, reboot
+from harness.machine import reboot
 from harness.volume import Code
 from model import content
 from pacctl import Offline, Status, run
@@ -68,8 +68,10 @@ def test_recover_says_that_it_lacks_the_witness(folder, target):
     (volume := Offline(folder)).make()
     assert "kept_out_cause" not in volume.do("recover")
     killed_after_a_write(volume, target)
-    with own_runtime_dir():
-        text = run(*volume.words("recover")).stdout.decode()
+    # As in a new container: the default folder, which is empty.
+    script = 'mount -t tmpfs tmpfs /run && exec env -u PAC_RUNTIME_DIR "$@"'
+    container = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    text = run(*volume.words("recover"), under=container).stdout.decode()
     assert re.search(r"^kept_out: +all\nkept_out_cause: .*witness.*clients_restarted", text, re.M)
 
 
