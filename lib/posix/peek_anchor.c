@@ -67,7 +67,7 @@ tpm2_peek(struct pac_posix_peek *peek, const char *address, const struct pac_anc
 	struct pac_anchor_call call = { .type = PAC_ANCHOR_LOAD };
 	struct pac_tpm2_index index;
 	struct pac_tpm2_link link;
-	struct pac_tpm2_uri uri;
+	struct pac_tpm2_uri uri = {};
 	int rc = pac_tpm2_uri_parse(&uri, address, err);
 
 	if (rc != 0) {

@@ -10,12 +10,14 @@ import os
 import random
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 from disks import convert, partitioned, tool
 from harness import config
 from harness.config import BLOCK, KIB, MIB, TIB
+from harness.process import Process, wait_for
 from harness.volume import Code
 from pacctl import PACCTL, SIZE, Offline, Status, refused, result, run
 
@@ -193,6 +195,19 @@ def test_an_image_too_large_is_refused_without_unpacking_it_all(folder, volume):
     tool("qemu-img", "create", "-f", "qcow2", folder / "vast.qcow2", "100T")
     for image in (bomb, folder / "vast.qcow2"):
         assert "grow the volume" in refusal(volume, image, code=Code.BASE_TOO_SMALL)
+
+
+def test_the_image_of_a_machine_that_runs_is_refused(folder, volume, raw):
+    image = pack(raw, ".qcow2")
+    argv = ["qemu-system-x86_64", "-S", "-nodefaults", "-display", "none"]
+    with Process([*argv, "-drive", f"file={image},format=qcow2"], folder) as qemu:
+        wait_for(lambda: qemu.check_running() or holds_a_lock(image), "QEMU's lock")
+        assert "lock" in refusal(volume, image, status=Status.FAILED, code=Code.IO)
+
+
+def holds_a_lock(path):
+    """Byte 101 is the one by which QEMU says that it writes."""
+    return f":{path.stat().st_ino} 100 101" in Path("/proc/locks").read_text()
 
 
 def naming_a_file(folder, how):

@@ -22,15 +22,15 @@ from pacctl import Offline, Status, refused, result, run
 from refusal import files_in
 
 CLUSTER_OPTIONS = {"size": 1, "tls": False}
-HEADINGS = "NAME STATE SIZE R/s W/s RMiB/s WMiB/s HITS SEAL-ms BAD LAST-ERROR".split()
+HEADINGS = "NAME STATE SIZE R/s W/s RMiB/s WMiB/s HITS SEAL-ms BAD LAST-ERROR"
 
 
 def table(path):
     done = run("status", "-s", path, env={**os.environ, "TZ": "UTC"})
     assert (done.returncode, done.stderr) == (Status.OK, b"")
     headings, *lines = done.stdout.decode().splitlines()
-    assert headings.split() == HEADINGS
-    return [re.split(r"  +", line, maxsplit=len(HEADINGS) - 1) for line in lines]
+    assert headings.split() == HEADINGS.split()
+    return [re.split(r"  +", line, maxsplit=HEADINGS.count(" ")) for line in lines]
 
 
 @contextmanager
@@ -79,6 +79,18 @@ def test_status_shows_a_busy_volume_and_one_that_waits(folder, volume):
     assert first[:7] == ["pac", "online", "32M", "0", "0", "0.0", "0.0"]
     assert re.fullmatch(r"\d+%", first[7]) and first[8:] == [seal_ms, "0", "-"]
     assert second[:10] == ["waiting", "waiting", *"-" * 8]
+
+
+def test_status_gives_a_refused_volumes_reason_and_its_time(folder, start):
+    volume = Offline(folder)
+    volume.make()
+    volume.anchor.unlink()
+    target = start(calls=[*volume.prerequisites(), volume.create_call()])
+    ((name, state, *_, error),) = table(target.socket)
+    (stats,) = target.call("bdev_pac_get_stats")
+    when = time.strftime("%F %T", time.gmtime(stats["last_error_time"]))
+    assert (name, state, error) == ("pac", "refused", f"[active] {when} {stats['last_error']}")
+    assert stats["last_error_time"] > 0
 
 
 def test_status_works_out_rates_and_keeps_text_as_text(folder):
@@ -204,12 +216,14 @@ def test_info_does_not_disturb_an_owner_that_keeps_sealing(folder, tpm, target, 
 def test_info_leaves_a_lease_alone_even_after_it_has_lapsed(folder, target, cluster):
     volume = Offline(folder, anchor=cluster.uri("info"))
     opened(volume, target, lease_ms=2000)
-    revision, counter = cluster.revision(), volume.stats()["seal_counter"]
+    counter = volume.stats()["seal_counter"]
     # To pacctl, this base is as free as one that another machine has open.
     (copy := folder / "copy").write_bytes(volume.image.read_bytes())
     with paused(target):
         time.sleep(2.1)
-        for volume.image in (volume.image, copy):
+        revision = cluster.revision()
+        for base in (volume.image, copy):
+            volume.image = base
             assert volume.do("info").items() >= {"in_use": True, "seal_counter": counter}.items()
         assert result("info", "-a", volume.params["anchor"])["seal_counter"] == counter
         assert cluster.revision() == revision
