@@ -26,7 +26,7 @@ static const struct {
 } g_options[CTL_OPTS] = {
 	[CTL_OPT_BASE] = { "base", 'b', "PATH", "the file or block device that holds the volume" },
 	[CTL_OPT_META] = { "meta", 'm', "PATH", "the second base, if the metadata has its own" },
-	[CTL_OPT_KEY_FILE] = { "key-file", 'k', "FILE", "32 raw bytes or 64 hex digits" },
+	[CTL_OPT_KEY_FILE] = { "key-file", 'k', "FILE", "32 bytes: raw, in hex or in base64" },
 	[CTL_OPT_ANCHOR] = { "anchor", 'a', "URI",
 			     "file:/PATH, tpm2:INDEX or etcd://HOST:PORT/KEY" },
 	[CTL_OPT_TO] = { "to", 0, "URI", "the new anchor, which must not exist yet" },

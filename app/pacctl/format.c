@@ -82,7 +82,7 @@ static int
 base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err)
 {
 	int folder = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
-	int fd = folder >= 0 ? open(path, O_WRONLY | O_CREAT | O_EXCL, 0600) : -1, rc = 0;
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600), rc = 0;
 	off_t size = PAC_DIV_UP(blocks, PAC_MIB_BLOCKS) * PAC_MIB_BLOCKS * PAC_BLOCK_SIZE;
 
 	*made = fd >= 0;
