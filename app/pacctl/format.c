@@ -90,7 +90,9 @@ base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err)
 		rc = pac_error_from_errno(err, "create", path);
 	}
 	close(folder);
-	close(fd);
+	if (*made) {
+		close(fd);
+	}
 	return rc;
 }
 
