@@ -20,6 +20,7 @@ static struct sockaddr_un g_address = { .sun_family = AF_UNIX };
 static char g_inner[sizeof(g_address.sun_path)];
 static char g_lock_path[sizeof(g_address.sun_path) + sizeof(".lock")];
 static int g_listener = -1;
+static int g_lock = -1;
 
 static bool
 send_text(int fd, const char *text)
@@ -180,7 +181,9 @@ static void *
 listener_main(void *arg)
 {
 	for (;;) {
-		int fd = accept4(g_listener, NULL, NULL, SOCK_CLOEXEC);
+		struct sockaddr_un peer;
+		socklen_t size = sizeof(peer);
+		int fd = accept4(g_listener, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC);
 
 		if (fd < 0) {
 			poll(NULL, 0, 100);
@@ -196,15 +199,14 @@ listener_main(void *arg)
 static int
 socket_listen(const char *path, struct pac_error *err)
 {
-	int lock;
 
 	snprintf(g_lock_path, sizeof(g_lock_path), "%s.lock", path);
-	lock = open(g_lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (lock < 0) {
+	g_lock = open(g_lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	if (g_lock < 0) {
 		return pac_error_from_errno(err, "create the RPC socket's lock", g_lock_path);
 	}
-	if (flock(lock, LOCK_EX | LOCK_NB) != 0) {
-		close(lock);
+	if (flock(g_lock, LOCK_EX | LOCK_NB) != 0) {
+
 		return pac_error_set(err, PAC_E_IN_USE,
 				     "the RPC socket '%s' is in use: name another with -r", path);
 	}

@@ -301,7 +301,9 @@ tgt_track_refresh(struct tgt_entries *entries, const struct tgt_entries *calls, 
 		twin = twin != NULL && twin->state == TGT_ENTRY_LIVE ? twin : NULL;
 		if (!entry_stays(entry, twin, &merged, losses && !any_call_names(calls, entry))) {
 			tgt_entry_free(entry);
-			previous = twin ?: previous;
+			if (twin != NULL) {
+				previous = twin;
+			}
 			continue;
 		}
 		merged_insert(&merged, previous, entry);

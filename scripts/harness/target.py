@@ -49,7 +49,8 @@ class Target(Process):
     """Ready for RPCs when the constructor returns. Leaving a with block kills it.
 
     calls are made at start-up, and transport holds options for nvmf_create_transport. A
-    config_file replaces both, and the small pools too. With keep_config, the target keeps it current.
+    config_file replaces both, and the small pools too. With keep_config, the target keeps
+    that file current.
     """
 
     def __init__(

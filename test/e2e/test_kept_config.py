@@ -194,6 +194,6 @@ def test_the_socket_takes_what_spdk_takes(node):
 
 
 def test_a_second_target_leaves_the_socket_alone(node):
-    with pytest.raises(ProcessError, match="RPC socket .* is in use"):
+    with pytest.raises(ProcessError, match=r"RPC socket .* is in use"):
         Target(**frugal(flags=[f"--rpc-socket={node.target.socket}"])).kill()
     assert node.states() == {}

@@ -135,7 +135,7 @@ def test_pacctl_names_the_cause_and_takes_any_mode(folder):
     volume.key.chmod(0)
     (folder / "link").symlink_to("gone")
     (folder / "text").write_text("a passphrase\n")
-    for volume.key, *words in [
+    for path, *words in [
         (volume.key, "mode 0000", "chmod 600"),
         (folder / "link", "link to 'gone'"),
         (folder / "text", "holds no key", "openssl rand"),
@@ -143,5 +143,6 @@ def test_pacctl_names_the_cause_and_takes_any_mode(folder):
         ("/proc", "mount point"),
         ("/dev/stdin", "is empty", "command that writes"),
     ]:
+        volume.key = path
         error = result(*volume.words("info"), status=Status.KEY, under=POWERLESS)["error"]
         assert all(word in error["message"] for word in [f"'{volume.key}'", *words]), error

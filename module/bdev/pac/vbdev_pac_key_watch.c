@@ -29,6 +29,7 @@ watch_record(struct vbdev_pac_key_watch *watch, const struct pac_error *found)
 				    watch->config->name);
 	} else if (found->code != watch->err.code) {
 		VBDEV_PAC_ERRLOG("%s: %s", watch->config->name, found->message);
+		watch->err_time = time(NULL);
 	}
 	watch->err = *found;
 }

@@ -19,6 +19,7 @@ struct vbdev_pac_key_watch {
 	struct spdk_poller *poller;
 	/* What the last check found wrong. The code is 0 if all was well. */
 	struct pac_error err;
+	time_t err_time; /* when a check first found that */
 	/* Whether this target could open the volume now. err may still say that the next cannot. */
 	bool at_hand;
 };

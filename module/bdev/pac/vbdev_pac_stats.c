@@ -123,8 +123,7 @@ write_last_error(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
 	stats = &update->stats;
 	if (stats->state == PAC_STATE_ONLINE && !stats->lease_lapsed &&
 	    stats->kept_out == PAC_KEPT_OUT_NONE && pac->key_watch.err.code != 0) {
-		/* The watch finds this error anew every few seconds, and drops it when it ends. */
-		write_error(w, &pac->key_watch.err, time(NULL), true);
+		write_error(w, &pac->key_watch.err, pac->key_watch.err_time, true);
 	} else {
 		write_error(w, &stats->last_error, unix_time(stats->last_error_ns),
 			    stats->last_error_active);
