@@ -126,7 +126,7 @@ read_entry(const struct source *source, const char *subsystem, struct spdk_json_
 	const struct spdk_json_val *last = val + spdk_json_val_len(val) - 1;
 	char *end = (char *)last->start + last->len, after = *end;
 	json_object *call, *params;
-	struct tgt_entry *entry;
+	bool appended;
 
 	*end = '\0';
 	call = val->type == SPDK_JSON_VAL_OBJECT_BEGIN ? json_tokener_parse(val->start) : NULL;
@@ -139,14 +139,10 @@ read_entry(const struct source *source, const char *subsystem, struct spdk_json_
 			      "an entry must have the string \"method\", may have the object "
 			      "\"params\", and has nothing else");
 	}
-	entry = tgt_entry_create(subsystem, call);
+	appended = tgt_entries_append(entries, subsystem, call, TGT_ENTRY_WAITING,
+				      line_of(source, val->start));
 	json_object_put(call);
-	if (entry == NULL) {
-		return no_memory(source->err);
-	}
-	entry->line = line_of(source, val->start);
-	TAILQ_INSERT_TAIL(entries, entry, link);
-	return 0;
+	return appended ? 0 : no_memory(source->err);
 }
 
 static int

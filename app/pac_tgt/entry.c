@@ -9,8 +9,9 @@
 
 /* The parameters by which SPDK's calls say which thing they mean. */
 static const char *const g_identifiers[] = {
-	"name",	  "nqn",     "ctrlr", "nsid",	    "host",    "scsi_target_num", "trtype",
-	"traddr", "trsvcid", "tag",   "nbd_device", "ublk_id", "base_bdev",	  "base_name",
+	"name",	     "nqn",	  "ctrlr",   "nsid", "host",	   "scsi_target_num",
+	"trtype",    "traddr",	  "trsvcid", "tag",  "nbd_device", "ublk_id",
+	"base_bdev", "base_name", "lun_id",
 };
 
 /* The parameters that name a bdev which has to exist. */
@@ -32,16 +33,20 @@ static const char *const g_permits[] = {
 	"bdev_pac_reserve_name",
 };
 
+/* These are about one disk or one past owner. */
+static const char *const g_once_params[] = { "format", "force", "base_fenced",
+					     "clients_restarted" };
+
 static const struct undo {
 	const char *method;
 	const char *inverse;
 	const char *param;
-	bool is_export;
+	bool leaves_shell;
 } g_undos[] = {
 	{ "bdev_aio_create", "bdev_aio_delete", "name", false },
 	{ "bdev_uring_create", "bdev_uring_delete", "name", false },
 	{ "vhost_create_blk_controller", "vhost_delete_controller", "ctrlr", true },
-	{ "iscsi_create_target_node", "iscsi_delete_target_node", "name", true },
+	{ "bdev_raid_create", "bdev_raid_delete", "name", true },
 };
 
 static bool
@@ -67,6 +72,62 @@ tgt_entry_create(const char *subsystem, json_object *call)
 	entry->method = json_object_get_string(json_object_object_get(call, "method"));
 	entry->params = json_object_object_get(call, "params");
 	return entry;
+}
+
+static json_object *
+lun_call_create(const struct tgt_entry *target, json_object *lun)
+{
+	json_object *call =
+		tgt_call_create(TGT_ISCSI_ADD, "name", tgt_entry_param(target, "name") ?: "");
+
+	if (call != NULL && json_object_is_type(lun, json_type_object)) {
+		json_object_object_foreach(lun, key, value)
+		{
+			json_object_object_add(json_object_object_get(call, "params"), key,
+					       json_object_get(value));
+		}
+	}
+	return call;
+}
+
+json_object *
+tgt_entry_refill(const struct tgt_entry *entry)
+{
+	return lun_call_create(
+		entry, json_object_array_get_idx(json_object_object_get(entry->params, "luns"), 0));
+}
+
+bool
+tgt_entries_append(struct tgt_entries *entries, const char *subsystem, json_object *call,
+		   enum tgt_entry_state state, int line)
+{
+	struct tgt_entry *entry = call != NULL ? tgt_entry_create(subsystem, call) : NULL;
+	json_object *luns;
+	bool ok = true;
+
+	if (entry == NULL) {
+		return false;
+	}
+	entry->state = state;
+	entry->line = line;
+	TAILQ_INSERT_TAIL(entries, entry, link);
+	luns = json_object_object_get(entry->params, "luns");
+	if (!tgt_entry_is(entry, TGT_ISCSI_CREATE) || !json_object_is_type(luns, json_type_array)) {
+		return true;
+	}
+	for (size_t i = 0; ok && i < json_object_array_length(luns);) {
+		json_object *lun = json_object_array_get_idx(luns, i), *add;
+
+		if (json_object_get_int(json_object_object_get(lun, "lun_id")) <= 0) {
+			i++;
+			continue;
+		}
+		add = lun_call_create(entry, lun);
+		ok = tgt_entries_append(entries, subsystem, add, state, line);
+		json_object_put(add);
+		json_object_array_del_idx(luns, i, 1);
+	}
+	return ok;
 }
 
 void
@@ -149,7 +210,8 @@ identifiers_shared(const struct tgt_entry *a, const struct tgt_entry *b)
 	for (size_t i = 0; i < SPDK_COUNTOF(g_identifiers); i++) {
 		const char *key = g_identifiers[i], *own = tgt_entry_param(a, key), *other;
 
-		if (own == NULL) {
+		if (own == NULL ||
+		    (strcmp(key, "lun_id") == 0 && !tgt_entry_is(a, TGT_ISCSI_ADD))) {
 			continue;
 		}
 		other = tgt_entry_param(b, key);
@@ -221,13 +283,14 @@ undo_find(const struct tgt_entry *entry)
 bool
 tgt_entry_opens_file(const struct tgt_entry *entry)
 {
-	return undo_find(entry) != NULL && !undo_find(entry)->is_export;
+	return undo_find(entry) != NULL && !undo_find(entry)->leaves_shell;
 }
 
 bool
 tgt_entry_leaves_shell(const struct tgt_entry *entry)
 {
-	return undo_find(entry) != NULL && undo_find(entry)->is_export;
+	return tgt_entry_is(entry, TGT_ISCSI_CREATE) ||
+	       (undo_find(entry) != NULL && undo_find(entry)->leaves_shell);
 }
 
 json_object *
@@ -236,6 +299,27 @@ tgt_entry_undo(const struct tgt_entry *entry)
 	const struct undo *undo = undo_find(entry);
 
 	return tgt_call_create(undo->inverse, undo->param, tgt_entry_param(entry, undo->param));
+}
+
+bool
+tgt_entry_is_once(const struct tgt_entry *entry)
+{
+	for (size_t i = 0; i < SPDK_COUNTOF(g_once_params); i++) {
+		if (tgt_entry_is(entry, TGT_CREATE) &&
+		    tgt_entry_param(entry, g_once_params[i]) != NULL) {
+			return true;
+		}
+	}
+	/* To make an lvol store again would erase it. */
+	return tgt_starts_with(entry->method, "bdev_lvol_");
+}
+
+void
+tgt_entry_drop_once_params(struct tgt_entry *entry)
+{
+	for (size_t i = 0; i < SPDK_COUNTOF(g_once_params) && entry->params != NULL; i++) {
+		json_object_object_del(entry->params, g_once_params[i]);
+	}
 }
 
 static bool

@@ -18,7 +18,9 @@
 
 #include <json-c/json.h>
 
-#define TGT_CREATE "bdev_pac_create"
+#define TGT_CREATE	 "bdev_pac_create"
+#define TGT_ISCSI_CREATE "iscsi_create_target_node"
+#define TGT_ISCSI_ADD	 "iscsi_target_node_add_lun"
 
 enum tgt_entry_state {
 	TGT_ENTRY_WAITING, /* for a bdev, for another entry, or for another try */
@@ -37,11 +39,13 @@ struct tgt_entry {
 	int line; /* in the file that was loaded, or 0 */
 
 	enum tgt_entry_state state;
-	/* SPDK keeps an empty shell of what this entry made, which has to be removed first. */
+	/* SPDK keeps an empty shell of what this entry made, which has to be removed or refilled.
+	 */
 	bool has_shell;
 	/* It was made before, so its module may bring it back unasked. */
 	bool vanished;
 	bool wait_logged;
+	bool amended; /* an operator's call whose parameters the keeper has added to */
 	FILE *reply; /* while it is running */
 	struct pac_error err; /* of the last try */
 	uint32_t failures;
@@ -53,6 +57,14 @@ TAILQ_HEAD(tgt_entries, tgt_entry);
 
 /* Takes a reference to the call, which must have a method. Returns NULL without memory. */
 struct tgt_entry *tgt_entry_create(const char *subsystem, json_object *call);
+
+/*
+ * Append a call to a list. An iSCSI target's further LUNs become entries of their own, so that each
+ * can wait alone. SPDK needs LUN 0 from the start. Returns false without memory.
+ */
+bool tgt_entries_append(struct tgt_entries *entries, const char *subsystem, json_object *call,
+			enum tgt_entry_state state, int line);
+
 void tgt_entry_free(struct tgt_entry *entry);
 void tgt_entries_free(struct tgt_entries *entries);
 
@@ -96,11 +108,19 @@ const char *tgt_entry_find_bdev(const struct tgt_entry *entry,
 /* Whether the entry makes a bdev on a file. pacctl refuses the file while that bdev exists. */
 bool tgt_entry_opens_file(const struct tgt_entry *entry);
 
-/* Whether the entry makes an export that outlives its bdev, as an empty shell. */
+/* Whether what the entry makes outlives the bdevs that it needs, as an empty shell. */
 bool tgt_entry_leaves_shell(const struct tgt_entry *entry);
 
-/* The call that undoes one of those two kinds of entry. Returns NULL without memory. */
+/* The call that undoes one of those kinds of entry, but not an iSCSI target. NULL without memory.
+ */
 json_object *tgt_entry_undo(const struct tgt_entry *entry);
+
+/* The call that gives LUN 0 back to the shell of an iSCSI target. Returns NULL without memory. */
+json_object *tgt_entry_refill(const struct tgt_entry *entry);
+
+/* Whether the entry must never run again, or has parameters that must not apply again. */
+bool tgt_entry_is_once(const struct tgt_entry *entry);
+void tgt_entry_drop_once_params(struct tgt_entry *entry);
 
 /* The method, and what it is about. For the log. */
 void tgt_entry_describe(const struct tgt_entry *entry, char *text, size_t size);

@@ -100,6 +100,21 @@ record_unasked(void)
 	}
 }
 
+static enum tgt_progress
+restore(const char *opening)
+{
+	enum tgt_progress progress = tgt_restore_pass(&g_entries, opening);
+	struct pac_error err;
+
+	/* With no refresh: at the start, SPDK's defaults would replace entries that have not run.
+	 */
+	if (progress == TGT_PROGRESS_USED_UP && g_kept_path != NULL &&
+	    tgt_config_write(g_kept_path, &g_entries, &err) != 0) {
+		VBDEV_PAC_ERRLOG("the config is not saved: %s", err.message);
+	}
+	return progress == TGT_PROGRESS_USED_UP ? TGT_PROGRESS_MADE : progress;
+}
+
 /* Drops the lock between passes. */
 static void
 settle(uint64_t patience_ms, const char *opening)
@@ -107,8 +122,7 @@ settle(uint64_t patience_ms, const char *opening)
 	uint64_t end = tgt_now_ms() + patience_ms;
 	enum tgt_progress progress;
 
-	while ((progress = tgt_restore_pass(&g_entries, opening)) != TGT_PROGRESS_NONE &&
-	       tgt_now_ms() < end) {
+	while ((progress = restore(opening)) != TGT_PROGRESS_NONE && tgt_now_ms() < end) {
 		pthread_mutex_unlock(&g_lock);
 		poll(NULL, 0, progress == TGT_PROGRESS_EXPECTED ? BUSY_PERIOD_MS : 0);
 		pthread_mutex_lock(&g_lock);
@@ -169,7 +183,7 @@ keeper_main(void *arg)
 		if (woken || progress == TGT_PROGRESS_MADE) {
 			record_unasked();
 		}
-		progress = tgt_restore_pass(&g_entries, NULL);
+		progress = restore(NULL);
 	}
 	pthread_mutex_unlock(&g_lock);
 	return NULL;
@@ -259,15 +273,16 @@ tgt_keeper_init(struct spdk_app_opts *opts, const char *kept_path, void (*on_rea
 		return pac_error_set(err, PAC_E_INVALID,
 				     "--keep-config loads its file too, so leave out --json");
 	}
-	if (g_path != NULL && ((kept_path != NULL ? tgt_config_read_kept :
-						    tgt_config_read)(g_path, &g_entries, err) ||
-			       entries_sort_out(opts->json_config_ignore_errors, err))) {
-		return err->code;
-	}
 	if (kept_path != NULL) {
-		/* The file is replaced, so a link to it has to be followed first. */
+		/* The file is replaced, and has a copy beside it, so a link is followed first. */
 		g_kept_path = realpath(kept_path, NULL) ?: strdup(kept_path);
 		vbdev_pac_set_app_ops(&g_app_ops);
+	}
+	if (g_path != NULL &&
+	    ((g_kept_path != NULL ? tgt_config_read_kept(g_kept_path, &g_entries, err) :
+				    tgt_config_read(g_path, &g_entries, err)) ||
+	     entries_sort_out(opts->json_config_ignore_errors, err))) {
+		return err->code;
 	}
 	g_startup = tgt_config_format(&g_entries, is_done);
 	if (g_startup == NULL || (kept_path != NULL && g_kept_path == NULL)) {
@@ -378,6 +393,9 @@ tgt_keeper_begin_call(struct tgt_entry *call, json_object **result, struct pac_e
 	    tgt_entry_is(call, "bdev_pac_offline")) {
 		pthread_mutex_unlock(&g_lock);
 		return true;
+	}
+	if (has_unfinished()) {
+		tgt_track_choose_number(&g_entries, call);
 	}
 	call->state = TGT_ENTRY_RUNNING;
 	TAILQ_INSERT_TAIL(&g_calls, call, link);

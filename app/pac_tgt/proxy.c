@@ -97,13 +97,15 @@ serve_call(int fd, struct tgt_entry *call, const char *text, size_t length)
 	/* SPDK does not answer a request without an id, but the keeper must learn when it ends. */
 	if (!wants_reply) {
 		json_object_object_add(call->call, "id", json_object_new_int(0));
-		text = json_object_to_json_string_length(call->call, 0, &length);
 		fd = -1;
 	}
 	if (tgt_keeper_begin_call(call, &result, &err)) {
 		return send_reply(fd, call->call, result, &err) || !wants_reply;
 	}
-	reply = forward(text, length);
+	if (!wants_reply || call->amended) {
+		text = json_object_to_json_string_length(call->call, 0, &length);
+	}
+	reply = text != NULL ? forward(text, length) : NULL;
 	verdict = tgt_keeper_end_call(call, is_success(reply), &err);
 	if (verdict == TGT_VERDICT_TRUE) {
 		err.code = 0;

@@ -4,7 +4,7 @@
 
 /*
  * The target's RPC socket. SPDK has no hook that sees every call, so pac_tgt listens in its place,
- * passes each request on unchanged, and lets the keeper act before the reply goes back.
+ * passes each request on, and lets the keeper act before and after it.
  */
 
 #ifndef PAC_PROXY_H

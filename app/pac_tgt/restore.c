@@ -104,7 +104,8 @@ entry_awaited_by(const struct pass *pass, const struct tgt_entry *entry)
 	for (earlier = TAILQ_FIRST(pass->entries); earlier != entry;
 	     earlier = TAILQ_NEXT(earlier, link)) {
 		/* A volume whose key has failed is listed as refused. It does not wait unseen. */
-		if ((tgt_entry_is_unfinished(earlier) && tgt_entry_contains(earlier, entry)) ||
+		if ((tgt_entry_is_unfinished(earlier) && !earlier->has_shell &&
+		     tgt_entry_contains(earlier, entry)) ||
 		    (earlier->state == TGT_ENTRY_RUNNING &&
 		     tgt_starts_with(earlier->method, "keyring_") &&
 		     tgt_entry_mentions(entry, tgt_entry_param(earlier, "name")))) {
@@ -165,23 +166,10 @@ entry_fail(struct tgt_entry *entry, const struct pac_error *err)
 static void
 entry_succeed(struct tgt_entry *entry)
 {
-	static const char *const once[] = { "format", "force", "base_fenced", "clients_restarted" };
-
 	entry->state = TGT_ENTRY_DONE;
 	entry->err = (struct pac_error){};
 	entry->failures = 0;
 	entry->wait_logged = false;
-	/* If the entry ever runs again, these would apply to another disk or another owner. */
-	for (size_t i = 0; i < SPDK_COUNTOF(once) && tgt_entry_is(entry, TGT_CREATE); i++) {
-		json_object_object_del(entry->params, once[i]);
-	}
-}
-
-static void
-entry_remove_shell(struct tgt_entry *entry, struct pac_error *err)
-{
-	/* A shell that is not there fails too, so only the entry's own outcome counts. */
-	entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, err) != 0;
 }
 
 /* A module may bring back what it has made. A permit, or a reserved uuid, asks for the examine. */
@@ -209,16 +197,20 @@ static void
 entry_start(struct tgt_entry *entry)
 {
 	bool is_create = tgt_entry_is(entry, TGT_CREATE) && entry->params != NULL;
+	bool refills = entry->has_shell && tgt_entry_is(entry, TGT_ISCSI_CREATE);
+	json_object *call = refills ? tgt_entry_refill(entry) : json_object_get(entry->call);
 	struct pac_error err;
 
-	if (entry->has_shell) {
-		entry_remove_shell(entry, &err);
+	/* This fails too if the shell has gone, so only the entry's own outcome counts. */
+	if (entry->has_shell && !refills) {
+		entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, &err) != 0;
 	}
 	if (is_create) {
 		json_object_object_add(entry->params, "in_background",
 				       json_object_new_boolean(true));
 	}
-	entry->reply = tgt_client_send(entry->call, &err);
+	entry->reply = tgt_client_send(call, &err);
+	json_object_put(call);
 	if (is_create) {
 		json_object_object_del(entry->params, "in_background");
 	}
@@ -247,7 +239,7 @@ entry_collect(struct tgt_entry *entry, int timeout_ms)
 		entry_succeed(entry);
 		return;
 	}
-	if (entry->has_shell) {
+	if (entry->has_shell && !tgt_starts_with(entry->method, "bdev_")) {
 		pac_error_set(&err, rc,
 			      "the export that lost its bdev is still in use: stop its client, and "
 			      "call bdev_pac_retry");
@@ -260,7 +252,7 @@ entry_patience_ms(const struct tgt_entry *entry)
 {
 	bool outside = tgt_starts_with(entry->method, "keyring_") ||
 		       tgt_starts_with(entry->method, "bdev_nvme_") ||
-		       tgt_entry_is(entry, "bdev_wait_for_examine");
+		       strstr(entry->method, "_examine") != NULL;
 
 	return outside ? OUTSIDE_WAIT_MS : INSIDE_WAIT_MS;
 }
@@ -285,6 +277,17 @@ entry_advance(const struct pass *pass, struct tgt_entry *entry)
 		entry->wait_logged = true;
 		tgt_entry_describe(entry, text, sizeof(text));
 		VBDEV_PAC_NOTICELOG("the config's %s waits: %s", text, why);
+	}
+}
+
+static void
+entry_use_up(struct tgt_entries *entries, struct tgt_entry *entry)
+{
+	if (tgt_entry_is(entry, TGT_CREATE)) {
+		tgt_entry_drop_once_params(entry);
+	} else {
+		TAILQ_REMOVE(entries, entry, link);
+		tgt_entry_free(entry);
 	}
 }
 
@@ -326,6 +329,10 @@ tgt_restore_pass(struct tgt_entries *entries, const char *opening)
 			continue;
 		}
 		entry_advance(&pass, entry);
+		if (entry->state == TGT_ENTRY_DONE && tgt_entry_is_once(entry)) {
+			entry_use_up(entries, entry);
+			return TGT_PROGRESS_USED_UP;
+		}
 		if (entry->state == TGT_ENTRY_DONE || entry->failures != failures) {
 			progress = TGT_PROGRESS_MADE;
 		} else if (entry->state == TGT_ENTRY_RUNNING) {

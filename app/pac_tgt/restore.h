@@ -16,6 +16,8 @@ enum tgt_progress {
 	TGT_PROGRESS_NONE, /* whatever still waits, waits for the operator or for its next try */
 	TGT_PROGRESS_EXPECTED, /* an entry is running, or a volume is opening */
 	TGT_PROGRESS_MADE,
+	/* An entry has been used up. The file must say so before anything builds on that entry. */
+	TGT_PROGRESS_USED_UP,
 };
 
 /* Run each entry that can run now. opening is a volume that is to leave offline, or NULL. */

@@ -36,31 +36,35 @@ tgt_call_may_remove(const struct tgt_entry *call)
 }
 
 static bool
-is_called(const char *bdev, const void *name)
+deletes_volume(const struct tgt_entry *call)
 {
-	return strcmp(bdev, name) == 0;
+	return tgt_entry_is(call, "bdev_pac_delete") || tgt_entry_is(call, "bdev_pac_destroy");
 }
 
-/* Whether the call deletes what the entry makes, or a bdev that the entry needs. */
+/* Whether the call deletes what the entry makes, or the thing that has it inside. */
 static bool
 call_names(const struct tgt_entry *call, const struct tgt_entry *entry)
 {
-	const char *name =
-		tgt_starts_with(call->method, "bdev_") ? tgt_entry_param(call, "name") : NULL;
+	const char *name = tgt_entry_param(call, "name");
 
 	if (!tgt_call_deletes(call)) {
 		return false;
 	}
-	/* A volume outlasts the deletion of its base. */
-	if (tgt_entry_is(entry, TGT_CREATE)) {
-		return (tgt_entry_is(call, "bdev_pac_delete") ||
-			tgt_entry_is(call, "bdev_pac_destroy")) &&
-		       name != NULL &&
-		       (tgt_entry_contains(call, entry) ||
+	if (deletes_volume(call) && name != NULL) {
+		return tgt_entry_contains(call, entry) ||
+		       (tgt_entry_is(entry, "bdev_pac_examine") &&
+			tgt_entry_mentions(entry, name)) ||
+		       (tgt_entry_is(entry, TGT_CREATE) &&
 			strcasecmp(tgt_entry_param(entry, "uuid") ?: "", name) == 0);
 	}
-	return tgt_entry_contains(call, entry) ||
-	       (name != NULL && tgt_entry_find_bdev(entry, is_called, name) != NULL);
+	/* A bdev is deleted only by its own module. So a volume outlasts an impostor of its name.
+	 */
+	if (tgt_starts_with(call->method, "bdev_") &&
+	    strncmp(call->method, entry->method,
+		    strlen("bdev_") + strcspn(call->method + strlen("bdev_"), "_")) != 0) {
+		return false;
+	}
+	return !tgt_entry_is(entry, TGT_CREATE) && tgt_entry_contains(call, entry);
 }
 
 static bool
@@ -96,16 +100,11 @@ subsystem_append(struct tgt_entries *live, const char *name, FILE *reply, struct
 	int rc = tgt_client_receive(reply, &config, err);
 
 	for (size_t i = 0; rc == 0 && config != NULL && i < json_object_array_length(config); i++) {
-		struct tgt_entry *entry =
-			tgt_entry_create(name, json_object_array_get_idx(config, i));
-
-		if (entry == NULL) {
+		if (!tgt_entries_append(live, name, json_object_array_get_idx(config, i),
+					TGT_ENTRY_LIVE, 0)) {
 			rc = pac_error_set(err, PAC_E_NO_MEMORY,
 					   "there is no memory for the config");
-			break;
 		}
-		entry->state = TGT_ENTRY_LIVE;
-		TAILQ_INSERT_TAIL(live, entry, link);
 	}
 	json_object_put(config);
 	return rc;
@@ -206,7 +205,7 @@ is_absent(const char *bdev, const void *arg)
 
 /*
  * Whether a finished entry has gone because a bdev has. Others that SPDK does not list have served
- * their purpose, such as an examine that found nothing. To make an lvol store again would erase it.
+ * their purpose, such as an examine that found nothing.
  */
 static bool
 went_with_bdev(const struct tgt_entry *entry, const struct tgt_entries *kept)
@@ -215,7 +214,7 @@ went_with_bdev(const struct tgt_entry *entry, const struct tgt_entries *kept)
 		tgt_starts_with(entry->method, "bdev_") ? tgt_entry_param(entry, "name") : NULL;
 	const struct tgt_entry *whole;
 
-	if (tgt_starts_with(entry->method, "bdev_lvol_") || tgt_call_deletes(entry)) {
+	if (tgt_call_deletes(entry)) {
 		return false;
 	}
 	TAILQ_FOREACH(whole, kept, link) {
@@ -251,27 +250,52 @@ merged_insert(struct tgt_entries *merged, struct tgt_entry *previous, struct tgt
 	}
 }
 
+/* An iSCSI target is still listed when it has lost LUN 0, and its other settings may change. */
+static bool
+target_lacks_lun(struct tgt_entry *entry, const struct tgt_entry *twin)
+{
+	json_object *luns = json_object_object_get(entry->params, "luns");
+
+	if (twin == NULL || !tgt_entry_is(entry, TGT_ISCSI_CREATE) ||
+	    tgt_entry_param(twin, "lun_id") != NULL || tgt_entry_param(entry, "lun_id") == NULL) {
+		return false;
+	}
+	json_object_object_add(twin->params, "luns", json_object_get(luns));
+	entry->params = json_object_get(twin->params);
+	json_object_object_add(entry->call, "params", entry->params);
+	return true;
+}
+
+static bool
+waiting_entry_stays(struct tgt_entry *entry, const struct tgt_entry *twin)
+{
+	char text[512];
+
+	/* SPDK lists that call for a controller that has not started, too. */
+	if (twin == NULL || tgt_entry_is(entry, "vhost_start_scsi_controller") ||
+	    (entry->has_shell && target_lacks_lun(entry, twin))) {
+		return true;
+	}
+	if (!entry->vanished) {
+		tgt_entry_describe(entry, text, sizeof(text));
+		VBDEV_PAC_NOTICELOG("the config's waiting %s has been replaced", text);
+	}
+	return false;
+}
+
 /* Whether an old entry stays, in place of its twin in the merged list, if it has one. */
 static bool
 entry_stays(struct tgt_entry *entry, const struct tgt_entry *twin, const struct tgt_entries *merged,
 	    bool may_be_lost)
 {
-	char text[512];
-
-	if (entry->state == TGT_ENTRY_RUNNING || entry->has_shell) {
+	if (entry->state == TGT_ENTRY_RUNNING) {
 		return true;
 	}
 	if (entry->state == TGT_ENTRY_WAITING || entry->state == TGT_ENTRY_FOREIGN) {
-		if (twin != NULL && !entry->vanished) {
-			tgt_entry_describe(entry, text, sizeof(text));
-			VBDEV_PAC_NOTICELOG("the config's waiting %s has been replaced", text);
-		}
-		return twin == NULL;
+		return waiting_entry_stays(entry, twin);
 	}
-	/* An iSCSI target is still listed when it has lost a LUN. */
-	if (!may_be_lost || (twin != NULL && !tgt_entry_leaves_shell(entry)) ||
-	    !(twin != NULL ? tgt_entry_find_bdev(entry, is_absent, NULL) != NULL :
-			     went_with_bdev(entry, merged))) {
+	if (!may_be_lost ||
+	    !(twin != NULL ? target_lacks_lun(entry, twin) : went_with_bdev(entry, merged))) {
 		return false;
 	}
 	entry->state = TGT_ENTRY_WAITING;
@@ -317,26 +341,117 @@ tgt_track_refresh(struct tgt_entries *entries, const struct tgt_entries *calls, 
 	return 0;
 }
 
+/* Whether a bdev is the one of this name, a partition of it, or a namespace of that controller. */
+static bool
+is_part_of(const char *bdev, const void *name)
+{
+	const char *rest = bdev + strlen(name);
+
+	return tgt_starts_with(bdev, name) &&
+	       (rest[0] == '\0' || ((rest[0] == 'p' || rest[0] == 'n') && isdigit(rest[1])));
+}
+
+static bool
+names_listed_volume(const struct tgt_entries *entries, const struct tgt_entry *call)
+{
+	const char *name = tgt_entry_param(call, "name");
+	const struct tgt_entry *volume;
+
+	TAILQ_FOREACH(volume, entries, link) {
+		if (tgt_entry_is(volume, TGT_CREATE) && name != NULL &&
+		    strcmp(tgt_entry_param(volume, "name") ?: "", name) == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Whether the entry needs a bdev that the other makes or deletes. A volume's name is its alone. */
+static bool
+rests_on(const struct tgt_entries *entries, const struct tgt_entry *entry,
+	 const struct tgt_entry *other)
+{
+	const char *name = tgt_entry_param(other, "name");
+
+	return tgt_starts_with(other->method, "bdev_") && name != NULL &&
+	       !names_listed_volume(entries, other) &&
+	       tgt_entry_find_bdev(entry, is_part_of, name) != NULL;
+}
+
+/*
+ * Drop the waiting entries that a call names or that rest on it, and those that rest on these. One
+ * that stayed would hand the next bdev of its name, which may be another guest's, to the old
+ * client.
+ */
+static void
+forget_above(struct tgt_entries *entries, const struct tgt_entry *gone, bool is_call)
+{
+	struct tgt_entry *entry = TAILQ_FIRST(entries);
+
+	while (entry != NULL) {
+		if (entry->state != TGT_ENTRY_WAITING ||
+		    !(rests_on(entries, entry, gone) ||
+		      (is_call ? call_names(gone, entry) :
+				 !tgt_entry_is(entry, TGT_CREATE) && !gone->has_shell &&
+					 tgt_entry_contains(gone, entry)))) {
+			entry = TAILQ_NEXT(entry, link);
+			continue;
+		}
+		TAILQ_REMOVE(entries, entry, link);
+		forget_above(entries, entry, false);
+		tgt_entry_free(entry);
+		entry = TAILQ_FIRST(entries);
+	}
+}
+
 bool
 tgt_track_forget(struct tgt_entries *entries, const struct tgt_entry *call, bool succeeded)
 {
-	struct tgt_entry *entry, *next;
+	const struct tgt_entry *entry;
 	bool found = false;
 
 	TAILQ_FOREACH(entry, entries, link) {
-		if (call_names(call, entry) && tgt_entry_contains(call, entry)) {
-			if (!succeeded && (entry->state != TGT_ENTRY_WAITING || entry->has_shell)) {
+		if (!succeeded && call_names(call, entry) && tgt_entry_contains(call, entry)) {
+			if (entry->state != TGT_ENTRY_WAITING || entry->has_shell) {
 				return false;
 			}
 			found = true;
 		}
 	}
-	TAILQ_FOREACH_SAFE(entry, entries, link, next) {
-		if ((succeeded || found) && entry->state == TGT_ENTRY_WAITING &&
-		    call_names(call, entry)) {
-			TAILQ_REMOVE(entries, entry, link);
-			tgt_entry_free(entry);
-		}
+	/* A volume whose last seal has failed  is gone too. */
+	if (found || (succeeded && tgt_call_deletes(call)) ||
+	    (deletes_volume(call) && !names_listed_volume(entries, call))) {
+		forget_above(entries, call, true);
 	}
-	return found && !succeeded;
+	return found;
+}
+
+static bool
+number_is_taken(const struct tgt_entries *entries, const struct tgt_entry *call, bool *waits)
+{
+	const struct tgt_entry *twin = twin_find(entries, call);
+
+	*waits |= twin != NULL && tgt_entry_is_unfinished(twin);
+	return twin != NULL;
+}
+
+void
+tgt_track_choose_number(const struct tgt_entries *entries, struct tgt_entry *call)
+{
+	bool nvme = tgt_entry_is(call, "nvmf_subsystem_add_ns"), waits = false;
+	json_object *holder =
+		nvme ? json_object_object_get(call->params, "namespace") : call->params;
+	const char *key = nvme ? "nsid" : "scsi_target_num";
+	json_object *given = json_object_object_get(holder, key);
+	int number = nvme ? 1 : 0;
+
+	if ((!nvme && !tgt_entry_is(call, "vhost_scsi_controller_add_target")) ||
+	    !json_object_is_type(holder, json_type_object) ||
+	    (given == NULL ? !nvme : json_object_get_int(given) != number - 1)) {
+		return;
+	}
+	do {
+		json_object_object_add(holder, key, json_object_new_int(number++));
+	} while (number_is_taken(entries, call, &waits));
+	call->amended = waits;
 }

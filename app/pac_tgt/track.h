@@ -28,9 +28,13 @@ int tgt_track_refresh(struct tgt_entries *entries, const struct tgt_entries *cal
 		      struct pac_error *err);
 
 /*
- * Drop the waiting entries that a deleting call names. SPDK fails such a call if they are all that
- * it names. Returns true in that case, and the call then counts as a success.
+ * Drop the waiting entries that a deleting call names, and all that rests on them. SPDK fails such
+ * a call if they are all that it names. Returns true in that case, and the call then counts as a
+ * success.
  */
 bool tgt_track_forget(struct tgt_entries *entries, const struct tgt_entry *call, bool succeeded);
+
+/* SPDK gives a new namespace or SCSI target the lowest free number. Keep it off a waiting one's. */
+void tgt_track_choose_number(const struct tgt_entries *entries, struct tgt_entry *call);
 
 #endif

@@ -30,6 +30,7 @@ static const struct {
 	[CTL_OPT_ANCHOR] = { "anchor", 'a', "URI",
 			     "file:/PATH, tpm2:INDEX or etcd://HOST:PORT/KEY" },
 	[CTL_OPT_TO] = { "to", 0, "URI", "the new anchor, which must not exist yet" },
+	[CTL_OPT_KEY_ID] = { "key-id", 0, "ID", "the key to remove, as 'key list' shows it" },
 	[CTL_OPT_SIZE_MIB] = { "size-mib", 0, "N", NULL },
 	[CTL_OPT_SPARE_PERCENT] = { "spare-percent", 0, "N", NULL },
 	[CTL_OPT_TREE] = { "tree", 0, "KIND", NULL },
@@ -236,7 +237,8 @@ ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int arg
 	}
 
 	rc = rc ?: ctl_args_require(args, command->required, err);
-	if (rc == 0 && command->operand != NULL && args->operand == NULL) {
+	if (rc == 0 && command->operand != NULL && command->operand[0] != '[' &&
+	    args->operand == NULL) {
 		return pac_error_set(err, PAC_E_INVALID, "%s is missing", command->operand);
 	}
 	return rc ?: pac_options_check(&args->opts, err);

@@ -16,6 +16,7 @@ enum ctl_option {
 	CTL_OPT_KEY_FILE,
 	CTL_OPT_ANCHOR,
 	CTL_OPT_TO,
+	CTL_OPT_KEY_ID,
 	CTL_OPT_SIZE_MIB,
 	CTL_OPT_SPARE_PERCENT,
 	CTL_OPT_TREE,
@@ -55,13 +56,13 @@ struct ctl_args {
 };
 
 struct ctl_command {
-	const char *name;
+	const char *name; /* one word or two */
 	/* Returns 0 or the code in err. The values that it has reported are printed either way. */
 	int (*run)(const struct ctl_args *args, struct pac_error *err);
 	/* Masks of options. Every command takes --json and --help. */
 	uint32_t required;
 	uint32_t optional;
-	/* The name of the one operand that it needs, or NULL. */
+	/* The name of its one operand, in brackets if it is optional, or NULL. */
 	const char *operand;
 	const char *summary;
 	const char *details;

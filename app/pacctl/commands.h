@@ -10,6 +10,9 @@
 #include "args.h"
 
 int ctl_keygen(const struct ctl_args *args, struct pac_error *err);
+int ctl_key_add(const struct ctl_args *args, struct pac_error *err);
+int ctl_key_list(const struct ctl_args *args, struct pac_error *err);
+int ctl_key_remove(const struct ctl_args *args, struct pac_error *err);
 int ctl_size(const struct ctl_args *args, struct pac_error *err);
 int ctl_format(const struct ctl_args *args, struct pac_error *err);
 int ctl_info(const struct ctl_args *args, struct pac_error *err);

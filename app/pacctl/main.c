@@ -31,6 +31,41 @@ static const struct ctl_command g_commands[] = {
 		.examples = "  pacctl keygen pac0.key\n",
 	},
 	{
+		.name = "key add",
+		.run = ctl_key_add,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = OWNER_OPTIONS,
+		.operand = "FILE",
+		.summary = "Let a further key open a volume",
+		.details = "FILE holds the new key. A volume can have eight.\n",
+		.examples = "  pacctl keygen recovery.key\n"
+			    "  pacctl key add" VOLUME " recovery.key\n",
+	},
+	{
+		.name = "key list",
+		.run = ctl_key_list,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = CTL_VOLUME_OPTIONAL,
+		.summary = "Show the ids of a volume's keys",
+		.details = "key_id is that of the key that you give. The volume may be open "
+			   "elsewhere.\n",
+		.examples = "  pacctl key list" VOLUME "\n",
+	},
+	{
+		.name = "key remove",
+		.run = ctl_key_remove,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = OWNER_OPTIONS | CTL_BIT(KEY_ID),
+		.operand = "[FILE]",
+		.summary = "Revoke a key, and re-encrypt the volume",
+		.details = "Name the key by its FILE or with --key-id. The other keys need not be "
+			   "present.\n"
+			   "If it is cut short, repeat it with a key that stays.\n",
+		.examples = "  pacctl key remove" VOLUME " old.key\n"
+			    "  pacctl key remove" VOLUME " \\\n"
+			    "      --key-id 5f0c6e1d9a2b7c34\n",
+	},
+	{
 		.name = "size",
 		.run = ctl_size,
 		.required = CTL_BIT(SIZE_MIB),
@@ -182,8 +217,8 @@ static void
 overview_print(void)
 {
 	puts("Usage: pacctl COMMAND [OPTION]...\n\n"
-	     "Work on a bdev_pac volume in a file or a block device. Only info and status\n"
-	     "work while a target has the volume.\n\n"
+	     "Work on a bdev_pac volume in a file or a block device. Only info, status\n"
+	     "and key list work while a target has the volume.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
 		printf("  %-12s %s\n", g_commands[i].name, g_commands[i].summary);
@@ -197,11 +232,16 @@ overview_print(void)
 	puts("\nSee also 'pacctl COMMAND --help', 'pacctl --version' and 'man pacctl'.");
 }
 
+/* *words is how many arguments its name takes. */
 static const struct ctl_command *
-command_find(const char *name)
+command_find(int argc, char **argv, int *words)
 {
-	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
-		if (strcmp(name, g_commands[i].name) == 0) {
+	for (size_t i = 0; argc > 1 && i < PAC_COUNTOF(g_commands); i++) {
+		const char *name = g_commands[i].name, *space = strchrnul(name, ' ');
+
+		*words = *space != '\0' ? 2 : 1;
+		if (strncmp(argv[1], name, space - name) == 0 && argv[1][space - name] == '\0' &&
+		    (*words == 1 || (argc > 2 && strcmp(argv[2], space + 1) == 0))) {
 			return &g_commands[i];
 		}
 	}
@@ -264,6 +304,8 @@ program_run(int argc, char **argv)
 	}
 	if (word[0] == '\0' || word[0] == '-') {
 		pac_error_set(&err, PAC_E_INVALID, "a command must come first");
+	} else if (strcmp(word, "key") == 0) {
+		pac_error_set(&err, PAC_E_INVALID, "add, list or remove must follow 'key'");
 	} else {
 		pac_error_set(&err, PAC_E_INVALID, "'%s' is not a command", word);
 	}
@@ -273,11 +315,11 @@ program_run(int argc, char **argv)
 int
 main(int argc, char **argv)
 {
-	const struct ctl_command *command = argc > 1 ? command_find(argv[1]) : NULL;
-	int status;
+	int status, words;
+	const struct ctl_command *command = command_find(argc, argv, &words);
 
 	process_prepare();
-	status = command != NULL ? command_run(command, argc - 1, argv + 1) :
+	status = command != NULL ? command_run(command, argc - words, argv + words) :
 				   program_run(argc, argv);
 	ctl_interrupt_deliver();
 	return status;

@@ -4,7 +4,6 @@
 
 #include "report.h"
 
-#include "engine/clients.h"
 #include "progress.h"
 #include "util/util.h"
 

@@ -28,7 +28,7 @@ conversion_finish(struct pac_posix *volume, struct pac_error *err)
 {
 	struct pac_error cause;
 
-	if (pac_posix_await_conversion(volume, &cause) != 0) {
+	if (pac_posix_await_reencryption(volume, NULL, &cause) != 0) {
 		return pac_error_set(
 			err, cause.code,
 			"the volume opens, but the upgrade is unfinished, so repeat this "

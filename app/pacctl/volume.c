@@ -74,10 +74,10 @@ scrub_found(void *arg, const struct pac_range *range)
 	ctl_ranges_add(arg, range);
 }
 
-static int
-scrub_watch(const struct pac_progress *progress, struct pac_error *err)
+int
+ctl_volume_watch(const struct pac_progress *progress, struct pac_error *err)
 {
-	ctl_progress_show(progress->phase, progress->done, progress->total ?: 1);
+	ctl_progress_show(progress->phase ?: "", progress->done, progress->total ?: 1);
 	return ctl_interrupt_check(err);
 }
 
@@ -90,7 +90,7 @@ ctl_volume_scrub(struct pac_posix *volume, struct pac_error *err)
 	uint64_t bad_blocks, bad_metadata;
 	struct pac_stats stats;
 
-	if (pac_posix_scrub(volume, &opts, scrub_watch, err) != 0) {
+	if (pac_posix_scrub(volume, &opts, ctl_volume_watch, err) != 0) {
 		return ctl_interrupt_check(err) ?: err->code;
 	}
 	pac_volume_get_stats(volume->host.vol, &stats);

@@ -32,6 +32,9 @@ int ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, boo
 int ctl_volume_start(struct pac_posix *volume, const struct ctl_args *args,
 		     const struct pac_options *opts, struct pac_error *err);
 
+/* A pac_posix_watch_fn that shows the progress, and stops at a signal. */
+int ctl_volume_watch(const struct pac_progress *progress, struct pac_error *err);
+
 /* Scrub, and report the findings. Fails with PAC_E_DAMAGED if any damage remains. */
 int ctl_volume_scrub(struct pac_posix *volume, struct pac_error *err);
 

@@ -185,6 +185,12 @@ struct pac_header_update {
  */
 void pac_volume_update_header(struct pac_volume *vol, struct pac_header_update *update);
 
+/*
+ * Why clients are kept out, and how to let them in; kept_out must not be none. An offline tool's
+ * own I/O is let in, so its last_error does not tell this.
+ */
+void pac_volume_explain_kept_out(const struct pac_volume *vol, struct pac_error *err);
+
 /* The id that a user's key has on the volume with this uuid. Any thread may call this. */
 int pac_key_get_id(const uint8_t *key, const uint8_t uuid[PAC_UUID_SIZE], struct pac_key_id *id,
 		   struct pac_error *err);

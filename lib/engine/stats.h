@@ -61,6 +61,8 @@ struct pac_info {
 	enum pac_leaf_type leaves;
 	/* An upgrade has yet to rewrite or wipe what format 1 has left on the bases. */
 	bool converting;
+	/* Blocks may still be under the previous volume key. */
+	bool reencrypting;
 	uint32_t growths;
 	uint64_t revision;
 	/* The users' keys that open the volume. A header of format 1 has one, and does not name it.

@@ -248,7 +248,8 @@ pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *upda
 }
 
 int
-pac_posix_await_conversion(struct pac_posix *volume, struct pac_error *err)
+pac_posix_await_reencryption(struct pac_posix *volume, pac_posix_watch_fn watch,
+			     struct pac_error *err)
 {
 	struct pac_stats stats;
 
@@ -257,8 +258,11 @@ pac_posix_await_conversion(struct pac_posix *volume, struct pac_error *err)
 
 		pac_volume_get_stats(volume->host.vol, &stats);
 		volume->info = stats.info;
-		if (!stats.info.converting) {
+		if (!stats.info.converting && !stats.info.reencrypting) {
 			return 0;
+		}
+		if (watch != NULL && watch(&stats.reencrypt, err) != 0) {
+			return err->code;
 		}
 		/* The engine would wait for ever for an anchor or a base that is overdue. */
 		if (stats.reencrypt.state != PAC_TASK_RUNNING || stats.state != PAC_STATE_ONLINE ||

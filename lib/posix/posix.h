@@ -73,11 +73,12 @@ int pac_posix_flush(struct pac_posix *volume, struct pac_error *err);
 int pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *update,
 			    struct pac_error *err);
 
-/* Run the conversion that an upgrade has begun to its end. Bad blocks are PAC_E_DAMAGED. */
-int pac_posix_await_conversion(struct pac_posix *volume, struct pac_error *err);
-
-/* Called often during a scrub. It stops the scrub by failing with an error of its own. */
+/* Called often during a task. It stops the task by failing with an error of its own. */
 typedef int (*pac_posix_watch_fn)(const struct pac_progress *progress, struct pac_error *err);
+
+/* Run a re-encryption or a conversion to its end. watch may be NULL. Bad blocks: PAC_E_DAMAGED. */
+int pac_posix_await_reencryption(struct pac_posix *volume, pac_posix_watch_fn watch,
+				 struct pac_error *err);
 
 /* Run a scrub to its end. The stats hold its findings. opts->arg must last until the close. */
 int pac_posix_scrub(struct pac_posix *volume, const struct pac_scrub_options *opts,

@@ -25,8 +25,11 @@ pytest_plugins = ["etcd"]
 LONGEST = [
     "guest",
     "nfs",
+    "pacctl_boot",
+    "pacctl_packed",
     "node",
     "runbook",
+    "kept_config",
     "install",
     "spdk_tree",
     "sectors",

@@ -54,7 +54,7 @@ step keygen pacctl keygen /one/key
 step anchor pacctl format -b /one/base -k /one/key -a file:/one/anchor
 step untouched cmp -n 16777216 /srv/base /dev/zero
 step format pacctl format -b /one/base -k /one/key -a file:/tmp/anchor
-step import pacctl import -b /one/base -k /one/key -a file:/tmp/anchor /one/image
+step import pacctl import -b /one/base -k /one/key -a file:/tmp/anchor --image-format raw /one/image
 step export pacctl export -b /two/base -k /two/key -a file:/tmp/anchor /two/out
 step redirect sh -c 'pacctl export -b /two/base -k /two/key -a file:/tmp/anchor - > /two/out'
 step exported cmp -n 1048576 /srv/out /srv/image

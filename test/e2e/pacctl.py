@@ -80,7 +80,7 @@ class Offline(Volume):
 
     def words(self, command, *rest, anchor=None):
         uri = anchor or self.params["anchor"]
-        return [command, "-b", self.image, "-k", self.key, "-a", uri, *self.more, *rest]
+        return [*command.split(), "-b", self.image, "-k", self.key, "-a", uri, *self.more, *rest]
 
     def do(self, *words, anchor=None, **options):
         return result(*self.words(*words, anchor=anchor), **options)

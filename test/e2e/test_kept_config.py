@@ -120,6 +120,26 @@ def test_an_edit_is_kept_aside_and_its_statements_hold_once(node):
     assert node.config.with_name("config.json.old").read_text() == edited
 
 
+def test_what_must_happen_once_leaves_the_file_before_a_client_comes(node, monkeypatch):
+    """A slow key keeps the start from ending, and so the file from its usual save."""
+    volume = node.add("pac")
+    node.target.terminate()
+    text = json.loads(node.config.read_text().replace('"bdev_name": "pac"', '"bdev_name": "s/v"'))
+    more = [
+        config.call("keyring_pac_add_key", name="slow", command=["/bin/sleep", "9"]),
+        config.call("bdev_lvol_create_lvstore", bdev_name="pac", lvs_name="s", cluster_sz=MIB),
+        config.call("bdev_lvol_create", lvs_name="s", lvol_name="v", size_in_mib=4),
+    ]
+    text["subsystems"].append({"subsystem": "bdev", "config": more})
+    stated = '"clients_restarted": true, "wait_for_base"'
+    node.config.write_text(json.dumps(text).replace('"wait_for_base"', stated))
+    monkeypatch.setattr(Target, "_started", lambda _: True)
+    node.boot()
+    wait_for(lambda: f"port {volume.export[0]}" in node.target.log(), "the export")
+    node.target.kill()
+    assert node.saved("bdev_lvol") == [] and "clients_restarted" not in node.config.read_text()
+
+
 def test_a_link_stays_a_link_and_a_missing_subsystem_keeps_its_entries(node, folder):
     node.call("iscsi_create_initiator_group", tag=7, initiators=["ANY"], netmasks=["ANY"])
     node.target.terminate()
@@ -129,6 +149,10 @@ def test_a_link_stays_a_link_and_a_missing_subsystem_keeps_its_entries(node, fol
     node.target.apply(config.malloc_bdev("more", MIB))
     assert node.config.is_symlink() and node.saved("bdev_malloc")
     assert [each["tag"] for each in node.saved("iscsi_create")] == [7]
+    node.target.terminate()
+    node.config.write_text("")
+    node.boot()
+    assert node.saved("bdev_malloc")
 
 
 def test_a_first_start_has_the_options_that_volumes_want(folder, start):

@@ -13,6 +13,7 @@ from harness import config
 from harness.volume import Code
 from model import content
 from node import Node, serves
+from pacctl import Offline, Status, injecting, result, run
 from refusal import assert_refused
 from thief import steal
 from upkeep import add_key, format_and_fill, refused
@@ -125,3 +126,51 @@ def test_removing_the_key_in_use_leaves_a_config_that_opens_the_volume(folder, s
     node.target.kill()
     node.boot()
     assert serves(volume.export)
+
+
+def new_key(folder, name):
+    result("keygen", folder / name)
+    return folder / name
+
+
+def test_pacctl_adds_lists_and_removes(folder):
+    volume = Offline(folder)
+    data, first = volume.make(), volume.key
+    absent, leaver = new_key(folder, "absent"), new_key(folder, "leaver")
+    ids = [volume.do("key list")["key_id"]]
+    ids += [volume.do("key add", path)["key_id"] for path in (absent, leaver)]
+    assert volume.do("key list")["key_ids"] == ids
+    before = image.snapshot(volume.image)
+
+    volume.key = leaver
+    assert volume.do("key remove", leaver)["key_ids"] == ids[:2]
+    volume.refuses(Status.KEY, Code.WRONG_KEY, "verify")
+    stolen = steal(bytes.fromhex(leaver.read_text()), before, image.snapshot(volume.image))
+    assert stolen == set() != steal(bytes.fromhex(leaver.read_text()), before, before)
+
+    volume.key = absent
+    assert volume.do("key remove", f"--key-id={ids[0]}")["key_ids"] == ids[1:2]
+    assert "last key" in volume.do("key remove", absent, status=Status.USAGE)["error"]["message"]
+    volume.do("key remove", first, status=Status.KEY)
+    volume.refuses(Status.USAGE, Code.INVALID, "key remove")
+    volume.refuses(Status.KEY, Code.KEY_MALFORMED, "key add", "/dev/stdin", input=bytes(32))
+    assert volume.contents() == data
+
+
+def test_a_killed_removal_is_finished_by_its_repeat(folder):
+    volume = Offline(folder)
+    data, leaver = volume.make(), new_key(folder, "leaver")
+    volume.do("key add", leaver)
+    saved, cut_short = image.Backup(volume), False
+    for when in range(1, 12):
+        saved.restore()
+        killer = injecting("fdatasync,fsync", "signal=KILL", when, [volume.image])
+        run(*volume.words("key remove", leaver), under=killer)
+        found = volume.do("key list")
+        cut_short |= found["reencrypting"]
+        volume.do(
+            "key remove", leaver, status=Status.OK if len(found["key_ids"]) > 1 else Status.KEY
+        )
+        found = volume.do("key list")
+        assert (len(found["key_ids"]), found["reencrypting"]) == (1, False)
+    assert cut_short and volume.contents() == data

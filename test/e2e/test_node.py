@@ -4,6 +4,7 @@
 
 import json
 import os
+import socket
 from contextlib import contextmanager
 
 import pytest
@@ -12,12 +13,12 @@ import bases
 import image
 from harness import config
 from harness.config import MIB
-from harness.nvme import Disk
+from harness.nvme import LOOPBACK, Disk
 from harness.process import wait_for
-from harness.volume import Code
-from iscsi import Lun
+from harness.target import Target, unused_port
+from harness.volume import Code, Volume
 from model import content
-from node import DATA, Node, serves
+from node import Node, serves
 from stacks import rpc_py
 from upkeep import refused
 
@@ -146,6 +147,67 @@ def test_no_other_bdev_gets_the_export_of_a_refused_volume(node):
     node.target.apply(config.malloc_bdev("pac", 8 * MIB))
     refused(Code.CONFLICT, volume.call, "retry")
     assert node.waiting() == EXPORT and not serves(volume.export)
+    node.call("bdev_malloc_delete", name="pac")
+    volume.call("retry")
+    assert serves(volume.export)
+
+
+@pytest.mark.parametrize("layer", ["split", "passthru"])
+def test_deleting_an_offline_volume_drops_all_that_rests_on_it(node, layer):
+    volume = node.add("pac")
+    node.target.unexport("pac")
+    if layer == "split":
+        top, _ = node.call("bdev_split_create", base_bdev="pac", split_count=2)
+    else:
+        top = node.call("bdev_passthru_create", base_bdev_name="pac", name="top")
+    nqn = "nqn.2026-01.io.spdk:masked"
+    node.call("nvmf_create_subsystem", nqn=nqn)
+    hidden = {"bdev_name": top, "no_auto_visible": True}
+    node.call("nvmf_subsystem_add_ns", nqn=nqn, namespace=hidden)
+    node.call("nvmf_ns_add_host", nqn=nqn, nsid=1, host="nqn.2026-01.io.spdk:guest")
+    volume.call("offline")
+    assert "nvmf_ns_add_host" in node.waiting()
+    volume.call("delete")
+
+    assert node.saved("nvmf_subsystem_add_ns", "nvmf_ns_add_host", "bdev_passthru") == []
+
+
+def test_a_new_namespace_leaves_a_waiting_one_its_number(node):
+    volume, new = node.add("pac"), {"bdev_name": "new"}
+    node.target.apply(config.malloc_bdev("new", MIB))
+    volume.call("offline")
+    assert node.call("nvmf_subsystem_add_ns", nqn=volume.export[1], namespace=new) == 2
+    volume.call("retry")
+    assert serves(volume.export)
+
+
+def test_a_vhost_scsi_controller_starts_with_its_disk(node, folder):
+    volume = node.add("pac")
+    node.target.unexport("pac")
+    node.call("vhost_create_scsi_controller", ctrlr="scsi")
+    node.call("vhost_scsi_controller_add_target", ctrlr="scsi", scsi_target_num=0, bdev_name="pac")
+    node.target.terminate()
+    with away(volume.anchor):
+        node.boot()
+    assert not (folder / "scsi").exists()
+    volume.call("retry")
+    with socket.socket(socket.AF_UNIX) as guest:
+        guest.connect(str(folder / "scsi"))
+
+
+def test_a_disk_that_hangs_in_an_examine_keeps_no_volume_down(node, folder, monkeypatch):
+    node.target.apply(config.aio_bdev("disk", config.sparse_file(folder / "disk", 32 * MIB)))
+    delay = {f"{kind}_{io}_latency": 0 for kind in ("avg", "p99") for io in ("read", "write")}
+    node.call("bdev_delay_create", name="slow", base_bdev_name="disk", **delay)
+    node.call("bdev_lvol_create_lvstore", bdev_name="slow", lvs_name="plain", cluster_sz=MIB)
+    export = store_on(node, node.add("pac"))
+    node.target.terminate()
+    hung = node.config.read_text().replace('read_latency": 0', 'read_latency": 600000000')
+    node.config.write_text(hung)
+    monkeypatch.setattr(Target, "_started", lambda _: True)
+    node.boot()
+    wait_for(lambda: serves(export), "the lvol on the healthy volume")
+    node.target.kill()
 
 
 def test_deleting_a_refused_volume_drops_its_exports(node):
@@ -219,6 +281,10 @@ def test_lvols_and_their_exports_come_back(node, how):
 def test_a_deleted_volume_leaves_no_permit_for_the_next_of_its_name(node):
     volume = node.add("pac")
     store_on(node, volume)
+    node.call("bdev_lvol_create", lvs_name="store", lvol_name="base", size_in_mib=16)
+    upper = Volume(node.folder, MIB, "upper", base_bdev_name="store/base", assume_durable=True)
+    upper.attach(node.target)
+    upper.format(force=True)
     node.target.terminate()
     node.boot()
     volume.call("delete")
@@ -274,17 +340,44 @@ def test_offline_keeps_every_kind_of_export(node, folder, keep_config):
         assert disk.read(0, 4) == content(0, 2, 4)
 
 
-def test_offline_keeps_an_iscsi_target(node):
-    volume = node.add("pac")
-    node.target.unexport("pac")
-    with Lun(node.target, "pac") as lun:
-        assert lun.read(0) == DATA[:4096]
-    before = node.saved(*SETUP)
-    volume.call("offline")
-    assert node.saved("iscsi_create_target") == [each for each in before if "luns" in each]
-    volume.call("retry")
-    (target,) = node.call("iscsi_get_target_nodes")
-    assert [lun["bdev_name"] for lun in target["luns"]] == ["pac"]
+@pytest.mark.parametrize("away_lun", [0, 1])
+def test_each_lun_of_an_iscsi_target_waits_alone(node, away_lun):
+    volumes, name = [node.add("a"), node.add("b")], "iqn.2026-01.io.spdk:pac"
+    luns = [{"bdev_name": each.name, "lun_id": n} for n, each in enumerate(volumes)]
+    for volume in volumes:
+        node.target.unexport(volume.name)
+    portal = {"host": LOOPBACK, "port": str(unused_port())}
+    node.call("iscsi_create_portal_group", tag=1, portals=[portal])
+    node.call("iscsi_create_initiator_group", tag=1, initiators=["ANY"], netmasks=["ANY"])
+    settings = {"alias_name": "a", "queue_depth": 8, "pg_ig_maps": [{"pg_tag": 1, "ig_tag": 1}]}
+    node.call("iscsi_create_target_node", name=name, luns=luns, disable_chap=True, **settings)
+
+    def served():
+        found = node.call("iscsi_get_target_nodes")
+        return [(each["luns"], each["require_chap"]) for each in found]
+
+    volumes[away_lun].call("offline")
+    node.call("iscsi_create_auth_group", tag=1, secrets=[{"user": "u", "secret": "123456789012"}])
+    node.call("iscsi_target_node_set_auth", name=name, require_chap=True, chap_group=1)
+    assert served() == [([luns[1 - away_lun]], True)]
+    volumes[away_lun].call("retry")
+    assert served() == [(luns, True)]
+
+    node.target.terminate()
+    with away(volumes[away_lun].anchor):
+        node.boot()
+    assert served() == ([([luns[0]], True)] if away_lun else [])
+    volumes[away_lun].call("retry")
+    assert served() == [(luns, True)]
+
+
+def test_a_volume_beneath_a_raid_cannot_go_offline(node):
+    volume, _ = node.add("a"), node.add("b")
+    for name in "ab":
+        node.target.unexport(name)
+    node.call("bdev_passthru_create", base_bdev_name="a", name="top")
+    node.call("bdev_raid_create", name="mirror", raid_level="raid1", base_bdevs=["top", "b"])
+    assert "raid 'mirror'" in refused(Code.BASE_CLAIMED, volume.call, "offline")
 
 
 def test_a_scratch_volume_cannot_go_offline(node):
@@ -293,13 +386,21 @@ def test_a_scratch_volume_cannot_go_offline(node):
     assert serves(volume.export)
 
 
-def test_a_disk_that_goes_away_takes_nothing_out_of_the_config(node, folder, start):
+@pytest.mark.parametrize("striped", [False, True])
+def test_a_disk_that_goes_away_takes_nothing_out_of_the_config(node, folder, start, striped):
     volume = bases.Stack(folder)
     remote = bases.start_remote(start, volume)
     disk = volume.base
     bases.nvme(volume, remote)
     volume.below = [each for each in volume.below if each["method"] != "bdev_nvme_set_options"]
     volume.params["assume_durable"] = True
+    if striped:
+        raid = {"raid_level": "raid0", "strip_size_kb": 64, "base_bdevs": [bases.NAMESPACE, "leg"]}
+        volume.below += [
+            config.aio_bdev("leg", volume.new_image("leg")),
+            config.call("bdev_raid_create", name="stripes", **raid),
+        ]
+        volume.params["base_bdev_name"] = "stripes"
     volume.attach(node.target)
     volume.format()
     export, before = node.serve(volume.name), node.saved("bdev_nvme_attach", *SETUP)

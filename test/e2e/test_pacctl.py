@@ -29,10 +29,10 @@ def test_help_and_the_man_page_name_every_command_option_and_status():
     source = (SCRIPTS.parent / "app/pacctl/pacctl.1").read_text()
     manual = re.sub(r"\\f[BIR]|\\", "", source).lower()
     overview = run("--help").stdout.decode()
-    commands = re.findall(r"^  ([a-z-]+) +[A-Z]", overview, re.M)
-    assert len(commands) == 12
+    commands = re.findall(r"^  ([a-z-]+(?: [a-z]+)?) +[A-Z]", overview, re.M)
+    assert len(commands) == 15
     for command in commands:
-        done = run(command, "--help")
+        done = run(*command.split(), "--help")
         text = done.stdout.decode()
         assert done.returncode == Status.OK
         assert f"pacctl {command} " in text.partition("Examples:")[2]

@@ -269,6 +269,7 @@ pac_header_describe(const struct pac_header *header, struct pac_info *info)
 		.arity = header->arity,
 		.leaves = pac_header_leaves(header),
 		.converting = header->converting,
+		.reencrypting = header->reencrypting,
 		.growths = header->growths,
 		.revision = header->revision,
 	};

@@ -114,3 +114,9 @@ pac_key_get_id(const uint8_t *key, const uint8_t uuid[PAC_UUID_SIZE], struct pac
 	*id = pac_slots_id(&public_key);
 	return 0;
 }
+
+void
+pac_volume_explain_kept_out(const struct pac_volume *vol, struct pac_error *err)
+{
+	pac_owner_explain(&vol->owner, err);
+}

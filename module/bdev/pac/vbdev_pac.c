@@ -213,11 +213,8 @@ volume_settle_key(struct vbdev_pac *pac)
 				    pac->config.key_name);
 	}
 	pac->keys_swapped = false;
-	if (pac->config.other_key_name != NULL) {
-		free(pac->config.other_key_name);
-		pac->config.other_key_name = NULL;
-		vbdev_pac_config_changed();
-	}
+	free(pac->config.other_key_name);
+	pac->config.other_key_name = NULL;
 }
 
 /* After a failed open. Returns true if the other key has taken the first one's place. */
@@ -264,6 +261,7 @@ volume_register(struct vbdev_pac *pac)
 	spdk_poller_unregister(&pac->base_poller);
 	pac->refusal = pac->missing = (struct pac_error){};
 	volume_settle_key(pac);
+	vbdev_pac_config_changed();
 	if (vbdev_pac_has_reactors()) {
 		volume_start_thread(pac);
 	}

@@ -6,6 +6,7 @@
 
 #include "vbdev_pac_app.h"
 #include "vbdev_pac_examine.h"
+#include "vbdev_pac_impostor.h"
 #include "vbdev_pac_volume.h"
 
 const struct vbdev_pac_app_ops *g_pac_app_ops;
@@ -27,7 +28,7 @@ vbdev_pac_config_changed(void)
 enum vbdev_pac_presence
 vbdev_pac_get_presence(const char *bdev_name)
 {
-	const struct spdk_bdev *bdev = spdk_bdev_get_by_name(bdev_name);
+	struct spdk_bdev *bdev = spdk_bdev_get_by_name(bdev_name);
 	const struct vbdev_pac *pac;
 	struct spdk_uuid uuid;
 	bool is_uuid = spdk_uuid_parse(&uuid, bdev_name) == 0;
@@ -46,7 +47,9 @@ vbdev_pac_get_presence(const char *bdev_name)
 			return VBDEV_PAC_ABSENT;
 		}
 	}
-	return vbdev_pac_examine_is_busy() ? VBDEV_PAC_UNCHECKED : VBDEV_PAC_PRESENT;
+	/* A bdev above a volume is no impostor, so it need not wait for a disk that hangs. */
+	return vbdev_pac_examine_is_busy() && !vbdev_pac_is_protected(bdev) ? VBDEV_PAC_UNCHECKED :
+									      VBDEV_PAC_PRESENT;
 }
 
 bool

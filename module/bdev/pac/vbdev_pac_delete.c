@@ -8,6 +8,7 @@
 #include "vbdev_pac_volume.h"
 #include "vbdev_pac_examine.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_stack.h"
 
 enum fate {
 	FATE_OFFLINE,
@@ -100,14 +101,51 @@ vbdev_pac_delete(struct vbdev_pac *pac, pac_done_fn done, void *arg)
 	volume_stop(pac, FATE_DELETE, done, arg);
 }
 
+static bool
+rests_on(struct spdk_bdev *bdev, const struct spdk_bdev *bottom, int depth)
+{
+	struct vbdev_pac_description description;
+	struct spdk_bdev *base;
+	bool found = bdev == bottom;
+	ssize_t cursor = 0;
+
+	if (vbdev_pac_description_load(&description, bdev) && depth < VBDEV_PAC_MAX_STACK_DEPTH) {
+		while (!found &&
+		       (base = vbdev_pac_description_next_base(&description, &cursor)) != NULL) {
+			found = rests_on(base, bottom, depth + 1);
+		}
+	}
+	vbdev_pac_description_free(&description);
+	return found;
+}
+
+/* A raid that loses a member goes on without it or breaks up, and no retry could undo that. */
+static const struct spdk_bdev *
+raid_above(const struct vbdev_pac *pac)
+{
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
+		if (strcmp(spdk_bdev_get_module_name(bdev), "raid") == 0 &&
+		    rests_on(bdev, &pac->disk.bdev, 0)) {
+			return bdev;
+		}
+	}
+	return NULL;
+}
+
 void
 vbdev_pac_take_offline(struct vbdev_pac *pac, pac_done_fn done, void *arg)
 {
-	struct pac_error err = {};
+	const struct spdk_bdev *raid = raid_above(pac);
+	struct pac_error err;
 
 	if (pac->create_done != NULL || (pac->stopping && !pac->config.offline)) {
 		pac_error_set(&err, PAC_E_BUSY, "volume '%s' is still %s: try again",
 			      pac->config.name, vbdev_pac_get_phase(pac) ?: "opening");
+	} else if (raid != NULL) {
+		pac_error_set(&err, PAC_E_BASE_CLAIMED,
+			      "volume '%s' is beneath raid '%s': take it out with "
+			      "bdev_raid_remove_base_bdev first, or stop the target",
+			      pac->config.name, raid->name);
 	} else if (!pac->persistent) {
 		pac_error_set(&err, PAC_E_INVALID,
 			      "volume '%s' has a memory: anchor, so it could not be opened again",

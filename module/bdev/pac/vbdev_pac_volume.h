@@ -70,6 +70,7 @@ struct vbdev_pac {
 	bool destructing;
 
 	struct spdk_poller *examine_poller; /* while the volume waits for other modules */
+	uint64_t examine_end_ns; /* when it waits no longer, if it has its bases */
 	struct spdk_poller *base_poller; /* from the first wait until the bdev is registered */
 	/* The bases on which an open failed. No new open starts by itself until one is removed. */
 	struct spdk_bdev_desc *rejected[PAC_DEVS];

@@ -12,6 +12,7 @@
 #include "spdk/util.h"
 
 #define BASE_POLL_PERIOD_US (100 * 1000)
+#define EXAMINE_PATIENCE_NS (5 * SPDK_SEC_TO_NSEC)
 #define REPEAT_PERIOD_NS    (5 * SPDK_SEC_TO_NSEC)
 
 static void
@@ -91,7 +92,8 @@ volume_has_all_bases(const struct vbdev_pac *pac)
 /*
  * Wait until other modules have finished examining. spdk_bdev_wait_for_examine() would also wait
  * for every PAC volume that is opening on a late base, which may take long. Only a volume that
- * lacks a base waits for those volumes, because one of them may be that base.
+ * lacks a base waits for those volumes, because one of them may be that base. An examine of
+ * another disk may never end, so a volume that has its bases waits only for a while.
  */
 static int
 volume_poll_examine(void *ctx)
@@ -105,7 +107,7 @@ volume_poll_examine(void *ctx)
 			busy |= other->examining;
 		}
 	}
-	if (busy) {
+	if (busy && (pac_clock_ns() < pac->examine_end_ns || !volume_has_all_bases(pac))) {
 		return SPDK_POLLER_IDLE;
 	}
 	spdk_poller_unregister(&pac->examine_poller);
@@ -120,6 +122,7 @@ vbdev_pac_await_examine(struct vbdev_pac *pac)
 	if (pac->examine_poller == NULL) {
 		return -ENOMEM;
 	}
+	pac->examine_end_ns = pac_clock_ns() + EXAMINE_PATIENCE_NS;
 	pac->holds++;
 	return 0;
 }
