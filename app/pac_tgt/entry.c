@@ -344,3 +344,16 @@ tgt_entry_describe(const struct tgt_entry *entry, char *text, size_t size)
 		snprintf(text, size, "%s", entry->method);
 	}
 }
+
+struct tgt_entry *
+tgt_entries_find_twin(const struct tgt_entries *entries, const struct tgt_entry *entry)
+{
+	struct tgt_entry *twin;
+
+	TAILQ_FOREACH(twin, entries, link) {
+		if (tgt_entry_is_same(twin, entry)) {
+			break;
+		}
+	}
+	return twin;
+}

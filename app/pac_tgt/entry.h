@@ -95,6 +95,10 @@ bool tgt_entry_mentions(const struct tgt_entry *entry, const char *text);
 /* Whether both make the same thing, though perhaps with other settings. */
 bool tgt_entry_is_same(const struct tgt_entry *a, const struct tgt_entry *b);
 
+/* The first entry that makes the same thing, or NULL. */
+struct tgt_entry *tgt_entries_find_twin(const struct tgt_entries *entries,
+					const struct tgt_entry *entry);
+
 /*
  * Whether part is about the thing that whole names, or about something inside it, as a namespace
  * is inside an NVMe-oF subsystem. whole may be a call that removes the thing.
