@@ -291,7 +291,7 @@ tgt_config_format(const struct tgt_entries *entries, bool (*filter)(const struct
 	const char *subsystem = NULL;
 
 	TAILQ_FOREACH(entry, entries, link) {
-		if (root == NULL || (filter != NULL && !filter(entry))) {
+		if (root == NULL || entry->used_up || (filter != NULL && !filter(entry))) {
 			continue;
 		}
 		if (subsystem == NULL || strcmp(subsystem, entry->subsystem) != 0) {
@@ -358,19 +358,19 @@ config_replace(const char *path, const char *text, struct pac_error *err)
 {
 	char copy_path[PATH_MAX];
 	struct source file = { .path = path, .err = err }, copy = { .path = copy_path, .err = err };
+	const struct source *last;
 	int rc = 0;
 
 	snprintf(copy_path, sizeof(copy_path), "%s" COPY_SUFFIX, path);
 	source_load(&file);
 	source_load(&copy);
-	if (!source_holds(&file, text) && !source_holds(&file, copy.text) &&
-	    !source_is_blank(&file)) {
-		rc = file_replace(path, ".old", file.text, file.size, err);
+	/* Either somebody has edited the file, or has removed it and so left only the copy. */
+	last = file.text != NULL ? &file : &copy;
+	if (!source_is_blank(last) && !source_holds(last, text) &&
+	    !source_holds(&file, copy.text)) {
+		rc = file_replace(path, ".old", last->text, last->size, err);
 		if (rc == 0) {
-			VBDEV_PAC_NOTICELOG(
-				"the target did not write what '%s' held, so that is now "
-				"in '%s.old'",
-				path, path);
+			VBDEV_PAC_NOTICELOG("what '%s' held is now in '%s.old'", last->path, path);
 		}
 	}
 	if (rc == 0 && !source_holds(&file, text)) {

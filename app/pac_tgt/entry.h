@@ -44,8 +44,13 @@ struct tgt_entry {
 	bool has_shell;
 	/* It was made before, so its module may bring it back unasked. */
 	bool vanished;
+	bool used_up; /* it must never run after a restart, so no file has it */
+	bool rides_along; /* a LUN that is in the running call of its iSCSI target */
 	bool wait_logged;
-	bool amended; /* an operator's call whose parameters the keeper has added to */
+	/* For an operator's call: the keeper has added a parameter; a volume had the name that it
+	 * gives. */
+	bool amended;
+	bool names_volume;
 	FILE *reply; /* while it is running */
 	struct pac_error err; /* of the last try */
 	uint32_t failures;

@@ -4,6 +4,8 @@
 
 #include "intent.h"
 
+#include "spdk/util.h"
+
 static bool
 has_word(const struct tgt_entry *call, const char *word)
 {
@@ -13,12 +15,14 @@ has_word(const struct tgt_entry *call, const char *word)
 bool
 tgt_call_deletes(const struct tgt_entry *call)
 {
-	if (tgt_entry_is(call, "bdev_pac_remove_key")) {
-		return false;
+	/* In other families, "remove" takes a setting away from a thing that stays. */
+	if (has_word(call, "_remove")) {
+		return tgt_starts_with(call->method, "nvmf_") ||
+		       tgt_starts_with(call->method, "vhost_") ||
+		       tgt_starts_with(call->method, "keyring_");
 	}
-	return has_word(call, "_delete") || has_word(call, "_remove") ||
-	       has_word(call, "_detach") || has_word(call, "_destroy") ||
-	       has_word(call, "_stop_disk");
+	return has_word(call, "_delete") || has_word(call, "_detach") ||
+	       has_word(call, "_destroy") || has_word(call, "_stop_disk");
 }
 
 bool
@@ -44,15 +48,15 @@ tgt_call_names(const struct tgt_entry *call, const struct tgt_entry *entry)
 	if (!tgt_call_deletes(call)) {
 		return false;
 	}
-	if (deletes_volume(call) && name != NULL) {
+	if (deletes_volume(call) && name != NULL && tgt_entry_is(entry, TGT_CREATE)) {
 		return tgt_entry_contains(call, entry) ||
-		       (tgt_entry_is(entry, "bdev_pac_examine") &&
-			tgt_entry_mentions(entry, name)) ||
-		       (tgt_entry_is(entry, TGT_CREATE) &&
-			strcasecmp(tgt_entry_param(entry, "uuid") ?: "", name) == 0);
+		       strcasecmp(tgt_entry_param(entry, "uuid") ?: "", name) == 0;
 	}
-	/* A bdev is deleted only by its own module. So a volume outlasts an impostor of its name.
-	 */
+	if (deletes_volume(call)) {
+		return call->names_volume && tgt_entry_is(entry, "bdev_pac_examine") &&
+		       tgt_entry_mentions(entry, name);
+	}
+	/* Only its own module deletes a bdev, so a volume outlasts an impostor of its name. */
 	if (tgt_starts_with(call->method, "bdev_") &&
 	    strncmp(call->method, entry->method,
 		    strlen("bdev_") + strcspn(call->method + strlen("bdev_"), "_")) != 0) {
@@ -61,20 +65,9 @@ tgt_call_names(const struct tgt_entry *call, const struct tgt_entry *entry)
 	return !tgt_entry_is(entry, TGT_CREATE) && tgt_entry_contains(call, entry);
 }
 
-/* Whether a bdev is the one of this name, a partition of it, or a namespace of that controller. */
 static bool
-is_part_of(const char *bdev, const void *name)
+is_volume(const struct tgt_entries *entries, const char *name)
 {
-	const char *rest = bdev + strlen(name);
-
-	return tgt_starts_with(bdev, name) &&
-	       (rest[0] == '\0' || ((rest[0] == 'p' || rest[0] == 'n') && isdigit(rest[1])));
-}
-
-static bool
-names_listed_volume(const struct tgt_entries *entries, const struct tgt_entry *call)
-{
-	const char *name = tgt_entry_param(call, "name");
 	const struct tgt_entry *volume;
 
 	TAILQ_FOREACH(volume, entries, link) {
@@ -86,16 +79,30 @@ names_listed_volume(const struct tgt_entries *entries, const struct tgt_entry *c
 	return false;
 }
 
-/* Whether the entry needs a bdev that the other makes or deletes. A volume's name is its alone. */
-static bool
-rests_on(const struct tgt_entries *entries, const struct tgt_entry *entry,
-	 const struct tgt_entry *other)
-{
-	const char *name = tgt_entry_param(other, "name");
+struct maker {
+	const struct tgt_entries *entries;
+	const struct tgt_entry *entry;
+};
 
-	return tgt_starts_with(other->method, "bdev_") && name != NULL &&
-	       !names_listed_volume(entries, other) &&
-	       tgt_entry_find_bdev(entry, is_part_of, name) != NULL;
+/*
+ * Whether a bdev has the name that a call makes or deletes, or is a partition or a namespace of
+ * that. A listed volume's name is the volume's alone.
+ */
+static bool
+is_made_by(const char *bdev, const void *arg)
+{
+	const struct maker *maker = arg;
+	const char *name = tgt_entry_param(maker->entry, "name"), *rest;
+
+	if (name == NULL || !tgt_starts_with(maker->entry->method, "bdev_") ||
+	    !tgt_starts_with(bdev, name) || is_volume(maker->entries, bdev) ||
+	    is_volume(maker->entries, name)) {
+		return false;
+	}
+	rest = bdev + strlen(name);
+	return rest[0] == '\0' ||
+	       (rest[0] == (tgt_starts_with(maker->entry->method, "bdev_nvme_") ? 'n' : 'p') &&
+		isdigit(rest[1]));
 }
 
 /*
@@ -110,7 +117,8 @@ forget_above(struct tgt_entries *entries, const struct tgt_entry *gone, bool is_
 
 	while (entry != NULL) {
 		if (entry->state != TGT_ENTRY_WAITING ||
-		    !(rests_on(entries, entry, gone) ||
+		    !(tgt_entry_find_bdev(entry, is_made_by, &(struct maker){ entries, gone }) !=
+			      NULL ||
 		      (is_call ? tgt_call_names(gone, entry) :
 				 !tgt_entry_is(entry, TGT_CREATE) && !gone->has_shell &&
 					 tgt_entry_contains(gone, entry)))) {
@@ -138,9 +146,10 @@ tgt_call_forget(struct tgt_entries *entries, const struct tgt_entry *call, bool 
 			found = true;
 		}
 	}
-	/* A volume whose last seal has failed  is gone too. */
+	/* A volume whose last seal has failed is gone too. */
 	if (found || (succeeded && tgt_call_deletes(call)) ||
-	    (deletes_volume(call) && !names_listed_volume(entries, call))) {
+	    (deletes_volume(call) && call->names_volume &&
+	     !is_volume(entries, tgt_entry_param(call, "name")))) {
 		forget_above(entries, call, true);
 	}
 	return found;
@@ -149,29 +158,63 @@ tgt_call_forget(struct tgt_entries *entries, const struct tgt_entry *call, bool 
 static bool
 number_is_taken(const struct tgt_entries *entries, const struct tgt_entry *call, bool *waits)
 {
-	const struct tgt_entry *twin = tgt_entries_find_twin(entries, call);
+	const char *lun =
+		tgt_entry_is(call, TGT_ISCSI_ADD) ? tgt_entry_param(call, "lun_id") : NULL;
+	const struct tgt_entry *entry;
 
-	*waits |= twin != NULL && tgt_entry_is_unfinished(twin);
-	return twin != NULL;
+	TAILQ_FOREACH(entry, entries, link) {
+		if (tgt_entry_is_same(entry, call) ||
+		    (lun != NULL && tgt_entry_is(entry, TGT_ISCSI_CREATE) &&
+		     tgt_entry_contains(entry, call) &&
+		     strcmp(tgt_entry_param(entry, "lun_id") ?: "", lun) == 0)) {
+			*waits |= tgt_entry_is_unfinished(entry);
+			return true;
+		}
+	}
+	return false;
 }
 
-void
-tgt_call_choose_number(const struct tgt_entries *entries, struct tgt_entry *call)
-{
-	bool nvme = tgt_entry_is(call, "nvmf_subsystem_add_ns"), waits = false;
-	json_object *holder =
-		nvme ? json_object_object_get(call->params, "namespace") : call->params;
-	const char *key = nvme ? "nsid" : "scsi_target_num";
-	json_object *given = json_object_object_get(holder, key);
-	int number = nvme ? 1 : 0;
+/* The calls whose disk gets the lowest free number, if the parameter is absent or below first. */
+static const struct numbering {
+	const char *method;
+	const char *object; /* that holds the parameter, or NULL */
+	const char *key;
+	int first;
+} g_numberings[] = {
+	{ "nvmf_subsystem_add_ns", "namespace", "nsid", 1 },
+	{ "vhost_scsi_controller_add_target", NULL, "scsi_target_num", 0 },
+	{ TGT_ISCSI_ADD, NULL, "lun_id", 0 },
+};
 
-	if ((!nvme && !tgt_entry_is(call, "vhost_scsi_controller_add_target")) ||
-	    !json_object_is_type(holder, json_type_object) ||
-	    (given == NULL ? !nvme : json_object_get_int(given) != number - 1)) {
+/* Keep a new disk off the number of one that waits. */
+static void
+number_choose(const struct tgt_entries *entries, struct tgt_entry *call,
+	      const struct numbering *how)
+{
+	json_object *holder = how->object != NULL ?
+				      json_object_object_get(call->params, how->object) :
+				      call->params;
+	json_object *given = json_object_object_get(holder, how->key);
+	int number = how->first;
+	bool waits = false;
+
+	if (!json_object_is_type(holder, json_type_object) ||
+	    (given != NULL && json_object_get_int(given) != number - 1)) {
 		return;
 	}
 	do {
-		json_object_object_add(holder, key, json_object_new_int(number++));
+		json_object_object_add(holder, how->key, json_object_new_int(number++));
 	} while (number_is_taken(entries, call, &waits));
 	call->amended = waits;
+}
+
+void
+tgt_call_prepare(const struct tgt_entries *entries, struct tgt_entry *call)
+{
+	call->names_volume = is_volume(entries, tgt_entry_param(call, "name"));
+	for (size_t i = 0; i < SPDK_COUNTOF(g_numberings); i++) {
+		if (tgt_entry_is(call, g_numberings[i].method)) {
+			number_choose(entries, call, &g_numberings[i]);
+		}
+	}
 }

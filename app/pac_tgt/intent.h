@@ -25,7 +25,7 @@ bool tgt_call_names(const struct tgt_entry *call, const struct tgt_entry *entry)
  */
 bool tgt_call_forget(struct tgt_entries *entries, const struct tgt_entry *call, bool succeeded);
 
-/* SPDK gives a new namespace or SCSI target the lowest free number. Keep it off a waiting one's. */
-void tgt_call_choose_number(const struct tgt_entries *entries, struct tgt_entry *call);
+/* Before SPDK gets the call. Sets names_volume, and may give a new disk its number. */
+void tgt_call_prepare(const struct tgt_entries *entries, struct tgt_entry *call);
 
 #endif

@@ -104,28 +104,15 @@ record_unasked(void)
 	}
 }
 
-static enum tgt_progress
-restore(const char *opening)
-{
-	enum tgt_progress progress = tgt_restore_pass(&g_keeper.entries, opening);
-	struct pac_error err;
-
-	/* With no refresh: at the start, SPDK's defaults would replace entries that have not run.
-	 */
-	if (progress == TGT_PROGRESS_USED_UP && g_keeper.kept_path != NULL &&
-	    tgt_config_write(g_keeper.kept_path, &g_keeper.entries, &err) != 0) {
-		VBDEV_PAC_ERRLOG("the config is not saved: %s", err.message);
-	}
-	return progress == TGT_PROGRESS_USED_UP ? TGT_PROGRESS_MADE : progress;
-}
-
 void
 tgt_keeper_settle(uint64_t patience_ms, const char *opening)
 {
 	uint64_t end = tgt_now_ms() + patience_ms;
 	enum tgt_progress progress;
 
-	while ((progress = restore(opening)) != TGT_PROGRESS_NONE && tgt_now_ms() < end) {
+	while ((progress = tgt_restore_pass(&g_keeper.entries, opening, g_keeper.kept_path)) !=
+		       TGT_PROGRESS_NONE &&
+	       tgt_now_ms() < end) {
 		pthread_mutex_unlock(&g_keeper.lock);
 		poll(NULL, 0, progress == TGT_PROGRESS_EXPECTED ? BUSY_PERIOD_MS : 0);
 		pthread_mutex_lock(&g_keeper.lock);
@@ -186,7 +173,7 @@ keeper_main(void *arg)
 		if (woken || progress == TGT_PROGRESS_MADE) {
 			record_unasked();
 		}
-		progress = restore(NULL);
+		progress = tgt_restore_pass(&g_keeper.entries, NULL, g_keeper.kept_path);
 	}
 	pthread_mutex_unlock(&g_keeper.lock);
 	return NULL;

@@ -112,9 +112,7 @@ tgt_keeper_begin_call(struct tgt_entry *call, json_object **result, struct pac_e
 		pthread_mutex_unlock(&g_keeper.lock);
 		return true;
 	}
-	if (tgt_keeper_has_unfinished()) {
-		tgt_call_choose_number(&g_keeper.entries, call);
-	}
+	tgt_call_prepare(&g_keeper.entries, call);
 	call->state = TGT_ENTRY_RUNNING;
 	TAILQ_INSERT_TAIL(&g_keeper.calls, call, link);
 	if (tgt_entry_is(call, "bdev_pac_retry") && tgt_keeper_has_unfinished()) {
@@ -162,7 +160,9 @@ call_follow(const struct tgt_entry *call, bool succeeded, struct pac_error *err)
 		    restore_above(tgt_entry_param(call, "name"), err) != 0) {
 			verdict = TGT_VERDICT_ERROR;
 		}
-		if ((!tgt_entry_is(call, "bdev_pac_offline") ||
+		/* A retry that fails leaves an offline volume offline. */
+		if ((!(tgt_entry_is(call, "bdev_pac_offline") ||
+		       (tgt_entry_is(call, "bdev_pac_retry") && !succeeded)) ||
 		     tgt_restore_release_files(&g_keeper.entries, &cause) == 0) &&
 		    (g_keeper.kept_path == NULL ||
 		     tgt_config_write(g_keeper.kept_path, &g_keeper.entries, &cause) == 0)) {

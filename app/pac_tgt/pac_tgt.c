@@ -279,6 +279,8 @@ main(int argc, char **argv)
 	if (opts.reactor_mask == NULL && opts.lcore_map == NULL) {
 		opts.reactor_mask = "[0]";
 	}
+	/* SPDK would set this only once it starts, after the config has been read. */
+	spdk_log_set_print_level(opts.print_level);
 	if (tgt_keeper_init(&opts, g_kept_config, tgt_ready, &err) != 0 ||
 	    tgt_proxy_init(&opts, &err) != 0) {
 		VBDEV_PAC_ERRLOG("%s", err.message);

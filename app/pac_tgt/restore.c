@@ -4,6 +4,7 @@
 
 #include "restore.h"
 #include "client.h"
+#include "config_file.h"
 
 #include "spdk/util.h"
 #include "spdk/uuid.h"
@@ -22,6 +23,7 @@
 struct pass {
 	const struct tgt_entries *entries;
 	const char *opening;
+	const char *kept_path;
 	bool expects_bdevs;
 };
 
@@ -69,25 +71,37 @@ offline_volume_on(const struct pass *pass, const struct tgt_entry *base)
 	return entry;
 }
 
+/* The calls that let clients in, those that add their disks, and the parameter that they share. */
+static const struct door {
+	const char *method;
+	const char *disk_method;
+	const char *key;
+} g_doors[] = {
+	{ "nvmf_subsystem_add_listener", "nvmf_subsystem_add_ns", "nqn" },
+	{ "vhost_start_scsi_controller", "vhost_scsi_controller_add_target", "ctrlr" },
+	{ TGT_ISCSI_CREATE, TGT_ISCSI_ADD, "name" },
+};
+
 /*
  * A guest that reconnects drops each disk that is missing. So an export lets clients in only once
  * its disks are there, unless that would keep its other disks waiting for a refused volume.
  */
 static const struct tgt_entry *
-missing_disk_of(const struct pass *pass, const struct tgt_entry *door)
+missing_disk_of(const struct pass *pass, const struct tgt_entry *export)
 {
-	bool nvme = tgt_entry_is(door, "nvmf_subsystem_add_listener");
-	const char *key = nvme ? "nqn" : "ctrlr";
 	const struct tgt_entry *entry, *missing = NULL;
-	bool has_disk = false;
+	const struct door *door = g_doors;
+	/* An iSCSI target has LUN 0 itself. */
+	bool has_disk = tgt_entry_is(export, TGT_ISCSI_CREATE);
 
-	if (!nvme && !tgt_entry_is(door, "vhost_start_scsi_controller")) {
-		return NULL;
+	while (!tgt_entry_is(export, door->method)) {
+		if (++door == g_doors + SPDK_COUNTOF(g_doors)) {
+			return NULL;
+		}
 	}
 	TAILQ_FOREACH(entry, pass->entries, link) {
-		if (tgt_entry_is(entry, nvme ? "nvmf_subsystem_add_ns" :
-					       "vhost_scsi_controller_add_target") &&
-		    tgt_entry_mentions(entry, tgt_entry_param(door, key))) {
+		if (tgt_entry_is(entry, door->disk_method) &&
+		    tgt_entry_mentions(entry, tgt_entry_param(export, door->key))) {
 			missing = tgt_entry_is_unfinished(entry) ? entry : missing;
 			has_disk |= !tgt_entry_is_unfinished(entry);
 		}
@@ -193,27 +207,85 @@ entry_is_needless(const struct tgt_entries *entries, const struct tgt_entry *ent
 	       tgt_client_get_presence(name) != VBDEV_PAC_ABSENT;
 }
 
-static void
-entry_start(struct tgt_entry *entry)
+/* Take out of the file what must not happen twice. call is a copy of the entry's. */
+static int
+entry_use_up(const struct pass *pass, struct tgt_entry *entry, json_object *call,
+	     struct pac_error *err)
 {
-	bool is_create = tgt_entry_is(entry, TGT_CREATE) && entry->params != NULL;
-	bool refills = entry->has_shell && tgt_entry_is(entry, TGT_ISCSI_CREATE);
-	json_object *call = refills ? tgt_entry_refill(entry) : json_object_get(entry->call);
-	struct pac_error err;
+	struct pac_error cause;
 
+	entry->used_up = !tgt_entry_is(entry, TGT_CREATE);
+	tgt_entry_drop_once_params(entry);
+	if (pass->kept_path == NULL ||
+	    tgt_config_write(pass->kept_path, pass->entries, &cause) == 0) {
+		return 0;
+	}
+	entry->used_up = false;
+	entry->params = json_object_get(json_object_object_get(call, "params"));
+	json_object_object_add(entry->call, "params", entry->params);
+	return pac_error_set(err, PAC_E_IO,
+			     "it must not run again after a restart, but the config cannot be "
+			     "saved without it: %s",
+			     cause.message);
+}
+
+/* SPDK adds no LUN once an initiator has connected, so a new target brings all that it can. */
+static void
+luns_add(const struct pass *pass, const struct tgt_entry *target, json_object *luns)
+{
+	struct tgt_entry *entry;
+
+	TAILQ_FOREACH(entry, pass->entries, link) {
+		json_object *lun = NULL;
+
+		if (entry->state == TGT_ENTRY_WAITING && tgt_entry_is(entry, TGT_ISCSI_ADD) &&
+		    tgt_entry_contains(target, entry) && tgt_entry_param(entry, "lun_id") != NULL &&
+		    tgt_entry_find_bdev(entry, bdev_is_lacking, pass->entries) == NULL &&
+		    json_object_deep_copy(entry->params, &lun, NULL) == 0) {
+			json_object_object_del(lun, "name");
+			entry->rides_along = json_object_array_add(luns, lun) == 0;
+		}
+	}
+}
+
+/* The call that carries the entry out. Returns NULL, with err, on failure. */
+static json_object *
+entry_prepare(const struct pass *pass, struct tgt_entry *entry, struct pac_error *err)
+{
+	json_object *call = NULL, *params, *luns;
+
+	pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
+	if (entry->has_shell && tgt_entry_is(entry, TGT_ISCSI_CREATE)) {
+		return tgt_entry_refill(entry);
+	}
+	if (json_object_deep_copy(entry->call, &call, NULL) != 0 ||
+	    (tgt_entry_is_once(entry) && entry_use_up(pass, entry, call, err) != 0)) {
+		json_object_put(call);
+		return NULL;
+	}
 	/* This fails too if the shell has gone, so only the entry's own outcome counts. */
-	if (entry->has_shell && !refills) {
-		entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, &err) != 0;
+	if (entry->has_shell) {
+		entry->has_shell = tgt_client_call(tgt_entry_undo(entry), NULL, err) != 0;
 	}
-	if (is_create) {
-		json_object_object_add(entry->params, "in_background",
-				       json_object_new_boolean(true));
+	params = json_object_object_get(call, "params");
+	luns = json_object_object_get(params, "luns");
+	if (tgt_entry_is(entry, TGT_CREATE) && params != NULL) {
+		json_object_object_add(params, "in_background", json_object_new_boolean(true));
+	} else if (tgt_entry_is(entry, TGT_ISCSI_CREATE) &&
+		   json_object_is_type(luns, json_type_array)) {
+		luns_add(pass, entry, luns);
 	}
-	entry->reply = tgt_client_send(call, &err);
+	return call;
+}
+
+static void
+entry_start(const struct pass *pass, struct tgt_entry *entry)
+{
+	struct pac_error err;
+	json_object *call = entry_prepare(pass, entry, &err);
+
+	entry->reply = call != NULL ? tgt_client_send(call, &err) : NULL;
 	json_object_put(call);
-	if (is_create) {
-		json_object_object_del(entry->params, "in_background");
-	}
 	if (entry->reply != NULL) {
 		entry->state = TGT_ENTRY_RUNNING;
 	} else {
@@ -221,10 +293,34 @@ entry_start(struct tgt_entry *entry)
 	}
 }
 
+/* SPDK's replies often leave the cause to its log. */
 static void
-entry_collect(struct tgt_entry *entry, int timeout_ms)
+failure_explain(const struct tgt_entry *entry, struct pac_error *err)
+{
+	const struct pac_error reply = *err;
+	const char *file = tgt_entry_param(entry, "filename");
+
+	if (tgt_entry_is(entry, TGT_ISCSI_ADD) ||
+	    (entry->has_shell && !tgt_starts_with(entry->method, "bdev_"))) {
+		pac_error_set(err, reply.code,
+			      "%s. If a client is connected to that export, stop it, and call "
+			      "bdev_pac_retry",
+			      reply.message);
+	} else if (strstr(reply.message, "spdk_json_decode_object") != NULL && entry->line != 0) {
+		pac_error_set(
+			err, reply.code,
+			"the entry in line %d of the config has a wrong parameter, or lacks one",
+			entry->line);
+	} else if (file != NULL) {
+		pac_error_set(err, reply.code, "'%s': %s", file, reply.message);
+	}
+}
+
+static void
+entry_collect(const struct pass *pass, struct tgt_entry *entry, int timeout_ms)
 {
 	struct pollfd reply = { .fd = fileno(entry->reply), .events = POLLIN };
+	struct tgt_entry *lun;
 	struct pac_error err;
 	int rc;
 
@@ -234,17 +330,19 @@ entry_collect(struct tgt_entry *entry, int timeout_ms)
 	rc = tgt_client_receive(entry->reply, NULL, &err);
 	fclose(entry->reply);
 	entry->reply = NULL;
+	TAILQ_FOREACH(lun, pass->entries, link) {
+		if (lun->rides_along && tgt_entry_contains(entry, lun)) {
+			lun->rides_along = false;
+			lun->state = rc == 0 ? TGT_ENTRY_DONE : lun->state;
+		}
+	}
 	if (rc == 0 || (rc == PAC_E_NAME_TAKEN && tgt_entry_is(entry, TGT_CREATE))) {
 		entry->has_shell = false;
 		entry_succeed(entry);
-		return;
+	} else {
+		failure_explain(entry, &err);
+		entry_fail(entry, &err);
 	}
-	if (entry->has_shell && !tgt_starts_with(entry->method, "bdev_")) {
-		pac_error_set(&err, rc,
-			      "the export that lost its bdev is still in use: stop its client, and "
-			      "call bdev_pac_retry");
-	}
-	entry_fail(entry, &err);
 }
 
 static int
@@ -263,31 +361,20 @@ entry_advance(const struct pass *pass, struct tgt_entry *entry)
 	char text[TEXT_SIZE], why[2 * TEXT_SIZE];
 
 	if (entry->state == TGT_ENTRY_RUNNING) {
-		entry_collect(entry, 0);
+		entry_collect(pass, entry, 0);
 	} else if (tgt_now_ms() < entry->next_try_ms) {
 		return;
 	} else if (entry_is_needless(pass->entries, entry)) {
 		entry_succeed(entry);
 	} else if (!entry_is_held(pass, entry, why, sizeof(why))) {
-		entry_start(entry);
+		entry_start(pass, entry);
 		if (entry->state == TGT_ENTRY_RUNNING) {
-			entry_collect(entry, entry_patience_ms(entry));
+			entry_collect(pass, entry, entry_patience_ms(entry));
 		}
 	} else if (!pass->expects_bdevs && !entry->wait_logged) {
 		entry->wait_logged = true;
 		tgt_entry_describe(entry, text, sizeof(text));
 		VBDEV_PAC_NOTICELOG("the config's %s waits: %s", text, why);
-	}
-}
-
-static void
-entry_use_up(struct tgt_entries *entries, struct tgt_entry *entry)
-{
-	if (tgt_entry_is(entry, TGT_CREATE)) {
-		tgt_entry_drop_once_params(entry);
-	} else {
-		TAILQ_REMOVE(entries, entry, link);
-		tgt_entry_free(entry);
 	}
 }
 
@@ -312,10 +399,10 @@ pass_survey(void *arg)
 }
 
 enum tgt_progress
-tgt_restore_pass(struct tgt_entries *entries, const char *opening)
+tgt_restore_pass(struct tgt_entries *entries, const char *opening, const char *kept_path)
 {
 	enum tgt_progress progress = TGT_PROGRESS_NONE;
-	struct pass pass = { entries, opening };
+	struct pass pass = { entries, opening, kept_path };
 	struct tgt_entry *entry;
 
 	if (tgt_client_has_stopped()) {
@@ -329,10 +416,6 @@ tgt_restore_pass(struct tgt_entries *entries, const char *opening)
 			continue;
 		}
 		entry_advance(&pass, entry);
-		if (entry->state == TGT_ENTRY_DONE && tgt_entry_is_once(entry)) {
-			entry_use_up(entries, entry);
-			return TGT_PROGRESS_USED_UP;
-		}
 		if (entry->state == TGT_ENTRY_DONE || entry->failures != failures) {
 			progress = TGT_PROGRESS_MADE;
 		} else if (entry->state == TGT_ENTRY_RUNNING) {

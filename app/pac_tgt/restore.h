@@ -16,12 +16,14 @@ enum tgt_progress {
 	TGT_PROGRESS_NONE, /* whatever still waits, waits for the operator or for its next try */
 	TGT_PROGRESS_EXPECTED, /* an entry is running, or a volume is opening */
 	TGT_PROGRESS_MADE,
-	/* An entry has been used up. The file must say so before anything builds on that entry. */
-	TGT_PROGRESS_USED_UP,
 };
 
-/* Run each entry that can run now. opening is a volume that is to leave offline, or NULL. */
-enum tgt_progress tgt_restore_pass(struct tgt_entries *entries, const char *opening);
+/*
+ * Run each entry that can run now. opening is a volume that is to leave offline, or NULL. What must
+ * happen only once is first taken out of the file at kept_path, unless that is NULL.
+ */
+enum tgt_progress tgt_restore_pass(struct tgt_entries *entries, const char *opening,
+				   const char *kept_path);
 
 /* Let the next pass repeat the entries that have failed. */
 void tgt_restore_hurry(struct tgt_entries *entries);

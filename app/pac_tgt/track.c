@@ -144,7 +144,7 @@ went_with_bdev(const struct tgt_entry *entry, const struct tgt_entries *kept)
 		tgt_starts_with(entry->method, "bdev_") ? tgt_entry_param(entry, "name") : NULL;
 	const struct tgt_entry *whole;
 
-	if (tgt_call_deletes(entry)) {
+	if (entry->used_up || tgt_call_deletes(entry)) {
 		return false;
 	}
 	TAILQ_FOREACH(whole, kept, link) {

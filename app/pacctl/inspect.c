@@ -166,14 +166,11 @@ volume_inspect(struct pac_posix *volume, const struct ctl_args *args, struct pac
 static int
 info_of_open_volume(const struct ctl_args *args, const uint8_t *key, struct pac_error *err)
 {
-	const struct pac_posix_params params = { .base = args->text[CTL_OPT_BASE],
-						 .meta = args->text[CTL_OPT_META],
-						 .anchor = args->text[CTL_OPT_ANCHOR] };
 	struct pac_posix_peek peek;
 	struct pac_header header;
 	struct pac_info info;
 
-	if (pac_posix_peek_volume(&peek, &header, &params, &args->opts, key, err) != 0) {
+	if (ctl_volume_peek(&peek, &header, args, key, err) != 0) {
 		return err->code;
 	}
 	pac_header_describe(&header, &info);
@@ -181,6 +178,7 @@ info_of_open_volume(const struct ctl_args *args, const uint8_t *key, struct pac_
 	seal_report(&peek.seal);
 	format_report_lacks(&info);
 	ctl_report_flag("in_use", true);
+	ctl_report_text("checked", "only the header, so a rollback would go unnoticed");
 	ctl_report_flag("authenticated", !peek.unproven);
 	return 0;
 }

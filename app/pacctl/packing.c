@@ -26,6 +26,7 @@
 
 static const struct ctl_packing g_packings[] = {
 	{ "raw", CTL_READER_RAW, NULL, NULL, NULL, NULL },
+	{ "qcow", CTL_READER_NONE, NULL, "QEMU QCOW Image (v1)", NULL, CONVERTED("qcow") },
 	{ "qcow2", CTL_READER_QEMU, ".qcow2", "QEMU QCOW", NULL, "qemu-utils" },
 	{ "vmdk", CTL_READER_QEMU, ".vmdk", "VMware", "# Disk DescriptorFile", "qemu-utils" },
 	{ "vhdx", CTL_READER_QEMU, ".vhdx", NULL, "vhdxfile", "qemu-utils" },

@@ -15,10 +15,13 @@
 #include "util/util.h"
 
 #include <endian.h>
+#include <json-c/json.h>
 #include <libnbd.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define QCOW2_MAGIC	       "QFI\xfb"
@@ -28,6 +31,7 @@
 #define HEADER_BYTES	       (16 * 1024)
 #define STATUS_REQUEST_BYTES   (1u << 30)
 #define CHECK_FOUND_ONLY_LEAKS 3
+#define CHECK_NOT_OFFERED      63
 
 union header {
 	char bytes[HEADER_BYTES];
@@ -103,7 +107,73 @@ image_check(struct ctl_qemu *qemu, struct ctl_child_params params, const char *d
 		return err->code;
 	}
 	status = ctl_child_wait(qemu->child);
-	return status == 0 || status == CHECK_FOUND_ONLY_LEAKS ? 0 : CTL_E_READER;
+	return status == 0 || status == CHECK_FOUND_ONLY_LEAKS || status == CHECK_NOT_OFFERED ?
+		       0 :
+		       CTL_E_READER;
+}
+
+static struct json_object *
+member(struct json_object *object, const char *key)
+{
+	return json_object_object_get(object, key);
+}
+
+/* No check covers a vmdk's flat extent, which is the disk's bytes as they are. */
+static int
+extents_check(struct json_object *layer, struct pac_error *err)
+{
+	struct json_object *extents =
+		member(member(member(layer, "format-specific"), "data"), "extents");
+
+	for (size_t i = 0; extents != NULL && i < json_object_array_length(extents); i++) {
+		struct json_object *extent = json_object_array_get_idx(extents, i);
+		const char *path = json_object_get_string(member(extent, "filename"));
+		struct stat file;
+
+		if (member(extent, "cluster-size") == NULL && path != NULL &&
+		    stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
+		    file.st_size < json_object_get_int64(member(extent, "virtual-size"))) {
+			return pac_error_set(err, PAC_E_IO,
+					     "the image's extent '%s' is cut short: copy it again",
+					     path);
+		}
+	}
+	return 0;
+}
+
+/* Check the files that a trusted image names, which a check of the image itself leaves out. */
+static int
+other_files_check(struct ctl_qemu *qemu, struct ctl_child_params params, const char *driver,
+		  const char *name, struct pac_error *err)
+{
+	struct ctl_child_params listing = params;
+	struct json_object *chain = NULL;
+	int rc;
+
+	listing.argv = (const char *[]){
+		"qemu-img", "info", "--backing-chain", "--output=json", "-f", driver, name, NULL
+	};
+	listing.output = memfd_create("chain", MFD_CLOEXEC);
+	rc = listing.output < 0 ? pac_error_from_errno(err, "run", "qemu-img") :
+				  ctl_child_start(qemu->child, &listing, err);
+	if (rc == 0 && ctl_child_wait(qemu->child) == 0 &&
+	    lseek(listing.output, 0, SEEK_SET) == 0) {
+		chain = json_object_from_fd(listing.output);
+	}
+	close(listing.output);
+	rc = rc ?: json_object_is_type(chain, json_type_array) ? 0 : CTL_E_READER;
+	for (size_t i = 0; rc == 0 && i < json_object_array_length(chain); i++) {
+		struct json_object *layer = json_object_array_get_idx(chain, i);
+
+		rc = extents_check(layer, err);
+		if (rc == 0 && i > 0) {
+			rc = image_check(qemu, params,
+					 json_object_get_string(member(layer, "format")),
+					 json_object_get_string(member(layer, "filename")), err);
+		}
+	}
+	json_object_put(chain);
+	return rc;
 }
 
 /*
@@ -180,6 +250,9 @@ ctl_qemu_open(struct ctl_qemu *qemu, struct ctl_child *child, const struct ctl_q
 		snprintf(name, sizeof(name), "%s%s", *image->path == '/' ? "" : "./", image->path);
 	}
 	rc = rc ?: image_check(qemu, params, image->driver, name, err);
+	if (rc == 0 && image->trusted) {
+		rc = other_files_check(qemu, params, image->driver, name, err);
+	}
 	return rc ?: server_connect(qemu, params, image->driver, name, err);
 }
 

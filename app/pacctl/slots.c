@@ -8,7 +8,6 @@
 #include "volume.h"
 
 #include "crypto/key.h"
-#include "posix/peek.h"
 
 static void
 id_report(const char *name, const struct pac_key_id *id)
@@ -45,16 +44,13 @@ key_load(const char *path, uint8_t **key, struct pac_error *err)
 int
 ctl_key_list(const struct ctl_args *args, struct pac_error *err)
 {
-	const struct pac_posix_params params = { .base = args->text[CTL_OPT_BASE],
-						 .meta = args->text[CTL_OPT_META],
-						 .anchor = args->text[CTL_OPT_ANCHOR] };
 	struct pac_posix_peek peek;
 	struct pac_header header;
 	struct pac_info info;
 	uint8_t *key;
 	int rc = key_load(args->text[CTL_OPT_KEY_FILE], &key, err);
 
-	rc = rc ?: pac_posix_peek_volume(&peek, &header, &params, &args->opts, key, err);
+	rc = rc ?: ctl_volume_peek(&peek, &header, args, key, err);
 	if (rc == 0) {
 		pac_header_describe(&header, &info);
 		rc = pac_key_get_id(key, info.uuid, &info.own_key_id, err);

@@ -262,6 +262,15 @@ table_print(struct json_object *rows)
 	}
 }
 
+static int
+row_compare(const void *a, const void *b)
+{
+	return strverscmp(json_object_get_string(json_object_object_get(*(struct json_object *const *)a, "name")) ?:
+				  "",
+			  json_object_get_string(json_object_object_get(*(struct json_object *const *)b, "name")) ?:
+				  "");
+}
+
 int
 ctl_status(const struct ctl_args *args, struct pac_error *err)
 {
@@ -280,6 +289,7 @@ ctl_status(const struct ctl_args *args, struct pac_error *err)
 		json_object_array_add(
 			rows, row_make(&(struct samples){ sample_find(before, stats), stats }));
 	}
+	json_object_array_sort(rows, row_compare);
 	if (rc == 0 && ctl_args_has(args, CTL_OPT_JSON)) {
 		ctl_report_json("volumes", json_object_get(rows));
 	} else if (rc == 0) {

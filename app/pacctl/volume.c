@@ -60,6 +60,21 @@ ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool wr
 }
 
 int
+ctl_volume_peek(struct pac_posix_peek *peek, struct pac_header *header, const struct ctl_args *args,
+		const uint8_t *key, struct pac_error *err)
+{
+	const struct pac_posix_params params = { .base = args->text[CTL_OPT_BASE],
+						 .meta = args->text[CTL_OPT_META],
+						 .anchor = args->text[CTL_OPT_ANCHOR] };
+	struct pac_posix_anchor anchor = {};
+	/* This checks the URI, and does not touch the store. */
+	int rc = pac_posix_anchor_open(&anchor, params.anchor, &args->opts, err);
+
+	pac_posix_anchor_close(&anchor);
+	return rc ?: pac_posix_peek_volume(peek, header, &params, &args->opts, key, err);
+}
+
+int
 ctl_volume_start(struct pac_posix *volume, const struct ctl_args *args,
 		 const struct pac_options *opts, struct pac_error *err)
 {

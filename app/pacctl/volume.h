@@ -11,7 +11,7 @@
 #include "report.h"
 
 #include "engine/ondisk/format.h"
-#include "posix/posix.h"
+#include "posix/peek.h"
 
 /* The options that name a volume. */
 #define CTL_VOLUME_REQUIRED (CTL_BIT(BASE) | CTL_BIT(KEY_FILE) | CTL_BIT(ANCHOR))
@@ -27,6 +27,10 @@ int ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, stru
 /* Read the key, and lock the bases. Call pac_posix_detach() afterwards, even if this fails. */
 int ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool writable,
 		      struct pac_error *err);
+
+/* pac_posix_peek_volume(), for the volume that the options name. It may be open elsewhere. */
+int ctl_volume_peek(struct pac_posix_peek *peek, struct pac_header *header,
+		    const struct ctl_args *args, const uint8_t *key, struct pac_error *err);
 
 /* Attach and open the volume. With opts->inspect the bases are read-only. */
 int ctl_volume_start(struct pac_posix *volume, const struct ctl_args *args,

@@ -4,6 +4,7 @@
 
 #include "crypto/key_command.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <openssl/asn1.h>
 #include <poll.h>
@@ -22,8 +23,10 @@
 /* How much of the end of standard error is kept, and how much of that is quoted. */
 #define COMPLAINT_KEPT	 4096
 #define COMPLAINT_QUOTED 300
-/* No key is written in fewer symbols. */
-#define SUSPECT_RUN 40
+/* A key in one word has this many symbols. A part of one that is worth hiding has the others. */
+#define SUSPECT_RUN	   40
+#define SUSPECT_HEX_DIGITS 16
+#define SUSPECT_BASE64_RUN 12
 
 #define DIGITS_AND_CAPITALS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define KEY_SYMBOLS	    DIGITS_AND_CAPITALS "abcdefghijklmnopqrstuvwxyz+/-_=:"
@@ -249,25 +252,56 @@ is_text(const char *bytes, size_t length)
 	return true;
 }
 
-/* Rewrite text as one line, without the words that could be a key, which a trace would print. */
+/* The length of the hex at the start of text, in however many groups, if it is long; or 0. */
+static size_t
+suspect_hex(const char *text)
+{
+	size_t digits = 0, length = 0;
+
+	for (size_t i = 0; isxdigit((uint8_t)text[i]) ||
+			   (i > 0 && text[i] != '\0' && strchr(" \t\r\n:-,", text[i]) != NULL);
+	     i++) {
+		if (isxdigit((uint8_t)text[i])) {
+			digits++;
+			length = i + 1;
+		}
+	}
+	return digits >= SUSPECT_HEX_DIGITS ? length : 0;
+}
+
+/* The length of the word at the start of text, if it could be base64 or a line of it; or 0. */
+static size_t
+suspect_word(const char *text)
+{
+	size_t run = strspn(text, KEY_SYMBOLS), capitals = 0, small = 0;
+
+	for (size_t i = 0; i < run; i++) {
+		capitals += isupper((uint8_t)text[i]) != 0;
+		small += islower((uint8_t)text[i]) != 0;
+	}
+	if (run >= SUSPECT_RUN && strcspn(text, DIGITS_AND_CAPITALS) < run) {
+		return run;
+	}
+	return run >= SUSPECT_BASE64_RUN && capitals >= 2 && small >= 2 ? run : 0;
+}
+
+/* Rewrite text as one line, without the parts that could be a key, which a trace would print. */
 static size_t
 text_censor(char *text)
 {
 	char *to = text;
 
 	for (const char *from = text; *from != '\0';) {
-		size_t run = strspn(from, KEY_SYMBOLS);
+		size_t hex = suspect_hex(from), hidden = PAC_MAX(hex, suspect_word(from));
 
-		if (run >= SUSPECT_RUN && strcspn(from, DIGITS_AND_CAPITALS) < run) {
+		if (hidden > 0) {
 			to = mempcpy(to, "[hidden]", strlen("[hidden]"));
-		} else if (run > 0) {
-			to = (char *)memmove(to, from, run) + run;
 		} else if ((uint8_t)*from > ' ') {
 			*to++ = *from;
 		} else if (to > text && to[-1] != ' ') {
 			*to++ = ' ';
 		}
-		from += PAC_MAX(run, 1);
+		from += PAC_MAX(hidden, 1);
 	}
 	to -= to > text && to[-1] == ' ';
 	*to = '\0';

@@ -16,9 +16,10 @@
 /* A random key's symbols have fewer capitals or small letters with a chance below 2^-18. */
 #define FEWEST_OF_A_CASE 4
 
-#define KEY_ADVICE                                                                         \
-	" A key is 32 bytes: raw, as 64 hex digits, or in base64. To make a new key, run " \
-	"'(umask 077; openssl rand -hex 32 > FILE)'."
+#define KEY_ADVICE                                                                            \
+	" A key is 32 bytes: raw, as 64 hex digits, or in base64. If a volume has this key, " \
+	"correct it or restore it from your copy. To make another, run "                      \
+	"'(umask 077; set -C; openssl rand -hex 32 > NEW_FILE)'."
 
 #define KEY_REFUSE(err, format, ...) \
 	pac_error_set(err, PAC_E_KEY_MALFORMED, "The key " format KEY_ADVICE, ##__VA_ARGS__)

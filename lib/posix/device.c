@@ -21,9 +21,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define IN_USE_ADVICE                                                                          \
-	"Stop that first. In a target, close the volume with bdev_pac_delete, and remove its " \
-	"base bdev too, as with bdev_aio_delete."
+#define IN_USE_ADVICE                                                                         \
+	"Stop that first. In pac_tgt, call bdev_pac_offline, and afterwards bdev_pac_retry. " \
+	"A base bdev that belongs to no volume has to be removed, as with bdev_aio_delete."
 
 bool
 pac_posix_path_is(const char *path, const struct stat *file)

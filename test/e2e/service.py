@@ -46,7 +46,7 @@ class Service:
 
     def shell(self, commands):
         path = f"PATH={self._programs}/usr/bin:{USER_ENV['PATH']}"
-        return [*self._enter, "env", path, "bash", "-c", self.moved(commands)]
+        return [*self._enter, "env", path, "bash", "-ec", self.moved(commands)]
 
     def call(self, method, /, **params):
         return jsonrpc.call(self.root / "run/pac/rpc.sock", method, params, TIMEOUT)

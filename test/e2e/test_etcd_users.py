@@ -70,7 +70,7 @@ def test_node_cannot_touch_the_anchor_of_another(cluster, key, owner):
 def test_shared_anchor_is_taken_over(cluster, key, owner):
     old = owner(cluster.uri_as("node1", key), 1000)
     old.succeed("create 1")
-    cluster.as_root(STEPS["etcd-share"], NODE="node2", KEY=key)
+    cluster.as_root(STEPS["etcd-share"], NODE="node2", ETCD_KEY=key)
     old.succeed("swap 2 1")
     old.kill()
     old.wait()

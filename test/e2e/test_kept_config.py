@@ -99,13 +99,19 @@ def test_a_file_that_cannot_be_written_fails_the_call_and_stops_a_rekey(node):
     assert node.saved("bdev_pac_create")[0]["cache_mib"] == 5
 
 
-def test_an_emptied_file_loses_nothing(node):
+def test_an_emptied_file_loses_nothing(node, start):
     """That is what "save_config > FILE" does while the target is down."""
     volume = node.add("pac")
     node.target.terminate()
     node.config.write_text("")
     node.boot()
-    assert serves(volume.export) and node.saved("bdev_pac_create")
+    assert serves(volume.export) and "loads its copy" in node.target.log()
+
+    node.target.terminate()
+    before = node.config.read_text()
+    node.config.unlink()
+    node.target = start(config_file=node.config, keep_config=True)
+    assert (node.states(), node.config.with_name("config.json.old").read_text()) == ({}, before)
 
 
 def test_an_edit_is_kept_aside_and_its_statements_hold_once(node):
@@ -138,6 +144,22 @@ def test_what_must_happen_once_leaves_the_file_before_a_client_comes(node, monke
     wait_for(lambda: f"port {volume.export[0]}" in node.target.log(), "the export")
     node.target.kill()
     assert node.saved("bdev_lvol") == [] and "clients_restarted" not in node.config.read_text()
+
+
+def test_what_must_happen_once_waits_for_a_file_that_can_be_written(node):
+    node.add("pac")
+    node.target.unexport("pac")
+    node.target.terminate()
+    text = json.loads(node.config.read_text())
+    store = config.call("bdev_lvol_create_lvstore", bdev_name="pac", lvs_name="s", cluster_sz=MIB)
+    text["subsystems"].append({"subsystem": "bdev", "config": [store]})
+    node.config.write_text(json.dumps(text))
+    (obstacle := node.config.with_name("config.json.tmp")).mkdir()
+    node.boot()
+    assert (node.waiting(), node.call("bdev_lvol_get_lvstores")) == ([store["method"]], [])
+    obstacle.rmdir()
+    node.call("bdev_pac_retry", name="pac")
+    assert node.call("bdev_lvol_get_lvstores") and node.saved("bdev_lvol") == []
 
 
 def test_a_link_stays_a_link_and_a_missing_subsystem_keeps_its_entries(node, folder):

@@ -153,6 +153,7 @@ def test_pacctl_adds_lists_and_removes(folder):
     assert "last key" in volume.do("key remove", absent, status=Status.USAGE)["error"]["message"]
     volume.do("key remove", first, status=Status.KEY)
     volume.refuses(Status.USAGE, Code.INVALID, "key remove")
+    volume.refuses(Status.USAGE, Code.INVALID, "key list", anchor="anchor")
     volume.refuses(Status.KEY, Code.KEY_MALFORMED, "key add", "/dev/stdin", input=bytes(32))
     assert volume.contents() == data
 

@@ -13,6 +13,7 @@ import bases
 import image
 from harness import config
 from harness.config import MIB
+from harness.jsonrpc import RpcError
 from harness.nvme import LOOPBACK, Disk
 from harness.process import wait_for
 from harness.target import Target, unused_port
@@ -360,13 +361,20 @@ def test_each_lun_of_an_iscsi_target_waits_alone(node, away_lun):
     node.call("iscsi_create_auth_group", tag=1, secrets=[{"user": "u", "secret": "123456789012"}])
     node.call("iscsi_target_node_set_auth", name=name, require_chap=True, chap_group=1)
     assert served() == [([luns[1 - away_lun]], True)]
+    node.call("iscsi_create_initiator_group", tag=2, initiators=["ANY"], netmasks=["ANY"])
+    for verb in ("add", "remove"):
+        maps = [{"pg_tag": 1, "ig_tag": 2}]
+        node.call(f"iscsi_target_node_{verb}_pg_ig_maps", name=name, pg_ig_maps=maps)
+    node.target.apply(config.malloc_bdev("c", MIB))
+    node.call("iscsi_target_node_add_lun", name=name, bdev_name="c")
+    luns.append({"bdev_name": "c", "lun_id": 2})
     volumes[away_lun].call("retry")
     assert served() == [(luns, True)]
 
     node.target.terminate()
     with away(volumes[away_lun].anchor):
         node.boot()
-    assert served() == ([([luns[0]], True)] if away_lun else [])
+    assert served() == ([(luns[::2], True)] if away_lun else [])
     volumes[away_lun].call("retry")
     assert served() == [(luns, True)]
 
@@ -378,6 +386,30 @@ def test_a_volume_beneath_a_raid_cannot_go_offline(node):
     node.call("bdev_passthru_create", base_bdev_name="a", name="top")
     node.call("bdev_raid_create", name="mirror", raid_level="raid1", base_bdevs=["top", "b"])
     assert "raid 'mirror'" in refused(Code.BASE_CLAIMED, volume.call, "offline")
+
+
+@pytest.mark.parametrize("wrong", [{"key_name": "typo"}, {"anchor": "file:/nowhere/anchor"}])
+def test_a_failed_retry_leaves_a_volume_offline(node, wrong):
+    volume = node.add("pac")
+    volume.call("offline")
+    before = node.saved(*SETUP)
+    with pytest.raises(RpcError):
+        volume.call("retry", **wrong)
+    assert (node.states(), node.call("bdev_get_bdevs")) == ({"pac": "offline"}, [])
+    assert node.saved(*SETUP) == before
+    volume.call("retry")
+    assert serves(volume.export)
+
+
+def test_deleting_something_else_drops_nothing_of_an_offline_volume(node):
+    volume = node.add("vmp1")
+    volume.call("offline")
+    node.target.apply(config.malloc_bdev("vm", MIB))
+    node.call("bdev_malloc_delete", name="vm")
+    for method in ("bdev_pac_delete", "bdev_malloc_delete"):
+        refused(Code.NO_DEVICE, node.call, method, name=volume.base)
+    volume.call("retry")
+    assert serves(volume.export)
 
 
 def test_a_scratch_volume_cannot_go_offline(node):

@@ -3,6 +3,7 @@
 """pacctl import: images that are packed, that name other files, or that have other sectors."""
 
 import ctypes
+import subprocess
 import gzip
 import json
 import lzma
@@ -243,6 +244,23 @@ def test_other_files_are_read_only_on_the_operators_word(folder, volume, how):
     assert "--image-format" in refusal(volume, shutil.copy(image, folder / "unnamed"))
     volume.do("import", "--force", "--allow-other-files", image.name, cwd=folder)
     assert volume.contents() == padded(SECRET)
+
+
+@pytest.mark.parametrize("kind", ["backing file", "flat extent"])
+def test_another_file_that_is_cut_short_is_refused(folder, volume, raw, kind):
+    def qemu_img(*words):
+        subprocess.run(["qemu-img", *words], cwd=folder, check=True, capture_output=True)
+
+    if kind == "backing file":
+        top, other = folder / "top.qcow2", folder / "under.qcow2"
+        qemu_img("convert", "-Oqcow2", raw, other)
+        qemu_img("create", "-fqcow2", "-Fqcow2", "-b", other, top)
+    else:
+        top, other = folder / "top.vmdk", folder / "top-flat.vmdk"
+        qemu_img("convert", "-Ovmdk", "-osubformat=monolithicFlat", raw, top)
+    volume.do("import", "--force", "--allow-other-files", top)
+    os.truncate(other, other.stat().st_size // 2)
+    volume.refuses(Status.FAILED, Code.IO, "import", "--force", "--allow-other-files", top)
 
 
 @pytest.mark.parametrize("how", ["data file", "vmdk extent"])

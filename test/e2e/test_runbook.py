@@ -174,11 +174,12 @@ def test_a_recovery_key(node):
     config.write_key(node.key, os.urandom(32))
     node.boot()
     assert node.stats()["last_error_code"] == Code.WRONG_KEY
-    keys = json.loads(node.run("recovery-key"))
-    assert [(key.get("key_name"), key["in_use"]) for key in keys] == [
-        (None, False),
-        ("recovery", True),
-    ]
+    node.run("recovery-key")
+    assert serves(node.export)
+    listing = node.run("everyday-key")
+    keys = json.loads(listing[listing.index("[") :])
+    in_use = {key.get("key_name"): key["in_use"] for key in keys}
+    assert in_use == {None: False, "recovery": False, "k1": True}
 
 
 def test_replacing_a_disk(node):

@@ -21,7 +21,8 @@ format_plan(struct pac_volume *vol)
 	if (vol->anchor.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_TAKEN,
 			   "the anchor already belongs to a volume, which formatting would "
-			   "destroy: leave out format to open it, or name a new anchor");
+			   "destroy: leave out format, or pacctl's --create, to use that volume, "
+			   "or name a new anchor");
 		return;
 	}
 	if (pac_layout_plan(&vol->sb.layout, &vol->rt.opts, vol->rt.host.dev_blocks, &err) != 0 ||

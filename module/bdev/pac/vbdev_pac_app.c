@@ -90,12 +90,11 @@ vbdev_pac_explain_missing(const char *name, bool is_key, const char *cause)
 	struct vbdev_pac *pac;
 
 	TAILQ_FOREACH(pac, &g_pac_volumes, link) {
-		if (pac->state != VBDEV_PAC_WAIT || pac->config.offline) {
+		if (pac->state != VBDEV_PAC_WAIT) {
 			continue;
 		}
 		if (is_key && strcmp(pac->config.key_name, name) == 0) {
-			pac_error_set(&pac->missing, PAC_E_NO_KEY,
-				      "key '%s' cannot be added to the keyring: %s", name, cause);
+			pac_error_set(&pac->missing, PAC_E_NO_KEY, "%s", cause);
 		} else if (!is_key && lacks_base_from(pac, name)) {
 			pac_error_set(&pac->missing, PAC_E_NO_DEVICE,
 				      "its base, '%s', cannot be attached: %s", name, cause);

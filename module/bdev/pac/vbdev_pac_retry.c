@@ -18,6 +18,9 @@ struct retry {
 	 */
 	char *key_name;
 	char *anchor;
+	bool was_offline;
+	struct pac_error refusal; /* the one before this call */
+	uint64_t repeat_ns;
 	pac_done_fn done;
 	void *arg;
 
@@ -149,15 +152,22 @@ retry_swap_settings(struct retry *retry)
 	}
 }
 
+/* A failure leaves the volume as it was. The call's key or anchor says nothing about its own. */
 static void
 retry_claimed(void *ctx, const struct pac_error *err)
 {
 	struct retry *retry = ctx;
+	struct vbdev_pac *pac = retry->pac;
 
 	if (err != NULL) {
 		retry_swap_settings(retry);
-		/* The anchor that was tried may have been a memory: one. */
-		retry->pac->persistent |= retry->anchor != NULL;
+		pac->config.offline |= retry->was_offline && !pac->stopping;
+		if (retry->key_name != NULL || retry->anchor != NULL) {
+			pac->refusal = retry->refusal.code != 0 ? retry->refusal : pac->refusal;
+			pac->repeat_ns = retry->repeat_ns;
+			/* The anchor that was tried may have been a memory: one. */
+			pac->persistent = true;
+		}
 	}
 	retry_end(retry, err);
 }
@@ -170,7 +180,6 @@ retry_claim(struct retry *retry, struct pac_error *err)
 	if (vbdev_pac_watch_bases(pac) != 0) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
 	}
-	pac->config.offline = false;
 	if (pac->missing.code != 0 && retry->key_name == NULL) {
 		*err = pac->missing;
 		return err->code;
@@ -185,6 +194,10 @@ retry_claim(struct retry *retry, struct pac_error *err)
 	if (vbdev_pac_start_claim(pac) != 0) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the call");
 	}
+	retry->was_offline = pac->config.offline;
+	retry->refusal = pac->refusal;
+	retry->repeat_ns = pac->repeat_ns;
+	pac->config.offline = false;
 	retry_swap_settings(retry);
 	retry_await_open(retry, retry_claimed);
 	return 0;

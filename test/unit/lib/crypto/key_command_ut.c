@@ -88,9 +88,15 @@ test_failure_is_quoted_without_the_key(void)
 	CU_ASSERT(fails("cat $0; printf 'no\\n  \"r\\303\\251ply\"\\n' >&2; exit 7",
 			"status 7. Its standard error: no \"réply\""));
 	CU_ASSERT(fails("true", "printed nothing"));
-	CU_ASSERT(fails("seq 100000 >&2; echo cause >&2; false", "100000 cause"));
+	CU_ASSERT(fails("yes noise | head -99999 >&2; echo why >&2; false", "noise why"));
 	CU_ASSERT(fails("key=$(cat $0); set -x; false \"$key\"", "+ false [hidden]"));
 	CU_ASSERT(fails("base64 $0 >&2; false", "[hidden]"));
+	CU_ASSERT(fails("fold -w 2 $0 >&2; echo why >&2; false", "error: [hidden] why"));
+	CU_ASSERT(fails("(fold -w 60 $0; echo; echo why) >&2; false", "error: [hidden] why"));
+	CU_ASSERT(fails("sed 's/../ &/g' $0 >&2; false", "error: [hidden]"));
+	CU_ASSERT(fails("printf 'q7Zb0KxLm2Pw\\nR9tYvC3nH8sJ\\n' >&2; false", "[hidden] [hidden]"));
+	CU_ASSERT(fails("echo 'curl: (22) error: 404 at /v1/keys/k0' >&2; false",
+			"(22) error: 404 at /v1/keys/k0"));
 	CU_ASSERT(fails("printf 'raw\\237<Q' >&2; false", "not shown") && !says("raw"));
 	CU_ASSERT(run("echo '<html>'", PATIENCE_MS) == PAC_E_KEY_MALFORMED && !says("html"));
 	CU_ASSERT(run("echo " HEX, PATIENCE_MS) == PAC_E_INVALID && says("arguments"));
