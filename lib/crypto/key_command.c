@@ -266,7 +266,8 @@ suspect_hex(const char *text)
 			length = i + 1;
 		}
 	}
-	return digits >= SUSPECT_HEX_DIGITS ? length : 0;
+	/* A lone digit is the last letter of the word before. */
+	return digits >= SUSPECT_HEX_DIGITS && isxdigit((uint8_t)text[1]) ? length : 0;
 }
 
 /* The length of the word at the start of text, if it could be base64 or a line of it; or 0. */

@@ -18,7 +18,7 @@
 
 #define KEY_ADVICE                                                                            \
 	" A key is 32 bytes: raw, as 64 hex digits, or in base64. If a volume has this key, " \
-	"correct it or restore it from your copy. To make another, run "                      \
+	"mend it or restore it from your copy. To make another, run "                         \
 	"'(umask 077; set -C; openssl rand -hex 32 > NEW_FILE)'."
 
 #define KEY_REFUSE(err, format, ...) \

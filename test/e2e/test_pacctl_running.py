@@ -114,7 +114,7 @@ def test_status_works_out_rates_and_keeps_text_as_text(folder):
     ]
     after = [sample("busy", 3000, 500, 200, **ended), sample("reopened", 500, 10, 9), *bare]
     with answering(folder / "sock", before, after) as path:
-        busy, reopened, bad, lapsed = table(path)
+        bad, busy, lapsed, reopened = table(path)
     assert busy[:9] == ["busy", "online", "1.5G", "200", "0", "200.0", "0.0", "25%", "1.50"]
     assert busy[-1] == "[ended] 1970-01-02 00:00:00 old"
     assert (reopened[3], reopened[7]) == ("20", "90%")
