@@ -293,7 +293,14 @@ text_censor(char *text)
 	char *to = text;
 
 	for (const char *from = text; *from != '\0';) {
-		size_t hex = suspect_hex(from), hidden = PAC_MAX(hex, suspect_word(from));
+		size_t word = suspect_word(from), hidden = word;
+
+		/* Hex that begins inside such a word may go on in the next line. */
+		for (size_t i = 0; i < PAC_MAX(word, 1); i++) {
+			size_t hex = suspect_hex(from + i);
+
+			hidden = hex > 0 ? PAC_MAX(hidden, i + hex) : hidden;
+		}
 
 		if (hidden > 0) {
 			to = mempcpy(to, "[hidden]", strlen("[hidden]"));

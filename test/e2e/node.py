@@ -3,6 +3,7 @@
 """A target that keeps its config, as the service does."""
 
 import json
+from contextlib import contextmanager
 
 from harness import config
 from harness.config import MIB, call
@@ -69,6 +70,13 @@ class Node:
         entries = [entry for each in subsystems for entry in each["config"]]
         found = [entry.get("params") for entry in entries if entry["method"].startswith(prefixes)]
         return sorted(found, key=lambda params: json.dumps(params, sort_keys=True))
+
+
+@contextmanager
+def away(path):
+    moved = path.rename(path.with_name(f"{path.name}.away"))
+    yield
+    moved.rename(path)
 
 
 def serves(export):

@@ -19,7 +19,7 @@ from harness.process import wait_for
 from harness.target import Target, unused_port
 from harness.volume import Code, Volume
 from model import content
-from node import Node, serves
+from node import Node, away, serves
 from stacks import rpc_py
 from upkeep import refused
 
@@ -30,13 +30,6 @@ SETUP = ("keyring_", "bdev_aio", "bdev_pac_create", "nvmf_subsystem", "vhost_", 
 @pytest.fixture
 def node(folder, start):
     return Node(folder, start)
-
-
-@contextmanager
-def away(path):
-    moved = path.rename(path.with_name(f"{path.name}.away"))
-    yield
-    moved.rename(path)
 
 
 @contextmanager
@@ -274,12 +267,14 @@ def test_lvols_and_their_exports_come_back(node, how):
             node.target.kill()
             node.boot()
         assert (node.states(), node.call("bdev_get_bdevs")) == ({"pac": "offline"}, [])
-        volume.call("retry")
+        for verb in ("retry", "offline", "retry"):
+            volume.call(verb)
     assert serves(export) and node.saved(*SETUP) == before
     assert how == "refusal" or "*ERROR*" not in node.target.log()
 
 
-def test_a_deleted_volume_leaves_no_permit_for_the_next_of_its_name(node):
+@pytest.mark.parametrize("was_refused", [False, True])
+def test_a_deleted_volume_leaves_no_permit_for_the_next_of_its_name(node, was_refused):
     volume = node.add("pac")
     store_on(node, volume)
     node.call("bdev_lvol_create", lvs_name="store", lvol_name="base", size_in_mib=16)
@@ -287,7 +282,8 @@ def test_a_deleted_volume_leaves_no_permit_for_the_next_of_its_name(node):
     upper.attach(node.target)
     upper.format(force=True)
     node.target.terminate()
-    node.boot()
+    with away(volume.anchor if was_refused else upper.anchor):
+        node.boot()
     volume.call("delete")
     node.target.terminate()
     node.boot()

@@ -343,6 +343,8 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 	const struct spdk_bdev_module *claimer = vbdev_pac_stack_claimer(bdev);
 
 	permit->state = PERMIT_USED;
+	/* SPDK forgets the name along with this bdev. */
+	permit->awaited = false;
 	if (reader == NULL || claimer == reader->module ||
 	    permit_find(bdev, PERMIT_READING) != NULL) {
 		return 0;
@@ -485,11 +487,9 @@ vbdev_pac_examine_revoke(const char *name)
 {
 	struct permit *permit = permit_named(name);
 
-	/* SPDK goes on offering a name that it was once asked for, which would issue a new permit.
-	 */
-	if (permit != NULL && permit->state != PERMIT_READING &&
-	    (permit->awaited || permit->state == PERMIT_UNUSED)) {
-		permit_issue(name, NULL);
+	/* SPDK will still offer the name, and without a permit that would load a store. */
+	if (permit != NULL && permit->state == PERMIT_UNUSED) {
+		permit->reader = NULL;
 	}
 }
 

@@ -93,6 +93,8 @@ test_failure_is_quoted_without_the_key(void)
 	CU_ASSERT(fails("base64 $0 >&2; false", "[hidden]"));
 	CU_ASSERT(fails("fold -w 2 $0 >&2; echo why >&2; false", "error: [hidden] why"));
 	CU_ASSERT(fails("(fold -w 60 $0; echo; echo why) >&2; false", "error: [hidden] why"));
+	CU_ASSERT(fails("(printf K=; fold -w 60 $0; echo; echo why) >&2; false",
+			"error: [hidden] why"));
 	CU_ASSERT(fails("sed 's/../ &/g' $0 >&2; false", "error: [hidden]"));
 	CU_ASSERT(fails("printf 'q7Zb0KxLm2Pw\\nR9tYvC3nH8sJ\\n' >&2; false", "[hidden] [hidden]"));
 	CU_ASSERT(fails("echo 'curl: (22) error: 404 at /v1/keys/k0' >&2; false",
