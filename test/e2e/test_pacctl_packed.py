@@ -3,7 +3,6 @@
 """pacctl import: images that are packed, that name other files, or that have other sectors."""
 
 import ctypes
-import subprocess
 import gzip
 import json
 import lzma
@@ -11,6 +10,7 @@ import os
 import random
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
