@@ -12,6 +12,8 @@
 #include "spdk/rpc.h"
 #include "spdk/string.h"
 
+#include "util/util.h"
+
 #include "../../module/bdev/pac/vbdev_pac_log.h"
 
 #include <sys/eventfd.h>
@@ -107,12 +109,12 @@ record_unasked(void)
 void
 tgt_keeper_settle(uint64_t patience_ms, const char *opening)
 {
-	uint64_t end = tgt_now_ms() + patience_ms;
+	uint64_t end = pac_clock_ms() + patience_ms;
 	enum tgt_progress progress;
 
 	while ((progress = tgt_restore_pass(&g_keeper.entries, opening, g_keeper.kept_path)) !=
 		       TGT_PROGRESS_NONE &&
-	       tgt_now_ms() < end) {
+	       pac_clock_ms() < end) {
 		pthread_mutex_unlock(&g_keeper.lock);
 		poll(NULL, 0, progress == TGT_PROGRESS_EXPECTED ? BUSY_PERIOD_MS : 0);
 		pthread_mutex_lock(&g_keeper.lock);

@@ -9,6 +9,8 @@
 #include "spdk/util.h"
 #include "spdk/uuid.h"
 
+#include "util/util.h"
+
 #include "../../module/bdev/pac/vbdev_pac_log.h"
 
 /* How long a pass waits for an entry. A disk or a key server may take for ever. */
@@ -26,15 +28,6 @@ struct pass {
 	const char *kept_path;
 	bool expects_bdevs;
 };
-
-uint64_t
-tgt_now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* Another bdev may have the name of a volume that the module has not been told of yet. */
 static bool
@@ -173,7 +166,7 @@ entry_fail(struct tgt_entry *entry, const struct pac_error *err)
 	entry->state = TGT_ENTRY_WAITING;
 	entry->err = *err;
 	entry->next_try_ms =
-		tgt_now_ms() + (FIRST_PAUSE_MS << spdk_min(entry->failures, MAX_DOUBLINGS));
+		pac_clock_ms() + (FIRST_PAUSE_MS << spdk_min(entry->failures, MAX_DOUBLINGS));
 	entry->failures++;
 }
 
@@ -362,7 +355,7 @@ entry_advance(const struct pass *pass, struct tgt_entry *entry)
 
 	if (entry->state == TGT_ENTRY_RUNNING) {
 		entry_collect(pass, entry, 0);
-	} else if (tgt_now_ms() < entry->next_try_ms) {
+	} else if (pac_clock_ms() < entry->next_try_ms) {
 		return;
 	} else if (entry_is_needless(pass->entries, entry)) {
 		entry_succeed(entry);

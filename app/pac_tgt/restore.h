@@ -35,6 +35,4 @@ int tgt_restore_release_files(struct tgt_entries *entries, struct pac_error *err
 void tgt_restore_explain(const struct tgt_entries *entries, const struct tgt_entry *entry,
 			 char *text, size_t size);
 
-uint64_t tgt_now_ms(void);
-
 #endif

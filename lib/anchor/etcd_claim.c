@@ -114,7 +114,7 @@ holder_challenge(const struct holder *holder, struct pac_etcd_client *client,
 		rc = pac_etcd_get(client, PAC_ETCD_CHALLENGE, &value);
 	}
 	elapsed_ms = view_is_unchanged(client, view) ? PAC_MIN(elapsed_ms, holder->lease_ms) : 0;
-	*until = pac_clock_ns() + (holder->lease_ms - elapsed_ms) * PAC_ETCD_NS_PER_MS;
+	*until = pac_clock_ns() + (holder->lease_ms - elapsed_ms) * PAC_NS_PER_MS;
 	return rc;
 }
 
@@ -155,7 +155,7 @@ holder_outwait(const struct holder *holder, struct pac_etcd_client *client,
 				"The anchor %s in etcd may be in use by %s, whose lease can last "
 				"%llu ms more. Close its volume there. If that owner is gone, try "
 				"again later, or with anchor_timeout_ms well above that time.",
-				client->uri.key, holder->name, (until - now) / PAC_ETCD_NS_PER_MS);
+				client->uri.key, holder->name, (until - now) / PAC_NS_PER_MS);
 		}
 	}
 	return rc;

@@ -44,8 +44,7 @@ pac_etcd_client_close(struct pac_etcd_client *client)
 void
 pac_etcd_client_begin(struct pac_etcd_client *client, struct pac_error *err)
 {
-	client->patience =
-		pac_timeout_begin(pac_clock_ns(), client->patience_ms * PAC_ETCD_NS_PER_MS);
+	client->patience = pac_timeout_begin(pac_clock_ns(), client->patience_ms * PAC_NS_PER_MS);
 	client->err = err;
 }
 
@@ -59,7 +58,7 @@ pac_etcd_client_sleep(struct pac_etcd_client *client, uint32_t us)
 static uint64_t
 client_time_left_ms(const struct pac_etcd_client *client)
 {
-	return client->patience.left / PAC_ETCD_NS_PER_MS;
+	return client->patience.left / PAC_NS_PER_MS;
 }
 
 static uint64_t
@@ -127,7 +126,7 @@ attempt_send(struct attempt *attempt, struct pac_etcd_client *client, const char
 	attempt->outcome.endpoint = client->uri.endpoints[client->endpoint];
 	replied = pac_etcd_http_send(&client->http, &attempt->outcome, path, body, limit_ms);
 	attempt->paused |=
-		pac_timeout_look(&client->patience, pac_clock_ns(), limit_ms * PAC_ETCD_NS_PER_MS);
+		pac_timeout_look(&client->patience, pac_clock_ns(), limit_ms * PAC_NS_PER_MS);
 	return replied;
 }
 
@@ -188,7 +187,7 @@ attempt_log_in(struct attempt *attempt, struct pac_etcd_client *client)
 	if (attempt->code == GRPC_INVALID_ARGUMENT ||
 	    strstr(outcome->detail, "authentication failed") != NULL) {
 		outcome->fault = PAC_ETCD_PASSWORD;
-		client->login_at = pac_clock_ns() + LOGIN_PAUSE_MS * PAC_ETCD_NS_PER_MS;
+		client->login_at = pac_clock_ns() + LOGIN_PAUSE_MS * PAC_NS_PER_MS;
 	}
 	pac_etcd_http_set_token(&client->http, json_object_get_string(json_object_object_get(
 						       client->answer, "token")));

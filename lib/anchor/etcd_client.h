@@ -11,8 +11,6 @@
 #include "anchor/etcd_http.h"
 #include "util/timeout.h"
 
-#define PAC_ETCD_NS_PER_MS 1000000ULL
-
 /* Who gave an answer, and under which leader. */
 struct pac_etcd_view {
 	uint64_t member;

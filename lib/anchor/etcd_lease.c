@@ -172,7 +172,7 @@ lease_check_record(struct pac_etcd_lease *lease, struct pac_etcd_client *client,
 static int
 lease_renew(struct pac_etcd_lease *lease, struct pac_etcd_client *client)
 {
-	uint64_t term = lease->lease_ms * PAC_ETCD_NS_PER_MS / 100 * (100 - MARGIN_PERCENT), since;
+	uint64_t term = lease->lease_ms * PAC_NS_PER_MS / 100 * (100 - MARGIN_PERCENT), since;
 	bool stands = false, unchanged = true;
 	int rc = pac_etcd_claim_defend(&lease->claim, client, &since, &stands);
 
@@ -197,7 +197,7 @@ keeper_pause(struct pac_etcd_lease *lease, uint64_t pause_ms)
 	bool destroyed;
 
 	clock_gettime(CLOCK_MONOTONIC, &due);
-	due.tv_nsec += pause_ms * PAC_ETCD_NS_PER_MS;
+	due.tv_nsec += pause_ms * PAC_NS_PER_MS;
 	due.tv_sec += due.tv_nsec / 1000000000;
 	due.tv_nsec %= 1000000000;
 
@@ -231,7 +231,7 @@ keeper_thread(void *arg)
 			pause_ms = RETRY_PAUSE_MS;
 			continue;
 		}
-		spent_ms = (pac_clock_ns() - started) / PAC_ETCD_NS_PER_MS;
+		spent_ms = (pac_clock_ns() - started) / PAC_NS_PER_MS;
 		pause_ms = interval_ms - PAC_MIN(spent_ms, interval_ms);
 	}
 	lease_free(lease);

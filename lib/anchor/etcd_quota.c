@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define NS_PER_S (1000 * PAC_ETCD_NS_PER_MS)
+#define NS_PER_S (1000 * PAC_NS_PER_MS)
 
 /* What a seal takes in etcd's database, with the longest key. */
 #define REVISION_BYTES 1024
@@ -52,7 +52,7 @@ quota_spacing_ns(const struct pac_etcd_quota *quota, const struct pac_etcd_clien
 {
 	uint64_t history_s =
 		PAC_MAX(client->uri.history_s, quota->may_not_compact ? MEMBERS_HISTORY_S : 0);
-	uint64_t longest = PAC_MIN(client->patience_ms / 4, WAIT_MAX_MS) * PAC_ETCD_NS_PER_MS;
+	uint64_t longest = PAC_MIN(client->patience_ms / 4, WAIT_MAX_MS) * PAC_NS_PER_MS;
 
 	if (!quota_is_tight(quota)) {
 		return 0;
@@ -163,7 +163,7 @@ quota_warn(const struct pac_etcd_quota *quota, struct pac_etcd_client *client)
 		      "The anchor's etcd cluster uses %" PRIu64 "%% of its quota of %" PRIu64
 		      " MiB, so seals are %llu ms apart, and flushes wait for them. %s.",
 		      quota->used / (quota->size / 100 + 1), quota->size >> 20,
-		      quota_spacing_ns(quota, client) / PAC_ETCD_NS_PER_MS,
+		      quota_spacing_ns(quota, client) / PAC_NS_PER_MS,
 		      quota->may_not_compact ?
 			      "The anchor's user may not compact: start the members with "
 			      "--auto-compaction-retention=5m, or a larger quota" :

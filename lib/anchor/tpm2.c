@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define NS_PER_US      1000ULL
-#define NS_PER_MS      1000000ULL
 #define FIRST_PAUSE_US 10000
 #define MAX_PAUSE_US   500000
 /* How often a step is repeated within one turn, when another program's command has spoilt it. */
@@ -49,7 +48,7 @@ tpm2_create(const char *address, const struct pac_anchor_opts *opts, struct pac_
 		return NULL;
 	}
 	/* Wait half of the timeout, so that the volume learns the reason before it gives up. */
-	tpm->patience_ns = opts->timeout_ms * NS_PER_MS / 2;
+	tpm->patience_ns = opts->timeout_ms * PAC_NS_PER_MS / 2;
 	tpm->lock_fd = -1;
 	return tpm;
 }

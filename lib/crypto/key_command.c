@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 /* How soon an exit or a stop is noticed. A daemon that the program starts may keep its pipes. */
@@ -43,15 +42,6 @@ struct command {
 	uint8_t output[PAC_KEY_FILE_MAX + 1];
 	char complaint[COMPLAINT_KEPT + 1];
 };
-
-static uint64_t
-now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000ull + now.tv_nsec / 1000000;
-}
 
 /* The environment, less what is meant for this process alone. The caller frees the array. */
 static char **
@@ -192,10 +182,10 @@ command_has_ended(struct command *command)
 static void
 command_kill(struct command *command)
 {
-	uint64_t deadline = now_ms() + KILL_PATIENCE_MS;
+	uint64_t deadline = pac_clock_ms() + KILL_PATIENCE_MS;
 
 	kill(-command->pid, SIGKILL);
-	while (!command_has_ended(command) && now_ms() < deadline) {
+	while (!command_has_ended(command) && pac_clock_ms() < deadline) {
 		usleep(1000);
 	}
 }
@@ -205,7 +195,7 @@ static bool
 command_wait(struct command *command, uint32_t timeout_ms, const atomic_bool *stop, char *failure,
 	     size_t size)
 {
-	uint64_t deadline = now_ms() + timeout_ms;
+	uint64_t deadline = pac_clock_ms() + timeout_ms;
 	bool ended = false;
 
 	command->status = W_EXITCODE(255, 0);
@@ -217,7 +207,7 @@ command_wait(struct command *command, uint32_t timeout_ms, const atomic_bool *st
 				 PAC_KEY_FILE_MAX);
 		} else if (*stop) {
 			snprintf(failure, size, "was killed, because the target stops");
-		} else if (now_ms() >= deadline + (ended ? KILL_PATIENCE_MS : 0)) {
+		} else if (pac_clock_ms() >= deadline + (ended ? KILL_PATIENCE_MS : 0)) {
 			snprintf(failure, size,
 				 "did not end within timeout_ms, %u ms, and was killed",
 				 timeout_ms);

@@ -6,8 +6,7 @@
 
 #include "util/timeout.h"
 
-#define NS_PER_MS 1000000ULL
-#define NS_PER_S  1000000000ULL
+#define NS_PER_S 1000000000ULL
 
 int
 pac_posix_anchor_open(struct pac_posix_anchor *anchor, const char *uri,
@@ -27,8 +26,9 @@ pac_posix_anchor_open(struct pac_posix_anchor *anchor, const char *uri,
 				     "with it: name a file:, tpm2: or etcd:// anchor",
 				     uri);
 	}
-	*anchor = (struct pac_posix_anchor){ .store = store,
-					     .timeout_ns = opts->anchor_timeout_ms * NS_PER_MS };
+	*anchor =
+		(struct pac_posix_anchor){ .store = store,
+					   .timeout_ns = opts->anchor_timeout_ms * PAC_NS_PER_MS };
 	sem_init(&anchor->answered, 0, 0);
 	return 0;
 }

@@ -14,8 +14,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define NS_PER_MS 1000000ULL
-
 static int
 file_peek(struct pac_posix_peek *peek, const char *path, struct pac_error *err)
 {
@@ -63,7 +61,7 @@ tpm2_peek(struct pac_posix_peek *peek, const char *address, const struct pac_anc
 	  struct pac_error *err)
 {
 	struct pac_timeout patience =
-		pac_timeout_begin(pac_clock_ns(), opts->timeout_ms * NS_PER_MS);
+		pac_timeout_begin(pac_clock_ns(), opts->timeout_ms * PAC_NS_PER_MS);
 	struct pac_anchor_call call = { .type = PAC_ANCHOR_LOAD };
 	struct pac_tpm2_index index;
 	struct pac_tpm2_link link;

@@ -59,6 +59,8 @@ pac_is_zero(const void *buf, size_t len)
 	return bytes[0] == 0 && memcmp(bytes, bytes + 1, len - 1) == 0;
 }
 
+#define PAC_NS_PER_MS 1000000ULL
+
 /* The clock of leases. It goes on while the process is stopped or the machine is suspended. */
 static inline uint64_t
 pac_clock_ns(void)
@@ -67,6 +69,12 @@ pac_clock_ns(void)
 
 	clock_gettime(CLOCK_BOOTTIME, &now);
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+static inline uint64_t
+pac_clock_ms(void)
+{
+	return pac_clock_ns() / PAC_NS_PER_MS;
 }
 
 /* Zeroed memory for a type with PAC_OWN_LINE members. Release it with free(). */

@@ -18,8 +18,7 @@
 #include "engine/runtime/health.h"
 #include "engine/runtime/lease.h"
 
-#define PAC_NS_PER_MS 1000000ULL
-#define PAC_NS_PER_S  1000000000ULL
+#define PAC_NS_PER_S 1000000000ULL
 
 enum pac_phase {
 	PAC_PHASE_NEW,
