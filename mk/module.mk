@@ -8,7 +8,8 @@
 VARIANT := release
 MODULE_LIB := $(BUILD)/lib/libspdk_bdev_pac.so
 MODULE_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard module/bdev/pac/*.c)))
-TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)) lib/util/error.c)
+TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)) lib/util/error.c \
+	lib/util/path.c)
 
 # SPDK leaves keyring_linux out if it was configured without libkeyutils. Its tree has the source.
 KEYRING_LINUX_SRCS := $(if $(wildcard $(SPDK_LIBDIR)/libspdk_keyring_linux.*),, \

@@ -8,9 +8,9 @@
 #include "spdk/json.h"
 #include "spdk/string.h"
 
-#include "../../module/bdev/pac/vbdev_pac_log.h"
+#include "util/path.h"
 
-#include <libgen.h>
+#include "../../module/bdev/pac/vbdev_pac_log.h"
 
 #define COPY_SUFFIX ".copy"
 #define MAX_SIZE    (64 << 20)
@@ -307,19 +307,6 @@ tgt_config_format(const struct tgt_entries *entries, bool (*filter)(const struct
 	return root;
 }
 
-static bool
-folder_sync(const char *path)
-{
-	char copy[PATH_MAX];
-	int fd = open(dirname(strcpy(copy, path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	bool synced = fd >= 0 && fsync(fd) == 0;
-
-	if (fd >= 0) {
-		close(fd);
-	}
-	return synced;
-}
-
 /* Only the owner may read it, because SPDK's accel keys are in its config. */
 static int
 file_replace(const char *base, const char *suffix, const char *text, size_t size,
@@ -339,7 +326,8 @@ file_replace(const char *base, const char *suffix, const char *text, size_t size
 		return pac_error_from_errno(err, "create", scratch);
 	}
 	written = fwrite(text, 1, size, file) == size && fflush(file) == 0 && fsync(fd) == 0;
-	if (fclose(file) != 0 || !written || rename(scratch, path) != 0 || !folder_sync(path)) {
+	if (fclose(file) != 0 || !written || rename(scratch, path) != 0 ||
+	    !pac_path_sync_folder(path)) {
 		pac_error_from_errno(err, "write", path);
 		unlink(scratch);
 		return err->code;

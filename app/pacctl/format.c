@@ -9,9 +9,9 @@
 #include "commands.h"
 
 #include "crypto/key.h"
+#include "util/path.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <unistd.h>
 
 /* A mistyped device must not become a file in memory. */
@@ -81,15 +81,13 @@ base_is_to_make(const char *path)
 static int
 base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err)
 {
-	int folder = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600), rc = 0;
 	off_t size = PAC_DIV_UP(blocks, PAC_MIB_BLOCKS) * PAC_MIB_BLOCKS * PAC_BLOCK_SIZE;
 
 	*made = fd >= 0;
-	if (fd < 0 || ftruncate(fd, size) != 0 || fsync(fd) != 0 || fsync(folder) != 0) {
+	if (fd < 0 || ftruncate(fd, size) != 0 || fsync(fd) != 0 || !pac_path_sync_folder(path)) {
 		rc = pac_error_from_errno(err, "create", path);
 	}
-	close(folder);
 	if (*made) {
 		close(fd);
 	}

@@ -8,6 +8,7 @@
 #include "progress.h"
 #include "volume.h"
 
+#include "util/path.h"
 #include "util/remote.h"
 
 #include <fcntl.h>
@@ -43,20 +44,6 @@ sink_write_at(const struct ctl_sink *sink, uint64_t offset, const void *data, si
 
 	errno = -pac_posix_device_transfer(&sink->out, true, &iov, 1, offset);
 	return sink_check(sink, errno == 0, err);
-}
-
-/* Make a new name durable. */
-static int
-folder_sync(const char *path, struct pac_error *err)
-{
-	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
-	int rc = fd >= 0 && fsync(fd) == 0 ? 0 :
-					     pac_error_from_errno(err, "sync the folder of", path);
-
-	if (fd >= 0) {
-		close(fd);
-	}
-	return rc;
 }
 
 /* The file has no name until it is whole, so a kill or a power loss leaves nothing of it. */
@@ -148,7 +135,10 @@ file_finish(struct ctl_sink *sink, struct pac_error *err)
 	rc = rc ?: file_name(sink, err);
 	/* The file's count of links has changed too. */
 	rc = rc ?: sink_check(sink, fsync(fd) == 0, err);
-	return rc ?: folder_sync(sink->path, err);
+	if (rc == 0 && !pac_path_sync_folder(sink->path)) {
+		return pac_error_from_errno(err, "sync the folder of", sink->path);
+	}
+	return rc;
 }
 
 static const struct ctl_sink_ops g_file_ops = { file_begin, file_write, file_zero, file_finish };

@@ -5,6 +5,7 @@
 #include "anchor/file_fault.h"
 #include "anchor/call.h"
 #include "anchor/file_site.h"
+#include "util/path.h"
 #include "util/remote.h"
 
 #include <fcntl.h>
@@ -25,15 +26,6 @@ struct fault {
 };
 
 #define BLAME(fault, ...) pac_error_set(&(fault)->cause, PAC_E_ANCHOR_DOWN, __VA_ARGS__)
-
-static bool
-path_has_attribute(const char *path, uint64_t attributes)
-{
-	struct statx status;
-
-	return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
-	       (status.stx_attributes & attributes) != 0;
-}
 
 /* These return 0 if they find nothing to blame. */
 static int
@@ -73,7 +65,8 @@ blame_protection(struct fault *fault)
 	const uint64_t fixed = STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND;
 	struct stat file, directory;
 
-	if (path_has_attribute(fault->file, fixed) || path_has_attribute(fault->directory, fixed)) {
+	if (pac_path_has_attribute(fault->file, fixed) ||
+	    pac_path_has_attribute(fault->directory, fixed)) {
 		return BLAME(fault, "it or its directory is immutable. Run 'chattr -ia' on both");
 	}
 	if (stat(fault->file, &file) == 0 && file.st_uid != geteuid() &&
@@ -113,7 +106,7 @@ blame_errno(struct fault *fault, int cause)
 	case EBUSY:
 		return BLAME(fault, MOUNTED_ALONE);
 	case EROFS:
-		if (path_has_attribute(fault->file, STATX_ATTR_MOUNT_ROOT)) {
+		if (pac_path_has_attribute(fault->file, STATX_ATTR_MOUNT_ROOT)) {
 			return BLAME(fault, MOUNTED_ALONE);
 		}
 		return BLAME(
@@ -178,7 +171,7 @@ pac_file_fault_report(const char *path, int rc, const char *action, struct pac_e
 int
 pac_file_fault_report_kind(const char *path, struct pac_error *err)
 {
-	bool mounted = path_has_attribute(path, STATX_ATTR_MOUNT_ROOT);
+	bool mounted = pac_path_has_attribute(path, STATX_ATTR_MOUNT_ROOT);
 	const char *rest = "Check the path. For a new volume, name a file that does not exist";
 	struct stat status;
 

@@ -4,6 +4,7 @@
 
 #include "crypto/secret_file.h"
 #include "crypto/key.h"
+#include "util/path.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -73,9 +74,7 @@ explain_folder(const struct secret_file *file)
 {
 	DIR *folder = opendir(file->path);
 	const struct dirent *entry = NULL;
-	struct statx status;
-	bool mounted = statx(AT_FDCWD, file->path, 0, 0, &status) == 0 &&
-		       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+	bool mounted = pac_path_has_attribute(file->path, STATX_ATTR_MOUNT_ROOT);
 	const char *kind = mounted ? "a folder and a mount point" : "a folder";
 	int rc;
 
