@@ -34,8 +34,8 @@ struct source {
 	struct pac_error *err;
 };
 
-static int
-no_memory(struct pac_error *err)
+int
+tgt_config_no_memory(struct pac_error *err)
 {
 	return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the config");
 }
@@ -142,7 +142,7 @@ read_entry(const struct source *source, const char *subsystem, struct spdk_json_
 	appended = tgt_entries_append(entries, subsystem, call, TGT_ENTRY_WAITING,
 				      line_of(source, val->start));
 	json_object_put(call);
-	return appended ? 0 : no_memory(source->err);
+	return appended ? 0 : tgt_config_no_memory(source->err);
 }
 
 static int
@@ -161,7 +161,7 @@ read_subsystem(const struct source *source, struct spdk_json_val *val, struct tg
 	}
 	subsystem = spdk_json_strdup(name);
 	if (subsystem == NULL) {
-		return no_memory(source->err);
+		return tgt_config_no_memory(source->err);
 	}
 	for (val = spdk_json_array_first(config); val != NULL && rc == 0;
 	     val = spdk_json_next(val)) {
@@ -219,7 +219,7 @@ source_parse(const struct source *source, struct tgt_entries *entries)
 	}
 	values = calloc(count, sizeof(*values));
 	if (values == NULL) {
-		return no_memory(source->err);
+		return tgt_config_no_memory(source->err);
 	}
 	spdk_json_parse(text, size, values, count, &end, flags);
 	rc = read_root(source, values, entries);
@@ -380,7 +380,7 @@ tgt_config_write(const char *path, const struct tgt_entries *entries, struct pac
 	json_object *config = tgt_config_format(entries, NULL);
 	const char *json = config != NULL ? json_object_to_json_string_ext(config, style) : NULL;
 	char *text = json != NULL ? spdk_sprintf_alloc("%s\n", json) : NULL;
-	int rc = text != NULL ? config_replace(path, text, err) : no_memory(err);
+	int rc = text != NULL ? config_replace(path, text, err) : tgt_config_no_memory(err);
 
 	free(text);
 	json_object_put(config);

@@ -32,4 +32,7 @@ json_object *tgt_config_format(const struct tgt_entries *entries,
  */
 int tgt_config_write(const char *path, const struct tgt_entries *entries, struct pac_error *err);
 
+/* Returns the code in err. */
+int tgt_config_no_memory(struct pac_error *err);
+
 #endif

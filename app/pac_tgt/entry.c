@@ -189,6 +189,20 @@ tgt_entry_param(const struct tgt_entry *entry, const char *key)
 	return value_find("", entry->params, has_key, key);
 }
 
+void
+tgt_entry_set_params(struct tgt_entry *entry, json_object *params)
+{
+	entry->params = json_object_get(params);
+	json_object_object_add(entry->call, "params", entry->params);
+}
+
+bool
+tgt_entry_is_volume(const struct tgt_entry *entry, const char *name)
+{
+	return name != NULL && tgt_entry_is(entry, TGT_CREATE) &&
+	       strcmp(tgt_entry_param(entry, "name") ?: "", name) == 0;
+}
+
 static bool
 has_text(const char *key, const char *text, const void *wanted)
 {

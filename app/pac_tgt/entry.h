@@ -91,6 +91,12 @@ tgt_starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* Give the entry these parameters in place of its own. Takes a reference to them. */
+void tgt_entry_set_params(struct tgt_entry *entry, json_object *params);
+
+/* Whether the entry creates the volume of this name, which may be NULL. */
+bool tgt_entry_is_volume(const struct tgt_entry *entry, const char *name);
+
 /* A parameter as text, from params or an object within it, or NULL. */
 const char *tgt_entry_param(const struct tgt_entry *entry, const char *key);
 

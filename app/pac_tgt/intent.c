@@ -71,8 +71,7 @@ is_volume(const struct tgt_entries *entries, const char *name)
 	const struct tgt_entry *volume;
 
 	TAILQ_FOREACH(volume, entries, link) {
-		if (tgt_entry_is(volume, TGT_CREATE) && name != NULL &&
-		    strcmp(tgt_entry_param(volume, "name") ?: "", name) == 0) {
+		if (tgt_entry_is_volume(volume, name)) {
 			return true;
 		}
 	}

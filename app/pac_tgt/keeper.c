@@ -279,7 +279,7 @@ tgt_keeper_init(struct spdk_app_opts *opts, const char *kept_path, void (*on_rea
 	}
 	g_startup = tgt_config_format(&g_keeper.entries, is_done);
 	if (g_startup == NULL || (kept_path != NULL && g_keeper.kept_path == NULL)) {
-		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory for the config");
+		return tgt_config_no_memory(err);
 	}
 	opts->json_config_file = NULL;
 	if (json_object_array_length(json_object_object_get(g_startup, "subsystems")) > 0) {

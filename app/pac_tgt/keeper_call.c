@@ -15,6 +15,14 @@
 /* How long a retry waits for the entries around its volume. Another volume's disk may hang. */
 #define RETRY_PATIENCE_MS 10000
 
+/* Needs the lock. Returns 0 or the code in err. */
+static int
+refresh(struct pac_error *err)
+{
+	return tgt_track_refresh(&g_keeper.entries, &g_keeper.calls, g_keeper.kept_path != NULL,
+				 err);
+}
+
 static json_object *
 list_waiting(void)
 {
@@ -65,9 +73,7 @@ answer_query(const struct tgt_entry *call, json_object **result, struct pac_erro
 	pthread_mutex_lock(&g_keeper.lock);
 	if (!wants_config) {
 		*result = list_waiting();
-	} else if (tgt_keeper_has_unfinished() &&
-		   tgt_track_refresh(&g_keeper.entries, &g_keeper.calls, g_keeper.kept_path, err) ==
-			   0) {
+	} else if (tgt_keeper_has_unfinished() && refresh(err) == 0) {
 		*result = list_subsystem(tgt_entry_param(call, "name") ?: "");
 	}
 	pthread_mutex_unlock(&g_keeper.lock);
@@ -106,9 +112,7 @@ tgt_keeper_begin_call(struct tgt_entry *call, json_object **result, struct pac_e
 	/* What has gone so far must not be put down to this call. */
 	if (is_tracked(call) &&
 	    (tgt_call_may_remove(call) || tgt_entry_is(call, "bdev_pac_offline")) &&
-	    tgt_track_refresh(&g_keeper.entries, &g_keeper.calls, g_keeper.kept_path != NULL,
-			      err) != 0 &&
-	    tgt_entry_is(call, "bdev_pac_offline")) {
+	    refresh(err) != 0 && tgt_entry_is(call, "bdev_pac_offline")) {
 		pthread_mutex_unlock(&g_keeper.lock);
 		return true;
 	}
@@ -144,6 +148,22 @@ restore_above(const char *volume, struct pac_error *err)
 	return 0;
 }
 
+/* Let go of an offline volume's files, and write the kept file. Returns 0 or the code in err. */
+static int
+call_record(const struct tgt_entry *call, bool succeeded, struct pac_error *err)
+{
+	/* A retry that fails leaves an offline volume offline. */
+	bool may_be_offline = tgt_entry_is(call, "bdev_pac_offline") ||
+			      (tgt_entry_is(call, "bdev_pac_retry") && !succeeded);
+
+	if (may_be_offline && tgt_restore_release_files(&g_keeper.entries, err) != 0) {
+		return err->code;
+	}
+	return g_keeper.kept_path != NULL ?
+		       tgt_config_write(g_keeper.kept_path, &g_keeper.entries, err) :
+		       0;
+}
+
 static enum tgt_verdict
 call_follow(const struct tgt_entry *call, bool succeeded, struct pac_error *err)
 {
@@ -151,8 +171,7 @@ call_follow(const struct tgt_entry *call, bool succeeded, struct pac_error *err)
 	struct pac_error cause;
 
 	/* Even a call that fails may have changed something, such as a delete whose seal failed. */
-	if (tgt_track_refresh(&g_keeper.entries, &g_keeper.calls, g_keeper.kept_path != NULL,
-			      &cause) == 0) {
+	if (refresh(&cause) == 0) {
 		if (tgt_call_forget(&g_keeper.entries, call, succeeded)) {
 			verdict = TGT_VERDICT_TRUE;
 		}
@@ -160,12 +179,7 @@ call_follow(const struct tgt_entry *call, bool succeeded, struct pac_error *err)
 		    restore_above(tgt_entry_param(call, "name"), err) != 0) {
 			verdict = TGT_VERDICT_ERROR;
 		}
-		/* A retry that fails leaves an offline volume offline. */
-		if ((!(tgt_entry_is(call, "bdev_pac_offline") ||
-		       (tgt_entry_is(call, "bdev_pac_retry") && !succeeded)) ||
-		     tgt_restore_release_files(&g_keeper.entries, &cause) == 0) &&
-		    (g_keeper.kept_path == NULL ||
-		     tgt_config_write(g_keeper.kept_path, &g_keeper.entries, &cause) == 0)) {
+		if (call_record(call, succeeded, &cause) == 0) {
 			return verdict;
 		}
 	}

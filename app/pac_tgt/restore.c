@@ -37,8 +37,7 @@ bdev_is_lacking(const char *bdev, const void *arg)
 	const struct tgt_entry *entry;
 
 	TAILQ_FOREACH(entry, entries, link) {
-		if (tgt_entry_is_unfinished(entry) && tgt_entry_is(entry, TGT_CREATE) &&
-		    strcmp(tgt_entry_param(entry, "name") ?: "", bdev) == 0) {
+		if (tgt_entry_is_unfinished(entry) && tgt_entry_is_volume(entry, bdev)) {
 			return true;
 		}
 	}
@@ -214,8 +213,7 @@ entry_use_up(const struct pass *pass, struct tgt_entry *entry, json_object *call
 		return 0;
 	}
 	entry->used_up = false;
-	entry->params = json_object_get(json_object_object_get(call, "params"));
-	json_object_object_add(entry->call, "params", entry->params);
+	tgt_entry_set_params(entry, json_object_object_get(call, "params"));
 	return pac_error_set(err, PAC_E_IO,
 			     "it must not run again after a restart, but the config cannot be "
 			     "saved without it: %s",

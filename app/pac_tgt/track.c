@@ -4,6 +4,7 @@
 
 #include "track.h"
 #include "client.h"
+#include "config_file.h"
 #include "intent.h"
 
 #include "spdk/string.h"
@@ -32,8 +33,7 @@ subsystem_append(struct tgt_entries *live, const char *name, FILE *reply, struct
 	for (size_t i = 0; rc == 0 && config != NULL && i < json_object_array_length(config); i++) {
 		if (!tgt_entries_append(live, name, json_object_array_get_idx(config, i),
 					TGT_ENTRY_LIVE, 0)) {
-			rc = pac_error_set(err, PAC_E_NO_MEMORY,
-					   "there is no memory for the config");
+			rc = tgt_config_no_memory(err);
 		}
 	}
 	json_object_put(config);
@@ -191,8 +191,7 @@ target_lacks_lun(struct tgt_entry *entry, const struct tgt_entry *twin)
 		return false;
 	}
 	json_object_object_add(twin->params, "luns", json_object_get(luns));
-	entry->params = json_object_get(twin->params);
-	json_object_object_add(entry->call, "params", entry->params);
+	tgt_entry_set_params(entry, twin->params);
 	return true;
 }
 
