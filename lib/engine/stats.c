@@ -193,14 +193,3 @@ pac_key_id_parse(const char *text, struct pac_key_id *id, struct pac_error *err)
 	memcpy(id, &number, sizeof(*id));
 	return 0;
 }
-
-bool
-pac_info_has_key(const struct pac_info *info, const struct pac_key_id *id)
-{
-	for (uint32_t i = 0; i < info->key_count; i++) {
-		if (memcmp(&info->key_ids[i], id, sizeof(*id)) == 0) {
-			return true;
-		}
-	}
-	return false;
-}

@@ -41,7 +41,6 @@ enum pac_kept_out {
 	PAC_KEPT_OUT_ALL,
 };
 
-/* What the header says. */
 #define PAC_MAX_KEYS 8
 
 /* Tells the keys of one volume apart. It is no secret. */
@@ -49,6 +48,7 @@ struct pac_key_id {
 	uint8_t bytes[8];
 };
 
+/* What the header says. */
 struct pac_info {
 	uint32_t format; /* the version of the header and of the anchor's record */
 	uint8_t uuid[PAC_UUID_SIZE];
@@ -219,6 +219,10 @@ void pac_key_id_format(const struct pac_key_id *id, char text[PAC_KEY_ID_TEXT_SI
 /* Returns 0, or PAC_E_INVALID in err. */
 int pac_key_id_parse(const char *text, struct pac_key_id *id, struct pac_error *err);
 
-bool pac_info_has_key(const struct pac_info *info, const struct pac_key_id *id);
+static inline bool
+pac_key_id_equal(const struct pac_key_id *a, const struct pac_key_id *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
 
 #endif

@@ -55,7 +55,7 @@ list_remove(struct pac_key_list *list, struct pac_key_id id)
 	for (uint32_t i = 0; i < list->count; i++) {
 		struct pac_key_id other = pac_slots_id(&list->each[i]);
 
-		if (memcmp(&other, &id, sizeof(id)) == 0) {
+		if (pac_key_id_equal(&other, &id)) {
 			list->count--;
 			memmove(&list->each[i], &list->each[i + 1],
 				(list->count - i) * sizeof(list->each[i]));

@@ -120,7 +120,7 @@ format2_open(struct pac_keys *keys, const struct pac_header *header)
 	int i = 0;
 
 	/* The header may not have been checked yet, so its count is not used. */
-	while (i < PAC_MAX_KEYS && memcmp(&table->ids[i], &id, sizeof(id)) != 0) {
+	while (i < PAC_MAX_KEYS && !pac_key_id_equal(&table->ids[i], &id)) {
 		i++;
 	}
 	rc = rc ?: i < PAC_MAX_KEYS ? agreement_finish(&agreement) : PAC_E_WRONG_KEY;

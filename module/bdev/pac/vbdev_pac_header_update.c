@@ -277,15 +277,9 @@ static int
 update_replace_own_key(struct vbdev_pac_header_update *update, struct pac_error *err)
 {
 	const struct vbdev_pac *pac = update->pac;
-	const struct pac_info *info = &pac->info;
-	char *successor = NULL;
+	char *successor = vbdev_pac_slots_find_successor(pac);
 	int rc;
 
-	for (uint32_t i = 0; i < info->key_count && successor == NULL; i++) {
-		if (memcmp(&info->key_ids[i], &info->own_key_id, sizeof(info->own_key_id)) != 0) {
-			successor = vbdev_pac_slots_find_name(pac, &info->key_ids[i]);
-		}
-	}
 	if (successor == NULL) {
 		return pac_error_set(
 			err, PAC_E_NO_KEY,
@@ -321,7 +315,7 @@ update_set_removal(struct vbdev_pac_header_update *update, const struct vbdev_pa
 				   vbdev_pac_slots_get_id(pac, args->key_name, id, err)) {
 		return err->code;
 	}
-	if (pac->info.key_count > 1 && memcmp(id, &pac->info.own_key_id, sizeof(*id)) == 0) {
+	if (pac->info.key_count > 1 && pac_key_id_equal(id, &pac->info.own_key_id)) {
 		return update_replace_own_key(update, err);
 	}
 	return 0;

@@ -13,8 +13,8 @@
 int vbdev_pac_slots_get_id(const struct vbdev_pac *pac, const char *key_name, struct pac_key_id *id,
 			   struct pac_error *err);
 
-/* The name of a key in the keyring that has this id, or NULL. The caller frees it. */
-char *vbdev_pac_slots_find_name(const struct vbdev_pac *pac, const struct pac_key_id *id);
+/* The keyring's name for one of the volume's other keys, or NULL. The caller frees it. */
+char *vbdev_pac_slots_find_successor(const struct vbdev_pac *pac);
 
 /* Write the result of bdev_pac_get_keys. */
 void vbdev_pac_slots_write(struct spdk_json_write_ctx *w, const struct vbdev_pac *pac,
