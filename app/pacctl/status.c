@@ -262,13 +262,16 @@ table_print(struct json_object *rows)
 	}
 }
 
+static const char *
+row_name(const void *element)
+{
+	return json_object_get_string(field(*(struct json_object *const *)element, "/name")) ?: "";
+}
+
 static int
 row_compare(const void *a, const void *b)
 {
-	return strverscmp(json_object_get_string(json_object_object_get(*(struct json_object *const *)a, "name")) ?:
-				  "",
-			  json_object_get_string(json_object_object_get(*(struct json_object *const *)b, "name")) ?:
-				  "");
+	return strverscmp(row_name(a), row_name(b));
 }
 
 int

@@ -134,8 +134,7 @@ pem_find_problem(const char *text, const char *label)
 	}
 	if (strstr(text, label) == NULL) {
 		return "holds the wrong kind of thing: ca and cert take certificates, and key "
-		       "takes "
-		       "a private key";
+		       "takes a private key";
 	}
 	if (strstr(text, "ENCRYPTED") != NULL) {
 		return "has a passphrase: make a copy without one, with 'openssl pkey'";

@@ -84,8 +84,7 @@ uri_split_options(struct pac_etcd_uri *uri, struct options *options, char *rest)
 
 		if (strcasecmp(name, "password") == 0) {
 			return "takes no password, which would end up in logs and configs: put it "
-			       "in "
-			       "a file, and name that as password_file";
+			       "in a file, and name that as password_file";
 		}
 		while (i < PAC_COUNTOF(known) && strcasecmp(name, known[i].name) != 0) {
 			i++;

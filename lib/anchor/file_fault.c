@@ -117,13 +117,13 @@ blame_errno(struct fault *fault, int cause)
 			fault->directory);
 	case EACCES:
 	case EPERM:
-		return blame_protection(fault)		?:
-			       blame_permissions(fault) ?:
-							  BLAME(fault,
-								"%s, though modes and owners allow it. Check the ACLs, and "
-											   "the "
-											   "rules of SELinux or AppArmor",
-								strerror(cause));
+		if (blame_protection(fault) != 0 || blame_permissions(fault) != 0) {
+			return fault->cause.code;
+		}
+		return BLAME(fault,
+			     "%s, though modes and owners allow it. Check the ACLs, and the "
+			     "rules of SELinux or AppArmor",
+			     strerror(cause));
 	case ENOENT:
 	case ENOTDIR:
 		return BLAME(

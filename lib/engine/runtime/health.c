@@ -149,8 +149,7 @@ pac_stop_unwrap(struct pac_runtime *rt, int rc)
 	if (rc == PAC_E_WRONG_KEY) {
 		PAC_REFUSE(rt, rc,
 			   "wrong key: it does not unlock this volume; name one of the volume's "
-			   "present "
-			   "keys");
+			   "present keys");
 	} else {
 		pac_stop_no_memory(rt);
 	}
