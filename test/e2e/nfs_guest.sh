@@ -44,9 +44,10 @@ printf '%s\n' "guest 1 \\x00000000 $never /srv" > /proc/net/rpc/nfsd.fh/channel
 echo -3 > /proc/fs/nfsd/versions
 echo 4 > /proc/fs/nfsd/threads
 echo Y > /proc/fs/nfsd/v4_end_grace
-for folder in /one /two; do
-	mount -i -t nfs4 -o vers=4.2,addr=127.0.0.1,clientaddr=127.0.0.1,nosharecache 127.0.0.1:/ $folder
-done
+# Mounts of one version would be one client, whose delegations the server does not recall for the
+# other mount's writes. A mount that has a delegation grants locks without asking the server.
+mount -i -t nfs4 -o vers=4.2,addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/ /one
+mount -i -t nfs4 -o vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/ /two
 
 truncate -s 16M /one/base
 head -c 1048576 /dev/urandom > /one/image
