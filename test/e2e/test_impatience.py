@@ -13,8 +13,8 @@ import pytest
 from bases import assert_untroubled
 from changes import CHANGES, Change, keep_loading
 from harness.config import MIB
-from harness.jsonrpc import RpcError
-from harness.process import ProcessError, wait_for
+from harness.jsonrpc import Request, RpcError
+from harness.process import TIMEOUT, ProcessError, wait_for
 from harness.volume import Code, Volume
 from model import content
 from upkeep import TRIPWIRE, add_key, refused, resize_base, send, settings
@@ -143,10 +143,15 @@ def test_all_calls_at_once(folder, start, ending):
 def test_create_says_try_again_while_the_name_is_on_its_way_in_or_out(volume, target):
     params = {**volume.params, "anchor": "memory:?delay_ms=100", "format": True}
 
+    def send_in_order(verb, params):
+        """To SPDK's own socket: pac_tgt's has a thread for each connection, and so no order."""
+        inner = target.socket.with_name(f"{target.socket.name}.in")
+        return Request(inner, f"bdev_pac_{verb}", params, TIMEOUT)
+
     def create_after(verb, **given):
         """Both are waiting when the target next looks."""
         os.kill(target.pid, signal.SIGSTOP)
-        first, second = send(target, verb, **given), send(target, "create", **params)
+        first, second = send_in_order(verb, given), send_in_order("create", params)
         os.kill(target.pid, signal.SIGCONT)
         first.result()
         return refused(Code.BUSY, second.result)
