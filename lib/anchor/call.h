@@ -41,8 +41,8 @@ enum pac_anchor_call_type {
 	PAC_ANCHOR_SWAP,
 
 	/*
-	 * After a load: prove that the store holds expected, and that the holder of secret
-	 * wrote it. A secret of zeroes is none. Changes nothing. Fails with
+	 * After a load or a peek: prove that the store holds expected, and that the holder of
+	 * secret wrote it. A secret of zeroes is none. Changes nothing. Fails with
 	 * PAC_E_ANCHOR_FOREIGN if the store has another secret, PAC_E_ANCHOR_DAMAGED if it does not
 	 * hold expected, or PAC_E_ANCHOR_DOWN. A store whose loads are authentic does nothing.
 	 *
@@ -61,6 +61,13 @@ enum pac_anchor_call_type {
 	 * An anchor without leases does nothing.
 	 */
 	PAC_ANCHOR_RELEASE,
+
+	/*
+	 * Read the record with no ownership. Writes nothing, and needs no right to write. It does
+	 * not disturb an owner, and any number of peeks and their verifies may overlap. Fails as a
+	 * load does, except with PAC_E_IN_USE.
+	 */
+	PAC_ANCHOR_PEEK,
 };
 
 struct pac_anchor_opts {
@@ -72,6 +79,9 @@ struct pac_anchor_opts {
 
 struct pac_anchor_call {
 	enum pac_anchor_call_type type;
+	/* For the host: the call is for the anchor of the snapshot that a clone or a revert uses.
+	 */
+	bool of_snapshot;
 	bool create;
 	/*
 	 * For a swap or a verify: the volume's own. A store may demand it for writes. In a swap
@@ -92,7 +102,7 @@ struct pac_anchor_call {
 	bool restored;
 	/* The call succeeded, and error.message holds a warning for the operator. */
 	bool warned;
-	/* After a load: the store demands the secret. */
+	/* After a load or a peek: the store demands the secret. */
 	bool guarded;
 };
 

@@ -99,7 +99,8 @@ struct pac_host_ops {
 
 	/*
 	 * Start a call to the anchor, and later pass its outcome to pac_volume_anchor_done(). At
-	 * most one is outstanding. If the volume is freed first, the host drops the outcome.
+	 * most one is outstanding. If the volume is freed first, the host drops the outcome. A call
+	 * with of_snapshot, which is a peek or a verify, goes to the snapshot's anchor instead.
 	 */
 	void (*anchor)(void *ctx, const struct pac_anchor_call *call);
 
@@ -130,8 +131,8 @@ struct pac_host_ops {
 
 	/*
 	 * Shut earlier owners out of the bases, and later call pac_volume_fence_done(). Called once
-	 * an open has passed its other checks, and never with inspect. The engine has no I/O
-	 * outstanding. NULL if the host cannot fence.
+	 * an open has passed its other checks, and never with inspect or for a snapshot. The engine
+	 * has no I/O outstanding. NULL if the host cannot fence.
 	 *
 	 * With required, the open is refused unless every base is fenced. So a host that cannot
 	 * fence one of them leaves the others alone.

@@ -60,6 +60,15 @@ enum pac_adopt {
 	PAC_ADOPT_PREVIOUS,
 };
 
+/* What an open makes of a base that is a writable copy of a snapshot. */
+enum pac_derive {
+	PAC_DERIVE_NONE,
+	/* A volume with its own uuid and keys. Its anchor must be new. */
+	PAC_DERIVE_CLONE,
+	/* The snapshot's own volume again. Its anchor must be new, or that volume's. */
+	PAC_DERIVE_REVERT,
+};
+
 /*
  * Limits that operators do not choose. The simulator shrinks them, so that rare events become
  * common. pac_options_check() does not check them.
@@ -113,7 +122,8 @@ struct pac_options {
 
 	/*
 	 * Fixed at format, where zero asks for the default. At open, zero accepts the header's
-	 * value, and any other value must match the header.
+	 * value, and any other value must match the header. A clone takes uuid as a format does.
+	 * The open of a snapshot ignores uuid, which the host may give to the snapshot's bdev.
 	 */
 	uint64_t size_mib;
 	uint8_t uuid[PAC_UUID_SIZE];
@@ -130,6 +140,13 @@ struct pac_options {
 	bool base_fenced;
 	bool clients_restarted;
 
+	/* The host serves the snapshot's anchor too: see pac_anchor_call.of_snapshot. */
+	enum pac_derive derive;
+
+	/*
+	 * Write nothing, to the bases or to the anchor. Only such an open, or one with inspect,
+	 * takes a snapshot's anchor, which it shares. Any other anchor is owned as usual.
+	 */
 	bool read_only;
 	bool discard_passdown;
 	enum pac_seal_mode seal_mode;

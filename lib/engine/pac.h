@@ -37,6 +37,9 @@ typedef void (*pac_done_fn)(void *arg, const struct pac_error *err);
 struct pac_volume *pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
 				     const uint8_t key[PAC_KEY_SIZE], struct pac_error *err);
 
+/* For PAC_DERIVE_CLONE, before the open: the clone's key. The volume's key opens the snapshot. */
+void pac_volume_set_clone_key(struct pac_volume *vol, const uint8_t key[PAC_KEY_SIZE]);
+
 /*
  * Format or recover the volume. After a failure, the volume can only be freed. A refused open has
  * changed neither the bases nor the anchor.
@@ -135,6 +138,33 @@ void pac_volume_reset(struct pac_volume *vol, struct pac_request *req);
  */
 void pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tuning,
 			    struct pac_request *req);
+
+/* The caller fills in request and timeout_ms, and keeps the struct until request.done is called. */
+struct pac_freeze {
+	struct pac_request request;
+	/* The most time for which clients' writes wait, from this request on. */
+	uint32_t timeout_ms;
+	/*
+	 * After a success: the call that puts the snapshot's record into a new anchor. It holds a
+	 * secret, so wipe it afterwards.
+	 */
+	struct pac_anchor_call store;
+};
+
+/*
+ * Seal, and then hold the bases still. Changes wait, and reads and flushes go on. A copy of the
+ * bases that is taken between a success and the thaw is a snapshot. The freeze ends by itself after
+ * timeout_ms, or when a close is asked for. Fails with PAC_E_BUSY during another freeze, and with
+ * PAC_E_THAWED if the time runs out first. A failure leaves the volume thawed.
+ */
+void pac_volume_freeze(struct pac_volume *vol, struct pac_freeze *freeze);
+
+/*
+ * End the latest freeze that succeeded. Returns 0 if the bases were held still throughout, or else
+ * PAC_E_THAWED in err. A repeat gives the same result. Fails with PAC_E_INVALID if there is no such
+ * freeze, and with PAC_E_BUSY while a request for one is outstanding.
+ */
+int pac_volume_thaw(struct pac_volume *vol, struct pac_error *err);
 
 /* A header update. The caller fills in the struct, and keeps it until request.done is called. */
 enum pac_update_kind {

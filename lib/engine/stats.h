@@ -48,7 +48,9 @@ struct pac_key_id {
 	uint8_t bytes[8];
 };
 
-/* What the header says. */
+#define PAC_SNAPSHOT_ID_SIZE 32
+
+/* What the header and the anchor say. */
 struct pac_info {
 	uint32_t format; /* the version of the header and of the anchor's record */
 	uint8_t uuid[PAC_UUID_SIZE];
@@ -65,6 +67,12 @@ struct pac_info {
 	bool reencrypting;
 	uint32_t growths;
 	uint64_t revision;
+	/* For a clone: how many volumes' keys it still shares. A re-encryption makes this 0. */
+	uint32_t ancestors;
+	/* The anchor is a snapshot's. The id, which is its record's checksum, is otherwise zeroes.
+	 */
+	bool snapshot;
+	uint8_t snapshot_id[PAC_SNAPSHOT_ID_SIZE];
 	/* The users' keys that open the volume. A header of format 1 has one, and does not name it.
 	 */
 	uint32_t key_count;
@@ -128,6 +136,8 @@ struct pac_stats {
 	bool last_error_active;
 	/* The state is failed only because of an outage, and will end with the outage. */
 	bool waits_for_base;
+	/* A freeze holds the bases still. */
+	bool frozen;
 
 	/* While clients are kept out and the state is online, last_error has PAC_E_CLIENTS. */
 	enum pac_kept_out kept_out;

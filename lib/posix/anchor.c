@@ -34,6 +34,14 @@ pac_posix_anchor_open(struct pac_posix_anchor *anchor, const char *uri,
 }
 
 void
+pac_posix_anchor_give(struct pac_posix_anchor *anchor, const uint8_t record[PAC_ANCHOR_SIZE])
+{
+	*anchor = (struct pac_posix_anchor){};
+	memcpy(anchor->given.record, record, PAC_ANCHOR_SIZE);
+	sem_init(&anchor->answered, 0, 0);
+}
+
+void
 pac_posix_anchor_close(struct pac_posix_anchor *anchor)
 {
 	struct pac_anchor_call release = { .type = PAC_ANCHOR_RELEASE };
@@ -62,7 +70,17 @@ void
 pac_posix_anchor_start(struct pac_posix_anchor *anchor, const struct pac_anchor_call *call)
 {
 	anchor->outstanding = true;
-	pac_anchor_submit(anchor->store, call, anchor_answered, anchor);
+	if (anchor->store != NULL) {
+		pac_anchor_submit(anchor->store, call, anchor_answered, anchor);
+		return;
+	}
+	anchor->given.type = call->type;
+	anchor->given.error = (struct pac_error){};
+	if (call->type != PAC_ANCHOR_PEEK && call->type != PAC_ANCHOR_VERIFY) {
+		pac_error_set(&anchor->given.error, PAC_E_SNAPSHOT,
+			      "the record is not a snapshot's");
+	}
+	anchor_answered(anchor, &anchor->given);
 }
 
 const struct pac_anchor_call *

@@ -19,11 +19,20 @@ struct pac_posix_anchor {
 	/* The anchor's thread sets the outcome, and then posts. */
 	const struct pac_anchor_call *outcome;
 	sem_t answered;
+	/* With no store: the answer to every call, which has the record that was given. */
+	struct pac_anchor_call given;
 };
 
 /* Does not touch the store. Refuses an anchor that would end with the program. */
 int pac_posix_anchor_open(struct pac_posix_anchor *anchor, const char *uri,
 			  const struct pac_options *opts, struct pac_error *err);
+
+/*
+ * In place of an open: an anchor that has this record of a snapshot, and no store. It proves
+ * nothing, so the record is only as trusted as its source.
+ */
+void pac_posix_anchor_give(struct pac_posix_anchor *anchor, const uint8_t record[PAC_ANCHOR_SIZE]);
+
 void pac_posix_anchor_close(struct pac_posix_anchor *anchor);
 
 void pac_posix_anchor_start(struct pac_posix_anchor *anchor, const struct pac_anchor_call *call);

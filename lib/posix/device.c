@@ -167,10 +167,25 @@ pac_posix_device_close(struct pac_posix_device *device)
 	}
 }
 
+static int
+served_read(const struct pac_posix_device *device, const struct iovec *iov, int iovcnt,
+	    uint64_t offset)
+{
+	int rc = 0;
+
+	for (int i = 0; i < iovcnt && rc == 0; offset += iov[i++].iov_len) {
+		rc = device->read(device->ctx, iov[i].iov_base, offset, iov[i].iov_len);
+	}
+	return rc;
+}
+
 int
 pac_posix_device_transfer(const struct pac_posix_device *device, bool write,
 			  const struct iovec *iov, int iovcnt, uint64_t offset)
 {
+	if (device->read != NULL) {
+		return write ? -EROFS : served_read(device, iov, iovcnt, offset);
+	}
 	for (const struct iovec *end = iov + iovcnt; iov < end; iov++) {
 		for (size_t done = 0; done < iov->iov_len;) {
 			char *at = (char *)iov->iov_base + done;

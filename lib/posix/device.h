@@ -18,6 +18,13 @@ struct pac_posix_device {
 	const char *path; /* NULL unless it is open */
 	int fd;
 	uint64_t size;
+	/*
+	 * If set, the device is no file: it takes no writes, and this serves its reads, in whole
+	 * blocks. Returns 0 or a negative errno. Whoever sets it fills in path and size, and fd as
+	 * -1.
+	 */
+	int (*read)(void *ctx, void *buf, uint64_t offset, uint64_t length);
+	void *ctx;
 };
 
 /* Fails with PAC_E_IN_USE if the device is mounted, open for writing, or locked by a writer. */

@@ -81,7 +81,8 @@ host_anchor(void *ctx, const struct pac_anchor_call *call)
 	if (call->type == PAC_ANCHOR_RELEASE) {
 		host->release_asked = true;
 	} else {
-		pac_posix_anchor_start(host->anchor, call);
+		host->called = call->of_snapshot ? host->snapshot : host->anchor;
+		pac_posix_anchor_start(host->called, call);
 	}
 }
 
@@ -154,12 +155,14 @@ pac_posix_host_init(struct pac_posix_host *host, const struct pac_posix_device *
 				bases[PAC_DEV_META].size / PAC_BLOCK_SIZE },
 		.memory_limit = pac_machine_memory_limit,
 		.witnesses = &pac_machine_witnesses,
-		.lease_end = pac_anchor_lease_end(anchor->store),
+		.lease_end = anchor->store != NULL ? pac_anchor_lease_end(anchor->store) : NULL,
 	};
 
-	*host = (struct pac_posix_host){
-		.bases = bases, .anchor = anchor, .warn = warn, .finished_end = &host->finished
-	};
+	*host = (struct pac_posix_host){ .bases = bases,
+					 .anchor = anchor,
+					 .called = anchor,
+					 .warn = warn,
+					 .finished_end = &host->finished };
 	if (pac_options_check(opts, err) != 0) {
 		return err->code;
 	}
@@ -174,7 +177,7 @@ anchor_deliver(struct pac_posix_host *host, uint64_t deadline)
 {
 	static const struct pac_anchor_call released = { .type = PAC_ANCHOR_RELEASE };
 	const struct pac_anchor_call *outcome =
-		host->release_asked ? &released : pac_posix_anchor_wait(host->anchor, deadline);
+		host->release_asked ? &released : pac_posix_anchor_wait(host->called, deadline);
 
 	host->release_asked = false;
 	if (outcome != NULL) {

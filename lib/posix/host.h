@@ -26,6 +26,10 @@ struct pac_posix_msg_queue {
 struct pac_posix_host {
 	const struct pac_posix_device *bases; /* PAC_DEVS of them */
 	struct pac_posix_anchor *anchor;
+	/* For a clone or a revert. Set it before the open. */
+	struct pac_posix_anchor *snapshot;
+	/* Whichever of those two had the latest call. */
+	struct pac_posix_anchor *called;
 	struct pac_volume *vol;
 
 	struct pac_dev_io *finished;

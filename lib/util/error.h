@@ -44,6 +44,8 @@
 #define PAC_E_UNFENCED	     (-ENOLCK) /* the last owner may still write to the base */
 #define PAC_E_CLIENTS	     (-ENOTCONN) /* clients that outlived the last owner are kept out */
 #define PAC_E_READ_ONLY	     (-EACCES) /* the volume was opened with read_only */
+#define PAC_E_SNAPSHOT	     (-ETXTBSY) /* the anchor is a snapshot's, or is not, against the call */
+#define PAC_E_THAWED	     (-ETIMEDOUT) /* the freeze ended early, so a copy may be of no use */
 
 struct pac_error {
 	int code;

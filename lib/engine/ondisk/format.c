@@ -148,7 +148,7 @@ pac_seal_parse(const struct pac_seal *seal, struct pac_error *err)
 				     "bdev_pac: open the volume with a later release",
 				     seal->version);
 	}
-	if (!whole || state < PAC_SEAL_FORMATTING || state > PAC_SEAL_DESTROYING ||
+	if (!whole || state < PAC_SEAL_FORMATTING || state > PAC_SEAL_CLONING ||
 	    seal->sealed.seq > INT64_MAX || seal->sealed.seq < seal->checkpoint.cut.seq ||
 	    seal->sealed.seq - seal->checkpoint.cut.seq > PAC_MAX_JOURNAL_BLOCKS) {
 		return pac_error_set(err, PAC_E_ANCHOR_DAMAGED,

@@ -216,6 +216,10 @@ enum pac_seal_state {
 	PAC_SEAL_JOURNAL_CLOSED,
 	/* The volume is gone, but its headers may not be wiped yet. */
 	PAC_SEAL_DESTROYING,
+	/* The record never changes and has no owner, and its base holds no later record. */
+	PAC_SEAL_SNAPSHOT,
+	/* A clone has claimed the anchor, and the base is still the snapshot. */
+	PAC_SEAL_CLONING,
 };
 
 /* A flag in the state: the record is being moved to another anchor, and opens nothing here. */
