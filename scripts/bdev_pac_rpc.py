@@ -262,6 +262,17 @@ def add_stack_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentPa
     )
     reserve.add("name", help="a name, alias or uuid")
 
+    barrier = Method(
+        subparsers,
+        "bdev_pac_barrier_create",
+        "Make a bdev that carries an lvol's flushes to the volume under its store",
+    )
+    barrier.add("-b", "--base-bdev-name", required=True, metavar="BDEV", help="the lvol")
+    barrier.add("-p", "--name", required=True, help="the name of the new bdev")
+
+    unbar = Method(subparsers, "bdev_pac_barrier_delete", "Remove a barrier; its lvol stays")
+    unbar.add("name", help="the barrier")
+
 
 def add_keyring_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     add = Method(subparsers, "keyring_pac_add_key", "Add a key to SPDK's keyring", ADD_KEY_EXAMPLE)
