@@ -18,6 +18,7 @@
 #include "pblocks.h"
 #include "scheduler.h"
 #include "sectors.h"
+#include "tamper.h"
 #include "trees.h"
 #include "upkeep.h"
 
@@ -301,7 +302,7 @@ execute(void *arg)
 	}
 	sectors_maybe_spoil(g_faults.bad_sector);
 	if (sim_one_in(g_faults.tamper)) {
-		medium_tamper();
+		tamper_with_medium();
 		model_damage();
 	}
 }

@@ -10,6 +10,7 @@
 #include "model.h"
 #include "pblocks.h"
 #include "sectors.h"
+#include "tamper.h"
 #include "trees.h"
 
 #include "engine/volume/volume.h"
@@ -67,7 +68,7 @@ lies_answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 	}
 	/* The owner that has taken the lease may have written anywhere, and that is no lie. */
 	if (anchor_lease_is_lost() && g_sim.vol->rt.phase != PAC_PHASE_OPEN && sim_one_in(2)) {
-		medium_forge(dev, block, draw, scratch);
+		tamper_forge(dev, block, draw, scratch);
 		return scratch;
 	}
 
@@ -77,7 +78,7 @@ lies_answer(enum pac_dev dev, uint64_t block, uint8_t *scratch)
 	} else if (!draw_hits(draw, g_faults.steady_lie)) {
 		return truth;
 	}
-	medium_forge(dev, block, draw, scratch);
+	tamper_forge(dev, block, draw, scratch);
 	if (memcmp(scratch, truth, PAC_BLOCK_SIZE) != 0) {
 		SIM_TRACE("lie about base %d block %" PRIu64, dev, block);
 		g_sim.excuses |= SIM_EXCUSE_LIE;

@@ -5,13 +5,11 @@
 #include "medium.h"
 
 #include "config.h"
-#include "trees.h"
 
 #include "engine/volume/volume.h"
 
 #define INDEX_SIZE   (1u << 18)
 #define THIN_SLOTS   (1u << 14)
-#define PAST	     3
 #define BOTH_LEGS    3
 #define FILLED_WORDS (1u << 14)
 
@@ -30,7 +28,7 @@ struct slot {
 	uint32_t cached_writes;
 	struct contents *durable[MEDIUM_LEGS];
 	struct contents *visible[MEDIUM_LEGS];
-	struct contents *past[PAST];
+	struct contents *past[MEDIUM_PAST];
 };
 
 struct cached_write {
@@ -249,7 +247,7 @@ force(struct slot *slot, struct contents *contents)
 static void
 forget_past(struct slot *slot)
 {
-	for (int age = 0; age < PAST; age++) {
+	for (int age = 0; age < MEDIUM_PAST; age++) {
 		assign(&slot->past[age], NULL);
 	}
 }
@@ -302,6 +300,14 @@ medium_read_durable(enum pac_dev dev, uint64_t block)
 	return slot ? bytes_of(slot->durable[0]) : untouched_bytes(dev, block);
 }
 
+const uint8_t *
+medium_read_past(enum pac_dev dev, uint64_t block, uint32_t age)
+{
+	const struct slot *slot = find_slot(dev, block, false);
+
+	return bytes_of(slot ? slot->past[age] : NULL);
+}
+
 bool
 medium_holds(enum pac_dev dev, uint64_t block, const void *bytes)
 {
@@ -322,6 +328,12 @@ bool
 medium_was_written(enum pac_dev dev, uint64_t block)
 {
 	return find_slot(dev, block, false) != NULL;
+}
+
+uint32_t
+medium_written_count(void)
+{
+	return g_medium.slot_count;
 }
 
 bool
@@ -356,7 +368,7 @@ medium_write(enum pac_dev dev, uint64_t block, const uint8_t *data, uint8_t sect
 		find_filled(dev, block, true)->bits |= 1ULL << block % 64;
 		return;
 	}
-	for (int age = PAST - 1; age > 0; age--) {
+	for (int age = MEDIUM_PAST - 1; age > 0; age--) {
 		assign(&slot->past[age], slot->past[age - 1]);
 	}
 	assign(&slot->past[0], slot->visible[0]);
@@ -574,93 +586,14 @@ medium_resync(void)
 }
 
 void
-medium_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged)
+medium_replace(enum pac_dev dev, uint64_t block, const uint8_t *data)
 {
-	const struct slot *slot = find_slot(dev, block, false);
-	uint64_t choice = sim_mix(draw + 1);
-	uint8_t sectors = draw & 0x300 ? MEDIUM_ALL_SECTORS : 1u << (draw >> 10) % 8;
-	const struct contents *source = NULL;
+	struct contents *contents = NULL;
 
-	memcpy(forged, medium_read(dev, block), PAC_BLOCK_SIZE);
-	if (choice >> 62 != 0 && trees_forge(dev, block, sim_mix(choice), forged)) {
-		return;
-	}
-	switch (draw % 8) {
-	case 0:
-		/* Records and headers have their meaning near the start. */
-		forged[choice % 256] ^= 1u << (choice >> 32) % 8;
-		return;
-	case 1:
-		forged[choice % PAC_BLOCK_SIZE] ^= 1u << (choice >> 32) % 8;
-		return;
-	case 2:
-		break;
-	case 3:
-		if (g_medium.slot_count > 0) {
-			source = g_medium.slots[choice % g_medium.slot_count].visible[0];
-		}
-		break;
-	case 4:
-		/* A neighbour is a block of the same kind, such as a page's other slot. */
-		slot = find_slot(dev, choice % 2 ? block + 1 : block - 1, false);
-		source = slot ? slot->visible[0] : NULL;
-		break;
-	default:
-		source = slot ? slot->past[choice % 2 ? 0 : choice / 2 % PAST] : NULL;
-		break;
-	}
-	copy_sectors(forged, bytes_of(source), sectors);
-}
-
-/* Metadata is a small part of what was written, and is the part that changes most often. */
-static struct slot *
-pick_victim(void)
-{
-	struct slot *slot = &g_medium.slots[sim_below(g_medium.slot_count)];
-
-	for (uint32_t tries = sim_one_in(6) ? 100 : 0; tries > 0; tries--) {
-		slot = &g_medium.slots[sim_below(g_medium.slot_count)];
-		if (trees_is_branch(slot->dev, slot->block)) {
-			return slot;
-		}
-	}
-	for (uint32_t tries = sim_below(3); tries > 0; tries--) {
-		struct slot *other = &g_medium.slots[sim_below(g_medium.slot_count)];
-
-		if (other->dev > slot->dev ||
-		    (other->dev == slot->dev && other->block < slot->block)) {
-			slot = other;
-		}
-	}
-	return slot;
-}
-
-void
-medium_tamper(void)
-{
-	struct contents *replacement = NULL;
-	uint8_t forged[PAC_BLOCK_SIZE];
-	struct slot *slot;
-
-	if (g_medium.slot_count == 0) {
-		return;
-	}
-	slot = pick_victim();
-	SIM_TRACE("tamper with base %d block %" PRIu64, slot->dev, slot->block);
-	if (sim_one_in(5)) {
-		struct slot *other = pick_victim();
-
-		SIM_TRACE("by swapping it with base %d block %" PRIu64, other->dev, other->block);
-		assign(&replacement, other->visible[0]);
-		force(other, slot->visible[0]);
-	} else {
-		medium_forge(slot->dev, slot->block, sim_random(), forged);
-		overlay(&replacement, forged, MEDIUM_ALL_SECTORS);
-	}
-	force(slot, replacement);
-	assign(&replacement, NULL);
+	overlay(&contents, data, MEDIUM_ALL_SECTORS);
+	force(find_slot(dev, block, true), contents);
+	assign(&contents, NULL);
 	compact_cache();
-	g_count.tamperings++;
 }
 
 struct medium_image *

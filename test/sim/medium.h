@@ -17,6 +17,8 @@
 /* Sectors of a block are the bits of a byte. */
 #define MEDIUM_ALL_SECTORS 0xff
 #define MEDIUM_LEGS	   2
+/* How many earlier contents of a block are remembered. */
+#define MEDIUM_PAST 3
 
 struct medium_image;
 
@@ -27,7 +29,11 @@ void medium_erase(void);
 const uint8_t *medium_read_leg(enum pac_dev dev, uint64_t block, int leg);
 const uint8_t *medium_read(enum pac_dev dev, uint64_t block);
 const uint8_t *medium_read_durable(enum pac_dev dev, uint64_t block);
+/* With age 0, what the block held before its last write. Zeroes if that is forgotten. */
+const uint8_t *medium_read_past(enum pac_dev dev, uint64_t block, uint32_t age);
+
 bool medium_was_written(enum pac_dev dev, uint64_t block);
+uint32_t medium_written_count(void);
 
 /* Name one of the blocks that were written. Returns false if there are not that many. */
 bool medium_written_block(uint32_t index, enum pac_dev *dev, uint64_t *block);
@@ -67,11 +73,8 @@ void medium_restart(void);
 /* A random choice of the sectors that the device writes whole. */
 uint8_t medium_some_sectors(void);
 
-/* Make up wrong contents for a block, the same for the same draw. They may happen to be right. */
-void medium_forge(enum pac_dev dev, uint64_t block, uint64_t draw, uint8_t *forged);
-
-/* Alter a block that was written, or swap two, for good. */
-void medium_tamper(void);
+/* Give a block these bytes, whatever the cache holds and whatever a power loss does. */
+void medium_replace(enum pac_dev dev, uint64_t block, const uint8_t *data);
 
 /* An image holds what reads return. Restoring one leaves nothing in the cache. */
 struct medium_image *medium_save(void);

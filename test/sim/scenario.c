@@ -26,6 +26,7 @@
 #include "sectors.h"
 #include "scheduler.h"
 #include "survivors.h"
+#include "tamper.h"
 #include "trees.h"
 #include "upkeep.h"
 
@@ -367,7 +368,7 @@ open_altered(bool from_backup)
 		g_count.disk_restores++;
 	} else {
 		for (uint32_t i = sim_skewed(8); i > 0; i--) {
-			medium_tamper();
+			tamper_with_medium();
 		}
 	}
 	model_damage();

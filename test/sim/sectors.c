@@ -114,7 +114,6 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 {
 	const struct pac_layout *layout = header_layout();
 	const struct pac_shape *bitmap = &layout->bitmaps[sim_below(PAC_BITMAPS)];
-	uint64_t count = 0;
 
 	*dev = layout->meta;
 	switch (sim_one_in(4) ? SIM_TARGET_ANY : g_config.target) {
@@ -148,11 +147,8 @@ victim_pick(enum pac_dev *dev, uint64_t *block)
 		*block = page_pick(&layout->tree, sim_between(1, layout->tree.height - 1));
 		break;
 	default:
-		while (medium_written_block(count, dev, block)) {
-			count++;
-		}
 		for (int tries = 0; tries < 8; tries++) {
-			medium_written_block(sim_below(count), dev, block);
+			medium_written_block(sim_below(medium_written_count()), dev, block);
 			if (pblocks_page_at(*dev, *block) != UINT64_MAX) {
 				break;
 			}

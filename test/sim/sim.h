@@ -11,7 +11,7 @@
  *   scheduler.c    threads, events and the clock
  *   host.c         the engine's pac_host_ops, and the polling contract
  *   disk.c         I/O to the bases, with its errors; medium.c holds their bytes
- *   lies.c         what a read of a base returns
+ *   lies.c         what a read of a base returns; tamper.c makes up wrong contents
  *   cache_loss.c   when a base loses its cache
  *   contract.c     what I/O the engine may submit
  *   outages.c      bases that fail for a while, and what may come of that
@@ -26,7 +26,7 @@
  *   survivors.c    what clients that outlive the process may find
  *   invariants.c   nonces, plaintext and allocations; pblocks.c, what the sealed state needs
  *   announced.c    records that are written before their data
- *   trees.c         the hashes and the height of the tree, and lies about its pages
+ *   trees.c        the hashes and the height of the tree, and lies about its pages
  *
  * This header has what they all use. Nothing here is thread-safe.
  */
