@@ -91,6 +91,8 @@ anchor_dispatch(struct pac_anchor *anchor, struct pac_anchor_call *call)
 	case PAC_ANCHOR_SWAP:
 		rc = anchor_swap(anchor, call);
 		break;
+	case PAC_ANCHOR_PEEK:
+		return ops->peek(anchor->store, call);
 	case PAC_ANCHOR_VERIFY:
 		return ops->verify != NULL ? ops->verify(anchor->store, call) : 0;
 	case PAC_ANCHOR_REMOVE:
@@ -113,6 +115,7 @@ anchor_execute(struct pac_anchor *anchor)
 
 	call->restored = false;
 	call->warned = false;
+	call->claimed = false;
 	call->error.code = anchor_dispatch(anchor, call);
 	if (call->error.code == 0 && !call->warned) {
 		call->error.message[0] = '\0';

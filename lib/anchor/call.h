@@ -65,7 +65,8 @@ enum pac_anchor_call_type {
 	/*
 	 * Read the record with no ownership. Writes nothing, and needs no right to write. It does
 	 * not disturb an owner, and any number of peeks and their verifies may overlap. Fails as a
-	 * load does, except with PAC_E_IN_USE.
+	 * load does, except with PAC_E_IN_USE. An owner may have replaced the record since, and it
+	 * need not be durable yet. A load may follow.
 	 */
 	PAC_ANCHOR_PEEK,
 };
@@ -79,10 +80,11 @@ struct pac_anchor_opts {
 
 struct pac_anchor_call {
 	enum pac_anchor_call_type type;
-	/* For the host: the call is for the anchor of the snapshot that a clone or a revert uses.
-	 */
+	/* For the host: the call is for the snapshot's anchor, in a clone or a revert. */
 	bool of_snapshot;
 	bool create;
+	/* For a peek: also set claimed. That may need the right to read more than the record. */
+	bool find_claim;
 	/*
 	 * For a swap or a verify: the volume's own. A store may demand it for writes. In a swap
 	 * with new_secret, expected was stored under another, now lost.
@@ -104,6 +106,8 @@ struct pac_anchor_call {
 	bool warned;
 	/* After a load or a peek: the store demands the secret. */
 	bool guarded;
+	/* With find_claim: a load would challenge an owner's lease, or take one that has lapsed. */
+	bool claimed;
 };
 
 #endif

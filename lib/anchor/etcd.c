@@ -9,6 +9,7 @@
  * is durable, and a read shows nothing else. etcd_lease.h tells how ownership moves.
  */
 
+#include "anchor/etcd_claim.h"
 #include "anchor/etcd_lease.h"
 #include "anchor/etcd_quota.h"
 #include "anchor/store.h"
@@ -95,6 +96,20 @@ etcd_load(void *store, struct pac_anchor_call *call)
 		rc = pac_etcd_lease_acquire(etcd->lease, &etcd->client);
 	}
 	return rc != 0 ? rc : etcd_read(etcd, call);
+}
+
+static int
+etcd_peek(void *store, struct pac_anchor_call *call)
+{
+	struct etcd_store *etcd = store;
+	int rc;
+
+	pac_etcd_client_begin(&etcd->client, &call->error);
+	rc = etcd_read(etcd, call);
+	if (rc == 0 && call->find_claim) {
+		rc = pac_etcd_claim_find(&etcd->client, &call->claimed);
+	}
+	return rc;
 }
 
 /* NULL stands for no record. */
@@ -191,6 +206,7 @@ const struct pac_anchor_store_ops pac_anchor_etcd_ops = {
 	.persistent = true,
 	.create = etcd_create,
 	.load = etcd_load,
+	.peek = etcd_peek,
 	.swap = etcd_swap,
 	.restore = etcd_restore,
 	.remove = etcd_remove,

@@ -283,6 +283,16 @@ pac_etcd_claim_check(const struct pac_etcd_claim *claim, struct pac_etcd_client 
 }
 
 int
+pac_etcd_claim_find(struct pac_etcd_client *client, bool *found)
+{
+	struct holder holder;
+	int rc = holder_read(&holder, client, 0);
+
+	*found = holder.id != 0;
+	return rc;
+}
+
+int
 pac_etcd_claim_defend(const struct pac_etcd_claim *claim, struct pac_etcd_client *client,
 		      uint64_t *since, bool *stands)
 {

@@ -43,4 +43,7 @@ int pac_etcd_claim_defend(const struct pac_etcd_claim *claim, struct pac_etcd_cl
 int pac_etcd_claim_check(const struct pac_etcd_claim *claim, struct pac_etcd_client *client,
 			 bool *stands);
 
+/* Whether anybody's claim is there, even that of an owner who has died. Only reads. */
+int pac_etcd_claim_find(struct pac_etcd_client *client, bool *found);
+
 #endif

@@ -48,7 +48,8 @@ static const struct {
 			       "Add &user=NAME&password_file=/PATH to the anchor" },
 	[PAC_ETCD_PERMISSION] = { "denies permission",
 				  "Give the anchor's user a role with readwrite on the anchor's "
-				  "KEY, and on the prefix 'KEY?'" },
+				  "KEY, and on the prefix 'KEY?'. A snapshot's reader needs only "
+				  "read on KEY" },
 	[PAC_ETCD_FULL] = { "is full, and has raised its NOSPACE alarm",
 			    "Run etcdctl compact, defrag and alarm disarm, and start the members "
 			    "with --auto-compaction-retention=5m" },

@@ -13,7 +13,8 @@
  * The owner is whoever holds flock() on the file that the path names. A new file is locked before
  * it gets that name and the old one is unlocked afterwards, so ownership has no gap. Such a lock
  * belongs to an open file: it excludes other anchors in this process too, and it dies with the
- * process. A file server's locks do not hold like that, so NFS and SMB are refused.
+ * process. A file server's locks do not hold like that, so NFS and SMB are refused. A peek takes no
+ * lock, and so works there too.
  *
  * The temporary file has a fixed name, so a killed process leaves at most one behind. Only the
  * holder of its lock renames or removes it.
@@ -33,6 +34,8 @@
 #include <unistd.h>
 
 #define FILE_TEMP_FORMAT ".%s.pac-swap"
+/* How many reads in a row may each find a new record, before a peek gives up. */
+#define FILE_PEEK_READS 10000
 
 struct file_store {
 	/* Holds the lock, or is -1. */
@@ -101,14 +104,53 @@ file_destroy(void *store)
 	free(store);
 }
 
-/* Own what the path names now, and read it. Fails with -EUCLEAN if it cannot be a record. */
+/* Fails with -EUCLEAN if the open file cannot be a record. */
 static int
-file_read(struct file_store *file, const struct pac_file_site *site,
-	  uint8_t record[PAC_ANCHOR_SIZE])
+file_read_record(int fd, uint8_t record[PAC_ANCHOR_SIZE])
 {
 	struct stat status;
 	ssize_t length;
 
+	if (fstat(fd, &status) != 0) {
+		return -errno;
+	}
+	if (!S_ISREG(status.st_mode) || status.st_size != PAC_ANCHOR_SIZE) {
+		return -EUCLEAN;
+	}
+	length = pread(fd, record, PAC_ANCHOR_SIZE, 0);
+	if (length < 0) {
+		return -errno;
+	}
+	return length == PAC_ANCHOR_SIZE ? 0 : -EUCLEAN;
+}
+
+/*
+ * A read that overlaps the owner's overwrite may return parts of both records, so two reads must
+ * agree. A write that stalls halfway could look the same to both. But it holds the inode's lock,
+ * which a seek for data waits for on the file systems whose reads do not.
+ */
+static int
+file_read_steadily(int fd, uint8_t record[PAC_ANCHOR_SIZE])
+{
+	uint8_t earlier[PAC_ANCHOR_SIZE];
+	int rc = file_read_record(fd, record);
+
+	for (int reads = 1; rc == 0 && reads < FILE_PEEK_READS; reads++) {
+		memcpy(earlier, record, PAC_ANCHOR_SIZE);
+		lseek(fd, 0, SEEK_DATA);
+		rc = file_read_record(fd, record);
+		if (memcmp(earlier, record, PAC_ANCHOR_SIZE) == 0) {
+			return rc;
+		}
+	}
+	return rc ?: -EINPROGRESS;
+}
+
+/* Own what the path names now, and read it. */
+static int
+file_read(struct file_store *file, const struct pac_file_site *site,
+	  uint8_t record[PAC_ANCHOR_SIZE])
+{
 	if (file->fd < 0 || !pac_file_has_name(site, site->name, file->fd)) {
 		int fd = pac_file_open_locked(site, site->name, O_RDONLY);
 
@@ -117,17 +159,7 @@ file_read(struct file_store *file, const struct pac_file_site *site,
 		}
 		file_set_lock(file, fd);
 	}
-	if (fstat(file->fd, &status) != 0) {
-		return -errno;
-	}
-	if (!S_ISREG(status.st_mode) || status.st_size != PAC_ANCHOR_SIZE) {
-		return -EUCLEAN;
-	}
-	length = pread(file->fd, record, PAC_ANCHOR_SIZE, 0);
-	if (length < 0) {
-		return -errno;
-	}
-	return length == PAC_ANCHOR_SIZE ? 0 : -EUCLEAN;
+	return file_read_record(file->fd, record);
 }
 
 /* The last step in making the locked file durable. */
@@ -390,6 +422,16 @@ file_fail(const struct file_store *file, int rc, const char *action, struct pac_
 }
 
 static int
+file_fail_missing(const struct file_store *file, struct pac_error *err)
+{
+	return pac_error_set(err, PAC_E_ANCHOR_MISSING,
+			     "The anchor %s does not exist. Check the path, and that its disk is "
+			     "mounted. If it is lost, see pacctl adopt. Only a new volume needs "
+			     "format.",
+			     file->path);
+}
+
+static int
 file_load(void *store, struct pac_anchor_call *call)
 {
 	struct file_store *file = store;
@@ -399,16 +441,38 @@ file_load(void *store, struct pac_anchor_call *call)
 	case 0:
 		return 0;
 	case -ENOENT:
-		return pac_error_set(
-			&call->error, PAC_E_ANCHOR_MISSING,
-			"The anchor %s does not exist. Check the path, and that its disk "
-			"is mounted. If it is lost, see pacctl adopt. Only a new volume needs "
-			"format.",
-			file->path);
+		return file_fail_missing(file, &call->error);
 	case -EUCLEAN:
 		return pac_file_fault_report_kind(file->path, &call->error);
 	default:
 		return file_fail(file, rc, "read", &call->error);
+	}
+}
+
+static int
+file_peek(void *store, struct pac_anchor_call *call)
+{
+	const struct file_store *file = store;
+	/* O_NONBLOCK keeps a FIFO of that name from hanging the thread. */
+	int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	int rc = fd >= 0 ? file_read_steadily(fd, call->record) : -errno;
+
+	if (fd >= 0) {
+		close(fd);
+	}
+	switch (rc) {
+	case 0:
+		return 0;
+	case -ENOENT:
+		return file_fail_missing(file, &call->error);
+	case -EUCLEAN:
+		return pac_file_fault_report_kind(file->path, &call->error);
+	case -EINPROGRESS:
+		return pac_error_set(&call->error, PAC_E_ANCHOR_DOWN,
+				     "The anchor %s changes faster than it can be read. Try again.",
+				     file->path);
+	default:
+		return pac_file_fault_report_peek(file->path, rc, &call->error);
 	}
 }
 
@@ -482,6 +546,7 @@ const struct pac_anchor_store_ops pac_anchor_file_ops = {
 	.persistent = true,
 	.create = file_create,
 	.load = file_load,
+	.peek = file_peek,
 	.swap = file_swap,
 	.restore = file_restore,
 	.remove = file_remove,

@@ -22,6 +22,7 @@
 struct fault {
 	const char *file;
 	char directory[PATH_MAX];
+	bool peek;
 	struct pac_error cause;
 };
 
@@ -51,7 +52,13 @@ blame_permissions(struct fault *fault)
 	char *above = strdupa(fault->directory);
 	int rc = blame_mode(fault, fault->file, R_OK, "read");
 
-	rc = rc ?: blame_mode(fault, fault->directory, R_OK | W_OK | X_OK, "list and write to");
+	if (fault->peek) {
+		rc = rc ?: blame_mode(fault, fault->directory, X_OK, "enter");
+	} else {
+		rc = rc	   ?:
+			     blame_mode(fault, fault->directory, R_OK | W_OK | X_OK,
+					"list and write to");
+	}
 	while (rc == 0 && strcmp(above, "/") != 0) {
 		above = dirname(above);
 		rc = blame_mode(fault, above, X_OK, "enter");
@@ -117,7 +124,8 @@ blame_errno(struct fault *fault, int cause)
 			fault->directory);
 	case EACCES:
 	case EPERM:
-		if (blame_protection(fault) != 0 || blame_permissions(fault) != 0) {
+		if ((!fault->peek && blame_protection(fault) != 0) ||
+		    blame_permissions(fault) != 0) {
 			return fault->cause.code;
 		}
 		return BLAME(fault,
@@ -150,22 +158,34 @@ blame_errno(struct fault *fault, int cause)
 	}
 }
 
-int
-pac_file_fault_report(const char *path, int rc, const char *action, struct pac_error *err)
+static int
+fault_report(const char *path, bool peek, int rc, const char *action, struct pac_error *err)
 {
 	struct pac_file_site site;
-	struct fault fault = { .file = path };
+	struct fault fault = { .file = path, .peek = peek };
 
 	/* The directory that counts is the one that the links lead to. */
 	if (pac_file_site_open(&site, path) == 0) {
 		close(site.dir_fd);
 	}
 	snprintf(fault.directory, sizeof(fault.directory), "%s", dirname(site.resolved));
-	if (blame_server(&fault) == 0) {
+	if (peek || blame_server(&fault) == 0) {
 		blame_errno(&fault, -rc);
 	}
 	return pac_error_set(err, PAC_E_ANCHOR_DOWN, "Cannot %s the anchor %s: %s.", action, path,
 			     fault.cause.message);
+}
+
+int
+pac_file_fault_report(const char *path, int rc, const char *action, struct pac_error *err)
+{
+	return fault_report(path, false, rc, action, err);
+}
+
+int
+pac_file_fault_report_peek(const char *path, int rc, struct pac_error *err)
+{
+	return fault_report(path, true, rc, "read", err);
 }
 
 int

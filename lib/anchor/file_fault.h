@@ -15,6 +15,9 @@
  */
 int pac_file_fault_report(const char *path, int rc, const char *action, struct pac_error *err);
 
+/* The same for a peek, which needs no lock and no right to write. */
+int pac_file_fault_report_peek(const char *path, int rc, struct pac_error *err);
+
 /* Say what the path names instead of a record. Returns PAC_E_ANCHOR_DAMAGED. */
 int pac_file_fault_report_kind(const char *path, struct pac_error *err);
 

@@ -122,6 +122,7 @@ const struct pac_anchor_store_ops pac_anchor_memory_ops = {
 	.persistent = false,
 	.create = memory_create,
 	.load = memory_load,
+	.peek = memory_load,
 	.swap = memory_swap,
 	.remove = memory_remove,
 	.destroy = free,

@@ -21,6 +21,7 @@ struct pac_anchor_store_ops {
 
 	/* The calls of call.h, on the anchor's thread. They set call->error when they fail. */
 	int (*load)(void *store, struct pac_anchor_call *call);
+	int (*peek)(void *store, struct pac_anchor_call *call);
 	int (*remove)(void *store, struct pac_anchor_call *call);
 	/* Without create, it fails with PAC_E_ANCHOR_MISSING if there is no record. */
 	int (*swap)(void *store, struct pac_anchor_call *call);

@@ -8,6 +8,9 @@
  * A TPM's index has no owner. The owner is whoever holds a lock on this host, named after the
  * TPM's identity and the index. A swap reads, compares and writes, and tpm2_index.h tells why
  * nothing can come in between. A record takes one NV write, which is durable once it can be read.
+ *
+ * A peek, and the verify that follows one, take no such lock. They only wait for their turn at the
+ * TPM, as every call does.
  */
 
 #include "anchor/store.h"
@@ -97,13 +100,21 @@ tpm2_step(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_
 	return rc;
 }
 
+static bool
+tpm2_needs_lock(const struct tpm2_store *tpm, const struct pac_anchor_call *call)
+{
+	return call->type == PAC_ANCHOR_VERIFY ? tpm->lock_fd >= 0 : call->type != PAC_ANCHOR_PEEK;
+}
+
 static int
 tpm2_attempt(struct tpm2_store *tpm, struct pac_tpm2_link *link, struct pac_anchor_call *call,
 	     pac_tpm2_step_fn *step, struct pac_timeout *patience)
 {
 	int rc = pac_tpm2_link_open(link, &tpm->uri, &call->error);
 
-	rc = rc ?: tpm2_lock(tpm, link);
+	if (rc == 0 && tpm2_needs_lock(tpm, call)) {
+		rc = tpm2_lock(tpm, link);
+	}
 	rc = rc ?: pac_tpm2_link_take_turn(link, patience);
 	rc = rc ?: tpm2_step(tpm, link, call, step);
 	pac_tpm2_link_close(link);
@@ -175,6 +186,7 @@ const struct pac_anchor_store_ops pac_anchor_tpm2_ops = {
 	.persistent = true,
 	.create = tpm2_create,
 	.load = tpm2_load,
+	.peek = tpm2_load,
 	.verify = tpm2_verify,
 	.swap = tpm2_swap,
 	.restore = tpm2_restore,

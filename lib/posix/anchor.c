@@ -127,6 +127,8 @@ pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *c
 			"the anchor did not answer in time: check its store, then try again");
 	}
 	memcpy(call->record, outcome->record, sizeof(call->record));
+	call->guarded = outcome->guarded;
+	call->claimed = outcome->claimed;
 	*err = outcome->error;
 	return err->code;
 }

@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Blocking calls on an anchor. The program owns the anchor from its first call until the close. */
+/* Blocking calls on an anchor. Ownership, once a call has taken it, lasts until the close. */
 
 #ifndef PAC_POSIX_ANCHOR_H
 #define PAC_POSIX_ANCHOR_H
@@ -41,7 +41,7 @@ void pac_posix_anchor_start(struct pac_posix_anchor *anchor, const struct pac_an
 const struct pac_anchor_call *pac_posix_anchor_wait(struct pac_posix_anchor *anchor,
 						    uint64_t deadline);
 
-/* Make a call and wait for it. A load fills in call->record. */
+/* Make a call and wait for it. A load or a peek fills in the record and what goes with it. */
 int pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
 			  struct pac_error *err);
 

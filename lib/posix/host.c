@@ -180,10 +180,14 @@ anchor_deliver(struct pac_posix_host *host, uint64_t deadline)
 		host->release_asked ? &released : pac_posix_anchor_wait(host->called, deadline);
 
 	host->release_asked = false;
-	if (outcome != NULL) {
-		pac_volume_anchor_done(host->vol, outcome);
+	if (outcome == NULL) {
+		return false;
 	}
-	return outcome != NULL;
+	if (outcome->type == PAC_ANCHOR_PEEK || outcome->type == PAC_ANCHOR_LOAD) {
+		memcpy(host->record, outcome->record, sizeof(host->record));
+	}
+	pac_volume_anchor_done(host->vol, outcome);
+	return true;
 }
 
 bool

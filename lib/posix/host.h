@@ -30,6 +30,8 @@ struct pac_posix_host {
 	struct pac_posix_anchor *snapshot;
 	/* Whichever of those two had the latest call. */
 	struct pac_posix_anchor *called;
+	/* What the engine has last read from an anchor. For a snapshot, that is its record. */
+	uint8_t record[PAC_ANCHOR_SIZE];
 	struct pac_volume *vol;
 
 	struct pac_dev_io *finished;

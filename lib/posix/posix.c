@@ -67,16 +67,29 @@ base_attach(struct pac_posix_device *base, const char *path, bool writable, stru
 	return 0;
 }
 
+static int
+key_attach(uint8_t **key, const char *path, struct pac_error *err)
+{
+	*key = pac_secret_alloc(PAC_KEY_SIZE);
+	return *key != NULL ? pac_key_file_read(path, *key, err) : no_memory(err);
+}
+
 int
 pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
 		 const struct pac_options *opts, struct pac_error *err)
 {
 	int rc;
 
-	*volume = (struct pac_posix){ .key = pac_secret_alloc(PAC_KEY_SIZE), .warn = params->warn };
-	rc = volume->key != NULL ? pac_process_guard(err) : no_memory(err);
-	rc = rc ?: pac_key_file_read(params->key_file, volume->key, err);
+	*volume = (struct pac_posix){ .warn = params->warn };
+	rc = pac_process_guard(err);
+	rc = rc ?: key_attach(&volume->key, params->key_file, err);
+	if (rc == 0 && params->clone_key_file != NULL) {
+		rc = key_attach(&volume->clone_key, params->clone_key_file, err);
+	}
 	rc = rc ?: pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);
+	if (rc == 0 && params->snapshot_anchor != NULL) {
+		rc = pac_posix_anchor_open(&volume->snapshot, params->snapshot_anchor, opts, err);
+	}
 	rc = rc ?: base_attach(&volume->bases[PAC_DEV_DATA], params->base, params->writable, err);
 	if (rc == 0 && params->meta != NULL) {
 		rc = base_attach(&volume->bases[PAC_DEV_META], params->meta, params->writable, err);
@@ -101,6 +114,7 @@ pac_posix_open(struct pac_posix *volume, struct pac_posix_anchor *anchor,
 				volume->warn, err) != 0) {
 		return err->code;
 	}
+	volume->host.snapshot = &volume->snapshot;
 	pac_volume_open(volume->host.vol, waiter_done, &waiter);
 	waiter_wait(volume, &waiter);
 	if (waiter.error.code != 0) {
@@ -138,10 +152,12 @@ pac_posix_detach(struct pac_posix *volume, int rc, struct pac_error *err)
 {
 	rc = pac_posix_close(volume, rc, err);
 	pac_posix_anchor_close(&volume->anchor);
+	pac_posix_anchor_close(&volume->snapshot);
 	for (int dev = 0; dev < PAC_DEVS; dev++) {
 		pac_posix_device_close(&volume->bases[dev]);
 	}
 	pac_secret_free(volume->key, PAC_KEY_SIZE);
+	pac_secret_free(volume->clone_key, PAC_KEY_SIZE);
 	return rc;
 }
 
@@ -245,6 +261,23 @@ pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *upda
 	pac_volume_get_info(volume->host.vol, &volume->info);
 	*err = waiter.error;
 	return err->code;
+}
+
+int
+pac_posix_copy_snapshot_record(struct pac_posix *volume, struct pac_posix_anchor *to,
+			       struct pac_error *err)
+{
+	struct pac_anchor_call store = { .type = PAC_ANCHOR_SWAP, .create = true };
+	int rc;
+
+	if (!volume->info.snapshot) {
+		return pac_error_set(err, PAC_E_SNAPSHOT, "the anchor is not a snapshot's");
+	}
+	memcpy(store.record, volume->host.record, sizeof(store.record));
+	pac_volume_anchor_secret(volume->host.vol, store.secret);
+	rc = pac_posix_anchor_call(to, &store, err);
+	pac_wipe(&store, sizeof(store));
+	return rc;
 }
 
 int

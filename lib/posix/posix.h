@@ -17,12 +17,16 @@
 
 #define PAC_E_DAMAGED (-ENODATA) /* some blocks or metadata failed verification */
 
-/* The paths of the bases must stay valid until the detach. Only meta may be NULL. */
+/* The paths of the bases must stay valid until the detach. Those that are unused are NULL. */
 struct pac_posix_params {
 	const char *base;
 	const char *meta;
 	const char *key_file; /* may name a pipe */
 	const char *anchor; /* a URI */
+	/* For an open with pac_options.derive: the URI of the snapshot's anchor. */
+	const char *snapshot_anchor;
+	/* For a clone: the file of its key. key_file then opens the snapshot. */
+	const char *clone_key_file;
 	bool writable; /* without it, the volume can be opened only with pac_options.inspect */
 	pac_posix_warn_fn warn;
 };
@@ -30,8 +34,12 @@ struct pac_posix_params {
 /* This structure must not move in memory while the volume is attached. */
 struct pac_posix {
 	uint8_t *key;
+	uint8_t *clone_key;
 	struct pac_posix_device bases[PAC_DEVS];
 	struct pac_posix_anchor anchor;
+	/* What a clone or a revert starts from. The attach opens it, or else the caller gives it.
+	 */
+	struct pac_posix_anchor snapshot;
 	pac_posix_warn_fn warn;
 
 	/* These are valid while the volume is open. Pass host.vol to the engine's getters. */
@@ -72,6 +80,23 @@ int pac_posix_flush(struct pac_posix *volume, struct pac_error *err);
 /* Change the header, and bring volume->info up to date. This fills in update->request. */
 int pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *update,
 			    struct pac_error *err);
+
+/*
+ * Seal, and hold the bases still until the thaw, or for timeout_ms. *store becomes the call that
+ * puts the snapshot's record into a new anchor. It holds a secret, so wipe it afterwards.
+ */
+int pac_posix_freeze(struct pac_posix *volume, uint32_t timeout_ms, struct pac_anchor_call *store,
+		     struct pac_error *err);
+
+/* Fails with PAC_E_THAWED unless the bases were held still since the freeze. */
+int pac_posix_thaw(struct pac_posix *volume, struct pac_error *err);
+
+/*
+ * Put the record of the snapshot that is open into a further anchor, which must be new or hold that
+ * record already. The snapshot then opens with either anchor.
+ */
+int pac_posix_copy_snapshot_record(struct pac_posix *volume, struct pac_posix_anchor *to,
+				   struct pac_error *err);
 
 /* Called often during a task. It stops the task by failing with an error of its own. */
 typedef int (*pac_posix_watch_fn)(const struct pac_progress *progress, struct pac_error *err);

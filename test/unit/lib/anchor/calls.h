@@ -52,9 +52,9 @@ anchor_call(struct pac_anchor *anchor, const struct pac_anchor_call *call)
 
 /* Returns the record's value, or the error code. */
 static inline int
-anchor_load(struct pac_anchor *anchor)
+anchor_read(struct pac_anchor *anchor, enum pac_anchor_call_type type)
 {
-	struct pac_anchor_call call = { .type = PAC_ANCHOR_LOAD };
+	struct pac_anchor_call call = { .type = type };
 	int rc = anchor_call(anchor, &call);
 
 	if (rc != 0) {
@@ -62,6 +62,18 @@ anchor_load(struct pac_anchor *anchor)
 	}
 	CU_ASSERT(memcmp(g_outcome.record, g_outcome.record + 1, PAC_ANCHOR_SIZE - 1) == 0);
 	return g_outcome.record[0];
+}
+
+static inline int
+anchor_load(struct pac_anchor *anchor)
+{
+	return anchor_read(anchor, PAC_ANCHOR_LOAD);
+}
+
+static inline int
+anchor_peek(struct pac_anchor *anchor)
+{
+	return anchor_read(anchor, PAC_ANCHOR_PEEK);
 }
 
 static inline struct pac_anchor_call
