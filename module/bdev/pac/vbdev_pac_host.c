@@ -154,7 +154,8 @@ host_anchor(void *ctx, const struct pac_anchor_call *call)
 	struct vbdev_pac_update *update = ctx;
 
 	update->anchor_busy = true;
-	pac_anchor_submit(update->anchor, call, anchor_done, update);
+	pac_anchor_submit(call->of_snapshot ? update->snapshot_anchor : update->anchor, call,
+			  anchor_done, update);
 }
 
 static uint64_t

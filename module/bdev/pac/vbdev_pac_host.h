@@ -46,6 +46,7 @@ struct vbdev_pac_update {
 	/* Constant from the start of an open until it fails or a close ends; otherwise NULL. */
 	struct pac_volume *volume;
 	struct pac_anchor *anchor; /* kept after a close if it is not persistent */
+	struct pac_anchor *snapshot_anchor; /* only during the open of a clone or a revert */
 
 	/* Shared. */
 	struct vbdev_pac_wakeup wakeup;
