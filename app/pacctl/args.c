@@ -29,6 +29,8 @@ static const struct {
 	[CTL_OPT_KEY_FILE] = { "key-file", 'k', "FILE", "32 bytes: raw, in hex or in base64" },
 	[CTL_OPT_ANCHOR] = { "anchor", 'a', "URI",
 			     "file:/PATH, tpm2:INDEX or etcd://HOST:PORT/KEY" },
+	[CTL_OPT_SNAPSHOT_ANCHOR] = { "snapshot-anchor", 0, "URI", "the snapshot's anchor" },
+	[CTL_OPT_NEW_KEY_FILE] = { "new-key-file", 0, "FILE", "the key that will open the volume" },
 	[CTL_OPT_TO] = { "to", 0, "URI", "the new anchor, which must not exist yet" },
 	[CTL_OPT_KEY_ID] = { "key-id", 0, "ID", "the key to remove, as 'key list' shows it" },
 	[CTL_OPT_SIZE_MIB] = { "size-mib", 0, "N", NULL },
@@ -140,7 +142,7 @@ option_take(struct ctl_args *args, const struct ctl_command *command, enum ctl_o
 {
 	const char *name = g_options[option].name;
 
-	if (!((command->required | command->optional | ALWAYS) & 1u << option)) {
+	if (!((command->required | command->optional | ALWAYS) & 1ULL << option)) {
 		return pac_error_set(err, PAC_E_INVALID, "%s does not take --%s", command->name,
 				     name);
 	}
@@ -193,7 +195,7 @@ word_take(struct ctl_args *args, const struct ctl_command *command, int found, c
 }
 
 int
-ctl_args_require(const struct ctl_args *args, uint32_t mask, struct pac_error *err)
+ctl_args_require(const struct ctl_args *args, uint64_t mask, struct pac_error *err)
 {
 	enum ctl_option option;
 

@@ -15,6 +15,8 @@ enum ctl_option {
 	CTL_OPT_META,
 	CTL_OPT_KEY_FILE,
 	CTL_OPT_ANCHOR,
+	CTL_OPT_SNAPSHOT_ANCHOR,
+	CTL_OPT_NEW_KEY_FILE,
 	CTL_OPT_TO,
 	CTL_OPT_KEY_ID,
 	CTL_OPT_SIZE_MIB,
@@ -44,8 +46,8 @@ enum ctl_option {
 	CTL_OPTS,
 };
 
-#define CTL_BIT(name) (1u << CTL_OPT_##name)
-static_assert(CTL_OPTS <= 32, "a mask has a bit for each option");
+#define CTL_BIT(name) (1ULL << CTL_OPT_##name)
+static_assert(CTL_OPTS <= 64, "a mask has a bit for each option");
 
 struct ctl_args {
 	/* Each option's text: NULL if it was not given, and "" for a flag. */
@@ -60,8 +62,8 @@ struct ctl_command {
 	/* Returns 0 or the code in err. The values that it has reported are printed either way. */
 	int (*run)(const struct ctl_args *args, struct pac_error *err);
 	/* Masks of options. Every command takes --json and --help. */
-	uint32_t required;
-	uint32_t optional;
+	uint64_t required;
+	uint64_t optional;
 	/* The name of its one operand, in brackets if it is optional, or NULL. */
 	const char *operand;
 	const char *summary;
@@ -74,7 +76,7 @@ int ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int
 		   struct pac_error *err);
 
 /* Fails unless each option in the mask was given. */
-int ctl_args_require(const struct ctl_args *args, uint32_t mask, struct pac_error *err);
+int ctl_args_require(const struct ctl_args *args, uint64_t mask, struct pac_error *err);
 
 /* Without its dashes. */
 const char *ctl_option_name(enum ctl_option option);

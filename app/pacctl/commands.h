@@ -13,6 +13,7 @@ int ctl_keygen(const struct ctl_args *args, struct pac_error *err);
 int ctl_key_add(const struct ctl_args *args, struct pac_error *err);
 int ctl_key_list(const struct ctl_args *args, struct pac_error *err);
 int ctl_key_remove(const struct ctl_args *args, struct pac_error *err);
+int ctl_rekey(const struct ctl_args *args, struct pac_error *err);
 int ctl_size(const struct ctl_args *args, struct pac_error *err);
 int ctl_format(const struct ctl_args *args, struct pac_error *err);
 int ctl_info(const struct ctl_args *args, struct pac_error *err);

@@ -41,6 +41,10 @@ seal_state_name(const struct pac_seal *seal)
 		return "formatting";
 	case PAC_SEAL_DESTROYING:
 		return "destroying";
+	case PAC_SEAL_SNAPSHOT:
+		return "snapshot";
+	case PAC_SEAL_CLONING:
+		return "cloning";
 	default:
 		return "ready";
 	}
@@ -53,32 +57,19 @@ seal_report(const struct pac_seal *seal)
 	ctl_report_number("format", seal->version);
 	ctl_report_number("seal_counter", seal->counter);
 	ctl_report_text("anchor_state", seal_state_name(seal));
-}
-
-static int
-anchor_describe(struct pac_posix_anchor *anchor, struct pac_error *err)
-{
-	struct pac_seal seal;
-
-	if (ctl_anchor_load(anchor, &seal, err) != 0) {
-		return err->code;
-	}
-	seal_report(&seal);
-	return 0;
+	ctl_report_snapshot(seal);
 }
 
 static int
 info_of_anchor(const struct ctl_args *args, struct pac_error *err)
 {
-	const char *uri = args->text[CTL_OPT_ANCHOR];
 	struct pac_posix_anchor anchor = {};
 	struct pac_posix_peek peek;
-	int rc = pac_posix_anchor_open(&anchor, uri, &args->opts, err);
+	int rc = pac_posix_anchor_open(&anchor, args->text[CTL_OPT_ANCHOR], &args->opts, err);
 
-	rc = rc ?: pac_posix_peek_claim(uri, &args->opts, err);
-	rc = rc ?: anchor_describe(&anchor, err);
+	rc = rc ?: pac_posix_peek_anchor(&peek, &anchor, err);
 	pac_posix_anchor_close(&anchor);
-	if (rc == PAC_E_IN_USE && (rc = pac_posix_peek_anchor(&peek, uri, &args->opts, err)) == 0) {
+	if (rc == 0) {
 		seal_report(&peek.seal);
 	}
 	return rc;
@@ -159,7 +150,8 @@ volume_inspect(struct pac_posix *volume, const struct ctl_args *args, struct pac
 		return err->code;
 	}
 	ctl_volume_report(volume);
-	return anchor_describe(&volume->anchor, err);
+	seal_report(&volume->host.record);
+	return 0;
 }
 
 /* The journal and the tree change under a reader, so only the header is checked. */
@@ -189,7 +181,9 @@ info_of_volume(const struct ctl_args *args, struct pac_error *err)
 	struct pac_posix volume;
 	int rc = ctl_volume_attach(&volume, args, false, err);
 
-	rc = rc ?: pac_posix_peek_claim(args->text[CTL_OPT_ANCHOR], &args->opts, err);
+	if (rc == 0 && !volume.is_snapshot) {
+		rc = pac_posix_peek_claim(&volume.anchor, err);
+	}
 	rc = rc ?: volume_inspect(&volume, args, err);
 	if (rc == 0) {
 		format_report_lacks(&volume.info);

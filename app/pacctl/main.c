@@ -66,6 +66,19 @@ static const struct ctl_command g_commands[] = {
 			    "      --key-id 5f0c6e1d9a2b7c34\n",
 	},
 	{
+		.name = "rekey",
+		.run = ctl_rekey,
+		.required = CTL_VOLUME_REQUIRED,
+		.optional = OWNER_OPTIONS | CTL_BIT(NEW_KEY_FILE),
+		.summary = "Re-encrypt a volume under a fresh volume key",
+		.details = "Afterwards it shares no volume key with a clone or an origin.\n"
+			   "With --new-key-file, that key also replaces the one in --key-file.\n"
+			   "If it is cut short, repeat it with the key that opens the volume.\n",
+		.examples = "  pacctl rekey" VOLUME "\n"
+			    "  pacctl rekey" VOLUME " \\\n"
+			    "      --new-key-file next.key\n",
+	},
+	{
 		.name = "size",
 		.run = ctl_size,
 		.required = CTL_BIT(SIZE_MIB),

@@ -53,11 +53,17 @@ struct move {
 };
 
 static int
-end_load(struct move_end *end, struct pac_error *err)
+end_load(struct move_end *end, enum ctl_option option, struct pac_error *err)
 {
 	int rc = ctl_anchor_load(end->anchor, &end->seal, err);
 
 	end->exists = rc == 0;
+	if (end->exists && end->seal.state == PAC_SEAL_SNAPSHOT) {
+		return pac_error_set(err, PAC_E_SNAPSHOT,
+				     "--%s names a snapshot's anchor, which never changes. 'pacctl "
+				     "snapshot' can copy its record to a further anchor",
+				     ctl_option_name(option));
+	}
 	return rc == PAC_E_ANCHOR_MISSING ? 0 : rc;
 }
 
@@ -81,7 +87,7 @@ end_replace(const struct move *move, struct move_end *end, struct pac_seal *seal
 		end->seal = *seal;
 	}
 	end->exists = seal != NULL;
-	rc = ctl_anchor_call(end->anchor, &call, err);
+	rc = pac_posix_anchor_call(end->anchor, &call, err);
 	pac_wipe(&call, sizeof(call));
 	return rc;
 }
@@ -220,8 +226,8 @@ ctl_move_anchor(const struct ctl_args *args, struct pac_error *err)
 	}
 	rc = ctl_volume_attach(&volume, args, false, err);
 	rc = rc ?: pac_posix_anchor_open(&destination, args->text[CTL_OPT_TO], &args->opts, err);
-	rc = rc ?: end_load(&move.from, err);
-	rc = rc ?: end_load(&move.to, err);
+	rc = rc ?: end_load(&move.from, CTL_OPT_ANCHOR, err);
+	rc = rc ?: end_load(&move.to, CTL_OPT_TO, err);
 	rc = rc ?: move_locate(&move, err);
 	rc = rc ?: move_prove(&move, &volume, args, err);
 	rc = rc ?: move_finish(&move, err);

@@ -135,6 +135,7 @@ ctl_adopt(const struct ctl_args *args, struct pac_error *err)
 	bool needed = false;
 	int rc = ctl_volume_attach(&volume, args, ctl_args_has(args, CTL_OPT_ACCEPT_ROLLBACK), err);
 
+	rc = rc ?: pac_posix_refuse_snapshot(&volume, err);
 	rc = rc ?: adoption_assess(&volume, args, &needed, err);
 	if (rc == 0 && needed) {
 		rc = adoption_make(&volume, args, err);

@@ -20,7 +20,7 @@
 /* By exit status. Scripts depend on these. A code that is not listed gives EXIT_FAILURE. */
 static const struct {
 	const char *meaning;
-	int codes[8];
+	int codes[9];
 } g_statuses[] = {
 	{ "success", {} },
 	{ "an I/O error, or any failure not listed here", {} },
@@ -30,9 +30,9 @@ static const struct {
 	  { PAC_E_IN_USE, PAC_E_UNFENCED } },
 	{ "the key is unreadable, malformed, not random or wrong",
 	  { PAC_E_NO_KEY, PAC_E_KEY_MALFORMED, PAC_E_WRONG_KEY } },
-	{ "the anchor is down, missing, damaged, taken, foreign, behind or being moved",
+	{ "the anchor is down, missing, damaged, taken, foreign, behind, moving or a snapshot's",
 	  { PAC_E_ANCHOR_DOWN, PAC_E_ANCHOR_MISSING, PAC_E_ANCHOR_DAMAGED, PAC_E_ANCHOR_TAKEN,
-	    PAC_E_ANCHOR_FOREIGN, PAC_E_ANCHOR_BEHIND, PAC_E_ANCHOR_MOVED } },
+	    PAC_E_ANCHOR_FOREIGN, PAC_E_ANCHOR_BEHIND, PAC_E_ANCHOR_MOVED, PAC_E_SNAPSHOT } },
 	{ "the base was rolled back, or both headers or a sealed record were altered",
 	  { PAC_E_ROLLBACK, PAC_E_HEADER } },
 	{ "the volume opens, but blocks or metadata are damaged",
@@ -135,6 +135,20 @@ ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE])
 	ctl_report_text("uuid", text);
 }
 
+void
+ctl_report_snapshot(const struct pac_seal *seal)
+{
+	char id[2 * sizeof(seal->digest) + 1];
+
+	ctl_report_flag("snapshot", seal->state == PAC_SEAL_SNAPSHOT);
+	if (seal->state == PAC_SEAL_SNAPSHOT) {
+		for (size_t i = 0; i < sizeof(seal->digest); i++) {
+			snprintf(&id[2 * i], 3, "%02x", ((const uint8_t *)&seal->digest)[i]);
+		}
+		ctl_report_text("snapshot_id", id);
+	}
+}
+
 /* Adds the statistics with these names, which must be numbers or choices. */
 static void
 report_stats(const struct pac_stats *stats, const char *const *names)
@@ -158,6 +172,7 @@ ctl_report_info(const struct pac_info *info)
 	REPORT_STATS(&(struct pac_stats){ .info = *info }, "format", "size_mib", "block_size",
 		     "spare_blocks", "cipher", "tree", "arity", "leaves", "growths",
 		     "header_revision");
+	ctl_report_number("ancestors", info->ancestors);
 }
 
 void

@@ -7,6 +7,7 @@
 #ifndef CTL_REPORT_H
 #define CTL_REPORT_H
 
+#include "engine/ondisk/format.h"
 #include "posix/posix.h"
 
 /* Codes that only this program has, beside those of util/error.h. */
@@ -33,6 +34,8 @@ void ctl_report_flag(const char *name, bool value);
 void ctl_report_json(const char *name, struct json_object *value);
 void ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE]);
 void ctl_report_info(const struct pac_info *info);
+/* Whether the record is a snapshot's, and if so its id. */
+void ctl_report_snapshot(const struct pac_seal *seal);
 /* What opening has found in the journal, and which clients it keeps out. */
 void ctl_report_recovery(const struct pac_volume *vol);
 

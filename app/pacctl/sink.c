@@ -254,14 +254,14 @@ overwrite_open(struct ctl_sink *sink, const struct stat *file, struct pac_error 
 	}
 	if (S_ISBLK(file->st_mode)) {
 		sink->ops = &g_device_ops;
-		return pac_posix_device_open(&sink->out, sink->name, true, err);
+		return pac_posix_device_open(&sink->out, sink->name, PAC_POSIX_WRITE, err);
 	}
 	/* A symbolic link stays, and what it names is replaced. */
 	sink->path = realpath(sink->name, NULL);
 	if (sink->path == NULL) {
 		return pac_error_from_errno(err, "resolve", sink->name);
 	}
-	return pac_posix_device_open(&sink->replaced, sink->name, false, err);
+	return pac_posix_device_open(&sink->replaced, sink->name, PAC_POSIX_READ, err);
 }
 
 int

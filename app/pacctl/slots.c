@@ -2,12 +2,19 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* pacctl key add, list and remove. */
+/* pacctl key add, list and remove, and pacctl rekey. */
 
 #include "commands.h"
 #include "volume.h"
 
 #include "crypto/key.h"
+
+#define REMOVAL_UNFINISHED                                                                        \
+	"a removed key is not revoked until the re-encryption ends, so repeat this command with " \
+	"a key that stays"
+#define REKEY_UNFINISHED                                                                           \
+	"the re-encryption is unfinished, so repeat this command with the key that now opens the " \
+	"volume"
 
 static void
 id_report(const char *name, const struct pac_key_id *id)
@@ -61,6 +68,8 @@ ctl_key_list(const struct ctl_args *args, struct pac_error *err)
 		}
 		keys_report(&info, &info.own_key_id);
 		ctl_report_flag("reencrypting", info.reencrypting);
+		ctl_report_number("ancestors", info.ancestors);
+		ctl_report_snapshot(&peek.seal);
 	}
 	pac_secret_free(key, PAC_KEY_SIZE);
 	return rc;
@@ -88,29 +97,27 @@ ctl_key_add(const struct ctl_args *args, struct pac_error *err)
 	return rc;
 }
 
+/* unfinished says what a failure means, and what to do. */
 static int
-reencryption_finish(struct pac_posix *volume, struct pac_error *err)
+reencryption_finish(struct pac_posix *volume, const char *unfinished, struct pac_error *err)
 {
 	struct pac_error cause;
 
 	if (pac_posix_await_reencryption(volume, ctl_volume_watch, &cause) != 0) {
-		return pac_error_set(
-			err, cause.code,
-			"a removed key is not revoked until the re-encryption ends, so "
-			"repeat this command with a key that stays: %s",
-			cause.message);
+		return pac_error_set(err, cause.code, "%s: %s", unfinished, cause.message);
 	}
 	return 0;
 }
 
-/* First finish what an earlier removal has left. A key that is not listed is an error even so. */
+/* First finish what an earlier command has left. A key that is not listed is an error even so. */
 static int
-key_remove(struct pac_posix *volume, struct pac_header_update *update, struct pac_error *err)
+reencryption_run(struct pac_posix *volume, struct pac_header_update *update, const char *unfinished,
+		 struct pac_error *err)
 {
-	int rc = reencryption_finish(volume, err);
+	int rc = reencryption_finish(volume, unfinished, err);
 
 	rc = rc ?: pac_posix_update_header(volume, update, err);
-	return rc ?: reencryption_finish(volume, err);
+	return rc ?: reencryption_finish(volume, unfinished, err);
 }
 
 int
@@ -133,9 +140,28 @@ ctl_key_remove(const struct ctl_args *args, struct pac_error *err)
 		rc = pac_key_get_id(key, volume.info.uuid, &update.key_id, err);
 	}
 	pac_secret_free(key, PAC_KEY_SIZE);
-	rc = rc ?: key_remove(&volume, &update, err);
+	rc = rc ?: reencryption_run(&volume, &update, REMOVAL_UNFINISHED, err);
 	if (rc == 0) {
 		keys_report(&volume.info, &update.key_id);
+	}
+	return pac_posix_detach(&volume, rc, err);
+}
+
+int
+ctl_rekey(const struct ctl_args *args, struct pac_error *err)
+{
+	struct pac_header_update update = { .kind = PAC_UPDATE_REKEY, .reencrypt = true };
+	struct pac_posix volume;
+	int rc = ctl_volume_attach(&volume, args, true, err);
+
+	update.key = volume.new_key ?: volume.key;
+	rc = rc ?: ctl_volume_check_new_key(&volume, args, err);
+	rc = rc ?: pac_posix_open(&volume, &volume.anchor, &args->opts, err);
+	rc = rc ?: reencryption_run(&volume, &update, REKEY_UNFINISHED, err);
+	if (rc == 0) {
+		ctl_report_uuid(volume.info.uuid);
+		id_report("key_id", &volume.info.own_key_id);
+		ctl_report_number("ancestors", volume.info.ancestors);
 	}
 	return pac_posix_detach(&volume, rc, err);
 }

@@ -95,7 +95,8 @@ row_add_load(struct json_object *row, const struct samples *samples)
 static struct json_object *
 row_make(const struct samples *samples)
 {
-	static const char *const leading[] = { "name", "state", "size_mib" };
+	static const char *const leading[] = { "name",	   "state",  "size_mib",
+					       "snapshot", "frozen", "ancestors" };
 	static const char *const trailing[] = { "integrity_errors", "last_error", "last_error_code",
 						"last_error_time", "last_error_active" };
 	struct json_object *row = ctl_must(json_object_new_object()), *stats = samples->after;
@@ -149,6 +150,15 @@ static void
 cell_plain(char *cell, struct json_object *value, struct json_object *row)
 {
 	snprintf(cell, CELL_SIZE, "%s", json_object_get_string(value));
+}
+
+static void
+cell_state(char *cell, struct json_object *value, struct json_object *row)
+{
+	snprintf(cell, CELL_SIZE, "%s%s%s%s", json_object_get_string(value),
+		 json_object_get_boolean(field(row, "/snapshot")) ? ",snapshot" : "",
+		 number(row, "/ancestors") > 0 ? ",clone" : "",
+		 json_object_get_boolean(field(row, "/frozen")) ? ",frozen" : "");
 }
 
 static void
@@ -208,7 +218,7 @@ static const struct {
 	bool is_number;
 } g_columns[] = {
 	{ "NAME", "name", cell_plain, false },
-	{ "STATE", "state", cell_plain, false },
+	{ "STATE", "state", cell_state, false },
 	{ "SIZE", "size_mib", cell_size, true },
 	{ "R/s", "reads_per_second", cell_plain, true },
 	{ "W/s", "writes_per_second", cell_plain, true },

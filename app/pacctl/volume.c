@@ -6,29 +6,18 @@
 
 #include "progress.h"
 
+#include "crypto/key.h"
+
 #include <strings.h>
 
 #define FILE_SCHEME "file:"
-
-int
-ctl_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
-		struct pac_error *err)
-{
-	if (pac_posix_anchor_call(anchor, call, err) != 0 &&
-	    pac_error_is_about(err, "anchor_timeout_ms")) {
-		pac_error_set(err, err->code,
-			      "the anchor did not answer within --anchor-timeout-ms: check its "
-			      "store, then try again");
-	}
-	return err->code;
-}
 
 int
 ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, struct pac_error *err)
 {
 	struct pac_anchor_call load = { .type = PAC_ANCHOR_LOAD };
 
-	if (ctl_anchor_call(anchor, &load, err) != 0) {
+	if (pac_posix_anchor_call(anchor, &load, err) != 0) {
 		return err->code;
 	}
 	memcpy(seal, load.record, sizeof(*seal));
@@ -44,6 +33,8 @@ ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool wr
 		.meta = args->text[CTL_OPT_META],
 		.key_file = args->text[CTL_OPT_KEY_FILE],
 		.anchor = args->text[CTL_OPT_ANCHOR],
+		.snapshot_anchor = args->text[CTL_OPT_SNAPSHOT_ANCHOR],
+		.new_key_file = args->text[CTL_OPT_NEW_KEY_FILE],
 		.writable = writable,
 		.warn = ctl_warn,
 	};
@@ -60,18 +51,28 @@ ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool wr
 }
 
 int
+ctl_volume_check_new_key(const struct pac_posix *volume, const struct ctl_args *args,
+			 struct pac_error *err)
+{
+	if (volume->new_key == NULL) {
+		return 0;
+	}
+	return pac_key_check_random(volume->new_key, err) ?:
+		       pac_key_file_sync(args->text[CTL_OPT_NEW_KEY_FILE], err);
+}
+
+int
 ctl_volume_peek(struct pac_posix_peek *peek, struct pac_header *header, const struct ctl_args *args,
 		const uint8_t *key, struct pac_error *err)
 {
 	const struct pac_posix_params params = { .base = args->text[CTL_OPT_BASE],
-						 .meta = args->text[CTL_OPT_META],
-						 .anchor = args->text[CTL_OPT_ANCHOR] };
+						 .meta = args->text[CTL_OPT_META] };
 	struct pac_posix_anchor anchor = {};
-	/* This checks the URI, and does not touch the store. */
-	int rc = pac_posix_anchor_open(&anchor, params.anchor, &args->opts, err);
+	int rc = pac_posix_anchor_open(&anchor, args->text[CTL_OPT_ANCHOR], &args->opts, err);
 
+	rc = rc ?: pac_posix_peek_volume(peek, header, &params, &anchor, key, err);
 	pac_posix_anchor_close(&anchor);
-	return rc ?: pac_posix_peek_volume(peek, header, &params, &args->opts, key, err);
+	return rc;
 }
 
 int

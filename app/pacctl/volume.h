@@ -17,16 +17,16 @@
 #define CTL_VOLUME_REQUIRED (CTL_BIT(BASE) | CTL_BIT(KEY_FILE) | CTL_BIT(ANCHOR))
 #define CTL_VOLUME_OPTIONAL (CTL_BIT(META) | CTL_BIT(ANCHOR_TIMEOUT_MS) | CTL_BIT(LEASE_MS))
 
-/* pac_posix_anchor_call(), with errors that name pacctl's flags. */
-int ctl_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *call,
-		    struct pac_error *err);
-
 /* Load the anchor's record, and check that it is a valid seal. */
 int ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, struct pac_error *err);
 
 /* Read the key, and lock the bases. Call pac_posix_detach() afterwards, even if this fails. */
 int ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool writable,
 		      struct pac_error *err);
+
+/* If --new-key-file is given, check that its key is random, and make the file durable. */
+int ctl_volume_check_new_key(const struct pac_posix *volume, const struct ctl_args *args,
+			     struct pac_error *err);
 
 /* pac_posix_peek_volume(), for the volume that the options name. It may be open elsewhere. */
 int ctl_volume_peek(struct pac_posix_peek *peek, struct pac_header *header,

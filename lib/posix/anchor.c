@@ -124,7 +124,8 @@ pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_call *c
 	if (outcome == NULL) {
 		return pac_error_set_parameter(
 			err, PAC_E_ANCHOR_DOWN, "anchor_timeout_ms",
-			"the anchor did not answer in time: check its store, then try again");
+			"the anchor did not answer within --anchor-timeout-ms: check its store, "
+			"then try again");
 	}
 	memcpy(call->record, outcome->record, sizeof(call->record));
 	call->guarded = outcome->guarded;

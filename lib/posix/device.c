@@ -102,15 +102,17 @@ writers_refuse(const char *path, const struct stat *file, struct pac_error *err)
 }
 
 /*
- * A block device is claimed by O_EXCL instead of a lock, because udev takes locks on those. A
- * reader's lock is shared, because NFS gives an exclusive one only to a writer.
+ * A block device is claimed by O_EXCL instead of a lock, because udev takes locks on those. That
+ * claim cannot be shared, so a snapshot's reader makes none. A reader's lock is shared, because NFS
+ * gives an exclusive one only to a writer.
  */
 static int
-device_claim(struct pac_posix_device *device, const char *path, int flags, bool block,
-	     struct pac_error *err)
+device_claim(struct pac_posix_device *device, const char *path, enum pac_posix_access access,
+	     bool block, struct pac_error *err)
 {
-	int fd = open(path, flags | (block ? O_EXCL : 0));
-	int lock = flags == O_RDONLY ? LOCK_SH : LOCK_EX;
+	int flags = access == PAC_POSIX_WRITE ? O_RDWR : O_RDONLY;
+	int fd = open(path, flags | (block && access != PAC_POSIX_SHARE ? O_EXCL : 0));
+	int lock = access == PAC_POSIX_WRITE ? LOCK_EX : LOCK_SH;
 	off_t size;
 
 	if (fd >= 0 && (block || flock(fd, lock | LOCK_NB) == 0) &&
@@ -136,8 +138,8 @@ device_claim(struct pac_posix_device *device, const char *path, int flags, bool 
 }
 
 int
-pac_posix_device_open(struct pac_posix_device *device, const char *path, bool writable,
-		      struct pac_error *err)
+pac_posix_device_open(struct pac_posix_device *device, const char *path,
+		      enum pac_posix_access access, struct pac_error *err)
 {
 	struct stat file;
 
@@ -148,9 +150,8 @@ pac_posix_device_open(struct pac_posix_device *device, const char *path, bool wr
 		return pac_error_set(err, PAC_E_INVALID,
 				     "'%s' is neither a regular file nor a block device", path);
 	}
-	if (writers_refuse(path, &file, err) != 0 ||
-	    device_claim(device, path, writable ? O_RDWR : O_RDONLY, S_ISBLK(file.st_mode), err) !=
-		    0) {
+	if ((access != PAC_POSIX_SHARE && writers_refuse(path, &file, err) != 0) ||
+	    device_claim(device, path, access, S_ISBLK(file.st_mode), err) != 0) {
 		return err->code;
 	}
 	/* Drop cached pages: another machine may have written to the disk since. */

@@ -27,9 +27,19 @@ struct pac_posix_device {
 	void *ctx;
 };
 
-/* Fails with PAC_E_IN_USE if the device is mounted, open for writing, or locked by a writer. */
-int pac_posix_device_open(struct pac_posix_device *device, const char *path, bool writable,
-			  struct pac_error *err);
+enum pac_posix_access {
+	PAC_POSIX_READ,
+	PAC_POSIX_WRITE,
+	/* Read a snapshot, beside other readers. They may have opened the device for writing. */
+	PAC_POSIX_SHARE,
+};
+
+/*
+ * Fails with PAC_E_IN_USE if the device is locked by a writer or, unless it is to be shared, if it
+ * is mounted or open for writing.
+ */
+int pac_posix_device_open(struct pac_posix_device *device, const char *path,
+			  enum pac_posix_access access, struct pac_error *err);
 void pac_posix_device_close(struct pac_posix_device *device);
 
 /* Read or write all the bytes. Returns 0 or a negative errno. */

@@ -184,7 +184,7 @@ anchor_deliver(struct pac_posix_host *host, uint64_t deadline)
 		return false;
 	}
 	if (outcome->type == PAC_ANCHOR_PEEK || outcome->type == PAC_ANCHOR_LOAD) {
-		memcpy(host->record, outcome->record, sizeof(host->record));
+		memcpy(&host->record, outcome->record, sizeof(host->record));
 	}
 	pac_volume_anchor_done(host->vol, outcome);
 	return true;

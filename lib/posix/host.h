@@ -12,6 +12,7 @@
 
 #include "posix/anchor.h"
 #include "posix/device.h"
+#include "engine/ondisk/format.h"
 #include "engine/pac.h"
 
 /* Takes one line, without its end, about a fault that need not fail the call in progress. */
@@ -31,7 +32,7 @@ struct pac_posix_host {
 	/* Whichever of those two had the latest call. */
 	struct pac_posix_anchor *called;
 	/* What the engine has last read from an anchor. For a snapshot, that is its record. */
-	uint8_t record[PAC_ANCHOR_SIZE];
+	struct pac_seal record;
 	struct pac_volume *vol;
 
 	struct pac_dev_io *finished;

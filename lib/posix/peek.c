@@ -9,6 +9,35 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+/* How often to look for a header that its owner may have been changing. */
+#define HEADER_TRIES 5
+
+int
+pac_posix_peek_claim(struct pac_posix_anchor *anchor, struct pac_error *err)
+{
+	struct pac_anchor_call call = { .type = PAC_ANCHOR_PEEK, .find_claim = true };
+	int rc = pac_posix_anchor_call(anchor, &call, err);
+
+	if (rc == 0 && call.claimed) {
+		return pac_error_set(err, PAC_E_IN_USE, "the anchor has an owner");
+	}
+	return rc == PAC_E_ANCHOR_MISSING ? 0 : rc;
+}
+
+int
+pac_posix_peek_anchor(struct pac_posix_peek *peek, struct pac_posix_anchor *anchor,
+		      struct pac_error *err)
+{
+	struct pac_anchor_call call = { .type = PAC_ANCHOR_PEEK };
+
+	if (pac_posix_anchor_call(anchor, &call, err) != 0) {
+		return err->code;
+	}
+	memcpy(&peek->seal, call.record, sizeof(peek->seal));
+	peek->unproven = call.guarded;
+	return pac_seal_parse(&peek->seal, err);
+}
+
 int
 pac_posix_peek_open(struct pac_posix_device *base, const char *path, struct pac_error *err)
 {
@@ -116,7 +145,7 @@ key_check(const struct pac_header *header, const uint8_t key[PAC_KEY_SIZE], stru
 
 int
 pac_posix_peek_volume(struct pac_posix_peek *peek, struct pac_header *header,
-		      const struct pac_posix_params *params, const struct pac_options *opts,
+		      const struct pac_posix_params *params, struct pac_posix_anchor *anchor,
 		      const uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
 {
 	struct pac_posix_device base = {};
@@ -126,9 +155,9 @@ pac_posix_peek_volume(struct pac_posix_peek *peek, struct pac_header *header,
 	/* The owner may update the header between the two reads. */
 	if (rc == 0) {
 		do {
-			rc = pac_posix_peek_anchor(peek, params->anchor, opts, err);
+			rc = pac_posix_peek_anchor(peek, anchor, err);
 			rc = rc ?: header_find(header, &base, &peek->seal, err);
-		} while (rc == PAC_E_ANCHOR_BEHIND && ++tries < PAC_POSIX_PEEK_TRIES);
+		} while (rc == PAC_E_ANCHOR_BEHIND && ++tries < HEADER_TRIES);
 	}
 	pac_posix_device_close(&base);
 	rc = rc ?: pac_header_parse(header, &layout, err);

@@ -4,7 +4,7 @@
 
 /*
  * Looking at a volume that another process has open. Nothing here writes, or takes a lock or a
- * lease of the volume. Each URI has passed pac_posix_anchor_open().
+ * lease of the volume.
  */
 
 #ifndef PAC_POSIX_PEEK_H
@@ -13,14 +13,9 @@
 #include "engine/ondisk/format.h"
 #include "posix/posix.h"
 
-/* How often to look again at something that its owner may have been changing. */
-#define PAC_POSIX_PEEK_TRIES 5
-
 struct pac_posix_peek {
 	struct pac_seal seal;
-	/* A network anchor's owner has not let go, whether or not it is still alive. */
-	bool claimed;
-	/* The store proves its record only to an owner. */
+	/* The store proves its record only to a reader that has the volume's secret. */
 	bool unproven;
 };
 
@@ -28,11 +23,11 @@ struct pac_posix_peek {
  * Fails with PAC_E_IN_USE if a load would challenge an owner's lease, or take one that has lapsed.
  * Any other load fails harmlessly while there is an owner.
  */
-int pac_posix_peek_claim(const char *uri, const struct pac_options *opts, struct pac_error *err);
+int pac_posix_peek_claim(struct pac_posix_anchor *anchor, struct pac_error *err);
 
 /* Read the record, and check that it is a valid seal. */
-int pac_posix_peek_anchor(struct pac_posix_peek *peek, const char *uri,
-			  const struct pac_options *opts, struct pac_error *err);
+int pac_posix_peek_anchor(struct pac_posix_peek *peek, struct pac_posix_anchor *anchor,
+			  struct pac_error *err);
 
 /* Open a base for reading, with no claim on it. */
 int pac_posix_peek_open(struct pac_posix_device *base, const char *path, struct pac_error *err);
@@ -42,7 +37,7 @@ int pac_posix_peek_block(const struct pac_posix_device *base, uint32_t block, vo
 
 /* Find the header that the anchor vouches for, and check that the key opens it. */
 int pac_posix_peek_volume(struct pac_posix_peek *peek, struct pac_header *header,
-			  const struct pac_posix_params *params, const struct pac_options *opts,
+			  const struct pac_posix_params *params, struct pac_posix_anchor *anchor,
 			  const uint8_t key[PAC_KEY_SIZE], struct pac_error *err);
 
 #endif

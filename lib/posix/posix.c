@@ -5,6 +5,7 @@
 #include "posix/posix.h"
 
 #include "crypto/key.h"
+#include "posix/peek.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,9 +54,10 @@ no_memory(struct pac_error *err)
 }
 
 static int
-base_attach(struct pac_posix_device *base, const char *path, bool writable, struct pac_error *err)
+base_attach(struct pac_posix_device *base, const char *path, enum pac_posix_access access,
+	    struct pac_error *err)
 {
-	if (pac_posix_device_open(base, path, writable, err) != 0) {
+	if (pac_posix_device_open(base, path, access, err) != 0) {
 		return err->code;
 	}
 	if (base->size < PAC_BLOCK_SIZE) {
@@ -74,6 +76,47 @@ key_attach(uint8_t **key, const char *path, struct pac_error *err)
 	return *key != NULL ? pac_key_file_read(path, *key, err) : no_memory(err);
 }
 
+/* A snapshot is refused to a writer before anything is locked, which would disturb its readers. */
+static int
+anchor_classify(struct pac_posix *volume, bool writable, struct pac_error *err)
+{
+	struct pac_posix_peek peek;
+	int rc = pac_posix_peek_anchor(&peek, &volume->anchor, err);
+
+	/* What a missing or damaged record means depends on the open. */
+	if (rc != 0) {
+		return rc == PAC_E_ANCHOR_DOWN ? rc : 0;
+	}
+	volume->is_snapshot = peek.seal.state == PAC_SEAL_SNAPSHOT;
+	return writable ? pac_posix_refuse_snapshot(volume, err) : 0;
+}
+
+static int
+bases_attach(struct pac_posix *volume, const struct pac_posix_params *params, struct pac_error *err)
+{
+	enum pac_posix_access access = params->writable	   ? PAC_POSIX_WRITE :
+				       volume->is_snapshot ? PAC_POSIX_SHARE :
+							     PAC_POSIX_READ;
+	int rc = base_attach(&volume->bases[PAC_DEV_DATA], params->base, access, err);
+
+	if (rc == 0 && params->meta != NULL) {
+		rc = base_attach(&volume->bases[PAC_DEV_META], params->meta, access, err);
+	}
+	return rc;
+}
+
+int
+pac_posix_refuse_snapshot(const struct pac_posix *volume, struct pac_error *err)
+{
+	if (!volume->is_snapshot) {
+		return 0;
+	}
+	return pac_error_set(err, PAC_E_SNAPSHOT,
+			     "the anchor is a snapshot's, and a snapshot never changes. Name the "
+			     "volume's own anchor, or run 'pacctl clone' or 'pacctl revert' on a "
+			     "copy of the snapshot");
+}
+
 int
 pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
 		 const struct pac_options *opts, struct pac_error *err)
@@ -83,18 +126,15 @@ pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params
 	*volume = (struct pac_posix){ .warn = params->warn };
 	rc = pac_process_guard(err);
 	rc = rc ?: key_attach(&volume->key, params->key_file, err);
-	if (rc == 0 && params->clone_key_file != NULL) {
-		rc = key_attach(&volume->clone_key, params->clone_key_file, err);
+	if (rc == 0 && params->new_key_file != NULL) {
+		rc = key_attach(&volume->new_key, params->new_key_file, err);
 	}
 	rc = rc ?: pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);
 	if (rc == 0 && params->snapshot_anchor != NULL) {
 		rc = pac_posix_anchor_open(&volume->snapshot, params->snapshot_anchor, opts, err);
 	}
-	rc = rc ?: base_attach(&volume->bases[PAC_DEV_DATA], params->base, params->writable, err);
-	if (rc == 0 && params->meta != NULL) {
-		rc = base_attach(&volume->bases[PAC_DEV_META], params->meta, params->writable, err);
-	}
-	return rc;
+	rc = rc ?: anchor_classify(volume, params->writable, err);
+	return rc ?: bases_attach(volume, params, err);
 }
 
 static void
@@ -157,7 +197,7 @@ pac_posix_detach(struct pac_posix *volume, int rc, struct pac_error *err)
 		pac_posix_device_close(&volume->bases[dev]);
 	}
 	pac_secret_free(volume->key, PAC_KEY_SIZE);
-	pac_secret_free(volume->clone_key, PAC_KEY_SIZE);
+	pac_secret_free(volume->new_key, PAC_KEY_SIZE);
 	return rc;
 }
 
@@ -273,7 +313,7 @@ pac_posix_copy_snapshot_record(struct pac_posix *volume, struct pac_posix_anchor
 	if (!volume->info.snapshot) {
 		return pac_error_set(err, PAC_E_SNAPSHOT, "the anchor is not a snapshot's");
 	}
-	memcpy(store.record, volume->host.record, sizeof(store.record));
+	memcpy(store.record, &volume->host.record, sizeof(store.record));
 	pac_volume_anchor_secret(volume->host.vol, store.secret);
 	rc = pac_posix_anchor_call(to, &store, err);
 	pac_wipe(&store, sizeof(store));

@@ -25,8 +25,8 @@ struct pac_posix_params {
 	const char *anchor; /* a URI */
 	/* For an open with pac_options.derive: the URI of the snapshot's anchor. */
 	const char *snapshot_anchor;
-	/* For a clone: the file of its key. key_file then opens the snapshot. */
-	const char *clone_key_file;
+	/* The key that the volume is to get, as a clone does. key_file opens it until then. */
+	const char *new_key_file;
 	bool writable; /* without it, the volume can be opened only with pac_options.inspect */
 	pac_posix_warn_fn warn;
 };
@@ -34,12 +34,14 @@ struct pac_posix_params {
 /* This structure must not move in memory while the volume is attached. */
 struct pac_posix {
 	uint8_t *key;
-	uint8_t *clone_key;
+	uint8_t *new_key;
 	struct pac_posix_device bases[PAC_DEVS];
 	struct pac_posix_anchor anchor;
 	/* What a clone or a revert starts from. The attach opens it, or else the caller gives it.
 	 */
 	struct pac_posix_anchor snapshot;
+	/* The attach found a snapshot's record in the anchor, and so shares the bases. */
+	bool is_snapshot;
 	pac_posix_warn_fn warn;
 
 	/* These are valid while the volume is open. Pass host.vol to the engine's getters. */
@@ -51,9 +53,13 @@ struct pac_posix {
 /*
  * Read the key, and lock the bases. This calls pac_process_guard(), which affects the whole
  * process. opts gives the anchor's timeouts. Detach the volume afterwards, even if this fails.
+ * A snapshot cannot be attached as writable.
  */
 int pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
 		     const struct pac_options *opts, struct pac_error *err);
+
+/* Fails with PAC_E_SNAPSHOT if the attached volume is a snapshot. */
+int pac_posix_refuse_snapshot(const struct pac_posix *volume, struct pac_error *err);
 
 /* Open or format, usually under &volume->anchor. May be repeated after a close or a failure. */
 int pac_posix_open(struct pac_posix *volume, struct pac_posix_anchor *anchor,
@@ -80,16 +86,6 @@ int pac_posix_flush(struct pac_posix *volume, struct pac_error *err);
 /* Change the header, and bring volume->info up to date. This fills in update->request. */
 int pac_posix_update_header(struct pac_posix *volume, struct pac_header_update *update,
 			    struct pac_error *err);
-
-/*
- * Seal, and hold the bases still until the thaw, or for timeout_ms. *store becomes the call that
- * puts the snapshot's record into a new anchor. It holds a secret, so wipe it afterwards.
- */
-int pac_posix_freeze(struct pac_posix *volume, uint32_t timeout_ms, struct pac_anchor_call *store,
-		     struct pac_error *err);
-
-/* Fails with PAC_E_THAWED unless the bases were held still since the freeze. */
-int pac_posix_thaw(struct pac_posix *volume, struct pac_error *err);
 
 /*
  * Put the record of the snapshot that is open into a further anchor, which must be new or hold that

@@ -30,7 +30,7 @@ def test_help_and_the_man_page_name_every_command_option_and_status():
     manual = re.sub(r"\\f[BIR]|\\", "", source).lower()
     overview = run("--help").stdout.decode()
     commands = re.findall(r"^  ([a-z-]+(?: [a-z]+)?) +[A-Z]", overview, re.M)
-    assert len(commands) == 15
+    assert len(commands) == (SCRIPTS.parent / "app/pacctl/main.c").read_text().count(".run = ")
     for command in commands:
         done = run(*command.split(), "--help")
         text = done.stdout.decode()
