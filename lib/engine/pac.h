@@ -152,7 +152,7 @@ struct pac_freeze {
 };
 
 /*
- * Seal, and then hold the bases still. Changes wait, and reads and flushes go on. A copy of the
+ * Seal, and then hold the bases still. Changes wait, and reads go on. A copy of the
  * bases that is taken between a success and the thaw is a snapshot. The freeze ends by itself after
  * timeout_ms, or when a close is asked for. Fails with PAC_E_BUSY during another freeze, and with
  * PAC_E_THAWED if the time runs out first. A failure leaves the volume thawed.
@@ -192,7 +192,8 @@ struct pac_header_update {
 	bool reencrypt;
 	/*
 	 * Makes a rekey cheap to repeat. If only this user's key has ever wrapped the volume key,
-	 * no new re-encryption begins, though one that has failed is restarted.
+	 * and the volume has no ancestors, no new re-encryption begins. One that failed is
+	 * restarted.
 	 */
 	bool if_new_key;
 

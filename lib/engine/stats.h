@@ -18,7 +18,7 @@ enum pac_state {
 	PAC_STATE_ONLINE,
 	/* The tree cannot be updated. Writes fail; what was written is still sealed. */
 	PAC_STATE_READ_ONLY,
-	/* Opened with inspect. Reads work; nothing is written or sealed. */
+	/* Opened with inspect; or with read_only, which shows as online. Nothing is written. */
 	PAC_STATE_INSPECTED,
 	/*
 	 * A base has lost writes, or an outage has lasted for outage_ms. Reads work if the base

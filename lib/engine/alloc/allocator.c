@@ -85,7 +85,9 @@ pac_alloc_refill(struct pac_allocator *allocator, const struct pac_op *op)
 	uint32_t count;
 	uint64_t pblocks[PAC_POOL_SIZE];
 
-	if (port == NULL || growth_is_unsealed(allocator)) {
+	if (port == NULL || growth_is_unsealed(allocator) ||
+	    PAC_MUTATE("freeze-stops-refills", pac_is_paused(allocator->rt, PAC_GATE_ALLOCATION),
+		       false)) {
 		return;
 	}
 	if (kind == PAC_POOL_RUNS) {
@@ -245,6 +247,10 @@ pac_alloc_poll(struct pac_allocator *allocator)
 	}
 	if (pac_change_refusal(allocator->rt) != 0) {
 		return pac_ops_fail(allocator->rt, waiting, pac_change_refusal(allocator->rt));
+	}
+	if (PAC_MUTATE("freeze-holds-writes", pac_is_paused(allocator->rt, PAC_GATE_ALLOCATION),
+		       false)) {
+		return progress;
 	}
 	if (waiting_serve(allocator)) {
 		return true;

@@ -32,6 +32,7 @@ pac_unmap_poll(struct pac_unmapper *unmapper)
 {
 	/* Writes that wait for physical blocks come first. */
 	if (!unmapper->rt->opts.discard_passdown || unmapper->count > 0 || unmapper->given_up ||
+	    pac_is_paused(unmapper->rt, PAC_GATE_ALLOCATION) ||
 	    !pac_can_update_tree(unmapper->rt) || !STAILQ_EMPTY(&unmapper->allocator->waiting)) {
 		return false;
 	}

@@ -225,7 +225,8 @@ step_enter(struct pac_checkpointer *checkpointer, enum pac_checkpoint_state stat
 bool
 pac_checkpoint_poll(struct pac_checkpointer *checkpointer)
 {
-	if (!pac_can_update_tree(checkpointer->rt)) {
+	if (!pac_can_update_tree(checkpointer->rt) ||
+	    pac_is_paused(checkpointer->rt, PAC_GATE_BASE_WRITES)) {
 		return false;
 	}
 	if (checkpointer->changed_at == 0 &&

@@ -18,13 +18,16 @@ pac_owner_fini(struct pac_owner *owner)
 }
 
 void
-pac_owner_accept(struct pac_owner *owner)
+pac_owner_accept(struct pac_owner *owner, const struct pac_header *header)
 {
 	const struct pac_host *host = &owner->rt->host;
 	struct pac_info info;
 	struct pac_error err;
 
-	pac_header_describe(&owner->sb->header, &info);
+	pac_header_describe(header, &info);
+	if (pac_only_reads(owner->rt)) {
+		pac_seal_describe(&owner->sb->anchored, &info);
+	}
 	if (host->ops->accept != NULL && host->ops->accept(host->ctx, &info, &err) != 0) {
 		pac_fail(owner->rt, &err);
 	}
@@ -116,7 +119,8 @@ last_owner_judge(struct pac_owner *owner)
 	/* Finding the witness proves that this is the same machine, even if it was renamed. */
 	owner->foreign = held->flags & PAC_SEAL_OWNED && !found &&
 			 memcmp(held->machine, owner->rt->host.machine, PAC_MACHINE_SIZE) != 0;
-	if (owner->rt->opts.clients_restarted || owner->rt->opts.format) {
+	if (owner->rt->opts.clients_restarted || owner->rt->opts.format ||
+	    owner->rt->opts.derive == PAC_DERIVE_CLONE) {
 		return;
 	}
 	/* An anchor that is behind the witness was restored from a backup, with its disk. */
@@ -144,6 +148,7 @@ pac_owner_fence(struct pac_owner *owner)
 	if (!pac_can_write(owner->rt)) {
 		return;
 	}
+	owner->kept_out = owner->inherited.kept_out;
 	owner->fence = PAC_FENCE_PENDING;
 	if (owner->rt->host.ops->fence != NULL) {
 		owner->rt->host.ops->fence(owner->rt->host.ctx,
@@ -192,7 +197,6 @@ pac_owner_claim(struct pac_owner *owner, struct pac_seal *next)
 
 	if (pac_is_zero(owner->id, PAC_OWNER_SIZE)) {
 		pac_random(owner->rt, owner->id, PAC_OWNER_SIZE);
-		owner->kept_out = owner->inherited.kept_out;
 		owner->completed = owner->inherited.position;
 		owner->inherited.counter = next->counter;
 	}
@@ -234,6 +238,13 @@ pac_owner_recovered(struct pac_owner *owner, uint64_t position)
 		pac_owner_explain(owner, &err);
 		pac_log(owner->rt, PAC_LOG_ERROR, "%s", err.message);
 	}
+}
+
+bool
+pac_owner_owes_seal(const struct pac_owner *owner)
+{
+	return !owner->rt->opts.clients_restarted &&
+	       owner->inherited.position > owner->sb->anchored.sealed.seq;
 }
 
 void

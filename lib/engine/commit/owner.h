@@ -67,8 +67,8 @@ void pac_owner_clients_restarted(struct pac_owner *owner);
 
 /* An open calls the next five in order. A failure stops the volume. */
 
-/* Ask the host whether it takes the volume in owner->sb->header. */
-void pac_owner_accept(struct pac_owner *owner);
+/* Ask the host whether it takes the volume with this header. */
+void pac_owner_accept(struct pac_owner *owner, const struct pac_header *header);
 
 /* The last record in which the last owner is known to have completed a write, or 0. */
 uint64_t pac_owner_last_completed(const struct pac_owner *owner);
@@ -96,6 +96,9 @@ void pac_owner_release(struct pac_owner *owner);
  * another owner, that error replaces *outcome. Removes the witness if nobody needs it.
  */
 bool pac_owner_leave(struct pac_owner *owner, struct pac_error *outcome);
+
+/* Whether a client that outlived the last owner may have completed writes that are in no seal. */
+bool pac_owner_owes_seal(const struct pac_owner *owner);
 
 /* Why clients are kept out. */
 void pac_owner_explain(const struct pac_owner *owner, struct pac_error *err);

@@ -42,7 +42,12 @@ flush_needs_checkpoint(const struct pac_sealer *sealer)
 void
 pac_seal_flush(struct pac_sealer *sealer, struct pac_msg *msg)
 {
-	msg->seq = sealer->journal->published.position.seq;
+	/* A reader cannot seal what it has recovered, so it fails a flush that may need that. */
+	bool needless =
+		sealer->rt->opts.read_only &&
+		PAC_MUTATE("reader-flush-is-true", !pac_owner_owes_seal(sealer->owner), true);
+
+	msg->seq = needless ? 0 : sealer->journal->published.position.seq;
 	sealer->flush_seq = msg->seq;
 	STAILQ_INSERT_TAIL(&sealer->flushes, msg, link);
 }
@@ -135,7 +140,7 @@ seal_is_due(struct pac_sealer *sealer)
 		return false;
 	}
 	return (!STAILQ_EMPTY(&sealer->flushes) && !flush_needs_checkpoint(sealer)) ||
-	       rt->phase == PAC_PHASE_CLOSE ||
+	       rt->phase == PAC_PHASE_CLOSE || sealer->wanted > sealer->sb->anchored.sealed.seq ||
 	       PAC_MUTATE("seal-when-short", pac_alloc_wants_seal(sealer->allocator), false) ||
 	       pac_admit_wants_seal(sealer->admission) ||
 	       (PAC_MUTATE("timed-seal", interval_ms != 0, false) &&

@@ -64,6 +64,8 @@ struct pac_sealer {
 	STAILQ_HEAD(, pac_request) requests;
 	/* The target of the latest flush. */
 	uint64_t flush_seq;
+	/* The latest record that somebody else waits to see sealed. */
+	uint64_t wanted;
 
 	/* The anchor has taken a seal since the open began. */
 	bool has_sealed;
@@ -90,6 +92,13 @@ bool pac_seal_is_current(const struct pac_sealer *sealer);
 
 /* As pac_volume_seal(). */
 void pac_seal_request(struct pac_sealer *sealer, struct pac_request *req);
+
+/* Ask for a seal of all that is published. */
+static inline void
+pac_seal_want(struct pac_sealer *sealer)
+{
+	sealer->wanted = sealer->journal->published.position.seq;
+}
 
 /* Seal now, and mark the journal closed: no record after the seal is ever replayed. */
 static inline void

@@ -50,7 +50,13 @@ violation_announce(struct pac_alarm *alarm, struct pac_violation violation)
 static bool
 mismatch_is_excused(const struct pac_alarm *alarm)
 {
+	const struct pac_runtime *rt = alarm->rt;
+	bool may_forget = rt->host.mirrored[PAC_DEV_DATA] || rt->host.hides_resets ||
+			  pac_load(&rt->shared.resets) != 0 ||
+			  pac_load(&rt->shared.transient_error);
+
 	return alarm->flusher->lost_writes ||
+	       PAC_MUTATE("reader-doubts-tail", alarm->serves_unflushed && may_forget, false) ||
 	       PAC_MUTATE("reset-no-alarm", pac_flush_has_doubts(alarm->flusher), false) ||
 	       pac_may_be_taken(alarm->rt);
 }

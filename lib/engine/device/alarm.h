@@ -24,6 +24,9 @@ struct pac_alarm {
 	uint32_t violations_logged;
 	/* A violation has been announced since the open. */
 	bool base_has_lied;
+	/* A reader has kept unsealed writes, which a cache or one leg of a mirror may alone hold.
+	 */
+	bool serves_unflushed;
 	/* Suspects are mismatches that wait for this flush to rule out a lost cache. */
 	uint64_t flush;
 	uint64_t rewrites; /* pac_flush_rewrites() at the first suspect */
@@ -45,6 +48,12 @@ static inline void
 pac_alarm_count(struct pac_alarm *alarm, bool altered)
 {
 	alarm->integrity_errors += altered;
+}
+
+static inline void
+pac_alarm_doubt_tail(struct pac_alarm *alarm)
+{
+	alarm->serves_unflushed = true;
 }
 
 #endif

@@ -53,17 +53,38 @@ delay_explain(struct pac_anchor_client *anchor, const char *remedy)
 }
 
 static void
-call_start(struct pac_anchor_client *anchor, enum pac_anchor_call_type type)
+call_begin(struct pac_anchor_client *anchor, enum pac_anchor_call_type type, bool of_snapshot)
 {
 	assert(anchor->state == PAC_CALL_IDLE);
 	anchor->call.type = type;
-	memcpy(anchor->call.expected, &anchor->held, sizeof(anchor->call.expected));
+	anchor->call.of_snapshot = of_snapshot;
+	memcpy(anchor->call.expected, of_snapshot ? &anchor->snapshot : &anchor->held,
+	       sizeof(anchor->call.expected));
 	anchor->started = anchor->rt->now;
 	anchor->timeout = pac_timeout_begin(anchor->rt->now,
 					    anchor->rt->opts.anchor_timeout_ms * PAC_NS_PER_MS);
 	pac_wake_at(anchor->rt, pac_timeout_next(&anchor->timeout));
 	anchor->pause = 0;
 	call_send(anchor);
+}
+
+static void
+call_start(struct pac_anchor_client *anchor, enum pac_anchor_call_type type)
+{
+	call_begin(anchor, type, false);
+}
+
+void
+pac_anchor_client_call_snapshot(struct pac_anchor_client *anchor, enum pac_anchor_call_type type)
+{
+	anchor->call.new_secret = false;
+	call_begin(anchor, type, true);
+}
+
+void
+pac_anchor_client_peek(struct pac_anchor_client *anchor)
+{
+	call_start(anchor, PAC_ANCHOR_PEEK);
 }
 
 void
@@ -92,10 +113,12 @@ static bool
 secret_is_lost(const struct pac_anchor_client *anchor, const struct pac_seal *next)
 {
 	const struct pac_seal *held = &anchor->held;
+	const struct pac_options *opts = &anchor->rt->opts;
+	bool goes_back = opts->adopt != PAC_ADOPT_NONE || opts->derive == PAC_DERIVE_REVERT;
 
-	/* Each try at a format has its own keys. An adoption may be across a re-encryption. */
-	return next->state == PAC_SEAL_FORMATTING ||
-	       (anchor->rt->opts.adopt != PAC_ADOPT_NONE && anchor->rt->phase == PAC_PHASE_OPEN &&
+	/* Each try at a format or a clone has its own keys. Going back may undo a re-encryption. */
+	return next->state == PAC_SEAL_FORMATTING || next->state == PAC_SEAL_CLONING ||
+	       (goes_back && anchor->rt->phase == PAC_PHASE_OPEN &&
 		PAC_MAX(held->version, next->version) >= 2 &&
 		!pac_hash_equal(&held->header_digest, &next->header_digest));
 }
@@ -150,7 +173,7 @@ call_succeeded(struct pac_anchor_client *anchor, const uint8_t *record)
 	if (!anchor->exists || anchor->call.type == PAC_ANCHOR_VERIFY) {
 		return;
 	}
-	if (anchor->rt->phase == PAC_PHASE_OPEN) {
+	if (anchor->rt->phase == PAC_PHASE_OPEN && anchor->call.type != PAC_ANCHOR_PEEK) {
 		pac_lease_watch(anchor->rt, true);
 	}
 	memcpy(&anchor->held, record, sizeof(anchor->held));
@@ -164,12 +187,28 @@ call_succeeded(struct pac_anchor_client *anchor, const uint8_t *record)
 	}
 }
 
+static void
+snapshot_answered(struct pac_anchor_client *anchor, const struct pac_anchor_call *outcome)
+{
+	struct pac_error err = outcome->error;
+
+	if (err.code == 0 && anchor->call.type == PAC_ANCHOR_PEEK) {
+		memcpy(&anchor->snapshot, outcome->record, sizeof(anchor->snapshot));
+		anchor->guarded |= outcome->guarded;
+		pac_seal_parse(&anchor->snapshot, &err);
+	}
+	if (err.code != 0) {
+		PAC_REFUSE(anchor->rt, err.code, "the snapshot's anchor cannot be used: %s",
+			   err.message);
+	}
+}
+
 void
 pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor_call *outcome)
 {
 	struct pac_runtime *rt = anchor->rt;
 	const struct pac_error *err = &outcome->error;
-	bool load = anchor->call.type == PAC_ANCHOR_LOAD;
+	bool load = anchor->call.type == PAC_ANCHOR_LOAD || anchor->call.type == PAC_ANCHOR_PEEK;
 
 	assert(anchor->state == PAC_CALL_OUTSTANDING);
 	anchor->state = PAC_CALL_IDLE;
@@ -179,7 +218,9 @@ pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor
 		/* If the release has failed, the lease runs out by itself. */
 		return;
 	}
-	if (anchor->asking) {
+	if (anchor->call.of_snapshot) {
+		snapshot_answered(anchor, outcome);
+	} else if (anchor->asking) {
 		anchor->answer = *err;
 		anchor->asking = false;
 		pac_health_set_anchor_delay(rt, NULL);
@@ -203,7 +244,8 @@ pac_anchor_client_done(struct pac_anchor_client *anchor, const struct pac_anchor
 			pac_health_set_anchor_delay(rt, &anchor->delay);
 		}
 		if (!load || err->code != PAC_E_ANCHOR_MISSING ||
-		    !(rt->opts.format || rt->opts.adopt != PAC_ADOPT_NONE)) {
+		    !(rt->opts.format || rt->opts.adopt != PAC_ADOPT_NONE ||
+		      rt->opts.derive != PAC_DERIVE_NONE)) {
 			pac_fail(rt, err);
 		}
 	} else if (err->code == PAC_E_IN_USE) {

@@ -39,6 +39,8 @@ struct pac_anchor_client {
 	/* Whether the anchor holds a record, and which. In an open, sb->anchored may differ. */
 	bool exists;
 	struct pac_seal held;
+	/* The record in the anchor of the snapshot that a clone or a revert starts from. */
+	struct pac_seal snapshot;
 	/* A check is to begin early; a check has begun, and has not succeeded yet. */
 	bool check_wanted;
 	bool checking;
@@ -59,9 +61,14 @@ struct pac_anchor_client {
 
 /* Each call has ended when the client is idle again, and worked unless the volume has stopped. */
 void pac_anchor_client_load(struct pac_anchor_client *anchor);
+void pac_anchor_client_peek(struct pac_anchor_client *anchor);
 void pac_anchor_client_verify(struct pac_anchor_client *anchor);
 void pac_anchor_client_store(struct pac_anchor_client *anchor, struct pac_seal *next);
 void pac_anchor_client_remove(struct pac_anchor_client *anchor);
+
+/* The same, for a peek or a verify of the anchor of a clone's or a revert's snapshot. */
+void pac_anchor_client_call_snapshot(struct pac_anchor_client *anchor,
+				     enum pac_anchor_call_type type);
 
 /*
  * A verify, with this value of pac_anchor_call.new_secret, whose failure does not stop the volume.

@@ -88,7 +88,9 @@ io_issue(struct pac_disk_io *io)
 		return;
 	}
 	if (io_is_change(io) &&
-	    PAC_MUTATE("lease-stops-metadata", !pac_lease_holds(disk->rt), false)) {
+	    (PAC_MUTATE("lease-stops-metadata", !pac_lease_holds(disk->rt), false) ||
+	     PAC_MUTATE("freeze-holds-metadata", pac_is_paused(disk->rt, PAC_GATE_BASE_WRITES),
+			false))) {
 		STAILQ_INSERT_TAIL(&disk->suspended, io, link);
 		return;
 	}
@@ -101,7 +103,9 @@ io_issue(struct pac_disk_io *io)
 		pac_flush_note_submit(flusher, &io->dev_io);
 		disk->meta_bytes_written += io->iov.iov_len;
 	}
+	assert(!pac_only_reads(disk->rt) || io->dev_io.type == PAC_DEV_READ);
 	disk->in_flight++;
+	disk->changing += io_is_change(io);
 	disk->rt->host.ops->submit(disk->rt->host.ctx, &io->dev_io);
 }
 
@@ -183,6 +187,7 @@ io_done(struct pac_dev_io *dev_io, int status)
 	bool ends = status == 0 && PAC_MUTATE("reset-before-retry", !io_may_land_late(io), true);
 
 	disk->in_flight--;
+	disk->changing -= io_is_change(io);
 	if (io_is_listed(io)) {
 		pac_flush_note_write(disk->flusher, dev_io, ends, io->has_failed);
 	}
@@ -398,10 +403,10 @@ reset_done(struct pac_dev_io *reset, int status)
 bool
 pac_disk_poll(struct pac_disk *disk)
 {
+	bool suspends = disk->rt->lease.lapsed || pac_is_paused(disk->rt, PAC_GATE_BASE_WRITES);
 	struct pac_disk_io *io;
 
-	if (!STAILQ_EMPTY(&disk->suspended) &&
-	    (!disk->rt->lease.lapsed || !pac_can_write(disk->rt))) {
+	if (!suspends || !pac_can_write(disk->rt)) {
 		STAILQ_CONCAT(&disk->held, &disk->suspended);
 	}
 	if (pac_flush_allows_write(disk->flusher) || !pac_can_write(disk->rt)) {

@@ -68,11 +68,13 @@ struct pac_disk {
 	struct pac_flusher *flusher;
 	struct pac_outage *outage;
 
+	/* I/Os that the host has, and how many of them are writes or unmaps. */
 	uint32_t in_flight;
+	uint32_t changing;
 
 	/* I/O for the poll to submit after any reset, or to fail if writing has stopped. */
 	struct pac_disk_queue held;
-	/* Writes that wait for the lease to be confirmed. */
+	/* Writes that wait for the lease to be confirmed, or for a thaw. */
 	struct pac_disk_queue suspended;
 	/* Writes that wait for the flusher. */
 	struct pac_disk_queue gated;

@@ -484,7 +484,7 @@ settling_begin(struct pac_outage *outage)
 {
 	paused_release(outage);
 	outage->settling = true;
-	if (pac_can_write(outage->rt) && !outage->rt->opts.inspect) {
+	if (pac_can_write(outage->rt) && !pac_only_reads(outage->rt)) {
 		PAC_OMIT("outage-frees-pblocks",
 			 outage->on_write.cancel_late_writes(outage->on_write.arg));
 		outage->flush = pac_flush(outage->flusher);

@@ -37,7 +37,6 @@ static bool
 is_enabled(const struct pac_runtime *rt)
 {
 	return PAC_MUTATE("auto-compact-is-optional", rt->opts.tuning.auto_compact, true) &&
-	       PAC_MUTATE("auto-compact-spares-read-only", !rt->opts.read_only, true) &&
 	       !rt->opts.offline && rt->state == PAC_STATE_ONLINE && !rt->transitioning;
 }
 

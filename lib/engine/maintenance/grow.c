@@ -75,6 +75,13 @@ pac_grow_plan(struct pac_header_updater *updater, const struct pac_header_update
 	if (growth->layout.blocks == header->blocks) {
 		return 0;
 	}
+	if (header->ancestors > 0 && header->growths == PAC_MAX_CLONE_GROWTHS) {
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"the volume has grown %d times, which is the limit for a clone "
+			"that shares its origin's key: re-encrypt it first",
+			PAC_MAX_CLONE_GROWTHS);
+	}
 	/* Tables take memory only as they fill, so allocating them does not prove they fit. */
 	if (pac_footprint_check(&growth->layout, &opts, &updater->rt->host, err) != 0) {
 		return err->code;

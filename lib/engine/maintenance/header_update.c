@@ -91,17 +91,12 @@ static int
 update_plan(struct pac_header_updater *updater, const struct pac_header_update *update,
 	    struct pac_error *err)
 {
-	bool reencrypts = update->kind == PAC_UPDATE_REMOVE_KEY ||
-			  (update->kind == PAC_UPDATE_REKEY && update->reencrypt);
-
 	if (!updater->by_operator) {
 		return pac_rekey_plan_drop(updater, err);
 	}
-	if (updater->rt->opts.read_only && (update->kind == PAC_UPDATE_GROW || reencrypts)) {
-		return pac_error_set(
-			err, PAC_E_READ_ONLY,
-			"the volume was opened with read_only: open it without, to %s it",
-			reencrypts ? "re-encrypt" : "grow");
+	if (updater->rt->opts.read_only) {
+		*err = *pac_seal_blocking_error(updater->rt);
+		return err->code;
 	}
 	switch (update->kind) {
 	case PAC_UPDATE_UPGRADE:
@@ -229,7 +224,7 @@ header_take(struct pac_header_updater *updater)
 	updater->sb->own_key = updater->own_key;
 	updater->sb->next_header = &updater->sb->header;
 	pac_store(&updater->rt->shared.size, updater->sb->header.blocks * PAC_BLOCK_SIZE);
-	if (fresh_key || (upgraded && !updater->rt->opts.read_only)) {
+	if (fresh_key || upgraded) {
 		pac_reencrypt_start(updater->reencryption);
 	}
 	if (updater->by_operator && updater->rt->host.ops->header_updated != NULL) {

@@ -112,7 +112,7 @@ int pac_rekey_plan_remove(struct pac_header_updater *updater,
 			  const struct pac_header_update *update, struct pac_error *err);
 /* Move the volume's one key from its slot of format 1 to one of format 2. */
 int pac_rekey_plan_upgrade(struct pac_header_updater *updater, struct pac_error *err);
-/* Drop the previous volume key, and the flag of an unfinished conversion. */
+/* Drop the keys that a re-encryption has replaced, and the flag of an unfinished conversion. */
 int pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err);
 
 #endif

@@ -76,7 +76,8 @@ pac_headroom_poll(struct pac_headroom *headroom)
 	if (headroom->filler == NULL || headroom->count > 0 || rt->transitioning ||
 	    rt->phase != PAC_PHASE_SERVE || pac_change_refusal(rt) != 0 || headroom->outage->on ||
 	    headroom->sb->anchored.checkpoint.number < headroom->resume_at ||
-	    pac_growth_is_unsealed(headroom->sb) || high_water(headroom) == 0) {
+	    pac_is_paused(rt, PAC_GATE_ALLOCATION) || pac_growth_is_unsealed(headroom->sb) ||
+	    high_water(headroom) == 0) {
 		return false;
 	}
 	/* The touched leaves, their branches, and then the bitmaps and some records. */

@@ -84,7 +84,7 @@ check_frame(const struct pac_meta_scrub *scrub, const struct pac_check *check)
 	return frame->dirty ? NULL : frame;
 }
 
-/* An inspection cannot repair what an interrupted header update left, which is not damage. */
+/* A reader cannot repair what an interrupted header update left, which is not damage. */
 static bool
 header_is_good(const struct pac_meta_scrub *scrub, const struct pac_header *header)
 {
@@ -214,7 +214,7 @@ check_locate(struct pac_meta_scrub *scrub, struct pac_check *check)
 		}
 		frame = &scrub->tree->cache.frames[check->index];
 		if (frame->state != PAC_FRAME_READY || frame->dirty ||
-		    (frame->needs_repair && !scrub->rt->opts.inspect)) {
+		    (frame->needs_repair && !pac_only_reads(scrub->rt))) {
 			return false;
 		}
 		check->page = frame->page;

@@ -79,12 +79,18 @@ pac_reconfig_fini(struct pac_reconfig *reconfig)
 	pac_budget_claim(&reconfig->claim, NULL, NULL);
 }
 
+/* A volume with read_only never applies its journal, so it keeps its pending table. */
 static bool
 tables_make(struct pac_reconfig *reconfig)
 {
-	return pac_tree_cache_init(reconfig->tree, &reconfig->sb->layout, &reconfig->cache,
-				   reconfig->cache_mib) &&
-	       pac_pending_init(&reconfig->new_pending, reconfig->tuning.queue_size,
+	if (!pac_tree_cache_init(reconfig->tree, &reconfig->sb->layout, &reconfig->cache,
+				 reconfig->cache_mib)) {
+		return false;
+	}
+	if (pac_serves_reads(reconfig->rt)) {
+		return true;
+	}
+	return pac_pending_init(&reconfig->new_pending, reconfig->tuning.queue_size,
 				reconfig->sb->layout.leaves) &&
 	       pac_space_expand(reconfig->space,
 				pac_reconfig_max_replaced(reconfig, &reconfig->tuning));
@@ -109,7 +115,8 @@ tuning_start(struct pac_reconfig *reconfig)
 	    tuning->queue_size == old->queue_size) {
 		tuning_adopt(reconfig);
 	} else if (tables_make(reconfig)) {
-		step_enter(reconfig, PAC_RECONFIG_EMPTY);
+		step_enter(reconfig, pac_serves_reads(reconfig->rt) ? PAC_RECONFIG_EXCHANGE :
+								      PAC_RECONFIG_EMPTY);
 	} else {
 		pac_error_set(&reconfig->err, PAC_E_NO_MEMORY,
 			      "there is not enough memory for that cache_mib and queue_size beside "
@@ -173,7 +180,7 @@ idle_step(struct pac_reconfig *reconfig)
 		change_begin(reconfig, &reconfig->asked);
 	} else if (PAC_MUTATE("cache-follows-budget", cache_is_due(reconfig), false) &&
 		   rt->phase == PAC_PHASE_SERVE && !rt->transitioning &&
-		   pac_checkpoint_blocking_error(rt) == NULL) {
+		   (pac_checkpoint_blocking_error(rt) == NULL || pac_serves_reads(rt))) {
 		change_begin(reconfig, &rt->opts.tuning);
 	}
 	return reconfig->state != PAC_RECONFIG_IDLE;
@@ -238,7 +245,9 @@ exchange_step(struct pac_reconfig *reconfig)
 		return false;
 	}
 	pac_tree_cache_exchange(reconfig->tree, &reconfig->cache);
-	pac_pending_exchange(reconfig->pending, &reconfig->new_pending);
+	if (!reconfig->rt->opts.read_only) {
+		pac_pending_exchange(reconfig->pending, &reconfig->new_pending);
+	}
 	tuning_adopt(reconfig);
 	step_enter(reconfig, PAC_RECONFIG_ANSWER);
 	return true;

@@ -53,7 +53,7 @@ void
 pac_reencrypt_resume(struct pac_reencryption *reenc)
 {
 	if (pac_reencrypt_is_owed(&reenc->sb->header) && reenc->state == PAC_REENCRYPTION_IDLE &&
-	    reenc->rt->state == PAC_STATE_ONLINE && !reenc->rt->opts.read_only) {
+	    reenc->rt->state == PAC_STATE_ONLINE) {
 		pac_reencrypt_start(reenc);
 	}
 }

@@ -139,7 +139,8 @@ pac_rekey_plan(struct pac_header_updater *updater, const struct pac_header_updat
 		}
 		return refuse_reencrypting(err);
 	}
-	if (same && (!update->reencrypt || (update->if_new_key && !pac_header_is_rewrapped(old)))) {
+	if (same && (!update->reencrypt || (update->if_new_key && !pac_header_is_rewrapped(old) &&
+					    old->ancestors == 0))) {
 		return 0;
 	}
 	list_remove(&list, pac_slots_id(&updater->own_key));
@@ -225,6 +226,9 @@ pac_rekey_plan_drop(struct pac_header_updater *updater, struct pac_error *err)
 	keys_copy(updater, keys);
 	pac_wipe(keys->kept.previous, PAC_KEY_SIZE);
 	pac_wipe(keys->previous_metadata, PAC_KEY_SIZE);
+	if (keys->has_previous) {
+		pac_wipe(&keys->heritage, sizeof(keys->heritage));
+	}
 	keys->has_previous = false;
 	updater->header.converting = 0;
 	if (pac_slots_keep(&updater->rt->host, keys, &updater->header) != 0) {

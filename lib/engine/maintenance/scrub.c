@@ -47,7 +47,8 @@ pac_scrub_start(struct pac_scrub *scrub, const struct pac_scrub_options *opts,
 	struct pac_task *task = &scrub->task;
 
 	if (scrub->rt->state >= PAC_STATE_FAILED ||
-	    (opts->compact && scrub->rt->state != PAC_STATE_ONLINE)) {
+	    (opts->compact && scrub->rt->state != PAC_STATE_ONLINE &&
+	     !pac_serves_reads(scrub->rt))) {
 		*err = scrub->rt->health.last_error;
 		return err->code;
 	}

@@ -153,8 +153,10 @@ pac_task_charge(struct pac_task *task, uint32_t blocks)
 bool
 pac_task_has_turn(struct pac_task *task)
 {
-	return pac_lease_holds(task->rt) &&
-	       (task->sweep->kind == PAC_OP_VERIFY || pac_seal_blocking_error(task->rt) == NULL) &&
+	bool can_rewrite = pac_seal_blocking_error(task->rt) == NULL &&
+			   !pac_is_paused(task->rt, PAC_GATE_ALLOCATION);
+
+	return pac_lease_holds(task->rt) && (task->sweep->kind == PAC_OP_VERIFY || can_rewrite) &&
 	       pac_is_due(task->rt, task->due);
 }
 

@@ -4,7 +4,7 @@
 
 #include "engine/ondisk/envelope.h"
 
-/* Binds a ciphertext to its volume, its kind and its place. */
+/* Binds a ciphertext to the volume that wrote it, its kind and its place. */
 struct contents_aad {
 	uint8_t uuid[PAC_UUID_SIZE];
 	uint64_t domain;
@@ -32,34 +32,35 @@ pac_meta_cipher_free(struct pac_meta_cipher *cipher)
 static const struct pac_gcm_key *
 generation_key(struct pac_cipher *slots, uint32_t generation)
 {
-	const struct pac_keys *keys = slots->keys;
 	uint32_t slot = pac_cipher_slot(generation);
 
 	if (slots->held[slot] != generation + 1ULL) {
-		bool previous = pac_keys_is_previous(keys, generation) && keys->has_previous;
+		struct pac_author author = pac_keys_author(slots->keys, generation);
 		struct {
 			uint8_t secret[PAC_KEY_SIZE];
 			uint64_t generation;
 		} input = { .generation = PAC_MUTATE("metadata-generations", generation, 0) };
 		struct pac_hash raw;
 
-		memcpy(input.secret, previous ? keys->previous_metadata : keys->metadata,
-		       PAC_KEY_SIZE);
+		memcpy(input.secret, author.metadata, PAC_KEY_SIZE);
 		pac_sha256(&input, sizeof(input), &raw);
 		pac_gcm_expand(&slots->expanded[slot], raw.bytes, PAC_GCM_256);
 		pac_wipe(&input, sizeof(input));
 		pac_wipe(&raw, sizeof(raw));
 		slots->held[slot] = generation + 1ULL;
+		slots->uuids[slot] = author.uuid;
 	}
 	return &slots->expanded[slot];
 }
 
+/* Call this once the cipher has the generation's key. */
 static struct contents_aad
-contents_aad(const struct pac_meta_cipher *cipher, struct pac_contents contents)
+contents_aad(const struct pac_meta_cipher *cipher, uint32_t generation,
+	     struct pac_contents contents)
 {
 	struct contents_aad aad = { .domain = contents.domain, .index = contents.index };
 
-	memcpy(aad.uuid, cipher->slots.keys->uuid, sizeof(aad.uuid));
+	memcpy(aad.uuid, cipher->slots.uuids[pac_cipher_slot(generation)], sizeof(aad.uuid));
 	return aad;
 }
 
@@ -68,12 +69,13 @@ static void
 contents_encrypt(struct pac_meta_cipher *cipher, struct pac_envelope *envelope,
 		 struct pac_contents contents, const void *src, void *dst)
 {
-	struct contents_aad aad = contents_aad(cipher, contents);
+	const struct pac_gcm_key *key = generation_key(&cipher->slots, envelope->generation);
+	struct contents_aad aad = contents_aad(cipher, envelope->generation, contents);
 	struct iovec iov = { (void *)src, contents.length };
 	struct pac_iov_cursor cursor = { .iov = &iov };
 
-	pac_gcm_encrypt(generation_key(&cipher->slots, envelope->generation), envelope->nonce, &aad,
-			sizeof(aad), &cursor, dst, contents.length, envelope->tag);
+	pac_gcm_encrypt(key, envelope->nonce, &aad, sizeof(aad), &cursor, dst, contents.length,
+			envelope->tag);
 }
 
 struct pac_envelope
@@ -110,11 +112,11 @@ bool
 pac_envelope_decrypt(struct pac_meta_cipher *cipher, const struct pac_envelope *envelope,
 		     struct pac_contents contents, const void *src, void *dst)
 {
-	struct contents_aad aad = contents_aad(cipher, contents);
+	const struct pac_gcm_key *key = generation_key(&cipher->slots, envelope->generation);
+	struct contents_aad aad = contents_aad(cipher, envelope->generation, contents);
 	struct iovec iov = { dst, contents.length };
 	struct pac_iov_cursor cursor = { .iov = &iov };
 
-	return pac_gcm_decrypt(generation_key(&cipher->slots, envelope->generation),
-			       envelope->nonce, &aad, sizeof(aad), src, &cursor, contents.length,
-			       envelope->tag);
+	return pac_gcm_decrypt(key, envelope->nonce, &aad, sizeof(aad), src, &cursor,
+			       contents.length, envelope->tag);
 }

@@ -30,12 +30,22 @@ pac_header_is_whole(const struct pac_header *header)
 	       pac_hash_equal(&digest, &header->digest);
 }
 
+static bool
+header_follows(const struct pac_header *header, const struct pac_header *before)
+{
+	uint32_t count = PAC_MIN(header->ancestors, PAC_MAX_ANCESTORS);
+
+	return header->revision == before->revision + 1 &&
+	       (memcmp(header->uuid, before->uuid, PAC_UUID_SIZE) == 0 ||
+		(count > 0 && memcmp(header->lineage.ancestors[count - 1].uuid, before->uuid,
+				     PAC_UUID_SIZE) == 0));
+}
+
 bool
 pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other)
 {
 	return pac_header_is_whole(header) &&
-	       memcmp(header->uuid, other->uuid, PAC_UUID_SIZE) == 0 &&
-	       (header->revision + 1 == other->revision || header->revision == other->revision + 1);
+	       (header_follows(header, other) || header_follows(other, header));
 }
 
 bool
@@ -114,7 +124,8 @@ pac_header_parse(const struct pac_header *header, struct pac_layout *layout, str
 	}
 	if (!pac_block_size_valid(header->block_size) || header->generation_shift < 4 ||
 	    header->generation_shift > 32 || header->spare_percent > 100 ||
-	    header->growths > PAC_MAX_GROWTHS || header->key_table.count > PAC_MAX_KEYS ||
+	    header->growths > (header->ancestors > 0 ? PAC_MAX_CLONE_GROWTHS : PAC_MAX_GROWTHS) ||
+	    header->ancestors > PAC_MAX_ANCESTORS || header->key_table.count > PAC_MAX_KEYS ||
 	    !layout_build(header, fanout, layout)) {
 		return pac_error_set(err, PAC_E_HEADER,
 				     "the volume's header has impossible sizes: restore the base "
@@ -129,6 +140,33 @@ pac_seal_checksum(struct pac_seal *seal)
 	memcpy(seal->magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE);
 	seal->version = seal->version ?: PAC_FORMAT_VERSION;
 	pac_sha256(seal, offsetof(struct pac_seal, digest), &seal->digest);
+}
+
+void
+pac_seal_snapshot(const struct pac_seal *seal, struct pac_seal *snapshot)
+{
+	*snapshot = (struct pac_seal){
+		.version = seal->version,
+		.state = PAC_SEAL_SNAPSHOT,
+		.counter = seal->counter,
+		.nonces = seal->nonces,
+		.header_digest = seal->header_digest,
+		.checkpoint = seal->checkpoint,
+		.sealed = seal->sealed,
+		.header_revision = seal->header_revision,
+		.high_water = seal->high_water,
+	};
+	memcpy(snapshot->uuid, seal->uuid, PAC_UUID_SIZE);
+	pac_seal_checksum(snapshot);
+}
+
+void
+pac_seal_describe(const struct pac_seal *seal, struct pac_info *info)
+{
+	info->snapshot = seal->state == PAC_SEAL_SNAPSHOT;
+	if (info->snapshot) {
+		memcpy(info->snapshot_id, &seal->digest, sizeof(info->snapshot_id));
+	}
 }
 
 int
@@ -272,6 +310,7 @@ pac_header_describe(const struct pac_header *header, struct pac_info *info)
 		.reencrypting = header->reencrypting,
 		.growths = header->growths,
 		.revision = header->revision,
+		.ancestors = header->ancestors,
 	};
 	memcpy(info->uuid, header->uuid, sizeof(info->uuid));
 	info->key_count = header->version >= 2 ? PAC_MIN(header->key_table.count, PAC_MAX_KEYS) : 1;

@@ -125,6 +125,24 @@ struct pac_kept_keys {
 	uint8_t wrapped[2 * PAC_KEY_SIZE];
 };
 
+#define PAC_MAX_ANCESTORS     16
+#define PAC_MAX_CLONE_GROWTHS 70
+
+/* A volume that a clone descends from. The clone's blocks of generations below end are its work. */
+struct pac_ancestor {
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint32_t end;
+};
+
+/* A clone's ancestors, oldest first. Each has a volume key for each parity of a generation. */
+struct pac_lineage {
+	/* The number of the clone's first checkpoint. */
+	uint64_t born;
+	struct pac_ancestor ancestors[PAC_MAX_ANCESTORS];
+	uint8_t tag[PAC_TAG_SIZE];
+	uint8_t wrapped[PAC_MAX_ANCESTORS * 2 * PAC_KEY_SIZE];
+};
+
 struct pac_header {
 	char magic[PAC_MAGIC_SIZE];
 	uint32_t version;
@@ -152,17 +170,26 @@ struct pac_header {
 	uint32_t leaves;
 	/* Since format 2: 1 while the bases may hold leaves or records that format 1 wrote. */
 	uint32_t converting;
-	uint8_t reserved1[16];
+	/* Since format 2: for a clone, the uuid of the volume that made the tree; else zeroes. */
+	uint8_t tree_uuid[PAC_UUID_SIZE];
 	union {
 		struct pac_format1_slot format1_slots[PAC_FORMAT1_SLOTS];
 		struct pac_key_slot key_slots[PAC_MAX_KEYS];
 	};
 	struct pac_kept_keys kept;
-	/* The size before each growth. */
-	struct pac_size earlier[PAC_MAX_GROWTHS];
+	union {
+		/* The size before each growth. */
+		struct pac_size earlier[PAC_MAX_GROWTHS];
+		/* While the volume has ancestors. */
+		struct {
+			struct pac_size clone_earlier[PAC_MAX_CLONE_GROWTHS];
+			struct pac_lineage lineage;
+		};
+	};
 	/* Since format 2. */
 	struct pac_key_table key_table;
-	uint8_t reserved2[24];
+	uint32_t ancestors;
+	uint8_t reserved[20];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");
@@ -264,7 +291,7 @@ void pac_seal_checksum(struct pac_seal *seal);
 /* Whether a header has the magic and matches its own digest. Only an anchor makes it trusted. */
 bool pac_header_is_whole(const struct pac_header *header);
 
-/* Whether a header claims to be one revision before or after another, as in a header update. */
+/* Whether a header claims to be one revision from another, as in a header update or a cloning. */
 bool pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other);
 
 /* Whether an earlier user's key may unwrap the volume key, from an earlier header. */
@@ -293,6 +320,12 @@ int pac_header_parse(const struct pac_header *header, struct pac_layout *layout,
 
 /* What a header says, for the host. */
 void pac_header_describe(const struct pac_header *header, struct pac_info *info);
+
+/* The record of a snapshot of the state that a seal names. */
+void pac_seal_snapshot(const struct pac_seal *seal, struct pac_seal *snapshot);
+
+/* Add to info what an anchor's record says. */
+void pac_seal_describe(const struct pac_seal *seal, struct pac_info *info);
 
 /* Fails with PAC_E_ANCHOR_DAMAGED or PAC_E_UNSUPPORTED. */
 int pac_seal_parse(const struct pac_seal *seal, struct pac_error *err);

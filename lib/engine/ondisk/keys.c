@@ -4,18 +4,39 @@
 
 #include "engine/ondisk/keys.h"
 
-/* Binds a block's ciphertext to its volume and its address. */
+/* Binds a block's ciphertext to the volume that wrote it, and to its address. */
 struct block_aad {
 	uint8_t uuid[PAC_UUID_SIZE];
 	uint64_t block;
 };
 
+struct pac_author
+pac_keys_author(const struct pac_keys *keys, uint32_t generation)
+{
+	const struct pac_heritage *heritage = &keys->heritage;
+	uint32_t parity = generation / PAC_GENERATION_PARITY;
+
+	for (uint32_t i = 0; i < heritage->count; i++) {
+		if (generation % PAC_GENERATION_PARITY < heritage->ancestors[i].end) {
+			return (struct pac_author){ heritage->ancestors[i].uuid,
+						    heritage->volume[i][parity],
+						    heritage->metadata[i][parity] };
+		}
+	}
+	if (keys->has_previous && parity != keys->number % 2) {
+		return (struct pac_author){ keys->uuid, keys->kept.previous,
+					    keys->previous_metadata };
+	}
+	return (struct pac_author){ keys->uuid, keys->volume, keys->metadata };
+}
+
 int
-pac_keys_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label,
-		uint64_t index, enum pac_gcm_size size, struct pac_gcm_key *expanded)
+pac_keys_expand(const uint8_t uuid[PAC_UUID_SIZE], const uint8_t parent[PAC_KEY_SIZE],
+		const char *label, uint64_t index, enum pac_gcm_size size,
+		struct pac_gcm_key *expanded)
 {
 	uint8_t raw[PAC_KEY_SIZE];
-	int rc = pac_key_derive(parent, keys->uuid, sizeof(keys->uuid), label, index, raw);
+	int rc = pac_key_derive(parent, uuid, PAC_UUID_SIZE, label, index, raw);
 
 	if (rc == 0) {
 		pac_gcm_expand(expanded, raw, size);
@@ -51,26 +72,38 @@ pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header)
 			      sizeof(keys->uuid), "anchor", 0, keys->anchor_secret);
 }
 
+static int
+metadata_derive(const uint8_t *uuid, const uint8_t *volume, uint8_t *metadata)
+{
+	return pac_key_derive(volume, uuid, PAC_UUID_SIZE, "metadata", 0, metadata);
+}
+
 int
 pac_keys_derive_metadata(struct pac_keys *keys)
 {
-	int rc = pac_key_derive(keys->volume, keys->uuid, sizeof(keys->uuid), "metadata", 0,
-				keys->metadata);
+	struct pac_heritage *heritage = &keys->heritage;
+	int rc = metadata_derive(keys->uuid, keys->volume, keys->metadata);
 
-	if (rc != 0 || !keys->has_previous) {
-		return rc;
+	if (rc == 0 && keys->has_previous) {
+		rc = metadata_derive(keys->uuid, keys->kept.previous, keys->previous_metadata);
 	}
-	return pac_key_derive(keys->kept.previous, keys->uuid, sizeof(keys->uuid), "metadata", 0,
-			      keys->previous_metadata);
+	for (uint32_t i = 0; i < heritage->count; i++) {
+		for (int parity = 0; parity < 2 && rc == 0; parity++) {
+			rc = metadata_derive(heritage->ancestors[i].uuid,
+					     heritage->volume[i][parity],
+					     heritage->metadata[i][parity]);
+		}
+	}
+	return rc;
 }
 
 static struct pac_hasher *
-hasher_derive(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], const char *label)
+hasher_derive(const uint8_t *uuid, const uint8_t parent[PAC_KEY_SIZE], const char *label)
 {
 	struct pac_hasher *hasher = NULL;
 	uint8_t raw[PAC_KEY_SIZE];
 
-	if (pac_key_derive(parent, keys->uuid, sizeof(keys->uuid), label, 0, raw) == 0) {
+	if (pac_key_derive(parent, uuid, PAC_UUID_SIZE, label, 0, raw) == 0) {
 		hasher = pac_hasher_create(raw);
 	}
 	pac_wipe(raw, sizeof(raw));
@@ -80,13 +113,15 @@ hasher_derive(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE], c
 struct pac_hasher *
 pac_keys_tree_hasher(const struct pac_keys *keys)
 {
-	return hasher_derive(keys, keys->kept.lasting, "tree");
+	bool cloned = !pac_is_zero(keys->tree_uuid, PAC_UUID_SIZE);
+
+	return hasher_derive(cloned ? keys->tree_uuid : keys->uuid, keys->kept.lasting, "tree");
 }
 
 struct pac_hasher *
 pac_keys_journal_hasher(const struct pac_keys *keys)
 {
-	return hasher_derive(keys, keys->volume, "journal");
+	return hasher_derive(keys->uuid, keys->volume, "journal");
 }
 
 /* A generation lasts for 16 TiB of writes, so deriving its key here is rare. */
@@ -97,15 +132,16 @@ cipher_key(struct pac_cipher *cipher, uint32_t generation)
 	uint32_t slot = pac_cipher_slot(generation);
 
 	if (cipher->held[slot] != generation + 1ULL) {
-		bool previous = pac_keys_is_previous(keys, generation) && keys->has_previous;
+		struct pac_author author = pac_keys_author(keys, generation);
 
-		if (pac_keys_expand(
-			    keys, previous ? keys->kept.previous : keys->volume, "data", generation,
-			    keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 : PAC_GCM_256,
-			    &cipher->expanded[slot]) != 0) {
+		if (pac_keys_expand(author.uuid, author.volume, "data", generation,
+				    keys->cipher == PAC_CIPHER_AES_128_GCM ? PAC_GCM_128 :
+									     PAC_GCM_256,
+				    &cipher->expanded[slot]) != 0) {
 			return NULL;
 		}
 		cipher->held[slot] = generation + 1ULL;
+		cipher->uuids[slot] = author.uuid;
 	}
 	return &cipher->expanded[slot];
 }
@@ -132,12 +168,13 @@ pac_cipher_free(struct pac_cipher *cipher)
 	pac_secret_free(cipher, sizeof(*cipher));
 }
 
+/* Call this once the cipher has the generation's key. */
 static struct block_aad
-block_aad(const struct pac_keys *keys, uint64_t block)
+block_aad(const struct pac_cipher *cipher, uint32_t generation, uint64_t block)
 {
 	struct block_aad aad = { .block = block };
 
-	memcpy(aad.uuid, keys->uuid, sizeof(aad.uuid));
+	memcpy(aad.uuid, cipher->uuids[pac_cipher_slot(generation)], sizeof(aad.uuid));
 	return aad;
 }
 
@@ -146,8 +183,8 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 		   struct pac_iov_cursor *src, void *dst, struct pac_entry *entry)
 {
 	const struct pac_keys *keys = cipher->keys;
-	struct block_aad aad = block_aad(keys, block);
 	const struct pac_gcm_key *key;
+	struct block_aad aad;
 
 	entry->generation = pac_keys_generation(keys, PAC_MUTATE("key-generations", count, 0));
 	key = cipher_key(cipher, entry->generation);
@@ -155,6 +192,7 @@ pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t count, uint64_t block,
 		return -ENOMEM;
 	}
 
+	aad = block_aad(cipher, entry->generation, block);
 	pac_keys_nonce(keys, count, entry->nonce);
 	if (keys->cipher == PAC_CIPHER_NONE) {
 		/* The tag is of the copy, since the client may change its memory meanwhile. */
@@ -173,13 +211,14 @@ pac_cipher_decrypt(struct pac_cipher *cipher, const struct pac_entry *entry, uin
 		   const void *src, struct pac_iov_cursor *dst)
 {
 	const struct pac_gcm_key *key = cipher_key(cipher, entry->generation);
-	struct block_aad aad = block_aad(cipher->keys, block);
+	struct block_aad aad;
 	uint8_t tag[PAC_TAG_SIZE];
 	bool good;
 
 	if (key == NULL) {
 		return -ENOMEM;
 	}
+	aad = block_aad(cipher, entry->generation, block);
 	if (cipher->keys->cipher == PAC_CIPHER_NONE) {
 		pac_gcm_mac(key, entry->nonce, &aad, sizeof(aad), src, PAC_BLOCK_SIZE, tag);
 		pac_iov_scatter(dst, src, PAC_BLOCK_SIZE);

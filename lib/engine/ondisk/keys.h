@@ -10,6 +10,14 @@
 #include "crypto/key.h"
 #include "engine/ondisk/format.h"
 
+/* What a clone has of its ancestors. The keys are by ancestor, and by a generation's parity. */
+struct pac_heritage {
+	uint32_t count;
+	struct pac_ancestor ancestors[PAC_MAX_ANCESTORS];
+	uint8_t volume[PAC_MAX_ANCESTORS][2][PAC_KEY_SIZE];
+	uint8_t metadata[PAC_MAX_ANCESTORS][2][PAC_KEY_SIZE];
+};
+
 /*
  * Lives in secret memory. Constant once the volume uses it, so any thread may read it. A new volume
  * key comes in a new struct.
@@ -33,6 +41,8 @@ struct pac_keys {
 	uint8_t previous_metadata[PAC_KEY_SIZE];
 	uint32_t number; /* the header's key_number */
 	uint8_t uuid[PAC_UUID_SIZE];
+	/* What the tree's key derives with. A clone keeps its origin's. */
+	uint8_t tree_uuid[PAC_UUID_SIZE];
 	/* Random for each open, so that restoring disk and anchor cannot repeat a nonce. */
 	uint8_t first_nonce[PAC_NONCE_SIZE];
 	uint32_t generation_shift;
@@ -40,6 +50,14 @@ struct pac_keys {
 	bool has_previous;
 	/* The keys that these replaced. A delayed reactor may still be reading them. */
 	struct pac_keys *replaced;
+	struct pac_heritage heritage;
+};
+
+/* The volume that encrypted under a generation, and the secrets that its keys derive from. */
+struct pac_author {
+	const uint8_t *uuid;
+	const uint8_t *volume;
+	const uint8_t *metadata;
 };
 
 #define PAC_CIPHER_KEYS 16
@@ -49,14 +67,18 @@ struct pac_cipher {
 	const struct pac_keys *keys;
 	/* One more than the generation in each slot; 0 if it is empty. */
 	uint64_t held[PAC_CIPHER_KEYS];
+	/* The uuid of that generation's author. */
+	const uint8_t *uuids[PAC_CIPHER_KEYS];
 	struct pac_gcm_key expanded[PAC_CIPHER_KEYS];
 };
 
 /* Wipe and release these keys and those that they replaced. Accepts NULL. */
 void pac_keys_free(struct pac_keys *keys);
 
-/* Derive a key from parent, for this volume, and expand it. Returns 0 or PAC_E_NO_MEMORY. */
-int pac_keys_expand(const struct pac_keys *keys, const uint8_t parent[PAC_KEY_SIZE],
+struct pac_author pac_keys_author(const struct pac_keys *keys, uint32_t generation);
+
+/* Derive a key from parent, for a volume, and expand it. Returns 0 or PAC_E_NO_MEMORY. */
+int pac_keys_expand(const uint8_t uuid[PAC_UUID_SIZE], const uint8_t parent[PAC_KEY_SIZE],
 		    const char *label, uint64_t index, enum pac_gcm_size size,
 		    struct pac_gcm_key *expanded);
 
@@ -69,18 +91,22 @@ bool pac_keys_secret_is_lasting(const struct pac_header *header, uint32_t key_nu
 /* Fill in anchor_secret. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_derive_secret(struct pac_keys *keys, const struct pac_header *header);
 
-/* Fill in metadata and previous_metadata. Returns 0 or PAC_E_NO_MEMORY. */
+/* Fill in the secrets of leaves and records. Returns 0 or PAC_E_NO_MEMORY. */
 int pac_keys_derive_metadata(struct pac_keys *keys);
 
 /* These return NULL without memory. */
 struct pac_hasher *pac_keys_tree_hasher(const struct pac_keys *keys);
 struct pac_hasher *pac_keys_journal_hasher(const struct pac_keys *keys);
 
-/* Whether a stored block is encrypted under the previous volume key. */
+/* Whether a stored block is encrypted under the previous volume key, or under an ancestor's. */
 static inline bool
 pac_keys_is_previous(const struct pac_keys *keys, uint32_t generation)
 {
-	return (generation & PAC_GENERATION_PARITY) != keys->number % 2 * PAC_GENERATION_PARITY;
+	const struct pac_heritage *heritage = &keys->heritage;
+
+	return (generation & PAC_GENERATION_PARITY) != keys->number % 2 * PAC_GENERATION_PARITY ||
+	       (PAC_MUTATE("reencrypt-ends-sharing", heritage->count > 0, false) &&
+		generation % PAC_GENERATION_PARITY < heritage->ancestors[heritage->count - 1].end);
 }
 
 /* The generation of nonce number count. */

@@ -45,7 +45,7 @@ const struct pac_field pac_option_fields[] = {
 	OPTION(spare_percent, 0, "room beyond the size", 5, 0, 100, "percent"),
 	OPTION(base_fenced, 0, "confirm that the last owner can no longer write"),
 	OPTION(clients_restarted, 0, "confirm that no client has outlived the last owner"),
-	SAVED(read_only, "refuse clients' writes"),
+	SAVED(read_only, "write nothing, to the base or to the anchor"),
 	SAVED(discard_passdown, "unmap discarded space on the base"),
 	SAVED(update_mode, "when the root changes", PAC_UPDATE_ASYNC, .choice = &pac_update_modes),
 	SAVED(seal_mode, "what a flush waits for", PAC_SEAL_JOURNAL, .choice = &pac_seal_modes),
@@ -201,6 +201,19 @@ pac_options_check(const struct pac_options *opts, struct pac_error *err)
 				     opts->format ?
 					     "a format cannot also inspect, repair or adopt" :
 					     "an inspection writes nothing, so cannot repair");
+	}
+	if (opts->derive != PAC_DERIVE_NONE &&
+	    (opts->format || opts->inspect || opts->repair || opts->adopt != PAC_ADOPT_NONE)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "a clone or a revert starts from a snapshot, so cannot also "
+				     "format, inspect, repair or adopt");
+	}
+	if (opts->read_only && (opts->format || opts->repair || opts->adopt != PAC_ADOPT_NONE ||
+				opts->derive != PAC_DERIVE_NONE)) {
+		return pac_error_set_parameter(
+			err, PAC_E_INVALID, "read_only",
+			"read_only writes nothing, so it cannot make or change a volume: leave it "
+			"out for this call");
 	}
 	if (opts->force && !opts->format) {
 		return pac_error_set_parameter(

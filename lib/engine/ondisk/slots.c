@@ -18,7 +18,7 @@ wrap(const struct pac_keys *keys, struct wrapping how, const void *plain, size_t
 	struct iovec iov = { (void *)plain, size };
 	struct pac_iov_cursor src = { .iov = &iov };
 	struct pac_gcm_key key;
-	int rc = pac_keys_expand(keys, how.parent, how.label, 0, PAC_GCM_256, &key);
+	int rc = pac_keys_expand(keys->uuid, how.parent, how.label, 0, PAC_GCM_256, &key);
 
 	if (rc == 0) {
 		pac_gcm_encrypt(&key, how.nonce, keys->uuid, sizeof(keys->uuid), &src, wrapped,
@@ -35,7 +35,7 @@ unwrap(const struct pac_keys *keys, struct wrapping how, void *plain, size_t siz
 	struct iovec iov = { plain, size };
 	struct pac_iov_cursor dst = { .iov = &iov };
 	struct pac_gcm_key key;
-	int rc = pac_keys_expand(keys, how.parent, how.label, 0, PAC_GCM_256, &key);
+	int rc = pac_keys_expand(keys->uuid, how.parent, how.label, 0, PAC_GCM_256, &key);
 
 	if (rc == 0 && !pac_gcm_decrypt(&key, how.nonce, keys->uuid, sizeof(keys->uuid), wrapped,
 					&dst, size, tag)) {
@@ -133,6 +133,22 @@ format2_open(struct pac_keys *keys, const struct pac_header *header)
 	return rc;
 }
 
+/* The header may not have been checked yet, so its count is limited here. */
+static int
+heritage_open(struct pac_keys *keys, const struct pac_header *header)
+{
+	const struct pac_lineage *lineage = &header->lineage;
+	struct pac_heritage *heritage = &keys->heritage;
+
+	heritage->count = PAC_MIN(header->ancestors, PAC_MAX_ANCESTORS);
+	if (heritage->count == 0) {
+		return 0;
+	}
+	memcpy(heritage->ancestors, lineage->ancestors, sizeof(heritage->ancestors));
+	return unwrap(keys, (struct wrapping){ keys->volume, "ancestors", header->kept.nonce },
+		      heritage->volume, sizeof(heritage->volume), lineage->wrapped, lineage->tag);
+}
+
 int
 pac_slots_open(struct pac_keys *keys, const struct pac_header *header)
 {
@@ -140,9 +156,11 @@ pac_slots_open(struct pac_keys *keys, const struct pac_header *header)
 	int rc;
 
 	memcpy(keys->uuid, header->uuid, PAC_UUID_SIZE);
+	memcpy(keys->tree_uuid, header->tree_uuid, PAC_UUID_SIZE);
 	keys->number = header->key_number;
 	keys->has_previous = header->reencrypting;
 	rc = header->version >= 2 ? format2_open(keys, header) : format1_open(keys, header);
+	rc = rc ?: heritage_open(keys, header);
 	return rc    ?:
 		       unwrap(keys, (struct wrapping){ keys->volume, "kept", kept->nonce },
 			      &keys->kept, sizeof(keys->kept), kept->wrapped, kept->tag);
@@ -213,6 +231,25 @@ pac_slots_fill(const struct pac_host *host, const struct pac_keys *keys,
 				      format1_fill(host, keys, header);
 }
 
+static int
+heritage_keep(const struct pac_keys *keys, struct pac_header *header)
+{
+	const struct pac_heritage *heritage = &keys->heritage;
+	struct pac_lineage *lineage = &header->lineage;
+
+	/* The lineage leaves its place to further growths. */
+	if (heritage->count == 0 && header->ancestors > 0) {
+		memset(lineage, 0, sizeof(*lineage));
+	}
+	header->ancestors = heritage->count;
+	if (heritage->count == 0) {
+		return 0;
+	}
+	memcpy(lineage->ancestors, heritage->ancestors, sizeof(lineage->ancestors));
+	return wrap(keys, (struct wrapping){ keys->volume, "ancestors", header->kept.nonce },
+		    heritage->volume, sizeof(heritage->volume), lineage->wrapped, lineage->tag);
+}
+
 int
 pac_slots_keep(const struct pac_host *host, const struct pac_keys *keys, struct pac_header *header)
 {
@@ -226,6 +263,7 @@ pac_slots_keep(const struct pac_host *host, const struct pac_keys *keys, struct 
 			header->reencrypting ? PAC_REENCRYPTING_REKEYED : PAC_REENCRYPTING;
 	}
 	host->ops->random(host->ctx, kept->nonce, PAC_NONCE_SIZE);
-	return wrap(keys, (struct wrapping){ keys->volume, "kept", kept->nonce }, &keys->kept,
-		    sizeof(keys->kept), kept->wrapped, kept->tag);
+	return heritage_keep(keys, header) ?:
+		       wrap(keys, (struct wrapping){ keys->volume, "kept", kept->nonce },
+			    &keys->kept, sizeof(keys->kept), kept->wrapped, kept->tag);
 }

@@ -39,7 +39,7 @@ int pac_slots_list(const struct pac_keys *keys, const struct pac_header *header,
 int pac_slots_fill(const struct pac_host *host, const struct pac_keys *keys,
 		   const struct pac_key_list *list, struct pac_header *header);
 
-/* Wrap the kept keys into a header, and note there whether a previous volume key is in use. */
+/* Wrap the kept keys and the ancestors' into a header, and note there which are in use. */
 int pac_slots_keep(const struct pac_host *host, const struct pac_keys *keys,
 		   struct pac_header *header);
 

@@ -31,9 +31,13 @@ enum pac_activity {
 	PAC_GATE_RECONFIGURE = 1 << 8,
 	/* Reading stored metadata to compare it with what is in memory. */
 	PAC_GATE_META_SCRUB = 1 << 9,
+	/* Handing out physical blocks. Without any, nobody can write data. */
+	PAC_GATE_ALLOCATION = 1 << 10,
+	/* The update thread's writes and unmaps, and the steps of a checkpoint. */
+	PAC_GATE_BASE_WRITES = 1 << 11,
 };
 
-#define PAC_ACTIVITIES 10
+#define PAC_ACTIVITIES 12
 
 struct pac_gate {
 	/* The activities that have a holder. */

@@ -61,7 +61,7 @@ pac_health_note(struct pac_runtime *rt, enum pac_warning warning, const struct p
 
 	warned->error = *err;
 	warned->time = rt->host.ops->now(rt->host.ctx);
-	if (pac_can_update_tree(rt)) {
+	if (pac_can_update_tree(rt) || pac_serves_reads(rt)) {
 		rt->health.last_error = *err;
 		rt->health.last_error_time = warned->time;
 	}
@@ -139,8 +139,16 @@ pac_stop_rolled_back(struct pac_runtime *rt, const char *part)
 {
 	PAC_REFUSE(rt, PAC_E_ROLLBACK,
 		   "rollback or tampering: the %s on the base is not the one that the anchor "
-		   "sealed (seal %" PRIu64 "); " PAC_ROLLBACK_ADVICE,
-		   part, rt->sb->anchored.counter);
+		   "sealed (seal %" PRIu64 "); %s",
+		   part, rt->sb->anchored.counter, pac_base_advice(rt, PAC_ROLLBACK_ADVICE));
+}
+
+const char *
+pac_base_advice(const struct pac_runtime *rt, const char *advice)
+{
+	return rt->sb->anchored.state != PAC_SEAL_SNAPSHOT ?
+		       advice :
+		       "the anchor is a snapshot's, so name a whole copy that was taken with it";
 }
 
 void
@@ -183,9 +191,13 @@ pac_seal_blocking_error(const struct pac_runtime *rt)
 		"the anchor has not confirmed the lease within lease_ms, so the volume does no "
 		"I/O: fix its store, or the way to it",
 	};
+	static const struct pac_error read_only = {
+		PAC_E_READ_ONLY,
+		"the volume was opened with read_only, so it writes nothing: open it without",
+	};
 
 	if (!pac_can_write(rt)) {
-		return &rt->health.last_error;
+		return pac_serves_reads(rt) ? &read_only : &rt->health.last_error;
 	}
 	if (rt->lease.lapsed) {
 		return &lapsed;
@@ -199,14 +211,14 @@ pac_seal_blocking_error(const struct pac_runtime *rt)
 const struct pac_error *
 pac_checkpoint_blocking_error(const struct pac_runtime *rt)
 {
-	return pac_can_update_tree(rt) ? pac_seal_blocking_error(rt) : &rt->health.last_error;
+	return rt->state == PAC_STATE_READ_ONLY ? &rt->health.last_error :
+						  pac_seal_blocking_error(rt);
 }
 
 int
 pac_change_refusal(const struct pac_runtime *rt)
 {
-	if (rt->opts.read_only || rt->state == PAC_STATE_READ_ONLY ||
-	    rt->state == PAC_STATE_INSPECTED) {
+	if (pac_only_reads(rt) || rt->state == PAC_STATE_READ_ONLY) {
 		return -EROFS;
 	}
 	if (rt->state != PAC_STATE_ONLINE || rt->lease.lapsed || pac_base_is_overdue(rt)) {

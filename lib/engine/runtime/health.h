@@ -83,6 +83,10 @@ void pac_stop_unreadable(struct pac_runtime *rt);
 void pac_stop_rolled_back(struct pac_runtime *rt, const char *part);
 void pac_stop_unwrap(struct pac_runtime *rt, int rc);
 
+/* This advice about a base that fails its checks, unless it is a snapshot, which takes no repair.
+ */
+const char *pac_base_advice(const struct pac_runtime *rt, const char *advice);
+
 /* Replace the error that says why the volume is not online. */
 void pac_health_show(struct pac_runtime *rt, const struct pac_error *err);
 

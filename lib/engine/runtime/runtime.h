@@ -132,6 +132,20 @@ pac_can_write(const struct pac_runtime *rt)
 	return rt->state < PAC_STATE_INSPECTED;
 }
 
+/* Whether this open writes nothing. Once it has ended, the state is PAC_STATE_INSPECTED. */
+static inline bool
+pac_only_reads(const struct pac_runtime *rt)
+{
+	return rt->opts.inspect || rt->opts.read_only;
+}
+
+/* Whether a volume with read_only has opened, and has not stopped. Users see that as online. */
+static inline bool
+pac_serves_reads(const struct pac_runtime *rt)
+{
+	return rt->state == PAC_STATE_INSPECTED && !rt->opts.inspect;
+}
+
 static inline void
 pac_wake_at(struct pac_runtime *rt, uint64_t time)
 {

@@ -72,7 +72,7 @@ pac_sector_unreadable(struct pac_runtime *rt, const struct pac_dev_io *io)
 	pac_store(&rt->shared.unreadable.first, io->block);
 	pac_store(&rt->shared.unreadable.mask, pac_mask(0, PAC_MIN(io->count, 63)));
 	pac_health_note(rt, PAC_WARNING_SECTOR, &err);
-	if (rt->state == PAC_STATE_INSPECTED) {
+	if (rt->opts.inspect && rt->state == PAC_STATE_INSPECTED) {
 		pac_health_show(rt, &err);
 	}
 }
@@ -84,7 +84,7 @@ pac_sector_repaired(struct pac_runtime *rt, const struct pac_bad_sector *bad, co
 	pac_note_sectors_harmless(rt, bad->dev, bad->block, 1);
 	if (log_has_room(rt)) {
 		pac_log(rt, PAC_LOG_ERROR, "%s is damaged, and %s: %s", what,
-			rt->opts.inspect ? "can be repaired" : "is being repaired",
+			pac_only_reads(rt) ? "can be repaired" : "is being repaired",
 			pac_sector_fault(rt, bad).text);
 	}
 }
@@ -93,6 +93,7 @@ void
 pac_sector_refuse(struct pac_runtime *rt, const struct pac_bad_sector *bad, const char *what,
 		  const char *advice)
 {
+	advice = pac_base_advice(rt, advice);
 	if (bad->unreadable) {
 		PAC_REFUSE(rt, PAC_E_IO,
 			   "the volume needs its %s, and %s: fix the base and try again; or %s",

@@ -67,7 +67,7 @@ users_have_left(const struct pac_volume *vol)
 	       vol->reconfig.state == PAC_RECONFIG_IDLE &&
 	       vol->auto_compactor.state == PAC_AUTO_COMPACT_REST &&
 	       vol->header_updater.current == NULL && STAILQ_EMPTY(&vol->header_updater.queue) &&
-	       vol->scrub.state == PAC_SCRUB_IDLE &&
+	       pac_freeze_is_idle(&vol->freezer) && vol->scrub.state == PAC_SCRUB_IDLE &&
 	       vol->reencryption.state == PAC_REENCRYPTION_IDLE;
 }
 
@@ -96,9 +96,10 @@ close_step(struct pac_volume *vol)
 		if (blocking == NULL && pac_seal_is_current(&vol->sealer)) {
 			pac_owner_release(&vol->owner);
 		}
-		pac_volume_leave(vol, pac_seal_is_current(&vol->sealer) || vol->rt.opts.inspect ?
-					      NULL :
-					      blocking);
+		pac_volume_leave(vol,
+				 pac_seal_is_current(&vol->sealer) || pac_only_reads(&vol->rt) ?
+					 NULL :
+					 blocking);
 	} else if (blocking != NULL) {
 		pac_error_set(&err, blocking->code, "the volume is closed, but not destroyed: %s",
 			      blocking->message);

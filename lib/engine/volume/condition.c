@@ -87,24 +87,25 @@ void
 pac_condition_describe(const struct pac_volume *vol, struct pac_stats *stats, uint64_t now)
 {
 	const struct pac_runtime *rt = &vol->rt;
+	bool running = pac_can_write(rt) || pac_serves_reads(rt);
+	bool working = pac_can_update_tree(rt) || pac_serves_reads(rt);
 	struct pac_error err;
 
-	stats->state = rt->state;
-	stats->lease_lapsed = rt->lease.lapsed && pac_can_write(rt) && !pac_base_is_overdue(rt);
+	stats->state = pac_serves_reads(rt) ? PAC_STATE_ONLINE : rt->state;
+	stats->lease_lapsed = rt->lease.lapsed && running && !pac_base_is_overdue(rt);
 	stats->anchor_healthy = rt->state != PAC_STATE_FENCED && !anchor_is_failing(vol) &&
 				stats->lease_left_ms != 0;
 
-	error_show(stats, &rt->health.last_error, rt->health.last_error_time,
-		   !pac_can_update_tree(rt));
-	if (pac_base_is_overdue(rt) && pac_can_write(rt)) {
+	error_show(stats, &rt->health.last_error, rt->health.last_error_time, !working);
+	if (pac_base_is_overdue(rt) && running) {
 		stats->state = PAC_STATE_FAILED;
 		stats->waits_for_base = true;
 		error_show(stats, &vol->outage.error, vol->outage.overdue_since, true);
-	} else if (rt->state == PAC_STATE_ONLINE && rt->shared.kept_out != PAC_KEPT_OUT_NONE &&
+	} else if (stats->state == PAC_STATE_ONLINE && rt->shared.kept_out != PAC_KEPT_OUT_NONE &&
 		   !stats->lease_lapsed) {
 		pac_owner_explain(&vol->owner, &err);
 		error_show(stats, &err, vol->opened, true);
-	} else if (pac_can_update_tree(rt) || stats->lease_lapsed) {
+	} else if (working || stats->lease_lapsed) {
 		warning_show(vol, stats, now);
 	}
 }

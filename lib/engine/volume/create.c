@@ -18,7 +18,8 @@ format_plan(struct pac_volume *vol)
 {
 	struct pac_error err;
 
-	if (vol->anchor.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING) {
+	if (vol->anchor.exists && vol->sb.anchored.state != PAC_SEAL_FORMATTING &&
+	    vol->sb.anchored.state != PAC_SEAL_CLONING) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_TAKEN,
 			   "the anchor already belongs to a volume, which formatting would "
 			   "destroy: leave out format, or pacctl's --create, to use that volume, "
@@ -51,22 +52,6 @@ ends_check(struct pac_volume *vol)
 	return step;
 }
 
-static void
-uuid_choose(const struct pac_volume *vol, uint8_t uuid[PAC_UUID_SIZE])
-{
-	if (!pac_is_zero(vol->rt.opts.uuid, PAC_UUID_SIZE)) {
-		memcpy(uuid, vol->rt.opts.uuid, PAC_UUID_SIZE);
-	} else if (vol->anchor.exists) {
-		/* So that the traces of every interrupted try can be recognised. */
-		memcpy(uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE);
-	} else {
-		/* Version 4, variant 1. */
-		pac_random(&vol->rt, uuid, PAC_UUID_SIZE);
-		uuid[6] = (uuid[6] & 0x0f) | 0x40;
-		uuid[8] = (uuid[8] & 0x3f) | 0x80;
-	}
-}
-
 static int
 keys_store(struct pac_volume *vol, struct pac_header *header)
 {
@@ -97,12 +82,14 @@ format_prepare(struct pac_volume *vol)
 		.spare_percent = vol->rt.opts.spare_percent,
 	};
 	header->leaves = header->version >= 2 ? pac_options_leaves(&vol->rt.opts) : 0;
-	uuid_choose(vol, header->uuid);
+	pac_open_choose_uuid(vol, header->uuid);
 	memcpy(vol->sb.keys->uuid, header->uuid, PAC_UUID_SIZE);
 	/* Finishing a destroy may have unwrapped the previous volume's keys. */
 	vol->sb.keys->number = 0;
 	vol->sb.keys->has_previous = false;
 	memset(&vol->sb.keys->kept, 0, sizeof(vol->sb.keys->kept));
+	memset(&vol->sb.keys->heritage, 0, sizeof(vol->sb.keys->heritage));
+	memset(vol->sb.keys->tree_uuid, 0, PAC_UUID_SIZE);
 	pac_random(&vol->rt, vol->sb.keys->volume, PAC_KEY_SIZE);
 	pac_random(&vol->rt, vol->sb.keys->kept.lasting, PAC_KEY_SIZE);
 	if (keys_store(vol, header) != 0) {
@@ -112,7 +99,7 @@ format_prepare(struct pac_volume *vol)
 	pac_header_checksum(header);
 	pac_parts_init(vol);
 	if (pac_can_write(&vol->rt)) {
-		pac_owner_accept(&vol->owner);
+		pac_owner_accept(&vol->owner, header);
 	}
 	if (pac_can_write(&vol->rt)) {
 		pac_owner_fence(&vol->owner);

@@ -94,6 +94,9 @@ header_refuse(struct pac_volume *vol)
 			   "that the anchor and the base bdev go together");
 	} else if (bad.unreadable) {
 		pac_sector_refuse(&vol->rt, &bad, "header", "restore the base from a backup");
+	} else if (whole && header->revision > vol->sb.anchored.header_revision &&
+		   pac_open_has_snapshot(vol)) {
+		pac_open_refuse_moved_on(vol);
 	} else if (whole && header->revision > vol->sb.anchored.header_revision) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_BEHIND,
 			   "the anchor is behind its disk, whose header has changed since: use the "
@@ -131,6 +134,7 @@ header_choose(struct pac_volume *vol)
 		if (pac_header_is_whole(header) &&
 		    pac_hash_equal(&header->digest, &vol->sb.anchored.header_digest)) {
 			vol->sb.header = *header;
+			vol->opening->first_header = good == 0 && i == 0;
 			good++;
 		}
 	}
@@ -212,6 +216,7 @@ options_match(const struct pac_volume *vol, struct pac_error *err)
 					       fixed[i].name, fixed[i].given, fixed[i].stored);
 	}
 	if (!pac_is_zero(opts->uuid, PAC_UUID_SIZE) &&
+	    (!pac_open_has_snapshot(vol) || opts->derive == PAC_DERIVE_REVERT) &&
 	    memcmp(opts->uuid, header->uuid, PAC_UUID_SIZE) != 0) {
 		return pac_error_set_parameter(
 			err, PAC_E_INVALID, "uuid",
@@ -295,13 +300,55 @@ spare_ckpt_record_note_damage(struct pac_volume *vol)
 	uint64_t number = vol->sb.anchored.checkpoint.number + 1;
 	const struct pac_ckpt_record *ckpt = &vol->opening->ckpt_records[number % 2];
 	struct pac_bad_sector bad = pac_meta_sector(vol, PAC_CKPT_RECORD_BLOCK(number));
-	bool update_was_cut_short =
-		pac_header_is_neighbour(&vol->opening->headers[1], &vol->sb.header);
+	const struct pac_header *header = &vol->sb.header;
+	bool other_key = header->reencrypting || pac_open_repeats_clone(vol) ||
+			 pac_header_is_neighbour(&vol->opening->headers[1], header) ||
+			 (header->ancestors > 0 && header->lineage.born == number - 1);
 
 	if (bad.unreadable ||
-	    (number > 1 && !vol->sb.header.reencrypting && !update_was_cut_short &&
-	     !pac_ckpt_record_verify(ckpt, vol->sb.journal_hasher))) {
+	    (number > 1 && !other_key && !pac_ckpt_record_verify(ckpt, vol->sb.journal_hasher))) {
 		pac_sector_repaired(&vol->rt, &bad, "the previous checkpoint record");
+	}
+}
+
+/* Clones share their origin's tree key and blocks, so only the uuid tells their data bases apart.
+ */
+static void
+label_check(struct pac_volume *vol)
+{
+	const struct pac_label *label = &vol->opening->label;
+	bool own = memcmp(label->uuid, vol->sb.header.uuid, PAC_UUID_SIZE) == 0 ||
+		   (pac_open_repeats_clone(vol) &&
+		    memcmp(label->uuid, vol->anchor.held.uuid, PAC_UUID_SIZE) == 0);
+
+	vol->opening->label_is_bad = !pac_label_verify(label, vol->sb.tree_hasher);
+	if (!vol->opening->label_is_bad && PAC_MUTATE("label-names-its-volume", !own, false)) {
+		PAC_REFUSE(&vol->rt, PAC_E_NOT_A_VOLUME,
+			   "the base bdev holds the data of a clone or an origin of the volume on "
+			   "this metadata bdev: check both names");
+	}
+}
+
+/* Have the host accept the volume, and the anchor prove its record. */
+static void
+volume_confirm(struct pac_volume *vol)
+{
+	const struct pac_options *opts = &vol->rt.opts;
+
+	if (opts->derive != PAC_DERIVE_NONE) {
+		pac_derive_plan(vol);
+	} else {
+		pac_owner_accept(&vol->owner, &vol->sb.header);
+	}
+	/* An adoption does not trust the anchor. */
+	if (!pac_can_write(&vol->rt) || opts->adopt != PAC_ADOPT_NONE) {
+		return;
+	}
+	if (opts->derive != PAC_DERIVE_NONE) {
+		PAC_OMIT("snapshot-verified",
+			 pac_anchor_client_call_snapshot(&vol->anchor, PAC_ANCHOR_VERIFY));
+	} else {
+		PAC_OMIT("record-verified", pac_anchor_client_verify(&vol->anchor));
 	}
 }
 
@@ -320,17 +367,13 @@ pac_header_area_check(struct pac_volume *vol)
 	if (pac_can_write(&vol->rt)) {
 		headers_note_damage(vol);
 		spare_ckpt_record_note_damage(vol);
-		vol->opening->label_is_bad =
-			vol->sb.layout.meta == PAC_DEV_META &&
-			!pac_label_verify(&vol->opening->label, vol->sb.tree_hasher);
 	}
-	/* A format has done both, or has no need to. An adoption does not trust the anchor. */
+	if (pac_can_write(&vol->rt) && vol->sb.layout.meta == PAC_DEV_META) {
+		label_check(vol);
+	}
+	/* A format has done that, or has no need to. */
 	if (pac_can_write(&vol->rt) && !vol->rt.opts.format) {
-		pac_owner_accept(&vol->owner);
-	}
-	if (pac_can_write(&vol->rt) && !vol->rt.opts.format &&
-	    vol->rt.opts.adopt == PAC_ADOPT_NONE) {
-		PAC_OMIT("record-verified", pac_anchor_client_verify(&vol->anchor));
+		volume_confirm(vol);
 	}
 }
 
@@ -365,14 +408,14 @@ pac_header_area_probe(struct pac_volume *vol)
 void
 pac_header_area_repair(struct pac_volume *vol, int turn)
 {
-	int first = memcmp(&vol->opening->headers[1], &vol->sb.header, PAC_BLOCK_SIZE) != 0;
-
-	pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(first ^ turn),
-		       &vol->sb.header, PAC_BLOCK_SIZE, NULL, NULL, 0);
+	pac_disk_write(&vol->disk, vol->sb.layout.meta,
+		       PAC_HEADER_BLOCK(vol->opening->first_header ^ turn), &vol->sb.header,
+		       PAC_BLOCK_SIZE, NULL, NULL, 0);
 	if (turn == 0 && vol->opening->ckpt_record_is_bad) {
 		pac_checkpoint_write_record(&vol->checkpointer, &vol->sb.anchored.checkpoint);
 	}
-	if (turn == 0 && vol->opening->label_is_bad) {
+	if (turn == 0 && (vol->opening->label_is_bad ||
+			  (pac_open_clones(vol) && vol->sb.layout.meta == PAC_DEV_META))) {
 		pac_disk_write_label(&vol->disk, NULL, NULL, 0);
 	}
 }

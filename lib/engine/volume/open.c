@@ -31,21 +31,33 @@ blanks_write(struct pac_volume *vol)
 static void
 anchor_check(struct pac_volume *vol)
 {
+	const struct pac_options *opts = &vol->rt.opts;
 	uint32_t state = vol->sb.anchored.state & ~PAC_SEAL_MOVING;
 	/* A move's destination is FORMATTING until it gets the record. The source is whole. */
-	bool may_be_moving = state != PAC_SEAL_FORMATTING &&
-			     (vol->rt.opts.inspect || vol->rt.opts.adopt != PAC_ADOPT_NONE);
+	bool may_be_moving =
+		state != PAC_SEAL_FORMATTING && (opts->inspect || opts->adopt != PAC_ADOPT_NONE);
+	bool takes_snapshot = pac_only_reads(&vol->rt) && opts->adopt == PAC_ADOPT_NONE;
 
 	if (vol->sb.anchored.state != state && !may_be_moving) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_MOVED,
 			   "the volume was being moved from one anchor to another: repeat pacctl "
 			   "move-anchor, then name the new one");
-	} else if (state == PAC_SEAL_DESTROYING && vol->rt.opts.inspect) {
+	} else if (state == PAC_SEAL_SNAPSHOT &&
+		   PAC_MUTATE("snapshot-is-read-only", !takes_snapshot, false)) {
+		PAC_REFUSE(&vol->rt, PAC_E_SNAPSHOT,
+			   "the anchor is a snapshot's, and never changes: open the snapshot with "
+			   "read_only, or make a clone of it under a new anchor");
+	} else if (state == PAC_SEAL_CLONING && !pac_open_clones(vol) && !opts->format) {
+		PAC_REFUSE(&vol->rt, PAC_E_UNFINISHED,
+			   "making this clone was interrupted: repeat the call that began it");
+	} else if (state == PAC_SEAL_DESTROYING &&
+		   (pac_only_reads(&vol->rt) || opts->derive != PAC_DERIVE_NONE)) {
 		PAC_REFUSE(&vol->rt, PAC_E_DESTROYED,
-			   "the volume was destroyed: open it once more, to remove what is left");
+			   "the volume was destroyed: open it once more, for writing, to remove "
+			   "what is left");
 	} else if (state == PAC_SEAL_DESTROYING) {
 		vol->opening->finishes_destroy = true;
-	} else if (state == PAC_SEAL_FORMATTING && !vol->rt.opts.format) {
+	} else if (state == PAC_SEAL_FORMATTING && !opts->format) {
 		PAC_REFUSE(&vol->rt, PAC_E_UNFINISHED,
 			   "formatting this volume was interrupted, and it holds no data: "
 			   "format it again");
@@ -75,8 +87,13 @@ ownership_take(struct pac_volume *vol)
 		PAC_REFUSE(&vol->rt, PAC_E_IO, "the base was reset during the adoption: try again");
 		return;
 	}
-	/* An adoption skips ahead, so that the old anchor is behind, should it turn up again. */
-	next.counter += vol->rt.opts.adopt != PAC_ADOPT_NONE ? UNSEEN_SEALS : 0;
+	if (vol->rt.opts.derive != PAC_DERIVE_NONE) {
+		pac_derive_claim(vol, &next);
+	}
+	/* Skip ahead, so that the old anchor is behind, should it turn up again. */
+	if (vol->rt.opts.adopt != PAC_ADOPT_NONE || vol->rt.opts.derive == PAC_DERIVE_REVERT) {
+		next.counter += UNSEEN_SEALS;
+	}
 	/* A crash leaves nonces that no seal has counted. */
 	vol->rt.shared.nonces = next.nonces + 4ULL * vol->rt.opts.limits.unsealed_blocks;
 	PAC_OMIT("owner-before-writes", pac_owner_claim(&vol->owner, &next));
@@ -96,7 +113,7 @@ space_survey(struct pac_volume *vol)
 	const struct pac_bitmap *used = &vol->bitmaps[PAC_BITMAP_ALLOCATED];
 	struct pac_space *space = &vol->space;
 
-	return !vol->rt.opts.inspect && vol->rt.state == PAC_STATE_OPENING &&
+	return !pac_only_reads(&vol->rt) && vol->rt.state == PAC_STATE_OPENING &&
 	       pac_space_survey(space, &vol->sb.layout, pac_bitmap_words(used),
 				pac_bitmap_next(used, space->surveyed, space->span));
 }
@@ -110,7 +127,7 @@ space_start(struct pac_volume *vol)
 }
 
 /*
- * What a repair or an adoption changes or takes on trust is safe only with its checkpoint. A
+ * What a repair, an adoption or a clone changes or trusts is safe only with its checkpoint. A
  * checkpoint that carries parked entries cannot wait either: it moves the journal to the new epoch.
  */
 static bool
@@ -119,7 +136,7 @@ checkpoint_can_wait(const struct pac_volume *vol)
 	const struct pac_options *opts = &vol->rt.opts;
 
 	return !opts->format && !opts->repair && opts->adopt == PAC_ADOPT_NONE && !opts->offline &&
-	       !pac_volume_may_be_stale(vol) &&
+	       !pac_open_clones(vol) && !pac_volume_may_be_stale(vol) &&
 	       (vol->parking.leaves == 0 || vol->rt.state == PAC_STATE_READ_ONLY);
 }
 
@@ -175,6 +192,12 @@ commit_step(struct pac_volume *vol)
 
 	late_parking_stop(vol);
 	stopped = vol->rt.state == PAC_STATE_READ_ONLY;
+	if (stopped && pac_open_clones(vol) && !vol->checkpointer.has_checkpointed) {
+		PAC_REFUSE(&vol->rt, vol->rt.health.last_error.code,
+			   "the copy of the snapshot is too damaged to be cloned: %s",
+			   vol->rt.health.last_error.message);
+		return PAC_STEP_AGAIN;
+	}
 	if (stopped ? sealed :
 		      vol->checkpointer.has_checkpointed || pac_base_is_overdue(&vol->rt)) {
 		return PAC_STEP_DONE;
@@ -226,16 +249,26 @@ pac_open_finish_late(struct pac_volume *vol)
 }
 
 static void
+reading_begin(struct pac_volume *vol)
+{
+	vol->rt.state = PAC_STATE_INSPECTED;
+	vol->rt.shared.stopped = true;
+	if (vol->rt.opts.inspect) {
+		pac_health_show(&vol->rt,
+				&(struct pac_error){ PAC_E_READ_ONLY,
+						     "the volume is only being inspected" });
+	} else if (!pac_seal_is_current(&vol->sealer)) {
+		pac_alarm_doubt_tail(&vol->alarm);
+	}
+}
+
+static void
 service_begin(struct pac_volume *vol)
 {
 	const struct pac_recovery *found = &vol->recovery;
 
-	if (vol->rt.opts.inspect) {
-		vol->rt.state = PAC_STATE_INSPECTED;
-		vol->rt.shared.stopped = true;
-		pac_health_show(&vol->rt,
-				&(struct pac_error){ PAC_E_READ_ONLY,
-						     "the volume is only being inspected" });
+	if (pac_only_reads(&vol->rt)) {
+		reading_begin(vol);
 	} else if (vol->rt.state == PAC_STATE_OPENING && vol->checkpointer.has_checkpointed) {
 		go_online(vol);
 	}
@@ -255,6 +288,18 @@ service_begin(struct pac_volume *vol)
 			found->dropped_records, found->dropped_blocks);
 	}
 	pac_volume_finish(vol, PAC_PHASE_SERVE, NULL);
+}
+
+static void
+anchor_peek(struct pac_volume *vol)
+{
+	pac_anchor_client_peek(&vol->anchor);
+}
+
+static void
+snapshot_peek(struct pac_volume *vol)
+{
+	pac_anchor_client_call_snapshot(&vol->anchor, PAC_ANCHOR_PEEK);
 }
 
 static void
@@ -343,7 +388,7 @@ second_header_write(struct pac_volume *vol)
 static void
 clients_judge(struct pac_volume *vol)
 {
-	if (!vol->rt.opts.inspect) {
+	if (vol->owner.fence != PAC_FENCE_UNTRIED) {
 		pac_owner_recovered(&vol->owner, vol->journal.published.position.seq);
 	}
 }
@@ -375,14 +420,50 @@ formats(const struct pac_volume *vol)
 }
 
 static bool
+reads(const struct pac_volume *vol)
+{
+	return pac_only_reads(&vol->rt);
+}
+
+static bool
 writes(const struct pac_volume *vol)
 {
-	return !vol->rt.opts.inspect;
+	return !reads(vol);
+}
+
+/* Only a snapshot's anchor is shared, which a reader learns from its peek. */
+static bool
+owns(const struct pac_volume *vol)
+{
+	return writes(vol) ||
+	       PAC_MUTATE("reader-excludes-writers", !pac_open_has_snapshot(vol), false);
+}
+
+static bool
+succeeds_owner(const struct pac_volume *vol)
+{
+	return owns(vol) && !vol->rt.opts.inspect;
+}
+
+static bool
+derives(const struct pac_volume *vol)
+{
+	return vol->rt.opts.derive != PAC_DERIVE_NONE;
+}
+
+static bool
+writes_both_headers(const struct pac_volume *vol)
+{
+	return writes(vol) && PAC_MUTATE("clone-keeps-old-header", !pac_open_clones(vol), true);
 }
 
 static const struct pac_volume_step g_steps[] = {
-	{ "load the anchor", .then = anchor_load },
+	{ "look at the anchor", .then = anchor_peek, .only_if = reads },
+	{ "wait for the anchor", .only_if = reads },
+	{ "load the anchor", .then = anchor_load, .only_if = owns },
 	{ "check the anchor's state", .then = anchor_check },
+	{ "look at the snapshot's anchor", .then = snapshot_peek, .only_if = derives },
+	{ "check the snapshot's anchor", .then = pac_derive_begin, .only_if = derives },
 
 	{ "flush what a destroy has left", .then = remains_flush, .only_if = finishes_destroy },
 	{ "read what a destroy has left", .then = pac_header_area_read,
@@ -403,7 +484,7 @@ static const struct pac_volume_step g_steps[] = {
 	{ "verify the unsealed writes", pac_tail_verify },
 	{ "check the consent to a repair", pac_repair_check },
 	{ "make room for the replay", pac_replay_prepare },
-	{ "fence the last owner", .then = last_owner_fence, .only_if = writes },
+	{ "fence the last owner", .then = last_owner_fence, .only_if = succeeds_owner },
 	{ "try a write", .then = pac_header_area_probe, .only_if = writes },
 	{ "try a flush", .then = probe_flush, .only_if = writes },
 
@@ -412,7 +493,7 @@ static const struct pac_volume_step g_steps[] = {
 	{ "zero the bad sectors", blanks_write, .only_if = writes },
 	{ "write one header", .then = first_header_write, .only_if = writes },
 	{ "flush that header", .then = header_flush, .only_if = writes },
-	{ "write the other header", .then = second_header_write, .only_if = writes },
+	{ "write the other header", .then = second_header_write, .only_if = writes_both_headers },
 	{ "write the unsealed writes back", pac_tail_write_back, .only_if = writes },
 	{ "confirm the rebuilt slots", pac_rebuild_bitmaps_confirm, .only_if = writes },
 	{ "repair", pac_repair_step, .only_if = writes },
@@ -421,6 +502,9 @@ static const struct pac_volume_step g_steps[] = {
 	{ "resolve conflicts", pac_repair_conflicts, .only_if = writes },
 	{ "relocate blocks", pac_relocate_step, commit_begin, writes },
 	{ "checkpoint", commit_step, .only_if = writes },
+	{ "replace the snapshot's header", .then = second_header_write,
+	  .only_if = pac_open_clones },
+	{ "flush the clone's header", .then = header_flush, .only_if = pac_open_clones },
 	{ "find the free physical blocks", settle_step },
 	{ NULL },
 };

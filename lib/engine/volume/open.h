@@ -115,6 +115,14 @@ struct pac_conflicts {
 	struct pac_entry entry;
 };
 
+/* What a clone becomes. All is made before the first write, and stays the opening's until used. */
+struct pac_cloning {
+	/* In secret memory. Until the plan, it holds only the user's key. */
+	struct pac_keys *keys;
+	struct pac_hasher *journal_hasher;
+	struct pac_header header;
+};
+
 /* Lives until the volume has opened. */
 struct pac_opening {
 	struct pac_cursor cursor;
@@ -126,6 +134,8 @@ struct pac_opening {
 	bool committing;
 
 	struct pac_header headers[2];
+	/* The copy to write first, because the other one is good. */
+	int first_header;
 	struct pac_ckpt_record ckpt_records[2];
 	struct pac_label label;
 	/* For each base, a bit for each block of the header area that could not be read. */
@@ -144,6 +154,7 @@ struct pac_opening {
 	struct pac_label_proof label_proof;
 	struct pac_conflicts conflicts;
 	struct pac_relocator relocator;
+	struct pac_cloning cloning;
 
 	/* Bad sectors to write zeroes to: a disk heals a sector when it is written. */
 	struct pac_bad_sector *blanks;
@@ -162,6 +173,12 @@ void pac_open_free(struct pac_volume *vol);
 
 /* Note the anchor's counter as a genuine checkpoint record or journal record has stored it. */
 void pac_open_see_counter(struct pac_volume *vol, uint64_t counter);
+
+/* Refuse a base that has been written since the snapshot whose anchor this is. */
+void pac_open_refuse_moved_on(struct pac_volume *vol);
+
+/* The uuid of a new volume: the operator's, that of an interrupted try, or a random one. */
+void pac_open_choose_uuid(const struct pac_volume *vol, uint8_t uuid[PAC_UUID_SIZE]);
 
 /* Have a bad sector zeroed and flushed, once the open cannot be refused any more. */
 void pac_open_blank(struct pac_volume *vol, const struct pac_bad_sector *bad);
@@ -216,6 +233,17 @@ void pac_successor_explain(struct pac_volume *vol);
 
 /* adopt.c: build an anchor record from a header and a checkpoint record. */
 void pac_adopt_header_area(struct pac_volume *vol);
+
+/* derive.c: a clone, or a revert, of a snapshot. A failure stops the volume. */
+
+/* Check both anchors' records, and put the snapshot's in vol->sb.anchored. */
+void pac_derive_begin(struct pac_volume *vol);
+
+/* Once the header is trusted: plan a clone, and ask the host whether it takes the volume. */
+void pac_derive_plan(struct pac_volume *vol);
+
+/* Turn the snapshot's record into the volume's own. A clone takes its new header and keys. */
+void pac_derive_claim(struct pac_volume *vol, struct pac_seal *next);
 
 /* repair.c: what the operator has asked for. A failure stops the volume. */
 
@@ -287,6 +315,26 @@ static inline struct pac_bad_sector
 pac_meta_sector(const struct pac_volume *vol, uint64_t block)
 {
 	return pac_header_area_sector(vol, vol->sb.layout.meta, block);
+}
+
+/* Whether the open checks the bases against a snapshot's record, which admits no later state. */
+static inline bool
+pac_open_has_snapshot(const struct pac_volume *vol)
+{
+	return vol->sb.anchored.state == PAC_SEAL_SNAPSHOT;
+}
+
+static inline bool
+pac_open_clones(const struct pac_volume *vol)
+{
+	return vol->rt.opts.derive == PAC_DERIVE_CLONE;
+}
+
+/* Whether the open repeats a clone that was interrupted, and may have left traces on the bases. */
+static inline bool
+pac_open_repeats_clone(const struct pac_volume *vol)
+{
+	return pac_open_clones(vol) && vol->anchor.exists;
 }
 
 /* How many of the records after the cut are sealed. */

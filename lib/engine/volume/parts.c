@@ -53,6 +53,8 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(header_updater, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, vol->bitmaps,
 		&vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
+	CONNECT(freezer, rt, sb, &vol->disk, &vol->outage, &vol->journal, &vol->space,
+		&vol->allocator, &vol->sealer, &vol->reconfig, &vol->header_updater);
 	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->leaf_sweep, &vol->wiper, task);
 	CONNECT(leaf_sweep, rt, sb, vol->bitmaps, &vol->tree, &vol->applier,
 		&vol->reencryption.task);
@@ -75,6 +77,7 @@ pac_parts_create(struct pac_volume *vol)
 	pac_publish_init(&vol->publisher);
 	pac_seal_init(&vol->sealer);
 	pac_header_update_init(&vol->header_updater);
+	pac_freeze_init(&vol->freezer);
 	return pac_disk_init(&vol->disk) && pac_outage_init(&vol->outage) &&
 	       pac_headroom_init(&vol->headroom) && pac_flush_init(&vol->flusher);
 }
@@ -199,6 +202,7 @@ pac_parts_poll(struct pac_volume *vol)
 	progress |= pac_tree_poll(&vol->tree);
 	progress |= pac_reconfig_poll(&vol->reconfig);
 	progress |= pac_header_update_poll(&vol->header_updater);
+	progress |= pac_freeze_poll(&vol->freezer);
 	progress |= pac_auto_compact_poll(&vol->auto_compactor);
 	progress |= pac_reencrypt_poll(&vol->reencryption);
 	progress |= pac_scrub_poll(&vol->scrub);

@@ -133,8 +133,16 @@ scan_finish(struct pac_volume *vol)
 	    !pac_hash_equal(&position.chain, &vol->sb.anchored.sealed.chain)) {
 		pac_stop_rolled_back(&vol->rt, "journal");
 	}
-	if (PAC_MUTATE("closed-journal", vol->sb.anchored.state == PAC_SEAL_JOURNAL_CLOSED,
-		       false)) {
+	if (pac_open_has_snapshot(vol)) {
+		/* A record that is older than the snapshot's seal was dropped by that seal. */
+		if (PAC_MUTATE("snapshot-has-no-tail", replay->chained > sealed, false) &&
+		    replay->records[sealed].counter >= vol->sb.anchored.counter) {
+			pac_open_refuse_moved_on(vol);
+		}
+		PAC_OMIT("snapshot-has-no-tail",
+			 replay->chained = PAC_MIN(replay->chained, sealed));
+	} else if (PAC_MUTATE("closed-journal", vol->sb.anchored.state == PAC_SEAL_JOURNAL_CLOSED,
+			      false)) {
 		replay->chained = sealed;
 	} else {
 		PAC_OMIT("witnessed-records-stay", chain_end_check(vol));

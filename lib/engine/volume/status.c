@@ -11,6 +11,7 @@ void
 pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
 {
 	pac_header_describe(&vol->sb.header, info);
+	pac_seal_describe(&vol->sb.anchored, info);
 	info->own_key_id = pac_slots_id(&vol->sb.own_key);
 	if (info->format < 2) {
 		info->key_ids[0] = info->own_key_id;
@@ -28,6 +29,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 
 	pac_ports_sum(&vol->rt, &counts);
 	*stats = (struct pac_stats){
+		.frozen = vol->freezer.state == PAC_FREEZER_FROZEN,
 		.kept_out = vol->owner.kept_out,
 		.uptime_ms = (now - vol->opened) / PAC_NS_PER_MS,
 		.seal_counter = vol->sb.anchored.counter,

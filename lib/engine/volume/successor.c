@@ -47,9 +47,10 @@ pac_successor_ask(struct pac_volume *vol)
 	struct pac_hasher *hasher;
 	int rc;
 
-	if (!vol->anchor.guarded || vol->rt.opts.format || vol->rt.opts.adopt != PAC_ADOPT_NONE ||
-	    !pac_header_is_whole(header) || header->version < 2 ||
-	    header->reencrypting != PAC_REENCRYPTING || header->key_number < header->secret_from ||
+	if (!vol->anchor.guarded || vol->rt.opts.format || pac_open_has_snapshot(vol) ||
+	    vol->rt.opts.adopt != PAC_ADOPT_NONE || !pac_header_is_whole(header) ||
+	    header->version < 2 || header->reencrypting != PAC_REENCRYPTING ||
+	    header->key_number < header->secret_from ||
 	    !ckpt_record_follows(ckpt, header, &vol->sb.anchored) ||
 	    header->revision != vol->sb.anchored.header_revision + 1 ||
 	    PAC_MUTATE("successor-has-new-key", key_is_kept(vol, header), false)) {

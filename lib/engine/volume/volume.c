@@ -10,6 +10,15 @@
 #include "engine/ondisk/keys.h"
 #include "engine/volume/open.h"
 
+static bool
+cloning_init(struct pac_volume *vol)
+{
+	struct pac_cloning *cloning = &vol->opening->cloning;
+
+	return !pac_open_clones(vol) ||
+	       (cloning->keys = pac_secret_alloc(sizeof(*cloning->keys))) != NULL;
+}
+
 struct pac_volume *
 pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
 		  const uint8_t key[PAC_KEY_SIZE], struct pac_error *err)
@@ -27,7 +36,8 @@ pac_volume_create(const struct pac_host *host, const struct pac_options *opts,
 		pac_parts_connect(vol);
 		vol->sb.keys = pac_secret_alloc(sizeof(*vol->sb.keys));
 		vol->opening = pac_zalloc_lines(1, sizeof(*vol->opening));
-		if (vol->sb.keys != NULL && vol->opening != NULL && pac_parts_create(vol)) {
+		if (vol->sb.keys != NULL && vol->opening != NULL && cloning_init(vol) &&
+		    pac_parts_create(vol)) {
 			memcpy(vol->sb.keys->user, key, PAC_KEY_SIZE);
 			return vol;
 		}
@@ -49,6 +59,13 @@ pac_volume_free(struct pac_volume *vol)
 	pac_open_free(vol);
 	pac_parts_free(vol);
 	free(vol);
+}
+
+void
+pac_volume_set_clone_key(struct pac_volume *vol, const uint8_t key[PAC_KEY_SIZE])
+{
+	assert(pac_open_clones(vol) && vol->rt.phase == PAC_PHASE_NEW);
+	memcpy(vol->opening->cloning.keys->user, key, PAC_KEY_SIZE);
 }
 
 void
@@ -173,6 +190,18 @@ pac_volume_reconfigure(struct pac_volume *vol, const struct pac_tuning *tuning,
 		       struct pac_request *req)
 {
 	pac_reconfig_request(&vol->reconfig, tuning, req);
+}
+
+void
+pac_volume_freeze(struct pac_volume *vol, struct pac_freeze *freeze)
+{
+	pac_freeze_request(&vol->freezer, freeze);
+}
+
+int
+pac_volume_thaw(struct pac_volume *vol, struct pac_error *err)
+{
+	return pac_freeze_thaw(&vol->freezer, err);
 }
 
 void

@@ -28,6 +28,7 @@
 #include "engine/device/outage.h"
 #include "engine/maintenance/auto_compact.h"
 #include "engine/maintenance/compact.h"
+#include "engine/maintenance/freeze.h"
 #include "engine/maintenance/header_update.h"
 #include "engine/maintenance/headroom.h"
 #include "engine/maintenance/leaf_sweep.h"
@@ -93,6 +94,7 @@ struct pac_volume {
 	struct pac_headroom headroom;
 	struct pac_reconfig reconfig;
 	struct pac_header_updater header_updater;
+	struct pac_freezer freezer;
 	struct pac_reencryption reencryption;
 	struct pac_leaf_sweep leaf_sweep;
 	struct pac_wiper wiper;
