@@ -149,12 +149,14 @@ struct pac_freeze {
 	 * secret, so wipe it afterwards.
 	 */
 	struct pac_anchor_call store;
+	/* After a success: the snapshot has no data at or past this block of the data base. */
+	uint64_t data_end;
 };
 
 /*
  * Seal, and then hold the bases still. Changes wait, and reads go on. A copy of the
  * bases that is taken between a success and the thaw is a snapshot. The freeze ends by itself after
- * timeout_ms, or when a close is asked for. Fails with PAC_E_BUSY during another freeze, and with
+ * timeout_ms, or when a close is announced. Fails with PAC_E_BUSY during another freeze, and with
  * PAC_E_THAWED if the time runs out first. A failure leaves the volume thawed.
  */
 void pac_volume_freeze(struct pac_volume *vol, struct pac_freeze *freeze);

@@ -5,6 +5,7 @@
 #include "engine/maintenance/freeze.h"
 
 #include "engine/alloc/allocator.h"
+#include "engine/alloc/space.h"
 #include "engine/commit/seal.h"
 #include "engine/device/outage.h"
 #include "engine/maintenance/header_update.h"
@@ -167,6 +168,8 @@ settle_step(struct pac_freezer *freezer)
 	*store = (struct pac_anchor_call){ .type = PAC_ANCHOR_SWAP, .create = true };
 	memcpy(store->record, &snapshot, sizeof(store->record));
 	memcpy(store->secret, freezer->sb->keys->anchor_secret, sizeof(store->secret));
+	freezer->current->data_end =
+		freezer->sb->layout.first_pblock + pac_space_high_water(freezer->space, &snapshot);
 	freezer->outcome = (struct pac_error){};
 	return PAC_FREEZER_FROZEN;
 }

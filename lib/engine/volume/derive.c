@@ -46,7 +46,7 @@ pac_derive_begin(struct pac_volume *vol)
 	} else if (pac_open_repeats_clone(vol) && held->state != PAC_SEAL_CLONING) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_TAKEN,
 			   "the clone's anchor already belongs to a volume: name a new anchor; if "
-			   "an earlier call made this clone, just open it");
+			   "an earlier call made this clone, open it as any other volume");
 	} else if (!pac_open_clones(vol) && anchor->exists &&
 		   memcmp(held->uuid, snapshot->uuid, PAC_UUID_SIZE) != 0) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_TAKEN,

@@ -5,13 +5,18 @@
 /* The statistics, gathered from the parts that count them. The engine never reads them back. */
 
 #include "engine/ondisk/slots.h"
-#include "engine/volume/volume.h"
+#include "engine/volume/open.h"
 
 void
 pac_volume_get_info(const struct pac_volume *vol, struct pac_info *info)
 {
-	pac_header_describe(&vol->sb.header, info);
-	pac_seal_describe(&vol->sb.anchored, info);
+	/* A clone has its new header from before the fence, though it does not use it yet. */
+	bool planned = vol->opening != NULL && vol->opening->cloning.keys != NULL;
+
+	pac_header_describe(planned ? &vol->opening->cloning.header : &vol->sb.header, info);
+	if (pac_only_reads(&vol->rt)) {
+		pac_seal_describe(&vol->sb.anchored, info);
+	}
 	info->own_key_id = pac_slots_id(&vol->sb.own_key);
 	if (info->format < 2) {
 		info->key_ids[0] = info->own_key_id;
