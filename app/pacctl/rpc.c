@@ -26,8 +26,8 @@ ctl_rpc_default_socket(void)
 	return no_service && access(SPDK_SOCKET, F_OK) == 0 ? SPDK_SOCKET : SERVICE_SOCKET;
 }
 
-static int
-link_fail(const char *path, struct pac_error *err)
+int
+ctl_rpc_explain(const char *path, struct pac_error *err)
 {
 	if (errno == EINTR) {
 		return ctl_interrupt_check(err);
@@ -47,7 +47,8 @@ link_fail(const char *path, struct pac_error *err)
 }
 
 static int
-request_send(int fd, const char *path, const char *method, struct pac_error *err)
+request_send(int fd, const char *path, const char *method, struct json_object *params,
+	     struct pac_error *err)
 {
 	const struct timeval timeout = { .tv_sec = TIMEOUT_S };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -60,8 +61,10 @@ request_send(int fd, const char *path, const char *method, struct pac_error *err
 	if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) != 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) != 0 ||
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)) != 0 ||
-	    dprintf(fd, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"%s\"}", method) < 0) {
-		return link_fail(path, err);
+	    dprintf(fd, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"%s\"%s%s}", method,
+		    params != NULL ? ",\"params\":" : "",
+		    params != NULL ? json_object_to_json_string(params) : "") < 0) {
+		return ctl_rpc_explain(path, err);
 	}
 	return 0;
 }
@@ -83,7 +86,7 @@ reply_receive(int fd, const char *path, struct json_object **reply, struct pac_e
 		} else if (got == 0) {
 			more = false;
 		} else {
-			rc = link_fail(path, err);
+			rc = ctl_rpc_explain(path, err);
 		}
 	}
 	json_tokener_free(tokener);
@@ -108,7 +111,8 @@ reply_take(struct json_object *reply, const char *path, const char *method,
 	}
 	if (json_object_get_int(json_object_object_get(error, "code")) == METHOD_NOT_FOUND) {
 		return pac_error_set(err, PAC_E_UNSUPPORTED,
-				     "the target at '%s' has no %s, so it runs without bdev_pac",
+				     "the target at '%s' has no %s, so it runs without bdev_pac, or "
+				     "with an older release",
 				     path, method);
 	}
 	pac_error_set(err, PAC_E_IO, "the target at '%s' refuses %s: %s", path, method,
@@ -118,12 +122,12 @@ reply_take(struct json_object *reply, const char *path, const char *method,
 }
 
 int
-ctl_rpc_call(const char *path, const char *method, struct json_object **result,
-	     struct pac_error *err)
+ctl_rpc_call(const char *path, const char *method, struct json_object *params,
+	     struct json_object **result, struct pac_error *err)
 {
 	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 	struct json_object *reply = NULL;
-	int rc = fd >= 0 ? request_send(fd, path, method, err) : link_fail(path, err);
+	int rc = fd >= 0 ? request_send(fd, path, method, params, err) : ctl_rpc_explain(path, err);
 
 	rc = rc ?: reply_receive(fd, path, &reply, err);
 	rc = rc ?: reply_take(reply, path, method, result, err);

@@ -14,8 +14,11 @@ struct json_object;
 /* The service's socket, or SPDK's default if only that one exists. */
 const char *ctl_rpc_default_socket(void);
 
-/* Call a method that takes no parameters. The caller puts *result. */
-int ctl_rpc_call(const char *path, const char *method, struct json_object **result,
-		 struct pac_error *err);
+/* Fail with what errno says about an attempt to reach the target. */
+int ctl_rpc_explain(const char *path, struct pac_error *err);
+
+/* params may be NULL, and stays the caller's. The caller puts *result. */
+int ctl_rpc_call(const char *path, const char *method, struct json_object *params,
+		 struct json_object **result, struct pac_error *err);
 
 #endif

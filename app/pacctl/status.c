@@ -133,7 +133,7 @@ static int
 sample_take(const char *path, struct json_object **list, struct pac_error *err)
 {
 	if (ctl_interrupt_check(err) != 0 ||
-	    ctl_rpc_call(path, "bdev_pac_get_stats", list, err) != 0) {
+	    ctl_rpc_call(path, "bdev_pac_get_stats", NULL, list, err) != 0) {
 		return err->code;
 	}
 	if (!json_object_is_type(*list, json_type_array)) {
