@@ -77,13 +77,17 @@ base_is_to_make(const char *path)
 	       access(path, F_OK) != 0 && errno == ENOENT;
 }
 
-/* Sets *made once the file exists. Its name is durable before an anchor depends on it. */
-static int
-base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err)
+int
+ctl_base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600), rc = 0;
 	off_t size = PAC_DIV_UP(blocks, PAC_MIB_BLOCKS) * PAC_MIB_BLOCKS * PAC_BLOCK_SIZE;
+	int fd, rc = 0;
 
+	*made = false;
+	if (!base_is_to_make(path)) {
+		return 0;
+	}
+	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	*made = fd >= 0;
 	if (fd < 0 || ftruncate(fd, size) != 0 || fsync(fd) != 0 || !pac_path_sync_folder(path)) {
 		rc = pac_error_from_errno(err, "create", path);
@@ -118,7 +122,7 @@ ctl_format_with_bases(struct pac_posix *volume, const struct ctl_args *args,
 				paths[dev]);
 		}
 		rc = rc ?: layout_plan(&layout, opts, paths[PAC_DEV_META] != NULL, err);
-		rc = rc ?: base_make(paths[dev], layout.needs[dev], &made[dev], err);
+		rc = rc ?: ctl_base_make(paths[dev], layout.needs[dev], &made[dev], err);
 	}
 	rc = rc ?: volume_format(volume, args, *opts, err);
 

@@ -15,6 +15,12 @@
 	 CTL_BIT(LEAVES) | CTL_BIT(CIPHER) | CTL_BIT(BLOCK_SIZE))
 
 /*
+ * Make a base as a sparse file, unless the path is NULL, exists or is a device's. Sets *made once
+ * the file exists. Its name is durable before an anchor depends on it.
+ */
+int ctl_base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err);
+
+/*
  * Format a zeroed volume, and leave it open. A base that does not exist is first made, as a sparse
  * file. Call pac_posix_detach() afterwards, even if this fails.
  */
