@@ -107,6 +107,7 @@ reopen_closed(void *ctx, const struct pac_error *err)
 	struct vbdev_pac *pac = ctx;
 
 	pac->shut = true;
+	pac->freezer = (struct vbdev_pac_freezer){};
 	vbdev_pac_note_close(pac, err);
 	reopen_open(pac);
 }

@@ -109,6 +109,14 @@ request_serve(void *ctx)
 	case VBDEV_PAC_REQUEST_RETRY:
 		request_retry(request);
 		break;
+	case VBDEV_PAC_REQUEST_FREEZE:
+		request->freeze->request = request->engine;
+		pac_volume_freeze(update->volume, request->freeze);
+		break;
+	case VBDEV_PAC_REQUEST_THAW:
+		rc = pac_volume_thaw(update->volume, &err);
+		request_done(request, rc != 0 ? &err : NULL);
+		break;
 	}
 	update_kick(update);
 }

@@ -380,11 +380,11 @@ vbdev_pac_update_nudge(struct vbdev_pac_update *update)
 	update_wake(update);
 }
 
-/* No wakeup is needed, because a volume that waits for a base is polled often. */
 void
 vbdev_pac_update_hurry(struct vbdev_pac_update *update)
 {
 	__atomic_store_n(&update->hurry, true, __ATOMIC_RELAXED);
+	vbdev_pac_update_nudge(update);
 }
 
 void

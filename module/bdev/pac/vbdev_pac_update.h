@@ -37,6 +37,8 @@ enum vbdev_pac_request_type {
 	VBDEV_PAC_REQUEST_SCRUB_START,
 	VBDEV_PAC_REQUEST_SCRUB_STOP,
 	VBDEV_PAC_REQUEST_RETRY, /* admit clients, or check that a reopen can work */
+	VBDEV_PAC_REQUEST_FREEZE,
+	VBDEV_PAC_REQUEST_THAW,
 };
 
 /* Belongs to the update thread from its submission until done is called. */
@@ -49,6 +51,7 @@ struct vbdev_pac_request {
 		struct pac_header_update header;
 		struct pac_scrub_options scrub;
 		bool clients_restarted; /* for a retry */
+		struct pac_freeze *freeze;
 	};
 
 	/* The outcome, and the volume's state at completion. err.code is 0 on success. */
@@ -100,7 +103,7 @@ void vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *
 /* On any thread: have the engine polled, though nothing has been delivered to it. */
 void vbdev_pac_update_nudge(struct vbdev_pac_update *update);
 
-/* A close will follow, so shorten the time that clients' I/O waits for a failing base. */
+/* A close will follow, so end a freeze, and shorten clients' wait for a failing base. */
 void vbdev_pac_update_hurry(struct vbdev_pac_update *update);
 
 /* Needs every channel to have closed and every other call to have ended. */

@@ -9,6 +9,7 @@
 
 #include "vbdev_pac.h"
 #include "vbdev_pac_app.h"
+#include "vbdev_pac_freeze.h"
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_key_watch.h"
 
@@ -84,6 +85,8 @@ struct vbdev_pac {
 	STAILQ_HEAD(, vbdev_pac_header_update) header_updates;
 	/* A header update that ended with PAC_E_UNDECIDED, and may yet take effect. */
 	struct vbdev_pac_header_update *undecided;
+
+	struct vbdev_pac_freezer freezer;
 
 	/* For a reopen, in VBDEV_PAC_SERVE. A shut volume has a bdev, but no open engine. */
 	bool shut;
