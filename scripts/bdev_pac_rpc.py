@@ -37,6 +37,14 @@ examples:
   rpc.py keyring_pac_add_key k0 --kernel-key pac:pac0
   rpc.py keyring_pac_add_key k0 --command /usr/local/bin/fetch-key --volume pac0"""
 
+FREEZE_EXAMPLE = """\
+example:
+  rpc.py bdev_pac_freeze Pac0 --snapshot-anchor file:/var/lib/pac/pac0.monday
+  rpc.py bdev_lvol_snapshot lvs/pac0 pac0.monday
+  rpc.py bdev_pac_thaw Pac0
+
+The copy is good only if the thaw succeeds."""
+
 GROW_EXAMPLE = """\
 example:
   rpc.py bdev_aio_rescan Disk0
@@ -127,11 +135,20 @@ def add_create_arguments(create: Method) -> None:
         "what protects the leaves; only the default tree and arity get aes-gcm unasked",
     )
 
+    create.section("on a writable copy of a snapshot")
+    create.add(
+        "--clone-of", metavar="URI", help="make a new volume of the snapshot with this anchor"
+    )
+    create.add("--origin-key-name", metavar="KEY", help="the key that opens that snapshot")
+    create.add(
+        "--revert-to", metavar="URI", help="return the volume to the snapshot with this anchor"
+    )
+
     create.section("bases")
     create.add("--meta-bdev-name", metavar="BDEV", help="a second bdev for everything but data")
     create.switch("--wait-for-base", "if a base is absent, return now and open when it appears")
     create.switch("--assume-durable", "state that a completed base write survives a power loss")
-    create.switch("--read-only", "refuse clients' writes")
+    create.switch("--read-only", "write nothing, to the base or the anchor; a snapshot needs this")
     create.switch("--discard-passdown", "unmap discarded blocks on the base")
 
     add_statements(create)
@@ -229,6 +246,22 @@ def add_upkeep_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentP
 
     stop = Method(subparsers, "bdev_pac_scrub_stop", "Stop a scrub; print what it has found")
     stop.add("name", help="the volume")
+
+
+def add_snapshot_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    freeze = Method(
+        subparsers,
+        "bdev_pac_freeze",
+        "Seal a volume, put that state in a new anchor, and hold the base still for a copy",
+        FREEZE_EXAMPLE,
+    )
+    freeze.add("name", help="the volume")
+    freeze.add("--snapshot-anchor", required=True, metavar="URI", help="the new anchor")
+    freeze.number("--timeout-ms", "MS", "thaw after this long, unasked (default: 10000)")
+
+    thaw = Method(subparsers, "bdev_pac_thaw", "End a freeze; fail if it had ended early")
+    thaw.add("name", help="the volume")
+    thaw.add("--snapshot-anchor", metavar="URI", help="end only the freeze that made this anchor")
 
 
 def add_slot_methods(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -351,6 +384,7 @@ def spdk_rpc_plugin_initialize(
     Method(subparsers, "bdev_pac_describe_stats", "Say what each number in the stats means")
 
     add_upkeep_methods(subparsers)
+    add_snapshot_methods(subparsers)
     add_slot_methods(subparsers)
     add_stack_methods(subparsers)
     add_keyring_methods(subparsers)

@@ -34,7 +34,8 @@ static const char *const g_permits[] = {
 };
 
 /* These are about one disk or one past owner. */
-static const char *const g_once_params[] = { "format", "force", "base_fenced",
+static const char *const g_once_params[] = { "format",		 "force",     "clone_of",
+					     "origin_key_name",	 "revert_to", "base_fenced",
 					     "clients_restarted" };
 
 static const struct undo {

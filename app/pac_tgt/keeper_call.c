@@ -89,6 +89,14 @@ is_query(const struct tgt_entry *call)
 	       tgt_entry_is(call, "spdk_kill_instance");
 }
 
+/* These change no entry, and clients' writes must not wait for the keeper's lock or its file. */
+static bool
+holds_writes(const struct tgt_entry *call)
+{
+	return tgt_entry_is(call, "bdev_pac_freeze") || tgt_entry_is(call, "bdev_pac_thaw") ||
+	       tgt_entry_is(call, "bdev_pac_open_view");
+}
+
 /* Without a file to keep, the entries matter only to what waits, and to what is about to. */
 static bool
 is_tracked(const struct tgt_entry *call)
@@ -102,7 +110,7 @@ tgt_keeper_begin_call(struct tgt_entry *call, json_object **result, struct pac_e
 {
 	*result = NULL;
 	*err = (struct pac_error){};
-	if (!tgt_keeper_await_ready()) {
+	if (!tgt_keeper_await_ready() || holds_writes(call)) {
 		return false;
 	}
 	if (is_query(call)) {

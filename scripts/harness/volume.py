@@ -49,6 +49,8 @@ class Code(IntEnum):
     UNFENCED = -errno.ENOLCK
     CLIENTS = -errno.ENOTCONN
     CONFLICT = -errno.ENOTUNIQ
+    SNAPSHOT = -errno.ETXTBSY
+    THAWED = -errno.ETIMEDOUT
 
 
 class Volume:

@@ -84,6 +84,8 @@ volume_opened(void *ctx, const struct pac_error *err)
 	if (err != NULL) {
 		pac->open_err = *err;
 		pac->state = VBDEV_PAC_RELEASE;
+	} else {
+		vbdev_pac_config_forget_origin(&pac->config);
 	}
 	/* A destroyed volume must not wait for a retry, or be saved in a config. */
 	if (err != NULL && err->code == PAC_E_DESTROYED) {
@@ -121,8 +123,7 @@ vbdev_pac_open_engine(struct vbdev_pac *pac, pac_done_fn done)
 	struct vbdev_pac_credentials *credentials = pac->credentials;
 
 	pac->credentials = NULL;
-	vbdev_pac_update_open(pac->disk.update, credentials->anchor, credentials->key, done, pac);
-	credentials->anchor = NULL;
+	vbdev_pac_update_open(pac->disk.update, credentials, done, pac);
 	vbdev_pac_credentials_free(credentials);
 }
 
@@ -150,7 +151,7 @@ volume_open(struct vbdev_pac *pac)
 	if (pac->disk.update == NULL) {
 		return VBDEV_PAC_RELEASE;
 	}
-	if (!pac->config.opts.format) {
+	if (!vbdev_pac_config_makes_volume(&pac->config)) {
 		vbdev_pac_open_engine(pac, volume_opened);
 	} else if (vbdev_pac_key_sync(pac->config.key_name, volume_key_synced, pac,
 				      &pac->open_err) != 0) {
@@ -181,7 +182,7 @@ volume_claim(struct vbdev_pac *pac)
 	if (rc == 0) {
 		rc = vbdev_pac_claim_bases(pac);
 	}
-	if (rc == 0 && pac->config.opts.discard_passdown &&
+	if (rc == 0 && pac->config.opts.discard_passdown && !pac->config.opts.read_only &&
 	    !spdk_bdev_io_type_supported(pac->bases[PAC_DEV_DATA].bdev, SPDK_BDEV_IO_TYPE_UNMAP)) {
 		rc = pac_error_set(
 			&pac->open_err, PAC_E_UNSUPPORTED,

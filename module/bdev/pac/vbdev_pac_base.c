@@ -46,12 +46,9 @@ check_format(struct spdk_bdev *bdev, struct pac_error *err)
 				     "needs at most 4096",
 				     name, spdk_bdev_get_buf_align(bdev));
 	}
-	if (!spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_READ) ||
-	    !spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_WRITE)) {
+	if (!spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_READ)) {
 		return pac_error_set(err, PAC_E_UNSUPPORTED,
-				     "base '%s' cannot be both read and written, which even a "
-				     "read_only volume needs: use a writable base",
-				     name);
+				     "base '%s' cannot be read: use another base", name);
 	}
 	if (spdk_bdev_get_num_blocks(bdev) < PAC_BLOCK_SIZE / sector) {
 		return pac_error_set(err, PAC_E_BASE_TOO_SMALL,
@@ -66,7 +63,16 @@ base_survey(const struct vbdev_pac_base *base, struct vbdev_pac_survey *survey,
 {
 	int rc = vbdev_pac_survey_make(survey, base->bdev, err);
 
-	if (rc == 0 && survey->doubt.code != 0 && !base->assume_durable) {
+	if (rc != 0 || base->read_only) {
+		return rc;
+	}
+	if (survey->read_only) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"base '%s' is read-only: add read_only, or use a writable base",
+			spdk_bdev_get_name(base->bdev));
+	}
+	if (survey->doubt.code != 0 && !base->assume_durable) {
 		*err = survey->doubt;
 		rc = err->code;
 	}
@@ -89,7 +95,9 @@ base_choose_flush(struct vbdev_pac_base *base, struct pac_error *err)
 		base->mirrored |= base->survey->media[i].mirrored;
 	}
 
-	if (base->survey->needs_sync && !base->assume_durable) {
+	if (base->read_only) {
+		base->flush = VBDEV_PAC_FLUSH_NONE;
+	} else if (base->survey->needs_sync && !base->assume_durable) {
 		base->sync_fd = vbdev_pac_file_open_for_sync(base->survey->media, err);
 		if (base->sync_fd < 0) {
 			return err->code;
@@ -121,8 +129,9 @@ vbdev_pac_base_review(const struct vbdev_pac_base *base, struct pac_error *err)
 static int
 base_claim(struct vbdev_pac_base *base, struct spdk_bdev_module *module, struct pac_error *err)
 {
-	int rc = spdk_bdev_module_claim_bdev_desc(base->desc, SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE,
-						  NULL, module);
+	enum spdk_bdev_claim_type type = base->read_only ? SPDK_BDEV_CLAIM_READ_MANY_WRITE_NONE :
+							   SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE;
+	int rc = spdk_bdev_module_claim_bdev_desc(base->desc, type, NULL, module);
 
 	if (rc == -ENOMEM) {
 		return pac_error_set(err, PAC_E_NO_MEMORY, "there is no memory to claim base '%s'",
@@ -141,7 +150,7 @@ int
 vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 		    const struct vbdev_pac_base_opts *opts, struct pac_error *err)
 {
-	/* The claim makes the descriptor writable. */
+	/* A writer's claim makes the descriptor writable. */
 	int rc = spdk_bdev_open_ext(name, false, opts->event_cb, opts->event_ctx, &base->desc);
 
 	if (rc == -ENODEV) {
@@ -156,6 +165,7 @@ vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 
 	base->bdev = spdk_bdev_desc_get_bdev(base->desc);
 	base->assume_durable = opts->assume_durable;
+	base->read_only = opts->read_only;
 	base->has_reset = spdk_bdev_io_type_supported(base->bdev, SPDK_BDEV_IO_TYPE_RESET);
 	if (check_format(base->bdev, err) != 0 || base_choose_flush(base, err) != 0 ||
 	    base_claim(base, opts->module, err) != 0) {

@@ -19,7 +19,7 @@
 #define VBDEV_PAC_RESET_DELAY_US 100000
 
 enum vbdev_pac_flush {
-	VBDEV_PAC_FLUSH_NONE, /* only with assume_durable */
+	VBDEV_PAC_FLUSH_NONE, /* only with assume_durable or read_only */
 	VBDEV_PAC_FLUSH_BDEV,
 	VBDEV_PAC_FLUSH_NVME, /* as an NVMe command, since bdev_nvme would drop the bdev's flush */
 	VBDEV_PAC_FLUSH_FILE, /* with sync_fd, since the bdev has no flush */
@@ -34,6 +34,7 @@ struct vbdev_pac_base {
 	int sync_fd;
 	bool has_reset;
 	bool assume_durable;
+	bool read_only;
 	/* The base includes a raid or NVMe, so vbdev_pac_base_review() must follow each flush. */
 	bool changeable;
 	bool mirrored;
@@ -44,6 +45,7 @@ struct vbdev_pac_base {
 struct vbdev_pac_base_opts {
 	struct spdk_bdev_module *module;
 	bool assume_durable;
+	bool read_only; /* take no right to write, and share the base with other readers */
 	spdk_bdev_event_cb_t event_cb;
 	void *event_ctx;
 };

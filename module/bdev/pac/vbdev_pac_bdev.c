@@ -75,7 +75,7 @@ volume_dump_info_json(void *ctx, struct spdk_json_write_ctx *w)
 	spdk_json_write_named_string(w, "tree", pac_trees.words[pac->info.tree]);
 	spdk_json_write_named_uint32(w, "arity", pac->info.arity);
 	spdk_json_write_named_string(w, "leaves", pac_leaf_types.words[pac->info.leaves]);
-
+	spdk_json_write_named_bool(w, "snapshot", pac->info.snapshot);
 	spdk_json_write_object_end(w);
 	return 0;
 }
@@ -136,6 +136,7 @@ vbdev_pac_describe(struct vbdev_pac *pac)
 	*bdev = (struct spdk_bdev){
 		.ctxt = pac,
 		.name = pac->config.name,
+		.uuid = pac->reserved_uuid,
 		.product_name = "pac",
 		/* Clients send flushes and FUA only to a device that reports a write cache. */
 		.write_cache = 1,
@@ -150,5 +151,4 @@ vbdev_pac_describe(struct vbdev_pac *pac)
 		.module = &g_pac_if,
 		.fn_table = &g_fn_table,
 	};
-	memcpy(&bdev->uuid, pac->info.uuid, sizeof(bdev->uuid));
 }

@@ -24,6 +24,9 @@ static const struct pac_field g_config_fields[] = {
 	CONFIG(key_name, ESSENTIAL, "a 256-bit key in SPDK's keyring"),
 	CONFIG(other_key_name, 0, "a key to try if key_name does not open the volume"),
 	CONFIG(anchor, ESSENTIAL, "the URI of the trusted store for seals"),
+	CONFIG(clone_of, 0, "the anchor of a snapshot, whose copy becomes a new volume"),
+	CONFIG(origin_key_name, 0, "the key that opens that snapshot"),
+	CONFIG(revert_to, 0, "the anchor of a snapshot, whose copy becomes its volume again"),
 	CONFIG(update_cpumask, PAC_FIELD_SAVED, "the cores on which the update thread may run"),
 	CONFIG(assume_durable, PAC_FIELD_SAVED, "confirm that base writes survive a power loss"),
 	CONFIG(wait_for_base, 0, "if a base is absent, return now and open when it appears"),
@@ -247,6 +250,47 @@ vbdev_pac_config_cpumask(const struct vbdev_pac_config *config, struct spdk_cpus
 	return 0;
 }
 
+/* The first parameter that a clone or a revert cannot take, or NULL. */
+static const char *
+origin_find_clash(const struct vbdev_pac_config *config)
+{
+	if (config->clone_of != NULL && config->revert_to != NULL) {
+		return "revert_to";
+	}
+	if (config->opts.format) {
+		return "format";
+	}
+	if (config->clone_of != NULL && config->other_key_name != NULL) {
+		return "other_key_name";
+	}
+	return config->opts.read_only ? "read_only" : NULL;
+}
+
+static int
+origin_check(const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	const char *snapshot = config->clone_of ?: config->revert_to;
+	const char *name = config->clone_of != NULL ? "clone_of" : "revert_to";
+	const char *clash = origin_find_clash(config);
+
+	if ((config->clone_of == NULL) != (config->origin_key_name == NULL)) {
+		return REFUSE(err, "origin_key_name",
+			      "clone_of and origin_key_name go together: origin_key_name opens the "
+			      "snapshot, and key_name is the clone's own key");
+	}
+	if (snapshot != NULL && clash != NULL) {
+		return REFUSE(err, clash, "%s and %s exclude each other: leave one out", name,
+			      clash);
+	}
+	if (snapshot != NULL && strcmp(snapshot, config->anchor) == 0) {
+		return REFUSE(err, "anchor",
+			      "anchor must differ from %s, because a snapshot's anchor never "
+			      "changes: give the volume an anchor of its own",
+			      name);
+	}
+	return 0;
+}
+
 static int
 config_check(const struct vbdev_pac_config *config, struct pac_error *err)
 {
@@ -274,7 +318,7 @@ config_check(const struct vbdev_pac_config *config, struct pac_error *err)
 	    vbdev_pac_config_cpumask(config, &cpumask, err)) {
 		return err->code;
 	}
-	return pac_options_check(&config->opts, err);
+	return origin_check(config, err) ?: pac_options_check(&config->opts, err);
 }
 
 int
@@ -288,7 +332,28 @@ vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac_con
 		vbdev_pac_config_free(config);
 		return err->code;
 	}
+	if (config->clone_of != NULL) {
+		config->opts.derive = PAC_DERIVE_CLONE;
+	} else if (config->revert_to != NULL) {
+		config->opts.derive = PAC_DERIVE_REVERT;
+	}
 	return 0;
+}
+
+void
+vbdev_pac_config_forget_origin(struct vbdev_pac_config *config)
+{
+	free(config->clone_of);
+	free(config->revert_to);
+	free(config->origin_key_name);
+	config->clone_of = config->revert_to = config->origin_key_name = NULL;
+	config->opts.derive = PAC_DERIVE_NONE;
+}
+
+bool
+vbdev_pac_config_makes_volume(const struct vbdev_pac_config *config)
+{
+	return config->opts.format || config->clone_of != NULL;
 }
 
 void

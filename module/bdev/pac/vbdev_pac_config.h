@@ -24,6 +24,10 @@ struct vbdev_pac_config {
 	char *key_name;
 	char *other_key_name; /* to try if key_name does not open the volume, or NULL */
 	char *anchor;
+	/* The snapshot's anchor for opts.derive, and a clone's means to open that snapshot. */
+	char *clone_of;
+	char *revert_to;
+	char *origin_key_name;
 	char *update_cpumask; /* NULL to let the module choose */
 	bool wait_for_base;
 	bool in_background;
@@ -37,6 +41,12 @@ int vbdev_pac_config_decode(const struct spdk_json_val *params, struct vbdev_pac
 			    struct pac_error *err);
 
 void vbdev_pac_config_free(struct vbdev_pac_config *config);
+
+/* Make the next open an ordinary one, which neither clones nor reverts. */
+void vbdev_pac_config_forget_origin(struct vbdev_pac_config *config);
+
+/* Whether the open formats or clones, so that a new volume comes to depend on key_name. */
+bool vbdev_pac_config_makes_volume(const struct vbdev_pac_config *config);
 
 /* Whether SPDK's event framework runs the application, so that a thread can be given a core. */
 bool vbdev_pac_has_reactors(void);
@@ -74,9 +84,11 @@ struct vbdev_pac_args {
 	char *key_name;
 	char *key_id;
 	char *anchor;
+	char *snapshot_anchor;
 	struct spdk_uuid uuid;
 	uint64_t size_mib;
 	uint32_t rate_mib;
+	uint32_t timeout_ms;
 	bool reencrypt;
 	bool compact;
 	bool base_fenced;

@@ -207,11 +207,63 @@ struct anchor_args {
 };
 
 static void *
-anchor_create(void *ctx)
+anchor_start(void *ctx)
 {
 	const struct anchor_args *args = ctx;
 
 	return pac_anchor_create(args->uri, &args->opts, args->err);
+}
+
+static struct pac_anchor *
+anchor_create(const struct vbdev_pac_config *config, const char *uri, struct pac_error *err)
+{
+	struct anchor_args args = {
+		.uri = uri,
+		.opts = { config->opts.lease_ms, config->opts.anchor_timeout_ms },
+		.err = err,
+	};
+
+	/* The anchor's thread must not be tied to this reactor's core. */
+	return spdk_call_unaffinitized(anchor_start, &args);
+}
+
+struct pac_anchor *
+vbdev_pac_snapshot_anchor_create(const struct vbdev_pac_config *config, const char *parameter,
+				 const char *uri, struct pac_error *err)
+{
+	struct pac_error cause = { PAC_E_NO_MEMORY, "There is no memory for the anchor." };
+	struct pac_anchor *anchor = anchor_create(config, uri, &cause);
+
+	if (anchor == NULL) {
+		pac_error_set(err, cause.code, "%s cannot be used: %s", parameter, cause.message);
+	} else if (!pac_anchor_is_persistent(anchor)) {
+		pac_error_set(err, PAC_E_INVALID,
+			      "%s cannot be a memory: anchor, which keeps nothing: use a file, a "
+			      "TPM or etcd",
+			      parameter);
+		pac_anchor_release(anchor);
+		return NULL;
+	}
+	return anchor;
+}
+
+static int
+credentials_add_origin(struct vbdev_pac_credentials *credentials,
+		       const struct vbdev_pac_config *config, struct pac_error *err)
+{
+	bool clones = config->clone_of != NULL;
+
+	if (config->opts.derive == PAC_DERIVE_NONE) {
+		return 0;
+	}
+	if (clones && key_read(config->origin_key_name, credentials->key_file,
+			       credentials->origin_key, err) != 0) {
+		return err->code;
+	}
+	credentials->snapshot_anchor =
+		vbdev_pac_snapshot_anchor_create(config, clones ? "clone_of" : "revert_to",
+						 config->clone_of ?: config->revert_to, err);
+	return credentials->snapshot_anchor != NULL ? 0 : err->code;
 }
 
 struct vbdev_pac_credentials *
@@ -240,20 +292,15 @@ vbdev_pac_credentials_get(const struct vbdev_pac_config *config, struct pac_erro
 {
 	struct vbdev_pac_credentials *credentials =
 		vbdev_pac_credentials_get_key(config->key_name, err);
-	struct anchor_args args = {
-		.uri = config->anchor,
-		.opts = { config->opts.lease_ms, config->opts.anchor_timeout_ms },
-		.err = err,
-	};
 
 	if (credentials == NULL) {
 		return NULL;
 	}
-	if (!config->opts.format || pac_key_check_random(credentials->key, err) == 0) {
-		/* The anchor's thread must not be tied to this reactor's core. */
-		credentials->anchor = spdk_call_unaffinitized(anchor_create, &args);
+	if (!vbdev_pac_config_makes_volume(config) ||
+	    pac_key_check_random(credentials->key, err) == 0) {
+		credentials->anchor = anchor_create(config, config->anchor, err);
 	}
-	if (credentials->anchor == NULL) {
+	if (credentials->anchor == NULL || credentials_add_origin(credentials, config, err) != 0) {
 		vbdev_pac_credentials_free(credentials);
 		return NULL;
 	}
@@ -267,5 +314,6 @@ vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials)
 		return;
 	}
 	pac_anchor_release(credentials->anchor);
+	pac_anchor_release(credentials->snapshot_anchor);
 	pac_secret_free(credentials, sizeof(*credentials));
 }

@@ -22,16 +22,26 @@ struct vbdev_pac_credentials {
 	uint8_t key[PAC_KEY_SIZE];
 	uint8_t key_file[PAC_KEY_FILE_MAX];
 	struct vbdev_pac_fingerprint fingerprint;
-	/* A caller that takes ownership of the anchor sets this to NULL. */
+	uint8_t origin_key[PAC_KEY_SIZE]; /* only for a clone */
+	/* A caller that takes ownership of an anchor sets its field to NULL. */
 	struct pac_anchor *anchor;
+	struct pac_anchor *snapshot_anchor; /* only for a clone or a revert */
 };
 
 /*
- * Calls pac_process_guard(), reads the key and creates the anchor, without contacting its store.
- * For a format, the key must be random. Returns NULL, with err, on failure.
+ * Calls pac_process_guard(), reads the keys and creates the anchors, without contacting a store.
+ * For a new volume, the key must be random. Returns NULL, with err, on failure.
  */
 struct vbdev_pac_credentials *vbdev_pac_credentials_get(const struct vbdev_pac_config *config,
 							struct pac_error *err);
+
+/*
+ * Create the anchor of a snapshot, which must be persistent, without contacting its store. Returns
+ * NULL on failure, with an err that names the parameter.
+ */
+struct pac_anchor *vbdev_pac_snapshot_anchor_create(const struct vbdev_pac_config *config,
+						    const char *parameter, const char *uri,
+						    struct pac_error *err);
 
 /* Read only the key, without checking that it is random. */
 struct vbdev_pac_credentials *vbdev_pac_credentials_get_key(const char *key_name,
@@ -49,7 +59,7 @@ int vbdev_pac_key_sync(const char *key_name, pac_done_fn done, void *arg, struct
  */
 const struct pac_error *vbdev_pac_key_check_source(const char *key_name);
 
-/* Wipes the key, and releases the anchor. Accepts NULL. */
+/* Wipes the keys, and releases the anchors. Accepts NULL. */
 void vbdev_pac_credentials_free(struct vbdev_pac_credentials *credentials);
 
 #endif

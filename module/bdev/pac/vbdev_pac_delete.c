@@ -37,6 +37,7 @@ volume_keep_offline(struct vbdev_pac *pac)
 	/* The same volume must come back, but it may be restored, grown or upgraded meanwhile. */
 	memcpy(opts->uuid, &pac->disk.bdev.uuid, PAC_UUID_SIZE);
 	opts->format = opts->force = false;
+	vbdev_pac_config_forget_origin(&pac->config);
 	opts->size_mib = 0;
 	opts->leaves = 0;
 	VBDEV_PAC_NOTICELOG("%s: offline, until bdev_pac_retry", pac->config.name);
@@ -60,6 +61,7 @@ vbdev_pac_retire(struct vbdev_pac *pac)
 		spdk_bdev_destruct_done(&pac->disk.bdev, 0);
 	}
 	vbdev_pac_header_update_fini(pac);
+	free(pac->snapshot.anchor);
 	if (pac->config.offline && !vbdev_pac_module_is_stopping()) {
 		volume_keep_offline(pac);
 	} else {

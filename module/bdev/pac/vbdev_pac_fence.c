@@ -263,7 +263,8 @@ fence_cover(struct vbdev_pac_fence *fence, const struct vbdev_pac_medium *medium
 	} else if (medium->kind != VBDEV_PAC_MEDIUM_FILE) {
 		hold_lock_proxy(hold, &fence->err);
 	} else if (hold->lock_fd < 0) {
-		hold->lock_fd = vbdev_pac_file_lock(medium, &fence->volume, &fence->err);
+		hold->lock_fd =
+			vbdev_pac_file_lock(medium, &fence->volume, fence->read_only, &fence->err);
 	}
 }
 
@@ -322,6 +323,25 @@ static void
 fence_recalled(void *fence)
 {
 	fence_settle(fence);
+}
+
+int
+vbdev_pac_fence_share(struct vbdev_pac_fence *fence, struct pac_error *err)
+{
+	assert(fence->state == VBDEV_PAC_FENCE_DOWN && fence->read_only);
+	for (int dev = 0; dev < PAC_DEVS && fence->bases[dev].desc != NULL; dev++) {
+		struct vbdev_pac_survey survey;
+
+		vbdev_pac_survey_make(&survey, fence->bases[dev].bdev, &fence->err);
+		for (size_t i = 0; fence->err.code == 0 && i < survey.count; i++) {
+			if (vbdev_pac_file_suits_readers(&survey.media[i])) {
+				fence_cover(fence, &survey.media[i]);
+			}
+		}
+		vbdev_pac_survey_free(&survey);
+	}
+	*err = fence->err;
+	return err->code;
 }
 
 void

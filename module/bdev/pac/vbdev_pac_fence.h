@@ -25,6 +25,7 @@ struct vbdev_pac_fence {
 	struct vbdev_pac_claimant claimant;
 	/* The fence is useful only if it shuts other machines out of every medium. */
 	bool required;
+	bool read_only;
 	bool exclusive_anchor; /* see pac_anchor_is_exclusive() */
 	struct vbdev_pac_reconnect_guard guard; /* the caller fills in only is_writing and ctx */
 
@@ -44,6 +45,13 @@ struct vbdev_pac_fence {
 	spdk_msg_fn done;
 	void *done_ctx;
 };
+
+/*
+ * For read_only, before the open: keep writers out of the bases' whole files. That is all the fence
+ * that a snapshot gets, as its readers must not shut each other out, nor its origin on the same
+ * medium. Returns 0 or the code in err. Whatever the outcome, vbdev_pac_fence_lower() must follow.
+ */
+int vbdev_pac_fence_share(struct vbdev_pac_fence *fence, struct pac_error *err);
 
 /* done is called later. Whatever the outcome, vbdev_pac_fence_lower() must follow. */
 void vbdev_pac_fence_raise(struct vbdev_pac_fence *fence, const struct spdk_uuid *volume,

@@ -14,14 +14,14 @@
 
 /* Like pacctl, rely on O_EXCL for a block device, because udev takes its own locks on those. */
 static int
-lock_whole(int fd)
+lock_whole(int fd, bool read_only)
 {
 	struct stat st;
 
 	if (fstat(fd, &st) != 0) {
 		return -1;
 	}
-	return S_ISBLK(st.st_mode) ? 0 : flock(fd, LOCK_EX | LOCK_NB);
+	return S_ISBLK(st.st_mode) ? 0 : flock(fd, (read_only ? LOCK_SH : LOCK_EX) | LOCK_NB);
 }
 
 static uint64_t
@@ -32,10 +32,10 @@ uuid_fold(const struct spdk_uuid *uuid)
 
 /* Each volume in a shared file locks one byte, at an offset that comes from its identity. */
 static int
-lock_share(int fd, uint64_t identity)
+lock_share(int fd, uint64_t identity, bool read_only)
 {
 	const struct flock byte = {
-		.l_type = F_WRLCK,
+		.l_type = read_only ? F_RDLCK : F_WRLCK,
 		.l_whence = SEEK_SET,
 		.l_start = identity % INT64_MAX,
 		.l_len = 1,
@@ -46,18 +46,20 @@ lock_share(int fd, uint64_t identity)
 
 int
 vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uuid *volume,
-		    struct pac_error *err)
+		    bool read_only, struct pac_error *err)
 {
-	/* NFS locks only what is open for writing. O_EXCL means nothing to a regular file. */
-	int fd = open(medium->path, O_RDWR | O_CLOEXEC | (medium->shared ? 0 : O_EXCL));
+	/* NFS gives only a writer an exclusive lock. O_EXCL means nothing to a regular file. */
+	int fd = open(medium->path,
+		      (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC | (medium->shared ? 0 : O_EXCL));
 
-	if (fd >= 0 && (medium->shared ? lock_share(fd, uuid_fold(volume)) : lock_whole(fd)) == 0) {
+	if (fd >= 0 && (medium->shared ? lock_share(fd, uuid_fold(volume), read_only) :
+					 lock_whole(fd, read_only)) == 0) {
 		return fd;
 	}
 	if (errno == EBUSY || errno == EWOULDBLOCK) {
 		pac_error_set(err, PAC_E_IN_USE,
 			      "'%s', beneath bdev '%s', is mounted, or is open in pacctl or as a "
-			      "volume whose writes could still land: end that use first",
+			      "volume: end that use first",
 			      medium->path, spdk_bdev_get_name(medium->bdev));
 	} else if (errno == ENOLCK) {
 		pac_error_set(err, PAC_E_IO,
@@ -75,13 +77,22 @@ vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uui
 	return err->code;
 }
 
+bool
+vbdev_pac_file_suits_readers(const struct vbdev_pac_medium *medium)
+{
+	struct stat st;
+
+	return medium->kind == VBDEV_PAC_MEDIUM_FILE && !medium->shared &&
+	       stat(medium->path, &st) == 0 && S_ISREG(st.st_mode);
+}
+
 int
 vbdev_pac_file_lock_proxy(const char *bdev_name, const struct spdk_uuid *medium,
 			  const struct spdk_uuid *volume, struct pac_error *err)
 {
 	int fd = pac_machine_open_locks(err);
 
-	if (fd < 0 || lock_share(fd, uuid_fold(medium) ^ uuid_fold(volume)) == 0) {
+	if (fd < 0 || lock_share(fd, uuid_fold(medium) ^ uuid_fold(volume), false) == 0) {
 		return fd;
 	}
 	if (errno == EWOULDBLOCK) {

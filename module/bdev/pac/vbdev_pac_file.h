@@ -12,9 +12,13 @@
 /*
  * Returns a descriptor that keeps the volume's other owners on this machine out until it is
  * closed, or the code in err. Unless the medium is shared, it keeps out every volume and pacctl.
+ * With read_only it needs no right to write, and on a regular file it keeps out only writers.
  */
 int vbdev_pac_file_lock(const struct vbdev_pac_medium *medium, const struct spdk_uuid *volume,
-			struct pac_error *err);
+			bool read_only, struct pac_error *err);
+
+/* Whether the medium is all of a regular file, which any number of readers can lock at once. */
+bool vbdev_pac_file_suits_readers(const struct vbdev_pac_medium *medium);
 
 /* Lock a medium that is not a file, through a proxy file. Keeps out only this volume's owners. */
 int vbdev_pac_file_lock_proxy(const char *bdev_name, const struct spdk_uuid *medium,

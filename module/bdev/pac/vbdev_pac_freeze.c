@@ -36,7 +36,7 @@ call_answered(void *ctx)
 		freezer->end_ns = 0;
 		call->frozen(call->arg, 0, NULL, err);
 	} else {
-		call->frozen(call->arg, freezer->ticket, &call->freeze.store, NULL);
+		call->frozen(call->arg, freezer->ticket, &call->freeze, NULL);
 	}
 	vbdev_pac_request_end(call->pac, &call->request);
 	pac_secret_free(call, sizeof(*call));
@@ -63,19 +63,25 @@ call_create(struct vbdev_pac *pac, enum vbdev_pac_request_type type, void *arg,
 }
 
 int
+vbdev_pac_check_thawed(const struct vbdev_pac *pac, struct pac_error *err)
+{
+	if (pac->freezer.asking || pac_clock_ns() < pac->freezer.end_ns) {
+		return pac_error_set(err, PAC_E_BUSY,
+				     "volume '%s' is frozen already: try again after the thaw",
+				     pac->config.name);
+	}
+	return 0;
+}
+
+int
 vbdev_pac_freeze(struct vbdev_pac *pac, uint32_t timeout_ms, vbdev_pac_frozen_fn done, void *arg,
 		 struct pac_error *err)
 {
 	uint64_t now = pac_clock_ns();
 	struct freeze_call *call;
 
-	if (vbdev_pac_check_open(pac, err) != 0) {
+	if (vbdev_pac_check_open(pac, err) != 0 || vbdev_pac_check_thawed(pac, err) != 0) {
 		return err->code;
-	}
-	if (pac->freezer.asking || now < pac->freezer.end_ns) {
-		return pac_error_set(err, PAC_E_BUSY,
-				     "volume '%s' is frozen already: try again after the thaw",
-				     pac->config.name);
 	}
 	call = call_create(pac, VBDEV_PAC_REQUEST_FREEZE, arg, err);
 	if (call == NULL) {

@@ -21,10 +21,10 @@ struct vbdev_pac_freezer {
 };
 
 /*
- * On success, err is NULL, and store is the call that puts the snapshot's record into a new anchor.
- * It holds a secret, and is valid only until this returns. So is the volume, unless it is held.
+ * On success, err is NULL, and freeze has the engine's outcome, with the snapshot's record. It
+ * holds a secret, and is valid only until this returns. So is the volume, unless it is held.
  */
-typedef void (*vbdev_pac_frozen_fn)(void *arg, uint64_t ticket, const struct pac_anchor_call *store,
+typedef void (*vbdev_pac_frozen_fn)(void *arg, uint64_t ticket, const struct pac_freeze *freeze,
 				    const struct pac_error *err);
 
 /*
@@ -34,6 +34,9 @@ typedef void (*vbdev_pac_frozen_fn)(void *arg, uint64_t ticket, const struct pac
  */
 int vbdev_pac_freeze(struct vbdev_pac *pac, uint32_t timeout_ms, vbdev_pac_frozen_fn done,
 		     void *arg, struct pac_error *err);
+
+/* Fails with PAC_E_BUSY during a freeze. */
+int vbdev_pac_check_thawed(const struct vbdev_pac *pac, struct pac_error *err);
 
 /* Returns 0 if the freeze has neither been thawed nor ended early, or else PAC_E_THAWED in err. */
 int vbdev_pac_check_frozen(const struct vbdev_pac *pac, uint64_t ticket, struct pac_error *err);

@@ -29,6 +29,20 @@ identity_find_holder(const struct vbdev_pac *pac, const char *text)
 	return NULL;
 }
 
+static const char *
+identity_remedy(const struct vbdev_pac_config *config)
+{
+	if (config->opts.format) {
+		return "format with another uuid";
+	}
+	if (config->clone_of != NULL) {
+		return "give the clone another uuid";
+	}
+	return config->opts.read_only ? "open this volume in another target, or a snapshot of it "
+					"under another uuid" :
+					"open this volume in another target";
+}
+
 int
 vbdev_pac_check_identity(const struct vbdev_pac *pac, const struct spdk_uuid *uuid,
 			 struct pac_error *err)
@@ -48,11 +62,28 @@ vbdev_pac_check_identity(const struct vbdev_pac *pac, const struct spdk_uuid *uu
 	spdk_uuid_fmt_lower(text, sizeof(text), uuid);
 	holder = identity_find_holder(pac, text);
 	if (holder != NULL) {
-		return pac_error_set(err, PAC_E_CONFLICT, "bdev '%s' has the uuid %s already: %s",
-				     holder, text,
-				     pac->config.opts.format ?
-					     "delete it, or format with another uuid" :
-					     "delete it, or open this volume in another target");
+		return pac_error_set(err, PAC_E_CONFLICT,
+				     "bdev '%s' has the uuid %s already: delete it, or %s", holder,
+				     text, identity_remedy(&pac->config));
+	}
+	return 0;
+}
+
+/* A snapshot may be open beside its origin, and beside other readers. */
+static int
+identity_choose_uuid(const struct vbdev_pac *pac, const struct pac_info *info,
+		     struct spdk_uuid *uuid, struct pac_error *err)
+{
+	struct spdk_uuid space;
+
+	memcpy(uuid, info->snapshot ? pac->config.opts.uuid : info->uuid, sizeof(*uuid));
+	if (!spdk_uuid_is_null(uuid)) {
+		return 0;
+	}
+	memcpy(&space, info->snapshot_id, sizeof(space));
+	if (spdk_uuid_generate_sha1(uuid, &space, pac->config.name, strlen(pac->config.name))) {
+		return pac_error_set(err, PAC_E_UNSUPPORTED,
+				     "SPDK cannot derive a uuid for the snapshot: give it one");
 	}
 	return 0;
 }
@@ -70,11 +101,17 @@ vbdev_pac_accept(void *ctx, const struct pac_info *info, struct pac_error *err)
 				     "the base holds the volume as it was before a growth, and a "
 				     "bdev cannot shrink: delete the volume and create it again");
 	}
+	if (pac->shut &&
+	    memcmp(info->snapshot_id, pac->info.snapshot_id, PAC_SNAPSHOT_ID_SIZE) != 0) {
+		return pac_error_set(err, PAC_E_CONFLICT,
+				     "the anchor has been replaced, and a bdev cannot change to or "
+				     "from a snapshot: delete the volume and create it again");
+	}
 	if (pac->shut) {
 		return 0;
 	}
-	memcpy(&uuid, info->uuid, sizeof(uuid));
-	if (vbdev_pac_check_identity(pac, &uuid, err) != 0) {
+	if (identity_choose_uuid(pac, info, &uuid, err) != 0 ||
+	    vbdev_pac_check_identity(pac, &uuid, err) != 0) {
 		return err->code;
 	}
 	pac->reserved_uuid = uuid;
@@ -131,6 +168,14 @@ repeat_find_difference(const struct vbdev_pac *pac, const struct vbdev_pac_confi
 	}
 	if (asked->format && !open && !present->format) {
 		return "format";
+	}
+	if (config->clone_of != NULL && !open && pac->config.clone_of == NULL) {
+		return "clone_of";
+	}
+	/* A volume that is open may have been written since any revert. */
+	if (config->revert_to != NULL &&
+	    strcmp(config->revert_to, pac->config.revert_to ?: "") != 0) {
+		return "revert_to";
 	}
 	if (asked->read_only != present->read_only) {
 		return "read_only";

@@ -144,7 +144,7 @@ vbdev_pac_reopen(struct vbdev_pac *pac, struct pac_error *err)
 	opts->format = opts->force = false;
 	opts->size_mib = 0;
 	opts->block_size = pac->info.block_size;
-	memcpy(opts->uuid, pac->info.uuid, PAC_UUID_SIZE);
+	memcpy(opts->uuid, &pac->disk.bdev.uuid, PAC_UUID_SIZE);
 
 	/* Only an open volume can take a new key, so one whose key is lost must not be closed. */
 	vbdev_pac_key_watch_check(&pac->key_watch);

@@ -133,6 +133,7 @@ rpc_with_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val
 	free(args.key_name);
 	free(args.key_id);
 	free(args.anchor);
+	free(args.snapshot_anchor);
 }
 
 #define ARG(field, flags) PAC_FIELD(#field, vbdev_pac_args, field, flags)
@@ -225,6 +226,25 @@ rpc_seal(struct rpc_call *call, const struct vbdev_pac_args *args)
 	rpc_call_start(call, VBDEV_PAC_REQUEST_SEAL);
 }
 VOLUME_RPC_REGISTER(bdev_pac_seal, rpc_seal, NAME);
+
+static void
+rpc_freeze(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	bool timed = vbdev_pac_params_find(args->params, "timeout_ms") != NULL;
+
+	vbdev_pac_snapshot_begin(call->pac, args->snapshot_anchor,
+				 timed ? args->timeout_ms : VBDEV_PAC_DEFAULT_FREEZE_MS, rpc_answer,
+				 call);
+}
+VOLUME_RPC_REGISTER(bdev_pac_freeze, rpc_freeze, NAME, ARG(snapshot_anchor, PAC_FIELD_REQUIRED),
+		    ARG(timeout_ms, 0));
+
+static void
+rpc_thaw(struct rpc_call *call, const struct vbdev_pac_args *args)
+{
+	vbdev_pac_snapshot_end(call->pac, args->snapshot_anchor, rpc_answer, call);
+}
+VOLUME_RPC_REGISTER(bdev_pac_thaw, rpc_thaw, NAME, ARG(snapshot_anchor, 0));
 
 static void
 rpc_retry(struct rpc_call *call, const struct vbdev_pac_args *args)

@@ -133,7 +133,10 @@ examine_file(const struct descent *descent, const struct vbdev_pac_description *
 	     struct vbdev_pac_medium *medium)
 {
 	const struct spdk_json_val *path = vbdev_pac_description_find(description, "filename");
+	/* A read-only aio bdev claims to support writes, and then fails each one. */
+	const struct spdk_json_val *readonly = vbdev_pac_description_find(description, "readonly");
 
+	descent->survey->read_only |= readonly != NULL && readonly->type == SPDK_JSON_VAL_TRUE;
 	if (descent->in_raid) {
 		require_flush(descent, medium->bdev);
 	} else if (!spdk_bdev_io_type_supported(medium->bdev, SPDK_BDEV_IO_TYPE_FLUSH)) {
@@ -232,7 +235,9 @@ vbdev_pac_survey_make(struct vbdev_pac_survey *survey, struct spdk_bdev *base,
 {
 	const struct descent top = { .survey = survey, .base = base };
 
-	*survey = (struct vbdev_pac_survey){};
+	*survey = (struct vbdev_pac_survey){
+		.read_only = !spdk_bdev_io_type_supported(base, SPDK_BDEV_IO_TYPE_WRITE),
+	};
 	if (!descend(&top, base)) {
 		return pac_error_set(err, PAC_E_NO_MEMORY,
 				     "there is no memory to find out what lies beneath bdev '%s'",

@@ -45,6 +45,8 @@ struct vbdev_pac_survey {
 	bool changeable;
 	/* The one medium is a file that its bdev cannot flush, so the volume has to. */
 	bool needs_sync;
+	/* The base, or a file beneath it, takes no writes. */
+	bool read_only;
 	/* Why the base needs assume_durable. Its code is 0 if the base does not. */
 	struct pac_error doubt;
 };

@@ -148,12 +148,23 @@ update_report(void *ctx)
 	update->done(update->done_arg, update->err.code != 0 ? &update->err : NULL);
 }
 
+/* On a worker. */
+static void
+update_release_snapshot(void *ctx)
+{
+	struct vbdev_pac_update *update = ctx;
+
+	pac_anchor_release(update->snapshot_anchor);
+	update->snapshot_anchor = NULL;
+}
+
 /* On a worker: giving back a large volume's memory takes long. */
 static void
 update_unload(void *ctx)
 {
 	struct vbdev_pac_update *update = ctx;
 
+	update_release_snapshot(update);
 	if (pac_anchor_is_persistent(update->anchor)) {
 		pac_anchor_release(update->anchor);
 		update->anchor = NULL;
@@ -365,12 +376,18 @@ vbdev_pac_update_move(struct vbdev_pac_update *update, struct spdk_thread *threa
 static void
 update_opened(void *ctx, const struct pac_error *err)
 {
+	struct vbdev_pac_update *update = ctx;
+
 	if (err != NULL) {
-		update_ended(ctx, err);
+		update_ended(update, err);
 		return;
 	}
-	vbdev_pac_host_share_info(ctx);
-	spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, ctx);
+	vbdev_pac_host_share_info(update);
+	if (update->snapshot_anchor != NULL) {
+		vbdev_pac_run_on_worker(update_release_snapshot, update_report, update);
+	} else {
+		spdk_thread_send_msg(spdk_thread_get_app_thread(), update_report, update);
+	}
 }
 
 void
@@ -396,8 +413,10 @@ vbdev_pac_update_close(struct vbdev_pac_update *update, bool destroy, pac_done_f
 }
 
 static int
-update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
+update_load(struct vbdev_pac_update *update, const struct vbdev_pac_credentials *credentials)
 {
+	const struct pac_options *opts = &update->config->opts;
+	bool clones = opts->derive == PAC_DERIVE_CLONE;
 	struct pac_error *err = &update->err;
 	const struct vbdev_pac_base *bases = update->bases;
 	struct pac_host host = {
@@ -437,31 +456,40 @@ update_load(struct vbdev_pac_update *update, const uint8_t key[PAC_KEY_SIZE])
 		.name = update->config->name,
 		.bases = bases,
 		.lease_end = host.lease_end,
-		.claimant = { .machine = from_le32(host.machine),
-			      .alone = update->config->opts.base_fenced },
+		.claimant = { .machine = from_le32(host.machine), .alone = opts->base_fenced },
+		.read_only = opts->read_only,
 	};
-	update->volume = pac_volume_create(&host, &update->config->opts, key, err);
-	return update->volume != NULL ? 0 : err->code;
+	if (opts->read_only && vbdev_pac_fence_share(&update->fence, err) != 0) {
+		return err->code;
+	}
+	update->volume = pac_volume_create(
+		&host, opts, clones ? credentials->origin_key : credentials->key, err);
+	if (update->volume == NULL) {
+		return err->code;
+	}
+	if (clones) {
+		pac_volume_set_clone_key(update->volume, credentials->key);
+	}
+	return 0;
 }
 
 void
-vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
-		      const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg)
+vbdev_pac_update_open(struct vbdev_pac_update *update, struct vbdev_pac_credentials *credentials,
+		      pac_done_fn done, void *arg)
 {
 	if (update->anchor == NULL) {
-		update->anchor = anchor;
+		PAC_SWAP(update->anchor, credentials->anchor);
 		update->outcome = NULL;
 		update->anchor_busy = false;
-	} else {
-		pac_anchor_release(anchor);
 	}
+	PAC_SWAP(update->snapshot_anchor, credentials->snapshot_anchor);
 	update->hurry = false;
 	update->err = (struct pac_error){};
 	update->done = done;
 	update->done_arg = arg;
 	update->thread = spdk_get_thread();
 	update->deadline = PAC_NEVER;
-	if (update_load(update, key) != 0) {
+	if (update_load(update, credentials) != 0) {
 		thread_ctx_release(&update->app_ctx);
 		update_let_go(update);
 		return;

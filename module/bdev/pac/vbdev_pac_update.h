@@ -15,7 +15,7 @@
 #ifndef SPDK_VBDEV_PAC_UPDATE_H
 #define SPDK_VBDEV_PAC_UPDATE_H
 
-#include "vbdev_pac_config.h"
+#include "vbdev_pac_credentials.h"
 #include "vbdev_pac_watchdog.h"
 
 #include "anchor/anchor.h"
@@ -84,14 +84,14 @@ struct vbdev_pac_update *vbdev_pac_update_create(const struct vbdev_pac_config *
 void vbdev_pac_update_free(struct vbdev_pac_update *update);
 
 /*
- * Open the volume with the current config, and take ownership of the anchor. done is called later.
- * By then a failed open has released the anchor, as a close does.
+ * Open the volume with the current config, and take ownership of the credentials' anchors. done is
+ * called later. By then a failed open has released the anchor, as a close does.
  *
  * A new open may follow either. It keeps clients out if they could see older data than before. An
  * anchor that is not persistent is never released, and is used instead of the new one.
  */
-void vbdev_pac_update_open(struct vbdev_pac_update *update, struct pac_anchor *anchor,
-			   const uint8_t key[PAC_KEY_SIZE], pac_done_fn done, void *arg);
+void vbdev_pac_update_open(struct vbdev_pac_update *update,
+			   struct vbdev_pac_credentials *credentials, pac_done_fn done, void *arg);
 
 /*
  * Move an open volume to another update thread. If that thread is NULL or cannot be set up, the

@@ -12,6 +12,7 @@
 #include "vbdev_pac_freeze.h"
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_key_watch.h"
+#include "vbdev_pac_snapshot.h"
 
 /* A volume's next step, taken once it has no holds. The states are in their usual order. */
 enum vbdev_pac_state {
@@ -87,6 +88,7 @@ struct vbdev_pac {
 	struct vbdev_pac_header_update *undecided;
 
 	struct vbdev_pac_freezer freezer;
+	struct vbdev_pac_snapshot snapshot;
 
 	/* For a reopen, in VBDEV_PAC_SERVE. A shut volume has a bdev, but no open engine. */
 	bool shut;

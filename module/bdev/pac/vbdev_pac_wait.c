@@ -62,6 +62,7 @@ vbdev_pac_claim_bases(struct vbdev_pac *pac)
 	const struct vbdev_pac_base_opts opts = {
 		.module = &g_pac_if,
 		.assume_durable = pac->config.assume_durable,
+		.read_only = pac->config.opts.read_only,
 		.event_cb = volume_base_event,
 		.event_ctx = pac,
 	};
@@ -244,5 +245,10 @@ vbdev_pac_give_up(struct vbdev_pac *pac)
 	/* A bdev that appears later under the same name is another disk: never format it. */
 	pac->config.opts.format = false;
 	pac->config.opts.force = false;
+	/* A revert discards writes, so it must not happen later, unasked. A clone may be finished.
+	 */
+	if (pac->config.revert_to != NULL) {
+		vbdev_pac_config_forget_origin(&pac->config);
+	}
 	vbdev_pac_end_attempt(pac);
 }
