@@ -12,7 +12,7 @@ run_python = PAC_BUILD="$(abspath $(BUILD))" PAC_ALLOW_SWAP=1 /usr/bin/python3
 # Only root may look into a process that holds a key. Being root in a user namespace is enough.
 as_root = $(if $(filter 0,$(shell id -u)),,unshare --map-root-user)
 
-.PHONY: demo test-e2e bench-recovery
+.PHONY: demo test-e2e bench-recovery bench-freeze
 TESTS += test-e2e
 
 demo: $(BUILD)/bin/pac_tgt | pkgdep-demo ## Measure a volume beside bdev_crypto, then show a rollback refused
@@ -26,3 +26,6 @@ test-e2e: all | pkgdep-test ## Test pac_tgt and fio from outside
 
 bench-recovery: all | pkgdep-demo ## Time format, recovery and discard at 400 GiB and 4 TiB
 	$(Q)$(run_python) scripts/bench_recovery.py $(ARGS)
+
+bench-freeze: all | pkgdep-demo ## Time how long writes wait for a freeze, under load
+	$(Q)$(run_python) scripts/bench_freeze.py $(ARGS)
