@@ -193,6 +193,7 @@ struct pac_header {
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");
+static_assert(offsetof(struct pac_header, lineage) == 2288, "on-disk offset");
 
 /* Marks the data base of a volume that has two. */
 struct pac_label {

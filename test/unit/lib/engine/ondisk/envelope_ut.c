@@ -25,6 +25,7 @@ start(void)
 	ut_random_fill(&g_keys, sizeof(g_keys));
 	g_keys.number = 1;
 	g_keys.has_previous = true;
+	g_keys.heritage.count = 0;
 	g_keys.generation_shift = 4;
 	UT_REQUIRE(pac_keys_derive_metadata(&g_keys) == 0);
 	pac_meta_cipher_free(g_cipher);

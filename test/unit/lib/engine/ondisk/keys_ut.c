@@ -19,6 +19,7 @@ random_keys(void)
 	keys.number = 0;
 	keys.has_previous = false;
 	keys.replaced = NULL;
+	keys.heritage.count = 0;
 	keys.generation_shift = 4;
 	keys.cipher = PAC_CIPHER_AES_256_GCM;
 	return keys;
@@ -244,7 +245,45 @@ test_anchor_secret_follows_the_volume_key_from_an_upgrade_on(void)
 	}
 }
 
-UT_SUITE(UT_TEST(test_anchor_secret_follows_the_volume_key_from_an_upgrade_on),
+/* The origin has both of its keys in use, as during a re-encryption. */
+static void
+test_clone_reads_its_origin_and_nobody_reads_the_clone(void)
+{
+	struct pac_keys origin = random_keys(), clones[2];
+	struct sealed_block older, inherited, own;
+	struct pac_cipher *cipher = pac_cipher_create(&origin, 0), *others[2];
+	const uint32_t end = 3;
+
+	UT_REQUIRE(cipher != NULL);
+	encrypt_zeroes(cipher, 0, 7, &older);
+	volume_key_replace(&origin, &(struct pac_header){ .version = 2 });
+	encrypt_zeroes(cipher, (end << origin.generation_shift) - 1, 7, &inherited);
+	for (int i = 0; i < 2; i++) {
+		struct pac_heritage *heritage = &clones[i].heritage;
+
+		clones[i] = random_keys();
+		clones[i].number = origin.number;
+		heritage->count = 1;
+		heritage->ancestors[0].end = end;
+		memcpy(heritage->ancestors[0].uuid, origin.uuid, PAC_UUID_SIZE);
+		memcpy(heritage->volume[0][0], origin.kept.previous, PAC_KEY_SIZE);
+		memcpy(heritage->volume[0][1], origin.volume, PAC_KEY_SIZE);
+		others[i] = pac_cipher_create(&clones[i], 0);
+		UT_REQUIRE(others[i] != NULL);
+		CU_ASSERT(decrypts(others[i], &older, 7) && decrypts(others[i], &inherited, 7));
+	}
+	encrypt_zeroes(others[0], end << origin.generation_shift, 7, &own);
+	CU_ASSERT(decrypts(others[0], &own, 7));
+	CU_ASSERT(!decrypts(others[1], &own, 7) && !decrypts(cipher, &own, 7));
+	CU_ASSERT(pac_keys_is_previous(&clones[0], inherited.entry.generation));
+	CU_ASSERT(!pac_keys_is_previous(&clones[0], own.entry.generation));
+	pac_cipher_free(cipher);
+	pac_cipher_free(others[0]);
+	pac_cipher_free(others[1]);
+}
+
+UT_SUITE(UT_TEST(test_clone_reads_its_origin_and_nobody_reads_the_clone),
+	 UT_TEST(test_anchor_secret_follows_the_volume_key_from_an_upgrade_on),
 	 UT_TEST(test_previous_key_serves_until_it_is_dropped),
 
 	 UT_TEST(test_block_is_bound_to_address_and_generation),

@@ -136,7 +136,36 @@ test_an_ephemeral_key_of_low_order_is_refused(void)
 	CU_ASSERT(!opens(&vol, &vol.header, vol.users[0]));
 }
 
-UT_SUITE(UT_TEST(test_each_key_opens_and_no_other),
+static void
+test_ancestors_keys_are_hidden_and_leave_no_trace(void)
+{
+	struct pac_heritage *heritage;
+	struct pac_keys opened = {};
+	struct volume vol;
+
+	volume_make(&vol, 2, 1);
+	heritage = &vol.keys.heritage;
+	ut_random_fill(heritage, sizeof(*heritage));
+	heritage->count = PAC_MAX_ANCESTORS;
+	volume_store(&vol);
+	memcpy(opened.user, vol.users[0], PAC_KEY_SIZE);
+	CU_ASSERT(pac_slots_open(&opened, &vol.header) == 0);
+	CU_ASSERT(memcmp(&opened.heritage, heritage, offsetof(struct pac_heritage, metadata)) == 0);
+	for (uint32_t i = 0; i < PAC_MAX_ANCESTORS; i++) {
+		CU_ASSERT(!shows(&vol.header, heritage->volume[i][0]) &&
+			  !shows(&vol.header, heritage->volume[i][1]));
+	}
+	vol.header.lineage.wrapped[0] ^= 1;
+	CU_ASSERT(!opens(&vol, &vol.header, vol.users[0]));
+
+	heritage->count = 0;
+	volume_store(&vol);
+	CU_ASSERT(vol.header.ancestors == 0 && opens(&vol, &vol.header, vol.users[0]));
+	CU_ASSERT(pac_is_zero(vol.header.earlier, sizeof(vol.header.earlier)));
+}
+
+UT_SUITE(UT_TEST(test_ancestors_keys_are_hidden_and_leave_no_trace),
+	 UT_TEST(test_each_key_opens_and_no_other),
 	 UT_TEST(test_a_new_volume_key_reaches_absent_keys_but_not_a_removed_one),
 	 UT_TEST(test_a_key_has_another_id_on_each_volume),
 	 UT_TEST(test_an_ephemeral_key_of_low_order_is_refused));
