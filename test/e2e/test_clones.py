@@ -95,15 +95,15 @@ def test_refused_clones_and_reverts_change_nothing(volume):
     other = monday.clone("other")
     other.close()
     reverting = {"revert_to": monday.uri, "clients_restarted": True}
-    assert_refused(volume, Code.ROLLBACK, **reverting)
+    assert_refused(volume, Code.ANCHOR_BEHIND, **reverting)
     reverting["base_bdev_name"] = copy.base
     assert_refused(volume, Code.ROLLBACK, **reverting | {"revert_to": tuesday.uri})
-    assert_refused(volume, Code.ANCHOR_FOREIGN, **reverting, anchor=other.params["anchor"])
+    assert_refused(volume, Code.ANCHOR_TAKEN, **reverting, anchor=other.params["anchor"])
     assert_refused(volume, Code.SNAPSHOT, **reverting, anchor=tuesday.uri)
 
 
 def test_a_revert_is_the_only_way_back_and_what_it_replaced_is_stale(volume):
-    disk, data = format_and_fill(volume, 8)
+    _, data = format_and_fill(volume, 8)
     snapshot, own = Snapshot(volume), volume.stats()["uuid"]
     reverting = {"revert_to": snapshot.uri, "clients_restarted": True}
     for version in (2, 3):
@@ -170,6 +170,7 @@ def test_a_written_config_clones_once(folder, start):
     node = Node(folder, start)
     snapshot = Snapshot(node.add("pac"))
     clone = snapshot.copy("clone")
+    node.target.unexport("pac")
     node.target.terminate()
     saved = json.loads(node.config.read_text())
     saved["subsystems"].append(
@@ -192,7 +193,7 @@ class Store:
         self.node = node
         disk = config.sparse_file(node.folder / "store.img", 512 * MIB)
         node.target.apply(config.aio_bdev("disk", disk), make_store("disk"))
-        thin = {"size_in_mib": 64, "thin_provision": True}
+        thin = {"size_in_mib": 128, "thin_provision": True}
         node.call("bdev_lvol_create", lvs_name="store", lvol_name="image", **thin)
         self.add_key("image")
         self.create("image", format=True)
@@ -256,7 +257,7 @@ def test_snapshots_clones_and_a_revert_on_lvols_come_back_from_the_config(folder
 
 
 def test_twenty_clones_take_little_more_than_one_image(folder, start, report):
-    node, data = Node(folder, start), random.Random(1).randbytes(48 * MIB)
+    node, data = Node(folder, start), random.Random(1).randbytes(96 * MIB)
     store = Store(node, data)
     one = store.used()
     for number in range(20):

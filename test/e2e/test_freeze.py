@@ -89,9 +89,13 @@ def test_only_the_frozen_state_opens_with_the_anchor(request, volume, kind):
     volume.seal()
 
     first, second = snapshot.reader("first"), snapshot.reader("second")
-    for other in (earlier, later, image.snapshot(volume.image)):
+    for code, other in [
+        (Code.ROLLBACK, earlier),
+        (Code.ANCHOR_BEHIND, later),
+        (Code.ANCHOR_BEHIND, image.snapshot(volume.image)),
+    ]:
         image.restore(first.image, other)
-        refused(Code.ROLLBACK, first.open)
+        refused(code, first.open)
     image.restore(first.image, snapshot.blocks)
     refused(Code.SNAPSHOT, first.open, read_only=False)
     refused(Code.ANCHOR_TAKEN, volume.call, "freeze", snapshot_anchor=snapshot.uri)
@@ -193,6 +197,7 @@ def test_closing_ends_a_freeze_at_once(volume, start, how):
     if how == "offline":
         volume.call("retry")
     else:
+        volume.target.unexport("pac")
         volume.open(clients_restarted=True)
     refused(Code.INVALID, volume.call, "thaw")
     assert volume.connect().read(0, 8) in (data, NEW + data[len(NEW) :])

@@ -10,6 +10,7 @@ import image
 import pacctl
 from harness.config import BLOCK
 from harness.iostat import iostat
+from harness.nvme import NvmeError
 from harness.volume import Code, Volume
 from model import content
 from refusal import assert_refused, files_in
@@ -35,7 +36,9 @@ def test_a_crashed_volume_opens_on_a_read_only_base_and_nothing_is_written(volum
     volume.open(read_only=True, discard_passdown=True)
     disk = volume.connect()
     assert disk.read(0, 10) == data + content(8, 1, 2)
-    disk.flush()
+    # The last write is not sealed, and a reader cannot make it so.
+    with pytest.raises(NvmeError):
+        disk.flush()
     assert volume.scrub()["bad_blocks"] == 0
     assert volume.stats()["state"] == "online" and not settings(volume)["snapshot"]
     volume.close()
@@ -76,6 +79,7 @@ def test_readers_share_a_snapshot_beside_its_origin(volume, start):
     for target, name in [(here, "reader"), (here, "second"), (here, "third"), (there, "reader")]:
         assert holds(target, name, data)
     assert holds(here, "pac", content(0, 2, 8))
+    reader.connect().flush()
 
     uuids = [bdev_uuid(here, name) for name in ("pac", "reader", "second", "third")]
     assert len(set(uuids)) == 4 and uuids[3] == chosen and bdev_uuid(there, "reader") == uuids[1]

@@ -27,6 +27,7 @@ from harness.volume import Code, Volume
 from model import content
 from pages import Tree, write_each_leaf
 from refusal import files_in
+from snapshots import Snapshot
 from takeover import abandon_on_another_machine, lose_a_completed_write
 from test_faults import faulty, inject
 from upkeep import add_key, format_and_fill, refused, resize_base
@@ -146,6 +147,23 @@ def change_of_a_read_only_volume(scene, volume):
     yield partial(volume.call, "rekey", key_name=scene.blank().key_name)
     yield partial(volume.call, "grow")
     yield partial(volume.call, "destroy", uuid=volume.stats()["uuid"])
+
+
+@case(Code.SNAPSHOT)
+def writing_with_a_snapshots_anchor(scene, volume):
+    volume.open()
+    snapshot = Snapshot(volume)
+    volume.close()
+    image.restore(volume.image, snapshot.blocks)
+    yield partial(volume.open, anchor=snapshot.uri)
+    yield partial(volume.open, anchor=f"file:{volume.anchor}.new", revert_to=volume.params["anchor"])
+
+
+@case(Code.THAWED)
+def thaw_of_another_freeze(scene, volume):
+    volume.open()
+    volume.call("freeze", snapshot_anchor=f"file:{volume.anchor}.new", timeout_ms=600_000)
+    yield partial(volume.call, "thaw", snapshot_anchor=f"file:{volume.anchor}.old")
 
 
 @case(Code.IN_USE)
