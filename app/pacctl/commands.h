@@ -23,6 +23,10 @@ int ctl_recover(const struct ctl_args *args, struct pac_error *err);
 int ctl_adopt(const struct ctl_args *args, struct pac_error *err);
 int ctl_upgrade(const struct ctl_args *args, struct pac_error *err);
 int ctl_move_anchor(const struct ctl_args *args, struct pac_error *err);
+int ctl_snapshot(const struct ctl_args *args, struct pac_error *err);
+int ctl_delete_snapshot(const struct ctl_args *args, struct pac_error *err);
+int ctl_clone(const struct ctl_args *args, struct pac_error *err);
+int ctl_revert(const struct ctl_args *args, struct pac_error *err);
 int ctl_import(const struct ctl_args *args, struct pac_error *err);
 int ctl_export(const struct ctl_args *args, struct pac_error *err);
 

@@ -19,7 +19,8 @@
 #define OWNER_OPTIONS (CTL_VOLUME_OPTIONAL | CTL_BIT(BASE_FENCED))
 
 /* The volume of the examples. */
-#define VOLUME " -b disk -k pac0.key -a file:/var/lib/pac/pac0"
+#define VOLUME	 " -b disk -k pac0.key -a file:/var/lib/pac/pac0"
+#define SNAPSHOT "      --snapshot-anchor file:/var/lib/pac/monday"
 
 static const struct ctl_command g_commands[] = {
 	{
@@ -188,6 +189,59 @@ static const struct ctl_command g_commands[] = {
 			    "      --to 'tpm2:0x1500020?tcti=device:/dev/tpmrm0'\n",
 	},
 	{
+		.name = "snapshot",
+		.run = ctl_snapshot,
+		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR),
+		.optional = CTL_VOLUME_OPTIONAL,
+		.summary = "Make a snapshot's anchor for a closed volume",
+		.details =
+			"It writes only the new anchor. The base, and any copy of it, is then the\n"
+			"snapshot until it is next opened for writing. If --anchor is a "
+			"snapshot's\n"
+			"already, its record is copied.\n",
+		.examples = "  pacctl snapshot" VOLUME " \\\n" SNAPSHOT "\n"
+			    "  cp disk monday.img\n",
+	},
+	{
+		.name = "delete-snapshot",
+		.run = ctl_delete_snapshot,
+		.required = CTL_BIT(SNAPSHOT_ANCHOR),
+		.optional = CTL_BIT(ANCHOR_TIMEOUT_MS) | CTL_BIT(LEASE_MS),
+		.summary = "Delete a snapshot's anchor",
+		.details = "The snapshot's copies and backups no longer open with it. Its clones "
+			   "are not\n"
+			   "affected. Any other record is refused.\n",
+		.examples = "  pacctl delete-snapshot \\\n" SNAPSHOT "\n",
+	},
+	{
+		.name = "clone",
+		.run = ctl_clone,
+		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(NEW_KEY_FILE),
+		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(UUID),
+		.summary = "Turn a copy of a snapshot into a volume of its own",
+		.details = "--base is the copy, and --key-file opens the snapshot. The clone gets "
+			   "the key in\n"
+			   "--new-key-file, and the new anchor in --anchor. No data is rewritten.\n"
+			   "If it is cut short, repeat it.\n",
+		.examples = "  cp monday.img vm1.img\n"
+			    "  pacctl keygen vm1.key\n"
+			    "  pacctl clone -b vm1.img -k pac0.key -a file:/var/lib/pac/vm1 "
+			    "\\\n" SNAPSHOT " --new-key-file vm1.key\n",
+	},
+	{
+		.name = "revert",
+		.run = ctl_revert,
+		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR),
+		.optional = OWNER_OPTIONS,
+		.summary = "Return a volume to one of its snapshots",
+		.details = "--base is a copy of the snapshot, and becomes the volume's base. "
+			   "Everything that\n"
+			   "was written since is given up. --anchor is the volume's, or does not "
+			   "exist.\n",
+		.examples = "  cp monday.img disk\n"
+			    "  pacctl revert" VOLUME " \\\n" SNAPSHOT "\n",
+	},
+	{
 		.name = "import",
 		.run = ctl_import,
 		.required = CTL_VOLUME_REQUIRED,
@@ -234,7 +288,7 @@ overview_print(void)
 	     "and key list work while a target has the volume.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
-		printf("  %-12s %s\n", g_commands[i].name, g_commands[i].summary);
+		printf("  %-16s %s\n", g_commands[i].name, g_commands[i].summary);
 	}
 	puts("\nExamples:\n"
 	     "  pacctl keygen pac0.key\n"

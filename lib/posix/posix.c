@@ -155,6 +155,9 @@ pac_posix_open(struct pac_posix *volume, struct pac_posix_anchor *anchor,
 		return err->code;
 	}
 	volume->host.snapshot = &volume->snapshot;
+	if (opts->derive == PAC_DERIVE_CLONE) {
+		pac_volume_set_clone_key(volume->host.vol, volume->new_key);
+	}
 	pac_volume_open(volume->host.vol, waiter_done, &waiter);
 	waiter_wait(volume, &waiter);
 	if (waiter.error.code != 0) {
