@@ -34,6 +34,8 @@ class Bdev:
     second_base: bool = False
     # size_mib is then the base's, and the volume takes all that fits.
     whole_base: bool = False
+    # fio drives a thin lvol of size_mib on the volume, or a barrier on that lvol.
+    top: Literal["lvol", "barrier"] | None = None
 
     def having(self, **params: Any) -> "Bdev":
         """With more parameters, if it is a volume."""

@@ -26,6 +26,12 @@ SSD_LATENCIES = {
     "avg_write_latency": 20,
     "p99_write_latency": 20,
 }
+# An lvol store's metadata, in whole clusters.
+STORE_MIB = 16
+
+
+def volume_mib(bdev: Bdev) -> int:
+    return bdev.size_mib + (STORE_MIB if bdev.top else 0)
 
 
 def base_mib(bdev: Bdev) -> int:
@@ -33,7 +39,7 @@ def base_mib(bdev: Bdev) -> int:
     if bdev.kind != "pac" or bdev.whole_base:
         return bdev.size_mib
     spare_percent: int = bdev.params.get("spare_percent", 5)
-    return bdev.size_mib * (100 + spare_percent + 5) // 100 + 64
+    return volume_mib(bdev) * (100 + spare_percent + 5) // 100 + 64
 
 
 def dotted_mib(bdev: Bdev) -> int:
@@ -78,8 +84,15 @@ class Rig(ExitStack):
             self._add_crypto(name, base)
         else:
             self._add_volume(name, base, bdev)
+        if bdev.top:
+            self._add_lvol(name, bdev)
         self._added.append((bdev, name, base))
         return name, base
+
+    def add_top(self, bdev: Bdev) -> str:
+        """Return the name of what fio drives."""
+        name, _ = self.add(bdev)
+        return {None: name, "lvol": f"{name}/lvol", "barrier": f"{name}_barrier"}[bdev.top]
 
     def check_memory(self) -> None:
         """Once all bdevs are added."""
@@ -140,11 +153,21 @@ class Rig(ExitStack):
             call("bdev_crypto_create", name=name, base_bdev_name=base, key_name=name),
         ]
 
+    def _add_lvol(self, volume: str, bdev: Bdev) -> None:
+        shape = {"size_in_mib": bdev.size_mib, "thin_provision": True}
+        self.calls += [
+            call("bdev_lvol_create_lvstore", bdev_name=volume, lvs_name=volume),
+            call("bdev_lvol_create", lvs_name=volume, lvol_name="lvol", **shape),
+        ]
+        if bdev.top == "barrier":
+            names = {"name": f"{volume}_barrier", "base_bdev_name": f"{volume}/lvol"}
+            self.calls.append(call("bdev_pac_barrier_create", **names))
+
     def _add_volume(self, name: str, base: str, bdev: Bdev) -> None:
         anchor = (self.disk if bdev.anchor_on_disk else self.folder) / f"{name}.anchor"
         params: dict[str, Any] = {"key_name": name, "anchor": f"file:{anchor}", "format": True}
         if not bdev.whole_base:
-            params["size_mib"] = bdev.size_mib
+            params["size_mib"] = volume_mib(bdev)
         if bdev.second_base:
             params["meta_bdev_name"] = self._add_base(f"{name}_meta", bdev.size_mib // 16 + 64)
         # Its buffers come from the same memory as malloc bases.

@@ -71,13 +71,15 @@ class Runner:
         return {key: value for key, value in stats.items() if key.endswith("_kernel")}
 
     def _job(self, step: Step) -> Options:
-        name, _ = self._rig.add(step.bdev)
+        name = self._rig.add_top(step.bdev)
         if callable(step.work):
             return PAUSE
         cpus = {"cpus_allowed": ",".join(map(str, self._job_cpus))} if self._pin else {}
         if cpus and self._reactors:
             cpus["cpus_allowed_policy"] = "split"
-        return {"filename": name, **step.work, **cpus}
+        # An lvol has no flush, and fio stops if one fails. The volume seals each write anyway.
+        flushes = {"fsync": 0, "end_fsync": 0} if step.bdev.top == "lvol" else {}
+        return {"filename": name, **step.work, **flushes, **cpus}
 
     def _pause(self, fio: Fio, job: str, work: Callable[[Fio], None]) -> None:
         with self._gate.holding(fio, job, "prerun", 1):

@@ -79,6 +79,16 @@ def async_and_sync(settings: Settings) -> list[Comparison]:
     ]
 
 
+def lvols(settings: Settings) -> list[Comparison]:
+    volume = bdev("pac", settings.size_mib).having(**slow_anchor())
+    candidates = {
+        "pac": volume,
+        "lvol-barrier": replace(volume, top="barrier"),
+        "lvol": replace(volume, top="lvol"),
+    }
+    return [Comparison("paper", cells(candidates, PAPER, {"lvol-barrier": at_least(0.9)}), "pac")]
+
+
 def scale(_: Settings) -> list[Comparison]:
     sizes = {f"pac-{gib}g": sparse(["pac"], gib, 0.1)["pac"] for gib in (100, 1024)}
     return [Comparison("paper", cells(sizes, PAPER, {"pac-1024g": at_least(0.9)}), "pac-100g")]
@@ -142,6 +152,8 @@ MAIN = [
     *HARD,
     Section("async", "Async beside sync, with a 5 ms anchor", async_and_sync, ("ssd", "aio"), 3,
             "async"),
+    Section("barrier", "An lvol on a volume, with a 5 ms anchor", lvols, ("ssd", "aio"), 5,
+            "barrier", columns=("mb_s", "ratio", "seals_s")),
     Section("scale", "From 100 GiB to 1 TiB, with 0.1% of the tree cached", scale, ("aio",), 5,
             "scale", sparse=True),
     Section("space", "Space, and bytes written to the base", space, ("aio",), 1, "space",

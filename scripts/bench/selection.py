@@ -23,7 +23,16 @@ def _named(*names: str) -> list[Section]:
 
 GROUPS = {
     "targets": _named(
-        "table", "update", "latency", "cold", "aged", "compact", "async", "scale", "space"
+        "table",
+        "update",
+        "latency",
+        "cold",
+        "aged",
+        "compact",
+        "async",
+        "barrier",
+        "scale",
+        "space",
     ),
     "hard": HARD,
     "main": MAIN,

@@ -48,6 +48,7 @@ COLUMNS = {
     "extra_percent": ("More bytes on the base, %", ".1f", False),
     "usable_percent": ("Usable, %", ".1f", False),
     "fragmentation_percent": ("Free space scattered, %", ".0f", False),
+    "seals_s": ("Seals a second", ",.0f", False),
     "misses_per_io": ("Cache misses an I/O", ".2f", False),
     "compacted_blocks": ("Blocks compacted", ",.0f", False),
     "bytes_per_byte": ("Bytes for each client byte", ".2f", False),

@@ -95,6 +95,13 @@ def test_the_cold_shallow_and_shared_core_sections_have_their_figures(folder):
     assert figure("bytes", "write-4k-cold", "bytes_per_byte") > 1
 
 
+def test_a_barrier_is_measured_beside_a_volume_and_a_bare_lvol(folder):
+    assert "≥ 0.9" in bench(folder, "barrier --base ssd --no-plots")
+    (found,) = saved(folder)
+    assert (found["baseline"], list(found["cells"])) == ("pac", ["pac", "lvol-barrier", "lvol"])
+    assert all(cell["rounds"]["mb_s"][0] > 0 for cell in found["cells"].values())
+
+
 def test_an_aged_volume_is_measured_with_no_idle_time_after_its_history():
     aged = SECTION["aged"]
     batch = Batch(aged, aged.comparisons(Settings("aio", 64))[:1], 2)

@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_client.h"
+#include "vbdev_pac_barrier.h"
 #include "vbdev_pac_stack.h"
 #include "vbdev_pac_volume.h"
 
@@ -53,8 +54,8 @@ passes_durability(enum vbdev_pac_export_kind kind, bool nvmf_claim)
 	}
 }
 
-struct vbdev_pac_needs
-vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients, struct spdk_bdev_io *bdev_io)
+static struct vbdev_pac_needs
+needs_without_ticket(struct vbdev_pac_clients *clients, struct spdk_bdev_io *bdev_io)
 {
 	const struct spdk_bdev_module *claimant = get_claimant(clients, bdev_io->bdev);
 	enum vbdev_pac_export_kind kind = vbdev_pac_export_get_kind(clients->export);
@@ -64,7 +65,7 @@ vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients, struct spdk_bdev_
 	bool nvmf_claim, stacked;
 
 	/* A pac volume on top flushes before each seal, and keeps out its own clients. */
-	if (claimant == bdev_io->bdev->module) {
+	if (claimant == &g_pac_if) {
 		return (struct vbdev_pac_needs){};
 	}
 	if (claimant != NULL && claimant != clients->nvmf_module && is_nvmf(claimant)) {
@@ -91,20 +92,38 @@ vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients, struct spdk_bdev_
 	};
 }
 
-const char *
-vbdev_pac_get_write_through_for(const struct vbdev_pac *pac)
+struct vbdev_pac_needs
+vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients, struct spdk_bdev_io *bdev_io)
 {
-	struct spdk_bdev *bdev = spdk_bdev_get_by_name(pac->config.name);
-	const struct spdk_bdev_module *claimant;
+	const struct vbdev_pac_ticket *ticket = vbdev_pac_ticket_find(clients->tickets, bdev_io);
 
-	if (bdev != &pac->disk.bdev) {
+	if (ticket == NULL) {
+		return needs_without_ticket(clients, bdev_io);
+	}
+	return (struct vbdev_pac_needs){
+		.fua = ticket->fua,
+		.remote = ticket->remote,
+		.ticketed = true,
+		.flush = ticket->flush,
+	};
+}
+
+static bool
+is_stack(const struct spdk_bdev_module *claimant)
+{
+	return claimant != NULL && claimant != &g_pac_if && !is_nvmf(claimant);
+}
+
+/* What may drop the flushes of a volume's or a barrier's clients, or "". */
+static const char *
+dropper_on(struct spdk_bdev *bdev)
+{
+	const struct spdk_bdev_module *claimant = vbdev_pac_stack_claimer(bdev);
+
+	if (claimant == &g_pac_if) {
 		return "";
 	}
-	claimant = vbdev_pac_stack_claimer(bdev);
-	if (claimant == bdev->module) {
-		return "";
-	}
-	if (claimant != NULL && !is_nvmf(claimant)) {
+	if (is_stack(claimant)) {
 		return claimant->name;
 	}
 	if (vbdev_pac_export_exists(bdev, VBDEV_PAC_EXPORT_ISCSI)) {
@@ -113,20 +132,85 @@ vbdev_pac_get_write_through_for(const struct vbdev_pac *pac)
 	return vbdev_pac_export_exists(bdev, VBDEV_PAC_EXPORT_VIRTIO_SCSI) ? "vhost_scsi" : "";
 }
 
+/* Whether the bdev's writes reach the volume with no barrier and no other volume on the way. */
+static bool
+reaches_bare(struct spdk_bdev *bdev, const struct spdk_bdev *volume, int depth)
+{
+	struct vbdev_pac_description description;
+	struct spdk_bdev *base;
+	bool found = false;
+	ssize_t cursor = 0;
+
+	if (bdev->module == &g_pac_if || vbdev_pac_barrier_of(bdev) != NULL) {
+		return bdev == volume;
+	}
+	if (vbdev_pac_description_load(&description, bdev) && depth < VBDEV_PAC_MAX_STACK_DEPTH) {
+		while (!found &&
+		       (base = vbdev_pac_description_next_base(&description, &cursor)) != NULL) {
+			found = reaches_bare(base, volume, depth + 1);
+		}
+	}
+	vbdev_pac_description_free(&description);
+	return found;
+}
+
+/* Whether the stack on a volume has a top that takes writes, and is no barrier. */
+static bool
+has_bare_top(const struct spdk_bdev *volume)
+{
+	VBDEV_PAC_FOREACH_BDEV(top) {
+		/* The bdev layer does not notice when an lvol becomes read-only. */
+		if (top->internal.status == SPDK_BDEV_STATUS_READY &&
+		    !is_stack(vbdev_pac_stack_claimer(top)) &&
+		    top->fn_table->io_type_supported(top->ctxt, SPDK_BDEV_IO_TYPE_WRITE) &&
+		    reaches_bare(top, volume, 0)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+const char *
+vbdev_pac_get_write_through_for(const struct vbdev_pac *pac)
+{
+	struct spdk_bdev *volume = spdk_bdev_get_by_name(pac->config.name);
+	const char *on_barriers = NULL;
+
+	if (volume != &pac->disk.bdev) {
+		return "";
+	}
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
+		const struct vbdev_pac_barrier *barrier = vbdev_pac_barrier_of(bdev);
+
+		if (barrier != NULL && vbdev_pac_barrier_rests_on(barrier, volume) &&
+		    (on_barriers == NULL || on_barriers[0] == '\0')) {
+			on_barriers = dropper_on(bdev);
+		}
+	}
+	return on_barriers == NULL || has_bare_top(volume) ? dropper_on(volume) : on_barriers;
+}
+
 int
 vbdev_pac_clients_init(struct vbdev_pac_clients *clients, struct spdk_bdev *bdev)
 {
-	const struct spdk_bdev_module *claimant = vbdev_pac_stack_claimer(bdev);
-
-	if (claimant != NULL && claimant != bdev->module && !is_nvmf(claimant)) {
+	if (is_stack(vbdev_pac_stack_claimer(bdev))) {
 		vbdev_pac_nvmf_note_stack();
 	}
+	clients->tickets = vbdev_pac_tickets_get();
+	if (clients->tickets == NULL) {
+		return -ENOMEM;
+	}
 	clients->export = vbdev_pac_export_open(bdev);
-	return clients->export != NULL ? 0 : -ENOMEM;
+	if (clients->export == NULL) {
+		vbdev_pac_tickets_put(clients->tickets);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
 void
 vbdev_pac_clients_fini(struct vbdev_pac_clients *clients)
 {
 	vbdev_pac_export_close(clients->export);
+	vbdev_pac_tickets_put(clients->tickets);
 }

@@ -4,6 +4,7 @@
 
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_client.h"
+#include "vbdev_pac_stack.h"
 
 #include "spdk/env.h"
 #include "spdk/likely.h"
@@ -34,9 +35,18 @@ struct vbdev_pac_io {
 	struct vbdev_pac_channel *ch;
 	enum pac_io_type type; /* the client's; a flush may follow a read */
 	struct vbdev_pac_needs needs;
-	STAILQ_ENTRY(vbdev_pac_io)
-	link; /* while the gate holds the I/O; only ch and type are set */
+	STAILQ_ENTRY(vbdev_pac_io) link; /* while the gate holds the I/O */
+
+	/* The I/O completes once the engine has answered and, if it waits for chains, they have. */
+	int answers_due;
+	int status;
+	struct vbdev_pac_chains *chains; /* set if the I/O is in a chain */
+	struct vbdev_pac_link chain_link;
+	struct vbdev_pac_chain_wait chain_wait;
 };
+
+/* A store on a raid has its metadata on one volume and its data on another. */
+static struct vbdev_pac_chains g_raid_chains;
 
 static struct vbdev_pac_disk *
 io_disk(const struct spdk_bdev_io *bdev_io)
@@ -45,7 +55,7 @@ io_disk(const struct spdk_bdev_io *bdev_io)
 }
 
 static void
-io_complete(struct spdk_bdev_io *bdev_io, int status)
+io_report(struct spdk_bdev_io *bdev_io, int status)
 {
 	if (spdk_likely(status == 0)) {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
@@ -55,9 +65,30 @@ io_complete(struct spdk_bdev_io *bdev_io, int status)
 	} else if (status == -EROFS) {
 		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_COMMAND_SPECIFIC,
 						  SPDK_NVME_SC_ATTEMPTED_WRITE_TO_RO_RANGE);
+	} else if (status == -ECANCELED) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_ABORTED);
 	} else {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
 	}
+}
+
+static void
+io_complete(struct spdk_bdev_io *bdev_io, int status)
+{
+	struct vbdev_pac_io *io = (struct vbdev_pac_io *)bdev_io->driver_ctx;
+	struct vbdev_pac_chains *chains = io->chains;
+
+	io->status = io->status != 0 ? io->status : status;
+	if (spdk_unlikely(--io->answers_due > 0)) {
+		return;
+	}
+	if (spdk_likely(chains == NULL)) {
+		io_report(bdev_io, io->status);
+		return;
+	}
+	vbdev_pac_chains_enter(chains, &io->chain_link, io->status != 0 && io->type != PAC_IO_READ);
+	io_report(bdev_io, io->status);
+	vbdev_pac_chains_leave(chains);
 }
 
 /* Runs from a message, as an I/O's callback cannot close the port. Drops gate_visit()'s ref. */
@@ -193,17 +224,6 @@ read_then_seal(struct pac_io *engine, int status)
 	io_submit(SPDK_CONTAINEROF(engine, struct vbdev_pac_io, engine), PAC_IO_FLUSH, read_sealed);
 }
 
-/*
- * The client of a stacked bdev may read an older, unsealed change and then send a flush that is
- * dropped. So the first read through a stack seals such changes, as any write through it does.
- */
-static bool
-read_needs_seal(const struct vbdev_pac_disk *disk, const struct vbdev_pac_needs *needs)
-{
-	return needs->fua ||
-	       (needs->stacked && __atomic_load_n(&disk->unstacked_changes, __ATOMIC_RELAXED));
-}
-
 /* Returns whether the I/O may enter the engine. The first I/O after a reopen opens the port. */
 static bool
 io_pass_gate(struct vbdev_pac_io *io)
@@ -224,20 +244,18 @@ io_pass_gate(struct vbdev_pac_io *io)
 }
 
 static void
-io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_io_type type)
+io_start(struct vbdev_pac_io *io)
 {
-	struct vbdev_pac_io *io = (struct vbdev_pac_io *)bdev_io->driver_ctx;
+	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
 	const struct spdk_bdev_io_block_params *params = &bdev_io->u.bdev;
 	uint64_t length = params->num_blocks * bdev_io->bdev->blocklen;
 	struct vbdev_pac_disk *disk = io_disk(bdev_io);
+	enum pac_io_type type = io->type;
 
-	io->ch = spdk_io_channel_get_ctx(io_ch);
-	io->type = type;
 	if (spdk_unlikely(io->ch->gate != VBDEV_PAC_GATE_OPEN || io->ch->port.engine == NULL) &&
 	    !io_pass_gate(io)) {
 		return;
 	}
-	io->needs = vbdev_pac_clients_get_needs(&io->ch->clients, bdev_io);
 	if (spdk_unlikely(length == 0 && type != PAC_IO_FLUSH)) {
 		io_complete(bdev_io, 0);
 		return;
@@ -247,25 +265,79 @@ io_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_i
 		io_complete(bdev_io, -EINVAL);
 		return;
 	}
-	/* Loading before storing keeps the flag's cache line shared between the reactors. */
-	if ((type == PAC_IO_WRITE || type == PAC_IO_ZERO) && !io->needs.fua &&
-	    spdk_unlikely(!__atomic_load_n(&disk->unstacked_changes, __ATOMIC_RELAXED))) {
-		__atomic_store_n(&disk->unstacked_changes, true, __ATOMIC_RELAXED);
+	if (type == PAC_IO_WRITE || type == PAC_IO_ZERO) {
+		vbdev_pac_note_change(&io->needs, &disk->unstacked_changes);
 	}
 	io->ch->outstanding++;
-	io_submit(io, type,
-		  type == PAC_IO_READ && read_needs_seal(disk, &io->needs) ? read_then_seal :
-									     io_done);
+	if (type == PAC_IO_READ &&
+	    vbdev_pac_read_needs_seal(&io->needs, &disk->unstacked_changes)) {
+		io_submit(io, type, read_then_seal);
+	} else {
+		io_submit(io, type, io_done);
+	}
+}
+
+static struct vbdev_pac_chains *
+chains_of(struct vbdev_pac_disk *disk)
+{
+	const struct spdk_bdev_module *claimer = vbdev_pac_stack_claimer(&disk->bdev);
+
+	return claimer != NULL && strcmp(claimer->name, "raid") == 0 ? &g_raid_chains :
+								       &disk->chains;
+}
+
+static void
+io_chains_ended(struct vbdev_pac_chain_wait *wait, bool ok)
+{
+	io_complete(spdk_bdev_io_from_ctx(SPDK_CONTAINEROF(wait, struct vbdev_pac_io, chain_wait)),
+		    ok ? 0 : -EIO);
+}
+
+/* For an I/O from a stack. A store unmaps no metadata, and deleting an lvol takes many seals. */
+static void
+io_follow_chains(struct vbdev_pac_io *io)
+{
+	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
+	bool waits = io->needs.fua || io->needs.flush;
+
+	io->chain_link.chain = 0;
+	if (io->needs.stacked && spdk_thread_is_app_thread(NULL) &&
+	    bdev_io->type != SPDK_BDEV_IO_TYPE_UNMAP) {
+		io->chains = chains_of(io_disk(bdev_io));
+		waits &= vbdev_pac_chains_add(io->chains, &io->chain_link);
+	}
+	if (waits) {
+		io->answers_due++;
+		vbdev_pac_chains_await(io->chains ?: chains_of(io_disk(bdev_io)), &io->chain_link,
+				       &io->chain_wait, io_chains_ended);
+	}
+}
+
+static void
+io_accept(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_io_type type)
+{
+	struct vbdev_pac_io *io = (struct vbdev_pac_io *)bdev_io->driver_ctx;
+
+	io->ch = spdk_io_channel_get_ctx(io_ch);
+	io->needs = vbdev_pac_clients_get_needs(&io->ch->clients, bdev_io);
+	io->type = io->needs.flush ? PAC_IO_FLUSH : type;
+	io->answers_due = 1;
+	io->status = 0;
+	io->chains = NULL;
+	if (io->needs.stacked || io->needs.ticketed) {
+		io_follow_chains(io);
+	}
+	io_start(io);
 }
 
 static void
 read_start(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, bool has_buffer)
 {
 	if (spdk_unlikely(!has_buffer)) {
-		io_complete(bdev_io, -ENOBUFS);
+		io_report(bdev_io, -ENOBUFS);
 		return;
 	}
-	io_start(io_ch, bdev_io, PAC_IO_READ);
+	io_accept(io_ch, bdev_io, PAC_IO_READ);
 }
 
 static struct vbdev_pac_io *
@@ -297,7 +369,7 @@ gate_visit(struct spdk_io_channel_iter *iter)
 		return;
 	}
 	while (ch->gate != VBDEV_PAC_GATE_HOLD && (io = held_take(ch)) != NULL) {
-		io_start(io_ch, spdk_bdev_io_from_ctx(io), io->type);
+		io_start(io);
 	}
 	spdk_for_each_channel_continue(iter, 0);
 }
@@ -319,7 +391,7 @@ reset_drain(struct spdk_io_channel_iter *iter)
 	struct vbdev_pac_io *io;
 
 	while ((io = held_take(ch)) != NULL) {
-		spdk_bdev_io_complete(spdk_bdev_io_from_ctx(io), SPDK_BDEV_IO_STATUS_ABORTED);
+		io_complete(spdk_bdev_io_from_ctx(io), -ECANCELED);
 	}
 	if (ch->outstanding > 0) {
 		ch->reset = iter;
@@ -343,17 +415,17 @@ vbdev_pac_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io)
 				     bdev_io->u.bdev.num_blocks * bdev_io->bdev->blocklen);
 		break;
 	case SPDK_BDEV_IO_TYPE_WRITE:
-		io_start(io_ch, bdev_io, PAC_IO_WRITE);
+		io_accept(io_ch, bdev_io, PAC_IO_WRITE);
 		break;
 	case SPDK_BDEV_IO_TYPE_UNMAP:
 	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
-		io_start(io_ch, bdev_io, PAC_IO_ZERO);
+		io_accept(io_ch, bdev_io, PAC_IO_ZERO);
 		break;
 	case SPDK_BDEV_IO_TYPE_FLUSH:
-		io_start(io_ch, bdev_io, PAC_IO_FLUSH);
+		io_accept(io_ch, bdev_io, PAC_IO_FLUSH);
 		break;
 	default:
-		io_complete(bdev_io, -ENOTSUP);
+		io_report(bdev_io, -ENOTSUP);
 		break;
 	}
 }

@@ -7,6 +7,7 @@
 #ifndef SPDK_VBDEV_PAC_IO_H
 #define SPDK_VBDEV_PAC_IO_H
 
+#include "vbdev_pac_chain.h"
 #include "vbdev_pac_update.h"
 
 /* What happens to clients' new I/O. Channels have a port to the engine only while it is open. */
@@ -28,6 +29,7 @@ struct vbdev_pac_disk {
 	bool unstacked_changes;
 	/* Atomic. The NVMe-oF subsystem listened on a network at a host's last Identify. */
 	bool networked;
+	struct vbdev_pac_chains chains;
 };
 
 /* Undone by spdk_io_device_unregister(). */

@@ -3,6 +3,7 @@
  */
 
 #include "vbdev_pac_nvmf.h"
+#include "vbdev_pac_barrier.h"
 #include "vbdev_pac_io.h"
 
 #include "spdk/env.h"
@@ -73,21 +74,25 @@ listens_on_a_network(struct spdk_nvmf_subsystem *subsystem)
 	return false;
 }
 
-/* The first namespace after ns that is a volume, or NULL. Pass NULL to start from the first. */
+/* The next namespace that is a volume or a barrier, or NULL. Pass NULL to start from the first. */
 static struct spdk_nvmf_ns *
 next_volume(struct spdk_nvmf_subsystem *subsystem, struct spdk_nvmf_ns *ns)
 {
 	do {
 		ns = ns != NULL ? spdk_nvmf_subsystem_get_next_ns(subsystem, ns) :
 				  spdk_nvmf_subsystem_get_first_ns(subsystem);
-	} while (ns != NULL && spdk_nvmf_ns_get_bdev(ns)->module != g_module);
+	} while (ns != NULL && spdk_nvmf_ns_get_bdev(ns)->module != g_module &&
+		 vbdev_pac_barrier_of(spdk_nvmf_ns_get_bdev(ns)) == NULL);
 	return ns;
 }
 
 static bool *
 networked_flag(struct spdk_bdev *bdev)
 {
-	return &SPDK_CONTAINEROF(bdev, struct vbdev_pac_disk, bdev)->networked;
+	struct vbdev_pac_barrier *barrier = vbdev_pac_barrier_of(bdev);
+
+	return barrier != NULL ? &barrier->networked :
+				 &SPDK_CONTAINEROF(bdev, struct vbdev_pac_disk, bdev)->networked;
 }
 
 void

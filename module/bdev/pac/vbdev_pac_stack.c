@@ -121,6 +121,15 @@ vbdev_pac_description_next_base(const struct vbdev_pac_description *description,
 	return NULL;
 }
 
+bool
+vbdev_pac_description_is_mirror(const struct vbdev_pac_description *raid)
+{
+	const struct spdk_json_val *level = vbdev_pac_description_find(raid, "raid_level");
+
+	return level == NULL ||
+	       !(spdk_json_strequal(level, "raid0") || spdk_json_strequal(level, "concat"));
+}
+
 /* SPDK has no API that returns the holder of a claim. */
 struct spdk_bdev_module *
 vbdev_pac_stack_claimer(struct spdk_bdev *bdev)

@@ -47,6 +47,9 @@ struct spdk_bdev *vbdev_pac_description_bdev(struct spdk_json_val *val);
 struct spdk_bdev *vbdev_pac_description_next_base(const struct vbdev_pac_description *description,
 						  ssize_t *cursor);
 
+/* Needs a raid's description. Whether the raid can go on without one of its members. */
+bool vbdev_pac_description_is_mirror(const struct vbdev_pac_description *raid);
+
 /* The module that has claimed the bdev in order to write to it, or NULL. */
 struct spdk_bdev_module *vbdev_pac_stack_claimer(struct spdk_bdev *bdev);
 
