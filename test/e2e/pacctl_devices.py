@@ -66,6 +66,15 @@ def test_a_failed_export_leaves_a_device_as_it_was(folder, device):
     assert out.read_bytes() == OLD * SIZE
 
 
+def test_a_snapshot_on_a_device_is_shared(folder, device):
+    volume = Offline(folder)
+    volume.image = device("base", 16 * MIB)
+    data = volume.make("--force")
+    volume.do("snapshot", "--snapshot-anchor", snapshot := f"file:{folder}/snapshot")
+    with open(os.open(volume.image, os.O_RDONLY | os.O_EXCL)):
+        assert volume.contents(snapshot) == data
+
+
 def test_a_device_in_use_is_refused(folder, device, target):
     volume = Offline(folder)
     volume.image = device("base", 16 * MIB)

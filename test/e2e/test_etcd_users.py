@@ -67,6 +67,22 @@ def test_node_cannot_touch_the_anchor_of_another(cluster, key, owner):
     node.succeed("swap 2 1")
 
 
+def test_a_snapshots_reader_needs_only_to_read_its_key(cluster, key, folder):
+    (volume := pacctl.Offline(folder)).make()
+    volume.do("snapshot", "--snapshot-anchor", cluster.uri_as("node1", key))
+    volume.params["anchor"] = shared = cluster.uri_as("node2", key)
+    assert "only read" in volume.refuses(pacctl.Status.ANCHOR, Code.ANCHOR_DOWN, "verify")
+    cluster.as_root(STEPS["etcd-share-snapshot"], NODE="node2", ETCD_KEY=key)
+
+    revision, leases = cluster.revision(), cluster.post("lease/leases").get("leases")
+    for command in ("info", "verify", "key list"):
+        assert volume.do(command)["snapshot"]
+    pacctl.result("delete-snapshot", "--snapshot-anchor", shared, status=pacctl.Status.ANCHOR)
+    new_key = ["--new-key-file", volume.key]
+    volume.do("clone", "--snapshot-anchor", shared, *new_key, anchor=f"file:{folder}/clone")
+    assert (cluster.revision(), cluster.post("lease/leases").get("leases")) == (revision, leases)
+
+
 def test_shared_anchor_is_taken_over(cluster, key, owner):
     old = owner(cluster.uri_as("node1", key), 1000)
     old.succeed("create 1")

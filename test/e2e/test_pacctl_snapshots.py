@@ -23,11 +23,12 @@ from envelopes import ENTRY, Keys
 from harness.config import BLOCK, MIB
 from harness.volume import Code
 from model import content
-from pacctl import Offline, Status, injecting, refused, result, run
+from pacctl import DAMAGED, Offline, Status, injecting, refused, result, run
 from pages import LEAF_ENTRIES
 from refusal import files_in
 from test_golden import unpack
 from test_pacctl_owners import killed_after_a_write
+from test_pacctl_running import table
 from tpm import INDEX
 
 CLUSTER_OPTIONS = {"size": 1, "tls": False}
@@ -175,12 +176,49 @@ def test_a_snapshot_is_shared_cloned_returned_to_and_deleted(origin, anchors):
 
 def test_a_record_is_copied_with_its_secret_and_never_replaced(origin, snapshot, anchors):
     identity = snapshot.do("info")["snapshot_id"]
+    second = anchors()
     for _ in range(2):
-        assert snapshot.do("snapshot", "--snapshot-anchor", second := anchors())
         assert snapshot.do("snapshot", "--snapshot-anchor", second)["snapshot_id"] == identity
     origin.do("recover")
     origin.refuses(Status.ANCHOR, Code.ANCHOR_TAKEN, "snapshot", "--snapshot-anchor", second)
     assert snapshot.do("verify", anchor=second)["snapshot_id"] == identity
+
+
+def test_a_reader_changes_no_record_and_shares_only_a_snapshots(origin, anchors, target):
+    origin.do("move-anchor", "--to", live := anchors())
+    origin.params["anchor"] = live
+    snapshot = snapshot_of(origin, anchor=anchors())
+    for volume, status in ((origin, Status.IN_USE), (snapshot, Status.OK)):
+        volume.attach(target)
+        volume.open(read_only=True)
+        assert volume.connect().read(0) == content(0, 1)
+        volume.do("verify", status=status)
+        # On another copy of the base, only the anchor can keep a writer out.
+        twin = copied(volume, "twin", uri(volume))
+        twin.do("recover", status=status or Status.ANCHOR)
+        twin.image.unlink()
+        twin.key.unlink()
+        volume.close()
+    # The same record of a snapshot comes only from the same state.
+    origin.do("snapshot", "--snapshot-anchor", uri(snapshot))
+
+
+def test_a_damaged_snapshot_is_salvaged_and_left_as_it_is(folder, anchors):
+    data = (origin := Offline(folder)).make("--cipher=none")
+    (snapshot := snapshot_of(origin, anchor=anchors())).spoil_data(0)
+    snapshot.refuses(Status.DAMAGED, DAMAGED, "verify")
+    done = run(*snapshot.words("export", "--zero-bad", "-"))
+    assert (done.returncode, done.stdout) == (Status.DAMAGED, bytes(BLOCK) + data[BLOCK:])
+
+
+def test_status_marks_snapshots_clones_and_freezes(snapshot, target, folder):
+    clone = clone_of(snapshot, "clone")
+    for volume in (clone, snapshot):
+        volume.attach(target)
+        volume.open(read_only=volume is snapshot)
+    clone.call("freeze", snapshot_anchor=f"file:{folder}/frozen", timeout_ms=60_000)
+    assert [row[1] for row in table(target.socket)] == ["online,clone,frozen", "online,snapshot"]
+    clone.call("thaw")
 
 
 def test_a_snapshot_writes_only_its_anchor(origin, folder):
@@ -192,7 +230,7 @@ def test_a_snapshot_writes_only_its_anchor(origin, folder):
     assert origin.contents(anchor) == origin.contents() == origin.data
     assert not origin.do("info")["snapshot"]
 
-    origin.do("recover")
+    origin.do("import", "--force", "-", input=b"later")
     origin.refuses(Status.ANCHOR, Code.ANCHOR_BEHIND, "verify", anchor=anchor)
 
 
@@ -293,7 +331,7 @@ def test_no_state_passes_for_a_relatives(origin, snapshot):
         clone.do("rekey", "--new-key-file", origin.key)
         clone.refuses(Status.KEY, Code.WRONG_KEY, "info")
         clone.key = origin.key
-    origin.do("recover")
+    origin.do("import", "--force", "-", input=b"later")
     for volume, other in itertools.permutations((origin, snapshot, first, second), 2):
         error = run(*volume.words("verify", anchor=uri(other))).returncode
         assert error in (Status.ANCHOR, Status.TAMPERED), (volume.name, other.name)

@@ -351,6 +351,58 @@ test_denial_names_what_denies(void)
 	UT_REQUIRE(seteuid(self) == 0);
 }
 
+static void
+test_peek_only_reads(void)
+{
+	/* Permissions do not bind root. */
+	uid_t self = geteuid(), user = self ?: 65534;
+	struct pac_anchor *anchor = anchor_at("dir/a");
+
+	UT_REQUIRE(chown(ut_path(""), user, -1) == 0 && seteuid(user) == 0);
+	UT_REQUIRE(mkdir(ut_path("dir"), 0700) == 0);
+	write_record(g_path, 1);
+	UT_REQUIRE(chmod(g_path, 0400) == 0 && chmod(ut_path("dir"), 0100) == 0);
+	g_file_system = NFS_SUPER_MAGIC;
+	g_steps[0] = '\0';
+	CU_ASSERT(anchor_peek(anchor) == 1);
+	CU_ASSERT_STRING_EQUAL(g_steps, "");
+
+	CU_ASSERT(chmod(g_path, 0200) == 0);
+	CU_ASSERT(anchor_peek(anchor) == PAC_E_ANCHOR_DOWN && message_names("mode 0200"));
+	CU_ASSERT(chmod(ut_path("dir"), 0600) == 0);
+	CU_ASSERT(anchor_peek(anchor) == PAC_E_ANCHOR_DOWN && message_names("may not enter"));
+	g_file_system = 0;
+	CU_ASSERT(chmod(ut_path("dir"), 0700) == 0);
+	pac_anchor_release(anchor);
+	UT_REQUIRE(seteuid(self) == 0);
+}
+
+static void
+test_peek_gives_no_torn_record(void)
+{
+	struct pac_anchor *owner = anchor_holding(1), *reader = anchor_at("a");
+
+	g_torn_reads = 20;
+	CU_ASSERT(anchor_peek(reader) == 1);
+	g_torn_reads = INT_MAX;
+	CU_ASSERT(anchor_peek(reader) == PAC_E_ANCHOR_DOWN && message_names("Try again"));
+	g_torn_reads = 0;
+	pac_anchor_release(reader);
+	pac_anchor_release(owner);
+}
+
+static void
+test_peek_at_what_is_no_anchor(void)
+{
+	struct pac_anchor *anchor = anchor_at("a");
+
+	UT_REQUIRE(mkfifo(g_path, 0600) == 0);
+	CU_ASSERT(anchor_peek(anchor) == PAC_E_ANCHOR_DAMAGED);
+	UT_REQUIRE(unlink(g_path) == 0 && mkdir(g_path, 0700) == 0);
+	CU_ASSERT(anchor_peek(anchor) == PAC_E_ANCHOR_DAMAGED && message_names("directory"));
+	pac_anchor_release(anchor);
+}
+
 UT_SUITE(UT_TEST(test_record_outlives_anchor), UT_TEST(test_one_owner_at_a_time),
 	 UT_TEST(test_lock_on_a_replaced_file_does_not_count),
 	 UT_TEST(test_create_does_not_clobber), UT_TEST(test_what_is_no_anchor),
@@ -361,4 +413,6 @@ UT_SUITE(UT_TEST(test_record_outlives_anchor), UT_TEST(test_one_owner_at_a_time)
 	 UT_TEST(test_restore_does_not_clobber),
 	 UT_TEST(test_deleted_or_replaced_directory_is_restored),
 	 UT_TEST(test_record_is_not_restored_on_another_file_system),
-	 UT_TEST(test_file_server_is_refused), UT_TEST(test_denial_names_what_denies));
+	 UT_TEST(test_file_server_is_refused), UT_TEST(test_denial_names_what_denies),
+	 UT_TEST(test_peek_only_reads), UT_TEST(test_peek_gives_no_torn_record),
+	 UT_TEST(test_peek_at_what_is_no_anchor));

@@ -106,6 +106,8 @@ statx(int dir, const char *path, int flags, unsigned int mask, struct statx *sta
 
 /* No file can be read. */
 static bool g_unreadable;
+/* This many reads overlap a write, each of another record, which has reached the first byte. */
+static int g_torn_reads;
 
 ssize_t
 pread(int fd, void *data, size_t length, off_t offset)
@@ -114,7 +116,11 @@ pread(int fd, void *data, size_t length, off_t offset)
 		errno = EIO;
 		return -1;
 	}
-	return syscall(SYS_pread64, fd, data, length, offset);
+	length = syscall(SYS_pread64, fd, data, length, offset);
+	if (g_torn_reads > 0) {
+		*(uint8_t *)data = 100 + g_torn_reads-- % 100;
+	}
+	return length;
 }
 
 /* Unless it is 0, every file system is of this type. */
