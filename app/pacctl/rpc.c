@@ -110,10 +110,11 @@ reply_take(struct json_object *reply, const char *path, const char *method,
 				     path);
 	}
 	if (json_object_get_int(json_object_object_get(error, "code")) == METHOD_NOT_FOUND) {
-		return pac_error_set(err, PAC_E_UNSUPPORTED,
-				     "the target at '%s' has no %s, so it runs without bdev_pac, or "
-				     "with an older release",
-				     path, method);
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the target at '%s' has no %s, so it runs without bdev_pac, or "
+			"with an older release",
+			path, method);
 	}
 	pac_error_set(err, PAC_E_IO, "the target at '%s' refuses %s: %s", path, method,
 		      json_object_get_string(json_object_object_get(error, "message")) ?: "");

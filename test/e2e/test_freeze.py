@@ -43,7 +43,9 @@ def held_write(disk, data):
 
 
 @pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
-def test_the_base_stands_still_under_load_and_its_copy_has_every_completed_write(volume, write_mode):
+def test_the_base_stands_still_under_load_and_its_copy_has_every_completed_write(
+    volume, write_mode
+):
     volume.format(write_mode=write_mode, seal_interval_ms=1)
     model, reading = Model(1024), volume.connect()
     load = Load(model, volume.connect(), seed=1)

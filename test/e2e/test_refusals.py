@@ -156,7 +156,9 @@ def writing_with_a_snapshots_anchor(scene, volume):
     volume.close()
     image.restore(volume.image, snapshot.blocks)
     yield partial(volume.open, anchor=snapshot.uri)
-    yield partial(volume.open, anchor=f"file:{volume.anchor}.new", revert_to=volume.params["anchor"])
+    yield partial(
+        volume.open, anchor=f"file:{volume.anchor}.new", revert_to=volume.params["anchor"]
+    )
 
 
 @case(Code.THAWED)
