@@ -25,7 +25,7 @@ declare -A groups=(
 	[test-install]="git qemu-user systemd lintian mmdebstrap"
 	[bench]="fio python3-matplotlib"
 	[guest]="qemu-system-x86 e2fsprogs nvme-cli socat kmod cpio mtools syslinux syslinux-common ovmf
-		systemd-boot-efi qemu-block-extra"
+		systemd-boot-efi qemu-block-extra sqlite3"
 	[fuzz]="clang libclang-rt-dev"
 	[lint]="clang-format cppcheck shellcheck python3-venv libcunit1-dev"
 )

@@ -57,6 +57,10 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 	int rc;
 
 	io->host_ctx = &port->origin;
+	if (spdk_unlikely(vbdev_pac_queue_guards(port->origin.queue, io))) {
+		vbdev_pac_queue_forward(io);
+		return;
+	}
 	if (spdk_unlikely(port->forwards_left > 0)) {
 		port->forwards_left--;
 		vbdev_pac_queue_forward(io);

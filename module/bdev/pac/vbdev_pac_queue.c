@@ -18,8 +18,8 @@
 #define ABORT_PAUSE_US 1000
 #define ABORT_ROUNDS   20000
 
-static void
-list_append(struct vbdev_pac_io_list *list, struct pac_dev_io *io)
+void
+vbdev_pac_io_list_append(struct vbdev_pac_io_list *list, struct pac_dev_io *io)
 {
 	io->host_next = NULL;
 	if (list->first == NULL) {
@@ -40,8 +40,8 @@ list_prepend(struct vbdev_pac_io_list *list, struct pac_dev_io *io)
 	list->first = io;
 }
 
-static struct pac_dev_io *
-list_take(struct vbdev_pac_io_list *list)
+struct pac_dev_io *
+vbdev_pac_io_list_take(struct vbdev_pac_io_list *list)
 {
 	struct pac_dev_io *io = list->first;
 
@@ -67,7 +67,7 @@ queue_finish(struct pac_dev_io *io, bool success)
 	if (spdk_unlikely(origin->thread != NULL)) {
 		vbdev_pac_base_complete_on(origin->thread, io, success);
 	} else {
-		list_append(success ? &queue->succeeded : &queue->failed, io);
+		vbdev_pac_io_list_append(success ? &queue->succeeded : &queue->failed, io);
 	}
 	queue->ops->wake(queue->ctx);
 }
@@ -125,9 +125,9 @@ queue_retry_aborted(void *ctx)
 			queue->name,
 			spdk_bdev_get_name(queue->bases[queue->aborted.first->dev].bdev));
 	}
-	while ((io = list_take(&queue->aborted)) != NULL) {
+	while ((io = vbdev_pac_io_list_take(&queue->aborted)) != NULL) {
 		queue->active--;
-		list_append(&queue->waiting, io);
+		vbdev_pac_io_list_append(&queue->waiting, io);
 	}
 	queue->ops->wake(queue->ctx);
 	return SPDK_POLLER_BUSY;
@@ -193,7 +193,7 @@ queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 				SPDK_POLLER_REGISTER(queue_retry_aborted, queue, ABORT_PAUSE_US);
 		}
 		if (queue->abort_timer != NULL) {
-			list_append(&queue->aborted, io);
+			vbdev_pac_io_list_append(&queue->aborted, io);
 			return;
 		}
 	}
@@ -272,13 +272,17 @@ queue_start(struct vbdev_pac_queue *queue)
 {
 	while (queue->waiting.first != NULL && queue->active < queue->max_active &&
 	       !queue->starved) {
-		struct pac_dev_io *io = list_take(&queue->waiting);
+		struct pac_dev_io *io = vbdev_pac_io_list_take(&queue->waiting);
 		const struct vbdev_pac_base *base = &queue->bases[io->dev];
+		bool changes = io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP;
 		int rc;
 
+		if (spdk_unlikely(queue->hold != NULL) && changes &&
+		    queue->hold(queue->hold_ctx, io)) {
+			continue;
+		}
 		queue->active++;
-		if ((io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP) &&
-		    spdk_unlikely(!queue_may_write(queue))) {
+		if (changes && spdk_unlikely(!queue_may_write(queue))) {
 			queue_finish(io, false);
 			continue;
 		}
@@ -368,8 +372,24 @@ vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 		spdk_thread_send_msg(spdk_thread_get_app_thread(), reset_await_window, io);
 		return;
 	}
-	list_append(&queue->waiting, io);
+	vbdev_pac_io_list_append(&queue->waiting, io);
 	queue_start(queue);
+}
+
+void
+vbdev_pac_queue_guard(struct vbdev_pac_queue *queue, vbdev_pac_hold_fn hold, void *ctx,
+		      uint64_t data_end)
+{
+	queue->hold = hold;
+	queue->hold_ctx = ctx;
+	__atomic_store_n(&queue->guarded_end, data_end, __ATOMIC_RELAXED);
+}
+
+void
+vbdev_pac_queue_release(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
+{
+	vbdev_pac_io_list_append(&queue->waiting, io);
+	queue->ops->wake(queue->ctx);
 }
 
 void
@@ -401,7 +421,7 @@ vbdev_pac_queue_take_forwarded(struct vbdev_pac_queue *queue)
 	}
 	for (io = __atomic_exchange_n(&queue->forwarded, NULL, __ATOMIC_ACQUIRE); io; io = next) {
 		next = io->host_next;
-		list_append(&queue->waiting, io);
+		vbdev_pac_io_list_append(&queue->waiting, io);
 	}
 	queue_start(queue);
 	return true;
@@ -415,7 +435,7 @@ list_complete(struct vbdev_pac_io_list *list, int status)
 	struct pac_dev_io *io;
 
 	list->first = NULL;
-	while ((io = list_take(&batch)) != NULL) {
+	while ((io = vbdev_pac_io_list_take(&batch)) != NULL) {
 		io->done(io, status);
 	}
 }

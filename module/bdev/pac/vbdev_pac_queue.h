@@ -16,6 +16,8 @@
 
 #include "vbdev_pac_base.h"
 
+#include "util/util.h"
+
 /* An I/O's host_ctx points here, to say where the I/O completes. Constant while in use. */
 struct vbdev_pac_origin {
 	struct vbdev_pac_queue *queue;
@@ -27,6 +29,14 @@ struct vbdev_pac_io_list {
 	struct pac_dev_io *first;
 	struct pac_dev_io *last;
 };
+
+void vbdev_pac_io_list_append(struct vbdev_pac_io_list *list, struct pac_dev_io *io);
+
+/* Returns NULL if the list is empty. */
+struct pac_dev_io *vbdev_pac_io_list_take(struct vbdev_pac_io_list *list);
+
+/* Returns true to keep a write or an unmap until vbdev_pac_queue_release(). Submits nothing. */
+typedef bool (*vbdev_pac_hold_fn)(void *ctx, struct pac_dev_io *io);
 
 /* Counts one thread's outstanding commands to a base. Any thread may load the counts. */
 struct vbdev_pac_unanswered {
@@ -53,7 +63,7 @@ struct vbdev_pac_queue_ops {
 	bool (*has_neighbours)(void);
 };
 
-/* Belongs to the update thread, except for the last two fields. */
+/* Belongs to the update thread, except for the last three fields. */
 struct vbdev_pac_queue {
 	const char *name; /* the volume, for the log */
 	const struct vbdev_pac_base *bases;
@@ -80,11 +90,16 @@ struct vbdev_pac_queue {
 	bool fenced; /* the anchor has another owner, so queued writes fail */
 	bool starved; /* io_wait is queued */
 	struct spdk_bdev_io_wait_entry io_wait;
+	vbdev_pac_hold_fn hold; /* NULL unless the bases are guarded */
+	void *hold_ctx;
 
 	/* Newest first. Reactors push with release; the update thread takes all with acquire. */
 	struct pac_dev_io *forwarded;
 	/* The reset in progress on each base. The app thread stores it. */
 	enum vbdev_pac_reset_kind resets[PAC_DEVS];
+	/* Reactors forward each write that starts below this block. They load it for every write.
+	 */
+	uint64_t guarded_end PAC_OWN_LINE;
 };
 
 /* On the thread that sends the I/O. */
@@ -103,6 +118,27 @@ void vbdev_pac_queue_init(struct vbdev_pac_queue *queue, const char *name,
 
 /* The I/O completes from vbdev_pac_queue_poll(). */
 void vbdev_pac_queue_submit(struct vbdev_pac_queue *queue, struct pac_dev_io *io);
+
+/*
+ * Offer each write and unmap to hold before it is sent, except for reactors' writes from data_end
+ * on. NULL and 0 end that. Held I/O is not on a base, so neither a reset nor the watchdog sees it.
+ *
+ * A reactor may still send a write to a block that it has already been given. It learns of any
+ * other block from the update thread, and so sees the guard by then.
+ */
+void vbdev_pac_queue_guard(struct vbdev_pac_queue *queue, vbdev_pac_hold_fn hold, void *ctx,
+			   uint64_t data_end);
+
+/* Put held I/O back in the queue, which offers it again, and checks the lease afresh. */
+void vbdev_pac_queue_release(struct vbdev_pac_queue *queue, struct pac_dev_io *io);
+
+/* On a reactor: whether the I/O must be forwarded, because it may have to be held. */
+static inline bool
+vbdev_pac_queue_guards(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io)
+{
+	return io->block < __atomic_load_n(&queue->guarded_end, __ATOMIC_RELAXED) &&
+	       io->type == PAC_DEV_WRITE;
+}
 
 /* On a reactor, with host_ctx set to its origin. A message completes the I/O on the reactor. */
 void vbdev_pac_queue_forward(struct pac_dev_io *io);

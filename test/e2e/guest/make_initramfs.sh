@@ -9,7 +9,7 @@
 set -euo pipefail
 
 PATH=$PATH:/usr/sbin:/sbin
-tools=(mkfs.ext4 e2fsck nvme)
+tools=(mkfs.ext4 e2fsck nvme sqlite3)
 drivers=(virtio_pci virtio_blk virtio_net nvme-tcp virtio_scsi sd_mod)
 
 debian=$(readlink -f "$1")
