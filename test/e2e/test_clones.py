@@ -198,6 +198,7 @@ class Store:
         self.add_key("image")
         self.create("image", format=True)
         write(node.target, "image", data)
+        node.call("bdev_pac_seal", name="image")
         self.snapshot = f"file:{node.folder}/golden"
         node.call("bdev_pac_freeze", name="image", snapshot_anchor=self.snapshot)
         node.call("bdev_lvol_snapshot", lvol_name="store/image", snapshot_name="golden")
@@ -257,14 +258,14 @@ def test_snapshots_clones_and_a_revert_on_lvols_come_back_from_the_config(folder
 
 
 def test_twenty_clones_take_little_more_than_one_image(folder, start, report):
-    node, data = Node(folder, start), random.Random(1).randbytes(96 * MIB)
+    node, data = Node(folder, start), random.Random(1).randbytes(64 * MIB)
     store = Store(node, data)
     one = store.used()
     for number in range(20):
         store.clone(f"guest{number}")
         write(node.target, f"guest{number}", content(number, 2), number)
     report(f"an image takes {one / MIB:.1f} MiB, and with 20 clones {store.used() / MIB:.1f} MiB")
-    assert one > len(data) and store.used() < 1.25 * one
+    assert one > len(data) and store.used() < 1.15 * one
     for number in range(20):
         whole = data if number == 19 else data[:MIB]
         assert holds(node.target, f"guest{number}", patched(whole, number, 2))

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 import image
+from bases import Stack, second_base
 from etcd import paused
 from harness.jsonrpc import RpcError
 from harness.nvme import NvmeError
@@ -18,6 +19,7 @@ from harness.volume import Code
 from model import Load, Model, content
 from refusal import holdings
 from snapshots import Snapshot, holds, write
+from tpm import Command, code_of
 from upkeep import add_key, format_and_fill, refused, send
 
 CLUSTER_OPTIONS = {"size": 1, "tls": False}
@@ -42,10 +44,14 @@ def held_write(disk, data):
     return command
 
 
-@pytest.mark.parametrize("write_mode", ["journaled", "write_back"])
-def test_the_base_stands_still_under_load_and_its_copy_has_every_completed_write(
-    volume, write_mode
-):
+@pytest.mark.parametrize(
+    ("write_mode", "options"),
+    [("journaled", {"reactors": 2}), ("write_back", {"flags": ["--interrupt-mode"]})],
+    ids=["two reactors", "write_back with interrupts"],
+)
+def test_the_base_stands_still_under_load(folder, start, write_mode, options):
+    volume = Stack(folder)
+    volume.attach(start(**options))
     volume.format(write_mode=write_mode, seal_interval_ms=1)
     model, reading = Model(1024), volume.connect()
     load = Load(model, volume.connect(), seed=1)
@@ -58,7 +64,6 @@ def test_the_base_stands_still_under_load_and_its_copy_has_every_completed_write
 
         volume.call("scrub_start", compact=True)
         load.start_stalled(30, 0.1)
-        reading.flush()
         model.check(0, reading.read(0, model.blocks), floors)
         assert image.changed(blocks, image.snapshot(volume.image)) == set()
 
@@ -104,9 +109,44 @@ def test_only_the_frozen_state_opens_with_the_anchor(request, volume, kind):
 
     first.open()
     second.open()
+    assert first.call("retry") is True and first.stats()["state"] == "online"
     snapshot.clone("clone")
     for name in ("first", "second", "clone"):
         assert holds(volume.target, name, data + content(8, 1))
+
+
+def test_both_bases_stand_still_and_make_one_snapshot(folder, target):
+    volume = Stack(folder)
+    paths = [volume.image, second_base(volume)]
+    volume.attach(target)
+    disk, data = format_and_fill(volume, 8)
+    disk.write(8, content(8, 1))
+    anchor = freeze(volume)
+    copies = [image.snapshot(path) for path in paths]
+    command = held_write(disk, data)
+    assert [image.snapshot(path) for path in paths] == copies
+    volume.call("thaw")
+    assert disk.wait(command) == 0
+    volume.close()
+
+    reading = {"anchor": f"file:{anchor}", "read_only": True}
+    image.restore(paths[0], copies[0])
+    refused(Code.ANCHOR_BEHIND, volume.open, **reading)
+    image.restore(paths[1], copies[1])
+    volume.open(**reading)
+    assert holds(target, "pac", data + content(8, 1))
+
+
+def test_an_anchor_that_is_stored_too_late_is_removed(volume, tpm, bus):
+    def await_thaw(command):
+        if code_of(command) == Command.WRITE:
+            wait_for(lambda: not volume.stats()["frozen"], "the freeze's timeout")
+        return bus.forward(command)
+
+    volume.format()
+    with bus.answering(await_thaw):
+        refused(Code.THAWED, volume.call, "freeze", snapshot_anchor=bus.uri(), timeout_ms=1500)
+    assert Command.WRITE in bus.changes() and tpm.handles("nv-index") == []
 
 
 def test_a_caller_that_dies_leaves_the_volume_thawed(volume):

@@ -6,8 +6,10 @@ import uuid
 
 import pytest
 
+import bases
 import image
 import pacctl
+from bases import Stack
 from harness.config import BLOCK
 from harness.iostat import iostat
 from harness.nvme import NvmeError
@@ -15,6 +17,8 @@ from harness.volume import Code, Volume
 from model import content
 from refusal import assert_refused, files_in
 from snapshots import Snapshot, bdev_uuid, holds
+from takeover import start_on_another_machine
+from test_base_fence import is_reserved
 from upkeep import format_and_fill, refused, settings
 
 
@@ -85,6 +89,7 @@ def test_readers_share_a_snapshot_beside_its_origin(volume, start):
     assert len(set(uuids)) == 4 and uuids[3] == chosen and bdev_uuid(there, "reader") == uuids[1]
     refused(Code.CONFLICT, reader.open, name="fourth", uuid=uuids[0])
     refused(Code.NAME_TAKEN, reader.open)
+    refused(Code.BASE_CLAIMED, here.call, "bdev_pac_examine", name=reader.base)
     assert reader.stats()["snapshot"] and settings(reader)["snapshot"]
     assert not volume.stats()["snapshot"]
 
@@ -124,3 +129,22 @@ def test_pacctl_reads_a_snapshot_beside_a_target_and_cannot_change_it(volume):
     assert pacctl.run("export", *base, "-a", snapshot.uri, "-").stdout.startswith(data)
     revert = ["revert", *base, "--snapshot-anchor", snapshot.uri, "-a", f"file:{reader.anchor}"]
     pacctl.refused(volume.image.parent, pacctl.Status.IN_USE, Code.IN_USE, *revert)
+
+
+def test_readers_on_two_nodes_take_no_reservation(folder, start):
+    volume = Stack(folder)
+    volume.attach(start())
+    _, data = format_and_fill(volume, 4)
+    snapshot = Snapshot(volume)
+    volume.target.terminate()
+    image.restore(volume.image, snapshot.blocks)
+    remote = bases.start_remote(start, volume)
+    bases.nvme(volume, remote)
+    nodes = [start(), start_on_another_machine(start, folder)]
+    for node in nodes:
+        volume.attach(node)
+        volume.open(anchor=snapshot.uri, read_only=True)
+    assert not is_reserved(*remote.export(volume.base))
+    for node in nodes:
+        assert holds(node, "pac", data)
+        node.terminate()

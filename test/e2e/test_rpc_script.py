@@ -98,15 +98,15 @@ def test_every_flag_reaches_the_target(rpc, volume, target):
         "leaves": "aes-gcm",
         "wait_for_base": True,
         "other_key_name": "spare",
-        "read_only": True,
         "update_cpumask": "0x1",
         "discard_passdown": True,
         "base_fenced": True,
         "clients_restarted": True,
     }
     documented = set(re.findall(r"--([a-z-]+)", rpc("bdev_pac_create", "--help"))) - {"help"}
-    # These two would answer before the volume is open.
+    # These two would answer before the volume is open, and the others exclude a format.
     tried_elsewhere = {"in-background", "offline"}
+    tried_elsewhere |= {"read-only", "clone-of", "origin-key-name", "revert-to"}
     assert documented == {flag.replace("_", "-") for flag in flags} | tried_elsewhere
 
     args = []
