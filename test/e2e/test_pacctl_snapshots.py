@@ -2,7 +2,6 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """pacctl snapshot, delete-snapshot, clone, revert and rekey, and the other commands on a snapshot."""
 
-import errno
 import fcntl
 import hashlib
 import itertools
@@ -32,7 +31,6 @@ from test_pacctl_running import table
 from tpm import INDEX
 
 CLUSTER_OPTIONS = {"size": 1, "tls": False}
-SNAPSHOT = -errno.ETXTBSY
 UUID = "0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 MAX_ANCESTORS = 16
 # Of a clone's header: each ancestor's uuid, and then the tag and the ancestors' volume keys.
@@ -167,7 +165,7 @@ def test_a_snapshot_is_shared_cloned_returned_to_and_deleted(origin, anchors):
 
     deleting = ["delete-snapshot", "--snapshot-anchor"]
     for other in (live, uri(clones[0])):
-        refused(origin.folder, Status.ANCHOR, SNAPSHOT, *deleting, other)
+        refused(origin.folder, Status.ANCHOR, Code.SNAPSHOT, *deleting, other)
     assert result(*deleting, uri(snapshot))["deleted"]
     refused(origin.folder, Status.ANCHOR, Code.ANCHOR_MISSING, *deleting, uri(snapshot))
     snapshot.refuses(Status.ANCHOR, Code.ANCHOR_MISSING, "verify")
@@ -199,6 +197,7 @@ def test_a_reader_changes_no_record_and_shares_only_a_snapshots(origin, anchors,
         twin.image.unlink()
         twin.key.unlink()
         volume.close()
+        volume.detach()
     # The same record of a snapshot comes only from the same state.
     origin.do("snapshot", "--snapshot-anchor", uri(snapshot))
 
@@ -283,9 +282,11 @@ def test_no_command_changes_a_snapshot(origin, snapshot, folder):
         ["revert", "--snapshot-anchor", uri(other)],
         ["clone", "--snapshot-anchor", uri(other), "--new-key-file", key],
     ):
-        assert "never changes" in snapshot.refuses(Status.ANCHOR, SNAPSHOT, *words)
+        assert "never changes" in snapshot.refuses(Status.ANCHOR, Code.SNAPSHOT, *words)
     for source in (uri(origin), f"file:{folder}/lost"):
-        origin.refuses(Status.ANCHOR, SNAPSHOT, "move-anchor", "--to", uri(other), anchor=source)
+        origin.refuses(
+            Status.ANCHOR, Code.SNAPSHOT, "move-anchor", "--to", uri(other), anchor=source
+        )
 
 
 def test_a_clone_rewrites_no_data_and_says_what_it_shares(folder):
@@ -414,9 +415,9 @@ def test_a_clone_of_two_bases_takes_neither_from_a_sibling(folder):
         second.refuses(Status.USAGE, Code.NOT_A_VOLUME, command)
 
 
-def kills(prepare):
+def kills(prepare, among=("pwrite64", "fdatasync", "fsync")):
     """Kill the command that prepare(name) gives at each write and sync of a base or an anchor."""
-    for calls in ("pwrite64", "fdatasync", "fsync"):
+    for calls in among:
         for when in itertools.count(1):
             volume, words = prepare(f"{calls}-{when}")
             status = run(*words, under=injecting(calls, "signal=KILL", when)).returncode
@@ -460,13 +461,31 @@ def test_a_revert_that_was_killed_leaves_one_state_and_can_be_finished(origin, s
     assert outcomes == {(True, False), (False, True)}
 
 
+def test_a_repeat_finishes_a_rekey_that_was_killed(origin, snapshot, folder):
+    clone, keys = clone_of(snapshot, "clone"), set()
+    result("keygen", new_key := folder / "next")
+
+    def prepare(name):
+        shutil.copy(clone.anchor, (volume := copied(clone, name)).anchor)
+        return volume, volume.words("rekey", "--new-key-file", new_key)
+
+    for volume, _ in kills(prepare, ["fdatasync"]):
+        if run(*volume.words("info")).returncode == Status.KEY:
+            volume.key = new_key
+        keys.add(volume.key == new_key)
+        assert volume.do("rekey", "--new-key-file", new_key)["ancestors"] == 0
+        volume.key = new_key
+        assert volume.contents() == origin.data
+    assert keys == {False, True}
+
+
 def test_a_revert_takes_nothing_on_trust(origin, snapshot, folder):
     older = copied(origin, "older")
     origin.do("import", "--force", "-", input=b"later")
     newer, clone = snapshot_of(origin, "newer"), clone_of(snapshot, "clone")
     for status, code, source, anchor in (
         (Status.TAMPERED, Code.ROLLBACK, uri(newer), uri(origin)),
-        (Status.ANCHOR, SNAPSHOT, uri(origin), uri(older)),
+        (Status.ANCHOR, Code.SNAPSHOT, uri(origin), uri(older)),
         (Status.ANCHOR, Code.ANCHOR_TAKEN, uri(snapshot), uri(clone)),
         (Status.ANCHOR, Code.ANCHOR_MISSING, f"file:{folder}/lost", uri(origin)),
         (Status.USAGE, Code.INVALID, uri(snapshot), uri(snapshot)),
@@ -488,7 +507,7 @@ def test_bad_input_changes_nothing(origin, snapshot, folder):
         (Status.ANCHOR, Code.ANCHOR_TAKEN, "-a", uri(origin)),
         (Status.ANCHOR, Code.ANCHOR_DOWN, "-a", f"file:{folder}/absent/anchor"),
         (Status.ANCHOR, Code.ANCHOR_BEHIND, "-b", moved_on.image),
-        (Status.ANCHOR, SNAPSHOT, "--snapshot-anchor", uri(origin)),
+        (Status.ANCHOR, Code.SNAPSHOT, "--snapshot-anchor", uri(origin)),
         (Status.ANCHOR, Code.ANCHOR_DAMAGED, "--snapshot-anchor", f"file:{weak}"),
         (Status.USAGE, Code.INVALID, "--snapshot-anchor", "memory:"),
     ):
