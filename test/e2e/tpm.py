@@ -20,6 +20,8 @@ INDEX = "0x1500020"
 HEADER = struct.Struct(">HII")
 # Of a read of a record: the caller's nonce; and the parameters, the TPM's nonce and its attributes.
 READ_COMMAND, READ_ANSWER = struct.Struct("28x32s"), struct.Struct("14x514s2x32sc34x")
+# The first byte of the session's handle, in a read.
+SESSION_KIND, POLICY_SESSION = 22, 3
 NO_SESSIONS = 0x8001
 RC_EXCLUSIVE, RC_NV_SPACE, RC_HANDLE_1, RC_NV_RATE = 0x121, 0x14B, 0x18B, 0x920
 
@@ -194,20 +196,19 @@ class Bus(Endpoint):
             yield held
 
     def forging_load(self, record):
-        """The next read finds this record. It must be a load's, whose session has no key."""
+        """Each load and each peek finds this record. Their policy sessions have no key."""
 
         def forge(command):
             answer = self.forward(command)
-            if code_of(command) != Command.READ or not pending:
+            if code_of(command) != Command.READ or command[SESSION_KIND] != POLICY_SESSION:
                 return answer
             (own_nonce,) = READ_COMMAND.unpack_from(command)
             found, tpm_nonce, attributes = READ_ANSWER.unpack(answer)
-            forged = found[:2] + pending.pop()
+            forged = found[:2] + record
             digest = hashlib.sha256(struct.pack(">II", 0, Command.READ) + forged).digest()
             mac = hmac.digest(b"", digest + tpm_nonce + own_nonce + attributes, "sha256")
             return answer.replace(found, forged)[: -len(mac)] + mac
 
-        pending = [record]
         return self.answering(forge)
 
     def _listen(self):
