@@ -154,7 +154,7 @@ struct pac_freeze {
 };
 
 /*
- * Seal, and then hold the bases still. Changes wait, and reads go on. A copy of the
+ * Seal, and then hold the bases still. Changes wait; reads and flushes go on. A copy of the
  * bases that is taken between a success and the thaw is a snapshot. The freeze ends by itself after
  * timeout_ms, or when a close is announced. Fails with PAC_E_BUSY during another freeze, and with
  * PAC_E_THAWED if the time runs out first. A failure leaves the volume thawed.

@@ -32,11 +32,13 @@ pac_seal_is_overdue(const struct pac_sealer *sealer)
 	       rt->now > since + (interval_ms + rt->opts.limits.seal_grace_ms) * PAC_NS_PER_MS;
 }
 
-/* If the tree cannot be updated, a flush has to make do with a plain seal. */
+/* If the tree cannot be updated, or a freeze holds it still, a flush makes do with a plain seal. */
 static bool
 flush_needs_checkpoint(const struct pac_sealer *sealer)
 {
-	return sealer->rt->opts.seal_mode == PAC_SEAL_ROOT && pac_can_update_tree(sealer->rt);
+	return sealer->rt->opts.seal_mode == PAC_SEAL_ROOT && pac_can_update_tree(sealer->rt) &&
+	       PAC_MUTATE("freeze-serves-flushes", !pac_is_paused(sealer->rt, PAC_GATE_BASE_WRITES),
+			  true);
 }
 
 void

@@ -67,8 +67,11 @@ request_take(struct pac_freezer *freezer)
 	struct pac_request *req = STAILQ_FIRST(&freezer->queue);
 
 	STAILQ_REMOVE_HEAD(&freezer->queue, link);
-	if (freezer->state != PAC_FREEZER_IDLE) {
-		req->done(req->arg, &busy);
+	/* A reader's refusal must not pass the gate, where it would fail a reconfiguration. */
+	if (freezer->state != PAC_FREEZER_IDLE || pac_serves_reads(freezer->rt)) {
+		req->done(req->arg, pac_serves_reads(freezer->rt) ?
+					    pac_seal_blocking_error(freezer->rt) :
+					    &busy);
 		return;
 	}
 	freezer->current = PAC_OWNER(req, struct pac_freeze, request);
