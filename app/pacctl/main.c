@@ -285,7 +285,7 @@ overview_print(void)
 {
 	puts("Usage: pacctl COMMAND [OPTION]...\n\n"
 	     "Work on a bdev_pac volume in a file or a block device. Only info, status\n"
-	     "and key list work while a target has the volume.\n\n"
+	     "and key list work while a target has the volume. Readers can share a snapshot.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
 		printf("  %-16s %s\n", g_commands[i].name, g_commands[i].summary);

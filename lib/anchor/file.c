@@ -421,32 +421,37 @@ file_fail(const struct file_store *file, int rc, const char *action, struct pac_
 	return pac_file_fault_report(file->path, rc, action, err);
 }
 
+/* The outcome of a load or a peek whose read has returned rc. */
 static int
-file_fail_missing(const struct file_store *file, struct pac_error *err)
+file_conclude_read(const struct file_store *file, struct pac_anchor_call *call, int rc)
 {
-	return pac_error_set(err, PAC_E_ANCHOR_MISSING,
-			     "The anchor %s does not exist. Check the path, and that its disk is "
-			     "mounted. If it is lost, see pacctl adopt. Only a new volume needs "
-			     "format.",
-			     file->path);
+	switch (rc) {
+	case 0:
+		return 0;
+	case -ENOENT:
+		return pac_error_set(
+			&call->error, PAC_E_ANCHOR_MISSING,
+			"The anchor %s does not exist. Check the path, and that its disk "
+			"is mounted. If it is lost, see pacctl adopt. Only a new volume needs "
+			"format.",
+			file->path);
+	case -EUCLEAN:
+		return pac_file_fault_report_kind(file->path, &call->error);
+	case -EINPROGRESS:
+		return pac_error_set(&call->error, PAC_E_ANCHOR_DOWN,
+				     "The anchor %s changes faster than it can be read. Try again.",
+				     file->path);
+	default:
+		return call->type == PAC_ANCHOR_PEEK ?
+			       pac_file_fault_report_peek(file->path, rc, &call->error) :
+			       file_fail(file, rc, "read", &call->error);
+	}
 }
 
 static int
 file_load(void *store, struct pac_anchor_call *call)
 {
-	struct file_store *file = store;
-	int rc = file_call(file, call, file_read_durably);
-
-	switch (rc) {
-	case 0:
-		return 0;
-	case -ENOENT:
-		return file_fail_missing(file, &call->error);
-	case -EUCLEAN:
-		return pac_file_fault_report_kind(file->path, &call->error);
-	default:
-		return file_fail(file, rc, "read", &call->error);
-	}
+	return file_conclude_read(store, call, file_call(store, call, file_read_durably));
 }
 
 static int
@@ -460,20 +465,7 @@ file_peek(void *store, struct pac_anchor_call *call)
 	if (fd >= 0) {
 		close(fd);
 	}
-	switch (rc) {
-	case 0:
-		return 0;
-	case -ENOENT:
-		return file_fail_missing(file, &call->error);
-	case -EUCLEAN:
-		return pac_file_fault_report_kind(file->path, &call->error);
-	case -EINPROGRESS:
-		return pac_error_set(&call->error, PAC_E_ANCHOR_DOWN,
-				     "The anchor %s changes faster than it can be read. Try again.",
-				     file->path);
-	default:
-		return pac_file_fault_report_peek(file->path, rc, &call->error);
-	}
+	return file_conclude_read(file, call, rc);
 }
 
 static int

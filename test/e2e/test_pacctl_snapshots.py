@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""pacctl snapshot, delete-snapshot, clone, revert and rekey, and the other commands on a snapshot."""
+"""pacctl snapshot, delete-snapshot, clone, revert and rekey, and other commands on a snapshot."""
 
 import fcntl
 import hashlib
