@@ -99,18 +99,17 @@ class Wreck(Volume):
         self.target = start(env={machine.VARIABLE: str(self._witnesses)})
         self.lost_records = 0
 
-    def capture(self, keep=lambda records: 0):
+    @contextmanager
+    def now(self, keep=lambda records: 0):
+        """The store is loaded within the block, and the original stands still."""
         with stopped(self._original.target):
             shutil.copy(self._original.anchor, self.anchor)
             subprocess.run(["cp", "--sparse=always", self._original.image, self.image], check=True)
-        self.lost_records += drop_unsealed(self, keep)
-
-    @contextmanager
-    def loaded(self):
-        self.attach(self.target)
-        self.open()
-        self.target.call("bdev_pac_examine", name=self.name)
-        yield
+            self.lost_records += drop_unsealed(self, keep)
+            self.attach(self.target)
+            self.open()
+            self.target.call("bdev_pac_examine", name=self.name)
+            yield
         assert_untroubled(self)
         self.close()
         self.detach()

@@ -10,6 +10,7 @@
 #include "vbdev_pac_stack.h"
 #include "vbdev_pac_store.h"
 #include "vbdev_pac_store_list.h"
+#include "vbdev_pac_store_repair.h"
 #include "vbdev_pac_volume.h"
 #include "vbdev_pac_write_block.h"
 
@@ -336,6 +337,19 @@ reading_poll(void *ctx)
 	return SPDK_POLLER_BUSY;
 }
 
+static void
+store_repaired(void *ctx, struct spdk_bdev *bdev)
+{
+	struct permit *permit = ctx;
+
+	if (bdev != NULL) {
+		g_lvol->examine_disk(bdev);
+	} else {
+		permit->read_failed = true;
+		spdk_bdev_module_examine_done(g_lvol->module);
+	}
+}
+
 static int
 permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 {
@@ -372,8 +386,13 @@ permit_use(struct permit *permit, struct spdk_bdev *bdev, struct pac_error *err)
 	permit->state = PERMIT_READING;
 	permit->store_unchecked = reader == g_lvol;
 	g_untrusted_store |= reader == g_lvol && !vbdev_pac_is_protected(bdev);
-	if (reader != g_raid) {
-		vbdev_pac_examine_begin(reader->module);
+	if (reader == g_raid) {
+		return 0;
+	}
+	vbdev_pac_examine_begin(reader->module);
+	if (reader == g_lvol && vbdev_pac_is_protected(bdev)) {
+		vbdev_pac_store_repair(bdev, store_repaired, permit);
+	} else {
 		reader->examine_disk(bdev);
 	}
 	return 0;

@@ -1,0 +1,60 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Works out what a crash has left unfinished in an lvol store's metadata. SPDK's own recovery has
+ * three faults, which these repairs keep it away from:
+ *
+ * - It crashes when it removes a half-made or half-deleted snapshot that has a parent.
+ * - It counts twice the clusters that such a snapshot shares with its lvol, and refuses a store
+ *   that then seems more than full.
+ * - It frees clusters without erasing them, so a thin lvol could read what another lvol had there.
+ *
+ * SPDK has no API for any of this, so the format is read here. Nothing here does I/O.
+ */
+
+#ifndef SPDK_VBDEV_PAC_BLOBSTORE_H
+#define SPDK_VBDEV_PAC_BLOBSTORE_H
+
+#include "spdk/stdinc.h"
+
+#include "spdk/bit_array.h"
+
+#define VBDEV_PAC_BLOB_PAGE_SIZE 4096
+
+struct vbdev_pac_blob_page {
+	uint8_t bytes[VBDEV_PAC_BLOB_PAGE_SIZE];
+	uint32_t index; /* among the metadata pages */
+	bool changed;
+};
+
+struct vbdev_pac_blobstore {
+	/* In pages. */
+	uint32_t md_start;
+	uint32_t md_len;
+	uint32_t cluster_size; /* in bytes */
+	uint32_t clusters;
+
+	/* The intact metadata pages, in order. */
+	struct vbdev_pac_blob_page *pages;
+	size_t count;
+	/* After a repair: the clusters that hold metadata or belong to an lvol. */
+	struct spdk_bit_array *used;
+};
+
+/* Whether this is the first page of an lvol store of a known format, which was not unloaded. */
+bool vbdev_pac_blobstore_init(struct vbdev_pac_blobstore *store, const uint8_t *super);
+
+/* Give each metadata page in turn. Returns 0 or -ENOMEM. */
+int vbdev_pac_blobstore_add(struct vbdev_pac_blobstore *store, uint32_t index, const uint8_t *page);
+
+/*
+ * Change the pages that need it, and fill in used. The changes can be written in any order, and
+ * repeated. Returns 0, -ENOMEM, or -EILSEQ if anything is not understood: write nothing then.
+ */
+int vbdev_pac_blobstore_repair(struct vbdev_pac_blobstore *store);
+
+void vbdev_pac_blobstore_free(struct vbdev_pac_blobstore *store);
+
+#endif
