@@ -39,6 +39,8 @@ static struct {
 	uint64_t down_until;
 	/* The other owner seals nothing, so the next boot finds the record as it was. */
 	bool taken;
+	/* The process has asked for ownership, which a peek does not. */
+	bool loaded;
 	bool fenced;
 	bool claimed;
 	bool owned;
@@ -196,7 +198,8 @@ anchor_maybe_upset(void)
 		return;
 	}
 	lease_maybe_lapse(4, 2000);
-	if (g_sim.vol->done == NULL && sim_one_in(g_faults.record_deletion)) {
+	if (g_sim.vol->done == NULL && !g_config.opts.read_only &&
+	    sim_one_in(g_faults.record_deletion)) {
 		anchor_delete();
 	}
 }
@@ -328,7 +331,7 @@ forge(uint8_t *record)
 static void
 answer(struct pac_anchor_call *call)
 {
-	if (g_anchor.lease_end == 0 && !g_anchor.taken) {
+	if (g_anchor.loaded && g_anchor.lease_end == 0 && !g_anchor.taken) {
 		g_anchor.lease_end = PAC_NEVER;
 	}
 	if (call->type == PAC_ANCHOR_RELEASE) {
@@ -350,7 +353,7 @@ answer(struct pac_anchor_call *call)
 				  "an anchor write expects a record that the anchor does not hold");
 			pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
 		}
-	} else if (g_anchor.taken) {
+	} else if (g_anchor.taken && call->type == PAC_ANCHOR_LOAD) {
 		pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
 	} else if (g_anchor_store.exists) {
 		memcpy(call->record, g_anchor_store.record, PAC_ANCHOR_SIZE);
@@ -452,7 +455,7 @@ execute(void *arg)
 		scheduler_add(SIM_ANCHOR, scheduler_delay(SIM_DELAY_ANCHOR), execute, NULL);
 		return;
 	}
-	if (!g_anchor.taken && sim_one_in(g_faults.takeover)) {
+	if (g_anchor.loaded && !g_anchor.taken && sim_one_in(g_faults.takeover)) {
 		SIM_TRACE("another owner takes the anchor");
 		g_anchor.taken = true;
 		g_sim.excuses |= SIM_EXCUSE_FENCED;
@@ -531,9 +534,14 @@ process_maybe_pause(void)
 void
 anchor_submit(const struct pac_anchor_call *call)
 {
-	static const char *const names[] = { "load", "write", "verify", "remove", "release" };
+	static const char *const names[] = {
+		"load", "write", "verify", "remove", "release", "peek"
+	};
 
 	SIM_TRACE("anchor %s", names[call->type]);
+	SIM_CHECK(!is_change(call) || !g_config.opts.read_only, "read-only-wrote",
+		  "a read-only volume asks the anchor for a %s", names[call->type]);
+	g_anchor.loaded |= call->type == PAC_ANCHOR_LOAD || is_change(call);
 	if (call->type == PAC_ANCHOR_REMOVE) {
 		header_check_wiped();
 	} else if (call->type == PAC_ANCHOR_RELEASE) {

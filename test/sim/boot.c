@@ -17,6 +17,7 @@
 #include "model.h"
 #include "outages.h"
 #include "pblocks.h"
+#include "read_only.h"
 #include "sectors.h"
 #include "survivors.h"
 #include "trees.h"
@@ -127,8 +128,12 @@ boot_open(struct crash_plan crash)
 	g_boot.serving = true;
 	host_follow_size();
 	check_state();
-	if (!g_config.opts.inspect) {
+	if (g_config.opts.read_only) {
+		read_only_begin();
+	} else if (!g_config.opts.inspect) {
 		header_check_copies();
+	}
+	if (!g_config.opts.inspect) {
 		survivors_opened(g_boot.stats.kept_out);
 	}
 	g_count.format_1_opens += g_boot.stats.info.format == 1;
@@ -185,7 +190,7 @@ resume_service(void)
 	upkeep_check(&g_boot.stats, true);
 	tuning_check_budget();
 	trees_check_stored();
-	if (g_boot.stats.state != PAC_STATE_ONLINE) {
+	if (g_boot.stats.state != PAC_STATE_ONLINE || g_config.opts.read_only) {
 		return true;
 	}
 	SIM_CHECK(g_sim.vol->rt.opts.limits.anchor_check_ms == 0, "anchor-check",
@@ -227,7 +232,7 @@ check_space(void)
 	check_state();
 	/* A full base may fail the seal, and a re-encryption that fails ends with no checkpoint. */
 	if (g_boot.stats.state == PAC_STATE_ONLINE && !model_is_damaged() && !full &&
-	    g_boot.stats.reencrypt.state != PAC_TASK_FAILED) {
+	    !g_config.opts.read_only && g_boot.stats.reencrypt.state != PAC_TASK_FAILED) {
 		bool carried = g_sim.vol->journal.carried > pblocks_cut();
 
 		SIM_CHECK((pblocks_all_in_checkpoint() || carried) && g_boot.stats.queue_depth == 0,
@@ -248,14 +253,14 @@ start_close(void *arg)
 	SIM_TRACE("==== close");
 	check_state();
 	anchor_maybe_upset();
-	if (sim_one_in(8)) {
+	if (!g_config.opts.read_only && sim_one_in(8)) {
 		anchor_delete();
 	}
 	g_boot.serving = false;
 	g_boot.closing = true;
 	g_boot.began = scheduler_now();
 	workload_wind_down();
-	g_boot.destroys = sim_one_in(12);
+	g_boot.destroys = !g_config.opts.read_only && sim_one_in(12);
 	if (g_boot.destroys) {
 		/* It leaves alone what reads as blank. */
 		medium_resync();
@@ -357,6 +362,7 @@ boot_stop(uint32_t losses)
 
 	host_stop(losses & BOOT_MOVES);
 	workload_stop();
+	read_only_end();
 	if (losses & BOOT_LOSES_CACHE) {
 		cache_loss_power_off();
 	}

@@ -38,6 +38,8 @@ contract_check_io(const struct pac_dev_io *io)
 	const struct pac_opening *opening = g_sim.vol->opening;
 
 	SIM_CHECK(g_config.dev_blocks[io->dev] != 0, "host-contract", "I/O to an absent base");
+	SIM_CHECK(io->type == PAC_DEV_READ || !g_config.opts.read_only, "read-only-wrote",
+		  "a read-only volume submits a %s", disk_type_name(io));
 	/* The loss that this prevents needs a kill and then a lost cache, which seldom meet. */
 	SIM_CHECK(io->type != PAC_DEV_READ || opening == NULL || !opening->finishes_destroy ||
 			  g_sim.vol->flusher.wanted > 0,

@@ -49,9 +49,10 @@ struct cell {
 struct history {
 	struct cell cells[MODEL_MAX_CELLS];
 	struct write *writes;
-	uint32_t write_count;
 	uint32_t write_capacity;
 
+	/* The fields from here on hold no memory. */
+	uint32_t write_count;
 	uint32_t now;
 	uint32_t sealed_before;
 	bool may_lose;

@@ -7,6 +7,16 @@
 #include "config.h"
 #include "history.h"
 
+#define PLAIN_FIELDS (sizeof(struct history) - offsetof(struct history, write_count))
+
+struct model_state {
+	uint8_t fields[PLAIN_FIELDS];
+	uint32_t cells;
+	uint32_t counts[MODEL_MAX_CELLS];
+	/* The versions of each cell in turn follow the writes. */
+	struct write writes[];
+};
+
 struct history g_history;
 
 void
@@ -42,6 +52,45 @@ history_trace(const struct cell *cell)
 			  write->succeeded ? "completed" : "in doubt",
 			  write->kept ? ", must survive" : "", (int)version->seen,
 			  (int)version->gone);
+	}
+}
+
+struct model_state *
+model_save(void)
+{
+	size_t size = sizeof(struct model_state) + g_history.write_count * sizeof(struct write);
+	struct model_state *state;
+	struct version *versions;
+
+	for (uint32_t i = 0; i < g_config.cells; i++) {
+		size += g_history.cells[i].count * sizeof(*versions);
+	}
+	state = sim_realloc(NULL, size);
+	memcpy(state->fields, &g_history.write_count, PLAIN_FIELDS);
+	memcpy(state->writes, g_history.writes, g_history.write_count * sizeof(struct write));
+	versions = (struct version *)(state->writes + g_history.write_count);
+	state->cells = g_config.cells;
+	for (uint32_t i = 0; i < state->cells; i++) {
+		state->counts[i] = g_history.cells[i].count;
+		memcpy(versions, g_history.cells[i].versions, state->counts[i] * sizeof(*versions));
+		versions += state->counts[i];
+	}
+	return state;
+}
+
+/* The history's arrays never shrink, so they have room for what they once held. */
+void
+model_restore(const struct model_state *state)
+{
+	const struct version *versions;
+
+	memcpy(&g_history.write_count, state->fields, PLAIN_FIELDS);
+	memcpy(g_history.writes, state->writes, g_history.write_count * sizeof(struct write));
+	versions = (const struct version *)(state->writes + g_history.write_count);
+	for (uint32_t i = 0; i < state->cells; i++) {
+		g_history.cells[i].count = state->counts[i];
+		memcpy(g_history.cells[i].versions, versions, state->counts[i] * sizeof(*versions));
+		versions += state->counts[i];
 	}
 }
 

@@ -24,6 +24,11 @@
 #define MODEL_LOCAL  1u
 #define MODEL_REMOTE 2u
 
+/* A copy of all that the model knows. Release it with free(). */
+struct model_state;
+struct model_state *model_save(void);
+void model_restore(const struct model_state *state);
+
 /* A blank volume. */
 void model_reset(void);
 

@@ -133,8 +133,9 @@ end_boot(bool crashed)
 	}
 	losses = choose_losses();
 	lose_power = losses & BOOT_LOSES_CACHE;
-	g_story.adoptable =
-		!lose_power && g_sim.excuses == 0 && g_config.opts.write_mode != PAC_WRITE_BACK;
+	g_story.adoptable = !lose_power && g_sim.excuses == 0 &&
+			    (g_config.opts.read_only ? g_story.adoptable :
+						       g_config.opts.write_mode != PAC_WRITE_BACK);
 	if (crashed) {
 		g_count.crashes++;
 		g_count.rotation_crashes += trees_in_rotation();
@@ -236,6 +237,9 @@ bring_up(void)
 		config_choose_faults(calm ? 0 : hazards, true);
 		g_config.opts.repair =
 			calm && !formatting && sim_one_in(model_is_damaged() ? 2 : 20);
+		g_config.opts.read_only &= !g_config.opts.repair &&
+					   !g_config.opts.accept_rollback && !adopting &&
+					   !g_story.destroying;
 		sectors_opening();
 		/* Finishing a destroy goes by what it reads. */
 		if (g_story.destroying) {
@@ -393,6 +397,7 @@ open_with_old_anchor(void)
 	machine_stop_other();
 	survivors_forget();
 	g_anchor_store = g_story.backup.anchor;
+	g_config.opts.read_only = false;
 	g_count.anchor_restores++;
 	model_damage();
 	code = open_calmly();
@@ -552,7 +557,8 @@ verify_contents(void)
 	if (sim_one_in(complete ? 20 : 2)) {
 		upkeep_check_scrub(g_story.found);
 	}
-	if (complete && g_sim.excuses == 0 && !pac_reencrypt_is_owed(&g_sim.vol->sb.header) &&
+	if (complete && g_sim.excuses == 0 && !g_config.opts.read_only &&
+	    !pac_reencrypt_is_owed(&g_sim.vol->sb.header) &&
 	    g_sim.vol->header_updater.state == PAC_UPDATER_IDLE &&
 	    (g_story.hazards & SIM_HAZARD_RESTORE) && sim_one_in(2)) {
 		take_backup();

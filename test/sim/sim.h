@@ -24,6 +24,7 @@
  *   upkeep.c       rekeys, growth and scrubs; header.c follows what the anchor makes of them
  *   model.c        what a read may return; recovery.c, what a restart may hold
  *   survivors.c    what clients that outlive the process may find
+ *   read_only.c    what a read-only boot leaves of the models
  *   invariants.c   nonces, plaintext and allocations; pblocks.c, what the sealed state needs
  *   announced.c    records that are written before their data
  *   trees.c        the hashes and the height of the tree, and lies about its pages

@@ -27,7 +27,7 @@ static struct {
 	 */
 	bool witness_needed;
 	bool witness_elsewhere;
-} g_clients;
+} g_clients, g_saved;
 
 void
 survivors_reset(void)
@@ -47,6 +47,21 @@ survivors_forget(void)
 {
 	clients_end(MODEL_LOCAL | MODEL_REMOTE);
 	g_clients.kept_out = PAC_KEPT_OUT_ALL;
+}
+
+void
+survivors_save(void)
+{
+	g_saved = g_clients;
+}
+
+void
+survivors_restore(void)
+{
+	uint32_t ended = ~g_clients.alive;
+
+	g_clients = g_saved;
+	clients_end(ended);
 }
 
 void

@@ -20,6 +20,10 @@ void survivors_reset(void);
  */
 void survivors_forget(void);
 
+/* Around a boot that tells neither the anchor nor a witness. Clients that it ends stay ended. */
+void survivors_save(void);
+void survivors_restore(void);
+
 /* Before an open: perhaps restart the clients, and say so in its options. */
 void survivors_boot(void);
 void survivors_opened(enum pac_kept_out kept_out);
