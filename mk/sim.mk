@@ -11,7 +11,7 @@
 SIM_SRCS := $(sort $(wildcard test/sim/*.c))
 SIM_WRAPS := pac_gcm_encrypt pac_gcm_mac pac_cipher_decrypt pac_key_derive pac_secret_alloc \
 	pac_secret_free pac_cache_settle pac_sector_unreadable pac_cipher_encrypt pac_wipe malloc calloc realloc \
-	aligned_alloc pac_envelope_encrypt pac_leaf_decrypt pac_wiper_start
+	aligned_alloc pac_envelope_encrypt pac_leaf_decrypt pac_wiper_start pac_sha256
 SIM_LIBS = $(SIM_WRAPS:%=-Wl,--wrap=%) $(PAC_LIBS)
 SIM := $(BUILD)/test/pac_sim
 SIM_ASAN := $(BUILD)/test/pac_sim_asan

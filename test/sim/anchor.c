@@ -7,6 +7,7 @@
 #include "client.h"
 #include "config.h"
 #include "contract.h"
+#include "family.h"
 #include "header.h"
 #include "host.h"
 #include "late_writes.h"
@@ -25,7 +26,7 @@
 /* The process is paused in one of so many calls. */
 #define PAUSE_ODDS 40
 
-struct anchor_store g_anchor_store;
+struct anchor_store g_anchor_store, g_snapshot_store;
 
 static bool g_forge_load;
 
@@ -80,13 +81,31 @@ anchor_aim_crash(bool aim)
 	g_anchor.aimed = aim;
 }
 
+struct pac_seal
+anchor_seal(const struct anchor_store *store)
+{
+	struct pac_seal seal = {};
+
+	memcpy(&seal, store->record, store->exists ? sizeof(seal) : 0);
+	return seal;
+}
+
 uint32_t
 anchor_format(void)
 {
-	struct pac_seal seal;
+	return anchor_seal(&g_anchor_store).version;
+}
 
-	memcpy(&seal, g_anchor_store.record, sizeof(seal));
-	return g_anchor_store.exists ? seal.version : 0;
+bool
+anchor_is_snapshot(void)
+{
+	return anchor_seal(&g_anchor_store).state == PAC_SEAL_SNAPSHOT;
+}
+
+bool
+anchor_is_loaded(void)
+{
+	return g_anchor.loaded;
 }
 
 const uint64_t *
@@ -141,7 +160,7 @@ lease_maybe_lapse(uint64_t most_notice_us, uint64_t longest_us)
 	uint64_t notice;
 
 	if (g_config.leased && g_anchor.lease_end == PAC_NEVER && !g_sim.vol->rt.lease.awaited &&
-	    sim_one_in(g_faults.lease_lapse)) {
+	    g_anchor_store.exists && sim_one_in(g_faults.lease_lapse)) {
 		/* The full read after an open has no faults. */
 		notice = g_sim.vol->rt.phase == PAC_PHASE_OPEN ?
 				 0 :
@@ -318,8 +337,9 @@ forge(uint8_t *record)
 	struct pac_seal seal;
 
 	memcpy(&seal, record, sizeof(seal));
-	if (sim_one_in(2)) {
-		seal.state = PAC_SEAL_DESTROYING;
+	if (seal.state != PAC_SEAL_SNAPSHOT && sim_one_in(2)) {
+		/* A reader would share an anchor that it took for a snapshot's. */
+		seal.state = SIM_PICK(PAC_SEAL_DESTROYING, PAC_SEAL_DESTROYING, PAC_SEAL_SNAPSHOT);
 	} else {
 		seal.counter++;
 	}
@@ -331,16 +351,19 @@ forge(uint8_t *record)
 static void
 answer(struct pac_anchor_call *call)
 {
+	const struct anchor_store *store = call->of_snapshot ? &g_snapshot_store : &g_anchor_store;
+
 	if (g_anchor.loaded && g_anchor.lease_end == 0 && !g_anchor.taken) {
 		g_anchor.lease_end = PAC_NEVER;
 	}
 	if (call->type == PAC_ANCHOR_RELEASE) {
 		g_count.releases++;
 	} else if (call->type == PAC_ANCHOR_VERIFY) {
-		if (memcmp(call->secret, g_anchor_store.secret, PAC_ANCHOR_SECRET_SIZE) != 0) {
+		if (memcmp(call->secret, store->secret, PAC_ANCHOR_SECRET_SIZE) != 0) {
 			pac_error_set(&call->error, PAC_E_ANCHOR_FOREIGN,
 				      "the secret does not match");
-		} else if (!store_holds(call->expected)) {
+		} else if (!store->exists ||
+			   memcmp(store->record, call->expected, PAC_ANCHOR_SIZE) != 0) {
 			pac_error_set(&call->error, PAC_E_ANCHOR_DAMAGED, "the record is forged");
 		}
 	} else if (is_change(call)) {
@@ -355,10 +378,11 @@ answer(struct pac_anchor_call *call)
 		}
 	} else if (g_anchor.taken && call->type == PAC_ANCHOR_LOAD) {
 		pac_error_set(&call->error, PAC_E_IN_USE, "another owner has the anchor");
-	} else if (g_anchor_store.exists) {
-		memcpy(call->record, g_anchor_store.record, PAC_ANCHOR_SIZE);
+	} else if (store->exists) {
+		memcpy(call->record, store->record, PAC_ANCHOR_SIZE);
 		call->guarded = g_config.guarded;
-		if (g_anchor.forges) {
+		if (g_anchor.forges &&
+		    call->of_snapshot == (g_config.opts.derive != PAC_DERIVE_NONE)) {
 			forge(call->record);
 		}
 	} else {
@@ -490,6 +514,7 @@ note_write(const struct pac_anchor_call *call)
 		  "late-write", "an owner lets go while a failed write can still land");
 	SIM_CHECK(!call->create || g_config.opts.adopt == PAC_ADOPT_NONE || medium_is_flushed(),
 		  "adopts-unflushed", "an adoption names a state that a power loss can take back");
+	family_check_secret(call->secret);
 	if (memcmp(call->expected, call->record, PAC_ANCHOR_SIZE) == 0) {
 		g_count.anchor_checks++;
 		if (++g_anchor.checks == MAX_CHECKS) {
@@ -512,7 +537,7 @@ lease_is_renewed(void *arg)
 static void
 process_maybe_pause(void)
 {
-	bool leased = g_config.leased && g_anchor.lease_end != 0;
+	bool leased = g_config.leased && g_anchor.lease_end != 0 && g_anchor_store.exists;
 	uint64_t renewal;
 
 	if ((leased && g_anchor.lease_end != PAC_NEVER) || !sim_one_in(PAUSE_ODDS)) {
@@ -531,6 +556,16 @@ process_maybe_pause(void)
 	host_wake();
 }
 
+static void
+check_sharing(const struct pac_anchor_call *call)
+{
+	bool shared = call->of_snapshot ||
+		      ((g_config.opts.read_only || g_config.opts.inspect) && anchor_is_snapshot());
+
+	SIM_CHECK(!shared || call->type == PAC_ANCHOR_PEEK || call->type == PAC_ANCHOR_VERIFY,
+		  "snapshot-owned", "a snapshot's reader takes its anchor");
+}
+
 void
 anchor_submit(const struct pac_anchor_call *call)
 {
@@ -541,6 +576,7 @@ anchor_submit(const struct pac_anchor_call *call)
 	SIM_TRACE("anchor %s", names[call->type]);
 	SIM_CHECK(!is_change(call) || !g_config.opts.read_only, "read-only-wrote",
 		  "a read-only volume asks the anchor for a %s", names[call->type]);
+	check_sharing(call);
 	g_anchor.loaded |= call->type == PAC_ANCHOR_LOAD || is_change(call);
 	if (call->type == PAC_ANCHOR_REMOVE) {
 		header_check_wiped();

@@ -9,6 +9,8 @@
 
 #include "sim.h"
 
+#include "engine/ondisk/format.h"
+
 /* What the store holds. A backup is a copy of this. */
 struct anchor_store {
 	bool exists;
@@ -17,7 +19,11 @@ struct anchor_store {
 	uint8_t secret[PAC_ANCHOR_SECRET_SIZE];
 };
 
-extern struct anchor_store g_anchor_store;
+/* The volume's, and the one that a clone or a revert names as the snapshot's. */
+extern struct anchor_store g_anchor_store, g_snapshot_store;
+
+/* A store's record, or zeroes. */
+struct pac_seal anchor_seal(const struct anchor_store *store);
 
 void anchor_boot(void);
 void anchor_submit(const struct pac_anchor_call *call);
@@ -38,7 +44,11 @@ void anchor_aim_crash(bool aim);
 /* The version of the store's record, or 0. */
 uint32_t anchor_format(void);
 
-/* The next boot's load returns a record that the store does not hold. */
+/* Whether the volume's anchor is a snapshot's, and whether the engine has asked to own it. */
+bool anchor_is_snapshot(void);
+bool anchor_is_loaded(void);
+
+/* The next boot's load or peek returns a record that the store does not hold. */
 void anchor_forge_load(void);
 
 /* In the middle of the service: the lease may lapse, or the record be deleted. */

@@ -9,6 +9,7 @@
 #include "config.h"
 #include "contract.h"
 #include "disk.h"
+#include "freezes.h"
 #include "header.h"
 #include "host.h"
 #include "invariants.h"
@@ -100,6 +101,7 @@ follow_plan(struct crash_plan crash)
 	scheduler_crash_after(crash.after, crash.anchor_only);
 	trees_aim_crash(crash.in_rotation);
 	anchor_aim_crash(crash.in_anchor_write);
+	freezes_aim_crash(crash.in_freeze);
 }
 
 int
@@ -300,6 +302,12 @@ close_volume(uint64_t delay)
 	return true;
 }
 
+static bool
+is_done_or_frozen(void)
+{
+	return workload_is_done() || freezes_hold_bases();
+}
+
 bool
 boot_serve(uint32_t requests, bool fill, struct crash_plan crash)
 {
@@ -313,8 +321,12 @@ boot_serve(uint32_t requests, bool fill, struct crash_plan crash)
 	if (sim_one_in(8)) {
 		return close_volume(sim_skewed(2000) * SIM_US);
 	}
-	if (!scheduler_run(workload_is_done, "the clients' I/O")) {
+	if (!scheduler_run(sim_one_in(8) ? is_done_or_frozen : workload_is_done,
+			   "the clients' I/O")) {
 		return false;
+	}
+	if (!workload_is_done()) {
+		return close_volume(sim_skewed(2000) * SIM_US);
 	}
 	if (!sim_one_in(4) && (!resume_service() || (sim_one_in(2) && !check_space()))) {
 		return false;

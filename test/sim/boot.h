@@ -20,6 +20,8 @@ struct crash_plan {
 	bool in_rotation;
 	/* Or if the anchor has a new secret and not yet the record that goes with it. */
 	bool in_anchor_write;
+	/* Or while the volume is frozen. */
+	bool in_freeze;
 };
 
 /* Start a process and open the volume, under g_faults. Returns 0, BOOT_CRASHED or an error. */

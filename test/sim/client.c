@@ -8,8 +8,10 @@
 #include "buffer.h"
 #include "cache_loss.h"
 #include "config.h"
+#include "freezes.h"
 #include "model.h"
 #include "pblocks.h"
+#include "read_only.h"
 #include "scheduler.h"
 #include "sectors.h"
 #include "survivors.h"
@@ -73,7 +75,7 @@ check_status(const struct client_io *cio, int status)
 			  "read-only", "a write to a read-only volume ended with %d", status);
 		return;
 	}
-	if (status == 0) {
+	if ((type == PAC_IO_FLUSH && read_only_judge_flush(status)) || status == 0) {
 		return;
 	}
 	g_count.failed_ios++;
@@ -123,6 +125,7 @@ static void
 check_flush(const struct client_io *cio)
 {
 	if (g_config.opts.seal_mode == PAC_SEAL_ROOT && g_sim.excuses == 0 &&
+	    !g_config.opts.read_only && !freezes_held_since(cio->submitted_at) &&
 	    g_sim.vol->parking.leaves == 0 && !upkeep_has_rewritten() &&
 	    g_changes_outstanding == 0 && g_last_change_end < cio->start) {
 		SIM_CHECK(pblocks_all_in_checkpoint(), "root-barrier",
@@ -298,24 +301,38 @@ client_submit(struct pac_channel *ch, const struct client_request *request)
 	return true;
 }
 
+static void
+check_waits(uint64_t time, bool of_changes, const char *check, const char *cause)
+{
+	for (struct client_io *cio = LIST_FIRST(&g_ios); cio != NULL; cio = LIST_NEXT(cio, link)) {
+		SIM_CHECK(cio->submitted_at >= time || (is_write(cio->io.type) && !of_changes),
+			  check, "the %s of tick %u still waits for %s", g_type_names[cio->io.type],
+			  cio->start, cause);
+	}
+}
+
 void
 client_check_ended(uint64_t time)
 {
-	for (struct client_io *cio = LIST_FIRST(&g_ios); cio != NULL; cio = LIST_NEXT(cio, link)) {
-		SIM_CHECK(cio->submitted_at >= time, "anchor-timeout",
-			  "the %s of tick %u still waits for an anchor that is overdue",
-			  g_type_names[cio->io.type], cio->start);
-	}
+	check_waits(time, !freezes_held_since(time), "anchor-timeout", "an anchor that is overdue");
 }
 
 void
 client_check_outlasted(uint64_t time)
 {
-	for (struct client_io *cio = LIST_FIRST(&g_ios); cio != NULL; cio = LIST_NEXT(cio, link)) {
-		SIM_CHECK(cio->submitted_at >= time, "outage-timeout",
-			  "the %s of tick %u still waits for a base that is overdue",
-			  g_type_names[cio->io.type], cio->start);
-	}
+	check_waits(time, !freezes_held_since(time), "outage-timeout", "a base that is overdue");
+}
+
+void
+client_check_served(uint64_t time)
+{
+	check_waits(time, false, "frozen-read", "a thaw");
+}
+
+void
+client_check_resumed(uint64_t time)
+{
+	check_waits(time, true, "freeze-timeout", "a freeze whose time has run out");
 }
 
 void

@@ -32,6 +32,9 @@ bool client_submit(struct pac_channel *ch, const struct client_request *request)
 void client_check_ended(uint64_t time);
 /* The same, during an outage of a base. */
 void client_check_outlasted(uint64_t time);
+/* The same, for reads and flushes during a freeze, and for every I/O after its timeout. */
+void client_check_served(uint64_t time);
+void client_check_resumed(uint64_t time);
 
 /* Free the I/Os that a crash has cut short. */
 void client_stop(void);

@@ -46,6 +46,8 @@ struct sim_config {
 	bool hides_resets;
 	/* Some clients are on another machine. */
 	bool exported;
+	/* The operator takes snapshots. */
+	bool freezes;
 	/* In order, and apart. Those of the later sizes come last. */
 	struct sim_window windows[SIM_MAX_WINDOWS + SIM_GROWTHS];
 	uint32_t all_windows;
@@ -55,6 +57,9 @@ struct sim_config {
 	uint64_t blocks;
 	uint32_t window_count;
 	uint32_t cells;
+
+	/* For the next boot, if it makes a clone. */
+	uint8_t clone_key[PAC_KEY_SIZE];
 
 	/* For the next boot. The tuning follows the changes that the volume accepts. */
 	struct pac_options opts;

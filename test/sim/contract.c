@@ -8,6 +8,7 @@
 #include "cache_loss.h"
 #include "config.h"
 #include "disk.h"
+#include "freezes.h"
 #include "invariants.h"
 #include "late_writes.h"
 #include "leftovers.h"
@@ -91,6 +92,7 @@ contract_check_change(const struct pac_dev_io *io)
 		  "a base is written while the last open's failed writes can still land");
 	SIM_CHECK(!anchor_has_fenced(), "fenced", "a fenced volume starts a write to a base");
 	SIM_CHECK(anchor_lease_holds(), "lease", "a base is written without a lease");
+	freezes_check_change(io);
 }
 
 void

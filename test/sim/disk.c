@@ -83,6 +83,17 @@ disk_check_idle(void)
 	SIM_CHECK(TAILQ_EMPTY(&g_disk.requests), "host-contract", "I/O to a base is outstanding");
 }
 
+bool
+disk_is_changing(void)
+{
+	const struct request *req = TAILQ_FIRST(&g_disk.requests);
+
+	while (req != NULL && !disk_is_change(req->io)) {
+		req = TAILQ_NEXT(req, link);
+	}
+	return req != NULL;
+}
+
 uint64_t
 disk_writes(void)
 {

@@ -38,6 +38,9 @@ bool disk_has_uncancelled_write(enum pac_dev dev, uint64_t block);
 
 void disk_check_idle(void);
 
+/* Whether a write or an unmap is outstanding. */
+bool disk_is_changing(void);
+
 /* How many writes and unmaps there were since the boot, apart from those that probe a base. */
 uint64_t disk_writes(void);
 

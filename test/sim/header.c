@@ -16,7 +16,7 @@
 
 #define MAX_END_BLOCKS 32
 
-struct version {
+struct header_version {
 	struct pac_header header;
 	struct pac_layout layout;
 	uint8_t key[PAC_KEY_SIZE];
@@ -31,7 +31,7 @@ struct version {
 };
 
 /* The next header is the last one that a header update has sent to the base. */
-static struct version g_current, g_next, g_saved;
+static struct header_version g_current, g_next;
 static uint8_t g_old_key[PAC_KEY_SIZE];
 /* A header update may have been answered, as undecided, before its header is written. */
 static uint8_t g_asked_key[PAC_KEY_SIZE];
@@ -76,6 +76,12 @@ const struct pac_layout *
 header_layout(void)
 {
 	return &g_current.layout;
+}
+
+uint32_t
+header_ancestors(void)
+{
+	return g_current.header.ancestors;
 }
 
 const uint8_t *
@@ -162,6 +168,7 @@ count_change(void)
 		g_count.conversions++;
 		g_count.converted_trees += g_next.header.leaves == PAC_LEAVES_AES_GCM;
 	}
+	g_count.clone_growths += g_next.header.ancestors > 0 && layout->blocks > old->blocks;
 	g_count.growths += layout->blocks > old->blocks;
 	g_count.taller_trees += layout->tree.height > old->tree.height;
 	g_count.taller_bitmaps += layout->bitmaps[PAC_BITMAP_ALLOCATED].height >
@@ -203,6 +210,17 @@ follow_spare_key(void)
 }
 
 static void
+follow_ancestors(void)
+{
+	bool reencrypted = g_current.header.reencrypting && !g_next.header.reencrypting;
+
+	SIM_CHECK(g_next.header.ancestors == (reencrypted ? 0 : g_current.header.ancestors),
+		  "ancestors", "a header update leaves %u of %u ancestors", g_next.header.ancestors,
+		  g_current.header.ancestors);
+	g_count.unshared_clones += reencrypted && g_current.header.ancestors > 0;
+}
+
+static void
 follow_header(void)
 {
 	SIM_TRACE("the anchor names header %" PRIu64, g_next.header.revision);
@@ -212,6 +230,7 @@ follow_header(void)
 	count_change();
 	follow_secret();
 	follow_spare_key();
+	follow_ancestors();
 	g_next.key_is_fresh =
 		g_next.header.key_number != g_current.header.key_number ||
 		(g_current.key_is_fresh && memcmp(g_next.key, g_config.key, PAC_KEY_SIZE) == 0);
@@ -226,6 +245,19 @@ follow_header(void)
 		leftovers_check(&g_next.header);
 	}
 	g_current = g_next;
+}
+
+/* A clone keeps its origin's layout. Its origin's key is now a wrong one. */
+static void
+follow_clone(void)
+{
+	SIM_TRACE("the anchor names the clone's header");
+	g_current.header = g_sim.vol->sb.header;
+	g_current.key_is_fresh = true;
+	memset(g_current.old_secret, 0, PAC_ANCHOR_SECRET_SIZE);
+	memcpy(g_old_key, g_config.key, PAC_KEY_SIZE);
+	memcpy(g_current.key, g_config.clone_key, PAC_KEY_SIZE);
+	memcpy(g_config.key, g_config.clone_key, PAC_KEY_SIZE);
 }
 
 /* The index counts through the volume's first end on a base, and then through its last. */
@@ -255,6 +287,10 @@ header_anchor_changed(const struct pac_seal *seal)
 		note_uncancelled();
 	}
 	g_destroying = seal->state == PAC_SEAL_DESTROYING;
+	if (g_config.opts.derive == PAC_DERIVE_CLONE && seal->state != PAC_SEAL_CLONING &&
+	    !pac_hash_equal(&seal->header_digest, &g_current.header.digest)) {
+		follow_clone();
+	}
 	if (pac_hash_equal(&seal->header_digest, &g_next.header.digest) &&
 	    !pac_hash_equal(&seal->header_digest, &g_current.header.digest)) {
 		follow_header();
@@ -326,17 +362,17 @@ header_check_wiped(void)
 	}
 }
 
-void
+struct header_version *
 header_save(void)
 {
-	g_saved = g_current;
+	return memcpy(sim_realloc(NULL, sizeof(g_current)), &g_current, sizeof(g_current));
 }
 
 void
-header_restore(void)
+header_restore(const struct header_version *saved)
 {
 	past_forget();
-	g_current = g_saved;
+	g_current = *saved;
 	memcpy(g_config.key, g_current.key, PAC_KEY_SIZE);
 	config_set_size(g_current.layout.blocks);
 }

@@ -16,6 +16,8 @@ void header_reset(void);
 
 const struct pac_layout *header_layout(void);
 
+uint32_t header_ancestors(void);
+
 /* The key before the last rekey that changed it, or NULL. */
 const uint8_t *header_old_key(void);
 
@@ -33,8 +35,9 @@ void header_check_copies(void);
 /* Fail unless both ends of the volume on each base are blank, whatever a power loss does. */
 void header_check_wiped(void);
 
-/* Follow a backup of the bases and the anchor, and its restore. */
-void header_save(void);
-void header_restore(void);
+/* Follow a copy of the bases and the anchor, and a return to it. Release the copy with free(). */
+struct header_version;
+struct header_version *header_save(void);
+void header_restore(const struct header_version *saved);
 
 #endif

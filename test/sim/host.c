@@ -364,8 +364,13 @@ host_boot(struct pac_error *err)
 		.memory_limit = tuning_memory_limit,
 		.mirrored = { g_config.mirrored, g_config.mirrored },
 	};
-	bool handed_over = g_handover.is_pending && late_writes_exist();
+	bool handed_over;
 
+	/* A handover keeps the options, so a reader never gets a writer's. */
+	if (g_handover.is_pending && g_config.opts.read_only) {
+		disk_fence();
+	}
+	handed_over = g_handover.is_pending && late_writes_exist();
 	memset(&g_host, 0, sizeof(g_host));
 	g_host.extra_poll_odds = SIM_PICK(0, 0, 0, 3);
 	scheduler_boot();
@@ -377,6 +382,9 @@ host_boot(struct pac_error *err)
 	host.lease_end = anchor_lease_end();
 	memcpy(host.dev_blocks, g_config.dev_blocks, sizeof(host.dev_blocks));
 	g_sim.vol = pac_volume_create(&host, &g_config.opts, g_config.key, err);
+	if (g_sim.vol != NULL && g_config.opts.derive == PAC_DERIVE_CLONE) {
+		pac_volume_set_clone_key(g_sim.vol, g_config.clone_key);
+	}
 	if (g_sim.vol != NULL && handed_over) {
 		pac_volume_take_over(g_sim.vol, &g_handover.state);
 	}

@@ -6,6 +6,7 @@
 
 #include "buffer.h"
 #include "config.h"
+#include "family.h"
 #include "host.h"
 #include "shortcuts.h"
 #include "tuning.h"
@@ -88,6 +89,7 @@ use_nonce(uint64_t key, const uint8_t *nonce, uint64_t contents)
 	g_nonces[i].key = key;
 	memcpy(g_nonces[i].nonce, nonce, PAC_NONCE_SIZE);
 	g_nonces[i].contents = contents;
+	family_check_key(&key);
 	g_count.nonces++;
 	return true;
 }
@@ -247,10 +249,17 @@ int
 __wrap_pac_key_derive(const uint8_t key[PAC_KEY_SIZE], const void *salt, size_t salt_len,
 		      const char *label, uint64_t index, uint8_t derived[PAC_KEY_SIZE])
 {
+	uint8_t parent[PAC_KEY_SIZE];
+	int rc;
+
 	if (sim_one_in(g_faults.allocation)) {
 		g_sim.excuses |= SIM_EXCUSE_MEMORY | SIM_EXCUSE_KEY;
 		g_count.failed_derivations++;
 		return PAC_E_NO_MEMORY;
 	}
-	return shortcut_derive(key, salt, salt_len, label, index, derived);
+	/* The result may take the place of the key. */
+	memcpy(parent, key, sizeof(parent));
+	rc = shortcut_derive(key, salt, salt_len, label, index, derived);
+	family_note_derivation(parent, derived);
+	return rc;
 }

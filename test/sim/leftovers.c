@@ -8,63 +8,23 @@
 #include "header.h"
 #include "medium.h"
 #include "pblocks.h"
+#include "word_set.h"
 
 #include "engine/ondisk/envelope.h"
 #include "engine/volume/volume.h"
 
-#define SLOTS (1u << 17)
-
-/* A set of words that is emptied by a new round. What does not fit is only not looked for. */
-struct word_set {
-	struct member {
-		uint64_t word;
-		uint32_t key_number;
-		uint32_t round;
-	} slots[SLOTS];
-	uint32_t count;
-};
-
-/* The first word of each entry's tag and nonce, of each envelope, and of each sector of data. */
+/*
+ * The first word of each entry's tag and nonce, of each envelope, and of each sector of data. The
+ * values are key numbers.
+ */
 static struct word_set g_entries, g_envelopes, g_sectors;
-
-static uint32_t g_round;
 
 void
 leftovers_reset(void)
 {
-	g_round++;
-	g_entries.count = g_envelopes.count = g_sectors.count = 0;
-}
-
-static struct member *
-set_find(struct word_set *set, uint64_t word)
-{
-	uint32_t slot = sim_mix(word) % SLOTS;
-
-	while (set->slots[slot].round == g_round && set->slots[slot].word != word) {
-		slot = (slot + 1) % SLOTS;
-	}
-	return &set->slots[slot];
-}
-
-static void
-set_add(struct word_set *set, uint64_t word, uint32_t key_number)
-{
-	struct member *member = set_find(set, word);
-
-	if (member->round != g_round && set->count < SLOTS / 2) {
-		*member = (struct member){ word, key_number, g_round };
-		set->count++;
-	}
-}
-
-static uint64_t
-word_at(const void *bytes, size_t offset)
-{
-	uint64_t word;
-
-	memcpy(&word, (const uint8_t *)bytes + offset, sizeof(word));
-	return word;
+	word_set_clear(&g_entries);
+	word_set_clear(&g_envelopes);
+	word_set_clear(&g_sectors);
 }
 
 __typeof__(pac_cipher_encrypt) __real_pac_cipher_encrypt, __wrap_pac_cipher_encrypt;
@@ -78,12 +38,12 @@ __wrap_pac_cipher_encrypt(struct pac_cipher *cipher, uint64_t nonce, uint64_t bl
 	if (rc != 0) {
 		return rc;
 	}
-	set_add(&g_entries, word_at(entry->tag, 0), cipher->keys->number);
-	set_add(&g_entries, word_at(entry->nonce, 0), cipher->keys->number);
+	word_set_add(&g_entries, word_at(entry->tag, 0), cipher->keys->number);
+	word_set_add(&g_entries, word_at(entry->nonce, 0), cipher->keys->number);
 	/* A plain block is the same under any key. */
 	for (size_t at = 0; g_config.opts.cipher != PAC_CIPHER_NONE && at < PAC_BLOCK_SIZE;
 	     at += g_config.small_sectors ? SIM_SECTOR : PAC_BLOCK_SIZE) {
-		set_add(&g_sectors, word_at(dst, at), cipher->keys->number);
+		word_set_add(&g_sectors, word_at(dst, at), cipher->keys->number);
 	}
 	return 0;
 }
@@ -97,7 +57,7 @@ __wrap_pac_envelope_encrypt(struct pac_meta_cipher *cipher, uint64_t count,
 	struct pac_envelope envelope =
 		__real_pac_envelope_encrypt(cipher, count, contents, src, dst);
 
-	set_add(&g_envelopes, word_at(envelope.tag, 0), cipher->slots.keys->number);
+	word_set_add(&g_envelopes, word_at(envelope.tag, 0), cipher->slots.keys->number);
 	return envelope;
 }
 
@@ -106,9 +66,9 @@ holds_old(struct word_set *set, const uint8_t *bytes, size_t stride, uint32_t ke
 {
 	for (size_t at = 0; at < PAC_BLOCK_SIZE; at += stride) {
 		uint64_t word = word_at(bytes, at);
-		const struct member *member = word != 0 ? set_find(set, word) : NULL;
+		const uint32_t *number = word != 0 ? word_set_find(set, word) : NULL;
 
-		if (member != NULL && member->round == g_round && member->key_number < key_number) {
+		if (number != NULL && *number < key_number) {
 			return true;
 		}
 	}
@@ -130,10 +90,10 @@ void
 leftovers_check_leaf(const struct pac_hash *hash)
 {
 	const struct pac_keys *keys = g_sim.vol->sb.keys;
-	const struct member *member = set_find(&g_envelopes, word_at(hash, 0));
+	const uint32_t *number = word_set_find(&g_envelopes, word_at(hash, 0));
 
-	SIM_CHECK(member->round != g_round ||
-			  member->key_number + keys->has_previous >= keys->number,
+	SIM_CHECK(number == NULL || keys->heritage.count > 0 ||
+			  *number + keys->has_previous >= keys->number,
 		  "old-leaf", "the tree has a leaf under a key that was dropped");
 }
 
@@ -160,7 +120,8 @@ leftovers_check_write(const struct pac_dev_io *io)
 static void
 check_block(const struct pac_header *header, enum pac_dev dev, uint64_t block, const uint8_t *bytes)
 {
-	uint32_t key_number = header->key_number;
+	/* A clone may have inherited from any earlier key. */
+	uint32_t key_number = header->ancestors > 0 ? 0 : header->key_number;
 
 	/*
 	 * The probes' blocks hold nothing but a base's own lies, and buffers that are not cleared

@@ -4,6 +4,7 @@
 
 #include "machine.h"
 
+#include "anchor.h"
 #include "config.h"
 #include "disk.h"
 #include "host.h"
@@ -181,6 +182,7 @@ op_fence(void *ctx, bool required)
 	(void)required;
 	(void)ctx;
 	SIM_CHECK(!g_config.opts.inspect, "inspection-wrote", "an inspection fences the bases");
+	SIM_CHECK(!anchor_is_snapshot(), "snapshot-owned", "a snapshot's reader fences the bases");
 	disk_check_idle();
 	scheduler_add(SIM_UPDATER, scheduler_delay(SIM_DELAY_RESET), fence_ends, NULL);
 }

@@ -597,15 +597,17 @@ medium_replace(enum pac_dev dev, uint64_t block, const uint8_t *data)
 }
 
 struct medium_image *
-medium_save(void)
+medium_save(bool durable)
 {
 	struct medium_image *image =
 		sim_realloc(NULL, sizeof(*image) + g_medium.slot_count * sizeof(image->blocks[0]));
 
 	image->count = g_medium.slot_count;
 	for (uint32_t i = 0; i < image->count; i++) {
+		const struct slot *slot = &g_medium.slots[i];
+
 		image->blocks[i] = NULL;
-		assign(&image->blocks[i], g_medium.slots[i].visible[0]);
+		assign(&image->blocks[i], durable ? slot->durable[0] : slot->visible[0]);
 	}
 	return image;
 }

@@ -76,8 +76,11 @@ uint8_t medium_some_sectors(void);
 /* Give a block these bytes, whatever the cache holds and whatever a power loss does. */
 void medium_replace(enum pac_dev dev, uint64_t block, const uint8_t *data);
 
-/* An image holds what reads return. Restoring one leaves nothing in the cache. */
-struct medium_image *medium_save(void);
+/*
+ * An image holds what reads return, or with durable only what has left the cache. Restoring one
+ * leaves nothing in the cache.
+ */
+struct medium_image *medium_save(bool durable);
 void medium_restore(const struct medium_image *image, bool data, bool meta);
 void medium_image_free(struct medium_image *image);
 

@@ -286,6 +286,23 @@ model_read(uint64_t lba, uint32_t stamp, uint32_t start, uint32_t end)
 }
 
 void
+model_read_all(const uint32_t *found)
+{
+	uint32_t start = model_tick(), end = model_tick();
+
+	for (uint32_t w = 0; w < g_config.window_count && !g_history.postponed; w++) {
+		const struct sim_window *window = &g_config.windows[w];
+
+		for (uint32_t i = 0; i < window->count; i++) {
+			if (found[window->before + i] != MODEL_UNREAD) {
+				model_read(window->first + i, found[window->before + i], start,
+					   end);
+			}
+		}
+	}
+}
+
+void
 model_allow_loss(void)
 {
 	g_history.may_lose = true;

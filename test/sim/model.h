@@ -50,6 +50,9 @@ void model_seal(uint32_t tick);
 /* P1: judge a block of a read that ran between two ticks, and learn from it. */
 void model_read(uint64_t lba, uint32_t stamp, uint32_t start, uint32_t end);
 
+/* The same for a read of every cell at this very moment. */
+void model_read_all(const uint32_t *found);
+
 /* Completed writes that are not sealed may be gone after the next restart. */
 void model_allow_loss(void);
 bool model_may_lose(void);

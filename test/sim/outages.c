@@ -192,7 +192,8 @@ outages_check_refusal(const char *message)
 		      medium_was_written(g_sim.vol->sb.layout.meta, PAC_SCRATCH_BLOCK);
 
 	SIM_CHECK(!are_the_only_faults() || g_outage.all_kinds != KIND_FULL || !probed ||
-			  opts->format || opts->repair || opts->adopt != PAC_ADOPT_NONE ||
+			  opts->format || opts->repair || opts->derive == PAC_DERIVE_CLONE ||
+			  opts->adopt != PAC_ADOPT_NONE ||
 			  g_sim.vol->sb.anchored.state == PAC_SEAL_DESTROYING ||
 			  opts->limits.outage_ms < PATIENT_MS,
 		  "full-base", "a volume on a full base does not open: %s", message);

@@ -37,7 +37,12 @@ static struct sealed_state {
 	uint32_t live;
 	struct mapping bitmap[BLOCK_SLOTS];
 	bool needed[MAX_PBLOCKS];
-} g_sealed, g_saved;
+} g_sealed;
+
+struct pblocks_state {
+	struct sealed_state sealed;
+	struct pac_record records[];
+};
 
 /* The last record that was sent to each block of the journal. */
 static struct pac_record g_records[MAX_JOURNAL];
@@ -86,18 +91,22 @@ pblocks_lose_anchor(void)
 	g_sealed.adopted = g_sealed.seq;
 }
 
-void
+struct pblocks_state *
 pblocks_save(void)
 {
-	g_saved = g_sealed;
-	header_save();
+	size_t size = header_layout()->journal_blocks * sizeof(g_records[0]);
+	struct pblocks_state *saved = sim_realloc(NULL, sizeof(*saved) + size);
+
+	saved->sealed = g_sealed;
+	memcpy(saved->records, g_records, size);
+	return saved;
 }
 
 void
-pblocks_restore(void)
+pblocks_restore(const struct pblocks_state *saved)
 {
-	g_sealed = g_saved;
-	header_restore();
+	g_sealed = saved->sealed;
+	memcpy(g_records, saved->records, header_layout()->journal_blocks * sizeof(g_records[0]));
 }
 
 static uint32_t
@@ -185,7 +194,7 @@ pblocks_anchor_changed(const uint8_t *record)
 	}
 	/* An adoption first takes for sealed only what the journal proves to be. */
 	if (model_is_damaged() || seal.state == PAC_SEAL_FORMATTING ||
-	    seal.sealed.seq < g_sealed.adopted) {
+	    seal.state == PAC_SEAL_CLONING || seal.sealed.seq < g_sealed.adopted) {
 		return;
 	}
 	SIM_TRACE("sealed to record %" PRIu64 ", with checkpoint %" PRIu64 " at %" PRIu64,

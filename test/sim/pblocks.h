@@ -53,9 +53,10 @@ bool pblocks_is_deep(enum pac_dev dev, uint64_t block);
 /* With everything sealed and no channel open, fail unless each physical block is in use or free. */
 void pblocks_check_space(const struct pac_info *info, const struct pac_stats *stats);
 
-/* Follow a backup of the bases and the anchor, and its restore. */
-void pblocks_save(void);
-void pblocks_restore(void);
+/* As header_save() and header_restore(), which must come first. */
+struct pblocks_state;
+struct pblocks_state *pblocks_save(void);
+void pblocks_restore(const struct pblocks_state *saved);
 
 /* The last version of a record that this process has sent to the journal, or NULL. */
 const struct pac_record *pblocks_sent_record(uint64_t seq);

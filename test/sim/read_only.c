@@ -4,17 +4,43 @@
 
 #include "read_only.h"
 
+#include "anchor.h"
+#include "config.h"
 #include "model.h"
 #include "survivors.h"
 
 /* The model as the open found it, or NULL outside a read-only boot. */
 static struct model_state *g_before;
+static bool g_has_unsealed;
+/* A client that outlived the last owner has been told that its writes are sealed. */
+static bool g_flushed;
 
 void
 read_only_begin(void)
 {
+	SIM_CHECK(anchor_is_loaded() || anchor_is_snapshot(), "reader-excludes",
+		  "a reader of a live volume leaves its anchor free for a writer");
 	g_before = model_save();
 	survivors_save();
+	g_has_unsealed = !model_is_certain();
+	g_flushed = false;
+	/* Only one leg may have those, and a reader cannot copy them to the other. */
+	if (g_has_unsealed && g_config.mirrored) {
+		g_sim.excuses |= SIM_EXCUSE_DISK;
+	}
+}
+
+bool
+read_only_is_unsteady(void)
+{
+	return g_before != NULL && g_has_unsealed && (g_sim.excuses & SIM_EXCUSE_DISK);
+}
+
+bool
+read_only_judge_flush(int status)
+{
+	g_flushed |= status == 0 && survivors_has_local();
+	return g_before != NULL && g_has_unsealed;
 }
 
 void
@@ -30,6 +56,9 @@ read_only_end(void)
 	g_before = NULL;
 	survivors_restore();
 
+	if (g_flushed) {
+		model_seal(model_tick());
+	}
 	/* What has happened to the bases meanwhile still counts. */
 	if (damaged) {
 		model_damage();

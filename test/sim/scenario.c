@@ -15,16 +15,22 @@
 #include "anchor.h"
 #include "boot.h"
 #include "client.h"
+#include "clones.h"
 #include "config.h"
+#include "copy.h"
 #include "disk.h"
+#include "family.h"
 #include "header.h"
 #include "invariants.h"
 #include "machine.h"
 #include "medium.h"
 #include "model.h"
+#include "opens.h"
 #include "pblocks.h"
-#include "sectors.h"
+#include "read_only.h"
 #include "scheduler.h"
+#include "sectors.h"
+#include "snapshots.h"
 #include "survivors.h"
 #include "tamper.h"
 #include "trees.h"
@@ -42,17 +48,10 @@
 
 static const struct crash_plan g_no_crash = { .after = PAC_NEVER };
 
-/* Taken of an idle volume, just after a full read. */
-struct backup {
-	struct medium_image *image;
-	struct anchor_store anchor;
-	uint32_t stamps[MODEL_MAX_CELLS];
-	/* The journal still holds records that show the anchor's copy to be out of date. */
-	bool provably_old;
-};
-
 static struct {
 	bool active;
+	/* The step is the first open that clones or reverts, if one comes soon enough. */
+	bool derives;
 	uint32_t step;
 	uint64_t boundary;
 	/* The step has begun, and it ended in the crash. */
@@ -69,8 +68,10 @@ static struct {
 	bool destroying;
 	/* The last boot has left all that it wrote on the bases, in their caches at least. */
 	bool adoptable;
-	struct anchor_store anchor_at_open;
-	struct backup backup;
+	/* Taken of an idle volume, just after a full read. */
+	struct copy backup;
+	/* The journal still holds records that show the backup's anchor to be out of date. */
+	bool backup_is_old;
 	uint32_t found[MODEL_MAX_CELLS];
 } g_story;
 
@@ -86,6 +87,10 @@ plan_crash(uint32_t odds, uint64_t boundaries)
 		plan.after += plan.anchor_only;
 		plan.in_rotation = sim_one_in(3);
 		plan.in_anchor_write = sim_one_in(2);
+		plan.in_freeze = sim_one_in(4);
+	}
+	if (g_sweep.derives && !g_sweep.reached && g_config.opts.derive != PAC_DERIVE_NONE) {
+		g_sweep.step = g_story.steps;
 	}
 	if (g_sweep.active && g_story.steps++ == g_sweep.step) {
 		/* What led up to this step was counted the first time. */
@@ -149,75 +154,6 @@ end_boot(bool crashed)
 	return checkpoints;
 }
 
-/* Whether the code says that the bases or the anchor do not hold what they should. */
-static bool
-is_refusal(int code)
-{
-	return code != PAC_E_IO && code != PAC_E_ANCHOR_DOWN && code != PAC_E_IN_USE &&
-	       code != PAC_E_NO_MEMORY;
-}
-
-static void
-check_unchanged(const char *check)
-{
-	SIM_CHECK(disk_writes() == 0 && memcmp(&g_story.anchor_at_open, &g_anchor_store,
-					       sizeof(g_anchor_store)) == 0,
-		  check, "a base or the anchor was changed: %s", boot_error());
-}
-
-static int
-open_once(struct crash_plan crash)
-{
-	g_story.anchor_at_open = g_anchor_store;
-	return boot_open(crash);
-}
-
-static void
-check_failed_open(int code)
-{
-	uint32_t cause = SIM_EXCUSE_LIE;
-
-	switch (code) {
-	case PAC_E_IO:
-		cause = SIM_EXCUSE_DISK;
-		break;
-	case PAC_E_ANCHOR_DOWN:
-		cause = SIM_EXCUSE_ANCHOR;
-		break;
-	case PAC_E_IN_USE:
-		cause = SIM_EXCUSE_FENCED;
-		break;
-	case PAC_E_NO_MEMORY:
-		cause = SIM_EXCUSE_MEMORY;
-		break;
-	case PAC_E_NAME_TAKEN:
-		cause = SIM_EXCUSE_REJECTED;
-		break;
-	}
-	SIM_CHECK(code == PAC_E_UNFENCED ? machine_is_unfenced() : g_sim.excuses & cause,
-		  "P3-reopen", "the open failed with %d: %s", code, boot_error());
-	/* Amid other damage, a repair may find only as it goes that a branch needs consent. */
-	if (is_refusal(code) && (code != PAC_E_BAD_PAGE || sectors_enabled())) {
-		check_unchanged("refusal-wrote");
-		g_count.refused_opens++;
-	}
-}
-
-/* Returns 0 with the volume open, or the error with the process ended. */
-static int
-open_calmly(void)
-{
-	int code;
-
-	config_choose_tuning();
-	config_choose_faults(0, true);
-	code = open_once(g_no_crash);
-	if (code != 0) {
-		boot_stop(0);
-	}
-	return code;
-}
-
 static bool format_volume(bool force);
 
 /* Try until the volume is open. Returns false if it is damaged and never will be. */
@@ -236,16 +172,15 @@ bring_up(void)
 		config_choose_tuning();
 		config_choose_faults(calm ? 0 : hazards, true);
 		g_config.opts.repair =
-			calm && !formatting && sim_one_in(model_is_damaged() ? 2 : 20);
-		g_config.opts.read_only &= !g_config.opts.repair &&
-					   !g_config.opts.accept_rollback && !adopting &&
-					   !g_story.destroying;
+			calm && !formatting && g_config.opts.derive == PAC_DERIVE_NONE &&
+			!anchor_is_snapshot() && sim_one_in(model_is_damaged() ? 2 : 20);
+		g_config.opts.read_only &= !g_config.opts.repair && !g_config.opts.accept_rollback;
 		sectors_opening();
 		/* Finishing a destroy goes by what it reads. */
 		if (g_story.destroying) {
 			medium_resync();
 		}
-		code = open_once(plan_crash(formatting ? 25 : 45, sim_one_in(2) ? 50 :
+		code = opens_try(plan_crash(formatting ? 25 : 45, sim_one_in(2) ? 50 :
 								  formatting	? 400 :
 										  200));
 		g_config.opts.format = g_config.opts.force = false;
@@ -259,6 +194,7 @@ bring_up(void)
 		}
 		g_config.opts.repair = false;
 		if (code == 0) {
+			clones_opened();
 			g_story.formatted = true;
 			g_story.destroying = false;
 			return true;
@@ -277,14 +213,17 @@ bring_up(void)
 			*(formatting ? &g_count.format_crashes : &g_count.recovery_crashes) += 1;
 		} else if (!g_story.formatted && !formatting &&
 			   (code == PAC_E_UNFINISHED || code == PAC_E_ANCHOR_MISSING)) {
-			check_unchanged("refusal-wrote");
+			opens_check_unchanged("refusal-wrote");
 			g_config.opts.format = true;
 			g_config.opts.force = g_story.force;
+		} else if (clones_expect_refusal(code)) {
+			opens_check_unchanged("refusal-wrote");
 		} else {
-			check_failed_open(code);
+			opens_check_failure(code);
 			sectors_check_refusal(code, boot_error());
 		}
 		end_boot(code == BOOT_CRASHED);
+		clones_plan_repeat();
 		if (code == PAC_E_UNFENCED) {
 			g_count.unfenced_opens++;
 			machine_stop_other();
@@ -308,8 +247,9 @@ format_volume(bool force)
 	model_reset();
 	sectors_reset(sectors_enabled());
 	pblocks_reset();
-	medium_image_free(g_story.backup.image);
-	g_story.backup.image = NULL;
+	snapshots_reset();
+	clones_reset();
+	copy_drop(&g_story.backup);
 	return bring_up();
 }
 
@@ -329,30 +269,14 @@ make_a_mistake(void)
 	}
 	g_config.opts.format = g_config.opts.force = !wrong_key;
 	g_config.opts.read_only = false;
-	code = open_calmly();
+	code = opens_try_calmly();
 	SIM_CHECK(code == (wrong_key ? PAC_E_WRONG_KEY : PAC_E_ANCHOR_TAKEN), "mistake",
 		  "%s gave %d", wrong_key ? "a wrong key" : "a second format", code);
-	check_unchanged("refusal-wrote");
+	opens_check_unchanged("refusal-wrote");
 	memcpy(g_config.key, key, sizeof(key));
 	g_config.opts.format = g_config.opts.force = false;
 	g_config.opts.read_only = read_only;
 	g_count.refused_opens++;
-}
-
-/* Neither an open nor an inspection believes a record that the store does not vouch for. */
-static void
-forge_record(void)
-{
-	int code;
-
-	SIM_TRACE("==== the anchor's record is forged on its way");
-	anchor_forge_load();
-	g_config.opts.inspect = sim_one_in(3);
-	code = open_calmly();
-	SIM_CHECK(code != 0 && is_refusal(code), "forged-record",
-		  "an open with a forged record gave %d", code);
-	check_unchanged("forged-record");
-	g_config.opts.inspect = false;
 }
 
 /* Alter the bases of a volume that is down. If it notices at once, they are put right again. */
@@ -363,7 +287,7 @@ open_altered(bool from_backup)
 	int code;
 
 	machine_stop_other();
-	genuine = medium_save();
+	genuine = medium_save(false);
 	if (from_backup) {
 		uint32_t bases = g_config.dev_blocks[PAC_DEV_META] ? sim_between(1, 3) : 1;
 
@@ -376,9 +300,9 @@ open_altered(bool from_backup)
 		}
 	}
 	model_damage();
-	code = open_calmly();
+	code = opens_try_calmly();
 	if (code != 0) {
-		check_failed_open(code);
+		opens_check_failure(code);
 		medium_restore(genuine, true, true);
 		model_heal();
 	}
@@ -400,17 +324,17 @@ open_with_old_anchor(void)
 	g_config.opts.read_only = false;
 	g_count.anchor_restores++;
 	model_damage();
-	code = open_calmly();
+	code = opens_try_calmly();
 	if (code != 0) {
-		check_failed_open(code);
+		opens_check_failure(code);
 		g_anchor_store = genuine;
 		model_heal();
 		return bring_up();
 	}
-	SIM_CHECK(!g_story.backup.provably_old, "anchor-behind",
+	SIM_CHECK(!g_story.backup_is_old, "anchor-behind",
 		  "the volume opened with an anchor that its journal shows to be behind");
 	/* A header update whose seal was the last looks like one that a crash has cut short. */
-	header_restore();
+	header_restore(g_story.backup.header);
 	/*
 	 * A later write may have spoilt a page on one leg only, and full reads need steady answers.
 	 */
@@ -423,33 +347,6 @@ open_with_old_anchor(void)
 	return true;
 }
 
-static void
-restore_everything(void)
-{
-	SIM_TRACE("==== restore the bases and the anchor from the backup");
-	machine_stop_other();
-	survivors_forget();
-	medium_restore(g_story.backup.image, true, true);
-	g_anchor_store = g_story.backup.anchor;
-	model_adopt(g_story.backup.stamps);
-	model_heal();
-	pblocks_restore();
-	g_count.full_restores++;
-}
-
-static void
-take_backup(void)
-{
-	struct backup *backup = &g_story.backup;
-
-	SIM_TRACE("==== back up");
-	medium_image_free(backup->image);
-	backup->image = medium_save();
-	backup->anchor = g_anchor_store;
-	memcpy(backup->stamps, g_story.found, g_config.cells * sizeof(backup->stamps[0]));
-	pblocks_save();
-}
-
 /* An inspection changes nothing, and sees what the recovery after it keeps. */
 static bool
 open_after_inspection(void)
@@ -459,18 +356,34 @@ open_after_inspection(void)
 	machine_stop_other();
 	medium_resync();
 	g_config.opts.inspect = true;
-	SIM_CHECK(open_calmly() == 0, "P3-reopen", "an inspection failed: %s", boot_error());
+	SIM_CHECK(opens_try_calmly() == 0, "P3-reopen", "an inspection failed: %s", boot_error());
 	boot_full_read(seen);
-	check_unchanged("inspection-wrote");
+	opens_check_unchanged("inspection-wrote");
 	boot_stop(0);
 	g_config.opts.inspect = false;
 
-	SIM_CHECK(open_calmly() == 0, "P3-reopen", "the open failed: %s", boot_error());
+	SIM_CHECK(opens_try_calmly() == 0, "P3-reopen", "the open failed: %s", boot_error());
 	boot_full_read(g_story.found);
 	SIM_CHECK(memcmp(seen, g_story.found, g_config.cells * sizeof(seen[0])) == 0, "inspection",
 		  "an inspection saw another state than recovery kept");
 	g_count.inspections++;
 	return true;
+}
+
+/* The snapshot has readers, one after another, until it becomes a volume again. */
+static bool
+use_snapshot(void)
+{
+	if (anchor_is_snapshot()) {
+		copy_restore(snapshots_latest());
+	} else {
+		snapshots_visit(clones_leave_volume());
+		copy_drop(&g_story.backup);
+	}
+	if (!sim_one_in(4)) {
+		clones_begin();
+	}
+	return bring_up();
 }
 
 /* What happens while the volume is down, and its next open. */
@@ -479,22 +392,32 @@ restart(void)
 {
 	bool sound = !model_is_damaged();
 
-	g_config.opts.read_only = sim_one_in(16);
 	if (g_story.destroying) {
 		return bring_up();
 	}
+	if (anchor_is_snapshot() ||
+	    (snapshots_latest() != NULL && sim_one_in(g_sweep.derives ? 1 : 3))) {
+		return use_snapshot();
+	}
+	if (clones_check_apart()) {
+		g_story.adoptable = false;
+	}
+	g_config.opts.read_only = sim_one_in(g_config.freezes ? 6 : 16);
 	sectors_maybe_spoil(g_config.target == SIM_TARGET_LEAVES ? 1 : 2);
 	if (!sectors_are_good()) {
 		return bring_up();
 	}
-	if (sound && g_story.backup.image != NULL && g_story.backup.provably_old) {
+	if (sound && g_story.backup.image != NULL && g_story.backup_is_old) {
 		return open_with_old_anchor();
 	}
 	if (g_story.backup.image != NULL && sim_one_in(2)) {
 		uint32_t what = sim_below(3);
 
 		if (what == 0 || !sound) {
-			restore_everything();
+			SIM_TRACE("==== restore the bases and the anchor from the backup");
+			copy_restore(&g_story.backup);
+			model_heal();
+			g_count.full_restores++;
 		} else {
 			return what == 1 ? open_altered(true) : open_with_old_anchor();
 		}
@@ -503,7 +426,7 @@ restart(void)
 	} else if (sound && sim_one_in(40)) {
 		make_a_mistake();
 	} else if (sound && sim_one_in(40)) {
-		forge_record();
+		opens_forge_record();
 	} else if (sound && sim_one_in(30)) {
 		return open_after_inspection();
 	} else if (sound && g_story.adoptable && sim_one_in(4)) {
@@ -513,9 +436,9 @@ restart(void)
 		medium_resync();
 		g_anchor_store.exists = false;
 		g_config.opts.adopt = PAC_ADOPT_NEWEST;
+		g_config.opts.read_only = false;
 		pblocks_lose_anchor();
-		medium_image_free(g_story.backup.image);
-		g_story.backup.image = NULL;
+		copy_drop(&g_story.backup);
 	} else if (sim_one_in(100)) {
 		return format_volume(true);
 	}
@@ -546,22 +469,23 @@ verify_contents(void)
 		medium_resync();
 	}
 	complete = boot_full_read(g_story.found);
-	SIM_CHECK(complete || model_is_damaged() || sectors_enabled(), "healed",
-		  "a block cannot be read, though the bases hold what was written");
+	SIM_CHECK(complete || model_is_damaged() || sectors_enabled() || read_only_is_unsteady(),
+		  "healed", "a block cannot be read, though the bases hold what was written");
 	memcpy(fresh, g_story.found, sizeof(fresh));
 	sectors_mask_stale(fresh);
 	survivors_judge(model_recover(fresh));
 	if (stale) {
 		model_adopt(g_story.found);
 	}
-	if (sim_one_in(complete ? 20 : 2)) {
+	if (!read_only_is_unsteady() && sim_one_in(complete ? 20 : 2)) {
 		upkeep_check_scrub(g_story.found);
 	}
 	if (complete && g_sim.excuses == 0 && !g_config.opts.read_only &&
 	    !pac_reencrypt_is_owed(&g_sim.vol->sb.header) &&
 	    g_sim.vol->header_updater.state == PAC_UPDATER_IDLE &&
 	    (g_story.hazards & SIM_HAZARD_RESTORE) && sim_one_in(2)) {
-		take_backup();
+		SIM_TRACE("==== back up");
+		copy_take(&g_story.backup, &g_anchor_store, false);
 		return true;
 	}
 	return false;
@@ -594,7 +518,7 @@ serve(bool first, bool backed_up)
 	config_choose_faults(g_story.hazards, false);
 	closed = boot_serve(requests, fill, crash);
 	g_story.destroying = boot_began_destroy();
-	g_story.backup.provably_old = end_boot(!closed) == 0 && backed_up && model_sealed_twice();
+	g_story.backup_is_old = end_boot(!closed) == 0 && backed_up && model_sealed_twice();
 }
 
 static void
@@ -625,11 +549,13 @@ tell_story(uint32_t boots)
 	g_story.hazards = hazards[sim_below(PAC_COUNTOF(hazards))];
 	g_story.steps = 0;
 	config_choose_volume(g_story.hazards);
+	g_config.freezes = g_sweep.derives || sim_one_in(3);
 	sectors_reset(g_story.hazards == SIM_HAZARD_SECTORS);
 	machine_reset();
 	alarm(g_sim.trace ? 0 : STORY_SECONDS);
 	medium_erase();
 	invariants_reset();
+	family_reset();
 	client_reset();
 
 	open = format_volume(false);
@@ -653,7 +579,8 @@ sweep(void)
 	uint64_t random;
 
 	g_sweep.active = true;
-	g_sweep.step = sim_below(6);
+	g_sweep.derives = sim_one_in(3);
+	g_sweep.step = g_sweep.derives ? 12 : sim_below(6);
 	random = g_sim.random;
 	do {
 		SIM_TRACE("==== sweep: step %u crashes at boundary %" PRIu64, g_sweep.step,

@@ -26,7 +26,7 @@ enum fault {
 	FAULT_GARBAGE,
 };
 
-static struct {
+static struct sectors_state {
 	bool enabled;
 	enum fault fault;
 	enum pac_dev dev;
@@ -70,6 +70,21 @@ sectors_heal(void)
 	g_sectors.fault = FAULT_NONE;
 	g_sectors.record = 0;
 	g_sectors.shapeless = false;
+}
+
+struct sectors_state *
+sectors_save(void)
+{
+	return memcpy(sim_realloc(NULL, sizeof(g_sectors)), &g_sectors, sizeof(g_sectors));
+}
+
+void
+sectors_restore(const struct sectors_state *saved)
+{
+	g_sectors = *saved;
+	if (g_sectors.record != 0 || g_sectors.shapeless) {
+		sectors_heal();
+	}
 }
 
 static void

@@ -26,6 +26,14 @@ bool sectors_enabled(void);
 /* Perhaps let another sector go bad. The volume may be open or closed. */
 void sectors_maybe_spoil(uint32_t odds);
 
+/*
+ * Follow a copy of the bases, and a return to it. A sector that only a repair gets past is good in
+ * the copy. Release the copy with free().
+ */
+struct sectors_state;
+struct sectors_state *sectors_save(void);
+void sectors_restore(const struct sectors_state *saved);
+
 /* No sector is bad any more. */
 void sectors_heal(void);
 bool sectors_are_good(void);

@@ -7,6 +7,7 @@
  * part, and every choice comes from one generator, so a seed replays a run exactly.
  *
  *   scenario.c     what happens to a volume: format, serve, crash, tamper, recover, verify
+ *   opens.c        what an open that fails may have done
  *   config.c       the volume's shape and options, and each boot's faults
  *   scheduler.c    threads, events and the clock
  *   host.c         the engine's pac_host_ops, and the polling contract
@@ -22,6 +23,8 @@
  *   workload.c     the clients; buffer.c makes their iovecs and contents
  *   tuning.c       the operator's changes to the tuning
  *   upkeep.c       rekeys, growth and scrubs; header.c follows what the anchor makes of them
+ *   freezes.c      freezes and thaws; snapshots.c reads what they leave, and copy.c holds it
+ *   clones.c       clones and reverts; family.c, whose keys each volume may write with
  *   model.c        what a read may return; recovery.c, what a restart may hold
  *   survivors.c    what clients that outlive the process may find
  *   read_only.c    what a read-only boot leaves of the models
@@ -156,7 +159,11 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(paused_outages) X(outlived_outages) X(unfinished_opens) X(headroom_writes) \
 	X(withdrawals) X(record_barriers) X(hinted_reads) X(wrong_hints) X(local_replies) \
 	X(auto_compacted) X(cleared_windows) X(budget_resizes) \
-	X(gcm_leaves) X(sha_leaves) X(repeated_nonces) X(conversions) X(converted_trees)
+	X(gcm_leaves) X(sha_leaves) X(repeated_nonces) X(conversions) X(converted_trees) \
+	X(freezes) X(slow_freezes) X(long_freezes) X(thaws) X(late_thaws) X(frozen_closes) \
+	X(frozen_crashes) X(snapshots) X(format_1_snapshots) X(mid_rekey_snapshots) \
+	X(mid_upgrade_snapshots) X(refused_impostors) X(clones) X(clones_of_clones) X(reverts) \
+	X(repeated_derives) X(refused_derives) X(refused_relatives) X(clone_growths) X(unshared_clones)
 /* clang-format on */
 
 struct sim_counts {

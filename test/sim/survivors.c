@@ -141,6 +141,12 @@ survivors_restart(void)
 }
 
 bool
+survivors_has_local(void)
+{
+	return g_clients.exposed & MODEL_LOCAL;
+}
+
+bool
 survivors_admits(bool remote)
 {
 	return g_config.opts.inspect ||

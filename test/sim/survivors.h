@@ -31,6 +31,9 @@ void survivors_opened(enum pac_kept_out kept_out);
 /* Restart the clients of an open volume. */
 void survivors_restart(void);
 
+/* Whether a local client has outlived the last owner, and has been let in. */
+bool survivors_has_local(void);
+
 bool survivors_admits(bool remote);
 void survivors_note_change(bool remote);
 

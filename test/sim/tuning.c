@@ -143,7 +143,8 @@ tuning_done(void *arg, const struct pac_error *err)
 	}
 	SIM_CHECK(tunings_equal(&vol->rt.opts.tuning, current) &&
 			  vol->pending.capacity ==
-				  (same_queue && vol->pending.capacity == g_tuning.nodes_before ?
+				  ((same_queue || g_config.opts.read_only) &&
+						   vol->pending.capacity == g_tuning.nodes_before ?
 					   g_tuning.nodes_before :
 					   current->queue_size) &&
 			  (current->cache_mib == 0 || vol->tree.cache.mib == current->cache_mib),

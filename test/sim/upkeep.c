@@ -6,6 +6,7 @@
 
 #include "anchor.h"
 #include "config.h"
+#include "freezes.h"
 #include "header.h"
 #include "host.h"
 #include "invariants.h"
@@ -313,7 +314,7 @@ upkeep_check_auto_compaction(void)
 void
 upkeep_check_ended(uint64_t time)
 {
-	for (int i = 0; i < MAX_CALLS; i++) {
+	for (int i = 0; i < MAX_CALLS && !freezes_held_since(time); i++) {
 		SIM_CHECK(!g_calls[i].used || g_calls[i].asked_at >= time, "anchor-timeout",
 			  "a header update still waits for an anchor that is overdue");
 	}
@@ -402,7 +403,7 @@ upkeep_check_scrub(const uint32_t *found)
 		SIM_CHECK(g_listed[i] == (found[i] == MODEL_UNREAD), "scrub-list",
 			  "a scrub and a read disagree on whether cell %u is bad", i);
 	}
-	SIM_CHECK(model_is_damaged() || g_config.opts.inspect ||
+	SIM_CHECK(model_is_damaged() || g_config.opts.inspect || g_config.opts.read_only ||
 			  (sectors_enabled() && progress->bad_blocks > 0) ||
 			  progress->verified_blocks == pblocks_live(),
 		  "scrub-count", "a scrub has verified %" PRIu64 " of %u blocks",

@@ -8,6 +8,7 @@
 #include "client.h"
 #include "config.h"
 #include "disk.h"
+#include "freezes.h"
 #include "host.h"
 #include "model.h"
 #include "survivors.h"
@@ -29,6 +30,7 @@ enum action {
 	ACTION_LEAVE,
 	ACTION_RECONFIG,
 	ACTION_UPKEEP,
+	ACTION_FREEZE,
 	ACTION_STREAM,
 	ACTION_BURST,
 	ACTION_ADMIT,
@@ -65,6 +67,8 @@ static struct {
 	bool winding_down;
 
 	uint32_t left;
+	/* Reads and flushes that go ahead of those, however many requests are outstanding. */
+	uint32_t extra;
 	uint32_t weights[ACTIONS];
 	uint32_t total_weight;
 	uint32_t fua_odds;
@@ -106,6 +110,7 @@ operator_done(void *arg, const struct pac_error *err)
 		  err ? err->message : "done");
 	/* A reset does not wait for the end of an outage. */
 	SIM_CHECK(err == NULL || (g_sim.excuses & ~SIM_EXCUSE_MEMORY) ||
+			  (g_config.opts.read_only && err->code == PAC_E_READ_ONLY) ||
 			  (!op->seal && disk_has_failed_reset()),
 		  "P4-needless-error", "%s", err->message);
 	if (err == NULL && op->seal) {
@@ -331,6 +336,11 @@ choose_request(struct reactor *reactor, struct client_request *request)
 			upkeep_start();
 		}
 		return false;
+	case ACTION_FREEZE:
+		if (!g_work.winding_down) {
+			freezes_start();
+		}
+		return false;
 	case ACTION_BURST:
 		reactor->burst = sim_between(4, 12);
 		reactor->burst_lba = g_config.windows[sim_below(g_config.window_count)].first;
@@ -369,25 +379,40 @@ choose_request(struct reactor *reactor, struct client_request *request)
 static bool
 has_work(void)
 {
-	return g_work.left > 0 || g_work.pass_cell < g_work.pass_end;
+	return g_work.left + g_work.extra > 0 || g_work.pass_cell < g_work.pass_end;
 }
 
 static bool
 can_submit(const struct reactor *reactor)
 {
-	return has_work() && !reactor->leaving && reactor->outstanding < reactor->depth &&
+	return has_work() && !reactor->leaving &&
+	       (reactor->outstanding < reactor->depth || g_work.extra > 0) &&
 	       (reactor->failed.count == 0 || anchor_lapse_left() == 0);
 }
 
 static void io_done(void *arg, const struct client_request *request, int status);
+
+static bool
+choose_next(struct reactor *reactor, struct client_request *request)
+{
+	if (g_work.extra > 0) {
+		g_work.extra--;
+		request->type = sim_one_in(3) ? PAC_IO_FLUSH : PAC_IO_READ;
+		if (request->type == PAC_IO_READ) {
+			choose_range(request);
+		}
+		return true;
+	}
+	return g_work.pass_cell < g_work.pass_end ? choose_pass_range(request) :
+						    choose_request(reactor, request);
+}
 
 static void
 submit_one(struct reactor *reactor)
 {
 	struct client_request request = { .done = io_done, .arg = reactor };
 
-	if (g_work.pass_cell < g_work.pass_end ? choose_pass_range(&request) :
-						 choose_request(reactor, &request)) {
+	if (choose_next(reactor, &request)) {
 		request.remote = g_work.found == NULL && sim_one_in(g_work.remote_odds);
 		reactor->outstanding += client_submit(reactor->channel, &request);
 	}
@@ -455,6 +480,7 @@ choose_mix(void)
 	weights[ACTION_LEAVE] = SIM_PICK(0, 0, 3);
 	weights[ACTION_RECONFIG] = SIM_PICK(0, 0, 3, 15);
 	weights[ACTION_UPKEEP] = SIM_PICK(0, 0, 3, 12);
+	weights[ACTION_FREEZE] = g_config.freezes ? SIM_PICK(0, 3, 10, 30) : 0;
 	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
 	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
 	if (g_config.target == SIM_TARGET_SHAPES) {
@@ -498,6 +524,17 @@ workload_start(uint32_t requests, bool fill)
 }
 
 void
+workload_add_reads(uint32_t count)
+{
+	g_work.extra += count;
+	for (int i = 0; i < SIM_REACTORS; i++) {
+		if (g_work.reactors[i].depth > 0) {
+			reactor_wake(&g_work.reactors[i]);
+		}
+	}
+}
+
+void
 workload_start_full_read(uint32_t *found)
 {
 	g_work.found = found;
@@ -531,6 +568,7 @@ workload_wind_down(void)
 	g_work.winding_down = true;
 	tuning_cancel();
 	upkeep_cancel();
+	freezes_cancel();
 	for (int i = 0; i < MAX_OPERATOR_REQUESTS; i++) {
 		if (scheduler_cancel(operator_run, &g_work.requests[i])) {
 			g_work.requests[i].used = false;
@@ -557,7 +595,7 @@ workload_is_done(void)
 			return false;
 		}
 	}
-	return tuning_is_done() && upkeep_is_done();
+	return tuning_is_done() && upkeep_is_done() && freezes_are_done();
 }
 
 void
@@ -566,5 +604,6 @@ workload_stop(void)
 	client_stop();
 	tuning_stop();
 	upkeep_stop();
+	freezes_stop();
 	memset(&g_work, 0, sizeof(g_work));
 }

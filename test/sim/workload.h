@@ -12,6 +12,9 @@
 /* Start this many random requests. With fill, writes of every window come before them. */
 void workload_start(uint32_t requests, bool fill);
 
+/* Add this many reads and flushes, which need not wait for the requests that are outstanding. */
+void workload_add_reads(uint32_t count);
+
 /* Read every cell into found. Where a read fails, its blocks are tried one by one. */
 void workload_start_full_read(uint32_t *found);
 bool workload_is_full_read(void);
