@@ -29,5 +29,8 @@ int ctl_clone(const struct ctl_args *args, struct pac_error *err);
 int ctl_revert(const struct ctl_args *args, struct pac_error *err);
 int ctl_import(const struct ctl_args *args, struct pac_error *err);
 int ctl_export(const struct ctl_args *args, struct pac_error *err);
+int ctl_backup(const struct ctl_args *args, struct pac_error *err);
+int ctl_verify_backup(const struct ctl_args *args, struct pac_error *err);
+int ctl_restore(const struct ctl_args *args, struct pac_error *err);
 
 #endif

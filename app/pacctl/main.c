@@ -278,14 +278,56 @@ static const struct ctl_command g_commands[] = {
 		.examples = "  pacctl export" VOLUME " guest.raw\n"
 			    "  pacctl export" VOLUME " - | xz > guest.raw.xz\n",
 	},
+	{
+		.name = "backup",
+		.run = ctl_backup,
+		.required = CTL_BIT(KEY_FILE) | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(TO),
+		.optional =
+			CTL_VOLUME_REQUIRED | CTL_VOLUME_OPTIONAL | CTL_BIT(FULL) | CTL_BIT(SOCKET),
+		.operand = "[NAME]",
+		.summary = "Back up a volume to a folder, encrypted",
+		.details = "NAME is a running volume. For a closed one or a snapshot, give --base "
+			   "and\n"
+			   "--anchor instead. Only what has changed since the folder's last backup "
+			   "is\n"
+			   "stored. --snapshot-anchor is a new anchor, which names and proves the "
+			   "backup.\n"
+			   "If it is cut short, repeat it.\n",
+		.examples = "  pacctl backup Pac0 -k pac0.key --to /backup/pac0 \\\n" SNAPSHOT "\n",
+	},
+	{
+		.name = "verify-backup",
+		.run = ctl_verify_backup,
+		.required = CTL_BIT(KEY_FILE) | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(FROM),
+		.optional = CTL_BIT(ANCHOR_TIMEOUT_MS),
+		.summary = "Check every block of a backup",
+		.details = "It lists the files that the backup needs, and writes nothing.\n",
+		.examples =
+			"  pacctl verify-backup --from /backup/pac0 -k pac0.key \\\n" SNAPSHOT "\n",
+	},
+	{
+		.name = "restore",
+		.run = ctl_restore,
+		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(FROM),
+		.optional = OWNER_OPTIONS | CTL_BIT(NEW_KEY_FILE) | CTL_BIT(FORCE),
+		.summary = "Make a volume from a backup",
+		.details = "A base that does not exist is made as a file. A base that is not "
+			   "blank, or the\n"
+			   "volume's own anchor, needs --force. With --new-key-file the result is "
+			   "a clone,\n"
+			   "which can run beside the original. If it is cut short, repeat it.\n",
+		.examples = "  pacctl restore --from /backup/pac0 \\\n     " VOLUME " \\\n" SNAPSHOT
+			    "\n",
+	},
 };
 
 static void
 overview_print(void)
 {
 	puts("Usage: pacctl COMMAND [OPTION]...\n\n"
-	     "Work on a bdev_pac volume in a file or a block device. Only info, status\n"
-	     "and key list work while a target has the volume. Readers can share a snapshot.\n\n"
+	     "Work on a bdev_pac volume in a file or a block device. Only info, status,\n"
+	     "key list and backup work while a target has the volume. Readers can share a\n"
+	     "snapshot.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
 		printf("  %-16s %s\n", g_commands[i].name, g_commands[i].summary);

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -32,6 +33,8 @@ MACHINE, CHECKSUM = 352, 480
 class Machine(Node):
     """A node whose paths are those of the manual, under its folder. carry and backup are shared."""
 
+    steps = STEPS
+
     def __init__(self, folder, start, shared):
         folder.mkdir()
         super().__init__(folder, start)
@@ -55,7 +58,7 @@ class Machine(Node):
 
     def run(self, *steps, status=0):
         places = {**self.places, "/run/pac": self.target.socket.parent}
-        text = "set -e\n" + "".join(STEPS[step] for step in ("settings", *steps))
+        text = "set -e\n" + "".join(self.steps[step] for step in ("settings", *steps))
         text = re.sub("|".join(places), lambda found: str(places[found[0]]), text)
         shim = f'pac_rpc() {{ "{SCRIPTS}/rpc.py" "$@"; }}\n'
         env = {**os.environ, "PATH": f"{PAC_TGT.parent}:{os.environ['PATH']}"}
@@ -100,13 +103,20 @@ def test_every_block_of_commands_is_run_here():
     assert [step for step in STEPS if f'"{step}"' not in own] == []
 
 
-@pytest.mark.parametrize(
-    ("save", "restore"), [("backup", "restore"), ("backup", "restore-base"), ("export", "import")]
-)
+@pytest.mark.parametrize(("save", "restore"), [("backup", "restore"), ("export", "import")])
 def test_backup_and_restore(node, save, restore):
     node.run(save)
     node.overwrite()
     node.run(restore)
+
+
+def test_checking_a_backup_and_restoring_it_on_another_node(node, folder, start):
+    node.run("backup", "verify-backup")
+    other = Machine(folder / "b", start, folder)
+    for name in ("k0.key", "pac0.monday"):
+        shutil.copy(node.folder / name, other.folder)
+    other.run("restore-elsewhere", "drill")
+    assert serves(other.target.export("Pac0")) and serves(other.target.export("Drill"))
 
 
 def test_a_lost_anchor(node):

@@ -1,0 +1,283 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* Checking a backup against its snapshot's anchor, and making a volume of it. */
+
+#include "commands.h"
+#include "destination.h"
+#include "progress.h"
+#include "reader.h"
+#include "snapshot.h"
+
+struct restore_job {
+	const struct ctl_args *args;
+	/* The keys, the two anchors, and the bases to fill. */
+	struct pac_posix volume;
+	struct ctl_chain chain;
+	struct ctl_backup_reader backup;
+	struct ctl_blocks blocks;
+
+	struct ctl_destination to;
+	/* The anchor for the volume holds a volume already. */
+	bool is_live;
+};
+
+/* Word a failure that the folder is to blame for. */
+static int
+refusal_explain(int rc, struct pac_error *err)
+{
+	struct pac_error cause;
+
+	if (rc != PAC_E_BAD_PAGE && rc != PAC_E_ROLLBACK) {
+		return rc;
+	}
+	cause = *err;
+	return pac_error_set(err, PAC_E_ROLLBACK,
+			     "the backup is refused: %s. Check --from, or use another copy of the "
+			     "folder, or another backup",
+			     cause.message);
+}
+
+/* Open the backup that the snapshot's anchor names, and verify all but its data. */
+static int
+backup_open(struct restore_job *job, struct pac_error *err)
+{
+	struct pac_posix_peek peek;
+	int rc = pac_posix_peek_anchor(&peek, &job->volume.snapshot, err);
+
+	if (rc == 0 && peek.seal.state != PAC_SEAL_SNAPSHOT) {
+		return pac_error_set(
+			err, PAC_E_SNAPSHOT,
+			"--snapshot-anchor names a volume's own anchor: name the one that "
+			"'pacctl backup' wrote");
+	}
+	rc = rc ?: ctl_chain_open_snapshot(&job->chain, &peek.seal, err);
+	rc = rc	   ?:
+		     ctl_backup_reader_open(&job->backup, &job->chain, &job->volume.snapshot,
+					    job->volume.key, job->args, err);
+	rc = rc ?: ctl_blocks_list(&job->blocks, &job->backup.source, NULL, err);
+	rc = rc ?: ctl_blocks_verify_area(&job->blocks, &job->backup.source, err);
+	return refusal_explain(rc, err);
+}
+
+static int
+backup_verify(struct restore_job *job, struct pac_error *err)
+{
+	return refusal_explain(ctl_blocks_verify(&job->blocks, &job->backup.source, err), err);
+}
+
+static int
+job_end(struct restore_job *job, int rc, struct pac_error *err)
+{
+	ctl_blocks_free(&job->blocks);
+	ctl_backup_reader_close(&job->backup);
+	ctl_chain_close(&job->chain);
+	return pac_posix_detach(&job->volume, rc, err);
+}
+
+int
+ctl_verify_backup(const struct ctl_args *args, struct pac_error *err)
+{
+	struct restore_job job = { .args = args, .chain.folder = args->text[CTL_OPT_FROM] };
+	const char *files[CTL_CHAIN_LAYERS];
+	int rc = ctl_attach_without_bases(&job.volume, args, err);
+
+	rc = rc ?: backup_open(&job, err);
+	rc = rc ?: backup_verify(&job, err);
+	if (rc == 0) {
+		const struct pac_layout *layout = pac_inventory_layout(job.backup.source.vol);
+
+		for (uint32_t i = 0; i < job.chain.count; i++) {
+			files[i] = job.chain.layers[i]->path;
+		}
+		ctl_report_lines("files", files, job.chain.count);
+		ctl_backup_reader_report(&job.backup, &job.blocks);
+		ctl_report_number("size_mib", layout->blocks / PAC_MIB_BLOCKS);
+		for (enum pac_dev dev = 0; dev <= layout->meta; dev++) {
+			ctl_report_number(dev == PAC_DEV_DATA ? "base_mib" : "meta_mib",
+					  PAC_DIV_UP(layout->needs[dev], PAC_MIB_BLOCKS));
+		}
+	}
+	return job_end(&job, rc, err);
+}
+
+static bool
+job_clones(const struct restore_job *job)
+{
+	return job->volume.new_key != NULL;
+}
+
+/* Take the anchor for the volume, and refuse one that no consent could give to it. */
+static int
+anchor_take(struct restore_job *job, struct pac_error *err)
+{
+	const uint8_t *uuid = job->backup.volume.info.uuid;
+	struct pac_posix_peek peek;
+	int rc = ctl_anchor_check_place(job->args, CTL_OPT_ANCHOR, NULL, err) ?:
+			 pac_posix_peek_anchor(&peek, &job->volume.anchor, err);
+
+	if (rc != 0) {
+		return rc == PAC_E_ANCHOR_MISSING ? 0 : rc;
+	}
+	if (peek.seal.state == PAC_SEAL_SNAPSHOT) {
+		return pac_error_set(
+			err, PAC_E_SNAPSHOT,
+			"--anchor names a snapshot's anchor: name a new one for the volume");
+	}
+	if (!job_clones(job) && memcmp(peek.seal.uuid, uuid, PAC_UUID_SIZE) != 0) {
+		return pac_error_set(err, PAC_E_ANCHOR_TAKEN,
+				     "--anchor belongs to another volume than the backup, and is "
+				     "never replaced: name a new one");
+	}
+	if (peek.seal.state != PAC_SEAL_READY && peek.seal.state != PAC_SEAL_JOURNAL_CLOSED &&
+	    !(job_clones(job) && peek.seal.state == PAC_SEAL_CLONING)) {
+		return pac_error_set(
+			err, PAC_E_ANCHOR_TAKEN,
+			"--anchor holds a volume that is half made, moved or destroyed: "
+			"name a new one");
+	}
+	job->is_live = peek.seal.state != PAC_SEAL_CLONING;
+	return ctl_anchor_load(&job->volume.anchor, &peek.seal, err);
+}
+
+static int
+compare_watch(const struct pac_inventory *inventory, struct pac_error *err)
+{
+	return inventory->changed_blocks > 0 ? pac_error_set(err, CTL_E_UNCONFIRMED, "it differs") :
+					       ctl_interrupt_check(err);
+}
+
+/*
+ * Whether the bases hold the backup's contents, whole, as after a restore that was cut short in its
+ * last step. Nothing is lost then by going on from there.
+ */
+static bool
+bases_hold_backup(struct restore_job *job)
+{
+	const struct pac_options opts = ctl_reading_options(job->args);
+	struct pac_posix found = { .key = job->is_live && job_clones(job) ? job->volume.new_key :
+									    job->volume.key,
+				   .warn = job->backup.volume.warn };
+	struct pac_source source = { .gather = ctl_gather_bases, .ctx = found.bases };
+	struct pac_inventory changes = { &source, &job->backup.source, .watch = compare_watch };
+	struct pac_error err;
+	bool same;
+
+	memcpy(found.bases, job->volume.bases, sizeof(found.bases));
+	if (pac_posix_open(&found, job->is_live ? &job->volume.anchor : &job->volume.snapshot,
+			   &opts, &err) != 0) {
+		return false;
+	}
+	source.vol = found.host.vol;
+	same = found.info.size == job->backup.volume.info.size &&
+	       (memcmp(found.info.uuid, job->backup.volume.info.uuid, PAC_UUID_SIZE) != 0) ==
+		       (job->is_live && job_clones(job)) &&
+	       pac_inventory_can_compare(source.vol, job->backup.source.vol) &&
+	       pac_inventory_take(&changes, &err) == 0 && changes.changed_blocks == 0 &&
+	       ctl_blocks_verify(&job->blocks, &source, &err) == 0;
+	return pac_posix_close(&found, 0, &err) == 0 && same;
+}
+
+static int
+consent_check(const struct restore_job *job, const char *used_base, struct pac_error *err)
+{
+	if (job->is_live && job_clones(job)) {
+		return pac_error_set(
+			err, PAC_E_ANCHOR_TAKEN,
+			"--anchor belongs to a volume already, and a clone needs a new one");
+	}
+	if (ctl_args_has(job->args, CTL_OPT_FORCE)) {
+		return 0;
+	}
+	if (job->is_live) {
+		return pac_error_set(
+			err, CTL_E_UNCONFIRMED,
+			"--anchor is the volume's own. Add --force to give up all that was "
+			"written since the backup, or name a new anchor and base");
+	}
+	if (used_base != NULL) {
+		return pac_error_set(err, PAC_E_BASE_NOT_BLANK,
+				     "'%s' is not blank: check the path. --force overwrites it",
+				     used_base);
+	}
+	return 0;
+}
+
+static int
+bases_restore(struct restore_job *job, const char *used_base, struct pac_error *err)
+{
+	const struct pac_source written = { job->backup.source.vol, ctl_gather_bases,
+					    job->volume.bases };
+	int rc = consent_check(job, used_base, err);
+
+	/* What is about to be overwritten may be worth more than a bad backup. */
+	if (rc == 0 && used_base != NULL) {
+		rc = backup_verify(job, err);
+	}
+	rc = rc ?: ctl_destination_fill(&job->to, &job->blocks, &job->backup.source, err);
+	rc = rc ?: ctl_blocks_verify(&job->blocks, &written, err);
+	return refusal_explain(rc, err) ?: ctl_destination_finish(&job->to, &job->blocks.area, err);
+}
+
+/* The volume's anchor has the restored state already, and an open finishes whatever is left. */
+static int
+volume_reopen(struct restore_job *job, struct pac_error *err)
+{
+	struct pac_posix *volume = &job->volume;
+
+	if (job_clones(job)) {
+		PAC_SWAP(volume->key, volume->new_key);
+	}
+	if (pac_posix_open(volume, &volume->anchor, &job->args->opts, err) != 0) {
+		return err->code;
+	}
+	ctl_volume_report(volume);
+	return pac_posix_check_online(volume, err);
+}
+
+static int
+restore_run(struct restore_job *job, struct pac_error *err)
+{
+	const char *used_base = NULL;
+	bool restored = false;
+	int rc;
+
+	job->to = (struct ctl_destination){ job->volume.bases,
+					    pac_inventory_layout(job->backup.source.vol) };
+	rc = ctl_destination_open(&job->to, job->args, err);
+	if (rc == 0 && ctl_destination_find_data(&job->to, &used_base, err) != 0) {
+		/* A block that cannot be read may hold anything. */
+		used_base = job->args->text[CTL_OPT_BASE];
+	}
+	if (rc == 0 && used_base != NULL &&
+	    (job_clones(job) || !ctl_args_has(job->args, CTL_OPT_FORCE))) {
+		restored = bases_hold_backup(job);
+	}
+	rc = rc ?: ctl_interrupt_check(err);
+	rc = rc ?: restored ? 0 : bases_restore(job, used_base, err);
+	if (rc != 0) {
+		ctl_destination_abandon(&job->to);
+		return rc;
+	}
+	ctl_report_number("data_bytes", job->blocks.found.data_blocks * PAC_BLOCK_SIZE);
+	ctl_report_flag("already_restored", restored);
+	if (restored && job->is_live) {
+		return volume_reopen(job, err);
+	}
+	return ctl_snapshot_derive(&job->volume, job->args,
+				   job_clones(job) ? PAC_DERIVE_CLONE : PAC_DERIVE_REVERT, err);
+}
+
+int
+ctl_restore(const struct ctl_args *args, struct pac_error *err)
+{
+	struct restore_job job = { .args = args, .chain.folder = args->text[CTL_OPT_FROM] };
+	int rc = ctl_attach_without_bases(&job.volume, args, err);
+
+	rc = rc ?: ctl_volume_check_new_key(&job.volume, args, err);
+	rc = rc ?: backup_open(&job, err);
+	rc = rc ?: anchor_take(&job, err);
+	rc = rc ?: restore_run(&job, err);
+	return job_end(&job, rc, err);
+}

@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""Time a full backup of a running volume, incremental ones, a verification and a restore."""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness.config import BLOCK, GIB, MIB
+from harness.jsonrpc import RpcError
+from harness.machine import own_runtime_dir
+from harness.nvme import Disk
+from harness.paths import BUILD
+from harness.process import ProcessError
+from harness.target import Target
+from harness.volume import Volume
+
+PACCTL = BUILD / "bin" / "pacctl"
+ROW = "{:<34} {:>9} {:>11} {:>8} {:>7} {:>11}"
+HEADINGS = ("", "data MiB", "stored MiB", "seconds", "MiB/s", "memory MiB")
+DEPTH = 32
+
+
+def measure(label: str, vault: Path, *words: str | Path) -> None:
+    """Run pacctl with none of the earlier backups in the page cache, and print a row."""
+    for path in vault.glob("*"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    start = time.monotonic()
+    with subprocess.Popen([PACCTL, *words, "--json"], stdout=subprocess.PIPE) as process:
+        found = json.load(process.stdout or sys.stdin)
+        usage = os.wait4(process.pid, 0)[2]
+    seconds = time.monotonic() - start
+    if "error" in found:
+        raise ProcessError(found["error"]["message"])
+    data = found["data_bytes"] / MIB
+    stored = f"{Path(found['file']).stat().st_size / MIB:.2f}" if "file" in found else ""
+    figures = (f"{data:.1f}", stored, f"{seconds:.2f}", f"{data / seconds:.0f}")
+    print(ROW.format(label, *figures, usage.ru_maxrss // 1024), flush=True)
+
+
+def fill(volume: Volume, size_gib: int) -> None:
+    words = ["import", "--create", f"--size-mib={size_gib * GIB // MIB}", "-", "-b", volume.image]
+    words += ["-k", volume.key, "-a", volume.params["anchor"]]
+    chunk = os.urandom(MIB)
+    with subprocess.Popen(
+        [PACCTL, *words], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as run:
+        for _ in range(size_gib * GIB // MIB if run.stdin else 0):
+            run.stdin.write(chunk)
+    if run.returncode != 0:
+        raise ProcessError("pacctl import has failed")
+
+
+def scatter(disk: Disk, percent: float) -> None:
+    """Overwrite this share of the blocks, one by one and at random."""
+    blocks, data = random.sample(range(disk.blocks), int(disk.blocks * percent / 100)), b"x" * BLOCK
+    for at in range(0, len(blocks), DEPTH):
+        disk.run(*(disk.write_command(block, data) for block in blocks[at : at + DEPTH]))
+
+
+def run_all(folder: Path, size_gib: int) -> None:
+    volume, vault = Volume(folder, (size_gib + size_gib // 8 + 1) * GIB), folder / "vault"
+    fill(volume, size_gib)
+    with Target() as target:
+        volume.attach(target)
+        volume.open(auto_compact=False)
+        disk = volume.connect()
+        source = [volume.name, "--socket", target.socket]
+        for number, percent in enumerate((0, 0, 0.1, 1)):
+            scatter(disk, percent)
+            label = f"backup after {percent}% random writes" if number else "full backup"
+            names = ["-k", volume.key, "--snapshot-anchor", f"file:{folder}/backup{number}"]
+            measure(label, vault, "backup", *source, "--to", vault, *names)
+        volume.close()
+    volume.image.unlink()
+    measure("verify-backup", vault, "verify-backup", "--from", vault, *names)
+    place = ["-b", folder / "restored.img", "-a", f"file:{folder}/restored"]
+    measure("restore", vault, "restore", "--from", vault, *names, *place)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--size-gib", type=int, default=4, help="the volume, which is filled")
+    parser.add_argument("--dir", default=tempfile.gettempdir(), help="a folder on the disk to use")
+    args = parser.parse_args()
+
+    print(ROW.format(*HEADINGS), flush=True)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="pac_bench.", dir=args.dir) as name,
+            own_runtime_dir(),
+        ):
+            run_all(Path(name).absolute(), args.size_gib)
+    except (ProcessError, RpcError) as error:
+        sys.exit(f"bench_backup: {error}")
+
+
+if __name__ == "__main__":
+    main()
