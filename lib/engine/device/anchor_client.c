@@ -114,12 +114,18 @@ secret_is_lost(const struct pac_anchor_client *anchor, const struct pac_seal *ne
 {
 	const struct pac_seal *held = &anchor->held;
 	const struct pac_options *opts = &anchor->rt->opts;
-	bool goes_back = opts->adopt != PAC_ADOPT_NONE || opts->derive == PAC_DERIVE_REVERT;
+	bool claims = memcmp(held->owner, next->owner, PAC_OWNER_SIZE) != 0;
 
-	/* Each try at a format or a clone has its own keys. Going back may undo a re-encryption. */
-	return next->state == PAC_SEAL_FORMATTING || next->state == PAC_SEAL_CLONING ||
-	       (goes_back && anchor->rt->phase == PAC_PHASE_OPEN &&
-		PAC_MAX(held->version, next->version) >= 2 &&
+	/* Each try at a format or a clone has its own keys. */
+	if (next->state == PAC_SEAL_FORMATTING || next->state == PAC_SEAL_CLONING) {
+		return true;
+	}
+	if (!claims || PAC_MAX(held->version, next->version) < 2) {
+		return false;
+	}
+	/* Both may undo a re-encryption. A revert may undo one that has changed only the secret. */
+	return opts->derive == PAC_DERIVE_REVERT ||
+	       (opts->adopt != PAC_ADOPT_NONE &&
 		!pac_hash_equal(&held->header_digest, &next->header_digest));
 }
 
