@@ -166,23 +166,36 @@ def test_a_kill_once_the_anchor_is_taken_loses_nothing(volume, start, how):
     assert holds(copy.target, "copy", data)
 
 
-def test_a_written_config_clones_once(folder, start):
+@pytest.mark.parametrize("how", ["clone", "revert"])
+def test_a_written_config_derives_a_volume_only_once_it_cannot_do_so_again(folder, start, how):
     node = Node(folder, start)
-    snapshot = Snapshot(node.add("pac"))
-    clone = snapshot.copy("clone")
+    origin = node.add("pac")
     node.target.unexport("pac")
+    # A freeze and a thaw leave the config alone, so they work while it cannot be written.
+    (obstacle := node.config.with_name("config.json.tmp")).mkdir()
+    snapshot = Snapshot(origin)
+    obstacle.rmdir()
+    copy = snapshot.copy("copy")
+    origin.close()
     node.target.terminate()
+
+    reverting = {"revert_to": snapshot.uri, "key_name": origin.key_name}
+    entry = copy.create_call(**snapshot.cloning() if how == "clone" else reverting)
     saved = json.loads(node.config.read_text())
-    saved["subsystems"].append(
-        {"subsystem": "bdev", "config": [clone.create_call(**snapshot.cloning())]}
-    )
+    saved["subsystems"].append({"subsystem": "bdev", "config": [entry]})
     node.config.write_text(json.dumps(saved))
+    obstacle.mkdir()
+    node.boot()
+    assert node.waiting() == ["bdev_pac_create"] and not copy.anchor.exists()
+    node.target.kill()
+    obstacle.rmdir()
+
     for version in (2, 3):
         node.boot()
         assert not any(name in node.config.read_text() for name in ONCE)
-        assert holds(node.target, "clone", content(0, version - 1))
-        write(node.target, "clone", content(0, version))
-        node.target.unexport("clone")
+        assert holds(node.target, "copy", content(0, version - 1))
+        write(node.target, "copy", content(0, version))
+        node.target.unexport("copy")
         node.target.kill()
 
 
