@@ -32,7 +32,9 @@ submit_filtered(struct spdk_io_channel *ch, struct spdk_bdev_io *bdev_io)
 
 	for (int kind = 0; kind < VBDEV_PAC_FILTER_KINDS; kind++) {
 		if (table->filters[kind] != NULL && !table->filters[kind](bdev_io)) {
-			spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+			if (kind != VBDEV_PAC_FILTER_PAUSE) {
+				spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+			}
 			return;
 		}
 	}

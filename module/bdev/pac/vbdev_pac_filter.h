@@ -24,6 +24,7 @@
 
 /* A bdev has at most one filter of each kind. They run in this order. */
 enum vbdev_pac_filter_kind {
+	VBDEV_PAC_FILTER_PAUSE,
 	VBDEV_PAC_FILTER_STORE,
 	VBDEV_PAC_FILTER_WRITES,
 	VBDEV_PAC_FILTER_RAID,
@@ -31,7 +32,7 @@ enum vbdev_pac_filter_kind {
 	VBDEV_PAC_FILTER_KINDS,
 };
 
-/* Returns false to fail the I/O. */
+/* Returns false to fail the I/O. A pause returns false if it keeps the I/O, to submit it later. */
 typedef bool (*vbdev_pac_filter_fn)(struct spdk_bdev_io *bdev_io);
 
 /* Set or, with NULL, clear a filter. It lasts as long as the bdev. Returns 0 or -ENOMEM. */
