@@ -64,6 +64,7 @@ def test_the_base_stands_still_under_load(folder, start, write_mode, options):
 
         volume.call("scrub_start", compact=True)
         load.start_stalled(30, 0.1)
+        reading.flush()
         model.check(0, reading.read(0, model.blocks), floors)
         assert image.changed(blocks, image.snapshot(volume.image)) == set()
 

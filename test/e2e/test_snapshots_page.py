@@ -17,11 +17,12 @@ from snapshots import holds, write
 from test_runbook import DOCS, STEP, Machine
 
 PAGE = (DOCS / "snapshots.md").read_text()
+STEPS = dict(re.findall(STEP, PAGE, re.DOTALL))
 LATER = content(0, 2, 4)
 
 
 class SnapshotMachine(Machine):
-    steps = dict(re.findall(STEP, PAGE, re.DOTALL))
+    steps = STEPS
 
     def make_volume_on_lvol(self):
         disk = config.aio_bdev("Disk0", config.sparse_file(self.base, 64 * MIB))
@@ -44,8 +45,8 @@ def node(folder, start):
 def test_every_block_of_commands_is_run_here():
     """Machine.run() begins with "settings"."""
     own = Path(__file__).read_text()
-    assert PAGE.count("```sh") == len(SnapshotMachine.steps)
-    assert [step for step in SnapshotMachine.steps if f'"{step}"' not in own] == []
+    assert PAGE.count("```sh") == len(STEPS)
+    assert [step for step in STEPS if f'"{step}"' not in own] == []
 
 
 def test_on_an_lvol(node):
