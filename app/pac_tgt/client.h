@@ -43,7 +43,7 @@ int tgt_client_receive(FILE *connection, json_object **result, struct pac_error 
 /* Send, receive and close. Takes over the reference to the call. */
 int tgt_client_call(json_object *call, json_object **result, struct pac_error *err);
 
-/* Run fn on the app thread, and wait for it. Needs the keeper's lock, and no stop before that. */
+/* Run fn on the app thread, and wait for it. The caller holds off the stop, as the keeper does. */
 void tgt_client_run(void (*fn)(void *arg), void *arg);
 
 enum vbdev_pac_presence tgt_client_get_presence(const char *bdev);

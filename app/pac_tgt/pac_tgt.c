@@ -14,6 +14,7 @@
 
 #include "client.h"
 #include "keeper.h"
+#include "lvol_call.h"
 #include "proxy.h"
 #include "vhost_drain.h"
 
@@ -209,7 +210,8 @@ tgt_ready(void)
 static int
 tgt_stop(void *ctx)
 {
-	if (vbdev_pac_prepare_stop() > 0 || !tgt_keeper_stop() || !tgt_vhost_drain()) {
+	if (vbdev_pac_prepare_stop() > 0 || !tgt_keeper_stop() || !tgt_lvol_calls_have_ended() ||
+	    !tgt_vhost_drain()) {
 		return SPDK_POLLER_IDLE;
 	}
 	spdk_poller_unregister(&g_stop_timer);

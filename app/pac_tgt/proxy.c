@@ -5,6 +5,7 @@
 #include "proxy.h"
 #include "client.h"
 #include "keeper.h"
+#include "lvol_call.h"
 
 #include "spdk/init.h"
 #include "spdk/json.h"
@@ -89,6 +90,7 @@ static bool
 serve_call(int fd, struct tgt_entry *call, const char *text, size_t length)
 {
 	bool wants_reply = json_object_object_get(call->call, "id") != NULL, sent;
+	struct vbdev_pac_pause *pause;
 	enum tgt_verdict verdict;
 	struct pac_error err;
 	json_object *result;
@@ -105,7 +107,12 @@ serve_call(int fd, struct tgt_entry *call, const char *text, size_t length)
 	if (!wants_reply || call->amended) {
 		text = json_object_to_json_string_length(call->call, 0, &length);
 	}
+	if (tgt_lvol_call_begin(call, &pause, &err) != 0) {
+		tgt_keeper_end_call(call, false, &(struct pac_error){});
+		return send_reply(fd, call->call, NULL, &err) || !wants_reply;
+	}
 	reply = text != NULL ? forward(text, length) : NULL;
+	tgt_lvol_call_end(pause);
 	verdict = tgt_keeper_end_call(call, is_success(reply), &err);
 	if (verdict == TGT_VERDICT_TRUE) {
 		err.code = 0;

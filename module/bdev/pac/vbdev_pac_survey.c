@@ -29,11 +29,12 @@ static const struct {
 	const char *module;
 	enum role role;
 } g_roles[] = {
-	{ "aio", ROLE_FILE },	     { "crypto", ROLE_FILTER }, { "delay", ROLE_FILTER },
-	{ "error", ROLE_FILTER },    { "gpt", ROLE_PARTITION }, { "lvol", ROLE_LVOL },
-	{ "malloc", ROLE_MEMORY },   { "nvme", ROLE_NVME },	{ "pac", ROLE_DEVICE },
-	{ "passthru", ROLE_FILTER }, { "raid", ROLE_RAID },	{ "rbd", ROLE_DEVICE },
-	{ "split", ROLE_PARTITION }, { "uring", ROLE_FILE },	{ "virtio_blk", ROLE_DEVICE },
+	{ "aio", ROLE_FILE },		{ "crypto", ROLE_FILTER },   { "delay", ROLE_FILTER },
+	{ "error", ROLE_FILTER },	{ "gpt", ROLE_PARTITION },   { "lvol", ROLE_LVOL },
+	{ "malloc", ROLE_MEMORY },	{ "nvme", ROLE_NVME },	     { "pac", ROLE_DEVICE },
+	{ "pac_barrier", ROLE_DEVICE }, { "passthru", ROLE_FILTER }, { "raid", ROLE_RAID },
+	{ "rbd", ROLE_DEVICE },		{ "split", ROLE_PARTITION }, { "uring", ROLE_FILE },
+	{ "virtio_blk", ROLE_DEVICE },
 };
 
 /* The state of the walk down a stack: what is known from the layers above a bdev. */
@@ -187,15 +188,6 @@ add_medium(const struct descent *descent, const struct vbdev_pac_description *de
 	}
 }
 
-static bool
-is_mirror(const struct vbdev_pac_description *raid)
-{
-	const struct spdk_json_val *level = vbdev_pac_description_find(raid, "raid_level");
-
-	return level == NULL ||
-	       !(spdk_json_strequal(level, "raid0") || spdk_json_strequal(level, "concat"));
-}
-
 /* Fails only for lack of memory. */
 static bool
 descend(const struct descent *descent, struct spdk_bdev *bdev)
@@ -211,7 +203,7 @@ descend(const struct descent *descent, struct spdk_bdev *bdev)
 	below.depth++;
 	below.shared |= role == ROLE_PARTITION || role == ROLE_LVOL;
 	below.in_raid |= role == ROLE_RAID;
-	below.mirrored |= ok && role == ROLE_RAID && is_mirror(&description);
+	below.mirrored |= ok && role == ROLE_RAID && vbdev_pac_description_is_mirror(&description);
 	descent->survey->changeable |= role == ROLE_RAID;
 	if (role == ROLE_LVOL) {
 		doubt(descent, bdev, "has no flush", "use another base");

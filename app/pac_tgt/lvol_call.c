@@ -1,0 +1,95 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "lvol_call.h"
+#include "client.h"
+
+#include "../../module/bdev/pac/vbdev_pac_pause.h"
+
+#include <stdatomic.h>
+
+#define DRAIN_POLL_US 200
+
+struct errand {
+	const char *name;
+	bool deleting;
+	struct vbdev_pac_pause *pause;
+	bool drained;
+	int rc;
+};
+
+/* The stop waits for these calls, so they can use the app thread without the keeper's lock. */
+static atomic_uint g_calls;
+
+static void
+errand_begin(void *arg)
+{
+	struct errand *errand = arg;
+
+	errand->rc = vbdev_pac_pause_begin(errand->name, errand->deleting, &errand->pause);
+}
+
+static void
+errand_check(void *arg)
+{
+	struct errand *errand = arg;
+
+	errand->drained = vbdev_pac_pause_is_drained(errand->pause);
+}
+
+static void
+errand_end(void *pause)
+{
+	vbdev_pac_pause_end(pause);
+}
+
+int
+tgt_lvol_call_begin(const struct tgt_entry *call, struct vbdev_pac_pause **pause,
+		    struct pac_error *err)
+{
+	struct errand errand = { .deleting = tgt_entry_is(call, "bdev_lvol_delete") };
+
+	*pause = NULL;
+	errand.name = tgt_entry_param(call, errand.deleting ? "name" : "lvol_name");
+	if (errand.name == NULL || !(errand.deleting || tgt_entry_is(call, "bdev_lvol_snapshot"))) {
+		return 0;
+	}
+	g_calls++;
+	if (tgt_client_has_stopped()) {
+		g_calls--;
+		return pac_error_set(err, PAC_E_NO_DEVICE, "the target is shutting down");
+	}
+	/* The keeper runs no call before SPDK has started, and there are no lvols then. */
+	if (call->state == TGT_ENTRY_RUNNING) {
+		tgt_client_run(errand_begin, &errand);
+	}
+	if (errand.pause == NULL) {
+		g_calls--;
+		return errand.rc != 0 ?
+			       pac_error_set(err, PAC_E_NO_MEMORY,
+					     "there is no memory to pause lvol '%s'", errand.name) :
+			       0;
+	}
+	while (!errand.drained) {
+		usleep(DRAIN_POLL_US);
+		tgt_client_run(errand_check, &errand);
+	}
+	*pause = errand.pause;
+	return 0;
+}
+
+void
+tgt_lvol_call_end(struct vbdev_pac_pause *pause)
+{
+	if (pause != NULL) {
+		tgt_client_run(errand_end, pause);
+		g_calls--;
+	}
+}
+
+bool
+tgt_lvol_calls_have_ended(void)
+{
+	return g_calls == 0;
+}
