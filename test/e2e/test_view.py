@@ -226,6 +226,18 @@ def test_a_block_that_cannot_be_preserved_ends_the_view(volume, target, read):
     assert_serves_another(volume, disk, read)
 
 
+def test_a_write_waits_for_the_read_of_its_old_block_but_not_for_ever(volume, target, read):
+    base = volume.params["base_bdev_name"] = faulty(target, volume.base)
+    disk = filled(volume)
+    reader = read(volume).reach("open")
+    inject(target, base, "read", "pending", num=1)
+    disk.write(0, content(0, 2), fua=True)
+    assert "the view has ended: a base has not answered" in target.log()
+    disk.reset()
+    reader.assert_fails("a base has not answered a read in time")
+    assert_serves_another(volume, volume.connect(), read)
+
+
 @pytest.mark.parametrize("how", ["delete", "offline", "removal", "shutdown"])
 def test_closing_the_volume_ends_the_view(volume, target, start, read, how):
     disk = filled(volume)
