@@ -101,10 +101,17 @@ anchor_check(struct backup_job *job, struct pac_error *err)
 			     job->chain.folder);
 }
 
+/* EINVAL is from a file system that has no sync for folders. */
+static bool
+name_sync(const char *path)
+{
+	return pac_path_sync_folder(path) || errno == EINVAL;
+}
+
 static int
 folder_make(const char *folder, struct pac_error *err)
 {
-	if (mkdir(folder, 0700) == 0 ? !pac_path_sync_folder(folder) : errno != EEXIST) {
+	if (mkdir(folder, 0700) == 0 ? !name_sync(folder) : errno != EEXIST) {
 		return pac_error_from_errno(err, "create the folder", folder);
 	}
 	return 0;
@@ -365,8 +372,7 @@ layer_publish(struct backup_job *job, struct pac_error *err)
 					   "into a folder at a time",
 					   job->partial) :
 			     pac_error_from_errno(err, "rename", job->partial);
-	} else if (!pac_path_sync_folder(path) && errno != EINVAL) {
-		/* EINVAL is from a file system that has no sync for folders. */
+	} else if (!name_sync(path)) {
 		rc = pac_error_from_errno(err, "sync", job->chain.folder);
 	}
 	rc = rc ?: pac_posix_copy_snapshot_record(&job->written.volume, &job->volume.snapshot, err);

@@ -224,6 +224,26 @@ def test_a_page_that_a_repair_has_moved_is_stored_again(folder, target):
     assert version_of(2000, vault.restored(found)[2000 * BLOCK :][:BLOCK]) == 1
 
 
+def test_an_abandoned_journal_haunts_neither_the_base_nor_the_next_backup(folder, target):
+    """The later backup has the same tree, and records that know of far later seals."""
+    vault = serve(folder, target, 4)
+    history, volume = History(vault, 0), vault.volume
+    history.disk.write(0, (data := content(0, 1, 50)))
+    first = vault.backup(source=vault.running())
+    for block in range(40):
+        history.disk.write(block, content(block, 2), fua=True)
+    vault.backup(source=vault.frozen_copy())
+
+    def go_back():
+        volume.anchor.unlink()
+        vault.restore(first, "--force", place=["-b", volume.image, "-a", volume.params["anchor"]])
+
+    history.restart(go_back)
+    found = vault.backup(source=vault.running())
+    assert (found["layers"], found["data_bytes"]) == (3, 40 * BLOCK)
+    assert vault.restored(found).startswith(data)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_volume_of_format_1_comes_back_before_and_after_its_upgrade(folder, name):
     volume, expected = unpack(name, folder)
