@@ -11,12 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import image
-from bases import assert_untroubled
+from bases import Stack, assert_untroubled
 from harness import machine
-from harness.config import BLOCK, KIB, call
+from harness.config import BLOCK, KIB, aio_bdev, call
 from harness.process import wait_for
 from harness.volume import Volume
 from pages import JOURNAL_START
+from test_stacking import NO_DELAY
 
 CLUSTER = 16
 SEALED_SEQ = 288
@@ -42,6 +43,22 @@ def make_snapshot(lvol, name):
 
 def make_clone(snapshot, name):
     return call("bdev_lvol_clone", snapshot_name=f"store/{snapshot}", clone_name=name)
+
+
+def slow_volume(folder, target, **params):
+    """Returns a volume, and a function that sets the microseconds that a write to its base takes."""
+    volume = Stack(folder)
+    delay = call("bdev_delay_create", name=volume.base, base_bdev_name="disk", **NO_DELAY)
+    volume.below = [aio_bdev("disk", volume.image), delay]
+    volume.attach(target)
+    volume.format(**params)
+
+    def set_delay(us):
+        for kind in "p99_write", "avg_write":
+            names = {"delay_bdev_name": volume.base, "latency_type": kind}
+            target.call("bdev_delay_update_latency", **names, latency_us=us)
+
+    return volume, set_delay
 
 
 def lvol_names(target):
@@ -110,9 +127,9 @@ class Wreck(Volume):
             self.open()
             self.target.call("bdev_pac_examine", name=self.name)
             yield
-        assert_untroubled(self)
-        self.close()
-        self.detach()
+            assert_untroubled(self)
+            self.close()
+            self.detach()
         for witness in self._witnesses.iterdir():
             witness.unlink()
 

@@ -25,6 +25,7 @@ from lvols import (
     make_lvol,
     make_snapshot,
     make_store,
+    slow_volume,
     unsealed,
 )
 from model import Load, Model, content
@@ -105,16 +106,17 @@ def test_an_lvol_without_a_barrier_is_sealed_at_each_write_and_slows_no_other(vo
         assert slow_for(volume) == ""
 
 
-def test_a_bare_write_is_sealed_while_the_same_thread_serves_a_barrier(volume, target, disk):
-    target.apply(make_lvol("bare", thin=False))
-    load = Load(Model(256), disk, seed=1, fua=0, flush=0, zero=0)
-    with target.connect("store/bare") as bare:
-        for version in range(1, 20):
-            load.start(20)
-            seals = volume.stats()["seals"]
-            bare.write(0, content(0, version))
-            assert volume.stats()["seals"] > seals
-    load.run(0)
+def test_a_bare_write_is_sealed_while_the_same_thread_serves_a_barrier(folder, target):
+    volume, set_delay = slow_volume(folder, target)
+    target.apply(*GUEST, make_lvol("bare", thin=False))
+    with target.connect("guest") as disk, target.connect("store/bare") as bare:
+        set_delay(200_000)
+        seals = volume.stats()["seals"]
+        write = disk.submit(disk.write_command(0, content(0, 1)))
+        bare.write(0, content(0, 2))
+        assert volume.stats()["seals"] > seals
+        set_delay(0)
+        assert disk.wait(write) == 0
 
 
 def test_nobody_can_write_beside_a_barrier(folder, volume, start):
@@ -221,6 +223,19 @@ def test_a_flush_reaches_each_volume_of_a_raid(folder, target):
         assert unsealed(volumes[1]) == 0
         with pytest.raises(NvmeError):
             disk.flush()
+
+
+def test_a_volume_on_a_barrier(folder, volume, target):
+    volume.format()
+    target.apply(make_store(), make_lvol("guest", 32, thin=False), make_barrier("guest"))
+    upper = Stack(folder, "upper", base_bdev_name="guest")
+    upper.below = []
+    upper.attach(target)
+    upper.format()
+    with upper.connect() as disk:
+        write_unsealed(volume, disk)
+        disk.flush()
+    assert (unsealed(volume), slow_for(volume)) == (0, "")
 
 
 def test_a_clone_of_a_bdev_outside_the_store(folder, volume, target):
