@@ -313,6 +313,21 @@ apply_secret(const struct pac_anchor_call *call)
 	return true;
 }
 
+/* The same for a clone or a revert, which is not decided until its record is stored. */
+static bool
+replace_secret(const struct pac_anchor_call *call)
+{
+	if (!g_config.guarded || g_anchor.taken || call->type != PAC_ANCHOR_SWAP ||
+	    !call->new_secret || g_config.opts.derive == PAC_DERIVE_NONE || knows_secret(call) ||
+	    !store_holds(call->expected)) {
+		return false;
+	}
+	SIM_TRACE("the anchor's secret is replaced");
+	memcpy(g_anchor_store.secret, call->secret, PAC_ANCHOR_SECRET_SIZE);
+	g_count.replaced_secrets++;
+	return true;
+}
+
 static void
 apply_late(void *arg)
 {
@@ -471,7 +486,7 @@ static void
 execute(void *arg)
 {
 	(void)arg;
-	if (sim_one_in(2) && apply_secret(&g_anchor.call)) {
+	if (sim_one_in(2) && (apply_secret(&g_anchor.call) || replace_secret(&g_anchor.call))) {
 		scheduler_boundary(true);
 		if (g_anchor.aimed) {
 			scheduler_crash_after(0, false);

@@ -22,7 +22,7 @@ static struct copy g_left;
 static struct {
 	/* From the first try until an open succeeds. */
 	enum pac_derive under_way;
-	struct anchor_store anchor_before;
+	struct pac_seal anchor_before;
 	struct pac_seal snapshot;
 	uint32_t ancestors;
 	/* The volume comes from the snapshot, and has not been compared with g_left yet. */
@@ -84,19 +84,32 @@ make_a_mistake(bool clones, bool is_left_related)
 	g_snapshot_store = snapshot;
 }
 
+static void
+check_ancestor_limit(void)
+{
+	g_anchor_store.exists = false;
+	g_config.opts.derive = PAC_DERIVE_CLONE;
+	check_refused(PAC_E_INVALID, "a clone with too many ancestors");
+	g_count.longest_lineages++;
+}
+
 void
 clones_begin(void)
 {
 	const struct copy *snapshot = snapshots_latest();
 	bool related = g_left.member == snapshot->member;
-	bool clones = !sim_one_in(3);
+	bool clones = g_config.breeds || !sim_one_in(3);
 
-	SIM_TRACE("==== the operator %s the snapshot", clones ? "clones" : "reverts to");
 	copy_restore(snapshot);
 	g_snapshot_store = snapshot->anchor;
+	g_config.opts.read_only = false;
+	if (clones && header_ancestors() == PAC_MAX_ANCESTORS) {
+		check_ancestor_limit();
+		clones = false;
+	}
+	SIM_TRACE("==== the operator %s the snapshot", clones ? "clones" : "reverts to");
 	g_anchor_store = g_left.anchor;
 	g_anchor_store.exists &= !clones && related && !sim_one_in(4);
-	g_config.opts.read_only = false;
 	g_config.opts.derive = clones ? PAC_DERIVE_CLONE : PAC_DERIVE_REVERT;
 	if (clones) {
 		family_add_member();
@@ -107,7 +120,7 @@ clones_begin(void)
 	make_a_mistake(clones, related);
 
 	g_derive.under_way = g_config.opts.derive;
-	g_derive.anchor_before = g_anchor_store;
+	g_derive.anchor_before = anchor_seal(&g_anchor_store);
 	g_derive.snapshot = anchor_seal(&g_snapshot_store);
 	g_derive.ancestors = header_ancestors();
 }
@@ -115,10 +128,12 @@ clones_begin(void)
 static bool
 is_claimed(void)
 {
-	return memcmp(&g_anchor_store, &g_derive.anchor_before, sizeof(g_anchor_store)) != 0;
+	struct pac_seal seal = anchor_seal(&g_anchor_store);
+
+	return memcmp(&seal, &g_derive.anchor_before, sizeof(seal)) != 0;
 }
 
-/* Whether the anchor was such, before the last open, that an ordinary open finishes the work. */
+/* Whether an ordinary open now finishes the work. */
 static bool
 is_decided(void)
 {
@@ -185,6 +200,7 @@ check_mismatch(const struct copy *disk, const struct copy *owner)
 	medium_restore(owner->image, true, true);
 	medium_restore(disk->image, true, !mixes);
 	g_anchor_store = owner->anchor;
+	family_return_to(owner->member);
 	memcpy(g_config.key, (sim_one_in(4) ? disk : owner)->key, PAC_KEY_SIZE);
 	g_config.opts.read_only = sim_one_in(4);
 	model_damage();

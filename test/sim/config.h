@@ -46,8 +46,9 @@ struct sim_config {
 	bool hides_resets;
 	/* Some clients are on another machine. */
 	bool exported;
-	/* The operator takes snapshots. */
+	/* The operator takes snapshots; and clones each at once, which makes a long lineage. */
 	bool freezes;
+	bool breeds;
 	/* In order, and apart. Those of the later sizes come last. */
 	struct sim_window windows[SIM_MAX_WINDOWS + SIM_GROWTHS];
 	uint32_t all_windows;

@@ -58,8 +58,13 @@ opens_check_failure(int code)
 	}
 	SIM_CHECK(code == PAC_E_UNFENCED ? machine_is_unfenced() : g_sim.excuses & cause,
 		  "P3-reopen", "the open failed with %d: %s", code, boot_error());
-	/* Amid other damage, a repair may find only as it goes that a branch needs consent. */
-	if (opens_is_refusal(code) && (code != PAC_E_BAD_PAGE || sectors_enabled())) {
+	/*
+	 * Amid other damage, a repair may find only as it goes that a branch needs consent. A clone
+	 * finds a bad leaf only in its checkpoint.
+	 */
+	if (opens_is_refusal(code) &&
+	    (code != PAC_E_BAD_PAGE ||
+	     (sectors_enabled() && g_config.opts.derive != PAC_DERIVE_CLONE))) {
 		opens_check_unchanged("refusal-wrote");
 		g_count.refused_opens++;
 	}

@@ -44,6 +44,7 @@
 #define STORY_SECONDS 120
 
 #define SWEEP_ODDS    64
+#define BREEDING_ODDS 200
 #define REPLAY_PERIOD 50
 
 static const struct crash_plan g_no_crash = { .after = PAC_NEVER };
@@ -370,6 +371,18 @@ open_after_inspection(void)
 	return true;
 }
 
+static bool
+wants_snapshot(void)
+{
+	if (anchor_is_snapshot()) {
+		return true;
+	}
+	if (g_config.breeds || g_sweep.derives) {
+		return snapshots_have_new();
+	}
+	return snapshots_latest() != NULL && sim_one_in(snapshots_have_new() ? 2 : 6);
+}
+
 /* The snapshot has readers, one after another, until it becomes a volume again. */
 static bool
 use_snapshot(void)
@@ -395,14 +408,14 @@ restart(void)
 	if (g_story.destroying) {
 		return bring_up();
 	}
-	if (anchor_is_snapshot() ||
-	    (snapshots_latest() != NULL && sim_one_in(g_sweep.derives ? 1 : 3))) {
+	if (wants_snapshot()) {
 		return use_snapshot();
 	}
 	if (clones_check_apart()) {
 		g_story.adoptable = false;
 	}
-	g_config.opts.read_only = sim_one_in(g_config.freezes ? 6 : 16);
+	/* A reader has the most to cope with if a mirror's legs differ. */
+	g_config.opts.read_only = sim_one_in(g_config.mirrored && !g_story.adoptable ? 4 : 16);
 	sectors_maybe_spoil(g_config.target == SIM_TARGET_LEAVES ? 1 : 2);
 	if (!sectors_are_good()) {
 		return bring_up();
@@ -494,7 +507,7 @@ verify_contents(void)
 static uint32_t
 choose_requests(void)
 {
-	if (g_sweep.active) {
+	if (g_sweep.active || g_config.breeds) {
 		return sim_between(2, 12);
 	}
 	if (sim_one_in(10)) {
@@ -512,7 +525,7 @@ serve(bool first, bool backed_up)
 {
 	uint32_t requests = choose_requests();
 	bool fill = first && !g_sweep.active && !sim_one_in(config_can_rotate() ? 6 : 2);
-	struct crash_plan crash = plan_crash(fill ? 30 : 85, 10 + 10 * requests);
+	struct crash_plan crash = plan_crash(fill || g_config.breeds ? 30 : 85, 10 + 10 * requests);
 	bool closed;
 
 	config_choose_faults(g_story.hazards, false);
@@ -549,7 +562,9 @@ tell_story(uint32_t boots)
 	g_story.hazards = hazards[sim_below(PAC_COUNTOF(hazards))];
 	g_story.steps = 0;
 	config_choose_volume(g_story.hazards);
-	g_config.freezes = g_sweep.derives || sim_one_in(3);
+	g_config.breeds = !g_sweep.active && sim_one_in(BREEDING_ODDS);
+	g_config.freezes = g_config.breeds || g_sweep.derives || sim_one_in(3);
+	boots += g_config.breeds ? 2 * PAC_MAX_ANCESTORS : 0;
 	sectors_reset(g_story.hazards == SIM_HAZARD_SECTORS);
 	machine_reset();
 	alarm(g_sim.trace ? 0 : STORY_SECONDS);

@@ -390,6 +390,12 @@ sectors_check_refusal(int code, const char *message)
 		sectors_heal();
 		return;
 	}
+	/* Any other open would leave the volume read-only. The operator makes a better copy. */
+	if (g_config.opts.derive == PAC_DERIVE_CLONE && parking_may_be_full() &&
+	    !sectors_are_good()) {
+		sectors_heal();
+		return;
+	}
 	snprintf(name, sizeof(name), "sector %" PRIu64 " of", g_sectors.block);
 	SIM_CHECK((g_sectors.record > pblocks_cut() || g_sectors.shapeless || unwritten) &&
 			  !g_config.opts.accept_rollback,

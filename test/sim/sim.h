@@ -163,7 +163,8 @@ sim_overlap(uint64_t a, uint64_t a_count, uint64_t b, uint64_t b_count)
 	X(freezes) X(slow_freezes) X(long_freezes) X(thaws) X(late_thaws) X(frozen_closes) \
 	X(frozen_crashes) X(snapshots) X(format_1_snapshots) X(mid_rekey_snapshots) \
 	X(mid_upgrade_snapshots) X(refused_impostors) X(clones) X(clones_of_clones) X(reverts) \
-	X(repeated_derives) X(refused_derives) X(refused_relatives) X(clone_growths) X(unshared_clones)
+	X(repeated_derives) X(refused_derives) X(refused_relatives) X(clone_growths) X(unshared_clones) \
+	X(replaced_secrets) X(longest_lineages)
 /* clang-format on */
 
 struct sim_counts {

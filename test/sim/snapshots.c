@@ -56,6 +56,12 @@ snapshots_latest(void)
 	return g_snapshot.image != NULL ? &g_snapshot : NULL;
 }
 
+bool
+snapshots_have_new(void)
+{
+	return g_snapshot.image != NULL && !g_was_read;
+}
+
 /* The snapshot holds what a read would have returned when the copy was made, and all is sealed. */
 static void
 contents_judge(void)

@@ -18,6 +18,9 @@ void snapshots_take(const struct pac_anchor_call *store);
 /* NULL if there is none. */
 const struct copy *snapshots_latest(void);
 
+/* Whether there is one that has had no reader. */
+bool snapshots_have_new(void);
+
 /*
  * The volume is down, and is left behind. Judge what the snapshot holds, and see that it admits no
  * writer and no other disk. The bases, the anchor and the models are then the snapshot's.

@@ -9,6 +9,7 @@
 #include "config.h"
 #include "disk.h"
 #include "freezes.h"
+#include "header.h"
 #include "host.h"
 #include "model.h"
 #include "survivors.h"
@@ -481,6 +482,10 @@ choose_mix(void)
 	weights[ACTION_RECONFIG] = SIM_PICK(0, 0, 3, 15);
 	weights[ACTION_UPKEEP] = SIM_PICK(0, 0, 3, 12);
 	weights[ACTION_FREEZE] = g_config.freezes ? SIM_PICK(0, 3, 10, 30) : 0;
+	if (g_config.breeds) {
+		weights[ACTION_FREEZE] = 60;
+		weights[ACTION_UPKEEP] = header_ancestors() == PAC_MAX_ANCESTORS ? 12 : 0;
+	}
 	weights[ACTION_STREAM] = g_config.window_count > 1 ? SIM_PICK(0, 0, 6) : 0;
 	weights[ACTION_BURST] = config_can_rotate() ? SIM_PICK(0, 15, 50) : 0;
 	if (g_config.target == SIM_TARGET_SHAPES) {
