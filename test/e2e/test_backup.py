@@ -13,6 +13,7 @@ import subprocess
 import pytest
 
 import image
+import specimens
 from backups import META, Layer, Vault, needed
 from etcd import Cluster
 from harness import config
@@ -82,6 +83,7 @@ class History:
 
     def reencrypt(self):
         self.volume.call("rekey", key_name=self.volume.key_name, reencrypt=True)
+        self.back_up()
         assert self.volume.await_task("reencrypt")["state"] == "finished"
 
     def grow(self):
@@ -258,6 +260,15 @@ def test_a_volume_of_format_1_comes_back_before_and_after_its_upgrade(folder, na
         assert hashlib.sha256(vault.restored(backup)).hexdigest() == expected["sha256"]
 
 
+@pytest.mark.parametrize("recipe", ["dmt-two-bases-killed", "format-1-two-bases-killed"])
+def test_a_killed_volume_comes_back_with_its_sealed_records(folder, start, recipe):
+    specimen = specimens.make(recipe, folder, start)
+    vault = Vault(specimen.volume)
+    backup = vault.backup()
+    assert past_header_area(Layer(backup["file"])) == needed(specimen.survey)
+    assert vault.restored(backup) == specimen.volume.contents()
+
+
 def test_a_closed_volume_is_not_written_and_an_unsealed_write_is_not_left_out(vault, target):
     volume = vault.volume
     before = image.snapshot(volume.image), volume.anchor.read_bytes()
@@ -357,6 +368,19 @@ def test_a_killed_backup_is_repeated_and_leaves_nothing_behind(vault):
             assert vault.restored(vault.backup(anchor=backup["anchor"])) == data
             assert {path.suffix for path in vault.files()} == {".layer"}
     assert kills >= 8
+
+
+def test_a_kill_in_the_middle_of_a_live_backup_holds_up_no_write(folder, target):
+    vault = serve(folder, target, 8)
+    disk, anchor = vault.volume.connect(), vault.new_anchor()
+    disk.write(0, content(0, 1, disk.blocks))
+    words = vault.backup_words(anchor, source=vault.running())
+    under = injecting("write", "signal=KILL", 4)
+    assert run(*words, under=under).returncode == -signal.SIGKILL
+    assert [path.suffix for path in vault.files()] == [".partial"]
+    disk.write(0, (data := content(0, 2, disk.blocks)), fua=True)
+    assert vault.restored(vault.backup(anchor=anchor, source=vault.running())) == data
+    assert len(vault.files()) == 1
 
 
 @pytest.mark.parametrize(("call", "fault"), [("write", "ENOSPC"), ("fsync", "EIO")])
