@@ -50,9 +50,10 @@ address_choose(struct sockaddr_un *address, uid_t *owner, const char *rpc_socket
 static int
 listener_bind(int listener, const struct sockaddr_un *address, uid_t owner, struct pac_error *err)
 {
+	bool ready = listener >= 0 && fchmod(listener, 0600) == 0;
 	uid_t own = setfsuid(owner);
-	bool bound = listener >= 0 && fchmod(listener, 0600) == 0 &&
-		     bind(listener, (const struct sockaddr *)address, sizeof(*address)) == 0;
+	bool bound =
+		ready && bind(listener, (const struct sockaddr *)address, sizeof(*address)) == 0;
 	int cause = errno;
 
 	setfsuid(own);
@@ -69,12 +70,15 @@ view_request(int *fd, int listener, const char *path, const char *rpc_socket, co
 	     struct pac_error *err)
 {
 	struct json_object *params = ctl_must(json_object_new_object()), *result = NULL;
+	struct sockaddr_un peer;
+	socklen_t size = sizeof(peer);
 	int rc = listen(listener, 1) == 0 ? 0 : pac_error_from_errno(err, "listen on", path);
 
 	json_object_object_add(params, "name", ctl_must(json_object_new_string(name)));
 	json_object_object_add(params, "socket", ctl_must(json_object_new_string(path)));
 	rc = rc ?: ctl_rpc_call(rpc_socket, "bdev_pac_open_view", params, &result, err);
-	if (rc == 0 && (*fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) < 0) {
+	*fd = rc == 0 ? accept4(listener, (struct sockaddr *)&peer, &size, SOCK_CLOEXEC) : -1;
+	if (rc == 0 && *fd < 0) {
 		rc = pac_error_from_errno(err, "accept the target's connection on", path);
 	}
 	json_object_put(result);

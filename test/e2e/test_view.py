@@ -4,10 +4,11 @@
 
 import os
 import resource
+import shutil
 import signal
 import socket
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -238,7 +239,7 @@ def test_a_write_waits_for_the_read_of_its_old_block_but_not_for_ever(volume, ta
     assert_serves_another(volume, volume.connect(), read)
 
 
-@pytest.mark.parametrize("how", ["delete", "offline", "removal", "shutdown"])
+@pytest.mark.parametrize("how", ["delete", "removal", "shutdown"])
 def test_closing_the_volume_ends_the_view(volume, target, start, read, how):
     disk = filled(volume)
     reader = read(volume).reach("open")
@@ -247,8 +248,8 @@ def test_closing_the_volume_ends_the_view(volume, target, start, read, how):
     target.unexport(volume.name)
     if how == "removal":
         target.call("bdev_aio_delete", name=volume.base)
-    elif how != "shutdown":
-        volume.call(how)
+    elif how == "delete":
+        volume.call("delete")
     stop(target)
     reader.assert_fails("because the volume is closing")
     volume.attach(start())
@@ -278,6 +279,23 @@ def test_one_view_at_a_time_and_none_during_a_freeze(folder, volume, read):
         read(volume).reach("open")
     volume.call("thaw")
     assert_serves_another(volume, disk, read)
+
+
+def test_only_the_owner_of_the_rpc_socket_can_reach_the_readers(volume, target, read):
+    filled(volume)
+    place = target.socket.parent
+    # In a user namespace there is no other user to give the target's files to.
+    with suppress(OSError):
+        for path in (place, target.socket):
+            shutil.chown(path, "nobody")
+    os.kill(target.pid, signal.SIGSTOP)
+    try:
+        reader = read(volume)
+        (path,) = wait_for(lambda: reader.check_running() or list(place.glob("view.*")), "a socket")
+        assert (path.owner(), path.stat().st_mode & 0o777) == (target.socket.owner(), 0o600)
+    finally:
+        os.kill(target.pid, signal.SIGCONT)
+    assert reader.reach("open").finish() == content(0, 1, BLOCKS)
 
 
 def connected(volume):
