@@ -211,3 +211,32 @@ def test_a_snapshot_is_deleted_while_its_lvol_takes_its_first_cluster(folder, ta
     with wreck.now():
         assert wreck.read("guest", 2 * CLUSTER) == content(0, 2) + content(1, 1, 2 * CLUSTER - 1)
     set_delay(0)
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_many_clusters_are_freed_at_once(folder, target, start, reloaded):
+    """lvol writes the records of a thread's discards from one buffer, and does not wait for each.
+
+    Each cluster here has a page of metadata to itself, but for the neighbour that must stay.
+    """
+    volume, set_delay = slow_volume(folder, target)
+    wreck = Wreck(volume, start)
+    starts = range(0, 100 * 512 * CLUSTER, 512 * CLUSTER)
+    target.apply(make_store(), make_lvol("guest", starts.stop * BLOCK // MIB))
+    with target.connect("store/guest") as disk:
+        for at in starts:
+            disk.write(at + CLUSTER - 1, content(at, 1, 2))
+    target.unexport("store/guest")
+    if reloaded:
+        volume.close()
+        volume.open()
+        target.call("bdev_pac_examine", name="pac")
+    target.apply(make_barrier("guest"))
+    with target.connect("guest") as disk:
+        set_delay(20_000)
+        disk.run(*(disk.unmap_command(at, CLUSTER) for at in starts))
+        set_delay(0)
+    with wreck.now():
+        with wreck.target.connect("store/guest") as disk:
+            for at in starts:
+                assert disk.read(at + CLUSTER - 1, 2) == bytes(BLOCK) + content(at + 1, 1), at

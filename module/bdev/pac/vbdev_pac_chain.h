@@ -3,65 +3,73 @@
  */
 
 /*
- * Makes a flush wait for an lvol store's metadata.
+ * Keeps an lvol store's metadata sound, and in step with its clients' flushes.
  *
- * lvol lets writes into a new cluster while it is still recording that cluster. Such a write could
- * be sealed, and yet be out of reach after a power loss. lvol does its recording on the app thread,
- * as a chain of I/Os, each of which is submitted from the callback of the one before. The volume
- * seals each of them. So whatever promises durability to a stack's client also waits for the chains
- * that have begun.
+ * lvol records its clusters on the app thread, as a chain of I/Os, each of which is submitted from
+ * the callback of the one before. The volume seals each of them. But lvol takes three liberties:
  *
- * All of this belongs to the app thread, except vbdev_pac_chains_await().
+ * - It lets writes into a cluster that it is still recording. Such a write could be sealed, and yet
+ *   be out of reach after a power loss. So a flush or a sealed change also waits for the chains
+ *   that have begun.
+ * - It writes a page again while the last write of that page is in flight, and reuses the buffer.
+ *   So each page is copied at once, and older writes in flight take the newest contents.
+ * - After a load, it reads the store's first block between filling a buffer and writing it. A
+ *   thread's discards all use one buffer. So they complete one by one, and not during such a chain.
  */
 
 #ifndef SPDK_VBDEV_PAC_CHAIN_H
 #define SPDK_VBDEV_PAC_CHAIN_H
 
-#include "spdk/bdev_module.h"
+#include "vbdev_pac_client.h"
 
-/* An I/O in a chain. */
-struct vbdev_pac_link {
-	/* Chains are numbered from 1, in the order in which they begin. 0 is no chain. */
-	uint64_t chain;
-	LIST_ENTRY(vbdev_pac_link) entry;
-};
-
-struct vbdev_pac_chain_wait;
-
-/* ok is false if an I/O that was awaited has failed to change the volume. */
-typedef void (*vbdev_pac_chain_fn)(struct vbdev_pac_chain_wait *wait, bool ok);
-
-struct vbdev_pac_chain_wait {
-	struct vbdev_pac_chains *chains;
-	struct spdk_thread *thread;
-	vbdev_pac_chain_fn done;
-	uint64_t last; /* the newest chain that is awaited */
-	bool final_round;
-	bool ok;
-	LIST_ENTRY(vbdev_pac_chain_wait) entry;
-};
-
-/* The chains on one volume. All zeroes is empty. */
+/* The chains on one volume. It belongs to the app thread, and all zeroes is empty. */
 struct vbdev_pac_chains {
+	/* Chains are numbered from 1, in the order in which they begin. */
 	uint64_t last;
-	uint64_t current; /* the chain whose callback is running, or 0 */
-	LIST_HEAD(, vbdev_pac_link) links;
-	LIST_HEAD(, vbdev_pac_chain_wait) waits;
+	/* The chain whose callback is running, or 0, and whether it has read. */
+	uint64_t current;
+	bool current_has_read;
+	LIST_HEAD(, vbdev_pac_stack_io) links;
+	LIST_HEAD(, vbdev_pac_stack_io) waits;
 };
 
-/* Add an I/O that has just been submitted. Returns whether it begins a chain. */
-bool vbdev_pac_chains_add(struct vbdev_pac_chains *chains, struct vbdev_pac_link *link);
+/* One thread's discards that the engine has finished. */
+STAILQ_HEAD(vbdev_pac_discards, vbdev_pac_stack_io);
 
-/* Call these two before and after completing an I/O that was added. */
-void vbdev_pac_chains_enter(struct vbdev_pac_chains *chains, struct vbdev_pac_link *link,
-			    bool change_failed);
-void vbdev_pac_chains_leave(struct vbdev_pac_chains *chains);
+/* An I/O that has come from a stack. */
+struct vbdev_pac_stack_io {
+	/* The caller sets these, and zeroes the rest. */
+	struct spdk_bdev_io *bdev_io;
+	struct vbdev_pac_chains *chains;
+	struct vbdev_pac_discards *discards;
+	void (*complete)(struct spdk_bdev_io *bdev_io, int status);
 
-/*
- * On any thread: done runs on this thread, from a message, once the chains that have begun have
- * ended. If own is in a chain, it must have begun that chain, and only older ones are awaited.
- */
-void vbdev_pac_chains_await(struct vbdev_pac_chains *chains, const struct vbdev_pac_link *own,
-			    struct vbdev_pac_chain_wait *wait, vbdev_pac_chain_fn done);
+	/* If it has an address, write this in place of the I/O's own data. */
+	struct iovec page;
+
+	int answers_due;
+	int status;
+
+	/* On the app thread, if the I/O is in a chain. */
+	uint64_t chain;
+	bool has_read;
+	LIST_ENTRY(vbdev_pac_stack_io) link;
+
+	/* The app thread has these from the start of a wait until its end. */
+	struct {
+		uint64_t last; /* the newest chain that is awaited */
+		bool final_round;
+		bool only_readers;
+		bool failed;
+		LIST_ENTRY(vbdev_pac_stack_io) link;
+	} wait;
+	STAILQ_ENTRY(vbdev_pac_stack_io) turn;
+};
+
+/* Call on the I/O's thread, as it is submitted. Returns 0, or -ENOMEM to answer it with. */
+int vbdev_pac_chain_accept(struct vbdev_pac_stack_io *io, const struct vbdev_pac_needs *needs);
+
+/* The volume has finished the I/O. complete follows on this thread, perhaps before this returns. */
+void vbdev_pac_chain_answer(struct vbdev_pac_stack_io *io, int status);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include "vbdev_pac_io.h"
 #include "vbdev_pac_client.h"
-#include "vbdev_pac_stack.h"
 
 #include "spdk/env.h"
 #include "spdk/likely.h"
@@ -26,6 +25,7 @@ struct vbdev_pac_channel {
 	struct spdk_io_channel_iter *closing; /* a gate change that waits for them too */
 	enum vbdev_pac_gate gate;
 	STAILQ_HEAD(vbdev_pac_ios, vbdev_pac_io) held;
+	struct vbdev_pac_discards discards;
 	struct vbdev_pac_clients clients;
 };
 
@@ -36,17 +36,9 @@ struct vbdev_pac_io {
 	enum pac_io_type type; /* the client's; a flush may follow a read */
 	struct vbdev_pac_needs needs;
 	STAILQ_ENTRY(vbdev_pac_io) link; /* while the gate holds the I/O */
-
-	/* The I/O completes once the engine has answered and, if it waits for chains, they have. */
-	int answers_due;
-	int status;
-	struct vbdev_pac_chains *chains; /* set if the I/O is in a chain */
-	struct vbdev_pac_link chain_link;
-	struct vbdev_pac_chain_wait chain_wait;
+	bool from_stack; /* stack_io is in use */
+	struct vbdev_pac_stack_io stack_io;
 };
-
-/* A store on a raid has its metadata on one volume and its data on another. */
-static struct vbdev_pac_chains g_raid_chains;
 
 static struct vbdev_pac_disk *
 io_disk(const struct spdk_bdev_io *bdev_io)
@@ -76,19 +68,12 @@ static void
 io_complete(struct spdk_bdev_io *bdev_io, int status)
 {
 	struct vbdev_pac_io *io = (struct vbdev_pac_io *)bdev_io->driver_ctx;
-	struct vbdev_pac_chains *chains = io->chains;
 
-	io->status = io->status != 0 ? io->status : status;
-	if (spdk_unlikely(--io->answers_due > 0)) {
-		return;
+	if (spdk_unlikely(io->from_stack)) {
+		vbdev_pac_chain_answer(&io->stack_io, status);
+	} else {
+		io_report(bdev_io, status);
 	}
-	if (spdk_likely(chains == NULL)) {
-		io_report(bdev_io, io->status);
-		return;
-	}
-	vbdev_pac_chains_enter(chains, &io->chain_link, io->status != 0 && io->type != PAC_IO_READ);
-	io_report(bdev_io, io->status);
-	vbdev_pac_chains_leave(chains);
 }
 
 /* Runs from a message, as an I/O's callback cannot close the port. Drops gate_visit()'s ref. */
@@ -192,7 +177,9 @@ io_submit(struct vbdev_pac_io *io, enum pac_io_type type, void (*done)(struct pa
 		engine->length = params->num_blocks * bdev_io->bdev->blocklen;
 	}
 	if (type == PAC_IO_READ || type == PAC_IO_WRITE) {
-		engine->iov = params->iovs;
+		bool copied = io->from_stack && io->stack_io.page.iov_base != NULL;
+
+		engine->iov = copied ? &io->stack_io.page : params->iovs;
 	}
 	rc = pac_channel_submit(io->ch->port.engine, engine);
 	if (spdk_unlikely(rc != 0)) {
@@ -277,42 +264,6 @@ io_start(struct vbdev_pac_io *io)
 	}
 }
 
-static struct vbdev_pac_chains *
-chains_of(struct vbdev_pac_disk *disk)
-{
-	const struct spdk_bdev_module *claimer = vbdev_pac_stack_claimer(&disk->bdev);
-
-	return claimer != NULL && strcmp(claimer->name, "raid") == 0 ? &g_raid_chains :
-								       &disk->chains;
-}
-
-static void
-io_chains_ended(struct vbdev_pac_chain_wait *wait, bool ok)
-{
-	io_complete(spdk_bdev_io_from_ctx(SPDK_CONTAINEROF(wait, struct vbdev_pac_io, chain_wait)),
-		    ok ? 0 : -EIO);
-}
-
-/* For an I/O from a stack. A store unmaps no metadata, and deleting an lvol takes many seals. */
-static void
-io_follow_chains(struct vbdev_pac_io *io)
-{
-	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
-	bool waits = io->needs.fua || io->needs.flush;
-
-	io->chain_link.chain = 0;
-	if (io->needs.stacked && spdk_thread_is_app_thread(NULL) &&
-	    bdev_io->type != SPDK_BDEV_IO_TYPE_UNMAP) {
-		io->chains = chains_of(io_disk(bdev_io));
-		waits &= vbdev_pac_chains_add(io->chains, &io->chain_link);
-	}
-	if (waits) {
-		io->answers_due++;
-		vbdev_pac_chains_await(io->chains ?: chains_of(io_disk(bdev_io)), &io->chain_link,
-				       &io->chain_wait, io_chains_ended);
-	}
-}
-
 static void
 io_accept(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_io_type type)
 {
@@ -321,11 +272,19 @@ io_accept(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io, enum pac_
 	io->ch = spdk_io_channel_get_ctx(io_ch);
 	io->needs = vbdev_pac_clients_get_needs(&io->ch->clients, bdev_io);
 	io->type = io->needs.flush ? PAC_IO_FLUSH : type;
-	io->answers_due = 1;
-	io->status = 0;
-	io->chains = NULL;
-	if (io->needs.stacked || io->needs.ticketed) {
-		io_follow_chains(io);
+	io->from_stack =
+		io->needs.stacked || (io->needs.ticketed && (io->needs.fua || io->needs.flush));
+	if (spdk_unlikely(io->from_stack)) {
+		io->stack_io = (struct vbdev_pac_stack_io){
+			.bdev_io = bdev_io,
+			.chains = &io_disk(bdev_io)->chains,
+			.discards = &io->ch->discards,
+			.complete = io_report,
+		};
+		if (vbdev_pac_chain_accept(&io->stack_io, &io->needs) != 0) {
+			io_complete(bdev_io, -ENOMEM);
+			return;
+		}
 	}
 	io_start(io);
 }
@@ -441,6 +400,7 @@ channel_create(void *io_device, void *ctx)
 		return rc;
 	}
 	STAILQ_INIT(&ch->held);
+	STAILQ_INIT(&ch->discards);
 	ch->ns_per_tick = (double)SPDK_SEC_TO_NSEC / spdk_get_ticks_hz();
 	/* A thread that runs on interrupts has no polls to tell that time has passed. */
 	ch->shared_bytes = spdk_interrupt_mode_is_enabled() ? 0 : CLOCK_SHARED_BYTES;
