@@ -35,7 +35,8 @@ def measure(label: str, vault: Path, *words: str | Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     start = time.monotonic()
     with subprocess.Popen([PACCTL, *words, "--json"], stdout=subprocess.PIPE) as process:
-        found = json.load(process.stdout or sys.stdin)
+        assert process.stdout is not None
+        found = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]
     seconds = time.monotonic() - start
     if "error" in found:
@@ -47,13 +48,14 @@ def measure(label: str, vault: Path, *words: str | Path) -> None:
 
 
 def fill(volume: Volume, size_gib: int) -> None:
-    words = ["import", "--create", f"--size-mib={size_gib * GIB // MIB}", "-", "-b", volume.image]
-    words += ["-k", volume.key, "-a", volume.params["anchor"]]
+    words = ["import", "--create", f"--size-mib={size_gib * GIB // MIB}", "-"]
+    words += ["-b", str(volume.image), "-k", str(volume.key), "-a", volume.params["anchor"]]
     chunk = os.urandom(MIB)
     with subprocess.Popen(
         [PACCTL, *words], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
     ) as run:
-        for _ in range(size_gib * GIB // MIB if run.stdin else 0):
+        assert run.stdin is not None
+        for _ in range(size_gib * GIB // MIB):
             run.stdin.write(chunk)
     if run.returncode != 0:
         raise ProcessError("pacctl import has failed")
@@ -73,16 +75,16 @@ def run_all(folder: Path, size_gib: int) -> None:
         volume.attach(target)
         volume.open(auto_compact=False)
         disk = volume.connect()
-        source = [volume.name, "--socket", target.socket]
+        source = [volume.name, "--socket", str(target.socket)]
         for number, percent in enumerate((0, 0, 0.1, 1)):
             scatter(disk, percent)
             label = f"backup after {percent}% random writes" if number else "full backup"
-            names = ["-k", volume.key, "--snapshot-anchor", f"file:{folder}/backup{number}"]
+            names = ["-k", str(volume.key), "--snapshot-anchor", f"file:{folder}/backup{number}"]
             measure(label, vault, "backup", *source, "--to", vault, *names)
         volume.close()
     volume.image.unlink()
     measure("verify-backup", vault, "verify-backup", "--from", vault, *names)
-    place = ["-b", folder / "restored.img", "-a", f"file:{folder}/restored"]
+    place = ["-b", f"{folder}/restored.img", "-a", f"file:{folder}/restored"]
     measure("restore", vault, "restore", "--from", vault, *names, *place)
 
 

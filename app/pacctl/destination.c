@@ -129,6 +129,27 @@ ctl_destination_find_data(const struct ctl_destination *to, const char **path,
 	return 0;
 }
 
+/* Only a restore stores one checkpoint record twice. A clone writes a header before any record. */
+bool
+ctl_destination_was_finished(const struct ctl_destination *to, const uint8_t *clone)
+{
+	uint8_t records[2][PAC_BLOCK_SIZE];
+	struct pac_header header;
+	struct pac_error err;
+
+	for (int copy = 0; copy < 2; copy++) {
+		if (block_read(to, to->layout->meta, PAC_HEADER_BLOCK(copy), &header, &err) != 0 ||
+		    block_read(to, to->layout->meta, PAC_CKPT_RECORD_BLOCK(copy), records[copy],
+			       &err) != 0) {
+			return false;
+		}
+		if (clone != NULL && memcmp(header.uuid, clone, PAC_UUID_SIZE) == 0) {
+			return true;
+		}
+	}
+	return memcmp(records[0], records[1], PAC_BLOCK_SIZE) == 0;
+}
+
 /* A blank block is not written, so that a thin base stays thin. A write heals an unreadable one. */
 static int
 block_clear(const struct ctl_destination *to, enum pac_dev dev, uint64_t block,

@@ -31,6 +31,12 @@ int ctl_destination_open(struct ctl_destination *to, const struct ctl_args *args
 int ctl_destination_find_data(const struct ctl_destination *to, const char **path,
 			      struct pac_error *err);
 
+/*
+ * Whether a restore has finished the bases, and nothing has opened them since but, if clone is not
+ * NULL, the making of the clone with that uuid. A volume's own base, or a copy of it, never passes.
+ */
+bool ctl_destination_was_finished(const struct ctl_destination *to, const uint8_t *clone);
+
 /* Mark the bases, and durably copy to them all the listed blocks but the header area. */
 int ctl_destination_fill(const struct ctl_destination *to, const struct ctl_blocks *blocks,
 			 const struct pac_source *source, struct pac_error *err);

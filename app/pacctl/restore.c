@@ -19,7 +19,8 @@ struct restore_job {
 	struct ctl_blocks blocks;
 
 	struct ctl_destination to;
-	/* The anchor for the volume holds a volume already. */
+	/* What the anchor for the volume holds, or zeroes, and whether that is a whole volume. */
+	struct pac_seal held;
 	bool is_live;
 };
 
@@ -138,7 +139,7 @@ anchor_take(struct restore_job *job, struct pac_error *err)
 			"name a new one");
 	}
 	job->is_live = peek.seal.state != PAC_SEAL_CLONING;
-	return ctl_anchor_load(&job->volume.anchor, &peek.seal, err);
+	return ctl_anchor_load(&job->volume.anchor, &job->held, err);
 }
 
 static int
@@ -164,6 +165,11 @@ bases_hold_backup(struct restore_job *job)
 	struct pac_error err;
 	bool same;
 
+	/* Under another anchor, the original would be taken from its own, however equal it is. */
+	if (!job->is_live &&
+	    !ctl_destination_was_finished(&job->to, job->held.state != 0 ? job->held.uuid : NULL)) {
+		return false;
+	}
 	memcpy(found.bases, job->volume.bases, sizeof(found.bases));
 	if (pac_posix_open(&found, job->is_live ? &job->volume.anchor : &job->volume.snapshot,
 			   &opts, &err) != 0) {

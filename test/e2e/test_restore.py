@@ -191,6 +191,13 @@ def test_a_restored_volume_that_has_been_used_is_not_restored_over(vault):
         vault.restore(vault.new, status=Status.REFUSED)
 
 
+def test_the_original_is_not_taken_for_a_finished_restore(vault, folder):
+    place = ["-b", vault.volume.image, "-a", vault.anchor]
+    for flags in ([], ["--new-key-file", config.write_key(folder / "new.key", os.urandom(32))]):
+        words = vault.restore_words(vault.new, *flags, place=place)
+        refused(folder, Status.REFUSED, Code.BASE_NOT_BLANK, *words)
+
+
 @pytest.mark.parametrize("kind", ["new", "two bases", "clone", "force"])
 def test_a_killed_restore_opens_whole_or_not_at_all_and_is_repeated(folder, kind):
     vault = Vault(Offline(folder))
