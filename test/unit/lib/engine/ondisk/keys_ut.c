@@ -249,7 +249,7 @@ test_anchor_secret_follows_the_volume_key_from_an_upgrade_on(void)
 static void
 test_clone_reads_its_origin_and_nobody_reads_the_clone(void)
 {
-	struct pac_keys origin = random_keys(), clones[2];
+	struct pac_keys origin = random_keys(), clones[2] = { random_keys(), random_keys() };
 	struct sealed_block older, inherited, own;
 	struct pac_cipher *cipher = pac_cipher_create(&origin, 0), *others[2];
 	const uint32_t end = 3;
@@ -261,7 +261,6 @@ test_clone_reads_its_origin_and_nobody_reads_the_clone(void)
 	for (int i = 0; i < 2; i++) {
 		struct pac_heritage *heritage = &clones[i].heritage;
 
-		clones[i] = random_keys();
 		clones[i].number = origin.number;
 		heritage->count = 1;
 		heritage->ancestors[0].end = end;
