@@ -12,26 +12,6 @@
 	"the clone shares its origin's volume key until it is re-encrypted: see 'pacctl rekey'"
 
 static int
-taken_refuse(struct pac_error *err)
-{
-	return pac_error_set(err, PAC_E_ANCHOR_TAKEN,
-			     "the anchor in --snapshot-anchor exists already, and is never "
-			     "replaced: name one that does not exist");
-}
-
-int
-ctl_snapshot_check_vacant(struct pac_posix_anchor *anchor, struct pac_error *err)
-{
-	struct pac_posix_peek peek;
-	int rc = pac_posix_peek_anchor(&peek, anchor, err);
-
-	if (rc == PAC_E_ANCHOR_MISSING) {
-		return 0;
-	}
-	return rc == PAC_E_ANCHOR_DOWN ? rc : taken_refuse(err);
-}
-
-static int
 anchors_check_distinct(const struct ctl_args *args, struct pac_error *err)
 {
 	if (strcmp(args->text[CTL_OPT_ANCHOR], args->text[CTL_OPT_SNAPSHOT_ANCHOR]) == 0) {
@@ -98,10 +78,16 @@ record_store(struct pac_posix *volume, struct pac_error *err)
 	struct pac_posix_peek peek;
 	int rc = pac_posix_peek_anchor(&peek, &volume->snapshot, err);
 
-	if (rc != 0 || memcmp(&peek.seal, &volume->host.record, sizeof(peek.seal)) != 0) {
-		rc = ctl_snapshot_check_vacant(&volume->snapshot, err);
+	if (rc == PAC_E_ANCHOR_MISSING ||
+	    (rc == 0 && memcmp(&peek.seal, &volume->host.record, sizeof(peek.seal)) == 0)) {
+		return pac_posix_copy_snapshot_record(volume, &volume->snapshot, err);
 	}
-	return rc ?: pac_posix_copy_snapshot_record(volume, &volume->snapshot, err);
+	if (rc == PAC_E_ANCHOR_DOWN) {
+		return rc;
+	}
+	return pac_error_set(err, PAC_E_ANCHOR_TAKEN,
+			     "the anchor in --snapshot-anchor exists already, and is never "
+			     "replaced: name one that does not exist");
 }
 
 int
