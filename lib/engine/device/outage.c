@@ -505,6 +505,10 @@ outage_end(struct pac_outage *outage)
 static bool
 outage_step(struct pac_outage *outage, bool can_serve)
 {
+	/* A freeze may hold up the flush that ends an outage, and the base is not to blame. */
+	if (outage->settling && pac_is_paused(outage->rt, PAC_GATE_BASE_WRITES)) {
+		wait_begin(outage);
+	}
 	clock_advance(outage);
 	if (anything_waits(outage)) {
 		if (timeout_expire(outage, can_serve)) {
