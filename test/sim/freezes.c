@@ -153,8 +153,9 @@ rival_done(void *arg, const struct pac_error *err)
 static void
 rival_ask(void)
 {
+	/* With no time, it cannot succeed even if the first freeze has failed by then. */
 	g_freeze.has_rival = true;
-	g_freeze.rival = (struct pac_freeze){ .request.done = rival_done, .timeout_ms = 1 };
+	g_freeze.rival = (struct pac_freeze){ .request.done = rival_done };
 	pac_volume_freeze(g_sim.vol, &g_freeze.rival);
 	host_wake();
 }
@@ -238,8 +239,7 @@ freeze_ask(void *arg)
 	g_freeze.call =
 		(struct pac_freeze){ .request.done = freeze_done, .timeout_ms = timeout_ms };
 	pac_volume_freeze(g_sim.vol, &g_freeze.call);
-	if (g_freeze.stage == STAGE_ASKED && !g_config.opts.read_only && !is_excused() &&
-	    sim_one_in(8)) {
+	if (timeout_ms == GENEROUS_MS && !g_config.opts.read_only && sim_one_in(8)) {
 		check_early_thaw(PAC_E_BUSY);
 		rival_ask();
 	}

@@ -9,6 +9,7 @@
 #include "client.h"
 #include "config.h"
 #include "disk.h"
+#include "freezes.h"
 #include "host.h"
 #include "medium.h"
 #include "pblocks.h"
@@ -94,13 +95,17 @@ outage_begin(const struct pac_dev_io *io)
 {
 	uint32_t limit_ms = g_sim.vol->rt.opts.limits.outage_ms;
 	uint64_t duration = sim_skewed(MAX_SHORT_US) * SIM_US;
+	/* A write that a freeze has held may meet the ends of two outages, however far apart. */
+	bool follows = (g_outage.all_kinds & (KIND(WRITE) | KIND_FULL)) &&
+		       freezes_held_since(g_outage.start);
 
 	g_outage.kinds =
 		SIM_PICK(KIND_FULL, KIND_FULL, KIND(READ), KIND(WRITE) | KIND(UNMAP), KIND(FLUSH),
 			 KIND(WRITE) | KIND(RESET) | KIND(UNMAP), KIND_FULL - 1, KIND_FULL - 1);
 	g_outage.no_pages = disk_writes() == 0;
 	g_outage.devs = sim_one_in(2) ? 1u << io->dev : ~0u;
-	g_outage.is_long = limit_ms < PATIENT_MS || g_outage.kinds == KIND_FULL || sim_one_in(3);
+	g_outage.is_long =
+		limit_ms < PATIENT_MS || g_outage.kinds == KIND_FULL || follows || sim_one_in(3);
 	if (g_outage.is_long && !sim_one_in(3)) {
 		duration = limit_ms * SIM_MS + 2 * SLACK_NS;
 		scheduler_add(SIM_DISK, duration - SLACK_NS / 2, waits_check, NULL);

@@ -5,6 +5,7 @@
 #include "read_only.h"
 
 #include "anchor.h"
+#include "cache_loss.h"
 #include "config.h"
 #include "model.h"
 #include "survivors.h"
@@ -33,7 +34,7 @@ read_only_begin(void)
 bool
 read_only_is_unsteady(void)
 {
-	return g_before != NULL && g_has_unsealed && (g_sim.excuses & SIM_EXCUSE_DISK);
+	return g_before != NULL && g_has_unsealed && (g_config.mirrored || cache_loss_happened());
 }
 
 bool

@@ -11,6 +11,7 @@
 #include "medium.h"
 #include "model.h"
 #include "pblocks.h"
+#include "read_only.h"
 
 #include "engine/volume/open.h"
 
@@ -255,8 +256,9 @@ sectors_maybe_spoil(uint32_t odds)
 
 	if (!g_sectors.enabled || model_is_damaged() || !g_anchor_store.exists ||
 	    !sim_one_in(odds) ||
-	    (vol != NULL && (!sectors_are_good() || vol->rt.phase != PAC_PHASE_SERVE ||
-			     vol->done != NULL || vol->tree.walking > 0))) {
+	    (vol != NULL &&
+	     (!sectors_are_good() || vol->rt.phase != PAC_PHASE_SERVE || vol->done != NULL ||
+	      vol->tree.walking > 0 || pac_flush_has_doubts(&vol->flusher)))) {
 		return;
 	}
 	victim_pick(&dev, &block);
@@ -348,7 +350,8 @@ sectors_check_failure(enum pac_io_type type, uint64_t offset, uint64_t length)
 	uint64_t first = offset / PAC_BLOCK_SIZE, end = PAC_DIV_UP(offset + length, PAC_BLOCK_SIZE);
 	bool reads = type == PAC_IO_READ || (offset | length) % PAC_BLOCK_SIZE != 0;
 
-	if (!table_applies() || g_sectors.shapeless || g_sim.vol->rt.state == PAC_STATE_READ_ONLY) {
+	if (!table_applies() || read_only_is_unsteady() || g_sectors.shapeless ||
+	    g_sim.vol->rt.state == PAC_STATE_READ_ONLY) {
 		return;
 	}
 	for (uint32_t i = 0; reads && i < g_sectors.cost_count; i++) {

@@ -153,7 +153,8 @@ has_moved_on(const struct copy *left)
 	struct pac_seal later = anchor_seal(&left->anchor),
 			frozen = anchor_seal(&g_snapshot.anchor);
 
-	return left->is_sound && later.sealed.seq > frozen.sealed.seq;
+	/* Beneath a bad leaf, a record may only carry entries that the snapshot has too. */
+	return left->is_sound && !sectors_enabled() && later.sealed.seq > frozen.sealed.seq;
 }
 
 void
