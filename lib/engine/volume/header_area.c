@@ -88,7 +88,9 @@ header_refuse(struct pac_volume *vol)
 	if (!bad.unreadable) {
 		bad = pac_meta_sector(vol, PAC_HEADER_BLOCK(1));
 	}
-	if (whole && memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0) {
+	/* An interrupted clone leaves its own header beside the snapshot's, one revision apart. */
+	if (whole && memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0 &&
+	    !(bad.unreadable && header->revision + 1 - vol->sb.anchored.header_revision <= 2)) {
 		PAC_REFUSE(&vol->rt, PAC_E_ANCHOR_FOREIGN,
 			   "the anchor belongs to another volume than the one on the base: check "
 			   "that the anchor and the base bdev go together");
