@@ -46,7 +46,7 @@ def make_clone(snapshot, name):
 
 
 def slow_volume(folder, target, **params):
-    """Returns a volume, and a function that sets the microseconds that a write to its base takes."""
+    """Returns a volume, and a function that delays its base's writes by some microseconds."""
     volume = Stack(folder)
     delay = call("bdev_delay_create", name=volume.base, base_bdev_name="disk", **NO_DELAY)
     volume.below = [aio_bdev("disk", volume.image), delay]

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""A barrier spares its clients a seal for each write, and no order of calls makes a flush untrue."""
+"""Writes through a barrier need no seal each, and no order of calls makes a flush untrue."""
 
 import os
 import re
@@ -91,6 +91,10 @@ def test_an_lvol_without_a_barrier_is_sealed_at_each_write_and_slows_no_other(vo
     with target.connect("store/old") as snapshot:
         assert snapshot.read(0) == bytes(BLOCK)
     assert unsealed(volume) > 0 and slow_for(volume) == ""
+    target.unexport("store/old")
+    target.apply(make_barrier("old"))
+    with target.connect("old") as snapshot, pytest.raises(NvmeError):
+        snapshot.write(0, content(0, 2))
 
     for name, making in ("new", make_lvol("new")), ("clone", make_clone("old", "clone")):
         target.apply(making)

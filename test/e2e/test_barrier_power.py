@@ -236,7 +236,39 @@ def test_many_clusters_are_freed_at_once(folder, target, start, reloaded):
         set_delay(20_000)
         disk.run(*(disk.unmap_command(at, CLUSTER) for at in starts))
         set_delay(0)
-    with wreck.now():
-        with wreck.target.connect("store/guest") as disk:
-            for at in starts:
-                assert disk.read(at + CLUSTER - 1, 2) == bytes(BLOCK) + content(at + 1, 1), at
+    with wreck.now(), wreck.target.connect("store/guest") as disk:
+        for at in starts:
+            assert disk.read(at + CLUSTER - 1, 2) == bytes(BLOCK) + content(at + 1, 1), at
+
+
+def test_the_target_stops_while_an_lvol_is_paused(folder, target, start):
+    volume, set_delay = slow_volume(folder, target)
+    target.apply(make_store(), make_lvol("guest"), make_barrier("guest"))
+    with target.connect("guest") as disk, ThreadPoolExecutor() as pool:
+        disk.write(0, content(0, 1))
+        set_delay(50_000)
+        seals = volume.stats()["seals"]
+        pool.submit(target.apply, make_snapshot("guest", "old"))
+        wait_for(lambda: volume.stats()["seals"] > seals, "the snapshot to begin")
+        disk.submit(disk.write_command(1, content(1, 1)))
+        target.terminate()
+    volume.attach(start())
+    volume.open()
+    volume.target.call("bdev_pac_examine", name="pac")
+    with volume.target.connect("store/old") as disk:
+        assert disk.read(0) == content(0, 1)
+
+
+def test_erasing_the_free_clusters_spares_an_lvol_with_a_long_record(folder, target, start):
+    """One page of metadata lists about 500 others. The blocks here have 512 bytes."""
+    volume, _ = slow_volume(folder, target, block_size=512)
+    wreck = Wreck(volume, start)
+    step = 512 * CLUSTER * BLOCK
+    blocks = {at // 512: content(at, 1, size=512) for at in range(0, 600 * step, step)}
+    target.apply(make_store(), make_lvol("guest", 600 * step // MIB), make_barrier("guest"))
+    with target.connect("guest") as disk:
+        disk.run(*(disk.write_command(at, data) for at, data in blocks.items()))
+        disk.flush()
+    with wreck.now(), wreck.target.connect("store/guest") as disk:
+        assert "unknown kind" not in wreck.target.log()
+        assert disk.run(*map(disk.read_command, blocks)) == b"".join(blocks.values())

@@ -137,8 +137,7 @@ begins_blob(const struct vbdev_pac_blob_page *page)
 	       from_le32(page->bytes + PAGE_SEQUENCE) == 0;
 }
 
-/* Step to the next descriptor, from a zeroed one to the first. Returns 1, 0 at the end, or -EILSEQ.
- */
+/* A zeroed descriptor steps to the first. Returns 1, 0 at the end, or -EILSEQ. */
 static int
 descriptor_next(struct vbdev_pac_blob_page *page, struct descriptor *desc)
 {
@@ -184,8 +183,7 @@ blob_has_parent(struct vbdev_pac_blob_page *first, uint64_t id)
 	       blob_attribute(first, "EXTSNAP") == NULL;
 }
 
-/* The body is the index of the first cluster in the blob, and then the clusters, with 0 for none.
- */
+/* The body is the first cluster's index in the blob, and then the clusters, with 0 for none. */
 static int
 extent_page_visit(struct vbdev_pac_blobstore *store, uint32_t index, cluster_fn fn)
 {
