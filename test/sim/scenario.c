@@ -564,7 +564,7 @@ tell_story(uint32_t boots)
 	config_choose_volume(g_story.hazards);
 	g_config.breeds = !g_sweep.active && sim_one_in(BREEDING_ODDS);
 	g_config.freezes = g_config.breeds || g_sweep.derives || sim_one_in(3);
-	boots += g_config.breeds ? 2 * PAC_MAX_ANCESTORS : 0;
+	boots += g_config.breeds ? 3 * PAC_MAX_ANCESTORS : 0;
 	sectors_reset(g_story.hazards == SIM_HAZARD_SECTORS);
 	machine_reset();
 	alarm(g_sim.trace ? 0 : STORY_SECONDS);

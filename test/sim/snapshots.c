@@ -78,17 +78,22 @@ contents_read(void)
 {
 	struct pac_info info;
 	bool converting;
-	int code = opens_try_calmly();
 
-	SIM_CHECK(code == 0, "snapshot-open", "a snapshot does not open: %s", boot_error());
+	g_config.opts.inspect = sim_one_in(4);
+	g_config.opts.read_only = !g_config.opts.inspect;
+	SIM_CHECK(opens_try_calmly() == 0, "snapshot-open", "a snapshot does not open: %s",
+		  boot_error());
 	pac_volume_get_info(g_sim.vol, &info);
 	converting = g_sim.vol->sb.header.converting;
 	SIM_CHECK(info.snapshot && survivors_admits(true), "snapshot-open",
 		  "a snapshot does not say that it is one, or keeps clients out");
 	SIM_CHECK(boot_full_read(g_contents) || sectors_enabled(), "snapshot-open",
 		  "a block of a snapshot cannot be read");
+	opens_check_unchanged("inspection-wrote");
 	contents_judge();
 	boot_stop(0);
+	g_config.opts.inspect = false;
+	g_config.opts.read_only = true;
 	g_was_read = true;
 	g_count.snapshots++;
 	g_count.format_1_snapshots += info.format == 1;
