@@ -34,6 +34,8 @@ static const struct {
 	[CTL_OPT_TO] = { "to", 0, "PLACE", "the new anchor's URI, or the folder for the backup" },
 	[CTL_OPT_FROM] = { "from", 0, "FOLDER", "the folder that holds the backup" },
 	[CTL_OPT_FULL] = { "full", 0, NULL, "store every block, and begin a new chain" },
+	[CTL_OPT_ALLOW_PLAINTEXT] = { "allow-plaintext", 0, NULL,
+				      "back up a volume that has no cipher" },
 	[CTL_OPT_KEY_ID] = { "key-id", 0, "ID", "the key to remove, as 'key list' shows it" },
 	[CTL_OPT_SIZE_MIB] = { "size-mib", 0, "N", NULL },
 	[CTL_OPT_SPARE_PERCENT] = { "spare-percent", 0, "N", NULL },

@@ -74,8 +74,7 @@ anchor_check(struct backup_job *job, struct pac_error *err)
 	bool complete;
 
 	if (rc == PAC_E_ANCHOR_MISSING) {
-		return ctl_anchor_check_place(job->args, CTL_OPT_SNAPSHOT_ANCHOR, job->chain.folder,
-					      err);
+		return ctl_anchor_check_place(job->args, CTL_OPT_SNAPSHOT_ANCHOR, err);
 	}
 	if (rc != 0) {
 		return rc;
@@ -124,17 +123,29 @@ view_gather(void *ctx, enum pac_dev dev, const uint64_t *blocks, size_t count, v
 	return ctl_view_gather(ctx, dev, blocks, count, buf, err);
 }
 
-/* A checkpoint keeps the journal short, which is stored whole. The view reports any real fault. */
-static void
-checkpoint_ask(const char *socket, const char *name)
+static int
+plaintext_check(const struct backup_job *job, bool plaintext, struct pac_error *err)
+{
+	if (!plaintext || ctl_args_has(job->args, CTL_OPT_ALLOW_PLAINTEXT)) {
+		return 0;
+	}
+	return pac_error_set(
+		err, CTL_E_UNCONFIRMED,
+		"the volume has no cipher, so whoever can read the folder could read its "
+		"data: add --allow-plaintext if that does no harm");
+}
+
+/* Returns the result, or NULL after a failure. The view reports any real fault. */
+static struct json_object *
+target_ask(const char *socket, const char *method, const char *name)
 {
 	struct json_object *params = ctl_must(json_object_new_object()), *result = NULL;
 	struct pac_error ignored;
 
 	json_object_object_add(params, "name", ctl_must(json_object_new_string(name)));
-	ctl_rpc_call(socket, "bdev_pac_seal", params, &result, &ignored);
-	json_object_put(result);
+	ctl_rpc_call(socket, method, params, &result, &ignored);
 	json_object_put(params);
+	return result;
 }
 
 static int
@@ -142,10 +153,20 @@ view_attach(struct backup_job *job, struct pac_error *err)
 {
 	const struct ctl_args *args = job->args;
 	const char *socket = args->text[CTL_OPT_SOCKET] ?: ctl_rpc_default_socket();
+	const char *spill = getenv("TMPDIR") ?: "";
+	struct json_object *stats = target_ask(socket, "bdev_pac_get_stats", args->operand);
+	const char *cipher = json_object_get_string(json_object_object_get(stats, "cipher"));
+	/* A view sends blocks from its start, before the header has been read through it. */
+	int rc = plaintext_check(job, cipher != NULL && strcmp(cipher, "none") == 0, err);
 
-	checkpoint_ask(socket, args->operand);
-	if (ctl_view_open(&job->view, socket, args->operand, getenv("TMPDIR") ?: "/var/tmp", err) !=
-	    0) {
+	json_object_put(stats);
+	if (rc != 0) {
+		return rc;
+	}
+	/* A checkpoint keeps the journal short, which is stored whole. */
+	json_object_put(target_ask(socket, "bdev_pac_seal", args->operand));
+	if (ctl_view_open(&job->view, socket, args->operand, *spill != '\0' ? spill : "/var/tmp",
+			  err) != 0) {
 		return err->code;
 	}
 	memcpy(job->volume.bases, job->view.bases, sizeof(job->volume.bases));
@@ -162,6 +183,7 @@ source_open(struct backup_job *job, struct pac_error *err)
 	int rc = running ? view_attach(job, err) : 0;
 
 	rc = rc ?: pac_posix_open(volume, &volume->anchor, &opts, err);
+	rc = rc ?: plaintext_check(job, volume->info.cipher == PAC_CIPHER_NONE, err);
 	if (rc != 0) {
 		return rc;
 	}
@@ -387,8 +409,9 @@ layer_publish(struct backup_job *job, struct pac_error *err)
 static int
 backup_run(struct backup_job *job, struct pac_error *err)
 {
-	int rc = anchor_check(job, err);
+	int rc = ctl_folder_check_apart(job->args, job->chain.folder, err);
 
+	rc = rc ?: anchor_check(job, err);
 	rc = rc ?: source_open(job, err);
 	rc = rc ?: folder_make(job->chain.folder, err);
 	rc = rc ?: layer_plan(job, err);

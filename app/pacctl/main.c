@@ -282,8 +282,8 @@ static const struct ctl_command g_commands[] = {
 		.name = "backup",
 		.run = ctl_backup,
 		.required = CTL_BIT(KEY_FILE) | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(TO),
-		.optional =
-			CTL_VOLUME_REQUIRED | CTL_VOLUME_OPTIONAL | CTL_BIT(FULL) | CTL_BIT(SOCKET),
+		.optional = CTL_VOLUME_REQUIRED | CTL_VOLUME_OPTIONAL | CTL_BIT(FULL) |
+			    CTL_BIT(ALLOW_PLAINTEXT) | CTL_BIT(SOCKET),
 		.operand = "[NAME]",
 		.summary = "Back up a volume to a folder, encrypted",
 		.details = "NAME is a running volume. For a closed one or a snapshot, give --base "

@@ -5,69 +5,61 @@
 #include "reader.h"
 
 #include "progress.h"
-#include "report.h"
-
-#include "crypto/key.h"
+#include "volume.h"
 
 #include <libgen.h>
-#include <strings.h>
 #include <unistd.h>
 
-#define FILE_SCHEME "file:"
-
-static int
-key_read(uint8_t **key, const char *path, struct pac_error *err)
-{
-	if (path == NULL) {
-		return 0;
-	}
-	*key = ctl_must(pac_secret_alloc(PAC_KEY_SIZE));
-	return pac_key_file_read(path, *key, err);
-}
-
-static int
-anchor_open(struct pac_posix_anchor *anchor, const struct ctl_args *args, enum ctl_option option,
-	    struct pac_error *err)
-{
-	return ctl_args_has(args, option) ?
-		       pac_posix_anchor_open(anchor, args->text[option], &args->opts, err) :
-		       0;
-}
-
 int
-ctl_attach_without_bases(struct pac_posix *volume, const struct ctl_args *args,
-			 struct pac_error *err)
+ctl_anchor_check_place(const struct ctl_args *args, enum ctl_option option, struct pac_error *err)
 {
-	int rc = pac_process_guard(err);
+	const char *path = ctl_anchor_path(args->text[option]);
+	const char *folder = path != NULL ? dirname(strdupa(path)) : NULL;
 
-	*volume = (struct pac_posix){ .warn = ctl_warn };
-	rc = rc ?: key_read(&volume->key, args->text[CTL_OPT_KEY_FILE], err);
-	rc = rc ?: key_read(&volume->new_key, args->text[CTL_OPT_NEW_KEY_FILE], err);
-	rc = rc ?: anchor_open(&volume->anchor, args, CTL_OPT_ANCHOR, err);
-	return rc ?: anchor_open(&volume->snapshot, args, CTL_OPT_SNAPSHOT_ANCHOR, err);
-}
-
-int
-ctl_anchor_check_place(const struct ctl_args *args, enum ctl_option option, const char *untrusted,
-		       struct pac_error *err)
-{
-	const char *uri = args->text[option], *path;
-	struct stat folder;
-
-	if (strncasecmp(uri, FILE_SCHEME, strlen(FILE_SCHEME)) != 0) {
-		return 0;
-	}
-	path = dirname(strdupa(uri + strlen(FILE_SCHEME)));
-	if (stat(path, &folder) != 0 || eaccess(path, W_OK | X_OK) != 0) {
+	if (folder != NULL && eaccess(folder, W_OK | X_OK) != 0) {
 		return pac_error_set(err, PAC_E_ANCHOR_DOWN,
 				     "the anchor in --%s cannot be made in '%s': %s",
-				     ctl_option_name(option), path, strerror(errno));
+				     ctl_option_name(option), folder, strerror(errno));
 	}
-	if (pac_posix_path_is(untrusted, &folder)) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "the anchor in --%s proves the backup, so it cannot be in the "
-				     "backup's folder: put it on storage that you trust",
-				     ctl_option_name(option));
+	return 0;
+}
+
+/* Whether a file's name is in the folder, or at any depth beneath it. The file need not exist. */
+static bool
+path_is_within(const char *path, const struct stat *folder)
+{
+	char *real = realpath(dirname(strdupa(path)), NULL);
+	bool within = false;
+
+	for (char *at = real; at != NULL && !within; at = at[1] != '\0' ? dirname(at) : NULL) {
+		within = pac_posix_path_is(at, folder);
+	}
+	free(real);
+	return within;
+}
+
+int
+ctl_folder_check_apart(const struct ctl_args *args, const char *folder, struct pac_error *err)
+{
+	const char *const paths[CTL_OPTS] = {
+		[CTL_OPT_KEY_FILE] = args->text[CTL_OPT_KEY_FILE],
+		[CTL_OPT_NEW_KEY_FILE] = args->text[CTL_OPT_NEW_KEY_FILE],
+		[CTL_OPT_ANCHOR] = ctl_anchor_path(args->text[CTL_OPT_ANCHOR]),
+		[CTL_OPT_SNAPSHOT_ANCHOR] = ctl_anchor_path(args->text[CTL_OPT_SNAPSHOT_ANCHOR]),
+	};
+	struct stat untrusted;
+
+	if (stat(folder, &untrusted) != 0) {
+		return 0;
+	}
+	for (enum ctl_option option = 0; option < CTL_OPTS; option++) {
+		if (paths[option] != NULL && path_is_within(paths[option], &untrusted)) {
+			return pac_error_set(
+				err, PAC_E_INVALID,
+				"--%s names a file in the backup's folder, which is not "
+				"trusted: keep keys and anchors outside '%s'",
+				ctl_option_name(option), folder);
+		}
 	}
 	return 0;
 }

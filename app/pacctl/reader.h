@@ -24,19 +24,12 @@ struct ctl_backup_reader {
 	struct pac_error error;
 };
 
-/*
- * Like ctl_volume_attach(), with no bases: read the keys, and open whichever anchors the options
- * name. Call pac_posix_detach() afterwards, even if this fails.
- */
-int ctl_attach_without_bases(struct pac_posix *volume, const struct ctl_args *args,
-			     struct pac_error *err);
-
-/*
- * A peek does not tell whether a record could be stored. So fail if the option names a file: anchor
- * whose folder takes no file, or is the untrusted folder, which may be NULL.
- */
+/* A peek does not tell whether a record could be stored. So check a file: anchor's folder. */
 int ctl_anchor_check_place(const struct ctl_args *args, enum ctl_option option,
-			   const char *untrusted, struct pac_error *err);
+			   struct pac_error *err);
+
+/* Fails if the options name a key or an anchor that is within the backups' folder. */
+int ctl_folder_check_apart(const struct ctl_args *args, const char *folder, struct pac_error *err);
 
 /* The options for an open that only reads. */
 struct pac_options ctl_reading_options(const struct ctl_args *args);

@@ -138,7 +138,7 @@ ctl_report_uuid(const uint8_t uuid[PAC_UUID_SIZE])
 void
 ctl_report_snapshot(const struct pac_seal *seal)
 {
-	char id[2 * sizeof(seal->digest) + 1];
+	char id[2 * sizeof(seal->digest) + 1] = "";
 
 	ctl_report_flag("snapshot", seal->state == PAC_SEAL_SNAPSHOT);
 	if (seal->state == PAC_SEAL_SNAPSHOT) {

@@ -45,8 +45,9 @@ static int
 backup_open(struct restore_job *job, struct pac_error *err)
 {
 	struct pac_posix_peek peek;
-	int rc = pac_posix_peek_anchor(&peek, &job->volume.snapshot, err);
+	int rc = ctl_folder_check_apart(job->args, job->chain.folder, err);
 
+	rc = rc ?: pac_posix_peek_anchor(&peek, &job->volume.snapshot, err);
 	if (rc == 0 && peek.seal.state != PAC_SEAL_SNAPSHOT) {
 		return pac_error_set(
 			err, PAC_E_SNAPSHOT,
@@ -115,7 +116,7 @@ anchor_take(struct restore_job *job, struct pac_error *err)
 {
 	const uint8_t *uuid = job->backup.volume.info.uuid;
 	struct pac_posix_peek peek;
-	int rc = ctl_anchor_check_place(job->args, CTL_OPT_ANCHOR, NULL, err) ?:
+	int rc = ctl_anchor_check_place(job->args, CTL_OPT_ANCHOR, err) ?:
 			 pac_posix_peek_anchor(&peek, &job->volume.anchor, err);
 
 	if (rc != 0) {
@@ -217,6 +218,7 @@ bases_restore(struct restore_job *job, const char *used_base, struct pac_error *
 					    job->volume.bases };
 	int rc = consent_check(job, used_base, err);
 
+	rc = rc ?: pac_posix_check_fenced(&job->held, &job->args->opts, err);
 	/* What is about to be overwritten may be worth more than a bad backup. */
 	if (rc == 0 && used_base != NULL) {
 		rc = backup_verify(job, err);

@@ -12,6 +12,14 @@
 
 #define FILE_SCHEME "file:"
 
+const char *
+ctl_anchor_path(const char *uri)
+{
+	return uri != NULL && strncasecmp(uri, FILE_SCHEME, strlen(FILE_SCHEME)) == 0 ?
+		       uri + strlen(FILE_SCHEME) :
+		       NULL;
+}
+
 int
 ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, struct pac_error *err)
 {
@@ -24,12 +32,11 @@ ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, struct p
 	return pac_seal_parse(seal, err);
 }
 
-int
-ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool writable,
-		  struct pac_error *err)
+static struct pac_posix_params
+params_make(const struct ctl_args *args, const char *base, bool writable)
 {
-	const struct pac_posix_params params = {
-		.base = args->text[CTL_OPT_BASE],
+	return (struct pac_posix_params){
+		.base = base,
 		.meta = args->text[CTL_OPT_META],
 		.key_file = args->text[CTL_OPT_KEY_FILE],
 		.anchor = args->text[CTL_OPT_ANCHOR],
@@ -38,6 +45,23 @@ ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool wr
 		.writable = writable,
 		.warn = ctl_warn,
 	};
+}
+
+int
+ctl_attach_without_bases(struct pac_posix *volume, const struct ctl_args *args,
+			 struct pac_error *err)
+{
+	const struct pac_posix_params params = params_make(args, NULL, false);
+
+	return pac_posix_attach(volume, &params, &args->opts, err);
+}
+
+int
+ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool writable,
+		  struct pac_error *err)
+{
+	const struct pac_posix_params params =
+		params_make(args, args->text[CTL_OPT_BASE], writable);
 	struct stat file;
 
 	if (stat(params.base, &file) == 0 && pac_posix_path_is(params.meta, &file)) {
@@ -149,8 +173,6 @@ int
 ctl_volume_check_distinct(const struct ctl_args *args, const struct stat *image,
 			  struct pac_error *err)
 {
-	const char *anchor = args->text[CTL_OPT_ANCHOR];
-	bool is_file = strncasecmp(anchor, FILE_SCHEME, strlen(FILE_SCHEME)) == 0;
 	const struct {
 		const char *path;
 		const char *role;
@@ -158,7 +180,7 @@ ctl_volume_check_distinct(const struct ctl_args *args, const struct stat *image,
 		{ args->text[CTL_OPT_BASE], "base" },
 		{ args->text[CTL_OPT_META], "metadata base" },
 		{ args->text[CTL_OPT_KEY_FILE], "key file" },
-		{ is_file ? anchor + strlen(FILE_SCHEME) : NULL, "anchor" },
+		{ ctl_anchor_path(args->text[CTL_OPT_ANCHOR]), "anchor" },
 	};
 
 	for (size_t i = 0; i < PAC_COUNTOF(own); i++) {

@@ -17,12 +17,19 @@
 #define CTL_VOLUME_REQUIRED (CTL_BIT(BASE) | CTL_BIT(KEY_FILE) | CTL_BIT(ANCHOR))
 #define CTL_VOLUME_OPTIONAL (CTL_BIT(META) | CTL_BIT(ANCHOR_TIMEOUT_MS) | CTL_BIT(LEASE_MS))
 
+/* The path of a file: anchor. NULL for any other, or for a URI of NULL. */
+const char *ctl_anchor_path(const char *uri);
+
 /* Load the anchor's record, and check that it is a valid seal. */
 int ctl_anchor_load(struct pac_posix_anchor *anchor, struct pac_seal *seal, struct pac_error *err);
 
 /* Read the key, and lock the bases. Call pac_posix_detach() afterwards, even if this fails. */
 int ctl_volume_attach(struct pac_posix *volume, const struct ctl_args *args, bool writable,
 		      struct pac_error *err);
+
+/* The same, but for only the keys, and whichever anchors the options name. */
+int ctl_attach_without_bases(struct pac_posix *volume, const struct ctl_args *args,
+			     struct pac_error *err);
 
 /* If --new-key-file is given, check that its key is random, and make the file durable. */
 int ctl_volume_check_new_key(const struct pac_posix *volume, const struct ctl_args *args,

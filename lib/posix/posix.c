@@ -5,6 +5,7 @@
 #include "posix/posix.h"
 
 #include "crypto/key.h"
+#include "machine/machine.h"
 #include "posix/peek.h"
 
 #include <inttypes.h>
@@ -118,6 +119,24 @@ pac_posix_refuse_snapshot(const struct pac_posix *volume, struct pac_error *err)
 }
 
 int
+pac_posix_check_fenced(const struct pac_seal *held, const struct pac_options *opts,
+		       struct pac_error *err)
+{
+	uint8_t machine[PAC_MACHINE_SIZE];
+	struct pac_witness witness;
+
+	pac_machine_identify(machine);
+	if (!(held->flags & PAC_SEAL_OWNED) || opts->base_fenced ||
+	    memcmp(held->machine, machine, sizeof(machine)) == 0 ||
+	    pac_machine_witnesses.read(held->owner, &witness, err) == 1) {
+		return 0;
+	}
+	return pac_error_set(err, PAC_E_UNFENCED,
+			     "the volume's last owner, on another machine, never closed it: stop "
+			     "that machine or detach the disk from it, then add --base-fenced");
+}
+
+int
 pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
 		 const struct pac_options *opts, struct pac_error *err)
 {
@@ -129,12 +148,16 @@ pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params
 	if (rc == 0 && params->new_key_file != NULL) {
 		rc = key_attach(&volume->new_key, params->new_key_file, err);
 	}
-	rc = rc ?: pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);
+	if (rc == 0 && params->anchor != NULL) {
+		rc = pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);
+	}
 	if (rc == 0 && params->snapshot_anchor != NULL) {
 		rc = pac_posix_anchor_open(&volume->snapshot, params->snapshot_anchor, opts, err);
 	}
-	rc = rc ?: anchor_classify(volume, params->writable, err);
-	return rc ?: bases_attach(volume, params, err);
+	if (rc != 0 || params->base == NULL) {
+		return rc;
+	}
+	return anchor_classify(volume, params->writable, err) ?: bases_attach(volume, params, err);
 }
 
 static void

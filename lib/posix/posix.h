@@ -37,8 +37,7 @@ struct pac_posix {
 	uint8_t *new_key;
 	struct pac_posix_device bases[PAC_DEVS];
 	struct pac_posix_anchor anchor;
-	/* What a clone or a revert starts from. The attach opens it, or else the caller gives it.
-	 */
+	/* What a clone or a revert starts from. */
 	struct pac_posix_anchor snapshot;
 	/* The attach found a snapshot's record in the anchor, and so shares the bases. */
 	bool is_snapshot;
@@ -53,13 +52,20 @@ struct pac_posix {
 /*
  * Read the key, and lock the bases. This calls pac_process_guard(), which affects the whole
  * process. opts gives the anchor's timeouts. Detach the volume afterwards, even if this fails.
- * A snapshot cannot be attached as writable.
+ * A snapshot cannot be attached as writable. With no base, only the keys and anchors are attached.
  */
 int pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params,
 		     const struct pac_options *opts, struct pac_error *err);
 
 /* Fails with PAC_E_SNAPSHOT if the attached volume is a snapshot. */
 int pac_posix_refuse_snapshot(const struct pac_posix *volume, struct pac_error *err);
+
+/*
+ * For a tool that writes to the bases before it opens them: fail with PAC_E_UNFENCED, as that open
+ * would, if the record's owner may still write to them from another machine.
+ */
+int pac_posix_check_fenced(const struct pac_seal *held, const struct pac_options *opts,
+			   struct pac_error *err);
 
 /* Open or format, usually under &volume->anchor. May be repeated after a close or a failure. */
 int pac_posix_open(struct pac_posix *volume, struct pac_posix_anchor *anchor,

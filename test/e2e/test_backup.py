@@ -7,6 +7,7 @@ import itertools
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 
@@ -15,12 +16,23 @@ import pytest
 import image
 import specimens
 from backups import META, Layer, Vault, needed
-from etcd import Cluster
+from etcd import STEPS, Cluster
 from harness import config
 from harness.config import BLOCK, MIB
 from harness.volume import Code
 from model import MARKER, Load, Model, content, version_of
-from pacctl import DAMAGED, PACCTL, SIZE, Offline, Status, injecting, refused, result, run
+from pacctl import (
+    DAMAGED,
+    PACCTL,
+    SIZE,
+    UNCONFIRMED,
+    Offline,
+    Status,
+    injecting,
+    refused,
+    result,
+    run,
+)
 from sectors import Survey
 from test_golden import NAMES, unpack
 from upkeep import add_key, resize_base
@@ -113,7 +125,8 @@ class History:
 
     def back_up(self):
         source = self.random.choice([self.vault.running, self.vault.frozen_copy])()
-        self.backups.append((self.vault.backup(source=source), bytes(self.data)))
+        backup = self.vault.backup("--allow-plaintext", source=source)
+        self.backups.append((backup, bytes(self.data)))
 
 
 @pytest.mark.parametrize(
@@ -252,9 +265,9 @@ def test_a_volume_of_format_1_comes_back_before_and_after_its_upgrade(folder, na
     vault = Vault(volume)
     if expected["unclean"]:
         volume.do("recover")
-    first = vault.backup()
+    first = vault.backup("--allow-plaintext")
     volume.do("upgrade")
-    second = vault.backup()
+    second = vault.backup("--allow-plaintext")
     assert (second["kind"], second["data_bytes"]) == ("incremental", 0)
     for backup in (first, second):
         assert hashlib.sha256(vault.restored(backup)).hexdigest() == expected["sha256"]
@@ -410,7 +423,6 @@ def test_bad_input_is_refused_before_anything_is_written(vault, folder):
     assert "not complete" in refusal(*taken, first["anchor"])
     assert "own anchor" in refusal(*taken, vault.volume.params["anchor"])
     refusal(Status.ANCHOR, Code.ANCHOR_DOWN, f"file:{folder}/absent/anchor")
-    assert "trust" in refusal(*usage, f"file:{vault.path}/anchor")
     refusal(*usage, "memory:")
     assert "leave out --base" in refusal(*usage, new, "Pac0")
     assert "NAME" in refusal(*usage, new, source=["--full"])
@@ -419,6 +431,50 @@ def test_bad_input_is_refused_before_anything_is_written(vault, folder):
     refusal(Status.USAGE, Code.NO_DEVICE, new)
     vault.key = config.write_key(folder / "other.key", os.urandom(32))
     refusal(Status.KEY, Code.WRONG_KEY, new)
+
+
+def test_a_volume_with_no_cipher_is_backed_up_only_on_the_operators_word(folder, target):
+    vault = serve(folder, target, 4, "--cipher=none")
+    vault.volume.connect().write(0, content(0, 1))
+    for source in (vault.running(), vault.frozen_copy()):
+        error = vault.backup(source=source, status=Status.REFUSED)["error"]
+        assert error["code"] == UNCONFIRMED and "--allow-plaintext" in error["message"]
+    assert not vault.path.exists() and "a view has begun" not in target.log()
+    assert MARKER in Layer(vault.backup("--allow-plaintext", source=vault.running())["file"]).bytes
+
+
+def test_a_read_only_volume_is_told_the_way_that_works(vault, target):
+    volume, snapshot = vault.volume, vault.new_anchor()
+    volume.do("snapshot", "--snapshot-anchor", snapshot)
+    volume.attach(target)
+    for anchor in (volume.params["anchor"], snapshot):
+        volume.open(read_only=True, anchor=anchor)
+        error = vault.backup(source=vault.running(), status=Status.FAILED)["error"]
+        assert "--base and --anchor" in error["message"]
+        volume.close()
+    volume.open(read_only=True, anchor=snapshot)
+    assert vault.restored(vault.backup(source=["-b", volume.image, "-a", snapshot])) == vault.data
+
+
+def test_no_anchor_or_key_is_taken_from_the_folder(vault, folder):
+    backup, key = vault.backup(), vault.key
+    (inner := vault.path / "inner").mkdir()
+    (link := folder / "link").symlink_to(inner)
+
+    def assert_refused(words):
+        assert "not trusted" in refused(folder, Status.USAGE, Code.INVALID, *words)
+
+    for place in (vault.path, inner, link):
+        copy = {"anchor": f"file:{shutil.copy(backup['anchor'].removeprefix('file:'), place)}"}
+        assert_refused(vault.backup_words(f"file:{place}/new"))
+        assert_refused(["verify-backup", *vault.reading(copy)])
+        assert_refused(vault.restore_words(copy))
+        assert_refused(
+            vault.restore_words(backup, "-b", vault.base, place=["-a", f"file:{place}/a"])
+        )
+        vault.key = shutil.copy(key, place)
+        assert_refused(vault.backup_words(vault.new_anchor()))
+        vault.key = key
 
 
 def test_a_tpm_and_etcd_prove_backups_and_take_restored_volumes(vault, folder, tpm):
@@ -433,3 +489,15 @@ def test_a_tpm_and_etcd_prove_backups_and_take_restored_volumes(vault, folder, t
             assert vault.export().stdout == data
             vault.volume.fill(9)
             vault.backup(anchor=snapshot, status=Status.ANCHOR)
+
+
+def test_an_anchor_that_cannot_be_written_fails_last_and_a_repeat_finishes(vault, folder):
+    with Cluster(folder, size=1, flags=["--bcrypt-cost=4"]) as cluster:
+        cluster.add_users("node")
+        cluster.as_root(STEPS["etcd-share-snapshot"], NODE="node", ETCD_KEY="readable")
+        anchor = cluster.uri_as("node", "readable")
+        assert "readwrite" in vault.backup(anchor=anchor, status=Status.ANCHOR)["error"]["message"]
+        backup = vault.backup()
+        assert backup["data_bytes"] == 0
+        vault.restore(backup, place=["-b", vault.base, "-a", anchor], status=Status.ANCHOR)
+    assert vault.restore(backup)["already_restored"] and vault.export().stdout == vault.data

@@ -15,11 +15,13 @@ import image
 from backups import DIGEST, PARENT, RECORD, Layer, Vault, address_of
 from harness import config
 from harness.config import BLOCK, MIB
+from harness.machine import reboot
 from harness.volume import Code, Volume
 from model import content
 from pacctl import UNCONFIRMED, Offline, Status, injecting, refused, result, run
 from sectors import Survey
 from test_backup import serve
+from test_pacctl_owners import ELSEWHERE, killed_after_a_write
 
 ALTERED = ("is not what was written", "altered or older")
 
@@ -180,6 +182,22 @@ def test_the_volume_goes_back_on_its_own_base_and_the_later_state_is_refused(vau
     assert volume.contents() == vault.data
     image.restore(volume.image, later)
     volume.do("verify", status=Status.TAMPERED)
+
+
+def test_nothing_is_overwritten_that_another_machine_may_still_write(vault, folder, target):
+    volume = vault.volume
+    killed_after_a_write(volume, target)
+    reboot()
+    place = ["-b", volume.image, "-a", volume.params["anchor"], "--force"]
+    words = vault.restore_words(vault.new, place=place)
+    message = refused(folder, Status.IN_USE, Code.UNFENCED, *words, under=ELSEWHERE)
+    assert "--base-fenced" in message
+    left = image.Backup(volume)
+    result(*words, "--base-fenced", under=ELSEWHERE)
+    assert volume.contents() == vault.data
+    # The owner's own machine needs nothing.
+    left.restore()
+    result(*words)
 
 
 def test_a_restored_volume_that_has_been_used_is_not_restored_over(vault):

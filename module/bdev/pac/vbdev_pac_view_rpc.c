@@ -146,6 +146,13 @@ call_start(struct view_call *call, const struct view_params *params, struct pac_
 	if (pac == NULL || vbdev_pac_check_open(pac, err) != 0) {
 		return err->code;
 	}
+	if (pac->config.opts.read_only) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "volume '%s' is open with read_only: give pacctl backup its "
+				     "--base and --anchor in place of its name. Unless it is a "
+				     "snapshot, call bdev_pac_offline first",
+				     pac->config.name);
+	}
 	LIST_FOREACH(other, &g_calls, link) {
 		if (other->pac == pac) {
 			return pac_error_set(err, PAC_E_BUSY,
