@@ -364,13 +364,25 @@ layer_finish(struct backup_job *job, struct pac_error *err)
 	return fclose(file) != 0 ? pac_error_from_errno(err, "write", job->partial) : 0;
 }
 
+/* A later backup has taken the file for one that a kill had left. */
+static int
+partial_is_gone(const struct backup_job *job, struct pac_error *err)
+{
+	return pac_error_set(
+		err, PAC_E_IN_USE,
+		"'%s' is gone: run only one backup of a volume into a folder at a time",
+		job->partial);
+}
+
 static int
 layer_verify(struct backup_job *job, struct pac_error *err)
 {
 	int rc = ctl_chain_push(&job->chain, job->partial, err);
 
 	if (rc != 0) {
-		return rc;
+		return access(job->partial, F_OK) != 0 && errno == ENOENT ?
+			       partial_is_gone(job, err) :
+			       rc;
 	}
 	/* The record comes from memory, since the folder could have changed its copy by now. */
 	pac_posix_anchor_close(&job->volume.anchor);
@@ -388,12 +400,8 @@ layer_publish(struct backup_job *job, struct pac_error *err)
 	int rc = 0;
 
 	if (rename(job->partial, path) != 0) {
-		rc = errno == ENOENT ?
-			     pac_error_set(err, PAC_E_IN_USE,
-					   "'%s' is gone: run only one backup of a volume "
-					   "into a folder at a time",
-					   job->partial) :
-			     pac_error_from_errno(err, "rename", job->partial);
+		rc = errno == ENOENT ? partial_is_gone(job, err) :
+				       pac_error_from_errno(err, "rename", job->partial);
 	} else if (!name_sync(path)) {
 		rc = pac_error_from_errno(err, "sync", job->chain.folder);
 	}

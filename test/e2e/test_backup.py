@@ -19,6 +19,7 @@ from backups import META, Layer, Vault, needed
 from etcd import STEPS, Cluster
 from harness import config
 from harness.config import BLOCK, MIB
+from harness.process import wait_for
 from harness.volume import Code
 from model import MARKER, Load, Model, content, version_of
 from pacctl import (
@@ -394,6 +395,27 @@ def test_a_kill_in_the_middle_of_a_live_backup_holds_up_no_write(folder, target)
     disk.write(0, (data := content(0, 2, disk.blocks)), fua=True)
     assert vault.restored(vault.backup(anchor=anchor, source=vault.running())) == data
     assert len(vault.files()) == 1
+
+
+def test_a_backup_that_another_overtakes_says_so_and_raises_no_alarm(vault):
+    vault.path.mkdir()
+    source = ["-b", vault.volume.image, "-a", f"file:{vault.site}/snapshot"]
+    vault.volume.do("snapshot", "--snapshot-anchor", source[-1])
+    words = vault.backup_words(vault.new_anchor(), source=source)
+    argv = [*injecting("fsync", "signal=STOP", 1), PACCTL, *words]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, start_new_session=True) as first:
+
+        def has_ended():
+            os.killpg(first.pid, signal.SIGCONT)
+            return first.poll() is not None
+
+        try:
+            wait_for(vault.files, "the first backup's file")
+            second = vault.backup(source=source)
+        finally:
+            wait_for(has_ended, "the first backup's end")
+        assert first.returncode == Status.IN_USE and b"only one backup" in first.stderr.read()
+    assert vault.restored(second) == vault.data and len(list(vault.anchors.iterdir())) == 1
 
 
 @pytest.mark.parametrize(("call", "fault"), [("write", "ENOSPC"), ("fsync", "EIO")])
