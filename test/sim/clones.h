@@ -27,8 +27,10 @@ void clones_plan_repeat(void);
 /* An open has succeeded. */
 void clones_opened(void);
 
-/* The volume is down. See that it and the volume that was left do not pass for each other. Returns
- * whether the bases were swapped for that. */
+/*
+ * The volume is down. Perhaps see that it and the volume that was left do not pass for each other.
+ * Returns whether the bases were swapped for that.
+ */
 bool clones_check_apart(void);
 
 #endif
