@@ -270,7 +270,9 @@ freezes_are_done(void)
 bool
 freezes_held_since(uint64_t time)
 {
-	return g_freeze.stage >= STAGE_ASKED || g_freeze.ended_at > time;
+	/* A close ends a freeze only at the volume's next poll. */
+	return g_freeze.stage >= STAGE_ASKED || g_freeze.ended_at > time ||
+	       (g_freeze.closing && g_freeze.has_succeeded);
 }
 
 void
