@@ -31,7 +31,9 @@ static const struct {
 			     "file:/PATH, tpm2:INDEX or etcd://HOST:PORT/KEY" },
 	[CTL_OPT_SNAPSHOT_ANCHOR] = { "snapshot-anchor", 0, "URI", "the snapshot's anchor" },
 	[CTL_OPT_NEW_KEY_FILE] = { "new-key-file", 0, "FILE", "the key that will open the volume" },
-	[CTL_OPT_TO] = { "to", 0, "PLACE", "the new anchor's URI, or the folder for the backup" },
+	[CTL_OPT_NEW_ANCHOR] = { "new-anchor", 0, NULL, "make --anchor, if it does not exist" },
+	[CTL_OPT_TO] = { "to", 0, "URI", "the new anchor" },
+	[CTL_OPT_TO_FOLDER] = { "to", 0, "FOLDER", "the folder for the backup" },
 	[CTL_OPT_FROM] = { "from", 0, "FOLDER", "the folder that holds the backup" },
 	[CTL_OPT_FULL] = { "full", 0, NULL, "store every block, and begin a new chain" },
 	[CTL_OPT_ALLOW_PLAINTEXT] = { "allow-plaintext", 0, NULL,
@@ -217,14 +219,17 @@ int
 ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int argc, char **argv,
 	       struct pac_error *err)
 {
+	const uint64_t own = command->required | command->optional;
 	struct option longs[CTL_OPTS + 1] = {};
+	size_t front = 0, back = CTL_OPTS;
 	struct pac_error later;
 	int found, rc = 0;
 
 	*args = (struct ctl_args){};
 	pac_options_init(&args->opts);
+	/* The command's own come first, because of two options with one name the first is found. */
 	for (enum ctl_option option = 0; option < CTL_OPTS; option++) {
-		longs[option] = (struct option){
+		longs[own & 1ULL << option ? front++ : --back] = (struct option){
 			.name = g_options[option].name,
 			.has_arg =
 				g_options[option].value != NULL ? required_argument : no_argument,

@@ -16,7 +16,6 @@
 
 #include "util/path.h"
 
-#include <inttypes.h>
 #include <json-c/json.h>
 #include <unistd.h>
 
@@ -92,12 +91,12 @@ anchor_check(struct backup_job *job, struct pac_error *err)
 		return 0;
 	}
 	complete = ctl_chain_open_snapshot(&job->chain, &held.seal, err) == 0;
-	return pac_error_set(err, PAC_E_ANCHOR_TAKEN,
-			     "--snapshot-anchor already holds a snapshot, of seal %" PRIu64
-			     ", whose backup is %s in '%s'. Each backup needs a new anchor",
-			     held.seal.counter,
-			     complete ? "complete" : "not complete, or not at all,",
-			     job->chain.folder);
+	return pac_error_set(
+		err, PAC_E_ANCHOR_TAKEN,
+		"--snapshot-anchor already holds a snapshot, whose backup is %s '%s'%s. "
+		"Each backup needs a new anchor",
+		complete ? "complete in" : "missing from", job->chain.folder,
+		complete ? "" : ", or incomplete");
 }
 
 /* EINVAL is from a file system that has no sync for folders. */
@@ -148,6 +147,13 @@ target_ask(const char *socket, const char *method, const char *name)
 	return result;
 }
 
+static bool
+stat_is(struct json_object *stats, const char *name, const char *value)
+{
+	return strcmp(json_object_get_string(json_object_object_get(stats, name)) ?: "", value) ==
+	       0;
+}
+
 static int
 view_attach(struct backup_job *job, struct pac_error *err)
 {
@@ -155,10 +161,16 @@ view_attach(struct backup_job *job, struct pac_error *err)
 	const char *socket = args->text[CTL_OPT_SOCKET] ?: ctl_rpc_default_socket();
 	const char *spill = getenv("TMPDIR") ?: "";
 	struct json_object *stats = target_ask(socket, "bdev_pac_get_stats", args->operand);
-	const char *cipher = json_object_get_string(json_object_object_get(stats, "cipher"));
 	/* A view sends blocks from its start, before the header has been read through it. */
-	int rc = plaintext_check(job, cipher != NULL && strcmp(cipher, "none") == 0, err);
+	int rc = plaintext_check(job, stat_is(stats, "cipher", "none"), err);
 
+	if (stat_is(stats, "state", "offline")) {
+		rc = pac_error_set(
+			err, PAC_E_NO_DEVICE,
+			"volume '%s' is offline: give its --base and --anchor in place of "
+			"its name",
+			args->operand);
+	}
 	json_object_put(stats);
 	if (rc != 0) {
 		return rc;
@@ -447,7 +459,7 @@ backup_run(struct backup_job *job, struct pac_error *err)
 int
 ctl_backup(const struct ctl_args *args, struct pac_error *err)
 {
-	struct backup_job job = { .args = args, .chain.folder = args->text[CTL_OPT_TO] };
+	struct backup_job job = { .args = args, .chain.folder = args->text[CTL_OPT_TO_FOLDER] };
 	int rc = usage_check(args, err);
 
 	rc = rc				   ?:

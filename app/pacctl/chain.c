@@ -17,16 +17,24 @@
 #define PARTIAL_SUFFIX	".partial"
 #define PARTIAL_PATTERN ".XXXXXX" PARTIAL_SUFFIX
 
+/* The start of a snapshot's id, as a number that prints as a name has it. */
+static uint64_t
+id_number(const void *id)
+{
+	uint64_t start;
+
+	memcpy(&start, id, sizeof(start));
+	return be64toh(start);
+}
+
 static void
 name_print(const struct ctl_layer_name *name, char text[NAME_SIZE])
 {
 	char uuid[UUID_STR_LEN];
-	uint64_t id;
 
 	uuid_unparse_lower(name->uuid, uuid);
-	memcpy(&id, name->id, sizeof(id));
 	snprintf(text, NAME_SIZE, "%s.%06u.%02u.%016" PRIx64 ".layer", uuid, name->chain,
-		 name->depth, be64toh(id));
+		 name->depth, id_number(name->id));
 }
 
 /* Accepts only what name_print() makes. */
@@ -175,8 +183,8 @@ layer_check_name(const struct ctl_layer *layer, const struct ctl_layer_name *nam
 	    pac_hash_is_zero(&layer->header.parent) != (name->depth == 0)) {
 		return pac_error_set(
 			err, PAC_E_ROLLBACK,
-			"'%s' holds another backup than its name says, of seal %" PRIu64,
-			layer->path, record->counter);
+			"'%s' holds another backup than its name says, with the id %016" PRIx64,
+			layer->path, id_number(&record->digest));
 	}
 	return 0;
 }
@@ -208,12 +216,11 @@ ctl_chain_open_snapshot(struct ctl_chain *chain, const struct pac_seal *record,
 		return err->code;
 	}
 	if (survey.own.chain == 0) {
-		return pac_error_set(
-			err, PAC_E_ROLLBACK,
-			"'%s' lacks the backup that the snapshot's anchor names, of seal "
-			"%" PRIu64 ", and holds %s of that volume",
-			chain->folder, record->counter,
-			survey.newest.chain != 0 ? "only other backups" : "no backup");
+		return pac_error_set(err, PAC_E_ROLLBACK,
+				     "'%s' has no file whose name ends with .%016" PRIx64
+				     ".layer, and holds %s of that volume",
+				     chain->folder, id_number(&record->digest),
+				     survey.newest.chain != 0 ? "only other backups" : "no backup");
 	}
 	if (ctl_chain_open(chain, survey.own, err) != 0) {
 		return err->code;

@@ -4,7 +4,7 @@
 
 /*
  * A layer: the file that one backup adds to a folder. It has a header, some blocks of the volume's
- * bases in the order of their addresses, and an index of those. docs/backup.md has the format.
+ * bases in the order of their addresses, and an index of those. docs/format.md has the format.
  *
  * Nothing in a layer is trusted. The checks here keep a reader safe and name a cause early, and
  * only the snapshot's anchor shows whether the blocks are right.

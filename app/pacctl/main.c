@@ -219,10 +219,12 @@ static const struct ctl_command g_commands[] = {
 		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(NEW_KEY_FILE),
 		.optional = CTL_VOLUME_OPTIONAL | CTL_BIT(UUID),
 		.summary = "Turn a copy of a snapshot into a volume of its own",
-		.details = "--base is the copy, and --key-file opens the snapshot. The clone gets "
-			   "the key in\n"
-			   "--new-key-file, and the new anchor in --anchor. No data is rewritten.\n"
-			   "If it is cut short, repeat it.\n",
+		.details = "--base becomes the clone and is no longer the snapshot, so give it a "
+			   "copy.\n"
+			   "--key-file opens the snapshot. The clone gets the key in "
+			   "--new-key-file, and\n"
+			   "the new anchor in --anchor. No data is rewritten. If it is cut short, "
+			   "repeat it.\n",
 		.examples = "  cp monday.img vm1.img\n"
 			    "  pacctl keygen vm1.key\n"
 			    "  pacctl clone -b vm1.img -k pac0.key -a file:/var/lib/pac/vm1 "
@@ -232,12 +234,14 @@ static const struct ctl_command g_commands[] = {
 		.name = "revert",
 		.run = ctl_revert,
 		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR),
-		.optional = OWNER_OPTIONS,
+		.optional = OWNER_OPTIONS | CTL_BIT(NEW_ANCHOR),
 		.summary = "Return a volume to one of its snapshots",
-		.details = "--base is a copy of the snapshot, and becomes the volume's base. "
-			   "Everything that\n"
-			   "was written since is given up. --anchor is the volume's, or does not "
-			   "exist.\n",
+		.details =
+			"--base is a copy of the snapshot, and becomes the volume's base. "
+			"Everything that\n"
+			"was written since is given up. --anchor is the volume's own: if that is "
+			"lost,\n"
+			"add --new-anchor. Restart the volume's clients afterwards.\n",
 		.examples = "  cp monday.img disk\n"
 			    "  pacctl revert" VOLUME " \\\n" SNAPSHOT "\n",
 	},
@@ -281,7 +285,7 @@ static const struct ctl_command g_commands[] = {
 	{
 		.name = "backup",
 		.run = ctl_backup,
-		.required = CTL_BIT(KEY_FILE) | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(TO),
+		.required = CTL_BIT(KEY_FILE) | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(TO_FOLDER),
 		.optional = CTL_VOLUME_REQUIRED | CTL_VOLUME_OPTIONAL | CTL_BIT(FULL) |
 			    CTL_BIT(ALLOW_PLAINTEXT) | CTL_BIT(SOCKET),
 		.operand = "[NAME]",
@@ -326,8 +330,8 @@ overview_print(void)
 {
 	puts("Usage: pacctl COMMAND [OPTION]...\n\n"
 	     "Work on a bdev_pac volume in a file or a block device. Only info, status,\n"
-	     "key list and backup work while a target has the volume. Readers can share a\n"
-	     "snapshot.\n\n"
+	     "key list, backup and verify-backup work while a target has the volume. Readers\n"
+	     "can share a snapshot.\n\n"
 	     "Commands:");
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
 		printf("  %-16s %s\n", g_commands[i].name, g_commands[i].summary);

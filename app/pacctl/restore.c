@@ -24,9 +24,9 @@ struct restore_job {
 	bool is_live;
 };
 
-/* Word a failure that the folder is to blame for. */
+/* Word a failure that the folder is to blame for. Only PAC_E_ROLLBACK comes with a file's name. */
 static int
-refusal_explain(int rc, struct pac_error *err)
+refusal_explain(const struct ctl_chain *chain, int rc, struct pac_error *err)
 {
 	struct pac_error cause;
 
@@ -34,6 +34,11 @@ refusal_explain(int rc, struct pac_error *err)
 		return rc;
 	}
 	cause = *err;
+	if (rc == PAC_E_BAD_PAGE) {
+		pac_error_set(&cause, rc, "in '%s'%s, %s", chain->layers[chain->count - 1]->path,
+			      chain->count > 1 ? " or an earlier file of its chain" : "",
+			      err->message);
+	}
 	return pac_error_set(err, PAC_E_ROLLBACK,
 			     "the backup is refused: %s. Check --from, or use another copy of the "
 			     "folder, or another backup",
@@ -47,26 +52,14 @@ backup_open(struct restore_job *job, struct pac_error *err)
 	struct pac_posix_peek peek;
 	int rc = ctl_folder_check_apart(job->args, job->chain.folder, err);
 
-	rc = rc ?: pac_posix_peek_anchor(&peek, &job->volume.snapshot, err);
-	if (rc == 0 && peek.seal.state != PAC_SEAL_SNAPSHOT) {
-		return pac_error_set(
-			err, PAC_E_SNAPSHOT,
-			"--snapshot-anchor names a volume's own anchor: name the one that "
-			"'pacctl backup' wrote");
-	}
+	rc = rc ?: ctl_snapshot_peek(&peek, &job->volume.snapshot, err);
 	rc = rc ?: ctl_chain_open_snapshot(&job->chain, &peek.seal, err);
 	rc = rc	   ?:
 		     ctl_backup_reader_open(&job->backup, &job->chain, &job->volume.snapshot,
 					    job->volume.key, job->args, err);
 	rc = rc ?: ctl_blocks_list(&job->blocks, &job->backup.source, NULL, err);
 	rc = rc ?: ctl_blocks_verify_area(&job->blocks, &job->backup.source, err);
-	return refusal_explain(rc, err);
-}
-
-static int
-backup_verify(struct restore_job *job, struct pac_error *err)
-{
-	return refusal_explain(ctl_blocks_verify(&job->blocks, &job->backup.source, err), err);
+	return refusal_explain(&job->chain, rc, err);
 }
 
 static int
@@ -86,7 +79,9 @@ ctl_verify_backup(const struct ctl_args *args, struct pac_error *err)
 	int rc = ctl_attach_without_bases(&job.volume, args, err);
 
 	rc = rc ?: backup_open(&job, err);
-	rc = rc ?: backup_verify(&job, err);
+	rc = rc	   ?:
+		     refusal_explain(&job.chain,
+				     ctl_blocks_verify(&job.blocks, &job.backup.source, err), err);
 	if (rc == 0) {
 		const struct pac_layout *layout = pac_inventory_layout(job.backup.source.vol);
 
@@ -221,11 +216,12 @@ bases_restore(struct restore_job *job, const char *used_base, struct pac_error *
 	rc = rc ?: pac_posix_check_fenced(&job->held, &job->args->opts, err);
 	/* What is about to be overwritten may be worth more than a bad backup. */
 	if (rc == 0 && used_base != NULL) {
-		rc = backup_verify(job, err);
+		rc = ctl_blocks_verify(&job->blocks, &job->backup.source, err);
 	}
 	rc = rc ?: ctl_destination_fill(&job->to, &job->blocks, &job->backup.source, err);
 	rc = rc ?: ctl_blocks_verify(&job->blocks, &written, err);
-	return refusal_explain(rc, err) ?: ctl_destination_finish(&job->to, &job->blocks.area, err);
+	rc = refusal_explain(&job->chain, rc, err);
+	return rc ?: ctl_destination_finish(&job->to, &job->blocks.area, err);
 }
 
 /* The volume's anchor has the restored state already, and an open finishes whatever is left. */
@@ -240,6 +236,7 @@ volume_reopen(struct restore_job *job, struct pac_error *err)
 	if (pac_posix_open(volume, &volume->anchor, &job->args->opts, err) != 0) {
 		return err->code;
 	}
+	ctl_report_text("result", "the backup was restored already. Restart the volume's clients");
 	ctl_volume_report(volume);
 	return pac_posix_check_online(volume, err);
 }
@@ -268,13 +265,16 @@ restore_run(struct restore_job *job, struct pac_error *err)
 		ctl_destination_abandon(&job->to);
 		return rc;
 	}
+	if (restored && job->is_live) {
+		rc = volume_reopen(job, err);
+	} else {
+		rc = ctl_snapshot_derive(&job->volume, job->args,
+					 job_clones(job) ? PAC_DERIVE_CLONE : PAC_DERIVE_REVERT,
+					 job->is_live, err);
+	}
 	ctl_report_number("data_bytes", job->blocks.found.data_blocks * PAC_BLOCK_SIZE);
 	ctl_report_flag("already_restored", restored);
-	if (restored && job->is_live) {
-		return volume_reopen(job, err);
-	}
-	return ctl_snapshot_derive(&job->volume, job->args,
-				   job_clones(job) ? PAC_DERIVE_CLONE : PAC_DERIVE_REVERT, err);
+	return rc;
 }
 
 int
@@ -287,5 +287,11 @@ ctl_restore(const struct ctl_args *args, struct pac_error *err)
 	rc = rc ?: backup_open(&job, err);
 	rc = rc ?: anchor_take(&job, err);
 	rc = rc ?: restore_run(&job, err);
+	if (rc == CTL_E_INTERRUPTED) {
+		const struct pac_error cause = *err;
+
+		pac_error_set(err, rc, "%s, so the restore is unfinished: repeat the command",
+			      cause.message);
+	}
 	return job_end(&job, rc, err);
 }

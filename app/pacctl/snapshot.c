@@ -155,8 +155,40 @@ ctl_delete_snapshot(const struct ctl_args *args, struct pac_error *err)
 }
 
 int
+ctl_snapshot_peek(struct pac_posix_peek *peek, struct pac_posix_anchor *anchor,
+		  struct pac_error *err)
+{
+	int rc = pac_posix_peek_anchor(peek, anchor, err);
+
+	if (rc == PAC_E_ANCHOR_MISSING) {
+		return pac_error_set(
+			err, rc,
+			"the anchor in --snapshot-anchor does not exist: check its name "
+			"and its store. If it is lost, use another snapshot or backup");
+	}
+	if (rc == 0 && peek->seal.state != PAC_SEAL_SNAPSHOT) {
+		return pac_error_set(err, PAC_E_SNAPSHOT,
+				     "--snapshot-anchor names a volume's own anchor: name the one "
+				     "that the snapshot or the backup was given");
+	}
+	return rc;
+}
+
+static const char *
+outcome_describe(enum pac_derive derive, bool had_anchor)
+{
+	if (derive == PAC_DERIVE_CLONE) {
+		return "the base is now a clone, which opens with the new key and anchor";
+	}
+	return had_anchor ? "the volume has gone back to the earlier state. Restart its clients, "
+			    "and let them in with clients_restarted" :
+			    "the base is now the volume, under a new anchor. Restart its clients, "
+			    "and destroy its old base and anchor if they survive";
+}
+
+int
 ctl_snapshot_derive(struct pac_posix *volume, const struct ctl_args *args, enum pac_derive derive,
-		    struct pac_error *err)
+		    bool had_anchor, struct pac_error *err)
 {
 	struct pac_options opts = args->opts;
 
@@ -164,6 +196,7 @@ ctl_snapshot_derive(struct pac_posix *volume, const struct ctl_args *args, enum 
 	if (pac_posix_open(volume, &volume->anchor, &opts, err) != 0) {
 		return err->code;
 	}
+	ctl_report_text("result", outcome_describe(derive, had_anchor));
 	ctl_volume_report(volume);
 	if (derive == PAC_DERIVE_CLONE) {
 		ctl_report_text("advice", CLONE_SHARING);
@@ -171,15 +204,55 @@ ctl_snapshot_derive(struct pac_posix *volume, const struct ctl_args *args, enum 
 	return pac_posix_check_online(volume, err);
 }
 
+/* This comes before the base is locked, whose being in use would hide the real mistake. */
+static int
+source_check(const struct ctl_args *args, struct pac_error *err)
+{
+	const char *uri = args->text[CTL_OPT_SNAPSHOT_ANCHOR];
+	struct pac_posix_anchor anchor = {};
+	struct pac_posix_peek peek;
+	int rc = pac_posix_anchor_open(&anchor, uri, &args->opts, err);
+
+	rc = rc ?: ctl_snapshot_peek(&peek, &anchor, err);
+	pac_posix_anchor_close(&anchor);
+	return rc;
+}
+
+/* A mistyped --anchor would make a second volume with the uuid, and leave the first as it is. */
+static int
+revert_check_anchor(struct pac_posix *volume, const struct ctl_args *args, bool *exists,
+		    struct pac_error *err)
+{
+	struct pac_posix_peek peek;
+	int rc = pac_posix_peek_anchor(&peek, &volume->anchor, err);
+
+	*exists = rc == 0;
+	if (rc != PAC_E_ANCHOR_MISSING) {
+		return rc;
+	}
+	if (ctl_args_has(args, CTL_OPT_NEW_ANCHOR)) {
+		return 0;
+	}
+	return pac_error_set(
+		err, CTL_E_UNCONFIRMED,
+		"the anchor in --anchor does not exist: name the volume's own. If that "
+		"is lost, add --new-anchor");
+}
+
 static int
 derive_run(const struct ctl_args *args, enum pac_derive derive, struct pac_error *err)
 {
 	struct pac_posix volume = {};
+	bool had_anchor = false;
 	int rc = anchors_check_distinct(args, err);
 
+	rc = rc ?: source_check(args, err);
 	rc = rc ?: ctl_volume_attach(&volume, args, true, err);
 	rc = rc ?: ctl_volume_check_new_key(&volume, args, err);
-	rc = rc ?: ctl_snapshot_derive(&volume, args, derive, err);
+	if (rc == 0 && derive == PAC_DERIVE_REVERT) {
+		rc = revert_check_anchor(&volume, args, &had_anchor, err);
+	}
+	rc = rc ?: ctl_snapshot_derive(&volume, args, derive, had_anchor, err);
 	return pac_posix_detach(&volume, rc, err);
 }
 

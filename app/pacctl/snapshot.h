@@ -9,11 +9,15 @@
 
 #include "volume.h"
 
+/* Read the record in --snapshot-anchor, and fail unless it is a snapshot's. */
+int ctl_snapshot_peek(struct pac_posix_peek *peek, struct pac_posix_anchor *anchor,
+		      struct pac_error *err);
+
 /*
  * Make a clone of the snapshot on an attached volume's bases, or revert to it, and report the
- * result. The volume stays open.
+ * result. had_anchor says that the volume's anchor exists. The volume stays open.
  */
 int ctl_snapshot_derive(struct pac_posix *volume, const struct ctl_args *args,
-			enum pac_derive derive, struct pac_error *err);
+			enum pac_derive derive, bool had_anchor, struct pac_error *err);
 
 #endif

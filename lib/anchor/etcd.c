@@ -65,8 +65,8 @@ etcd_read(struct etcd_store *etcd, struct pac_anchor_call *call)
 		return pac_error_set(
 			&call->error, PAC_E_ANCHOR_MISSING,
 			"The anchor %s does not exist in etcd. Check the key, and that "
-			"this is the volume's cluster. If it is lost, see pacctl adopt. Only a new "
-			"volume needs format.",
+			"this is the volume's cluster. If a volume's own anchor is lost, see "
+			"pacctl adopt. Only a new volume needs format.",
 			key);
 	}
 	if (record.size != PAC_ANCHOR_SIZE) {

@@ -432,8 +432,8 @@ file_conclude_read(const struct file_store *file, struct pac_anchor_call *call, 
 		return pac_error_set(
 			&call->error, PAC_E_ANCHOR_MISSING,
 			"The anchor %s does not exist. Check the path, and that its disk "
-			"is mounted. If it is lost, see pacctl adopt. Only a new volume needs "
-			"format.",
+			"is mounted. If a volume's own anchor is lost, see pacctl adopt. Only a "
+			"new volume needs format.",
 			file->path);
 	case -EUCLEAN:
 		return pac_file_fault_report_kind(file->path, &call->error);

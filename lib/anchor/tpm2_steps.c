@@ -49,8 +49,8 @@ pac_tpm2_step_load(struct pac_tpm2_index *index, struct pac_anchor_call *call,
 		return tpm2_refuse(
 			index, call, PAC_E_ANCHOR_MISSING,
 			"holds no record. Check the index and the tcti, and whether the TPM "
-			"was cleared. If it is lost, see pacctl adopt. Only a new volume needs "
-			"format.");
+			"was cleared. If a volume's own anchor is lost, see pacctl adopt. Only a "
+			"new volume needs format.");
 	}
 }
 

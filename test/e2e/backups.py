@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""A folder of backups with their anchors, and a layer as docs/backup.md describes it."""
+"""A folder of backups with their anchors, and a layer as docs/format.md describes it."""
 
 import hashlib
 import itertools

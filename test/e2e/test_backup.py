@@ -442,7 +442,7 @@ def test_bad_input_is_refused_before_anything_is_written(vault, folder):
     vault.volume.fill(2)
     assert "is complete" in refusal(*taken, first["anchor"])
     os.truncate(first["file"], BLOCK)
-    assert "not complete" in refusal(*taken, first["anchor"])
+    assert f"missing from '{vault.path}', or incomplete" in refusal(*taken, first["anchor"])
     assert "own anchor" in refusal(*taken, vault.volume.params["anchor"])
     refusal(Status.ANCHOR, Code.ANCHOR_DOWN, f"file:{folder}/absent/anchor")
     refusal(*usage, "memory:")
@@ -463,6 +463,16 @@ def test_a_volume_with_no_cipher_is_backed_up_only_on_the_operators_word(folder,
         assert error["code"] == UNCONFIRMED and "--allow-plaintext" in error["message"]
     assert not vault.path.exists() and "a view has begun" not in target.log()
     assert MARKER in Layer(vault.backup("--allow-plaintext", source=vault.running())["file"]).bytes
+
+
+def test_an_offline_volume_is_told_the_way_that_works(folder, target):
+    vault = serve(folder, target, 4)
+    vault.volume.call("offline")
+    error = vault.backup(source=vault.running(), status=Status.USAGE)["error"]
+    assert "--base and --anchor" in error["message"]
+    vault.verify(vault.backup())
+    error = vault.backup(source=["absent", "-s", target.socket], status=Status.FAILED)["error"]
+    assert "'absent'" in error["message"] and "open_view" not in error["message"]
 
 
 def test_a_read_only_volume_is_told_the_way_that_works(vault, target):

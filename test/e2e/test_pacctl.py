@@ -44,6 +44,15 @@ def test_help_and_the_man_page_name_every_command_option_and_status():
         assert f".b {status}\n{meaning.lower()}." in manual
 
 
+def test_each_command_describes_its_own_to():
+    for command, value, other in (
+        ("backup", b"FOLDER", b"URI"),
+        ("move-anchor", b"URI", b"FOLDER"),
+    ):
+        text = run(command, "--help").stdout
+        assert b"--to " + value in text and b"--to " + other not in text
+
+
 def test_keygen_makes_a_private_key_and_never_replaces_one(folder):
     first, second = folder / "first", folder / "second"
     for path in (first, second):

@@ -22,7 +22,7 @@ from envelopes import ENTRY, Keys
 from harness.config import BLOCK, MIB
 from harness.volume import Code
 from model import content
-from pacctl import DAMAGED, Offline, Status, injecting, refused, result, run
+from pacctl import DAMAGED, UNCONFIRMED, Offline, Status, injecting, refused, result, run
 from pages import LEAF_ENTRIES
 from refusal import files_in
 from test_golden import unpack
@@ -295,6 +295,7 @@ def test_a_clone_rewrites_no_data_and_says_what_it_shares(folder):
     clone, words = cloning(snapshot := snapshot_of(origin), "clone")
     done = run(*words, "--uuid", UUID)
     assert done.returncode == Status.OK
+    assert b"is now a clone" in done.stdout.splitlines()[0]
     (line,) = (line for line in done.stdout.decode().splitlines() if "volume key" in line)
     assert "pacctl rekey" in line
     assert len(image.changed(image.snapshot(snapshot.image), image.snapshot(clone.image))) <= 8
@@ -491,15 +492,26 @@ def test_a_revert_takes_nothing_on_trust(origin, snapshot, folder):
         (Status.USAGE, Code.INVALID, uri(snapshot), uri(snapshot)),
     ):
         older.refuses(status, code, "revert", "--snapshot-anchor", source, anchor=anchor)
-    older.do("revert", "--snapshot-anchor", uri(snapshot))
+    words = ["revert", "--snapshot-anchor", uri(snapshot)]
+    assert "--new-anchor" in older.refuses(Status.REFUSED, UNCONFIRMED, *words)
+    assert "new anchor" in older.do(*words, "--new-anchor")["result"]
     assert older.contents() == origin.data
+
+
+def test_a_live_anchor_as_the_snapshots_is_named_though_the_base_is_in_use(origin, target, folder):
+    origin.attach(target)
+    origin.open()
+    for words in (["clone", "--new-key-file", origin.key], ["revert"]):
+        words += ["--snapshot-anchor", uri(origin)]
+        found = origin.do(*words, anchor=f"file:{folder}/new", status=Status.ANCHOR)
+        assert found["error"]["code"] == Code.SNAPSHOT
 
 
 def test_bad_input_changes_nothing(origin, snapshot, folder):
     clone, words = cloning(snapshot, "clone")
     (weak := folder / "weak").write_bytes(bytes(32))
     moved_on = copied(origin, "moved_on")
-    moved_on.do("revert", "--snapshot-anchor", uri(snapshot))
+    moved_on.do("revert", "--new-anchor", "--snapshot-anchor", uri(snapshot))
     for status, code, option, value in (
         (Status.KEY, Code.WRONG_KEY, "-k", clone.key),
         (Status.KEY, Code.KEY_MALFORMED, "--new-key-file", weak),

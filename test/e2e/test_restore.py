@@ -115,6 +115,7 @@ def test_an_older_backup_does_not_pass_for_a_newer_one(vault):
     vault.assert_refused(vault.new, "another backup")
     new.path.unlink()
     vault.assert_refused(vault.new, "only other backups")
+    vault.assert_refused(vault.new, f".{vault.new['snapshot_id'][:16]}.layer")
 
     # The old backup in the new one's name, and with its record.
     old.path.unlink()
@@ -161,7 +162,8 @@ def test_nothing_is_overwritten_without_force_or_for_a_bad_backup(vault, folder)
     refusal(Status.USAGE, Code.INVALID, vault.base, new, "-m", vault.site / "meta")
     layer = Layer(vault.new["file"])
     layer.flip(layer.index_at - 1)
-    refusal(Status.TAMPERED, Code.ROLLBACK, volume.image, own, "--force")
+    message = refusal(Status.TAMPERED, Code.ROLLBACK, volume.image, own, "--force")
+    assert message.count("is refused") == 1 and vault.new["file"] in message
     assert volume.contents() == latest
 
     # On a blank base that exists, the refusal comes late, and leaves nothing that opens.
@@ -178,10 +180,33 @@ def test_the_volume_goes_back_on_its_own_base_and_the_later_state_is_refused(vau
     volume = vault.volume
     volume.fill(3)
     later = image.snapshot(volume.image)
-    vault.restore(vault.new, "--force", place=["-b", volume.image, "-a", volume.params["anchor"]])
+    place = ["-b", volume.image, "-a", volume.params["anchor"]]
+    assert "clients_restarted" in vault.restore(vault.new, "--force", place=place)["result"]
     assert volume.contents() == vault.data
     image.restore(volume.image, later)
     volume.do("verify", status=Status.TAMPERED)
+
+
+def test_a_volume_goes_back_on_its_own_two_bases(folder):
+    (volume := Offline(folder)).add_meta()
+    data, vault = volume.make(), Vault(volume)
+    backup = vault.backup()
+    volume.fill(2)
+    place = ["-b", volume.image, *volume.more, "-a", volume.params["anchor"]]
+    vault.restore(backup, "--force", place=place)
+    assert volume.contents() == data
+
+
+def test_an_interrupted_restore_says_that_it_is_unfinished(vault):
+    done = run(*vault.restore_words(vault.new), under=injecting("fdatasync", "signal=INT", 1))
+    assert done.returncode == -signal.SIGINT and b"unfinished: repeat" in done.stderr
+    assert "new anchor" in vault.restore(vault.new)["result"]
+
+
+def test_a_backup_whose_anchor_is_lost_is_not_sent_to_adopt(vault):
+    for command in (vault.verify, vault.restore):
+        error = command({"anchor": vault.new_anchor()}, status=Status.ANCHOR)["error"]
+        assert error["code"] == Code.ANCHOR_MISSING and "adopt" not in error["message"]
 
 
 def test_nothing_is_overwritten_that_another_machine_may_still_write(vault, folder, target):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import image
+from backups import Layer
 from harness import config
 from harness.config import MIB
 from harness.nvme import Disk
@@ -21,6 +22,8 @@ from harness.process import TIMEOUT, wait_for
 from harness.volume import Code
 from model import content
 from node import DATA, Node, serves
+from pacctl import result
+from planted import make_lvol, make_store
 
 DOCS = SCRIPTS.parent / "docs"
 STEP = r"<!-- step: (\S+) -->\n```sh\n(.*?)```"
@@ -48,25 +51,34 @@ class Machine(Node):
         self.base, self.key, self.anchor = folder / "pac0.img", folder / "k0.key", folder / "pac0"
 
     def make_volume(self):
-        config.sparse_file(self.base, 32 * MIB)
-        config.write_key(self.key, os.urandom(32))
-        self.target.apply(config.file_key("k0", self.key), config.aio_bdev("Disk0", self.base))
-        names = {"name": "Pac0", "base_bdev_name": "Disk0", "key_name": "k0"}
+        self.target.apply(config.aio_bdev("Disk0", config.sparse_file(self.base, 32 * MIB)))
+        self.format_volume("Disk0")
+
+    def format_volume(self, base, **params):
+        self.target.apply(config.file_key("k0", config.write_key(self.key, os.urandom(32))))
+        names = {"name": "Pac0", "base_bdev_name": base, "key_name": "k0", **params}
         settings = {"cache_mib": 3, "seal_interval_ms": 0, "seal_mode": "root", "format": True}
         self.call("bdev_pac_create", **names, anchor=f"file:{self.anchor}", **settings)
         self.export = self.serve("Pac0")
 
-    def run(self, *steps, status=0):
+    def run(self, *steps, status=0, day="now"):
         places = {**self.places, "/run/pac": self.target.socket.parent}
         text = "set -e\n" + "".join(self.steps[step] for step in ("settings", *steps))
         text = re.sub("|".join(places), lambda found: str(places[found[0]]), text)
         shim = f'pac_rpc() {{ "{SCRIPTS}/rpc.py" "$@"; }}\n'
+        shim += f'date() {{ command date -d {day} "$@"; }}\n'
         env = {**os.environ, "PATH": f"{PAC_TGT.parent}:{os.environ['PATH']}"}
         done = subprocess.run(
             ["bash", "-c", shim + text], env=env, capture_output=True, text=True, timeout=TIMEOUT
         )
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
+
+    def back_up(self, day="now"):
+        self.run("backup-settings", "backup", day=day)
+
+    def with_backup(self, *steps):
+        self.run("backup-settings", "choose", *steps)
 
     def stats(self):
         return self.call("bdev_pac_get_stats", name="Pac0")
@@ -103,20 +115,87 @@ def test_every_block_of_commands_is_run_here():
     assert [step for step in STEPS if f'"{step}"' not in own] == []
 
 
-@pytest.mark.parametrize(("save", "restore"), [("backup", "restore"), ("export", "import")])
-def test_backup_and_restore(node, save, restore):
-    node.run(save)
+def test_export_and_import(node):
+    node.run("export")
     node.overwrite()
-    node.run(restore)
+    node.run("import")
 
 
-def test_checking_a_backup_and_restoring_it_on_another_node(node, folder, start):
-    node.run("backup", "verify-backup")
-    other = Machine(folder / "b", start, folder)
-    for name in ("k0.key", "pac0.monday"):
-        shutil.copy(node.folder / name, other.folder)
-    other.run("restore-elsewhere", "drill")
-    assert serves(other.target.export("Pac0")) and serves(other.target.export("Drill"))
+def test_backup_and_restore(node):
+    node.back_up()
+    node.overwrite()
+    node.with_backup("restore")
+
+
+def test_a_drill_can_be_repeated(node):
+    node.back_up()
+    node.with_backup("verify-backup")
+    for _ in range(2):
+        node.with_backup("drill")
+        assert serves(node.target.export("Drill"))
+        node.target.unexport("Drill")
+        node.run("drill-end")
+    assert list(node.folder.glob("drill*")) == []
+
+
+def test_expiry_keeps_four_weeks_and_needs_a_whole_backup(node, folder):
+    def weeks():
+        return [sorted(week.name for week in top.iterdir()) for top in (vault, proofs)]
+
+    vault, proofs = folder / "pac0", node.folder / "pac0.backups"
+    # The volume is idle, so its backups may share an id.
+    for day in ("2026-12-21", "2026-12-22", "2026-12-28", "2027-01-04", "2027-01-11", "2027-01-18"):
+        node.back_up(day)
+    # What a backup that failed has left does not count as a week.
+    (proofs / "2027-W04").mkdir()
+    before = weeks()
+    (newest,) = map(Layer, (vault / "2027-W03").iterdir())
+    newest.flip(newest.index_at - 1)
+    node.run("backup-settings", "expire", status=6)
+    assert weeks() == before
+    newest.put_back()
+    for _ in range(2):
+        node.run("backup-settings", "expire")
+        assert weeks() == [names[1:] for names in before]
+    for anchor in proofs.glob("*/*"):
+        words = ["--from", vault / anchor.parent.name, "--snapshot-anchor", f"file:{anchor}"]
+        result("verify-backup", "-k", node.key, *words)
+
+
+def test_restoring_a_store_on_another_node(folder, start):
+    old, new = Machine(folder / "a", start, folder), Machine(folder / "b", start, folder)
+    old.make_volume()
+    old.target.unexport("Pac0")
+    old.target.apply(make_store("Pac0"), make_lvol("store", "guest0"))
+    old.call("bdev_pac_barrier_create", name="Guest0", base_bdev_name="store/guest0")
+    export = old.serve("Guest0")
+    old.back_up()
+    old.target.kill()
+    shutil.copy(old.key, new.key)
+    shutil.copytree(old.folder / "pac0.backups", new.folder / "pac0.backups")
+    new.with_backup("restore-elsewhere", "open-restored", "load-store")
+    assert serves(new.target.export("Guest0"))
+
+    # Once more, with the old node's config in place of the calls.
+    new.target.terminate()
+    new.base.unlink()
+    new.anchor.unlink()
+    new.with_backup("restore-elsewhere")
+    new.config.write_text(old.config.read_text().replace(f"{old.folder}/", f"{new.folder}/"))
+    new.boot()
+    assert serves(export) and not new.waiting()
+
+
+def test_restoring_a_volume_on_an_lvol(folder, start):
+    node = Machine(folder / "a", start, folder)
+    disk = config.aio_bdev("Disk0", config.sparse_file(node.base, 64 * MIB))
+    node.target.apply(disk, make_store("Disk0"), make_lvol("store", "pac0"))
+    node.format_volume("store/pac0", assume_durable=True)
+    node.back_up()
+    node.overwrite()
+    node.target.unexport("Pac0")
+    node.with_backup("restore-to-file")
+    assert serves(node.target.export("Pac0"))
 
 
 def test_a_lost_anchor(node):
