@@ -13,6 +13,7 @@ import image
 from harness import config
 from harness.config import BLOCK, MIB, call
 from harness.process import wait_for
+from harness.nvme import NvmeError
 from harness.volume import Code
 from model import content
 from node import Node
@@ -123,6 +124,34 @@ def test_a_revert_is_the_only_way_back_and_what_it_replaced_is_stale(volume):
     image.restore(volume.image, reverted)
     volume.open()
     assert holds(volume.target, "pac", data)
+
+
+def test_a_revert_keeps_clients_out_until_they_are_restarted(volume):
+    disk, data = format_and_fill(volume, 4)
+    snapshot = Snapshot(volume)
+    disk.write(0, content(0, 2), fua=True)
+    volume.close()
+    image.restore(volume.image, snapshot.blocks)
+    for params in ({"revert_to": snapshot.uri}, {}):
+        volume.open(**params)
+        with pytest.raises(NvmeError):
+            volume.connect().read(0, 1)
+        volume.close()
+    volume.open(clients_restarted=True)
+    assert holds(volume.target, "pac", data)
+
+
+def test_reads_do_not_make_a_clone_copy_its_image(volume):
+    """The origin shows that the read does start a compaction, and how long that takes."""
+    blocks = 1024
+    volume.format()
+    disk = volume.connect()
+    order = random.Random(1).sample(range(blocks), blocks)
+    disk.run(*(disk.write_command(block, content(block, 1)) for block in order))
+    clone = Snapshot(volume).clone("clone")
+    assert clone.connect().read(0, blocks) == disk.read(0, blocks) == content(0, 1, blocks)
+    wait_for(lambda: volume.stats()["compacted_blocks"] > blocks // 2, "the origin's compaction")
+    assert clone.stats()["compacted_blocks"] == 0 and not clone.stats()["compacting"]
 
 
 def test_a_refused_revert_does_not_happen_later_but_a_refused_clone_is_finished(volume):

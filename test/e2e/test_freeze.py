@@ -131,9 +131,13 @@ def test_both_bases_stand_still_and_make_one_snapshot(folder, target):
     volume.close()
 
     reading = {"anchor": f"file:{anchor}", "read_only": True}
+    later = [image.snapshot(path) for path in paths]
+    for old, new in ((0, 1), (1, 0)):
+        image.restore(paths[old], copies[old])
+        image.restore(paths[new], later[new])
+        refused(Code.ANCHOR_BEHIND, volume.open, **reading)
+        refused(Code.ANCHOR_BEHIND, volume.open, revert_to=reading["anchor"])
     image.restore(paths[0], copies[0])
-    refused(Code.ANCHOR_BEHIND, volume.open, **reading)
-    image.restore(paths[1], copies[1])
     volume.open(**reading)
     assert holds(target, "pac", data + content(8, 1))
 
@@ -169,6 +173,15 @@ def test_a_caller_that_dies_leaves_the_volume_thawed(volume):
     assert volume.stats()["frozen"]
     for _ in range(2):
         assert volume.call("thaw", snapshot_anchor=f"file:{following}") is True
+
+
+def test_a_late_thaw_that_names_no_anchor_does_not_deceive_the_next_caller(volume):
+    disk, _ = format_and_fill(volume, 4)
+    volume.call("freeze", snapshot_anchor=f"file:{volume.anchor}.late", timeout_ms=1500)
+    disk.write(0, NEW, fua=True)
+    following = freeze(volume)
+    volume.call("thaw")
+    refused(Code.THAWED, volume.call, "thaw", snapshot_anchor=f"file:{following}")
 
 
 def test_refused_freezes_hold_no_write_and_leave_no_anchor(volume, folder):

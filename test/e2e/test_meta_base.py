@@ -32,7 +32,7 @@ def bytes_written(target, bdev):
 
 def test_data_base_gets_data_and_nothing_else(folder, target):
     volume, meta = split_volume(folder, target)
-    assert list(image.snapshot(volume.image)) == [0]
+    assert list(image.snapshot(volume.image)) == [0, 28]  # the label and the stamp
     label = image.snapshot(volume.image)[0]
     at_format = bytes_written(target, volume.base)
     meta_at_format = image.snapshot(meta)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import image
 from harness import config
 from harness.config import MIB
 from model import content
@@ -51,7 +52,7 @@ def test_every_block_of_commands_is_run_here():
 
 def test_on_an_lvol(node):
     node.make_volume_on_lvol()
-    node.run("take-lvol")
+    node.run("take-lvol", "delete-lvol", "take-lvol")
     write(node.target, "Pac0", LATER)
     node.run("read-lvol", "clone-lvol")
     node.target.unexport("Pac0")
@@ -66,3 +67,18 @@ def test_on_a_file(node):
     node.run("read-file", "clone-file", "revert-file")
     node.assert_hold_data("Monday", "Guest1")
     assert serves(node.export)
+
+
+def test_a_slip_in_a_recipe_loses_nothing(node):
+    """A second snapshot under the first one's names, and a return to a copy that is damaged."""
+    node.make_volume()
+    node.run("take-file")
+    copy = node.base.with_name("monday.img")
+    first = image.snapshot(copy)
+    write(node.target, "Pac0", LATER)
+    node.run("take-file", status=1)
+    assert image.snapshot(copy) == first
+
+    os.truncate(copy, MIB)
+    node.run("revert-file", status=2)
+    assert holds(node.target, "Pac0", LATER)

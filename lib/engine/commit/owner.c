@@ -123,6 +123,11 @@ last_owner_judge(struct pac_owner *owner)
 	    owner->rt->opts.derive == PAC_DERIVE_CLONE) {
 		return;
 	}
+	/* The counter of seals goes on, so no witness shows what a revert takes from clients. */
+	if (owner->rt->opts.derive == PAC_DERIVE_REVERT) {
+		PAC_OMIT("revert-keeps-out", owner->inherited.kept_out = PAC_KEPT_OUT_ALL);
+		return;
+	}
 	/* An anchor that is behind the witness was restored from a backup, with its disk. */
 	if (found && witness.counter <= held->counter) {
 		owner->inherited = witness;
@@ -258,8 +263,8 @@ pac_owner_explain(const struct pac_owner *owner, struct pac_error *err)
 		cause = "the last owner's witness is not in this process's folder, as in a new "
 			"container or under another user, so all clients get errors";
 	} else if (owner->kept_out == PAC_KEPT_OUT_ALL) {
-		cause = "writes that had completed without a flush may be missing from the base, "
-			"so all clients get errors";
+		cause = "completed writes may be missing from the base, as after a lost cache or a "
+			"revert, so all clients get errors";
 	}
 	pac_error_set(err, PAC_E_CLIENTS,
 		      "%s: restart each one that used the volume before, or remount its file "

@@ -33,11 +33,13 @@ pac_auto_compact_fini(struct pac_auto_compactor *compactor)
 	pac_task_fini(&compactor->task);
 }
 
+/* Moving a clone's inherited blocks would turn reads into copies of the image that it shares. */
 static bool
 is_enabled(const struct pac_runtime *rt)
 {
 	return PAC_MUTATE("auto-compact-is-optional", rt->opts.tuning.auto_compact, true) &&
-	       !rt->opts.offline && rt->state == PAC_STATE_ONLINE && !rt->transitioning;
+	       rt->sb->header.ancestors == 0 && !rt->opts.offline &&
+	       rt->state == PAC_STATE_ONLINE && !rt->transitioning;
 }
 
 /* How many blocks may be moved now. */

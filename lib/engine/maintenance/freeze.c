@@ -7,13 +7,14 @@
 #include "engine/alloc/allocator.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/seal.h"
+#include "engine/device/flush.h"
 #include "engine/device/outage.h"
 #include "engine/maintenance/header_update.h"
 #include "engine/maintenance/reconfigure.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
 
-#define TOO_LATE ", so a copy of the base may not be the snapshot: take it again, with a new anchor"
+#define TOO_LATE ", so a copy of the base may not open: delete it and its anchor, and freeze again"
 
 static void step_enter(struct pac_freezer *freezer, enum pac_freezer_state state);
 
@@ -173,6 +174,7 @@ settle_step(struct pac_freezer *freezer)
 	memcpy(store->secret, freezer->sb->keys->anchor_secret, sizeof(store->secret));
 	freezer->current->data_end =
 		freezer->sb->layout.first_pblock + pac_space_high_water(freezer->space, &snapshot);
+	freezer->stamp_after = snapshot.counter;
 	freezer->outcome = (struct pac_error){};
 	return PAC_FREEZER_FROZEN;
 }
@@ -201,6 +203,40 @@ step_enter(struct pac_freezer *freezer, enum pac_freezer_state state)
 	pac_gate_hold(freezer->rt, &freezer->paused, g_steps[state].pauses);
 }
 
+static void
+stamp_written(void *arg, uint64_t tag, const void *buf)
+{
+	struct pac_freezer *freezer = arg;
+
+	(void)tag, (void)buf;
+	freezer->stamping = false;
+	pac_flush(freezer->flusher);
+}
+
+/*
+ * A separate data base shows no sign of its age, so a clone or a revert could take a later one for
+ * the snapshot's. It is therefore stamped when a seal may have freed blocks of a snapshot: at the
+ * first seal after a freeze, and after an open, since a closed volume may have got a snapshot.
+ */
+static bool
+stamp_poll(struct pac_freezer *freezer)
+{
+	const struct pac_superblock *sb = freezer->sb;
+	struct pac_stamp stamp;
+
+	if (sb->layout.meta == PAC_DEV_DATA || sb->anchored.counter <= freezer->stamp_after ||
+	    !freezer->sealer->has_sealed || freezer->stamping || !pac_can_write(freezer->rt)) {
+		return false;
+	}
+	stamp = (struct pac_stamp){ .magic = PAC_STAMP_MAGIC, .counter = sb->anchored.counter };
+	memcpy(stamp.uuid, sb->header.uuid, PAC_UUID_SIZE);
+	freezer->stamp_after = PAC_NEVER;
+	freezer->stamping = true;
+	pac_disk_write(freezer->disk, PAC_DEV_DATA, PAC_SCRATCH_BLOCK, &stamp, sizeof(stamp),
+		       stamp_written, freezer, 0);
+	return true;
+}
+
 bool
 pac_freeze_poll(struct pac_freezer *freezer)
 {
@@ -208,6 +244,9 @@ pac_freeze_poll(struct pac_freezer *freezer)
 	const struct pac_error *blocking;
 	uint64_t wanted = freezer->sealer->wanted;
 
+	if (stamp_poll(freezer)) {
+		return true;
+	}
 	if (state != PAC_FREEZER_IDLE && (blocking = blocking_error(freezer)) != NULL) {
 		freeze_abort(freezer, blocking);
 		return true;

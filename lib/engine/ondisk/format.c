@@ -30,15 +30,24 @@ pac_header_is_whole(const struct pac_header *header)
 	       pac_hash_equal(&digest, &header->digest);
 }
 
+/* The header may not have been checked, so its count is limited here. */
+bool
+pac_header_has_ancestor(const struct pac_header *header, const uint8_t uuid[PAC_UUID_SIZE])
+{
+	for (uint32_t i = 0; i < PAC_MIN(header->ancestors, PAC_MAX_ANCESTORS); i++) {
+		if (memcmp(header->lineage.ancestors[i].uuid, uuid, PAC_UUID_SIZE) == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool
 header_follows(const struct pac_header *header, const struct pac_header *before)
 {
-	uint32_t count = PAC_MIN(header->ancestors, PAC_MAX_ANCESTORS);
-
 	return header->revision == before->revision + 1 &&
 	       (memcmp(header->uuid, before->uuid, PAC_UUID_SIZE) == 0 ||
-		(count > 0 && memcmp(header->lineage.ancestors[count - 1].uuid, before->uuid,
-				     PAC_UUID_SIZE) == 0));
+		pac_header_has_ancestor(header, before->uuid));
 }
 
 bool

@@ -23,6 +23,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "structs are stored as 
 #define PAC_MAGIC_SIZE	      8
 #define PAC_HEADER_MAGIC      "PACHEAD"
 #define PAC_LABEL_MAGIC	      "PACDATA"
+#define PAC_STAMP_MAGIC	      "PACSTMP"
 #define PAC_CKPT_RECORD_MAGIC "PACCKPT"
 #define PAC_SEAL_MAGIC	      "PACSEAL"
 
@@ -203,6 +204,16 @@ struct pac_label {
 };
 static_assert(sizeof(struct pac_label) == 56, "on-disk size");
 
+/*
+ * In the spare block of a data base that has no metadata: the base has seen this seal. A stamp
+ * guards against an operator's mistake, not against the disk, so it has no MAC.
+ */
+struct pac_stamp {
+	char magic[PAC_MAGIC_SIZE];
+	uint8_t uuid[PAC_UUID_SIZE];
+	uint64_t counter;
+};
+
 /* A point in the journal. */
 struct pac_position {
 	uint64_t seq;
@@ -291,6 +302,8 @@ void pac_seal_checksum(struct pac_seal *seal);
 
 /* Whether a header has the magic and matches its own digest. Only an anchor makes it trusted. */
 bool pac_header_is_whole(const struct pac_header *header);
+
+bool pac_header_has_ancestor(const struct pac_header *header, const uint8_t uuid[PAC_UUID_SIZE]);
 
 /* Whether a header claims to be one revision from another, as in a header update or a cloning. */
 bool pac_header_is_neighbour(const struct pac_header *header, const struct pac_header *other);

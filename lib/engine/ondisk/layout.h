@@ -24,7 +24,7 @@
 #define PAC_HEADER_BLOCK(copy)	   ((copy)*16)
 #define PAC_CKPT_RECORD_BLOCK(num) (8 + (num) % 2 * 16)
 #define PAC_LABEL_BLOCK		   0
-/* This block holds nothing on either base, and shares no 16 KiB sector with a block in use. */
+/* The spare block holds at most a stamp, and shares no 16 KiB sector with a block in use. */
 #define PAC_SCRATCH_BLOCK 28
 
 /* The byte that fills a block which must hold nothing, but must not read as blank. */

@@ -154,7 +154,10 @@ pac_base_advice(const struct pac_runtime *rt, const char *advice)
 void
 pac_stop_unwrap(struct pac_runtime *rt, int rc)
 {
-	if (rc == PAC_E_WRONG_KEY) {
+	if (rc == PAC_E_WRONG_KEY && rt->sb->anchored.state == PAC_SEAL_SNAPSHOT) {
+		PAC_REFUSE(rt, rc, "wrong key: %s must be one that the volume had at the snapshot",
+			   rt->opts.derive == PAC_DERIVE_CLONE ? "the origin's key" : "the key");
+	} else if (rc == PAC_E_WRONG_KEY) {
 		PAC_REFUSE(rt, rc,
 			   "wrong key: it does not unlock this volume; name one of the volume's "
 			   "present keys");

@@ -55,9 +55,9 @@ struct pac_health {
 	struct pac_warned warnings[PAC_WARNINGS];
 };
 
-#define PAC_ROLLBACK_ADVICE                                                                  \
-	"attach the current disk, restore disk and anchor from the same backup, or see the " \
-	"runbook for pacctl recover and adopt"
+#define PAC_ROLLBACK_ADVICE                                                                    \
+	"attach the current disk, revert to a snapshot, restore a backup, or see the runbook " \
+	"for pacctl recover and adopt"
 
 void pac_log(struct pac_runtime *rt, enum pac_log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

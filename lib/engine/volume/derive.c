@@ -70,12 +70,9 @@ static int
 limits_check(const struct pac_volume *vol, const uint8_t uuid[PAC_UUID_SIZE], struct pac_error *err)
 {
 	const struct pac_header *origin = &vol->sb.header;
-	bool taken = memcmp(uuid, origin->uuid, PAC_UUID_SIZE) == 0;
 
-	for (uint32_t i = 0; i < origin->ancestors; i++) {
-		taken |= memcmp(uuid, origin->lineage.ancestors[i].uuid, PAC_UUID_SIZE) == 0;
-	}
-	if (taken) {
+	if (memcmp(uuid, origin->uuid, PAC_UUID_SIZE) == 0 ||
+	    pac_header_has_ancestor(origin, uuid)) {
 		return pac_error_set_parameter(err, PAC_E_INVALID, "uuid",
 					       "a clone needs another uuid than the volumes that "
 					       "it descends from: leave uuid out");
@@ -210,8 +207,9 @@ revert_claim(struct pac_volume *vol, struct pac_seal *next)
 
 	if (held->header_revision > next->header_revision) {
 		pac_log(&vol->rt, PAC_LOG_ERROR,
-			"the snapshot is older than a growth or a change of keys, which the revert "
-			"undoes: the keys that opened the volume then open it again");
+			"the volume now has the size and the keys that it had at the snapshot: if "
+			"a "
+			"key was revoked since then, revoke it again");
 	}
 	next->state = PAC_SEAL_JOURNAL_CLOSED;
 	next->flags = next->version >= 2 ? held->flags : 0;

@@ -88,6 +88,14 @@ header_refuse(struct pac_volume *vol)
 	if (!bad.unreadable) {
 		bad = pac_meta_sector(vol, PAC_HEADER_BLOCK(1));
 	}
+	if (whole && !bad.unreadable && pac_header_has_ancestor(header, vol->sb.anchored.uuid)) {
+		PAC_REFUSE(
+			&vol->rt, PAC_E_ANCHOR_FOREIGN,
+			"the base has been made into a clone of the anchor's volume, and opens "
+			"only with that clone's anchor: check that the anchor and the base bdev go "
+			"together");
+		return;
+	}
 	/* An interrupted clone leaves its own header beside the snapshot's, one revision apart. */
 	if (whole && memcmp(header->uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) != 0 &&
 	    !(bad.unreadable && header->revision + 1 - vol->sb.anchored.header_revision <= 2)) {
@@ -377,6 +385,28 @@ pac_header_area_check(struct pac_volume *vol)
 	if (pac_can_write(&vol->rt) && !vol->rt.opts.format) {
 		volume_confirm(vol);
 	}
+}
+
+static void
+stamp_arrived(void *arg, uint64_t tag, const void *buf)
+{
+	struct pac_volume *vol = arg;
+	struct pac_stamp stamp = {};
+
+	(void)tag;
+	if (buf != NULL) {
+		memcpy(&stamp, buf, sizeof(stamp));
+	}
+	if (memcmp(stamp.magic, PAC_STAMP_MAGIC, PAC_MAGIC_SIZE) == 0 &&
+	    memcmp(stamp.uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) == 0) {
+		pac_open_see_counter(vol, stamp.counter);
+	}
+}
+
+void
+pac_header_area_check_stamp(struct pac_volume *vol)
+{
+	pac_disk_read(&vol->disk, PAC_DEV_DATA, PAC_SCRATCH_BLOCK, stamp_arrived, vol, 0);
 }
 
 static void

@@ -446,6 +446,12 @@ succeeds_owner(const struct pac_volume *vol)
 }
 
 static bool
+has_split_snapshot(const struct pac_volume *vol)
+{
+	return pac_open_has_snapshot(vol) && vol->sb.layout.meta == PAC_DEV_META;
+}
+
+static bool
 derives(const struct pac_volume *vol)
 {
 	return vol->rt.opts.derive != PAC_DERIVE_NONE;
@@ -476,6 +482,8 @@ static const struct pac_volume_step g_steps[] = {
 	{ "read the headers", .then = pac_header_area_read },
 	{ "ask about an interrupted rekey", .then = pac_successor_ask },
 	{ "check the headers and the key", .then = header_check },
+	{ "check the data base's age", .then = pac_header_area_check_stamp,
+	  .only_if = has_split_snapshot },
 	{ "read the journal", pac_replay_scan },
 	{ "load the bitmaps", bitmaps_load },
 	{ "load the root", root_load },

@@ -209,6 +209,9 @@ void pac_header_area_read(struct pac_volume *vol);
 /* Check what was read against the anchor, and initialize the volume's parts. */
 void pac_header_area_check(struct pac_volume *vol);
 
+/* For a snapshot on two bases: start to check that the data base is not a later one. */
+void pac_header_area_check_stamp(struct pac_volume *vol);
+
 /* Start to rewrite a spare block of each base unchanged, to see whether the bases take writes. */
 void pac_header_area_probe(struct pac_volume *vol);
 

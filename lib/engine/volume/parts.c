@@ -53,8 +53,8 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(header_updater, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, vol->bitmaps,
 		&vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
-	CONNECT(freezer, rt, sb, &vol->disk, &vol->outage, &vol->journal, &vol->space,
-		&vol->allocator, &vol->sealer, &vol->reconfig, &vol->header_updater);
+	CONNECT(freezer, rt, sb, &vol->disk, &vol->flusher, &vol->outage, &vol->journal,
+		&vol->space, &vol->allocator, &vol->sealer, &vol->reconfig, &vol->header_updater);
 	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->leaf_sweep, &vol->wiper, task);
 	CONNECT(leaf_sweep, rt, sb, vol->bitmaps, &vol->tree, &vol->applier,
 		&vol->reencryption.task);

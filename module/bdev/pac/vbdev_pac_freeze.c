@@ -108,7 +108,7 @@ vbdev_pac_check_frozen(const struct vbdev_pac *pac, uint64_t ticket, struct pac_
 	}
 	return pac_error_set(err, PAC_E_THAWED,
 			     "the freeze ended early, because %s, so a copy of the base may not "
-			     "open: discard it, and freeze again%s",
+			     "open: delete it and its anchor, and freeze again%s",
 			     cause, remedy);
 }
 

@@ -246,8 +246,11 @@ job_start(struct vbdev_pac *pac, const char *anchor, uint32_t timeout_ms, struct
 		goto fail;
 	}
 	free(pac->snapshot.anchor);
-	pac->snapshot =
-		(struct vbdev_pac_snapshot){ .state = VBDEV_PAC_SNAPSHOT_FREEZING, .anchor = uri };
+	pac->snapshot = (struct vbdev_pac_snapshot){
+		.state = VBDEV_PAC_SNAPSHOT_FREEZING,
+		.anchor = uri,
+		.ambiguous = pac->snapshot.state == VBDEV_PAC_SNAPSHOT_FROZEN,
+	};
 	pac->holds++;
 	job->pac = pac;
 	job->timeout_ms = timeout_ms;
@@ -285,6 +288,13 @@ snapshot_thawed(void *ctx, const struct pac_error *err)
 	} else {
 		pac->snapshot.outcome = *err;
 	}
+	if (err == NULL && pac->snapshot.ambiguous) {
+		pac_error_set(
+			&pac->snapshot.outcome, PAC_E_THAWED,
+			"a thaw without snapshot_anchor, which may have been another caller's, "
+			"has ended the freeze, so a copy of the base may not open: delete it "
+			"and its anchor, and freeze again");
+	}
 	pac->snapshot.state = VBDEV_PAC_SNAPSHOT_THAWED;
 	snapshot_answer(&pac->snapshot, err);
 }
@@ -298,7 +308,7 @@ snapshot_check_end(const struct vbdev_pac *pac, const char *anchor, struct pac_e
 		return pac_error_set(
 			err, PAC_E_THAWED,
 			"the volume's latest freeze is for another snapshot_anchor, so a copy of "
-			"the base may not open: discard it, and freeze again");
+			"the base may not open: delete it and its anchor, and freeze again");
 	}
 	if (snapshot->state == VBDEV_PAC_SNAPSHOT_NONE) {
 		return pac_error_set(err, PAC_E_INVALID,
@@ -325,6 +335,7 @@ vbdev_pac_snapshot_end(struct vbdev_pac *pac, const char *anchor, pac_done_fn do
 		snapshot_answer(snapshot, &snapshot->outcome);
 		return;
 	}
+	snapshot->ambiguous &= anchor == NULL;
 	snapshot->state = VBDEV_PAC_SNAPSHOT_THAWING;
 	vbdev_pac_thaw(pac, snapshot->ticket, snapshot_thawed, pac);
 }

@@ -26,6 +26,9 @@ struct vbdev_pac_snapshot {
 	} state;
 	char *anchor; /* the volume frees it */
 	uint64_t ticket;
+	/* The freeze before this one got no thaw, so a thaw with no anchor may be meant for that.
+	 */
+	bool ambiguous;
 	struct pac_error outcome; /* of the thaw, which a repeat gets too */
 	/* The caller that waits for the freeze or the thaw. */
 	pac_done_fn done;
