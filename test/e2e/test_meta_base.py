@@ -32,7 +32,7 @@ def bytes_written(target, bdev):
 
 def test_data_base_gets_data_and_nothing_else(folder, target):
     volume, meta = split_volume(folder, target)
-    assert list(image.snapshot(volume.image)) == [0, 28]  # the label and the stamp
+    assert list(image.snapshot(volume.image)) == [0, 31]  # the label and the stamp
     label = image.snapshot(volume.image)[0]
     at_format = bytes_written(target, volume.base)
     meta_at_format = image.snapshot(meta)
@@ -44,10 +44,11 @@ def test_data_base_gets_data_and_nothing_else(folder, target):
     volume.close()
     volume.open()
 
-    # An open writes one unused block back as it is, to see that the base takes writes.
-    assert bytes_written(target, volume.base) - at_format == (1000 + 1) * BLOCK
+    # An open writes one unused block back as it is, to see that the base takes writes. It also
+    # writes the stamp.
+    assert bytes_written(target, volume.base) - at_format == (1000 + 2) * BLOCK
     blocks = image.snapshot(volume.image)
-    assert (len(blocks), blocks[0]) == (1 + 1000, label)
+    assert (len(blocks), blocks[0]) == (2 + 1000, label)
     assert 0 < len(image.changed(meta_at_format, image.snapshot(meta))) < 100
     assert volume.connect().read(0, 1000) == content(0, 1, 1000)
 

@@ -141,9 +141,11 @@ void pac_disk_rewrite(struct pac_disk *disk, enum pac_dev dev, uint64_t block, c
 /* The flush has ended when disk->flushing is 0, and has worked if the volume can still write. */
 void pac_disk_flush_bases(struct pac_disk *disk);
 
-/* Only outage.c calls these two functions. A probe has one try. The caller sets io->done. */
+/* One try at a block that holds nothing of value. The caller sets io->done. */
 void pac_disk_probe(struct pac_disk *disk, struct pac_disk_io *io, enum pac_dev_io_type type,
 		    enum pac_dev dev, uint64_t block, void *buf);
+
+/* Only outage.c calls this. */
 void pac_disk_retry(struct pac_disk_io *io);
 
 /* In the callback of a read that has failed: whether its base answers nothing at all. */

@@ -7,10 +7,10 @@
 #include "engine/alloc/allocator.h"
 #include "engine/alloc/space.h"
 #include "engine/commit/seal.h"
-#include "engine/device/flush.h"
 #include "engine/device/outage.h"
 #include "engine/maintenance/header_update.h"
 #include "engine/maintenance/reconfigure.h"
+#include "engine/maintenance/stamp.h"
 #include "engine/ondisk/keys.h"
 #include "engine/runtime/runtime.h"
 
@@ -174,7 +174,7 @@ settle_step(struct pac_freezer *freezer)
 	memcpy(store->secret, freezer->sb->keys->anchor_secret, sizeof(store->secret));
 	freezer->current->data_end =
 		freezer->sb->layout.first_pblock + pac_space_high_water(freezer->space, &snapshot);
-	freezer->stamp_after = snapshot.counter;
+	pac_stamp_after(freezer->stamper, snapshot.counter);
 	freezer->outcome = (struct pac_error){};
 	return PAC_FREEZER_FROZEN;
 }
@@ -203,40 +203,6 @@ step_enter(struct pac_freezer *freezer, enum pac_freezer_state state)
 	pac_gate_hold(freezer->rt, &freezer->paused, g_steps[state].pauses);
 }
 
-static void
-stamp_written(void *arg, uint64_t tag, const void *buf)
-{
-	struct pac_freezer *freezer = arg;
-
-	(void)tag, (void)buf;
-	freezer->stamping = false;
-	pac_flush(freezer->flusher);
-}
-
-/*
- * A separate data base shows no sign of its age, so a clone or a revert could take a later one for
- * the snapshot's. It is therefore stamped when a seal may have freed blocks of a snapshot: at the
- * first seal after a freeze, and after an open, since a closed volume may have got a snapshot.
- */
-static bool
-stamp_poll(struct pac_freezer *freezer)
-{
-	const struct pac_superblock *sb = freezer->sb;
-	struct pac_stamp stamp;
-
-	if (sb->layout.meta == PAC_DEV_DATA || sb->anchored.counter <= freezer->stamp_after ||
-	    !freezer->sealer->has_sealed || freezer->stamping || !pac_can_write(freezer->rt)) {
-		return false;
-	}
-	stamp = (struct pac_stamp){ .magic = PAC_STAMP_MAGIC, .counter = sb->anchored.counter };
-	memcpy(stamp.uuid, sb->header.uuid, PAC_UUID_SIZE);
-	freezer->stamp_after = PAC_NEVER;
-	freezer->stamping = true;
-	pac_disk_write(freezer->disk, PAC_DEV_DATA, PAC_SCRATCH_BLOCK, &stamp, sizeof(stamp),
-		       stamp_written, freezer, 0);
-	return true;
-}
-
 bool
 pac_freeze_poll(struct pac_freezer *freezer)
 {
@@ -244,9 +210,6 @@ pac_freeze_poll(struct pac_freezer *freezer)
 	const struct pac_error *blocking;
 	uint64_t wanted = freezer->sealer->wanted;
 
-	if (stamp_poll(freezer)) {
-		return true;
-	}
 	if (state != PAC_FREEZER_IDLE && (blocking = blocking_error(freezer)) != NULL) {
 		freeze_abort(freezer, blocking);
 		return true;

@@ -29,7 +29,6 @@ struct pac_freezer {
 	struct pac_runtime *rt;
 	const struct pac_superblock *sb;
 	struct pac_disk *disk;
-	struct pac_flusher *flusher;
 	struct pac_outage *outage;
 	struct pac_journal *journal;
 	struct pac_space *space;
@@ -37,6 +36,7 @@ struct pac_freezer {
 	struct pac_sealer *sealer;
 	struct pac_reconfig *reconfig;
 	struct pac_header_updater *header_updater;
+	struct pac_stamper *stamper;
 
 	enum pac_freezer_state state;
 	uint32_t paused;
@@ -46,10 +46,6 @@ struct pac_freezer {
 	uint64_t deadline;
 	/* What a thaw reports. */
 	struct pac_error outcome;
-
-	/* The first seal after this one is due a stamp; PAC_NEVER once it has had one. */
-	uint64_t stamp_after;
-	bool stamping;
 };
 
 void pac_freeze_init(struct pac_freezer *freezer);

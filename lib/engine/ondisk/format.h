@@ -205,7 +205,7 @@ struct pac_label {
 static_assert(sizeof(struct pac_label) == 56, "on-disk size");
 
 /*
- * In the spare block of a data base that has no metadata: the base has seen this seal. A stamp
+ * On a data base that has no metadata: the base has seen this seal. A stamp
  * guards against an operator's mistake, not against the disk, so it has no MAC.
  */
 struct pac_stamp {

@@ -24,8 +24,10 @@
 #define PAC_HEADER_BLOCK(copy)	   ((copy)*16)
 #define PAC_CKPT_RECORD_BLOCK(num) (8 + (num) % 2 * 16)
 #define PAC_LABEL_BLOCK		   0
-/* The spare block holds at most a stamp, and shares no 16 KiB sector with a block in use. */
+/* This block holds nothing on either base, and shares no 16 KiB sector with a block in use. */
 #define PAC_SCRATCH_BLOCK 28
+/* In the same sector, and beyond the blocks that an outage's probes write. */
+#define PAC_STAMP_BLOCK 31
 
 /* The byte that fills a block which must hold nothing, but must not read as blank. */
 #define PAC_FILLER 0xff

@@ -406,7 +406,7 @@ stamp_arrived(void *arg, uint64_t tag, const void *buf)
 void
 pac_header_area_check_stamp(struct pac_volume *vol)
 {
-	pac_disk_read(&vol->disk, PAC_DEV_DATA, PAC_SCRATCH_BLOCK, stamp_arrived, vol, 0);
+	pac_disk_read(&vol->disk, PAC_DEV_DATA, PAC_STAMP_BLOCK, stamp_arrived, vol, 0);
 }
 
 static void

@@ -53,8 +53,9 @@ pac_parts_connect(struct pac_volume *vol)
 	CONNECT(header_updater, rt, sb, &vol->disk, &vol->flusher, &vol->anchor, vol->bitmaps,
 		&vol->tree, &vol->journal, &vol->pending, &vol->space, &vol->parking, &vol->lookup,
 		&vol->checkpointer, &vol->reencryption);
-	CONNECT(freezer, rt, sb, &vol->disk, &vol->flusher, &vol->outage, &vol->journal,
-		&vol->space, &vol->allocator, &vol->sealer, &vol->reconfig, &vol->header_updater);
+	CONNECT(stamper, rt, sb, &vol->disk, &vol->sealer);
+	CONNECT(freezer, rt, sb, &vol->disk, &vol->outage, &vol->journal, &vol->space,
+		&vol->allocator, &vol->sealer, &vol->reconfig, &vol->header_updater, &vol->stamper);
 	CONNECT(reencryption, rt, sb, &vol->header_updater, &vol->leaf_sweep, &vol->wiper, task);
 	CONNECT(leaf_sweep, rt, sb, vol->bitmaps, &vol->tree, &vol->applier,
 		&vol->reencryption.task);
@@ -79,7 +80,8 @@ pac_parts_create(struct pac_volume *vol)
 	pac_header_update_init(&vol->header_updater);
 	pac_freeze_init(&vol->freezer);
 	return pac_disk_init(&vol->disk) && pac_outage_init(&vol->outage) &&
-	       pac_headroom_init(&vol->headroom) && pac_flush_init(&vol->flusher);
+	       pac_headroom_init(&vol->headroom) && pac_flush_init(&vol->flusher) &&
+	       pac_stamp_init(&vol->stamper);
 }
 
 static bool
@@ -150,6 +152,7 @@ pac_parts_free(struct pac_volume *vol)
 	pac_task_fini(&vol->reencryption.task);
 	pac_flush_fini(&vol->flusher);
 	pac_headroom_fini(&vol->headroom);
+	pac_stamp_fini(&vol->stamper);
 	pac_outage_fini(&vol->outage);
 	pac_disk_fini(&vol->disk);
 	pac_owner_fini(&vol->owner);
@@ -202,6 +205,7 @@ pac_parts_poll(struct pac_volume *vol)
 	progress |= pac_tree_poll(&vol->tree);
 	progress |= pac_reconfig_poll(&vol->reconfig);
 	progress |= pac_header_update_poll(&vol->header_updater);
+	progress |= pac_stamp_poll(&vol->stamper);
 	progress |= pac_freeze_poll(&vol->freezer);
 	progress |= pac_auto_compact_poll(&vol->auto_compactor);
 	progress |= pac_reencrypt_poll(&vol->reencryption);

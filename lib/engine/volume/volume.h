@@ -36,6 +36,7 @@
 #include "engine/maintenance/reconfigure.h"
 #include "engine/maintenance/reencrypt.h"
 #include "engine/maintenance/scrub.h"
+#include "engine/maintenance/stamp.h"
 #include "engine/maintenance/wipe.h"
 #include "engine/mapping/apply.h"
 #include "engine/mapping/parking.h"
@@ -94,6 +95,7 @@ struct pac_volume {
 	struct pac_headroom headroom;
 	struct pac_reconfig reconfig;
 	struct pac_header_updater header_updater;
+	struct pac_stamper stamper;
 	struct pac_freezer freezer;
 	struct pac_reencryption reencryption;
 	struct pac_leaf_sweep leaf_sweep;
