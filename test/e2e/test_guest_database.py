@@ -127,7 +127,7 @@ def restored(node, folder, name):
     words += ["--snapshot-anchor", f"file:{folder}/{name}.snapshot"]
     if name == "snapshot":
         shutil.move(folder / "snapshot.img", base)
-        pacctl.result("revert", *words)
+        pacctl.result("revert", *words, "--new-anchor")
     else:
         pacctl.result("restore", "--from", folder / "backup", *words)
     node.call("bdev_aio_create", name=name, filename=str(base), block_size=4096)

@@ -159,7 +159,7 @@ def test_a_snapshot_is_shared_cloned_returned_to_and_deleted(origin, anchors):
 
     words = ["revert", "--snapshot-anchor", uri(snapshot)]
     origin.refuses(Status.ANCHOR, Code.ANCHOR_BEHIND, *words)
-    assert (reverted := copied(snapshot, "reverted", live)).do(*words)["kept_out"] == "none"
+    assert (reverted := copied(snapshot, "reverted", live)).do(*words)["kept_out"] == "all"
     assert reverted.contents() == snapshot.contents() == origin.data
     origin.refuses(Status.TAMPERED, Code.ROLLBACK, "verify")
 
