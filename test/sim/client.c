@@ -27,6 +27,8 @@ struct client_io {
 	uint64_t submitted_at;
 	uint32_t start;
 	uint32_t write;
+	/* The last record that was published when the I/O began. */
+	uint64_t published;
 	bool submitting;
 	bool after_fence;
 	LIST_ENTRY(client_io) link;
@@ -131,6 +133,10 @@ check_flush(const struct client_io *cio)
 		SIM_CHECK(pblocks_all_in_checkpoint(), "root-barrier",
 			  "a flush ended before its checkpoint");
 	}
+	/* Otherwise this shows only if a crash and a rollback follow at once. */
+	SIM_CHECK(g_config.opts.read_only ||
+			  anchor_seal(&g_anchor_store).sealed.seq >= cio->published,
+		  "early-flush", "a flush ends before the anchor has its seal");
 	model_seal(cio->start);
 }
 
@@ -269,6 +275,7 @@ submit_admitted(struct pac_channel *ch, const struct client_request *request)
 	cio->after_fence = anchor_has_fenced() || anchor_lease_is_lost();
 	cio->submitted_at = scheduler_now();
 	cio->start = model_tick();
+	cio->published = g_sim.vol->journal.published.position.seq;
 	cio->write = is_write(io->type) && !g_config.opts.read_only ?
 			     model_write_start(request->lba, request->count, stamp, io->remote) :
 			     0;

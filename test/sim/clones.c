@@ -188,9 +188,32 @@ clones_opened(void)
 	g_derive.is_unchecked = true;
 }
 
+static bool
+has_moved_on(const struct copy *copy)
+{
+	return anchor_seal(&copy->anchor).sealed.seq > g_derive.snapshot.sealed.seq;
+}
+
+/*
+ * Until a reverted volume has sealed a write, the disk that was given up may still hold all of its
+ * state. That disk must then give nothing else.
+ */
+static void
+check_same_contents(const struct copy *owner)
+{
+	static uint32_t found[MODEL_MAX_CELLS];
+
+	model_restore(owner->model);
+	model_damage();
+	boot_full_read(found);
+	model_recover(found);
+	boot_stop(0);
+}
+
 static void
 check_mismatch(const struct copy *disk, const struct copy *owner)
 {
+	bool may_pass = disk->member == owner->member && !has_moved_on(owner);
 	/* A revert keeps the uuid, so nothing but its blocks shows an old data base. */
 	bool mixes = g_config.dev_blocks[PAC_DEV_META] != 0 && disk->member != owner->member &&
 		     sim_one_in(2);
@@ -202,11 +225,16 @@ check_mismatch(const struct copy *disk, const struct copy *owner)
 	g_anchor_store = owner->anchor;
 	family_return_to(owner->member);
 	memcpy(g_config.key, (sim_one_in(4) ? disk : owner)->key, PAC_KEY_SIZE);
-	g_config.opts.read_only = sim_one_in(4);
+	g_config.opts.read_only = may_pass || sim_one_in(4);
 	model_damage();
 	sectors_reset(false);
 	code = opens_try_calmly();
-	SIM_CHECK(code != 0, "relative-passes", "a disk opens with the anchor of its relative");
+	if (code == 0) {
+		SIM_CHECK(may_pass, "relative-passes",
+			  "a disk opens with the anchor of its relative");
+		check_same_contents(owner);
+		return;
+	}
 	opens_check_unchanged("refusal-wrote");
 	g_count.refused_relatives++;
 }
@@ -215,19 +243,14 @@ bool
 clones_check_apart(void)
 {
 	struct copy present = {};
-	bool moved_on = anchor_seal(&g_left.anchor).sealed.seq > g_derive.snapshot.sealed.seq;
 
 	if (!g_derive.is_unchecked || !sim_one_in(2)) {
 		return false;
 	}
 	g_derive.is_unchecked = false;
-	/* A disk that has not changed since the snapshot holds what the revert has asked for. */
-	if (g_left.member == family_member() && !moved_on) {
-		return false;
-	}
 	machine_stop_other();
 	copy_take(&present, &g_anchor_store, false);
-	if (sim_one_in(2)) {
+	if (sim_one_in(2) || (g_left.member == present.member && !has_moved_on(&g_left))) {
 		check_mismatch(&g_left, &present);
 	} else {
 		check_mismatch(&present, &g_left);

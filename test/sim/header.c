@@ -298,6 +298,18 @@ header_anchor_changed(const struct pac_seal *seal)
 	memcpy(g_last_secret, g_anchor_store.secret, PAC_ANCHOR_SECRET_SIZE);
 }
 
+bool
+header_has_torn_copy(void)
+{
+	bool torn = false;
+
+	for (int i = 0; i < 2 * MEDIUM_LEGS; i++) {
+		torn |= !pac_header_is_whole((const struct pac_header *)medium_read_leg(
+			g_current.layout.meta, PAC_HEADER_BLOCK(i % 2), i / 2));
+	}
+	return torn;
+}
+
 void
 header_check_copies(void)
 {

@@ -29,6 +29,9 @@ void header_note_update(void);
 void header_note_write(const struct pac_dev_io *io);
 void header_anchor_changed(const struct pac_seal *seal);
 
+/* Whether a crash has torn a copy, on either leg. */
+bool header_has_torn_copy(void);
+
 /* Fail unless both copies are the one that the anchor names, whatever a power loss does. */
 void header_check_copies(void);
 

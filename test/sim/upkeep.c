@@ -338,10 +338,12 @@ static void
 check_task(const struct pac_progress *progress, const char *name, bool at_rest)
 {
 	uint32_t excuses = g_sim.excuses | g_sim.past_excuses;
-	/* An anchor that fails its check counts as bad metadata. */
-	bool by_anchor = (excuses & SIM_EXCUSE_ANCHOR) || anchor_was_deleted();
+	/* An anchor that fails its check counts as bad metadata. So does a header that stays torn.
+	 */
+	bool is_explained = (excuses & SIM_EXCUSE_ANCHOR) || anchor_was_deleted() ||
+			    (g_config.opts.read_only && header_has_torn_copy());
 
-	SIM_CHECK(progress->bad_blocks + (by_anchor ? 0 : progress->bad_metadata) == 0 ||
+	SIM_CHECK(progress->bad_blocks + (is_explained ? 0 : progress->bad_metadata) == 0 ||
 			  (excuses & (SIM_EXCUSE_LIE | SIM_EXCUSE_DISK)),
 		  "P4-false-alarm", "a %s finds damage on an honest base", name);
 	SIM_CHECK(progress->state != PAC_TASK_FAILED || excuses != 0, "P4-needless-error",
