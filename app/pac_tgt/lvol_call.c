@@ -66,6 +66,14 @@ tgt_lvol_call_begin(const struct tgt_entry *call, struct vbdev_pac_pause **pause
 	}
 	if (errand.pause == NULL) {
 		g_calls--;
+		if (errand.rc == -ERANGE) {
+			return pac_error_set(
+				err, PAC_E_UNSUPPORTED,
+				"snapshot '%s' is larger than its clone, which deleting it would "
+				"damage: first give the clone the snapshot's size with "
+				"bdev_lvol_resize, or call bdev_lvol_decouple_parent on it",
+				errand.name);
+		}
 		return errand.rc != 0 ?
 			       pac_error_set(err, PAC_E_NO_MEMORY,
 					     "there is no memory to pause lvol '%s'", errand.name) :

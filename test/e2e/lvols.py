@@ -7,6 +7,8 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,6 +61,12 @@ def slow_volume(folder, target, **params):
             target.call("bdev_delay_update_latency", **names, latency_us=us)
 
     return volume, set_delay
+
+
+def reload_store(volume):
+    volume.close()
+    volume.open()
+    volume.target.call("bdev_pac_examine", name=volume.name)
 
 
 def lvol_names(target):
@@ -138,3 +146,18 @@ class Wreck(Volume):
             data = disk.read(0, blocks)
         self.target.unexport(f"store/{lvol}")
         return data
+
+
+def at_each_seal(volume, wreck, action):
+    """Run the action, and yield with the wreck loaded after each seal that the action makes."""
+    with ThreadPoolExecutor() as pool:
+        last = volume.anchor.read_bytes()
+        running = pool.submit(action)
+        while not running.done() or volume.anchor.read_bytes() != last:
+            if volume.anchor.read_bytes() == last:
+                time.sleep(0.001)
+                continue
+            with wreck.now():
+                last = volume.anchor.read_bytes()
+                yield
+        running.result()

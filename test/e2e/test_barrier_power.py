@@ -16,12 +16,14 @@ from harness.process import wait_for
 from lvols import (
     CLUSTER,
     Wreck,
+    at_each_seal,
     lvol_names,
     make_barrier,
     make_clone,
     make_lvol,
     make_snapshot,
     make_store,
+    reload_store,
     slow_volume,
 )
 from model import Load, Model, content
@@ -72,21 +74,6 @@ def test_under_load_with_snapshots_and_clones(folder, start):
         disks[name].close()
 
 
-def at_each_seal(volume, wreck, action):
-    """Run the action, and yield with the wreck loaded after each seal that the action makes."""
-    with ThreadPoolExecutor() as pool:
-        last = volume.anchor.read_bytes()
-        running = pool.submit(action)
-        while not running.done() or volume.anchor.read_bytes() != last:
-            if volume.anchor.read_bytes() == last:
-                time.sleep(0.001)
-                continue
-            with wreck.now():
-                last = volume.anchor.read_bytes()
-                yield
-        running.result()
-
-
 def assert_free_clusters_are_blank(wreck):
     (store,) = wreck.target.call("bdev_lvol_get_lvstores")
     wreck.target.apply(make_lvol("free", store["free_clusters"], thin=False))
@@ -124,13 +111,20 @@ def test_at_each_step_of_the_management_calls(folder, target, start):
             assert found[-1] == after and all(names in (before, after) for names in found), each
 
 
-def test_a_cluster_that_was_being_copied_shows_in_no_other_lvol(folder, target, start):
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_a_cluster_that_was_being_copied_shows_in_no_other_lvol(folder, target, start, reloaded):
+    """After a load, lvol copies the cluster before it marks the store as in use."""
     volume, set_delay = slow_volume(folder, target, size_mib=12)
     wreck = Wreck(volume, start)
-    target.apply(make_store(cluster=MIB), make_lvol("guest", 1), make_barrier("guest"))
-    with target.connect("guest") as disk:
+    target.apply(make_store(cluster=MIB), make_lvol("guest", 1))
+    with target.connect("store/guest") as disk:
         disk.write(0, content(0, 1, 2))
-        target.apply(make_snapshot("guest", "old"))
+    target.unexport("store/guest")
+    target.apply(make_snapshot("guest", "old"))
+    if reloaded:
+        reload_store(volume)
+    target.apply(make_barrier("guest"))
+    with target.connect("guest") as disk:
         set_delay(20_000)
         for _ in at_each_seal(volume, wreck, partial(disk.write, 0, content(0, 2), fua=True)):
             assert wreck.read("guest", 2)[BLOCK:] == content(1, 1)
@@ -228,9 +222,7 @@ def test_many_clusters_are_freed_at_once(folder, target, start, reloaded):
             disk.write(at + CLUSTER - 1, content(at, 1, 2))
     target.unexport("store/guest")
     if reloaded:
-        volume.close()
-        volume.open()
-        target.call("bdev_pac_examine", name="pac")
+        reload_store(volume)
     target.apply(make_barrier("guest"))
     with target.connect("guest") as disk:
         set_delay(20_000)

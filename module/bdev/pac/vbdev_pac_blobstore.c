@@ -12,6 +12,10 @@
 #define VERSION 3
 #define NO_PAGE UINT32_MAX
 
+#define CLUSTERS_PER_PAGE 512
+/* In the first byte of a blob's flags. */
+#define FLAG_THIN 1
+
 /* Offsets in the first page. */
 enum {
 	SUPER_VERSION = 8,
@@ -49,14 +53,24 @@ struct descriptor {
 	uint32_t length;
 };
 
-/* Called for each cluster of a blob. entry is the cluster's number, within the extent page. */
-typedef void (*cluster_fn)(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *page,
-			   uint8_t *entry);
+/*
+ * Called for each cluster of the blob that begins at first. entry is in the extent page, and holds
+ * the cluster's number, or 0 for none.
+ */
+typedef void (*cluster_fn)(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
+			   struct vbdev_pac_blob_page *page, uint8_t *entry);
 
 static uint32_t
 page_crc(const uint8_t *page)
 {
 	return ~spdk_crc32c_update(page, PAGE_CRC, UINT32_MAX);
+}
+
+static void
+page_changed(struct vbdev_pac_blob_page *page)
+{
+	to_le32(page->bytes + PAGE_CRC, page_crc(page->bytes));
+	page->changed = true;
 }
 
 static uint64_t
@@ -76,12 +90,12 @@ vbdev_pac_blobstore_init(struct vbdev_pac_blobstore *store, const uint8_t *super
 		.md_start = from_le32(super + SUPER_MD_START),
 		.md_len = from_le32(super + SUPER_MD_LEN),
 		.cluster_size = from_le32(super + SUPER_CLUSTER_SIZE),
+		.clean = from_le32(super + SUPER_CLEAN) != 0,
 	};
 	if (memcmp(super, "SPDKBLOB", 8) != 0 || memcmp(super + SUPER_TYPE, "LVOLSTORE", 10) != 0 ||
 	    page_crc(super) != from_le32(super + PAGE_CRC) ||
-	    from_le32(super + SUPER_VERSION) != VERSION || from_le32(super + SUPER_CLEAN) != 0 ||
-	    (page_size != 0 && page_size != PAGE) || store->cluster_size == 0 ||
-	    store->cluster_size % PAGE != 0) {
+	    from_le32(super + SUPER_VERSION) != VERSION || (page_size != 0 && page_size != PAGE) ||
+	    store->cluster_size == 0 || store->cluster_size % PAGE != 0) {
 		return false;
 	}
 	clusters = from_le64(super + SUPER_SIZE) / store->cluster_size;
@@ -185,29 +199,40 @@ blob_has_parent(struct vbdev_pac_blob_page *first, uint64_t id)
 
 /* The body is the first cluster's index in the blob, and then the clusters, with 0 for none. */
 static int
-extent_page_visit(struct vbdev_pac_blobstore *store, uint32_t index, cluster_fn fn)
+extent_page_visit(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
+		  uint32_t index, uint64_t blob_size, cluster_fn fn)
 {
 	struct vbdev_pac_blob_page *page = page_find(store, index);
 	struct descriptor desc = {};
+	uint32_t length;
 
 	if (page == NULL || descriptor_next(page, &desc) <= 0 ||
-	    desc.type != DESCRIPTOR_EXTENT_PAGE) {
+	    desc.type != DESCRIPTOR_EXTENT_PAGE || desc.length < 4 || desc.length % 4 != 0 ||
+	    from_le32(desc.body) % CLUSTERS_PER_PAGE != 0 || from_le32(desc.body) >= blob_size) {
 		return -EILSEQ;
+	}
+	/* A page that is too long stays so: lvol takes the blob to have grown, and may have used
+	 * it. */
+	length = 4 + 4 * spdk_min(blob_size - from_le32(desc.body), CLUSTERS_PER_PAGE);
+	if (desc.length < length) {
+		memset(desc.body + desc.length, 0, length - desc.length);
+		desc.length = length;
+		to_le32(desc.body - 4, length);
+		page_changed(page);
 	}
 	for (uint32_t at = 4; at + 4 <= desc.length; at += 4) {
 		if (from_le32(desc.body + at) >= store->clusters) {
 			return -EILSEQ;
 		}
-		if (from_le32(desc.body + at) != 0) {
-			fn(store, page, desc.body + at);
-		}
+		fn(store, first, page, desc.body + at);
 	}
 	return descriptor_next(page, &desc) == 0 ? 0 : -EILSEQ;
 }
 
 /* An extent table is the blob's size, and then pairs of an extent page, or 0, and a count. */
 static int
-descriptor_visit(struct vbdev_pac_blobstore *store, const struct descriptor *desc, cluster_fn fn)
+descriptor_visit(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
+		 const struct descriptor *desc, cluster_fn fn)
 {
 	int rc = 0;
 
@@ -216,7 +241,10 @@ descriptor_visit(struct vbdev_pac_blobstore *store, const struct descriptor *des
 		for (uint32_t at = 8; rc == 0 && at + 8 <= desc->length; at += 8) {
 			uint32_t index = from_le32(desc->body + at);
 
-			rc = index != 0 ? extent_page_visit(store, index, fn) : 0;
+			if (index != 0) {
+				rc = extent_page_visit(store, first, index, from_le64(desc->body),
+						       fn);
+			}
 		}
 		return rc;
 	case DESCRIPTOR_PADDING:
@@ -242,7 +270,7 @@ blob_visit(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
 		int rc;
 
 		while ((rc = descriptor_next(page, &desc)) > 0 &&
-		       (rc = descriptor_visit(store, &desc, fn)) == 0) {
+		       (rc = descriptor_visit(store, first, &desc, fn)) == 0) {
 		}
 		if (rc != 0 || next == NO_PAGE) {
 			return rc;
@@ -252,20 +280,37 @@ blob_visit(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
 	return -EILSEQ;
 }
 
+/* lvol opens no thick blob that lacks a cluster, as one does after half of a shrink. */
 static void
-cluster_mark(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *page, uint8_t *entry)
+blob_make_thin(struct vbdev_pac_blob_page *first)
 {
-	spdk_bit_array_set(store->used, from_le32(entry));
+	struct descriptor desc = {};
+
+	if (descriptor_next(first, &desc) > 0 && desc.type == DESCRIPTOR_FLAGS && desc.length > 0 &&
+	    !(desc.body[0] & FLAG_THIN)) {
+		desc.body[0] |= FLAG_THIN;
+		page_changed(first);
+	}
 }
 
 static void
-cluster_drop_if_marked(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *page,
-		       uint8_t *entry)
+cluster_mark(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
+	     struct vbdev_pac_blob_page *page, uint8_t *entry)
+{
+	if (from_le32(entry) != 0) {
+		spdk_bit_array_set(store->used, from_le32(entry));
+	} else {
+		blob_make_thin(first);
+	}
+}
+
+static void
+cluster_drop_if_marked(struct vbdev_pac_blobstore *store, struct vbdev_pac_blob_page *first,
+		       struct vbdev_pac_blob_page *page, uint8_t *entry)
 {
 	if (spdk_bit_array_get(store->used, from_le32(entry))) {
 		to_le32(entry, 0);
-		to_le32(page->bytes + PAGE_CRC, page_crc(page->bytes));
-		page->changed = true;
+		page_changed(page);
 	}
 }
 

@@ -3,13 +3,16 @@
  */
 
 /*
- * Works out what a crash has left unfinished in an lvol store's metadata. SPDK's own recovery has
- * three faults, which these repairs keep it away from:
+ * Works out what is unfinished in an lvol store's metadata. SPDK's own load has four faults, which
+ * these repairs keep it away from:
  *
  * - It crashes when it removes a half-made or half-deleted snapshot that has a parent.
  * - It counts twice the clusters that such a snapshot shares with its lvol, and refuses a store
  *   that then seems more than full.
  * - It frees clusters without erasing them, so a thin lvol could read what another lvol had there.
+ *   That can happen in a store that is marked clean, as lvol copies a cluster before it says so.
+ * - It loses an lvol, or the store, over a page that lists fewer clusters than it should. Such a
+ *   page is left by a crash in a shrink, or by deleting a snapshot that its lvol has outgrown.
  *
  * SPDK has no API for any of this, so the format is read here. Nothing here does I/O.
  */
@@ -35,6 +38,7 @@ struct vbdev_pac_blobstore {
 	uint32_t md_len;
 	uint32_t cluster_size; /* in bytes */
 	uint32_t clusters;
+	bool clean; /* lvol has changed no metadata since it unloaded the store */
 
 	/* The intact metadata pages, in order. */
 	struct vbdev_pac_blob_page *pages;
@@ -43,7 +47,7 @@ struct vbdev_pac_blobstore {
 	struct spdk_bit_array *used;
 };
 
-/* Whether this is the first page of an lvol store of a known format, which was not unloaded. */
+/* Whether this is the first page of an lvol store of a known format. */
 bool vbdev_pac_blobstore_init(struct vbdev_pac_blobstore *store, const uint8_t *super);
 
 /* Give each metadata page in turn. Returns 0 or -ENOMEM. */

@@ -217,7 +217,7 @@ pause_create(struct spdk_bdev *bdev)
 int
 vbdev_pac_pause_begin(const char *name, bool deleting, struct vbdev_pac_pause **pause)
 {
-	struct spdk_bdev *bdev = spdk_bdev_get_by_name(name);
+	struct spdk_bdev *named = spdk_bdev_get_by_name(name), *bdev = named;
 
 	*pause = NULL;
 	if (is_lvol(bdev) && deleting && find_only_clone(bdev, &bdev) != 0) {
@@ -225,6 +225,9 @@ vbdev_pac_pause_begin(const char *name, bool deleting, struct vbdev_pac_pause **
 	}
 	if (!is_lvol(bdev)) {
 		return 0;
+	}
+	if (bdev->blockcnt < named->blockcnt) {
+		return -ERANGE;
 	}
 	*pause = pause_find(bdev) ?: pause_create(bdev);
 	if (*pause == NULL) {

@@ -19,7 +19,8 @@ struct vbdev_pac_pause;
 
 /*
  * Pause the lvol of this name or, if it is a snapshot that is to be deleted, its only clone. *pause
- * is NULL if there is no such lvol. Returns 0 or a negated errno.
+ * is NULL if there is no such lvol. Returns 0, -ENOMEM, or -ERANGE if the clone is smaller than the
+ * snapshot. Do not delete the snapshot then: the clone's metadata would list the freed clusters.
  */
 int vbdev_pac_pause_begin(const char *name, bool deleting, struct vbdev_pac_pause **pause);
 

@@ -126,6 +126,12 @@ repair_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 				 "erased, so a thin lvol may come to read old data: see "
 				 "bdev_pac_get_stats",
 				 repair->bdev->name);
+	} else if (!success && repair->store.clean) {
+		/* lvol reads only the pages in use of such a store, and writes none. */
+		VBDEV_PAC_ERRLOG("the lvol store on bdev '%s' is loaded unchecked, as some of its "
+				 "metadata could not be read or written: see bdev_pac_get_stats",
+				 repair->bdev->name);
+		repair_enter(repair, STAGE_END);
 	} else if (!success) {
 		repair->status = -EIO;
 	} else if (repair->stage == STAGE_SUPER) {

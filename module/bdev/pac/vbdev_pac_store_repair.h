@@ -13,8 +13,8 @@
 typedef void (*vbdev_pac_store_repair_fn)(void *ctx, struct spdk_bdev *bdev);
 
 /*
- * On the app thread. Changes nothing unless the bdev holds a store that was not unloaded, and has
- * no other writer. done may be called before this returns.
+ * On the app thread. Changes nothing unless the bdev holds a store, and has no other writer. done
+ * may be called before this returns.
  */
 void vbdev_pac_store_repair(struct spdk_bdev *bdev, vbdev_pac_store_repair_fn done, void *ctx);
 
