@@ -48,15 +48,15 @@ def make_clone(snapshot, name):
 
 
 def slow_volume(folder, target, **params):
-    """Returns a volume, and a function that delays its base's writes by some microseconds."""
+    """Returns a volume, and a function that delays its base's I/O by some microseconds."""
     volume = Stack(folder)
     delay = call("bdev_delay_create", name=volume.base, base_bdev_name="disk", **NO_DELAY)
     volume.below = [aio_bdev("disk", volume.image), delay]
     volume.attach(target)
     volume.format(**params)
 
-    def set_delay(us):
-        for kind in "p99_write", "avg_write":
+    def set_delay(us, of="write"):
+        for kind in f"p99_{of}", f"avg_{of}":
             names = {"delay_bdev_name": volume.base, "latency_type": kind}
             target.call("bdev_delay_update_latency", **names, latency_us=us)
 

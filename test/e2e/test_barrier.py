@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+import planted
 import stock
 from bases import PROBE, Stack, assert_untroubled
 from harness.config import BLOCK, MIB, call, malloc_bdev
@@ -196,10 +197,23 @@ def test_what_drops_fua_above_a_barrier_gets_a_seal_for_each_write(volume, targe
         assert (unsealed(volume), slow_for(volume)) == (0, "iscsi")
 
 
-@pytest.mark.parametrize("layer", ["passthru", "delay", "split"])
+CONCAT = {"raid_level": "concat", "strip_size_kb": 16, "base_bdevs": ["pacp0", "pacp1"]}
+STACKS = {
+    **{name: LAYERS[name] for name in ("passthru", "delay", "split")},
+    "error": ([call("bdev_error_create", base_name="pac")], "EE_pac"),
+    "gpt": ([call("bdev_pac_examine", name="pac", module="gpt")], "pacp1"),
+    "concat": ([*LAYERS["split"][0], call("bdev_raid_create", name="top", **CONCAT)], "top"),
+}
+
+
+@pytest.mark.parametrize("layer", STACKS)
 def test_other_stacks(volume, target, layer):
-    calls, top = LAYERS[layer]
+    calls, top = STACKS[layer]
     volume.format()
+    if layer == "gpt":
+        with target.connect("pac") as disk:
+            disk.write(0, b"".join(planted.gpt(disk.blocks).values()))
+        target.unexport("pac")
     target.apply(*calls, make_barrier("barrier", top))
     model = Model(256)
     with target.connect("barrier") as disk:

@@ -92,6 +92,10 @@ def test_the_pages_commands(node):
     run("return")
     node.call("nvmf_subsystem_add_ns", nqn=first[1], namespace={"bdev_name": "Guest0"})
     assert read(first) == version(2)
+    before = barriers(node.target)
+    with pytest.raises(subprocess.CalledProcessError):
+        run("return")
+    assert barriers(node.target) == before
     node.call("bdev_lvol_delete", name="store/guest0-old")
     restart()
     assert (read(first), read(second)) == (version(2), version(1))

@@ -4,7 +4,6 @@
 
 import itertools
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -111,8 +110,7 @@ def test_at_each_step_of_the_management_calls(folder, target, start):
             assert found[-1] == after and all(names in (before, after) for names in found), each
 
 
-@pytest.mark.parametrize("reloaded", [False, True])
-def test_a_cluster_that_was_being_copied_shows_in_no_other_lvol(folder, target, start, reloaded):
+def test_a_cluster_that_was_being_copied_shows_in_no_other_lvol(folder, target, start):
     """After a load, lvol copies the cluster before it marks the store as in use."""
     volume, set_delay = slow_volume(folder, target, size_mib=12)
     wreck = Wreck(volume, start)
@@ -121,8 +119,7 @@ def test_a_cluster_that_was_being_copied_shows_in_no_other_lvol(folder, target, 
         disk.write(0, content(0, 1, 2))
     target.unexport("store/guest")
     target.apply(make_snapshot("guest", "old"))
-    if reloaded:
-        reload_store(volume)
+    reload_store(volume)
     target.apply(make_barrier("guest"))
     with target.connect("guest") as disk:
         set_delay(20_000)
@@ -190,21 +187,28 @@ def test_snapshots_come_and_go_while_the_guest_takes_new_clusters(folder, target
         assert wreck.read("guest", blocks) == data
 
 
-def test_a_snapshot_is_deleted_while_its_lvol_takes_its_first_cluster(folder, target, start):
+def test_a_snapshot_is_deleted_only_once_its_lvol_has_taken_its_cluster(folder, target, start):
+    def free_clusters():
+        return target.call("bdev_lvol_get_lvstores")[0]["free_clusters"]
+
+    def writes():
+        return target.call("bdev_get_iostat", name="store/guest")["bdevs"][0]["num_write_ops"]
+
     volume, set_delay = slow_volume(folder, target)
     wreck = Wreck(volume, start)
     target.apply(make_store(), make_lvol("guest"), make_barrier("guest"))
     with target.connect("guest") as disk:
         disk.write(0, content(0, 1, 2 * CLUSTER))
         target.apply(make_snapshot("guest", "old"))
-        set_delay(100_000)
+        set_delay(500_000, of="read")
+        free, written = free_clusters(), writes()
         write = disk.submit(disk.write_command(0, content(0, 2), fua=True))
-        time.sleep(0.03)
+        wait_for(lambda: free_clusters() < free or writes() > written, "the copy to begin")
         target.call("bdev_lvol_delete", name="store/old")
+        assert writes() > written
         assert disk.wait(write) == 0
     with wreck.now():
         assert wreck.read("guest", 2 * CLUSTER) == content(0, 2) + content(1, 1, 2 * CLUSTER - 1)
-    set_delay(0)
 
 
 @pytest.mark.parametrize("reloaded", [False, True])

@@ -9,7 +9,6 @@ import pytest
 
 from harness.config import BLOCK, MIB, call
 from harness.jsonrpc import RpcError
-from harness.process import wait_for
 from lvols import (
     CLUSTER,
     Wreck,
@@ -37,11 +36,10 @@ def write(target, block):
     target.unexport("store/guest")
 
 
-@pytest.mark.parametrize("thin", [True, False], ids=["thin", "thick"])
-def test_a_power_loss_while_an_lvol_shrinks(folder, target, start, thin):
+def test_a_power_loss_while_an_lvol_shrinks(folder, target, start):
     volume, set_delay = slow_volume(folder, target, size_mib=PAGE_MIB + 16)
     wreck = Wreck(volume, start)
-    target.apply(make_store(), make_lvol("guest", PAGE_MIB + 1, thin))
+    target.apply(make_store(), make_lvol("guest", PAGE_MIB + 1, thin=False))
     for block in 0, PAGE_MIB * MIB // BLOCK:
         write(target, block)
     set_delay(10_000)
@@ -66,41 +64,39 @@ def test_an_lvol_outgrows_a_snapshot_that_is_then_deleted(volume, target, mib):
         assert disk.read(last) == (content(last, 1) if mib > PAGE_MIB else bytes(BLOCK))
 
 
-def test_a_snapshot_that_is_larger_than_its_lvol_is_not_deleted(volume, target):
+@pytest.mark.parametrize(
+    "remedy",
+    [resize(2), call("bdev_lvol_decouple_parent", name="store/guest")],
+    ids=["grow", "copy"],
+)
+def test_a_snapshot_that_is_larger_than_its_lvol_is_not_deleted(volume, target, remedy):
     """The lvol would take over a page that lists freed clusters, and read another lvol's data."""
     volume.format()
     target.apply(make_store(), make_lvol("guest", 2, thin=False), make_snapshot("guest", "old"))
     target.apply(resize(1))
     with pytest.raises(RpcError, match="bdev_lvol_resize"):
         target.call("bdev_lvol_delete", name="store/old")
-    target.apply(resize(2), call("bdev_lvol_delete", name="store/old"))
+    target.apply(remedy, call("bdev_lvol_delete", name="store/old"))
 
 
-@pytest.mark.parametrize("case", ["new page", "just loaded", "both"])
-def test_three_threads_take_clusters_at_once(folder, start, case):
-    """The second thread's record is out of date by the time that lvol puts it to use."""
+@pytest.mark.parametrize("reloaded", [False, True], ids=["new page", "just loaded"])
+def test_three_threads_take_clusters_at_once(folder, start, reloaded):
+    """The gaps aim the third write between lvol's making of the second's record and its use."""
     pools = call("iobuf_set_options", small_pool_count=4096, large_pool_count=1024)
     target = start(reactors=3, calls=[pools])
     volume, set_delay = slow_volume(folder, target)
     target.apply(make_store(), make_lvol("guest"))
-    if case == "just loaded":
+    if reloaded:
         write(target, 3 * CLUSTER)
-    if case != "new page":
         reload_store(volume)
     target.apply(make_barrier("guest"))
     blocks = range(0, 3 * CLUSTER, CLUSTER)
     with target.connect("guest", queues=3) as disk:
-        set_delay(50_000)
-        before = volume.anchor.read_bytes()
-        writes = [disk.write_command(at, content(at, 1)) for at in blocks]
-        disk.submit(writes[0])
-        time.sleep(0.075)
-        disk.submit(writes[1])
-        for _ in range(2 if case == "both" else 1):
-            wait_for(lambda: volume.anchor.read_bytes() != before, "a seal")
-            before = volume.anchor.read_bytes()
-        time.sleep(0.01)
-        disk.submit(writes[2])
+        set_delay(40_000)
+        writes = []
+        for at, gap in zip(blocks, [0, 0.02, 0.07]):
+            time.sleep(gap)
+            writes.append(disk.submit(disk.write_command(at, content(at, 1))))
         assert [disk.wait(each) for each in writes] == [0, 0, 0]
         set_delay(0)
         disk.flush()

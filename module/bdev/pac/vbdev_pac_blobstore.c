@@ -81,6 +81,23 @@ md_clusters(const struct vbdev_pac_blobstore *store)
 }
 
 bool
+vbdev_pac_blob_page_is_super(const uint8_t *page)
+{
+	return memcmp(page, "SPDKBLOB", 8) == 0;
+}
+
+bool
+vbdev_pac_blob_pages_list_same_range(const uint8_t *a, const uint8_t *b)
+{
+	const size_t first_cluster = PAGE_DESCRIPTORS + DESCRIPTOR_HEAD;
+
+	/* Up to the descriptor's type, a page has only the blob's id and zeroes. */
+	return a[PAGE_DESCRIPTORS] == DESCRIPTOR_EXTENT_PAGE && from_le64(a) >> 32 == 1 &&
+	       memcmp(a, b, PAGE_DESCRIPTORS + 1) == 0 &&
+	       from_le32(a + first_cluster) == from_le32(b + first_cluster);
+}
+
+bool
 vbdev_pac_blobstore_init(struct vbdev_pac_blobstore *store, const uint8_t *super)
 {
 	uint32_t page_size = from_le32(super + SUPER_PAGE_SIZE);
@@ -92,7 +109,8 @@ vbdev_pac_blobstore_init(struct vbdev_pac_blobstore *store, const uint8_t *super
 		.cluster_size = from_le32(super + SUPER_CLUSTER_SIZE),
 		.clean = from_le32(super + SUPER_CLEAN) != 0,
 	};
-	if (memcmp(super, "SPDKBLOB", 8) != 0 || memcmp(super + SUPER_TYPE, "LVOLSTORE", 10) != 0 ||
+	if (!vbdev_pac_blob_page_is_super(super) ||
+	    memcmp(super + SUPER_TYPE, "LVOLSTORE", 10) != 0 ||
 	    page_crc(super) != from_le32(super + PAGE_CRC) ||
 	    from_le32(super + SUPER_VERSION) != VERSION || (page_size != 0 && page_size != PAGE) ||
 	    store->cluster_size == 0 || store->cluster_size % PAGE != 0) {

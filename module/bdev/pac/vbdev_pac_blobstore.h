@@ -47,6 +47,10 @@ struct vbdev_pac_blobstore {
 	struct spdk_bit_array *used;
 };
 
+/* Quick guesses at what is being written, which a client's data can fool. */
+bool vbdev_pac_blob_page_is_super(const uint8_t *page);
+bool vbdev_pac_blob_pages_list_same_range(const uint8_t *a, const uint8_t *b);
+
 /* Whether this is the first page of an lvol store of a known format. */
 bool vbdev_pac_blobstore_init(struct vbdev_pac_blobstore *store, const uint8_t *super);
 

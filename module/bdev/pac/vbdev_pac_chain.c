@@ -89,6 +89,57 @@ link_complete(struct vbdev_pac_stack_io *io)
 	io->complete(io->bdev_io, io->status);
 	chains->current = 0;
 	chains->current_has_read = false;
+}
+
+static bool
+is_same_place(const struct vbdev_pac_stack_io *a, const struct vbdev_pac_stack_io *b)
+{
+	return a->bdev_io->bdev == b->bdev_io->bdev &&
+	       a->bdev_io->u.bdev.offset_blocks == b->bdev_io->u.bdev.offset_blocks;
+}
+
+/* A wrong answer costs time, but changes no data. */
+static bool
+is_rival(const struct vbdev_pac_stack_io *io, const struct vbdev_pac_stack_io *other)
+{
+	if (io->page.iov_base == NULL || io->chain == other->chain) {
+		return false;
+	}
+	if (is_same_place(io, other)) {
+		return vbdev_pac_blob_page_is_super(io->page.iov_base);
+	}
+	return other->page.iov_base != NULL &&
+	       vbdev_pac_blob_pages_list_same_range(io->page.iov_base, other->page.iov_base);
+}
+
+/* A newer rival is awaited only if it awaits nothing but the volume. */
+static bool
+link_is_held(const struct vbdev_pac_stack_io *io)
+{
+	const struct vbdev_pac_stack_io *other;
+
+	LIST_FOREACH(other, &io->chains->links, link) {
+		if (is_rival(io, other) &&
+		    (other->chain < io->chain || (other->answers_due > 0 && !other->waits))) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+links_check(struct vbdev_pac_chains *chains)
+{
+	struct vbdev_pac_stack_io *io = LIST_FIRST(&chains->links);
+
+	while (io != NULL) {
+		if (io->answers_due == 0 && !link_is_held(io)) {
+			link_complete(io);
+			io = LIST_FIRST(&chains->links);
+		} else {
+			io = LIST_NEXT(io, link);
+		}
+	}
 	waits_check(chains);
 }
 
@@ -113,7 +164,7 @@ vbdev_pac_chain_answer(struct vbdev_pac_stack_io *io, int status)
 		return;
 	}
 	if (io->chain != 0) {
-		link_complete(io);
+		links_check(io->chains);
 	} else if (io->bdev_io->type != SPDK_BDEV_IO_TYPE_UNMAP) {
 		io->complete(io->bdev_io, io->status);
 	} else if (io->wait.only_readers) {
@@ -152,8 +203,7 @@ link_copy_page(struct vbdev_pac_stack_io *io)
 		return -ENOMEM;
 	}
 	LIST_FOREACH(other, &io->chains->links, link) {
-		if (other->page.iov_base != NULL && other->bdev_io->bdev == bdev_io->bdev &&
-		    other->bdev_io->u.bdev.offset_blocks == params->offset_blocks) {
+		if (other->page.iov_base != NULL && is_same_place(io, other)) {
 			memcpy(other->page.iov_base, params->iovs[0].iov_base, PAGE);
 		}
 	}
@@ -188,9 +238,15 @@ vbdev_pac_chain_accept(struct vbdev_pac_stack_io *io, const struct vbdev_pac_nee
 		io->has_read =
 			chains->current_has_read || io->bdev_io->type == SPDK_BDEV_IO_TYPE_READ;
 		LIST_INSERT_HEAD(&chains->links, io, link);
+		if (link_copy_page(io) != 0) {
+			return -ENOMEM;
+		}
+		/* If it has a rival, it is held for that, and must not wait for the rival's chain.
+		 */
+		io->waits = waits = waits && !link_is_held(io);
 	}
 	if (waits) {
 		wait_start(io, false);
 	}
-	return linked ? link_copy_page(io) : 0;
+	return 0;
 }

@@ -6,7 +6,7 @@
  * Keeps an lvol store's metadata sound, and in step with its clients' flushes.
  *
  * lvol records its clusters on the app thread, as a chain of I/Os, each of which is submitted from
- * the callback of the one before. The volume seals each of them. But lvol takes three liberties:
+ * the callback of the one before. The volume seals each of them. But lvol takes four liberties:
  *
  * - It lets writes into a cluster that it is still recording. Such a write could be sealed, and yet
  *   be out of reach after a power loss. So a flush or a sealed change also waits for the chains
@@ -15,6 +15,9 @@
  *   So each page is copied at once, and older writes in flight take the newest contents.
  * - After a load, it reads the store's first block between filling a buffer and writing it. A
  *   thread's discards all use one buffer. So they complete one by one, and not during such a chain.
+ * - It lets threads race to mark the store as in use, or to start the page that lists a range of
+ *   clusters. The last to finish puts a list to use that it made at its start, and that lacks any
+ *   cluster taken since the first finished. So such rivals complete together, oldest first.
  */
 
 #ifndef SPDK_VBDEV_PAC_CHAIN_H
@@ -53,6 +56,7 @@ struct vbdev_pac_stack_io {
 	/* On the app thread, if the I/O is in a chain. */
 	uint64_t chain;
 	bool has_read;
+	bool waits; /* for older chains */
 	LIST_ENTRY(vbdev_pac_stack_io) link;
 
 	/* The app thread has these from the start of a wait until its end. */
