@@ -7,12 +7,14 @@ from functools import partial
 
 import pytest
 
+import image
 from harness.config import BLOCK, MIB, call
 from harness.jsonrpc import RpcError
 from lvols import (
     CLUSTER,
     Wreck,
     at_each_seal,
+    lvol_names,
     make_barrier,
     make_lvol,
     make_snapshot,
@@ -79,6 +81,19 @@ def test_a_snapshot_that_is_larger_than_its_lvol_is_not_deleted(volume, target, 
     target.apply(remedy, call("bdev_lvol_delete", name="store/old"))
 
 
+def test_damage_to_an_unused_page_does_not_keep_a_clean_store_from_loading(volume, target):
+    volume.format()
+    target.apply(make_store(), make_lvol("guest"))
+    volume.close()
+    volume.open()
+    with volume.connect() as disk:
+        at, _ = image.write_and_locate(volume, disk, 100, content(100, 1))
+    target.unexport("pac")
+    image.patch(volume.image, {at: image.EMPTY})
+    target.call("bdev_pac_examine", name="pac")
+    assert lvol_names(target) == {"guest"} and "loaded unchecked" in target.log()
+
+
 @pytest.mark.parametrize("reloaded", [False, True], ids=["new page", "just loaded"])
 def test_three_threads_take_clusters_at_once(folder, start, reloaded):
     """The gaps aim the third write between lvol's making of the second's record and its use."""
@@ -94,7 +109,7 @@ def test_three_threads_take_clusters_at_once(folder, start, reloaded):
     with target.connect("guest", queues=3) as disk:
         set_delay(40_000)
         writes = []
-        for at, gap in zip(blocks, [0, 0.02, 0.07]):
+        for at, gap in zip(blocks, [0, 0.02, 0.07], strict=True):
             time.sleep(gap)
             writes.append(disk.submit(disk.write_command(at, content(at, 1))))
         assert [disk.wait(each) for each in writes] == [0, 0, 0]
