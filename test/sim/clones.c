@@ -13,6 +13,7 @@
 #include "opens.h"
 #include "sectors.h"
 #include "snapshots.h"
+#include "survivors.h"
 
 #include "engine/volume/volume.h"
 
@@ -25,6 +26,7 @@ static struct {
 	struct pac_seal anchor_before;
 	struct pac_seal snapshot;
 	uint32_t ancestors;
+	bool is_first_try;
 	/* The volume comes from the snapshot, and has not been compared with g_left yet. */
 	bool is_unchecked;
 } g_derive;
@@ -123,6 +125,7 @@ clones_begin(void)
 	g_derive.anchor_before = anchor_seal(&g_anchor_store);
 	g_derive.snapshot = anchor_seal(&g_snapshot_store);
 	g_derive.ancestors = header_ancestors();
+	g_derive.is_first_try = true;
 }
 
 static bool
@@ -162,6 +165,7 @@ clones_plan_repeat(void)
 	if (g_derive.under_way == PAC_DERIVE_NONE) {
 		return;
 	}
+	g_derive.is_first_try = false;
 	repeats = is_decided() ? sim_one_in(3) : !is_claimed() || !sim_one_in(5);
 	g_config.opts.derive = repeats ? g_derive.under_way : PAC_DERIVE_NONE;
 	g_count.repeated_derives += g_config.opts.derive != PAC_DERIVE_NONE && is_claimed();
@@ -182,6 +186,10 @@ clones_opened(void)
 			  info.ancestors == g_derive.ancestors + clones &&
 			  (!clones || (info.key_count == 1 && info.format == PAC_FORMAT_VERSION)),
 		  "derive", "the new volume has a wrong uuid, ancestors, keys or format");
+	SIM_CHECK(clones || g_derive.anchor_before.version == 0 || !g_derive.is_first_try ||
+			  g_config.opts.clients_restarted || !survivors_admits(false),
+		  "survivor-misled",
+		  "a revert lets in the clients of the state that it has given up");
 	*(clones ? &g_count.clones : &g_count.reverts) += 1;
 	g_count.clones_of_clones += clones && info.ancestors > 1;
 	g_config.opts.derive = g_derive.under_way = PAC_DERIVE_NONE;
