@@ -106,7 +106,7 @@ class History:
         self.restart()
         self.data += bytes(size_mib * MIB - len(self.data))
 
-    def restart(self, between=lambda: None):
+    def restart(self, between=lambda: None, **params):
         self.volume.close()
         self.volume.detach()
         if self.volume.more:
@@ -115,13 +115,15 @@ class History:
         if self.volume.more:
             self.volume.target.apply(config.aio_bdev("meta", self.volume.more[1]))
         self.volume.attach(self.volume.target)
-        self.volume.open()
+        self.volume.open(**params)
         self.disk = self.volume.connect()
 
     def go_back(self):
         backup, data = self.random.choice(self.backups[-3:])
         place = ["-b", self.volume.image, "-a", self.volume.params["anchor"], *self.volume.more]
-        self.restart(lambda: self.vault.restore(backup, "--force", place=place))
+        self.restart(
+            lambda: self.vault.restore(backup, "--force", place=place), clients_restarted=True
+        )
         self.data = bytearray(data)
 
     def back_up(self):

@@ -12,8 +12,8 @@ import pytest
 import image
 from harness import config
 from harness.config import BLOCK, MIB, call
-from harness.process import wait_for
 from harness.nvme import NvmeError
+from harness.process import wait_for
 from harness.volume import Code
 from model import content
 from node import Node

@@ -183,7 +183,10 @@ check_arrived(void *arg, uint64_t tag, const void *buf)
 		check->state = PAC_CHECK_DUE;
 	} else {
 		check->state = PAC_CHECK_BAD;
-		pac_alarm_count(scrub->alarm, buf != NULL);
+		/* A crash may tear a copy of the header, which only a writer's open mends. */
+		pac_alarm_count(scrub->alarm,
+				buf != NULL && !(pac_serves_reads(scrub->rt) &&
+						 check->part == PAC_META_SCRUB_HEADERS));
 		scrub->task->progress.bad_metadata++;
 		pac_sector_repaired(scrub->rt, &bad, names[check->part]);
 	}

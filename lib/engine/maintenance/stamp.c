@@ -23,7 +23,10 @@ pac_stamp_fini(struct pac_stamper *stamper)
 static void
 stamp_written(struct pac_disk_io *io, int status)
 {
-	(void)status;
+	/* Otherwise the failed write could land under the next owner. */
+	if (status != 0) {
+		pac_disk_reset(io->disk, PAC_DEV_DATA);
+	}
 	PAC_OWNER(io, struct pac_stamper, io)->writing = false;
 }
 
