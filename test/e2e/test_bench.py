@@ -182,3 +182,12 @@ def test_the_recovery_benchmark_reopens_a_volume_after_each_load(folder):
     assert done.returncode == 0, done.stderr
     rows = [line.split()[:2] for line in done.stdout.splitlines()[2:]]
     assert rows == [["1", "paper"], ["1", "worst"]]
+
+
+def test_the_backup_benchmark_runs_each_command(folder):
+    argv = [sys.executable, SCRIPTS / "bench_backup.py", "--size-mib=64", "--dir", folder]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=3 * TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    assert len(re.findall(r"fio wrote \d+ MiB/s before", done.stdout)) == 2
+    for label in "full backup", "verify-backup", "restore":
+        assert re.search(rf"^{label} +6\d\.\d ", done.stdout, re.MULTILINE), done.stdout
