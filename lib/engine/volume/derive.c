@@ -208,8 +208,7 @@ revert_claim(struct pac_volume *vol, struct pac_seal *next)
 	if (held->header_revision > next->header_revision) {
 		pac_log(&vol->rt, PAC_LOG_ERROR,
 			"the volume now has the size and the keys that it had at the snapshot: if "
-			"a "
-			"key was revoked since then, revoke it again");
+			"a key was revoked since then, revoke it again");
 	}
 	next->state = PAC_SEAL_JOURNAL_CLOSED;
 	next->flags = next->version >= 2 ? held->flags : 0;

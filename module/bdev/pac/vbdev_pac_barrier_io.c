@@ -327,8 +327,7 @@ vbdev_pac_barrier_io_submit(struct spdk_io_channel *io_ch, struct spdk_bdev_io *
 		io_flush(io);
 		break;
 	default:
-		/* An unmap or a write-zeroes has nothing to bear a ticket, so the volume seals it.
-		 */
+		/* An unmap or a write-zeroes can bear no ticket, so the volume seals it. */
 		io_pass_down(io);
 		break;
 	}
