@@ -182,6 +182,7 @@ view_attach(struct backup_job *job, struct pac_error *err)
 		return err->code;
 	}
 	memcpy(job->volume.bases, job->view.bases, sizeof(job->volume.bases));
+	job->volume.warn = ctl_view_warn;
 	pac_posix_anchor_give(&job->volume.anchor, job->view.record);
 	return 0;
 }

@@ -18,7 +18,9 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -61,6 +63,9 @@ struct ctl_view_link {
 	struct ctl_spill spill;
 	uint8_t old[PAC_VIEW_FRAME_BLOCKS * PAC_BLOCK_SIZE];
 };
+
+/* A read has failed because the view was lost. The engine's warnings come with no context. */
+static bool g_read_lost;
 
 /* The receiver's functions return false once the view has ended. */
 static bool
@@ -309,6 +314,7 @@ link_read(struct ctl_view_link *link, enum pac_dev dev, const uint64_t *list, ui
 	link_send_requests(link);
 	link_await_news(link);
 	if (link->missing > 0) {
+		g_read_lost = true;
 		*err = link->loss;
 		return err->code;
 	}
@@ -371,6 +377,20 @@ ctl_view_open(struct ctl_view *view, const char *rpc_socket, const char *name,
 		};
 	}
 	return 0;
+}
+
+void
+ctl_view_warn(const char *format, ...)
+{
+	struct pac_error warning;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(warning.message, sizeof(warning.message), format, args);
+	va_end(args);
+	if (!g_read_lost) {
+		ctl_warn("%s", warning.message);
+	}
 }
 
 int

@@ -35,6 +35,9 @@ struct ctl_view {
 int ctl_view_open(struct ctl_view *view, const char *rpc_socket, const char *name,
 		  const char *spill_folder, struct pac_error *err);
 
+/* For struct pac_posix. It is silent once a lost view, and not the base, has failed a read. */
+void ctl_view_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /*
  * Read blocks[i] into the i-th block of buf, with many reads in flight. Neighbours are read
  * together, so ascending order is fastest. A large read of view->bases[dev] is as fast.

@@ -477,6 +477,14 @@ def test_an_offline_volume_is_told_the_way_that_works(folder, target):
     assert "'absent'" in error["message"] and "open_view" not in error["message"]
 
 
+def test_a_lost_view_is_not_blamed_on_the_base(folder, target):
+    vault = serve(folder, target, 4)
+    words = vault.backup_words(vault.new_anchor(), source=vault.running())
+    done = run(*words, under=injecting("recvfrom", "retval=0", 8))
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == Status.FAILED and b"dropped the view" in line
+
+
 def test_a_read_only_volume_is_told_the_way_that_works(vault, target):
     volume, snapshot = vault.volume, vault.new_anchor()
     volume.do("snapshot", "--snapshot-anchor", snapshot)
