@@ -196,6 +196,13 @@ source_open(struct backup_job *job, struct pac_error *err)
 	int rc = running ? view_attach(job, err) : 0;
 
 	rc = rc ?: pac_posix_open(volume, &volume->anchor, &opts, err);
+	/* A view has a snapshot's record, but the operator has named no snapshot. */
+	if (rc == PAC_E_WRONG_KEY && running) {
+		return pac_error_set(err, rc,
+				     "wrong key: it does not unlock volume '%s'; name one of the "
+				     "volume's present keys in --key-file",
+				     job->args->operand);
+	}
 	rc = rc ?: plaintext_check(job, volume->info.cipher == PAC_CIPHER_NONE, err);
 	if (rc != 0) {
 		return rc;
@@ -250,7 +257,8 @@ previous_open(struct backup_job *job, const struct ctl_layer_name *name, struct 
 		     ctl_backup_reader_open(&job->previous, &job->chain, NULL, job->volume.key,
 					    job->args, err);
 	if (rc == 0 && !pac_inventory_can_compare(job->source.vol, job->previous.source.vol)) {
-		rc = pac_error_set(err, PAC_E_INVALID, "the volume did not grow from its layout");
+		rc = pac_error_set(err, PAC_E_INVALID,
+				   "the volume has returned to a state from before a growth");
 	}
 	return rc != 0 ? previous_drop(job, err) : 0;
 }

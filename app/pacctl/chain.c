@@ -66,9 +66,12 @@ name_keep_newer(struct ctl_layer_name *kept, const struct ctl_layer_name *name)
 static char *
 path_join(const char *folder, const char *name, const char *suffix)
 {
+	const char *last = strrchr(folder, '/');
+	const char *slash = last != NULL && last[1] == '\0' ? "" : "/";
 	char *path;
+	int length = asprintf(&path, "%s%s%s%s", folder, slash, name, suffix);
 
-	return ctl_must(asprintf(&path, "%s/%s%s", folder, name, suffix) >= 0 ? path : NULL);
+	return ctl_must(length >= 0 ? path : NULL);
 }
 
 char *

@@ -354,6 +354,14 @@ def test_a_backup_that_cannot_be_built_on_is_followed_by_a_full_one(vault, folde
     assert_full("other volumes")
 
 
+def test_a_return_to_before_a_growth_is_followed_by_a_full_backup(folder, target):
+    vault = serve(folder, target, 4)
+    small = vault.frozen_copy()
+    vault.volume.call("grow", size_mib=6)
+    vault.backup(source=vault.running())
+    assert "before a growth" in vault.backup(source=small)["full_because"]
+
+
 def test_a_chain_ends_at_its_limit_and_needs_few_descriptors(vault):
     def few_descriptors():
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
@@ -483,6 +491,19 @@ def test_a_lost_view_is_not_blamed_on_the_base(folder, target):
     done = run(*words, under=injecting("recvfrom", "retval=0", 8))
     (line,) = done.stderr.splitlines()
     assert done.returncode == Status.FAILED and b"dropped the view" in line
+
+
+def test_a_running_volume_asks_for_a_present_key(folder, target):
+    vault = serve(folder, target, 4)
+    vault.key = config.write_key(folder / "other.key", os.urandom(32))
+    error = vault.backup(source=vault.running(), status=Status.KEY)["error"]
+    assert error["code"] == Code.WRONG_KEY and "present keys" in error["message"]
+
+
+def test_a_folder_with_a_trailing_slash_gives_plain_paths(vault):
+    folder, vault.path = vault.path, f"{vault.path}/"
+    backup = vault.backup()
+    assert [backup["file"]] == vault.verify(backup)["files"] == list(map(str, folder.iterdir()))
 
 
 def test_a_read_only_volume_is_told_the_way_that_works(vault, target):
