@@ -198,6 +198,15 @@ def test_restoring_a_volume_on_an_lvol(folder, start):
     assert serves(node.target.export("Pac0"))
 
 
+def test_a_refused_restore_to_a_file_keeps_the_volume(node, folder):
+    node.back_up()
+    (path,) = folder.rglob("*.layer")
+    Layer(path).flip(0)
+    # An operator's shell goes on after a failure.
+    node.steps = {**STEPS, "go-on": "set +e\n", "online": "online\n"}
+    node.with_backup("go-on", "restore-to-file", "online")
+
+
 def test_a_lost_anchor(node):
     node.target.terminate()
     node.anchor.unlink()
