@@ -41,6 +41,7 @@ int
 ctl_destination_open(struct ctl_destination *to, const struct ctl_args *args, struct pac_error *err)
 {
 	bool two_bases = to->layout->meta == PAC_DEV_META;
+	struct stat data;
 
 	if (two_bases != ctl_args_has(args, CTL_OPT_META)) {
 		return pac_error_set(err, PAC_E_INVALID, "the backup is of a volume with %s",
@@ -49,6 +50,11 @@ ctl_destination_open(struct ctl_destination *to, const struct ctl_args *args, st
 	}
 	if (base_open(to, PAC_DEV_DATA, args->text[CTL_OPT_BASE], err) != 0) {
 		return err->code;
+	}
+	if (fstat(to->bases[PAC_DEV_DATA].fd, &data) == 0 &&
+	    pac_posix_path_is(args->text[CTL_OPT_META], &data)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "--base and --meta name the same file: give each its own");
 	}
 	return two_bases ? base_open(to, PAC_DEV_META, args->text[CTL_OPT_META], err) : 0;
 }

@@ -197,6 +197,15 @@ def test_a_volume_goes_back_on_its_own_two_bases(folder):
     assert volume.contents() == data
 
 
+def test_one_file_is_refused_as_both_bases(folder):
+    (volume := Offline(folder)).add_meta()
+    volume.make()
+    vault = Vault(volume)
+    place = ["-b", vault.base, "-m", vault.base, "-a", vault.anchor]
+    error = vault.restore(vault.backup(), place=place, status=Status.USAGE)["error"]
+    assert "the same file" in error["message"] and not vault.base.exists()
+
+
 def test_an_interrupted_restore_says_that_it_is_unfinished(vault):
     done = run(*vault.restore_words(vault.new), under=injecting("fdatasync", "signal=INT", 1))
     assert done.returncode == -signal.SIGINT and b"unfinished: repeat" in done.stderr
