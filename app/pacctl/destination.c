@@ -5,6 +5,7 @@
 #include "destination.h"
 
 #include "format.h"
+#include "volume.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,15 +15,39 @@
 
 static const uint8_t g_mark[PAC_BLOCK_SIZE] = "PACPART";
 
+/* Only a file that exists can be known by another name, so this follows the making of the base. */
 static int
-base_open(struct ctl_destination *to, enum pac_dev dev, const char *path, struct pac_error *err)
+base_check_distinct(const struct ctl_args *args, enum ctl_option option, struct pac_error *err)
 {
+	struct stat base;
+	bool is_anchor;
+
+	if (stat(args->text[option], &base) != 0) {
+		return 0;
+	}
+	is_anchor = pac_posix_path_is(ctl_anchor_path(args->text[CTL_OPT_ANCHOR]), &base);
+	if (is_anchor ||
+	    (option == CTL_OPT_BASE && pac_posix_path_is(args->text[CTL_OPT_META], &base))) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "--%s and --%s name the same file: give each its own",
+				     ctl_option_name(option), is_anchor ? "anchor" : "meta");
+	}
+	return 0;
+}
+
+static int
+base_open(struct ctl_destination *to, enum pac_dev dev, const struct ctl_args *args,
+	  struct pac_error *err)
+{
+	enum ctl_option option = dev == PAC_DEV_DATA ? CTL_OPT_BASE : CTL_OPT_META;
+	const char *path = args->text[option];
 	uint64_t mib = PAC_DIV_UP(to->layout->needs[dev], PAC_MIB_BLOCKS);
 	struct pac_posix_device *base = &to->bases[dev];
 	bool made;
 	int rc = ctl_base_make(path, to->layout->needs[dev], &made, err);
 
 	to->made[dev] = made ? path : NULL;
+	rc = rc ?: base_check_distinct(args, option, err);
 	rc = rc ?: pac_posix_device_open(base, path, PAC_POSIX_WRITE, err);
 	/* A restore that was killed as it made the file has left it empty. */
 	if (rc == 0 && base->size == 0 && ftruncate(base->fd, mib << 20) == 0) {
@@ -41,22 +66,16 @@ int
 ctl_destination_open(struct ctl_destination *to, const struct ctl_args *args, struct pac_error *err)
 {
 	bool two_bases = to->layout->meta == PAC_DEV_META;
-	struct stat data;
 
 	if (two_bases != ctl_args_has(args, CTL_OPT_META)) {
 		return pac_error_set(err, PAC_E_INVALID, "the backup is of a volume with %s",
 				     two_bases ? "a metadata base: name one with --meta" :
 						 "one base: leave out --meta");
 	}
-	if (base_open(to, PAC_DEV_DATA, args->text[CTL_OPT_BASE], err) != 0) {
+	if (base_open(to, PAC_DEV_DATA, args, err) != 0) {
 		return err->code;
 	}
-	if (fstat(to->bases[PAC_DEV_DATA].fd, &data) == 0 &&
-	    pac_posix_path_is(args->text[CTL_OPT_META], &data)) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "--base and --meta name the same file: give each its own");
-	}
-	return two_bases ? base_open(to, PAC_DEV_META, args->text[CTL_OPT_META], err) : 0;
+	return two_bases ? base_open(to, PAC_DEV_META, args, err) : 0;
 }
 
 static int
@@ -111,28 +130,51 @@ ends_next(const struct pac_posix_device *base, uint64_t block)
 									  block + 1;
 }
 
-int
-ctl_destination_find_data(const struct ctl_destination *to, const char **path,
-			  struct pac_error *err)
+/* A block that cannot be read may hold anything. */
+static bool
+base_is_used(const struct ctl_destination *to, enum pac_dev dev)
 {
+	const struct pac_posix_device *base = &to->bases[dev];
 	uint8_t bytes[PAC_BLOCK_SIZE];
+	struct pac_error err;
 
-	*path = NULL;
-	for (enum pac_dev dev = 0; dev <= to->layout->meta; dev++) {
-		const struct pac_posix_device *base = &to->bases[dev];
-
-		for (uint64_t block = 0; block < base->size / PAC_BLOCK_SIZE && *path == NULL;
-		     block = ends_next(base, block)) {
-			if (block_read(to, dev, block, bytes, err) != 0) {
-				return err->code;
-			}
-			if (block == 0 && memcmp(bytes, g_mark, SECTOR_SIZE) == 0) {
-				break;
-			}
-			*path = block_is_blank(bytes) ? NULL : base->path;
+	for (uint64_t block = 0; block < base->size / PAC_BLOCK_SIZE;
+	     block = ends_next(base, block)) {
+		if (block_read(to, dev, block, bytes, &err) != 0) {
+			return true;
+		}
+		if (!block_is_blank(bytes)) {
+			return block > 0 || memcmp(bytes, g_mark, SECTOR_SIZE) != 0;
 		}
 	}
-	return 0;
+	return false;
+}
+
+/* This guards against an operator's mistake, so the uuid needs no proof. */
+static bool
+base_names_volume(const struct ctl_destination *to, enum pac_dev dev, const uint8_t *uuid)
+{
+	union {
+		struct pac_header header;
+		struct pac_label label;
+	} first;
+	struct pac_error err;
+
+	return block_read(to, dev, 0, &first, &err) == 0 &&
+	       memcmp(dev == to->layout->meta ? first.header.uuid : first.label.uuid, uuid,
+		      PAC_UUID_SIZE) == 0;
+}
+
+const char *
+ctl_destination_find_data(const struct ctl_destination *to, const uint8_t *except)
+{
+	for (enum pac_dev dev = 0; dev <= to->layout->meta; dev++) {
+		if (base_is_used(to, dev) &&
+		    (except == NULL || !base_names_volume(to, dev, except))) {
+			return to->bases[dev].path;
+		}
+	}
+	return NULL;
 }
 
 /* Only a restore stores one checkpoint record twice. A clone writes a header before any record. */

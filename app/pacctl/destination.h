@@ -27,9 +27,11 @@ struct ctl_destination {
 int ctl_destination_open(struct ctl_destination *to, const struct ctl_args *args,
 			 struct pac_error *err);
 
-/* Set *path to a base that is neither blank at both ends nor marked, or to NULL. */
-int ctl_destination_find_data(const struct ctl_destination *to, const char **path,
-			      struct pac_error *err);
+/*
+ * Returns the path of a base that is neither blank at both ends nor marked, or NULL. If except is
+ * not NULL, the bases of the volume with that uuid do not count.
+ */
+const char *ctl_destination_find_data(const struct ctl_destination *to, const uint8_t *except);
 
 /*
  * Whether a restore has finished the bases, and nothing has opened them since but, if clone is not

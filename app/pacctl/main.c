@@ -313,13 +313,14 @@ static const struct ctl_command g_commands[] = {
 		.name = "restore",
 		.run = ctl_restore,
 		.required = CTL_VOLUME_REQUIRED | CTL_BIT(SNAPSHOT_ANCHOR) | CTL_BIT(FROM),
-		.optional = OWNER_OPTIONS | CTL_BIT(NEW_KEY_FILE) | CTL_BIT(FORCE),
+		.optional = OWNER_OPTIONS | CTL_BIT(NEW_KEY_FILE) | CTL_BIT(FORCE) |
+			    CTL_BIT(ACCEPT_ROLLBACK),
 		.summary = "Make a volume from a backup",
-		.details = "A base that does not exist is made as a file. A base that is not "
-			   "blank, or the\n"
-			   "volume's own anchor, needs --force. With --new-key-file the result is "
-			   "a clone,\n"
-			   "which can run beside the original. If it is cut short, repeat it.\n",
+		.details = "A base that does not exist is made as a file. The volume's own\n"
+			   "anchor needs --accept-rollback, which covers its own base too. Any\n"
+			   "other base that is not blank needs --force. With --new-key-file the\n"
+			   "result is a clone, which can run beside the original. If it is cut\n"
+			   "short, repeat it.\n",
 		.examples = "  pacctl restore --from /backup/pac0 \\\n     " VOLUME " \\\n" SNAPSHOT
 			    "\n",
 	},

@@ -182,40 +182,42 @@ bases_hold_backup(struct restore_job *job)
 }
 
 static int
-consent_check(const struct restore_job *job, const char *used_base, struct pac_error *err)
+consent_check(const struct restore_job *job, struct pac_error *err)
 {
+	const char *in_the_way;
+
 	if (job->is_live && job_clones(job)) {
 		return pac_error_set(
 			err, PAC_E_ANCHOR_TAKEN,
 			"--anchor belongs to a volume already, and a clone needs a new one");
 	}
-	if (ctl_args_has(job->args, CTL_OPT_FORCE)) {
-		return 0;
+	if (job->is_live && !ctl_args_has(job->args, CTL_OPT_ACCEPT_ROLLBACK)) {
+		return pac_error_set(err, CTL_E_UNCONFIRMED,
+				     "--anchor is the volume's own. Add --accept-rollback to give "
+				     "up all that was "
+				     "written since the backup, or name a new anchor and base");
 	}
-	if (job->is_live) {
+	/* Consent to a rollback covers the volume's own bases, but not a mistyped path. */
+	in_the_way = ctl_destination_find_data(&job->to, job->is_live ? job->held.uuid : NULL);
+	if (in_the_way != NULL && !ctl_args_has(job->args, CTL_OPT_FORCE)) {
 		return pac_error_set(
-			err, CTL_E_UNCONFIRMED,
-			"--anchor is the volume's own. Add --force to give up all that was "
-			"written since the backup, or name a new anchor and base");
-	}
-	if (used_base != NULL) {
-		return pac_error_set(err, PAC_E_BASE_NOT_BLANK,
-				     "'%s' is not blank: check the path. --force overwrites it",
-				     used_base);
+			err, PAC_E_BASE_NOT_BLANK,
+			"'%s' is %s: check the path. --force overwrites it", in_the_way,
+			job->is_live ? "neither blank nor this volume's base" : "not blank");
 	}
 	return 0;
 }
 
 static int
-bases_restore(struct restore_job *job, const char *used_base, struct pac_error *err)
+bases_restore(struct restore_job *job, bool overwrites, struct pac_error *err)
 {
 	const struct pac_source written = { job->backup.source.vol, ctl_gather_bases,
 					    job->volume.bases };
-	int rc = consent_check(job, used_base, err);
+	int rc = consent_check(job, err);
 
 	rc = rc ?: pac_posix_check_fenced(&job->held, &job->args->opts, err);
 	/* What is about to be overwritten may be worth more than a bad backup. */
-	if (rc == 0 && used_base != NULL) {
+	if (rc == 0 && overwrites) {
 		rc = ctl_blocks_verify(&job->blocks, &job->backup.source, err);
 	}
 	rc = rc ?: ctl_destination_fill(&job->to, &job->blocks, &job->backup.source, err);
@@ -244,23 +246,18 @@ volume_reopen(struct restore_job *job, struct pac_error *err)
 static int
 restore_run(struct restore_job *job, struct pac_error *err)
 {
-	const char *used_base = NULL;
-	bool restored = false;
+	bool used, restored = false;
 	int rc;
 
 	job->to = (struct ctl_destination){ job->volume.bases,
 					    pac_inventory_layout(job->backup.source.vol) };
 	rc = ctl_destination_open(&job->to, job->args, err);
-	if (rc == 0 && ctl_destination_find_data(&job->to, &used_base, err) != 0) {
-		/* A block that cannot be read may hold anything. */
-		used_base = job->args->text[CTL_OPT_BASE];
-	}
-	if (rc == 0 && used_base != NULL &&
-	    (job_clones(job) || !ctl_args_has(job->args, CTL_OPT_FORCE))) {
+	used = rc == 0 && ctl_destination_find_data(&job->to, NULL) != NULL;
+	if (used && (job_clones(job) || !ctl_args_has(job->args, CTL_OPT_ACCEPT_ROLLBACK))) {
 		restored = bases_hold_backup(job);
 	}
 	rc = rc ?: ctl_interrupt_check(err);
-	rc = rc ?: restored ? 0 : bases_restore(job, used_base, err);
+	rc = rc ?: restored ? 0 : bases_restore(job, used, err);
 	if (rc != 0) {
 		ctl_destination_abandon(&job->to);
 		return rc;

@@ -122,7 +122,8 @@ class History:
         backup, data = self.random.choice(self.backups[-3:])
         place = ["-b", self.volume.image, "-a", self.volume.params["anchor"], *self.volume.more]
         self.restart(
-            lambda: self.vault.restore(backup, "--force", place=place), clients_restarted=True
+            lambda: self.vault.restore(backup, "--accept-rollback", place=place),
+            clients_restarted=True,
         )
         self.data = bytearray(data)
 
@@ -151,8 +152,8 @@ def test_every_backup_of_a_random_history_restores_exactly(folder, target, seed,
         history.back_up()
     for backup, data in history.backups:
         assert history.vault.restored(backup) == data
-        reason = backup.get("full_because", "layout")
-        assert "layout" in reason or backup is history.backups[0][0], reason
+        if backup["kind"] == "full" and backup is not history.backups[0][0]:
+            assert "before a growth" in backup["full_because"]
 
 
 @pytest.mark.parametrize("two_bases", [False, True])

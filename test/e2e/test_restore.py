@@ -151,7 +151,12 @@ def test_nothing_is_overwritten_without_force_or_for_a_bad_backup(vault, folder)
 
     own, new = volume.params["anchor"], vault.anchor
     for base in (volume.image, vault.base):
-        assert "--force" in refusal(Status.REFUSED, UNCONFIRMED, base, own)
+        assert "--accept-rollback" in refusal(Status.REFUSED, UNCONFIRMED, base, own, "--force")
+    # A mistyped base, in a restore that is meant to be in place.
+    (plain := folder / "plain.img").write_bytes(b"x" * volume.image.stat().st_size)
+    for base in (other.image, plain):
+        message = refusal(Status.REFUSED, Code.BASE_NOT_BLANK, base, own, "--accept-rollback")
+        assert "this volume's base" in message
     for base in (volume.image, other.image):
         assert "--force" in refusal(Status.REFUSED, Code.BASE_NOT_BLANK, base, new)
     refusal(Status.ANCHOR, Code.ANCHOR_TAKEN, other.image, other.params["anchor"], "--force")
@@ -162,7 +167,7 @@ def test_nothing_is_overwritten_without_force_or_for_a_bad_backup(vault, folder)
     refusal(Status.USAGE, Code.INVALID, vault.base, new, "-m", vault.site / "meta")
     layer = Layer(vault.new["file"])
     layer.flip(layer.index_at - 1)
-    message = refusal(Status.TAMPERED, Code.ROLLBACK, volume.image, own, "--force")
+    message = refusal(Status.TAMPERED, Code.ROLLBACK, volume.image, own, "--accept-rollback")
     assert message.count("is refused") == 1 and vault.new["file"] in message
     assert volume.contents() == latest
 
@@ -181,7 +186,9 @@ def test_the_volume_goes_back_on_its_own_base_and_the_later_state_is_refused(vau
     volume.fill(3)
     later = image.snapshot(volume.image)
     place = ["-b", volume.image, "-a", volume.params["anchor"]]
-    assert "clients_restarted" in vault.restore(vault.new, "--force", place=place)["result"]
+    assert (
+        "clients_restarted" in vault.restore(vault.new, "--accept-rollback", place=place)["result"]
+    )
     assert volume.contents() == vault.data
     image.restore(volume.image, later)
     volume.do("verify", status=Status.TAMPERED)
@@ -193,17 +200,29 @@ def test_a_volume_goes_back_on_its_own_two_bases(folder):
     backup = vault.backup()
     volume.fill(2)
     place = ["-b", volume.image, *volume.more, "-a", volume.params["anchor"]]
-    vault.restore(backup, "--force", place=place)
+    vault.restore(backup, "--accept-rollback", place=place)
     assert volume.contents() == data
 
 
-def test_one_file_is_refused_as_both_bases(folder):
+def test_an_own_base_without_its_header_is_restored_by_force(vault):
+    volume = vault.volume
+    with volume.image.open("r+b") as base:
+        base.write(b"x" * MIB)
+    place = ["-b", volume.image, "-a", volume.params["anchor"], "--accept-rollback"]
+    vault.restore(vault.new, place=place, status=Status.REFUSED)
+    vault.restore(vault.new, "--force", place=place)
+    assert volume.contents() == vault.data
+
+
+def test_one_file_is_refused_in_two_roles(folder):
     (volume := Offline(folder)).add_meta()
     volume.make()
     vault = Vault(volume)
-    place = ["-b", vault.base, "-m", vault.base, "-a", vault.anchor]
-    error = vault.restore(vault.backup(), place=place, status=Status.USAGE)["error"]
-    assert "the same file" in error["message"] and not vault.base.exists()
+    backup, one, two = vault.backup(), vault.base, vault.site / "two"
+    for base, meta, anchor in (one, one, two), (one, two, one), (one, two, two):
+        place = ["-b", base, "-m", meta, "-a", f"file:{anchor}"]
+        error = vault.restore(backup, place=place, status=Status.USAGE)["error"]
+        assert "the same file" in error["message"] and list(vault.site.iterdir()) == []
 
 
 def test_an_interrupted_restore_says_that_it_is_unfinished(vault):
@@ -222,7 +241,7 @@ def test_nothing_is_overwritten_that_another_machine_may_still_write(vault, fold
     volume = vault.volume
     killed_after_a_write(volume, target)
     reboot()
-    place = ["-b", volume.image, "-a", volume.params["anchor"], "--force"]
+    place = ["-b", volume.image, "-a", volume.params["anchor"], "--accept-rollback"]
     words = vault.restore_words(vault.new, place=place)
     message = refused(folder, Status.IN_USE, Code.UNFENCED, *words, under=ELSEWHERE)
     assert "--base-fenced" in message
@@ -250,7 +269,7 @@ def test_the_original_is_not_taken_for_a_finished_restore(vault, folder):
         refused(folder, Status.REFUSED, Code.BASE_NOT_BLANK, *words)
 
 
-@pytest.mark.parametrize("kind", ["new", "two bases", "clone", "force"])
+@pytest.mark.parametrize("kind", ["new", "two bases", "clone", "in place", "force"])
 def test_a_killed_restore_opens_whole_or_not_at_all_and_is_repeated(folder, kind):
     vault = Vault(Offline(folder))
     if kind == "two bases":
@@ -258,7 +277,11 @@ def test_a_killed_restore_opens_whole_or_not_at_all_and_is_repeated(folder, kind
     vault.volume.do("format", "--size-mib=1")
     vault.volume.do("import", "-", input=(data := content(0, 1, MIB // BLOCK)))
     backup, key, kills = vault.backup(), vault.key, 0
-    flags = {"force": ["--force"], "clone": ["--new-key-file", folder / "new.key"]}.get(kind, [])
+    flags = {
+        "in place": ["--accept-rollback"],
+        "force": ["--force"],
+        "clone": ["--new-key-file", folder / "new.key"],
+    }.get(kind, [])
     if kind == "clone":
         key = config.write_key(flags[1], os.urandom(32))
 
@@ -266,6 +289,8 @@ def test_a_killed_restore_opens_whole_or_not_at_all_and_is_repeated(folder, kind
         for when in itertools.count(1):
             vault.clear_site()
             if kind == "force":
+                vault.base.write_bytes(b"x" * vault.volume.image.stat().st_size)
+            if kind == "in place":
                 vault.restore(backup)
                 result("import", *vault.place(), "-k", key, "--force", "-", input=b"later")
             under = injecting(call, "signal=KILL", when)

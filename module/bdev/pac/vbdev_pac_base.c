@@ -67,10 +67,10 @@ base_survey(const struct vbdev_pac_base *base, struct vbdev_pac_survey *survey,
 		return rc;
 	}
 	if (survey->read_only) {
-		return pac_error_set(
-			err, PAC_E_UNSUPPORTED,
-			"base '%s' is read-only: add read_only, or use a writable base",
-			spdk_bdev_get_name(base->bdev));
+		return pac_error_set(err, PAC_E_UNSUPPORTED,
+				     "base '%s' is read-only: use a writable base, or add "
+				     "read_only if you only want to read it",
+				     spdk_bdev_get_name(base->bdev));
 	}
 	if (survey->doubt.code != 0 && !base->assume_durable) {
 		*err = survey->doubt;
