@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness.config import BLOCK, KIB, MIB
+from harness.jsonrpc import RpcError
 from harness.nvme import Disk
 from harness.paths import SCRIPTS
 from harness.process import TIMEOUT
@@ -25,6 +26,7 @@ from lvols import (
 from model import content
 from node import Node, serves
 from stacks import examining, save
+from test_faults import faulty, inject
 from test_kept_stacks import assert_comes_back
 
 PAGE = (SCRIPTS.parent / "docs" / "stacks.md").read_text()
@@ -165,3 +167,17 @@ def test_twenty_clones_take_little_more_space_than_their_image(node):
         with Disk(*export) as disk:
             expected = golden[:at] + content(0, number + 1) + golden[at + BLOCK :]
             assert disk.read(0, blocks) == expected, number
+
+
+def test_a_halted_store_comes_back_with_its_volume(node):
+    volume = new_volume(node)
+    node.target.apply(make_store(faulty(node.target, volume.name)), make_lvol("guest"))
+    node.target.apply(make_barrier("guest"))
+    export = node.serve("guest")
+    inject(node.target, f"EE_{volume.name}", "write", num=1)
+    with pytest.raises(RpcError):
+        node.target.apply(make_lvol("other"))
+    assert "is halted" in node.target.log()
+    volume.call("offline")
+    volume.call("retry")
+    assert serves(export)

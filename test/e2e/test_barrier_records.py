@@ -8,8 +8,10 @@ from functools import partial
 import pytest
 
 import image
-from harness.config import BLOCK, MIB, call
+from harness.config import BLOCK, MIB, call, malloc_bdev
 from harness.jsonrpc import RpcError
+from harness.nvme import NvmeError
+from harness.process import wait_for
 from lvols import (
     CLUSTER,
     Wreck,
@@ -23,6 +25,7 @@ from lvols import (
     slow_volume,
 )
 from model import content
+from test_faults import faulty, files_limited_to, inject
 
 # One page of metadata lists 512 clusters, which make this many MiB.
 PAGE_MIB = 512 * CLUSTER * BLOCK // MIB
@@ -119,3 +122,70 @@ def test_three_threads_take_clusters_at_once(folder, start, reloaded):
     reload_store(volume)
     with target.connect("store/guest") as disk:
         assert [at for at in blocks if disk.read(at) != content(at, 1)] == []
+
+
+def assert_halted_until_reloaded(volume, target, fail_a_write):
+    with target.connect("store/guest") as disk, target.connect("store/other") as other:
+        fail_a_write(partial(disk.write, CLUSTER, content(CLUSTER, 1)))
+        for each in disk, other:
+            with pytest.raises(NvmeError):
+                each.write(CLUSTER, content(CLUSTER, 2))
+    assert "is halted" in target.log()
+    for name in "guest", "other":
+        target.unexport(f"store/{name}")
+    reload_store(volume)
+    write(target, CLUSTER)
+    with target.connect("store/other") as other:
+        other.write(1, content(1, 1))
+        assert other.read(0, 2) == bytes(BLOCK) + content(1, 1)
+
+
+@pytest.mark.parametrize("state", ["new page", "old page", "just loaded"])
+def test_a_store_halts_if_a_cluster_cannot_be_recorded(volume, target, state):
+    """lvol would go on using the cluster, and give it to the other lvol too."""
+
+    def without_anchor(action):
+        with files_limited_to(target, 0), pytest.raises(NvmeError):
+            action()
+        wait_for(lambda: volume.stats()["anchor_healthy"], "the anchor to return")
+
+    target.apply(malloc_bdev("memory", 64 * MIB))
+    volume.params.update(base_bdev_name="memory", anchor_timeout_ms=3000)
+    volume.format()
+    target.apply(make_store(), make_lvol("guest"), make_lvol("other"))
+    if state == "old page":
+        write(target, 0)
+    if state == "just loaded":
+        reload_store(volume)
+    assert_halted_until_reloaded(volume, target, without_anchor)
+
+
+def test_a_store_halts_if_it_cannot_be_marked_as_in_use(volume, target):
+    def without_reads(action):
+        inject(target, "EE_pac", "read", num=1)
+        with pytest.raises(NvmeError):
+            action()
+
+    volume.format()
+    target.apply(make_store(), make_lvol("guest"), make_lvol("other"))
+    volume.close()
+    volume.open()
+    target.call("bdev_pac_examine", name=faulty(target, "pac"))
+    assert_halted_until_reloaded(volume, target, without_reads)
+
+
+def test_the_target_stops_with_a_halted_store(volume, target, start):
+    """The failed resize leaves lvol with changes that it tries to save at the end."""
+    volume.format()
+    target.apply(make_store(faulty(target, "pac")), make_lvol("guest", thin=False))
+    write(target, 0)
+    inject(target, "EE_pac", "write", num=1)
+    with pytest.raises(RpcError):
+        target.apply(resize(1))
+    assert "is halted" in target.log()
+    target.terminate()
+    volume.attach(start())
+    volume.open()
+    volume.target.call("bdev_pac_examine", name="pac")
+    with volume.target.connect("store/guest") as disk:
+        assert disk.blocks == 4 * MIB // BLOCK and disk.read(0) == content(0, 1)

@@ -32,7 +32,7 @@ submit_filtered(struct spdk_io_channel *ch, struct spdk_bdev_io *bdev_io)
 
 	for (int kind = 0; kind < VBDEV_PAC_FILTER_KINDS; kind++) {
 		if (table->filters[kind] != NULL && !table->filters[kind](bdev_io)) {
-			if (kind != VBDEV_PAC_FILTER_PAUSE) {
+			if (kind != VBDEV_PAC_FILTER_PAUSE && kind != VBDEV_PAC_FILTER_HALT) {
 				spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
 			}
 			return;

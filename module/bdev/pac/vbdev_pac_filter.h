@@ -26,13 +26,17 @@
 enum vbdev_pac_filter_kind {
 	VBDEV_PAC_FILTER_PAUSE,
 	VBDEV_PAC_FILTER_STORE,
+	VBDEV_PAC_FILTER_HALT,
 	VBDEV_PAC_FILTER_WRITES,
 	VBDEV_PAC_FILTER_RAID,
 	VBDEV_PAC_FILTER_SEARCH,
 	VBDEV_PAC_FILTER_KINDS,
 };
 
-/* Returns false to fail the I/O. A pause returns false if it keeps the I/O, to submit it later. */
+/*
+ * Returns false to fail the I/O. A pause returns false if it keeps the I/O, to submit it later, and
+ * a halt if it has completed the I/O.
+ */
 typedef bool (*vbdev_pac_filter_fn)(struct spdk_bdev_io *bdev_io);
 
 /* Set or, with NULL, clear a filter. It lasts as long as the bdev. Returns 0 or -ENOMEM. */

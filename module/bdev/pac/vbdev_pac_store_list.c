@@ -5,6 +5,7 @@
 #include "vbdev_pac_store_list.h"
 #include "vbdev_pac_filter.h"
 #include "vbdev_pac_stack.h"
+#include "vbdev_pac_store_halt.h"
 
 #include "spdk/endian.h"
 #include "spdk/thread.h"
@@ -21,8 +22,8 @@ static struct vbdev_pac_lvol_stores g_stores;
 /* How many more times the stores are to be listed anew. */
 static uint32_t g_relists;
 
-static bool
-has_store(struct spdk_bdev *bdev)
+bool
+vbdev_pac_store_is_on(struct spdk_bdev *bdev)
 {
 	return !vbdev_pac_stack_is_held_by(bdev, NULL) && g_lvol != NULL &&
 	       vbdev_pac_stack_claimer(bdev) == g_lvol;
@@ -32,7 +33,7 @@ has_store(struct spdk_bdev *bdev)
 static bool
 filter_erased(struct spdk_bdev_io *bdev_io)
 {
-	if (spdk_thread_is_app_thread(NULL) && !has_store(bdev_io->bdev)) {
+	if (spdk_thread_is_app_thread(NULL) && !vbdev_pac_store_is_on(bdev_io->bdev)) {
 		vbdev_pac_filter_set(bdev_io->bdev, VBDEV_PAC_FILTER_STORE, NULL);
 	}
 	return true;
@@ -43,11 +44,11 @@ bool
 vbdev_pac_store_is_erased_by(const struct spdk_bdev_io *bdev_io)
 {
 	if (bdev_io->type == SPDK_BDEV_IO_TYPE_WRITE) {
-		return bdev_io->u.bdev.offset_blocks == 0 && has_store(bdev_io->bdev) &&
+		return bdev_io->u.bdev.offset_blocks == 0 && vbdev_pac_store_is_on(bdev_io->bdev) &&
 		       *(const char *)bdev_io->u.bdev.iovs[0].iov_base == 0;
 	}
 	return bdev_io->type == SPDK_BDEV_IO_TYPE_WRITE_ZEROES &&
-	       bdev_io->u.bdev.offset_blocks == 0 && has_store(bdev_io->bdev);
+	       bdev_io->u.bdev.offset_blocks == 0 && vbdev_pac_store_is_on(bdev_io->bdev);
 }
 
 static bool filter_store(struct spdk_bdev_io *bdev_io);
@@ -115,7 +116,14 @@ filter_store(struct spdk_bdev_io *bdev_io)
 	if (begins_unload(bdev_io)) {
 		return vbdev_pac_filter_observe(bdev_io, unload_read_done);
 	}
-	return !renames_store(bdev_io) || vbdev_pac_filter_observe(bdev_io, rename_done);
+	return vbdev_pac_store_halt_watch(bdev_io) &&
+	       (!renames_store(bdev_io) || vbdev_pac_filter_observe(bdev_io, rename_done));
+}
+
+bool
+vbdev_pac_store_is_unloading(const struct spdk_bdev *bdev)
+{
+	return g_stopping || bdev->internal.status != SPDK_BDEV_STATUS_READY;
 }
 
 struct spdk_bdev *
@@ -124,9 +132,8 @@ vbdev_pac_store_list_leaving(void)
 	VBDEV_PAC_FOREACH_BDEV(bdev) {
 		vbdev_pac_filter_fn filter = vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_STORE);
 
-		if (has_store(bdev) && filter != filter_abandoned &&
-		    (g_stopping || bdev->internal.status != SPDK_BDEV_STATUS_READY ||
-		     filter == filter_erased)) {
+		if (vbdev_pac_store_is_on(bdev) && filter != filter_abandoned &&
+		    (vbdev_pac_store_is_unloading(bdev) || filter == filter_erased)) {
 			return bdev;
 		}
 	}
@@ -148,7 +155,7 @@ watch_new_stores(void)
 		const struct vbdev_pac_lvol_store *former;
 
 		if (vbdev_pac_filter_get(bdev, VBDEV_PAC_FILTER_STORE) != NULL ||
-		    !has_store(bdev)) {
+		    !vbdev_pac_store_is_on(bdev)) {
 			continue;
 		}
 		former = vbdev_pac_lvol_store_on(&g_stores, bdev);
@@ -170,7 +177,7 @@ remains(const struct vbdev_pac_lvol_store *store)
 	while (bdev != NULL && bdev != store->base) {
 		bdev = spdk_bdev_next(bdev);
 	}
-	return bdev != NULL && has_store(bdev);
+	return bdev != NULL && vbdev_pac_store_is_on(bdev);
 }
 
 const struct vbdev_pac_lvol_stores *

@@ -31,4 +31,10 @@ struct spdk_bdev *vbdev_pac_store_list_leaving(void);
 /* The stores, or those that remain of the last list. Valid until the next call or poll. */
 const struct vbdev_pac_lvol_stores *vbdev_pac_store_list(void);
 
+/* On any thread: whether lvol has claimed the bdev. */
+bool vbdev_pac_store_is_on(struct spdk_bdev *bdev);
+
+/* Whether lvol has been told to unload any store that is on the bdev. */
+bool vbdev_pac_store_is_unloading(const struct spdk_bdev *bdev);
+
 #endif
