@@ -189,3 +189,23 @@ def test_the_target_stops_with_a_halted_store(volume, target, start):
     volume.target.call("bdev_pac_examine", name="pac")
     with volume.target.connect("store/guest") as disk:
         assert disk.blocks == 4 * MIB // BLOCK and disk.read(0) == content(0, 1)
+
+
+def test_a_store_on_a_barrier(folder, target):
+    """lvol writes the records of these discards from one buffer, and does not wait for each."""
+    volume, set_delay = slow_volume(folder, target)
+    starts = range(0, 100 * 512 * CLUSTER, 512 * CLUSTER)
+    target.apply(call("bdev_split_create", base_bdev="pac", split_count=1))
+    target.apply(make_barrier("part", "pacp0"), make_store("part"))
+    target.apply(make_lvol("guest", starts.stop * BLOCK // MIB))
+    with target.connect("store/guest") as disk:
+        for at in starts:
+            disk.write(at + CLUSTER - 1, content(at, 1, 2))
+        set_delay(20_000)
+        disk.run(*(disk.unmap_command(at, CLUSTER) for at in starts))
+        set_delay(0)
+    target.unexport("store/guest")
+    reload_store(volume)
+    with target.connect("store/guest") as disk:
+        for at in starts:
+            assert disk.read(at + CLUSTER - 1, 2) == bytes(BLOCK) + content(at + 1, 1), at

@@ -302,6 +302,7 @@ io_start_with_ticket(struct spdk_io_channel *io_ch, struct spdk_bdev_io *bdev_io
 		.iovs = io->iovs,
 		.fua = write && io->needs.fua,
 		.remote = io->needs.remote,
+		.stacked = io->needs.stacked,
 	};
 	vbdev_pac_ticket_issue(io->ch->route.tickets, &io->ticket);
 	io_pass_down(io);

@@ -103,6 +103,7 @@ vbdev_pac_clients_get_needs(struct vbdev_pac_clients *clients, struct spdk_bdev_
 	return (struct vbdev_pac_needs){
 		.fua = ticket->fua,
 		.remote = ticket->remote,
+		.stacked = ticket->stacked,
 		.ticketed = true,
 		.flush = ticket->flush,
 	};

@@ -35,7 +35,7 @@ struct vbdev_pac_needs {
 	bool fua;
 	/* The client may be on another machine. */
 	bool remote;
-	/* A virtual bdev that may drop flushes has claimed the volume. */
+	/* A virtual bdev that may drop flushes has claimed the volume, or a barrier on the way. */
 	bool stacked;
 	/* The I/O has come through a barrier. If it is a read, it may stand for a flush. */
 	bool ticketed;

@@ -20,6 +20,7 @@ struct vbdev_pac_ticket {
 	/* As in struct vbdev_pac_needs. */
 	bool fua;
 	bool remote;
+	bool stacked;
 	/* The I/O is an empty read that stands for a flush, which only a claimant could submit. */
 	bool flush;
 	LIST_ENTRY(vbdev_pac_ticket) link;
