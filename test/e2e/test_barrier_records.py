@@ -209,3 +209,22 @@ def test_a_store_on_a_barrier(folder, target):
     with target.connect("store/guest") as disk:
         for at in starts:
             assert disk.read(at + CLUSTER - 1, 2) == bytes(BLOCK) + content(at + 1, 1), at
+
+
+def test_a_flush_does_not_wait_for_a_whole_shallow_copy(folder, target):
+    _, set_delay = slow_volume(folder, target)
+    target.apply(make_store(), make_lvol("guest", thin=False), make_barrier("guest"))
+    target.apply(make_lvol("from", 8, thin=False), make_lvol("to", 8, thin=False))
+    target.apply(make_snapshot("from", "old"))
+    with target.connect("guest") as disk:
+        set_delay(50_000)
+        copy = target.call(
+            "bdev_lvol_start_shallow_copy", src_lvol_name="store/old", dst_bdev_name="store/to"
+        )
+        check = partial(target.call, "bdev_lvol_check_shallow_copy", **copy)
+        wait_for(lambda: check()["copied_clusters"], "the copy to begin")
+        disk.write(0, content(0, 1))
+        disk.flush()
+        assert check()["state"] == "in progress"
+        set_delay(0)
+        wait_for(lambda: check()["state"] == "complete", "the copy to end")

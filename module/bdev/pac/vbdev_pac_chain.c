@@ -233,10 +233,12 @@ vbdev_pac_chain_accept(struct vbdev_pac_stack_io *io, const struct vbdev_pac_nee
 	chains = io->chains;
 	io->answers_due = 1;
 	if (linked) {
+		bool reads = io->bdev_io->type == SPDK_BDEV_IO_TYPE_READ;
+
 		waits &= chains->current == 0;
-		io->chain = chains->current != 0 ? chains->current : ++chains->last;
-		io->has_read =
-			chains->current_has_read || io->bdev_io->type == SPDK_BDEV_IO_TYPE_READ;
+		/* A record reads only at its start. A copy or a load must not be one long chain. */
+		io->chain = chains->current != 0 && !reads ? chains->current : ++chains->last;
+		io->has_read = chains->current_has_read || reads;
 		LIST_INSERT_HEAD(&chains->links, io, link);
 		if (link_copy_page(io) != 0) {
 			return -ENOMEM;
