@@ -5,11 +5,13 @@
 #include "lvol_call.h"
 #include "client.h"
 
+#include "../../module/bdev/pac/vbdev_pac_app.h"
 #include "../../module/bdev/pac/vbdev_pac_pause.h"
 
 #include <stdatomic.h>
 
 #define DRAIN_POLL_US 200
+#define MD_PAGE_SIZE  4096
 
 struct errand {
 	const char *name;
@@ -44,6 +46,38 @@ errand_end(void *pause)
 	vbdev_pac_pause_end(pause);
 }
 
+static void
+errand_check_base(void *arg)
+{
+	struct errand *errand = arg;
+
+	errand->rc = vbdev_pac_name_is_protected(errand->name) ? -ENOTSUP : 0;
+}
+
+/* SPDK mishandles larger pages, and the module guards and mends only pages of the usual size. */
+static int
+check_new_store(const struct tgt_entry *call, struct pac_error *err)
+{
+	struct errand errand = { .name = tgt_entry_param(call, "bdev_name") };
+	const char *page_size = tgt_entry_param(call, "md_page_size");
+
+	if (errand.name == NULL || page_size == NULL || strtod(page_size, NULL) <= MD_PAGE_SIZE) {
+		return 0;
+	}
+	g_calls++;
+	if (!tgt_client_has_stopped() && call->state == TGT_ENTRY_RUNNING) {
+		tgt_client_run(errand_check_base, &errand);
+	}
+	g_calls--;
+	if (errand.rc != 0) {
+		return pac_error_set(err, PAC_E_UNSUPPORTED,
+				     "a store on bdev '%s' with metadata pages of more than 4096 "
+				     "bytes could be lost in a power loss: leave out md_page_size",
+				     errand.name);
+	}
+	return 0;
+}
+
 int
 tgt_lvol_call_begin(const struct tgt_entry *call, struct vbdev_pac_pause **pause,
 		    struct pac_error *err)
@@ -51,6 +85,9 @@ tgt_lvol_call_begin(const struct tgt_entry *call, struct vbdev_pac_pause **pause
 	struct errand errand = { .deleting = tgt_entry_is(call, "bdev_lvol_delete") };
 
 	*pause = NULL;
+	if (tgt_entry_is(call, "bdev_lvol_create_lvstore")) {
+		return check_new_store(call, err);
+	}
 	errand.name = tgt_entry_param(call, errand.deleting ? "name" : "lvol_name");
 	if (errand.name == NULL || !(errand.deleting || tgt_entry_is(call, "bdev_lvol_snapshot"))) {
 		return 0;

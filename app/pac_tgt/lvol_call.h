@@ -2,7 +2,10 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Pauses an lvol around the calls that make and delete its snapshots: see vbdev_pac_pause.h. */
+/*
+ * Pauses an lvol around the calls that make and delete its snapshots: see vbdev_pac_pause.h.
+ * Refuses the lvol calls that would put a store at risk.
+ */
 
 #ifndef PAC_LVOL_CALL_H
 #define PAC_LVOL_CALL_H

@@ -228,3 +228,16 @@ def test_a_flush_does_not_wait_for_a_whole_shallow_copy(folder, target):
         assert check()["state"] == "in progress"
         set_delay(0)
         wait_for(lambda: check()["state"] == "complete", "the copy to end")
+
+
+def test_larger_pages_of_metadata_are_refused_only_on_a_volume(volume, target):
+    def create(bdev, size):
+        names = {"bdev_name": bdev, "lvs_name": bdev}
+        target.call("bdev_lvol_create_lvstore", **names, cluster_sz=MIB, md_page_size=size)
+
+    volume.format()
+    with pytest.raises(RpcError, match="md_page_size"):
+        create("pac", 8192)
+    create("pac", 4096)
+    target.apply(malloc_bdev("memory", 16 * MIB))
+    create("memory", 8192)

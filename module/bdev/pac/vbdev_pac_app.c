@@ -53,6 +53,14 @@ vbdev_pac_get_presence(const char *bdev_name)
 }
 
 bool
+vbdev_pac_name_is_protected(const char *bdev_name)
+{
+	struct spdk_bdev *bdev = spdk_bdev_get_by_name(bdev_name);
+
+	return bdev != NULL && vbdev_pac_is_protected(bdev);
+}
+
+bool
 vbdev_pac_expects_bdevs(void)
 {
 	const struct vbdev_pac *pac;

@@ -44,6 +44,9 @@ enum vbdev_pac_presence {
 
 enum vbdev_pac_presence vbdev_pac_get_presence(const char *bdev_name);
 
+/* Whether a bdev of this name is a volume, or is made of nothing but volumes. */
+bool vbdev_pac_name_is_protected(const char *bdev_name);
+
 /* Whether an open or an examine is about to bring more bdevs. Repeats of a failed open are not. */
 bool vbdev_pac_expects_bdevs(void);
 
