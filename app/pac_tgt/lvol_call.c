@@ -8,6 +8,8 @@
 #include "../../module/bdev/pac/vbdev_pac_app.h"
 #include "../../module/bdev/pac/vbdev_pac_pause.h"
 
+#include "spdk/util.h"
+
 #include <stdatomic.h>
 
 #define DRAIN_POLL_US 200
@@ -54,13 +56,24 @@ errand_check_base(void *arg)
 	errand->rc = vbdev_pac_name_is_protected(errand->name) ? -ENOTSUP : 0;
 }
 
-/* SPDK mishandles larger pages, and the module guards and mends only pages of the usual size. */
+/*
+ * After a load, SPDK finds a block's cluster by a shift, whatever the cluster's size. It mishandles
+ * large pages too, and the module guards and mends only pages of the usual size.
+ */
 static int
 check_new_store(const struct tgt_entry *call, struct pac_error *err)
 {
 	struct errand errand = { .name = tgt_entry_param(call, "bdev_name") };
 	const char *page_size = tgt_entry_param(call, "md_page_size");
+	uint64_t cluster_size =
+		json_object_get_uint64(json_object_object_get(call->params, "cluster_sz"));
 
+	if (cluster_size != 0 && !spdk_u64_is_pow2(cluster_size)) {
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"lvol would return wrong data once it has loaded this store again: "
+			"give a cluster_sz that is a power of two");
+	}
 	if (errand.name == NULL || page_size == NULL || strtod(page_size, NULL) <= MD_PAGE_SIZE) {
 		return 0;
 	}

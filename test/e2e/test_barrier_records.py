@@ -241,3 +241,12 @@ def test_larger_pages_of_metadata_are_refused_only_on_a_volume(volume, target):
     create("pac", 4096)
     target.apply(malloc_bdev("memory", 16 * MIB))
     create("memory", 8192)
+
+
+def test_a_cluster_size_that_lvol_cannot_load_is_refused(volume, target):
+    volume.format()
+    with pytest.raises(RpcError, match="power of two"):
+        target.apply(make_store(cluster=48 * BLOCK))
+    with pytest.raises(RpcError, match=r"Invalid|decode"):
+        target.call("bdev_lvol_create_lvstore")
+    target.call("bdev_lvol_create_lvstore", bdev_name="pac", lvs_name="store")
