@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""Time backups of a running volume, a verification and a restore, and what clients lose meanwhile."""
+"""Time backups of a running volume, what they cost its clients, a verification and a restore."""
 
 import argparse
 import json
