@@ -130,6 +130,9 @@ def assert_halted_until_reloaded(volume, target, fail_a_write):
         for each in disk, other:
             with pytest.raises(NvmeError):
                 each.write(CLUSTER, content(CLUSTER, 2))
+            # This cluster is unallocated, so only the lvol itself can refuse.
+            with pytest.raises(NvmeError):
+                each.unmap(3 * CLUSTER, 1)
     assert "is halted" in target.log()
     for name in "guest", "other":
         target.unexport(f"store/{name}")

@@ -243,8 +243,7 @@ vbdev_pac_chain_accept(struct vbdev_pac_stack_io *io, const struct vbdev_pac_nee
 		if (link_copy_page(io) != 0) {
 			return -ENOMEM;
 		}
-		/* If it has a rival, it is held for that, and must not wait for the rival's chain.
-		 */
+		/* An I/O that is held for a rival must not wait for the rival's chain. */
 		io->waits = waits = waits && !link_is_held(io);
 	}
 	if (waits) {

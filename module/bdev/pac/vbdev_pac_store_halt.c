@@ -7,6 +7,7 @@
 #include "vbdev_pac_filter.h"
 #include "vbdev_pac_impostor.h"
 #include "vbdev_pac_log.h"
+#include "vbdev_pac_stack.h"
 #include "vbdev_pac_store_list.h"
 
 #include "spdk/thread.h"
@@ -24,12 +25,18 @@ is_part_of_record(const struct spdk_bdev_io *bdev_io)
 	       bdev_io->iov.iov_len == VBDEV_PAC_BLOB_PAGE_SIZE && spdk_thread_is_app_thread(NULL);
 }
 
-/* Whether this may be a change that lvol makes by itself. */
 static bool
-is_own_change(const struct spdk_bdev_io *bdev_io)
+keeps_data(struct spdk_bdev_io *bdev_io)
 {
-	return bdev_io->type == SPDK_BDEV_IO_TYPE_UNMAP ||
-	       bdev_io->type == SPDK_BDEV_IO_TYPE_WRITE_ZEROES ||
+	return bdev_io->type != SPDK_BDEV_IO_TYPE_UNMAP &&
+	       bdev_io->type != SPDK_BDEV_IO_TYPE_WRITE_ZEROES;
+}
+
+/* Whether this is a change that lvol makes by itself, once lvols_filter() has run. */
+static bool
+is_own_change(struct spdk_bdev_io *bdev_io)
+{
+	return !keeps_data(bdev_io) ||
 	       (bdev_io->type == SPDK_BDEV_IO_TYPE_WRITE && bdev_io->u.bdev.iovs == &bdev_io->iov);
 }
 
@@ -58,6 +65,38 @@ filter_halted(struct spdk_bdev_io *bdev_io)
 	return false;
 }
 
+/* An lvol that is going away, or whose store is, cannot say which bdev it is on. */
+static bool
+may_be_lvol_on(struct spdk_bdev *bdev, const struct spdk_bdev *base)
+{
+	struct vbdev_pac_description description = {};
+	struct spdk_bdev *found = NULL;
+
+	if (strcmp(spdk_bdev_get_module_name(bdev), "lvol") != 0) {
+		return false;
+	}
+	if (bdev->internal.status == SPDK_BDEV_STATUS_READY &&
+	    vbdev_pac_description_load(&description, bdev)) {
+		found = vbdev_pac_description_bdev(
+			vbdev_pac_description_find(&description, "base_bdev"));
+	}
+	vbdev_pac_description_free(&description);
+	return found == NULL || found == base;
+}
+
+/* Beneath the store, a client's discard looks like lvol's own, so it must fail at its lvol. */
+static int
+lvols_filter(const struct spdk_bdev *base)
+{
+	VBDEV_PAC_FOREACH_BDEV(bdev) {
+		if (may_be_lvol_on(bdev, base) &&
+		    vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_HALTED_LVOL, keeps_data) != 0) {
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
 /* On a read-only volume, no lvol can take a cluster. */
 static void
 record_done(struct spdk_bdev *bdev, bool success)
@@ -75,7 +114,8 @@ record_done(struct spdk_bdev *bdev, bool success)
 			"and bdev_pac_retry on its volume",
 			bdev->name);
 	}
-	if (vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_HALT, filter_halted) != 0) {
+	if (lvols_filter(bdev) != 0 ||
+	    vbdev_pac_filter_set(bdev, VBDEV_PAC_FILTER_HALT, filter_halted) != 0) {
 		spdk_bdev_unregister(bdev, NULL, NULL);
 	}
 }
