@@ -246,6 +246,30 @@ cost_reckon(void)
 	}
 }
 
+/*
+ * An interrupted checkpoint may leave an unchanged page in its spare slot, on one leg of a mirror.
+ * That is too rare to wait for. A slot that was never written is sure to be spare.
+ */
+static void
+twins_plant(void)
+{
+	const struct pac_shape *tree = &header_layout()->tree;
+	enum pac_dev meta = header_layout()->meta;
+	uint8_t bytes[PAC_BLOCK_SIZE];
+
+	medium_cut_off_leg(1);
+	for (uint32_t level = 0; level < tree->height; level++) {
+		uint64_t spare = pac_shape_block(tree, tree->first[level], false);
+		uint64_t used = pac_shape_block(tree, tree->first[level], true);
+
+		if (!medium_was_written(meta, spare) && medium_was_written(meta, used)) {
+			memcpy(bytes, medium_read(meta, used), sizeof(bytes));
+			medium_write(meta, spare, bytes, MEDIUM_ALL_SECTORS, 0);
+		}
+	}
+	medium_restart();
+}
+
 /* A read that is under way has met the last one, so an open volume waits until that is written. */
 void
 sectors_maybe_spoil(uint32_t odds)
@@ -268,6 +292,9 @@ sectors_maybe_spoil(uint32_t odds)
 	sectors_heal();
 	if (vol == NULL) {
 		g_sectors.cost_count = 0;
+	}
+	if (vol == NULL && g_config.target == SIM_TARGET_SLOTS) {
+		twins_plant();
 	}
 	g_sectors.fault = SIM_PICK(FAULT_UNREADABLE, FAULT_UNREADABLE, FAULT_FLIPPED, FAULT_ZEROED,
 				   FAULT_GARBAGE);
