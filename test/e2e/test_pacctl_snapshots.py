@@ -25,6 +25,8 @@ from model import content
 from pacctl import DAMAGED, UNCONFIRMED, Offline, Status, injecting, refused, result, run
 from pages import LEAF_ENTRIES
 from refusal import files_in
+from sectors import Survey
+from specimens import Specimen
 from test_golden import unpack
 from test_pacctl_owners import killed_after_a_write
 from test_pacctl_running import table
@@ -442,6 +444,28 @@ def test_a_repeat_finishes_a_clone_that_was_killed_at_any_step(folder, origin, t
         clone.do("recover")
         assert clone.do("verify")["ancestors"] == 1
     assert states == {False, "cloning", "ready"}
+
+
+def test_a_killed_clone_that_moves_blocks_from_a_bad_leaf_can_be_finished(folder, start):
+    """The leaf's old entries name physical blocks that others now use, so the open seals early."""
+    specimen, leaf = Specimen(folder, start, 4), set(range(LEAF_ENTRIES))
+    with specimen.attached() as volume:
+        volume.open()
+        disk = volume.connect()
+        specimen.write(disk, *range(200))
+        volume.seal()
+        before = Survey(volume).pblocks
+        specimen.write(disk, *range(8), fua=True)
+        specimen.write_until(disk, 200, lambda: before[0] in Survey(volume).pblocks.values())
+        volume.call("freeze", snapshot_anchor=f"file:{folder}/snapshot.anchor", timeout_ms=600_000)
+        specimen.bad.spoil(Survey(volume).pages[0, 0], "overwritten")
+        snapshot = copied(volume, "snapshot")
+        volume.target.kill()
+
+    for clone, words in kills(lambda name: cloning(snapshot, name), ["fdatasync"]):
+        run(*words)
+        specimen.volume = clone
+        specimen.assert_holds(but=leaf - set(range(8)))
 
 
 def test_a_revert_that_was_killed_leaves_one_state_and_can_be_finished(origin, snapshot):

@@ -289,6 +289,9 @@ header_anchor_changed(const struct pac_seal *seal)
 	g_destroying = seal->state == PAC_SEAL_DESTROYING;
 	if (g_config.opts.derive == PAC_DERIVE_CLONE && seal->state != PAC_SEAL_CLONING &&
 	    !pac_hash_equal(&seal->header_digest, &g_current.header.digest)) {
+		SIM_CHECK(seal->checkpoint.number >
+				  anchor_seal(&g_snapshot_store).checkpoint.number,
+			  "clone-too-early", "a clone is ready, and has no checkpoint of its own");
 		follow_clone();
 	}
 	if (pac_hash_equal(&seal->header_digest, &g_next.header.digest) &&

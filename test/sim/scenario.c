@@ -396,6 +396,7 @@ use_snapshot(void)
 	if (!sim_one_in(4)) {
 		clones_begin();
 	}
+	sectors_maybe_spoil(g_config.target == SIM_TARGET_LEAVES ? 1 : 2);
 	return bring_up();
 }
 

@@ -420,9 +420,14 @@ sectors_check_refusal(int code, const char *message)
 		sectors_heal();
 		return;
 	}
-	/* Any other open would leave the volume read-only. The operator makes a better copy. */
-	if (g_config.opts.derive == PAC_DERIVE_CLONE && parking_may_be_full() &&
-	    !sectors_are_good()) {
+	/*
+	 * A snapshot admits no rollback, and a clone cannot be left read-only, as any other volume
+	 * would be. The operator makes a better copy.
+	 */
+	if (!sectors_are_good() &&
+	    (((anchor_is_snapshot() || g_config.opts.derive != PAC_DERIVE_NONE) &&
+	      (g_sectors.record > pblocks_cut() || g_sectors.shapeless)) ||
+	     (g_config.opts.derive == PAC_DERIVE_CLONE && parking_may_be_full()))) {
 		sectors_heal();
 		return;
 	}

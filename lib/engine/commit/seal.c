@@ -190,7 +190,8 @@ seal_store(struct pac_sealer *sealer)
 		next.header_digest = sealer->sb->next_header->digest;
 		next.header_revision = sealer->sb->next_header->revision;
 		next.state = PAC_SEAL_READY;
-	} else if (sealer->close_journal) {
+	} else if (sealer->close_journal && next.state != PAC_SEAL_CLONING) {
+		/* An unfinished clone's keys could not read the snapshot's journal. */
 		next.state = PAC_SEAL_JOURNAL_CLOSED;
 	}
 	pac_owner_stamp(sealer->owner, &next);
