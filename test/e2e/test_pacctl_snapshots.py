@@ -13,11 +13,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 
 import pytest
 from cryptography.exceptions import InvalidTag
 
 import image
+from damage import BadDisk
 from envelopes import ENTRY, Keys
 from harness.config import BLOCK, MIB
 from harness.volume import Code
@@ -466,6 +468,33 @@ def test_a_killed_clone_that_moves_blocks_from_a_bad_leaf_can_be_finished(folder
         run(*words)
         specimen.volume = clone
         specimen.assert_holds(but=leaf - set(range(8)))
+
+
+def test_a_killed_clone_that_repairs_the_checkpoint_record_can_be_finished(folder, tpm):
+    """In format 1, a record in a TPM needs a checkpoint record to vouch for the header."""
+    origin = unpack("balanced-aes-256-gcm", folder)[0]
+    snapshot, data = snapshot_of(origin, anchor=tpm.uri()), origin.contents()
+    record = replace(Survey(origin).one("checkpoint record"), path=snapshot.image)
+    BadDisk(folder).spoil(record, "overwritten")
+    for clone, words in kills(lambda name: cloning(snapshot, name), ["fdatasync"]):
+        run(*words)
+        assert clone.contents() == data
+
+
+def test_a_snapshot_with_a_bad_journal_record_is_only_exported(folder, start):
+    specimen, anchor = Specimen(folder, start, 4), f"file:{folder}/snapshot.anchor"
+    with specimen.attached() as volume:
+        volume.open()
+        disk = volume.connect()
+        for block in range(3):
+            specimen.write(disk, block, fua=True)
+        volume.call("freeze", snapshot_anchor=anchor, timeout_ms=600_000)
+        specimen.bad.spoil(Survey(volume).records[1], "overwritten")
+        specimen.volume = snapshot = copied(volume, "snapshot")
+        volume.target.kill()
+    del specimen.expected[1]
+    snapshot.refuses(Status.TAMPERED, Code.ROLLBACK, "verify")
+    assert "may be stale" in specimen.assert_holds(options=["--accept-rollback"])["warning"]
 
 
 def test_a_revert_that_was_killed_leaves_one_state_and_can_be_finished(origin, snapshot):

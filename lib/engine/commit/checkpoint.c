@@ -105,6 +105,19 @@ ckpt_record_written(void *arg, uint64_t tag, const void *buf)
 	}
 }
 
+static void
+record_write(struct pac_checkpointer *checkpointer, struct pac_ckpt_record *record,
+	     uint32_t version, struct pac_hasher *hasher)
+{
+	if (version >= 2) {
+		record->root_outline = checkpointer->tree->root_outline;
+	}
+	pac_ckpt_record_sign(record, hasher);
+	pac_disk_write(checkpointer->disk, checkpointer->sb->layout.meta,
+		       PAC_CKPT_RECORD_BLOCK(record->checkpoint.number), record, sizeof(*record),
+		       ckpt_record_written, checkpointer, 0);
+}
+
 void
 pac_checkpoint_write_record(struct pac_checkpointer *checkpointer,
 			    const struct pac_checkpoint *checkpoint)
@@ -118,13 +131,22 @@ pac_checkpoint_write_record(struct pac_checkpointer *checkpointer,
 		.checkpoint = *checkpoint,
 	};
 
-	if (sb->next_header->version >= 2) {
-		record.root_outline = checkpointer->tree->root_outline;
-	}
-	pac_ckpt_record_sign(&record, sb->journal_hasher);
-	pac_disk_write(checkpointer->disk, sb->layout.meta,
-		       PAC_CKPT_RECORD_BLOCK(checkpoint->number), &record, sizeof(record),
-		       ckpt_record_written, checkpointer, 0);
+	record_write(checkpointer, &record, sb->next_header->version, sb->journal_hasher);
+}
+
+void
+pac_checkpoint_write_origin_record(struct pac_checkpointer *checkpointer,
+				   const struct pac_seal *snapshot, struct pac_hasher *hasher)
+{
+	struct pac_ckpt_record record = {
+		.counter = snapshot->counter,
+		.nonces = snapshot->nonces,
+		.high_water = pac_space_high_water(checkpointer->space, snapshot),
+		.header_digest = snapshot->header_digest,
+		.checkpoint = snapshot->checkpoint,
+	};
+
+	record_write(checkpointer, &record, snapshot->version, hasher);
 }
 
 static bool

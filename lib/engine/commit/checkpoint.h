@@ -110,6 +110,10 @@ void pac_checkpoint_acknowledged(struct pac_checkpointer *checkpointer);
 void pac_checkpoint_write_record(struct pac_checkpointer *checkpointer,
 				 const struct pac_checkpoint *checkpoint);
 
+/* For an unfinished clone: write the snapshot's checkpoint record as its origin would have. */
+void pac_checkpoint_write_origin_record(struct pac_checkpointer *checkpointer,
+					const struct pac_seal *snapshot, struct pac_hasher *hasher);
+
 static inline void
 pac_checkpoint_touch(struct pac_checkpointer *checkpointer, const struct pac_change *change)
 {

@@ -433,6 +433,18 @@ pac_header_area_probe(struct pac_volume *vol)
 	}
 }
 
+/* The base must stay the snapshot until the clone's checkpoint, which takes the other record. */
+static void
+ckpt_record_repair(struct pac_volume *vol)
+{
+	if (pac_open_clones(vol)) {
+		pac_checkpoint_write_origin_record(&vol->checkpointer, &vol->anchor.snapshot,
+						   vol->opening->cloning.journal_hasher);
+	} else {
+		pac_checkpoint_write_record(&vol->checkpointer, &vol->sb.anchored.checkpoint);
+	}
+}
+
 /*
  * A header update may overwrite either copy only while the other is whole. A copy that reads as
  * whole may be so on only one leg of a mirror, so both are written, the bad one first.
@@ -444,7 +456,7 @@ pac_header_area_repair(struct pac_volume *vol, int turn)
 		       PAC_HEADER_BLOCK(vol->opening->first_header ^ turn), &vol->sb.header,
 		       PAC_BLOCK_SIZE, NULL, NULL, 0);
 	if (turn == 0 && vol->opening->ckpt_record_is_bad) {
-		pac_checkpoint_write_record(&vol->checkpointer, &vol->sb.anchored.checkpoint);
+		ckpt_record_repair(vol);
 	}
 	if (turn == 0 && (vol->opening->label_is_bad ||
 			  (pac_open_clones(vol) && vol->sb.layout.meta == PAC_DEV_META))) {

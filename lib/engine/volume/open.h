@@ -119,6 +119,7 @@ struct pac_conflicts {
 struct pac_cloning {
 	/* In secret memory. Until the plan, it holds only the user's key. */
 	struct pac_keys *keys;
+	/* From the claim on, it is the origin's. */
 	struct pac_hasher *journal_hasher;
 	struct pac_header header;
 };
