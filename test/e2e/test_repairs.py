@@ -311,3 +311,12 @@ def test_an_unreadable_unsealed_block_costs_no_other_write_after_a_kill(folder, 
         volume.open()
         assert volume.stats()["kept_out"] == "none"
         assert specimen.failed(volume.connect()) == {5}
+
+
+def test_an_unreadable_journal_block_is_healed_with_ones(folder, start):
+    """A wipe skips zeroes, and zeroes that are only in a cache would hide an old record from it."""
+    specimen = specimens.make("small-killed", folder, start)
+    sector = specimen.survey.all("no record")[0]
+    specimen.bad.spoil(sector, "unreadable")
+    assert specimen.do("recover")["repaired_metadata"] == 1
+    assert set(sector.read()) == {0xFF}

@@ -9,10 +9,12 @@
 /* More seals than can follow the last seal that left a trace on a base. */
 #define UNSEEN_SEALS 16
 
+/* Zeroes will not do: they might stay in a cache, and make a later wipe skip the sector. */
 static enum pac_step
 blanks_write(struct pac_volume *vol)
 {
 	struct pac_opening *opening = vol->opening;
+	uint8_t filler[PAC_BLOCK_SIZE];
 
 	if (!pac_volume_is_idle(vol)) {
 		return PAC_STEP_WAIT;
@@ -20,10 +22,12 @@ blanks_write(struct pac_volume *vol)
 	if (opening->blank_count == 0) {
 		return PAC_STEP_DONE;
 	}
+	memset(filler, PAC_FILLER, sizeof(filler));
 	for (int i = 0; i < PAC_DISK_WRITES && opening->blank_count > 0; i++) {
 		const struct pac_bad_sector *bad = &opening->blanks[--opening->blank_count];
 
-		pac_disk_write(&vol->disk, bad->dev, bad->block, "", 0, NULL, NULL, 0);
+		pac_disk_write(&vol->disk, bad->dev, bad->block, filler, sizeof(filler), NULL, NULL,
+			       0);
 	}
 	return PAC_STEP_WAIT;
 }
@@ -498,7 +502,7 @@ static const struct pac_volume_step g_steps[] = {
 
 	/* No byte was changed before this, unless by a destroy or a format. */
 	{ "take the anchor", .then = ownership_take, .only_if = writes },
-	{ "zero the bad sectors", blanks_write, .only_if = writes },
+	{ "blank the bad sectors", blanks_write, .only_if = writes },
 	{ "write one header", .then = first_header_write, .only_if = writes },
 	{ "flush that header", .then = header_flush, .only_if = writes },
 	{ "write the other header", .then = second_header_write, .only_if = writes_both_headers },

@@ -181,7 +181,7 @@ void pac_open_refuse_moved_on(struct pac_volume *vol);
 /* The uuid of a new volume: the operator's, that of an interrupted try, or a random one. */
 void pac_open_choose_uuid(const struct pac_volume *vol, uint8_t uuid[PAC_UUID_SIZE]);
 
-/* Have a bad sector zeroed and flushed, once the open cannot be refused any more. */
+/* Have a bad sector blanked and flushed, once the open cannot be refused any more. */
 void pac_open_blank(struct pac_volume *vol, const struct pac_bad_sector *bad);
 
 /* walk.c. An outage stops the volume. */
