@@ -138,6 +138,8 @@ def test_both_bases_stand_still_and_make_one_snapshot(folder, target):
         refused(Code.ANCHOR_BEHIND, volume.open, **reading)
         refused(Code.ANCHOR_BEHIND, volume.open, revert_to=reading["anchor"])
     image.restore(paths[0], copies[0])
+    # A bad sector that raises the stamp's counter does not make the copy a later one.
+    image.patch(paths[0], {31: image.flipped(copies[0][31], 8 * 28)})
     volume.open(**reading)
     assert holds(target, "pac", data + content(8, 1))
 

@@ -39,8 +39,11 @@ pac_stamp_poll(struct pac_stamper *stamper)
 	    !stamper->sealer->has_sealed || pac_seal_blocking_error(stamper->rt) != NULL) {
 		return false;
 	}
-	*stamper->stamp =
-		(struct pac_stamp){ .magic = PAC_STAMP_MAGIC, .counter = anchored->counter };
+	*stamper->stamp = (struct pac_stamp){
+		.magic = PAC_STAMP_MAGIC,
+		.counter = anchored->counter,
+		.complement = ~anchored->counter,
+	};
 	memcpy(stamper->stamp->uuid, anchored->uuid, PAC_UUID_SIZE);
 	stamper->after = PAC_NEVER;
 	stamper->writing = true;

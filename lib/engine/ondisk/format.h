@@ -212,6 +212,7 @@ struct pac_stamp {
 	char magic[PAC_MAGIC_SIZE];
 	uint8_t uuid[PAC_UUID_SIZE];
 	uint64_t counter;
+	uint64_t complement; /* of the counter, so that a bad sector shows no later seal */
 };
 
 /* A point in the journal. */

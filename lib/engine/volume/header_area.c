@@ -398,6 +398,7 @@ stamp_arrived(void *arg, uint64_t tag, const void *buf)
 		memcpy(&stamp, buf, sizeof(stamp));
 	}
 	if (memcmp(stamp.magic, PAC_STAMP_MAGIC, PAC_MAGIC_SIZE) == 0 &&
+	    stamp.complement == ~stamp.counter &&
 	    memcmp(stamp.uuid, vol->sb.anchored.uuid, PAC_UUID_SIZE) == 0) {
 		pac_open_see_counter(vol, stamp.counter);
 	}
