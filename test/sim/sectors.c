@@ -352,6 +352,24 @@ sectors_written(enum pac_dev dev, uint64_t block)
 	}
 }
 
+/* A snapshot's checkpoint can be older than the last that the volume sealed during the freeze. */
+static bool
+snapshot_needs_sector(void)
+{
+	struct pac_seal seal =
+		anchor_seal(anchor_is_snapshot() ? &g_anchor_store : &g_snapshot_store);
+	bool needed = g_sectors.shapeless;
+
+	if (!anchor_is_snapshot() && g_config.opts.derive == PAC_DERIVE_NONE) {
+		return false;
+	}
+	for (uint64_t seq = seal.sealed.seq; seq > seal.checkpoint.cut.seq; seq--) {
+		needed |= g_sectors.dev == header_layout()->meta &&
+			  g_sectors.block == pac_layout_record_block(header_layout(), seq);
+	}
+	return needed;
+}
+
 /* A pause of the process may still cost a lease. */
 static bool
 table_applies(void)
@@ -425,8 +443,7 @@ sectors_check_refusal(int code, const char *message)
 	 * would be. The operator makes a better copy.
 	 */
 	if (!sectors_are_good() &&
-	    (((anchor_is_snapshot() || g_config.opts.derive != PAC_DERIVE_NONE) &&
-	      (g_sectors.record > pblocks_cut() || g_sectors.shapeless)) ||
+	    (snapshot_needs_sector() ||
 	     (g_config.opts.derive == PAC_DERIVE_CLONE && parking_may_be_full()))) {
 		sectors_heal();
 		return;
