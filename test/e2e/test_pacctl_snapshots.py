@@ -481,6 +481,19 @@ def test_a_killed_clone_that_repairs_the_checkpoint_record_can_be_finished(folde
         assert clone.contents() == data
 
 
+def test_a_killed_clone_never_takes_the_last_copy_of_the_snapshots_header(folder, origin):
+    """A repeat that mistook a bad second copy for the one to spare would lose the snapshot."""
+    snapshot, data = snapshot_of(origin), origin.contents()
+    header = image.snapshot(snapshot.image)[16]
+    spoilt = image.flipped(header, 999)
+    image.patch(snapshot.image, {16: spoilt})
+    for clone, words in kills(lambda name: cloning(snapshot, name), ["fdatasync"]):
+        if clone.anchor.exists() and result("info", "-a", uri(clone))["anchor_state"] == "cloning":
+            assert image.snapshot(clone.image)[16] in (header, spoilt)
+            result(*words)
+            assert clone.contents() == data
+
+
 def test_a_snapshot_with_a_bad_journal_record_is_only_exported(folder, start):
     specimen, anchor = Specimen(folder, start, 4), f"file:{folder}/snapshot.anchor"
     with specimen.attached() as volume:

@@ -446,6 +446,14 @@ ckpt_record_repair(struct pac_volume *vol)
 	}
 }
 
+/* A clone always takes the first copy, so that no repeat can take the snapshot's last. */
+void
+pac_header_area_keep_origin(struct pac_volume *vol)
+{
+	pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(1),
+		       &vol->opening->headers[0], PAC_BLOCK_SIZE, NULL, NULL, 0);
+}
+
 /*
  * A header update may overwrite either copy only while the other is whole. A copy that reads as
  * whole may be so on only one leg of a mirror, so both are written, the bad one first.
@@ -453,9 +461,10 @@ ckpt_record_repair(struct pac_volume *vol)
 void
 pac_header_area_repair(struct pac_volume *vol, int turn)
 {
-	pac_disk_write(&vol->disk, vol->sb.layout.meta,
-		       PAC_HEADER_BLOCK(vol->opening->first_header ^ turn), &vol->sb.header,
-		       PAC_BLOCK_SIZE, NULL, NULL, 0);
+	int first = pac_open_clones(vol) ? 0 : vol->opening->first_header;
+
+	pac_disk_write(&vol->disk, vol->sb.layout.meta, PAC_HEADER_BLOCK(first ^ turn),
+		       &vol->sb.header, PAC_BLOCK_SIZE, NULL, NULL, 0);
 	if (turn == 0 && vol->opening->ckpt_record_is_bad) {
 		ckpt_record_repair(vol);
 	}

@@ -462,6 +462,12 @@ derives(const struct pac_volume *vol)
 }
 
 static bool
+repairs_origin(const struct pac_volume *vol)
+{
+	return pac_open_clones(vol) && vol->opening->first_header == 1;
+}
+
+static bool
 writes_both_headers(const struct pac_volume *vol)
 {
 	return writes(vol) && PAC_MUTATE("clone-keeps-old-header", !pac_open_clones(vol), true);
@@ -503,6 +509,9 @@ static const struct pac_volume_step g_steps[] = {
 	/* No byte was changed before this, unless by a destroy or a format. */
 	{ "take the anchor", .then = ownership_take, .only_if = writes },
 	{ "blank the bad sectors", blanks_write, .only_if = writes },
+	{ "repair the snapshot's header", .then = pac_header_area_keep_origin,
+	  .only_if = repairs_origin },
+	{ "flush the snapshot's header", .then = header_flush, .only_if = repairs_origin },
 	{ "write one header", .then = first_header_write, .only_if = writes },
 	{ "flush that header", .then = header_flush, .only_if = writes },
 	{ "write the other header", .then = second_header_write, .only_if = writes_both_headers },

@@ -222,6 +222,10 @@ void pac_header_area_probe(struct pac_volume *vol);
  */
 void pac_header_area_repair(struct pac_volume *vol, int turn);
 
+/* Start to repair the second copy of a snapshot's header from the first, ahead of a clone's turn 0.
+ */
+void pac_header_area_keep_origin(struct pac_volume *vol);
+
 /* A destroy spares blocks that are not the volume's. Refuse if a bad sector hides whose one is. */
 void pac_header_area_check_remains(struct pac_volume *vol);
 
