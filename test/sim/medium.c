@@ -312,16 +312,20 @@ bool
 medium_holds(enum pac_dev dev, uint64_t block, const void *bytes)
 {
 	const struct slot *slot = find_slot(dev, block, false);
+	uint32_t matching = 0;
 
+	/* A read may take each sector from another leg. */
 	for (int leg = 0; leg < MEDIUM_LEGS; leg++) {
 		const uint8_t *held =
 			slot ? bytes_of(slot->visible[leg]) : untouched_bytes(dev, block);
 
-		if (memcmp(bytes, held, PAC_BLOCK_SIZE) == 0) {
-			return true;
+		for (uint32_t at = 0; at < PAC_BLOCK_SIZE; at += SIM_SECTOR) {
+			bool same = memcmp((const uint8_t *)bytes + at, held + at, SIM_SECTOR) == 0;
+
+			matching |= (uint32_t)same << (at / SIM_SECTOR);
 		}
 	}
-	return false;
+	return matching == MEDIUM_ALL_SECTORS;
 }
 
 bool

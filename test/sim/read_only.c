@@ -10,9 +10,13 @@
 #include "model.h"
 #include "survivors.h"
 
+#include "engine/volume/volume.h"
+
 /* The model as the open found it, or NULL outside a read-only boot. */
 static struct model_state *g_before;
 static bool g_has_unsealed;
+/* The open has kept unsealed records, even if they only move blocks. */
+static bool g_has_tail;
 /* A client that outlived the last owner has been told that its writes are sealed. */
 static bool g_flushed;
 
@@ -24,9 +28,11 @@ read_only_begin(void)
 	g_before = model_save();
 	survivors_save();
 	g_has_unsealed = !model_is_certain();
+	g_has_tail = g_has_unsealed ||
+		     g_sim.vol->journal.published.position.seq > g_sim.vol->sb.anchored.sealed.seq;
 	g_flushed = false;
 	/* Only one leg may have those, and a reader cannot copy them to the other. */
-	if (g_has_unsealed && g_config.mirrored) {
+	if (g_has_tail && g_config.mirrored) {
 		g_sim.excuses |= SIM_EXCUSE_DISK;
 	}
 }
@@ -34,7 +40,7 @@ read_only_begin(void)
 bool
 read_only_is_unsteady(void)
 {
-	return g_before != NULL && g_has_unsealed && (g_config.mirrored || cache_loss_happened());
+	return g_before != NULL && g_has_tail && (g_config.mirrored || cache_loss_happened());
 }
 
 bool
