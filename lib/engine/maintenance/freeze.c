@@ -39,10 +39,10 @@ pac_freeze_thaw(struct pac_freezer *freezer, struct pac_error *err)
 		return pac_error_set(err, PAC_E_BUSY,
 				     "a freeze has not been answered yet: wait for its reply");
 	}
-	/* Without the lease, another owner may have written since the last poll. */
-	if (freezer->state == PAC_FREEZER_FROZEN && !pac_lease_holds(freezer->rt)) {
+	/* The anchor may have been lost since the freezer's last poll. */
+	if (freezer->state == PAC_FREEZER_FROZEN && pac_may_be_taken(freezer->rt)) {
 		pac_error_set(&freezer->outcome, PAC_E_THAWED,
-			      "the lease ran out during the freeze" TOO_LATE);
+			      "the volume lost its anchor or its lease during the freeze" TOO_LATE);
 	}
 	step_enter(freezer, PAC_FREEZER_IDLE);
 	*err = freezer->outcome;
