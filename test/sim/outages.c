@@ -151,9 +151,10 @@ outages_fail(const struct pac_dev_io *io)
 	    g_outage.count < 3 && sim_one_in(outage_odds(io))) {
 		outage_begin(io);
 	}
-	/* The end of the clients' work may have cut it short. */
+	/* The end of the clients' work may have cut it short, or a freeze hidden most of it. */
 	g_outage.one_was_brief |=
-		g_outage.count > 0 && !is_on() && scheduler_now() < g_outage.start + SLACK_NS;
+		g_outage.count > 0 && !is_on() &&
+		(scheduler_now() < g_outage.start + SLACK_NS || freezes_held_since(g_outage.start));
 	if (!is_on() || !(g_outage.devs >> io->dev & 1) ||
 	    !(g_outage.kinds == KIND_FULL ? needs_room(io) : g_outage.kinds >> io->type & 1)) {
 		return false;
