@@ -222,9 +222,10 @@ static void
 check_mismatch(const struct copy *disk, const struct copy *owner)
 {
 	bool may_pass = disk->member == owner->member && !has_moved_on(owner);
-	/* A revert keeps the uuid, so nothing but its blocks shows an old data base. */
+	/* After a revert, or with a spoilt label, nothing but its blocks shows a wrong data base.
+	 */
 	bool mixes = g_config.dev_blocks[PAC_DEV_META] != 0 && disk->member != owner->member &&
-		     sim_one_in(2);
+		     sim_one_in(2) && disk->is_sound;
 	int code;
 
 	SIM_TRACE("==== one volume's disk meets the other's anchor");
