@@ -43,7 +43,7 @@ LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 	assert(memcmp(seal.magic, PAC_SEAL_MAGIC, PAC_MAGIC_SIZE) == 0);
 	assert(seal.version >= 1 && seal.version <= PAC_FORMAT_VERSION);
 	assert((seal.state & ~PAC_SEAL_MOVING) >= PAC_SEAL_FORMATTING &&
-	       (seal.state & ~PAC_SEAL_MOVING) <= PAC_SEAL_DESTROYING);
+	       (seal.state & ~PAC_SEAL_MOVING) <= PAC_SEAL_CLONING);
 	/* Replay ends within one turn of the journal, and sequence numbers cannot wrap. */
 	assert(seal.checkpoint.cut.seq <= seal.sealed.seq && seal.sealed.seq <= INT64_MAX);
 	assert(seal.sealed.seq <= seal.checkpoint.cut.seq + PAC_MAX_JOURNAL_BLOCKS);
