@@ -124,6 +124,18 @@ class Specimen:
             self.expected |= {at: content(at, self._version) for at in range(first, first + 16)}
             first += 16
 
+    def reuse_pblock(self, disk, overwrite):
+        """Write 200 blocks, overwrite() some, and write on until another has block 0's old pblock.
+
+        Returns the pblocks from before the overwrite.
+        """
+        self.write(disk, *range(200))
+        self.volume.seal()
+        before = Survey(self.volume).pblocks
+        overwrite()
+        self.write_until(disk, 200, lambda: before[0] in Survey(self.volume).pblocks.values())
+        return before
+
     def failed(self, disk, also=()):
         """The blocks that cannot be read, of those that were written and of also."""
         return failed_blocks(disk, dict.fromkeys(also, image.EMPTY) | self.expected)

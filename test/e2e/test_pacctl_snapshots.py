@@ -448,21 +448,25 @@ def test_a_repeat_finishes_a_clone_that_was_killed_at_any_step(folder, origin, t
     assert states == {False, "cloning", "ready"}
 
 
+def spoilt_snapshot(specimen, pick):
+    """Freeze the open specimen, overwrite the sector pick(survey), copy it and kill its target."""
+    volume = specimen.volume
+    anchor = f"file:{specimen.folder}/snapshot.anchor"
+    volume.call("freeze", snapshot_anchor=anchor, timeout_ms=600_000)
+    specimen.bad.spoil(pick(Survey(volume)), "overwritten")
+    snapshot = copied(volume, "snapshot")
+    volume.target.kill()
+    return snapshot
+
+
 def test_a_killed_clone_that_moves_blocks_from_a_bad_leaf_can_be_finished(folder, start):
     """The leaf's old entries name physical blocks that others now use, so the open seals early."""
     specimen, leaf = Specimen(folder, start, 4), set(range(LEAF_ENTRIES))
     with specimen.attached() as volume:
         volume.open()
         disk = volume.connect()
-        specimen.write(disk, *range(200))
-        volume.seal()
-        before = Survey(volume).pblocks
-        specimen.write(disk, *range(8), fua=True)
-        specimen.write_until(disk, 200, lambda: before[0] in Survey(volume).pblocks.values())
-        volume.call("freeze", snapshot_anchor=f"file:{folder}/snapshot.anchor", timeout_ms=600_000)
-        specimen.bad.spoil(Survey(volume).pages[0, 0], "overwritten")
-        snapshot = copied(volume, "snapshot")
-        volume.target.kill()
+        specimen.reuse_pblock(disk, lambda: specimen.write(disk, *range(8), fua=True))
+        snapshot = spoilt_snapshot(specimen, lambda survey: survey.pages[0, 0])
 
     for clone, words in kills(lambda name: cloning(snapshot, name), ["fdatasync"]):
         run(*words)
@@ -495,16 +499,13 @@ def test_a_killed_clone_never_takes_the_last_copy_of_the_snapshots_header(folder
 
 
 def test_a_snapshot_with_a_bad_journal_record_is_only_exported(folder, start):
-    specimen, anchor = Specimen(folder, start, 4), f"file:{folder}/snapshot.anchor"
+    specimen = Specimen(folder, start, 4)
     with specimen.attached() as volume:
         volume.open()
         disk = volume.connect()
         for block in range(3):
             specimen.write(disk, block, fua=True)
-        volume.call("freeze", snapshot_anchor=anchor, timeout_ms=600_000)
-        specimen.bad.spoil(Survey(volume).records[1], "overwritten")
-        specimen.volume = snapshot = copied(volume, "snapshot")
-        volume.target.kill()
+        specimen.volume = snapshot = spoilt_snapshot(specimen, lambda survey: survey.records[1])
     del specimen.expected[1]
     snapshot.refuses(Status.TAMPERED, Code.ROLLBACK, "verify")
     assert "may be stale" in specimen.assert_holds(options=["--accept-rollback"])["warning"]

@@ -243,11 +243,8 @@ def test_a_stale_entry_does_not_endanger_the_block_that_has_its_pblock(folder, s
     with specimen.attached() as volume:
         volume.open()
         disk = volume.connect()
-        specimen.write(disk, *range(200))
-        volume.seal()
-        before = Survey(volume).pblocks
-        disk.write(0, content(0, 99, len(stale)), fua=True)
-        specimen.write_until(disk, 200, lambda: before[0] in Survey(volume).pblocks.values())
+        data = content(0, 99, len(stale))
+        before = specimen.reuse_pblock(disk, lambda: disk.write(0, data, fua=True))
         volume.target.kill()
     survey = Survey(volume)
     reused = {block for block in stale if before[block] in survey.pblocks.values()}
