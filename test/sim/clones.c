@@ -222,8 +222,7 @@ static void
 check_mismatch(const struct copy *disk, const struct copy *owner)
 {
 	bool may_pass = disk->member == owner->member && !has_moved_on(owner);
-	/* After a revert, or with a spoilt label, nothing but its blocks shows a wrong data base.
-	 */
+	/* After a revert, or with a spoilt label, only its blocks show a wrong data base. */
 	bool mixes = g_config.dev_blocks[PAC_DEV_META] != 0 && disk->member != owner->member &&
 		     sim_one_in(2) && disk->is_sound;
 	int code;

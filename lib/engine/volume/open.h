@@ -135,7 +135,7 @@ struct pac_opening {
 	bool committing;
 
 	struct pac_header headers[2];
-	/* The copy to write first, because the other one is good. */
+	/* The copy to write first, because the other one is good. Clones begin with copy 0. */
 	int first_header;
 	struct pac_ckpt_record ckpt_records[2];
 	struct pac_label label;
@@ -222,8 +222,7 @@ void pac_header_area_probe(struct pac_volume *vol);
  */
 void pac_header_area_repair(struct pac_volume *vol, int turn);
 
-/* Start to repair the second copy of a snapshot's header from the first, ahead of a clone's turn 0.
- */
+/* Before a clone's turn 0: start to copy the snapshot's first header over its bad second. */
 void pac_header_area_keep_origin(struct pac_volume *vol);
 
 /* A destroy spares blocks that are not the volume's. Refuse if a bad sector hides whose one is. */
