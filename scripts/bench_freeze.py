@@ -19,8 +19,16 @@ from harness.machine import own_runtime_dir
 from harness.process import ProcessError, wait_for
 from harness.volume import Volume
 
-ROW = "{:>6} {:>10} {:>8} {:>23} {:>20}"
-HEADINGS = ("load", "median ms", "max ms", "slowest write, ms: with", "and without freezes")
+ROW = "{:>6} {:>15} {:>6} {:>16} {:>6} {:>23} {:>20}"
+HEADINGS = (
+    "load",
+    "held ms: median",
+    "max",
+    "calls ms: median",
+    "max",
+    "slowest write, ms: with",
+    "and without freezes",
+)
 
 
 def write_latency(fio: Fio, volume: Volume) -> Any:
@@ -36,12 +44,13 @@ def slowest_write(before: Any, after: Any) -> str:
     return "more"
 
 
-def freeze_and_thaw(fio: Fio, volume: Volume, anchor: Path) -> float:
-    """The time of both calls in milliseconds. No write waits for longer than that."""
+def freeze_and_thaw(fio: Fio, volume: Volume, anchor: Path) -> tuple[float, float]:
+    """For how many milliseconds writes were held, and how many both calls took."""
     start = time.monotonic()
     fio.call("bdev_pac_freeze", name=volume.name, snapshot_anchor=f"file:{anchor}")
     fio.call("bdev_pac_thaw", name=volume.name)
-    return (time.monotonic() - start) * 1000
+    calls = (time.monotonic() - start) * 1000
+    return fio.call("bdev_pac_get_stats", name=volume.name)["freeze_last_us"] / 1000, calls
 
 
 def measure(folder: Path, load: str, args: argparse.Namespace) -> str:
@@ -57,7 +66,11 @@ def measure(folder: Path, load: str, args: argparse.Namespace) -> str:
             times.append(freeze_and_thaw(fio, volume, folder / f"snapshot{index}"))
             time.sleep(args.pause)
         end = write_latency(fio, volume)
-    spans = (f"{statistics.median(times):.1f}", f"{max(times):.1f}")
+    spans = [
+        f"{summary(column):.1f}"
+        for column in zip(*times, strict=True)
+        for summary in (statistics.median, max)
+    ]
     return ROW.format(load, *spans, slowest_write(middle, end), slowest_write(start, middle))
 
 
@@ -73,7 +86,7 @@ def main() -> None:
     if args.freezes < 1 or args.size_gib < 1 or not args.pause >= 0:
         parser.error("--freezes and --size-gib must be 1 or more, and --pause 0 or more")
 
-    print("The times are from the call of bdev_pac_freeze to the reply of bdev_pac_thaw.")
+    print("The calls last from that of bdev_pac_freeze to the reply of bdev_pac_thaw.")
     print(ROW.format(*HEADINGS), flush=True)
     try:
         for load in LOADS:

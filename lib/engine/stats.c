@@ -70,6 +70,8 @@ const struct pac_field pac_stat_fields[] = {
 	      .metric = "seal_anchor_last_duration_seconds"),
 	COUNTER(seal_anchor_total_us, "Time that seals spent waiting for the anchor",
 		.metric = "seal_anchor_duration_seconds"),
+	GAUGE(freeze_last_us, "How long the last freeze held writes",
+	      .metric = "freeze_last_duration_seconds"),
 	COUNTER(anchor_errors, "Times that the anchor failed, or had lost its record"),
 	COUNTER(io_errors, "Errors that a base reported"),
 	COUNTER(integrity_errors, "Reads from a base that failed verification"),

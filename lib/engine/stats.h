@@ -164,6 +164,7 @@ struct pac_stats {
 	uint64_t seal_disk_total_us;
 	uint64_t seal_anchor_last_us;
 	uint64_t seal_anchor_total_us;
+	uint64_t freeze_last_us;
 
 	bool anchor_healthy;
 	uint64_t anchor_errors;

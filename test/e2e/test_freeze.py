@@ -231,6 +231,29 @@ def test_no_write_waits_for_an_anchor_that_hangs_and_no_delete_either(volume, tp
         refused(Code.ANCHOR_DOWN, volume.call, "freeze", snapshot_anchor=tpm.uri())
 
 
+def test_writes_go_on_while_a_freeze_seals_what_came_before_it(volume, tpm):
+    volume.format(anchor=tpm.uri(), anchor_timeout_ms=ENDLESS_MS, seal_interval_ms=0)
+    disk, anchor = volume.connect(), volume.anchor.with_name("monday")
+    with paused(tpm.process):
+        disk.write(0, content(0, 1))
+        params = {"snapshot_anchor": f"file:{anchor}", "timeout_ms": ENDLESS_MS}
+        request = send(volume.target, "freeze", name="pac", **params)
+        wait_for(lambda: "being frozen" in thaw_error(volume), "the freeze to begin")
+        for _ in range(200):
+            disk.write(0, NEW)
+        assert not volume.stats()["frozen"]
+    request.result()
+    blocks = image.snapshot(volume.image)
+    assert volume.stats()["freeze_last_us"] == 0
+    volume.call("thaw")
+    assert volume.stats()["freeze_last_us"] > 0
+
+    volume.close()
+    image.restore(volume.image, blocks)
+    volume.open(anchor=f"file:{anchor}", read_only=True)
+    assert holds(volume.target, "pac", NEW)
+
+
 def thaw_error(volume):
     with pytest.raises(RpcError) as refusal:
         volume.call("thaw")

@@ -491,11 +491,14 @@ def test_a_killed_clone_never_takes_the_last_copy_of_the_snapshots_header(folder
     header = image.snapshot(snapshot.image)[16]
     spoilt = image.flipped(header, 999)
     image.patch(snapshot.image, {16: spoilt})
+    interrupted = 0
     for clone, words in kills(lambda name: cloning(snapshot, name), ["fdatasync"]):
         if clone.anchor.exists() and result("info", "-a", uri(clone))["anchor_state"] == "cloning":
+            interrupted += 1
             assert image.snapshot(clone.image)[16] in (header, spoilt)
             result(*words)
             assert clone.contents() == data
+    assert interrupted
 
 
 def test_a_snapshot_with_a_bad_journal_record_is_only_exported(folder, start):

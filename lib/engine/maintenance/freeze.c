@@ -16,6 +16,9 @@
 
 #define TOO_LATE ", so a copy of the base may not open: delete it and its anchor, and freeze again"
 
+/* After a flush this quick, another seal ahead would spare writes next to nothing. */
+#define QUICK_FLUSH_US 10000
+
 static void step_enter(struct pac_freezer *freezer, enum pac_freezer_state state);
 
 void
@@ -116,11 +119,38 @@ freeze_abort(struct pac_freezer *freezer, const struct pac_error *cause)
 }
 
 static enum pac_freezer_state
+seal_ahead(struct pac_freezer *freezer, uint64_t last_us)
+{
+	freezer->ahead_seq = freezer->journal->published.position.seq;
+	freezer->ahead_us = last_us;
+	pac_seal_want(freezer->sealer);
+	return PAC_FREEZER_AHEAD;
+}
+
+static enum pac_freezer_state
 queued_step(struct pac_freezer *freezer)
 {
 	if (freezer->header_updater->state != PAC_UPDATER_IDLE ||
 	    freezer->reconfig->state > PAC_RECONFIG_QUEUED) {
 		return PAC_FREEZER_QUEUED;
+	}
+	return seal_ahead(freezer, UINT64_MAX);
+}
+
+/*
+ * A flush takes as long as the base's cache is full, so each seal ahead leaves less for the one
+ * that writes wait for. They stop when one is no longer a quarter quicker than the last.
+ */
+static enum pac_freezer_state
+ahead_step(struct pac_freezer *freezer)
+{
+	uint64_t took_us = freezer->sealer->disk_last_us;
+
+	if (freezer->sb->anchored.sealed.seq < freezer->ahead_seq) {
+		return PAC_FREEZER_AHEAD;
+	}
+	if (took_us > QUICK_FLUSH_US && took_us < freezer->ahead_us / 4 * 3) {
+		return seal_ahead(freezer, took_us);
 	}
 	pac_alloc_recall_all(freezer->allocator);
 	return PAC_FREEZER_RECALL;
@@ -190,6 +220,7 @@ static const struct {
 } g_steps[] = {
 	[PAC_FREEZER_IDLE] = { NULL, 0 },
 	[PAC_FREEZER_QUEUED] = { queued_step, ALWAYS },
+	[PAC_FREEZER_AHEAD] = { ahead_step, ALWAYS },
 	[PAC_FREEZER_RECALL] = { recall_step, NO_DATA },
 	[PAC_FREEZER_SEAL] = { seal_step, NO_DATA | PAC_GATE_CHANGES },
 	[PAC_FREEZER_SETTLE] = { settle_step, NO_WRITE },
@@ -199,6 +230,18 @@ static const struct {
 static void
 step_enter(struct pac_freezer *freezer, enum pac_freezer_state state)
 {
+	bool held = freezer->state >= PAC_FREEZER_RECALL;
+
+	if (held != (state >= PAC_FREEZER_RECALL)) {
+		/* A thaw comes between polls, when the runtime's time may be old. */
+		uint64_t now = freezer->rt->host.ops->now(freezer->rt->host.ctx);
+
+		if (held) {
+			freezer->held_last_us = (now - freezer->held_since) / 1000;
+		} else {
+			freezer->held_since = now;
+		}
+	}
 	freezer->state = state;
 	pac_gate_hold(freezer->rt, &freezer->paused, g_steps[state].pauses);
 }

@@ -19,6 +19,7 @@
 enum pac_freezer_state {
 	PAC_FREEZER_IDLE,
 	PAC_FREEZER_QUEUED, /* a header update or a reconfiguration runs to its end */
+	PAC_FREEZER_AHEAD, /* most of what is unsealed is sealed while writes still go on */
 	PAC_FREEZER_RECALL, /* the writes that have physical blocks go into the journal */
 	PAC_FREEZER_SEAL,
 	PAC_FREEZER_SETTLE, /* the update thread's own writes end */
@@ -44,6 +45,12 @@ struct pac_freezer {
 	struct pac_freeze *current;
 	STAILQ_HEAD(, pac_request) queue;
 	uint64_t deadline;
+	/* The target of the seal ahead, and how long the one before it waited for the bases. */
+	uint64_t ahead_seq;
+	uint64_t ahead_us;
+	/* When writes began to wait, and for how long the last freeze that has ended held them. */
+	uint64_t held_since;
+	uint64_t held_last_us;
 	/* What a thaw reports. */
 	struct pac_error outcome;
 };

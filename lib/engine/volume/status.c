@@ -51,6 +51,7 @@ pac_volume_get_stats(const struct pac_volume *vol, struct pac_stats *stats)
 		.seal_disk_total_us = sealer->disk_total_us,
 		.seal_anchor_last_us = sealer->anchor_last_us,
 		.seal_anchor_total_us = sealer->anchor_total_us,
+		.freeze_last_us = vol->freezer.held_last_us,
 		.anchor_errors = vol->anchor.errors + vol->rt.lease.lapses,
 		.lease_left_ms = pac_lease_left_ms(&vol->rt),
 		.io_errors = vol->rt.health.io_errors,
