@@ -448,6 +448,20 @@ def test_a_repeat_finishes_a_clone_that_was_killed_at_any_step(folder, origin, t
     assert states == {False, "cloning", "ready"}
 
 
+def test_a_clone_secures_the_second_header_before_it_replaces_the_first(folder, origin):
+    """On a mirror, the second copy may be good on only the leg that was read."""
+    clone, words = cloning(snapshot_of(origin), "clone")
+    log = folder / "calls"
+    tracing = ["--trace=pwrite64,fdatasync", "--string-limit=0", f"--trace-path={clone.image}"]
+    result(*words, under=["strace", "--follow-forks", f"--output={log}", *tracing])
+    calls = log.read_text().splitlines()
+    first, second = (
+        next(n for n, call in enumerate(calls) if f", {BLOCK}, {block * BLOCK})" in call)
+        for block in (0, 16)
+    )
+    assert any("fdatasync" in call for call in calls[second:first])
+
+
 def spoilt_snapshot(specimen, pick):
     """Freeze the open specimen, overwrite the sector pick(survey), copy it and kill its target."""
     volume = specimen.volume

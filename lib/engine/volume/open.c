@@ -461,10 +461,14 @@ derives(const struct pac_volume *vol)
 	return vol->rt.opts.derive != PAC_DERIVE_NONE;
 }
 
+/* A second copy that reads as whole may be so on only one leg of a mirror. */
 static bool
 repairs_origin(const struct pac_volume *vol)
 {
-	return pac_open_clones(vol) && vol->opening->first_header == 1;
+	const struct pac_header *copies = vol->opening->headers;
+
+	return pac_open_clones(vol) && (vol->opening->first_header == 1 ||
+					memcmp(&copies[0], &copies[1], sizeof(*copies)) == 0);
 }
 
 static bool

@@ -222,7 +222,7 @@ void pac_header_area_probe(struct pac_volume *vol);
  */
 void pac_header_area_repair(struct pac_volume *vol, int turn);
 
-/* Before a clone's turn 0: start to copy the snapshot's first header over its bad second. */
+/* Before a clone's turn 0: start to copy the snapshot's first header, if good, over its second. */
 void pac_header_area_keep_origin(struct pac_volume *vol);
 
 /* A destroy spares blocks that are not the volume's. Refuse if a bad sector hides whose one is. */
