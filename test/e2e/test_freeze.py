@@ -16,6 +16,7 @@ from harness.nvme import NvmeError
 from harness.paths import SCRIPTS
 from harness.process import TIMEOUT, wait_for
 from harness.volume import Code
+from lvols import slow_volume
 from model import Load, Model, content
 from refusal import holdings
 from snapshots import Snapshot, holds, write
@@ -252,6 +253,17 @@ def test_writes_go_on_while_a_freeze_seals_what_came_before_it(volume, tpm):
     image.restore(volume.image, blocks)
     volume.open(anchor=f"file:{anchor}", read_only=True)
     assert holds(volume.target, "pac", NEW)
+
+
+def test_an_idle_volume_freezes_after_a_slow_seal(folder, target):
+    """Nothing else may wake the update thread here, so the test asks for no statistics."""
+    volume, set_delay = slow_volume(folder, target, write_mode="write_back", seal_interval_ms=0)
+    set_delay(50_000)
+    volume.connect().write(0, NEW)
+    for day in ("monday", "tuesday"):
+        freeze(volume, day, timeout_ms=20_000)
+        assert volume.call("thaw") is True
+    assert volume.stats()["seal_disk_last_us"] > 10_000
 
 
 def thaw_error(volume):

@@ -149,7 +149,8 @@ ahead_step(struct pac_freezer *freezer)
 	if (freezer->sb->anchored.sealed.seq < freezer->ahead_seq) {
 		return PAC_FREEZER_AHEAD;
 	}
-	if (took_us > QUICK_FLUSH_US && took_us < freezer->ahead_us / 4 * 3) {
+	if (!pac_seal_is_current(freezer->sealer) && took_us > QUICK_FLUSH_US &&
+	    took_us < freezer->ahead_us / 4 * 3) {
 		return seal_ahead(freezer, took_us);
 	}
 	pac_alloc_recall_all(freezer->allocator);

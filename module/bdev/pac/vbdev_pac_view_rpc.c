@@ -10,7 +10,7 @@
 #include "spdk/rpc.h"
 #include "spdk/string.h"
 
-/* The freeze lasts for one seal. Only an anchor or a base in trouble makes that take long. */
+/* The freeze lasts for a few seals. Only an anchor or a base in trouble makes that take long. */
 #define FREEZE_TIMEOUT_MS 10000
 
 struct view_params {
