@@ -73,6 +73,20 @@ host_wake(void)
 	}
 }
 
+/* A part that does not report its progress hangs an idle volume, but any traffic hides that. */
+static void
+check_nothing_is_left(void)
+{
+	uint64_t deadline = pac_volume_deadline(g_sim.vol);
+
+	if (g_sim.vol->rt.phase == PAC_PHASE_SERVE && pac_disk_is_idle(&g_sim.vol->disk) &&
+	    pac_volume_poll(g_sim.vol)) {
+		SIM_CHECK(g_host.poll_queued || deadline <= scheduler_now(), "lost-wake",
+			  "a poll has found nothing to do, and the next one has work");
+		host_wake();
+	}
+}
+
 static void
 poll_volume(void *arg)
 {
@@ -102,6 +116,7 @@ poll_volume(void *arg)
 		host_wake();
 		return;
 	}
+	check_nothing_is_left();
 	deadline = pac_volume_deadline(g_sim.vol);
 	announced_check_idle(deadline);
 	if (deadline != PAC_NEVER) {

@@ -269,5 +269,6 @@ pac_freeze_poll(struct pac_freezer *freezer)
 	if (freezer->state == PAC_FREEZER_FROZEN) {
 		request_answer(freezer, NULL);
 	}
-	return freezer->state != state || freezer->sealer->wanted != wanted;
+	return PAC_MUTATE("freeze-reports-progress", freezer->state != state, false) ||
+	       freezer->sealer->wanted != wanted;
 }
