@@ -3,6 +3,7 @@
 """Fixtures. Every target is stopped when its test ends, because an SPDK process spins."""
 
 import shutil
+import signal
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,6 +21,9 @@ from tpm import Bus, Tpm
 pytest.register_assert_rewrite("bases", "changes", "damage", "model", "pacctl", "refusal", "upkeep")
 pytest.register_assert_rewrite("sectors", "specimens")
 pytest_plugins = ["etcd"]
+
+# A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Each module stays on one worker. Those named here go first, so that the workers end together.
 LONGEST = [
