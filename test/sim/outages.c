@@ -134,14 +134,18 @@ needs_room(const struct pac_dev_io *io)
 	return false;
 }
 
-/* A task's writes are few, so chance alone would seldom let an outage meet one. */
+/* A task has few writes and few reads of the tree, so an outage would seldom meet one. */
 static uint32_t
 outage_odds(const struct pac_dev_io *io)
 {
 	bool by_job = io->type == PAC_DEV_WRITE && scheduler_thread() == SIM_UPDATER &&
 		      PAC_OWNER(io, struct pac_disk_io, dev_io)->of_pblocks;
+	bool for_task = io->type == PAC_DEV_READ && scheduler_thread() == SIM_UPDATER &&
+			(g_sim.vol->scrub.task.jobs_busy > 0 ||
+			 g_sim.vol->reencryption.task.jobs_busy > 0) &&
+			pblocks_page_at(io->dev, io->block) != UINT64_MAX;
 
-	return by_job ? PAC_MIN(g_faults.outage, 3) : g_faults.outage;
+	return by_job || for_task ? PAC_MIN(g_faults.outage, 3) : g_faults.outage;
 }
 
 bool
@@ -218,6 +222,11 @@ outages_poll_volume(void)
 			  pac_disk_reset_pending(&vol->disk),
 		  "outage-pblocks",
 		  "an outage is ending, and no reset frees the physical blocks in quarantine");
+	/* At every poll, since a crash or the next task would wipe the count. */
+	SIM_CHECK((vol->scrub.task.progress.bad_blocks == 0 &&
+		   vol->reencryption.task.progress.bad_blocks == 0) ||
+			  !are_the_only_faults(),
+		  "outage-task", "a task has taken an outage for bad blocks");
 	return progress;
 }
 
@@ -235,8 +244,6 @@ outages_check_at_rest(const struct pac_stats *stats)
 	SIM_CHECK(stats->state == PAC_STATE_ONLINE, "outage-return",
 		  "an outage has left the volume %s: %s", pac_state_name(stats->state),
 		  stats->last_error.message);
-	SIM_CHECK(stats->scrub.bad_blocks + stats->reencrypt.bad_blocks == 0, "outage-task",
-		  "a task has taken an outage for bad blocks");
 	/* Writes of data fail on a full base, as they do on a bad sector. */
 	if (!(g_outage.all_kinds & KIND_FULL)) {
 		SIM_CHECK(stats->scrub.state != PAC_TASK_FAILED &&

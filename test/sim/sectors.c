@@ -37,6 +37,8 @@ static struct sectors_state {
 	uint64_t record;
 	bool shapeless;
 	uint32_t bad_leaves;
+	/* One leg of a mirror has pages in their spare slots too. */
+	bool twins;
 
 	/* The blocks whose reads may fail. The first of them are those of the present sector. */
 	struct pac_range costs[MAX_RANGES];
@@ -257,6 +259,7 @@ twins_plant(void)
 	enum pac_dev meta = header_layout()->meta;
 	uint8_t bytes[PAC_BLOCK_SIZE];
 
+	g_sectors.twins = true;
 	medium_cut_off_leg(1);
 	for (uint32_t level = 0; level < tree->height; level++) {
 		uint64_t spare = pac_shape_block(tree, tree->first[level], false);
@@ -309,8 +312,14 @@ sectors_maybe_spoil(uint32_t odds)
 bool
 sectors_fail(const struct pac_dev_io *io)
 {
-	return g_sectors.fault == FAULT_UNREADABLE && io->dev == g_sectors.dev &&
-	       g_sectors.block - io->block < io->count;
+	bool fails = g_sectors.fault == FAULT_UNREADABLE && io->dev == g_sectors.dev &&
+		     g_sectors.block - io->block < io->count;
+
+	/* A reader may rebuild the bitmap from a twin, and cannot copy that to the other leg. */
+	if (fails && g_sectors.twins && g_config.opts.read_only) {
+		g_sim.excuses |= SIM_EXCUSE_LIE;
+	}
+	return fails;
 }
 
 const uint8_t *
