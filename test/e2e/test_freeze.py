@@ -256,7 +256,7 @@ def test_writes_go_on_while_a_freeze_seals_what_came_before_it(volume, tpm):
 
 
 def test_an_idle_volume_freezes_after_a_slow_seal(folder, target):
-    """Nothing else may wake the update thread here, so the test asks for no statistics."""
+    """Nothing else may wake the update thread here, so the statistics are read only at the end."""
     volume, set_delay = slow_volume(folder, target, write_mode="write_back", seal_interval_ms=0)
     set_delay(50_000)
     volume.connect().write(0, NEW)
