@@ -17,7 +17,7 @@ $(GUEST)/debian/vmlinuz: $(GUEST_SOURCE)/get_packages.sh | pkgdep-guest
 $(GUEST)/scribble: $(call objs,release,$(GUEST_SOURCE)/scribble.c)
 	$(call link,release,-static)
 
-$(GUEST)/initramfs: $(addprefix $(GUEST_SOURCE)/,make_initramfs.sh init.sh) \
+$(GUEST)/initramfs: $(addprefix $(GUEST_SOURCE)/,make_initramfs.sh init.sh serve.sh) \
 		$(GUEST)/debian/vmlinuz $(GUEST)/scribble | pkgdep-guest
 	$(call say,PACK,$@)
 	$(Q)$< $(GUEST)/debian $(GUEST)/scribble > $@

@@ -8,8 +8,9 @@
 VARIANT := release
 MODULE_LIB := $(BUILD)/lib/libspdk_bdev_pac.so
 MODULE_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard module/bdev/pac/*.c)))
-TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)) lib/util/error.c \
-	lib/util/path.c)
+# What every target has.
+APP_OBJS := $(call objs,$(VARIANT),app/common/client.c app/common/process.c lib/util/error.c)
+TARGET_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pac_tgt/*.c)) lib/util/path.c) $(APP_OBJS)
 
 # SPDK leaves keyring_linux out if it was configured without libkeyutils. Its tree has the source.
 KEYRING_LINUX_SRCS := $(if $(wildcard $(SPDK_LIBDIR)/libspdk_keyring_linux.*),, \
@@ -49,10 +50,10 @@ spdk_link = -Wl,--push-state,--no-as-needed,--whole-archive $(call spdk_libs,$(1
 MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \
 	-Wl,--version-script,module/bdev/pac/spdk_bdev_pac.map $(PAC_LIBS) \
 	$(if $(wildcard $(SPDK_LIBDIR)/libspdk_bdev.so),$(call spdk_link,$(MODULE_PACKAGES)))
+APP_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
+	-Wl,-rpath,'$$ORIGIN/../lib' -lsystemd -ljson-c
 # app/pac_tgt/keyring_file.c takes the place of SPDK's module.
-TARGET_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
-	-Wl,-rpath,'$$ORIGIN/../lib' \
-	$(filter-out -lspdk_keyring_file,$(call spdk_link,$(TARGET_PACKAGES))) -lsystemd -ljson-c \
+TARGET_LDFLAGS = $(APP_LDFLAGS) $(filter-out -lspdk_keyring_file,$(call spdk_link,$(TARGET_PACKAGES))) \
 	$(if $(KEYRING_LINUX_SRCS),-lkeyutils)
 
 all: $(MODULE_LIB) $(BUILD)/bin/pac_tgt

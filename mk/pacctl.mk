@@ -10,8 +10,9 @@ $(PACCTL_OBJS): PAC_CFLAGS += -Wno-unused-parameter
 
 all: $(BUILD)/bin/pacctl
 
-$(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call objs,$(VARIANT),$(POSIX_SRCS)) $(call lib_objs,$(VARIANT))
-	$(call link,$(VARIANT),$(PAC_LIBS) -ljson-c -luuid -lblkid -lmagic -lnbd)
+$(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call objs,$(VARIANT),$(POSIX_SRCS)) $(call lib_objs,$(VARIANT)) \
+		$(DISK_SHARED_OBJS)
+	$(call link,$(VARIANT),$(PAC_LIBS) $(DISK_SHARED_LIBS) -ljson-c -luuid -lblkid -lmagic -lnbd)
 
 .PHONY: test-devices golden
 

@@ -22,6 +22,7 @@ DOC = Path("share/doc/bdev-pac")
 # A built file has the same path under the prefix. This is the way from it to its libraries.
 BINARIES = {
     "bin/pac_tgt": "$ORIGIN/../lib/bdev_pac:$ORIGIN/../lib",
+    "bin/pac_disk": "$ORIGIN/../lib/bdev_pac:$ORIGIN/../lib",
     "bin/pacctl": "$ORIGIN/../lib/bdev_pac",
     "lib/libspdk_bdev_pac.so": "$ORIGIN/bdev_pac",
 }
@@ -31,9 +32,11 @@ FILES = {
     SHARE / "pac_exporter.py": SCRIPTS / "pac_exporter.py",
     SHARE / "pac_tgt.default": PACKAGING / "pac_tgt.default",
     LIB / "start": PACKAGING / "start.sh",
+    Path("lib/systemd/system-generators/pactab-generator"): PACKAGING / "pactab-generator.sh",
+    Path("lib/udev/rules.d/60-pac_disk.rules"): PACKAGING / "pac_disk.rules",
     Path("bin/pac_fio"): SCRIPTS / "fio.sh",
     Path("share/man/man1/pacctl.1"): TOP / "app/pacctl/pacctl.1",
-    **{Path("share/man/man1") / page.name: page for page in PACKAGING.glob("man/*.1")},
+    **{Path(f"share/man/man{page.name[-1]}", page.name): page for page in PACKAGING.glob("man/*")},
     DOC / "README.md": TOP / "README.md",
     DOC / "CHANGELOG.md": TOP / "CHANGELOG.md",
     DOC / "LICENSE": TOP / "LICENSE",

@@ -8,4 +8,4 @@
 
 set -euo pipefail
 
-exec "$(dirname "$(readlink -f "$0")")/../../bin/pac_tgt" --keep-config "$@"
+exec "$(dirname "$(readlink -f "$0")")/../../bin/pac_tgt" --on-demand --keep-config "$@"

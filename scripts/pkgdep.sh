@@ -11,7 +11,7 @@ set -euo pipefail
 declare -A groups=(
 	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev
 		libsystemd-dev libtss2-dev libcurl4-openssl-dev libjson-c-dev libkeyutils-dev
-		libblkid-dev libmagic-dev libnbd-dev openssl"
+		libblkid-dev libmagic-dev libnbd-dev libnl-genl-3-dev openssl"
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
 		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
 		zlib1g-dev fio"

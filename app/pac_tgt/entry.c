@@ -3,7 +3,7 @@
  */
 
 #include "entry.h"
-#include "client.h"
+#include "../common/client.h"
 
 #include "spdk/util.h"
 

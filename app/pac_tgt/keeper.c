@@ -3,7 +3,7 @@
  */
 
 #include "keeper_state.h"
-#include "client.h"
+#include "../common/client.h"
 #include "config_file.h"
 #include "restore.h"
 #include "track.h"

@@ -3,7 +3,7 @@
  */
 
 #include "lvol_call.h"
-#include "client.h"
+#include "../common/client.h"
 
 #include "../../module/bdev/pac/vbdev_pac_app.h"
 #include "../../module/bdev/pac/vbdev_pac_pause.h"

@@ -12,12 +12,13 @@
 #include "spdk/string.h"
 #include "spdk/thread.h"
 
-#include "client.h"
 #include "keeper.h"
 #include "lvol_call.h"
 #include "proxy.h"
 #include "vhost_drain.h"
 
+#include "../common/client.h"
+#include "../common/process.h"
 #include "../../module/bdev/pac/vbdev_pac_log.h"
 
 #ifdef SPDK_CONFIG_VHOST
@@ -25,9 +26,6 @@
 #endif
 #ifdef SPDK_CONFIG_VFIO_USER
 #include "spdk/vfu_target.h"
-#endif
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
 #endif
 
 #include <dlfcn.h>
@@ -41,31 +39,17 @@
 static struct spdk_poller *g_stop_timer;
 static const char *g_pid_file;
 static const char *g_kept_config;
+static bool g_on_demand;
 
 /* SPDK's own long options have lower values. */
 #define TGT_OPTION_KEEP_CONFIG 0x1000
+#define TGT_OPTION_ON_DEMAND 0x1001
 
 static const struct option g_long_options[] = {
 	{ "keep-config", required_argument, NULL, TGT_OPTION_KEEP_CONFIG },
+	{ "on-demand", no_argument, NULL, TGT_OPTION_ON_DEMAND },
 	{},
 };
-
-/* SPDK and DPDK are compiled for SSE 4.2, which QEMU's default CPU model lacks. */
-static void
-tgt_check_cpu(void)
-{
-	__builtin_cpu_init();
-	if (!__builtin_cpu_supports("sse4.2")) {
-		fputs("pac_tgt: This CPU lacks SSE 4.2. Use one that has it and AES-NI, or enable "
-		      "both in the virtual machine's CPU model.\n",
-		      stderr);
-		_exit(EXIT_FAILURE);
-	}
-}
-
-/* Check before the constructors of SPDK and DPDK, which would hit an illegal instruction. */
-static void (*const g_check_cpu)(void)
-	__attribute__((section(".preinit_array"), used)) = tgt_check_cpu;
 
 static bool
 tgt_has_flag(int argc, char **argv, const char *flag)
@@ -96,51 +80,11 @@ tgt_load_iscsi(int argc, char **argv)
 }
 #endif
 
-/* Whether systemd has connected stderr to its journal. A child may inherit only the variable. */
-static bool
-tgt_stderr_is_journal(void)
-{
-	const char *stream = getenv("JOURNAL_STREAM");
-	uintmax_t device, inode;
-	struct stat file;
-
-	return stream != NULL && sscanf(stream, "%ju:%ju", &device, &inode) == 2 &&
-	       fstat(STDERR_FILENO, &file) == 0 && file.st_dev == device && file.st_ino == inode;
-}
-
-/* Whenever SPDK gives up an NVMe/TCP queue, it flushes the socket that it has just closed. */
-static bool
-tgt_is_false_alarm(const char *text)
-{
-	return strstr(text, "DISCONNECTING]") != NULL &&
-	       strstr(text, "spdk_sock_flush() failed, rc -9:") != NULL;
-}
-
-/*
- * SPDK logs to both stderr and syslog, and the journal would get both. Use stderr alone, which the
- * journal ties to the unit even once the process has ended. The prefix gives the line's priority.
- */
-static void
-tgt_log_to_journal(int level, const char *file, const int line, const char *func,
-		   const char *format, va_list args)
-{
-	char *text;
-
-	if (level > spdk_log_get_print_level() || vasprintf(&text, format, args) < 0) {
-		return;
-	}
-	/* SPDK's messages do not say what they are about, but their functions' names do. */
-	if (!tgt_is_false_alarm(text)) {
-		fprintf(stderr, "<%d>%s%s%s", spdk_log_to_syslog_level(level), func ?: "",
-			func != NULL ? ": " : "", text);
-	}
-	free(text);
-}
-
 static void
 tgt_usage(void)
 {
 	printf("     --keep-config <file>  load this config, and save each change to it\n");
+	printf("     --on-demand           until that file exists, start only at the first RPC\n");
 	printf(" -f <file>                 write the process id to this file\n");
 	printf(" -S <dir>                  where vhost and vfio-user sockets go (default: here)\n");
 }
@@ -165,6 +109,9 @@ tgt_parse_option(int option, char *arg)
 	switch (option) {
 	case TGT_OPTION_KEEP_CONFIG:
 		g_kept_config = arg;
+		return 0;
+	case TGT_OPTION_ON_DEMAND:
+		g_on_demand = true;
 		return 0;
 	case 'f':
 		g_pid_file = arg;
@@ -228,19 +175,28 @@ tgt_shutdown(void)
 	}
 }
 
-/*
- * Exit without running destructors. DPDK's destructor unmaps memory that its vhost thread, which
- * nothing stops, reads once a second. A clean shutdown would sometimes crash.
- */
 static void __attribute__((noreturn)) tgt_exit(int status)
 {
-#ifdef __SANITIZE_ADDRESS__
-	__lsan_do_leak_check();
-#endif
 	tgt_proxy_fini();
-	/* Not every stream: a thread that waits for a reply holds its stream's lock. */
-	fflush(stdout);
-	_exit(status);
+	tgt_process_exit(status);
+}
+
+static void
+tgt_end_asleep(int signal)
+{
+	tgt_proxy_fini();
+	_exit(EXIT_SUCCESS);
+}
+
+/* Until SPDK starts, the process takes no core and little memory. SPDK replaces the handlers. */
+static void
+tgt_sleep_until_called(void)
+{
+	signal(SIGTERM, tgt_end_asleep);
+	signal(SIGINT, tgt_end_asleep);
+	SPDK_NOTICELOG("There is no config yet, so SPDK starts at the first RPC.\n");
+	tgt_ready();
+	tgt_proxy_await_call();
 }
 
 int
@@ -248,6 +204,7 @@ main(int argc, char **argv)
 {
 	struct spdk_app_opts opts;
 	struct pac_error err;
+	bool asleep;
 	int rc;
 
 #ifdef TGT_LOADS_ISCSI
@@ -263,15 +220,7 @@ main(int argc, char **argv)
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "pac_tgt";
 	opts.shutdown_cb = tgt_shutdown;
-	if (tgt_stderr_is_journal()) {
-		/* SPDK starts to use opts.log only after its first lines. */
-		opts.log = tgt_log_to_journal;
-		spdk_log_open(opts.log);
-	}
-	/* A core dump would hold clients' plaintext, and the keyring's leftovers of a key file. */
-	opts.enable_coredump = false;
-	/* Linux ignores a limit of 0 when it pipes cores to a program, but not one of 1. */
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
+	tgt_process_prepare(&opts);
 	rc = spdk_app_parse_args(argc, argv, &opts, "f:S:", g_long_options, tgt_parse_option,
 				 tgt_usage);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
@@ -283,10 +232,15 @@ main(int argc, char **argv)
 	}
 	/* SPDK would set this only once it starts, after the config has been read. */
 	spdk_log_set_print_level(opts.print_level);
+	asleep = g_on_demand && g_kept_config != NULL && opts.rpc_addr != NULL &&
+		 access(g_kept_config, F_OK) != 0;
 	if (tgt_keeper_init(&opts, g_kept_config, tgt_ready, &err) != 0 ||
-	    tgt_proxy_init(&opts, &err) != 0) {
+	    tgt_proxy_init(&opts, asleep, &err) != 0) {
 		VBDEV_PAC_ERRLOG("%s", err.message);
 		tgt_exit(EXIT_FAILURE);
+	}
+	if (asleep) {
+		tgt_sleep_until_called();
 	}
 	rc = spdk_app_start(&opts, tgt_started, NULL);
 	tgt_client_stop();

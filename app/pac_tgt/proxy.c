@@ -3,7 +3,7 @@
  */
 
 #include "proxy.h"
-#include "client.h"
+#include "../common/client.h"
 #include "keeper.h"
 #include "lvol_call.h"
 
@@ -22,6 +22,8 @@ static char g_inner[sizeof(g_address.sun_path)];
 static char g_lock_path[sizeof(g_address.sun_path) + sizeof(".lock")];
 static int g_listener = -1;
 static int g_lock = -1;
+static bool g_asleep; /* atomic */
+static sem_t g_called;
 
 static bool
 send_text(int fd, const char *text)
@@ -124,6 +126,16 @@ serve_call(int fd, struct tgt_entry *call, const char *text, size_t length)
 	return sent || !wants_reply;
 }
 
+/* So that "pacctl status" does not start a target that has no volume. */
+static bool
+is_listing(json_object *request)
+{
+	const char *method = json_object_get_string(json_object_object_get(request, "method"));
+
+	return method != NULL && strcmp(method, "bdev_pac_get_stats") == 0 &&
+	       json_object_object_get(request, "params") == NULL;
+}
+
 /* Returns whether the connection stays open. The byte after the text may be borrowed. */
 static bool
 serve_request(int fd, char *text, size_t length)
@@ -136,6 +148,15 @@ serve_request(int fd, char *text, size_t length)
 	text[length] = '\0';
 	request = json_tokener_parse(text);
 	text[length] = after;
+	if (__atomic_load_n(&g_asleep, __ATOMIC_RELAXED)) {
+		if (is_listing(request)) {
+			open = send_reply(fd, request, json_object_new_array(), &(struct pac_error){});
+			json_object_put(request);
+			return open;
+		}
+		__atomic_store_n(&g_asleep, false, __ATOMIC_RELAXED);
+		sem_post(&g_called);
+	}
 	if (json_object_is_type(json_object_object_get(request, "method"), json_type_string)) {
 		call = tgt_entry_create("", request);
 	}
@@ -231,10 +252,12 @@ socket_listen(const char *path, struct pac_error *err)
 }
 
 int
-tgt_proxy_init(struct spdk_app_opts *opts, struct pac_error *err)
+tgt_proxy_init(struct spdk_app_opts *opts, bool asleep, struct pac_error *err)
 {
 	const char *path = opts->rpc_addr;
 
+	g_asleep = asleep;
+	sem_init(&g_called, 0, 0);
 	if (path == NULL) {
 		snprintf(g_inner, sizeof(g_inner), SPDK_DEFAULT_RPC_ADDR ".%d", getpid());
 	} else if (snprintf(g_inner, sizeof(g_inner), "%s" INNER_SUFFIX, path) >=
@@ -246,6 +269,13 @@ tgt_proxy_init(struct spdk_app_opts *opts, struct pac_error *err)
 	opts->rpc_addr = g_inner;
 	tgt_client_init(g_inner);
 	return path != NULL ? socket_listen(path, err) : 0;
+}
+
+void
+tgt_proxy_await_call(void)
+{
+	while (sem_wait(&g_called) != 0) {
+	}
 }
 
 void

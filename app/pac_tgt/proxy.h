@@ -15,7 +15,10 @@
 #include "util/error.h"
 
 /* Call before spdk_app_start(). Moves SPDK to a socket beside this one. Returns 0 or err's code. */
-int tgt_proxy_init(struct spdk_app_opts *opts, struct pac_error *err);
+int tgt_proxy_init(struct spdk_app_opts *opts, bool asleep, struct pac_error *err);
+
+/* For a proxy that began asleep: wait until a call needs SPDK. A list of the volumes does not. */
+void tgt_proxy_await_call(void);
 
 /* Remove the socket. */
 void tgt_proxy_fini(void);

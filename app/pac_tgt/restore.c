@@ -3,7 +3,7 @@
  */
 
 #include "restore.h"
-#include "client.h"
+#include "../common/client.h"
 #include "config_file.h"
 
 #include "spdk/util.h"

@@ -3,7 +3,7 @@
  */
 
 #include "track.h"
-#include "client.h"
+#include "../common/client.h"
 #include "config_file.h"
 #include "intent.h"
 

@@ -3,7 +3,7 @@
  */
 
 #include "vhost_drain.h"
-#include "client.h"
+#include "../common/client.h"
 
 #include <stdatomic.h>
 

@@ -55,6 +55,16 @@ static const struct {
 				  "the image's: 512 or 4096 (default: detected)" },
 	[CTL_OPT_ALLOW_OTHER_FILES] = { "allow-other-files", 0, NULL,
 					"read any file that the image names" },
+	[CTL_OPT_FORMAT] = { "format", 0, NULL, "first make a new, empty volume" },
+	[CTL_OPT_SCRATCH] = { "scratch", 0, NULL, "a new volume, which is lost when it closes" },
+	[CTL_OPT_TRUST_ANCHOR_FILE] = { "trust-anchor-file", 0, NULL,
+					"confirm that the host cannot roll it back" },
+	[CTL_OPT_READ_ONLY] = { "read-only", 0, NULL, NULL },
+	[CTL_OPT_DISCARD_PASSDOWN] = { "discard-passdown", 0, NULL, NULL },
+	[CTL_OPT_CACHE_MIB] = { "cache-mib", 0, "N", "memory for the tree (default: 64)" },
+	[CTL_OPT_NETDEV] = { "netdev", 0, NULL, "the base is reached over the network" },
+	[CTL_OPT_WAIT] = { "wait", 0, NULL, "if it is in use, close it when that ends" },
+	[CTL_OPT_GENERATE] = { "generate", 0, "FOLDER", "write systemd's units there" },
 	[CTL_OPT_FORCE] = { "force", 0, NULL, "overwrite what is there" },
 	[CTL_OPT_MARK_LOST] = { "mark-lost", 0, NULL, "give up the blocks beneath bad tree pages" },
 	[CTL_OPT_ZERO_BAD] = { "zero-bad", 0, NULL,
@@ -142,6 +152,23 @@ value_parse(struct pac_options *opts, enum ctl_option option, const char *text,
 	return PAC_MIN(value, 0);
 }
 
+int
+ctl_args_set(struct ctl_args *args, enum ctl_option option, const char *value,
+	     struct pac_error *err)
+{
+	const char *name = g_options[option].name;
+
+	if ((value != NULL) != (g_options[option].value != NULL)) {
+		return pac_error_set(err, PAC_E_INVALID, "--%s %s value", name,
+				     value != NULL ? "takes no" : "needs a");
+	}
+	if (value != NULL && ctl_args_has(args, option)) {
+		return pac_error_set(err, PAC_E_INVALID, "--%s is given twice", name);
+	}
+	args->text[option] = value ?: "";
+	return value_parse(&args->opts, option, value, err);
+}
+
 static int
 option_take(struct ctl_args *args, const struct ctl_command *command, enum ctl_option option,
 	    struct pac_error *err)
@@ -152,11 +179,7 @@ option_take(struct ctl_args *args, const struct ctl_command *command, enum ctl_o
 		return pac_error_set(err, PAC_E_INVALID, "%s does not take --%s", command->name,
 				     name);
 	}
-	if (g_options[option].value != NULL && ctl_args_has(args, option)) {
-		return pac_error_set(err, PAC_E_INVALID, "--%s is given twice", name);
-	}
-	args->text[option] = g_options[option].value != NULL ? optarg : "";
-	return value_parse(&args->opts, option, optarg, err);
+	return ctl_args_set(args, option, g_options[option].value != NULL ? optarg : NULL, err);
 }
 
 static int

@@ -37,6 +37,15 @@ enum ctl_option {
 	CTL_OPT_IMAGE_FORMAT,
 	CTL_OPT_SECTOR_SIZE,
 	CTL_OPT_ALLOW_OTHER_FILES,
+	CTL_OPT_FORMAT,
+	CTL_OPT_SCRATCH,
+	CTL_OPT_TRUST_ANCHOR_FILE,
+	CTL_OPT_READ_ONLY,
+	CTL_OPT_DISCARD_PASSDOWN,
+	CTL_OPT_CACHE_MIB,
+	CTL_OPT_NETDEV,
+	CTL_OPT_WAIT,
+	CTL_OPT_GENERATE,
 	CTL_OPT_FORCE,
 	CTL_OPT_MARK_LOST,
 	CTL_OPT_ZERO_BAD,
@@ -79,6 +88,10 @@ struct ctl_command {
 /* argv[0] is the command. Parsing continues after an error, so that --json still applies. */
 int ctl_args_parse(struct ctl_args *args, const struct ctl_command *command, int argc, char **argv,
 		   struct pac_error *err);
+
+/* Add an option, as if it had been on the command line. value is NULL for a flag, and is kept. */
+int ctl_args_set(struct ctl_args *args, enum ctl_option option, const char *value,
+		 struct pac_error *err);
 
 /* Fails unless each option in the mask was given. */
 int ctl_args_require(const struct ctl_args *args, uint64_t mask, struct pac_error *err);

@@ -5,6 +5,7 @@
 /* pacctl works on a volume in a file or a block device, with the engine and without SPDK. */
 
 #include "commands.h"
+#include "disk.h"
 #include "format.h"
 #include "progress.h"
 #include "volume.h"
@@ -103,6 +104,39 @@ static const struct ctl_command g_commands[] = {
 			    "  pacctl format" VOLUME " --size-mib 1024\n",
 	},
 	{
+		.name = "open",
+		.run = ctl_open,
+		.optional = CTL_VOLUME_REQUIRED | CTL_DISK_OPTIONS | CTL_BIT(BASE_FENCED) |
+			    CTL_BIT(FORMAT) | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
+		.operand = "NAME",
+		.summary = "Make a volume the block device /dev/pac/NAME",
+		.details = "The anchor is by default in this machine's TPM, at an index that goes with\n"
+			   "NAME. A file: anchor needs --trust-anchor-file. Without --base, the volume's\n"
+			   "line in /etc/pactab applies. It needs root, systemd and udev.\n",
+		.examples = "  pacctl open --format -b /dev/vdb -k data.key data\n"
+			    "  pacctl open -b /dev/vdb -k data.key data\n"
+			    "  pacctl open --scratch -b /dev/vdc layer\n",
+	},
+	{
+		.name = "close",
+		.run = ctl_close,
+		.optional = CTL_BIT(WAIT),
+		.operand = "NAME",
+		.summary = "Seal a volume, and remove its block device",
+		.details = "It refuses while the device is mounted, or open in a program.\n",
+		.examples = "  pacctl close data\n",
+	},
+	{
+		.name = "pactab",
+		.run = ctl_pactab,
+		.optional = CTL_BIT(GENERATE),
+		.operand = "[FILE]",
+		.summary = "Check /etc/pactab, the volumes that open at boot",
+		.details = "It shows the anchor of each good line, and names each faulty one. It opens\n"
+			   "nothing.\n",
+		.examples = "  pacctl pactab /etc/pactab\n",
+	},
+	{
 		.name = "info",
 		.run = ctl_info,
 		.optional = CTL_VOLUME_REQUIRED | CTL_VOLUME_OPTIONAL,
@@ -122,7 +156,8 @@ static const struct ctl_command g_commands[] = {
 		.summary = "Show each volume of a running target in a line",
 		.details = "It watches the load for a second. The socket is by default "
 			   "/run/pac/rpc.sock,\n"
-			   "or /var/tmp/spdk.sock if only that one exists.\n",
+			   "or /var/tmp/spdk.sock if only that one exists. Without --socket it also shows\n"
+			   "the volumes in /dev/pac.\n",
 		.examples = "  pacctl status\n"
 			    "  pacctl status -s /var/tmp/spdk.sock --json\n",
 	},

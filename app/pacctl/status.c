@@ -11,6 +11,9 @@
 
 #include "util/util.h"
 
+#include "../common/disk_state.h"
+
+#include <glob.h>
 #include <inttypes.h>
 #include <json-c/json.h>
 #include <stdio.h>
@@ -122,6 +125,7 @@ sample_find(struct json_object *list, struct json_object *stats)
 		struct json_object *each = json_object_array_get_idx(list, i);
 
 		if (json_object_equal(field(each, "/name"), field(stats, "/name")) &&
+		    json_object_equal(field(each, "/uuid"), field(stats, "/uuid")) &&
 		    number(each, "/uptime_ms") <= number(stats, "/uptime_ms")) {
 			return each;
 		}
@@ -141,6 +145,35 @@ sample_take(const char *path, struct json_object **list, struct pac_error *err)
 				     path);
 	}
 	return 0;
+}
+
+/* The volumes of every target that answers. One that is restarting is left out, with a warning. */
+static int
+sample_take_all(const char *socket, struct json_object **list, struct pac_error *err)
+{
+	glob_t disks = {};
+	int rc = sample_take(socket ?: ctl_rpc_default_socket(), list, err);
+
+	if (socket != NULL || glob(DISK_RUN "/*/rpc.sock", 0, NULL, &disks) != 0) {
+		return rc;
+	}
+	if (rc == PAC_E_NO_DEVICE) {
+		*list = ctl_must(json_object_new_array());
+		rc = 0;
+	}
+	for (size_t i = 0; i < disks.gl_pathc && rc == 0; i++) {
+		struct json_object *own = NULL;
+
+		if (sample_take(disks.gl_pathv[i], &own, err) != 0) {
+			ctl_warn("%s", err->message);
+		} else if (json_object_array_length(own) > 0) {
+			json_object_array_add(*list, json_object_get(json_object_array_get_idx(own, 0)));
+		}
+		json_object_put(own);
+		rc = ctl_interrupt_check(err);
+	}
+	globfree(&disks);
+	return rc;
 }
 
 /* Each of these fills a cell from a row that has the column's field. */
@@ -287,15 +320,15 @@ row_compare(const void *a, const void *b)
 int
 ctl_status(const struct ctl_args *args, struct pac_error *err)
 {
-	const char *path = args->text[CTL_OPT_SOCKET] ?: ctl_rpc_default_socket();
+	const char *path = args->text[CTL_OPT_SOCKET];
 	struct json_object *rows = ctl_must(json_object_new_array());
 	struct json_object *before = NULL, *after = NULL;
-	int rc = sample_take(path, &before, err);
+	int rc = sample_take_all(path, &before, err);
 
 	if (rc == 0 && json_object_array_length(before) > 0) {
 		sleep(SAMPLE_S);
 	}
-	rc = rc ?: sample_take(path, &after, err);
+	rc = rc ?: sample_take_all(path, &after, err);
 	for (size_t i = 0; rc == 0 && i < json_object_array_length(after); i++) {
 		struct json_object *stats = json_object_array_get_idx(after, i);
 

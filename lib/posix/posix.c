@@ -71,10 +71,17 @@ base_attach(struct pac_posix_device *base, const char *path, enum pac_posix_acce
 }
 
 static int
-key_attach(uint8_t **key, const char *path, struct pac_error *err)
+key_attach(uint8_t **key, const char *path, const uint8_t *given, struct pac_error *err)
 {
 	*key = pac_secret_alloc(PAC_KEY_SIZE);
-	return *key != NULL ? pac_key_file_read(path, *key, err) : no_memory(err);
+	if (*key == NULL) {
+		return no_memory(err);
+	}
+	if (given == NULL) {
+		return pac_key_file_read(path, *key, err);
+	}
+	memcpy(*key, given, PAC_KEY_SIZE);
+	return 0;
 }
 
 /* A snapshot is refused to a writer before anything is locked, which would disturb its readers. */
@@ -144,9 +151,9 @@ pac_posix_attach(struct pac_posix *volume, const struct pac_posix_params *params
 
 	*volume = (struct pac_posix){ .warn = params->warn };
 	rc = pac_process_guard(err);
-	rc = rc ?: key_attach(&volume->key, params->key_file, err);
+	rc = rc ?: key_attach(&volume->key, params->key_file, params->key, err);
 	if (rc == 0 && params->new_key_file != NULL) {
-		rc = key_attach(&volume->new_key, params->new_key_file, err);
+		rc = key_attach(&volume->new_key, params->new_key_file, NULL, err);
 	}
 	if (rc == 0 && params->anchor != NULL) {
 		rc = pac_posix_anchor_open(&volume->anchor, params->anchor, opts, err);

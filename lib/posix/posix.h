@@ -22,6 +22,7 @@ struct pac_posix_params {
 	const char *base;
 	const char *meta;
 	const char *key_file; /* may name a pipe */
+	const uint8_t *key; /* is copied, in place of reading key_file */
 	const char *anchor; /* a URI */
 	/* For an open with pac_options.derive: the URI of the snapshot's anchor. */
 	const char *snapshot_anchor;

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""A Linux guest under QEMU, booted by a step of docs/deploy.md. guest/init.sh is the other end."""
+"""A Linux guest under QEMU, booted by a step of docs/deploy.md. guest/serve.sh is the other end."""
 
 import base64
 import itertools
@@ -27,7 +27,7 @@ class GuestError(Exception):
 
 
 class Machine:
-    """A QEMU that runs guest/init.sh, and has booted when the constructor returns.
+    """A QEMU that runs guest/serve.sh, and has booted when the constructor returns.
 
     launch() starts it, with its second serial port on shell.sock in the folder.
     """

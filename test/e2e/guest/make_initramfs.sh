@@ -21,6 +21,7 @@ trap 'rm -rf "$root"' EXIT
 
 mkdir "$root"/{bin,dev,etc,mnt,proc,sys,tmp}
 install "$(dirname "$0")/init.sh" "$root/init"
+install "$(dirname "$0")/serve.sh" "$root/bin/serve"
 install "$debian/bin/busybox" "$@" "$root/bin"
 ln -s busybox "$root/bin/sh"
 ln -s /proc/mounts "$root/etc/mtab"

@@ -3,8 +3,8 @@
  */
 
 /*
- * How pac_tgt's own threads reach SPDK: by RPC, over a socket of SPDK's that nothing else uses, or
- * by a message to the app thread. These functions block, so no reactor may call them.
+ * How a target's own threads reach SPDK: by RPC, over SPDK's socket, or by a message to the app
+ * thread. These functions block, so no reactor may call them.
  */
 
 #ifndef PAC_CLIENT_H

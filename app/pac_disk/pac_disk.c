@@ -1,0 +1,155 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * A small SPDK target that serves one volume to its own machine, as a block device. It sleeps when
+ * it has no work. "pacctl open" starts it, as a service that systemd restarts.
+ */
+
+#include "spdk/stdinc.h"
+
+#include "spdk/accel.h"
+#include "spdk/bdev.h"
+#include "spdk/event.h"
+#include "spdk/log.h"
+#include "spdk/thread.h"
+
+#include "rpc_server.h"
+#include "serve.h"
+
+#include "../common/client.h"
+#include "../common/process.h"
+
+#include <sys/prctl.h>
+
+/* SPDK's memory, and its pools. They are for two threads, and for the kernel's queue depth. */
+#define MEMORY_MIB    64
+#define MESSAGES      8191
+#define BDEV_IOS      2047
+#define ACCEL_TASKS   128
+#define SMALL_BUFFERS 64
+#define LARGE_BUFFERS 8
+
+static struct disk_state g_state;
+static struct pac_error g_outcome;
+static sigset_t g_signals;
+static cpu_set_t g_cpus;
+
+static void
+disk_stop(void *ctx)
+{
+	disk_rpc_server_stop();
+	spdk_app_stop(0);
+}
+
+static void *
+disk_control(void *arg)
+{
+	struct pac_error err;
+
+	/* After a failure the export may hold the volume. Leave it, as a kill would. */
+	if (disk_serve(&g_state, &g_signals, &err) != 0) {
+		tgt_process_exit(disk_conclude(&g_state, &err));
+	}
+	g_outcome.code = 0;
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), disk_stop, NULL);
+	return NULL;
+}
+
+static void
+disk_started(void *ctx)
+{
+	/* SPDK has tied this thread to one CPU, which the guest's own programs may need. */
+	sched_setaffinity(0, sizeof(g_cpus), &g_cpus);
+	if (tgt_thread_start("pac_control", disk_control, NULL) != 0) {
+		spdk_app_stop(EXIT_FAILURE);
+	}
+}
+
+static void
+disk_shrink_pools(void)
+{
+	struct spdk_iobuf_opts iobuf;
+	struct spdk_accel_opts accel;
+	struct spdk_bdev_opts bdev;
+
+	spdk_iobuf_get_opts(&iobuf, sizeof(iobuf));
+	iobuf.small_pool_count = SMALL_BUFFERS;
+	iobuf.large_pool_count = LARGE_BUFFERS;
+	spdk_iobuf_set_opts(&iobuf);
+
+	spdk_accel_get_opts(&accel, sizeof(accel));
+	accel.small_cache_size = accel.large_cache_size = 0;
+	accel.task_count = accel.sequence_count = accel.buf_count = ACCEL_TASKS;
+	spdk_accel_set_opts(&accel);
+
+	spdk_bdev_get_opts(&bdev, sizeof(bdev));
+	bdev.bdev_io_pool_size = BDEV_IOS;
+	bdev.iobuf_small_cache_size = bdev.iobuf_large_cache_size = 0;
+	bdev.bdev_auto_examine = false;
+	spdk_bdev_set_opts(&bdev);
+}
+
+/*
+ * The kernel frees memory by writing to this process, so this process must never wait for that.
+ * The module locks the process's memory, when it first reads a key.
+ */
+static int
+disk_avoid_deadlock(struct pac_error *err)
+{
+	/* The journal may be waiting for this very volume. A full socket then loses a line. */
+	fcntl(STDERR_FILENO, F_SETFL, fcntl(STDERR_FILENO, F_GETFL) | O_NONBLOCK);
+	/* Its threads inherit this: they start no I/O to get memory, and are not throttled. */
+	if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) != 0) {
+		return pac_error_set(err, PAC_E_UNSUPPORTED,
+				     "the kernel does not let this process serve writeback (%s): it "
+				     "needs CAP_SYS_RESOURCE",
+				     strerror(errno));
+	}
+	return 0;
+}
+
+int
+main(int argc, char **argv)
+{
+	struct spdk_app_opts opts;
+	char cores[32];
+
+	if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+		puts("pac_disk " PAC_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (argc != 2 || disk_state_init(&g_state, argv[1], &g_outcome) != 0) {
+		fputs("Usage: pac_disk NAME\nIt is 'pacctl open' that starts this program.\n", stderr);
+		return DISK_EXIT_FINAL;
+	}
+	sigemptyset(&g_signals);
+	sigaddset(&g_signals, SIGTERM);
+	sigaddset(&g_signals, SIGINT);
+	sigprocmask(SIG_BLOCK, &g_signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	sched_getaffinity(0, sizeof(g_cpus), &g_cpus);
+	snprintf(cores, sizeof(cores), "0@%d", sched_getcpu());
+
+	spdk_app_opts_init(&opts, sizeof(opts));
+	opts.name = "pac_disk";
+	opts.lcore_map = cores;
+	opts.disable_cpumask_locks = true;
+	opts.disable_signal_handlers = true;
+	opts.interrupt_mode = true;
+	opts.no_huge = true;
+	opts.no_pci = true;
+	opts.mem_size = MEMORY_MIB;
+	opts.msg_mempool_size = MESSAGES;
+	opts.num_entries = 0;
+	opts.rpc_addr = NULL;
+	tgt_process_prepare(&opts);
+	if (disk_avoid_deadlock(&g_outcome) == 0) {
+		pac_error_set(&g_outcome, PAC_E_NO_MEMORY,
+			      "SPDK did not start: see 'journalctl -u pac_disk@%s'", g_state.name);
+		disk_shrink_pools();
+		spdk_app_start(&opts, disk_started, NULL);
+	}
+	tgt_process_exit(disk_conclude(&g_state, &g_outcome));
+}
