@@ -130,7 +130,7 @@ reply_skip(struct nl_msg *message, void *arg)
 	return NL_SKIP;
 }
 
-/* Returns 0 or one of libnl's codes. Asking for the family loads the kernel's module. */
+/* Returns 0 or one of libnl's codes. */
 static int
 order_send(struct nl_sock *link, struct nl_msg *message, const struct disk_device *device,
 	   const struct order *order)

@@ -60,7 +60,8 @@ disk_control(void *arg)
 static void
 disk_started(void *ctx)
 {
-	/* SPDK has tied this thread to one CPU, which the guest's own programs may need. */
+	/* SPDK has renamed this thread, and tied it to one CPU, which other programs may need. */
+	pthread_setname_np(pthread_self(), "pac_disk");
 	sched_setaffinity(0, sizeof(g_cpus), &g_cpus);
 	if (tgt_thread_start("pac_control", disk_control, NULL) != 0) {
 		spdk_app_stop(EXIT_FAILURE);

@@ -264,7 +264,8 @@ disk_open(struct ctl_disk *disk, bool may_be_open, struct pac_error *err)
 				     "a volume named '%s' is open: close it, or choose another name",
 				     state->name);
 	}
-	rc = tpm_check(disk, err) ?: disk_prepare(disk, err) ?: disk_start(disk, err);
+	rc = tpm_check(disk, err) ?: ctl_unit_load_driver(err);
+	rc = rc ?: disk_prepare(disk, err) ?: disk_start(disk, err);
 	if (rc != 0) {
 		disk_state_remove(state);
 	}

@@ -147,6 +147,15 @@ tool_run(const char *const *argv, struct pac_error *err)
 }
 
 int
+ctl_unit_load_driver(struct pac_error *err)
+{
+	if (access("/sys/module/nbd", F_OK) == 0) {
+		return 0;
+	}
+	return tool_run((const char *[]){ "/sbin/modprobe", "nbd", NULL }, err);
+}
+
+int
 ctl_unit_start(const struct ctl_disk *disk, struct pac_error *err)
 {
 	const char *argv[MAX_ARGUMENTS] = { "systemd-run", "--quiet", "--no-ask-password" };

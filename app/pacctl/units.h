@@ -9,6 +9,9 @@
 
 #include "disk.h"
 
+/* Load the kernel's driver, which pac_disk needs. */
+int ctl_unit_load_driver(struct pac_error *err);
+
 /* Start pac_disk@NAME.service, and wait until it serves the device. It is never in a file. */
 int ctl_unit_start(const struct ctl_disk *disk, struct pac_error *err);
 

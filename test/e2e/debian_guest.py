@@ -126,11 +126,17 @@ class DebianGuest(ExitStack):
         self.machine.qemu.wait(GUEST_TIMEOUT)
         self._power.close()
 
-    def bytes_written(self, disk):
-        """What the host has been given to write to a disk, since the boot."""
+    def _ask_qemu(self, command, **arguments):
         with socket.socket(socket.AF_UNIX) as monitor:
             monitor.connect(str(self.folder / "qmp.sock"))
-            monitor.sendall(b'{"execute":"qmp_capabilities"}{"execute":"query-blockstats"}')
-            replies = (json.loads(line).get("return") for line in monitor.makefile())
-            drives = next(filter(None, replies))
-        return drives[1 + self._disks.index(disk)]["stats"]["wr_bytes"]
+            request = json.dumps({"execute": command, "arguments": arguments, "id": 1})
+            monitor.sendall(f'{{"execute":"qmp_capabilities"}}{request}'.encode())
+            return next(each for each in map(json.loads, monitor.makefile()) if "id" in each)["return"]
+
+    def resize(self, disk):
+        device = f"virtio{1 + self._disks.index(disk)}"
+        self._ask_qemu("block_resize", device=device, size=disk.stat().st_size)
+
+    def bytes_written(self, disk):
+        """What the host has been given to write to a disk, since the boot."""
+        return self._ask_qemu("query-blockstats")[1 + self._disks.index(disk)]["stats"]["wr_bytes"]

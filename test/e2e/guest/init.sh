@@ -19,4 +19,4 @@ if [ -e /sys/class/net/eth0 ]; then
 	ip link set eth0 up
 fi
 
-exec serve
+exec serve sh /tmp

@@ -17,7 +17,7 @@ dir=$(readlink -m "${1:?}")
 depends=$2
 # shellcheck source=/dev/null
 release=$(. /etc/os-release && echo "$VERSION_CODENAME")
-packages=systemd,systemd-sysv,udev,kmod,dbus,e2fsprogs,fdisk,procps,sqlite3,fio,cryptsetup-bin,dmsetup
+packages=systemd,systemd-sysv,udev,kmod,dbus,e2fsprogs,fdisk,procps,sqlite3,fio,socat,cryptsetup-bin,dmsetup
 root=$dir/root
 
 # The disk's driver is a module. Debian's own initramfs would take long on an emulated CPU.
@@ -69,9 +69,12 @@ configure_root() {
 	install "$source_dir/serve.sh" "$root/usr/local/bin/serve"
 	install -m 644 "$source_dir/serve.service" "$root/etc/systemd/system"
 	systemctl --quiet --root="$root" enable serve.service
-	# Nobody logs in, and timers would work at any moment.
+	# Timers would work at any moment, and the rest only slows the boot down.
 	systemctl --quiet --root="$root" mask getty.target timers.target e2scrub_reap.service \
-		systemd-logind.service
+		systemd-{logind,binfmt,update-utmp,update-utmp-runlevel,random-seed}.service \
+		{dev-hugepages,dev-mqueue,sys-kernel-{debug,tracing,config},sys-fs-fuse-connections}.mount \
+		modprobe@{configfs,drm,efi_pstore,fuse,loop}.service
+	printf 'blacklist %s\n' ata_piix ata_generic > "$root/etc/modprobe.d/unused.conf"
 	echo '/dev/vda / ext4 defaults 0 0' > "$root/etc/fstab"
 	echo guest > "$root/etc/hostname"
 	systemd-machine-id-setup --root="$root" 2> /dev/null

@@ -1,0 +1,322 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright (C) 2026 The bdev_pac authors.
+"""docs/guest.md, in a Debian guest. The tests are one story, and each goes on from the last."""
+
+import json
+import os
+import re
+
+import pytest
+
+import image
+from debian_guest import DEBIAN_12, DEBIAN_13, DebianGuest
+from harness import config
+from harness.config import MIB
+from harness.process import wait_for
+from test_guest import kernel_errors
+from test_guest_database import CHECK, COMMITTING, SCHEMA
+from test_key_memory import needs_root
+from vm import GUEST_TIMEOUT
+
+pytestmark = needs_root
+
+GIB = 1024 * MIB
+USAGE, IN_USE, KEY, ANCHOR, ROLLBACK, UNCONFIRMED = 2, 3, 4, 5, 6, 8
+OPEN = "pacctl open -b /dev/vdb -k /etc/pac/data.key"
+ODD = "/srv/50% \"odd\" $é's"
+
+# The first and the third are faulty. The last has its base and its anchor on the first volume.
+MORE_LINES = r"""
+broken  /dev/vdx  /etc/pac/data.key  discard
+layer   /dev/vdc  -  -  scratch
+bad/name  /dev/vdx  /etc/pac/data.key
+in-file /data/my\040base /etc/pac/data.key file:/data/anchor trust-anchor-file
+"""
+
+# It takes all but 24 MiB of what is available, and gives none back until it is ended.
+HOG = """
+import signal
+free = int(open("/proc/meminfo").read().split("MemAvailable:")[1].split()[0])
+held = b"x" * ((free - 24 * 1024) * 1024)
+open("/tmp/hogging", "w").close()
+signal.pause()
+"""
+
+
+class Story:
+    """The guest, and what one test hands to the next."""
+
+    def __init__(self, guest, disk):
+        self.guest, self.disk = guest, disk
+        self.yesterday = None
+        self.committed = 0
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guest", numbered=False)
+    disk = config.sparse_file(folder / "data.img", 256 * MIB)
+    with DebianGuest(folder, [disk, config.sparse_file(folder / "large.img", 108 * GIB)]) as guest:
+        assert guest.boot(DEBIAN_12) == "running"
+        guest.install()
+        yield Story(guest, disk)
+    for path in folder.glob("*.*"):
+        path.unlink()
+
+
+@pytest.fixture
+def guest(story):
+    yield story.guest
+    print(story.guest.console()[-6000:])
+
+
+def call(guest, name, method, **params):
+    """pac_rpc takes seconds to start on this CPU."""
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    talk = f"coproc socat - UNIX:/run/pac_disk/{name}/rpc.sock"
+    reply = json.loads(
+        guest.run(f"{talk}; echo '{request}' >&${{COPROC[1]}}; head -n 1 <&${{COPROC[0]}}")
+    )
+    return reply.get("result", reply.get("error"))
+
+
+def stats(guest, name):
+    return call(guest, name, "bdev_pac_get_stats", name=name)
+
+
+def pid_of(guest, name):
+    return int(guest.run(f"systemctl show --value --property MainPID pac_disk@{name}"))
+
+
+def kill(guest, name):
+    guest.run(f"systemctl kill --signal KILL pac_disk@{name}")
+
+
+def start_committing(guest):
+    guest.run("rm -f /tmp/job*; echo 0 > /tmp/committed")
+    guest.start(COMMITTING.replace("/mnt/", "/data/"))
+
+
+def await_rows(guest, more=10):
+    def committed():
+        assert guest.run("cat /tmp/job*.log") == ""
+        return max(map(int, guest.run("sleep 0.5; tail -n 2 /tmp/committed").split()))
+
+    enough = committed() + more
+    return wait_for(lambda: (rows := committed()) >= enough and rows, "more rows", GUEST_TIMEOUT)
+
+
+def rows_found(guest):
+    integrity, counts = guest.run(f'sqlite3 /data/db "{CHECK}"').splitlines()
+    total, rows, last, intact = map(int, counts.split("|"))
+    assert (integrity, total, last, intact) == ("ok", rows, rows, rows)
+    return rows
+
+
+def test_a_volume_is_made_closed_and_opened(story, guest):
+    guest.step("format")
+    guest.run(f'sqlite3 /data/db "{SCHEMA}"')
+    status, text = guest.refusal("pacctl close data")
+    assert status == IN_USE and "is mounted" in text
+    assert guest.refusal(f"{OPEN} data")[0] == IN_USE
+    guest.refusal("systemctl restart pac_disk@data")
+    guest.step("close")
+    assert guest.run("ls -A /dev/pac /run/pac_disk 2> /dev/null || true").split()[1:] == ["..lock"]
+    assert "pac_disk" not in guest.run("cat /proc/keys")
+    story.yesterday = image.snapshot(story.disk)
+    assert b"SQLite format" not in b"".join(story.yesterday.values())
+
+    guest.run("pacctl keygen /tmp/other.key")
+    status, text = guest.refusal("pacctl open -b /dev/vdb -k /tmp/other.key data")
+    assert status == KEY and "key" in text
+    status, text = guest.refusal(f"{OPEN} other")
+    assert status == ANCHOR and "goes with the name 'other'" in text
+    assert guest.refusal(f"{OPEN} --format --force data")[0] == ANCHOR
+    assert guest.refusal("pacctl open --scratch -b /dev/vdb layer")[0] == UNCONFIRMED
+    assert guest.refusal("pacctl close data")[0] == USAGE
+    assert image.snapshot(story.disk) == story.yesterday
+    assert re.search(r"^data +online", guest.step("open"), re.M)
+
+
+def test_only_root_reaches_it(guest):
+    assert guest.run("stat -Lc '%U %a' /dev/pac/data /run/pac_disk").split("\n") == [
+        "root 600",
+        "root 700",
+    ]
+    pid = pid_of(guest, "data")
+    own = set(re.findall(r"socket:\[(\d+)", guest.run(f"ls -l /proc/{pid}/fd")))
+    assert not own & set(guest.run("cat /proc/net/{tcp,tcp6,udp,udp6}").split())
+    sockets = [line.split() for line in guest.run("cat /proc/net/unix").splitlines()]
+    named = {fields[7] for fields in sockets if fields[6] in own and len(fields) > 7}
+    assert named == {"/run/pac_disk/data/rpc.sock"}
+    assert "not found" in call(guest, "data", "bdev_pac_rekey", name="data")["message"]
+
+
+def test_flush_fua_and_discard_arrive(guest):
+    guest.step("scratch")
+    call(guest, "layer", "bdev_pac_set_options", name="layer", seal_interval_ms=0)
+    write = "dd if=/dev/urandom of=/dev/pac/layer bs=64k count=1 status=none oflag=direct"
+    flushes = "awk '{ print $16 }' /sys/class/block/$(basename $(readlink /dev/pac/layer))/stat"
+
+    guest.run(write)
+    assert stats(guest, "layer")["unsealed_blocks"] == 16
+    guest.run("sync /dev/pac/layer")
+    assert stats(guest, "layer")["unsealed_blocks"] == 0
+    before = guest.run(flushes)
+    guest.run(f"{write},dsync")
+    assert stats(guest, "layer")["unsealed_blocks"] == 0
+    assert guest.run(flushes) == before, "the kernel has sent a flush, and not FUA"
+    guest.run("blkdiscard --length 5G /dev/pac/layer; cmp -n 65536 /dev/pac/layer /dev/zero")
+    assert stats(guest, "layer")["bytes_discarded"] == 5 * GIB
+
+
+def test_it_is_small_and_sleeps(guest, report):
+    scatter = "--rw=randwrite --ioengine=libaio --direct=1 --iodepth=32 --number_ios=2000"
+    guest.run(f"fio --name=scatter --filename=/dev/pac/layer {scatter} --norandommap --end_fsync=1")
+    found, pid = stats(guest, "layer"), pid_of(guest, "layer")
+    assert found["size_mib"] > 100 * 1024
+    resident = int(guest.run(f"ps -o rss= -p {pid}")) // 1024
+    report(f"pac_disk has {resident} MiB resident, with a cache of {found['cache_size_mib']} MiB")
+    # Even once the cache and the pending table have filled.
+    assert resident + found["cache_size_mib"] + 32 <= 256
+
+    # This process never blocks if it polls, and blocks often if it has a quick timer.
+    def activity(name):
+        tasks = f"/proc/$(pgrep -of '^[^ ]*/{name}')/task/*/status"
+        text = guest.run(f"cat {tasks}; cut -d . -f 1 /proc/uptime")
+        return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", text))), int(text.split()[-1])
+
+    def is_quiet(name):
+        switches, second = activity(name)
+        guest.run("sleep 2")
+        more, later = activity(name)
+        return more - switches <= 6 * (later - second)
+
+    for name in ("pac_disk data", "pac_tgt"):
+        wait_for(lambda name=name: is_quiet(name), f"{name} to sleep", GUEST_TIMEOUT)
+    assert int(guest.run("ps -o rss= -C pac_tgt")) < 32 * 1024, "pacctl status has started SPDK"
+
+
+def test_a_scratch_volume_outlasts_its_target_and_not_its_close(guest):
+    # A request of 1 MiB is larger than the target's own buffers.
+    queue = "/sys/class/block/$(basename $(readlink /dev/pac/layer))/queue"
+    guest.run(f"echo 1024 > {queue}/max_sectors_kb; head -c 2M /dev/urandom > /tmp/kept")
+    guest.run("dd if=/tmp/kept of=/dev/pac/layer bs=1M oflag=direct")
+    kill(guest, "layer")
+    guest.run("dd if=/dev/pac/layer bs=1M count=2 iflag=direct | cmp - /tmp/kept")
+
+    status, text = guest.refusal("pacctl close layer < /dev/pac/layer")
+    assert status == IN_USE and "a program has" in text
+    guest.run("cmp -n 2M /dev/pac/layer /tmp/kept; pacctl close /dev/pac/layer")
+    guest.step("scratch")
+    guest.run("cmp -n 2M /dev/pac/layer /dev/zero; pacctl close layer")
+
+
+def test_a_file_anchor_needs_a_word_and_a_lost_write_is_never_hidden(guest):
+    guest.run(f"cat > /tmp/folder << 'END'\n{ODD}\nEND")
+    enter = 'mkdir -p "$(< /tmp/folder)"; cd "$(< /tmp/folder)"'
+    command = 'pacctl open -b base -k /dev/stdin -a "file:$PWD/anchor" odd < <(cat /tmp/other.key)'
+    guest.run(f"{enter}; truncate -s 16M base")
+    status, text = guest.refusal(f"{enter}; {command} --format")
+    assert status == UNCONFIRMED and "--trust-anchor-file" in text
+
+    guest.run(f"{enter}; {command} --format --trust-anchor-file")
+    call(guest, "odd", "bdev_pac_set_options", name="odd", seal_interval_ms=0)
+    write = "dd if=/tmp/kept of=/dev/pac/odd bs=4k count=1 oflag=direct"
+    read = "dd if=/dev/pac/odd of=/dev/null bs=4k count=1 iflag=direct"
+    put_back = "dd if=old of=base bs=1M conv=notrunc,fsync"
+    stop = "systemctl kill --signal STOP pac_disk@odd"
+    guest.run(f"{enter}; cp base old; {write}; {stop}; {put_back}")
+    kill(guest, "odd")
+    assert "Input/output error" in guest.refusal(read)[1]
+    guest.run(f"{enter}; pacctl close odd; {command} --trust-anchor-file; {read}")
+
+    guest.run(f"{enter}; {write} conv=fsync; {stop}; {put_back}")
+    holding = f"exec 3< /dev/pac/odd; systemctl kill --signal KILL pac_disk@odd; {read}"
+    assert "Input/output error" in guest.refusal(holding)[1]
+    assert guest.refusal("pacctl close odd")[0] == ROLLBACK
+    guest.run("dmesg --clear")
+
+
+def test_it_grows_while_mounted(story, guest):
+    os.truncate(story.disk, 320 * MIB)
+    guest.resize(story.disk)
+    guest.step("grow")
+    assert int(guest.run("df --output=size -m /data").split()[1]) > 256
+
+
+def test_writeback_gets_through_when_memory_is_short(guest):
+    guest.run(f"cat > /tmp/hog << 'END'\n{HOG}\nEND")
+    guest.run("systemd-run --unit hog python3 /tmp/hog; until [ -e /tmp/hogging ]; do sleep 1; done")
+    writing = guest.start("dd if=/dev/zero of=/data/bulk bs=1M count=64 conv=fsync")
+    guest.run("until [ -s /data/bulk ]; do sleep 0.1; done")
+    kill(guest, "data")
+    writing()
+    guest.run("systemctl stop hog; rm /data/bulk")
+    assert not kernel_errors(guest)
+
+
+def test_every_committed_row_outlasts_a_kill_and_a_power_cut(story, guest):
+    guest.step("boot")
+    guest.run("truncate -s 16M '/data/my base'")
+    guest.run(f"cat >> /etc/pactab << 'END'{MORE_LINES}END")
+    guest.run("pacctl open --format in-file; sync")
+    start_committing(guest)
+    await_rows(guest)
+    kill(guest, "data")
+    story.committed = await_rows(guest)
+    assert not kernel_errors(guest)
+    guest.cut_power()
+
+    assert guest.boot(DEBIAN_13) == "degraded"
+    assert guest.run("uname -r").startswith("6.12")
+    assert rows_found(guest) >= story.committed
+
+
+def test_a_faulty_line_is_named_and_the_others_open(guest):
+    assert guest.run("ls /dev/pac").split() == ["data", "in-file", "layer"]
+    failed = guest.run("systemctl --failed --plain --no-legend")
+    assert [line.split()[0] for line in failed.splitlines()] == ["pactab.service"]
+    for text in (guest.console(), guest.run("journalctl -b -t pacctl")):
+        assert "/etc/pactab, line 3: the fourth column is the anchor" in text
+        assert "/etc/pactab, line 5: 'bad/name' cannot name a volume" in text
+
+
+def test_a_shutdown_unmounts_and_then_closes(story, guest):
+    start_committing(guest)
+    await_rows(guest)
+    kill(guest, "data")
+    await_rows(guest)
+    guest.run("pkill sqlite3; sleep 1; blkdiscard --zeroout --length 1M /dev/pac/layer")
+    assert stats(guest, "layer")["bytes_discarded"] == MIB
+    story.committed = rows_found(guest)
+    assert not kernel_errors(guest)
+    # systemd knows of no order between this mount and its volume.
+    guest.run("mkfs.ext4 -q /dev/pac/in-file; mount /dev/pac/in-file /mnt; echo kept > /mnt/note")
+    guest.shut_down()
+
+    console = guest.console()
+    assert not re.findall(r".*(?:I/O error|EXT4-fs error|timed out|stop job).*", console)
+    order = ["Unmounted mnt.mount", "Stopped pac_disk@in-file", "Unmounted data.mount"]
+    order += ["Stopped pac_disk@data"]
+    places = [console.index(words) for words in order]
+    assert places == sorted(places)
+
+
+def test_yesterdays_disk_is_refused(story, guest):
+    today = image.snapshot(story.disk)
+    image.restore(story.disk, story.yesterday)
+    assert guest.boot(DEBIAN_12) == "maintenance"
+    assert re.search(r"pacctl.*rolled back", guest.console())
+    assert guest.run("ls /dev/pac") == "layer"
+    status, text = guest.refusal("pacctl open data")
+    assert status == ROLLBACK and "rolled back" in text
+
+    image.restore(story.disk, today)
+    guest.run("pacctl open data")
+    assert stats(guest, "data")["recovered_records"] == 0
+    assert "needs_recovery" not in guest.run("dumpe2fs -h /dev/pac/data")
+    guest.run("e2fsck -f -n /dev/pac/data; mount /data")
+    assert rows_found(guest) == story.committed
+    guest.run("pacctl open in-file; mount /dev/pac/in-file /mnt")
+    assert guest.run("cat /mnt/note") == "kept"
