@@ -46,10 +46,16 @@ comma := ,
 spdk_link = -Wl,--push-state,--no-as-needed,--whole-archive $(call spdk_libs,$(1)) -Wl,--pop-state \
 	$(call spdk_libs,$(SYSLIBS_PACKAGE)) -Wl,--disable-new-dtags $(call spdk_rpath,$(1))
 
+# pkg-config brings every module with SPDK's bdev layer. This leaves out those that neither the
+# module nor pac_disk needs. With lvol in the process, the module would have to poll.
+OTHER_MODULES := $(addprefix -lspdk_,accel_% sock_uring lvol blob blob_bdev ftl virtio \
+	$(addprefix bdev_,malloc null passthru lvol raid error gpt split delay zone_block crypto ftl virtio uring))
+spdk_link_lean = $(filter-out $(OTHER_MODULES),$(call spdk_link,$(1)))
+
 # Against a static SPDK, the library takes SPDK's symbols from the program that loads it.
 MODULE_LDFLAGS = -shared -Wl,-soname,$(notdir $(MODULE_LIB)) \
 	-Wl,--version-script,module/bdev/pac/spdk_bdev_pac.map $(PAC_LIBS) \
-	$(if $(wildcard $(SPDK_LIBDIR)/libspdk_bdev.so),$(call spdk_link,$(MODULE_PACKAGES)))
+	$(if $(wildcard $(SPDK_LIBDIR)/libspdk_bdev.so),$(call spdk_link_lean,$(MODULE_PACKAGES)))
 APP_LDFLAGS = -Wl,--push-state,--no-as-needed $(MODULE_LIB) -Wl,--pop-state \
 	-Wl,-rpath,'$$ORIGIN/../lib' -lsystemd -ljson-c
 # app/pac_tgt/keyring_file.c takes the place of SPDK's module.

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# pac_disk, the small target behind "pacctl open". Of SPDK's modules it has only aio.
+# pac_disk, the small target behind "pacctl open".
 
 # What pacctl has too.
 DISK_SHARED_OBJS = $(call objs,$(VARIANT),app/common/disk_device.c app/common/disk_state.c)
@@ -16,4 +16,4 @@ all: $(BUILD)/bin/pac_disk
 
 $(BUILD)/bin/pac_disk: $(DISK_OBJS) $(DISK_SHARED_OBJS) $(APP_OBJS) $(MODULE_LIB)
 	$(call link,$(VARIANT),$(APP_LDFLAGS) $(DISK_SHARED_LIBS) \
-		$(call spdk_link,spdk_event spdk_event_bdev spdk_bdev_aio spdk_env_dpdk $(MODULE_PACKAGES)))
+		$(call spdk_link_lean,spdk_event spdk_event_bdev spdk_bdev_aio spdk_env_dpdk $(MODULE_PACKAGES)))

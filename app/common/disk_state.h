@@ -30,7 +30,8 @@ struct disk_state {
 	const char *name;
 	/* The block device, for its users. udev makes it. */
 	struct disk_path link;
-	/* systemd makes this folder, and removes it once no further start of pac_disk will follow. */
+	/* systemd makes this folder, and removes it once no further start of pac_disk will follow.
+	 */
 	struct disk_path service;
 	struct disk_path socket;
 	/* The description of the key in the kernel's keyring, which is never swapped out. */
@@ -38,7 +39,8 @@ struct disk_state {
 
 	/* The rest is in this folder. */
 	struct disk_path folder;
-	/* "calls" lists the RPCs that open the volume. The first open adds "once" to the last one. */
+	/* "calls" lists the RPCs that open the volume. The first open adds "once" to the last one.
+	 */
 	struct disk_path plan;
 	/* It exists once the volume has had its block device. */
 	struct disk_path served;

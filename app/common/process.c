@@ -16,8 +16,10 @@ tgt_check_cpu(int argc, char **argv)
 {
 	__builtin_cpu_init();
 	if (!__builtin_cpu_supports("sse4.2")) {
-		fprintf(stderr, "%s: This CPU lacks SSE 4.2. Use one that has it and AES-NI, or enable "
-		      "both in the virtual machine's CPU model.\n", basename(argv[0]));
+		fprintf(stderr,
+			"%s: This CPU lacks SSE 4.2. Use one that has it and AES-NI, or enable "
+			"both in the virtual machine's CPU model.\n",
+			basename(argv[0]));
 		_exit(EXIT_FAILURE);
 	}
 }

@@ -112,9 +112,11 @@ replies_send(void)
 	for (uint32_t i = 0; i < g_export.done_count; i++) {
 		struct request *request = g_export.done[i];
 
-		iovs[message.msg_iovlen++] = (struct iovec){ &request->reply, sizeof(request->reply) };
+		iovs[message.msg_iovlen++] =
+			(struct iovec){ &request->reply, sizeof(request->reply) };
 		if (request->command == NBD_CMD_READ && request->reply.error == 0) {
-			iovs[message.msg_iovlen++] = (struct iovec){ request->data, request->length };
+			iovs[message.msg_iovlen++] =
+				(struct iovec){ request->data, request->length };
 		}
 	}
 	while (message.msg_iovlen > 0) {
@@ -170,7 +172,8 @@ request_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	struct request *request = ctx;
 
 	spdk_bdev_free_io(bdev_io);
-	/* To a volume, FUA is a flush after the change. This way it holds for each kind of change. */
+	/* To a volume, FUA is a flush after the change. This way it holds for each kind of change.
+	 */
 	if (success && request->fua) {
 		request->fua = false;
 		request->command = NBD_CMD_FLUSH;
@@ -188,8 +191,8 @@ request_issue(struct request *request)
 
 	switch (request->command) {
 	case NBD_CMD_READ:
-		return spdk_bdev_read(desc, channel, request->data, request->offset, request->length,
-				      request_io_done, request);
+		return spdk_bdev_read(desc, channel, request->data, request->offset,
+				      request->length, request_io_done, request);
 	case NBD_CMD_WRITE:
 		return spdk_bdev_write(desc, channel, request->data, request->offset,
 				       request->length, request_io_done, request);

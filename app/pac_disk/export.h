@@ -14,7 +14,8 @@
 
 enum disk_export_event {
 	DISK_EXPORT_RESIZED = 1 << 0,
-	/* Each of these ends the export, and comes once its I/O has ended and its bdev is closed. */
+	/* Each of these ends the export, and comes once its I/O has ended and its bdev is closed.
+	 */
 	DISK_EXPORT_DISCONNECTED = 1 << 1, /* the kernel has removed the device */
 	DISK_EXPORT_BROKEN = 1 << 2, /* the socket has closed, or cannot be served */
 	DISK_EXPORT_BDEV_GONE = 1 << 3,

@@ -103,10 +103,11 @@ disk_avoid_deadlock(struct pac_error *err)
 	fcntl(STDERR_FILENO, F_SETFL, fcntl(STDERR_FILENO, F_GETFL) | O_NONBLOCK);
 	/* Its threads inherit this: they start no I/O to get memory, and are not throttled. */
 	if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) != 0) {
-		return pac_error_set(err, PAC_E_UNSUPPORTED,
-				     "the kernel does not let this process serve writeback (%s): it "
-				     "needs CAP_SYS_RESOURCE",
-				     strerror(errno));
+		return pac_error_set(
+			err, PAC_E_UNSUPPORTED,
+			"the kernel does not let this process serve writeback (%s): it "
+			"needs CAP_SYS_RESOURCE",
+			strerror(errno));
 	}
 	return 0;
 }
@@ -122,7 +123,8 @@ main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	if (argc != 2 || disk_state_init(&g_state, argv[1], &g_outcome) != 0) {
-		fputs("Usage: pac_disk NAME\nIt is 'pacctl open' that starts this program.\n", stderr);
+		fputs("Usage: pac_disk NAME\nIt is 'pacctl open' that starts this program.\n",
+		      stderr);
 		return DISK_EXIT_FINAL;
 	}
 	sigemptyset(&g_signals);

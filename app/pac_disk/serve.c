@@ -30,12 +30,23 @@
  * nothing here may close the volume or revoke a key.
  */
 static const char *g_operator_methods[] = {
-	"bdev_aio_rescan",	"bdev_get_bdevs",      "bdev_get_iostat",
-	"bdev_pac_describe_stats", "bdev_pac_freeze",  "bdev_pac_get_keys",
-	"bdev_pac_get_stats",	"bdev_pac_grow",       "bdev_pac_open_view",
-	"bdev_pac_scrub_start", "bdev_pac_scrub_stop", "bdev_pac_seal",
-	"bdev_pac_set_options", "bdev_pac_thaw",       "rpc_get_methods",
-	"spdk_get_version",	NULL,
+	"bdev_aio_rescan",
+	"bdev_get_bdevs",
+	"bdev_get_iostat",
+	"bdev_pac_describe_stats",
+	"bdev_pac_freeze",
+	"bdev_pac_get_keys",
+	"bdev_pac_get_stats",
+	"bdev_pac_grow",
+	"bdev_pac_open_view",
+	"bdev_pac_scrub_start",
+	"bdev_pac_scrub_stop",
+	"bdev_pac_seal",
+	"bdev_pac_set_options",
+	"bdev_pac_thaw",
+	"rpc_get_methods",
+	"spdk_get_version",
+	NULL,
 };
 
 struct server {
@@ -94,7 +105,8 @@ app_export(void *ctx)
 {
 	struct server *server = ctx;
 
-	server->rc = disk_export_start(server->state->name, server->socket, event_post, server->err);
+	server->rc =
+		disk_export_start(server->state->name, server->socket, event_post, server->err);
 	disk_export_get_shape(&server->shape);
 }
 
@@ -116,9 +128,10 @@ volume_open(struct server *server)
 
 	if (count == 0) {
 		json_object_put(plan);
-		return pac_error_set(server->err, PAC_E_INVALID,
-				     "'%s' is missing: it is 'pacctl open' that starts this program",
-				     server->state->plan.text);
+		return pac_error_set(
+			server->err, PAC_E_INVALID,
+			"'%s' is missing: it is 'pacctl open' that starts this program",
+			server->state->plan.text);
 	}
 	/* The operator's statements, and the lack of any client, held only for the first open. */
 	if (!server->has_device && !was_served(server->state)) {
@@ -261,7 +274,9 @@ disk_serve(const struct disk_state *state, const sigset_t *signals, struct pac_e
 		sd_notify(0, "READY=1");
 	}
 	tgt_client_run(app_allow, NULL);
-	return rc ?: tgt_client_call(tgt_call_create("bdev_pac_delete", "name", state->name), NULL, err);
+	return rc    ?:
+		       tgt_client_call(tgt_call_create("bdev_pac_delete", "name", state->name),
+				       NULL, err);
 }
 
 static bool

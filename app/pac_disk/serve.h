@@ -18,8 +18,7 @@
  * Blocks until the block device is gone, and the volume closed. The signals must be blocked in
  * every thread. Each asks for that end, which still waits for the device's last user.
  */
-int disk_serve(const struct disk_state *state, const sigset_t *signals,
-		     struct pac_error *err);
+int disk_serve(const struct disk_state *state, const sigset_t *signals, struct pac_error *err);
 
 /* Tell pacctl and the device's users how the run has ended. Returns the exit status. */
 int disk_conclude(const struct disk_state *state, const struct pac_error *outcome);

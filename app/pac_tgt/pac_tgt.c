@@ -43,7 +43,7 @@ static bool g_on_demand;
 
 /* SPDK's own long options have lower values. */
 #define TGT_OPTION_KEEP_CONFIG 0x1000
-#define TGT_OPTION_ON_DEMAND 0x1001
+#define TGT_OPTION_ON_DEMAND   0x1001
 
 static const struct option g_long_options[] = {
 	{ "keep-config", required_argument, NULL, TGT_OPTION_KEEP_CONFIG },

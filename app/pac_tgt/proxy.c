@@ -150,7 +150,8 @@ serve_request(int fd, char *text, size_t length)
 	text[length] = after;
 	if (__atomic_load_n(&g_asleep, __ATOMIC_RELAXED)) {
 		if (is_listing(request)) {
-			open = send_reply(fd, request, json_object_new_array(), &(struct pac_error){});
+			open = send_reply(fd, request, json_object_new_array(),
+					  &(struct pac_error){});
 			json_object_put(request);
 			return open;
 		}

@@ -158,7 +158,7 @@ static int
 view_attach(struct backup_job *job, struct pac_error *err)
 {
 	const struct ctl_args *args = job->args;
-	const char *socket = args->text[CTL_OPT_SOCKET] ?: ctl_rpc_default_socket();
+	const char *socket = args->text[CTL_OPT_SOCKET] ?: ctl_rpc_default_socket(args->operand);
 	const char *spill = getenv("TMPDIR") ?: "";
 	struct json_object *stats = target_ask(socket, "bdev_pac_get_stats", args->operand);
 	/* A view sends blocks from its start, before the header has been read through it. */

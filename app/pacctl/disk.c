@@ -18,7 +18,7 @@
 /* Enough for the leaves of 5 GiB of data, in a process that stays small at any size of volume. */
 #define DEFAULT_CACHE_MIB 64
 
-#define NOT_FOR_SCRATCH                                                            \
+#define NOT_FOR_SCRATCH                                                             \
 	(CTL_BIT(KEY_FILE) | CTL_BIT(ANCHOR) | CTL_BIT(META) | CTL_BIT(READ_ONLY) | \
 	 CTL_BIT(FORMAT) | CTL_BIT(UUID))
 
@@ -36,7 +36,8 @@ ctl_disk_number(const char *name)
 int
 ctl_disk_check_path(const char *path, struct pac_error *err)
 {
-	if (path != NULL && (strpbrk(path, "\n\r") != NULL || mbstowcs(NULL, path, 0) == SIZE_MAX)) {
+	if (path != NULL &&
+	    (strpbrk(path, "\n\r") != NULL || mbstowcs(NULL, path, 0) == SIZE_MAX)) {
 		return pac_error_set(err, PAC_E_INVALID,
 				     "a path has a line break or is not UTF-8, and systemd takes "
 				     "neither: rename the file");
@@ -76,7 +77,7 @@ options_check(const struct ctl_args *args, struct pac_error *err)
 					      err);
 	}
 	return ctl_args_require(args, CTL_BIT(BASE) | CTL_BIT(KEY_FILE), err) ?:
-	       ctl_args_has(args, CTL_OPT_FORMAT) ?
+		       ctl_args_has(args, CTL_OPT_FORMAT) ?
 		       options_refuse(args, CTL_BIT(READ_ONLY), "does not go with --format", err) :
 		       options_refuse(args, CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
 				      "is for a new volume, and needs --format", err);
@@ -94,11 +95,6 @@ anchor_check(const struct ctl_args *args, struct pac_error *err)
 	int rc = pac_posix_anchor_open(&anchor, uri, &args->opts, err);
 
 	pac_posix_anchor_close(&anchor);
-	if (rc == 0 && has_scheme(uri, "memory:")) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "a memory: anchor would not outlast a restart of the target: for "
-				     "a volume that is thrown away, use --scratch");
-	}
 	if (rc == 0 && ctl_anchor_path(uri) != NULL &&
 	    !ctl_args_has(args, CTL_OPT_TRUST_ANCHOR_FILE)) {
 		return pac_error_set(

@@ -12,9 +12,9 @@
 #include "../common/disk_state.h"
 
 /* What describes the volume at each open, and so may stand among the options in /etc/pactab. */
-#define CTL_DISK_OPTIONS                                                                           \
-	(CTL_VOLUME_OPTIONAL | CTL_BIT(SCRATCH) | CTL_BIT(TRUST_ANCHOR_FILE) | CTL_BIT(READ_ONLY) | \
-	 CTL_BIT(DISCARD_PASSDOWN) | CTL_BIT(CACHE_MIB) | CTL_BIT(NETDEV))
+#define CTL_DISK_OPTIONS                                                       \
+	(CTL_VOLUME_OPTIONAL | CTL_BIT(SCRATCH) | CTL_BIT(TRUST_ANCHOR_FILE) | \
+	 CTL_BIT(READ_ONLY) | CTL_BIT(DISCARD_PASSDOWN) | CTL_BIT(CACHE_MIB) | CTL_BIT(NETDEV))
 
 /* It must not move, because args may point into it. */
 struct ctl_disk {

@@ -110,8 +110,10 @@ static const struct ctl_command g_commands[] = {
 			    CTL_BIT(FORMAT) | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
 		.operand = "NAME",
 		.summary = "Make a volume the block device /dev/pac/NAME",
-		.details = "The anchor is by default in this machine's TPM, at an index that goes with\n"
-			   "NAME. A file: anchor needs --trust-anchor-file. Without --base, the volume's\n"
+		.details = "The anchor is by default in this machine's TPM, at an index that goes "
+			   "with\n"
+			   "NAME. A file: anchor needs --trust-anchor-file. Without --base, the "
+			   "volume's\n"
 			   "line in /etc/pactab applies. It needs root, systemd and udev.\n",
 		.examples = "  pacctl open --format -b /dev/vdb -k data.key data\n"
 			    "  pacctl open -b /dev/vdb -k data.key data\n"
@@ -132,7 +134,8 @@ static const struct ctl_command g_commands[] = {
 		.optional = CTL_BIT(GENERATE),
 		.operand = "[FILE]",
 		.summary = "Check /etc/pactab, the volumes that open at boot",
-		.details = "It shows the anchor of each good line, and names each faulty one. It opens\n"
+		.details = "It shows the anchor of each good line, and names each faulty one. It "
+			   "opens\n"
 			   "nothing.\n",
 		.examples = "  pacctl pactab /etc/pactab\n",
 	},
@@ -156,7 +159,8 @@ static const struct ctl_command g_commands[] = {
 		.summary = "Show each volume of a running target in a line",
 		.details = "It watches the load for a second. The socket is by default "
 			   "/run/pac/rpc.sock,\n"
-			   "or /var/tmp/spdk.sock if only that one exists. Without --socket it also shows\n"
+			   "or /var/tmp/spdk.sock if only that one exists. Without --socket it "
+			   "also shows\n"
 			   "the volumes in /dev/pac.\n",
 		.examples = "  pacctl status\n"
 			    "  pacctl status -s /var/tmp/spdk.sock --json\n",

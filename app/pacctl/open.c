@@ -27,14 +27,17 @@
  * Every scratch volume has this uuid, so that the next one knows that it may take the base. A
  * format leaves its own uuid's headers for last, so a format that is cut short is known too.
  */
-static const uint8_t g_scratch_uuid[PAC_UUID_SIZE] = { 0x5c, 0x7a, 0x7c, 0x40, 0xba, 0xde, 0x4a, 0xc0,
-						       0x80, 0x00, 0x73, 0x63, 0x72, 0x74, 0x63, 0x68 };
+static const uint8_t g_scratch_uuid[PAC_UUID_SIZE] = { 0x5c, 0x7a, 0x7c, 0x40, 0xba, 0xde,
+						       0x4a, 0xc0, 0x80, 0x00, 0x73, 0x63,
+						       0x72, 0x74, 0x63, 0x68 };
 
 /* Keep other opens and closes of this name out, until the program ends. */
 static int
 name_lock(const char *name, struct pac_error *err)
 {
-	const struct flock byte = { .l_type = F_WRLCK, .l_start = ctl_disk_number(name), .l_len = 1 };
+	const struct flock byte = { .l_type = F_WRLCK,
+				    .l_start = ctl_disk_number(name),
+				    .l_len = 1 };
 	int fd;
 
 	if (geteuid() != 0) {
@@ -96,7 +99,8 @@ condition_await(bool (*holds)(const struct disk_state *state), const struct disk
 	while (!holds(state)) {
 		uint64_t waited = pac_clock_ms() - start;
 
-		if (ctl_interrupt_check(&ignored) != 0 || (patience_ms != 0 && waited > patience_ms)) {
+		if (ctl_interrupt_check(&ignored) != 0 ||
+		    (patience_ms != 0 && waited > patience_ms)) {
 			return false;
 		}
 		poll(NULL, 0, PAC_MIN(POLL_MS + waited / 16, 1000));
@@ -143,7 +147,8 @@ disk_format(const struct ctl_disk *disk, const uint8_t *key, struct pac_error *e
 		memcpy(opts.uuid, g_scratch_uuid, PAC_UUID_SIZE);
 		opts.force |= base_was_scratch(&volume.bases[PAC_DEV_DATA]);
 	} else if (rc == 0) {
-		rc = pac_key_check_random(key, err) ?: pac_key_file_sync(text[CTL_OPT_KEY_FILE], err);
+		rc = pac_key_check_random(key, err) ?:
+						      pac_key_file_sync(text[CTL_OPT_KEY_FILE], err);
 	}
 	rc = rc ?: pac_posix_open(&volume, &volume.anchor, &opts, err);
 	return pac_posix_detach(&volume, rc, err);
@@ -171,7 +176,8 @@ disk_prepare(const struct ctl_disk *disk, struct pac_error *err)
 	rc = rc ?: key_get(args, key, err);
 	rc = rc ?: disk_state_create(&disk->state, key, err);
 	rc = rc ?: ctl_plan_write(disk, err);
-	if (rc == 0 && (ctl_args_has(args, CTL_OPT_FORMAT) || ctl_args_has(args, CTL_OPT_SCRATCH))) {
+	if (rc == 0 &&
+	    (ctl_args_has(args, CTL_OPT_FORMAT) || ctl_args_has(args, CTL_OPT_SCRATCH))) {
 		rc = disk_format(disk, key, err);
 	}
 	pac_secret_free(key, PAC_KEY_SIZE);
@@ -243,10 +249,11 @@ error_advise(const struct ctl_args *args, struct pac_error *err)
 	const struct pac_error cause = *err;
 
 	if (cause.code == PAC_E_ANCHOR_MISSING && !ctl_args_has(args, CTL_OPT_ANCHOR)) {
-		pac_error_set(err, cause.code,
-			      "%s\nThe default anchor goes with the name '%s'. For a new volume, add "
-			      "--format.",
-			      cause.message, args->operand);
+		pac_error_set(
+			err, cause.code,
+			"%s\nThe default anchor goes with the name '%s'. For a new volume, add "
+			"--format.",
+			cause.message, args->operand);
 	}
 }
 
@@ -260,9 +267,10 @@ disk_open(struct ctl_disk *disk, bool may_be_open, struct pac_error *err)
 		if (may_be_open && !service_is_gone(state) && ctl_plan_is_current(disk)) {
 			return 0;
 		}
-		return pac_error_set(err, PAC_E_IN_USE,
-				     "a volume named '%s' is open: close it, or choose another name",
-				     state->name);
+		return pac_error_set(
+			err, PAC_E_IN_USE,
+			"a volume named '%s' is open: close it, or choose another name",
+			state->name);
 	}
 	rc = tpm_check(disk, err) ?: ctl_unit_load_driver(err);
 	rc = rc ?: disk_prepare(disk, err) ?: disk_start(disk, err);
@@ -309,9 +317,10 @@ device_remove(const struct disk_state *state, const struct disk_device *device, 
 	int fd = wait ? -1 : open(device->path, O_RDONLY | O_EXCL | O_CLOEXEC);
 
 	if (!wait && fd < 0 && errno == EBUSY) {
-		return pac_error_set(err, PAC_E_IN_USE,
-				     "'%s' is mounted, or is part of another device: unmount it first",
-				     state->link.text);
+		return pac_error_set(
+			err, PAC_E_IN_USE,
+			"'%s' is mounted, or is part of another device: unmount it first",
+			state->link.text);
 	}
 	close(fd);
 	/* This fails for a device that is on its way out already. */
@@ -322,9 +331,9 @@ device_remove(const struct disk_state *state, const struct disk_device *device, 
 		}
 		if (!device_is_gone(state)) {
 			return ctl_interrupt_check(err) ?:
-				       pac_error_set(err, PAC_E_IN_USE,
-						     "a program has '%s' open: end it first",
-						     state->link.text);
+							  pac_error_set(err, PAC_E_IN_USE,
+									"a program has '%s' open: end it first",
+									state->link.text);
 		}
 	}
 	disk_device_announce(device);
@@ -351,15 +360,18 @@ ctl_close(const struct ctl_args *args, struct pac_error *err)
 		}
 	} else if (access(state.folder.text, F_OK) != 0) {
 		/* A line's unit outlasts a close by the operator. */
-		return wait ? 0 : pac_error_set(err, PAC_E_NO_DEVICE, "no volume named '%s' is open", name);
+		return wait ? 0 :
+			      pac_error_set(err, PAC_E_NO_DEVICE, "no volume named '%s' is open",
+					    name);
 	}
 	if (!condition_await(service_is_gone, &state, 0)) {
 		return ctl_interrupt_check(err);
 	}
 	if (!disk_state_get_outcome(&state, err)) {
-		pac_error_set(err, PAC_E_IO,
-			      "the device is gone, but its target ended without a last seal. The next "
-			      "open recovers the volume");
+		pac_error_set(
+			err, PAC_E_IO,
+			"the device is gone, but its target ended without a last seal. The next "
+			"open recovers the volume");
 	}
 	disk_state_remove(&state);
 	condition_await(link_is_gone, &state, PROBE_PATIENCE_MS);

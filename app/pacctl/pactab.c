@@ -11,10 +11,18 @@
 #include <stdio.h>
 
 #define MAX_TABLE_SIZE (64 * 1024)
-#define BLANKS	       " \t\r"
+#define BLANKS	       " \t"
+#define LINE_ENDS      "\r\n"
 #define UTF8_MARK      "\xef\xbb\xbf"
 
-enum column { NAME, BASE, KEY, ANCHOR, OPTIONS, COLUMNS };
+enum column {
+	NAME,
+	BASE,
+	KEY,
+	ANCHOR,
+	OPTIONS,
+	COLUMNS
+};
 
 struct line {
 	unsigned number;
@@ -35,9 +43,11 @@ table_split(char *rest)
 {
 	for (unsigned number = 1; rest != NULL; number++) {
 		struct line *line = &g_table.lines[g_table.count];
-		char *text = strsep(&rest, "\n"), *position, *word;
+		bool crlf = strncmp(rest + strcspn(rest, LINE_ENDS), "\r\n", 2) == 0;
+		char *text = strsep(&rest, LINE_ENDS), *position, *word;
 		size_t column = 0;
 
+		rest = crlf ? rest + 1 : rest;
 		while (column <= COLUMNS && (word = strtok_r(text, BLANKS, &position)) != NULL &&
 		       word[0] != '#') {
 			line->columns[column++] = word;
@@ -111,17 +121,19 @@ value_unescape(char *text)
 static int
 value_take(struct ctl_args *args, enum ctl_option option, char *text, struct pac_error *err)
 {
-	bool is_path = option == CTL_OPT_BASE || option == CTL_OPT_META || option == CTL_OPT_KEY_FILE;
+	bool is_path =
+		option == CTL_OPT_BASE || option == CTL_OPT_META || option == CTL_OPT_KEY_FILE;
 
 	if (text != NULL) {
 		value_unescape(text);
 	}
 	if (text != NULL && is_path && text[0] != '/') {
-		return pac_error_set(err, PAC_E_INVALID, "the %s must be an absolute path%s",
-				     option == CTL_OPT_KEY_FILE ? "key" : "base",
-				     option == CTL_OPT_KEY_FILE ?
-					     ", of a file that holds it" :
-					     ", such as one in /dev/disk/by-id, and without quotes");
+		return pac_error_set(
+			err, PAC_E_INVALID, "the %s must be an absolute path%s",
+			option == CTL_OPT_KEY_FILE ? "key" : "base",
+			option == CTL_OPT_KEY_FILE ?
+				", of a file that holds it" :
+				", such as one in /dev/disk/by-id, and without quotes");
 	}
 	return ctl_args_set(args, option, text, err);
 }
@@ -168,9 +180,10 @@ columns_take(const struct line *line, struct ctl_args *args, struct ctl_boot *bo
 				     "between options, and \\040 for a space in a path");
 	}
 	if (is_given(columns[ANCHOR]) && strchr(columns[ANCHOR], ':') == NULL) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     "the fourth column is the anchor, and options are in the fifth: "
-				     "for the default anchor, write '-'");
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"the fourth column is the anchor, and options are in the fifth: "
+			"for the default anchor, write '-'");
 	}
 	for (enum column column = BASE; column <= ANCHOR && rc == 0; column++) {
 		if (is_given(columns[column])) {
@@ -197,7 +210,8 @@ line_take(const struct line *line, struct ctl_args *args, struct ctl_disk *disk,
 	    ctl_disk_init(disk, line->columns[NAME], args, &cause) == 0) {
 		return 0;
 	}
-	pac_error_set(err, cause.code, "%s, line %u: %s", g_table.path, line->number, cause.message);
+	pac_error_set(err, cause.code, "%s, line %u: %s", g_table.path, line->number,
+		      cause.message);
 	ctl_text_make_printable(err->message);
 	return err->code;
 }
@@ -215,9 +229,9 @@ ctl_pactab_lookup(const char *name, struct ctl_args *args, struct pac_error *err
 	}
 	line = table_find(name, g_table.lines);
 	if (line == NULL) {
-		return pac_error_set(err, PAC_E_INVALID,
-				     CTL_PACTAB " has no line for '%.100s': add one, or give --base",
-				     name);
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			CTL_PACTAB " has no line for '%.100s': add one, or give --base", name);
 	}
 	return line_take(line, args, &disk, &boot, err);
 }

@@ -88,8 +88,8 @@ ctl_plan_write(const struct ctl_disk *disk, struct pac_error *err)
 	/* A new device has no user who could remember a write that was lost. */
 	add(once, "clients_restarted", json_object_new_boolean(true));
 	/*
-	 * Whoever last had this machine's TPM was this machine, even if its host name was another. An
-	 * owner that still runs holds the anchor's lock.
+	 * Whoever last had this machine's TPM was this machine, even if its host name was another.
+	 * An owner that still runs holds the anchor's lock.
 	 */
 	add(once, "base_fenced",
 	    json_object_new_boolean(disk->args.opts.base_fenced || disk->tpm[0] != '\0'));
@@ -100,11 +100,14 @@ static bool
 calls_agree(struct json_object *ours, struct json_object *theirs)
 {
 	static const char *const names[] = { "filename", "anchor", "read_only" };
-	bool agree = theirs != NULL && json_object_array_length(theirs) == json_object_array_length(ours);
+	bool agree = theirs != NULL &&
+		     json_object_array_length(theirs) == json_object_array_length(ours);
 
 	for (size_t i = 0; agree && i < json_object_array_length(ours); i++) {
-		struct json_object *a = json_object_object_get(json_object_array_get_idx(ours, i), "params");
-		struct json_object *b = json_object_object_get(json_object_array_get_idx(theirs, i), "params");
+		struct json_object *a =
+			json_object_object_get(json_object_array_get_idx(ours, i), "params");
+		struct json_object *b =
+			json_object_object_get(json_object_array_get_idx(theirs, i), "params");
 
 		for (size_t n = 0; n < PAC_COUNTOF(names); n++) {
 			agree &= json_object_equal(json_object_object_get(a, names[n]),

@@ -7,6 +7,8 @@
 #include "progress.h"
 #include "report.h"
 
+#include "../common/disk_state.h"
+
 #include <json-c/json.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -19,10 +21,15 @@
 #define METHOD_NOT_FOUND (-32601)
 
 const char *
-ctl_rpc_default_socket(void)
+ctl_rpc_default_socket(const char *volume)
 {
 	bool no_service = access(SERVICE_SOCKET, F_OK) != 0 && errno == ENOENT;
+	static struct disk_state disk;
 
+	if (volume != NULL && disk_state_init(&disk, volume, &(struct pac_error){}) == 0 &&
+	    access(disk.socket.text, F_OK) == 0) {
+		return disk.socket.text;
+	}
 	return no_service && access(SPDK_SOCKET, F_OK) == 0 ? SPDK_SOCKET : SERVICE_SOCKET;
 }
 

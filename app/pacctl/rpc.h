@@ -11,8 +11,12 @@
 
 struct json_object;
 
-/* The service's socket, or SPDK's default if only that one exists. */
-const char *ctl_rpc_default_socket(void);
+/*
+ * The socket of the volume's own pac_disk, if it has one. Otherwise the service's, or SPDK's
+ * default if only that one exists. The volume's name may be NULL. The next call may overwrite the
+ * result.
+ */
+const char *ctl_rpc_default_socket(const char *volume);
 
 /* Fail with what errno says about an attempt to reach the target. */
 int ctl_rpc_explain(const char *path, struct pac_error *err);

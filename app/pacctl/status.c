@@ -152,7 +152,7 @@ static int
 sample_take_all(const char *socket, struct json_object **list, struct pac_error *err)
 {
 	glob_t disks = {};
-	int rc = sample_take(socket ?: ctl_rpc_default_socket(), list, err);
+	int rc = sample_take(socket ?: ctl_rpc_default_socket(NULL), list, err);
 
 	if (socket != NULL || glob(DISK_RUN "/*/rpc.sock", 0, NULL, &disks) != 0) {
 		return rc;
@@ -167,7 +167,8 @@ sample_take_all(const char *socket, struct json_object **list, struct pac_error 
 		if (sample_take(disks.gl_pathv[i], &own, err) != 0) {
 			ctl_warn("%s", err->message);
 		} else if (json_object_array_length(own) > 0) {
-			json_object_array_add(*list, json_object_get(json_object_array_get_idx(own, 0)));
+			json_object_array_add(*list,
+					      json_object_get(json_object_array_get_idx(own, 0)));
 		}
 		json_object_put(own);
 		rc = ctl_interrupt_check(err);

@@ -17,8 +17,8 @@
 #define MAX_ARGUMENTS 96
 #define DEVICES	      "/dev/"
 
-#define STRING(number)	#number
-#define NUMBER(macro) STRING(macro)
+#define STRING(number) #number
+#define NUMBER(macro)  STRING(macro)
 
 /* Both units start before the ordinary ones, and stop after them. */
 static const char *const g_early[] = {
@@ -68,7 +68,10 @@ print_quoted(FILE *out, const char *word, bool in_file)
 {
 	fputc('"', out);
 	for (; *word != '\0'; word++) {
-		fputs(strchr("\"\\", *word) != NULL ? "\\" : in_file && *word == '%' ? "%" : "", out);
+		fputs(strchr("\"\\", *word) != NULL ? "\\" :
+		      in_file && *word == '%'	    ? "%" :
+						      "",
+		      out);
 		fputc(*word, out);
 	}
 	fputc('"', out);
@@ -135,7 +138,8 @@ program_find(char path[PATH_MAX], const char *name, struct pac_error *err)
 static int
 tool_run(const char *const *argv, struct pac_error *err)
 {
-	const struct ctl_child_params params = { .argv = argv, .image = open("/dev/null", O_RDONLY) };
+	const struct ctl_child_params params = { .argv = argv,
+						 .image = open("/dev/null", O_RDONLY) };
 	struct ctl_child child;
 	int rc = ctl_child_start(&child, &params, err);
 
@@ -328,8 +332,9 @@ volume_generate(const char *folder, const struct disk_state *state, const struct
 	fclose(out);
 	/* The device comes when the unit has opened it, or fails with the unit. */
 	rc = rc ?: link_make(folder, device, ".requires", unit, err);
-	rc = rc ?: file_make(path_make(folder, device, ".d", "40-pactab.conf"),
-			     ctl_must(strdup("[Unit]\nJobTimeoutSec=0\n")), err);
+	rc = rc	   ?:
+		     file_make(path_make(folder, device, ".d", "40-pactab.conf"),
+			       ctl_must(strdup("[Unit]\nJobTimeoutSec=0\n")), err);
 	if (rc == 0 && disk != NULL && boot->wanted) {
 		rc = link_make(folder, disk->needs_network ? "remote-fs.target" : "sysinit.target",
 			       ".wants", unit, err);
@@ -350,7 +355,8 @@ ctl_unit_generate_refusal(const char *folder, const char *name, struct pac_error
 {
 	struct disk_state state;
 
-	return disk_state_init(&state, name, err) ?: volume_generate(folder, &state, NULL, NULL, err);
+	return disk_state_init(&state, name, err) ?:
+						    volume_generate(folder, &state, NULL, NULL, err);
 }
 
 int

@@ -21,6 +21,8 @@ from vm import GUEST_TIMEOUT, KERNEL_ARGUMENTS, GuestError, Machine
 PAGE = (TOP / "docs/guest.md").read_text()
 STEPS = dict(re.findall(r"<!-- step: (\S+) -->\n```sh\n(.*?)```", PAGE, re.DOTALL))
 SOURCES = ["make_debian.sh", "serve.sh", "serve.service"]
+# QEMU translates a program anew for each address that it is loaded at.
+QUICKER = "norandmaps mitigations=off init_on_alloc=0 8250.nr_uarts=2"
 DEBIAN_12, DEBIAN_13 = "bookworm", "trixie"
 
 
@@ -59,6 +61,7 @@ class DebianGuest(ExitStack):
         self.folder, self._disks, self._memory_mib = folder, disks, memory_mib
         self._package = make_package(folder)
         self._image = cached_image(self._package)
+        self._power = self.enter_context(ExitStack())
         self.machine = None
         (folder / "tpm").mkdir()
         backing = ["-b", self._image / "root.img", "-F", "raw"]
@@ -66,7 +69,7 @@ class DebianGuest(ExitStack):
 
     def boot(self, kernel=DEBIAN_12):
         """Returns systemd's verdict on the boot, such as "running"."""
-        self._power = self.enter_context(ExitStack())
+        self.cut_power()
         for name in ("shell.sock", "tpm.sock"):
             (self.folder / name).unlink(missing_ok=True)
         swtpm = "swtpm socket --tpm2 --tpmstate dir=tpm --ctrl type=unixio,path=tpm.sock"
@@ -83,7 +86,7 @@ class DebianGuest(ExitStack):
             "-nodefaults", "-display", "none", "-no-reboot",
             "-kernel", self._image / f"vmlinuz-{kernel}",
             "-initrd", self._image / f"initrd-{kernel}",
-            "-append", f"{KERNEL_ARGUMENTS} mitigations=off systemd.show_status=yes",
+            "-append", f"{KERNEL_ARGUMENTS} {QUICKER} systemd.show_status=yes",
             "-serial", "stdio", "-serial", "unix:shell.sock",
             "-qmp", "unix:qmp.sock,server=on,wait=off", "-device", "virtio-rng-pci",
             "-chardev", "socket,id=tpm,path=tpm.sock", "-tpmdev", "emulator,id=tpm,chardev=tpm",
@@ -131,7 +134,9 @@ class DebianGuest(ExitStack):
             monitor.connect(str(self.folder / "qmp.sock"))
             request = json.dumps({"execute": command, "arguments": arguments, "id": 1})
             monitor.sendall(f'{{"execute":"qmp_capabilities"}}{request}'.encode())
-            return next(each for each in map(json.loads, monitor.makefile()) if "id" in each)["return"]
+            return next(each for each in map(json.loads, monitor.makefile()) if "id" in each)[
+                "return"
+            ]
 
     def resize(self, disk):
         device = f"virtio{1 + self._disks.index(disk)}"

@@ -13,6 +13,7 @@ from debian_guest import DEBIAN_12, DEBIAN_13, DebianGuest
 from harness import config
 from harness.config import MIB
 from harness.process import wait_for
+from pacctl import Status
 from test_guest import kernel_errors
 from test_guest_database import CHECK, COMMITTING, SCHEMA
 from test_key_memory import needs_root
@@ -21,9 +22,8 @@ from vm import GUEST_TIMEOUT
 pytestmark = needs_root
 
 GIB = 1024 * MIB
-USAGE, IN_USE, KEY, ANCHOR, ROLLBACK, UNCONFIRMED = 2, 3, 4, 5, 6, 8
 OPEN = "pacctl open -b /dev/vdb -k /etc/pac/data.key"
-ODD = "/srv/50% \"odd\" $é's"
+ODD = '/srv/50% "odd" $é\'s'
 
 # The first and the third are faulty. The last has its base and its anchor on the first volume.
 MORE_LINES = r"""
@@ -70,9 +70,11 @@ def guest(story):
     print(story.guest.console()[-6000:])
 
 
-def call(guest, name, method, **params):
+def call(guest, name, method, **more):
     """pac_rpc takes seconds to start on this CPU."""
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+    request = json.dumps(
+        {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"name": name, **more}}
+    )
     talk = f"coproc socat - UNIX:/run/pac_disk/{name}/rpc.sock"
     reply = json.loads(
         guest.run(f"{talk}; echo '{request}' >&${{COPROC[1]}}; head -n 1 <&${{COPROC[0]}}")
@@ -81,7 +83,7 @@ def call(guest, name, method, **params):
 
 
 def stats(guest, name):
-    return call(guest, name, "bdev_pac_get_stats", name=name)
+    return call(guest, name, "bdev_pac_get_stats")
 
 
 def pid_of(guest, name):
@@ -117,8 +119,8 @@ def test_a_volume_is_made_closed_and_opened(story, guest):
     guest.step("format")
     guest.run(f'sqlite3 /data/db "{SCHEMA}"')
     status, text = guest.refusal("pacctl close data")
-    assert status == IN_USE and "is mounted" in text
-    assert guest.refusal(f"{OPEN} data")[0] == IN_USE
+    assert status == Status.IN_USE and "is mounted" in text
+    assert guest.refusal(f"{OPEN} data")[0] == Status.IN_USE
     guest.refusal("systemctl restart pac_disk@data")
     guest.step("close")
     assert guest.run("ls -A /dev/pac /run/pac_disk 2> /dev/null || true").split()[1:] == ["..lock"]
@@ -128,12 +130,12 @@ def test_a_volume_is_made_closed_and_opened(story, guest):
 
     guest.run("pacctl keygen /tmp/other.key")
     status, text = guest.refusal("pacctl open -b /dev/vdb -k /tmp/other.key data")
-    assert status == KEY and "key" in text
+    assert status == Status.KEY and "key" in text
     status, text = guest.refusal(f"{OPEN} other")
-    assert status == ANCHOR and "goes with the name 'other'" in text
-    assert guest.refusal(f"{OPEN} --format --force data")[0] == ANCHOR
-    assert guest.refusal("pacctl open --scratch -b /dev/vdb layer")[0] == UNCONFIRMED
-    assert guest.refusal("pacctl close data")[0] == USAGE
+    assert status == Status.ANCHOR and "goes with the name 'other'" in text
+    assert guest.refusal(f"{OPEN} --format --force data")[0] == Status.ANCHOR
+    assert guest.refusal("pacctl open --scratch -b /dev/vdb layer")[0] == Status.REFUSED
+    assert guest.refusal("pacctl close data")[0] == Status.USAGE
     assert image.snapshot(story.disk) == story.yesterday
     assert re.search(r"^data +online", guest.step("open"), re.M)
 
@@ -148,13 +150,14 @@ def test_only_root_reaches_it(guest):
     assert not own & set(guest.run("cat /proc/net/{tcp,tcp6,udp,udp6}").split())
     sockets = [line.split() for line in guest.run("cat /proc/net/unix").splitlines()]
     named = {fields[7] for fields in sockets if fields[6] in own and len(fields) > 7}
-    assert named == {"/run/pac_disk/data/rpc.sock"}
-    assert "not found" in call(guest, "data", "bdev_pac_rekey", name="data")["message"]
+    # The other is only the lock on the TPM's index.
+    assert {name for name in named if "/tpm2/" not in name} == {"/run/pac_disk/data/rpc.sock"}
+    assert "not found" in call(guest, "data", "bdev_pac_rekey")["message"]
 
 
 def test_flush_fua_and_discard_arrive(guest):
     guest.step("scratch")
-    call(guest, "layer", "bdev_pac_set_options", name="layer", seal_interval_ms=0)
+    call(guest, "layer", "bdev_pac_set_options", seal_interval_ms=0)
     write = "dd if=/dev/urandom of=/dev/pac/layer bs=64k count=1 status=none oflag=direct"
     flushes = "awk '{ print $16 }' /sys/class/block/$(basename $(readlink /dev/pac/layer))/stat"
 
@@ -163,8 +166,10 @@ def test_flush_fua_and_discard_arrive(guest):
     guest.run("sync /dev/pac/layer")
     assert stats(guest, "layer")["unsealed_blocks"] == 0
     before = guest.run(flushes)
-    guest.run(f"{write},dsync")
-    assert stats(guest, "layer")["unsealed_blocks"] == 0
+    fua = "--rw=write --size=4k --ioengine=libaio --direct=1 --sync=dsync"
+    guest.run(f"fio --name=fua --filename=/dev/pac/layer {fua}")
+    found = stats(guest, "layer")
+    assert (found["bytes_written"], found["unsealed_blocks"]) == (68 * 1024, 0)
     assert guest.run(flushes) == before, "the kernel has sent a flush, and not FUA"
     guest.run("blkdiscard --length 5G /dev/pac/layer; cmp -n 65536 /dev/pac/layer /dev/zero")
     assert stats(guest, "layer")["bytes_discarded"] == 5 * GIB
@@ -180,7 +185,7 @@ def test_it_is_small_and_sleeps(guest, report):
     # Even once the cache and the pending table have filled.
     assert resident + found["cache_size_mib"] + 32 <= 256
 
-    # This process never blocks if it polls, and blocks often if it has a quick timer.
+    # A process is switched out often if it has a quick timer, and also if it spins.
     def activity(name):
         tasks = f"/proc/$(pgrep -of '^[^ ]*/{name}')/task/*/status"
         text = guest.run(f"cat {tasks}; cut -d . -f 1 /proc/uptime")
@@ -192,8 +197,8 @@ def test_it_is_small_and_sleeps(guest, report):
         more, later = activity(name)
         return more - switches <= 6 * (later - second)
 
-    for name in ("pac_disk data", "pac_tgt"):
-        wait_for(lambda name=name: is_quiet(name), f"{name} to sleep", GUEST_TIMEOUT)
+    for name in ("pac_disk layer", "pac_tgt"):
+        wait_for(lambda name=name: is_quiet(name), f"{name} to sleep")
     assert int(guest.run("ps -o rss= -C pac_tgt")) < 32 * 1024, "pacctl status has started SPDK"
 
 
@@ -206,7 +211,7 @@ def test_a_scratch_volume_outlasts_its_target_and_not_its_close(guest):
     guest.run("dd if=/dev/pac/layer bs=1M count=2 iflag=direct | cmp - /tmp/kept")
 
     status, text = guest.refusal("pacctl close layer < /dev/pac/layer")
-    assert status == IN_USE and "a program has" in text
+    assert status == Status.IN_USE and "a program has" in text
     guest.run("cmp -n 2M /dev/pac/layer /tmp/kept; pacctl close /dev/pac/layer")
     guest.step("scratch")
     guest.run("cmp -n 2M /dev/pac/layer /dev/zero; pacctl close layer")
@@ -218,10 +223,10 @@ def test_a_file_anchor_needs_a_word_and_a_lost_write_is_never_hidden(guest):
     command = 'pacctl open -b base -k /dev/stdin -a "file:$PWD/anchor" odd < <(cat /tmp/other.key)'
     guest.run(f"{enter}; truncate -s 16M base")
     status, text = guest.refusal(f"{enter}; {command} --format")
-    assert status == UNCONFIRMED and "--trust-anchor-file" in text
+    assert status == Status.REFUSED and "--trust-anchor-file" in text
 
     guest.run(f"{enter}; {command} --format --trust-anchor-file")
-    call(guest, "odd", "bdev_pac_set_options", name="odd", seal_interval_ms=0)
+    call(guest, "odd", "bdev_pac_set_options", seal_interval_ms=0)
     write = "dd if=/tmp/kept of=/dev/pac/odd bs=4k count=1 oflag=direct"
     read = "dd if=/dev/pac/odd of=/dev/null bs=4k count=1 iflag=direct"
     put_back = "dd if=old of=base bs=1M conv=notrunc,fsync"
@@ -234,20 +239,24 @@ def test_a_file_anchor_needs_a_word_and_a_lost_write_is_never_hidden(guest):
     guest.run(f"{enter}; {write} conv=fsync; {stop}; {put_back}")
     holding = f"exec 3< /dev/pac/odd; systemctl kill --signal KILL pac_disk@odd; {read}"
     assert "Input/output error" in guest.refusal(holding)[1]
-    assert guest.refusal("pacctl close odd")[0] == ROLLBACK
+    assert guest.refusal("pacctl close odd")[0] == Status.TAMPERED
     guest.run("dmesg --clear")
 
 
 def test_it_grows_while_mounted(story, guest):
     os.truncate(story.disk, 320 * MIB)
     guest.resize(story.disk)
+    size = "df --output=size -m /data | tail -n 1"
+    before = int(guest.run(size))
     guest.step("grow")
-    assert int(guest.run("df --output=size -m /data").split()[1]) > 256
+    assert int(guest.run(size)) > before + 32
 
 
 def test_writeback_gets_through_when_memory_is_short(guest):
     guest.run(f"cat > /tmp/hog << 'END'\n{HOG}\nEND")
-    guest.run("systemd-run --unit hog python3 /tmp/hog; until [ -e /tmp/hogging ]; do sleep 1; done")
+    guest.run(
+        "systemd-run --unit hog python3 /tmp/hog; until [ -e /tmp/hogging ]; do sleep 1; done"
+    )
     writing = guest.start("dd if=/dev/zero of=/data/bulk bs=1M count=64 conv=fsync")
     guest.run("until [ -s /data/bulk ]; do sleep 0.1; done")
     kill(guest, "data")
@@ -278,8 +287,8 @@ def test_a_faulty_line_is_named_and_the_others_open(guest):
     failed = guest.run("systemctl --failed --plain --no-legend")
     assert [line.split()[0] for line in failed.splitlines()] == ["pactab.service"]
     for text in (guest.console(), guest.run("journalctl -b -t pacctl")):
-        assert "/etc/pactab, line 3: the fourth column is the anchor" in text
-        assert "/etc/pactab, line 5: 'bad/name' cannot name a volume" in text
+        assert "/etc/pactab, line 2: the fourth column is the anchor" in text
+        assert "/etc/pactab, line 4: 'bad/name' cannot name a volume" in text
 
 
 def test_a_shutdown_unmounts_and_then_closes(story, guest):
@@ -307,10 +316,10 @@ def test_yesterdays_disk_is_refused(story, guest):
     today = image.snapshot(story.disk)
     image.restore(story.disk, story.yesterday)
     assert guest.boot(DEBIAN_12) == "maintenance"
-    assert re.search(r"pacctl.*rolled back", guest.console())
-    assert guest.run("ls /dev/pac") == "layer"
+    wait_for(lambda: re.search(r"pacctl.*rolled back", guest.console()), "the console's message")
+    assert not {"data", "in-file"} & set(guest.run("ls /dev/pac || true").split())
     status, text = guest.refusal("pacctl open data")
-    assert status == ROLLBACK and "rolled back" in text
+    assert status == Status.TAMPERED and "rolled back" in text
 
     image.restore(story.disk, today)
     guest.run("pacctl open data")

@@ -25,14 +25,14 @@ make_initrd() {
 	local version=$1 module
 
 	mkdir -p initrd/{dev,root}
-	cp {,usr/}bin/busybox initrd 2> /dev/null || [[ -e initrd/busybox ]]
+	cp "$(find . -type f -path '*/bin/busybox')" initrd
 	{
 		echo '#!/busybox sh'
 		modprobe --dirname "$root/usr" --set-version "$version" --config /dev/null \
 			--show-depends --all virtio_pci virtio_blk ext4 \
 			| awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r module; do
-			xz --decompress --force --stdout "$module" > "initrd/${module##*/}"
-			echo "/busybox insmod /${module##*/}"
+			xz --decompress --force --stdout "$module" > "initrd/$(basename "$module" .xz)"
+			echo "/busybox insmod /$(basename "$module" .xz)"
 		done
 		echo '/busybox mount -t devtmpfs dev /dev'
 		echo '/busybox mount -t ext4 -o ro /dev/vda /root'
