@@ -6,7 +6,10 @@
 GUEST := $(BUILD)/guest
 GUEST_SOURCE := test/e2e/guest
 
-.PHONY: guest
+.PHONY: guest bench-guest
+bench-guest: all | pkgdep-test pkgdep-guest pkgdep-install pkgdep-deb pkgdep-test-install ## Compare a volume with LUKS2 in a Debian guest
+	$(Q)PYTHONPATH=scripts $(run_python) -B test/e2e/bench_guest.py $(ARGS)
+
 guest: $(GUEST)/initramfs ## Build the Linux guest of the end-to-end tests
 test-e2e: guest
 

@@ -6,10 +6,7 @@
 
 #include <json-c/json.h>
 
-/* No volume can have these names. */
-#define KEY_NAME  "(key)"
-#define BASE_NAME "(base)"
-#define META_NAME "(meta)"
+#define KEY_NAME "key"
 
 /* SPDK finds the sector size of a block device, but must be told a file's. */
 #define FILE_SECTOR_SIZE 512
@@ -34,11 +31,11 @@ call_add(struct json_object *calls, const char *method, const char *name)
 	return params;
 }
 
+/* The bdev has the path as its name, which no volume can have, so messages name the disk. */
 static void
-base_add(struct json_object *calls, const char *name, const char *path,
-	 const struct pac_options *opts)
+base_add(struct json_object *calls, const char *path, const struct pac_options *opts)
 {
-	struct json_object *params = call_add(calls, "bdev_aio_create", name);
+	struct json_object *params = call_add(calls, "bdev_aio_create", path);
 	struct stat file;
 
 	add(params, "filename", json_object_new_string(path));
@@ -58,14 +55,14 @@ calls_make(const struct ctl_disk *disk)
 	struct json_object *params = call_add(calls, "keyring_pac_add_key", KEY_NAME);
 
 	add(params, "kernel_key", json_object_new_string(disk->state.key.text));
-	base_add(calls, BASE_NAME, text[CTL_OPT_BASE], opts);
+	base_add(calls, text[CTL_OPT_BASE], opts);
 	if (text[CTL_OPT_META] != NULL) {
-		base_add(calls, META_NAME, text[CTL_OPT_META], opts);
+		base_add(calls, text[CTL_OPT_META], opts);
 	}
 	params = call_add(calls, "bdev_pac_create", disk->state.name);
-	add(params, "base_bdev_name", json_object_new_string(BASE_NAME));
+	add(params, "base_bdev_name", json_object_new_string(text[CTL_OPT_BASE]));
 	if (text[CTL_OPT_META] != NULL) {
-		add(params, "meta_bdev_name", json_object_new_string(META_NAME));
+		add(params, "meta_bdev_name", json_object_new_string(text[CTL_OPT_META]));
 	}
 	add(params, "key_name", json_object_new_string(KEY_NAME));
 	add(params, "anchor", json_object_new_string(text[CTL_OPT_ANCHOR]));

@@ -112,8 +112,11 @@ class DebianGuest(ExitStack):
             raise GuestError(f"this has succeeded: {command}\n{text}")
         return int(status), text
 
+    def device(self, disk):
+        return f"/dev/vd{chr(ord('b') + [*self._disks, self._package].index(disk))}"
+
     def install(self):
-        device = f"/dev/vd{chr(ord('b') + len(self._disks))}"
+        device = self.device(self._package)
         self.run(f"head -c {self._package.stat().st_size} {device} > /root/{self._package.name}")
         self.step("install")
 

@@ -316,10 +316,13 @@ def test_yesterdays_disk_is_refused(story, guest):
     today = image.snapshot(story.disk)
     image.restore(story.disk, story.yesterday)
     assert guest.boot(DEBIAN_12) == "maintenance"
-    wait_for(lambda: re.search(r"pacctl.*rolled back", guest.console()), "the console's message")
+    wait_for(
+        lambda: re.search(r"pacctl.*rollback or tampering", guest.console()),
+        "the console's message",
+    )
     assert not {"data", "in-file"} & set(guest.run("ls /dev/pac || true").split())
     status, text = guest.refusal("pacctl open data")
-    assert status == Status.TAMPERED and "rolled back" in text
+    assert status == Status.TAMPERED and "rollback or tampering" in text
 
     image.restore(story.disk, today)
     guest.run("pacctl open data")

@@ -43,9 +43,10 @@ class Machine:
         # UEFI firmware prints on this port too, but ends its lines with a carriage return.
         self._receive(b"0\n")
 
-    def run(self, script):
+    def run(self, script, timeout=GUEST_TIMEOUT):
         """Return a shell script's output. Its first failed command raises GuestError."""
         self._shell.sendall(base64.b64encode(script.encode()) + b"\n")
+        self._await(self._shell, timeout)
         return self._reply(script)
 
     def start(self, commands):
@@ -72,13 +73,13 @@ class Machine:
     def _check_running(self):
         self.qemu.check_running()
 
-    def _await(self, sock):
+    def _await(self, sock, timeout=GUEST_TIMEOUT):
         def readable():
             self._check_running()
             return select.select([sock], [], [], 0.1)[0]
 
         try:
-            wait_for(readable, "the guest", GUEST_TIMEOUT)
+            wait_for(readable, "the guest", timeout)
         except TimeoutError:
             # A late reply would be taken for the next script's.
             self.qemu.kill()
