@@ -181,6 +181,8 @@ disk_device_create(struct disk_device *device, const struct disk_shape *shape, i
 				     "the kernel's nbd driver does not name its devices: use Linux "
 				     "6.1 or later");
 	}
+	/* A volume chooses where each block goes, so sorting requests would only cost time. */
+	attribute_set(device, "queue/scheduler", "none");
 	attribute_set(device, "queue/io_timeout", RESEND_PERIOD_MS);
 	attribute_set(device, "queue/discard_max_bytes", MAX_DISCARD_BYTES);
 	return 0;

@@ -27,6 +27,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Each module stays on one worker. Those named here go first, so that the workers end together.
 LONGEST = [
+    "guest_disk",
     "guest",
     "nfs",
     "pacctl_boot",

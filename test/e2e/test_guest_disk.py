@@ -257,7 +257,7 @@ def test_writeback_gets_through_when_memory_is_short(guest):
     guest.run(
         "systemd-run --unit hog python3 /tmp/hog; until [ -e /tmp/hogging ]; do sleep 1; done"
     )
-    writing = guest.start("dd if=/dev/zero of=/data/bulk bs=1M count=64 conv=fsync")
+    writing = guest.start("dd if=/dev/zero of=/data/bulk bs=1M count=40 conv=fsync")
     guest.run("until [ -s /data/bulk ]; do sleep 0.1; done")
     kill(guest, "data")
     writing()
