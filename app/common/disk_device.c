@@ -72,6 +72,14 @@ disk_device_find(struct disk_device *device, const char *name)
 	return found;
 }
 
+bool
+disk_device_exists(const char *name)
+{
+	struct disk_device device;
+
+	return disk_device_find(&device, name);
+}
+
 static void
 attribute_set(const struct disk_device *device, const char *attribute, const char *value)
 {

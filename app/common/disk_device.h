@@ -29,6 +29,7 @@ struct disk_device {
 
 /* Returns whether the volume has a device. Keeps the name either way. */
 bool disk_device_find(struct disk_device *device, const char *name);
+bool disk_device_exists(const char *name);
 
 /* Make the device. The kernel sends its requests into the socket, and keeps a reference to it. */
 int disk_device_create(struct disk_device *device, const struct disk_shape *shape, int socket,

@@ -212,12 +212,6 @@ events_follow(struct server *server)
 	return events & ~DISK_EXPORT_RESIZED;
 }
 
-static bool
-device_remains(struct server *server)
-{
-	return disk_device_find(&(struct disk_device){}, server->state->name);
-}
-
 /* Returns 0 once the device is gone. */
 static int
 device_serve(struct server *server)
@@ -227,7 +221,9 @@ device_serve(struct server *server)
 
 	for (;;) {
 		if (device_connect(server) != 0) {
-			return was_served(state) && !device_remains(server) ? 0 : server->err->code;
+			return was_served(state) && !disk_device_exists(state->name) ?
+				       0 :
+				       server->err->code;
 		}
 		if (disk_state_write(&state->served, json_object_new_object(), server->err) != 0) {
 			return server->err->code;

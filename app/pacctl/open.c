@@ -63,7 +63,7 @@ name_lock(const char *name, struct pac_error *err)
 static bool
 device_is_gone(const struct disk_state *state)
 {
-	return !disk_device_find(&(struct disk_device){}, state->name);
+	return !disk_device_exists(state->name);
 }
 
 static bool
