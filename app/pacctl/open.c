@@ -38,7 +38,7 @@ name_lock(const char *name, struct pac_error *err)
 	const struct flock byte = { .l_type = F_WRLCK,
 				    .l_start = ctl_disk_number(name),
 				    .l_len = 1 };
-	int fd;
+	static int fd;
 
 	if (geteuid() != 0) {
 		return pac_error_set(err, PAC_E_IO, "only root can make or remove a block device");
