@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
 #
-# The offline tool. It links the engine, and nothing of SPDK but its crypto libraries.
+# The command-line tool. It links the engine, and nothing of SPDK but its crypto libraries.
 
 PACCTL_OBJS := $(call objs,$(VARIANT),$(sort $(wildcard app/pacctl/*.c)))
 
