@@ -35,6 +35,9 @@
 /* Linux 6.1 would send a discard whose length overflows the request's 32 bits. */
 #define MAX_DISCARD_BYTES "268435456"
 
+/* The most that a volume writes whole, and the size of the export's own buffers. */
+#define MAX_REQUEST_KIB "128"
+
 /* What to tell the kernel. A field that is 0 or NULL is left out. */
 struct order {
 	enum {
@@ -80,18 +83,26 @@ disk_device_exists(const char *name)
 	return disk_device_find(&device, name);
 }
 
+/* A write may stop the device's I/O for a while, so there is none if the value shows already. */
 static void
 attribute_set(const struct disk_device *device, const char *attribute, const char *value)
 {
-	char path[64];
+	char path[64], shown[128] = "", chosen[32];
 	int fd;
 
 	snprintf(path, sizeof(path), "/sys/block/nbd%u/%s", device->index, attribute);
-	fd = open(path, O_WRONLY | O_CLOEXEC);
-	if (fd >= 0) {
-		dprintf(fd, "%s", value);
-		close(fd);
+	snprintf(chosen, sizeof(chosen), "[%s]", value);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0) {
+		return;
 	}
+	if (read(fd, shown, sizeof(shown) - 1) >= 0) {
+		shown[strcspn(shown, "\n")] = '\0';
+	}
+	if (strcmp(shown, value) != 0 && strstr(shown, chosen) == NULL) {
+		dprintf(fd, "%s", value);
+	}
+	close(fd);
 }
 
 /* A message has a page, which is room enough. */
@@ -189,10 +200,6 @@ disk_device_create(struct disk_device *device, const struct disk_shape *shape, i
 				     "the kernel's nbd driver does not name its devices: use Linux "
 				     "6.1 or later");
 	}
-	/* A volume chooses where each block goes, so sorting requests would only cost time. */
-	attribute_set(device, "queue/scheduler", "none");
-	attribute_set(device, "queue/io_timeout", RESEND_PERIOD_MS);
-	attribute_set(device, "queue/discard_max_bytes", MAX_DISCARD_BYTES);
 	return 0;
 }
 
@@ -203,10 +210,20 @@ disk_device_reconnect(const struct disk_device *device, int socket, struct pac_e
 }
 
 int
-disk_device_resize(const struct disk_device *device, const struct disk_shape *shape,
-		   struct pac_error *err)
+disk_device_fit(const struct disk_device *device, const struct disk_shape *shape,
+		struct pac_error *err)
 {
-	return order_give(device, &(struct order){ CHANGE, shape }, err);
+	int rc;
+
+	attribute_set(device, "queue/io_timeout", RESEND_PERIOD_MS);
+	/* A new size resets the limits, so it comes before them. */
+	rc = order_give(device, &(struct order){ CHANGE, shape }, err);
+	attribute_set(device, "queue/discard_max_bytes", MAX_DISCARD_BYTES);
+	attribute_set(device, "queue/max_sectors_kb", MAX_REQUEST_KIB);
+	/* A volume chooses where each block goes, so sorting requests would only cost time. */
+	attribute_set(device, "queue/scheduler", "none");
+	disk_device_announce(device);
+	return rc;
 }
 
 int

@@ -38,9 +38,9 @@ int disk_device_create(struct disk_device *device, const struct disk_shape *shap
 /* The kernel ignores the socket, with no error, if it has not yet seen the last one close. */
 int disk_device_reconnect(const struct disk_device *device, int socket, struct pac_error *err);
 
-/* It may wait for I/O, so the device must be served meanwhile. */
-int disk_device_resize(const struct disk_device *device, const struct disk_shape *shape,
-		       struct pac_error *err);
+/* Give the device this size, and the queue's settings. It may wait for the device's I/O. */
+int disk_device_fit(const struct disk_device *device, const struct disk_shape *shape,
+		    struct pac_error *err);
 
 /*
  * Have the kernel remove the device once nothing has it open, which may be at once. The kernel

@@ -4,7 +4,7 @@
 
 /*
  * A small SPDK target that serves one volume to its own machine, as a block device. It sleeps when
- * it has no work. "pacctl open" starts it, as a service that systemd restarts.
+ * it has no work. "pacctl open" starts it, as a service.
  */
 
 #include "spdk/stdinc.h"
@@ -32,8 +32,8 @@
 #define LARGE_BUFFERS 8
 
 static struct disk_state g_state;
-static struct pac_error g_outcome;
-static sigset_t g_signals;
+static struct disk_report *g_report;
+static struct spdk_app_opts g_opts;
 static cpu_set_t g_cpus;
 
 static void
@@ -46,13 +46,11 @@ disk_stop(void *ctx)
 static void *
 disk_control(void *arg)
 {
-	struct pac_error err;
-
 	/* After a failure the export may hold the volume. Leave it, as a kill would. */
-	if (disk_serve(&g_state, &g_signals, &err) != 0) {
-		tgt_process_exit(disk_conclude(&g_state, &err));
+	if (disk_serve(&g_state, g_report, &g_report->outcome) != 0) {
+		tgt_process_exit(EXIT_FAILURE);
 	}
-	g_outcome.code = 0;
+	g_report->outcome.code = 0;
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), disk_stop, NULL);
 	return NULL;
 }
@@ -61,7 +59,7 @@ static void
 disk_started(void *ctx)
 {
 	/* SPDK has renamed this thread, and tied it to one CPU, which other programs may need. */
-	pthread_setname_np(pthread_self(), "pac_disk");
+	pthread_setname_np(pthread_self(), "pac_disk_worker");
 	sched_setaffinity(0, sizeof(g_cpus), &g_cpus);
 	if (tgt_thread_start("pac_control", disk_control, NULL) != 0) {
 		spdk_app_stop(EXIT_FAILURE);
@@ -92,16 +90,40 @@ disk_shrink_pools(void)
 	spdk_bdev_set_opts(&bdev);
 }
 
+static void
+disk_work(const struct disk_state *state, struct disk_report *report)
+{
+	char cores[32];
+
+	g_report = report;
+	sched_getaffinity(0, sizeof(g_cpus), &g_cpus);
+	snprintf(cores, sizeof(cores), "0@%d", sched_getcpu());
+	g_opts.name = "pac_disk";
+	g_opts.lcore_map = cores;
+	g_opts.disable_cpumask_locks = true;
+	g_opts.disable_signal_handlers = true;
+	g_opts.interrupt_mode = true;
+	g_opts.no_huge = true;
+	g_opts.no_pci = true;
+	g_opts.mem_size = MEMORY_MIB;
+	g_opts.msg_mempool_size = MESSAGES;
+	g_opts.num_entries = 0;
+	g_opts.rpc_addr = NULL;
+	disk_shrink_pools();
+	tgt_process_exit(spdk_app_start(&g_opts, disk_started, NULL) != 0);
+}
+
 /*
- * The kernel frees memory by writing to this process, so this process must never wait for that.
- * The module locks the process's memory, when it first reads a key.
+ * The kernel frees memory by writing to the worker, so that must never wait for memory to be freed.
+ * The module locks the worker's memory, when it first reads a key.
  */
 static int
 disk_avoid_deadlock(struct pac_error *err)
 {
 	/* The journal may be waiting for this very volume. A full socket then loses a line. */
 	fcntl(STDERR_FILENO, F_SETFL, fcntl(STDERR_FILENO, F_GETFL) | O_NONBLOCK);
-	/* Its threads inherit this: they start no I/O to get memory, and are not throttled. */
+	/* Children and threads inherit this: they start no I/O to get memory, and are not
+	 * throttled. */
 	if (prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) != 0) {
 		return pac_error_set(
 			err, PAC_E_UNSUPPORTED,
@@ -115,44 +137,23 @@ disk_avoid_deadlock(struct pac_error *err)
 int
 main(int argc, char **argv)
 {
-	struct spdk_app_opts opts;
-	char cores[32];
+	struct pac_error err;
 
 	if (argc == 2 && strcmp(argv[1], "--version") == 0) {
 		puts("pac_disk " PAC_VERSION);
 		return EXIT_SUCCESS;
 	}
-	if (argc != 2 || disk_state_init(&g_state, argv[1], &g_outcome) != 0) {
+	if (argc != 2 || disk_state_init(&g_state, argv[1], &err) != 0 ||
+	    getenv("NOTIFY_SOCKET") == NULL) {
 		fputs("Usage: pac_disk NAME\nIt is 'pacctl open' that starts this program.\n",
 		      stderr);
 		return DISK_EXIT_FINAL;
 	}
-	sigemptyset(&g_signals);
-	sigaddset(&g_signals, SIGTERM);
-	sigaddset(&g_signals, SIGINT);
-	sigprocmask(SIG_BLOCK, &g_signals, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	sched_getaffinity(0, sizeof(g_cpus), &g_cpus);
-	snprintf(cores, sizeof(cores), "0@%d", sched_getcpu());
-
-	spdk_app_opts_init(&opts, sizeof(opts));
-	opts.name = "pac_disk";
-	opts.lcore_map = cores;
-	opts.disable_cpumask_locks = true;
-	opts.disable_signal_handlers = true;
-	opts.interrupt_mode = true;
-	opts.no_huge = true;
-	opts.no_pci = true;
-	opts.mem_size = MEMORY_MIB;
-	opts.msg_mempool_size = MESSAGES;
-	opts.num_entries = 0;
-	opts.rpc_addr = NULL;
-	tgt_process_prepare(&opts);
-	if (disk_avoid_deadlock(&g_outcome) == 0) {
-		pac_error_set(&g_outcome, PAC_E_NO_MEMORY,
-			      "SPDK did not start: see 'journalctl -u pac_disk@%s'", g_state.name);
-		disk_shrink_pools();
-		spdk_app_start(&opts, disk_started, NULL);
+	spdk_app_opts_init(&g_opts, sizeof(g_opts));
+	tgt_process_prepare(&g_opts);
+	if (disk_avoid_deadlock(&err) != 0) {
+		disk_state_set_outcome(&g_state, &err);
+		return DISK_EXIT_FINAL;
 	}
-	tgt_process_exit(disk_conclude(&g_state, &g_outcome));
+	tgt_process_exit(disk_supervise(&g_state, disk_work));
 }

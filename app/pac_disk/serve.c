@@ -8,14 +8,9 @@
 
 #include "spdk/rpc.h"
 
-#include "util/util.h"
-
 #include "../common/client.h"
-#include "../../module/bdev/pac/vbdev_pac_log.h"
 
 #include <sys/eventfd.h>
-#include <sys/signalfd.h>
-#include <systemd/sd-daemon.h>
 
 /*
  * Room for all that the kernel can have in flight, so that no send of its own ever waits. A signal
@@ -53,10 +48,9 @@ struct server {
 	const struct disk_state *state;
 	struct disk_device device;
 	bool has_device;
-	struct disk_shape shape;
+	struct disk_shape *shape;
 	/* The export's end of the socket. */
 	int socket;
-	int signal_fd;
 	struct pac_error *err;
 	int rc;
 };
@@ -107,7 +101,7 @@ app_export(void *ctx)
 
 	server->rc =
 		disk_export_start(server->state->name, server->socket, event_post, server->err);
-	disk_export_get_shape(&server->shape);
+	disk_export_get_shape(server->shape);
 }
 
 static int
@@ -115,6 +109,23 @@ app_run(void (*fn)(void *ctx), struct server *server)
 {
 	tgt_client_run(fn, server);
 	return server->rc;
+}
+
+/* aio fails with a bare errno, which would be taken for one of the module's codes. */
+static int
+call_make(json_object *call, struct pac_error *err)
+{
+	json_object *base =
+		json_object_object_get(json_object_object_get(call, "params"), "filename");
+	struct pac_error cause;
+
+	if (tgt_client_call(json_object_get(call), NULL, base != NULL ? &cause : err) == 0) {
+		return 0;
+	}
+	return base == NULL ?
+		       err->code :
+		       pac_error_set(err, PAC_E_IO, "'%s' cannot be opened for direct I/O: %s",
+				     json_object_get_string(base), cause.message);
 }
 
 static int
@@ -143,8 +154,7 @@ volume_open(struct server *server)
 		}
 	}
 	for (size_t i = 0; i < count && rc == 0; i++) {
-		rc = tgt_client_call(json_object_get(json_object_array_get_idx(calls, i)), NULL,
-				     server->err);
+		rc = call_make(json_object_array_get_idx(calls, i), server->err);
 	}
 	json_object_put(plan);
 	return rc;
@@ -168,43 +178,24 @@ device_connect(struct server *server)
 	if (rc == 0 && server->has_device) {
 		rc = disk_device_reconnect(&server->device, ends[1], server->err);
 	} else if (rc == 0) {
-		rc = disk_device_create(&server->device, &server->shape, ends[1], server->err);
+		rc = disk_device_create(&server->device, server->shape, ends[1], server->err);
 		server->has_device = rc == 0;
 	}
 	close(ends[1]);
 	return rc;
 }
 
-static void
-device_resize(struct server *server)
-{
-	struct pac_error err;
-
-	tgt_client_run(app_get_shape, &server->shape);
-	if (disk_device_resize(&server->device, &server->shape, &err) != 0) {
-		VBDEV_PAC_ERRLOG("%s: the device keeps its size: %s", server->state->name,
-				 err.message);
-	}
-}
-
 /* Returns the event that has ended the export. */
 static uint32_t
 events_follow(struct server *server)
 {
-	struct pollfd fds[] = { { g_event_fd, POLLIN }, { server->signal_fd, POLLIN } };
-	struct signalfd_siginfo signal;
-	uint32_t events = 0;
+	uint32_t events = DISK_EXPORT_RESIZED;
 	eventfd_t count;
 
 	while ((events & ~DISK_EXPORT_RESIZED) == 0) {
 		if (events != 0) {
-			device_resize(server);
-		}
-		poll(fds, PAC_COUNTOF(fds), -1);
-		if (read(server->signal_fd, &signal, sizeof(signal)) > 0) {
-			VBDEV_PAC_NOTICELOG("%s: the volume closes once nothing uses %s",
-					    server->state->name, server->device.path);
-			disk_device_release(&server->device, &(struct pac_error){});
+			tgt_client_run(app_get_shape, server->shape);
+			disk_supervisor_notify();
 		}
 		eventfd_read(g_event_fd, &count);
 		events = __atomic_exchange_n(&g_events, 0, __ATOMIC_ACQUIRE);
@@ -228,13 +219,9 @@ device_serve(struct server *server)
 		if (disk_state_write(&state->served, json_object_new_object(), server->err) != 0) {
 			return server->err->code;
 		}
-		disk_device_announce(&server->device);
-		sd_notify(0, "READY=1");
-		/* The last process may have been killed in the middle of a growth. */
-		event_post(DISK_EXPORT_RESIZED);
 		end = events_follow(server);
 		if (end == DISK_EXPORT_BDEV_GONE) {
-			return pac_error_set(server->err, PAC_E_NO_DEVICE,
+			return pac_error_set(server->err, PAC_E_IO,
 					     "the volume has closed, because its base has gone");
 		}
 		if (end == DISK_EXPORT_DISCONNECTED) {
@@ -245,15 +232,34 @@ device_serve(struct server *server)
 	}
 }
 
-int
-disk_serve(const struct disk_state *state, const sigset_t *signals, struct pac_error *err)
+/* Neither an unmount nor the close itself would tell that the device's user has lost writes. */
+static int
+volume_close(const char *name, struct pac_error *err)
 {
-	struct server server = { .state = state, .err = err };
+	json_object *stats = NULL;
+	int rc = tgt_client_call(tgt_call_create("bdev_pac_get_stats", "name", name), &stats, err);
+	const char *kept_out = json_object_get_string(json_object_object_get(stats, "kept_out"));
+
+	rc = rc ?: tgt_client_call(tgt_call_create("bdev_pac_delete", "name", name), NULL, err);
+	if (rc == 0 && kept_out != NULL && strcmp(kept_out, "all") == 0) {
+		rc = pac_error_set(
+			err, PAC_E_CLIENTS,
+			"the volume is closed, but its base lost completed writes while the "
+			"target restarted, and all I/O has failed since. The volume holds "
+			"what was flushed before that, as after a power loss");
+	}
+	json_object_put(stats);
+	return rc;
+}
+
+int
+disk_serve(const struct disk_state *state, struct disk_report *report, struct pac_error *err)
+{
+	struct server server = { .state = state, .shape = &report->shape, .err = err };
 	int rc;
 
-	g_event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	server.signal_fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (g_event_fd < 0 || server.signal_fd < 0) {
+	g_event_fd = eventfd(0, EFD_CLOEXEC);
+	if (g_event_fd < 0) {
 		return pac_error_from_errno(err, "wait for the events of", state->name);
 	}
 	server.has_device = disk_device_find(&server.device, state->name);
@@ -266,39 +272,7 @@ disk_serve(const struct disk_state *state, const sigset_t *signals, struct pac_e
 	/* If the device was closed while no process served it, only the seal is left to do. */
 	if (server.has_device || !was_served(state)) {
 		rc = device_serve(&server);
-	} else {
-		sd_notify(0, "READY=1");
 	}
 	tgt_client_run(app_allow, NULL);
-	return rc    ?:
-		       tgt_client_call(tgt_call_create("bdev_pac_delete", "name", state->name),
-				       NULL, err);
-}
-
-static bool
-may_pass(int code)
-{
-	return code == PAC_E_ANCHOR_DOWN || code == PAC_E_IN_USE || code == PAC_E_IO ||
-	       code == PAC_E_NO_MEMORY || code == PAC_E_BUSY;
-}
-
-int
-disk_conclude(const struct disk_state *state, const struct pac_error *outcome)
-{
-	struct disk_device device;
-	bool waits = disk_device_find(&device, state->name);
-
-	if (outcome->code != 0) {
-		VBDEV_PAC_ERRLOG("%s", outcome->message);
-	}
-	if (waits && may_pass(outcome->code)) {
-		sleep(1);
-		return EXIT_FAILURE;
-	}
-	if (waits && outcome->code != 0) {
-		disk_device_abandon(&device);
-	}
-	disk_state_drop_key(state);
-	disk_state_set_outcome(state, outcome);
-	return outcome->code == 0 ? EXIT_SUCCESS : DISK_EXIT_FINAL;
+	return rc ?: volume_close(state->name, err);
 }

@@ -3,24 +3,16 @@
  */
 
 /*
- * One run of pac_disk, from the volume's open to its close. An earlier run may have been killed,
+ * One worker's run, from the volume's open to its close. An earlier worker may have been killed,
  * and have left the block device waiting.
  */
 
 #ifndef PAC_DISK_SERVE_H
 #define PAC_DISK_SERVE_H
 
-#include "../common/disk_state.h"
+#include "supervisor.h"
 
-#include <signal.h>
-
-/*
- * Blocks until the block device is gone, and the volume closed. The signals must be blocked in
- * every thread. Each asks for that end, which still waits for the device's last user.
- */
-int disk_serve(const struct disk_state *state, const sigset_t *signals, struct pac_error *err);
-
-/* Tell pacctl and the device's users how the run has ended. Returns the exit status. */
-int disk_conclude(const struct disk_state *state, const struct pac_error *outcome);
+/* Blocks until the device is gone and the volume closed. After a failure the volume may be open. */
+int disk_serve(const struct disk_state *state, struct disk_report *report, struct pac_error *err);
 
 #endif

@@ -18,6 +18,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define UDEV_LINKS "/dev/disk/"
+
 #define POLL_MS 10
 /* udev takes a moment to make or remove a link, and has the device open while it probes it. */
 #define LINK_PATIENCE_MS  120000
@@ -31,29 +33,30 @@ static const uint8_t g_scratch_uuid[PAC_UUID_SIZE] = { 0x5c, 0x7a, 0x7c, 0x40, 0
 						       0x4a, 0xc0, 0x80, 0x00, 0x73, 0x63,
 						       0x72, 0x74, 0x63, 0x68 };
 
-/* Keep other opens and closes of this name out, until the program ends. */
+static int g_lock;
+
+/* Keep other opens and closes of this name out, until g_lock is closed. */
 static int
 name_lock(const char *name, struct pac_error *err)
 {
 	const struct flock byte = { .l_type = F_WRLCK,
 				    .l_start = ctl_disk_number(name),
 				    .l_len = 1 };
-	static int fd;
 
 	if (geteuid() != 0) {
 		return pac_error_set(err, PAC_E_IO, "only root can make or remove a block device");
 	}
 	if (access("/run/systemd/system", F_OK) != 0) {
 		return pac_error_set(err, PAC_E_UNSUPPORTED,
-				     "a volume's block device needs systemd, which restarts its "
+				     "a volume's block device needs systemd, which runs its "
 				     "target, and systemd is not this machine's init");
 	}
 	mkdir(DISK_RUN, 0700);
-	fd = open(DISK_RUN "/..lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (fd < 0) {
+	g_lock = open(DISK_RUN "/..lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	if (g_lock < 0) {
 		return pac_error_from_errno(err, "create a lock in", DISK_RUN);
 	}
-	if (fcntl(fd, F_OFD_SETLK, &byte) != 0) {
+	if (fcntl(g_lock, F_OFD_SETLK, &byte) != 0) {
 		return pac_error_set(err, PAC_E_IN_USE, "another pacctl is opening or closing '%s'",
 				     name);
 	}
@@ -108,19 +111,22 @@ condition_await(bool (*holds)(const struct disk_state *state), const struct disk
 	return true;
 }
 
+/* Both headers must be just as a format leaves them, for a partition table changes only a part. */
 static bool
 base_was_scratch(const struct pac_posix_device *base)
 {
+	const size_t stub_size = offsetof(struct pac_header, uuid) + PAC_UUID_SIZE;
 	struct pac_header header;
 
 	for (int copy = 0; copy < 2; copy++) {
-		if (pac_posix_peek_block(base, PAC_HEADER_BLOCK(copy), &header) == 0 &&
-		    memcmp(header.magic, PAC_HEADER_MAGIC, PAC_MAGIC_SIZE) == 0 &&
-		    memcmp(header.uuid, g_scratch_uuid, PAC_UUID_SIZE) == 0) {
-			return true;
+		if (pac_posix_peek_block(base, PAC_HEADER_BLOCK(copy), &header) != 0 ||
+		    memcmp(header.uuid, g_scratch_uuid, PAC_UUID_SIZE) != 0 ||
+		    (!pac_header_is_whole(&header) &&
+		     !pac_is_zero((uint8_t *)&header + stub_size, sizeof(header) - stub_size))) {
+			return false;
 		}
 	}
-	return false;
+	return true;
 }
 
 /* pac_disk never formats, so that none of its restarts can. */
@@ -203,15 +209,13 @@ disk_start(const struct ctl_disk *disk, struct pac_error *err)
 	if (disk_state_get_outcome(state, &outcome) && outcome.code != 0) {
 		*err = outcome;
 	} else {
-		/* Without its plan, a pac_disk that keeps crashing gives up. */
-		unlink(state->plan.text);
 		ctl_unit_signal(state->name);
 	}
 	condition_await(service_is_gone, state, LINK_PATIENCE_MS);
 	return ctl_interrupt_check(&outcome) != 0 ? ctl_interrupt_check(err) : err->code;
 }
 
-/* The service does not share this program's folder, and a link may change before a restart. */
+/* The service has another working folder. Only udev's links still name a disk that comes back. */
 static int
 path_resolve(struct ctl_args *args, enum ctl_option option, char resolved[PATH_MAX],
 	     struct pac_error *err)
@@ -227,7 +231,9 @@ path_resolve(struct ctl_args *args, enum ctl_option option, char resolved[PATH_M
 	if (rc == 0 && realpath(args->text[option], resolved) == NULL) {
 		rc = pac_error_from_errno(err, "open", args->text[option]);
 	}
-	args->text[option] = resolved;
+	if (strncmp(args->text[option], UDEV_LINKS, strlen(UDEV_LINKS)) != 0) {
+		args->text[option] = resolved;
+	}
 	return rc ?: ctl_disk_check_path(resolved, err);
 }
 
@@ -264,7 +270,8 @@ disk_open(struct ctl_disk *disk, bool may_be_open, struct pac_error *err)
 	int rc;
 
 	if (!device_is_gone(state) || !service_is_gone(state)) {
-		if (may_be_open && !service_is_gone(state) && ctl_plan_is_current(disk)) {
+		if (may_be_open && !service_is_gone(state) && ctl_plan_is_current(disk) &&
+		    condition_await(link_is_ready, state, PROBE_PATIENCE_MS)) {
 			return 0;
 		}
 		return pac_error_set(
@@ -375,5 +382,10 @@ ctl_close(const struct ctl_args *args, struct pac_error *err)
 	}
 	disk_state_remove(&state);
 	condition_await(link_is_gone, &state, PROBE_PATIENCE_MS);
+	/* That unit's own way to stop is a close with --wait. */
+	if (!wait) {
+		close(g_lock);
+		ctl_unit_retire(name);
+	}
 	return err->code;
 }

@@ -107,7 +107,7 @@ value_unescape(char *text)
 	char *to = text;
 
 	for (; *text != '\0'; to++) {
-		if (text[0] == '\\' && strspn(text + 1, "01234567") >= 3 &&
+		if (text[0] == '\\' && strspn(text + 1, "01234567") >= 3 && text[1] <= '3' &&
 		    strncmp(text + 1, "000", 3) != 0) {
 			*to = (text[1] - '0') << 6 | (text[2] - '0') << 3 | (text[3] - '0');
 			text += 4;
@@ -134,6 +134,11 @@ value_take(struct ctl_args *args, enum ctl_option option, char *text, struct pac
 			option == CTL_OPT_KEY_FILE ?
 				", of a file that holds it" :
 				", such as one in /dev/disk/by-id, and without quotes");
+	}
+	if (text != NULL && is_path &&
+	    (strstr(text, "/./") != NULL || strstr(text, "/../") != NULL)) {
+		return pac_error_set(err, PAC_E_INVALID,
+				     "systemd takes no path with '.' or '..' in it");
 	}
 	return ctl_args_set(args, option, text, err);
 }

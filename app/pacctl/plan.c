@@ -93,23 +93,29 @@ ctl_plan_write(const struct ctl_disk *disk, struct pac_error *err)
 	return disk_state_write(&disk->state.plan, plan, err);
 }
 
+static struct json_object *
+param_get(struct json_object *calls, size_t call, const char *name)
+{
+	return json_object_object_get(
+		json_object_object_get(json_object_array_get_idx(calls, call), "params"), name);
+}
+
 static bool
 calls_agree(struct json_object *ours, struct json_object *theirs)
 {
-	static const char *const names[] = { "filename", "anchor", "read_only" };
-	bool agree = theirs != NULL &&
-		     json_object_array_length(theirs) == json_object_array_length(ours);
+	size_t count = json_object_array_length(ours);
+	bool agree = theirs != NULL && json_object_array_length(theirs) == count &&
+		     json_object_equal(param_get(ours, count - 1, "anchor"),
+				       param_get(theirs, count - 1, "anchor")) &&
+		     json_object_equal(param_get(ours, count - 1, "read_only"),
+				       param_get(theirs, count - 1, "read_only"));
+	struct stat base;
 
-	for (size_t i = 0; agree && i < json_object_array_length(ours); i++) {
-		struct json_object *a =
-			json_object_object_get(json_object_array_get_idx(ours, i), "params");
-		struct json_object *b =
-			json_object_object_get(json_object_array_get_idx(theirs, i), "params");
-
-		for (size_t n = 0; n < PAC_COUNTOF(names); n++) {
-			agree &= json_object_equal(json_object_object_get(a, names[n]),
-						   json_object_object_get(b, names[n]));
-		}
+	/* The calls between the key's and the volume's make the bases. */
+	for (size_t i = 1; agree && i < count - 1; i++) {
+		agree = stat(json_object_get_string(param_get(ours, i, "filename")), &base) == 0 &&
+			pac_posix_path_is(json_object_get_string(param_get(theirs, i, "filename")),
+					  &base);
 	}
 	return agree;
 }

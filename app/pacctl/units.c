@@ -9,13 +9,13 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define MAX_ARGUMENTS 96
-#define DEVICES	      "/dev/"
 
 #define STRING(number) #number
 #define NUMBER(macro)  STRING(macro)
@@ -30,7 +30,10 @@ static const char *const g_early[] = {
 
 static const char *const g_service[] = {
 	"Type=notify",
+	/* This is for the supervisor, whose children end with it and need not be waited for. */
 	"Restart=on-failure",
+	"RestartForceExitStatus=SIGHUP SIGINT SIGTERM",
+	"KillMode=process",
 	"RestartSec=100ms",
 	"RestartPreventExitStatus=" NUMBER(DISK_EXIT_FINAL),
 	"StartLimitIntervalSec=0",
@@ -47,9 +50,10 @@ static const char *const g_service[] = {
 	"CollectMode=inactive-or-failed",
 };
 
-/* Print the name that systemd gives to a path's unit, without the suffix. */
+/* Print the name that systemd gives to a path's unit, without the suffix. systemd-run unescapes it.
+ */
 static void
-print_escaped(FILE *out, const char *path)
+print_escaped(FILE *out, const char *path, bool in_file)
 {
 	for (const char *at = path + 1; *at != '\0'; at++) {
 		if (*at == '/') {
@@ -57,7 +61,7 @@ print_escaped(FILE *out, const char *path)
 		} else if (isascii(*at) && (isalnum(*at) || strchr(":_.", *at) != NULL)) {
 			fputc(*at, out);
 		} else {
-			fprintf(out, "\\x%02x", (unsigned char)*at);
+			fprintf(out, "%sx%02x", in_file ? "\\" : "\\\\", (unsigned char)*at);
 		}
 	}
 }
@@ -81,14 +85,14 @@ static void
 print_unit_of(FILE *out, const char *before, const char *path, const char *after)
 {
 	fputs(before, out);
-	print_escaped(out, path);
+	print_escaped(out, path, true);
 	fputs(after, out);
 }
 
 static bool
 is_device(const char *path)
 {
-	return strncmp(path, DEVICES, strlen(DEVICES)) == 0;
+	return fnmatch("/dev/!(shm/*)", path, FNM_EXTMATCH) == 0;
 }
 
 static void
@@ -110,8 +114,11 @@ print_order(FILE *out, const struct ctl_disk *disk, bool in_file)
 	for (size_t i = 0; i < PAC_COUNTOF(g_early); i++) {
 		fprintf(out, "%s\n", g_early[i]);
 	}
-	print_unit_of(out, "Wants=blockdev@", disk->state.link.text, ".target\n");
-	print_unit_of(out, "Before=blockdev@", disk->state.link.text, ".target\n");
+	for (int i = 0; i < 2; i++) {
+		fputs(i == 0 ? "Wants=blockdev@" : "Before=blockdev@", out);
+		print_escaped(out, disk->state.link.text, in_file);
+		fputs(".target\n", out);
+	}
 	print_needs_mount(out, text[CTL_OPT_BASE], in_file);
 	print_needs_mount(out, text[CTL_OPT_META], in_file);
 	print_needs_mount(out, ctl_anchor_path(text[CTL_OPT_ANCHOR]), in_file);
@@ -201,7 +208,20 @@ ctl_unit_signal(const char *name)
 	char unit[NAME_MAX];
 
 	snprintf(unit, sizeof(unit), "pac_disk@%s.service", name);
-	tool_run((const char *[]){ "systemctl", "kill", unit, NULL }, &(struct pac_error){});
+	tool_run((const char *[]){ "systemctl", "kill", "--kill-who=main", unit, NULL },
+		 &(struct pac_error){});
+}
+
+void
+ctl_unit_retire(const char *name)
+{
+	char unit[NAME_MAX];
+
+	snprintf(unit, sizeof(unit), "pactab@%s.service", name);
+	if (access(CTL_PACTAB, F_OK) == 0) {
+		tool_run((const char *[]){ "systemctl", "stop", unit, NULL },
+			 &(struct pac_error){});
+	}
 }
 
 /* The path of a file in one of a unit's folders, which this makes. The caller frees it. */

@@ -18,6 +18,9 @@ int ctl_unit_start(const struct ctl_disk *disk, struct pac_error *err);
 /* Ask that service to end, as a shutdown does. */
 void ctl_unit_signal(const char *name);
 
+/* Stop the unit of a closed volume's line, if it has one, so that a mount can start it again. */
+void ctl_unit_retire(const char *name);
+
 /* As a generator, write pactab@NAME.service into the folder. It opens and closes the volume. */
 struct ctl_boot {
 	/* Whether the boot starts it, and whether the boot waits for it. */

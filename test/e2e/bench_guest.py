@@ -148,10 +148,13 @@ def weigh(subject):
     guest = subject.guest
 
     def ticks():
-        return sum(map(int, guest.run("cut -d ' ' -f 14,15 /proc/$(pgrep pac_disk)/stat").split()))
+        return sum(
+            map(int, guest.run("cut -d ' ' -f 14,15 /proc/$(pgrep pac_disk_worker)/stat").split())
+        )
 
     def peak():
-        return int(guest.run("grep VmHWM /proc/$(pgrep pac_disk)/status").split()[1]) // 1024
+        peaks = guest.run("for pid in $(pgrep pac_disk); do grep VmHWM /proc/$pid/status; done")
+        return sum(map(int, peaks.split()[1::3])) // 1024
 
     subject.do("format")
     empty = peak()

@@ -9,7 +9,7 @@ import re
 import pytest
 
 import image
-from debian_guest import DEBIAN_12, DEBIAN_13, DebianGuest
+from debian_guest import DEBIAN_12, DEBIAN_13, STEPS, DebianGuest
 from harness import config
 from harness.config import MIB
 from harness.process import wait_for
@@ -86,12 +86,21 @@ def stats(guest, name):
     return call(guest, name, "bdev_pac_get_stats")
 
 
-def pid_of(guest, name):
-    return int(guest.run(f"systemctl show --value --property MainPID pac_disk@{name}"))
+def worker(name):
+    """The options that make pgrep and pkill find the process that has the volume."""
+    return f"--exact pac_disk_worker --cgroup /system.slice/system-pac_disk.slice/pac_disk@{name}.service"
 
 
 def kill(guest, name):
+    guest.run(f"pkill -KILL {worker(name)}")
+
+
+def kill_service(guest, name):
     guest.run(f"systemctl kill --signal KILL pac_disk@{name}")
+
+
+def queue(name):
+    return f"/sys/class/block/$(basename $(readlink /dev/pac/{name}))/queue"
 
 
 def start_committing(guest):
@@ -145,7 +154,7 @@ def test_only_root_reaches_it(guest):
         "root 600",
         "root 700",
     ]
-    pid = pid_of(guest, "data")
+    pid = guest.run(f"pgrep {worker('data')}")
     own = set(re.findall(r"socket:\[(\d+)", guest.run(f"ls -l /proc/{pid}/fd")))
     assert not own & set(guest.run("cat /proc/net/{tcp,tcp6,udp,udp6}").split())
     sockets = [line.split() for line in guest.run("cat /proc/net/unix").splitlines()]
@@ -178,24 +187,28 @@ def test_flush_fua_and_discard_arrive(guest):
 def test_it_is_small_and_sleeps(guest, report):
     scatter = "--rw=randwrite --ioengine=libaio --direct=1 --iodepth=32 --number_ios=2000"
     guest.run(f"fio --name=scatter --filename=/dev/pac/layer {scatter} --norandommap --end_fsync=1")
-    found, pid = stats(guest, "layer"), pid_of(guest, "layer")
+    found = stats(guest, "layer")
     assert found["size_mib"] > 100 * 1024
-    resident = int(guest.run(f"ps -o rss= -p {pid}")) // 1024
+    sizes = guest.run("ps -o rss= -p $(pgrep -d , -f '^[^ ]*/pac_disk layer')")
+    resident = sum(map(int, sizes.split())) // 1024
     report(f"pac_disk has {resident} MiB resident, with a cache of {found['cache_size_mib']} MiB")
     # Even once the cache and the pending table have filled.
     assert resident + found["cache_size_mib"] + 32 <= 256
 
-    # A process is switched out often if it has a quick timer, and also if it spins.
     def activity(name):
-        tasks = f"/proc/$(pgrep -of '^[^ ]*/{name}')/task/*/status"
-        text = guest.run(f"cat {tasks}; cut -d . -f 1 /proc/uptime")
-        return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", text))), int(text.split()[-1])
+        """How often its processes have run, their hundredths of a second, and the clock's."""
+        each = f"for pid in $(pgrep -f '^[^ ]*/{name}'); do"
+        used = "awk '{ print \"ticks:\", $14 + $15 }' /proc/$pid/stat"
+        text = guest.run(f"{each} cat /proc/$pid/task/*/status; {used}; done; cat /proc/uptime")
+        counts = (re.findall(rf"{what}:\s+(\d+)", text) for what in ("ctxt_switches", "ticks"))
+        return *(sum(map(int, found)) for found in counts), 100 * float(text.split()[-2])
 
     def is_quiet(name):
-        switches, second = activity(name)
+        before = activity(name)
         guest.run("sleep 2")
-        more, later = activity(name)
-        return more - switches <= 6 * (later - second)
+        runs, used, passed = (now - then for now, then in zip(activity(name), before, strict=True))
+        assert before[0] > 0
+        return runs <= passed / 20 and used <= passed / 20
 
     for name in ("pac_disk layer", "pac_tgt"):
         wait_for(lambda name=name: is_quiet(name), f"{name} to sleep")
@@ -204,10 +217,10 @@ def test_it_is_small_and_sleeps(guest, report):
 
 def test_a_scratch_volume_outlasts_its_target_and_not_its_close(guest):
     # A request of 1 MiB is larger than the target's own buffers.
-    queue = "/sys/class/block/$(basename $(readlink /dev/pac/layer))/queue"
-    guest.run(f"echo 1024 > {queue}/max_sectors_kb; head -c 2M /dev/urandom > /tmp/kept")
+    guest.run(f"echo 1024 > {queue('layer')}/max_sectors_kb; head -c 2M /dev/urandom > /tmp/kept")
     guest.run("dd if=/tmp/kept of=/dev/pac/layer bs=1M oflag=direct")
-    kill(guest, "layer")
+    guest.run("pkill -HUP pac_disk")
+    kill_service(guest, "layer")
     guest.run("dd if=/dev/pac/layer bs=1M count=2 iflag=direct | cmp - /tmp/kept")
 
     status, text = guest.refusal("pacctl close layer < /dev/pac/layer")
@@ -215,6 +228,11 @@ def test_a_scratch_volume_outlasts_its_target_and_not_its_close(guest):
     guest.run("cmp -n 2M /dev/pac/layer /tmp/kept; pacctl close /dev/pac/layer")
     guest.step("scratch")
     guest.run("cmp -n 2M /dev/pac/layer /dev/zero; pacctl close layer")
+
+    # A partition table leaves the start of the first header, and all of the second.
+    guest.run("dd if=/dev/vdc of=/tmp/first count=1; echo , | sfdisk -q /dev/vdc")
+    assert guest.refusal(STEPS["scratch"].strip())[0] == Status.REFUSED
+    guest.run("dd if=/tmp/first of=/dev/vdc conv=fsync")
 
 
 def test_a_file_anchor_needs_a_word_and_a_lost_write_is_never_hidden(guest):
@@ -226,18 +244,25 @@ def test_a_file_anchor_needs_a_word_and_a_lost_write_is_never_hidden(guest):
     assert status == Status.REFUSED and "--trust-anchor-file" in text
 
     guest.run(f"{enter}; {command} --format --trust-anchor-file")
-    call(guest, "odd", "bdev_pac_set_options", seal_interval_ms=0)
     write = "dd if=/tmp/kept of=/dev/pac/odd bs=4k count=1 oflag=direct"
     read = "dd if=/dev/pac/odd of=/dev/null bs=4k count=1 iflag=direct"
     put_back = "dd if=old of=base bs=1M conv=notrunc,fsync"
-    stop = "systemctl kill --signal STOP pac_disk@odd"
+    stop = f"pkill -STOP {worker('odd')}"
+    # The base is away for a while when the target restarts.
+    guest.run(f"{enter}; mv base away")
+    kill(guest, "odd")
+    guest.run("until journalctl -u pac_disk@odd | grep 'cannot be opened'; do sleep 0.3; done")
+    guest.run(f"{enter}; mv away base; {read}")
+
+    call(guest, "odd", "bdev_pac_set_options", seal_interval_ms=0)
     guest.run(f"{enter}; cp base old; {write}; {stop}; {put_back}")
     kill(guest, "odd")
     assert "Input/output error" in guest.refusal(read)[1]
-    guest.run(f"{enter}; pacctl close odd; {command} --trust-anchor-file; {read}")
+    assert "lost completed writes" in guest.refusal("pacctl close odd")[1]
+    guest.run(f"{enter}; {command} --trust-anchor-file; {read}")
 
     guest.run(f"{enter}; {write} conv=fsync; {stop}; {put_back}")
-    holding = f"exec 3< /dev/pac/odd; systemctl kill --signal KILL pac_disk@odd; {read}"
+    holding = f"exec 3< /dev/pac/odd; pkill -KILL {worker('odd')}; {read}"
     assert "Input/output error" in guest.refusal(holding)[1]
     assert guest.refusal("pacctl close odd")[0] == Status.TAMPERED
     guest.run("dmesg --clear")
@@ -250,6 +275,8 @@ def test_it_grows_while_mounted(story, guest):
     before = int(guest.run(size))
     guest.step("grow")
     assert int(guest.run(size)) > before + 32
+    limit = f"cat {queue('data')}/discard_max_bytes"
+    wait_for(lambda: guest.run(limit) == str(256 * MIB), "the limit that a new size resets")
 
 
 def test_writeback_gets_through_when_memory_is_short(guest):
@@ -257,8 +284,10 @@ def test_writeback_gets_through_when_memory_is_short(guest):
     guest.run(
         "systemd-run --unit hog python3 /tmp/hog; until [ -e /tmp/hogging ]; do sleep 1; done"
     )
+    # The target stops first, so that the write cannot end before the kill.
+    guest.run(f"pkill -STOP {worker('data')}")
     writing = guest.start("dd if=/dev/zero of=/data/bulk bs=1M count=40 conv=fsync")
-    guest.run("until [ -s /data/bulk ]; do sleep 0.1; done")
+    guest.run("until pgrep -x dd; do sleep 0.1; done; sleep 2; pgrep -x dd")
     kill(guest, "data")
     writing()
     guest.run("systemctl stop hog; rm /data/bulk")
@@ -272,7 +301,7 @@ def test_every_committed_row_outlasts_a_kill_and_a_power_cut(story, guest):
     guest.run("pacctl open --format in-file; sync")
     start_committing(guest)
     await_rows(guest)
-    kill(guest, "data")
+    kill_service(guest, "data")
     story.committed = await_rows(guest)
     assert not kernel_errors(guest)
     guest.cut_power()
@@ -289,6 +318,11 @@ def test_a_faulty_line_is_named_and_the_others_open(guest):
     for text in (guest.console(), guest.run("journalctl -b -t pacctl")):
         assert "/etc/pactab, line 2: the fourth column is the anchor" in text
         assert "/etc/pactab, line 4: 'bad/name' cannot name a volume" in text
+    assert "blockdev@dev-pac-in\\x2dfile.target" in guest.run(
+        "systemctl list-dependencies --before pac_disk@in-file"
+    )
+    guest.run("pacctl close layer; systemctl start dev-pac-layer.device")
+    assert guest.run(f"cat {queue('layer')}/max_sectors_kb") == "128"
 
 
 def test_a_shutdown_unmounts_and_then_closes(story, guest):
@@ -302,6 +336,10 @@ def test_a_shutdown_unmounts_and_then_closes(story, guest):
     assert not kernel_errors(guest)
     # systemd knows of no order between this mount and its volume.
     guest.run("mkfs.ext4 -q /dev/pac/in-file; mount /dev/pac/in-file /mnt; echo kept > /mnt/note")
+    # A database may write until its very end, and the target may die just then.
+    guest.run(f"echo 'pkill -KILL {worker('data')}; echo last > /data/words' > /root/stop")
+    unit = "-p RemainAfterExit=yes -p RequiresMountsFor=/data -p 'ExecStop=sh /root/stop'"
+    guest.run(f"systemd-run {unit} true")
     guest.shut_down()
 
     console = guest.console()
@@ -331,4 +369,4 @@ def test_yesterdays_disk_is_refused(story, guest):
     guest.run("e2fsck -f -n /dev/pac/data; mount /data")
     assert rows_found(guest) == story.committed
     guest.run("pacctl open in-file; mount /dev/pac/in-file /mnt")
-    assert guest.run("cat /mnt/note") == "kept"
+    assert guest.run("cat /mnt/note /data/words").split() == ["kept", "last"]

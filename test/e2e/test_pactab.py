@@ -88,6 +88,7 @@ def test_the_pages_table_is_good(folder):
         ("x /dev/vdc /k - cache-mib=9999999", "cache_mib"),
         (r"x /a\012[Service] /k", "line break"),
         (r"x /a\377 /k", "not UTF-8"),
+        ("x /dev/./vdc /k", "no path with '.'"),
         ("../x /dev/vdc /k", "cannot name a volume"),
         ("\x1b[2J /dev/vdc /k", "'?[2J' cannot name a volume"),
         (f"{'x' * 64} /dev/vdc /k", "cannot name a volume"),
@@ -118,7 +119,7 @@ def test_the_units_are_valid_and_ordered(folder):
         "my-db.1 /dev/disk/by-id/virtio-a+b /k",
         r'odd /srv/50%\040"a"\134 /keys/k file:/var/a trust-anchor-file,nofail',
         f"far /dev/vdd /k {ETCD}",
-        "late /dev/vde - - scratch,noauto",
+        "late /dev/shm/base - - scratch,noauto",
         "broken /dev/vdf",
     ]
     units = generate(folder, "\n".join(lines))
@@ -138,7 +139,7 @@ def test_the_units_are_valid_and_ordered(folder):
     assert "sysinit.target" not in settings(odd, "Before") + settings(far, "Before")
     assert "network-online.target" in settings(far, "After")
     dump = run(*verify, env={"SYSTEMD_LOG_LEVEL": "debug"})
-    for path in ('/srv/50% "a"\\', "/keys/k", "/var/a"):
+    for path in ('/srv/50% "a"\\', "/keys/k", "/var/a", "/dev/shm/base"):
         assert f"RequiresMountsFor: {path} (" in dump
 
     wants = {f"{path.parent.stem} {path.stem}" for path in units.glob("*.target.wants/*")}
