@@ -25,6 +25,11 @@ disk_state_init(struct disk_state *state, const char *name, struct pac_error *er
 				     "digits, '_', '.' and '-', and begin with a letter or a digit",
 				     name, DISK_NAME_MAX);
 	}
+	if (fnmatch("*-part+([0-9])", name, FNM_EXTMATCH) == 0) {
+		return pac_error_set(
+			err, PAC_E_INVALID,
+			"'%s' cannot name a volume, because partitions have such names", name);
+	}
 	state->name = name;
 	PATH_SET(state->link, DISK_LINKS "/%s", name);
 	PATH_SET(state->service, DISK_RUN "/%s", name);

@@ -85,7 +85,7 @@ tender_start(struct supervisor *super)
 		return;
 	}
 	if (disk_device_find(&device, super->state->name)) {
-		if (super->connected &&
+		if (super->connected && !super->releasing &&
 		    disk_device_fit(&device, &super->report->shape, &err) != 0) {
 			VBDEV_PAC_ERRLOG("%s keeps its size: %s", device.path, err.message);
 		}
@@ -166,7 +166,7 @@ int
 disk_supervise(const struct disk_state *state, disk_worker_fn worker)
 {
 	static const int handled[] = { SIGCHLD, SIGNAL_NOTIFY, SIGTERM, SIGINT, SIGHUP, SIGPIPE };
-	const struct timespec tick = { .tv_nsec = RESTART_PERIOD_MS * PAC_NS_PER_MS / 10 };
+	const struct timespec tick = { .tv_nsec = RESTART_PERIOD_MS * PAC_NS_PER_MS / 2 };
 	struct supervisor super = { .state = state, .run_worker = worker };
 	sigset_t signals;
 
@@ -189,8 +189,11 @@ disk_supervise(const struct disk_state *state, disk_worker_fn worker)
 		if (super.tender == 0 && super.tending_due) {
 			tender_start(&super);
 		}
-		signal = sigtimedwait(&signals, NULL,
-				      super.worker == 0 || super.tending_due ? &tick : NULL);
+		signal = sigtimedwait(
+			&signals, NULL,
+			super.worker == 0 || super.tending_due || super.releasing ? &tick : NULL);
+		/* A "pacctl close" that is refused undoes a release, so that is repeated. */
+		super.tending_due |= signal < 0 && super.releasing;
 		if (signal == SIGNAL_NOTIFY) {
 			super.connected = super.tending_due = true;
 		} else if (signal == SIGTERM || signal == SIGINT) {

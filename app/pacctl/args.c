@@ -63,7 +63,7 @@ static const struct {
 	[CTL_OPT_DISCARD_PASSDOWN] = { "discard-passdown", 0, NULL, NULL },
 	[CTL_OPT_CACHE_MIB] = { "cache-mib", 0, "N", "memory for the tree (default: 64)" },
 	[CTL_OPT_NETDEV] = { "netdev", 0, NULL, "the base is reached over the network" },
-	[CTL_OPT_WAIT] = { "wait", 0, NULL, "if it is in use, close it when that ends" },
+	[CTL_OPT_UNIT] = { "unit", 0, NULL, "for the units that /etc/pactab makes" },
 	[CTL_OPT_GENERATE] = { "generate", 0, "FOLDER", "write systemd's units there" },
 	[CTL_OPT_FORCE] = { "force", 0, NULL, "overwrite what is there" },
 	[CTL_OPT_MARK_LOST] = { "mark-lost", 0, NULL, "give up the blocks beneath bad tree pages" },

@@ -107,7 +107,8 @@ static const struct ctl_command g_commands[] = {
 		.name = "open",
 		.run = ctl_open,
 		.optional = CTL_VOLUME_REQUIRED | CTL_DISK_OPTIONS | CTL_BIT(BASE_FENCED) |
-			    CTL_BIT(FORMAT) | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) | CTL_BIT(FORCE),
+			    CTL_BIT(UNIT) | CTL_BIT(FORMAT) | CTL_SHAPE_OPTIONS | CTL_BIT(UUID) |
+			    CTL_BIT(FORCE),
 		.operand = "NAME",
 		.summary = "Make a volume the block device /dev/pac/NAME",
 		.details = "The anchor is by default in this machine's TPM, at an index that goes "
@@ -122,7 +123,7 @@ static const struct ctl_command g_commands[] = {
 	{
 		.name = "close",
 		.run = ctl_close,
-		.optional = CTL_BIT(WAIT),
+		.optional = CTL_BIT(UNIT),
 		.operand = "NAME",
 		.summary = "Seal a volume, and remove its block device",
 		.details = "It refuses while the device is mounted, or open in a program.\n",

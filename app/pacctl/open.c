@@ -2,28 +2,21 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* Opening a volume as a block device of this machine, and closing it. pac_disk serves it. */
+/* Opening a volume as a block device of this machine. pac_disk serves it. */
 
 #include "commands.h"
 #include "pactab.h"
 #include "plan.h"
+#include "presence.h"
 #include "progress.h"
 #include "units.h"
 
-#include "../common/disk_device.h"
-
-#include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define UDEV_LINKS "/dev/disk/"
 
-#define POLL_MS 10
-/* udev takes a moment to make or remove a link, and has the device open while it probes it. */
-#define LINK_PATIENCE_MS  120000
-#define PROBE_PATIENCE_MS 5000
+#define LINK_PATIENCE_MS 120000
 
 /*
  * Every scratch volume has this uuid, so that the next one knows that it may take the base. A
@@ -32,84 +25,6 @@
 static const uint8_t g_scratch_uuid[PAC_UUID_SIZE] = { 0x5c, 0x7a, 0x7c, 0x40, 0xba, 0xde,
 						       0x4a, 0xc0, 0x80, 0x00, 0x73, 0x63,
 						       0x72, 0x74, 0x63, 0x68 };
-
-static int g_lock;
-
-/* Keep other opens and closes of this name out, until g_lock is closed. */
-static int
-name_lock(const char *name, struct pac_error *err)
-{
-	const struct flock byte = { .l_type = F_WRLCK,
-				    .l_start = ctl_disk_number(name),
-				    .l_len = 1 };
-
-	if (geteuid() != 0) {
-		return pac_error_set(err, PAC_E_IO, "only root can make or remove a block device");
-	}
-	if (access("/run/systemd/system", F_OK) != 0) {
-		return pac_error_set(err, PAC_E_UNSUPPORTED,
-				     "a volume's block device needs systemd, which runs its "
-				     "target, and systemd is not this machine's init");
-	}
-	mkdir(DISK_RUN, 0700);
-	g_lock = open(DISK_RUN "/..lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (g_lock < 0) {
-		return pac_error_from_errno(err, "create a lock in", DISK_RUN);
-	}
-	if (fcntl(g_lock, F_OFD_SETLK, &byte) != 0) {
-		return pac_error_set(err, PAC_E_IN_USE, "another pacctl is opening or closing '%s'",
-				     name);
-	}
-	return 0;
-}
-
-static bool
-device_is_gone(const struct disk_state *state)
-{
-	return !disk_device_exists(state->name);
-}
-
-static bool
-service_is_gone(const struct disk_state *state)
-{
-	return access(state->service.text, F_OK) != 0;
-}
-
-static bool
-link_is_gone(const struct disk_state *state)
-{
-	return access(state->link.text, F_OK) != 0;
-}
-
-static bool
-link_is_ready(const struct disk_state *state)
-{
-	struct disk_device device;
-	char target[PATH_MAX];
-
-	return disk_device_find(&device, state->name) &&
-	       realpath(state->link.text, target) != NULL && strcmp(target, device.path) == 0;
-}
-
-/* Returns whether the condition has come true. A patience of 0 has no end. */
-static bool
-condition_await(bool (*holds)(const struct disk_state *state), const struct disk_state *state,
-		uint64_t patience_ms)
-{
-	const uint64_t start = pac_clock_ms();
-	struct pac_error ignored;
-
-	while (!holds(state)) {
-		uint64_t waited = pac_clock_ms() - start;
-
-		if (ctl_interrupt_check(&ignored) != 0 ||
-		    (patience_ms != 0 && waited > patience_ms)) {
-			return false;
-		}
-		poll(NULL, 0, PAC_MIN(POLL_MS + waited / 16, 1000));
-	}
-	return true;
-}
 
 /* Both headers must be just as a format leaves them, for a partition table changes only a part. */
 static bool
@@ -197,7 +112,7 @@ disk_start(const struct ctl_disk *disk, struct pac_error *err)
 	struct pac_error outcome;
 	int rc = ctl_unit_start(disk, err);
 
-	if (rc == 0 && condition_await(link_is_ready, state, LINK_PATIENCE_MS)) {
+	if (rc == 0 && ctl_presence_await(ctl_links_are_ready, state, LINK_PATIENCE_MS)) {
 		return 0;
 	}
 	if (rc == 0) {
@@ -211,7 +126,7 @@ disk_start(const struct ctl_disk *disk, struct pac_error *err)
 	} else {
 		ctl_unit_signal(state->name);
 	}
-	condition_await(service_is_gone, state, LINK_PATIENCE_MS);
+	ctl_presence_await(ctl_service_is_gone, state, LINK_PATIENCE_MS);
 	return ctl_interrupt_check(&outcome) != 0 ? ctl_interrupt_check(err) : err->code;
 }
 
@@ -254,33 +169,44 @@ error_advise(const struct ctl_args *args, struct pac_error *err)
 {
 	const struct pac_error cause = *err;
 
-	if (cause.code == PAC_E_ANCHOR_MISSING && !ctl_args_has(args, CTL_OPT_ANCHOR)) {
+	if (ctl_args_has(args, CTL_OPT_ANCHOR)) {
+		return;
+	}
+	if (cause.code == PAC_E_ANCHOR_MISSING) {
 		pac_error_set(
 			err, cause.code,
-			"%s\nThe default anchor goes with the name '%s'. For a new volume, add "
-			"--format.",
+			"%s\nThe default anchor goes with the name '%s'. Give the name that the "
+			"volume was made with, or its --anchor. Only a new volume needs --format.",
 			cause.message, args->operand);
+	} else if (cause.code == PAC_E_ANCHOR_TAKEN) {
+		pac_error_set(
+			err, cause.code,
+			"the TPM holds the anchor of a volume named '%s' already. To open that "
+			"volume, leave out --format. For a new one, choose another name, or "
+			"give up the old one by removing its index with tpm2_nvundefine",
+			args->operand);
 	}
 }
 
 static int
-disk_open(struct ctl_disk *disk, bool may_be_open, struct pac_error *err)
+disk_open(struct ctl_disk *disk, struct pac_error *err)
 {
 	const struct disk_state *state = &disk->state;
+	char base[PATH_MAX], meta[PATH_MAX];
 	int rc;
 
-	if (!device_is_gone(state) || !service_is_gone(state)) {
-		if (may_be_open && !service_is_gone(state) && ctl_plan_is_current(disk) &&
-		    condition_await(link_is_ready, state, PROBE_PATIENCE_MS)) {
-			return 0;
-		}
+	if (!ctl_device_is_gone(state) || !ctl_service_is_gone(state)) {
 		return pac_error_set(
 			err, PAC_E_IN_USE,
 			"a volume named '%s' is open: close it, or choose another name",
 			state->name);
 	}
-	rc = tpm_check(disk, err) ?: ctl_unit_load_driver(err);
-	rc = rc ?: disk_prepare(disk, err) ?: disk_start(disk, err);
+	rc = path_resolve(&disk->args, CTL_OPT_BASE, base, err);
+	rc = rc ?: path_resolve(&disk->args, CTL_OPT_META, meta, err);
+	rc = rc ?: tpm_check(disk, err);
+	rc = rc ?: ctl_unit_load_driver(err);
+	rc = rc ?: disk_prepare(disk, err);
+	rc = rc ?: disk_start(disk, err);
 	if (rc != 0) {
 		disk_state_remove(state);
 	}
@@ -290,102 +216,38 @@ disk_open(struct ctl_disk *disk, bool may_be_open, struct pac_error *err)
 int
 ctl_open(const struct ctl_args *given, struct pac_error *err)
 {
-	bool listed = !ctl_args_has(given, CTL_OPT_BASE);
-	char base[PATH_MAX], meta[PATH_MAX];
+	const char *name = given->operand;
+	bool in_unit = ctl_args_has(given, CTL_OPT_UNIT);
 	struct ctl_args args = *given;
 	struct ctl_disk disk;
-	int rc = listed ? ctl_pactab_lookup(args.operand, &args, err) : 0;
+	int rc = 0;
 
-	rc = rc ?: ctl_disk_init(&disk, args.operand, &args, err);
-	rc = rc ?: name_lock(args.operand, err);
-	rc = rc ?: path_resolve(&disk.args, CTL_OPT_BASE, base, err);
-	rc = rc ?: path_resolve(&disk.args, CTL_OPT_META, meta, err);
-	if (rc != 0) {
-		return rc;
+	/* systemd starts a line's unit whenever its device appears, also for an operator's open. */
+	if (in_unit) {
+		rc = disk_state_init(&disk.state, name, err) ?: ctl_name_lock(name, err);
+		if (rc != 0 ||
+		    (!ctl_device_is_gone(&disk.state) && !ctl_service_is_gone(&disk.state))) {
+			return rc;
+		}
 	}
-	/* systemd may start a line's unit after the operator has opened the volume. */
-	rc = disk_open(&disk, listed && !ctl_args_has(&args, CTL_OPT_FORMAT), err);
-	if (rc == 0) {
-		ctl_report_text("device", disk.state.link.text);
-	} else {
+	rc = ctl_args_has(&args, CTL_OPT_BASE) ? 0 : ctl_pactab_lookup(name, &args, err);
+	rc = rc ?: ctl_disk_init(&disk, name, &args, err);
+	if (rc != 0 || (!in_unit && ctl_name_lock(name, err) != 0)) {
+		return err->code;
+	}
+	rc = disk_open(&disk, err);
+	ctl_name_unlock();
+	if (rc != 0) {
 		error_advise(&args, err);
+	} else {
+		ctl_report_text("device", disk.state.link.text);
 	}
 	/* The other commands need it, not least after a refusal. */
 	if (!ctl_args_has(&args, CTL_OPT_SCRATCH)) {
 		ctl_report_text("anchor", disk.args.text[CTL_OPT_ANCHOR]);
 	}
+	if (rc == 0 && !in_unit) {
+		ctl_unit_follow(name, "start");
+	}
 	return rc;
-}
-
-static int
-device_remove(const struct disk_state *state, const struct disk_device *device, bool wait,
-	      struct pac_error *err)
-{
-	int fd = wait ? -1 : open(device->path, O_RDONLY | O_EXCL | O_CLOEXEC);
-
-	if (!wait && fd < 0 && errno == EBUSY) {
-		return pac_error_set(
-			err, PAC_E_IN_USE,
-			"'%s' is mounted, or is part of another device: unmount it first",
-			state->link.text);
-	}
-	close(fd);
-	/* This fails for a device that is on its way out already. */
-	disk_device_release(device, err);
-	if (!condition_await(device_is_gone, state, wait ? 0 : PROBE_PATIENCE_MS)) {
-		if (!wait) {
-			disk_device_keep(device, err);
-		}
-		if (!device_is_gone(state)) {
-			return ctl_interrupt_check(err) ?:
-							  pac_error_set(err, PAC_E_IN_USE,
-									"a program has '%s' open: end it first",
-									state->link.text);
-		}
-	}
-	disk_device_announce(device);
-	return 0;
-}
-
-int
-ctl_close(const struct ctl_args *args, struct pac_error *err)
-{
-	bool wait = ctl_args_has(args, CTL_OPT_WAIT);
-	struct disk_device device;
-	struct disk_state state;
-	const char *name = args->operand;
-
-	if (strncmp(name, DISK_LINKS "/", strlen(DISK_LINKS "/")) == 0) {
-		name += strlen(DISK_LINKS "/");
-	}
-	if (disk_state_init(&state, name, err) != 0 || name_lock(name, err) != 0) {
-		return err->code;
-	}
-	if (disk_device_find(&device, name)) {
-		if (device_remove(&state, &device, wait, err) != 0) {
-			return err->code;
-		}
-	} else if (access(state.folder.text, F_OK) != 0) {
-		/* A line's unit outlasts a close by the operator. */
-		return wait ? 0 :
-			      pac_error_set(err, PAC_E_NO_DEVICE, "no volume named '%s' is open",
-					    name);
-	}
-	if (!condition_await(service_is_gone, &state, 0)) {
-		return ctl_interrupt_check(err);
-	}
-	if (!disk_state_get_outcome(&state, err)) {
-		pac_error_set(
-			err, PAC_E_IO,
-			"the device is gone, but its target ended without a last seal. The next "
-			"open recovers the volume");
-	}
-	disk_state_remove(&state);
-	condition_await(link_is_gone, &state, PROBE_PATIENCE_MS);
-	/* That unit's own way to stop is a close with --wait. */
-	if (!wait) {
-		close(g_lock);
-		ctl_unit_retire(name);
-	}
-	return err->code;
 }

@@ -9,6 +9,7 @@
 #include "units.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #define MAX_TABLE_SIZE (64 * 1024)
 #define BLANKS	       " \t"
@@ -247,6 +248,7 @@ line_check(const struct line *line, const char *folder)
 {
 	const char *name = line->columns[NAME];
 	struct ctl_args args = {};
+	enum ctl_option option;
 	struct pac_error err;
 	struct ctl_disk disk;
 	struct ctl_boot boot;
@@ -262,6 +264,14 @@ line_check(const struct line *line, const char *folder)
 	if (folder != NULL && ctl_unit_generate(folder, &disk, &boot, &err) != 0) {
 		ctl_warn("%s, line %u: %s", g_table.path, line->number, err.message);
 		return false;
+	}
+	/* The boot may bring a disk or mount a key that is not there now. */
+	PAC_FOREACH_BIT(option, CTL_BIT(BASE) | CTL_BIT(META) | CTL_BIT(KEY_FILE)) {
+		if (folder == NULL && ctl_args_has(&args, option) &&
+		    access(args.text[option], F_OK) != 0 && errno == ENOENT) {
+			ctl_warn("%s, line %u: warning: its --%s does not exist now", g_table.path,
+				 line->number, ctl_option_name(option));
+		}
 	}
 	ctl_report_text(name, ctl_args_has(&args, CTL_OPT_SCRATCH) ?
 				      "scratch" :

@@ -12,7 +12,4 @@
 /* The paths of the bases must be absolute. */
 int ctl_plan_write(const struct ctl_disk *disk, struct pac_error *err);
 
-/* Whether the plan that is there names the same bases and anchor. */
-bool ctl_plan_is_current(const struct ctl_disk *disk);
-
 #endif

@@ -213,14 +213,13 @@ ctl_unit_signal(const char *name)
 }
 
 void
-ctl_unit_retire(const char *name)
+ctl_unit_follow(const char *name, const char *verb)
 {
 	char unit[NAME_MAX];
 
 	snprintf(unit, sizeof(unit), "pactab@%s.service", name);
 	if (access(CTL_PACTAB, F_OK) == 0) {
-		tool_run((const char *[]){ "systemctl", "stop", unit, NULL },
-			 &(struct pac_error){});
+		tool_run((const char *[]){ "systemctl", verb, unit, NULL }, &(struct pac_error){});
 	}
 }
 
@@ -282,7 +281,7 @@ static void
 print_command(FILE *out, const char *setting, const char *program, const char *verb,
 	      const char *name)
 {
-	fprintf(out, "%s=:/bin/sh -c 'exec \"$0\" \"$@\"' ", setting);
+	fprintf(out, "%s:/bin/sh -c 'exec \"$0\" \"$@\"' ", setting);
 	print_quoted(out, program, true);
 	fprintf(out, " %s %s\n", verb, name);
 }
@@ -342,8 +341,9 @@ volume_generate(const char *folder, const struct disk_state *state, const struct
 	fputs("\n[Service]\nType=oneshot\nRemainAfterExit=yes\nTimeoutStopSec=600\n"
 	      "SyslogIdentifier=pacctl\nStandardOutput=journal\nStandardError=journal+console\n",
 	      out);
-	print_command(out, "ExecStart", program, "open", state->name);
-	print_command(out, "ExecStop", program, "close --wait", state->name);
+	print_command(out, "ExecStart=", program, "open --unit", state->name);
+	/* If the device is still in use at a shutdown, pac_disk's own stop waits for it. */
+	print_command(out, "ExecStop=-", program, "close --unit", state->name);
 	fclose(out);
 	rc = file_make(path_make(folder, ".", "", unit), text, err);
 
@@ -394,7 +394,7 @@ ctl_unit_generate_check(const char *folder, struct pac_error *err)
 	fputs("DefaultDependencies=no\nAfter=systemd-journald.socket\n\n[Service]\nType=oneshot\n"
 	      "SyslogIdentifier=pacctl\nStandardOutput=null\nStandardError=journal+console\n",
 	      out);
-	print_command(out, "ExecStart", program, "pactab", CTL_PACTAB);
+	print_command(out, "ExecStart=", program, "pactab", CTL_PACTAB);
 	fclose(out);
 	return file_make(path_make(folder, ".", "", "pactab.service"), text, err) ?:
 		       link_make(folder, "sysinit.target", ".wants", "pactab.service", err);

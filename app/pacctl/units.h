@@ -18,8 +18,11 @@ int ctl_unit_start(const struct ctl_disk *disk, struct pac_error *err);
 /* Ask that service to end, as a shutdown does. */
 void ctl_unit_signal(const char *name);
 
-/* Stop the unit of a closed volume's line, if it has one, so that a mount can start it again. */
-void ctl_unit_retire(const char *name);
+/*
+ * After an operator's open or close, "start" or "stop" the unit of the volume's line, if it has
+ * one. Its state is then true, and no start of it is left to come after a close.
+ */
+void ctl_unit_follow(const char *name, const char *verb);
 
 /* As a generator, write pactab@NAME.service into the folder. It opens and closes the volume. */
 struct ctl_boot {

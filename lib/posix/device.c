@@ -21,8 +21,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define IN_USE_ADVICE                                                                         \
-	"Stop that first. In pac_tgt, call bdev_pac_offline, and afterwards bdev_pac_retry. " \
+#define IN_USE_ADVICE                                                                    \
+	"Stop that first. For a volume in /dev/pac, run pacctl close. In pac_tgt, call " \
+	"bdev_pac_offline, and afterwards bdev_pac_retry. "                              \
 	"A base bdev that belongs to no volume has to be removed, as with bdev_aio_delete."
 
 bool

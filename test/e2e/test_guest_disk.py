@@ -268,7 +268,9 @@ def test_a_file_anchor_needs_a_word_and_a_lost_write_is_never_hidden(guest):
     guest.run("dmesg --clear")
 
 
-def test_it_grows_while_mounted(story, guest):
+def test_it_is_backed_up_and_grows_while_mounted(story, guest):
+    assert re.search(r"^kind: +full", guest.step("upkeep"), re.M)
+    guest.refusal("dpkg --remove bdev-pac")
     os.truncate(story.disk, 320 * MIB)
     guest.resize(story.disk)
     size = "df --output=size -m /data | tail -n 1"
@@ -321,6 +323,11 @@ def test_a_faulty_line_is_named_and_the_others_open(guest):
     assert "blockdev@dev-pac-in\\x2dfile.target" in guest.run(
         "systemctl list-dependencies --before pac_disk@in-file"
     )
+    guest.run("timeout 100 systemctl restart pactab@data; mountpoint /data")
+    guest.run("echo , | sfdisk -q /dev/pac/in-file; pacctl close in-file")
+    guest.run(
+        "pacctl open in-file; test -b /dev/pac/in-file-part1; systemctl is-active pactab@in-file"
+    )
     guest.run("pacctl close layer; systemctl start dev-pac-layer.device")
     assert guest.run(f"cat {queue('layer')}/max_sectors_kb") == "128"
 
@@ -335,7 +342,9 @@ def test_a_shutdown_unmounts_and_then_closes(story, guest):
     story.committed = rows_found(guest)
     assert not kernel_errors(guest)
     # systemd knows of no order between this mount and its volume.
-    guest.run("mkfs.ext4 -q /dev/pac/in-file; mount /dev/pac/in-file /mnt; echo kept > /mnt/note")
+    guest.run(
+        "mkfs.ext4 -q /dev/pac/in-file-part1; mount /dev/pac/in-file-part1 /mnt; echo kept > /mnt/note"
+    )
     # A database may write until its very end, and the target may die just then.
     guest.run(f"echo 'pkill -KILL {worker('data')}; echo last > /data/words' > /root/stop")
     unit = "-p RemainAfterExit=yes -p RequiresMountsFor=/data -p 'ExecStop=sh /root/stop'"
@@ -368,5 +377,5 @@ def test_yesterdays_disk_is_refused(story, guest):
     assert "needs_recovery" not in guest.run("dumpe2fs -h /dev/pac/data")
     guest.run("e2fsck -f -n /dev/pac/data; mount /data")
     assert rows_found(guest) == story.committed
-    guest.run("pacctl open in-file; mount /dev/pac/in-file /mnt")
+    guest.run("pacctl open in-file; mount /dev/pac/in-file-part1 /mnt")
     assert guest.run("cat /mnt/note /data/words").split() == ["kept", "last"]

@@ -62,6 +62,7 @@ def test_the_pages_table_is_good(folder):
     table = re.search(r"```text\n(# NAME.*?)```", (TOP / "docs/guest.md").read_text(), re.DOTALL)[1]
     done = check(folder, table)
     assert (done.returncode, list(listed(done))) == (Status.OK, ["data", "logs", "layer"])
+    assert b"line 2: warning: its --base does not exist" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,7 @@ def test_the_pages_table_is_good(folder):
         (r"x /a\012[Service] /k", "line break"),
         (r"x /a\377 /k", "not UTF-8"),
         ("x /dev/./vdc /k", "no path with '.'"),
+        ("data-part1 /dev/vdc /k", "partitions have such names"),
         ("../x /dev/vdc /k", "cannot name a volume"),
         ("\x1b[2J /dev/vdc /k", "'?[2J' cannot name a volume"),
         (f"{'x' * 64} /dev/vdc /k", "cannot name a volume"),
