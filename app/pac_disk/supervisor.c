@@ -167,9 +167,11 @@ disk_supervise(const struct disk_state *state, disk_worker_fn worker)
 {
 	static const int handled[] = { SIGCHLD, SIGNAL_NOTIFY, SIGTERM, SIGINT, SIGHUP, SIGPIPE };
 	const struct timespec tick = { .tv_nsec = RESTART_PERIOD_MS * PAC_NS_PER_MS / 2 };
-	struct supervisor super = { .state = state, .run_worker = worker };
+	static struct supervisor super;
 	sigset_t signals;
 
+	super.state = state;
+	super.run_worker = worker;
 	super.report = mmap(NULL, sizeof(*super.report), PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
 	if (super.report == MAP_FAILED) {

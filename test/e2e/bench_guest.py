@@ -16,6 +16,7 @@ from harness.config import MIB
 from vm import GuestError
 
 GIB = 1024 * MIB
+SECTIONS = ["memory", "format", "bytes", "speed", "rollback"]
 KEY = "/etc/pac/key"
 # The key is random, so stretching it would only add to the time of a format.
 LUKS = f"--type luks2 --sector-size 4096 --pbkdf pbkdf2 --pbkdf-force-iterations 1000 -q -d {KEY}"
@@ -59,7 +60,7 @@ OPEN = f"pacctl open -b $DISK -k {KEY} $NAME"
 CANDIDATES = [
     Candidate("bdev_pac", f"{OPEN} --format", OPEN, "pacctl close $NAME", "/dev/pac"),
     luks("LUKS2", ""),
-    luks("LUKS2 with dm-integrity", "--integrity hmac-sha256"),
+    luks("LUKS2 with dm-integrity", "--integrity hmac-sha256 $(cat /tmp/wipe)"),
 ]
 
 
@@ -88,14 +89,20 @@ class Subject:
         moved = job["read"]["io_bytes"] + job["write"]["io_bytes"]
         return moved, moved / job["job_runtime"] / 1000
 
-    def amplification(self, options):
-        """The close counts too, so that nothing is left in a journal or a cache."""
+    def written_until_closed(self, work):
+        """Returns the bytes written to the disk, and what the work returns."""
         before = self.guest.bytes_written(self.disk)
-        moved, _ = self.fio(options)
+        result = work()
         self.do("close")
         written = self.guest.bytes_written(self.disk) - before
         self.do("open")
-        return written / moved
+        return written, result
+
+    def amplification(self, options):
+        """A close empties journals and caches. dm-integrity's also erases its whole journal."""
+        fixed, _ = self.written_until_closed(lambda: None)
+        written, (moved, _) = self.written_until_closed(lambda: self.fio(options))
+        return (written - fixed) / moved
 
     def takes_old_disk(self):
         write = f"printf %4096s {{}} | dd of={self.device} bs=4k oflag=direct iflag=fullblock"
@@ -125,12 +132,15 @@ def heading(title):
     print("|---" * (1 + len(CANDIDATES)) + "|")
 
 
-def compare(subjects, rounds, seconds):
-    heading("Seconds")
-    row("Format and open", [subject.do("format") for subject in subjects], "{:.1f}")
+def count_bytes(subjects):
     heading("Bytes written to the disk for each byte of")
     for title, options in WRITES.items():
         row(title, [subject.amplification(options) for subject in subjects], "{:.2f}")
+
+
+def time_loads(subjects, rounds, seconds):
+    for subject in subjects:
+        subject.fio(f"--rw=write --bs=128k {REGION}")
     heading("MB/s: median (lowest to highest)")
     for title, options in LOADS.items():
         timed = f"{options} {REGION} --time_based --runtime={seconds}"
@@ -139,8 +149,6 @@ def compare(subjects, rounds, seconds):
             (statistics.median(each), min(each), max(each)) for each in zip(*speeds, strict=True)
         ]
         row(title, spreads, "{0[0]:.3g} ({0[1]:.3g} to {0[2]:.3g})")
-    for subject in subjects:
-        subject.do("close")
 
 
 def weigh(subject):
@@ -170,11 +178,31 @@ def weigh(subject):
     subject.do("close")
 
 
+def measure(args, subjects, small, large):
+    if "memory" in args.only:
+        weigh(large)
+    if "rollback" in args.only:
+        heading("After the host puts back")
+        row("An older disk", [subject.takes_old_disk() for subject in small])
+    if "format" not in args.only:
+        # It takes minutes, and no load reads what it has not written.
+        large.guest.run("echo --integrity-no-wipe > /tmp/wipe")
+    seconds = [subject.do("format") for subject in subjects]
+    if "format" in args.only:
+        heading("Seconds")
+        row("Format and open", seconds, "{:.1f}")
+    if "bytes" in args.only:
+        count_bytes(subjects)
+    if "speed" in args.only:
+        time_loads(subjects, args.rounds, args.seconds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size-mib", type=int, default=10240, help="of each disk")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=4, help="of each load in each round")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="pac_bench.") as path:
         folder, count = Path(path), len(CANDIDATES)
@@ -183,15 +211,12 @@ def main():
         with DebianGuest(folder, disks, memory_mib=1024) as guest:
             guest.boot()
             guest.install()
-            guest.run(f"pacctl keygen {KEY}")
+            guest.run(f"pacctl keygen {KEY}; touch /tmp/wipe")
             subjects = [Subject(guest, CANDIDATES[i % count], disk) for i, disk in enumerate(disks)]
             print(
                 "The guest's one CPU is emulated, so the timings compare emulations of each cipher."
             )
-            weigh(subjects[-1])
-            compare(subjects[:count], args.rounds, args.seconds)
-            heading("After the host puts back")
-            row("An older disk", [subject.takes_old_disk() for subject in subjects[count:-1]])
+            measure(args, subjects[:count], subjects[count:-1], subjects[-1])
 
 
 if __name__ == "__main__":

@@ -88,7 +88,8 @@ def stats(guest, name):
 
 def worker(name):
     """The options that make pgrep and pkill find the process that has the volume."""
-    return f"--exact pac_disk_worker --cgroup /system.slice/system-pac_disk.slice/pac_disk@{name}.service"
+    group = f"/system.slice/system-pac_disk.slice/pac_disk@{name}.service"
+    return f"--exact pac_disk_worker --cgroup {group}"
 
 
 def kill(guest, name):
@@ -342,9 +343,8 @@ def test_a_shutdown_unmounts_and_then_closes(story, guest):
     story.committed = rows_found(guest)
     assert not kernel_errors(guest)
     # systemd knows of no order between this mount and its volume.
-    guest.run(
-        "mkfs.ext4 -q /dev/pac/in-file-part1; mount /dev/pac/in-file-part1 /mnt; echo kept > /mnt/note"
-    )
+    guest.run("mkfs.ext4 -q /dev/pac/in-file-part1; mount /dev/pac/in-file-part1 /mnt")
+    guest.run("echo kept > /mnt/note")
     # A database may write until its very end, and the target may die just then.
     guest.run(f"echo 'pkill -KILL {worker('data')}; echo last > /data/words' > /root/stop")
     unit = "-p RemainAfterExit=yes -p RequiresMountsFor=/data -p 'ExecStop=sh /root/stop'"
