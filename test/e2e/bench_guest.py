@@ -99,8 +99,9 @@ class Subject:
         return written, result
 
     def amplification(self, options):
-        """A close empties journals and caches. dm-integrity's also erases its whole journal."""
-        fixed, _ = self.written_until_closed(lambda: None)
+        """A close empties journals and caches. What it costs after one write is left out."""
+        one = f"dd if=/dev/zero of={self.device} bs=4k count=1 oflag=direct"
+        fixed, _ = self.written_until_closed(lambda: self.guest.run(one))
         written, (moved, _) = self.written_until_closed(lambda: self.fio(options))
         return (written - fixed) / moved
 
