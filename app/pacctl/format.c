@@ -44,18 +44,29 @@ ctl_size(const struct ctl_args *args, struct pac_error *err)
 	return 0;
 }
 
+int
+ctl_format_attached(struct pac_posix *volume, const struct ctl_args *args, struct pac_options opts,
+		    struct pac_error *err)
+{
+	const char *key_file = args->text[CTL_OPT_KEY_FILE];
+	int rc = 0;
+
+	opts.format = true;
+	opts.force |= ctl_args_has(args, CTL_OPT_FORCE);
+	if (key_file != NULL) {
+		rc = pac_key_check_random(volume->key, err);
+		rc = rc ?: pac_key_file_sync(key_file, err);
+	}
+	return rc ?: pac_posix_open(volume, &volume->anchor, &opts, err);
+}
+
 static int
 volume_format(struct pac_posix *volume, const struct ctl_args *args, struct pac_options opts,
 	      struct pac_error *err)
 {
-	int rc;
+	int rc = ctl_volume_attach(volume, args, true, err);
 
-	opts.format = true;
-	opts.force = ctl_args_has(args, CTL_OPT_FORCE);
-	rc = ctl_volume_attach(volume, args, true, err);
-	rc = rc ?: pac_key_check_random(volume->key, err);
-	rc = rc ?: pac_key_file_sync(args->text[CTL_OPT_KEY_FILE], err);
-	return rc ?: pac_posix_open(volume, &volume->anchor, &opts, err);
+	return rc ?: ctl_format_attached(volume, args, opts, err);
 }
 
 int

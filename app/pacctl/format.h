@@ -20,6 +20,10 @@
  */
 int ctl_base_make(const char *path, uint64_t blocks, bool *made, struct pac_error *err);
 
+/* Format the attached bases, and leave the volume open. Only a scratch volume has no key file. */
+int ctl_format_attached(struct pac_posix *volume, const struct ctl_args *args,
+			struct pac_options opts, struct pac_error *err);
+
 /*
  * Format a zeroed volume, and leave it open. A base that does not exist is first made, as a sparse
  * file. Call pac_posix_detach() afterwards, even if this fails.

@@ -30,14 +30,14 @@ static const uint8_t g_scratch_uuid[PAC_UUID_SIZE] = { 0x5c, 0x7a, 0x7c, 0x40, 0
 static bool
 base_was_scratch(const struct pac_posix_device *base)
 {
-	const size_t stub_size = offsetof(struct pac_header, uuid) + PAC_UUID_SIZE;
 	struct pac_header header;
 
 	for (int copy = 0; copy < 2; copy++) {
 		if (pac_posix_peek_block(base, PAC_HEADER_BLOCK(copy), &header) != 0 ||
 		    memcmp(header.uuid, g_scratch_uuid, PAC_UUID_SIZE) != 0 ||
 		    (!pac_header_is_whole(&header) &&
-		     !pac_is_zero((uint8_t *)&header + stub_size, sizeof(header) - stub_size))) {
+		     !pac_is_zero((uint8_t *)&header + PAC_HEADER_STUB_SIZE,
+				  sizeof(header) - PAC_HEADER_STUB_SIZE))) {
 			return false;
 		}
 	}
@@ -61,17 +61,12 @@ disk_format(const struct ctl_disk *disk, const uint8_t *key, struct pac_error *e
 	struct pac_posix volume;
 	int rc = pac_posix_attach(&volume, &params, &opts, err);
 
-	opts.format = true;
-	opts.force = ctl_args_has(&disk->args, CTL_OPT_FORCE);
 	opts.discard_passdown = false;
 	if (rc == 0 && ctl_args_has(&disk->args, CTL_OPT_SCRATCH)) {
 		memcpy(opts.uuid, g_scratch_uuid, PAC_UUID_SIZE);
-		opts.force |= base_was_scratch(&volume.bases[PAC_DEV_DATA]);
-	} else if (rc == 0) {
-		rc = pac_key_check_random(key, err) ?:
-						      pac_key_file_sync(text[CTL_OPT_KEY_FILE], err);
+		opts.force = base_was_scratch(&volume.bases[PAC_DEV_DATA]);
 	}
-	rc = rc ?: pac_posix_open(&volume, &volume.anchor, &opts, err);
+	rc = rc ?: ctl_format_attached(&volume, &disk->args, opts, err);
 	return pac_posix_detach(&volume, rc, err);
 }
 
@@ -191,8 +186,9 @@ error_advise(const struct ctl_args *args, struct pac_error *err)
 static int
 disk_open(struct ctl_disk *disk, struct pac_error *err)
 {
+	/* The options go on pointing to these. */
+	static char base[PATH_MAX], meta[PATH_MAX];
 	const struct disk_state *state = &disk->state;
-	char base[PATH_MAX], meta[PATH_MAX];
 	int rc;
 
 	if (!ctl_device_is_gone(state) || !ctl_service_is_gone(state)) {

@@ -85,11 +85,11 @@ table_read(const char *path, struct pac_error *err)
 }
 
 static const struct line *
-table_find(const char *name, const struct line *from)
+table_find(const char *name)
 {
-	for (; from < g_table.lines + g_table.count; from++) {
-		if (strcmp(from->columns[NAME], name) == 0) {
-			return from;
+	for (size_t i = 0; i < g_table.count; i++) {
+		if (strcmp(g_table.lines[i].columns[NAME], name) == 0) {
+			return &g_table.lines[i];
 		}
 	}
 	return NULL;
@@ -171,7 +171,7 @@ columns_take(const struct line *line, struct ctl_args *args, struct ctl_boot *bo
 	static const enum ctl_option options[COLUMNS] = {
 		[BASE] = CTL_OPT_BASE, [KEY] = CTL_OPT_KEY_FILE, [ANCHOR] = CTL_OPT_ANCHOR
 	};
-	const struct line *twin = table_find(line->columns[NAME], g_table.lines);
+	const struct line *twin = table_find(line->columns[NAME]);
 	char *const *columns = line->columns;
 	char *position, *word;
 	int rc = 0;
@@ -233,7 +233,7 @@ ctl_pactab_lookup(const char *name, struct ctl_args *args, struct pac_error *err
 	if (rc != 0 && rc != PAC_E_NO_DEVICE) {
 		return rc;
 	}
-	line = table_find(name, g_table.lines);
+	line = table_find(name);
 	if (line == NULL) {
 		return pac_error_set(
 			err, PAC_E_INVALID,
@@ -256,7 +256,7 @@ line_check(const struct line *line, const char *folder)
 	pac_options_init(&args.opts);
 	if (line_take(line, &args, &disk, &boot, &err) != 0) {
 		ctl_warn("%s", err.message);
-		if (folder != NULL && table_find(name, g_table.lines) == line) {
+		if (folder != NULL && table_find(name) == line) {
 			ctl_unit_generate_refusal(folder, name, &err);
 		}
 		return false;

@@ -196,6 +196,13 @@ struct pac_header {
 static_assert(sizeof(struct pac_header) == PAC_BLOCK_SIZE, "on-disk size");
 static_assert(offsetof(struct pac_header, lineage) == 2288, "on-disk offset");
 
+/*
+ * A stub is the start of a header, up to the uuid, followed by zeroes. It holds no key, and lies in
+ * one sector. A format writes a stub before the header, and a destroy writes one before the zeroes,
+ * so that whatever a torn write leaves can be recognised as the volume's.
+ */
+#define PAC_HEADER_STUB_SIZE (offsetof(struct pac_header, uuid) + PAC_UUID_SIZE)
+
 /* Marks the data base of a volume that has two. */
 struct pac_label {
 	char magic[PAC_MAGIC_SIZE];

@@ -17,13 +17,6 @@
 #include "engine/ondisk/format.h"
 #include "engine/runtime/step.h"
 
-/*
- * A stub is the start of a header, up to the uuid, followed by zeroes. It holds no key, and lies in
- * one sector. A format writes a stub before the header, and a destroy writes one before the zeroes,
- * so that whatever a torn write leaves can be recognised as the volume's.
- */
-#define PAC_HEADER_STUB_SIZE (offsetof(struct pac_header, uuid) + PAC_UUID_SIZE)
-
 struct pac_volume;
 
 enum pac_ends_action {
