@@ -8,7 +8,7 @@
 
 PREFIX ?= /usr/local
 DEB := $(BUILD)/bdev-pac_$(PAC_VERSION)_amd64.deb
-SHIPPED := $(addprefix $(BUILD)/bin/,pac_tgt pac_disk pacctl) $(BUILD)/lib/libspdk_bdev_pac.so
+SHIPPED := $(addprefix $(BUILD)/bin/,pac_tgt pac_disk pacctl pacfs) $(BUILD)/lib/libspdk_bdev_pac.so
 
 # Install what was built. Under sudo the cache is another one, and SPDK would be built again.
 ifeq ($(MAKECMDGOALS),install)

@@ -6,6 +6,8 @@
 # lib/posix blocks, so only tools link it, and the module does not.
 POSIX_SRCS := $(sort $(wildcard lib/posix/*.c))
 LIB_SRCS := $(filter-out $(POSIX_SRCS),$(sort $(wildcard lib/*/*.c lib/engine/*/*.c)))
+# The file system is built on both.
+FS_SRCS := $(sort $(wildcard lib/fs/*/*.c))
 PAC_LIBS = $(CRYPTO_LIBS) -lcrypto -ltss2-esys -ltss2-tctildr -ltss2-rc -lcurl -ljson-c -pthread
 
 lib_objs = $(call objs,$(1),$(LIB_SRCS))

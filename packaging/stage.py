@@ -24,6 +24,7 @@ BINARIES = {
     "bin/pac_tgt": "$ORIGIN/../lib/bdev_pac:$ORIGIN/../lib",
     "bin/pac_disk": "$ORIGIN/../lib/bdev_pac:$ORIGIN/../lib",
     "bin/pacctl": "$ORIGIN/../lib/bdev_pac",
+    "bin/pacfs": "$ORIGIN/../lib/bdev_pac",
     "lib/libspdk_bdev_pac.so": "$ORIGIN/bdev_pac",
 }
 FILES = {
@@ -45,7 +46,7 @@ FILES = {
 # Python finds a command's modules beside the file that its link names.
 PYTHON_COMMANDS = ("pac_rpc", "pac_exporter")
 
-# Patterns in SPDK's tree. IPsec-MB is inside the module and pacctl.
+# Patterns in SPDK's tree. IPsec-MB is inside the module, pacctl and pacfs.
 LICENCES = {
     "spdk": ("LICENSE", "licenses/*"),
     "dpdk": ("dpdk/license/*",),

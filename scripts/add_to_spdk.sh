@@ -86,10 +86,10 @@ plan_copies() {
 		# From 26.05 on, SPDK takes a file named *rpc.c for one that its schema describes.
 		copies[${file/%rpc.c/rpc_methods.c}]=$file
 	done
-	# Only the offline tool needs lib/posix.
+	# The module needs neither lib/posix nor the file system.
 	while read -r file; do
 		copies[$module/$file]=$file
-	done < <(find lib -path lib/posix -prune -o -type f -print)
+	done < <(find lib \( -path lib/posix -o -path lib/fs \) -prune -o -type f -print)
 	copies[python/spdk/cli/bdev_pac.py]=scripts/bdev_pac_rpc.py
 }
 

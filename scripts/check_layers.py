@@ -26,6 +26,11 @@ LAYERS = [
     ["engine/maintenance"],
     ["engine/volume"],
     ["posix"],
+    ["fs"],
+    ["fs/ondisk"],
+    ["fs/store"],
+    ["fs/index"],
+    ["fs/core"],
 ]
 LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 LONGEST_CIRCLE = 5
@@ -53,7 +58,7 @@ def foreign_stores(sources: dict[Path, str]) -> Iterator[str]:
     fields = volume[volume.index("struct pac_superblock sb;") : volume.index("pac_done_fn done;")]
     parts = "|".join(re.findall(r"struct \w+ (\w+)(?:\[\w+\])?;", fields)[1:])
     for path, text in sources.items():
-        if len(path.parts) != 3:
+        if len(path.parts) != 3 or path.parts[0] != "engine":
             continue
         others = [rf"(?!layout)\w+->(?:{parts})(?:\[[^]]*\])?"]
         if path.parent.name != "runtime":
@@ -93,11 +98,11 @@ def main() -> int:
         name: path
         for path, text in sources.items()
         if path.suffix == ".c"
-        for name in re.findall(r"^(pac_\w+)\(", text, re.MULTILINE)
+        for name in re.findall(r"^(pac(?:fs)?_\w+)\(", text, re.MULTILINE)
     }
     # A header only declares.
     uses = {
-        path: {homes[name] for name in re.findall(r"\bpac_\w+\b(?! ?\*)", text) if name in homes}
+        path: {homes[name] for name in re.findall(r"\bpac\w+\b(?! ?\*)", text) if name in homes}
         if path.suffix == ".c"
         else set()
         for path, text in sources.items()

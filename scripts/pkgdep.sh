@@ -11,19 +11,19 @@ set -euo pipefail
 declare -A groups=(
 	[build]="build-essential pkg-config python3 libssl-dev uuid-dev libnuma-dev libaio-dev
 		libsystemd-dev libtss2-dev libcurl4-openssl-dev libjson-c-dev libkeyutils-dev
-		libblkid-dev libmagic-dev libnbd-dev libnl-genl-3-dev openssl"
+		libblkid-dev libmagic-dev libnbd-dev libnl-genl-3-dev libfuse3-dev openssl"
 	[spdk]="meson ninja-build nasm python3-pyelftools libcunit1-dev libjson-c-dev libncurses-dev
-		autoconf automake libtool help2man liburing-dev libfuse3-dev patchelf xz-utils
+		autoconf automake libtool help2man liburing-dev patchelf xz-utils
 		zlib1g-dev fio"
 	[spdk-26.05]="python3-jinja2 python3-tabulate python3-yaml"
 	[demo]="fio"
 	[test]="libcunit1-dev python3-pytest python3-prometheus-client python3-pytest-xdist fio swtpm tpm2-tools
 		etcd-server etcd-client strace iproute2 python3-cryptography keyutils curl jq
-		qemu-utils xz-utils zstd bzip2 fdisk dosfstools e2fsprogs"
+		qemu-utils xz-utils zstd bzip2 fdisk dosfstools e2fsprogs fuse3 git rsync sqlite3 stress-ng"
 	[install]="patchelf python3-prometheus-client"
 	[deb]="dpkg-dev"
 	[test-install]="git qemu-user systemd lintian mmdebstrap"
-	[bench]="fio python3-matplotlib"
+	[bench]="fio python3-matplotlib fuse3 gocryptfs cryfs"
 	[guest]="qemu-system-x86 e2fsprogs nvme-cli socat kmod cpio mtools syslinux syslinux-common ovmf
 		systemd-boot-efi qemu-block-extra sqlite3"
 	[fuzz]="clang libclang-rt-dev"

@@ -6,7 +6,6 @@
 
 #include <ctype.h>
 #include <getopt.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <uuid/uuid.h>
 
@@ -84,12 +83,7 @@ static const struct {
 static const struct pac_field *
 option_field(enum ctl_option option)
 {
-	char name[32] = "";
-
-	for (size_t i = 0; g_options[option].name[i] != '\0'; i++) {
-		name[i] = g_options[option].name[i] == '-' ? '_' : g_options[option].name[i];
-	}
-	return option != CTL_OPT_FORCE ? pac_field_find(pac_option_fields, name) : NULL;
+	return option != CTL_OPT_FORCE ? pac_option_of_flag(g_options[option].name) : NULL;
 }
 
 const char *
@@ -105,33 +99,10 @@ option_help(enum ctl_option option)
 }
 
 static int
-number_parse(struct pac_options *opts, const struct pac_field *field, const char *flag,
-	     const char *text, struct pac_error *err)
-{
-	char *end;
-	uintmax_t value = strtoumax(text, &end, 10);
-
-	if (!isdigit((unsigned char)text[0]) || *end != '\0') {
-		return pac_error_set_parameter(
-			err, PAC_E_INVALID, field->name,
-			"--%s needs a whole number, without a unit, not '%s'", flag, text);
-	}
-	/* The engine would take a zero for an option that was left out. */
-	if (value > UINT32_MAX || (value == 0 && (field->flags & PAC_FIELD_IN_HEADER))) {
-		return pac_error_set_parameter(err, PAC_E_INVALID, field->name,
-					       "--%s cannot be as %s as %s", flag,
-					       value == 0 ? "small" : "large", text);
-	}
-	pac_field_set(field, opts, value);
-	return 0;
-}
-
-static int
 value_parse(struct pac_options *opts, enum ctl_option option, const char *text,
 	    struct pac_error *err)
 {
 	const struct pac_field *field = option_field(option);
-	int value;
 
 	if (field == NULL) {
 		return 0;
@@ -144,12 +115,8 @@ value_parse(struct pac_options *opts, enum ctl_option option, const char *text,
 				text);
 		}
 		return 0;
-	} else if (field->type != PAC_FIELD_BOOL && field->choice == NULL) {
-		return number_parse(opts, field, g_options[option].name, text, err);
 	}
-	value = field->choice != NULL ? pac_choice_parse(field->choice, text, err) : true;
-	pac_field_set(field, opts, PAC_MAX(value, 0));
-	return PAC_MIN(value, 0);
+	return pac_option_parse(opts, field, g_options[option].name, text, err);
 }
 
 int

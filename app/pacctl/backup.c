@@ -129,7 +129,7 @@ plaintext_check(const struct backup_job *job, bool plaintext, struct pac_error *
 		return 0;
 	}
 	return pac_error_set(
-		err, CTL_E_UNCONFIRMED,
+		err, PAC_E_UNCONFIRMED,
 		"the volume has no cipher, so whoever can read the folder could read its "
 		"data: add --allow-plaintext if that does no harm");
 }

@@ -111,7 +111,7 @@ complaint_read(struct ctl_child *child)
 		line += strspn(text, "\n");
 		line[strcspn(line, "\n")] = '\0';
 	}
-	ctl_text_make_printable(line);
+	pac_text_make_printable(line);
 	snprintf(child->complaint, sizeof(child->complaint), "%s",
 		 *line != '\0' ? line : "its reader ended without a reason");
 }

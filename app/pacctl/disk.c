@@ -98,7 +98,7 @@ anchor_check(const struct ctl_args *args, struct pac_error *err)
 	if (rc == 0 && ctl_anchor_path(uri) != NULL &&
 	    !ctl_args_has(args, CTL_OPT_TRUST_ANCHOR_FILE)) {
 		return pac_error_set(
-			err, CTL_E_UNCONFIRMED,
+			err, PAC_E_UNCONFIRMED,
 			"the anchor is a file. A host that can roll back the file's disk can roll "
 			"back the volume with it, unnoticed. Name no anchor, to use this machine's "
 			"TPM. If the file is out of the host's reach, add --trust-anchor-file");

@@ -179,7 +179,7 @@ volume_reopen(struct import_job *job, const struct ctl_args *args, const struct 
 		pac_volume_skip_blank(volume->host.vol, 0) < volume->info.size / PAC_BLOCK_SIZE;
 	rc = pac_posix_close(volume, 0, err);
 	if (rc == 0 && holds_data && !ctl_args_has(args, CTL_OPT_FORCE)) {
-		return pac_error_set(err, CTL_E_UNCONFIRMED,
+		return pac_error_set(err, PAC_E_UNCONFIRMED,
 				     "the volume holds data: add --force to replace all of it");
 	}
 	rc = rc ?: source_start(job, args, err);

@@ -50,7 +50,7 @@ ctl_keygen(const struct ctl_args *args, struct pac_error *err)
 	}
 	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	if (fd < 0 && errno == EEXIST) {
-		return pac_error_set(err, CTL_E_UNCONFIRMED,
+		return pac_error_set(err, PAC_E_UNCONFIRMED,
 				     "'%s' exists, and may be the only key to a volume: name a new "
 				     "file",
 				     path);

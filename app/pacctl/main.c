@@ -10,11 +10,7 @@
 #include "progress.h"
 #include "volume.h"
 
-#include <fcntl.h>
-#include <locale.h>
-#include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
 
 /* For the commands that become the owner of a volume that exists. */
 #define OWNER_OPTIONS (CTL_VOLUME_OPTIONAL | CTL_BIT(BASE_FENCED))
@@ -402,25 +398,6 @@ command_find(int argc, char **argv, int *words)
 	return NULL;
 }
 
-static void
-process_prepare(void)
-{
-	int fd;
-
-	/* A base must not get the descriptor of a closed standard stream, and receive messages. */
-	do {
-		fd = open("/dev/null", O_RDONLY);
-	} while (fd >= 0 && fd <= STDERR_FILENO);
-	close(fd);
-
-	setlocale(LC_CTYPE, "C.UTF-8");
-	/* Report a closed pipe or a file size limit as an error. Ignore a broken file lease. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	signal(SIGIO, SIG_IGN);
-	ctl_interrupt_catch();
-}
-
 static int
 command_run(const struct ctl_command *command, int argc, char **argv)
 {
@@ -472,7 +449,8 @@ main(int argc, char **argv)
 	int status, words;
 	const struct ctl_command *command = command_find(argc, argv, &words);
 
-	process_prepare();
+	pac_tool_prepare();
+	ctl_interrupt_catch();
 	status = command != NULL ? command_run(command, argc - words, argv + words) :
 				   program_run(argc, argv);
 	ctl_interrupt_deliver();

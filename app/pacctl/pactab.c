@@ -218,7 +218,7 @@ line_take(const struct line *line, struct ctl_args *args, struct ctl_disk *disk,
 	}
 	pac_error_set(err, cause.code, "%s, line %u: %s", g_table.path, line->number,
 		      cause.message);
-	ctl_text_make_printable(err->message);
+	pac_text_make_printable(err->message);
 	return err->code;
 }
 

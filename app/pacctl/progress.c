@@ -11,8 +11,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #define NS_PER_S   1000000000ULL
 #define REDRAW_NS  (NS_PER_S / 10)
@@ -86,29 +84,6 @@ ctl_warn(const char *format, ...)
 	vfprintf(stderr, format, args);
 	va_end(args);
 	fputc('\n', stderr);
-}
-
-/* The two ranges change the direction in which the rest of a line is shown. */
-static bool
-character_is_printable(wchar_t character)
-{
-	return iswprint(character) && !(character >= 0x202a && character <= 0x202e) &&
-	       !(character >= 0x2066 && character <= 0x2069);
-}
-
-void
-ctl_text_make_printable(char *text)
-{
-	for (char *end = text + strlen(text); text < end;) {
-		wchar_t character;
-		ssize_t length = mbrtowc(&character, text, end - text, &(mbstate_t){});
-
-		if (length < 0 || !character_is_printable(character)) {
-			*text++ = '?';
-		} else {
-			text += length;
-		}
-	}
 }
 
 static void

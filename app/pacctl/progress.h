@@ -8,6 +8,7 @@
 #define CTL_PROGRESS_H
 
 #include "util/error.h"
+#include "util/text.h"
 
 #include <stdint.h>
 
@@ -19,9 +20,6 @@ void ctl_progress_end(void);
 
 /* Print a line on standard error. */
 void ctl_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Replace what a terminal would obey, or could not show, with question marks. */
-void ctl_text_make_printable(char *text);
 
 /* From now on, the first SIGINT, SIGTERM or SIGHUP only asks the work to stop. */
 void ctl_interrupt_catch(void);

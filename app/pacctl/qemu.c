@@ -202,7 +202,7 @@ nbd_fail(struct ctl_qemu *qemu)
 	ctl_child_stop(child);
 	if (child->status < 0) {
 		snprintf(child->complaint, sizeof(child->complaint), "%s", nbd_get_error());
-		ctl_text_make_printable(child->complaint);
+		pac_text_make_printable(child->complaint);
 	}
 	return CTL_E_READER;
 }

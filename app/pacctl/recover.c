@@ -121,7 +121,7 @@ adoption_make(struct pac_posix *volume, const struct ctl_args *args, struct pac_
 	adoption_report(volume, opts.inspect);
 	ctl_report_flag("adopted", !opts.inspect);
 	if (opts.inspect) {
-		return pac_error_set(err, CTL_E_UNCONFIRMED,
+		return pac_error_set(err, PAC_E_UNCONFIRMED,
 				     GIVEN_UP " Nothing was changed. To go ahead, add "
 					      "--accept-rollback.");
 	}

@@ -17,28 +17,17 @@
 #define JSON_STYLE \
 	(JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE)
 
-/* By exit status. Scripts depend on these. A code that is not listed gives EXIT_FAILURE. */
-static const struct {
-	const char *meaning;
-	int codes[9];
-} g_statuses[] = {
-	{ "success", {} },
-	{ "an I/O error, or any failure not listed here", {} },
-	{ "bad usage, or a path that is missing, too small or no volume",
-	  { PAC_E_INVALID, PAC_E_NO_DEVICE, PAC_E_BASE_TOO_SMALL, PAC_E_NOT_A_VOLUME } },
-	{ "the volume or a file is in use, or its last owner may still write",
-	  { PAC_E_IN_USE, PAC_E_UNFENCED } },
-	{ "the key is unreadable, malformed, not random or wrong",
-	  { PAC_E_NO_KEY, PAC_E_KEY_MALFORMED, PAC_E_WRONG_KEY } },
-	{ "the anchor is down, missing, damaged, taken, foreign, behind, moving or a snapshot's",
-	  { PAC_E_ANCHOR_DOWN, PAC_E_ANCHOR_MISSING, PAC_E_ANCHOR_DAMAGED, PAC_E_ANCHOR_TAKEN,
-	    PAC_E_ANCHOR_FOREIGN, PAC_E_ANCHOR_BEHIND, PAC_E_ANCHOR_MOVED, PAC_E_SNAPSHOT } },
-	{ "the base was rolled back, or both headers or a sealed record were altered",
-	  { PAC_E_ROLLBACK, PAC_E_HEADER } },
-	{ "the volume opens, but blocks or metadata are damaged",
-	  { PAC_E_DAMAGED, PAC_E_BAD_PAGE } },
-	{ "nothing was done, because it needs a confirmation or would overwrite something",
-	  { CTL_E_UNCONFIRMED, PAC_E_BASE_NOT_BLANK } },
+/* By the exit status that pac_tool_status() gives. */
+static const char *const g_statuses[] = {
+	"success",
+	"an I/O error, or any failure not listed here",
+	"bad usage, or a path that is missing, too small or no volume",
+	"the volume or a file is in use, or its last owner may still write",
+	"the key is unreadable, malformed, not random or wrong",
+	"the anchor is down, missing, damaged, taken, foreign, behind, moving or a snapshot's",
+	"the base was rolled back, or both headers or a sealed record were altered",
+	"the volume opens, but blocks or metadata are damaged",
+	"nothing was done, because it needs a confirmation or would overwrite something",
 };
 
 static struct json_object *g_result;
@@ -298,19 +287,6 @@ result_print(FILE *out)
 	}
 }
 
-static int
-status_of(int code)
-{
-	for (size_t status = 0; status < PAC_COUNTOF(g_statuses); status++) {
-		for (const int *listed = g_statuses[status].codes; *listed != 0; listed++) {
-			if (*listed == code) {
-				return status;
-			}
-		}
-	}
-	return EXIT_FAILURE;
-}
-
 /* The engine's messages name RPC parameters, so point to the matching flags. */
 static void
 hint_print(const struct pac_error *err, const char *command)
@@ -328,7 +304,7 @@ int
 ctl_report_finish(const struct pac_error *err, const char *command, bool json)
 {
 	FILE *out = g_stdout_yielded ? stderr : stdout;
-	int status = err != NULL ? status_of(err->code) : EXIT_SUCCESS;
+	int status = err != NULL ? pac_tool_status(err->code) : EXIT_SUCCESS;
 
 	ctl_progress_end();
 	if (json && err != NULL) {
@@ -360,6 +336,6 @@ void
 ctl_report_print_statuses(void)
 {
 	for (size_t status = 0; status < PAC_COUNTOF(g_statuses); status++) {
-		printf("  %zu  %s\n", status, g_statuses[status].meaning);
+		printf("  %zu  %s\n", status, g_statuses[status]);
 	}
 }

@@ -9,9 +9,9 @@
 
 #include "engine/ondisk/format.h"
 #include "posix/posix.h"
+#include "posix/tool.h"
 
-/* Codes that only this program has, beside those of util/error.h. */
-#define CTL_E_UNCONFIRMED (-ECANCELED) /* it needs --force or --accept-rollback */
+/* A code that only this program has. */
 #define CTL_E_INTERRUPTED (-EINTR)
 
 struct json_object;

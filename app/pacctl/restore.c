@@ -141,7 +141,7 @@ anchor_take(struct restore_job *job, struct pac_error *err)
 static int
 compare_watch(const struct pac_inventory *inventory, struct pac_error *err)
 {
-	return inventory->changed_blocks > 0 ? pac_error_set(err, CTL_E_UNCONFIRMED, "it differs") :
+	return inventory->changed_blocks > 0 ? pac_error_set(err, PAC_E_UNCONFIRMED, "it differs") :
 					       ctl_interrupt_check(err);
 }
 
@@ -192,7 +192,7 @@ consent_check(const struct restore_job *job, struct pac_error *err)
 			"--anchor belongs to a volume already, and a clone needs a new one");
 	}
 	if (job->is_live && !ctl_args_has(job->args, CTL_OPT_ACCEPT_ROLLBACK)) {
-		return pac_error_set(err, CTL_E_UNCONFIRMED,
+		return pac_error_set(err, PAC_E_UNCONFIRMED,
 				     "--anchor is the volume's own. Add --accept-rollback to give "
 				     "up all that was "
 				     "written since the backup, or name a new anchor and base");

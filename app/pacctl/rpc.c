@@ -125,7 +125,7 @@ reply_take(struct json_object *reply, const char *path, const char *method,
 	}
 	pac_error_set(err, PAC_E_IO, "the target at '%s' refuses: %s", path,
 		      json_object_get_string(json_object_object_get(error, "message")) ?: "");
-	ctl_text_make_printable(err->message);
+	pac_text_make_printable(err->message);
 	return err->code;
 }
 

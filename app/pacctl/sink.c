@@ -119,7 +119,7 @@ file_name(const struct ctl_sink *sink, struct pac_error *err)
 		return sink_check(sink, false, err);
 	}
 	if (!sink->force) {
-		return pac_error_set(err, CTL_E_UNCONFIRMED,
+		return pac_error_set(err, PAC_E_UNCONFIRMED,
 				     "'%s' has appeared during the export, and was left alone",
 				     sink->name);
 	}
@@ -249,7 +249,7 @@ static int
 overwrite_open(struct ctl_sink *sink, const struct stat *file, struct pac_error *err)
 {
 	if (!sink->force) {
-		return pac_error_set(err, CTL_E_UNCONFIRMED,
+		return pac_error_set(err, PAC_E_UNCONFIRMED,
 				     "'%s' exists: add --force to overwrite it", sink->name);
 	}
 	if (S_ISBLK(file->st_mode)) {

@@ -234,7 +234,7 @@ revert_check_anchor(struct pac_posix *volume, const struct ctl_args *args, bool 
 		return 0;
 	}
 	return pac_error_set(
-		err, CTL_E_UNCONFIRMED,
+		err, PAC_E_UNCONFIRMED,
 		"the anchor in --anchor does not exist: name the volume's own. If that "
 		"is lost, add --new-anchor");
 }

@@ -276,7 +276,7 @@ cell_make(char *cell, struct json_object *rows, size_t line, size_t column)
 	if (value != NULL) {
 		g_columns[column].fill(cell, value, row);
 	}
-	ctl_text_make_printable(cell);
+	pac_text_make_printable(cell);
 	return wcswidth(wide, mbstowcs(wide, cell, CELL_SIZE));
 }
 

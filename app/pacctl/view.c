@@ -119,7 +119,7 @@ receive_loss(struct ctl_view_link *link, const struct pac_view_frame *frame)
 	char cause[sizeof(link->loss.message)] = "";
 
 	if (receive(link, cause, PAC_MIN(frame->count, sizeof(cause) - 1))) {
-		ctl_text_make_printable(cause);
+		pac_text_make_printable(cause);
 		pac_error_set(&link->loss, PAC_E_IO,
 			      "the target has ended the view of the volume, because %s. Try again",
 			      cause);

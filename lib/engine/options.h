@@ -204,4 +204,11 @@ extern const struct pac_choice pac_ciphers, pac_trees, pac_leaf_types, pac_updat
 /* Returns the value, ignoring letter case, or fails with PAC_E_INVALID and a list of the words. */
 int pac_choice_parse(const struct pac_choice *choice, const char *word, struct pac_error *err);
 
+/* The option that a command line calls flag, with hyphens for underscores, or NULL. */
+const struct pac_field *pac_option_of_flag(const char *flag);
+
+/* Set a choice, a number or a boolean from a command line's text. NULL is true. */
+int pac_option_parse(struct pac_options *opts, const struct pac_field *field, const char *flag,
+		     const char *text, struct pac_error *err);
+
 #endif

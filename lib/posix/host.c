@@ -7,6 +7,7 @@
 #include "machine/machine.h"
 
 #include <inttypes.h>
+#include <err.h>
 #include <openssl/rand.h>
 #include <unistd.h>
 
@@ -92,12 +93,11 @@ host_now(void *ctx)
 	return pac_clock_ns();
 }
 
-static void
-host_random(void *ctx, void *buf, size_t len)
+void
+pac_posix_random(void *ctx, void *buf, size_t len)
 {
 	if (RAND_priv_bytes(buf, len) != 1) {
-		((struct pac_posix_host *)ctx)->warn("OpenSSL has no random bytes");
-		exit(EXIT_FAILURE);
+		errx(EXIT_FAILURE, "OpenSSL has no random bytes");
 	}
 }
 
@@ -135,7 +135,7 @@ static const struct pac_host_ops g_ops = {
 	.reply = host_reply,
 	.anchor = host_anchor,
 	.now = host_now,
-	.random = host_random,
+	.random = pac_posix_random,
 	.dma_alloc = host_dma_alloc,
 	.dma_free = host_dma_free,
 	.log = host_log,

@@ -57,4 +57,7 @@ bool pac_posix_host_step(struct pac_posix_host *host);
 /* Call this after a step in which nothing happened. It sleeps until there may be work. */
 void pac_posix_host_sleep(struct pac_posix_host *host);
 
+/* The host's source of random bytes, which needs no ctx. Ends the program if there are none. */
+void pac_posix_random(void *ctx, void *buf, size_t len);
+
 #endif

@@ -1,0 +1,198 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/* pacfs mount: the process that serves the file system. */
+
+#include "commands.h"
+#include "opening.h"
+#include "requests.h"
+
+#include <limits.h>
+#include <malloc.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Threads beyond the first few only wait in fsync, where they share one seal. */
+#define MAX_THREADS 32
+
+/* A killed pacfs leaves its mount in place, so that programs fail rather than write beneath it. */
+static bool
+is_dead_mount(const char *path)
+{
+	struct statvfs status;
+
+	return statvfs(path, &status) != 0 && errno == ENOTCONN;
+}
+
+static void
+dead_mount_remove(const char *path)
+{
+	char *const argv[] = { "fusermount3", "-uz", "--", (char *)path, NULL };
+	pid_t child;
+
+	if (is_dead_mount(path) && posix_spawnp(&child, argv[0], NULL, NULL, argv, environ) == 0) {
+		waitpid(child, NULL, 0);
+	}
+}
+
+static int
+mountpoint_check(const char *path, struct pac_error *err)
+{
+	struct stat status;
+
+	if (is_dead_mount(path)) {
+		return 0;
+	}
+	if (stat(path, &status) != 0 || (errno = ENOTDIR, !S_ISDIR(status.st_mode))) {
+		return pac_error_from_errno(err, "mount on", path);
+	}
+	return 0;
+}
+
+/* Returns NULL after libfuse has printed the cause. */
+static struct fuse_session *
+session_create(const struct cli_args *args, struct pacfs *fs)
+{
+	char store[PATH_MAX], name[sizeof("fsname=") + PATH_MAX], *options = NULL;
+	struct fuse_session *session = NULL;
+	struct pacfs_status status;
+
+	pacfs_status(fs, &status);
+	snprintf(name, sizeof(name), "fsname=%s", realpath(args->store, store) ?: args->store);
+	if (fuse_opt_add_opt(&options, "subtype=pacfs,default_permissions,noatime") == 0 &&
+	    fuse_opt_add_opt(&options, status.read_only ? "ro" : "rw") == 0 &&
+	    (!args->text[CLI_ALLOW_OTHER] || fuse_opt_add_opt(&options, "allow_other") == 0) &&
+	    fuse_opt_add_opt_escaped(&options, name) == 0) {
+		char *argv[] = { "pacfs", "-o", options };
+		struct fuse_args fuse_args = FUSE_ARGS_INIT(PAC_COUNTOF(argv), argv);
+
+		session = fuse_session_new(&fuse_args, &cli_requests, sizeof(cli_requests), fs);
+		fuse_opt_free_args(&fuse_args);
+	}
+	free(options);
+	return session;
+}
+
+/* A signal has to reach the thread that waits for the session's end. */
+static int
+sealer_start(struct pacfs *fs, struct pac_error *err)
+{
+	sigset_t all, previous;
+	int rc;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	rc = pacfs_start(fs, err);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	return rc;
+}
+
+/* Leave the terminal, and tell the waiting parent that the mount is there. */
+static void
+detach(int parent)
+{
+	int null = open("/dev/null", O_RDWR);
+
+	setsid();
+	cli_log_to_system();
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		dup2(null, fd);
+	}
+	close(null);
+	if (chdir("/") != 0 || write(parent, "", 1) != 1) {
+		cli_log("the command that started this mount has gone");
+	}
+	close(parent);
+}
+
+static int
+session_run(struct fuse_session *session, const char *given, int parent, struct pac_error *err)
+{
+	struct fuse_loop_config *config;
+	char mountpoint[PATH_MAX];
+	int rc;
+
+	dead_mount_remove(given);
+	if (realpath(given, mountpoint) == NULL) {
+		return pac_error_from_errno(err, "mount on", given);
+	}
+	if (fuse_set_signal_handlers(session) != 0 ||
+	    fuse_session_mount(session, mountpoint) != 0) {
+		return pac_error_set(err, PAC_E_IO,
+				     "cannot mount on %s. A mount needs /dev/fuse, fusermount3 and "
+				     "the right to write to that folder",
+				     given);
+	}
+	if (parent >= 0) {
+		detach(parent);
+	}
+	config = fuse_loop_cfg_create();
+	fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
+	rc = fuse_session_loop_mt(session, config);
+	fuse_loop_cfg_destroy(config);
+	fuse_session_unmount(session);
+	return rc >= 0 ? 0 :
+			 pac_error_set(err, PAC_E_IO, "the link to the kernel failed: %s",
+				       strerror(-rc));
+}
+
+static int
+serve(const struct cli_args *args, int parent, struct pac_error *err)
+{
+	struct fuse_session *session;
+	struct pacfs *fs;
+	int rc;
+
+	/* With an arena for each thread, what one thread evicts could not be reused by another. */
+	mallopt(M_ARENA_MAX, 1);
+	rc = cli_open(args, args->text[CLI_READ_ONLY] != NULL, PAC_ADOPT_NONE, &fs, err);
+	if (rc != 0) {
+		return rc;
+	}
+	session = session_create(args, fs);
+	rc = session == NULL	   ? pac_error_set(err, PAC_E_IO, "cannot start a FUSE session") :
+	     sealer_start(fs, err) ?:
+				     session_run(session, args->mountpoint, parent, err);
+	/* The handlers stay until the seal is done, so that a second signal does not lose it. */
+	rc = pacfs_close(fs, rc != 0 ? &(struct pac_error){} : err) != 0 || rc != 0 ? err->code : 0;
+	if (session != NULL) {
+		fuse_remove_signal_handlers(session);
+		fuse_session_destroy(session);
+	}
+	return rc;
+}
+
+/* Threads and locked memory do not survive a fork, so the child does all of the work. */
+int
+cli_mount(const struct cli_args *args, struct pac_error *err)
+{
+	int ends[2], status;
+	pid_t child;
+	char ready;
+
+	if (mountpoint_check(args->mountpoint, err) != 0) {
+		return err->code;
+	}
+	if (args->text[CLI_FOREGROUND] != NULL) {
+		return serve(args, -1, err);
+	}
+	if (pipe2(ends, O_CLOEXEC) != 0 || (child = fork()) < 0) {
+		return pac_error_from_errno(err, "start", "a process");
+	}
+	close(ends[child != 0]);
+	if (child == 0) {
+		return serve(args, ends[1], err);
+	}
+	if (read(ends[0], &ready, 1) == 1) {
+		return 0;
+	}
+	/* The child has printed its error. */
+	if (waitpid(child, &status, 0) == child && WIFEXITED(status)) {
+		exit(WEXITSTATUS(status));
+	}
+	return pac_error_set(err, PAC_E_IO, "the process that was to serve the mount has died");
+}

@@ -1,0 +1,39 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+/*
+ * Sealing: write the dirty pages, sync the store, and put the catalog's root in the anchor. The
+ * caller holds the lock, and has put back every inode that it changed.
+ */
+
+#ifndef PACFS_SEAL_H
+#define PACFS_SEAL_H
+
+#include "fs/core/state.h"
+
+/* Write every dirty page. This changes the roots in inodes, so copies of those go stale. */
+int pacfs_write_back(struct pacfs *fs);
+
+/*
+ * Seal all changes so far. Unless keeps_lock is set, other calls go on while this one waits for the
+ * disk and the anchor. Returns 0, -ENOSPC or -EIO.
+ */
+int pacfs_seal(struct pacfs *fs, bool keeps_lock);
+
+static inline bool
+pacfs_is_unsealed(const struct pacfs *fs)
+{
+	return fs->catalog.changes != fs->sealer.sealed_changes || fs->objects.stale_count > 0;
+}
+
+/* Whether the file system has not stopped, and still owns its anchor. May wait for a lease. */
+bool pacfs_is_alive(struct pacfs *fs);
+
+/* The spare pages that a call needs before it starts. Only a deletion may use the last of them. */
+uint64_t pacfs_pages_needed(const struct pacfs *fs, bool deletes);
+
+/* Give free space back to the store. Unless all is set, what is likely to be used again stays. */
+void pacfs_tidy(struct pacfs *fs, bool all);
+
+#endif

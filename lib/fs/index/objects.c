@@ -1,0 +1,402 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "fs/index/objects.h"
+
+/* An object with fewer blocks free counts as full, so that a write is not spread over many. */
+#define ROOMY_BLOCKS 64
+
+struct pacfs_object {
+	/* The id is the object's number. */
+	struct pac_idmap_link id;
+	TAILQ_ENTRY(pacfs_object) link;
+	LIST_ENTRY(pacfs_object) stale_link;
+	uint64_t owner;
+	struct pacfs_ledger ledger;
+	/* The blocks that may take space in the store. */
+	uint64_t backed[PACFS_SPAN_WORDS];
+	bool stale;
+	bool written;
+	/* The store has lost it, or fails to write it. */
+	bool unusable;
+};
+
+void
+pacfs_objects_init(struct pacfs_objects *objects)
+{
+	TAILQ_INIT(&objects->all);
+	LIST_INIT(&objects->stale);
+}
+
+void
+pacfs_objects_fini(struct pacfs_objects *objects)
+{
+	pac_idmap_free(&objects->map);
+}
+
+static struct pacfs_file
+file_of(uint64_t number)
+{
+	return (struct pacfs_file){ number, PACFS_FILE_DATA };
+}
+
+static struct pacfs_cursor *
+cursor_of(struct pacfs_objects *objects, uint64_t owner)
+{
+	struct pacfs_cursor *cursor = &objects->cursors[owner % PACFS_CURSORS];
+
+	if (cursor->owner != owner) {
+		*cursor = (struct pacfs_cursor){ .owner = owner };
+	}
+	return cursor;
+}
+
+static struct pacfs_object *
+object_find(struct pacfs_objects *objects, uint64_t number)
+{
+	return (struct pacfs_object *)pac_idmap_find(&objects->map, number);
+}
+
+static int
+object_add(struct pacfs_objects *objects, uint64_t number, const struct pacfs_object_item *item,
+	   struct pacfs_object **result)
+{
+	struct pacfs_object *object = calloc(1, sizeof(*object));
+
+	if (object == NULL) {
+		return -ENOMEM;
+	}
+	object->owner = item->owner;
+	memcpy(object->ledger.live, item->live, sizeof(item->live));
+	memcpy(object->backed, item->live, sizeof(item->live));
+	pacfs_ledger_seal_begin(&object->ledger);
+	pacfs_ledger_seal_end(&object->ledger);
+	pac_idmap_add(&objects->map, &object->id, number);
+	TAILQ_INSERT_TAIL(&objects->all, object, link);
+	*result = object;
+	return 0;
+}
+
+static int
+object_get(struct pacfs_objects *objects, uint64_t number, struct pacfs_object **object)
+{
+	struct pacfs_object_item item;
+
+	*object = object_find(objects, number);
+	if (*object != NULL) {
+		return 0;
+	}
+	return pacfs_catalog_get(objects->catalog, pacfs_key(0, PACFS_OBJECT, number, 0), &item, sizeof(item)) ?:
+		       object_add(objects, number, &item, object);
+}
+
+static void
+object_changed(struct pacfs_objects *objects, struct pacfs_object *object)
+{
+	if (!object->stale) {
+		object->stale = true;
+		objects->stale_count++;
+		LIST_INSERT_HEAD(&objects->stale, object, stale_link);
+	}
+}
+
+static int
+key_set(struct pacfs_catalog *catalog, struct pacfs_key key, bool present)
+{
+	if (!present) {
+		return pacfs_catalog_delete(catalog, key);
+	}
+	return pacfs_catalog_get(catalog, key, NULL, 0) == 0 ?
+		       0 :
+		       pacfs_catalog_put(catalog, key, NULL, 0);
+}
+
+static int
+object_save(struct pacfs_catalog *catalog, const struct pacfs_object *object)
+{
+	struct pacfs_key key = pacfs_key(0, PACFS_OBJECT, object->id.id, 0);
+	struct pacfs_object_item item = { .owner = object->owner };
+	uint32_t live = pacfs_ledger_live(&object->ledger);
+	bool roomy = live <= PACFS_SPAN - ROOMY_BLOCKS;
+	int rc;
+
+	memcpy(item.live, object->ledger.live, sizeof(item.live));
+	rc = live > 0 ? pacfs_catalog_put(catalog, key, &item, sizeof(item)) :
+			pacfs_catalog_delete(catalog, key);
+	rc = rc ?: key_set(catalog, pacfs_key(object->owner, PACFS_FULL, object->id.id, 0), !roomy);
+	return rc    ?:
+		       key_set(catalog, pacfs_key(object->owner, PACFS_ROOMY, object->id.id, 0),
+			       roomy && live > 0);
+}
+
+int
+pacfs_objects_save(struct pacfs_objects *objects)
+{
+	struct pacfs_object *object;
+	int rc = 0;
+
+	while (rc == 0 && (object = LIST_FIRST(&objects->stale)) != NULL) {
+		LIST_REMOVE(object, stale_link);
+		object->stale = false;
+		objects->stale_count--;
+		rc = object_save(objects->catalog, object);
+	}
+	return rc;
+}
+
+static bool
+has_room(const struct pacfs_object *object)
+{
+	return object != NULL && object->ledger.busy < PACFS_SPAN && !object->unusable;
+}
+
+static int
+object_create(struct pacfs_objects *objects, uint64_t owner, struct pacfs_object **object)
+{
+	const struct pacfs_object_item item = { .owner = owner };
+	uint64_t number = ++objects->last_number;
+
+	return pacfs_store_create(objects->store, file_of(number)) ?:
+		       object_add(objects, number, &item, object);
+}
+
+/* The owner's next object with room, from its cursor on. Fails with -ENOENT if there is none. */
+static int
+room_find(struct pacfs_objects *objects, uint64_t owner, struct pacfs_object **object)
+{
+	struct pacfs_key key = pacfs_key(owner, PACFS_ROOMY, cursor_of(objects, owner)->number, 0);
+	int rc;
+
+	*object = object_find(objects, pacfs_key_number(&key));
+	if (has_room(*object)) {
+		return 0;
+	}
+	rc = pacfs_objects_save(objects);
+	for (; rc == 0 && !has_room(*object); key.part++) {
+		rc = pacfs_catalog_next(objects->catalog, &key, pacfs_key_after(owner, PACFS_ROOMY),
+					NULL, 0);
+		rc = rc ?: object_get(objects, pacfs_key_number(&key), object);
+	}
+	return rc;
+}
+
+/* Write as many blocks as fit in one run of free ones. Returns how many, or a negative errno. */
+static int
+run_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t *blocks,
+	  struct pac_entry *entries, uint32_t count)
+{
+	struct pacfs_object *object;
+	uint32_t first;
+	int rc = room_find(objects, owner, &object);
+	bool is_new = rc == -ENOENT;
+
+	rc = is_new ? object_create(objects, owner, &object) : rc;
+	if (rc != 0) {
+		return rc;
+	}
+	cursor_of(objects, owner)->number = object->id.id;
+	first = pacfs_ledger_take(&object->ledger, &count);
+	object->written = true;
+	object_changed(objects, object);
+	for (uint32_t i = 0; i < count; i++) {
+		pacfs_bit_set(object->backed, first + i, true);
+		entries[i].pblock = object->id.id * PACFS_SPAN + first + i;
+	}
+	rc = pacfs_store_write(objects->store, file_of(object->id.id), first, count, blocks);
+	if (rc == 0) {
+		return count;
+	}
+	pacfs_objects_release(objects, entries, count);
+	object->unusable = rc == -EIO;
+	return object->unusable && !is_new ? 0 : rc;
+}
+
+int
+pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t *blocks,
+		    struct pac_entry *entries, uint32_t count)
+{
+	for (uint32_t done = 0; done < count;) {
+		int rc = run_write(objects, owner, blocks + (size_t)done * PAC_BLOCK_SIZE,
+				   &entries[done], count - done);
+
+		if (rc < 0) {
+			pacfs_objects_release(objects, entries, done);
+			return rc;
+		}
+		done += rc;
+	}
+	return 0;
+}
+
+int
+pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks, const struct pac_entry *entries,
+		   uint32_t count)
+{
+	int rc = 0;
+
+	for (uint32_t i = 0, run; i < count && rc == 0; i += run) {
+		uint64_t first = entries[i].pblock;
+		uint8_t *at = blocks + (size_t)i * PAC_BLOCK_SIZE;
+
+		run = 1;
+		if (first == 0) {
+			memset(at, 0, PAC_BLOCK_SIZE);
+			continue;
+		}
+		while (i + run < count && entries[i + run].pblock == first + run &&
+		       (first + run) % PACFS_SPAN != 0) {
+			run++;
+		}
+		rc = pacfs_store_read(objects->store, file_of(first / PACFS_SPAN),
+				      first % PACFS_SPAN, run, at);
+	}
+	return rc;
+}
+
+/* If the catalog cannot give an object's record, its blocks stay in use. */
+uint32_t
+pacfs_objects_release(struct pacfs_objects *objects, const struct pac_entry *entries,
+		      uint32_t count)
+{
+	uint32_t released = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t address = entries[i].pblock;
+		struct pacfs_object *object;
+
+		released += address != 0;
+		if (address == 0 || object_get(objects, address / PACFS_SPAN, &object) != 0) {
+			continue;
+		}
+		object_changed(objects, object);
+		/* Blocks that are rewritten between two seals go round in the same few objects. */
+		if (pacfs_ledger_release(&object->ledger, address % PACFS_SPAN) &&
+		    object->ledger.busy == PACFS_SPAN - 4 * ROOMY_BLOCKS) {
+			struct pacfs_cursor *cursor = cursor_of(objects, object->owner);
+
+			cursor->number = PAC_MIN(cursor->number, object->id.id);
+		}
+	}
+	return released;
+}
+
+int
+pacfs_objects_release_one(struct pacfs_objects *objects, uint64_t owner)
+{
+	struct pacfs_key key = pacfs_key(owner, PACFS_FULL, 0, 0);
+	struct pacfs_object *object;
+	int rc = pacfs_objects_save(objects);
+
+	rc = rc	   ?:
+		     pacfs_catalog_next(objects->catalog, &key, pacfs_key_after(owner, PACFS_ROOMY),
+					NULL, 0);
+	rc = rc ?: object_get(objects, pacfs_key_number(&key), &object);
+	if (rc != 0) {
+		return rc;
+	}
+	for (uint32_t block = 0; block < PACFS_SPAN; block++) {
+		pacfs_ledger_release(&object->ledger, block);
+	}
+	object_changed(objects, object);
+	return 0;
+}
+
+void
+pacfs_objects_seal_begin(struct pacfs_objects *objects)
+{
+	struct pacfs_object *object;
+
+	assert(objects->stale_count == 0);
+	TAILQ_FOREACH(object, &objects->all, link) {
+		pacfs_ledger_seal_begin(&object->ledger);
+	}
+}
+
+void
+pacfs_objects_seal_end(struct pacfs_objects *objects)
+{
+	struct pacfs_object *object;
+
+	TAILQ_FOREACH(object, &objects->all, link) {
+		pacfs_ledger_seal_end(&object->ledger);
+	}
+	memset(objects->cursors, 0, sizeof(objects->cursors));
+}
+
+static void
+object_trim(struct pacfs_objects *objects, struct pacfs_object *object)
+{
+	struct pacfs_file file = file_of(object->id.id);
+	uint32_t end = pacfs_ledger_end(&object->ledger), start = 0;
+	bool loose = false;
+
+	for (uint32_t block = 0; block < PACFS_SPAN; block++) {
+		if (pacfs_ledger_is_free(&object->ledger, block)) {
+			loose |= pacfs_bit(object->backed, block);
+			pacfs_bit_set(object->backed, block, false);
+			continue;
+		}
+		if (loose) {
+			pacfs_store_punch(objects->store, file, start, block - start);
+		}
+		loose = false;
+		start = block + 1;
+	}
+	if (loose) {
+		pacfs_store_cut(objects->store, file, end);
+	}
+}
+
+static void
+object_tidy(struct pacfs_objects *objects, struct pacfs_object *object, bool all)
+{
+	bool keeps_space = object->written && !all;
+
+	object->written = false;
+	if (object->ledger.busy == 0 && !object->stale) {
+		pacfs_store_remove(objects->store, file_of(object->id.id));
+	} else if (keeps_space) {
+		return;
+	} else {
+		object_trim(objects, object);
+	}
+	if (!object->stale && pacfs_ledger_is_settled(&object->ledger)) {
+		TAILQ_REMOVE(&objects->all, object, link);
+		pac_idmap_remove(&objects->map, &object->id);
+		free(object);
+	}
+}
+
+void
+pacfs_objects_tidy(struct pacfs_objects *objects, bool all)
+{
+	for (struct pacfs_object *object = TAILQ_FIRST(&objects->all), *next; object;
+	     object = next) {
+		next = TAILQ_NEXT(object, link);
+		object_tidy(objects, object, all);
+	}
+}
+
+int
+pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number)
+{
+	struct pacfs_object *object;
+	struct stat status;
+	int rc = object_get(objects, number, &object);
+
+	if (rc == -ENOENT) {
+		pacfs_store_remove(objects->store, file_of(number));
+		return 0;
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	if (pacfs_store_stat(objects->store, file_of(number), &status) &&
+	    (status.st_blocks * 512 > (off_t)object->ledger.busy * PAC_BLOCK_SIZE ||
+	     status.st_size > (off_t)pacfs_ledger_end(&object->ledger) * PAC_BLOCK_SIZE)) {
+		memset(object->backed, 0xff, sizeof(object->backed));
+	}
+	object_tidy(objects, object, true);
+	return 0;
+}
