@@ -15,5 +15,6 @@ $(FIO_PRELOADS): $(BUILD)/bench/lib%.so: $(call objs,release,scripts/bench/%.c)
 demo test-e2e: $(FIO_PRELOADS)
 test-e2e: | pkgdep-bench
 
-bench: $(BUILD)/bin/pac_tgt $(FIO_PRELOADS) | pkgdep-bench ## Measure speed and space, and plot them; see ARGS
+bench: $(BUILD)/bin/pac_tgt $(BUILD)/bin/pacfs $(FIO_PRELOADS) | pkgdep-bench ## Measure speed and space, and plot them; see ARGS
 	$(Q)PYTHONPATH=scripts $(run_python) -m bench $(ARGS)
+	$(Q)$(if $(ARGS),,$(run_fsbench))

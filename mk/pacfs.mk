@@ -14,3 +14,9 @@ all: $(BUILD)/bin/pacfs
 
 $(BUILD)/bin/pacfs: $(PACFS_OBJS) $(call fs_objs,$(VARIANT))
 	$(call link,$(VARIANT),$(PAC_LIBS) $(shell pkg-config --libs fuse3))
+
+.PHONY: bench-pacfs
+run_fsbench = PYTHONPATH=scripts $(run_python) -m fsbench
+
+bench-pacfs: $(BUILD)/bin/pacfs | pkgdep-bench ## Measure pacfs beside gocryptfs and CryFS; see ARGS
+	$(Q)$(run_fsbench) $(ARGS)
