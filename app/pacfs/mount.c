@@ -5,19 +5,16 @@
 /* pacfs mount: the process that serves the file system. */
 
 #include "commands.h"
+#include "loop.h"
 #include "opening.h"
 #include "requests.h"
 
 #include <limits.h>
 #include <malloc.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* Threads beyond the first few only wait in fsync, where they share one seal. */
-#define MAX_THREADS 32
 
 /* A killed pacfs leaves its mount in place, so that programs fail rather than write beneath it. */
 static bool
@@ -77,20 +74,6 @@ session_create(const struct cli_args *args, struct pacfs *fs)
 	return session;
 }
 
-/* A signal has to reach the thread that waits for the session's end. */
-static int
-sealer_start(struct pacfs *fs, struct pac_error *err)
-{
-	sigset_t all, previous;
-	int rc;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	rc = pacfs_start(fs, err);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	return rc;
-}
-
 /* Leave the terminal, and tell the waiting parent that the mount is there. */
 static void
 detach(int parent)
@@ -112,7 +95,6 @@ detach(int parent)
 static int
 session_run(struct fuse_session *session, const char *given, int parent, struct pac_error *err)
 {
-	struct fuse_loop_config *config;
 	char mountpoint[PATH_MAX];
 	int rc;
 
@@ -120,8 +102,7 @@ session_run(struct fuse_session *session, const char *given, int parent, struct 
 	if (realpath(given, mountpoint) == NULL) {
 		return pac_error_from_errno(err, "mount on", given);
 	}
-	if (fuse_set_signal_handlers(session) != 0 ||
-	    fuse_session_mount(session, mountpoint) != 0) {
+	if (fuse_session_mount(session, mountpoint) != 0) {
 		return pac_error_set(err, PAC_E_IO,
 				     "cannot mount on %s. A mount needs /dev/fuse, fusermount3 and "
 				     "the right to write to that folder",
@@ -130,20 +111,37 @@ session_run(struct fuse_session *session, const char *given, int parent, struct 
 	if (parent >= 0) {
 		detach(parent);
 	}
-	config = fuse_loop_cfg_create();
-	fuse_loop_cfg_set_max_threads(config, MAX_THREADS);
-	rc = fuse_session_loop_mt(session, config);
-	fuse_loop_cfg_destroy(config);
+	rc = cli_loop_run(session);
 	fuse_session_unmount(session);
-	return rc >= 0 ? 0 :
-			 pac_error_set(err, PAC_E_IO, "the link to the kernel failed: %s",
-				       strerror(-rc));
+	if (rc != 0) {
+		return pac_error_set(err, PAC_E_IO, "the link to the kernel failed: %s",
+				     strerror(-rc));
+	}
+	return 0;
+}
+
+static int
+fs_serve(struct pacfs *fs, const struct cli_args *args, int parent, struct pac_error *err)
+{
+	struct fuse_session *session;
+	int rc;
+
+	if (cli_loop_prepare() != 0) {
+		return pac_error_from_errno(err, "prepare for", "signals");
+	}
+	session = session_create(args, fs);
+	if (session == NULL) {
+		return pac_error_set(err, PAC_E_IO, "cannot start a FUSE session");
+	}
+	rc = pacfs_start(fs, cli_loop_pass_turn, err);
+	rc = rc ?: session_run(session, args->mountpoint, parent, err);
+	fuse_session_destroy(session);
+	return rc;
 }
 
 static int
 serve(const struct cli_args *args, int parent, struct pac_error *err)
 {
-	struct fuse_session *session;
 	struct pacfs *fs;
 	int rc;
 
@@ -153,17 +151,8 @@ serve(const struct cli_args *args, int parent, struct pac_error *err)
 	if (rc != 0) {
 		return rc;
 	}
-	session = session_create(args, fs);
-	rc = session == NULL	   ? pac_error_set(err, PAC_E_IO, "cannot start a FUSE session") :
-	     sealer_start(fs, err) ?:
-				     session_run(session, args->mountpoint, parent, err);
-	/* The handlers stay until the seal is done, so that a second signal does not lose it. */
-	rc = pacfs_close(fs, rc != 0 ? &(struct pac_error){} : err) != 0 || rc != 0 ? err->code : 0;
-	if (session != NULL) {
-		fuse_remove_signal_handlers(session);
-		fuse_session_destroy(session);
-	}
-	return rc;
+	rc = fs_serve(fs, args, parent, err);
+	return pacfs_close(fs, err) ?: rc;
 }
 
 /* Threads and locked memory do not survive a fork, so the child does all of the work. */

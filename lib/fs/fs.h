@@ -39,10 +39,13 @@ int pacfs_create(const struct pacfs_params *params, struct pac_error *err);
 /* Take the store and the anchor, and recover from a crash. */
 int pacfs_open(const struct pacfs_params *params, struct pacfs **fs, struct pac_error *err);
 
-/* Start the thread that seals by time and by amount. Without it, only calls seal. */
-int pacfs_start(struct pacfs *fs, struct pac_error *err);
+/*
+ * Start the thread that seals by time and by amount. Without it, only calls seal. A call that is
+ * about to wait while other calls could go on first calls before_wait, on its own thread.
+ */
+int pacfs_start(struct pacfs *fs, void (*before_wait)(void), struct pac_error *err);
 
-/* Seal and free the file system. It is freed even if the seal fails. */
+/* Seal and free the file system. It is freed even if the seal fails. Only then is err changed. */
 int pacfs_close(struct pacfs *fs, struct pac_error *err);
 
 /* Seal every change so far. */
@@ -98,7 +101,7 @@ enum pacfs_set {
 /* Set some of the fields in status, and then fill in all of it. A time may be UTIME_NOW. */
 int pacfs_set(struct pacfs *fs, uint64_t inode, unsigned int fields, struct stat *status);
 
-/* A read also gives a symbolic link's target. After a failure the buffer holds only zeroes. */
+/* A read also gives a symbolic link's target. After a failure the buffer holds no plaintext. */
 int pacfs_read(struct pacfs *fs, uint64_t inode, void *buffer, size_t size, uint64_t offset);
 int pacfs_write(struct pacfs *fs, uint64_t inode, const void *buffer, size_t size, uint64_t offset);
 

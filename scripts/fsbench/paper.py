@@ -21,7 +21,11 @@ from .common import PAPER_LOAD, figure, fio, in_turn, megabytes_per_second, tabl
 TREES = ("balanced", "dmt")
 MODES = ("sync", "async")
 UNIFORM: Options = {"random_distribution": "random"}
-PATTERNS: dict[str, Options] = {"sequential": {**UNIFORM, "rw": "rw"}, "zipf": {}, "uniform": UNIFORM}
+PATTERNS: dict[str, Options] = {
+    "sequential": {**UNIFORM, "rw": "rw"},
+    "zipf": {},
+    "uniform": UNIFORM,
+}
 LOADS: dict[str, Mapping[str, Options]] = {
     "Uniform": {"zipf": UNIFORM},
     **{f"Zipf({n})": {"zipf": {"random_distribution": f"zipf:{n}"}} for n in (1.2, 2.0, 2.5, 3.0)},
@@ -55,7 +59,9 @@ def run(args: Namespace) -> Iterator[str]:
                 results[mode, load, tree].append(measure(args, systems[tree], mode, load))
 
     def row(mode: str, load: str) -> list[str]:
-        speeds, hashes = zip(*(zip(*results[mode, load, t], strict=True) for t in TREES), strict=True)
+        speeds, hashes = zip(
+            *(zip(*results[mode, load, t], strict=True) for t in TREES), strict=True
+        )
         ratios = [dmt / balanced for balanced, dmt in zip(*speeds, strict=True)]
         ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         return [load, *(figure(median(each)) for each in speeds), ratio] + [

@@ -30,7 +30,9 @@ def microseconds_each(action: Callable[[str], object], paths: Sequence[str]) -> 
 
 
 def peak_mib(pid: int) -> float:
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    fields = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
     return int(fields["VmHWM"].split()[0]) * 1024 / MIB
 
 

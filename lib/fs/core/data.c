@@ -30,9 +30,9 @@ block_decrypt(struct pacfs *fs, uint64_t inode, uint64_t block, const struct pac
 
 static int
 entries_read(struct pacfs *fs, uint64_t inode, uint64_t first, const struct pac_entry *entries,
-	     uint32_t count, uint8_t *buffer)
+	     uint32_t count, uint8_t *buffer, struct pacfs_miss *miss)
 {
-	int rc = pacfs_objects_read(&fs->objects, buffer, entries, count);
+	int rc = pacfs_objects_read(&fs->objects, buffer, entries, count, miss);
 
 	for (size_t i = 0; i < count && rc == 0; i++) {
 		rc = block_decrypt(fs, inode, first + i, &entries[i], buffer + i * PAC_BLOCK_SIZE);
@@ -42,20 +42,21 @@ entries_read(struct pacfs *fs, uint64_t inode, uint64_t first, const struct pac_
 
 int
 pacfs_data_read(struct pacfs *fs, const struct pacfs_inode *inode, uint64_t first, uint32_t count,
-		uint8_t *buffer)
+		uint8_t *buffer, struct pacfs_miss *miss)
 {
 	struct pac_entry entries[PACFS_IO_BLOCKS];
 	int rc = pacfs_tree_get(&fs->trees, inode, first, count, entries);
 
-	rc = rc ?: entries_read(fs, inode->number, first, entries, count, buffer);
+	rc = rc ?: entries_read(fs, inode->number, first, entries, count, buffer, miss);
 	if (rc != 0) {
 		memset(buffer, 0, (size_t)count * PAC_BLOCK_SIZE);
 	}
 	return rc;
 }
 
-int
-pacfs_read(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_t offset)
+static int
+read_try(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_t offset,
+	 struct pacfs_miss *miss)
 {
 	struct pacfs_inode inode;
 	int rc = pacfs_enter(fs, PACFS_READS, number, &inode);
@@ -67,12 +68,27 @@ pacfs_read(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_
 	length = PAC_MIN(PAC_MIN(size, PACFS_MAX_IO), inode.at.size - offset);
 	count = PAC_DIV_UP(skip + length, PAC_BLOCK_SIZE);
 	if (skip == 0 && count * PAC_BLOCK_SIZE <= size) {
-		rc = pacfs_data_read(fs, &inode, offset / PAC_BLOCK_SIZE, count, buffer);
+		rc = pacfs_data_read(fs, &inode, offset / PAC_BLOCK_SIZE, count, buffer, miss);
 	} else {
-		rc = pacfs_data_read(fs, &inode, offset / PAC_BLOCK_SIZE, count, fs->buffer);
+		rc = pacfs_data_read(fs, &inode, offset / PAC_BLOCK_SIZE, count, fs->buffer, NULL);
 		memcpy(buffer, fs->buffer + skip, length);
 	}
 	return pacfs_leave(fs, rc ?: (int)length);
+}
+
+/* Other calls go on during a wait for the disk. The read then starts over, since they may write. */
+int
+pacfs_read(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_t offset)
+{
+	struct pacfs_miss miss = { .fd = -1 };
+	int rc = read_try(fs, number, buffer, size, offset, fs->before_wait ? &miss : NULL);
+
+	if (rc != -EAGAIN) {
+		return rc;
+	}
+	fs->before_wait();
+	pacfs_miss_await(&miss, buffer);
+	return read_try(fs, number, buffer, size, offset, NULL);
 }
 
 /* A file that gets a tree shares no object from then on, so that no other file's damage is its. */
@@ -93,7 +109,7 @@ inline_move(struct pacfs *fs, struct pacfs_inode *inode)
 	if (count == 0) {
 		return 0;
 	}
-	rc = pacfs_objects_read(&fs->objects, fs->buffer, old, count) ?:
+	rc = pacfs_objects_read(&fs->objects, fs->buffer, old, count, NULL) ?:
 		     pacfs_objects_write(&fs->objects, inode->number, fs->buffer, moved, count);
 	if (rc != 0) {
 		return rc;
@@ -115,7 +131,7 @@ block_encrypt(struct pacfs *fs, uint64_t inode, uint64_t block, const struct pac
 	struct pac_iov_cursor src = { .iov = &bytes };
 
 	if (bytes.iov_len < PAC_BLOCK_SIZE) {
-		int rc = entries_read(fs, inode, block, old, 1, dst);
+		int rc = entries_read(fs, inode, block, old, 1, dst, NULL);
 
 		if (rc != 0) {
 			return rc;

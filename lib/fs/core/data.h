@@ -9,9 +9,12 @@
 
 #include "fs/core/step.h"
 
-/* Read and verify whole blocks, up to PACFS_IO_BLOCKS. After a failure the buffer is zeroed. */
+/*
+ * Read and verify whole blocks, up to PACFS_IO_BLOCKS. After a failure the buffer is zeroed. miss
+ * is as for pacfs_objects_read().
+ */
 int pacfs_data_read(struct pacfs *fs, const struct pacfs_inode *inode, uint64_t first,
-		    uint32_t count, uint8_t *buffer);
+		    uint32_t count, uint8_t *buffer, struct pacfs_miss *miss);
 
 /*
  * Write within one step. The caller sets the size, and must put the inode even after a failure,

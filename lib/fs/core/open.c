@@ -10,6 +10,7 @@
 #include "fs/core/seal.h"
 #include "fs/core/space.h"
 #include "fs/core/status.h"
+#include "fs/core/timer.h"
 #include "posix/host.h"
 
 #include <dirent.h>
@@ -397,10 +398,12 @@ pacfs_close(struct pacfs *fs, struct pac_error *err)
 	int rc = 0;
 
 	pacfs_lock_announce_close(fs);
-	pacfs_sealer_end(fs);
+	pacfs_timer_end(fs);
 	if (!fs->read_only) {
 		pacfs_orphans_finish(fs);
-		pacfs_reclaim(fs);
+		if (pacfs_reclaim(fs) == 0) {
+			pacfs_space_pack(fs, true);
+		}
 		rc = owner_seal(fs, 0, err);
 	}
 	fs_free(fs);

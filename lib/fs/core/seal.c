@@ -10,25 +10,6 @@
 
 #define RETRY_US 100000
 
-/* A call, with the seal after it, changes at most this many existing pages and adds this many. */
-#define CALL_PAGES     1024
-#define CALL_NEW_PAGES 48
-
-uint64_t
-pacfs_pages_needed(const struct pacfs *fs, bool deletes)
-{
-	uint64_t call = PAC_MIN(fs->area.live, CALL_PAGES) + CALL_NEW_PAGES;
-
-	return deletes ? call : 2 * call + CALL_NEW_PAGES;
-}
-
-void
-pacfs_tidy(struct pacfs *fs, bool all)
-{
-	pacfs_objects_tidy(&fs->objects, all);
-	pacfs_area_shrink(&fs->area, pacfs_pages_needed(fs, false) + (all ? 0 : fs->area.taken));
-}
-
 /* A process that was paused finds its lease over although all is well, so it waits a while. */
 bool
 pacfs_is_alive(struct pacfs *fs)
@@ -193,9 +174,6 @@ seal_end(struct pacfs *fs)
 		sealer->sealed_changes = sealer->next_changes;
 		pacfs_area_seal_end(&fs->area);
 		pacfs_objects_seal_end(&fs->objects);
-		if (!fs->health.stopped) {
-			pacfs_tidy(fs, false);
-		}
 	}
 }
 
@@ -260,16 +238,5 @@ pacfs_seal(struct pacfs *fs, bool keeps_lock)
 	    (sealer->flush_error == ENOSPC || sealer->flush_error == EDQUOT)) {
 		return -ENOSPC;
 	}
-	return rc;
-}
-
-int
-pacfs_sync(struct pacfs *fs)
-{
-	int rc;
-
-	pthread_mutex_lock(&fs->lock);
-	rc = pacfs_seal(fs, false);
-	pthread_mutex_unlock(&fs->lock);
 	return rc;
 }

@@ -27,13 +27,15 @@ pacfs_is_unsealed(const struct pacfs *fs)
 	return fs->catalog.changes != fs->sealer.sealed_changes || fs->objects.stale_count > 0;
 }
 
+static inline bool
+pacfs_has_much_unsealed(const struct pacfs *fs)
+{
+	return fs->store.blocks_written - fs->sealer.began_blocks >=
+		       fs->opts.limits.unsealed_blocks ||
+	       fs->store.dirty_count >= PACFS_STORE_HANDLES / 2;
+}
+
 /* Whether the file system has not stopped, and still owns its anchor. May wait for a lease. */
 bool pacfs_is_alive(struct pacfs *fs);
-
-/* The spare pages that a call needs before it starts. Only a deletion may use the last of them. */
-uint64_t pacfs_pages_needed(const struct pacfs *fs, bool deletes);
-
-/* Give free space back to the store. Unless all is set, what is likely to be used again stays. */
-void pacfs_tidy(struct pacfs *fs, bool all);
 
 #endif

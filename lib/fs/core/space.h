@@ -2,7 +2,7 @@
  *   Copyright (C) 2026 The bdev_pac authors.
  */
 
-/* What a writable mount finds out about the store's space. */
+/* The store's space: finding out what is in use, and giving the rest back. Needs the lock. */
 
 #ifndef PACFS_SPACE_H
 #define PACFS_SPACE_H
@@ -14,5 +14,20 @@ int pacfs_space_load(struct pacfs *fs);
 
 /* After a crash: remove from the store whatever the last seal does not name. */
 void pacfs_space_recover(struct pacfs *fs);
+
+/* The spare pages that a call needs before it starts. Only a deletion may use the last of them. */
+uint64_t pacfs_pages_needed(const struct pacfs *fs, bool deletes);
+
+/*
+ * Give free space back to the store. Unless keeps_lock is set, other calls go on in between, and a
+ * thorough tidying ends when they change something.
+ */
+void pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock);
+
+/* Seal, and tidy. */
+int pacfs_space_reclaim(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock);
+
+/* With all sealed: if the area is mostly spare, move the catalog's pages out of its end. */
+void pacfs_space_pack(struct pacfs *fs, bool keeps_lock);
 
 #endif

@@ -54,6 +54,8 @@ struct pacfs {
 	/* Set as well if the catalog is damaged, since free space is then not known. */
 	bool read_only;
 	struct pacfs_health health;
+	/* Constant once other threads run. May be NULL. */
+	void (*before_wait)(void);
 
 	struct pac_keys *keys;
 	struct pac_cipher *cipher;

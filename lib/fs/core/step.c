@@ -5,22 +5,16 @@
 #include "fs/core/step.h"
 
 #include "fs/core/seal.h"
+#include "fs/core/space.h"
 
 /* These bound a seal's own changes to the catalog, and the memory of objects. */
 #define MAX_STALE_OBJECTS 32
 #define MAX_OBJECTS	  8192
 
-#define MAX_TICK_MS 1000
-
 int
 pacfs_reclaim(struct pacfs *fs)
 {
-	int rc = pacfs_seal(fs, true);
-
-	if (rc == 0) {
-		pacfs_tidy(fs, true);
-	}
-	return rc;
+	return pacfs_space_reclaim(fs, PACFS_THOROUGH, true);
 }
 
 static int
@@ -32,7 +26,7 @@ room_make(struct pacfs *fs, bool deletes)
 		return fs->read_only ? -EROFS : -EIO;
 	}
 	if (fs->objects.map.count > MAX_OBJECTS) {
-		rc = pacfs_reclaim(fs);
+		rc = pacfs_space_reclaim(fs, PACFS_FORGETFUL, true);
 	} else if (fs->cache.dirty_bytes > fs->cache.capacity / 2) {
 		rc = pacfs_write_back(fs);
 	} else if (fs->objects.stale_count > MAX_STALE_OBJECTS) {
@@ -65,86 +59,22 @@ pacfs_enter(struct pacfs *fs, enum pacfs_intent intent, uint64_t number, struct 
 	return pacfs_step(fs, intent, number, inode);
 }
 
-static bool
-has_much_unsealed(const struct pacfs *fs)
-{
-	return fs->store.blocks_written - fs->sealer.began_blocks >=
-		       fs->opts.limits.unsealed_blocks ||
-	       fs->store.dirty_count >= PACFS_STORE_HANDLES / 2;
-}
-
 int
 pacfs_leave(struct pacfs *fs, int rc)
 {
-	if (has_much_unsealed(fs)) {
+	if (pacfs_has_much_unsealed(fs)) {
 		pthread_cond_signal(&fs->sealer.wake);
 	}
 	pthread_mutex_unlock(&fs->lock);
 	return rc;
 }
 
-static void
-sealer_sleep(struct pacfs *fs)
-{
-	uint64_t interval = fs->opts.tuning.seal_interval_ms;
-	struct timespec until;
-
-	clock_gettime(CLOCK_MONOTONIC, &until);
-	until.tv_nsec += (interval > 0 ? PAC_MIN(interval / 5 + 1, MAX_TICK_MS) : MAX_TICK_MS) *
-			 PAC_NS_PER_MS;
-	until.tv_sec += until.tv_nsec / (1000 * PAC_NS_PER_MS);
-	until.tv_nsec %= 1000 * PAC_NS_PER_MS;
-	pthread_cond_clockwait(&fs->sealer.wake, &fs->lock, CLOCK_MONOTONIC, &until);
-}
-
-static void *
-sealer_thread(void *arg)
-{
-	struct pacfs *fs = arg;
-	uint64_t clean_ms = pac_clock_ms();
-
-	pthread_mutex_lock(&fs->lock);
-	while (!fs->sealer.ending) {
-		uint64_t interval = fs->opts.tuning.seal_interval_ms, now = pac_clock_ms();
-		uint64_t unsealed_ms = now - PAC_MAX(clean_ms, fs->sealer.began_ms);
-
-		if (!pacfs_is_unsealed(fs)) {
-			if (now - fs->sealer.began_ms >= MAX_TICK_MS && pacfs_is_alive(fs)) {
-				pacfs_tidy(fs, true);
-			}
-			clean_ms = now;
-		} else if ((has_much_unsealed(fs) || fs->sealer.undecided ||
-			    (interval > 0 && unsealed_ms >= interval)) &&
-			   pacfs_seal(fs, false) == 0) {
-			continue;
-		}
-		if (!fs->sealer.ending) {
-			sealer_sleep(fs);
-		}
-	}
-	pthread_mutex_unlock(&fs->lock);
-	return NULL;
-}
-
 int
-pacfs_start(struct pacfs *fs, struct pac_error *err)
+pacfs_sync(struct pacfs *fs)
 {
-	int rc = fs->read_only ? 0 : pthread_create(&fs->sealer.thread, NULL, sealer_thread, fs);
-
-	fs->sealer.started = rc == 0 && !fs->read_only;
-	return rc == 0 ? 0 :
-			 pac_error_set(err, PAC_E_NO_MEMORY, "cannot start a thread: %s",
-				       strerror(rc));
-}
-
-void
-pacfs_sealer_end(struct pacfs *fs)
-{
-	if (fs->sealer.started) {
-		pthread_mutex_lock(&fs->lock);
-		fs->sealer.ending = true;
-		pthread_cond_signal(&fs->sealer.wake);
-		pthread_mutex_unlock(&fs->lock);
-		pthread_join(fs->sealer.thread, NULL);
+	if (fs->before_wait != NULL) {
+		fs->before_wait();
 	}
+	pthread_mutex_lock(&fs->lock);
+	return pacfs_leave(fs, pacfs_space_reclaim(fs, PACFS_QUICK, false));
 }

@@ -33,7 +33,4 @@ int pacfs_leave(struct pacfs *fs, int rc);
 /* Between two steps, on a full store: seal, and give back all free space. */
 int pacfs_reclaim(struct pacfs *fs);
 
-/* End the thread of pacfs_start(), if there is one. Call it without the lock. */
-void pacfs_sealer_end(struct pacfs *fs);
-
 #endif

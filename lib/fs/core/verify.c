@@ -34,7 +34,7 @@ contents_verify(struct pacfs *fs, const struct pacfs_inode *inode)
 	while ((rc = pacfs_tree_seek(&fs->trees, inode, true, &block)) == 0 && block < end) {
 		uint32_t count = PAC_MIN(end - block, PAC_LEAF_ENTRIES);
 
-		rc = pacfs_data_read(fs, inode, block, count, fs->buffer);
+		rc = pacfs_data_read(fs, inode, block, count, fs->buffer, NULL);
 		if (rc != 0) {
 			break;
 		}

@@ -348,16 +348,17 @@ pacfs_catalog_write(struct pacfs_catalog *catalog)
 struct walk {
 	struct pacfs_catalog *catalog;
 	uint32_t lowest;
-	int (*visit)(void *arg, uint64_t address);
+	pacfs_visit_fn visit;
 	void *arg;
 };
 
 static int
-subtree_walk(const struct walk *walk, struct pacfs_pointer pointer, uint32_t level)
+subtree_walk(const struct walk *walk, struct pacfs_pointer pointer, uint32_t level,
+	     struct pacfs_key key)
 {
 	struct pacfs_frame *frame;
 	struct pacfs_node node;
-	int rc = walk->visit != NULL ? walk->visit(walk->arg, pointer.address) : 0;
+	int rc = walk->visit != NULL ? walk->visit(walk->arg, pointer.address, key) : 0;
 
 	if (rc != 0 || level < walk->lowest) {
 		return rc;
@@ -369,7 +370,8 @@ subtree_walk(const struct walk *walk, struct pacfs_pointer pointer, uint32_t lev
 	node = frame->node;
 	pacfs_cache_trim(walk->catalog->cache);
 	for (uint32_t i = 0; node.level > 0 && i < node.count; i++) {
-		int child_rc = subtree_walk(walk, pacfs_node_child(&node, i), node.level - 1);
+		int child_rc = subtree_walk(walk, pacfs_node_child(&node, i), node.level - 1,
+					    node.slots[i].key);
 
 		rc = rc ?: child_rc;
 	}
@@ -377,10 +379,17 @@ subtree_walk(const struct walk *walk, struct pacfs_pointer pointer, uint32_t lev
 }
 
 int
-pacfs_catalog_walk(struct pacfs_catalog *catalog, uint32_t lowest,
-		   int (*visit)(void *arg, uint64_t address), void *arg)
+pacfs_catalog_walk(struct pacfs_catalog *catalog, uint32_t lowest, pacfs_visit_fn visit, void *arg)
 {
 	const struct walk walk = { catalog, lowest, visit, arg };
 
-	return subtree_walk(&walk, catalog->root, ANY_LEVEL);
+	return subtree_walk(&walk, catalog->root, ANY_LEVEL, (struct pacfs_key){});
+}
+
+int
+pacfs_catalog_move(struct pacfs_catalog *catalog, struct pacfs_key key)
+{
+	struct path path;
+
+	return path_find(catalog, &key, &path) ?: path_touch(catalog, &path);
 }

@@ -47,11 +47,17 @@ int pacfs_catalog_delete(struct pacfs_catalog *catalog, struct pacfs_key key);
 /* Write the dirty nodes, and bring the root's hash up to date. A failure may be tried again. */
 int pacfs_catalog_write(struct pacfs_catalog *catalog);
 
+/* The key leads to the node. */
+typedef int (*pacfs_visit_fn)(void *arg, uint64_t address, struct pacfs_key key);
+
 /*
  * Visit every node's address. Loads only the nodes from this level up,
  * and trims the cache. Goes on after a failure, and returns the first.
  */
-int pacfs_catalog_walk(struct pacfs_catalog *catalog, uint32_t lowest,
-		       int (*visit)(void *arg, uint64_t address), void *arg);
+int pacfs_catalog_walk(struct pacfs_catalog *catalog, uint32_t lowest, pacfs_visit_fn visit,
+		       void *arg);
+
+/* Give new addresses to the nodes that lead to a key. */
+int pacfs_catalog_move(struct pacfs_catalog *catalog, struct pacfs_key key);
 
 #endif

@@ -7,6 +7,9 @@
 /* An object with fewer blocks free counts as full, so that a write is not spread over many. */
 #define ROOMY_BLOCKS 64
 
+/* A quick tidying leaves shorter runs of free blocks as they are. */
+#define QUICK_BLOCKS 32
+
 struct pacfs_object {
 	/* The id is the object's number. */
 	struct pac_idmap_link id;
@@ -17,7 +20,12 @@ struct pacfs_object {
 	/* The blocks that may take space in the store. */
 	uint64_t backed[PACFS_SPAN_WORDS];
 	bool stale;
-	bool written;
+	/* How many seals had begun at its latest write, or 0. */
+	uint64_t written_after;
+	/* A quick tidying would find nothing new. */
+	bool tidied;
+	/* It is on the list of empty ones, and has no owner. */
+	bool is_empty;
 	/* The store has lost it, or fails to write it. */
 	bool unusable;
 };
@@ -26,7 +34,9 @@ void
 pacfs_objects_init(struct pacfs_objects *objects)
 {
 	TAILQ_INIT(&objects->all);
+	TAILQ_INIT(&objects->empty);
 	LIST_INIT(&objects->stale);
+	objects->seals = 2;
 }
 
 void
@@ -94,6 +104,7 @@ object_get(struct pacfs_objects *objects, uint64_t number, struct pacfs_object *
 static void
 object_changed(struct pacfs_objects *objects, struct pacfs_object *object)
 {
+	object->tidied = false;
 	if (!object->stale) {
 		object->stale = true;
 		objects->stale_count++;
@@ -155,8 +166,18 @@ static int
 object_create(struct pacfs_objects *objects, uint64_t owner, struct pacfs_object **object)
 {
 	const struct pacfs_object_item item = { .owner = owner };
-	uint64_t number = ++objects->last_number;
+	uint64_t number;
 
+	objects->started_after = objects->seals;
+	*object = TAILQ_FIRST(&objects->empty);
+	if (*object != NULL) {
+		TAILQ_REMOVE(&objects->empty, *object, link);
+		TAILQ_INSERT_TAIL(&objects->all, *object, link);
+		(*object)->is_empty = false;
+		(*object)->owner = owner;
+		return 0;
+	}
+	number = ++objects->last_number;
 	return pacfs_store_create(objects->store, file_of(number)) ?:
 		       object_add(objects, number, &item, object);
 }
@@ -169,9 +190,10 @@ room_find(struct pacfs_objects *objects, uint64_t owner, struct pacfs_object **o
 	int rc;
 
 	*object = object_find(objects, pacfs_key_number(&key));
-	if (has_room(*object)) {
+	if (has_room(*object) && !(*object)->is_empty && (*object)->owner == owner) {
 		return 0;
 	}
+	*object = NULL;
 	rc = pacfs_objects_save(objects);
 	for (; rc == 0 && !has_room(*object); key.part++) {
 		rc = pacfs_catalog_next(objects->catalog, &key, pacfs_key_after(owner, PACFS_ROOMY),
@@ -189,15 +211,15 @@ run_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t *blocks,
 	struct pacfs_object *object;
 	uint32_t first;
 	int rc = room_find(objects, owner, &object);
-	bool is_new = rc == -ENOENT;
+	bool is_new = rc == -ENOENT && TAILQ_EMPTY(&objects->empty);
 
-	rc = is_new ? object_create(objects, owner, &object) : rc;
+	rc = rc == -ENOENT ? object_create(objects, owner, &object) : rc;
 	if (rc != 0) {
 		return rc;
 	}
 	cursor_of(objects, owner)->number = object->id.id;
 	first = pacfs_ledger_take(&object->ledger, &count);
-	object->written = true;
+	object->written_after = objects->seals;
 	object_changed(objects, object);
 	for (uint32_t i = 0; i < count; i++) {
 		pacfs_bit_set(object->backed, first + i, true);
@@ -231,11 +253,11 @@ pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t
 
 int
 pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks, const struct pac_entry *entries,
-		   uint32_t count)
+		   uint32_t count, struct pacfs_miss *miss)
 {
 	int rc = 0;
 
-	for (uint32_t i = 0, run; i < count && rc == 0; i += run) {
+	for (uint32_t i = 0, run; i < count && rc != -EIO; i += run) {
 		uint64_t first = entries[i].pblock;
 		uint8_t *at = blocks + (size_t)i * PAC_BLOCK_SIZE;
 
@@ -248,8 +270,13 @@ pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks, const struct 
 		       (first + run) % PACFS_SPAN != 0) {
 			run++;
 		}
-		rc = pacfs_store_read(objects->store, file_of(first / PACFS_SPAN),
-				      first % PACFS_SPAN, run, at);
+		if (miss == NULL) {
+			rc = pacfs_store_read(objects->store, file_of(first / PACFS_SPAN),
+					      first % PACFS_SPAN, run, at);
+		} else if (!pacfs_store_try_read(objects->store, file_of(first / PACFS_SPAN),
+						 first % PACFS_SPAN, run, at, miss)) {
+			rc = -EAGAIN;
+		}
 	}
 	return rc;
 }
@@ -308,6 +335,7 @@ pacfs_objects_seal_begin(struct pacfs_objects *objects)
 	struct pacfs_object *object;
 
 	assert(objects->stale_count == 0);
+	objects->seals++;
 	TAILQ_FOREACH(object, &objects->all, link) {
 		pacfs_ledger_seal_begin(&object->ledger);
 	}
@@ -316,66 +344,97 @@ pacfs_objects_seal_begin(struct pacfs_objects *objects)
 void
 pacfs_objects_seal_end(struct pacfs_objects *objects)
 {
-	struct pacfs_object *object;
-
-	TAILQ_FOREACH(object, &objects->all, link) {
+	for (struct pacfs_object *object = TAILQ_FIRST(&objects->all), *next; object;
+	     object = next) {
+		next = TAILQ_NEXT(object, link);
+		object->tidied &= pacfs_ledger_is_settled(&object->ledger);
 		pacfs_ledger_seal_end(&object->ledger);
+		if (object->ledger.busy == 0 && !object->stale && !object->unusable) {
+			TAILQ_REMOVE(&objects->all, object, link);
+			TAILQ_INSERT_TAIL(&objects->empty, object, link);
+			object->is_empty = true;
+		}
 	}
 	memset(objects->cursors, 0, sizeof(objects->cursors));
 }
 
-static void
-object_trim(struct pacfs_objects *objects, struct pacfs_object *object)
+/* Whether something happened since the last seal but one began. */
+static bool
+is_recent(const struct pacfs_objects *objects, uint64_t after)
+{
+	return after + 1 >= objects->seals;
+}
+
+/* Returns false if some free blocks still take space. */
+static bool
+object_trim(struct pacfs_objects *objects, struct pacfs_object *object, uint32_t least,
+	    uint64_t deadline)
 {
 	struct pacfs_file file = file_of(object->id.id);
-	uint32_t end = pacfs_ledger_end(&object->ledger), start = 0;
-	bool loose = false;
+	bool done = true;
 
-	for (uint32_t block = 0; block < PACFS_SPAN; block++) {
-		if (pacfs_ledger_is_free(&object->ledger, block)) {
-			loose |= pacfs_bit(object->backed, block);
-			pacfs_bit_set(object->backed, block, false);
+	for (uint32_t first = 0, end; first < PACFS_SPAN; first = end + 1) {
+		bool is_backed = false;
+
+		for (end = first; end < PACFS_SPAN && pacfs_ledger_is_free(&object->ledger, end);
+		     end++) {
+			is_backed |= pacfs_bit(object->backed, end);
+		}
+		if (!is_backed || end - first < least || pac_clock_ns() >= deadline) {
+			done &= !is_backed;
 			continue;
 		}
-		if (loose) {
-			pacfs_store_punch(objects->store, file, start, block - start);
+		if (end == PACFS_SPAN) {
+			pacfs_store_cut(objects->store, file, first);
+		} else {
+			pacfs_store_punch(objects->store, file, first, end - first);
 		}
-		loose = false;
-		start = block + 1;
+		while (first < end) {
+			pacfs_bit_set(object->backed, first++, false);
+		}
 	}
-	if (loose) {
-		pacfs_store_cut(objects->store, file, end);
-	}
+	return done;
 }
 
 static void
-object_tidy(struct pacfs_objects *objects, struct pacfs_object *object, bool all)
+object_tidy(struct pacfs_objects *objects, struct pacfs_object *object, enum pacfs_effort effort,
+	    uint64_t deadline)
 {
-	bool keeps_space = object->written && !all;
-
-	object->written = false;
 	if (object->ledger.busy == 0 && !object->stale) {
 		pacfs_store_remove(objects->store, file_of(object->id.id));
-	} else if (keeps_space) {
-		return;
 	} else {
-		object_trim(objects, object);
+		bool trimmed = object_trim(objects, object,
+					   effort == PACFS_THOROUGH ? 1 : QUICK_BLOCKS, deadline);
+
+		object->tidied = pac_clock_ns() < deadline;
+		if ((!trimmed && effort != PACFS_FORGETFUL) || object->stale ||
+		    !pacfs_ledger_is_settled(&object->ledger)) {
+			return;
+		}
 	}
-	if (!object->stale && pacfs_ledger_is_settled(&object->ledger)) {
-		TAILQ_REMOVE(&objects->all, object, link);
-		pac_idmap_remove(&objects->map, &object->id);
-		free(object);
-	}
+	TAILQ_REMOVE(object->is_empty ? &objects->empty : &objects->all, object, link);
+	pac_idmap_remove(&objects->map, &object->id);
+	free(object);
 }
 
-void
-pacfs_objects_tidy(struct pacfs_objects *objects, bool all)
+bool
+pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint64_t deadline)
 {
-	for (struct pacfs_object *object = TAILQ_FIRST(&objects->all), *next; object;
+	struct pacfs_object *object, *next;
+	bool is_quick = effort == PACFS_QUICK;
+
+	while (!(is_quick && is_recent(objects, objects->started_after)) &&
+	       !TAILQ_EMPTY(&objects->empty) && pac_clock_ns() < deadline) {
+		object_tidy(objects, TAILQ_FIRST(&objects->empty), effort, deadline);
+	}
+	for (object = TAILQ_FIRST(&objects->all); object && pac_clock_ns() < deadline;
 	     object = next) {
 		next = TAILQ_NEXT(object, link);
-		object_tidy(objects, object, all);
+		if (!is_quick || (!is_recent(objects, object->written_after) && !object->tidied)) {
+			object_tidy(objects, object, effort, deadline);
+		}
 	}
+	return pac_clock_ns() < deadline;
 }
 
 int
@@ -397,6 +456,6 @@ pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number)
 	     status.st_size > (off_t)pacfs_ledger_end(&object->ledger) * PAC_BLOCK_SIZE)) {
 		memset(object->backed, 0xff, sizeof(object->backed));
 	}
-	object_tidy(objects, object, true);
+	object_tidy(objects, object, PACFS_THOROUGH, UINT64_MAX);
 	return 0;
 }

@@ -20,13 +20,20 @@
 
 #define PACFS_CURSORS 256
 
+TAILQ_HEAD(pacfs_object_list, pacfs_object);
+
 struct pacfs_objects {
 	struct pacfs_store *store;
 	struct pacfs_catalog *catalog;
 	uint64_t last_number;
+	/* Seals begun, and how many had begun when an object was last started. */
+	uint64_t seals, started_after;
 
 	struct pac_idmap map;
-	TAILQ_HEAD(, pacfs_object) all;
+	struct pacfs_object_list all;
+	/* Empty ones, whose files are still there. Overwriting a file is quicker than making one.
+	 */
+	struct pacfs_object_list empty;
 	/* Those that the catalog has an older version of. */
 	LIST_HEAD(, pacfs_object) stale;
 	uint32_t stale_count;
@@ -44,9 +51,12 @@ void pacfs_objects_fini(struct pacfs_objects *objects);
 int pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t *blocks,
 			struct pac_entry *entries, uint32_t count);
 
-/* Read the entries' blocks, unverified. A hole reads as zeroes. */
+/*
+ * Read the entries' blocks, unverified. A hole reads as zeroes. Unless miss is NULL, a read that
+ * would wait fails with -EAGAIN, after it has asked the kernel for every block.
+ */
 int pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks,
-		       const struct pac_entry *entries, uint32_t count);
+		       const struct pac_entry *entries, uint32_t count, struct pacfs_miss *miss);
 
 /* Free the entries' blocks. Returns how many were not holes. */
 uint32_t pacfs_objects_release(struct pacfs_objects *objects, const struct pac_entry *entries,
@@ -62,11 +72,20 @@ int pacfs_objects_save(struct pacfs_objects *objects);
 void pacfs_objects_seal_begin(struct pacfs_objects *objects);
 void pacfs_objects_seal_end(struct pacfs_objects *objects);
 
+enum pacfs_effort {
+	/* Leave small holes, which are slow to punch, and space that recent writes may use again.
+	 */
+	PACFS_QUICK,
+	/* Leave small holes for good, to free memory. */
+	PACFS_FORGETFUL,
+	PACFS_THOROUGH,
+};
+
 /*
- * Give free space back to the store, and forget the objects that have settled. Unless all is set,
- * an object that was written since the last call keeps its space, which it is likely to use again.
+ * Give free space back to the store, and forget the objects that have settled. Returns false if the
+ * deadline, on the clock of pac_clock_ns(), came first.
  */
-void pacfs_objects_tidy(struct pacfs_objects *objects, bool all);
+bool pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint64_t deadline);
 
 /* After a crash: give back whatever part of one of the store's objects no seal names. */
 int pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number);

@@ -187,6 +187,17 @@ pacfs_area_shrink(struct pacfs_area *area, uint64_t spare)
 }
 
 uint64_t
+pacfs_area_address_after(const struct pacfs_area *area, uint64_t blocks)
+{
+	uint32_t index = 0;
+
+	for (; index < area->count && blocks > area->chunks[index].length; index++) {
+		blocks -= area->chunks[index].length;
+	}
+	return address_of(index, index < area->count ? blocks : 0);
+}
+
+uint64_t
 pacfs_area_take(struct pacfs_area *area, bool of_tree)
 {
 	struct pacfs_chunk *chunk;

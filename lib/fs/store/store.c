@@ -244,6 +244,34 @@ pacfs_store_read(struct pacfs_store *store, struct pacfs_file file, uint32_t fir
 	return transfer(store, file, BYTES(first), BYTES(count), buffer, false) != 0 ? -EIO : 0;
 }
 
+bool
+pacfs_store_try_read(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
+		     uint32_t count, void *buffer, struct pacfs_miss *miss)
+{
+	const struct iovec iov = { buffer, BYTES(count) };
+	int fd = file_use(store, file, false);
+
+	if (fd >= 0 && preadv2(fd, &iov, 1, BYTES(first), RWF_NOWAIT) == BYTES(count)) {
+		return true;
+	}
+	if (miss->fd >= 0) {
+		close(miss->fd);
+	}
+	*miss = (struct pacfs_miss){ fd >= 0 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1, first, count };
+	return false;
+}
+
+void
+pacfs_miss_await(struct pacfs_miss *miss, void *scratch)
+{
+	if (miss->fd >= 0) {
+		while (pread(miss->fd, scratch, BYTES(miss->count), BYTES(miss->first)) < 0 &&
+		       errno == EINTR) {
+		}
+		close(miss->fd);
+	}
+}
+
 int
 pacfs_store_write(struct pacfs_store *store, struct pacfs_file file, uint32_t first, uint32_t count,
 		  const void *buffer)

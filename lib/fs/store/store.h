@@ -63,6 +63,20 @@ bool pacfs_store_stat(const struct pacfs_store *store, struct pacfs_file file, s
 
 int pacfs_store_read(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
 		     uint32_t count, void *buffer);
+
+/* Blocks that the kernel had not cached. */
+struct pacfs_miss {
+	int fd; /* or -1 */
+	uint32_t first, count;
+};
+
+/* Read if that takes no wait. Otherwise replace the miss, and return false. */
+bool pacfs_store_try_read(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
+			  uint32_t count, void *buffer, struct pacfs_miss *miss);
+
+/* Wait until the kernel has the blocks, and end the miss. Uses no store, so it needs no lock. */
+void pacfs_miss_await(struct pacfs_miss *miss, void *scratch);
+
 int pacfs_store_write(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
 		      uint32_t count, const void *buffer);
 

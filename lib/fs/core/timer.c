@@ -1,0 +1,82 @@
+/*   SPDX-License-Identifier: BSD-3-Clause
+ *   Copyright (C) 2026 The bdev_pac authors.
+ */
+
+#include "fs/core/timer.h"
+
+#include "fs/core/seal.h"
+#include "fs/core/space.h"
+
+#define MAX_TICK_MS 1000
+
+static void
+timer_sleep(struct pacfs *fs)
+{
+	uint64_t interval = fs->opts.tuning.seal_interval_ms;
+	struct timespec until;
+
+	clock_gettime(CLOCK_MONOTONIC, &until);
+	until.tv_nsec += (interval > 0 ? PAC_MIN(interval / 5 + 1, MAX_TICK_MS) : MAX_TICK_MS) *
+			 PAC_NS_PER_MS;
+	until.tv_sec += until.tv_nsec / (1000 * PAC_NS_PER_MS);
+	until.tv_nsec %= 1000 * PAC_NS_PER_MS;
+	pthread_cond_clockwait(&fs->sealer.wake, &fs->lock, CLOCK_MONOTONIC, &until);
+}
+
+static void *
+timer_thread(void *arg)
+{
+	struct pacfs *fs = arg;
+	uint64_t clean_ms = pac_clock_ms(), packed_at = 0;
+
+	pthread_mutex_lock(&fs->lock);
+	while (!fs->sealer.ending) {
+		uint64_t interval = fs->opts.tuning.seal_interval_ms, now = pac_clock_ms();
+		bool is_due =
+			interval > 0 && now - PAC_MAX(clean_ms, fs->sealer.began_ms) >= interval;
+
+		if (pacfs_is_unsealed(fs)) {
+			if ((is_due || pacfs_has_much_unsealed(fs) || fs->sealer.undecided) &&
+			    pacfs_space_reclaim(fs, PACFS_QUICK, false) == 0) {
+				continue;
+			}
+		} else {
+			clean_ms = now;
+			if (now - fs->sealer.began_ms >= MAX_TICK_MS &&
+			    packed_at != fs->sealer.runs && pacfs_is_alive(fs)) {
+				pacfs_space_tidy(fs, PACFS_THOROUGH, false);
+				pacfs_space_pack(fs, false);
+				packed_at = fs->sealer.runs;
+			}
+		}
+		if (!fs->sealer.ending) {
+			timer_sleep(fs);
+		}
+	}
+	pthread_mutex_unlock(&fs->lock);
+	return NULL;
+}
+
+int
+pacfs_start(struct pacfs *fs, void (*before_wait)(void), struct pac_error *err)
+{
+	int rc = fs->read_only ? 0 : pthread_create(&fs->sealer.thread, NULL, timer_thread, fs);
+
+	fs->before_wait = before_wait;
+	fs->sealer.started = rc == 0 && !fs->read_only;
+	return rc == 0 ? 0 :
+			 pac_error_set(err, PAC_E_NO_MEMORY, "cannot start a thread: %s",
+				       strerror(rc));
+}
+
+void
+pacfs_timer_end(struct pacfs *fs)
+{
+	if (fs->sealer.started) {
+		pthread_mutex_lock(&fs->lock);
+		fs->sealer.ending = true;
+		pthread_cond_signal(&fs->sealer.wake);
+		pthread_mutex_unlock(&fs->lock);
+		pthread_join(fs->sealer.thread, NULL);
+	}
+}
