@@ -401,10 +401,11 @@ pacfs_close(struct pacfs *fs, struct pac_error *err)
 	pacfs_timer_end(fs);
 	if (!fs->read_only) {
 		pacfs_orphans_finish(fs);
-		if (pacfs_reclaim(fs) == 0) {
+		rc = pacfs_reclaim(fs);
+		if (rc == 0) {
 			pacfs_space_pack(fs, true);
 		}
-		rc = owner_seal(fs, 0, err);
+		rc = owner_seal(fs, rc == 0 ? 0 : PACFS_RECORD_MOUNTED, err);
 	}
 	fs_free(fs);
 	return rc;

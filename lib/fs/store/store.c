@@ -21,6 +21,8 @@ void
 pacfs_store_init(struct pacfs_store *store, struct pacfs_health *health, int folder, bool writable)
 {
 	*store = (struct pacfs_store){ .health = health, .folder = folder, .writable = writable };
+	/* A killed owner may have made or removed files, and not synced that. */
+	store->folder_is_dirty = true;
 	TAILQ_INIT(&store->clean);
 	TAILQ_INIT(&store->dirty);
 }
