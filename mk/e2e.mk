@@ -9,8 +9,9 @@
 # they may be swapped out.
 run_python = PAC_BUILD="$(abspath $(BUILD))" PAC_ALLOW_SWAP=1 /usr/bin/python3
 
-# Only root may look into a process that holds a key. Being root in a user namespace is enough.
-as_root = $(if $(filter 0,$(shell id -u)),,unshare --map-root-user)
+# Only root may look into a process that holds a key, or mount a small disk. Being root in a user
+# namespace is enough.
+as_root = $(if $(filter 0,$(shell id -u)),,unshare --map-root-user --mount)
 
 .PHONY: demo test-e2e bench-recovery bench-freeze
 TESTS += test-e2e

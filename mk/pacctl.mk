@@ -19,5 +19,6 @@ $(BUILD)/bin/pacctl: $(PACCTL_OBJS) $(call objs,$(VARIANT),$(POSIX_SRCS)) $(call
 test-devices: all test-apps | pkgdep-test ## Test pacctl on loop devices, which needs root
 	$(Q)cd test/e2e && $(run_python) -m pytest pacctl_devices.py
 
-golden: $(BUILD)/bin/pac_tgt ## Add the volumes that test/golden lacks
-	$(Q)PYTHONPATH=scripts $(run_python) -B test/golden/make_volumes.py
+golden: all ## Add the volumes and stores that test/golden lacks
+	$(Q)PYTHONPATH=scripts:test/e2e $(run_python) -B test/golden/make_volumes.py
+	$(Q)PYTHONPATH=scripts:test/e2e $(run_python) -B test/golden/make_stores.py

@@ -73,7 +73,7 @@ int
 cli_verify(const struct cli_args *args, struct pac_error *err)
 {
 	bool repairs = args->text[CLI_REPAIR] != NULL;
-	struct pacfs_findings found;
+	struct pacfs_findings found = {};
 	struct pacfs *fs;
 	int rc = cli_open(args, !repairs, PAC_ADOPT_NONE, &fs, err);
 

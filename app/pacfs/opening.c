@@ -17,12 +17,17 @@
 static bool
 is_within(const char *path, const char *folder)
 {
-	char outer[PATH_MAX], inner[PATH_MAX], given[PATH_MAX];
+	char outer[PATH_MAX], inner[PATH_MAX], copy[PATH_MAX], *given = copy;
 	size_t length;
 
-	snprintf(given, sizeof(given), "%s", path);
-	if (realpath(folder, outer) == NULL ||
-	    (realpath(path, inner) == NULL && realpath(dirname(given), inner) == NULL)) {
+	snprintf(copy, sizeof(copy), "%s", path);
+	while (realpath(given, inner) == NULL) {
+		if (strcmp(given, ".") == 0 || strcmp(given, "/") == 0) {
+			return false;
+		}
+		given = dirname(given);
+	}
+	if (realpath(folder, outer) == NULL) {
 		return false;
 	}
 	length = strcmp(outer, "/") == 0 ? 0 : strlen(outer);

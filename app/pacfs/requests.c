@@ -163,12 +163,20 @@ on_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, const char *na
 	reply_entry(req, file_make(req, parent, name, how, &status), &status);
 }
 
+/* This is kept as the file's handle, for its release. */
+static enum pacfs_access
+access_choose(struct fuse_file_info *file)
+{
+	file->fh = (file->flags & O_ACCMODE) == O_RDWR ? PACFS_OPEN_MAPPABLE : PACFS_OPEN;
+	return file->fh;
+}
+
 static void
 on_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 	  struct fuse_file_info *file)
 {
 	struct pacfs *fs = fuse_req_userdata(req);
-	struct pacfs_new how = { mode, .held = true };
+	struct pacfs_new how = { mode, .access = access_choose(file) };
 	struct fuse_entry_param entry;
 	struct stat status;
 	int rc = file_make(req, parent, name, how, &status);
@@ -180,7 +188,7 @@ on_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
 	entry = entry_of(&status);
 	file->keep_cache = true;
 	if (fuse_reply_create(req, &entry, file) != 0) {
-		pacfs_unhold(fs, entry.ino);
+		pacfs_unhold(fs, entry.ino, file->fh);
 	}
 }
 
@@ -215,20 +223,21 @@ static void
 on_open(fuse_req_t req, fuse_ino_t inode, struct fuse_file_info *file)
 {
 	struct pacfs *fs = fuse_req_userdata(req);
-	int rc = pacfs_hold(fs, inode);
+	bool keeps_cache;
+	int rc = pacfs_hold(fs, inode, access_choose(file), &keeps_cache);
 
-	file->keep_cache = true;
+	file->keep_cache = keeps_cache;
 	if (rc != 0) {
 		fuse_reply_err(req, -rc);
 	} else if (fuse_reply_open(req, file) != 0) {
-		pacfs_unhold(fs, inode);
+		pacfs_unhold(fs, inode, file->fh);
 	}
 }
 
 static void
 on_release(fuse_req_t req, fuse_ino_t inode, struct fuse_file_info *file)
 {
-	pacfs_unhold(fuse_req_userdata(req), inode);
+	pacfs_unhold(fuse_req_userdata(req), inode, file->fh);
 	fuse_reply_err(req, 0);
 }
 
@@ -247,10 +256,16 @@ static void
 on_write(fuse_req_t req, fuse_ino_t inode, const char *bytes, size_t size, off_t offset,
 	 struct fuse_file_info *file)
 {
-	int length = pacfs_write(fuse_req_userdata(req), inode, bytes, size, offset);
+	struct pacfs *fs = fuse_req_userdata(req);
+	int length = pacfs_write(fs, inode, bytes, size, offset);
+	int rc = PAC_MIN(length, 0);
 
-	if (length < 0) {
-		fuse_reply_err(req, -length);
+	/* The kernel follows a synchronous write with an fsync, unless it is direct and queued. */
+	if (rc == 0 && file->flags & O_DSYNC) {
+		rc = pacfs_sync(fs);
+	}
+	if (rc != 0) {
+		fuse_reply_err(req, -rc);
 	} else {
 		fuse_reply_write(req, length);
 	}

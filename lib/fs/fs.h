@@ -53,6 +53,13 @@ int pacfs_sync(struct pacfs *fs);
 
 int pacfs_lookup(struct pacfs *fs, uint64_t directory, const char *name, struct stat *status);
 
+enum pacfs_access {
+	PACFS_CLOSED,
+	PACFS_OPEN,
+	/* For reading and writing, so it may get a writable mapping. */
+	PACFS_OPEN_MAPPABLE,
+};
+
 struct pacfs_new {
 	mode_t mode;
 	uid_t uid;
@@ -60,7 +67,7 @@ struct pacfs_new {
 	dev_t device;
 	const char *target; /* of a symbolic link */
 	/* Open the file too, as pacfs_hold() does. */
-	bool held;
+	enum pacfs_access access;
 };
 
 int pacfs_make(struct pacfs *fs, uint64_t directory, const char *name, const struct pacfs_new *how,
@@ -78,13 +85,19 @@ int pacfs_rename(struct pacfs *fs, uint64_t from, const char *name, uint64_t to,
 typedef bool (*pacfs_list_fn)(void *arg, const char *name, const struct stat *status, bool whole,
 			      uint64_t next);
 
-/* List from an offset on, which is 0 at first. With whole, try to give each name's whole status. */
+/*
+ * List from an offset on, which is 0 at first. The newest name comes first, so a listing ends
+ * however many are added meanwhile. With whole, try to give each name's whole status.
+ */
 int pacfs_list(struct pacfs *fs, uint64_t directory, uint64_t offset, bool whole,
 	       pacfs_list_fn take, void *arg);
 
-/* A file without a name lasts until it is forgotten while nothing holds it open. */
-int pacfs_hold(struct pacfs *fs, uint64_t inode);
-void pacfs_unhold(struct pacfs *fs, uint64_t inode);
+/*
+ * A file without a name lasts until it is forgotten while nothing holds it open. Unless keeps_cache
+ * is set, the caller must drop what it has cached of the file's contents.
+ */
+int pacfs_hold(struct pacfs *fs, uint64_t inode, enum pacfs_access access, bool *keeps_cache);
+void pacfs_unhold(struct pacfs *fs, uint64_t inode, enum pacfs_access access);
 void pacfs_forget(struct pacfs *fs, uint64_t inode);
 
 int pacfs_stat(struct pacfs *fs, uint64_t inode, struct stat *status);
@@ -111,7 +124,7 @@ int pacfs_zero(struct pacfs *fs, uint64_t inode, uint64_t offset, uint64_t lengt
 /* Make the file at least this large. */
 int pacfs_extend(struct pacfs *fs, uint64_t inode, uint64_t size);
 
-/* As lseek() with SEEK_DATA or SEEK_HOLE. */
+/* As lseek() with SEEK_DATA or SEEK_HOLE. While a mapping may have filled a hole, all is data. */
 int pacfs_seek(struct pacfs *fs, uint64_t inode, bool data, uint64_t *offset);
 
 int pacfs_xattr_get(struct pacfs *fs, uint64_t inode, const char *name, void *value, size_t size);

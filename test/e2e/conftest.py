@@ -20,7 +20,7 @@ from tpm import Bus, Tpm
 
 pytest.register_assert_rewrite("bases", "changes", "damage", "model", "pacctl", "refusal", "upkeep")
 pytest.register_assert_rewrite("sectors", "specimens")
-pytest_plugins = ["etcd"]
+pytest_plugins = ["etcd", "stores"]
 
 # A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -39,6 +39,7 @@ LONGEST = [
     "view",
     "kept_config",
     "install",
+    "pacfs_programs",
     "spdk_tree",
     "sectors",
     "impatience",

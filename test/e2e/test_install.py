@@ -119,6 +119,15 @@ def test_main_job(request, clone, folder, start, where, cpu):
     assert (folder / "exported").read_bytes().startswith(NEW)
 
 
+@pytest.mark.parametrize("where", ["prefix", "usr"])
+def test_pacfs_is_shipped(request, clone, folder, where):
+    installed = Installation(clone, request.getfixturevalue(where), None)
+    words = ["-k", folder / "key", "-a", f"file:{folder}/anchor", folder / "store"]
+    installed.run("pacctl", "keygen", folder / "key")
+    installed.run("pacfs", "init", *words)
+    installed.run("pacfs", "verify", *words)
+
+
 def test_the_sources_are_hidden(clone, deb, folder):
     """A program that was only copied needs them, so the tests above would notice."""
     for part in ("bin", "lib"):
@@ -239,7 +248,14 @@ def test_the_unit_keeps_witnesses_and_shows_a_failed_seal(clone, unpacked, folde
 def test_dpkg_installs_it_and_a_purge_keeps_the_keys(deb, folder):
     assert "Inst bdev-pac" in run("apt-get", "--simulate", "--reinstall", "install", deb)
     depends = run("dpkg-deb", "--field", deb, "Depends")
-    for library in ("libssl", "libcurl", "libjson-c", "libtss2-esys", "libtss2-tcti-device"):
+    for library in (
+        "libssl",
+        "libcurl",
+        "libjson-c",
+        "libtss2-esys",
+        "libtss2-tcti-device",
+        "fuse3",
+    ):
         assert library in depends
 
     dpkg = ["unshare", "--map-root-user", "dpkg", f"--root={folder}", f"--log={folder}/var/log"]

@@ -34,7 +34,7 @@ struct change {
 };
 
 struct disk g_disk;
-static struct change *g_changes;
+static struct change g_changes[1 << 17];
 static size_t g_count;
 static int g_store = -1;
 static struct pac_idmap g_nonces;
@@ -76,10 +76,7 @@ change_add(enum change_type type, int fd, const char *name)
 		change.owns_fd = true;
 	}
 	snprintf(change.name, sizeof(change.name), "%s", name);
-	if (g_count % 4096 == 0) {
-		g_changes = reallocarray(g_changes, g_count + 4096, sizeof(*g_changes));
-	}
-	UT_REQUIRE(change.fd >= 0 && g_changes != NULL);
+	UT_REQUIRE(change.fd >= 0 && g_count < PAC_COUNTOF(g_changes));
 	g_changes[g_count] = change;
 	return &g_changes[g_count++];
 }
@@ -230,10 +227,12 @@ __wrap_unlinkat(int folder, const char *name, int flags)
 		return -1;
 	}
 	fd = __real_openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-	if (fd >= 0 && S_ISREG(status_of(fd).st_mode)) {
-		bytes_save(change_add(CHANGE_UNLINK, fd, name), 0, status_of(fd).st_size);
+	if (fd >= 0) {
+		if (S_ISREG(status_of(fd).st_mode)) {
+			bytes_save(change_add(CHANGE_UNLINK, fd, name), 0, status_of(fd).st_size);
+		}
+		close(fd);
 	}
-	close(fd);
 	return __real_unlinkat(folder, name, flags);
 }
 

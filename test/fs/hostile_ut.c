@@ -174,7 +174,7 @@ path_sum(void *arg, const char *path)
 static struct verdict
 damage_check(void)
 {
-	struct pacfs_findings found;
+	struct pacfs_findings found = {};
 	struct verdict verdict;
 	uint64_t listed = 0;
 
@@ -228,11 +228,7 @@ test_one_file_of_the_store(void)
 			damaged += verdict.failed > 0;
 			alone += verdict.failed > 0 &&
 				 verdict.lowest_failed == verdict.highest_failed;
-			if (while_open && !has_suffix(file, ".data")) {
-				pacfs_close(g_model.fs, &(struct pac_error){});
-			} else {
-				model_end();
-			}
+			model_end();
 			undo();
 		}
 	}

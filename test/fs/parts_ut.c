@@ -73,6 +73,14 @@ test_the_catalog_is_a_sorted_map(void)
 		UT_REQUIRE(rc != 0 || memcmp(value, expected, sizeof(value)) == 0);
 
 		key.serial = n;
+		for (next = n; next > 0 && lengths[next - 1] == 0;) {
+			next--;
+		}
+		rc = pacfs_catalog_previous(catalog, &key, pacfs_key(77, 0, 0, 0), value,
+					    sizeof(value));
+		UT_REQUIRE(next > 0 ? rc == 0 && key.serial == next - 1 : rc == -ENOENT);
+
+		key = pacfs_key(77, PACFS_ENTRY, 0, n);
 		lengths[n] = ut_random_below(8) >= 8 - phase ?
 				     0 :
 				     1 + ut_random_below(PACFS_MAX_VALUE >> ut_random_below(7));
@@ -126,6 +134,32 @@ test_names_fill_a_store(void)
 		  pacfs_lookup(g_model.fs, PACFS_ROOT_INODE, name, &status) == -ENOENT);
 	model_close();
 	model_open();
+	model_end();
+}
+
+/* Inodes that are made in a row leave their nodes full, so one byte more in each would split all.
+ */
+static void
+test_changing_attributes_takes_no_space(void)
+{
+	uint64_t first = 0, pages;
+	char name[16];
+
+	model_begin(8);
+	for (int i = 0; i < 1000; i++) {
+		struct stat status = { .st_size = 10 };
+
+		snprintf(name, sizeof(name), "%d", i);
+		first = file_make(name) - i;
+		UT_REQUIRE(pacfs_set(g_model.fs, first + i, PACFS_SET_SIZE, &status) == 0);
+	}
+	pages = g_model.fs->area.live;
+	for (int i = 0; i < 1000; i++) {
+		struct stat status = { .st_size = 5 };
+
+		UT_REQUIRE(pacfs_set(g_model.fs, first + i, PACFS_SET_SIZE, &status) == 0);
+	}
+	CU_ASSERT(g_model.fs->area.live == pages);
 	model_end();
 }
 
@@ -246,11 +280,11 @@ test_an_open_file_outlives_its_name_and_an_early_forget(void)
 
 	model_begin(6);
 	inode = file_make("file");
-	UT_REQUIRE(pacfs_hold(g_model.fs, inode) == 0);
+	UT_REQUIRE(pacfs_hold(g_model.fs, inode, PACFS_OPEN, &(bool){ false }) == 0);
 	UT_REQUIRE(pacfs_unlink(g_model.fs, PACFS_ROOT_INODE, "file", false) == 0);
 	pacfs_forget(g_model.fs, inode);
 	CU_ASSERT(pacfs_write(g_model.fs, inode, "a", 1, LEAF_BYTES) == 1);
-	pacfs_unhold(g_model.fs, inode);
+	pacfs_unhold(g_model.fs, inode, PACFS_OPEN);
 	CU_ASSERT(pacfs_read(g_model.fs, inode, &byte, 1, LEAF_BYTES) == 1);
 	pacfs_forget(g_model.fs, inode);
 	CU_ASSERT(pacfs_read(g_model.fs, inode, &byte, 1, LEAF_BYTES) == -ESTALE);
@@ -286,7 +320,8 @@ test_many_large_files_are_all_synced(void)
 }
 
 UT_SUITE(UT_TEST(test_the_catalog_is_a_sorted_map), UT_TEST(test_the_cache_keeps_to_its_size),
-	 UT_TEST(test_names_fill_a_store), UT_TEST(test_a_tree_grows_and_is_cut_without_a_rebuild),
+	 UT_TEST(test_names_fill_a_store), UT_TEST(test_changing_attributes_takes_no_space),
+	 UT_TEST(test_a_tree_grows_and_is_cut_without_a_rebuild),
 	 UT_TEST(test_each_file_splays_by_itself_unless_told_not_to),
 	 UT_TEST(test_extended_attributes_at_their_limits),
 	 UT_TEST(test_an_open_file_outlives_its_name_and_an_early_forget),

@@ -89,7 +89,7 @@ inode_set(struct pacfs *fs, struct pacfs_inode *inode, unsigned int fields,
 	return inode->at.size < old_size ? file_shorten(fs, inode) : pacfs_inode_put(fs, inode);
 }
 
-/* An inode's item is as long after this as before, to within a few bytes. */
+/* This never makes the stored inode longer, so a full store allows it. */
 int
 pacfs_set(struct pacfs *fs, uint64_t number, unsigned int fields, struct stat *status)
 {

@@ -4,6 +4,8 @@
 
 #include "fs/core/data.h"
 
+#include "fs/core/hold.h"
+
 #include <inttypes.h>
 
 static const uint8_t g_zeroes[PAC_BLOCK_SIZE];
@@ -64,6 +66,9 @@ read_try(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_t 
 
 	if (rc != 0 || offset >= inode.at.size) {
 		return pacfs_leave(fs, rc);
+	}
+	if (pacfs_is_sparse(&inode) && pacfs_hold_find(fs, number) != NULL) {
+		pacfs_hold_find(fs, number)->holes_are_cached = true;
 	}
 	length = PAC_MIN(PAC_MIN(size, PACFS_MAX_IO), inode.at.size - offset);
 	count = PAC_DIV_UP(skip + length, PAC_BLOCK_SIZE);
@@ -185,7 +190,9 @@ write_store(struct pacfs *fs, struct pacfs_inode *inode, const uint8_t *bytes, s
 			inode->at.size = PAC_MAX(inode->at.size, offset + size);
 			pacfs_inode_stamp(inode, true);
 		}
-		rc = pacfs_inode_put(fs, inode) ?: rc;
+		if (pacfs_inode_put(fs, inode) != 0) {
+			return -EIO;
+		}
 		if (rc != -ENOSPC || reclaimed) {
 			return rc;
 		}
@@ -320,6 +327,19 @@ pacfs_zero(struct pacfs *fs, uint64_t number, uint64_t offset, uint64_t length)
 	return pacfs_leave(fs, rc);
 }
 
+/* The kernel does not write a mapping back before it asks, and cp would copy the hole instead. */
+static int
+block_seek(struct pacfs *fs, const struct pacfs_inode *inode, bool data, uint64_t *block)
+{
+	const struct pacfs_hold *hold = pacfs_hold_find(fs, inode->number);
+
+	if (hold != NULL && hold->mappers > 0 && hold->holes_are_cached) {
+		*block = data ? *block : PAC_MAX_BLOCKS;
+		return 0;
+	}
+	return pacfs_tree_seek(&fs->trees, inode, data, block);
+}
+
 int
 pacfs_seek(struct pacfs *fs, uint64_t number, bool data, uint64_t *offset)
 {
@@ -327,9 +347,7 @@ pacfs_seek(struct pacfs *fs, uint64_t number, bool data, uint64_t *offset)
 	uint64_t block = *offset / PAC_BLOCK_SIZE;
 	int rc = pacfs_enter(fs, PACFS_READS, number, &inode);
 
-	rc = rc				     ?:
-		     *offset < inode.at.size ? pacfs_tree_seek(&fs->trees, &inode, data, &block) :
-					       -ENXIO;
+	rc = rc ?: *offset < inode.at.size ? block_seek(fs, &inode, data, &block) : -ENXIO;
 	if (rc == 0) {
 		*offset = PAC_MIN(PAC_MAX(*offset, block * PAC_BLOCK_SIZE), inode.at.size);
 		rc = data && *offset == inode.at.size ? -ENXIO : 0;

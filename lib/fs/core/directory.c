@@ -99,9 +99,9 @@ pacfs_name_remove(struct pacfs *fs, const struct pacfs_name *name)
 int
 pacfs_entry_next(struct pacfs *fs, uint64_t directory, uint64_t *serial, struct pacfs_entry *entry)
 {
-	struct pacfs_key key = entry_key(directory, *serial + 1);
-	int rc = pacfs_catalog_next(&fs->catalog, &key, pacfs_key_after(directory, PACFS_ENTRY),
-				    entry, sizeof(*entry));
+	struct pacfs_key key = entry_key(directory, *serial ?: UINT64_MAX);
+	int rc = pacfs_catalog_previous(&fs->catalog, &key, entry_key(directory, 1), entry,
+					sizeof(*entry));
 
 	*serial = key.serial;
 	return rc ?: pacfs_entry_is_valid(entry) ? 0 : -EIO;

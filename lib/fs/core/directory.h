@@ -35,7 +35,7 @@ int pacfs_name_prepare(struct pacfs *fs, const struct pacfs_name *name);
 int pacfs_name_set(struct pacfs *fs, struct pacfs_name *name, const struct pacfs_inode *inode);
 int pacfs_name_remove(struct pacfs *fs, const struct pacfs_name *name);
 
-/* Get the entry that follows *serial, and advance *serial. Fails with -ENOENT at the end. */
+/* Get the next older entry than *serial, or for 0 the newest, and its serial. Ends with -ENOENT. */
 int pacfs_entry_next(struct pacfs *fs, uint64_t directory, uint64_t *serial,
 		     struct pacfs_entry *entry);
 

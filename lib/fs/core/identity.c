@@ -11,7 +11,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define LOCK_NAME "lock"
+#define LOCK_NAME "stamp"
 
 /* An unmount returns before the owner hears of it, so a held lock is watched for this long. */
 #define LOCK_WAIT_US 1000000
@@ -152,9 +152,18 @@ pacfs_headers_repair(struct pacfs *fs, const struct pac_header headers[2],
 }
 
 static bool
+closing_get(const struct pacfs *fs)
+{
+	uint8_t closing = 0;
+
+	return pread(fs->lock_fd, &closing, 1, CLOSING_OFFSET) == 1 && closing == 1;
+}
+
+static bool
 closing_set(const struct pacfs *fs, uint8_t closing)
 {
-	return fs->store.writable && pwrite(fs->lock_fd, &closing, 1, CLOSING_OFFSET) == 1;
+	return fs->store.writable && closing_get(fs) != closing &&
+	       pwrite(fs->lock_fd, &closing, 1, CLOSING_OFFSET) == 1;
 }
 
 void
@@ -163,35 +172,62 @@ pacfs_lock_announce_close(struct pacfs *fs)
 	closing_set(fs, 1);
 }
 
+void
+pacfs_lock_release(struct pacfs *fs)
+{
+	if (fs->lock_fd >= 0) {
+		closing_set(fs, 0);
+		close(fs->lock_fd);
+	}
+}
+
+/* An owner that was killed while it closed leaves the byte set, and a reader cannot clear it. */
+static bool
+owner_is_closing(const struct pacfs *fs)
+{
+	return closing_get(fs) &&
+	       (flock(fs->lock_fd, LOCK_SH | LOCK_NB) != 0 || flock(fs->lock_fd, LOCK_UN) != 0);
+}
+
+static int
+lock_await(const struct pacfs *fs)
+{
+	for (int waited = 0; waited <= LOCK_WAIT_US; usleep(LOCK_POLL_US)) {
+		if (flock(fs->lock_fd, (fs->store.writable ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0) {
+			return 0;
+		}
+		if (errno != EWOULDBLOCK) {
+			return -errno;
+		}
+		waited += owner_is_closing(fs) ? 0 : LOCK_POLL_US;
+	}
+	return -EWOULDBLOCK;
+}
+
 int
 pacfs_lock_take(struct pacfs *fs, struct pac_error *err)
 {
 	bool writable = fs->store.writable;
 	int fd = pacfs_store_open(&fs->store, LOCK_NAME, writable ? O_RDWR | O_CREAT : O_RDONLY);
+	int rc;
 
 	/* No owner can have a lock that is not there, and the anchor keeps a new one out. */
 	if (fd < 0) {
 		return fd == -ENOENT && !writable ? 0 : file_failed(err, "open", LOCK_NAME, fd);
 	}
 	fs->lock_fd = fd;
-	for (int waited = 0; flock(fd, (writable ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0;) {
-		uint8_t closing = 0;
-
-		if (errno != EWOULDBLOCK) {
-			return file_failed(err, "lock", LOCK_NAME, -errno);
-		}
-		if (pread(fd, &closing, 1, CLOSING_OFFSET) != 1 || closing != 1) {
-			waited += LOCK_POLL_US;
-		}
-		if (waited > LOCK_WAIT_US) {
-			return pac_error_set(err, PAC_E_IN_USE,
-					     "the store is in use: it is mounted already, or is "
-					     "being verified");
-		}
-		usleep(LOCK_POLL_US);
+	rc = lock_await(fs);
+	if (rc == 0) {
+		closing_set(fs, 0);
+		return 0;
 	}
-	closing_set(fs, 0);
-	return 0;
+	close(fd);
+	fs->lock_fd = -1;
+	if (rc != -EWOULDBLOCK) {
+		return file_failed(err, "lock", LOCK_NAME, rc);
+	}
+	return pac_error_set(err, PAC_E_IN_USE,
+			     "the store is in use: it is mounted already, or is being verified");
 }
 
 bool

@@ -4,7 +4,7 @@
 
 /*
  * The store's three fixed files. "header.a" and "header.b" are copies of the header, which holds
- * the keys. "lock" keeps a second mount out, and holds the stamp.
+ * the keys. "stamp" holds the stamp, and its lock keeps a second mount out.
  */
 
 #ifndef PACFS_IDENTITY_H
@@ -31,6 +31,7 @@ int pacfs_lock_take(struct pacfs *fs, struct pac_error *err);
 
 /* Tell those who want the lock that it is about to be released. */
 void pacfs_lock_announce_close(struct pacfs *fs);
+void pacfs_lock_release(struct pacfs *fs);
 
 /* Returns false unless the store has a genuine stamp. */
 bool pacfs_stamp_read(struct pacfs *fs, struct pacfs_stamp *stamp);

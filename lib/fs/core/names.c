@@ -7,6 +7,7 @@
 
 #include "fs/core/data.h"
 #include "fs/core/directory.h"
+#include "fs/core/hold.h"
 #include "fs/core/orphan.h"
 
 #include <stdio.h>
@@ -27,6 +28,7 @@ inode_new(struct pacfs *fs, const struct pacfs_inode *directory, const struct pa
 		.at.links = 1 + is_directory,
 		.at.size = how->target != NULL ? strlen(how->target) : 0,
 		.at.parent = is_directory ? directory->number : 0,
+		.at.layout = PACFS_INODE_LAYOUT,
 		.at.device = is_directory ? 0 : how->device,
 	};
 	pacfs_inode_stamp(inode, true);
@@ -47,8 +49,8 @@ file_make(struct pacfs *fs, struct pacfs_inode *directory, const char *text,
 	rc = rc ?: pacfs_catalog_look(&fs->catalog, pacfs_key(inode->number, PACFS_INODE, 0, 0));
 	if (rc == 0 && inode->at.size > 0) {
 		rc = pacfs_data_write(fs, inode, (const uint8_t *)how->target, inode->at.size, 0);
-	} else if (rc == 0 && how->held) {
-		rc = pacfs_hold_add(fs, inode->number);
+	} else if (rc == 0 && how->access != PACFS_CLOSED) {
+		rc = pacfs_hold_open(fs, inode->number, how->access);
 	}
 	if (rc != 0) {
 		return rc;
@@ -229,7 +231,7 @@ int
 pacfs_rename(struct pacfs *fs, uint64_t from, const char *text, uint64_t to, const char *new_text,
 	     unsigned int flags)
 {
-	struct pacfs_inode first, second, *directory = from == to ? &first : &second;
+	struct pacfs_inode first = {}, second = {}, *directory = from == to ? &first : &second;
 	struct end source, target;
 	int rc = pacfs_enter(fs, PACFS_CHANGES, from, &first);
 

@@ -27,13 +27,12 @@ static void
 fs_free(struct pacfs *fs)
 {
 	pac_posix_anchor_close(&fs->anchor);
-	pac_idmap_free(&fs->holds);
 	pacfs_objects_fini(&fs->objects);
 	pacfs_cache_fini(&fs->cache);
 	pacfs_area_fini(&fs->area);
 	pacfs_store_fini(&fs->store);
 	/* Last, since whoever waits for the lock needs the anchor next. */
-	close(fs->lock_fd);
+	pacfs_lock_release(fs);
 	pac_hasher_free(fs->hasher);
 	pac_meta_cipher_free(fs->cache.cipher);
 	pac_cipher_free(fs->cipher);
@@ -190,7 +189,8 @@ fs_format(struct pacfs *fs, struct pac_error *err)
 {
 	struct pacfs_inode root = {
 		PACFS_ROOT_INODE,
-		{ S_IFDIR | 0755, geteuid(), getegid(), .links = 2, .parent = PACFS_ROOT_INODE },
+		{ S_IFDIR | 0755, geteuid(), getegid(), .links = 2, .parent = PACFS_ROOT_INODE,
+		  .layout = PACFS_INODE_LAYOUT },
 	};
 	struct pac_header header;
 	int rc = pacfs_header_create(fs, &header, err) ?: keys_use(fs, &header, err);
@@ -296,7 +296,7 @@ record_from_stamp(struct pacfs *fs, const struct pac_header headers[2],
 	if (!pacfs_stamp_read(fs, &stamp) ||
 	    !pac_hash_equal(&stamp.record.header_digest, &(*header)->digest)) {
 		return pac_error_set(err, PAC_E_HEADER,
-				     "the store's file 'lock' has no good copy of the anchor's "
+				     "the store's file 'stamp' has no good copy of the anchor's "
 				     "record, so there is nothing to adopt");
 	}
 	fs->record = stamp.record;
@@ -321,6 +321,10 @@ root_check(struct pacfs *fs, struct pac_error *err)
 	fs->catalog.root = fs->record.catalog;
 	fs->objects.last_number = fs->record.last_object;
 	rc = pacfs_catalog_check_root(&fs->catalog);
+	if (rc == -EIO && fs->health.io_errors > 0) {
+		return pac_error_set(err, PAC_E_IO,
+				     "cannot read the store: mend that, and try again");
+	}
 	if (rc == -EIO) {
 		return pac_error_set(
 			err, PAC_E_ROLLBACK,
@@ -333,22 +337,21 @@ root_check(struct pacfs *fs, struct pac_error *err)
 	return rc != 0 ? no_memory(err) : 0;
 }
 
-/* The new owner's seal comes before any other write, and fails any later seal of the last owner. */
+/* The new owner's seal fails any later seal of the last owner. No space is reused before it. */
 static int
 owner_begin(struct pacfs *fs, struct pac_error *err)
 {
 	bool crashed = fs->record.flags & PACFS_RECORD_MOUNTED;
 	int rc = pacfs_space_load(fs);
 
-	if (rc == -EIO && !fs->sealer.creating) {
-		pacfs_log(&fs->health,
-			  "the catalog is damaged, so the file system is read-only: run "
-			  "pacfs verify, and copy the good files to a new one");
+	if (rc == -EIO && !fs->sealer.creating && fs->health.io_errors == 0) {
+		pacfs_log(&fs->health, "the file system is read-only, because part of its metadata "
+				       "is damaged or cannot be written: run pacfs verify");
 		fs->read_only = true;
 		return 0;
 	}
 	if (rc != 0) {
-		return pac_error_set(err, rc, "cannot read the catalog: %s", strerror(-rc));
+		return pac_error_set(err, rc, "cannot read the metadata: %s", strerror(-rc));
 	}
 	pac_posix_random(NULL, fs->record.owner, sizeof(fs->record.owner));
 	rc = owner_seal(fs, PACFS_RECORD_MOUNTED, err);
@@ -399,6 +402,7 @@ pacfs_close(struct pacfs *fs, struct pac_error *err)
 
 	pacfs_lock_announce_close(fs);
 	pacfs_timer_end(fs);
+	pac_idmap_free(&fs->holds);
 	if (!fs->read_only) {
 		pacfs_orphans_finish(fs);
 		rc = pacfs_reclaim(fs);

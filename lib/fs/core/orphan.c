@@ -5,81 +5,13 @@
 #include "fs/core/orphan.h"
 
 #include "fs/core/data.h"
+#include "fs/core/hold.h"
 
-/*
- * The kernel forgets a file without a name once nothing refers to it. So no count of lookups is
- * kept, and memory does not grow with the kernel's cache. A forget may also undo one lookup alone,
- * so the opens are counted.
- */
-struct hold {
-	struct pac_idmap_link id;
-	uint64_t opens;
-	bool is_orphan;
-};
-
-static struct hold *
-hold_find(struct pacfs *fs, uint64_t inode)
-{
-	return (struct hold *)pac_idmap_find(&fs->holds, inode);
-}
-
-static struct hold *
-hold_get(struct pacfs *fs, uint64_t inode)
-{
-	struct hold *hold = hold_find(fs, inode);
-
-	if (hold == NULL && (hold = calloc(1, sizeof(*hold))) != NULL) {
-		pac_idmap_add(&fs->holds, &hold->id, inode);
-	}
-	return hold;
-}
-
-static void
-hold_free(struct pacfs *fs, struct hold *hold)
-{
-	pac_idmap_remove(&fs->holds, &hold->id);
-	free(hold);
-}
-
-int
-pacfs_hold_add(struct pacfs *fs, uint64_t inode)
-{
-	struct hold *hold = hold_get(fs, inode);
-
-	if (hold == NULL) {
-		return -ENOMEM;
-	}
-	hold->opens++;
-	return 0;
-}
-
-int
-pacfs_hold(struct pacfs *fs, uint64_t number)
-{
-	struct pacfs_inode inode;
-
-	return pacfs_leave(fs, pacfs_enter(fs, PACFS_READS, number, &inode) ?:
-				       pacfs_hold_add(fs, number));
-}
-
-void
-pacfs_unhold(struct pacfs *fs, uint64_t inode)
-{
-	struct hold *hold;
-
-	pthread_mutex_lock(&fs->lock);
-	hold = hold_find(fs, inode);
-	if (hold != NULL && --hold->opens == 0 && !hold->is_orphan) {
-		hold_free(fs, hold);
-	}
-	pthread_mutex_unlock(&fs->lock);
-}
-
-/* Without memory for the hold, the file waits for the unmount. */
+/* Without memory for the hold, the file is not open, and waits for pacfs_orphans_finish(). */
 int
 pacfs_orphan_add(struct pacfs *fs, uint64_t inode)
 {
-	struct hold *hold = hold_get(fs, inode);
+	struct pacfs_hold *hold = pacfs_hold_get(fs, inode);
 
 	if (hold != NULL) {
 		hold->is_orphan = true;
@@ -120,18 +52,19 @@ pacfs_orphan_finish(struct pacfs *fs, uint64_t number)
 	if (rc == 0 && inode.at.links == 0) {
 		rc = inode_remove(fs, &inode);
 	}
+	fs->has_orphans |= rc != 0;
 	return rc ?: pacfs_catalog_delete(&fs->catalog, pacfs_orphan_key(number));
 }
 
 void
 pacfs_forget(struct pacfs *fs, uint64_t inode)
 {
-	struct hold *hold;
+	struct pacfs_hold *hold;
 
 	pthread_mutex_lock(&fs->lock);
-	hold = hold_find(fs, inode);
+	hold = pacfs_hold_find(fs, inode);
 	if (hold != NULL && hold->opens == 0) {
-		hold_free(fs, hold);
+		pacfs_hold_free(fs, hold);
 		pacfs_orphan_finish(fs, inode);
 	}
 	pacfs_leave(fs, 0);
@@ -143,6 +76,9 @@ pacfs_orphans_finish(struct pacfs *fs)
 	struct pacfs_key key = pacfs_orphan_key(0), end = pacfs_key_after(0, PACFS_ORPHAN);
 
 	for (; pacfs_catalog_next(&fs->catalog, &key, end, NULL, 0) == 0; key.part++) {
-		pacfs_orphan_finish(fs, pacfs_key_number(&key));
+		if (pacfs_hold_find(fs, pacfs_key_number(&key)) == NULL) {
+			pacfs_orphan_finish(fs, pacfs_key_number(&key));
+		}
 	}
+	fs->has_orphans = false;
 }

@@ -13,16 +13,13 @@
 
 #include "fs/core/step.h"
 
-/* Note that a file is open. Returns 0 or -ENOMEM. */
-int pacfs_hold_add(struct pacfs *fs, uint64_t inode);
-
 /* List a file that has lost its last name. Look for its orphan key first. */
 int pacfs_orphan_add(struct pacfs *fs, uint64_t inode);
 
 /* Free what a file has beyond its size, or all of a file without a name. Takes steps. */
 int pacfs_orphan_finish(struct pacfs *fs, uint64_t inode);
 
-/* While nothing is open. An orphan that cannot be finished stays for the next time. */
+/* Finish those that have no hold. One that cannot be finished stays for the next time. */
 void pacfs_orphans_finish(struct pacfs *fs);
 
 #endif

@@ -14,7 +14,7 @@
 bool
 pacfs_is_alive(struct pacfs *fs)
 {
-	const uint64_t *lease = pac_anchor_lease_end(fs->anchor.store);
+	const uint64_t *lease = fs->sealer.creating ? NULL : pac_anchor_lease_end(fs->anchor.store);
 
 	for (uint64_t waited_us = 0; lease != NULL && pac_load(lease) <= pac_clock_ns();) {
 		if (pac_load(lease) == PAC_LEASE_LOST) {
@@ -48,7 +48,7 @@ trees_write(struct pacfs *fs)
 		if (rc == 0) {
 			rc = pacfs_tree_write(&fs->trees, &inode);
 			assert(rc != 0 || !frame->dirty);
-			rc = pacfs_inode_put(fs, &inode) ?: rc;
+			rc = pacfs_inode_put(fs, &inode) == 0 ? rc : -EIO;
 		}
 	}
 	return rc;

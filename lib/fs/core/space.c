@@ -54,10 +54,7 @@ pacfs_space_load(struct pacfs *fs)
 {
 	int rc = pacfs_catalog_walk(&fs->catalog, 1, node_mark, &fs->area) ?: chunks_load(fs);
 
-	if (rc == 0) {
-		pacfs_area_attach(&fs->area);
-	}
-	return rc;
+	return rc ?: pacfs_area_attach(&fs->area);
 }
 
 /* An object whose record cannot be read stays as it is. */

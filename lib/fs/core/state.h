@@ -62,7 +62,7 @@ struct pacfs {
 	struct pac_hasher *hasher;
 	struct pac_posix_anchor anchor;
 	bool lease_lapsed;
-	/* Of the store's file "lock", which also holds the stamp. */
+	/* Of the store's file "stamp", whose lock the owner holds. */
 	int lock_fd;
 
 	/* The next record, but for the fields that the parts own. */
@@ -77,6 +77,8 @@ struct pacfs {
 
 	/* The files that are open, or that have lost their last name. */
 	struct pac_idmap holds;
+	/* Freeing a file has failed, and is worth one more try. */
+	bool has_orphans;
 	uint8_t buffer[PACFS_IO_BLOCKS * PAC_BLOCK_SIZE] PAC_OWN_LINE;
 };
 

@@ -56,6 +56,13 @@ int
 pacfs_enter(struct pacfs *fs, enum pacfs_intent intent, uint64_t number, struct pacfs_inode *inode)
 {
 	pthread_mutex_lock(&fs->lock);
+	/* A store that holds a seal up must not be able to collect more and more unsealed changes.
+	 */
+	while (intent != PACFS_READS && fs->sealer.running && fs->before_wait != NULL &&
+	       pac_clock_ms() - fs->sealer.began_ms > fs->opts.limits.seal_grace_ms) {
+		fs->before_wait();
+		pthread_cond_wait(&fs->sealer.ended, &fs->lock);
+	}
 	return pacfs_step(fs, intent, number, inode);
 }
 

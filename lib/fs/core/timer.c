@@ -4,6 +4,7 @@
 
 #include "fs/core/timer.h"
 
+#include "fs/core/orphan.h"
 #include "fs/core/seal.h"
 #include "fs/core/space.h"
 
@@ -40,6 +41,8 @@ timer_thread(void *arg)
 			    pacfs_space_reclaim(fs, PACFS_QUICK, false) == 0) {
 				continue;
 			}
+		} else if (fs->has_orphans && pacfs_is_alive(fs)) {
+			pacfs_orphans_finish(fs);
 		} else {
 			clean_ms = now;
 			if (now - fs->sealer.began_ms >= MAX_TICK_MS &&

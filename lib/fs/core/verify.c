@@ -71,10 +71,13 @@ level_push(struct walk *walk, uint64_t inode, size_t length)
 	if (walk->depth == walk->room) {
 		size_t room = 2 * walk->room + 16;
 		struct level *levels = reallocarray(walk->levels, room, sizeof(*levels));
-		char *path =
-			levels != NULL ? reallocarray(walk->path, room + 1, NAME_MAX + 1) : NULL;
+		char *path;
 
-		walk->levels = levels ?: walk->levels;
+		if (levels == NULL) {
+			return -ENOMEM;
+		}
+		walk->levels = levels;
+		path = reallocarray(walk->path, room + 1, NAME_MAX + 1);
 		if (path == NULL) {
 			return -ENOMEM;
 		}

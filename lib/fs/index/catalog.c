@@ -128,6 +128,37 @@ pacfs_catalog_next(struct pacfs_catalog *catalog, struct pacfs_key *key, struct 
 	return -ENOENT;
 }
 
+int
+pacfs_catalog_previous(struct pacfs_catalog *catalog, struct pacfs_key *key, struct pacfs_key first,
+		       void *value, size_t size)
+{
+	while (pacfs_key_less(&first, key)) {
+		struct path path;
+		uint32_t level = 0;
+		int rc;
+
+		/* One less, as a number of 192 bits. */
+		key->id -= key->serial-- == 0 && key->part-- == 0;
+		rc = path_find(catalog, key, &path);
+		if (rc != 0) {
+			return rc;
+		}
+		path.slots[0] += path.found;
+		/* At the start of a node, go back from the key that begins it. */
+		while (path.slots[level] == 0) {
+			if (level++ == path.top) {
+				return -ENOENT;
+			}
+		}
+		path.slots[0]--;
+		*key = path.frames[level]->node.slots[path.slots[level]].key;
+		if (level == 0 && !pacfs_key_less(key, &first)) {
+			return value_copy(&path, value, size);
+		}
+	}
+	return -ENOENT;
+}
+
 static int
 path_touch(struct pacfs_catalog *catalog, const struct path *path)
 {

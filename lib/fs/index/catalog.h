@@ -35,6 +35,10 @@ int pacfs_catalog_get(struct pacfs_catalog *catalog, struct pacfs_key key, void 
 int pacfs_catalog_next(struct pacfs_catalog *catalog, struct pacfs_key *key, struct pacfs_key end,
 		       void *value, size_t size);
 
+/* The same for the last item before *key that is not before first. */
+int pacfs_catalog_previous(struct pacfs_catalog *catalog, struct pacfs_key *key,
+			   struct pacfs_key first, void *value, size_t size);
+
 /* Load what a change of this key needs. Succeeds whether or not the key is there. */
 int pacfs_catalog_look(struct pacfs_catalog *catalog, struct pacfs_key key);
 

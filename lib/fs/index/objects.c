@@ -451,7 +451,7 @@ pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number)
 	if (rc != 0) {
 		return rc;
 	}
-	if (pacfs_store_stat(objects->store, file_of(number), &status) &&
+	if (pacfs_store_stat(objects->store, file_of(number), &status) == 0 &&
 	    (status.st_blocks * 512 > (off_t)object->ledger.busy * PAC_BLOCK_SIZE ||
 	     status.st_size > (off_t)pacfs_ledger_end(&object->ledger) * PAC_BLOCK_SIZE)) {
 		memset(object->backed, 0xff, sizeof(object->backed));

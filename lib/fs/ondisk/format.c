@@ -122,7 +122,8 @@ pacfs_stamp_mac(const struct pacfs_record *record, struct pac_hasher *hasher)
 bool
 pacfs_attributes_are_valid(const struct pacfs_attributes *attributes)
 {
-	return attributes->size <= PACFS_MAX_SIZE && attributes->height <= PACFS_MAX_HEIGHT &&
+	return attributes->layout == PACFS_INODE_LAYOUT && attributes->size <= PACFS_MAX_SIZE &&
+	       attributes->height <= PACFS_MAX_HEIGHT &&
 	       (attributes->height == 0 || attributes->root.address != 0) &&
 	       attributes->xattr_bytes <= XATTR_LIST_MAX &&
 	       attributes->accessed.nanoseconds < NS_PER_S &&

@@ -118,6 +118,8 @@ struct pacfs_time {
 /* The file was shortened, and may hold bytes beyond its size. They must go before it grows. */
 #define PACFS_INODE_RAGGED 1
 
+#define PACFS_INODE_LAYOUT 1
+
 struct pacfs_attributes {
 	uint32_t mode;
 	uint32_t uid;
@@ -136,7 +138,10 @@ struct pacfs_attributes {
 	uint32_t xattr_bytes;
 	/* 0: the entries are here, and the blocks in shared objects. 1: the root is a leaf. */
 	uint32_t height;
-	uint32_t flags;
+	uint8_t flags;
+	uint8_t reserved[2];
+	/* Never zero, so that no change to the fields above makes the stored inode longer. */
+	uint8_t layout;
 	union {
 		struct pac_entry entries[PACFS_INLINE_ENTRIES];
 		struct pacfs_pointer root;

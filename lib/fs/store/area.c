@@ -73,52 +73,78 @@ pacfs_area_mark(struct pacfs_area *area, uint64_t address, bool of_tree)
 	return rc;
 }
 
+bool
+pacfs_area_replace_copy(struct pacfs_area *area, uint64_t address, int copy)
+{
+	const struct pacfs_chunk *chunk = chunk_of(area, address);
+	struct pacfs_file file = pacfs_area_file(address, copy);
+	struct stat status;
+
+	if (pacfs_store_stat(area->store, file, &status) != -ENOENT ||
+	    pacfs_store_stat(area->store, pacfs_area_file(address, !copy), &status) != 0 ||
+	    pacfs_store_create(area->store, file) != 0) {
+		return false;
+	}
+	pacfs_log(area->store->health, "%s was missing from the store: run pacfs verify --repair",
+		  pacfs_file_name(file).text);
+	if (chunk != NULL && chunk->length > 0) {
+		pacfs_store_reserve(area->store, file, 0, chunk->length);
+	}
+	return true;
+}
+
 /* A copy that was cut short, or was restored as a sparse file, gets its space again. */
-static void
+static int
 chunk_attach(struct pacfs_area *area, uint32_t index)
 {
 	struct pacfs_chunk *chunk = &area->chunks[index];
 	struct stat status[2];
-	bool found[2];
+	int rcs[2];
 
 	chunk->length = pacfs_ledger_end(&chunk->ledger);
 	for (int copy = 0; copy < 2; copy++) {
-		found[copy] = pacfs_store_stat(area->store, copy_of(index, copy), &status[copy]);
+		rcs[copy] = pacfs_store_stat(area->store, copy_of(index, copy), &status[copy]);
 	}
-	if (found[0] && found[1]) {
+	if (rcs[0] == 0 && rcs[1] == 0) {
 		off_t shared = PAC_MIN(status[0].st_size, status[1].st_size) / PAC_BLOCK_SIZE;
 
 		chunk->length = PAC_MAX(chunk->length, PAC_MIN(shared, PACFS_SPAN));
 	}
 	for (int copy = 0; copy < 2 && chunk->length > 0; copy++) {
-		if (!found[copy]) {
-			pacfs_log(area->store->health,
-				  "%s is missing from the store: run pacfs verify",
-				  pacfs_file_name(copy_of(index, copy)).text);
-			pacfs_store_create(area->store, copy_of(index, copy));
+		struct pacfs_file file = copy_of(index, copy);
+		int rc = rcs[copy];
+
+		if (rc != 0 && !pacfs_area_replace_copy(area, address_of(index, 0), copy)) {
+			area->store->health->io_errors += rc != -ENOENT && rc != -EMLINK;
+			pacfs_log(area->store->health, "cannot use %s in the store: %s",
+				  pacfs_file_name(file).text, pacfs_store_strerror(rc));
+			return -EIO;
 		}
-		if (!found[copy] || PAC_MIN(status[copy].st_blocks * 512, status[copy].st_size) <
-					    (off_t)chunk->length * PAC_BLOCK_SIZE) {
-			pacfs_store_reserve(area->store, copy_of(index, copy), 0, chunk->length);
+		if (rc == 0 && PAC_MIN(status[copy].st_blocks * 512, status[copy].st_size) <
+				       (off_t)chunk->length * PAC_BLOCK_SIZE) {
+			pacfs_store_reserve(area->store, file, 0, chunk->length);
 		}
 	}
+	return 0;
 }
 
-void
+int
 pacfs_area_attach(struct pacfs_area *area)
 {
 	struct stat status;
+	int rc = 0;
 
 	/* The spare blocks may lie in chunks after the last live page. */
-	while (pacfs_store_stat(area->store, copy_of(area->count, 0), &status) &&
-	       chunks_extend(area, area->count + 1) == 0) {
+	while (rc == 0 && pacfs_store_stat(area->store, copy_of(area->count, 0), &status) == 0) {
+		rc = chunks_extend(area, area->count + 1);
 	}
 	pacfs_area_seal_begin(area);
-	for (uint32_t index = 0; index < area->count; index++) {
+	for (uint32_t index = 0; index < area->count && rc == 0; index++) {
 		pacfs_ledger_seal_end(&area->chunks[index].ledger);
-		chunk_attach(area, index);
+		rc = chunk_attach(area, index);
 		area->spare += spare_of(&area->chunks[index]);
 	}
+	return rc;
 }
 
 static void

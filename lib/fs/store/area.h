@@ -50,8 +50,14 @@ void pacfs_area_fini(struct pacfs_area *area);
 /* During a mount: the last seal uses this page. Returns 0, -ENOMEM or -EIO. */
 int pacfs_area_mark(struct pacfs_area *area, uint64_t address, bool of_tree);
 
-/* After the marks: take over the store's chunks, and put back any copy that is missing. */
-void pacfs_area_attach(struct pacfs_area *area);
+/* After the marks: take over the store's chunks. Fails with -EIO if one cannot be written. */
+int pacfs_area_attach(struct pacfs_area *area);
+
+/*
+ * If one copy of a page's chunk is missing, make an empty one, and return true. That needs the
+ * other copy to be there: a store that is still being synced may yet bring both.
+ */
+bool pacfs_area_replace_copy(struct pacfs_area *area, uint64_t address, int copy);
 
 /* Grow until this many blocks are spare. Fails as the store does. */
 int pacfs_area_reserve(struct pacfs_area *area, uint64_t spare);

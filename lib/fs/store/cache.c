@@ -95,8 +95,13 @@ static int
 copy_write(struct pacfs_cache *cache, const struct pacfs_frame *frame, int copy,
 	   const struct pacfs_stored_page *stored)
 {
-	return pacfs_store_write(cache->store, pacfs_area_file(frame->id.id, copy),
-				 frame->id.id % PACFS_SPAN, 1, stored);
+	struct pacfs_file file = pacfs_area_file(frame->id.id, copy);
+	int rc = pacfs_store_write(cache->store, file, frame->id.id % PACFS_SPAN, 1, stored);
+
+	if (rc == -EIO && pacfs_area_replace_copy(cache->area, frame->id.id, copy)) {
+		rc = pacfs_store_write(cache->store, file, frame->id.id % PACFS_SPAN, 1, stored);
+	}
+	return rc;
 }
 
 static bool

@@ -16,6 +16,8 @@ struct pacfs_health {
 	/* Reads that failed verification, and pages that only one of their copies could give. */
 	uint64_t violations;
 	uint64_t bad_copies;
+	/* Failures of the store's own calls, as opposed to files that are missing or short. */
+	uint64_t io_errors;
 	uint64_t quiet_until_ms;
 	uint32_t lines;
 };

@@ -10,11 +10,17 @@
 
 #define BYTES(blocks) ((off_t)(blocks)*PAC_BLOCK_SIZE)
 
+/* A file server that has a lease on a file gets 45 s to give it up. */
+#define LEASE_POLL_US 10000
+#define LEASE_TRIES   5000
+
 struct pacfs_handle {
 	struct pac_idmap_link id;
 	TAILQ_ENTRY(pacfs_handle) link;
 	int fd;
 	bool dirty;
+	/* Why it was opened for reading only, as a negative errno, or 0. */
+	int refusal;
 };
 
 void
@@ -76,8 +82,12 @@ pacfs_store_open(const struct pacfs_store *store, const char *name, int flags)
 	    !S_ISREG(status.st_mode)) {
 		return -ENXIO;
 	}
-	fd = openat(store->folder, name, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
-		    0666);
+	flags |= O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	for (int tries = LEASE_TRIES; (fd = openat(store->folder, name, flags, 0666)) < 0 &&
+				      errno == EWOULDBLOCK && tries > 0;
+	     tries--) {
+		usleep(LEASE_POLL_US);
+	}
 	if (fd < 0) {
 		return -errno;
 	}
@@ -115,6 +125,7 @@ failure(struct pacfs_store *store, const char *action, struct pacfs_file file, i
 	if (rc == -ENOSPC || rc == -EDQUOT) {
 		return -ENOSPC;
 	}
+	store->health->io_errors += rc != -ENOENT && rc != -ENODATA && rc != -ENXIO;
 	pacfs_log(store->health, "cannot %s %s in the store: %s", action,
 		  pacfs_file_name(file).text, pacfs_store_strerror(rc));
 	return -EIO;
@@ -150,9 +161,13 @@ handle_open(struct pacfs_store *store, struct pacfs_file file, int flags,
 	    struct pacfs_handle **opened)
 {
 	struct pacfs_handle *handle = calloc(1, sizeof(*handle));
-	int fd = handle != NULL ? pacfs_store_open(store, pacfs_file_name(file).text, flags) :
-				  -ENOMEM;
+	struct pacfs_file_name name = pacfs_file_name(file);
+	int fd = handle != NULL ? pacfs_store_open(store, name.text, flags) : -ENOMEM;
 
+	if (flags == O_RDWR && (fd == -EMLINK || fd == -EACCES || fd == -EROFS)) {
+		handle->refusal = fd;
+		fd = pacfs_store_open(store, name.text, O_RDONLY);
+	}
 	if (fd < 0) {
 		free(handle);
 		return fd;
@@ -167,11 +182,19 @@ handle_open(struct pacfs_store *store, struct pacfs_file file, int flags,
 	return 0;
 }
 
+enum use {
+	USE_READ,
+	/* A change that need not be durable. */
+	USE_TRIM,
+	USE_WRITE,
+};
+
 /* Returns a descriptor that is valid until the next call, or a negative errno. */
 static int
-file_use(struct pacfs_store *store, struct pacfs_file file, bool dirty)
+file_use(struct pacfs_store *store, struct pacfs_file file, enum use use)
 {
 	struct pacfs_handle *handle = handle_find(store, file);
+	bool dirty = use == USE_WRITE;
 
 	if (handle == NULL) {
 		int rc = handle_open(store, file, store->writable ? O_RDWR : O_RDONLY, &handle);
@@ -179,6 +202,9 @@ file_use(struct pacfs_store *store, struct pacfs_file file, bool dirty)
 		if (rc != 0) {
 			return rc;
 		}
+	}
+	if (use != USE_READ && handle->refusal != 0) {
+		return handle->refusal;
 	}
 	TAILQ_REMOVE(list_of(store, handle), handle, link);
 	store->dirty_count += dirty && !handle->dirty;
@@ -212,19 +238,20 @@ pacfs_store_create(struct pacfs_store *store, struct pacfs_file file)
 	return rc != 0 ? failure(store, "create", file, rc) : 0;
 }
 
-bool
+int
 pacfs_store_stat(const struct pacfs_store *store, struct pacfs_file file, struct stat *status)
 {
-	return fstatat(store->folder, pacfs_file_name(file).text, status, AT_SYMLINK_NOFOLLOW) ==
-		       0 &&
-	       S_ISREG(status->st_mode);
+	if (fstatat(store->folder, pacfs_file_name(file).text, status, AT_SYMLINK_NOFOLLOW) != 0) {
+		return -errno;
+	}
+	return !S_ISREG(status->st_mode) ? -ENOENT : status->st_nlink > 1 ? -EMLINK : 0;
 }
 
 static int
 transfer(struct pacfs_store *store, struct pacfs_file file, off_t offset, size_t length,
 	 char *buffer, bool write)
 {
-	int fd = file_use(store, file, write), rc = PAC_MIN(fd, 0);
+	int fd = file_use(store, file, write ? USE_WRITE : USE_READ), rc = PAC_MIN(fd, 0);
 
 	for (size_t done = 0; rc == 0 && done < length;) {
 		ssize_t moved = write ? pwrite(fd, buffer + done, length - done, offset + done) :
@@ -251,7 +278,7 @@ pacfs_store_try_read(struct pacfs_store *store, struct pacfs_file file, uint32_t
 		     uint32_t count, void *buffer, struct pacfs_miss *miss)
 {
 	const struct iovec iov = { buffer, BYTES(count) };
-	int fd = file_use(store, file, false);
+	int fd = file_use(store, file, USE_READ);
 
 	if (fd >= 0 && preadv2(fd, &iov, 1, BYTES(first), RWF_NOWAIT) == BYTES(count)) {
 		return true;
@@ -286,7 +313,7 @@ int
 pacfs_store_reserve(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
 		    uint32_t count)
 {
-	int fd = file_use(store, file, true);
+	int fd = file_use(store, file, USE_WRITE);
 	int rc = fd < 0 ? fd : -posix_fallocate(fd, BYTES(first), BYTES(count));
 
 	return rc != 0 ? failure(store, "extend", file, rc) : 0;
@@ -295,7 +322,7 @@ pacfs_store_reserve(struct pacfs_store *store, struct pacfs_file file, uint32_t 
 void
 pacfs_store_punch(struct pacfs_store *store, struct pacfs_file file, uint32_t first, uint32_t count)
 {
-	int fd = file_use(store, file, false);
+	int fd = file_use(store, file, USE_TRIM);
 
 	if (fd >= 0) {
 		fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, BYTES(first),
@@ -306,7 +333,7 @@ pacfs_store_punch(struct pacfs_store *store, struct pacfs_file file, uint32_t fi
 void
 pacfs_store_cut(struct pacfs_store *store, struct pacfs_file file, uint32_t first)
 {
-	int fd = file_use(store, file, false);
+	int fd = file_use(store, file, USE_TRIM);
 	struct stat status;
 
 	if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size > BYTES(first) &&

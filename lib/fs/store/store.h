@@ -4,8 +4,8 @@
 
 /*
  * The untrusted folder. Every name that is used here is made from a number, and is opened beneath
- * the folder's descriptor as a regular file with one link. So nothing that the folder holds can
- * lead a read or a write anywhere else.
+ * the folder's descriptor as a regular file. One with a second link is never written. So nothing
+ * that the folder holds can lead a write anywhere else.
  *
  * Sizes and positions are in blocks. A function that returns an int gives 0, -ENOSPC, or -EIO after
  * it has logged the cause.
@@ -58,8 +58,8 @@ const char *pacfs_store_strerror(int rc);
 int pacfs_store_create(struct pacfs_store *store, struct pacfs_file file);
 void pacfs_store_remove(struct pacfs_store *store, struct pacfs_file file);
 
-/* Returns false, and logs nothing, unless there is a regular file. */
-bool pacfs_store_stat(const struct pacfs_store *store, struct pacfs_file file, struct stat *status);
+/* Returns 0, or a negative errno that it does not log. -ENOENT means that there is no such file. */
+int pacfs_store_stat(const struct pacfs_store *store, struct pacfs_file file, struct stat *status);
 
 int pacfs_store_read(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
 		     uint32_t count, void *buffer);
