@@ -16,18 +16,31 @@ control_call(const char *mountpoint, unsigned long request, void *arg, struct pa
 {
 	int fd = open(mountpoint, O_RDONLY | O_DIRECTORY), rc = 0;
 
+	if (fd < 0 && errno == ENOTCONN) {
+		return pac_error_set(err, PAC_E_NO_DEVICE,
+				     "the process that served %s has died: run pacfs mount again",
+				     mountpoint);
+	}
 	if (fd < 0) {
 		return pac_error_from_errno(err, "open", mountpoint);
 	}
 	if (ioctl(fd, request, arg) != 0) {
 		rc = errno == ENOTTY || errno == ENOSYS ?
-			     pac_error_set(err, PAC_E_NO_DEVICE,
-					   "%s is not a mount of this release of pacfs",
+			     pac_error_set(err, PAC_E_NO_DEVICE, "pacfs is not mounted on %s",
 					   mountpoint) :
 			     pac_error_from_errno(err, "control", mountpoint);
 	}
 	close(fd);
 	return rc;
+}
+
+bool
+cli_is_in_pacfs(const char *directory)
+{
+	struct pacfs_status status;
+	struct pac_error err;
+
+	return control_call(directory, CLI_IOCTL_STATUS, &status, &err) == 0;
 }
 
 static void

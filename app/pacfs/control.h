@@ -15,4 +15,6 @@
 #define CLI_IOCTL_STATUS _IOR(0xdc, 0x50, struct pacfs_status)
 #define CLI_IOCTL_TUNE	 _IOW(0xdc, 0x51, struct pac_tuning)
 
+bool cli_is_in_pacfs(const char *directory);
+
 #endif

@@ -48,7 +48,8 @@ program_run(const char *word, struct pac_error *err)
 	for (size_t i = 0; i < PAC_COUNTOF(g_commands); i++) {
 		printf("  %-8s %s\n", g_commands[i].name, g_commands[i].summary);
 	}
-	puts("\nEach command takes --help.");
+	puts("\nEach command takes --help, and pacfs --version prints the release.\n"
+	     "To unmount, run fusermount3 -u MOUNTPOINT.");
 	return 0;
 }
 

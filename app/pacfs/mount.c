@@ -5,9 +5,11 @@
 /* pacfs mount: the process that serves the file system. */
 
 #include "commands.h"
+#include "control.h"
 #include "loop.h"
 #include "opening.h"
 #include "requests.h"
+#include "util/path.h"
 
 #include <limits.h>
 #include <malloc.h>
@@ -25,15 +27,30 @@ is_dead_mount(const char *path)
 	return statvfs(path, &status) != 0 && errno == ENOTCONN;
 }
 
-static void
-dead_mount_remove(const char *path)
+/* Fill in where the path leads, and remove a dead mount there. realpath() would fail on one. */
+static int
+mountpoint_prepare(const char *given, char path[PATH_MAX], struct pac_error *err)
 {
-	char *const argv[] = { "fusermount3", "-uz", "--", (char *)path, NULL };
+	char *const argv[] = { "fusermount3", "-uz", "--", path, NULL };
+	int fd = open(given, O_PATH | O_CLOEXEC);
+	ssize_t length;
+	char link[32];
 	pid_t child;
 
+	if (fd < 0) {
+		return pac_error_from_errno(err, "mount on", given);
+	}
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	length = readlink(link, path, PATH_MAX - 1);
+	close(fd);
+	if (length < 0) {
+		return pac_error_from_errno(err, "read", link);
+	}
+	path[length] = '\0';
 	if (is_dead_mount(path) && posix_spawnp(&child, argv[0], NULL, NULL, argv, environ) == 0) {
 		waitpid(child, NULL, 0);
 	}
+	return 0;
 }
 
 static int
@@ -46,6 +63,11 @@ mountpoint_check(const char *path, struct pac_error *err)
 	}
 	if (stat(path, &status) != 0 || (errno = ENOTDIR, !S_ISDIR(status.st_mode))) {
 		return pac_error_from_errno(err, "mount on", path);
+	}
+	/* An unmount goes by the path, so the lower of two mounts would end the upper one. */
+	if (pac_path_has_attribute(path, STATX_ATTR_MOUNT_ROOT) && cli_is_in_pacfs(path)) {
+		return pac_error_set(err, PAC_E_IN_USE,
+				     "%s is in use: pacfs is mounted on it already", path);
 	}
 	return 0;
 }
@@ -98,14 +120,11 @@ session_run(struct fuse_session *session, const char *given, int parent, struct 
 	char mountpoint[PATH_MAX];
 	int rc;
 
-	dead_mount_remove(given);
-	if (realpath(given, mountpoint) == NULL) {
-		return pac_error_from_errno(err, "mount on", given);
+	if (mountpoint_prepare(given, mountpoint, err) != 0) {
+		return err->code;
 	}
 	if (fuse_session_mount(session, mountpoint) != 0) {
-		return pac_error_set(err, PAC_E_IO,
-				     "cannot mount on %s. A mount needs /dev/fuse, fusermount3 and "
-				     "the right to write to that folder",
+		return pac_error_set(err, PAC_E_IO, "cannot mount on %s, for the reason above",
 				     given);
 	}
 	if (parent >= 0) {

@@ -55,8 +55,9 @@ findings_report(const struct pacfs_findings *found, bool repairs, struct pac_err
 {
 	if (found->damaged > 0 || found->catalog_damaged) {
 		return pac_error_set(err, PAC_E_DAMAGED,
-				     "damaged: %" PRIu64 " of %" PRIu64 " files%s", found->damaged,
-				     found->files,
+				     "damaged: %" PRIu64 " of %" PRIu64
+				     " files%s. Delete them, or replace them from a backup",
+				     found->damaged, found->files,
 				     found->catalog_damaged ? ", and part of the catalog" : "");
 	}
 	if (found->bad_copies && !repairs) {

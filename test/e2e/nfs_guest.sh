@@ -73,5 +73,19 @@ kill $pid || true
 step target wait $pid
 cat /tmp/log
 step verify pacctl verify -b /two/base -k /two/key -a file:/tmp/anchor
+
+# A store that one client writes, and the other then reads and shrinks.
+mkdir -p /mnt
+step fs_init pacfs init -k /one/key -a file:/tmp/fs /one/store
+step fs_mount pacfs mount -k /one/key -a file:/tmp/fs /one/store /mnt
+step fs_write sh -c 'cp /srv/image /mnt/large && echo text > /mnt/small && sync /mnt'
+cp /tmp/fs /tmp/fs_copy
+step fs_locked pacfs verify -k /two/key -a file:/tmp/fs_copy /two/store
+step fs_unmount umount /mnt
+step fs_move pacfs mount -k /two/key -a file:/tmp/fs /two/store /mnt
+step fs_read cmp /srv/image /mnt/large
+step fs_delete sh -c 'rm /mnt/large && sync /mnt && umount /mnt'
+step fs_verify pacfs verify -k /one/key -a file:/tmp/fs /one/store
+step fs_shrunk test "$(find /srv/store -name '*.data' | wc -l)" = 1
 step end true
 poweroff -f

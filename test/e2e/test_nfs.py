@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright (C) 2026 The bdev_pac authors.
-"""pacctl and a target on Linux's own NFS client and server, in a guest: see nfs_guest.sh."""
+"""pacctl, a target and pacfs on Linux's own NFS client and server, in a guest: see nfs_guest.sh."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from frugal import FEW_MESSAGES, NAP
 from harness import config
+from harness.pacfs import PACFS
 from harness.paths import BUILD, PAC_TGT, spdk_dir
 from harness.process import TIMEOUT, Process
 from harness.target import SMALL_POOLS
@@ -31,7 +32,7 @@ def make_initramfs(folder):
     (release,) = os.listdir(GUEST / "debian/lib/modules")
     modules = paths_in(
         "modprobe", f"--dirname={GUEST}/debian", f"--set-version={release}", "--config=/dev/null",
-        "--show-depends", "--all", "nfsd", "nfsv4",
+        "--show-depends", "--all", "nfsd", "nfsv4", "fuse",
     )  # fmt: skip
     calls = [
         config.file_key("key", Path("/one/key")),
@@ -50,10 +51,18 @@ def make_initramfs(folder):
     }
     (folder / "settings").write_text("".join(f"{k}='{v}'\n" for k, v in settings.items()))
 
-    files = [SCRIPT, PACCTL, PAC_TGT, config_file, NAP["LD_PRELOAD"], "/usr/lib/ssl/openssl.cnf"]
+    files = [
+        SCRIPT,
+        PACCTL,
+        PACFS,
+        PAC_TGT,
+        config_file,
+        NAP["LD_PRELOAD"],
+        "/usr/lib/ssl/openssl.cnf",
+    ]
     # The target loads these by itself.
     iscsi = list((spdk_dir() / "build/lib").glob("libspdk_*iscsi.so"))
-    files += modules + iscsi + paths_in("ldd", PACCTL, PAC_TGT, *iscsi)
+    files += modules + iscsi + paths_in("ldd", PACCTL, PACFS, PAC_TGT, *iscsi)
     entries = sorted({str(entry) for file in map(Path, files) for entry in (file, *file.parents)})
     cpio = ["cpio", "--quiet", "--create", "--format=newc", "--dereference", "--owner=0:0"]
     with shutil.copy(GUEST / "initramfs", folder / "initramfs").open("ab") as archive:
@@ -79,6 +88,7 @@ def test_base_and_key_work_on_nfs_and_the_rest_is_refused_by_name(folder):
         ("anchor", Status.ANCHOR, "it is on NFS"),
         ("export", Status.FAILED, "NFS has no unnamed files"),
         ("locked", Status.IN_USE, "held by a target"),
+        ("fs_locked", Status.IN_USE, "mounted already"),
     ]:
         assert steps[name][0] == status and words in steps.pop(name)[1], name
     assert "end" in steps and not [name for name, (status, _) in steps.items() if status]

@@ -195,7 +195,7 @@ def test_tuning_takes_effect_while_mounted(store):
         wait_for(lambda: not store.status()["unsealed"], "the timer's seal")
         for bad, cause in (("--splay-probability=2", "from 0 to 1"), ("--cache-mib=1M", "unit")):
             assert cause in run(PACFS, "tune", bad, store.path, status=Status.USAGE).stderr.decode()
-    assert b"not a mount" in run(PACFS, "status", store.path, status=Status.USAGE).stderr
+    assert b"not mounted" in run(PACFS, "status", store.path, status=Status.USAGE).stderr
 
 
 def test_a_mount_detaches_and_the_next_one_waits_for_its_seal(store):
@@ -286,15 +286,20 @@ def test_the_page_of_the_manual(folder):
     steps = dict(re.findall(STEP, page, re.DOTALL))
     assert page.count("```sh") == len(steps)
     env = {**os.environ, "HOME": str(folder), "PATH": f"{PACFS.parent}:{os.environ['PATH']}"}
+    order = ("first", "tune", "verify", "backup", "restore", "adopt")
+    assert sorted(order) == sorted(steps)
+    steps["backup"] += """
+        pacfs mount -k ~/.pacfs/key -a file:$HOME/.pacfs/anchor ~/shared/store ~/private
+        echo later > ~/private/note
+        fusermount3 -u ~/private
+    """
     check = """
-        pacfs mount -k ~/.pacfs/key -a file:$HOME/.pacfs/anchor.backup \
-            ~/shared/store.backup ~/private
+        pacfs mount -k ~/.pacfs/key -a file:$HOME/.pacfs/new-anchor ~/shared/store ~/private
         cat ~/private/note
         fusermount3 -u ~/private
-        pacfs verify -k ~/.pacfs/key -a file:$HOME/.pacfs/new-anchor ~/shared/store
-        flock ~/shared/store.backup/stamp true
+        flock ~/shared/store/stamp true
     """
-    script = "".join(steps[name] for name in ("first", "backup", "verify", "tune", "adopt"))
+    script = "".join(steps[name] for name in order)
     try:
         shown = run("bash", "-ec", script + check, env=env).stdout.decode()
     finally:

@@ -76,7 +76,8 @@ def test_the_same_command_mounts_it_after_a_kill(store):
         mount.kill()
         with fails(errno.ENOTCONN):
             (store.path / "beneath").touch()
-        store.do("mount")
+        os.symlink("mnt", link := store.path.with_name("link"))
+        store.but(path=link).do("mount")
         assert {path.name: path.read_bytes() for path in store.path.iterdir()} == {
             "synced": b"kept"
         }
@@ -174,6 +175,8 @@ def test_a_second_mount_is_refused(store, folder):
         for changes in ({"uri": f"file:{folder}/copy.anchor"}, {"store": folder / "copy"}):
             store.but(path=folder / "second", **changes).refuses(Status.IN_USE, "", "mount")
         store.do("verify", status=Status.IN_USE)
+        stranger = store.but(store=folder / "copy", uri=f"file:{folder}/copy.anchor")
+        assert b"mounted on it" in stranger.do("mount", status=Status.IN_USE).stderr
         write(store.path / "file", b"still served")
     # As a kill during a close leaves it.
     with open(store.store / "stamp", "r+b") as stamp:

@@ -23,8 +23,8 @@ block_decrypt(struct pacfs *fs, uint64_t inode, uint64_t block, const struct pac
 	}
 	fs->health.violations++;
 	pacfs_log(&fs->health,
-		  "integrity violation: block %" PRIu64 " of inode %" PRIu64 ", in %s, is not what "
-		  "was written: run pacfs verify",
+		  "integrity violation: block %" PRIu64 " of inode %" PRIu64
+		  ", in %s, is not what was written",
 		  block, inode,
 		  pacfs_file_name((struct pacfs_file){ entry->pblock / PACFS_SPAN }).text);
 	return -EIO;

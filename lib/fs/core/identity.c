@@ -86,6 +86,12 @@ pacfs_header_create(struct pacfs *fs, struct pac_header *header, struct pac_erro
 	return 0;
 }
 
+bool
+pacfs_header_exists(const struct pacfs *fs)
+{
+	return faccessat(fs->store.folder, g_header_names[0], F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static int
 header_read(const struct pacfs *fs, int copy, struct pac_header *header)
 {
@@ -104,7 +110,8 @@ header_read(const struct pacfs *fs, int copy, struct pac_header *header)
 }
 
 int
-pacfs_headers_read(struct pacfs *fs, struct pac_header headers[2], struct pac_error *err)
+pacfs_headers_read(struct pacfs *fs, const char *store, struct pac_header headers[2],
+		   struct pac_error *err)
 {
 	int first = header_read(fs, 0, &headers[0]), second = header_read(fs, 1, &headers[1]);
 
@@ -112,9 +119,10 @@ pacfs_headers_read(struct pacfs *fs, struct pac_header headers[2], struct pac_er
 		return 0;
 	}
 	if (first == -ENOENT && second == -ENOENT) {
-		return pac_error_set(err, PAC_E_NOT_A_VOLUME,
-				     "the store has no header: check its path, or make a file "
-				     "system in it with pacfs init");
+		return pac_error_set(
+			err, PAC_E_NOT_A_VOLUME,
+			"the store %s has no header: check its path. A new one needs pacfs init",
+			store);
 	}
 	if (first == PAC_E_HEADER || second == PAC_E_HEADER) {
 		return pac_error_set(err, PAC_E_HEADER,
@@ -211,6 +219,12 @@ pacfs_lock_take(struct pacfs *fs, struct pac_error *err)
 	int fd = pacfs_store_open(&fs->store, LOCK_NAME, writable ? O_RDWR | O_CREAT : O_RDONLY);
 	int rc;
 
+	if (writable && (fd == -EROFS || fd == -EACCES)) {
+		return pac_error_set(err, PAC_E_IO,
+				     "cannot write to the store: %s. Only verify, and a mount with "
+				     "--read-only, work without that",
+				     strerror(-fd));
+	}
 	/* No owner can have a lock that is not there, and the anchor keeps a new one out. */
 	if (fd < 0) {
 		return fd == -ENOENT && !writable ? 0 : file_failed(err, "open", LOCK_NAME, fd);

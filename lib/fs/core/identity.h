@@ -15,8 +15,11 @@
 /* Make the keys and the header, for the key in fs->keys->user, and write both copies. */
 int pacfs_header_create(struct pacfs *fs, struct pac_header *header, struct pac_error *err);
 
-/* Read both copies, and zero one that is not whole. Fails if neither is. */
-int pacfs_headers_read(struct pacfs *fs, struct pac_header headers[2], struct pac_error *err);
+bool pacfs_header_exists(const struct pacfs *fs);
+
+/* Read both copies, and zero one that is not whole. Fails if neither is. store is for messages. */
+int pacfs_headers_read(struct pacfs *fs, const char *store, struct pac_header headers[2],
+		       struct pac_error *err);
 
 /* Returns the copy that fs->record names, or NULL. */
 const struct pac_header *pacfs_header_choose(struct pacfs *fs, const struct pac_header headers[2],

@@ -149,24 +149,31 @@ anchor_load(struct pacfs *fs, struct pac_error *err)
 }
 
 static int
-store_check_empty(const char *path, struct pac_error *err)
+store_check_empty(const struct pacfs *fs, const char *path, struct pac_error *err)
 {
-	DIR *folder = opendir(path);
 	const struct dirent *entry;
+	DIR *folder;
+	int rc = 0;
 
+	if (pacfs_header_exists(fs)) {
+		return pac_error_set(err, PAC_E_BASE_NOT_BLANK,
+				     "%s is not empty: it holds a file system already", path);
+	}
+	folder = opendir(path);
 	if (folder == NULL) {
 		return pac_error_from_errno(err, "list the store", path);
 	}
-	do {
-		entry = readdir(folder);
-	} while (entry != NULL &&
-		 (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-		  strcmp(entry->d_name, "lost+found") == 0));
+	while (rc == 0 && (entry = readdir(folder)) != NULL) {
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+		    strcmp(entry->d_name, "lost+found") != 0) {
+			rc = pac_error_set(
+				err, PAC_E_BASE_NOT_BLANK,
+				"%s is not empty: it has '%s'. Name a new folder inside it", path,
+				entry->d_name);
+		}
+	}
 	closedir(folder);
-	return entry == NULL ?
-		       0 :
-		       pac_error_set(err, PAC_E_BASE_NOT_BLANK,
-				     "the store %s is not empty: name an empty folder", path);
+	return rc;
 }
 
 static int
@@ -221,11 +228,11 @@ pacfs_create(const struct pacfs_params *params, struct pac_error *err)
 	if (fs == NULL) {
 		return err->code;
 	}
-	rc = store_check_empty(params->store, err) ?: anchor_check_free(fs, err);
+	rc = store_check_empty(fs, params->store, err) ?: anchor_check_free(fs, err);
 	rc = rc ?: pacfs_lock_take(fs, err);
-	if (rc == 0 && faccessat(fs->store.folder, "header.a", F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
+	if (rc == 0 && pacfs_header_exists(fs)) {
 		/* Another init has had the lock meanwhile. */
-		rc = store_check_empty(params->store, err);
+		rc = store_check_empty(fs, params->store, err);
 	} else if (rc == 0) {
 		rc = fs_format(fs, err);
 		if (rc != 0 && (!fs->sealer.undecided ||
@@ -272,6 +279,11 @@ record_from_anchor(struct pacfs *fs, const struct pac_header headers[2],
 {
 	int rc = anchor_load(fs, err) ?: pacfs_record_parse(&fs->sealer.anchored, err);
 
+	if (rc == PAC_E_ANCHOR_MISSING) {
+		return pac_error_set(err, rc,
+				     "the anchor does not exist: check its name, and that its disk "
+				     "is mounted. If it is lost, see pacfs adopt");
+	}
 	if (rc != 0) {
 		return rc;
 	}
@@ -296,8 +308,8 @@ record_from_stamp(struct pacfs *fs, const struct pac_header headers[2],
 	if (!pacfs_stamp_read(fs, &stamp) ||
 	    !pac_hash_equal(&stamp.record.header_digest, &(*header)->digest)) {
 		return pac_error_set(err, PAC_E_HEADER,
-				     "the store's file 'stamp' has no good copy of the anchor's "
-				     "record, so there is nothing to adopt");
+				     "the store's file 'stamp' is missing or damaged, and only "
+				     "that can replace the anchor: adopt a backup of the store");
 	}
 	fs->record = stamp.record;
 	return pacfs_record_parse(&fs->record, err);
@@ -318,6 +330,10 @@ root_check(struct pacfs *fs, struct pac_error *err)
 			"the anchor is older than the store: use the latest anchor, or "
 			"see pacfs adopt");
 	}
+	if (!stamped && fs->read_only) {
+		pacfs_log(&fs->health, "the store's file 'stamp' is missing or damaged. Only pacfs "
+				       "adopt needs it, and the next mount writes it again");
+	}
 	fs->catalog.root = fs->record.catalog;
 	fs->objects.last_number = fs->record.last_object;
 	rc = pacfs_catalog_check_root(&fs->catalog);
@@ -326,13 +342,13 @@ root_check(struct pacfs *fs, struct pac_error *err)
 				     "cannot read the store: mend that, and try again");
 	}
 	if (rc == -EIO) {
-		return pac_error_set(
-			err, PAC_E_ROLLBACK,
-			"the store does not hold the sealed state: it %s. Put back its "
-			"latest version",
-			stamped && stamp.record.counter < fs->record.counter ?
-				"has been rolled back to an older one" :
-				"is damaged, or has been rolled back");
+		return pac_error_set(err, PAC_E_ROLLBACK,
+				     "the store does not hold the sealed state: it %s. Put back "
+				     "its latest version. A backup opens with the anchor that was "
+				     "saved with it, or see pacfs adopt",
+				     stamped && stamp.record.counter < fs->record.counter ?
+					     "has been rolled back to an older one" :
+					     "is damaged, or has been rolled back");
 	}
 	return rc != 0 ? no_memory(err) : 0;
 }
@@ -375,7 +391,7 @@ pacfs_open(const struct pacfs_params *params, struct pacfs **result, struct pac_
 	if (fs == NULL) {
 		return err->code;
 	}
-	rc = pacfs_headers_read(fs, headers, err) ?: pacfs_lock_take(fs, err);
+	rc = pacfs_headers_read(fs, params->store, headers, err) ?: pacfs_lock_take(fs, err);
 	if (rc == 0) {
 		rc = params->opts.adopt != PAC_ADOPT_NONE ?
 			     record_from_stamp(fs, headers, &header, err) :

@@ -162,7 +162,10 @@ seal_end(struct pacfs *fs)
 		pacfs_stop(&fs->health, "sync the store", strerror(sealer->flush_error));
 	} else if (err->code == PAC_E_ANCHOR_DOWN) {
 		sealer->undecided = true;
-		pacfs_log(&fs->health, "changes fail until the anchor answers: %s", err->message);
+		if (sealer->started) {
+			pacfs_log(&fs->health, "changes fail until the anchor answers: %s",
+				  err->message);
+		}
 	} else if (err->code != 0) {
 		pacfs_stop(&fs->health, "write the anchor", err->message);
 	} else {

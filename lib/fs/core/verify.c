@@ -121,7 +121,7 @@ pacfs_verify(struct pacfs *fs, void (*report)(void *arg, const char *path), void
 	int rc = level_push(&walk, PACFS_ROOT_INODE, 0);
 
 	pthread_mutex_lock(&fs->lock);
-	*findings = (struct pacfs_findings){};
+	*findings = (struct pacfs_findings){ .files = 1 };
 	/* What the open has cached was read from one copy only. */
 	pacfs_cache_trim_to(&fs->cache, 0);
 	fs->cache.checks_copies = true;

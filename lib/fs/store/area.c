@@ -85,7 +85,9 @@ pacfs_area_replace_copy(struct pacfs_area *area, uint64_t address, int copy)
 	    pacfs_store_create(area->store, file) != 0) {
 		return false;
 	}
-	pacfs_log(area->store->health, "%s was missing from the store: run pacfs verify --repair",
+	pacfs_log(area->store->health,
+		  "%s was missing from the store, and was made again. Only pacfs verify --repair "
+		  "fills in all of it",
 		  pacfs_file_name(file).text);
 	if (chunk != NULL && chunk->length > 0) {
 		pacfs_store_reserve(area->store, file, 0, chunk->length);

@@ -9,8 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define BURST_LINES 50
-#define BURST_MS    10000
+#define BURST_MS 10000
 
 void
 pacfs_log(struct pacfs_health *health, const char *format, ...)
@@ -19,23 +18,31 @@ pacfs_log(struct pacfs_health *health, const char *format, ...)
 	char line[1024];
 	va_list args;
 
-	if (now >= health->quiet_until_ms) {
-		health->quiet_until_ms = now + BURST_MS;
+	if (now - health->burst_began_ms >= BURST_MS) {
+		health->burst_began_ms = now;
 		health->lines = 0;
 	}
-	if (health->lines++ < BURST_LINES) {
-		va_start(args, format);
-		vsnprintf(line, sizeof(line), format, args);
-		va_end(args);
-		health->log(line);
+	if (health->lines == PACFS_BURST_LINES) {
+		return;
 	}
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	pac_sha256(line, strlen(line), &health->shown[health->lines]);
+	for (uint32_t i = 0; i < health->lines; i++) {
+		if (pac_hash_equal(&health->shown[i], &health->shown[health->lines])) {
+			return;
+		}
+	}
+	health->lines++;
+	health->log(line);
 }
 
 void
 pacfs_bad_copy(struct pacfs_health *health, const char *name, bool repaired)
 {
 	health->bad_copies++;
-	pacfs_log(health, "a block of %s in the store is bad, %s", name,
+	pacfs_log(health, "part of %s in the store is bad, %s", name,
 		  repaired ? "and was repaired from its other copy" : "but its other copy is good");
 }
 

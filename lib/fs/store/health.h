@@ -7,7 +7,9 @@
 #ifndef PACFS_HEALTH_H
 #define PACFS_HEALTH_H
 
-#include "util/util.h"
+#include "crypto/hash.h"
+
+#define PACFS_BURST_LINES 50
 
 struct pacfs_health {
 	void (*log)(const char *line);
@@ -18,11 +20,13 @@ struct pacfs_health {
 	uint64_t bad_copies;
 	/* Failures of the store's own calls, as opposed to files that are missing or short. */
 	uint64_t io_errors;
-	uint64_t quiet_until_ms;
+	uint64_t burst_began_ms;
+	/* The lines since then, by their hashes. */
+	struct pac_hash shown[PACFS_BURST_LINES];
 	uint32_t lines;
 };
 
-/* Drops lines that come too fast, since a hostile store can cause any number. */
+/* Drops lines that repeat or come too fast, since a hostile store can cause any number. */
 void pacfs_log(struct pacfs_health *health, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

@@ -111,7 +111,8 @@ pacfs_store_strerror(int rc)
 	case ENXIO:
 		return "it is not a regular file";
 	case EMLINK:
-		return "it has another hard link, which a write would change too";
+		return "it has another hard link, which a write would change too: replace one of "
+		       "them with a copy";
 	case ENODATA:
 		return "it is too short";
 	default:
