@@ -45,8 +45,9 @@ def timed(args: Namespace) -> Options:
 def fio(folder: Path, jobs: Mapping[str, Options]) -> dict[str, Any]:
     """Run the jobs at once, each on the file of its name. Returns each job's report."""
     argv = ["fio", "--output-format=json", "--ioengine=psync", "--fallocate=none", "--end_fsync=1"]
+    argv += ["--group_reporting"]
     for name, options in jobs.items():
-        argv += [f"--name={name}", f"--filename={name}"]
+        argv += [f"--name={name}", f"--filename={name}", "--new_group"]
         argv += [f"--{option}={value}" for option, value in options.items()]
     text = subprocess.check_output(argv, cwd=folder, text=True)
     return {job["jobname"]: job for job in json.loads(text[text.index("{") :])["jobs"]}

@@ -2,8 +2,9 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """pacfs beside gocryptfs and CryFS, all with their default options.
 
-Each load gets a new mount, so the kernel has cached the ciphertext but not the plaintext. A load
-that writes ends only when its data is on the disk.
+Each load gets a new mount, so the kernel has not cached the plaintext. It has cached the
+ciphertext, unless the load reads from the disk. A load that writes ends only when its
+data is on the disk.
 """
 
 import os
@@ -67,36 +68,52 @@ def source_pack(source: Path, archive: Path) -> str:
 
 
 def file_loads(args: Namespace) -> dict[str, Options]:
+    reads: Options = {"rw": "randread", "bs": "4k", **timed(args), "time_based": 0}
     return {
         "Sequential 1 MiB writes, new file": {"rw": "write", "bs": "1m"},
         "Sequential 1 MiB writes, over it": {"rw": "write", "bs": "1m", "overwrite": 1},
         "Sequential 4 KiB writes, over it": {"rw": "write", "bs": "4k", **timed(args)},
         "Sequential 1 MiB reads": {"rw": "read", "bs": "1m"},
+        "The same, from the disk": {"rw": "read", "bs": "1m"},
+        "Random 4 KiB reads": reads,
         "The paper's Zipf(2.5) load": {**PAPER_LOAD, **timed(args)},
-        "Random 4 KiB reads": {"rw": "randread", "bs": "4k", **timed(args), "time_based": 0},
         "Random 4 KiB writes": {"rw": "randwrite", "bs": "4k", **timed(args)},
         "The same, with an fsync each": {"rw": "randwrite", "bs": "4k", "fsync": 1, **timed(args)},
+        # By now the file's blocks are scattered, in a store that does not overwrite them.
+        "Sequential 1 MiB reads after those, from the disk": {"rw": "read", "bs": "1m"},
+        "Random 4 KiB reads, 8 at once, from the disk": {**reads, "numjobs": 8},
     }
 
 
-def measure(args: Namespace, mount: Mounter, archive: Path) -> Iterator[tuple[str, float]]:
-    for name, options in file_loads(args).items():
+def cache_drop(store: Path) -> None:
+    for path in store.rglob("*"):
+        file = os.open(path, os.O_RDONLY)
+        os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.close(file)
+
+
+def measure(args: Namespace, name: str, folder: Path, archive: Path) -> Iterator[tuple[str, float]]:
+    mount = SYSTEMS[name](folder)
+    for load, options in file_loads(args).items():
+        if load.endswith("from the disk"):
+            os.sync()
+            cache_drop(folder / "store")
         with mount() as mounted:
             report = fio(mounted.path, {"file": {"size": f"{args.size_mib}m", **options}})
-        yield f"{name}, MB/s", megabytes_per_second(report["file"])
+        yield f"{load}, MB/s", megabytes_per_second(report["file"])
     tree_loads: dict[str, list[str | Path]] = {
         "Unpack": ["tar", "-xf", archive],
         "List": ["ls", "-lR", "tree"],
         "Delete": ["rm", "-r", "tree"],
     }
-    for name, argv in tree_loads.items():
+    for load, argv in tree_loads.items():
         with mount() as mounted:
             os.sync()
             started = time.monotonic()
             subprocess.run(argv, cwd=mounted.path, stdout=subprocess.DEVNULL, check=True)
             seconds = time.monotonic() - started
         os.sync()
-        yield f"{name} a source tree, s", seconds if name == "List" else time.monotonic() - started
+        yield f"{load} a source tree, s", seconds if load == "List" else time.monotonic() - started
 
 
 def speedup(load: str, ours: list[float], theirs: list[float]) -> str:
@@ -111,7 +128,7 @@ def run(args: Namespace) -> Iterator[str]:
         yield source_pack(args.source, shared / "tree.tar")
         for name in in_turn(names, args.rounds):
             with workplace(args) as folder:
-                for load, value in measure(args, SYSTEMS[name](folder), shared / "tree.tar"):
+                for load, value in measure(args, name, folder, shared / "tree.tar"):
                     results[load][name].append(value)
             os.sync()
     yield table(

@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 
+#define PREFETCH_BLOCKS 256
+
 static const uint8_t g_zeroes[PAC_BLOCK_SIZE];
 
 static int
@@ -56,19 +58,39 @@ pacfs_data_read(struct pacfs *fs, const struct pacfs_inode *inode, uint64_t firs
 	return rc;
 }
 
+/*
+ * Overwrites scatter a file, and the kernel's read-ahead cannot follow. So once a sequential read
+ * has had to wait, ask for the blocks that come next.
+ */
+static void
+read_ahead(struct pacfs *fs, const struct pacfs_inode *inode, struct pacfs_hold *hold,
+	   uint64_t first, uint32_t count, bool waits)
+{
+	struct pac_entry entries[PREFETCH_BLOCKS];
+	bool follows = first == hold->read_end && first > 0;
+
+	hold->read_end = first + count;
+	if (!follows || hold->prefetch_end < hold->read_end) {
+		hold->prefetch_end = follows && waits ? hold->read_end : 0;
+	}
+	if (hold->prefetch_end > 0 && hold->prefetch_end < hold->read_end + 4 * PREFETCH_BLOCKS &&
+	    pacfs_tree_get(&fs->trees, inode, hold->prefetch_end, PREFETCH_BLOCKS, entries) == 0) {
+		pacfs_objects_prefetch(&fs->objects, entries, PREFETCH_BLOCKS);
+		hold->prefetch_end += PREFETCH_BLOCKS;
+	}
+}
+
 static int
 read_try(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_t offset,
 	 struct pacfs_miss *miss)
 {
 	struct pacfs_inode inode;
 	int rc = pacfs_enter(fs, PACFS_READS, number, &inode);
+	struct pacfs_hold *hold = pacfs_hold_find(fs, number);
 	size_t skip = offset % PAC_BLOCK_SIZE, length, count;
 
 	if (rc != 0 || offset >= inode.at.size) {
 		return pacfs_leave(fs, rc);
-	}
-	if (pacfs_is_sparse(&inode) && pacfs_hold_find(fs, number) != NULL) {
-		pacfs_hold_find(fs, number)->holes_are_cached = true;
 	}
 	length = PAC_MIN(PAC_MIN(size, PACFS_MAX_IO), inode.at.size - offset);
 	count = PAC_DIV_UP(skip + length, PAC_BLOCK_SIZE);
@@ -77,6 +99,12 @@ read_try(struct pacfs *fs, uint64_t number, void *buffer, size_t size, uint64_t 
 	} else {
 		rc = pacfs_data_read(fs, &inode, offset / PAC_BLOCK_SIZE, count, fs->buffer, NULL);
 		memcpy(buffer, fs->buffer + skip, length);
+	}
+	if (hold != NULL) {
+		hold->holes_are_cached |= pacfs_is_sparse(&inode);
+	}
+	if (hold != NULL && miss != NULL) {
+		read_ahead(fs, &inode, hold, offset / PAC_BLOCK_SIZE, count, rc == -EAGAIN);
 	}
 	return pacfs_leave(fs, rc ?: (int)length);
 }

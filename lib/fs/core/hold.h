@@ -22,6 +22,8 @@ struct pacfs_hold {
 	 */
 	bool holes_are_cached;
 	bool is_orphan;
+	/* In blocks: where the latest read ended, and how far ahead of it the store was asked. */
+	uint64_t read_end, prefetch_end;
 };
 
 /* These need the lock. The second adds a hold if there is none, and gives NULL without memory. */

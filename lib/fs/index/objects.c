@@ -251,6 +251,36 @@ pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t
 	return 0;
 }
 
+/* How many entries from the first on name neighbouring blocks of one object. A hole is alone. */
+static uint32_t
+run_of(const struct pac_entry *entries, uint32_t count)
+{
+	uint64_t first = entries[0].pblock;
+	uint32_t run = 1;
+
+	while (run < count && entries[run].pblock == first + run &&
+	       (first + run) % PACFS_SPAN != 0) {
+		run++;
+	}
+	return run;
+}
+
+/* The kernel reads ahead of a long run by itself. */
+void
+pacfs_objects_prefetch(struct pacfs_objects *objects, const struct pac_entry *entries,
+		       uint32_t count)
+{
+	for (uint32_t i = 0, run; i < count; i += run) {
+		uint64_t first = entries[i].pblock;
+
+		run = run_of(&entries[i], count - i);
+		if (first != 0 && run < count) {
+			pacfs_store_prefetch(objects->store, file_of(first / PACFS_SPAN),
+					     first % PACFS_SPAN, run);
+		}
+	}
+}
+
 int
 pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks, const struct pac_entry *entries,
 		   uint32_t count, struct pacfs_miss *miss)
@@ -261,14 +291,10 @@ pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks, const struct 
 		uint64_t first = entries[i].pblock;
 		uint8_t *at = blocks + (size_t)i * PAC_BLOCK_SIZE;
 
-		run = 1;
+		run = run_of(&entries[i], count - i);
 		if (first == 0) {
 			memset(at, 0, PAC_BLOCK_SIZE);
 			continue;
-		}
-		while (i + run < count && entries[i + run].pblock == first + run &&
-		       (first + run) % PACFS_SPAN != 0) {
-			run++;
 		}
 		if (miss == NULL) {
 			rc = pacfs_store_read(objects->store, file_of(first / PACFS_SPAN),

@@ -58,6 +58,9 @@ int pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uin
 int pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks,
 		       const struct pac_entry *entries, uint32_t count, struct pacfs_miss *miss);
 
+void pacfs_objects_prefetch(struct pacfs_objects *objects, const struct pac_entry *entries,
+			    uint32_t count);
+
 /* Free the entries' blocks. Returns how many were not holes. */
 uint32_t pacfs_objects_release(struct pacfs_objects *objects, const struct pac_entry *entries,
 			       uint32_t count);

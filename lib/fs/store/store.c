@@ -274,6 +274,14 @@ pacfs_store_read(struct pacfs_store *store, struct pacfs_file file, uint32_t fir
 	return transfer(store, file, BYTES(first), BYTES(count), buffer, false) != 0 ? -EIO : 0;
 }
 
+void
+pacfs_store_prefetch(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
+		     uint32_t count)
+{
+	posix_fadvise(file_use(store, file, USE_READ), BYTES(first), BYTES(count),
+		      POSIX_FADV_WILLNEED);
+}
+
 bool
 pacfs_store_try_read(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
 		     uint32_t count, void *buffer, struct pacfs_miss *miss)

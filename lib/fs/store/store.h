@@ -64,6 +64,10 @@ int pacfs_store_stat(const struct pacfs_store *store, struct pacfs_file file, st
 int pacfs_store_read(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
 		     uint32_t count, void *buffer);
 
+/* Ask the kernel to start reading. */
+void pacfs_store_prefetch(struct pacfs_store *store, struct pacfs_file file, uint32_t first,
+			  uint32_t count);
+
 /* Blocks that the kernel had not cached. */
 struct pacfs_miss {
 	int fd; /* or -1 */
