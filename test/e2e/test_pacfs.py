@@ -175,7 +175,11 @@ def test_the_store_shrinks_with_its_contents(store):
         run("sync", store.path)
         assert store.usage() > 27 * MIB
         os.truncate(store.path / "large", 2 * MIB)
-        for number in range(1, 2000):
+        for number in range(1, 2000, 2):
+            (store.path / f"{number:0200}").unlink()
+        run("sync", store.path)
+        wait_for(lambda: sum(p.stat().st_blocks for p in store.objects()) < 6.5 * 2048, "holes")
+        for number in range(2, 2000, 2):
             (store.path / f"{number:0200}").unlink()
         run("sync", store.path)
         wait_for(lambda: store.usage() < empty + 3 * MIB, "the store to shrink")

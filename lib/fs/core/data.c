@@ -28,7 +28,7 @@ block_decrypt(struct pacfs *fs, uint64_t inode, uint64_t block, const struct pac
 		  "integrity violation: block %" PRIu64 " of inode %" PRIu64
 		  ", in %s, is not what was written",
 		  block, inode,
-		  pacfs_file_name((struct pacfs_file){ entry->pblock / PACFS_SPAN }).text);
+		  pacfs_file_name(pacfs_object_file(entry->pblock / PACFS_SPAN)).text);
 	return -EIO;
 }
 

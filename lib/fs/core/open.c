@@ -421,7 +421,7 @@ pacfs_close(struct pacfs *fs, struct pac_error *err)
 	pac_idmap_free(&fs->holds);
 	if (!fs->read_only) {
 		pacfs_orphans_finish(fs);
-		rc = pacfs_reclaim(fs);
+		rc = pacfs_space_reclaim(fs, PACFS_IDLE, true);
 		if (rc == 0) {
 			pacfs_space_pack(fs, true);
 		}

@@ -94,12 +94,12 @@ pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock)
 		pthread_mutex_unlock(&fs->lock);
 		usleep(PAUSE_US);
 		pthread_mutex_lock(&fs->lock);
-		if (!pacfs_is_alive(fs) || (effort == PACFS_THOROUGH && pacfs_is_unsealed(fs))) {
+		if (!pacfs_is_alive(fs) || (effort == PACFS_IDLE && pacfs_is_unsealed(fs))) {
 			return;
 		}
 	}
 	pacfs_area_shrink(&fs->area, pacfs_pages_needed(fs, false) +
-					     (effort == PACFS_THOROUGH ? 0 : fs->area.taken));
+					     (effort == PACFS_QUICK ? fs->area.taken : 0));
 }
 
 int
@@ -144,7 +144,7 @@ pacfs_space_pack(struct pacfs *fs, bool keeps_lock)
 			rc = pacfs_catalog_move(&fs->catalog, moves.keys[i]);
 		}
 		if (rc != 0 || moves.count == 0 ||
-		    pacfs_space_reclaim(fs, PACFS_THOROUGH, keeps_lock) != 0) {
+		    pacfs_space_reclaim(fs, PACFS_IDLE, keeps_lock) != 0) {
 			return;
 		}
 	}

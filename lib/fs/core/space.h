@@ -8,6 +8,7 @@
 #define PACFS_SPACE_H
 
 #include "fs/core/state.h"
+#include "fs/index/tidy.h"
 
 /* Learn which pages are in use. After a failure nothing may be written. */
 int pacfs_space_load(struct pacfs *fs);
@@ -19,8 +20,8 @@ void pacfs_space_recover(struct pacfs *fs);
 uint64_t pacfs_pages_needed(const struct pacfs *fs, bool deletes);
 
 /*
- * Give free space back to the store. Unless keeps_lock is set, other calls go on in between, and a
- * thorough tidying ends when they change something.
+ * Give free space back to the store. Unless keeps_lock is set, other calls go on in between, and an
+ * idle tidying ends when they change something.
  */
 void pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock);
 

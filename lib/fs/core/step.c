@@ -14,7 +14,7 @@
 int
 pacfs_reclaim(struct pacfs *fs)
 {
-	return pacfs_space_reclaim(fs, PACFS_THOROUGH, true);
+	return pacfs_space_reclaim(fs, PACFS_DESPERATE, true);
 }
 
 static int
@@ -26,7 +26,7 @@ room_make(struct pacfs *fs, bool deletes)
 		return fs->read_only ? -EROFS : -EIO;
 	}
 	if (fs->objects.map.count > MAX_OBJECTS) {
-		rc = pacfs_space_reclaim(fs, PACFS_FORGETFUL, true);
+		rc = pacfs_space_reclaim(fs, PACFS_IDLE, true);
 	} else if (fs->cache.dirty_bytes > fs->cache.capacity / 2) {
 		rc = pacfs_write_back(fs);
 	} else if (fs->objects.stale_count > MAX_STALE_OBJECTS) {

@@ -47,7 +47,7 @@ timer_thread(void *arg)
 			clean_ms = now;
 			if (now - fs->sealer.began_ms >= MAX_TICK_MS &&
 			    packed_at != fs->sealer.runs && pacfs_is_alive(fs)) {
-				pacfs_space_tidy(fs, PACFS_THOROUGH, false);
+				pacfs_space_tidy(fs, PACFS_IDLE, false);
 				pacfs_space_pack(fs, false);
 				packed_at = fs->sealer.runs;
 			}

@@ -7,28 +7,8 @@
 /* An object with fewer blocks free counts as full, so that a write is not spread over many. */
 #define ROOMY_BLOCKS 64
 
-/* A quick tidying leaves shorter runs of free blocks as they are. */
-#define QUICK_BLOCKS 32
-
-struct pacfs_object {
-	/* The id is the object's number. */
-	struct pac_idmap_link id;
-	TAILQ_ENTRY(pacfs_object) link;
-	LIST_ENTRY(pacfs_object) stale_link;
-	uint64_t owner;
-	struct pacfs_ledger ledger;
-	/* The blocks that may take space in the store. */
-	uint64_t backed[PACFS_SPAN_WORDS];
-	bool stale;
-	/* How many seals had begun at its latest write, or 0. */
-	uint64_t written_after;
-	/* A quick tidying would find nothing new. */
-	bool tidied;
-	/* It is on the list of empty ones, and has no owner. */
-	bool is_empty;
-	/* The store has lost it, or fails to write it. */
-	bool unusable;
-};
+/* One read may cover this many blocks that are not wanted. */
+#define SPAN_GAP 16
 
 void
 pacfs_objects_init(struct pacfs_objects *objects)
@@ -43,12 +23,6 @@ void
 pacfs_objects_fini(struct pacfs_objects *objects)
 {
 	pac_idmap_free(&objects->map);
-}
-
-static struct pacfs_file
-file_of(uint64_t number)
-{
-	return (struct pacfs_file){ number, PACFS_FILE_DATA };
 }
 
 static struct pacfs_cursor *
@@ -88,8 +62,8 @@ object_add(struct pacfs_objects *objects, uint64_t number, const struct pacfs_ob
 	return 0;
 }
 
-static int
-object_get(struct pacfs_objects *objects, uint64_t number, struct pacfs_object **object)
+int
+pacfs_object_get(struct pacfs_objects *objects, uint64_t number, struct pacfs_object **object)
 {
 	struct pacfs_object_item item;
 
@@ -178,7 +152,7 @@ object_create(struct pacfs_objects *objects, uint64_t owner, struct pacfs_object
 		return 0;
 	}
 	number = ++objects->last_number;
-	return pacfs_store_create(objects->store, file_of(number)) ?:
+	return pacfs_store_create(objects->store, pacfs_object_file(number)) ?:
 		       object_add(objects, number, &item, object);
 }
 
@@ -198,7 +172,7 @@ room_find(struct pacfs_objects *objects, uint64_t owner, struct pacfs_object **o
 	for (; rc == 0 && !has_room(*object); key.part++) {
 		rc = pacfs_catalog_next(objects->catalog, &key, pacfs_key_after(owner, PACFS_ROOMY),
 					NULL, 0);
-		rc = rc ?: object_get(objects, pacfs_key_number(&key), object);
+		rc = rc ?: pacfs_object_get(objects, pacfs_key_number(&key), object);
 	}
 	return rc;
 }
@@ -225,7 +199,8 @@ run_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t *blocks,
 		pacfs_bit_set(object->backed, first + i, true);
 		entries[i].pblock = object->id.id * PACFS_SPAN + first + i;
 	}
-	rc = pacfs_store_write(objects->store, file_of(object->id.id), first, count, blocks);
+	rc = pacfs_store_write(objects->store, pacfs_object_file(object->id.id), first, count,
+			       blocks);
 	if (rc == 0) {
 		return count;
 	}
@@ -265,18 +240,40 @@ run_of(const struct pac_entry *entries, uint32_t count)
 	return run;
 }
 
-/* The kernel reads ahead of a long run by itself. */
+/* Like run_of(), but it goes on past a few blocks that have been replaced since. */
+static uint32_t
+span_of(const struct pac_entry *entries, uint32_t count)
+{
+	uint64_t first = entries[0].pblock;
+	uint32_t span = 1;
+
+	for (uint32_t i = 1; i < PAC_MIN(count, span + SPAN_GAP) && (first + i) % PACFS_SPAN != 0;
+	     i++) {
+		span = entries[i].pblock == first + i ? i + 1 : span;
+	}
+	return span;
+}
+
+/* The kernel reads ahead of an unbroken run by itself. */
 void
 pacfs_objects_prefetch(struct pacfs_objects *objects, const struct pac_entry *entries,
 		       uint32_t count)
 {
-	for (uint32_t i = 0, run; i < count; i += run) {
-		uint64_t first = entries[i].pblock;
+	uint64_t asked = 0, asked_end = 0;
 
-		run = run_of(&entries[i], count - i);
-		if (first != 0 && run < count) {
-			pacfs_store_prefetch(objects->store, file_of(first / PACFS_SPAN),
-					     first % PACFS_SPAN, run);
+	for (uint32_t i = run_of(entries, count) < count ? 0 : count; i < count; i++) {
+		uint64_t first = entries[i].pblock;
+		uint32_t span;
+
+		if (first == 0 || (first >= asked && first < asked_end)) {
+			continue;
+		}
+		span = span_of(&entries[i], count - i);
+		pacfs_store_prefetch(objects->store, pacfs_object_file(first / PACFS_SPAN),
+				     first % PACFS_SPAN, span);
+		if (span > 1) {
+			asked = first;
+			asked_end = first + span;
 		}
 	}
 }
@@ -297,9 +294,10 @@ pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks, const struct 
 			continue;
 		}
 		if (miss == NULL) {
-			rc = pacfs_store_read(objects->store, file_of(first / PACFS_SPAN),
+			rc = pacfs_store_read(objects->store, pacfs_object_file(first / PACFS_SPAN),
 					      first % PACFS_SPAN, run, at);
-		} else if (!pacfs_store_try_read(objects->store, file_of(first / PACFS_SPAN),
+		} else if (!pacfs_store_try_read(objects->store,
+						 pacfs_object_file(first / PACFS_SPAN),
 						 first % PACFS_SPAN, run, at, miss)) {
 			rc = -EAGAIN;
 		}
@@ -319,7 +317,7 @@ pacfs_objects_release(struct pacfs_objects *objects, const struct pac_entry *ent
 		struct pacfs_object *object;
 
 		released += address != 0;
-		if (address == 0 || object_get(objects, address / PACFS_SPAN, &object) != 0) {
+		if (address == 0 || pacfs_object_get(objects, address / PACFS_SPAN, &object) != 0) {
 			continue;
 		}
 		object_changed(objects, object);
@@ -344,7 +342,7 @@ pacfs_objects_release_one(struct pacfs_objects *objects, uint64_t owner)
 	rc = rc	   ?:
 		     pacfs_catalog_next(objects->catalog, &key, pacfs_key_after(owner, PACFS_ROOMY),
 					NULL, 0);
-	rc = rc ?: object_get(objects, pacfs_key_number(&key), &object);
+	rc = rc ?: pacfs_object_get(objects, pacfs_key_number(&key), &object);
 	if (rc != 0) {
 		return rc;
 	}
@@ -382,106 +380,4 @@ pacfs_objects_seal_end(struct pacfs_objects *objects)
 		}
 	}
 	memset(objects->cursors, 0, sizeof(objects->cursors));
-}
-
-/* Whether something happened since the last seal but one began. */
-static bool
-is_recent(const struct pacfs_objects *objects, uint64_t after)
-{
-	return after + 1 >= objects->seals;
-}
-
-/* Returns false if some free blocks still take space. */
-static bool
-object_trim(struct pacfs_objects *objects, struct pacfs_object *object, uint32_t least,
-	    uint64_t deadline)
-{
-	struct pacfs_file file = file_of(object->id.id);
-	bool done = true;
-
-	for (uint32_t first = 0, end; first < PACFS_SPAN; first = end + 1) {
-		bool is_backed = false;
-
-		for (end = first; end < PACFS_SPAN && pacfs_ledger_is_free(&object->ledger, end);
-		     end++) {
-			is_backed |= pacfs_bit(object->backed, end);
-		}
-		if (!is_backed || end - first < least || pac_clock_ns() >= deadline) {
-			done &= !is_backed;
-			continue;
-		}
-		if (end == PACFS_SPAN) {
-			pacfs_store_cut(objects->store, file, first);
-		} else {
-			pacfs_store_punch(objects->store, file, first, end - first);
-		}
-		while (first < end) {
-			pacfs_bit_set(object->backed, first++, false);
-		}
-	}
-	return done;
-}
-
-static void
-object_tidy(struct pacfs_objects *objects, struct pacfs_object *object, enum pacfs_effort effort,
-	    uint64_t deadline)
-{
-	if (object->ledger.busy == 0 && !object->stale) {
-		pacfs_store_remove(objects->store, file_of(object->id.id));
-	} else {
-		bool trimmed = object_trim(objects, object,
-					   effort == PACFS_THOROUGH ? 1 : QUICK_BLOCKS, deadline);
-
-		object->tidied = pac_clock_ns() < deadline;
-		if ((!trimmed && effort != PACFS_FORGETFUL) || object->stale ||
-		    !pacfs_ledger_is_settled(&object->ledger)) {
-			return;
-		}
-	}
-	TAILQ_REMOVE(object->is_empty ? &objects->empty : &objects->all, object, link);
-	pac_idmap_remove(&objects->map, &object->id);
-	free(object);
-}
-
-bool
-pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint64_t deadline)
-{
-	struct pacfs_object *object, *next;
-	bool is_quick = effort == PACFS_QUICK;
-
-	while (!(is_quick && is_recent(objects, objects->started_after)) &&
-	       !TAILQ_EMPTY(&objects->empty) && pac_clock_ns() < deadline) {
-		object_tidy(objects, TAILQ_FIRST(&objects->empty), effort, deadline);
-	}
-	for (object = TAILQ_FIRST(&objects->all); object && pac_clock_ns() < deadline;
-	     object = next) {
-		next = TAILQ_NEXT(object, link);
-		if (!is_quick || (!is_recent(objects, object->written_after) && !object->tidied)) {
-			object_tidy(objects, object, effort, deadline);
-		}
-	}
-	return pac_clock_ns() < deadline;
-}
-
-int
-pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number)
-{
-	struct pacfs_object *object;
-	struct stat status;
-	int rc = object_get(objects, number, &object);
-
-	if (rc == -ENOENT) {
-		pacfs_store_remove(objects->store, file_of(number));
-		return 0;
-	}
-	if (rc != 0) {
-		return rc;
-	}
-	if (pacfs_store_stat(objects->store, file_of(number), &status) == 0 &&
-	    (status.st_blocks * 512 > (off_t)object->ledger.busy * PAC_BLOCK_SIZE ||
-	     status.st_size > (off_t)pacfs_ledger_end(&object->ledger) * PAC_BLOCK_SIZE)) {
-		memset(object->backed, 0xff, sizeof(object->backed));
-	}
-	object_tidy(objects, object, PACFS_THOROUGH, UINT64_MAX);
-	return 0;
 }

@@ -20,6 +20,28 @@
 
 #define PACFS_CURSORS 256
 
+struct pacfs_object {
+	/* The id is the object's number. */
+	struct pac_idmap_link id;
+	TAILQ_ENTRY(pacfs_object) link;
+	LIST_ENTRY(pacfs_object) stale_link;
+	uint64_t owner;
+	struct pacfs_ledger ledger;
+	/* The blocks that may take space in the store. */
+	uint64_t backed[PACFS_SPAN_WORDS];
+	bool stale;
+	/* How many seals had begun at its latest write, or 0. */
+	uint64_t written_after;
+	/* A quick tidying would find nothing new. */
+	bool tidied;
+	/* Its small holes are to be punched. */
+	bool is_wasteful;
+	/* It is on the list of empty ones, and has no owner. */
+	bool is_empty;
+	/* The store has lost it, or fails to write it. */
+	bool unusable;
+};
+
 TAILQ_HEAD(pacfs_object_list, pacfs_object);
 
 struct pacfs_objects {
@@ -47,6 +69,15 @@ struct pacfs_objects {
 void pacfs_objects_init(struct pacfs_objects *objects);
 void pacfs_objects_fini(struct pacfs_objects *objects);
 
+static inline struct pacfs_file
+pacfs_object_file(uint64_t number)
+{
+	return (struct pacfs_file){ number, PACFS_FILE_DATA };
+}
+
+/* Find an object in memory, or bring it there. Fails as the catalog's reads do. */
+int pacfs_object_get(struct pacfs_objects *objects, uint64_t number, struct pacfs_object **object);
+
 /* Write blocks to free space, and fill in each entry's pblock. A failure takes no space. */
 int pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uint8_t *blocks,
 			struct pac_entry *entries, uint32_t count);
@@ -58,6 +89,7 @@ int pacfs_objects_write(struct pacfs_objects *objects, uint64_t owner, const uin
 int pacfs_objects_read(struct pacfs_objects *objects, uint8_t *blocks,
 		       const struct pac_entry *entries, uint32_t count, struct pacfs_miss *miss);
 
+/* Ask the kernel to start reading blocks that are scattered. */
 void pacfs_objects_prefetch(struct pacfs_objects *objects, const struct pac_entry *entries,
 			    uint32_t count);
 
@@ -74,23 +106,5 @@ int pacfs_objects_save(struct pacfs_objects *objects);
 /* A seal begins right after a save. */
 void pacfs_objects_seal_begin(struct pacfs_objects *objects);
 void pacfs_objects_seal_end(struct pacfs_objects *objects);
-
-enum pacfs_effort {
-	/* Leave small holes, which are slow to punch, and space that recent writes may use again.
-	 */
-	PACFS_QUICK,
-	/* Leave small holes for good, to free memory. */
-	PACFS_FORGETFUL,
-	PACFS_THOROUGH,
-};
-
-/*
- * Give free space back to the store, and forget the objects that have settled. Returns false if the
- * deadline, on the clock of pac_clock_ns(), came first.
- */
-bool pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint64_t deadline);
-
-/* After a crash: give back whatever part of one of the store's objects no seal names. */
-int pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number);
 
 #endif
