@@ -10,12 +10,13 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-/* So many reads and fsyncs can wait at once. */
-#define THREADS 16
+/* So many requests can wait at once. */
+#define MAX_THREADS 128
 
 /* Waking a sleeping CPU takes longer than most requests, above all in a virtual machine. */
 #define SPIN_NS 100000
@@ -25,17 +26,39 @@ static struct {
 	/* Readable once a signal has come, and once the session has ended. */
 	int signalled, ended;
 	pthread_mutex_t turn;
+	/* The threads that are ready to take the turn. */
+	atomic_uint idle;
 	/* These belong to the thread that has the turn. */
+	pthread_t threads[MAX_THREADS];
+	size_t count;
 	bool spins;
 	int error;
 } g_loop = { .turn = PTHREAD_MUTEX_INITIALIZER };
 
 static __thread bool t_has_turn;
 
+static void *loop_thread(void *arg);
+
+static bool
+thread_add(void)
+{
+	g_loop.idle++;
+	if (g_loop.count < MAX_THREADS &&
+	    pthread_create(&g_loop.threads[g_loop.count], NULL, loop_thread, NULL) == 0) {
+		g_loop.count++;
+		return true;
+	}
+	g_loop.idle--;
+	return false;
+}
+
 void
 cli_loop_pass_turn(void)
 {
 	if (t_has_turn) {
+		if (g_loop.idle == 0) {
+			thread_add();
+		}
 		t_has_turn = false;
 		pthread_mutex_unlock(&g_loop.turn);
 	}
@@ -79,6 +102,7 @@ loop_thread(void *arg)
 		if (!t_has_turn) {
 			pthread_mutex_lock(&g_loop.turn);
 			t_has_turn = true;
+			g_loop.idle--;
 		}
 		rc = fuse_session_exited(g_loop.session) ? 0 : request_await(&buffer);
 		if (rc <= 0) {
@@ -86,9 +110,10 @@ loop_thread(void *arg)
 			break;
 		}
 		fuse_session_process_buf(g_loop.session, &buffer);
+		g_loop.idle += !t_has_turn;
 	}
 	loop_end();
-	cli_loop_pass_turn();
+	pthread_mutex_unlock(&g_loop.turn);
 	free(buffer.mem);
 	return NULL;
 }
@@ -118,24 +143,28 @@ int
 cli_loop_run(struct fuse_session *session)
 {
 	struct pollfd events[] = { { g_loop.signalled, POLLIN }, { g_loop.ended, POLLIN } };
-	pthread_t threads[THREADS];
-	size_t count = 0;
+	size_t count;
+	bool started;
 
 	g_loop.session = session;
 	if (fcntl(fuse_session_fd(session), F_SETFL, O_NONBLOCK) != 0) {
 		return -errno;
 	}
-	while (count < THREADS && pthread_create(&threads[count], NULL, loop_thread, NULL) == 0) {
-		count++;
-	}
-	if (count == 0) {
+	pthread_mutex_lock(&g_loop.turn);
+	started = thread_add();
+	pthread_mutex_unlock(&g_loop.turn);
+	if (!started) {
 		return -EAGAIN;
 	}
 	while (poll(events, PAC_COUNTOF(events), -1) < 0) {
 	}
 	loop_end();
+	/* Whoever has the turn after this takes no request, and so adds no thread. */
+	pthread_mutex_lock(&g_loop.turn);
+	count = g_loop.count;
+	pthread_mutex_unlock(&g_loop.turn);
 	while (count > 0) {
-		pthread_join(threads[--count], NULL);
+		pthread_join(g_loop.threads[--count], NULL);
 	}
 	return g_loop.error;
 }

@@ -15,6 +15,7 @@
 #include <malloc.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -114,10 +115,21 @@ detach(int parent)
 	close(parent);
 }
 
+/* Of what is mounted on a path now. This sends no request, which nothing might answer. */
+static dev_t
+device_of(const char *path)
+{
+	struct statx status = {};
+
+	statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &status);
+	return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
 static int
 session_run(struct fuse_session *session, const char *given, int parent, struct pac_error *err)
 {
 	char mountpoint[PATH_MAX];
+	dev_t device;
 	int rc;
 
 	if (mountpoint_prepare(given, mountpoint, err) != 0) {
@@ -127,11 +139,15 @@ session_run(struct fuse_session *session, const char *given, int parent, struct 
 		return pac_error_set(err, PAC_E_IO, "cannot mount on %s, for the reason above",
 				     given);
 	}
+	device = device_of(mountpoint);
 	if (parent >= 0) {
 		detach(parent);
 	}
 	rc = cli_loop_run(session);
-	fuse_session_unmount(session);
+	/* After a lazy unmount the path may have another's mount, which libfuse would remove. */
+	if (device_of(mountpoint) == device) {
+		fuse_session_unmount(session);
+	}
 	if (rc != 0) {
 		return pac_error_set(err, PAC_E_IO, "the link to the kernel failed: %s",
 				     strerror(-rc));

@@ -5,7 +5,7 @@
 /*
  * Nothing else changes the file system, so the kernel may keep what it has been told. It checks
  * permissions and keeps locks itself. It passes each write on at once, so that a full store fails
- * the write that meets it.
+ * the write that meets it. It caches no listing, since that can end one early while names change.
  */
 
 #include "requests.h"
@@ -277,13 +277,6 @@ on_fsync(fuse_req_t req, fuse_ino_t inode, int data_only, struct fuse_file_info 
 	fuse_reply_err(req, -pacfs_sync(fuse_req_userdata(req)));
 }
 
-/* This answer tells the kernel to open directories without asking, and to cache their listings. */
-static void
-on_opendir(fuse_req_t req, fuse_ino_t inode, struct fuse_file_info *file)
-{
-	fuse_reply_err(req, ENOSYS);
-}
-
 struct listing {
 	fuse_req_t req;
 	bool plus;
@@ -473,7 +466,6 @@ const struct fuse_lowlevel_ops cli_requests = {
 	.read = on_read,
 	.write = on_write,
 	.fsync = on_fsync,
-	.opendir = on_opendir,
 	.readdir = on_readdir,
 	.readdirplus = on_readdirplus,
 	.fsyncdir = on_fsync,

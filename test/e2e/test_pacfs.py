@@ -2,6 +2,7 @@
 # Copyright (C) 2026 The bdev_pac authors.
 """pacfs on a real mount: the calls that programs make, its commands, and its page of the manual."""
 
+import ctypes
 import errno
 import fcntl
 import mmap
@@ -310,3 +311,41 @@ def test_the_page_of_the_manual(folder):
         run("sh", "-c", "fusermount3 -quz ~/private; true", env=env)
     assert '"cache_mib": 256' in shown and shown.endswith("hello\n")
     assert list(Path(folder, "private").iterdir()) == []
+
+
+@pytest.mark.parametrize("count", [1022, 2046])
+def test_two_listings_that_overlap_are_both_whole(mounted, count):
+    """With these counts, the kernel's cache of a listing would end exactly with a page."""
+    for number in range(count):
+        (mounted / f"a{number}").touch()
+    with os.scandir(mounted) as first:
+        next(first)
+        for number in range(1500):
+            (mounted / f"b{number}").touch()
+        with os.scandir(mounted) as second:
+            next(second)
+            assert (len(list(first)), len(list(second))) == (count - 1, count + 1499)
+
+
+def test_a_mapping_that_fills_a_punched_last_block_is_data(mounted):
+    (mounted / "file").write_bytes(b"x" * 67536)
+    with open(mounted / "file", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        assert memory[-1:] == b"x"
+        # A child's close of the file would write the mapping back.
+        punch, range_ = 3, (ctypes.c_long(65536), ctypes.c_long(2000))
+        assert ctypes.CDLL(None).fallocate(file.fileno(), punch, *range_) == 0
+        memory[66000:66005] = b"HELLO"
+        assert os.lseek(file.fileno(), 65536, os.SEEK_DATA) == 65536
+
+
+def test_an_old_process_leaves_a_newer_mount_alone(store, folder):
+    (other := folder / "other").mkdir()
+    newer = Store(other).but(path=store.path)
+    newer.init()
+    with store.mount() as old:
+        held = os.open(store.path, os.O_RDONLY)
+        run("fusermount3", "-uz", store.path)
+        with newer.mount():
+            old.terminate()
+            os.close(held)
+            assert os.path.ismount(store.path)

@@ -26,7 +26,7 @@ CLUSTER_OPTIONS = {"size": 1, "tls": False}
 
 def write(path, data):
     with open(path, "wb", buffering=0) as file:
-        file.write(data)
+        assert file.write(data) == len(data)
         os.fsync(file.fileno())
 
 
@@ -264,6 +264,7 @@ def test_no_sync_succeeds_while_the_anchor_is_away(folder, cluster):
                 write(store.path / "file", b"late")
             with fails(errno.EIO):
                 (store.path / "other").touch()
+            assert os.listdir(store.path) == ["file"]
             os.close(orphan)
             link.restore()
             wait_for(lambda: not store.status()["unsealed"], "the seal to be repeated")
@@ -309,3 +310,28 @@ def test_a_file_servers_lease_only_delays_a_read(store):
             wait_for(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) == fcntl.F_UNLCK, "the break")
             fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_UNLCK)
             assert reading.result() == b"kept"
+
+
+def test_syncs_work_again_once_a_second_link_is_gone(store, folder):
+    with store.mount("--seal-interval-ms=0"):
+        run("cp", "-al", store.store, folder / "linked")
+        run("sync", store.path)
+        with suppress(OSError):
+            write(store.path / "file", b"first")
+        with fails(errno.EIO):
+            write(store.path / "file", b"kept")
+        shutil.rmtree(folder / "linked")
+        run("sync", store.path)
+    with store.mount():
+        assert (store.path / "file").read_bytes() == b"kept"
+
+
+def test_gaps_between_small_files_go_back_to_a_full_store(small):
+    with small.mount():
+        with fails(errno.ENOSPC):
+            for number in range(10**6):
+                (small.path / str(number)).write_bytes(bytes(16384))
+        for doomed in range(0, number, 5):
+            (small.path / str(doomed)).unlink()
+    with small.mount():
+        write(small.path / "large", bytes(MIB))

@@ -168,7 +168,7 @@ disk_reset(const char *store)
 {
 	changes_keep(0, true);
 	pac_idmap_free(&g_nonces);
-	g_disk = (struct disk){};
+	g_disk = (struct disk){ .entropy = { ut_random(), ut_random() } };
 	close(g_store);
 	g_store = open(store, O_RDONLY | O_DIRECTORY);
 }
@@ -360,6 +360,15 @@ __wrap_pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_
 		err->code = g_disk.has_record ? 0 : PAC_E_ANCHOR_MISSING;
 	}
 	return err->code;
+}
+
+/* The keys order the catalog's names, so a seed repeats only if they do. */
+void
+__wrap_pac_posix_random(void *ctx, void *buffer, size_t length)
+{
+	for (size_t i = 0; i < length; i++) {
+		((uint8_t *)buffer)[i] = nrand48(g_disk.entropy) >> 16;
+	}
 }
 
 void

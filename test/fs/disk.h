@@ -35,6 +35,7 @@ struct disk {
 	/* Runs once, at the next sync or swap. */
 	void (*meanwhile)(void);
 
+	unsigned short entropy[3];
 	bool has_record;
 	uint8_t record[PAC_ANCHOR_SIZE];
 };

@@ -344,7 +344,13 @@ pacfs_zero(struct pacfs *fs, uint64_t number, uint64_t offset, uint64_t length)
 {
 	struct pacfs_inode inode;
 	int rc = pacfs_enter(fs, PACFS_DELETES, number, &inode);
+	struct pacfs_hold *hold = pacfs_hold_find(fs, number);
 
+	/* The kernel keeps a last page that the range does not cover to its end. */
+	if (rc == 0 && hold != NULL && inode.at.size % PAC_BLOCK_SIZE != 0 &&
+	    offset + length >= inode.at.size) {
+		hold->holes_are_cached = true;
+	}
 	if (rc == 0 && offset < inode.at.size) {
 		pacfs_inode_stamp(&inode, true);
 		rc = pacfs_inode_put(fs, &inode) ?:

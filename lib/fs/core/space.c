@@ -65,7 +65,7 @@ file_recover(void *arg, struct pacfs_file file)
 
 	if (file.kind == PACFS_FILE_DATA) {
 		pacfs_cache_trim(&fs->cache);
-		pacfs_objects_recover(&fs->objects, file.number);
+		pacfs_objects_recover(&fs->objects, file.number, PACFS_IDLE);
 	} else if (file.number > fs->area.count || fs->area.chunks[file.number - 1].length == 0) {
 		pacfs_store_remove(&fs->store, file);
 	}
@@ -86,9 +86,26 @@ pacfs_pages_needed(const struct pacfs *fs, bool deletes)
 	return deletes ? call : 2 * call + CALL_NEW_PAGES;
 }
 
+static void
+waste_remove(struct pacfs *fs)
+{
+	struct pacfs_key key = pacfs_key(0, PACFS_OBJECT, 0, 0),
+			 end = pacfs_key_after(0, PACFS_OBJECT);
+	struct pacfs_object_item item;
+
+	fs->objects.has_no_waste = true;
+	for (; pacfs_catalog_next(&fs->catalog, &key, end, &item, sizeof(item)) == 0; key.part++) {
+		pacfs_objects_recover(&fs->objects, pacfs_key_number(&key), PACFS_DESPERATE);
+		pacfs_cache_trim(&fs->cache);
+	}
+}
+
 void
 pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock)
 {
+	if (effort == PACFS_DESPERATE && !fs->objects.has_no_waste) {
+		waste_remove(fs);
+	}
 	while (!pacfs_objects_tidy(&fs->objects, effort,
 				   keeps_lock ? UINT64_MAX : pac_clock_ns() + SLICE_NS)) {
 		pthread_mutex_unlock(&fs->lock);

@@ -58,7 +58,8 @@ pacfs_enter(struct pacfs *fs, enum pacfs_intent intent, uint64_t number, struct 
 	pthread_mutex_lock(&fs->lock);
 	/* A store that holds a seal up must not be able to collect more and more unsealed changes.
 	 */
-	while (intent != PACFS_READS && fs->sealer.running && fs->before_wait != NULL &&
+	while (intent != PACFS_READS && fs->sealer.running && !fs->sealer.undecided &&
+	       fs->before_wait != NULL &&
 	       pac_clock_ms() - fs->sealer.began_ms > fs->opts.limits.seal_grace_ms) {
 		fs->before_wait();
 		pthread_cond_wait(&fs->sealer.ended, &fs->lock);

@@ -48,6 +48,8 @@ struct pacfs_objects {
 	struct pacfs_store *store;
 	struct pacfs_catalog *catalog;
 	uint64_t last_number;
+	/* No object has been forgotten while its free blocks still took space. */
+	bool has_no_waste;
 	/* Seals begun, and how many had begun when an object was last started. */
 	uint64_t seals, started_after;
 

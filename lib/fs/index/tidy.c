@@ -77,6 +77,7 @@ holes_punch(struct pacfs_objects *objects, struct pacfs_object *object, enum pac
 		has_holes = !object_trim(objects, object, 1, deadline);
 	}
 	object->tidied = pac_clock_ns() < deadline;
+	objects->has_no_waste &= !has_holes;
 	return !has_holes || (object->tidied && effort != PACFS_QUICK);
 }
 
@@ -116,7 +117,7 @@ pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint
 }
 
 int
-pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number)
+pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number, enum pacfs_effort effort)
 {
 	struct pacfs_object *object;
 	int rc = pacfs_object_get(objects, number, &object);
@@ -131,6 +132,6 @@ pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number)
 	if (waste_of(objects, object) > 0) {
 		memset(object->backed, 0xff, sizeof(object->backed));
 	}
-	object_tidy(objects, object, PACFS_IDLE, UINT64_MAX);
+	object_tidy(objects, object, effort, UINT64_MAX);
 	return 0;
 }

@@ -24,7 +24,7 @@ enum pacfs_effort {
  */
 bool pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint64_t deadline);
 
-/* After a crash: give back whatever part of one of the store's objects no seal names. */
-int pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number);
+/* Tidy an object whose free blocks may take space unknown to memory, as after a crash. */
+int pacfs_objects_recover(struct pacfs_objects *objects, uint64_t number, enum pacfs_effort effort);
 
 #endif

@@ -197,6 +197,11 @@ file_use(struct pacfs_store *store, struct pacfs_file file, enum use use)
 	struct pacfs_handle *handle = handle_find(store, file);
 	bool dirty = use == USE_WRITE;
 
+	/* The cause may have gone since. */
+	if (handle != NULL && handle->refusal != 0 && use != USE_READ) {
+		close(handle_take(store, handle));
+		handle = NULL;
+	}
 	if (handle == NULL) {
 		int rc = handle_open(store, file, store->writable ? O_RDWR : O_RDONLY, &handle);
 
