@@ -27,6 +27,8 @@ def parse() -> argparse.Namespace:
     add("--files", type=above(999, int), default=1_000_000, help="for scale (default: 1000000)")
     add("--source", type=Path, help="the source tree to unpack (default: SPDK's)")
     add("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS), help="default: both")
+    add("--loads", type=above(0, int), help="in peers, only this many of the loads on one file")
+    add("--warm-memory", action="store_true", help="in peers, touch free memory before each load")
     add("--dir", type=Path, default="/var/tmp", help="on the disk to measure (default: /var/tmp)")
     add("--out", type=Path, default=BUILD / "results", help="default: BUILD/results")
     args = parser.parse_args()

@@ -7,6 +7,7 @@ ciphertext, unless the load reads from the disk. A load that writes ends only wh
 data is on the disk.
 """
 
+import mmap
 import os
 import subprocess
 import tarfile
@@ -17,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
+from harness.config import MIB
 from harness.fio import Options
 from harness.pacfs import Mount, Pacfs
 
@@ -92,13 +94,19 @@ def cache_drop(store: Path) -> None:
         os.close(file)
 
 
+def memory_warm(size: int) -> None:
+    """A VM's host may take free memory back, and is slow to return it to the page cache."""
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+
 def measure(args: Namespace, name: str, folder: Path, archive: Path) -> Iterator[tuple[str, float]]:
     mount = SYSTEMS[name](folder)
-    for load, options in file_loads(args).items():
+    for load, options in list(file_loads(args).items())[: args.loads]:
         if load.endswith("from the disk"):
             os.sync()
             cache_drop(folder / "store")
         with mount() as mounted:
+            memory_warm(2 * args.size_mib * MIB if args.warm_memory else 1)
             report = fio(mounted.path, {"file": {"size": f"{args.size_mib}m", **options}})
         yield f"{load}, MB/s", megabytes_per_second(report["file"])
     tree_loads: dict[str, list[str | Path]] = {
@@ -106,7 +114,7 @@ def measure(args: Namespace, name: str, folder: Path, archive: Path) -> Iterator
         "List": ["ls", "-lR", "tree"],
         "Delete": ["rm", "-r", "tree"],
     }
-    for load, argv in tree_loads.items():
+    for load, argv in tree_loads.items() if args.loads is None else ():
         with mount() as mounted:
             os.sync()
             started = time.monotonic()
