@@ -17,6 +17,7 @@ from stores import Store, describe, run
 
 GOLDEN = Path(__file__).resolve().parent.parent / "golden"
 NAMES = sorted(path.parent.name for path in GOLDEN.glob("*/expected.json"))
+FORMAT_1 = [name for name in NAMES if not name.startswith("2-")]
 
 
 def unpack(name, folder):
@@ -30,7 +31,7 @@ def unpack(name, folder):
 
 
 def test_none_is_missing():
-    assert len(NAMES) >= 33
+    assert len(FORMAT_1) == 13 and len(NAMES) >= 33
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -11,7 +11,7 @@ from envelopes import LEAF_BYTES, RECORD_HEAD
 from model import content
 from pacctl import DAMAGED, Offline, Status, result
 from sectors import CHANGE, LOST, Survey
-from test_golden import NAMES, unpack
+from test_golden import FORMAT_1, unpack
 from test_wipe import tags
 from upkeep import add_key, reopened
 
@@ -69,7 +69,7 @@ def test_only_leaves_of_sha_256_show_entries_and_no_record_does(folder, target, 
     assert not clear_records(survey)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FORMAT_1)
 def test_an_upgrade_leaves_only_what_a_new_volume_would_show(folder, name):
     volume, expected = unpack(name, folder)
     before = Survey(volume)
