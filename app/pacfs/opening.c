@@ -84,9 +84,8 @@ cli_params_load(struct pacfs_params *params, const struct cli_args *args, struct
 	}
 	pac_options_init(&params->opts);
 	rc = cli_args_apply(args, &params->opts, err) ?: places_check(args, err);
-	return rc			      ?:
-		       pac_process_guard(err) ?:
-						pac_key_file_read(args->text[CLI_KEY_FILE], key, err);
+	rc = rc ?: pac_process_guard(err);
+	return rc ?: pac_key_file_read(args->text[CLI_KEY_FILE], key, err);
 }
 
 void

@@ -106,7 +106,8 @@ def measure(args: Namespace, name: str, folder: Path, archive: Path) -> Iterator
             os.sync()
             cache_drop(folder / "store")
         with mount() as mounted:
-            memory_warm(2 * args.size_mib * MIB if args.warm_memory else 1)
+            if args.warm_memory:
+                memory_warm(2 * args.size_mib * MIB)
             report = fio(mounted.path, {"file": {"size": f"{args.size_mib}m", **options}})
         yield f"{load}, MB/s", megabytes_per_second(report["file"])
     tree_loads: dict[str, list[str | Path]] = {

@@ -184,6 +184,7 @@ pacfs_data_write(struct pacfs *fs, struct pacfs_inode *inode, const uint8_t *byt
 	uint64_t first = offset / PAC_BLOCK_SIZE;
 	uint32_t count = PAC_DIV_UP(skip + size, PAC_BLOCK_SIZE);
 	bool is_small = inode->at.height == 0 && first + count <= PACFS_INLINE_ENTRIES;
+	uint64_t owner = is_small ? PACFS_SHARED : inode->number;
 	int rc = inode->at.height == 0 && !is_small ? inline_move(fs, inode) : 0;
 
 	assert(size > 0 && size <= PACFS_MAX_IO);
@@ -196,9 +197,7 @@ pacfs_data_write(struct pacfs *fs, struct pacfs_inode *inode, const uint8_t *byt
 				   fs->buffer + i * PAC_BLOCK_SIZE, &entries[i]);
 		done += part.iov_len;
 	}
-	rc = rc	   ?:
-		     pacfs_objects_write(&fs->objects, is_small ? PACFS_SHARED : inode->number,
-					 fs->buffer, entries, count);
+	rc = rc ?: pacfs_objects_write(&fs->objects, owner, fs->buffer, entries, count);
 	rc = rc ?: pacfs_tree_set(&fs->trees, inode, first, count, entries);
 	if (rc == 0) {
 		inode->at.blocks += count - pacfs_objects_release(&fs->objects, old, count);
@@ -352,11 +351,10 @@ pacfs_zero(struct pacfs *fs, uint64_t number, uint64_t offset, uint64_t length)
 		hold->holes_are_cached = true;
 	}
 	if (rc == 0 && offset < inode.at.size) {
+		uint64_t end = length < inode.at.size - offset ? offset + length : PACFS_MAX_SIZE;
+
 		pacfs_inode_stamp(&inode, true);
-		rc = pacfs_inode_put(fs, &inode) ?:
-						   range_clear(fs, &inode, offset,
-					       length < inode.at.size - offset ? offset + length :
-												 PACFS_MAX_SIZE);
+		rc = pacfs_inode_put(fs, &inode) ?: range_clear(fs, &inode, offset, end);
 	}
 	return pacfs_leave(fs, rc);
 }

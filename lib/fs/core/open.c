@@ -68,7 +68,7 @@ static struct pacfs *
 fs_alloc(const struct pacfs_params *params, struct pac_error *err)
 {
 	struct pacfs *fs;
-	int folder;
+	int folder, rc;
 
 	if (pac_gcm_init(err) != 0) {
 		return NULL;
@@ -86,8 +86,9 @@ fs_alloc(const struct pacfs_params *params, struct pac_error *err)
 	}
 	parts_connect(fs, params, folder);
 	fs->keys = pac_secret_alloc(sizeof(*fs->keys));
-	if ((fs->keys == NULL ? no_memory(err) : 0) != 0 ||
-	    pac_posix_anchor_open(&fs->anchor, params->anchor, &fs->opts, err) != 0) {
+	rc = fs->keys == NULL ? no_memory(err) :
+				pac_posix_anchor_open(&fs->anchor, params->anchor, &fs->opts, err);
+	if (rc != 0) {
 		fs_free(fs);
 		return NULL;
 	}

@@ -233,9 +233,9 @@ pacfs_seal(struct pacfs *fs, bool keeps_lock)
 			}
 			seal_run(fs, keeps_lock);
 		}
-		rc = sealer->sealed_changes < wanted && (sealer->undecided || !pacfs_is_alive(fs)) ?
-			     -EIO :
-			     0;
+		if (sealer->sealed_changes < wanted && (sealer->undecided || !pacfs_is_alive(fs))) {
+			rc = -EIO;
+		}
 	}
 	if (fs->health.stopped && !sealer->running &&
 	    (sealer->flush_error == ENOSPC || sealer->flush_error == EDQUOT)) {
