@@ -362,6 +362,13 @@ __wrap_pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_
 	return err->code;
 }
 
+/* With no call on the real anchor, its thread ends here, and cannot outlive the leak check. */
+void
+__wrap_pac_posix_anchor_close(struct pac_posix_anchor *anchor)
+{
+	pac_anchor_release(anchor->store);
+}
+
 /* The keys order the catalog's names, so a seed repeats only if they do. */
 void
 __wrap_pac_posix_random(void *ctx, void *buffer, size_t length)
