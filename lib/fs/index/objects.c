@@ -10,6 +10,9 @@
 /* One read may cover this many blocks that are not wanted. */
 #define SPAN_GAP 16
 
+/* A lone block is prefetched with its neighbours, which a reader of the whole file needs too. */
+#define CLUSTER_BLOCKS 4
+
 void
 pacfs_objects_init(struct pacfs_objects *objects)
 {
@@ -269,12 +272,15 @@ pacfs_objects_prefetch(struct pacfs_objects *objects, const struct pac_entry *en
 			continue;
 		}
 		span = span_of(&entries[i], count - i);
-		pacfs_store_prefetch(objects->store, pacfs_object_file(first / PACFS_SPAN),
-				     first % PACFS_SPAN, span);
 		if (span > 1) {
 			asked = first;
 			asked_end = first + span;
+		} else {
+			first -= first % CLUSTER_BLOCKS;
+			span = CLUSTER_BLOCKS;
 		}
+		pacfs_store_prefetch(objects->store, pacfs_object_file(first / PACFS_SPAN),
+				     first % PACFS_SPAN, span);
 	}
 }
 
