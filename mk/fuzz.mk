@@ -13,8 +13,8 @@ FUZZ_ARGS := -seed=1 -runs=100000
 FUZZ_FLAGS := $(ASAN_FLAGS) -fsanitize=fuzzer
 $(eval $(call variant,fuzz,$(FUZZ_FLAGS),clang))
 
-FUZZ_FS_SRCS := $(filter-out lib/fs/core/%,$(FS_SRCS))
-FUZZ_SHARED_OBJS := $(call objs,fuzz,test/fuzz/fuzz.c $(FUZZ_FS_SRCS)) $(call lib_objs,fuzz)
+FUZZ_SHARED_OBJS := $(call objs,fuzz,test/fuzz/fuzz.c $(FS_SRCS) $(POSIX_SRCS)) \
+	$(call lib_objs,fuzz)
 $(FUZZ_SHARED_OBJS) $(call objs,fuzz,$(FUZZ_SRCS)): | pkgdep-fuzz
 
 $(FUZZ_PROGRAMS): $(BUILD)/fuzz/%: $(call objs,fuzz,test/fuzz/%.c) $(FUZZ_SHARED_OBJS)
