@@ -20,7 +20,8 @@ FS_TESTS := $(sort $(wildcard test/fs/*_ut.c))
 FS_TEST_SHARED := $(filter-out $(FS_TESTS),$(sort $(wildcard test/fs/*.c))) test/unit/ut.c
 FS_TEST_PROGRAMS := $(patsubst test/fs/%.c,$(BUILD)/unit/asan/fs/%,$(FS_TESTS))
 FS_TEST_WRAPS := openat unlinkat pread pwrite ftruncate fallocate posix_fallocate fdatasync fsync \
-	sync_file_range pac_posix_anchor_call pac_posix_anchor_close pac_posix_random pac_gcm_encrypt
+	sync_file_range pac_posix_anchor_call pac_posix_anchor_close pac_anchor_lease_end \
+	pac_posix_random pac_gcm_encrypt
 
 $(call objs,asan,$(wildcard test/fs/*.c)): PAC_CFLAGS += -Itest/unit -Wno-unused-parameter
 $(call objs,asan,$(wildcard test/fs/*.c)): | pkgdep-test

@@ -67,8 +67,8 @@ class Pacfs:
     def init(self, *options: str) -> None:
         subprocess.run(self.words("init", *options), check=True, timeout=TIMEOUT)
 
-    def mount(self, *options: str) -> Mount:
-        return Mount([*self.words("mount", "-f", *options), self.path], self.path)
+    def mount(self, *options: str, under: Sequence[str] = ()) -> Mount:
+        return Mount([*under, *self.words("mount", "-f", *options), self.path], self.path)
 
     def status(self) -> Any:
         return json.loads(subprocess.check_output([PACFS, "status", self.path], timeout=TIMEOUT))

@@ -186,6 +186,57 @@ def test_the_store_shrinks_with_its_contents(store):
         wait_for(lambda: store.usage() < empty + 3 * MIB, "the store to shrink")
 
 
+def delaying(*delays):
+    """A command to mount under, in which each of these system calls returns late."""
+    calls = ",".join(delay.split(":")[0] for delay in delays)
+    strace = ["strace", "-Df", "--seccomp-bpf", "--output=/dev/null", f"--trace={calls}"]
+    return strace + [f"--inject={delay}" for delay in delays]
+
+
+def plant_small(store, count):
+    paths = [store.path / str(number) for number in range(count)]
+    for path in paths:
+        path.write_bytes(b"small")
+    run("sync", store.path)
+    return paths
+
+
+def delete(store, paths):
+    for path in paths:
+        path.unlink()
+    run("sync", store.path)
+
+
+def test_a_seal_that_interrupts_a_tidying_gets_one_of_its_own(store):
+    """The tidying's first pause ends in the middle of the seal."""
+    slow = delaying(
+        "fallocate:delay_exit=6ms",
+        "clock_nanosleep:delay_exit=500ms:when=1",
+        "fdatasync:delay_exit=300ms",
+    )
+    with store.mount("--seal-interval-ms=0", under=slow):
+        paths = plant_small(store, 100)
+        (shared,) = store.objects()
+        delete(store, paths[::2])
+        wait_for(lambda: shared.stat().st_blocks < 100 * 8, "the first hole")
+        delete(store, paths[1::4])
+        wait_for(lambda: shared.stat().st_blocks < 30 * 8, "the other holes")
+
+
+def test_tidying_gets_past_an_object_that_is_slow_to_stat(store):
+    with store.mount(under=delaying("newfstatat:delay_exit=6ms")):
+        delete(store, plant_small(store, 20)[:1])
+        (store.path / "large").write_bytes(bytes(MIB))
+        run("sync", store.path)
+        with open(store.path / "large", "r+b", buffering=0) as file:
+            for offset in range(0, MIB, 8192):
+                os.pwrite(file.fileno(), b"new", offset)
+            os.fsync(file.fileno())
+        wait_for(
+            lambda: store.objects()[1].stat().st_blocks < 1.1 * 2048, "the next object's holes"
+        )
+
+
 def test_tuning_takes_effect_while_mounted(store):
     with store.mount("--seal-interval-ms=0"):
         for number in range(3000):

@@ -38,6 +38,8 @@ static struct change g_changes[1 << 17];
 static size_t g_count;
 static int g_store = -1;
 static struct pac_idmap g_nonces;
+/* Every other death is a takeover: the process goes on, but has lost its lease. */
+static uint64_t g_lease_end;
 
 int __real_openat(int folder, const char *name, int flags, ...);
 int __real_unlinkat(int folder, const char *name, int flags);
@@ -158,6 +160,7 @@ disk_restart(bool power_cut)
 	if (power_cut) {
 		changes_keep(0, true);
 	}
+	g_lease_end = UINT64_MAX;
 	g_disk.dead = g_disk.anchor_down = false;
 	g_disk.dies_at = g_disk.fails_at = 0;
 	g_disk.meanwhile = NULL;
@@ -169,6 +172,7 @@ disk_reset(const char *store)
 	changes_keep(0, true);
 	pac_idmap_free(&g_nonces);
 	g_disk = (struct disk){ .entropy = { ut_random(), ut_random() } };
+	g_lease_end = UINT64_MAX;
 	close(g_store);
 	g_store = open(store, O_RDONLY | O_DIRECTORY);
 }
@@ -177,9 +181,21 @@ disk_reset(const char *store)
 static bool
 event_happens(void)
 {
-	g_disk.dead |= ++g_disk.events == g_disk.dies_at;
+	if (++g_disk.events == g_disk.dies_at) {
+		g_disk.dead = true;
+		g_lease_end = g_disk.events % 2 ? PAC_LEASE_LOST : g_lease_end;
+	}
 	errno = EIO;
 	return !g_disk.dead;
+}
+
+/* An owner that wakes without its lease may finish the change that it was in, and start no other.
+ */
+static bool
+change_happens(void)
+{
+	UT_REQUIRE(g_lease_end != PAC_LEASE_LOST);
+	return event_happens();
 }
 
 static bool
@@ -210,7 +226,7 @@ int
 __wrap_openat(int folder, const char *name, int flags, mode_t mode)
 {
 	bool creates = flags & O_CREAT && faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) != 0;
-	int fd = creates && !event_happens() ? -1 : __real_openat(folder, name, flags, mode);
+	int fd = creates && !change_happens() ? -1 : __real_openat(folder, name, flags, mode);
 
 	if (creates && fd >= 0) {
 		change_add(CHANGE_CREATE, fd, name);
@@ -223,7 +239,7 @@ __wrap_unlinkat(int folder, const char *name, int flags)
 {
 	int fd;
 
-	if (!event_happens()) {
+	if (!change_happens()) {
 		return -1;
 	}
 	fd = __real_openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
@@ -249,7 +265,8 @@ __wrap_pwrite(int fd, const void *buffer, size_t length, off_t offset)
 	bool fails;
 
 	UT_REQUIRE(memmem(buffer, length, DISK_SECRET, strlen(DISK_SECRET)) == NULL);
-	if (!event_happens()) {
+	/* A single byte is the lock's sign of a close, which needs no lease. */
+	if (!(length == 1 ? event_happens() : change_happens())) {
 		return -1;
 	}
 	if (g_disk.full && offset + (off_t)length > status_of(fd).st_size) {
@@ -266,7 +283,7 @@ __wrap_pwrite(int fd, const void *buffer, size_t length, off_t offset)
 int
 __wrap_ftruncate(int fd, off_t size)
 {
-	if (!event_happens()) {
+	if (!change_happens()) {
 		return -1;
 	}
 	bytes_save(change_add(CHANGE_BYTES, fd, ""), size, status_of(fd).st_size - size);
@@ -276,7 +293,7 @@ __wrap_ftruncate(int fd, off_t size)
 int
 __wrap_fallocate(int fd, int mode, off_t offset, off_t length)
 {
-	if (!event_happens()) {
+	if (!change_happens()) {
 		return -1;
 	}
 	bytes_save(change_add(CHANGE_BYTES, fd, ""), offset, length);
@@ -286,7 +303,7 @@ __wrap_fallocate(int fd, int mode, off_t offset, off_t length)
 int
 __wrap_posix_fallocate(int fd, off_t offset, off_t length)
 {
-	if (!event_happens() || (g_disk.full && offset + length > status_of(fd).st_size)) {
+	if (!change_happens() || (g_disk.full && offset + length > status_of(fd).st_size)) {
 		return g_disk.dead ? EIO : ENOSPC;
 	}
 	bytes_save(change_add(CHANGE_BYTES, fd, ""), offset, 0);
@@ -360,6 +377,12 @@ __wrap_pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_
 		err->code = g_disk.has_record ? 0 : PAC_E_ANCHOR_MISSING;
 	}
 	return err->code;
+}
+
+const uint64_t *
+__wrap_pac_anchor_lease_end(const struct pac_anchor *anchor)
+{
+	return &g_lease_end;
 }
 
 /* With no call on the real anchor, its thread ends here, and cannot outlive the leak check. */

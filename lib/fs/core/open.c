@@ -52,6 +52,8 @@ parts_connect(struct pacfs *fs, const struct pacfs_params *params, int folder)
 	fs->health.log = params->log;
 	fs->lock_fd = -1;
 	pacfs_store_init(&fs->store, &fs->health, folder, !fs->read_only);
+	fs->store.is_owned = pacfs_has_lease;
+	fs->store.owner = fs;
 	fs->area.store = &fs->store;
 	fs->cache = (struct pacfs_cache){ &fs->health, &fs->store, &fs->area,
 					  .nonces = &fs->record.nonces };

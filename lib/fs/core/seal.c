@@ -12,8 +12,9 @@
 
 /* A process that was paused finds its lease over although all is well, so it waits a while. */
 bool
-pacfs_is_alive(struct pacfs *fs)
+pacfs_has_lease(void *arg)
 {
+	struct pacfs *fs = arg;
 	const uint64_t *lease = fs->sealer.creating ? NULL : pac_anchor_lease_end(fs->anchor.store);
 
 	for (uint64_t waited_us = 0; lease != NULL && pac_load(lease) <= pac_clock_ns();) {
@@ -32,7 +33,13 @@ pacfs_is_alive(struct pacfs *fs)
 		waited_us += RETRY_US;
 	}
 	fs->lease_lapsed = false;
-	return !fs->health.stopped;
+	return true;
+}
+
+bool
+pacfs_is_alive(struct pacfs *fs)
+{
+	return pacfs_has_lease(fs) && !fs->health.stopped;
 }
 
 static int

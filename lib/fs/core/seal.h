@@ -35,7 +35,10 @@ pacfs_has_much_unsealed(const struct pacfs *fs)
 	       fs->store.dirty_count >= PACFS_STORE_HANDLES / 2;
 }
 
-/* Whether the file system has not stopped, and still owns its anchor. May wait for a lease. */
+/* Whether this file system's anchor needs no lease, or the lease holds. May wait for it. */
+bool pacfs_has_lease(void *fs);
+
+/* The same, and whether it has not stopped. */
 bool pacfs_is_alive(struct pacfs *fs);
 
 #endif

@@ -111,7 +111,8 @@ pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock)
 		pthread_mutex_unlock(&fs->lock);
 		usleep(PAUSE_US);
 		pthread_mutex_lock(&fs->lock);
-		if (!pacfs_is_alive(fs) || (effort == PACFS_IDLE && pacfs_is_unsealed(fs))) {
+		if (fs->sealer.ending || !pacfs_is_alive(fs) ||
+		    (effort == PACFS_IDLE && pacfs_is_unsealed(fs))) {
 			return;
 		}
 	}

@@ -47,9 +47,11 @@ timer_thread(void *arg)
 			clean_ms = now;
 			if (now - fs->sealer.began_ms >= MAX_TICK_MS &&
 			    packed_at != fs->sealer.runs && pacfs_is_alive(fs)) {
+				/* Both release the lock, and a seal meanwhile needs another round.
+				 */
+				packed_at = fs->sealer.runs;
 				pacfs_space_tidy(fs, PACFS_IDLE, false);
 				pacfs_space_pack(fs, false);
-				packed_at = fs->sealer.runs;
 			}
 		}
 		if (!fs->sealer.ending) {

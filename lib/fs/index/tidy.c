@@ -68,15 +68,17 @@ holes_punch(struct pacfs_objects *objects, struct pacfs_object *object, enum pac
 	bool has_holes = !object_trim(objects, object, effort == PACFS_DESPERATE ? 1 : HOLE_BLOCKS,
 				      deadline);
 
-	if (has_holes && effort == PACFS_IDLE && !object->is_wasteful &&
-	    pac_clock_ns() < deadline && waste_of(objects, object) > object->ledger.busy / 3) {
+	/* A slow store may take a whole slice for waste_of(), and that must count as progress. */
+	object->tidied = pac_clock_ns() < deadline;
+	if (has_holes && effort == PACFS_IDLE && !object->is_wasteful && object->tidied &&
+	    waste_of(objects, object) > object->ledger.busy / 3) {
 		object->is_wasteful = true;
 		memset(object->backed, 0xff, sizeof(object->backed));
 	}
 	if (object->is_wasteful && effort == PACFS_IDLE) {
 		has_holes = !object_trim(objects, object, 1, deadline);
+		object->tidied = pac_clock_ns() < deadline;
 	}
-	object->tidied = pac_clock_ns() < deadline;
 	objects->has_no_waste &= !has_holes;
 	return !has_holes || (object->tidied && effort != PACFS_QUICK);
 }

@@ -113,6 +113,8 @@ pacfs_store_strerror(int rc)
 	case EMLINK:
 		return "it has another hard link, which a write would change too: replace one of "
 		       "them with a copy";
+	case EOWNERDEAD:
+		return "the anchor's lease has run out";
 	case ENODATA:
 		return "it is too short";
 	default:
@@ -183,6 +185,12 @@ handle_open(struct pacfs_store *store, struct pacfs_file file, int flags,
 	return 0;
 }
 
+static bool
+may_change(const struct pacfs_store *store)
+{
+	return store->is_owned == NULL || store->is_owned(store->owner);
+}
+
 enum use {
 	USE_READ,
 	/* A change that need not be durable. */
@@ -197,6 +205,9 @@ file_use(struct pacfs_store *store, struct pacfs_file file, enum use use)
 	struct pacfs_handle *handle = handle_find(store, file);
 	bool dirty = use == USE_WRITE;
 
+	if (use != USE_READ && !may_change(store)) {
+		return -EOWNERDEAD;
+	}
 	/* The cause may have gone since. */
 	if (handle != NULL && handle->refusal != 0 && use != USE_READ) {
 		close(handle_take(store, handle));
@@ -227,7 +238,8 @@ pacfs_store_remove(struct pacfs_store *store, struct pacfs_file file)
 	if (handle != NULL) {
 		close(handle_take(store, handle));
 	}
-	if (unlinkat(store->folder, pacfs_file_name(file).text, 0) != 0 && errno != ENOENT) {
+	if (may_change(store) && unlinkat(store->folder, pacfs_file_name(file).text, 0) != 0 &&
+	    errno != ENOENT) {
 		failure(store, "remove", file, -errno);
 	}
 	store->folder_is_dirty = true;
@@ -240,7 +252,8 @@ pacfs_store_create(struct pacfs_store *store, struct pacfs_file file)
 	int rc;
 
 	pacfs_store_remove(store, file);
-	rc = handle_open(store, file, O_RDWR | O_CREAT | O_EXCL, &handle);
+	rc = may_change(store) ? handle_open(store, file, O_RDWR | O_CREAT | O_EXCL, &handle) :
+				 -EOWNERDEAD;
 	return rc != 0 ? failure(store, "create", file, rc) : 0;
 }
 

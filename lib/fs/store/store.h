@@ -28,6 +28,10 @@ struct pacfs_store {
 	struct pacfs_health *health;
 	int folder;
 	bool writable;
+	/* If set, it is asked before every change, since another owner may have taken the folder.
+	 */
+	bool (*is_owned)(void *owner);
+	void *owner;
 	struct pac_idmap handles;
 	/* Least recently used first. */
 	TAILQ_HEAD(pacfs_handles, pacfs_handle) clean, dirty;
