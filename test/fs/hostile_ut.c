@@ -265,7 +265,7 @@ test_many_files_of_the_store(void)
 		}
 		undo();
 	}
-	CU_ASSERT(refused > 3 && damaged > 10);
+	CU_ASSERT(refused > 3 && damaged > 20);
 }
 
 /* Each page alone, in both copies, gets its older self or its neighbour's place. */
