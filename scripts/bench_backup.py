@@ -18,7 +18,7 @@ from bench_recovery import LOADS, bytes_written
 from harness.config import BLOCK, MIB
 from harness.fio import Fio
 from harness.jsonrpc import RpcError
-from harness.machine import own_runtime_dir
+from harness.machine import cache_drop, own_runtime_dir
 from harness.nvme import Disk
 from harness.paths import BUILD
 from harness.process import ProcessError, wait_for
@@ -36,9 +36,7 @@ def measure(label: str, vault: Path, *words: str | Path) -> float:
 
     Returns its time in seconds.
     """
-    for path in vault.glob("*"):
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    cache_drop(vault)
     start = time.monotonic()
     with subprocess.Popen([PACCTL, *words, "--json"], stdout=subprocess.PIPE) as process:
         assert process.stdout is not None

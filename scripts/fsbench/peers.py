@@ -20,6 +20,7 @@ from statistics import median
 
 from harness.config import MIB
 from harness.fio import Options
+from harness.machine import cache_drop
 from harness.pacfs import Mount, Pacfs
 
 from .common import PAPER_LOAD, figure, fio, in_turn, megabytes_per_second, table, timed, workplace
@@ -85,13 +86,6 @@ def file_loads(args: Namespace) -> dict[str, Options]:
         "Sequential 1 MiB reads after those, from the disk": {"rw": "read", "bs": "1m"},
         "Random 4 KiB reads, 8 at once, from the disk": {**reads, "numjobs": 8},
     }
-
-
-def cache_drop(store: Path) -> None:
-    for path in store.rglob("*"):
-        file = os.open(path, os.O_RDONLY)
-        os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
-        os.close(file)
 
 
 def memory_warm(size: int) -> None:

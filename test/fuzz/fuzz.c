@@ -4,11 +4,16 @@
 
 #include "fuzz.h"
 
+#include <ftw.h>
+#include <stdio.h>
+
 #define PATCH_HEADER_SIZE 3
 
 struct pac_layout g_fuzz_layout;
 struct pac_hasher *g_fuzz_hasher;
 struct pac_meta_cipher *g_fuzz_cipher;
+
+static char g_folder[] = "/dev/shm/pac_fuzz.XXXXXX";
 
 int
 LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -63,4 +68,35 @@ fuzz_check_error(int rc, const struct pac_error *err, int code, int other_code)
 {
 	assert(rc == code || rc == other_code);
 	assert(err->code == rc && err->message[0] != '\0');
+}
+
+static int
+path_remove(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status;
+	(void)type;
+	(void)walk;
+	return remove(path);
+}
+
+static void
+folder_remove(void)
+{
+	nftw(g_folder, path_remove, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *
+fuzz_folder(void)
+{
+	if (mkdtemp(g_folder) == NULL) {
+		abort();
+	}
+	atexit(folder_remove);
+	return g_folder;
+}
+
+void
+fuzz_log_nothing(const char *line)
+{
+	(void)line;
 }

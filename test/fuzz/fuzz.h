@@ -29,6 +29,11 @@ void fuzz_patch(void *object, size_t object_size, const uint8_t *input, size_t s
 /* Flip one bit, which the input chooses. */
 void fuzz_flip(void *object, size_t object_size, const uint8_t *input, size_t size);
 
+/* Make a folder, which is removed with its contents at the exit. There can be only one. */
+const char *fuzz_folder(void);
+
+void fuzz_log_nothing(const char *line);
+
 /* Whether this is one of the small volume's physical blocks. */
 bool fuzz_is_pblock(uint64_t pblock);
 

@@ -8,12 +8,9 @@
 #include "fuzz.h"
 
 #include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #define LEAVES 9
 
-static char g_folder[] = "/dev/shm/pac_fuzz.XXXXXX";
 static struct pacfs_health g_health;
 static struct pacfs_store g_store;
 static struct pacfs_area g_area = { &g_store };
@@ -24,20 +21,6 @@ static struct file {
 	struct pacfs_inode inode;
 	union pac_page contents;
 } g_files[2];
-
-static void
-log_nothing(const char *line)
-{
-	(void)line;
-}
-
-static void
-folder_remove(void)
-{
-	pacfs_store_remove(&g_store, pacfs_area_file(PACFS_SPAN, 0));
-	pacfs_store_remove(&g_store, pacfs_area_file(PACFS_SPAN, 1));
-	rmdir(g_folder);
-}
 
 static void
 file_make(struct file *file, const struct pac_tree_kind *kind, uint64_t number)
@@ -64,14 +47,10 @@ file_make(struct file *file, const struct pac_tree_kind *kind, uint64_t number)
 static void
 files_make(void)
 {
-	if (mkdtemp(g_folder) == NULL) {
-		abort();
-	}
-	g_health.log = log_nothing;
+	g_health.log = fuzz_log_nothing;
 	g_cache.cipher = g_fuzz_cipher;
-	pacfs_store_init(&g_store, &g_health, open(g_folder, O_RDONLY), true);
+	pacfs_store_init(&g_store, &g_health, open(fuzz_folder(), O_RDONLY), true);
 	pacfs_cache_init(&g_cache);
-	atexit(folder_remove);
 	file_make(&g_files[0], &pac_tree_dmt, 2);
 	file_make(&g_files[1], &pac_tree_balanced, 3);
 }

@@ -7,54 +7,34 @@
 #include "fs/core/step.h"
 #include "fuzz.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
 #define NAME   "user.name"
 #define LENGTH (2 * PACFS_XATTR_PIECE + 1)
 
-static char g_folder[] = "/dev/shm/pac_fuzz.XXXXXX";
 static struct pacfs *g_fs;
 static char g_value[LENGTH];
 
 static void
-log_nothing(const char *line)
-{
-	(void)line;
-}
-
-static int
-path_remove(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-	(void)status;
-	(void)type;
-	(void)walk;
-	return remove(path);
-}
-
-static void
-fs_remove(void)
+fs_close(void)
 {
 	struct pac_error err;
 
 	pacfs_close(g_fs, &err);
-	nftw(g_folder, path_remove, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static void
 fs_make(void)
 {
 	static const uint8_t key[PAC_KEY_SIZE] = "a key for tests";
+	const char *folder = fuzz_folder();
 	char store[PATH_MAX], anchor[PATH_MAX];
-	struct pacfs_params params = { store, anchor, key, .log = log_nothing };
+	struct pacfs_params params = { store, anchor, key, .log = fuzz_log_nothing };
 	struct pac_error err;
 
-	if (mkdtemp(g_folder) == NULL) {
-		abort();
-	}
-	atexit(fs_remove);
-	snprintf(store, sizeof(store), "%s/store", g_folder);
-	snprintf(anchor, sizeof(anchor), "file:%s/anchor", g_folder);
+	atexit(fs_close);
+	snprintf(store, sizeof(store), "%s/store", folder);
+	snprintf(anchor, sizeof(anchor), "file:%s/anchor", folder);
 	pac_options_init(&params.opts);
 	memset(g_value, 'v', sizeof(g_value));
 	if (mkdir(store, 0700) != 0 || pacfs_create(&params, &err) != 0 ||

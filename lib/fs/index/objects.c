@@ -7,7 +7,7 @@
 /* An object with fewer blocks free counts as full, so that a write is not spread over many. */
 #define ROOMY_BLOCKS 64
 
-/* One read may cover this many blocks that are not wanted. */
+/* One prefetch may cover this many blocks that are not wanted. */
 #define SPAN_GAP 16
 
 /* A lone block is prefetched with its neighbours, which a reader of the whole file needs too. */
@@ -257,14 +257,17 @@ span_of(const struct pac_entry *entries, uint32_t count)
 	return span;
 }
 
-/* The kernel reads ahead of an unbroken run by itself. */
 void
 pacfs_objects_prefetch(struct pacfs_objects *objects, const struct pac_entry *entries,
 		       uint32_t count)
 {
 	uint64_t asked = 0, asked_end = 0;
 
-	for (uint32_t i = run_of(entries, count) < count ? 0 : count; i < count; i++) {
+	/* The kernel reads ahead of an unbroken run by itself. */
+	if (run_of(entries, count) == count) {
+		return;
+	}
+	for (uint32_t i = 0; i < count; i++) {
 		uint64_t first = entries[i].pblock;
 		uint32_t span;
 
