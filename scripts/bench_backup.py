@@ -18,8 +18,9 @@ from bench_recovery import LOADS, bytes_written
 from harness.config import BLOCK, MIB
 from harness.fio import Fio
 from harness.jsonrpc import RpcError
-from harness.machine import cache_drop, own_runtime_dir
+from harness.machine import own_runtime_dir
 from harness.nvme import Disk
+from harness.page_cache import cache_drop
 from harness.paths import BUILD
 from harness.process import ProcessError, wait_for
 from harness.target import Target

@@ -20,8 +20,8 @@ from statistics import median
 
 from harness.config import MIB
 from harness.fio import Options
-from harness.machine import cache_drop
 from harness.pacfs import Mount, Pacfs
+from harness.page_cache import cache_drop
 
 from .common import PAPER_LOAD, figure, fio, in_turn, megabytes_per_second, table, timed, workplace
 

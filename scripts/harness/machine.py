@@ -26,11 +26,3 @@ def reboot() -> None:
     """Forget the witnesses. Every target must have ended."""
     for witness in Path(os.environ[VARIABLE]).iterdir():
         witness.unlink()
-
-
-def cache_drop(folder: Path) -> None:
-    """Take the folder's files out of the page cache, unless they are dirty."""
-    for path in folder.rglob("*"):
-        file = os.open(path, os.O_RDONLY)
-        os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
-        os.close(file)
