@@ -43,8 +43,9 @@ class Mount(Process):
             self.abandon()
 
     def unmount(self) -> None:
-        """Returns once the process has exited successfully."""
-        subprocess.run(["fusermount3", "-u", self.path], check=True, timeout=TIMEOUT)
+        """Returns once the process has exited successfully. A mount can be busy for a moment."""
+        argv: list[str | Path] = ["fusermount3", "-u", self.path]
+        wait_for(lambda: subprocess.call(argv, timeout=TIMEOUT) == 0, f"an unmount of {self.path}")
         self.wait(10 * TIMEOUT)
 
     def abandon(self) -> None:
