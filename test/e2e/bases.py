@@ -48,12 +48,12 @@ def malloc(volume, sector=BLOCK, **options):
     volume.below = [call("bdev_malloc_create", name=volume.base, **shape, **options)]
 
 
-def lvol(volume, sector=BLOCK):
+def lvol(volume, sector=BLOCK, cluster=64 * KIB):
     """Thin, with clusters so small that requests often cross them."""
     aio(volume, sector, fallocate=True)
     volume.below += [
         call(
-            "bdev_lvol_create_lvstore", bdev_name=volume.base, lvs_name="store", cluster_sz=64 * KIB
+            "bdev_lvol_create_lvstore", bdev_name=volume.base, lvs_name="store", cluster_sz=cluster
         ),
         call(
             "bdev_lvol_create", lvs_name="store", lvol_name="thin", size_in_mib=48,

@@ -168,6 +168,7 @@ vbdev_pac_base_open(struct vbdev_pac_base *base, const char *name,
 	base->read_only = opts->read_only;
 	base->has_reset = spdk_bdev_io_type_supported(base->bdev, SPDK_BDEV_IO_TYPE_RESET);
 	if (check_format(base->bdev, err) != 0 || base_choose_flush(base, err) != 0 ||
+	    vbdev_pac_shortage_init(&base->shortage, base->bdev, base->survey, err) != 0 ||
 	    base_claim(base, opts->module, err) != 0) {
 		vbdev_pac_base_close(base);
 		return err->code;

@@ -7,6 +7,7 @@
 #ifndef SPDK_VBDEV_PAC_BASE_H
 #define SPDK_VBDEV_PAC_BASE_H
 
+#include "vbdev_pac_shortage.h"
 #include "vbdev_pac_survey.h"
 
 #include "engine/host.h"
@@ -38,6 +39,7 @@ struct vbdev_pac_base {
 	/* The base includes a raid or NVMe, so vbdev_pac_base_review() must follow each flush. */
 	bool changeable;
 	bool mirrored;
+	struct vbdev_pac_shortage shortage;
 	/* What lay beneath the base at the open or the last review. App thread only. */
 	struct vbdev_pac_survey *survey;
 };

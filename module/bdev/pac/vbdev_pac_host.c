@@ -13,12 +13,6 @@
 
 #include <openssl/rand.h>
 
-/*
- * How many I/Os a reactor forwards to the update thread after running out of spdk_bdev_ios. An I/O
- * that got the last one could deadlock in a virtual base, which needs another that clients hold.
- */
-#define FORWARDS_AFTER_SHORTAGE 4096
-
 static void
 host_submit(void *ctx, struct pac_dev_io *io)
 {
@@ -57,12 +51,8 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 	int rc;
 
 	io->host_ctx = &port->origin;
-	if (spdk_unlikely(vbdev_pac_queue_guards(port->origin.queue, io))) {
-		vbdev_pac_queue_forward(io);
-		return;
-	}
-	if (spdk_unlikely(port->forwards_left > 0)) {
-		port->forwards_left--;
+	if (spdk_unlikely(vbdev_pac_queue_guards(port->origin.queue, io) ||
+			  vbdev_pac_shortage_looms(&port->base->shortage))) {
 		vbdev_pac_queue_forward(io);
 		return;
 	}
@@ -75,7 +65,6 @@ host_channel_submit(void *channel_ctx, struct pac_dev_io *io)
 	}
 	vbdev_pac_count(&port->unanswered, io, -1);
 	if (rc == -ENOMEM) {
-		port->forwards_left = FORWARDS_AFTER_SHORTAGE;
 		vbdev_pac_queue_forward(io);
 	} else {
 		vbdev_pac_base_complete_on(port->origin.thread, io, false);
@@ -392,7 +381,7 @@ const struct vbdev_pac_queue_ops g_pac_queue_ops = {
 	.wake = update_wake,
 	.reset = host_base_reset,
 	.confirm_flush = host_confirm_flush,
-	.has_neighbours = vbdev_pac_update_has_neighbours,
+	.count_volumes = vbdev_pac_update_count,
 };
 
 /* An open runs on the app thread. */

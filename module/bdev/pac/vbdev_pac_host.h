@@ -84,8 +84,8 @@ extern const struct pac_host_ops g_pac_host_ops;
 extern const struct vbdev_pac_queue_ops g_pac_queue_ops;
 extern const struct vbdev_pac_watchdog_ops g_pac_watchdog_ops;
 
-/* On any thread: whether there is more than one struct vbdev_pac_update. */
-bool vbdev_pac_update_has_neighbours(void);
+/* On any thread: how many of struct vbdev_pac_update there are. */
+uint32_t vbdev_pac_update_count(void);
 
 /* On the update thread: refresh the copy that vbdev_pac_update_get_info() returns. */
 void vbdev_pac_host_share_info(struct vbdev_pac_update *update);

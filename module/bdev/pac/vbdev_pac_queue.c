@@ -168,6 +168,26 @@ queue_answered(struct vbdev_pac_queue *queue, struct pac_dev_io *io, bool succes
 	}
 }
 
+static uint32_t
+queue_cost(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io)
+{
+	const struct vbdev_pac_base *base = &queue->bases[io->dev];
+	uint64_t scale = base->sectors_per_block;
+
+	if (io->type != PAC_DEV_READ && io->type != PAC_DEV_WRITE) {
+		return 1;
+	}
+	return vbdev_pac_shortage_cost(base->bdev, io->block * scale, io->count * scale);
+}
+
+/* A base has got the I/O, with a change of 1, or has given it back, with -1. */
+static void
+queue_count(struct vbdev_pac_queue *queue, const struct pac_dev_io *io, int change)
+{
+	vbdev_pac_count(&queue->unanswered[io->dev], io, change);
+	queue->cost += change * queue_cost(queue, io);
+}
+
 static void
 queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 {
@@ -176,7 +196,7 @@ queue_io_done(struct spdk_bdev_io *bdev_io, bool success, void *ctx)
 	bool aborted = !success && vbdev_pac_io_was_aborted(bdev_io);
 
 	spdk_bdev_free_io(bdev_io);
-	vbdev_pac_count(&queue->unanswered[io->dev], io, -1);
+	queue_count(queue, io, -1);
 	/*
 	 * Tell the engine of a reset. The first completion after a run of aborts marks the end of
 	 * one. A reset may also have emptied the cache before the app thread sees it end.
@@ -247,7 +267,7 @@ file_sync_done(void *ctx)
 static void
 queue_sync_file(struct vbdev_pac_queue *queue, struct pac_dev_io *io)
 {
-	struct file_sync *sync = queue->ops->has_neighbours() ? malloc(sizeof(*sync)) : NULL;
+	struct file_sync *sync = queue->ops->count_volumes() > 1 ? malloc(sizeof(*sync)) : NULL;
 	int fd = queue->bases[io->dev].sync_fd;
 
 	if (sync == NULL) {
@@ -267,11 +287,25 @@ queue_may_write(const struct vbdev_pac_queue *queue)
 		pac_clock_ns() < __atomic_load_n(queue->lease_end, __ATOMIC_ACQUIRE));
 }
 
+/*
+ * In a shortage the thread has only its cache. So the volumes divide one share of it, and each
+ * piece of a split I/O counts. An I/O that exceeds a volume's part goes alone.
+ */
+static bool
+queue_has_room(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io)
+{
+	if (queue->active >= queue->max_active || queue->starved) {
+		return false;
+	}
+	return queue->active == 0 || !vbdev_pac_shortage_looms(&queue->bases[io->dev].shortage) ||
+	       queue->cost + queue_cost(queue, io) <=
+		       queue->max_active / queue->ops->count_volumes();
+}
+
 static void
 queue_start(struct vbdev_pac_queue *queue)
 {
-	while (queue->waiting.first != NULL && queue->active < queue->max_active &&
-	       !queue->starved) {
+	while (queue->waiting.first != NULL && queue_has_room(queue, queue->waiting.first)) {
 		struct pac_dev_io *io = vbdev_pac_io_list_take(&queue->waiting);
 		const struct vbdev_pac_base *base = &queue->bases[io->dev];
 		bool changes = io->type == PAC_DEV_WRITE || io->type == PAC_DEV_UNMAP;
@@ -294,10 +328,10 @@ queue_start(struct vbdev_pac_queue *queue)
 			queue_sync_file(queue, io);
 			continue;
 		}
-		vbdev_pac_count(&queue->unanswered[io->dev], io, 1);
+		queue_count(queue, io, 1);
 		rc = vbdev_pac_base_submit(base, queue->channels[io->dev], io, queue_io_done);
 		if (rc != 0) {
-			vbdev_pac_count(&queue->unanswered[io->dev], io, -1);
+			queue_count(queue, io, -1);
 		}
 		if (rc == -ENOMEM) {
 			queue_starve(queue, io);

@@ -7,8 +7,8 @@
  *
  * Clients can take every spdk_bdev_io available to their thread, and return none until the volume
  * has done its own I/O, so a reactor that waited for one could deadlock. But SPDK caches some for
- * each thread, and no client runs on the update thread. So a reactor that gets no spdk_bdev_io
- * forwards its I/O to this queue.
+ * each thread, and no client runs on the update thread. So a reactor forwards its I/O to this
+ * queue if it gets no spdk_bdev_io, or if its base might get none: see vbdev_pac_shortage.h.
  */
 
 #ifndef SPDK_VBDEV_PAC_QUEUE_H
@@ -59,8 +59,8 @@ struct vbdev_pac_queue_ops {
 	void (*reset)(void *ctx);
 	/* On the app thread, after a changeable base has flushed: whether to trust the flush. */
 	bool (*confirm_flush)(void *ctx, enum pac_dev dev);
-	/* Whether the process has another volume. */
-	bool (*has_neighbours)(void);
+	/* How many volumes the process has, this one included. */
+	uint32_t (*count_volumes)(void);
 };
 
 /* Belongs to the update thread, except for the last three fields. */
@@ -87,6 +87,7 @@ struct vbdev_pac_queue {
 	uint32_t active;
 	struct vbdev_pac_unanswered unanswered[PAC_DEVS];
 	uint32_t max_active;
+	uint32_t cost; /* of the I/Os that the bases have, in spdk_bdev_ios */
 	bool fenced; /* the anchor has another owner, so queued writes fail */
 	bool starved; /* io_wait is queued */
 	struct spdk_bdev_io_wait_entry io_wait;

@@ -25,10 +25,10 @@
 
 static uint32_t g_updates; /* atomic */
 
-bool
-vbdev_pac_update_has_neighbours(void)
+uint32_t
+vbdev_pac_update_count(void)
 {
-	return __atomic_load_n(&g_updates, __ATOMIC_RELAXED) > 1;
+	return __atomic_load_n(&g_updates, __ATOMIC_RELAXED);
 }
 
 static bool

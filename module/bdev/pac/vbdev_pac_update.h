@@ -124,8 +124,6 @@ struct vbdev_pac_port {
 	struct pac_channel *engine; /* NULL while the port is closed */
 	const struct vbdev_pac_base *base;
 	struct spdk_io_channel *base_channel;
-	/* How many more I/Os to forward to the update thread, after a lack of spdk_bdev_ios. */
-	uint32_t forwards_left;
 	bool submitting;
 	/* Messages that wait to enter the ring together, and whether a message to self will send
 	 * them. */
