@@ -15,10 +15,10 @@ from model import Load, Model, content
 TRANSPORT = {"num_shared_buffers": 32, "buf_cache_size": 1}
 
 
-def scarce(cache=8):
-    """Each of the target's threads caches that many bdev_ios, which leaves few in the pool."""
+def scarce(pool=63, cache=8):
+    """Four threads take a cache from the pool: the app thread, two of NVMe-oF, and the volume's."""
     return [
-        call("bdev_set_options", bdev_io_pool_size=8 * cache - 1, bdev_io_cache_size=cache,
+        call("bdev_set_options", bdev_io_pool_size=pool, bdev_io_cache_size=cache,
              bdev_auto_examine=False, iobuf_small_cache_size=2, iobuf_large_cache_size=1),
         call("iobuf_set_options", small_pool_count=64, large_pool_count=16),
         call("accel_set_options", small_cache_size=1, large_cache_size=1),
@@ -54,11 +54,11 @@ def test_deep_queues_over_nvme_tcp(folder, start, kind):
     assert_untroubled(volume)
 
 
-def write_then_flood(volume, disk, writes):
-    """The target finds the writes all at once, and behind them a flush for each bdev_io."""
+def run_at_once(volume, disk, commands):
+    """The target finds them all in one poll."""
     with paused(volume.target):
-        commands = [disk.submit(command) for command in writes]
-        commands += [disk.submit(disk.flush_command()) for _ in range(100)]
+        for command in commands:
+            disk.submit(command)
     assert [disk.wait(command) for command in commands] == [0] * len(commands)
 
 
@@ -70,23 +70,21 @@ def test_flushes_take_what_a_thin_lvol_needs_once_it_has_allocated(folder, start
     disk = volume.connect()
     for first in range(0, 100, 5):
         writes = [disk.write_command(at, content(at, 1)) for at in range(first, first + 5)]
-        write_then_flood(volume, disk, writes)
+        run_at_once(volume, disk, writes + [disk.flush_command() for _ in range(100)])
     assert disk.read(0, 100) == content(0, 1, 100)
     assert_untroubled(volume)
 
 
 def test_pieces_of_split_writes_leave_room_for_what_lies_beneath(folder, start):
-    """Each write is a bdev_io and four or five pieces, and the update thread caches 16."""
+    """Each write is a bdev_io and four or five pieces, and the update thread has only 16."""
     volume = Stack(folder, assume_durable=True)
     bases.lvol(volume, cluster=32 * KIB)
-    volume.attach(start(calls=scarce(cache=16), transport=TRANSPORT, reactors=2))
+    volume.attach(start(calls=scarce(4 * 16, cache=16), transport=TRANSPORT, reactors=2))
     volume.format(size_mib=32)
     disk = volume.connect()
     for first in range(0, 5 * 256, 256):
         starts = range(first, first + 256, 32)
-        write_then_flood(
-            volume, disk, [disk.write_command(at, content(at, 1, 32)) for at in starts]
-        )
+        run_at_once(volume, disk, [disk.write_command(at, content(at, 1, 32)) for at in starts])
     assert disk.read(0, 5 * 256) == content(0, 1, 5 * 256)
     assert_untroubled(volume)
 

@@ -185,7 +185,7 @@ static void
 queue_count(struct vbdev_pac_queue *queue, const struct pac_dev_io *io, int change)
 {
 	vbdev_pac_count(&queue->unanswered[io->dev], io, change);
-	queue->cost += change * queue_cost(queue, io);
+	queue->cost += change * (int32_t)queue_cost(queue, io);
 }
 
 static void
