@@ -183,9 +183,6 @@ def test_the_store_shrinks_with_its_contents(store):
         for number in range(2, 2000, 2):
             (store.path / f"{number:0200}").unlink()
         run("sync", store.path)
-        # A page of a file's tree moves only when it changes, and holds its chunk's length.
-        os.truncate(store.path / "large", 2 * MIB - 4096)
-        run("sync", store.path)
         wait_for(lambda: store.usage() < empty + 3 * MIB, "the store to shrink")
 
 

@@ -255,6 +255,9 @@ __wrap_unlinkat(int folder, const char *name, int flags)
 ssize_t
 __wrap_pread(int fd, void *buffer, size_t length, off_t offset)
 {
+	if (g_disk.read_time.tv_nsec > 0) {
+		nanosleep(&g_disk.read_time, NULL);
+	}
 	return fails_now() ? -1 : __real_pread(fd, buffer, length, offset);
 }
 

@@ -28,6 +28,8 @@ struct disk {
 	/* The next read, write or sync from this event on fails once. */
 	uint64_t fails_at;
 	uint64_t failures;
+	/* Each read takes at least this long. */
+	struct timespec read_time;
 	/* The store takes no more space. */
 	bool full;
 	/* Swaps fail, whether or not they take effect. */

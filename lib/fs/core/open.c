@@ -7,6 +7,7 @@
 #include "engine/ondisk/slots.h"
 #include "fs/core/identity.h"
 #include "fs/core/orphan.h"
+#include "fs/core/pack.h"
 #include "fs/core/seal.h"
 #include "fs/core/space.h"
 #include "fs/core/status.h"
@@ -426,7 +427,7 @@ pacfs_close(struct pacfs *fs, struct pac_error *err)
 		pacfs_orphans_finish(fs);
 		rc = pacfs_space_reclaim(fs, PACFS_IDLE, true);
 		if (rc == 0) {
-			pacfs_space_pack(fs, true);
+			pacfs_pack(fs, true);
 		}
 		rc = owner_seal(fs, rc == 0 ? 0 : PACFS_RECORD_MOUNTED, err);
 	}

@@ -12,11 +12,8 @@
 #define CALL_PAGES     1024
 #define CALL_NEW_PAGES 48
 
-/* A tidying keeps the lock this long, and then pauses long enough for a waiter to wake. */
-#define SLICE_NS (5 * PAC_NS_PER_MS)
+/* Long enough for a waiter to wake. */
 #define PAUSE_US 200
-
-#define MOVES 256
 
 static int
 node_mark(void *arg, uint64_t address, struct pacfs_key key)
@@ -86,6 +83,21 @@ pacfs_pages_needed(const struct pacfs *fs, bool deletes)
 	return deletes ? call : 2 * call + CALL_NEW_PAGES;
 }
 
+bool
+pacfs_space_is_mostly_spare(const struct pacfs *fs)
+{
+	return fs->area.spare > 2 * fs->area.live + pacfs_pages_needed(fs, false) + CALL_NEW_PAGES;
+}
+
+bool
+pacfs_space_pause(struct pacfs *fs)
+{
+	pthread_mutex_unlock(&fs->lock);
+	usleep(PAUSE_US);
+	pthread_mutex_lock(&fs->lock);
+	return !fs->sealer.ending && pacfs_is_alive(fs);
+}
+
 static void
 waste_remove(struct pacfs *fs)
 {
@@ -107,12 +119,8 @@ pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock)
 		waste_remove(fs);
 	}
 	while (!pacfs_objects_tidy(&fs->objects, effort,
-				   keeps_lock ? UINT64_MAX : pac_clock_ns() + SLICE_NS)) {
-		pthread_mutex_unlock(&fs->lock);
-		usleep(PAUSE_US);
-		pthread_mutex_lock(&fs->lock);
-		if (fs->sealer.ending || !pacfs_is_alive(fs) ||
-		    (effort == PACFS_IDLE && pacfs_is_unsealed(fs))) {
+				   keeps_lock ? UINT64_MAX : pac_clock_ns() + PACFS_SLICE_NS)) {
+		if (!pacfs_space_pause(fs) || (effort == PACFS_IDLE && pacfs_is_unsealed(fs))) {
 			return;
 		}
 	}
@@ -129,41 +137,4 @@ pacfs_space_reclaim(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock)
 		pacfs_space_tidy(fs, effort, keeps_lock);
 	}
 	return rc;
-}
-
-struct moves {
-	uint64_t from;
-	uint32_t count;
-	struct pacfs_key keys[MOVES];
-};
-
-static int
-node_choose(void *arg, uint64_t address, struct pacfs_key key)
-{
-	struct moves *moves = arg;
-
-	if (address >= moves->from && moves->count < MOVES) {
-		moves->keys[moves->count++] = key;
-	}
-	return 0;
-}
-
-/* Deleting most files leaves the last nodes wherever there was room while the rest were sealed. */
-void
-pacfs_space_pack(struct pacfs *fs, bool keeps_lock)
-{
-	uint64_t enough = fs->area.live + pacfs_pages_needed(fs, false);
-
-	while (!pacfs_is_unsealed(fs) && fs->area.spare > enough + fs->area.live + CALL_NEW_PAGES) {
-		struct moves moves = { pacfs_area_address_after(&fs->area, enough) };
-		int rc = pacfs_catalog_walk(&fs->catalog, 1, node_choose, &moves);
-
-		for (uint32_t i = 0; i < moves.count && rc == 0; i++) {
-			rc = pacfs_catalog_move(&fs->catalog, moves.keys[i]);
-		}
-		if (rc != 0 || moves.count == 0 ||
-		    pacfs_space_reclaim(fs, PACFS_IDLE, keeps_lock) != 0) {
-			return;
-		}
-	}
 }

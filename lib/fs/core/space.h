@@ -10,6 +10,9 @@
 #include "fs/core/state.h"
 #include "fs/index/tidy.h"
 
+/* Background work keeps the lock this long at a time. */
+#define PACFS_SLICE_NS (5 * PAC_NS_PER_MS)
+
 /* Learn which pages are in use. After a failure nothing may be written. */
 int pacfs_space_load(struct pacfs *fs);
 
@@ -19,6 +22,12 @@ void pacfs_space_recover(struct pacfs *fs);
 /* The spare pages that a call needs before it starts. Only a deletion may use the last of them. */
 uint64_t pacfs_pages_needed(const struct pacfs *fs, bool deletes);
 
+/* Whether the area for pages is about three times as large as it needs to be. */
+bool pacfs_space_is_mostly_spare(const struct pacfs *fs);
+
+/* Let other calls run between two slices of background work. Returns whether it may go on. */
+bool pacfs_space_pause(struct pacfs *fs);
+
 /*
  * Give free space back to the store. Unless keeps_lock is set, other calls go on in between, and an
  * idle tidying ends when they change something.
@@ -27,8 +36,5 @@ void pacfs_space_tidy(struct pacfs *fs, enum pacfs_effort effort, bool keeps_loc
 
 /* Seal, and tidy. */
 int pacfs_space_reclaim(struct pacfs *fs, enum pacfs_effort effort, bool keeps_lock);
-
-/* With all sealed: if the area is mostly spare, move the catalog's pages out of its end. */
-void pacfs_space_pack(struct pacfs *fs, bool keeps_lock);
 
 #endif

@@ -48,6 +48,15 @@ struct pacfs_sealer {
 	bool started, ending;
 };
 
+/* A pass over all files' trees, which moves their late pages. See pack.c. */
+struct pacfs_packer {
+	/* Where it goes on. The inode is 0 between two passes. */
+	uint64_t inode, leaf;
+	/* Late pages: at its start, and that the last pass could not move, as if they are damaged.
+	 */
+	uint64_t began_with, stuck;
+};
+
 struct pacfs {
 	pthread_mutex_t lock;
 	struct pac_options opts;
@@ -74,6 +83,7 @@ struct pacfs {
 	struct pacfs_objects objects;
 	struct pacfs_trees trees;
 	struct pacfs_sealer sealer;
+	struct pacfs_packer packer;
 
 	/* The files that are open, or that have lost their last name. */
 	struct pac_idmap holds;

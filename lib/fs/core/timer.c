@@ -5,6 +5,7 @@
 #include "fs/core/timer.h"
 
 #include "fs/core/orphan.h"
+#include "fs/core/pack.h"
 #include "fs/core/seal.h"
 #include "fs/core/space.h"
 
@@ -51,7 +52,7 @@ timer_thread(void *arg)
 				 */
 				packed_at = fs->sealer.runs;
 				pacfs_space_tidy(fs, PACFS_IDLE, false);
-				pacfs_space_pack(fs, false);
+				pacfs_pack(fs, false);
 			}
 		}
 		if (!fs->sealer.ending) {

@@ -428,6 +428,37 @@ pacfs_tree_seek(struct pacfs_trees *trees, const struct pacfs_inode *inode, bool
 	return 0;
 }
 
+int
+pacfs_tree_move(struct pacfs_trees *trees, struct pacfs_inode *inode, uint64_t boundary,
+		uint64_t *leaf)
+{
+	struct pacfs_pointer pointer = inode->at.root;
+	uint32_t level = inode->at.height - 1;
+	bool is_late = pointer.address >= boundary;
+	uint64_t chosen = *leaf;
+	struct path path;
+
+	if (inode->at.height == 0 || chosen >= leaves_under(level)) {
+		return -ENOENT;
+	}
+	for (; level > 0 && pointer.address != 0; level--) {
+		struct place place = place_of(trees, inode, level, chosen);
+		struct pacfs_frame *branch;
+
+		if (page_get(&place, pointer, &branch) != 0) {
+			break;
+		}
+		pointer = child_of(branch, child_towards(level, chosen));
+		is_late |= pointer.address >= boundary;
+	}
+	*leaf = (chosen / leaves_under(level) + 1) * leaves_under(level);
+	if (!is_late || level > 0 || pointer.address == 0 ||
+	    path_find(trees, inode, chosen, &path) != 0) {
+		return 0;
+	}
+	return path_touch(trees, inode, chosen, &path) ?: 1;
+}
+
 static void
 subtree_drop(struct place place, struct pacfs_pointer pointer)
 {

@@ -53,6 +53,15 @@ int pacfs_tree_set(struct pacfs_trees *trees, struct pacfs_inode *inode, uint64_
 int pacfs_tree_seek(struct pacfs_trees *trees, const struct pacfs_inode *inode, bool data,
 		    uint64_t *block);
 
+/*
+ * If *leaf or a page above it lies at an address from boundary on, give them all new addresses,
+ * change the inode to match, and return 1. Otherwise return 0. Either way advance *leaf, past a
+ * whole hole or a page that cannot be read. Returns -ENOENT if the tree ends before *leaf, and -EIO
+ * once the file system has stopped.
+ */
+int pacfs_tree_move(struct pacfs_trees *trees, struct pacfs_inode *inode, uint64_t boundary,
+		    uint64_t *leaf);
+
 /* Free all pages that can be found, but not the blocks, and leave the inode with no entry. */
 void pacfs_tree_drop(struct pacfs_trees *trees, struct pacfs_inode *inode);
 

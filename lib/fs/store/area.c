@@ -226,6 +226,17 @@ pacfs_area_address_after(const struct pacfs_area *area, uint64_t blocks)
 }
 
 uint64_t
+pacfs_area_count_trees(const struct pacfs_area *area, uint64_t from)
+{
+	uint64_t count = 0;
+
+	for (uint64_t address = from; address < address_of(area->count, 0); address++) {
+		count += pacfs_bit(chunk_of(area, address)->trees, address % PACFS_SPAN);
+	}
+	return count;
+}
+
+uint64_t
 pacfs_area_take(struct pacfs_area *area, bool of_tree)
 {
 	struct pacfs_chunk *chunk;

@@ -68,6 +68,9 @@ void pacfs_area_shrink(struct pacfs_area *area, uint64_t spare);
 /* The address before which the area has this many blocks. */
 uint64_t pacfs_area_address_after(const struct pacfs_area *area, uint64_t blocks);
 
+/* The live pages of files' trees, from an address on. */
+uint64_t pacfs_area_count_trees(const struct pacfs_area *area, uint64_t from);
+
 /* Returns an address, or 0 if the store has no room. */
 uint64_t pacfs_area_take(struct pacfs_area *area, bool of_tree);
 void pacfs_area_release(struct pacfs_area *area, uint64_t address);
