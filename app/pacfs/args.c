@@ -34,6 +34,8 @@ static const struct {
 	[CLI_REPAIR] = { "repair", 0, NULL, "replace bad copies of metadata with the good ones" },
 	[CLI_ACCEPT_ROLLBACK] = { "accept-rollback", 0, NULL,
 				  "confirm that the state may be an old one" },
+	[CLI_STORE_FENCED] = { "store-fenced", 0, NULL,
+			       "confirm that the last machine to mount it is off" },
 	[CLI_ANCHOR_TIMEOUT_MS] = { "anchor-timeout-ms", 0, "N",
 				    "how long to wait for the anchor (default: 20000)" },
 	[CLI_LEASE_MS] = { "lease-ms", 0, "N", "an etcd anchor's lease (default: 10000)" },

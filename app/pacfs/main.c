@@ -20,12 +20,12 @@ static const struct cli_command g_commands[] = {
 	  "Make a file system in an empty, untrusted folder" },
 	{ "mount", cli_mount, OPENS,
 	  WAITS | TUNING | CLI_BIT(FOREGROUND) | CLI_BIT(READ_ONLY) | CLI_BIT(ALLOW_OTHER) |
-		  CLI_BIT(UPDATE_MODE),
+		  CLI_BIT(UPDATE_MODE) | CLI_BIT(STORE_FENCED),
 	  true, "Mount it; fusermount3 -u seals and ends it" },
-	{ "verify", cli_verify, OPENS, WAITS | CLI_BIT(REPAIR), false,
+	{ "verify", cli_verify, OPENS, WAITS | CLI_BIT(REPAIR) | CLI_BIT(STORE_FENCED), false,
 	  "Check everything, and list the damaged files" },
-	{ "adopt", cli_adopt, OPENS, WAITS | CLI_BIT(ACCEPT_ROLLBACK), false,
-	  "Trust the store as it is, and give it a new anchor" },
+	{ "adopt", cli_adopt, OPENS, WAITS | CLI_BIT(ACCEPT_ROLLBACK) | CLI_BIT(STORE_FENCED),
+	  false, "Trust the store as it is, and give it a new anchor" },
 	{ "status", cli_status, 0, 0, true, "Print a mounted file system's state, as JSON" },
 	{ "tune", cli_tune, 0, TUNING, true, "Change a mounted file system's cache and splaying" },
 };

@@ -66,7 +66,8 @@ findings_report(const struct pacfs_findings *found, bool repairs, struct pac_err
 			"no file is damaged, but some metadata is good in only one of its "
 			"two copies: run this again with --repair");
 	}
-	fprintf(stderr, "pacfs: checked %" PRIu64 " files, and none is damaged\n", found->files);
+	fprintf(stderr, "pacfs: checked %" PRIu64 " files and directories, and none is damaged\n",
+		found->files);
 	return 0;
 }
 

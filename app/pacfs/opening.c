@@ -103,6 +103,7 @@ cli_open(const struct cli_args *args, bool read_only, enum pac_adopt adopt, stru
 
 	params.opts.read_only = read_only;
 	params.opts.adopt = adopt;
+	params.opts.base_fenced = args->text[CLI_STORE_FENCED] != NULL;
 	rc = rc ?: pacfs_open(&params, fs, err);
 	cli_params_free(&params);
 	return rc;

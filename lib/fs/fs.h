@@ -28,7 +28,8 @@ struct pacfs_params {
 	const char *store;
 	const char *anchor;
 	const uint8_t *key;
-	/* Of these, pacfs uses tree, read_only, adopt, update_mode, the anchor's and the tuning. */
+	/* pacfs uses tree, read_only, adopt, base_fenced, update_mode, the anchor's and the tuning.
+	 */
 	struct pac_options opts;
 	void (*log)(const char *line);
 };

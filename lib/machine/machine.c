@@ -45,3 +45,16 @@ pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE])
 	pac_sha256(all, snprintf(all, sizeof(all), "%s/%s%s", id, names.nodename, firmware), &hash);
 	memcpy(machine, &hash, PAC_MACHINE_SIZE);
 }
+
+uint64_t
+pac_machine_identify_boot(void)
+{
+	char id[LINE_SIZE];
+	struct pac_hash hash;
+	uint64_t boot;
+
+	line_read(PAC_BOOT_ID_PATH, id);
+	pac_sha256(id, strlen(id), &hash);
+	memcpy(&boot, &hash, sizeof(boot));
+	return id[0] != '\0' ? boot : 0;
+}

@@ -14,6 +14,9 @@
 /* For pac_host.machine. A machine with no lasting id gets a new identity at each reboot. */
 void pac_machine_identify(uint8_t machine[PAC_MACHINE_SIZE]);
 
+/* Tells this boot of the kernel from all others. 0 if it is not known. */
+uint64_t pac_machine_identify_boot(void);
+
 /* For pac_host.memory_limit: the lower of the two that follow. */
 uint64_t pac_machine_memory_limit(void);
 

@@ -19,6 +19,7 @@ from harness.config import MIB
 from harness.process import wait_for
 from pacctl import Status, injecting
 from stores import Store, run
+from takeover import BOOT_ID
 from test_pacfs import fails
 
 CLUSTER_OPTIONS = {"size": 1, "tls": False}
@@ -250,6 +251,51 @@ def test_a_record_that_another_has_put_into_the_tpm_is_refused(folder, tpm):
 
 def test_an_etcd_anchor(folder, cluster):
     seals_and_refuses_a_rollback(Store(folder, cluster.uri("fs")), folder, "--lease-ms=1000")
+
+
+def somewhere(folder, *, renamed, rebooted):
+    """A command to run under, with another host name or another boot of the kernel."""
+    (folder / "boot").write_text("another boot\n")
+    steps = ["hostname elsewhere"] * renamed + [f'mount --bind "$0" {BOOT_ID}'] * rebooted
+    script = " && ".join([*steps, 'exec "$@"'])
+    return ["unshare", "--uts", "--mount", "sh", "-c", script, folder / "boot"]
+
+
+def abandoned(store):
+    store.init()
+    with store.mount("--lease-ms=1000") as mount:
+        write(store.path / "file", b"synced")
+        mount.kill()
+    return store
+
+
+def test_another_machine_takes_over_only_from_one_that_is_fenced(folder, cluster):
+    store = abandoned(Store(folder, cluster.uri("takeover")))
+    elsewhere = somewhere(folder, renamed=True, rebooted=True)
+    before = {path: path.read_bytes() for path in store.store.iterdir()}
+    for words in (
+        [*store.words("mount"), store.path],
+        store.words("verify", "--repair"),
+        store.but(uri=f"file:{store.anchor}").words("adopt", "--accept-rollback"),
+    ):
+        assert b"--store-fenced" in run(*elsewhere, *words, status=Status.IN_USE).stderr
+    run(*elsewhere, *store.words("verify"))
+    assert {path: path.read_bytes() for path in store.store.iterdir()} == before
+
+    run(*elsewhere, *store.words("verify", "--repair", "--store-fenced"))
+    # That machine has let go, so this one needs no statement.
+    with store.mount():
+        assert (store.path / "file").read_bytes() == b"synced"
+
+
+@pytest.mark.parametrize(
+    ("anchor", "renamed", "rebooted"),
+    [("etcd", True, False), ("etcd", False, True), ("file", True, True)],
+)
+def test_the_same_machine_recovers_by_itself(folder, cluster, anchor, renamed, rebooted):
+    uri = cluster.uri(f"same-{renamed}") if anchor == "etcd" else None
+    store = abandoned(Store(folder, uri))
+    run(*somewhere(folder, renamed=renamed, rebooted=rebooted), *store.words("verify", "--repair"))
 
 
 def test_no_sync_succeeds_while_the_anchor_is_away(folder, cluster):

@@ -177,6 +177,12 @@ disk_reset(const char *store)
 	g_store = open(store, O_RDONLY | O_DIRECTORY);
 }
 
+void
+disk_set_lease(bool holds)
+{
+	g_lease_end = holds ? UINT64_MAX : PAC_LEASE_LOST + 1;
+}
+
 /* Returns false, with errno, if the process has died. */
 static bool
 event_happens(void)

@@ -50,6 +50,9 @@ void disk_reset(const char *store);
 /* Once the file system has been closed: come back to life, after a kill or after a power cut. */
 void disk_restart(bool power_cut);
 
+/* Let the lease run out, with no other owner to take it, or renew it. */
+void disk_set_lease(bool holds);
+
 /* The real call, for the reference folder. */
 int __real_fallocate(int fd, int mode, off_t offset, off_t length);
 

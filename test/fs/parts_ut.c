@@ -4,7 +4,7 @@
 
 /* What the random operations are too small or too even to reach. */
 
-#include "fs/core/state.h"
+#include "fs/core/identity.h"
 #include "model.h"
 #include "ut.h"
 
@@ -319,10 +319,43 @@ test_many_large_files_are_all_synced(void)
 	model_end();
 }
 
+static void
+lease_lapse(void)
+{
+	disk_set_lease(false);
+}
+
+static void
+test_a_lapsed_lease_keeps_the_stamp_and_only_delays_a_tidying(void)
+{
+	struct pacfs_stamp before, after;
+	uint64_t inode;
+
+	model_begin(8);
+	g_model.fs->opts.lease_ms = 0;
+	inode = file_make("file");
+	UT_REQUIRE(pacfs_write(g_model.fs, inode, "a", 1, LEAF_BYTES) == 1);
+	/* A sync leaves the space of recent writes alone. */
+	for (char name[] = "a"; name[0] < 'd'; name[0]++) {
+		file_make(name);
+		UT_REQUIRE(pacfs_sync(g_model.fs) == 0);
+	}
+	UT_REQUIRE(pacfs_unlink(g_model.fs, PACFS_ROOT_INODE, "file", false) == 0);
+	pacfs_forget(g_model.fs, inode);
+	UT_REQUIRE(pacfs_stamp_read(g_model.fs, &before));
+	g_disk.meanwhile = lease_lapse;
+	CU_ASSERT(pacfs_sync(g_model.fs) == 0 && g_model.fs->store.refusals > 0);
+	CU_ASSERT(pacfs_stamp_read(g_model.fs, &after) &&
+		  after.record.counter == before.record.counter);
+	disk_set_lease(true);
+	model_end();
+}
+
 UT_SUITE(UT_TEST(test_the_catalog_is_a_sorted_map), UT_TEST(test_the_cache_keeps_to_its_size),
 	 UT_TEST(test_names_fill_a_store), UT_TEST(test_changing_attributes_takes_no_space),
 	 UT_TEST(test_a_tree_grows_and_is_cut_without_a_rebuild),
 	 UT_TEST(test_each_file_splays_by_itself_unless_told_not_to),
 	 UT_TEST(test_extended_attributes_at_their_limits),
 	 UT_TEST(test_an_open_file_outlives_its_name_and_an_early_forget),
-	 UT_TEST(test_many_large_files_are_all_synced));
+	 UT_TEST(test_many_large_files_are_all_synced),
+	 UT_TEST(test_a_lapsed_lease_keeps_the_stamp_and_only_delays_a_tidying));

@@ -11,6 +11,7 @@
 #include "fs/core/seal.h"
 #include "fs/core/space.h"
 #include "fs/core/status.h"
+#include "fs/core/takeover.h"
 #include "fs/core/timer.h"
 #include "posix/host.h"
 
@@ -130,6 +131,7 @@ owner_seal(struct pacfs *fs, uint32_t flags, struct pac_error *err)
 	int rc;
 
 	fs->record.flags = flags;
+	pacfs_takeover_record(fs, flags & PACFS_RECORD_MOUNTED);
 	fs->catalog.changes++;
 	rc = pacfs_seal(fs, true);
 	if (rc != 0 && fs->sealer.anchor_error.code != 0) {
@@ -401,6 +403,7 @@ pacfs_open(const struct pacfs_params *params, struct pacfs **result, struct pac_
 			     record_from_stamp(fs, headers, &header, err) :
 			     record_from_anchor(fs, headers, &header, err);
 	}
+	rc = rc ?: fs->read_only ? 0 : pacfs_takeover_check(fs, err);
 	rc = rc ?: root_check(fs, err);
 	if (rc == 0) {
 		pacfs_headers_repair(fs, headers, header);

@@ -10,12 +10,18 @@
 
 #define RETRY_US 100000
 
+static const uint64_t *
+lease_of(const struct pacfs *fs)
+{
+	return fs->sealer.creating ? NULL : pac_anchor_lease_end(fs->anchor.store);
+}
+
 /* A process that was paused finds its lease over although all is well, so it waits a while. */
 bool
 pacfs_has_lease(void *arg)
 {
 	struct pacfs *fs = arg;
-	const uint64_t *lease = fs->sealer.creating ? NULL : pac_anchor_lease_end(fs->anchor.store);
+	const uint64_t *lease = lease_of(fs);
 
 	for (uint64_t waited_us = 0; lease != NULL && pac_load(lease) <= pac_clock_ns();) {
 		if (pac_load(lease) == PAC_LEASE_LOST) {
@@ -142,6 +148,15 @@ anchor_swap(struct pacfs *fs, struct pac_error *err)
 	return err->code;
 }
 
+/* Unlike pacfs_has_lease(), this needs no lock. */
+static bool
+lease_holds(const struct pacfs *fs)
+{
+	const uint64_t *lease = lease_of(fs);
+
+	return lease == NULL || pac_clock_ns() < pac_load(lease);
+}
+
 /* This runs without the lock. The stamp is only a hint, so a failure to write it is no failure. */
 static void
 seal_persist(struct pacfs *fs)
@@ -150,7 +165,7 @@ seal_persist(struct pacfs *fs)
 
 	sealer->flush_error = pacfs_flush_run(&sealer->flush);
 	if (sealer->flush_error == 0 && anchor_swap(fs, &sealer->anchor_error) == 0 &&
-	    pwrite(fs->lock_fd, &sealer->next, sizeof(sealer->next), 0) > 0 &&
+	    lease_holds(fs) && pwrite(fs->lock_fd, &sealer->next, sizeof(sealer->next), 0) > 0 &&
 	    !(sealer->next.record.flags & PACFS_RECORD_MOUNTED)) {
 		fdatasync(fs->lock_fd);
 	}

@@ -25,6 +25,13 @@ timer_sleep(struct pacfs *fs)
 	pthread_cond_clockwait(&fs->sealer.wake, &fs->lock, CLOCK_MONOTONIC, &until);
 }
 
+/* A seal frees space, and a lapse of the lease can keep it from being given back. */
+static uint64_t
+untidy_events(const struct pacfs *fs)
+{
+	return fs->sealer.runs + fs->store.refusals;
+}
+
 static void *
 timer_thread(void *arg)
 {
@@ -47,10 +54,10 @@ timer_thread(void *arg)
 		} else {
 			clean_ms = now;
 			if (now - fs->sealer.began_ms >= MAX_TICK_MS &&
-			    packed_at != fs->sealer.runs && pacfs_is_alive(fs)) {
-				/* Both release the lock, and a seal meanwhile needs another round.
-				 */
-				packed_at = fs->sealer.runs;
+			    packed_at != untidy_events(fs) && pacfs_is_alive(fs)) {
+				/* Both release the lock, and an event meanwhile needs another
+				 * round. */
+				packed_at = untidy_events(fs);
 				pacfs_space_tidy(fs, PACFS_IDLE, false);
 				pacfs_pack(fs, false);
 			}

@@ -83,39 +83,51 @@ holes_punch(struct pacfs_objects *objects, struct pacfs_object *object, enum pac
 	return !has_holes || (object->tidied && effort != PACFS_QUICK);
 }
 
-static void
+/* Returns false if the store has refused a change. The object is then tidied afresh, later. */
+static bool
 object_tidy(struct pacfs_objects *objects, struct pacfs_object *object, enum pacfs_effort effort,
 	    uint64_t deadline)
 {
+	uint64_t refusals = objects->store->refusals;
+	bool is_done = true;
+
 	if (object->ledger.busy == 0 && !object->stale) {
 		pacfs_store_remove(objects->store, pacfs_object_file(object->id.id));
-	} else if (!holes_punch(objects, object, effort, deadline) || object->stale ||
-		   !pacfs_ledger_is_settled(&object->ledger)) {
-		return;
+	} else {
+		is_done = holes_punch(objects, object, effort, deadline) && !object->stale &&
+			  pacfs_ledger_is_settled(&object->ledger);
 	}
-	TAILQ_REMOVE(object->is_empty ? &objects->empty : &objects->all, object, link);
-	pac_idmap_remove(&objects->map, &object->id);
-	free(object);
+	if (objects->store->refusals != refusals) {
+		memset(object->backed, 0xff, sizeof(object->backed));
+		object->tidied = objects->has_no_waste = false;
+		return false;
+	}
+	if (is_done) {
+		TAILQ_REMOVE(object->is_empty ? &objects->empty : &objects->all, object, link);
+		pac_idmap_remove(&objects->map, &object->id);
+		free(object);
+	}
+	return true;
 }
 
 bool
 pacfs_objects_tidy(struct pacfs_objects *objects, enum pacfs_effort effort, uint64_t deadline)
 {
 	struct pacfs_object *object, *next;
-	bool is_quick = effort == PACFS_QUICK;
+	bool is_quick = effort == PACFS_QUICK, is_allowed = true;
 
-	while (!(is_quick && is_recent(objects, objects->started_after)) &&
+	while (is_allowed && !(is_quick && is_recent(objects, objects->started_after)) &&
 	       !TAILQ_EMPTY(&objects->empty) && pac_clock_ns() < deadline) {
-		object_tidy(objects, TAILQ_FIRST(&objects->empty), effort, deadline);
+		is_allowed = object_tidy(objects, TAILQ_FIRST(&objects->empty), effort, deadline);
 	}
-	for (object = TAILQ_FIRST(&objects->all); object && pac_clock_ns() < deadline;
+	for (object = TAILQ_FIRST(&objects->all); is_allowed && object && pac_clock_ns() < deadline;
 	     object = next) {
 		next = TAILQ_NEXT(object, link);
 		if (!is_quick || (!is_recent(objects, object->written_after) && !object->tidied)) {
-			object_tidy(objects, object, effort, deadline);
+			is_allowed = object_tidy(objects, object, effort, deadline);
 		}
 	}
-	return pac_clock_ns() < deadline;
+	return !is_allowed || pac_clock_ns() < deadline;
 }
 
 int

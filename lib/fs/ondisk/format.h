@@ -171,6 +171,12 @@ struct pacfs_object_item {
 /* The file system was not unmounted, so the store may hold what no seal names. */
 #define PACFS_RECORD_MOUNTED 1
 
+/* Where the file system is mounted, if its anchor has a lease. Otherwise zeroes. */
+struct pacfs_holder {
+	uint8_t machine[PAC_MACHINE_SIZE];
+	uint64_t boot;
+};
+
 /* The anchor's record. */
 struct pacfs_record {
 	char magic[PAC_MAGIC_SIZE];
@@ -185,7 +191,8 @@ struct pacfs_record {
 	uint64_t last_inode;
 	uint64_t last_object;
 	uint64_t inodes;
-	uint8_t reserved[320];
+	struct pacfs_holder holder;
+	uint8_t reserved[296];
 	struct pac_hash digest; /* SHA-256 of all before it */
 };
 static_assert(sizeof(struct pacfs_record) == PAC_ANCHOR_SIZE, "on-disk size");

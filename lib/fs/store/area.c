@@ -86,8 +86,8 @@ pacfs_area_replace_copy(struct pacfs_area *area, uint64_t address, int copy)
 		return false;
 	}
 	pacfs_log(area->store->health,
-		  "%s was missing from the store, and was made again. Only pacfs verify --repair "
-		  "fills in all of it",
+		  "%s was missing from the store, and was made again. It is complete after a run "
+		  "of pacfs verify --repair",
 		  pacfs_file_name(file).text);
 	if (chunk != NULL && chunk->length > 0) {
 		pacfs_store_reserve(area->store, file, 0, chunk->length);

@@ -186,9 +186,12 @@ handle_open(struct pacfs_store *store, struct pacfs_file file, int flags,
 }
 
 static bool
-may_change(const struct pacfs_store *store)
+may_change(struct pacfs_store *store)
 {
-	return store->is_owned == NULL || store->is_owned(store->owner);
+	bool is_owned = store->is_owned == NULL || store->is_owned(store->owner);
+
+	store->refusals += !is_owned;
+	return is_owned;
 }
 
 enum use {

@@ -32,6 +32,8 @@ struct pacfs_store {
 	 */
 	bool (*is_owned)(void *owner);
 	void *owner;
+	/* How often it has said no. */
+	uint64_t refusals;
 	struct pac_idmap handles;
 	/* Least recently used first. */
 	TAILQ_HEAD(pacfs_handles, pacfs_handle) clean, dirty;
