@@ -350,7 +350,7 @@ def test_the_page_of_the_manual(folder):
         fusermount3 -u ~/private
     """
     check = """
-        pacfs mount -k ~/.pacfs/key -a file:$HOME/.pacfs/new-anchor ~/shared/store ~/private
+        pacfs mount -k ~/.pacfs/key -a file:$HOME/.pacfs/anchor ~/shared/store ~/private
         cat ~/private/note
         fusermount3 -u ~/private
         flock ~/shared/store/stamp true

@@ -297,7 +297,7 @@ queue_has_room(const struct vbdev_pac_queue *queue, const struct pac_dev_io *io)
 	if (queue->active >= queue->max_active || queue->starved) {
 		return false;
 	}
-	return queue->active == 0 || !vbdev_pac_shortage_looms(&queue->bases[io->dev].shortage) ||
+	return queue->cost == 0 || !vbdev_pac_shortage_looms(&queue->bases[io->dev].shortage) ||
 	       queue->cost + queue_cost(queue, io) <=
 		       queue->max_active / queue->ops->count_volumes();
 }

@@ -36,7 +36,10 @@ vbdev_pac_shortage_looms(const struct vbdev_pac_shortage *shortage)
 	return spdk_mempool_count(shortage->pool) < shortage->ample;
 }
 
-/* How many spdk_bdev_ios a read or a write of these sectors may hold, in the base itself. */
+/*
+ * How many spdk_bdev_ios a read or a write of these sectors may hold, in the base itself. Splits by
+ * segments are left out: only disks have those, and their pieces wait for nothing.
+ */
 uint32_t vbdev_pac_shortage_cost(const struct spdk_bdev *base, uint64_t sector, uint64_t count);
 
 #endif
