@@ -342,7 +342,7 @@ def test_the_page_of_the_manual(folder):
     steps = dict(re.findall(STEP, page, re.DOTALL))
     assert page.count("```sh") == len(steps)
     env = {**os.environ, "HOME": str(folder), "PATH": f"{PACFS.parent}:{os.environ['PATH']}"}
-    order = ("first", "tune", "verify", "backup", "restore", "adopt")
+    order = ("first", "tune", "verify", "backup", "aside", "restore", "adopt")
     assert sorted(order) == sorted(steps)
     steps["backup"] += """
         pacfs mount -k ~/.pacfs/key -a file:$HOME/.pacfs/anchor ~/shared/store ~/private

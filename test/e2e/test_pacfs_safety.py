@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import pytest
 
-from etcd import Link
+from etcd import Link, paused
 from harness.config import MIB
 from harness.process import wait_for
 from pacctl import Status, injecting
@@ -253,24 +253,22 @@ def test_an_etcd_anchor(folder, cluster):
     seals_and_refuses_a_rollback(Store(folder, cluster.uri("fs")), folder, "--lease-ms=1000")
 
 
-def somewhere(folder, *, renamed, rebooted):
-    """A command to run under, with another host name or another boot of the kernel."""
+def somewhere(folder, *, renamed=False, rebooted=False):
+    """A command to run under: on a machine with a lasting id, perhaps with a new name or boot."""
     (folder / "boot").write_text("another boot\n")
-    steps = ["hostname elsewhere"] * renamed + [f'mount --bind "$0" {BOOT_ID}'] * rebooted
-    script = " && ".join([*steps, 'exec "$@"'])
-    return ["unshare", "--uts", "--mount", "sh", "-c", script, folder / "boot"]
+    (folder / "class/dmi/id").mkdir(parents=True, exist_ok=True)
+    (folder / "class/dmi/id/product_uuid").write_text("lasting\n")
+    steps = ['mount --bind "$0/class" /sys/class']
+    steps += ["hostname elsewhere"] * renamed + [f'mount --bind "$0/boot" {BOOT_ID}'] * rebooted
+    return ["unshare", "--uts", "--mount", "sh", "-c", " && ".join([*steps, 'exec "$@"']), folder]
 
 
-def abandoned(store):
+def test_another_machine_takes_over_only_from_one_that_is_fenced(folder, cluster):
+    store = Store(folder, cluster.uri("takeover"))
     store.init()
     with store.mount("--lease-ms=1000") as mount:
         write(store.path / "file", b"synced")
         mount.kill()
-    return store
-
-
-def test_another_machine_takes_over_only_from_one_that_is_fenced(folder, cluster):
-    store = abandoned(Store(folder, cluster.uri("takeover")))
     elsewhere = somewhere(folder, renamed=True, rebooted=True)
     before = {path: path.read_bytes() for path in store.store.iterdir()}
     for words in (
@@ -288,13 +286,29 @@ def test_another_machine_takes_over_only_from_one_that_is_fenced(folder, cluster
         assert (store.path / "file").read_bytes() == b"synced"
 
 
+def test_a_refused_takeover_leaves_a_paused_owner_its_mount(folder, cluster):
+    """The copy stands for a store whose locks do not reach across machines."""
+    store = Store(folder, cluster.uri("paused"))
+    store.init()
+    words = store.but(store=shutil.copytree(store.store, folder / "copy")).words
+    with store.mount("--lease-ms=5000") as mount:
+        with paused(mount):
+            elsewhere = somewhere(folder, renamed=True, rebooted=True)
+            run(*elsewhere, *words("verify", "--repair"), status=Status.IN_USE)
+        write(store.path / "file", b"synced")
+
+
 @pytest.mark.parametrize(
     ("anchor", "renamed", "rebooted"),
     [("etcd", True, False), ("etcd", False, True), ("file", True, True)],
 )
 def test_the_same_machine_recovers_by_itself(folder, cluster, anchor, renamed, rebooted):
-    uri = cluster.uri(f"same-{renamed}") if anchor == "etcd" else None
-    store = abandoned(Store(folder, uri))
+    store = Store(folder, cluster.uri(f"same-{renamed}") if anchor == "etcd" else None)
+    store.init()
+    store.path.mkdir()
+    killed = '"$@" "$0" & until mountpoint -q "$0"; do kill -0 $! || exit; done; kill -9 $!'
+    mount = store.words("mount", "-f", "--lease-ms=1000")
+    run(*somewhere(folder), "sh", "-c", killed, store.path, *mount)
     run(*somewhere(folder, renamed=renamed, rebooted=rebooted), *store.words("verify", "--repair"))
 
 

@@ -381,7 +381,7 @@ __wrap_pac_posix_anchor_call(struct pac_posix_anchor *anchor, struct pac_anchor_
 	*err = (struct pac_error){};
 	if (call->type == PAC_ANCHOR_SWAP) {
 		err->code = anchor_swap(call);
-	} else if (call->type == PAC_ANCHOR_LOAD) {
+	} else if (call->type == PAC_ANCHOR_LOAD || call->type == PAC_ANCHOR_PEEK) {
 		memcpy(call->record, g_disk.record, PAC_ANCHOR_SIZE);
 		err->code = g_disk.has_record ? 0 : PAC_E_ANCHOR_MISSING;
 	}

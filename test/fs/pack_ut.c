@@ -138,6 +138,17 @@ test_calls_change_a_file_while_its_tree_moves(void)
 }
 
 static void
+test_a_pass_that_goes_on_past_the_late_pages_is_followed_by_another(void)
+{
+	gaps_make(4, 5, 80);
+	g_model.fs->packer.inode = g_model.fs->record.last_inode + 1;
+	pack_when_idle();
+	CU_ASSERT(g_model.fs->area.spare < 256);
+	require_same();
+	model_end();
+}
+
+static void
 page_destroy(uint64_t address)
 {
 	for (int copy = 0; copy < 2; copy++) {
@@ -181,4 +192,5 @@ test_a_damaged_page_stays_and_is_not_tried_for_ever(void)
 
 UT_SUITE(UT_TEST(test_a_power_cut_at_any_point_of_a_close_loses_nothing),
 	 UT_TEST(test_calls_change_a_file_while_its_tree_moves),
+	 UT_TEST(test_a_pass_that_goes_on_past_the_late_pages_is_followed_by_another),
 	 UT_TEST(test_a_damaged_page_stays_and_is_not_tried_for_ever));

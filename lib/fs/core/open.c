@@ -283,8 +283,9 @@ static int
 record_from_anchor(struct pacfs *fs, const struct pac_header headers[2],
 		   const struct pac_header **header, struct pac_error *err)
 {
-	int rc = anchor_load(fs, err) ?: pacfs_record_parse(&fs->sealer.anchored, err);
+	int rc = pacfs_takeover_peek(fs, err) ?: anchor_load(fs, err);
 
+	rc = rc ?: pacfs_record_parse(&fs->sealer.anchored, err);
 	if (rc == PAC_E_ANCHOR_MISSING) {
 		return pac_error_set(err, rc,
 				     "the anchor does not exist: check its name, and that its disk "
@@ -403,7 +404,7 @@ pacfs_open(const struct pacfs_params *params, struct pacfs **result, struct pac_
 			     record_from_stamp(fs, headers, &header, err) :
 			     record_from_anchor(fs, headers, &header, err);
 	}
-	rc = rc ?: fs->read_only ? 0 : pacfs_takeover_check(fs, err);
+	rc = rc ?: pacfs_takeover_check(fs, &fs->record, err);
 	rc = rc ?: root_check(fs, err);
 	if (rc == 0) {
 		pacfs_headers_repair(fs, headers, header);

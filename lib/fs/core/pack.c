@@ -11,7 +11,7 @@
 /* Of the catalog's nodes, between two seals. */
 #define MOVES 256
 
-/* Files' trees may take a close this long. The next mount goes on in its idle time. */
+/* A close starts no more moves after this long. The next mount goes on in its idle time. */
 #define CLOSE_NS (2000 * PAC_NS_PER_MS)
 
 /* The address before which all live pages fit. A page from there on is late. */
@@ -27,7 +27,7 @@ is_due(const struct pacfs *fs)
 	return !pacfs_is_unsealed(fs) && pacfs_space_is_mostly_spare(fs);
 }
 
-/* Look at the next leaf of any file. Fails with -ENOENT after the last. */
+/* Look at the next leaf of any file. Fails with -ENOENT after the last that can be found. */
 static int
 pass_step(struct pacfs *fs, uint64_t boundary)
 {
@@ -38,7 +38,7 @@ pass_step(struct pacfs *fs, uint64_t boundary)
 				    &inode.at, sizeof(inode.at));
 
 	if (rc != 0) {
-		return rc;
+		return -ENOENT;
 	}
 	packer->leaf = key.id == packer->inode ? packer->leaf : 0;
 	packer->inode = key.id;
@@ -76,30 +76,28 @@ pass_run(struct pacfs *fs, uint64_t boundary, uint64_t close_deadline)
 
 /* Nothing says which file owns a page, so a pass goes through all of them. */
 static void
-trees_pack(struct pacfs *fs, bool is_closing)
+trees_pack(struct pacfs *fs, uint64_t close_deadline)
 {
 	struct pacfs_packer *packer = &fs->packer;
-	uint64_t close_deadline = is_closing ? pac_clock_ns() + CLOSE_NS : 0;
 
 	while (is_due(fs)) {
 		uint64_t boundary = boundary_of(fs);
-		uint64_t late = pacfs_area_count_trees(&fs->area, boundary);
+		uint64_t late = pacfs_area_count_trees(&fs->area, boundary), left;
+		/* A pass that was interrupted may have missed pages that it could move. */
+		bool is_whole = packer->inode == 0;
 
 		if (late <= packer->stuck) {
 			packer->stuck = late;
 			return;
 		}
-		if (packer->inode == 0) {
-			packer->inode = PACFS_ROOT_INODE;
-			packer->began_with = late;
-		}
+		packer->inode = packer->inode ? packer->inode : PACFS_ROOT_INODE;
 		if (!pass_run(fs, boundary, close_deadline)) {
 			return;
 		}
 		packer->inode = packer->leaf = 0;
-		late = pacfs_area_count_trees(&fs->area, boundary);
-		packer->stuck = late >= packer->began_with ? late : 0;
-		if (pacfs_space_reclaim(fs, PACFS_IDLE, is_closing) != 0) {
+		left = pacfs_area_count_trees(&fs->area, boundary);
+		packer->stuck = is_whole && left >= late ? left : 0;
+		if (pacfs_space_reclaim(fs, PACFS_IDLE, close_deadline != 0) != 0) {
 			return;
 		}
 	}
@@ -123,7 +121,7 @@ node_choose(void *arg, uint64_t address, struct pacfs_key key)
 }
 
 static void
-catalog_pack(struct pacfs *fs, bool is_closing)
+catalog_pack(struct pacfs *fs, uint64_t close_deadline)
 {
 	while (is_due(fs)) {
 		struct moves moves = { boundary_of(fs) };
@@ -133,7 +131,8 @@ catalog_pack(struct pacfs *fs, bool is_closing)
 			rc = pacfs_catalog_move(&fs->catalog, moves.keys[i]);
 		}
 		if (rc != 0 || moves.count == 0 ||
-		    pacfs_space_reclaim(fs, PACFS_IDLE, is_closing) != 0) {
+		    pacfs_space_reclaim(fs, PACFS_IDLE, close_deadline != 0) != 0 ||
+		    (close_deadline != 0 && pac_clock_ns() >= close_deadline)) {
 			return;
 		}
 	}
@@ -143,9 +142,11 @@ catalog_pack(struct pacfs *fs, bool is_closing)
 void
 pacfs_pack(struct pacfs *fs, bool is_closing)
 {
-	trees_pack(fs, is_closing);
+	uint64_t close_deadline = is_closing ? pac_clock_ns() + CLOSE_NS : 0;
+
+	trees_pack(fs, close_deadline);
 	if (is_closing && pacfs_is_unsealed(fs)) {
 		pacfs_space_reclaim(fs, PACFS_IDLE, true);
 	}
-	catalog_pack(fs, is_closing);
+	catalog_pack(fs, close_deadline);
 }

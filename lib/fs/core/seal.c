@@ -157,6 +157,16 @@ lease_holds(const struct pacfs *fs)
 	return lease == NULL || pac_clock_ns() < pac_load(lease);
 }
 
+/* An adoption learns from these two seals' stamps whether a machine holds the store. */
+static bool
+is_first_or_last(const struct pacfs_sealer *sealer)
+{
+	const struct pacfs_record *next = &sealer->next.record;
+
+	return !(next->flags & PACFS_RECORD_MOUNTED) ||
+	       memcmp(next->owner, sealer->anchored.owner, sizeof(next->owner)) != 0;
+}
+
 /* This runs without the lock. The stamp is only a hint, so a failure to write it is no failure. */
 static void
 seal_persist(struct pacfs *fs)
@@ -166,7 +176,7 @@ seal_persist(struct pacfs *fs)
 	sealer->flush_error = pacfs_flush_run(&sealer->flush);
 	if (sealer->flush_error == 0 && anchor_swap(fs, &sealer->anchor_error) == 0 &&
 	    lease_holds(fs) && pwrite(fs->lock_fd, &sealer->next, sizeof(sealer->next), 0) > 0 &&
-	    !(sealer->next.record.flags & PACFS_RECORD_MOUNTED)) {
+	    is_first_or_last(sealer)) {
 		fdatasync(fs->lock_fd);
 	}
 }

@@ -52,9 +52,8 @@ struct pacfs_sealer {
 struct pacfs_packer {
 	/* Where it goes on. The inode is 0 between two passes. */
 	uint64_t inode, leaf;
-	/* Late pages: at its start, and that the last pass could not move, as if they are damaged.
-	 */
-	uint64_t began_with, stuck;
+	/* The late pages that the last pass could not move, such as damaged ones. */
+	uint64_t stuck;
 };
 
 struct pacfs {

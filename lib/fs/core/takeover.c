@@ -6,6 +6,12 @@
 
 #include "machine/machine.h"
 
+static bool
+is_leased(const struct pacfs *fs)
+{
+	return pac_anchor_lease_end(fs->anchor.store) != NULL;
+}
+
 static struct pacfs_holder
 holder_here(void)
 {
@@ -17,26 +23,43 @@ holder_here(void)
 
 /* A container may get a new name at each start, but it shares its host's kernel. */
 int
-pacfs_takeover_check(const struct pacfs *fs, struct pac_error *err)
+pacfs_takeover_check(const struct pacfs *fs, const struct pacfs_record *record,
+		     struct pac_error *err)
 {
-	const struct pacfs_holder last = fs->record.holder, here = holder_here();
+	const struct pacfs_holder last = record->holder, here = holder_here();
 
-	if (fs->opts.base_fenced || pac_is_zero(&last, sizeof(last)) ||
+	if (fs->read_only || fs->opts.base_fenced || pac_is_zero(&last, sizeof(last)) ||
 	    memcmp(last.machine, here.machine, sizeof(here.machine)) == 0 ||
 	    (last.boot != 0 && last.boot == here.boot)) {
 		return 0;
 	}
 	return pac_error_set(
 		err, PAC_E_UNFENCED,
-		"another machine mounted the file system and never unmounted it, so its "
-		"late writes could damage files: power that machine off, then add "
-		"--store-fenced");
+		"another machine has mounted the file system, and may still write to "
+		"it: unmount it there, or power that machine off and add --store-fenced");
+}
+
+/* The load that follows reports whatever else is wrong with the anchor. */
+int
+pacfs_takeover_peek(struct pacfs *fs, struct pac_error *err)
+{
+	struct pac_anchor_call call = { .type = PAC_ANCHOR_PEEK };
+	struct pacfs_record record;
+	int rc;
+
+	if (!is_leased(fs)) {
+		return 0;
+	}
+	rc = pac_posix_anchor_call(&fs->anchor, &call, err);
+	memcpy(&record, call.record, sizeof(record));
+	if (rc != 0 || pacfs_record_parse(&record, err) != 0) {
+		return rc == PAC_E_ANCHOR_DOWN ? rc : 0;
+	}
+	return pacfs_takeover_check(fs, &record, err);
 }
 
 void
 pacfs_takeover_record(struct pacfs *fs, bool holds)
 {
-	bool is_leased = pac_anchor_lease_end(fs->anchor.store) != NULL;
-
-	fs->record.holder = holds && is_leased ? holder_here() : (struct pacfs_holder){};
+	fs->record.holder = holds && is_leased(fs) ? holder_here() : (struct pacfs_holder){};
 }
