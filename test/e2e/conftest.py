@@ -14,6 +14,7 @@ from ending import stop
 from frugal import frugal
 from harness.config import MIB
 from harness.machine import own_runtime_dir
+from harness.namespaces import hide_later_mounts
 from harness.target import Target
 from harness.volume import Volume
 from tpm import Bus, Tpm
@@ -62,6 +63,12 @@ def checked_target(**options):
                 stop(target)
         finally:
             print(target.log())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_mounts():
+    """A mount that another worker's container had copied would outlive its unmount."""
+    hide_later_mounts()
 
 
 @pytest.fixture(scope="module", autouse=True)
