@@ -231,6 +231,8 @@ def test_guest_outlives_a_killed_target(guest, stats, holder):
 
 def write_and_locate(guest, block, text):
     """Returns the physical block that holds the data, and the disk before and after."""
+    # Once the guest is idle, the volume moves the scattered ranges that earlier tests have read.
+    wait_for(lambda: not guest.deployment.stats()["compacting"], "idle compaction", GUEST_TIMEOUT)
     guest.deployment.call("bdev_pac_seal", name="Pac0")
     before = image.snapshot(guest.deployment.image)
     write_block(guest, block, text)
