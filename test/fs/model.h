@@ -14,6 +14,8 @@
 #define MODEL_PATH 1024
 #define MODEL_OPS  4096
 
+#define LEAF_BYTES ((uint64_t)PAC_LEAF_ENTRIES * PAC_BLOCK_SIZE)
+
 enum op_type {
 	OP_CREATE,
 	OP_MKDIR,

@@ -14,8 +14,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define LEAF_BYTES (PAC_LEAF_ENTRIES * PAC_BLOCK_SIZE)
-
 static char g_bytes[PACFS_MAX_IO + 1];
 
 static const char *

@@ -13,8 +13,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define LEAF_BYTES ((uint64_t)PAC_LEAF_ENTRIES * PAC_BLOCK_SIZE)
-
 /* How many more pauses of a pass bring calls. */
 static uint32_t g_interruptions;
 

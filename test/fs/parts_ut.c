@@ -11,8 +11,6 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
-#define LEAF_BYTES ((uint64_t)PAC_LEAF_ENTRIES * PAC_BLOCK_SIZE)
-
 static uint64_t
 file_make(const char *name)
 {

@@ -16,6 +16,13 @@ lease_of(const struct pacfs *fs)
 	return fs->sealer.creating ? NULL : pac_anchor_lease_end(fs->anchor.store);
 }
 
+/* Unlike pacfs_has_lease(), this needs no lock. */
+static bool
+lease_holds(const uint64_t *lease)
+{
+	return lease == NULL || pac_clock_ns() < pac_load(lease);
+}
+
 /* A process that was paused finds its lease over although all is well, so it waits a while. */
 bool
 pacfs_has_lease(void *arg)
@@ -23,7 +30,7 @@ pacfs_has_lease(void *arg)
 	struct pacfs *fs = arg;
 	const uint64_t *lease = lease_of(fs);
 
-	for (uint64_t waited_us = 0; lease != NULL && pac_load(lease) <= pac_clock_ns();) {
+	for (uint64_t waited_us = 0; !lease_holds(lease);) {
 		if (pac_load(lease) == PAC_LEASE_LOST) {
 			pacfs_stop(&fs->health, "keep the anchor", "another owner has taken it");
 		}
@@ -148,15 +155,6 @@ anchor_swap(struct pacfs *fs, struct pac_error *err)
 	return err->code;
 }
 
-/* Unlike pacfs_has_lease(), this needs no lock. */
-static bool
-lease_holds(const struct pacfs *fs)
-{
-	const uint64_t *lease = lease_of(fs);
-
-	return lease == NULL || pac_clock_ns() < pac_load(lease);
-}
-
 /* An adoption learns from these two seals' stamps whether a machine holds the store. */
 static bool
 is_first_or_last(const struct pacfs_sealer *sealer)
@@ -175,7 +173,8 @@ seal_persist(struct pacfs *fs)
 
 	sealer->flush_error = pacfs_flush_run(&sealer->flush);
 	if (sealer->flush_error == 0 && anchor_swap(fs, &sealer->anchor_error) == 0 &&
-	    lease_holds(fs) && pwrite(fs->lock_fd, &sealer->next, sizeof(sealer->next), 0) > 0 &&
+	    lease_holds(lease_of(fs)) &&
+	    pwrite(fs->lock_fd, &sealer->next, sizeof(sealer->next), 0) > 0 &&
 	    is_first_or_last(sealer)) {
 		fdatasync(fs->lock_fd);
 	}

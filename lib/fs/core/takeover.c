@@ -12,6 +12,12 @@ is_leased(const struct pacfs *fs)
 	return pac_anchor_lease_end(fs->anchor.store) != NULL;
 }
 
+static bool
+needs_check(const struct pacfs *fs)
+{
+	return !fs->read_only && !fs->opts.base_fenced;
+}
+
 static struct pacfs_holder
 holder_here(void)
 {
@@ -26,10 +32,14 @@ int
 pacfs_takeover_check(const struct pacfs *fs, const struct pacfs_record *record,
 		     struct pac_error *err)
 {
-	const struct pacfs_holder last = record->holder, here = holder_here();
+	const struct pacfs_holder last = record->holder;
+	struct pacfs_holder here;
 
-	if (fs->read_only || fs->opts.base_fenced || pac_is_zero(&last, sizeof(last)) ||
-	    memcmp(last.machine, here.machine, sizeof(here.machine)) == 0 ||
+	if (!needs_check(fs) || pac_is_zero(&last, sizeof(last))) {
+		return 0;
+	}
+	here = holder_here();
+	if (memcmp(last.machine, here.machine, sizeof(here.machine)) == 0 ||
 	    (last.boot != 0 && last.boot == here.boot)) {
 		return 0;
 	}
@@ -47,7 +57,7 @@ pacfs_takeover_peek(struct pacfs *fs, struct pac_error *err)
 	struct pacfs_record record;
 	int rc;
 
-	if (!is_leased(fs)) {
+	if (!needs_check(fs) || !is_leased(fs)) {
 		return 0;
 	}
 	rc = pac_posix_anchor_call(&fs->anchor, &call, err);
